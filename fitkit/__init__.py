@@ -1,0 +1,27 @@
+"""Fit models to data with no starting values, and know when to trust the answer."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from fitkit.errors import FitError, FitWarning
+
+if TYPE_CHECKING:
+    from fitkit.engine import Fit, Fits, fit, fit_many, load, model
+    from fitkit.runs import Run, run
+
+__version__ = "0.1.0"
+__all__ = ["Fit", "FitError", "FitWarning", "Fits", "Run", "fit", "fit_many", "load", "model", "run"]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        # Loaded on first use, so that `fitkit --help` imports no numerical library.
+        if name not in __all__:
+            raise AttributeError(f"module 'fitkit' has no attribute {name!r}")
+        home = "fitkit.runs" if name in ("Run", "run") else "fitkit.engine"
+        value = globals()[name] = getattr(import_module(home), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return __all__

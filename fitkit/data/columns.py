@@ -1,0 +1,52 @@
+"""The validated columns that one fit uses."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fitkit.arrays import Array, Indices, Mask
+
+if TYPE_CHECKING:
+    from fitkit.data.dates import TimeAxis
+
+
+@dataclass(slots=True, eq=False)
+class Data:
+    """Finite numbers, owned by fitkit. Treat the arrays as read-only."""
+
+    names: tuple[str, ...]
+    x: Array
+    """One row for each of `names` and one column for each point, so `x[0]` is the first predictor."""
+    y: Array
+    root_weights: Array | None = None
+    """What each residual is multiplied by: 1/sigma, or the square root of the weight. Positive."""
+    has_sigma: bool = False
+    """Whether the weights are known standard deviations, so that errors are not rescaled."""
+    y_name: str = "y"
+    rows: Indices | None = None
+    """The data row of each point, counted from 1; None for 1, 2, 3, ..."""
+    dropped: int = 0
+    """How many rows were left out for missing values."""
+    other_columns: tuple[str, ...] = ()
+    """The columns of the file that are not predictors."""
+    dates: "Mapping[str, TimeAxis] | None" = None
+    """For each predictor that held dates, how they became numbers."""
+
+    @property
+    def n(self) -> int:
+        return len(self.y)
+
+    @property
+    def row_numbers(self) -> Indices:
+        return np.arange(1, self.n + 1) if self.rows is None else self.rows
+
+    def take(self, points: Indices | Mask) -> "Data":
+        """Some of the points, in the order given."""
+        root_weights = None if self.root_weights is None else self.root_weights[points]
+        x = np.ascontiguousarray(self.x[:, points])
+        return replace(self, x=x, y=self.y[points], root_weights=root_weights, rows=self.row_numbers[points])
+
+    def with_y(self, y: Array) -> "Data":
+        return replace(self, y=y)
