@@ -1,0 +1,80 @@
+"""What missing values, sigma and weights mean: one set of rules for arrays and for files."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitkit.arrays import Array, Indices, Mask
+from fitkit.data.columns import Data
+from fitkit.errors import FitError, listing
+
+
+@dataclass(frozen=True, slots=True)
+class Spread:
+    """Each point's sigma or weight, as given."""
+
+    name: str
+    values: Array
+    is_sigma: bool
+
+
+def all_finite(values: Array) -> bool:
+    """In one pass with no temporary. Unlike `dot`, `vdot` does not warn of overflow."""
+    flat = values.ravel(order="K")
+    return bool(np.vdot(flat, flat) < np.inf or np.isfinite(flat).all())
+
+
+def checked(
+    data: Data, spread: Spread | None, drop: bool, line_of: Callable[[Indices], str] | None = None
+) -> Data:
+    """Finish `data`, which may still hold NaN and has no weights yet, or say what is wrong with it."""
+
+    def place(points: Mask) -> str:
+        rows = np.unique(data.row_numbers[points])
+        shown = f"row{'s' * (len(rows) > 1)} {listing(rows.tolist())}"
+        return shown + (line_of(rows) if line_of else "")
+
+    columns = [*zip(data.names, data.x), (data.y_name, data.y)]
+    wanted = None
+    if spread is not None:
+        columns.append((spread.name, spread.values))
+        refused = spread.values <= 0 if spread.is_sigma else spread.values < 0
+        if refused.any() and spread.is_sigma:
+            raise FitError(
+                f"A sigma must be positive, but {spread.name!r} is zero or negative in {place(refused)}. "
+                "If these are counts, leave sigma out and use `noise: poisson`; dropping the rows would "
+                "bias the fit."
+            )
+        if refused.any():
+            raise FitError(f"A weight cannot be negative, but {spread.name!r} is in {place(refused)}.")
+        if not spread.values.all():
+            wanted = spread.values != 0
+
+    dropped = 0
+    if not (all_finite(data.x) and all_finite(data.y) and (spread is None or all_finite(spread.values))):
+        counts = np.ones(data.n, dtype=bool) if wanted is None else wanted
+        gaps = [(name, gap) for name, values in columns if (gap := ~np.isfinite(values) & counts).any()]
+        if gaps and not drop:
+            found = [f"{name!r} has a missing or infinite value in {place(gap)}" for name, gap in gaps[:5]]
+            raise FitError(f"Column {'; '.join(found)}. To leave such rows out, set `missing: drop`.")
+        wanted = counts.copy()
+        for _, gap in gaps:
+            wanted &= ~gap
+        dropped = int(counts.sum() - wanted.sum())
+
+    if spread is not None:
+        data = replace(data, root_weights=spread.values, has_sigma=spread.is_sigma)
+    if wanted is not None:
+        data = replace(data.take(wanted), dropped=data.dropped + dropped)
+    if not data.n:
+        reason = "" if wanted is None else ": every row has a missing value or a weight of zero"
+        raise FitError(f"There are no points to fit in {data.y_name!r}{reason}.")
+    if spread is not None and data.root_weights is not None:
+        with np.errstate(over="ignore"):
+            data.root_weights = 1 / data.root_weights if spread.is_sigma else np.sqrt(data.root_weights)
+        if not all_finite(data.root_weights):
+            raise FitError(
+                f"{spread.name!r} is too small to divide by in {place(np.isinf(data.root_weights))}."
+            )
+    return data

@@ -1,0 +1,76 @@
+"""How dates become the numbers that a model sees, and back."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fitkit.arrays import Array
+
+Dates = NDArray[np.datetime64]
+TimeUnit = Literal["second", "minute", "hour", "day", "year"]
+
+SECONDS: dict[TimeUnit, int] = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "year": 31557600}
+_LONGEST_SPAN: dict[TimeUnit, int] = {"second": 600, "minute": 360, "hour": 96, "day": 1827}
+_NUMPY_UNIT = {"second": "s", "minute": "m", "hour": "h", "day": "D", "year": "D"}
+_ONE_SECOND = np.timedelta64(1, "s")
+_FURTHEST_MICROSECONDS = 2.0**62
+
+
+@dataclass(frozen=True, slots=True)
+class TimeAxis:
+    """A date is the number of `unit`s since `origin`. A year is 365.25 days."""
+
+    origin: str
+    """An ISO date, or date and time."""
+    unit: TimeUnit
+    utc: bool = False
+    """Whether the dates carried time zones, and so were converted to UTC."""
+
+    @classmethod
+    def spanning(cls, dates: Dates, utc: bool = False, unit: TimeUnit | None = None) -> "TimeAxis":
+        """The axis that starts with the earliest of `dates`, in a unit that suits their span."""
+        known = dates[~np.isnat(dates)]
+        if not len(known):
+            return cls("1970-01-01", unit or "day", utc)
+        first = known.min()
+        span = (known.max().astype("M8[s]") - first.astype("M8[s]")) / _ONE_SECOND
+        if unit is None and (known == known.astype("M8[D]")).all():
+            span = max(span, 5 * SECONDS["day"])
+        unit = unit or next((u for u, most in _LONGEST_SPAN.items() if span <= most * SECONDS[u]), "year")
+        origin = first.astype(f"M8[{_NUMPY_UNIT[unit]}]")
+        return cls(str(origin.astype("M8[m]") if unit == "hour" else origin), unit, utc)
+
+    @property
+    def description(self) -> str:
+        """Such as 'days since 2024-03-01'."""
+        return f"{self.unit}s since {self.origin.replace('T', ' ')}{' UTC' if self.utc else ''}"
+
+    def to_numbers(self, dates: ArrayLike) -> Array:
+        """NaT becomes NaN."""
+        given = np.asarray(dates, dtype="datetime64")
+        # Whole seconds and their fractions go separately: 300 years of nanoseconds overflow.
+        whole = given.astype("M8[s]")
+        seconds = (whole - np.datetime64(self.origin, "s")) / _ONE_SECOND + (given - whole) / _ONE_SECOND
+        return np.asarray(seconds / SECONDS[self.unit], dtype=np.float64)
+
+    def to_dates(self, numbers: ArrayLike) -> Dates:
+        """To the microsecond. NaN, and a number beyond any calendar, become NaT."""
+        scale = SECONDS[self.unit] * 1e6
+        given = np.asarray(numbers, dtype=np.float64)
+        known = np.abs(given) < _FURTHEST_MICROSECONDS / scale
+        elapsed = np.rint(np.where(known, given, 0) * scale).astype(np.int64).astype("m8[us]")
+        return np.where(known, np.datetime64(self.origin, "us") + elapsed, np.datetime64("NaT", "us"))
+
+    def text(self, number: float) -> str:
+        """An ISO date, to the second (the microsecond on an axis of seconds), less any trailing zeros."""
+        moment = self.to_dates(number)[()]
+        if np.isnat(moment):
+            return "NaT"
+        if self.unit != "second":
+            moment = (moment + np.timedelta64(500, "ms")).astype("M8[s]")
+        shown = str(np.datetime_as_string(moment, unit="auto"))
+        if "T" not in shown and not self.utc and self.unit in ("day", "year"):
+            return shown
+        return (shown if len(shown) > 19 else str(moment.astype("M8[s]"))) + ("Z" if self.utc else "")

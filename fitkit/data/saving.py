@@ -1,0 +1,88 @@
+"""`Data` as plain JSON, and back exactly. The format is described in docs/data.md."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from fitkit.arrays import Array
+from fitkit.data.checks import all_finite
+from fitkit.data.columns import Data
+from fitkit.data.dates import SECONDS, TimeAxis
+from fitkit.errors import FitError
+
+
+def data_to_json(data: Data) -> dict[str, Any]:
+    return {
+        "names": list(data.names),
+        "x": data.x.tolist(),
+        "y_name": data.y_name,
+        "y": data.y.tolist(),
+        "root_weights": None if data.root_weights is None else data.root_weights.tolist(),
+        "has_sigma": data.has_sigma,
+        "rows": None if data.rows is None else data.rows.tolist(),
+        "dropped": data.dropped,
+        "other_columns": list(data.other_columns),
+        "dates": {name: asdict(axis) for name, axis in (data.dates or {}).items()},
+    }
+
+
+def data_from_json(saved: Any) -> Data:
+    """Only `names`, `x` and `y` are required. Unknown keys are ignored."""
+    _require(isinstance(saved, dict), "data", "an object")
+    names = _texts(saved.get("names"), "names")
+    _require(0 < len(names) == len(set(names)), "names", "one or more distinct names")
+    _require(isinstance(saved.get("y"), list) and len(saved["y"]) > 0, "y", "a list of numbers")
+    n = len(saved["y"])
+    data = Data(names, _numbers(saved, "x", (len(names), n)), _numbers(saved, "y", (n,)))
+    if saved.get("root_weights") is not None:
+        data.root_weights = _numbers(saved, "root_weights", (n,))
+        _require(bool((data.root_weights > 0).all()), "root_weights", "positive")
+    if saved.get("rows") is not None:
+        rows = _numbers(saved, "rows", (n,))
+        _require(bool(((rows >= 1) & (rows < 2**53) & (rows % 1 == 0)).all()), "rows", "row numbers")
+        data.rows = rows.astype(np.int64)
+    for key, kind in (("has_sigma", bool), ("y_name", str), ("dropped", int)):
+        value = saved.get(key, getattr(data, key))
+        _require(type(value) is kind, key, f"of type {kind.__name__}")
+        setattr(data, key, value)
+    _require(data.root_weights is not None or not data.has_sigma, "root_weights", "given with has_sigma")
+    data.other_columns = _texts(saved.get("other_columns", []), "other_columns")
+    dates = saved.get("dates") or {}
+    _require(isinstance(dates, dict) and set(dates) <= set(names), "dates", "keyed by predictor")
+    data.dates = {name: _axis(axis) for name, axis in dates.items()} or None
+    return data
+
+
+def _require(holds: bool, key: str, wanted: str) -> None:
+    if not holds:
+        raise FitError(f"The saved data is damaged: {key!r} must be {wanted}.")
+
+
+def _texts(given: Any, key: str) -> tuple[str, ...]:
+    _require(isinstance(given, list) and all(isinstance(item, str) for item in given), key, "a list of names")
+    return tuple(given)
+
+
+def _numbers(saved: dict[str, Any], key: str, shape: tuple[int, ...]) -> Array:
+    try:
+        array = np.array(saved.get(key))
+    except ValueError:
+        array = np.array(None)
+    wanted = f"{' lists of '.join(map(str, shape))} finite numbers"
+    _require(array.shape == shape and array.dtype.kind in "fiu", key, wanted)
+    values = array.astype(np.float64, copy=False)
+    _require(all_finite(values), key, wanted)
+    return values
+
+
+def _axis(saved: Any) -> TimeAxis:
+    try:
+        axis = TimeAxis(saved["origin"], saved["unit"], bool(saved.get("utc")))
+        is_valid = (
+            axis.unit in SECONDS and axis.origin[:4].isdigit() and bool(np.datetime64(axis.origin, "s").dtype)
+        )
+    except (KeyError, TypeError, ValueError):
+        is_valid = False
+    _require(is_valid, "dates", "an ISO origin and a time unit for each predictor")
+    return axis

@@ -1,0 +1,121 @@
+"""One column of Python, NumPy or pandas values, as numbers or dates."""
+
+import datetime
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fitkit.arrays import Array
+from fitkit.data.dates import Dates
+from fitkit.errors import FitError
+
+
+@dataclass(frozen=True, slots=True)
+class Moments:
+    """A column of dates."""
+
+    dates: Dates
+    utc: bool = False
+
+
+def is_pandas(given: object, *kinds: str) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(given, tuple(getattr(pandas, kind) for kind in kinds))
+
+
+def as_array(given: Any, name: str) -> Any:
+    """`given` as a NumPy array of any shape and type, perhaps sharing its memory."""
+    if isinstance(given, np.ma.MaskedArray):
+        return given
+    if is_pandas(given, "PeriodIndex") or str(getattr(given, "dtype", "")).startswith("period"):
+        given = sys.modules["pandas"].PeriodIndex(given).to_timestamp()
+    if hasattr(given, "toarray"):
+        raise FitError(f"{name!r} is a sparse matrix. Pass its `.toarray()`.")
+    try:
+        return np.asarray(list(given) if _is_lazy(given) else given)
+    except (ValueError, TypeError):
+        raise FitError(f"{name!r} is not a rectangular array: its rows differ in length or type.") from None
+
+
+def _is_lazy(given: object) -> bool:
+    return hasattr(given, "__next__") or isinstance(given, type({}.values()) | type({}.keys()))
+
+
+def convert(given: Any, name: str) -> Array | Moments:
+    """A new array in the shape and memory order of `given`. Durations become seconds; gaps, NaN or NaT."""
+    if is_pandas(given, "Series", "Index") and getattr(given.dtype, "tz", None) is not None:
+        return Moments(sys.modules["pandas"].DatetimeIndex(given).tz_convert(None).to_numpy(), utc=True)
+    array = as_array(given, name)
+    if isinstance(array, np.ma.MaskedArray):
+        hidden = np.ma.getmaskarray(array)
+        values = convert(array.data if array.dtype != object else np.where(hidden, None, array.data), name)  # type: ignore[call-overload]
+        if isinstance(values, Moments):
+            return Moments(np.where(hidden, np.datetime64("NaT", "s"), values.dates), values.utc)
+        values[hidden] = np.nan
+        return values
+    kind = array.dtype.kind
+    if kind in "fiub":
+        with np.errstate(over="ignore"):
+            return np.array(array, dtype=np.float64, order="K")
+    if kind == "M":
+        return Moments(array)
+    if kind == "m":
+        if np.datetime_data(array.dtype)[0] in ("Y", "M"):
+            raise FitError(f"{name!r} holds months or years, which have no fixed length. Pass numbers.")
+        return np.asarray(array / np.timedelta64(1, "s"), dtype=np.float64)
+    if kind == "c":
+        raise FitError(f"{name!r} is complex. Fit its real part, its imaginary part or its magnitude.")
+    # NumPy turns [1, "a"] wholly into text, which would hide the culprit.
+    return _from_objects(array if kind == "O" else np.asarray(given, dtype=object), name)
+
+
+def numbers(given: Any, name: str) -> Array:
+    values = convert(given, name)
+    if isinstance(values, Moments):
+        raise FitError(f"{name!r} holds dates, and only a predictor can.")
+    return values
+
+
+def _is_gap(item: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    is_pandas_gap = pandas is not None and (item is pandas.NA or item is pandas.NaT)
+    return item is None or item is np.ma.masked or is_pandas_gap or (isinstance(item, float) and item != item)
+
+
+def _from_objects(array: Any, name: str) -> Array | Moments:
+    items = [None if _is_gap(item) else item for item in array.ravel().tolist()]
+    are_dates = isinstance(next((i for i in items if i is not None), 0), datetime.date | np.datetime64)
+    converted = []
+    for index, item in enumerate(items):
+        try:
+            converted.append(_date(item) if are_dates else _number(item))
+        except (TypeError, ValueError, OverflowError):
+            row = index // (array.size // len(array)) + 1 if array.ndim else 1
+            shown = f"the text {item[:40]!r}" if isinstance(item, str) else f"a {type(item).__name__}"
+            hint = " Convert it first, as with pandas.to_numeric or to_datetime." * isinstance(item, str)
+            wanted = "dates" if are_dates else "numbers"
+            raise FitError(f"{name!r} must hold {wanted}, but row {row} has {shown}.{hint}") from None
+    if not are_dates:
+        return np.array(converted, dtype=np.float64).reshape(array.shape)
+    zoned = {getattr(item, "tzinfo", None) is not None for item in items if item is not None}
+    if len(zoned) > 1:
+        raise FitError(f"{name!r} mixes dates that have a time zone with dates that have none.")
+    return Moments(np.array(converted, dtype="M8[us]").reshape(array.shape), utc=zoned == {True})
+
+
+def _number(item: Any) -> float:
+    if isinstance(item, str | bytes | np.complexfloating | np.datetime64 | np.ndarray):
+        raise TypeError
+    if isinstance(item, datetime.timedelta | np.timedelta64):
+        return float(np.timedelta64(item) / np.timedelta64(1, "s"))
+    return np.nan if item is None else float(item)
+
+
+def _date(item: Any) -> Any:
+    if isinstance(item, datetime.datetime) and item.tzinfo is not None:
+        return item.astimezone(datetime.UTC).replace(tzinfo=None)
+    if item is None or isinstance(item, datetime.date | np.datetime64):
+        return item
+    raise TypeError
