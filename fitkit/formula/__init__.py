@@ -1,0 +1,32 @@
+"""Parse, differentiate and evaluate formulas. Public to plugins; text is never run as code."""
+
+from fitkit.formula.derivatives import gradient
+from fitkit.formula.equations import enough_digits, quote, write_equation
+from fitkit.formula.graph import Node, apply, constant, in_order, is_linear, substitute, variable
+from fitkit.formula.opcodes import Op
+from fitkit.formula.operations import evaluate
+from fitkit.formula.parser import FUNCTIONS, Formula, parse, without_response
+from fitkit.formula.program import RESPONSE, ROOT_WEIGHT, assemble
+
+__all__ = [
+    "FUNCTIONS",
+    "RESPONSE",
+    "ROOT_WEIGHT",
+    "Formula",
+    "Node",
+    "Op",
+    "apply",
+    "assemble",
+    "constant",
+    "enough_digits",
+    "evaluate",
+    "gradient",
+    "in_order",
+    "is_linear",
+    "parse",
+    "quote",
+    "substitute",
+    "variable",
+    "without_response",
+    "write_equation",
+]

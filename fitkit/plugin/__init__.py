@@ -1,0 +1,50 @@
+"""All that a plugin needs: the Model and Solver contracts, and the hook marker."""
+
+from fitkit.arrays import EPSILON, Array, Indices, Mask
+from fitkit.data.columns import Data
+from fitkit.errors import FitError, counted, listing, suggest
+from fitkit.options import Options
+from fitkit.plugin.absolute import least_absolute
+from fitkit.plugin.batch import Batch
+from fitkit.plugin.curve import Curve, LinearCurve
+from fitkit.plugin.design import Design
+from fitkit.plugin.formula_curve import FormulaCurve
+from fitkit.plugin.function_curve import FunctionCurve
+from fitkit.plugin.marker import API_VERSION, hookimpl
+from fitkit.plugin.model import Model, ModelOptions, Parameter
+from fitkit.plugin.objective import Objective
+from fitkit.plugin.optimality import Verdict, judge, step_along_kink
+from fitkit.plugin.problem import Problem
+from fitkit.plugin.solver import Solution, Solver
+
+__all__ = [
+    "API_VERSION",
+    "EPSILON",
+    "Array",
+    "Batch",
+    "Curve",
+    "Data",
+    "Design",
+    "FitError",
+    "FormulaCurve",
+    "FunctionCurve",
+    "Indices",
+    "LinearCurve",
+    "Mask",
+    "Model",
+    "ModelOptions",
+    "Objective",
+    "Options",
+    "Parameter",
+    "Problem",
+    "Solution",
+    "Solver",
+    "Verdict",
+    "counted",
+    "hookimpl",
+    "judge",
+    "least_absolute",
+    "listing",
+    "step_along_kink",
+    "suggest",
+]

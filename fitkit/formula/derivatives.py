@@ -1,0 +1,77 @@
+"""Exact derivatives, by one backward pass over the graph."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from fitkit.formula.graph import MINUS_ONE, ONE, ZERO, Node, apply, depending_on, in_order, variable
+from fitkit.formula.opcodes import Op
+
+
+def _root(node: Node) -> Node:
+    return apply(Op.SQRT, node)
+
+
+def _bell(node: Node) -> Node:
+    return 2 / math.sqrt(math.pi) * apply(Op.EXP, -(node**2))
+
+
+def _either(first_chosen: Node) -> tuple[Node, Node]:
+    return first_chosen, 1 - first_chosen
+
+
+# From a node and its arguments to its slope along each argument. Steps (comparisons, sign, floor) have none.
+_SLOPES: dict[Op, Callable[..., tuple[Node, ...]]] = {
+    Op.ADD: lambda f, u, v: (ONE, ONE),
+    Op.SUBTRACT: lambda f, u, v: (ONE, MINUS_ONE),
+    Op.MULTIPLY: lambda f, u, v: (v, u),
+    Op.DIVIDE: lambda f, u, v: (1 / v, -apply(Op.CHAIN, f, 1 / v)),
+    Op.NEGATE: lambda f, u: (MINUS_ONE,),
+    Op.SQUARE: lambda f, u: (2 * u,),
+    Op.SQRT: lambda f, u: (0.5 / f,),
+    Op.CBRT: lambda f, u: (1 / (3 * f**2),),
+    Op.EXP: lambda f, u: (f,),
+    Op.EXPM1: lambda f, u: (apply(Op.EXP, u),),
+    Op.LOG: lambda f, u: (1 / u,),
+    Op.LOG1P: lambda f, u: (1 / (1 + u),),
+    Op.POWER: lambda f, u, v: (apply(Op.POWER_SLOPE, u, v, f), apply(Op.CHAIN, f, apply(Op.LOG, u))),
+    Op.SIN: lambda f, u: (apply(Op.COS, u),),
+    Op.COS: lambda f, u: (-apply(Op.SIN, u),),
+    Op.TAN: lambda f, u: (1 + f**2,),
+    Op.ARCSIN: lambda f, u: (1 / _root((1 - u) * (1 + u)),),
+    Op.ARCCOS: lambda f, u: (-1 / _root((1 - u) * (1 + u)),),
+    Op.ARCTAN: lambda f, u: (1 / (1 + u**2),),
+    Op.ARCTAN2: lambda f, u, v: (v / (u**2 + v**2), -u / (u**2 + v**2)),
+    Op.SINH: lambda f, u: (apply(Op.COSH, u),),
+    Op.COSH: lambda f, u: (apply(Op.SINH, u),),
+    Op.TANH: lambda f, u: (apply(Op.COSH, u) ** -2,),
+    Op.ARCSINH: lambda f, u: (1 / _root(u**2 + 1),),
+    Op.ARCCOSH: lambda f, u: (1 / _root((u - 1) * (u + 1)),),
+    Op.ARCTANH: lambda f, u: (1 / ((1 - u) * (1 + u)),),
+    Op.ERF: lambda f, u: (_bell(u),),
+    Op.ERFC: lambda f, u: (-_bell(u),),
+    # One side's slope at the kink itself: the zero between the sides would look like a minimum.
+    Op.ABS: lambda f, u: (apply(Op.WHERE, apply(Op.LESS, u, 0), -1, 1),),
+    Op.MIN: lambda f, u, v: _either(apply(Op.LESS_EQUAL, u, v)),
+    Op.MAX: lambda f, u, v: _either(apply(Op.LESS_EQUAL, v, u)),
+    Op.WHERE: lambda f, c, u, v: (ZERO, *_either(apply(Op.WHERE, c, 1, 0))),
+}
+
+
+def gradient(root: Node, names: Sequence[str]) -> tuple[Node, ...]:
+    """The derivative of `root` by each named variable."""
+    return _gradient(root, tuple(names))
+
+
+@lru_cache(maxsize=512)
+def _gradient(root: Node, names: tuple[str, ...]) -> tuple[Node, ...]:
+    order = in_order([root])
+    varying = depending_on(order, names)
+    effect = {root: ONE}  # of each node on the root
+    for node in reversed(order):
+        if node not in effect or node not in varying or node.op not in _SLOPES:
+            continue
+        for arg, slope in zip(node.args, _SLOPES[node.op](node, *node.args)):
+            if arg in varying and slope is not ZERO:
+                effect[arg] = effect.get(arg, ZERO) + apply(Op.CHAIN, effect[node], slope)
+    return tuple(effect.get(variable(name), ZERO) for name in names)

@@ -1,0 +1,50 @@
+"""Write formulas for people to read."""
+
+import re
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from fitkit.arrays import Array
+from fitkit.formula.tokens import tokenize
+
+_FAITHFUL = 1e-4  # of the curve's range
+
+
+def quote(name: str) -> str:
+    """A name as a formula spells it."""
+    is_plain = re.fullmatch(r"\w+", name) and [token.kind for token in tokenize(name)] == ["name", "end"]
+    return name if is_plain else f"`{name}`"
+
+
+def write_equation(text: str, values: Mapping[str, float], digits: int = 6) -> str:
+    """A formula's text with numbers in the place of names, and doubled signs merged."""
+    tokens = tokenize(text)
+    pieces: list[str] = []
+    for index, token in enumerate(tokens[:-1]):
+        gap = text[tokens[index - 1].end : token.start] if index else ""
+        word = text[token.start : token.end]
+        if token.kind in ("name", "quoted") and token.text in values and tokens[index + 1].text != "(":
+            word = f"{values[token.text]:.{digits}g}"
+            before = tokens[index - 1].text if index else "("
+            if word.startswith("-"):
+                if tokens[index + 1].text == "^" or before not in ("+", "-", "(", ","):
+                    word = f"({word})"
+                elif before in ("+", "-"):
+                    is_unary = index < 2 or (tokens[index - 2].kind == "symbol" and tokens[index - 2].text != ")")
+                    pieces[-1] = "-" if before == "+" else "" if is_unary else "+"
+                    word = word[1:]
+        pieces += [gap, word]
+    return " ".join("".join(pieces).split())
+
+
+def enough_digits(curve_at: Callable[[Array], Array], values: Array, truth: Array | None = None) -> int | None:
+    """How many digits of `values` an equation needs to draw the same curve; None if doubles cannot."""
+    truth = curve_at(values) if truth is None else truth
+    with np.errstate(all="ignore"):
+        allowed = _FAITHFUL * (np.ptp(truth) or np.abs(truth).max())
+        for digits in (6, 8, 10, 12, 14, 17):
+            rounded = np.array([float(f"{value:.{digits}g}") for value in values])
+            if not np.abs(curve_at(rounded) - truth).max() > allowed:
+                return digits
+    return None

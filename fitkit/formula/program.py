@@ -1,0 +1,65 @@
+"""Flatten graphs into a program for the compiled interpreter in `fitkit.kernels`.
+
+A program is one integer array. Row 0 holds the end of the scalar part, the number of registers and the
+number of outputs. Each other row is (operation, target, a, b, c), naming registers. The scalar part runs
+once for each set of parameters; the rest runs on each block of points and leaves output i in register i.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from fitkit.arrays import Indices
+from fitkit.formula.graph import Node, depending_on, in_order
+from fitkit.formula.opcodes import Op
+
+RESPONSE, ROOT_WEIGHT = "`y", "`w"  # no formula can spell a backtick inside a name
+
+
+def assemble(outputs: Sequence[Node], parameters: Sequence[str], predictors: Mapping[str, int]) -> Indices:
+    """The program for `outputs`. `predictors` gives each predictor's row of x."""
+    loads = {name: (Op.LOAD_X, row) for name, row in predictors.items()}
+    loads |= {RESPONSE: (Op.LOAD_Y, 0), ROOT_WEIGHT: (Op.LOAD_WEIGHT, 0)}
+    order = in_order(outputs)
+    pointwise = depending_on(order, loads)
+    loads |= {name: (Op.VARIABLE, index) for index, name in enumerate(parameters)}
+
+    register: dict[Node, int] = {}
+    rows: list[Sequence[int]] = []
+    size = len(outputs)
+
+    def emit(node: Node, target: int) -> None:
+        register[node] = target
+        if node.op is Op.CONSTANT:
+            rows.append((node.op, target, int(np.float64(node.value).view(np.int64))))
+        elif node.op is Op.VARIABLE:
+            rows.append((loads[node.name][0], target, loads[node.name][1]))
+        else:
+            rows.append((node.op, target, *[register[arg] for arg in node.args]))
+
+    for node in order:
+        if node not in pointwise:
+            emit(node, size)
+            size += 1
+    last_user = {arg: node for node in order if node in pointwise for arg in node.args}
+    rows += [(Op.SPREAD, register[node]) for node in register if node in last_user or node in outputs]
+    scalar_end = len(rows) + 1
+
+    spare: list[int] = []
+    for node in filter(pointwise.__contains__, order):
+        if node in outputs:
+            emit(node, outputs.index(node))
+        elif spare:
+            emit(node, spare.pop())
+        else:
+            emit(node, size)
+            size += 1
+        # Freed only now: a loop that writes over its own input is not vectorised.
+        spent = [arg for arg in dict.fromkeys(node.args) if last_user[arg] is node]
+        spare += [register[arg] for arg in spent if arg in pointwise and arg not in outputs]
+    rows += [(Op.COPY, index, register[node]) for index, node in enumerate(outputs) if register[node] != index]
+
+    program = np.zeros((len(rows) + 1, 5), dtype=np.int64)
+    for target, row in zip(program, [(scalar_end, size, len(outputs)), *rows]):
+        target[: len(row)] = row
+    return program

@@ -1,0 +1,53 @@
+"""Least absolute deviations of a linear system, solved exactly."""
+
+import numpy as np
+
+from fitkit.arrays import Array
+from fitkit.errors import FitError
+
+_MOST_POINTS_AT_ONCE = 2000
+
+
+def least_absolute(jacobian: Array, residuals: Array, lower: Array, upper: Array) -> Array:
+    """The step within its bounds that minimises sum(abs(residuals + jacobian @ step)).
+
+    Only points near the curve can change side. So the linear program takes the nearest ones and sums
+    the rest by their sign, and is repeated with more until no summed point has changed side.
+    """
+    spread = float(np.median(np.abs(residuals))) or float(np.abs(residuals).mean())
+    if spread == 0:
+        return np.zeros(jacobian.shape[1])
+    lengths = np.abs(jacobian).mean(axis=0)
+    units = spread / np.where(lengths > 0, lengths, 1.0)
+    jacobian, residuals = jacobian * (units / spread), residuals / spread
+    lower, upper = lower / units, upper / units
+    count = _MOST_POINTS_AT_ONCE
+    near = np.zeros(len(residuals), dtype=bool)
+    while True:
+        near[np.argpartition(np.abs(residuals), min(count, len(near)) - 1)[:count]] = True
+        signs = np.where(near, 0.0, np.where(residuals < 0, -1.0, 1.0))
+        step = _solve_dual(jacobian[near], residuals[near], signs @ jacobian, lower, upper)
+        if step is None and near.all():
+            raise FitError("The linear program for the absolute loss could not be solved.")
+        if step is not None and not (signs * (residuals + jacobian @ step) < 0).any():
+            return np.asarray(np.clip(step, lower, upper) * units)
+        count *= 3
+
+
+def _solve_dual(jacobian: Array, residuals: Array, pull: Array, lower: Array, upper: Array) -> Array | None:
+    """The dual has one equation for each parameter, however many points there are.
+
+    Maximise u'r + a'lower - b'upper with J'u + pull = a - b, |u| <= 1 and a, b >= 0.
+    The step is the equations' multipliers.
+    """
+    from scipy.optimize import linprog
+
+    identity = np.eye(len(lower))
+    has_lower, has_upper = np.isfinite(lower), np.isfinite(upper)
+    costs = np.concatenate([-residuals, -lower[has_lower], upper[has_upper]])
+    equations = np.hstack([jacobian.T, -identity[:, has_lower], identity[:, has_upper]])
+    limits = np.tile([0.0, np.inf], (len(costs), 1))
+    limits[: len(residuals)] = -1.0, 1.0
+    tolerances = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10, "presolve": False}
+    result = linprog(costs, A_eq=equations, b_eq=-pull, bounds=limits, method="highs-ds", options=tolerances)
+    return np.asarray(result.eqlin.marginals) if result.status == 0 else None

@@ -1,0 +1,156 @@
+"""The top rung: a linear problem's design matrix, met one block at a time so that it stays in the cache."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fitkit.arrays import EPSILON, Array
+from fitkit.errors import FitError, listing
+from fitkit.plugin.curve import LinearCurve, blocks_of
+
+if TYPE_CHECKING:
+    from fitkit.plugin.problem import Problem
+
+# Cholesky squares the condition number; up to here the standard errors still keep 8 digits.
+_MOST_CONDITION_FOR_CHOLESKY = 1e4
+RANK_TOLERANCE = 256 * EPSILON
+
+
+class Design:
+    """Blocks (A, b), with a row of A for each free value, such that the residuals are values @ A - b."""
+
+    def __init__(self, problem: "Problem") -> None:
+        self._curve, self._data, self._objective = problem.curve, problem.data, problem.objective
+        self._free = problem.free
+        self._origin = problem.expand(np.zeros(len(problem.free)))
+        self._has_offset = not isinstance(self._curve, LinearCurve) or bool(self._origin.any())
+        whole = bool(self._objective.correlation)
+        self.spans = [slice(None)] if whole else blocks_of(self._data.n, len(self._free))
+        self._last: tuple[bytes, Array, float] | None = None
+
+    def unweighted(self, points: slice) -> tuple[Array, Array]:
+        x, target = self._data.x[:, points], self._data.y[points]
+        block = self._curve.jacobian(x, self._origin, self._free)
+        if block is None:
+            raise FitError(f"{type(self._curve).__name__} says that it is linear, but has no jacobian.")
+        return block, target - self._curve.predict(x, self._origin) if self._has_offset else target
+
+    def _block(self, points: slice) -> tuple[Array, Array]:
+        block, target = self.unweighted(points)
+        if self._objective.correlation:
+            return self._objective.weigh(self._data, block), self._objective.weigh(self._data, target)
+        if self._data.root_weights is None:
+            return block, target
+        return block * self._data.root_weights[points], target * self._data.root_weights[points]
+
+    @cached_property
+    def _only_block(self) -> tuple[Array, Array]:
+        return self._block(self.spans[0])
+
+    def blocks(self) -> Iterator[tuple[Array, Array]]:
+        return iter([self._only_block]) if len(self.spans) == 1 else map(self._block, self.spans)
+
+    @cached_property
+    def normal_equations(self) -> tuple[Array, Array]:
+        """A A' and A b."""
+        size = len(self._free)
+        gram, moments = np.zeros((size, size)), np.zeros(size)
+        with np.errstate(all="ignore"):
+            for block, target in self.blocks():
+                gram += block @ block.T
+                moments += block @ target
+            if not np.isfinite(gram.trace() + moments.sum()):
+                raise FitError(self._what_is_not_finite())
+        return gram, moments
+
+    def _what_is_not_finite(self) -> str:
+        block, target = self.unweighted(slice(None))
+        broken = ~np.isfinite(block)
+        rows = self._data.row_numbers[broken.any(axis=0) | ~np.isfinite(target)]
+        if not len(rows):
+            return "The model's terms are too large to square. Change their units, so they stay below 1e150."
+        names = [self._curve.names[index] for index in self._free[broken.any(axis=1)]]
+        subject = f"The term for {listing(names)}" if names else "The model"
+        return f"{subject} is undefined or infinite in data row{'s' * (len(rows) > 1)} {listing(rows.tolist())}."
+
+    @cached_property
+    def cholesky(self) -> tuple[Array, Array] | None:
+        """R with R'R = A A', and its inverse; None where the normal equations lose too many digits."""
+        gram = self.normal_equations[0]
+        lengths = np.sqrt(gram.diagonal())
+        if not lengths.all():
+            return None
+        try:
+            scaled = np.linalg.cholesky(gram / lengths / lengths[:, None]).T
+        except np.linalg.LinAlgError:
+            return None
+        inverse = np.linalg.inv(scaled)
+        if np.abs(inverse).max(initial=0) > _MOST_CONDITION_FOR_CHOLESKY:
+            return None
+        return scaled * lengths, inverse / lengths[:, None]
+
+    @cached_property
+    def qr(self) -> Array:
+        """The upper triangle of [A' | b] = QR."""
+        triangle = triangular_factor(self.blocks())
+        if not np.isfinite(triangle).all():
+            raise FitError(self._what_is_not_finite())
+        return triangle
+
+    def solve(self) -> Array:
+        """The unbounded least-squares values by QR; the shortest, scaled, where several fit equally."""
+        return pseudo_inverse(self.qr[:-1, :-1]) @ self.qr[:-1, -1]
+
+    def gradient(self, values: Array) -> tuple[Array, float]:
+        """A r and r'r for the residuals r at `values`. The last answer is kept: it costs a pass."""
+        key = values.tobytes()
+        if self._last is None or self._last[0] != key:
+            gradient, cost = np.zeros(len(values)), 0.0
+            with np.errstate(all="ignore"):
+                for block, target in self.blocks():
+                    residuals = values @ block - target
+                    gradient += block @ residuals
+                    cost += residuals @ residuals
+            self._last = key, gradient, cost
+        return self._last[1:]
+
+    def factor(self, values: Array) -> Array:
+        """As `Problem.factor`."""
+        gradient, cost = self.gradient(values)
+        triangle = np.zeros((len(values) + 1, len(values) + 1))
+        with np.errstate(all="ignore"):
+            if self.cholesky is None:
+                triangle[:-1, :-1] = self.qr[:-1, :-1]
+                reachable = self.qr[:-1, :-1] @ values - self.qr[:-1, -1]
+            else:
+                triangle[:-1, :-1] = self.cholesky[0]
+                reachable = gradient @ self.cholesky[1]
+            triangle[:-1, -1] = reachable
+            triangle[-1, -1] = np.sqrt(np.maximum(cost - reachable @ reachable, 0.0))
+        return triangle
+
+
+def triangular_factor(blocks: Iterable[tuple[Array, Array]]) -> Array:
+    """The square upper triangle of [A' | b] = QR, built up from blocks (A, b). NaN if any entry is."""
+    triangle = None
+    for block, target in blocks:
+        size = len(block) + 1
+        for points in blocks_of(len(target), size):
+            stacked = np.empty((size, size + len(target[points])))
+            stacked[:, :size] = 0.0 if triangle is None else triangle.T
+            stacked[:-1, size:], stacked[-1, size:] = block[:, points], target[points]
+            if not np.isfinite(stacked).all():
+                return np.full((size, size), np.nan)
+            triangle = np.linalg.qr(stacked.T, mode="r")
+    assert triangle is not None
+    return triangle
+
+
+def pseudo_inverse(matrix: Array) -> Array:
+    """The pseudo-inverse, with the columns scaled first so that the rank does not depend on units."""
+    lengths = np.linalg.norm(matrix, axis=0)
+    lengths[lengths == 0] = 1.0
+    inverse: Array = np.linalg.pinv(matrix / lengths, rtol=RANK_TOLERANCE) / lengths[:, None]
+    return inverse

@@ -1,0 +1,116 @@
+"""A curve given by a formula: exact derivatives, and the compiled path."""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fitkit.arrays import Array, Indices
+from fitkit.data.columns import Data
+from fitkit.errors import FitError, listing
+from fitkit.formula import (
+    Formula,
+    assemble,
+    enough_digits,
+    evaluate,
+    gradient,
+    in_order,
+    is_linear,
+    parse,
+    quote,
+    without_response,
+    write_equation,
+)
+from fitkit.formula.opcodes import KINKED
+from fitkit.plugin.curve import Curve
+from fitkit.plugin.objective import Objective
+
+MAX_PARAMETERS = 500
+
+
+class FormulaCurve(Curve):
+    """`predictors` is `data.names`. Each other name in the formula is a parameter.
+
+    Parameters are in order of appearance unless `names` orders them. `declared` lists names that
+    are parameters although they look like constants (`e`, `pi`).
+    """
+
+    def __init__(
+        self,
+        formula: str | Formula,
+        predictors: Sequence[str],
+        names: Sequence[str] | None = None,
+        declared: Collection[str] = (),
+    ) -> None:
+        if isinstance(formula, str):
+            formula = parse(without_response(formula), declared={*predictors, *declared})
+        self.formula = formula
+        self.predictors = predictor_rows(predictors)
+        """The row of x that each predictor's name stands for."""
+        if not any(name in self.predictors for name in formula.names):
+            raise FitError(
+                f"The formula {formula.text[:80]!r} uses no predictor. It can use "
+                f"{listing([quote(name) for name in self.predictors])}, spelled exactly so."
+            )
+        self.names = tuple(names or (name for name in formula.names if name not in self.predictors))
+        if len(self.names) > MAX_PARAMETERS:
+            raise FitError(f"The formula has {len(self.names)} parameters; the limit is {MAX_PARAMETERS}.")
+        self._programs: dict[Any, Indices] = {}
+        self._linear: dict[bytes, bool] = {}
+
+    @cached_property
+    def smooth(self) -> bool:  # type: ignore[override]
+        return not any(node.op in KINKED for node in in_order([self.formula.root]))
+
+    def variables(self, x: Array, values: Array) -> dict[str, Any]:
+        return {name: x[row] for name, row in self.predictors.items()} | dict(zip(self.names, values))
+
+    def predict(self, x: Array, values: Array) -> Array:
+        result = np.empty(x.shape[1])
+        result[:] = self.formula.evaluate(self.variables(x, values))
+        return result
+
+    def jacobian(self, x: Array, values: Array, wanted: Indices) -> Array:
+        slopes = gradient(self.formula.root, [self.names[index] for index in wanted])
+        result = np.empty((len(slopes), x.shape[1]))
+        for row, slope in zip(result, evaluate(slopes, self.variables(x, values))):
+            row[:] = slope
+        return result
+
+    def linear_in(self, wanted: Indices) -> bool:
+        key = wanted.tobytes()
+        if key not in self._linear:
+            self._linear[key] = is_linear(self.formula.root, [self.names[index] for index in wanted])
+        return self._linear[key]
+
+    def program(self, wanted: Indices, objective: Objective, weighted: bool) -> Indices:
+        """The program whose outputs are the residual's derivatives by `wanted`, then the residual."""
+        key = (wanted.tobytes(), objective, weighted)
+        program = self._programs.get(key)
+        if program is None:
+            if len(self._programs) > 64:  # each robust scale has programs of its own
+                self._programs.clear()
+            residual = objective.residual_node(self.formula.root, weighted)
+            slopes = gradient(residual, [self.names[index] for index in wanted])
+            program = self._programs[key] = assemble([*slopes, residual], self.names, self.predictors)
+        return program
+
+    def equation(self, values: Array, data: Data) -> str:
+        x = data.x[:, :: max(1, data.n // 200)]
+        digits = enough_digits(lambda rounded: self.predict(x, rounded), values) or 17
+        return f"{data.y_name} = {write_equation(self.formula.text, dict(zip(self.names, values)), digits)}"
+
+    def warnings(self, values: Array, data: Data) -> list[str]:
+        return [
+            f"{name} is fitted as a parameter, but the data have a column of that name. "
+            "If you meant the column, choose it as a predictor (x)."
+            for name in self.names
+            if name in data.other_columns or name == data.y_name
+        ]
+
+
+def predictor_rows(predictors: Sequence[str]) -> dict[str, int]:
+    """The row of x for each name that a formula may use. A lone predictor is also `x`."""
+    rows = {name: row for row, name in enumerate(predictors)}
+    return rows | {"x": 0} if len(predictors) == 1 else rows

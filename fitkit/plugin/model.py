@@ -1,0 +1,171 @@
+"""The Model contract, and the options that every model has."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from numbers import Real
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from fitkit.data.columns import Data
+from fitkit.errors import FitError, listing
+from fitkit.formula import parse
+from fitkit.options import Options as BaseOptions
+from fitkit.plugin.curve import Curve
+from fitkit.plugin.objective import Loss, Noise, Objective
+from fitkit.plugin.parameters import Layout
+from fitkit.plugin.problem import Problem
+
+Limit = Annotated[float | None, Field(allow_inf_nan=True)]
+
+
+class Parameter(BaseOptions):
+    """What the user knows of one parameter. A bare number is a start."""
+
+    start: float | None = Field(None, description="Where a search begins.")
+    min: Limit = Field(None, description="The lowest value allowed.")
+    max: Limit = Field(None, description="The highest value allowed.")
+    fixed: float | None = Field(None, description="Hold the parameter at this value.")
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_booleans(cls, value: Any) -> Any:
+        if isinstance(value, bool):
+            raise ValueError("Give a number, not true or false. To hold a parameter, write fixed: VALUE.")
+        return value
+
+    @field_validator("min", "max")
+    @classmethod
+    def _infinity_is_no_limit(cls, value: float | None, info: Any) -> float | None:
+        if value == (-math.inf if info.field_name == "min" else math.inf):
+            return None
+        if value is not None and not math.isfinite(value):
+            raise ValueError(f"{value} cannot be a {info.field_name}.")
+        return value
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        low = -math.inf if self.min is None else self.min
+        high = math.inf if self.max is None else self.max
+        if low > high:
+            raise ValueError(f"min ({low:g}) is above max ({high:g}).")
+        for role, value in (("start", self.start), ("fixed value", self.fixed)):
+            if value is not None and not low <= value <= high:
+                raise ValueError(f"The {role} {value:g} is outside its bounds, {low:g} to {high:g}.")
+        return self
+
+    @property
+    def is_constrained(self) -> bool:
+        return not (self.min is None and self.max is None and self.fixed is None)
+
+
+class ModelOptions(BaseOptions):
+    """The options of every model. Subclass it to add more."""
+
+    params: dict[str, Parameter] = Field(
+        {}, description="For each parameter a start, or a mapping of start, min, max and fixed."
+    )
+    loss: Loss = Field("squared", description="How a residual counts; all but squared resist outliers.")
+    noise: Noise = Field("normal", description="How the points scatter around the curve.")
+    derived: dict[str, str] = Field(
+        {}, description="Formulas in the parameters, reported with propagated errors."
+    )
+    label: str | None = Field(None, description="The model's name in results.")
+
+    @field_validator("params", mode="before", json_schema_input_type=dict[str, Parameter | float])
+    @classmethod
+    def _a_bare_number_is_a_start(cls, params: Any) -> Any:
+        if not isinstance(params, Mapping):
+            return params
+        return {name: {"start": given} if isinstance(given, Real) else given for name, given in params.items()}
+
+    @field_validator("derived")
+    @classmethod
+    def _formulas_parse(cls, derived: dict[str, str]) -> dict[str, str]:
+        for text in derived.values():
+            parse(text)
+        return derived
+
+
+class Model:
+    """A family of curves. Set `name` and supply `curve`; the docstring is its help text."""
+
+    name: ClassVar[str]
+    Options: ClassVar[type[ModelOptions]] = ModelOptions
+    default_solver: ClassVar[str | None] = None
+    """What `auto` means for this model; else the built-in default for its kind of problem."""
+    depends_on_data: ClassVar[bool] = True
+    """False if `curve` reads only `data.names`, so that one curve serves many data sets."""
+
+    def __init__(self, options: ModelOptions | None = None) -> None:
+        self.options = self.Options() if options is None else options
+        self._curves: dict[tuple[str, ...], Sequence[Curve]] = {}
+        self._layouts: dict[Any, Layout] = {}
+
+    def curve(self, data: Data) -> Curve:
+        """The curve to fit to these data. Raise FitError if they do not suit the model."""
+        raise NotImplementedError(f"{type(self).__name__} must define curve(self, data).")
+
+    def curves(self, data: Data) -> Sequence[Curve]:
+        """Candidates, simplest first. The engine fits each and chooses by `criterion`."""
+        return [self.curve(data)]
+
+    @property
+    def criterion(self) -> str:
+        """How to choose among candidates: bic, aic, aicc or cv."""
+        return "bic"
+
+    def problem(self, curve: Curve, data: Data) -> Problem:
+        """Override this to pose a problem of your own kind."""
+        return Problem(curve, data, self.layout(curve), self.objective)
+
+    def restore(self, saved: Mapping[str, Any], data: Data) -> Curve:
+        """The curve that wrote `saved`, for a fit of these data that is being loaded."""
+        return self.curve(data)
+
+    @classmethod
+    def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
+        """The options with which to try this model when the user names none. None by default."""
+        return ()
+
+    @classmethod
+    def read(cls, text: str, models: Mapping[str, type["Model"]]) -> Mapping[str, Any] | None:
+        """The options that `text`, given where a model's name belongs, stands for; None if it is not ours.
+
+        Only built-in models are asked, in the order of their registration.
+        """
+        return None
+
+    # What follows serves the engine and the methods above.
+
+    @cached_property
+    def objective(self) -> Objective:
+        return Objective(self.options.loss, self.options.noise)
+
+    def layout(self, curve: Curve) -> Layout:
+        """The user's `params`, applied to a curve."""
+        key = (curve.names, *curve.bounds.items()) if curve.bounds else curve.names
+        layout = self._layouts.get(key)
+        if layout is None:
+            layout = self._layouts[key] = Layout.of(curve, self.options.params)
+        return layout
+
+    def candidates(self, data: Data) -> Sequence[Curve]:
+        if self.depends_on_data:
+            return self.curves(data)
+        curves = self._curves.get(data.names)
+        if curves is None:
+            curves = self._curves[data.names] = self.curves(data)
+        return curves
+
+    def require_one_predictor(self, data: Data) -> None:
+        if len(data.names) != 1:
+            raise FitError(f"{self.name} takes one predictor, but was given {listing(data.names)}.")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The model as an experiment file names it."""
+        return {"name": self.name} | self.options.model_dump(mode="json", exclude_defaults=True, by_alias=True)
+
+    def __repr__(self) -> str:
+        return f"fitkit.model({self.to_dict()!r})"

@@ -1,0 +1,208 @@
+"""The engine's own test of a minimum. No tolerance in it is absolute."""
+
+from dataclasses import dataclass
+from math import isfinite, sqrt
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fitkit.arrays import EPSILON, Array
+from fitkit.plugin.absolute import least_absolute
+from fitkit.plugin.design import RANK_TOLERANCE
+
+if TYPE_CHECKING:
+    from fitkit.plugin.problem import Problem
+
+COST_TOLERANCE = 1e-9
+"""A point is a minimum when a Newton step could take no more than this share off the cost."""
+_DIFFERENCES_RANK_TOLERANCE = 2e-8
+PLAINLY_FULL_RANK = 1e12
+"""A variance inflation below which no closer look at the rank is needed."""
+
+
+@dataclass(slots=True)
+class Verdict:
+    """What the engine found at a solution. Positions and rows refer to the free values."""
+
+    converged: bool
+    cost: float
+    root: Array
+    """G, such that G @ G.T is the covariance of the free values at unit noise. Zero rows on a bound."""
+    reason: str = ""
+    """Why it is not a minimum."""
+    on_bound: tuple[int, ...] = ()
+    null: Array | None = None
+    """Columns that span the changes of the values which leave the curve as it is; None if none do."""
+    lengths: Array | None = None
+    """The norm of each Jacobian column, by which `null` is to be judged."""
+    rounding: float = 0.0
+    """A cost that is only rounding error."""
+    inflation: float = 1.0
+    """The largest factor by which the other parameters raise one parameter's variance."""
+
+
+def allowance(cost: Any, size: Any, n: Any) -> tuple[Any, Any]:
+    """The gain that counts as none, and the cost that is only rounding. Takes numbers or arrays.
+
+    `size` is the norm of the weighted y plus that of each parameter's share in the curve.
+    """
+    rounding = (8 * EPSILON * size) ** 2
+    return COST_TOLERANCE * cost + 2 * (rounding * cost / n) ** 0.5 + rounding, rounding
+
+
+def judge(problem: "Problem", values: Array) -> Verdict:
+    """Whether `values` is a local minimum within the bounds, and how well it is determined."""
+    if problem.objective.loss == "absolute":
+        return _judge_absolute(problem, values)
+    layout = problem.layout
+    at_bound = layout.bounded and not ((problem.lower < values) & (values < problem.upper)).all()
+    program = None if at_bound or problem.is_linear else problem.program()
+    if program is not None:
+        from fitkit.kernels import examine
+
+        root, cost, gain, size, inflation = examine(program, problem.expand(values), layout.free, *problem.columns())
+        allowed, rounding = allowance(cost, size if problem.objective.is_plain else size * 4, problem.data.n)
+        if gain <= allowed and inflation < PLAINLY_FULL_RANK:
+            return Verdict(True, cost, root, rounding=rounding, inflation=inflation)
+    with np.errstate(all="ignore"):
+        verdict = judge_factor(problem, values, problem.factor(values))
+        if not verdict.converged and not problem.curve.smooth and isfinite(verdict.cost):
+            verdict.converged = step_along_kink(problem, values, verdict) is None
+    return verdict
+
+
+def judge_factor(problem: "Problem", values: Array, factor: Array) -> Verdict:
+    """Judge a smooth problem from the triangle of [Jacobian | residuals]."""
+    count = len(values)
+    triangle, reachable = factor[:-1, :-1], factor[:-1, -1]
+    squares = np.einsum("ij,ij->j", factor, factor)
+    cost, lengths = float(squares[-1]), np.sqrt(squares[:-1])
+    if not isfinite(squares.sum()):
+        cost = problem.cost(values)
+        what = "slope" if isfinite(cost) else "value"
+        return Verdict(False, cost, np.full((count, count), np.nan), f"the model has no finite {what} there")
+    allowed, rounding = allowance(cost, _size_of_y(problem) + np.abs(values) @ lengths, problem.data.n)
+
+    on_bound = np.zeros(count, dtype=bool)
+    gain = 0.0
+    if problem.layout.bounded:
+        if (values < problem.lower).any() or (values > problem.upper).any():
+            return Verdict(False, cost, np.full((count, count), np.nan), "a parameter is outside its bounds")
+        # Held by a bound: pressed towards it, and too near for the gap to matter.
+        pull = reachable @ triangle
+        gap = np.where(pull > 0, values - problem.lower, problem.upper - values)
+        on_bound = (gap * lengths) ** 2 + 2 * gap * np.abs(pull) <= allowed
+        on_bound &= (pull != 0) & (gap <= 1e-6 * np.where(values == gap, np.inf, np.abs(values) + gap))
+        touching = (values == problem.lower) | (values == problem.upper)
+        if (touching & ~on_bound).any():
+            gain = _invert(problem, triangle, lengths, ~on_bound, reachable)[2]
+        on_bound |= touching
+    root, null, interior_gain = _invert(problem, triangle, lengths, ~on_bound, reachable)
+    gain = max(gain, interior_gain)
+    converged = bool(gain <= allowed)
+    reason = "" if converged else f"a further step could lower the cost by {_share(gain / cost)}"
+    inflation = float((np.einsum("ij,ij->i", root, root) * squares[:-1]).max(initial=1.0))
+    bounded = tuple(np.flatnonzero(on_bound).tolist())
+    return Verdict(converged, cost, root, reason, bounded, null, lengths, float(rounding), inflation)
+
+
+def _share(fraction: float) -> str:
+    return f"{fraction:.0%}" if fraction >= 0.01 else f"{fraction:.1g} of itself"
+
+
+def _size_of_y(problem: "Problem") -> float:
+    data, noise = problem.data, problem.objective.noise
+    scaled = data.y
+    if noise in ("poisson", "proportional"):
+        scaled = np.sqrt(np.abs(scaled)) if noise == "poisson" else np.ones(data.n)
+    if data.root_weights is not None:
+        scaled = scaled * data.root_weights
+    return sqrt(scaled @ scaled)
+
+
+def _invert(
+    problem: "Problem", triangle: Array, lengths: Array, moving: Any, reachable: Array
+) -> tuple[Array, Array | None, float]:
+    """The covariance's root, the null space and the Newton step's gain, over the moving values."""
+    count = len(lengths)
+    if problem.is_linear and moving.all() and (cholesky := problem.design_in_blocks().cholesky):
+        return cholesky[1], None, float(reachable @ reachable)
+    units = np.where(lengths > 0, lengths, 1.0)[moving, None]
+    left, singular, right = np.linalg.svd(triangle[:, moving] / units.T, full_matrices=False)
+    tolerance = _DIFFERENCES_RANK_TOLERANCE if problem.differenced else RANK_TOLERANCE
+    rank = int((singular > tolerance * singular.max(initial=0)).sum())
+    root, null = np.zeros((count, rank)), np.zeros((count, len(singular) - rank))
+    root[moving] = right[:rank].T / singular[:rank] / units
+    null[moving] = right[rank:].T / units
+    within_reach = reachable @ left[:, :rank]
+    return root, null if null.size else None, float(within_reach @ within_reach)
+
+
+def step_along_kink(problem: "Problem", values: Array, verdict: Verdict | None = None) -> Array | None:
+    """A step that descends on every side of the kinks at `values`, or None if they make a minimum.
+
+    Gradients are gathered from just beyond each kink. The shortest mix of them is the Newton step
+    along the kinks, and is zero at a minimum. In the coordinates of `root` the Hessian is the identity.
+    """
+    from scipy.optimize import nnls
+
+    verdict = verdict or judge_factor(problem, values, problem.factor(values))
+    root, cost = verdict.root, verdict.cost
+    if verdict.converged:
+        return None
+    if not np.isfinite(root).all():
+        return np.zeros(len(values))
+    allowed = COST_TOLERANCE * cost + 2 * sqrt(verdict.rounding * cost) + verdict.rounding
+
+    def slope_at(point: Array) -> Array:
+        factor = problem.factor(point)
+        return np.asarray(factor[:-1, -1] @ factor[:-1, :-1] @ root)
+
+    slopes = [slope_at(values)]
+    radius = sqrt(allowed) / 2
+    direction = slopes[0]
+    if direction @ direction <= allowed:  # what is left to gain lies off a bound
+        return np.zeros(len(values))
+    for attempt in range(4 * len(values) + 8):
+        probe = np.clip(values - root @ direction * (radius / sqrt(direction @ direction)), problem.lower, problem.upper)
+        rise = problem.cost(probe) - cost
+        if rise < -allowed or not rise < 10 * radius * sqrt(cost):
+            break  # downhill after all, or a plateau whose far side is no neighbour
+        slopes.append(slope_at(probe))
+        if not np.isfinite(slopes[-1]).all():
+            break
+        system = np.vstack([np.transpose(slopes) / sqrt(cost), np.ones(len(slopes))])
+        mix = nnls(system, np.eye(len(system))[-1], maxiter=100 * len(slopes))[0]
+        previous, direction = direction, mix @ np.array(slopes) / mix.sum()
+        if direction @ direction <= allowed:
+            return None
+        if direction @ direction > 0.99 * (previous @ previous):
+            if attempt and rise < 0 and radius**2 > direction @ direction:
+                break
+            radius *= 4  # differences blur a kink over their step
+    return np.asarray(-root @ direction)
+
+
+def _judge_absolute(problem: "Problem", values: Array) -> Verdict:
+    """A minimum when the linear program at this point finds nothing lower."""
+    squared = problem.replace(objective=problem.objective._replace(loss="squared"))
+    with np.errstate(all="ignore"):
+        factor = squared.factor(values)
+        factor[:-1, -1] = 0.0
+        verdict = judge_factor(squared, values, factor)
+    if not verdict.converged:
+        return Verdict(False, problem.cost(values), verdict.root, verdict.reason)
+    residuals, jacobian = squared.linearize(values)
+    verdict.cost = float(np.abs(residuals).sum())
+    verdict.rounding = sqrt(verdict.rounding * len(residuals))
+    if len(values) and verdict.cost > verdict.rounding:
+        # Within a small box: a curve's minimum need not be a corner, and then only the slope vanishes.
+        reach = np.inf if squared.is_linear else 1e-3 * verdict.cost / len(residuals) * np.linalg.norm(verdict.root, axis=1)
+        lower, upper = np.maximum(problem.lower - values, -reach), np.minimum(problem.upper - values, reach)
+        step = least_absolute(jacobian, residuals, lower, upper)
+        gain = verdict.cost - float(np.abs(residuals + jacobian @ step).sum())
+        allowed = COST_TOLERANCE * verdict.cost + verdict.rounding
+        if gain > allowed and (problem.curve.smooth or problem.cost(values + step) < verdict.cost - allowed):
+            verdict.converged = False
+            verdict.reason = f"a further step could lower the cost by {_share(gain / verdict.cost)}"
+    return verdict
