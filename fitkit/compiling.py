@@ -30,7 +30,12 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
         return lambda later: kernel(later, **options)
     internal = options.pop("internal", False)
     compiled = numba.njit(
-        function, nogil=True, error_model="numpy", no_cpython_wrapper=internal, no_cfunc_wrapper=True, **options
+        function,
+        nogil=True,
+        error_model="numpy",
+        no_cpython_wrapper=internal,
+        no_cfunc_wrapper=True,
+        **options,
     )
     _stamps[function.__code__.co_filename] = _stamp(function.__code__.co_filename)
     if not internal and not numba.config.DISABLE_JIT:
@@ -49,7 +54,11 @@ def _sources(function: Any, seen: set[Any]) -> set[int]:
     stamps = {_stamp(function.__code__.co_filename)}
     for name in function.__code__.co_names:
         callee = function.__globals__.get(name)
-        callee = getattr(callee, "py_func", None) if isinstance(callee, numba.core.registry.CPUDispatcher) else None
+        callee = (
+            getattr(callee, "py_func", None)
+            if isinstance(callee, numba.core.registry.CPUDispatcher)
+            else None
+        )
         if callee is not None and callee not in seen:
             stamps |= _sources(callee, seen)
     return stamps

@@ -31,14 +31,18 @@ def write_equation(text: str, values: Mapping[str, float], digits: int = 6) -> s
                 if tokens[index + 1].text == "^" or before not in ("+", "-", "(", ","):
                     word = f"({word})"
                 elif before in ("+", "-"):
-                    is_unary = index < 2 or (tokens[index - 2].kind == "symbol" and tokens[index - 2].text != ")")
+                    is_unary = index < 2 or (
+                        tokens[index - 2].kind == "symbol" and tokens[index - 2].text != ")"
+                    )
                     pieces[-1] = "-" if before == "+" else "" if is_unary else "+"
                     word = word[1:]
         pieces += [gap, word]
     return " ".join("".join(pieces).split())
 
 
-def enough_digits(curve_at: Callable[[Array], Array], values: Array, truth: Array | None = None) -> int | None:
+def enough_digits(
+    curve_at: Callable[[Array], Array], values: Array, truth: Array | None = None
+) -> int | None:
     """How many digits of `values` an equation needs to draw the same curve; None if doubles cannot."""
     truth = curve_at(values) if truth is None else truth
     with np.errstate(all="ignore"):

@@ -9,9 +9,15 @@ import numpy as np
 from fitkit.formula.graph import Node, in_order
 from fitkit.formula.opcodes import Op
 
-_NUMPY_NAMES = {op: op.name.lower() for op in Op} | {Op.NEGATE: "negative", Op.MIN: "minimum", Op.MAX: "maximum"}
+_NUMPY_NAMES = {op: op.name.lower() for op in Op} | {
+    Op.NEGATE: "negative",
+    Op.MIN: "minimum",
+    Op.MAX: "maximum",
+}
 UFUNCS: dict[Op, np.ufunc] = {
-    op: getattr(np, name) for op, name in _NUMPY_NAMES.items() if isinstance(getattr(np, name, None), np.ufunc)
+    op: getattr(np, name)
+    for op, name in _NUMPY_NAMES.items()
+    if isinstance(getattr(np, name, None), np.ufunc)
 }
 
 

@@ -74,7 +74,9 @@ class Formula:
         return evaluate(gradient(self.root, tuple(names)), variables)
 
 
-def parse(text: str, literal: Callable[[str], float] | None = None, declared: Collection[str] = ()) -> Formula:
+def parse(
+    text: str, literal: Callable[[str], float] | None = None, declared: Collection[str] = ()
+) -> Formula:
     """Parse a formula, or raise a FitError that points at the mistake.
 
     `pi` is a constant, and so is `e` as the base of a power, unless they are among the `declared`

@@ -57,7 +57,9 @@ def assemble(outputs: Sequence[Node], parameters: Sequence[str], predictors: Map
         # Freed only now: a loop that writes over its own input is not vectorised.
         spent = [arg for arg in dict.fromkeys(node.args) if last_user[arg] is node]
         spare += [register[arg] for arg in spent if arg in pointwise and arg not in outputs]
-    rows += [(Op.COPY, index, register[node]) for index, node in enumerate(outputs) if register[node] != index]
+    rows += [
+        (Op.COPY, index, register[node]) for index, node in enumerate(outputs) if register[node] != index
+    ]
 
     program = np.zeros((len(rows) + 1, 5), dtype=np.int64)
     for target, row in zip(program, [(scalar_end, size, len(outputs)), *rows]):

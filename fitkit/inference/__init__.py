@@ -1,0 +1,1 @@
+"""Errors, intervals, criteria and diagnostics: one path for all models."""

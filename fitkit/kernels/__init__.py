@@ -1,0 +1,31 @@
+"""The compiled interpreter of formula programs. Importing this imports numba.
+
+A plugin's own kernels may call `run_scalars`, `run_block`, `triangulate`, `absorb` and `invert_triangle`.
+"""
+
+from fitkit.kernels.factoring import (
+    absorb,
+    dot,
+    examine,
+    examine_batch,
+    factor,
+    invert_triangle,
+    triangulate,
+    whole_span,
+)
+from fitkit.kernels.interpreter import BLOCK, registers_for, run_block, run_scalars
+
+__all__ = [
+    "BLOCK",
+    "absorb",
+    "dot",
+    "examine",
+    "examine_batch",
+    "factor",
+    "invert_triangle",
+    "registers_for",
+    "run_block",
+    "run_scalars",
+    "triangulate",
+    "whole_span",
+]

@@ -7,13 +7,13 @@ from fitkit.options import Options
 from fitkit.plugin.absolute import least_absolute
 from fitkit.plugin.batch import Batch
 from fitkit.plugin.curve import Curve, LinearCurve
-from fitkit.plugin.design import Design
-from fitkit.plugin.formula_curve import FormulaCurve
+from fitkit.plugin.design import Design, pseudo_inverse
+from fitkit.plugin.formula_curve import FormulaCurve, predictor_rows
 from fitkit.plugin.function_curve import FunctionCurve
 from fitkit.plugin.marker import API_VERSION, hookimpl
 from fitkit.plugin.model import Model, ModelOptions, Parameter
 from fitkit.plugin.objective import Objective
-from fitkit.plugin.optimality import Verdict, judge, step_along_kink
+from fitkit.plugin.optimality import Verdict, judge, judge_factor, step_along_kink
 from fitkit.plugin.problem import Problem
 from fitkit.plugin.solver import Solution, Solver
 
@@ -43,8 +43,11 @@ __all__ = [
     "counted",
     "hookimpl",
     "judge",
+    "judge_factor",
     "least_absolute",
     "listing",
+    "predictor_rows",
+    "pseudo_inverse",
     "step_along_kink",
     "suggest",
 ]

@@ -48,6 +48,10 @@ def _solve_dual(jacobian: Array, residuals: Array, pull: Array, lower: Array, up
     equations = np.hstack([jacobian.T, -identity[:, has_lower], identity[:, has_upper]])
     limits = np.tile([0.0, np.inf], (len(costs), 1))
     limits[: len(residuals)] = -1.0, 1.0
-    tolerances = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10, "presolve": False}
+    tolerances = {
+        "primal_feasibility_tolerance": 1e-10,
+        "dual_feasibility_tolerance": 1e-10,
+        "presolve": False,
+    }
     result = linprog(costs, A_eq=equations, b_eq=-pull, bounds=limits, method="highs-ds", options=tolerances)
     return np.asarray(result.eqlin.marginals) if result.status == 0 else None

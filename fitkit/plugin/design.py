@@ -73,7 +73,9 @@ class Design:
             return "The model's terms are too large to square. Change their units, so they stay below 1e150."
         names = [self._curve.names[index] for index in self._free[broken.any(axis=1)]]
         subject = f"The term for {listing(names)}" if names else "The model"
-        return f"{subject} is undefined or infinite in data row{'s' * (len(rows) > 1)} {listing(rows.tolist())}."
+        return (
+            f"{subject} is undefined or infinite in data row{'s' * (len(rows) > 1)} {listing(rows.tolist())}."
+        )
 
     @cached_property
     def cholesky(self) -> tuple[Array, Array] | None:

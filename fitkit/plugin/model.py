@@ -78,7 +78,9 @@ class ModelOptions(BaseOptions):
     def _a_bare_number_is_a_start(cls, params: Any) -> Any:
         if not isinstance(params, Mapping):
             return params
-        return {name: {"start": given} if isinstance(given, Real) else given for name, given in params.items()}
+        return {
+            name: {"start": given} if isinstance(given, Real) else given for name, given in params.items()
+        }
 
     @field_validator("derived")
     @classmethod
@@ -165,7 +167,9 @@ class Model:
 
     def to_dict(self) -> dict[str, Any]:
         """The model as an experiment file names it."""
-        return {"name": self.name} | self.options.model_dump(mode="json", exclude_defaults=True, by_alias=True)
+        return {"name": self.name} | self.options.model_dump(
+            mode="json", exclude_defaults=True, by_alias=True
+        )
 
     def __repr__(self) -> str:
         return f"fitkit.model({self.to_dict()!r})"

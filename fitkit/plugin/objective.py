@@ -11,7 +11,17 @@ import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.data.columns import Data
-from fitkit.formula import RESPONSE, ROOT_WEIGHT, Node, constant, evaluate, gradient, parse, substitute, variable
+from fitkit.formula import (
+    RESPONSE,
+    ROOT_WEIGHT,
+    Node,
+    constant,
+    evaluate,
+    gradient,
+    parse,
+    substitute,
+    variable,
+)
 
 Loss = Literal["squared", "absolute", "huber", "cauchy"]
 Noise = Literal["normal", "poisson", "proportional", "ar1"]

@@ -1,7 +1,9 @@
 """The engine's own test of a minimum. No tolerance in it is absolute."""
 
 from dataclasses import dataclass
-from math import isfinite, sqrt
+from functools import cache
+from importlib import import_module
+from math import inf, isfinite, sqrt
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -50,6 +52,12 @@ def allowance(cost: Any, size: Any, n: Any) -> tuple[Any, Any]:
     return COST_TOLERANCE * cost + 2 * (rounding * cost / n) ** 0.5 + rounding, rounding
 
 
+@cache
+def _kernels() -> Any:
+    """Imported on first use, as numba is slow to load; an import statement would cost each fit a microsecond."""
+    return import_module("fitkit.kernels")
+
+
 def judge(problem: "Problem", values: Array) -> Verdict:
     """Whether `values` is a local minimum within the bounds, and how well it is determined."""
     if problem.objective.loss == "absolute":
@@ -58,12 +66,12 @@ def judge(problem: "Problem", values: Array) -> Verdict:
     at_bound = layout.bounded and not ((problem.lower < values) & (values < problem.upper)).all()
     program = None if at_bound or problem.is_linear else problem.program()
     if program is not None:
-        from fitkit.kernels import examine
-
-        root, cost, gain, size, inflation = examine(program, problem.expand(values), layout.free, *problem.columns())
-        allowed, rounding = allowance(cost, size if problem.objective.is_plain else size * 4, problem.data.n)
-        if gain <= allowed and inflation < PLAINLY_FULL_RANK:
-            return Verdict(True, cost, root, rounding=rounding, inflation=inflation)
+        root, measures = _kernels().examine(program, problem.expand(values), layout.free, *problem.columns())
+        cost, gain, size, inflation = measures
+        if size < 1e150:
+            allowed, rounding = allowance(cost, size, problem.data.n)
+            if gain <= allowed < inf and inflation < PLAINLY_FULL_RANK:
+                return Verdict(True, cost, root, rounding=rounding, inflation=inflation)
     with np.errstate(all="ignore"):
         verdict = judge_factor(problem, values, problem.factor(values))
         if not verdict.converged and not problem.curve.smooth and isfinite(verdict.cost):
@@ -164,7 +172,9 @@ def step_along_kink(problem: "Problem", values: Array, verdict: Verdict | None =
     if direction @ direction <= allowed:  # what is left to gain lies off a bound
         return np.zeros(len(values))
     for attempt in range(4 * len(values) + 8):
-        probe = np.clip(values - root @ direction * (radius / sqrt(direction @ direction)), problem.lower, problem.upper)
+        probe = np.clip(
+            values - root @ direction * (radius / sqrt(direction @ direction)), problem.lower, problem.upper
+        )
         rise = problem.cost(probe) - cost
         if rise < -allowed or not rise < 10 * radius * sqrt(cost):
             break  # downhill after all, or a plateau whose far side is no neighbour
@@ -197,7 +207,11 @@ def _judge_absolute(problem: "Problem", values: Array) -> Verdict:
     verdict.rounding = sqrt(verdict.rounding * len(residuals))
     if len(values) and verdict.cost > verdict.rounding:
         # Within a small box: a curve's minimum need not be a corner, and then only the slope vanishes.
-        reach = np.inf if squared.is_linear else 1e-3 * verdict.cost / len(residuals) * np.linalg.norm(verdict.root, axis=1)
+        reach = (
+            np.inf
+            if squared.is_linear
+            else 1e-3 * verdict.cost / len(residuals) * np.linalg.norm(verdict.root, axis=1)
+        )
         lower, upper = np.maximum(problem.lower - values, -reach), np.minimum(problem.upper - values, reach)
         step = least_absolute(jacobian, residuals, lower, upper)
         gain = verdict.cost - float(np.abs(residuals + jacobian @ step).sum())

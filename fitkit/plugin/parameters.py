@@ -40,7 +40,9 @@ class Layout:
         for name in params:
             if name not in curve.names:
                 hint = suggest(name, curve.names)
-                raise OptionError(f"params names {name!r}, which the model does not have. {hint}", ("params", name))
+                raise OptionError(
+                    f"params names {name!r}, which the model does not have. {hint}", ("params", name)
+                )
         given, low, high = (np.full(len(curve.names), fill) for fill in (np.nan, -np.inf, np.inf))
         free = np.ones(len(given), dtype=bool)
         for index, name in enumerate(curve.names):

@@ -123,7 +123,9 @@ class Problem:
         slopes, spent = slopes_of(self.curve, self.data.x, every, self.free, (self.lower, self.upper))
         self.evaluations += 1 + spent
         self.differenced = spent > 0
-        residuals, weighted = self.objective.residuals(self.data, self.curve.predict(self.data.x, every), slopes)
+        residuals, weighted = self.objective.residuals(
+            self.data, self.curve.predict(self.data.x, every), slopes
+        )
         assert weighted is not None
         return residuals, weighted.T
 

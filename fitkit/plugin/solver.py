@@ -93,4 +93,6 @@ class Solver:
 
     def to_dict(self) -> dict[str, Any]:
         """The solver as an experiment file names it."""
-        return {"name": self.name} | self.options.model_dump(mode="json", exclude_defaults=True, by_alias=True)
+        return {"name": self.name} | self.options.model_dump(
+            mode="json", exclude_defaults=True, by_alias=True
+        )

@@ -1,0 +1,192 @@
+"""One fit: pose the problems, run the solver, and mark its work."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from fitkit.engine.resolving import default_for, default_solver
+from fitkit.engine.result import Fit
+from fitkit.errors import FitError, counted, listing, suggest
+from fitkit.formula import Formula, parse, substitute
+from fitkit.inference.estimate import Estimate
+from fitkit.inference.nuisance import calibrate, check_noise
+from fitkit.inference.trust import doubts
+from fitkit.options import OptionError
+from fitkit.plugin import Array, Batch, Curve, Data, Model, Problem, Solution, Solver
+
+
+class Unsuitable(FitError):
+    """The model does not suit the data, or the solver the problem. In a grid this is a skipped row."""
+
+
+def fit_data(
+    model: Model, data: Data, solver: Solver | None = None, seed: int = 0, record: bool = False
+) -> Fit:
+    """Fit validated data. `solver` None is `auto`, and `record` keeps the solver's path."""
+    problems = pose(model, data, seed)
+    chosen = solver or default_solver(model, problems[-1])
+    for problem in problems:
+        if refusal := chosen.refusal(problem):
+            raise Unsuitable(refusal)
+    refit = Refitter(model, seed)
+
+    def solve(candidates: Sequence[Problem]) -> list[Solution]:
+        if record:
+            for candidate in candidates:
+                candidate.history = []
+        return _run(chosen, candidates)
+
+    if len(problems) == 1:
+        problem = problems[0] if problems[0].objective.is_plain else calibrate(problems[0], refit)
+        return conclude(model, chosen, problem, solve([problem])[0], refit)
+
+    from fitkit.inference.selection import choose
+
+    choice = choose(problems, model.criterion, solve, refit)
+    return conclude(model, chosen, choice.problem, choice.solution, refit, choice.details, choice.warnings)
+
+
+def pose(model: Model, data: Data, seed: int) -> list[Problem]:
+    """A problem for each of the model's candidates."""
+    try:
+        problems = [model.problem(curve, data) for curve in model.candidates(data)]
+    except OptionError:
+        raise
+    except FitError as error:
+        raise Unsuitable(str(error)) from error.__cause__
+    for problem in problems:
+        problem.seed = seed
+    if len(problems[0].free) > data.n:
+        raise Unsuitable(
+            f"The model has {counted(len(problems[0].free), 'free parameter')}, "
+            f"but the data have only {counted(data.n, 'point')}."
+        )
+    if not problems[0].objective.keeps_linear:
+        check_noise(problems[0])
+    return problems
+
+
+def _run(solver: Solver, problems: Sequence[Problem]) -> list[Solution]:
+    if len(problems) > 1:
+        return solver.solve_candidates(problems)
+    problem = problems[0]
+    if not len(problem.free) and solver.needs in ("design", "residuals", "cost"):
+        return [Solution(np.empty(0))]
+    try:
+        return [solver.solve(problem)]
+    except FitError:
+        raise
+    except (ValueError, ArithmeticError):
+        if solver.is_local:
+            _require_finite(problem, problem.start)
+        raise
+
+
+def _require_finite(problem: Problem, values: Array) -> None:
+    undefined = ~np.isfinite(problem.residuals(values))
+    if not np.isfinite(problem.cost(values)):
+        curve, rows = problem.curve, problem.data.row_numbers[undefined].tolist()
+        parameters = curve.report(problem.expand(values))[0]
+        at = listing([f"{name}={value:.6g}" for name, value in zip(curve.names, parameters)])
+        where = f" in data row{'s' * (len(rows) > 1)} {listing(rows)}" if rows else ""
+        sign = "" if problem.objective.keeps_linear else ", or of a sign that the noise model forbids,"
+        raise FitError(
+            f"The model is undefined or too large{sign}{where} at {at or 'its fixed values'}. "
+            "Check the formula, or give starts or bounds under params at which it is finite."
+        )
+
+
+def conclude(
+    model: Model,
+    solver: Solver,
+    problem: Problem,
+    solution: Solution,
+    refit: "Refitter",
+    details: Mapping[str, Any] | None = None,
+    warnings: Sequence[str] = (),
+) -> Fit:
+    """Judge a solution and make it a Fit. A solver's word alone never makes it converged."""
+    evaluations, history = problem.evaluations, problem.history
+    values = np.array(solution.values, dtype=np.float64)
+    if values.shape != problem.free.shape:
+        raise FitError(f"{solver.name} returned values of shape {values.shape}, not {problem.free.shape}.")
+    solution = Solution(values, *solution[1:])
+    if solution.curve is not None:
+        problem = problem.replace(curve=solution.curve)
+    verdict = problem.check(solution)
+    if not isfinite(verdict.cost) and solver.needs in ("residuals", "cost"):
+        _require_finite(problem, problem.start)
+    estimate = Estimate(problem, solution, verdict, derived_of(model, problem.curve))
+    reason = None
+    found = [*doubts(estimate), *solution.warnings, *warnings]
+    if not verdict.converged:
+        reason = "; ".join(filter(None, [solution.message, verdict.reason]))
+        found.insert(0, f"{solver.name} did not converge: {reason}. Do not trust these values.")
+    found += problem.curve.warnings(estimate.values, problem.data)
+    return Fit(
+        model=model,
+        solver=solver.name,
+        seed=problem.seed,
+        status="converged" if verdict.converged else "not_converged",
+        reason=reason,
+        warnings=tuple(found),
+        evaluations=evaluations,
+        estimate=estimate,
+        refit=refit,
+        _path=history,
+        _solver_details={**solution.details, **details} if details else dict(solution.details),
+    )
+
+
+def derived_of(model: Model, curve: Curve) -> Mapping[str, Formula]:
+    """The curve's own derived quantities, then the user's, each as a formula in the parameters alone."""
+    if not model.options.derived:
+        return curve.derived
+    return _derived(tuple(model.options.derived.items()), curve.names, tuple(curve.derived.items()))
+
+
+@lru_cache(maxsize=256)
+def _derived(
+    asked: tuple[tuple[str, str], ...], names: tuple[str, ...], own: tuple[tuple[str, Formula], ...]
+) -> dict[str, Formula]:
+    formulas = dict(own)
+    for name, text in asked:
+        if name in names:
+            raise OptionError(f"derived: {name!r} is already a parameter.", ("derived", name))
+        known = [*names, *formulas]
+        formula = parse(text, declared=known)
+        for used in formula.names:
+            if used not in known:
+                message = f"derived: {name} uses {used!r}, which is not a parameter. {suggest(used, known)}"
+                raise OptionError(message, ("derived", name))
+        root = substitute(formula.root, {earlier: formulas[earlier].root for earlier in formulas})
+        formulas[name] = Formula(text, root, names)
+    return formulas
+
+
+class Refitter:
+    """The `Refit` that inference is given."""
+
+    def __init__(self, model: Model, seed: int) -> None:
+        self.model, self.seed = model, seed
+
+    def _local(self, problem: Problem) -> Solver:
+        solver = default_solver(self.model, problem)
+        if solver.needs in ("residuals", "cost") and not solver.is_local:
+            return default_for("refit") or solver
+        return solver
+
+    def nearby(self, problem: Problem) -> Solution:
+        return _run(self._local(problem), [problem])[0]
+
+    def batch(self, batch: Batch) -> tuple[Array, Array]:
+        return self._local(batch.problem).solve_batch(batch)
+
+    def search(self, problems: Sequence[Problem]) -> list[Solution]:
+        return _run(default_solver(self.model, problems[-1]), problems)
+
+    def anew(self, data: Data) -> Estimate:
+        return fit_data(self.model, data, seed=self.seed).estimate

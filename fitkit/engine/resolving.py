@@ -1,0 +1,103 @@
+"""From the ways in which a user names a model or solver to the object."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+from fitkit.engine.function_model import FunctionModel
+from fitkit.errors import FitError
+from fitkit.options import OptionError
+from fitkit.plugin import Model, Problem, Solver
+from fitkit.registry import Role, registry
+
+ModelLike = str | Mapping[str, Any] | Callable[..., Any] | Model
+SolverLike = str | Mapping[str, Any] | Solver | type[Solver]
+
+_NAME = re.compile(r"(?:[\w.-]+:)?[^\W\d]\w*")
+
+
+def resolve_model(given: ModelLike, options: Mapping[str, Any] | None = None) -> Model:
+    """The model for a name, formula, mapping, function, Model class or Model, with further options."""
+    options = dict(options or {})
+    if isinstance(given, Model):
+        if not options:
+            return given
+        options = given.options.model_dump(exclude_unset=True, by_alias=True) | options
+        given = given.function if isinstance(given, FunctionModel) else type(given)
+    if isinstance(given, Mapping):
+        options = dict(given) | options
+        if "name" not in options and "formula" not in options:
+            raise OptionError("A model needs a name, as in {name: polynomial, degree: 2}.")
+        given = options.pop("name" if "name" in options else "formula")
+    if isinstance(given, str):
+        cls, implied = _read(given.strip())
+        options = dict(implied) | options
+    elif isinstance(given, type) and issubclass(given, Model):
+        cls = given
+    elif callable(given):
+        return FunctionModel(given, FunctionModel.Options.parse(options, "model"))
+    else:
+        raise OptionError(
+            f"A model is a name, a formula, a mapping or a function, not {type(given).__name__}."
+        )
+    return cls(cls.Options.parse(options, cls.name))
+
+
+def _read(text: str) -> tuple[type[Model], Mapping[str, Any]]:
+    if _NAME.fullmatch(text):
+        return _find("model", text), {}
+    built_in = registry().built_in["model"]
+    for cls in built_in.values():
+        if (implied := cls.read(text, built_in)) is not None:
+            return cls, implied
+    raise OptionError(f"{text[:80]!r} is neither a model's name nor a formula.", ("name",))
+
+
+def _find(role: Role, name: str) -> Any:
+    try:
+        return registry().find(role, name)
+    except FitError as error:
+        raise OptionError(str(error), ("name",)) from None
+
+
+def resolve_solver(given: SolverLike) -> Solver | None:
+    """The solver for a name, mapping, Solver class or Solver; None for `auto`."""
+    if isinstance(given, str):
+        return None if given == "auto" else _with_defaults(_find("solver", given))
+    if isinstance(given, Solver):
+        return given
+    if isinstance(given, type) and issubclass(given, Solver):
+        return given()
+    if not isinstance(given, Mapping) or not isinstance(given.get("name"), str):
+        raise OptionError(
+            "A solver is a name, or a mapping such as {name: nelder_mead, max_iterations: 5000}."
+        )
+    options = {key: value for key, value in given.items() if key != "name"}
+    if given["name"] == "auto":
+        if options:
+            key = next(iter(options))
+            raise OptionError(f"auto takes no options, but was given {key!r}. Name the solver.", (key,))
+        return None
+    cls: type[Solver] = _find("solver", given["name"])
+    return cls(cls.Options.parse(options, cls.name))
+
+
+def default_solver(model: Model, problem: Problem) -> Solver:
+    """What `auto` means. Only built-ins can claim it, so installing a package changes no experiment."""
+    if model.default_solver is not None:
+        return _with_defaults(_find("solver", model.default_solver))
+    solver = default_for(problem.kind) or default_for("nonlinear") or default_for("refit")
+    assert solver is not None
+    return solver
+
+
+@cache
+def default_for(kind: str) -> Solver | None:
+    claims = (cls for cls in registry().built_in["solver"].values() if kind in cls.default_for)
+    return next(map(_with_defaults, claims), None)
+
+
+@cache
+def _with_defaults(cls: type[Solver]) -> Solver:
+    return cls(cls.Options.parse({}, cls.name))

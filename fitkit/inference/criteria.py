@@ -1,0 +1,56 @@
+"""How well a fit does, and what it paid for that."""
+
+from math import inf, log, nan, pi
+
+import numpy as np
+
+from fitkit.inference.estimate import Estimate
+
+
+def r_squared(estimate: Estimate) -> float:
+    """1 - RSS / the weighted sum of squares about the mean."""
+    data = estimate.data
+    weights = np.ones(data.n) if data.root_weights is None else data.root_weights**2
+    total = float(weights @ (data.y - weights @ data.y / weights.sum()) ** 2)
+    return 1 - estimate.rss / total if np.ptp(data.y) and total else nan
+
+
+def deviance(estimate: Estimate) -> float:
+    """-2 log likelihood, or chi-square if sigma is known. NaN under a robust loss, which has neither."""
+    data, objective, verdict = estimate.data, estimate.objective, estimate.verdict
+    if objective.loss != "squared":
+        return nan
+    # Exact fits differ only by rounding, which must not rank them.
+    cost = max(verdict.cost, verdict.rounding, 1e-300)
+    linked = (data.n - 1) * log(1 - objective.correlation**2)
+    if data.has_sigma:
+        return cost + linked
+    if objective.noise == "poisson":
+        from scipy.special import gammaln, xlogy
+
+        saturated = xlogy(data.y, data.y) - data.y - gammaln(data.y + 1)
+        return cost - 2 * float(
+            np.sum(saturated if data.root_weights is None else saturated * data.root_weights**2)
+        )
+    stretch = 0.0 if data.root_weights is None else -2 * float(np.log(data.root_weights).sum())
+    if objective.noise == "proportional":
+        stretch += 2 * float(np.log(np.abs(data.y)).sum())
+    return data.n * (log(2 * pi * cost / data.n) + 1) + stretch + linked
+
+
+def counted_parameters(estimate: Estimate) -> float:
+    """The curve's parameters, and the noise's: its variance if unknown, and its correlation."""
+    return estimate.parameter_count + (not estimate.scale_is_known) + (estimate.objective.noise == "ar1")
+
+
+def penalty(criterion: str, count: float, n: int) -> float:
+    """What `aic`, `aicc` or `bic` adds to the deviance for `count` parameters."""
+    if criterion == "bic":
+        return count * log(n)
+    if criterion == "aic":
+        return 2 * count
+    return 2 * count * n / (n - count - 1) if n > count + 1 else inf
+
+
+def information_criterion(estimate: Estimate, criterion: str) -> float:
+    return deviance(estimate) + penalty(criterion, counted_parameters(estimate), estimate.data.n)

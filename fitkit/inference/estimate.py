@@ -1,0 +1,177 @@
+"""A solved problem, with the uncertainty of its parameters."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import hypot, nan, sqrt
+from typing import Protocol
+
+import numpy as np
+
+from fitkit.arrays import Array, Mask
+from fitkit.data.columns import Data
+from fitkit.formula import Formula
+from fitkit.inference.robust import robust_variance
+from fitkit.lazy import lazy
+from fitkit.plugin import Batch, Objective, Problem, Solution, Verdict
+
+
+class Refit(Protocol):
+    """How inference fits again, without knowing any solver."""
+
+    def nearby(self, problem: Problem) -> Solution:
+        """Solve a variation of the problem whose start is good."""
+
+    def batch(self, batch: Batch) -> tuple[Array, Array]:
+        """The same for many: all of the curve's values, and the cost, of each."""
+
+    def search(self, problems: Sequence[Problem]) -> list[Solution]:
+        """Solve with the model's default solver, which needs no start."""
+
+    def anew(self, data: Data) -> "Estimate":
+        """The whole fit on other data, with every choice made again."""
+
+
+class Estimate:
+    """All is computed when it is first read. Arrays follow the curve's `names`, fixed ones included."""
+
+    def __init__(
+        self, problem: Problem, solution: Solution, verdict: Verdict, derived: Mapping[str, Formula]
+    ) -> None:
+        self.problem, self.verdict, self.derived = problem, verdict, derived
+        self.curve, self.data, self.objective = problem.curve, problem.data, problem.objective
+        self.free_values = solution.values
+        self.values = problem.expand(solution.values)
+        self.remainder = solution.remainder
+        remainder = solution.remainder
+        if remainder is not None and not problem.layout.all_free:
+            remainder = np.zeros(len(self.values))
+            remainder[problem.free] = solution.remainder
+        self.parameters, self._to_parameters = self.curve.report(self.values, remainder)
+        redundant = 0 if verdict.null is None else verdict.null.shape[1]
+        self.parameter_count = len(problem.free) - redundant + self.curve.hidden_parameters
+        self.dof = self.data.n - self.parameter_count
+
+    @lazy
+    def fitted(self) -> Array:
+        return self.curve.predict(self.data.x, self.values)
+
+    @lazy
+    def rss(self) -> float:
+        """The weighted sum of squares, whatever was minimised."""
+        if self.objective.is_plain:
+            return self.verdict.cost
+        residuals = Objective().residuals(self.data, self.fitted)[0]
+        return float(residuals @ residuals)
+
+    @lazy
+    def standardized(self) -> Array:
+        """Data minus curve, with the weights and the noise model taken out: alike in spread, and independent."""
+        with np.errstate(all="ignore"):
+            relative = (self.data.y - self.fitted) / self.objective.relative_deviation(self.fitted)
+        return self.objective.weigh(self.data, relative)
+
+    @property
+    def scale_is_known(self) -> bool:
+        """Whether errors are not rescaled by the scatter, so that quantiles are normal and not Student's."""
+        return self.data.has_sigma or self.objective.noise == "poisson"
+
+    @lazy
+    def variance(self) -> float:
+        """What the covariance at unit noise is multiplied by."""
+        if self.objective.loss != "squared":
+            return robust_variance(self.objective, self.standardized, self.dof, self.scale_is_known)
+        if self.scale_is_known:
+            return 1.0
+        if self.dof <= 0:
+            return nan
+        if self.objective.keeps_linear:
+            return self.verdict.cost / self.dof
+        return float(self.standardized @ self.standardized) / self.dof
+
+    @lazy
+    def information(self) -> Verdict:
+        """The verdict whose `root` gives the covariance: by Fisher's weights, and with no loss in it."""
+        objective, data = self.objective, self.data
+        if objective.keeps_linear or (objective.loss == "absolute" and objective.noise == "normal"):
+            return self.verdict
+        with np.errstate(all="ignore"):
+            root_weights = 1 / objective.relative_deviation(self.fitted)
+        if data.root_weights is not None:
+            root_weights = root_weights * data.root_weights
+        squared = Objective(
+            noise="ar1" if objective.correlation else "normal", correlation=objective.correlation
+        )
+        exact = replace(data, y=self.fitted, root_weights=root_weights)
+        found = self.problem.replace(data=exact, objective=squared).check(Solution(self.free_values))
+        return replace(found, on_bound=self.verdict.on_bound)
+
+    def spread(self, slopes: Array) -> Array:
+        """For rows of derivatives by the free values, rows S such that S @ S.T is the covariance.
+
+        A quantity that the data do not determine gets a row of NaN.
+        """
+        with np.errstate(all="ignore"):
+            rows = slopes @ self.information.root * sqrt(self.variance)
+        rows = rows if rows.shape[1] else np.zeros((len(rows), 1))
+        rows[self._undetermined(slopes)] = nan
+        return rows
+
+    def _undetermined(self, slopes: Array) -> Mask:
+        null, lengths = self.information.null, self.information.lengths
+        if null is None or lengths is None:
+            return np.zeros(len(slopes), dtype=bool)
+        with np.errstate(all="ignore"):
+            sizes = np.linalg.norm(slopes / np.where(lengths > 0, lengths, 1.0), axis=1)
+            return np.asarray(np.linalg.norm(slopes @ null, axis=1) > 1e-6 * sizes)
+
+    @lazy
+    def parameter_slopes(self) -> Array:
+        """The derivative of each parameter by each free value."""
+        whole = np.eye(len(self.values)) if self._to_parameters is None else self._to_parameters
+        return whole[:, self.problem.free]
+
+    @lazy
+    def undetermined(self) -> Mask:
+        return self._undetermined(self.parameter_slopes)
+
+    @lazy
+    def on_bound(self) -> list[int]:
+        return [int(self.problem.free[position]) for position in self.verdict.on_bound]
+
+    @lazy
+    def parameter_spread(self) -> Array:
+        """Zero for a fixed parameter; NaN for one that is on a bound or undetermined."""
+        rows = self.spread(self.parameter_slopes)
+        rows[np.isin(np.arange(len(rows)), self.problem.free, invert=True)] = 0.0
+        rows[self.on_bound] = nan
+        return rows
+
+    @lazy
+    def stderr(self) -> list[float]:
+        verdict = self.information
+        is_simple = self._to_parameters is None and verdict.null is None and not verdict.on_bound
+        if is_simple and self.problem.layout.all_free and len(self.values) < 12:
+            # The commonest case, in which NumPy's overhead would be a tenth of the whole fit.
+            deviation = sqrt(self.variance)
+            return [deviation * hypot(*row) for row in verdict.root.tolist()]
+        return list(np.hypot.reduce(np.abs(self.parameter_spread), axis=1).tolist())
+
+    @lazy
+    def derived_values(self) -> Array:
+        named = dict(zip(self.curve.names, self.parameters))
+        return np.array([formula.evaluate(named) for formula in self.derived.values()], dtype=np.float64)
+
+    @lazy
+    def derived_slopes(self) -> Array:
+        """The derivative of each derived quantity by each free value."""
+        named = dict(zip(self.curve.names, self.parameters))
+        slopes = np.array([formula.gradient(named, self.curve.names) for formula in self.derived.values()])
+        slopes = slopes.reshape(len(self.derived), len(named))[:, self.problem.free]
+        with np.errstate(all="ignore"):
+            return np.asarray(slopes @ self.parameter_slopes[self.problem.free])
+
+    @lazy
+    def derived_stderr(self) -> list[float]:
+        errors = np.hypot.reduce(np.abs(self.spread(self.derived_slopes)), axis=1)
+        errors[self.derived_slopes[:, list(self.verdict.on_bound)].any(axis=1)] = nan
+        return list(errors.tolist())

@@ -1,0 +1,47 @@
+"""The reasons not to trust a fit that every fit is checked for."""
+
+from fitkit.errors import counted, listing
+from fitkit.inference.estimate import Estimate
+from fitkit.plugin.optimality import PLAINLY_FULL_RANK
+
+
+def doubts(estimate: Estimate) -> list[str]:
+    verdict, names = estimate.verdict, estimate.curve.names
+    found = []
+    if estimate.data.dropped:
+        found.append(f"Left out {counted(estimate.data.dropped, 'row')} with missing values.")
+    if verdict.on_bound:
+        for index in estimate.on_bound:
+            value, layout = estimate.values[index], estimate.problem.layout
+            is_low = abs(value - layout.low[index]) <= abs(value - layout.high[index])
+            bound = f"lower bound {layout.low[index]:g}" if is_low else f"upper bound {layout.high[index]:g}"
+            found.append(f"{names[index]} ended on its {bound}, so it has no standard error.")
+    if verdict.null is not None:
+        lost = [name for name, undetermined in zip(names, estimate.undetermined) if undetermined]
+        if len(lost) > 1:
+            found.append(
+                f"The data cannot determine {listing(lost, 30)} separately: other values fit equally well, "
+                "so these have no standard errors. Fix one of them, or simplify the model."
+            )
+        elif lost:
+            found.append(
+                f"The data cannot determine {lost[0]}: the curve does not change with it here, "
+                "so it has no standard error. Fix it, or simplify the model."
+            )
+    elif verdict.inflation > PLAINLY_FULL_RANK and verdict.converged:
+        loose = [
+            name
+            for name, value, error in zip(names, estimate.parameters, estimate.stderr)
+            if error > 100 * abs(value)
+        ]
+        if loose:
+            found.append(
+                f"The data barely determine {listing(loose, 30)}: the fit is at a nearly singular point. "
+                "Fix a parameter, or simplify the model."
+            )
+    if estimate.dof <= 0 and not estimate.scale_is_known:
+        found.append(
+            f"The model has as many parameters as there are points ({estimate.data.n}), "
+            "so nothing is left from which to estimate errors."
+        )
+    return found

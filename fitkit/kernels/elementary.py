@@ -1,0 +1,109 @@
+"""exp, log, sin and cos over arrays, written so that the compiler vectorises them.
+
+numba calls the C library one number at a time, which would be most of a fit's time. These are
+accurate to about one unit in the last place, and leave unusual arguments to the C library.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from fitkit.arrays import Array
+from fitkit.compiling import kernel
+
+_ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which the low bits then hold
+_LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, 1, -1))
+_LOG_SERIES = tuple(2 / k for k in range(21, 1, -2))
+_SIN_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(8, 0, -1))
+_COS_SERIES = tuple((-1) ** k / math.factorial(2 * k) for k in range(8, 0, -1))
+_ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
+SMALLEST_NORMAL, LARGEST = 2.2250738585072014e-308, 1.7976931348623157e308
+
+
+def _reinterpreter(source: Any, target: Any) -> Any:
+    def reinterpret(typing_context: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.bitcast(args[0], context.get_value_type(target))
+
+        return target(source), generate
+
+    return intrinsic(reinterpret)
+
+
+bits_of = _reinterpreter(types.float64, types.int64)
+from_bits = _reinterpreter(types.int64, types.float64)
+
+_loop = kernel(internal=True, _nrt=False, fastmath={"contract"})
+
+
+@kernel(internal=True, _nrt=False, fastmath={"contract"}, forceinline=True)
+def _series(coefficients: tuple[float, ...], x: float) -> float:
+    total = coefficients[0]
+    for index in range(1, len(coefficients)):
+        total = total * x + coefficients[index]
+    return total
+
+
+@_loop
+def exp_into(out: Array, source: Array, count: int) -> None:
+    for i in range(count):
+        x = source[i]
+        x = 710.0 if x > 710.0 else x
+        vanishes = x < -745.0
+        x = 0.0 if vanishes else x  # underflowing products are very slow on some processors
+        shifted = x * 1.4426950408889634 + _ROUNDER
+        doublings = shifted - _ROUNDER
+        rest = x - doublings * _LOG2_HIGH - doublings * _LOG2_LOW
+        near_one = 1.0 + (rest + rest * rest * _series(_EXP_SERIES, rest))
+        # Two factors, as one power of 2 cannot reach both ends of the range.
+        exponents = bits_of(shifted) - _ROUNDER_BITS + 2046
+        half = (exponents & 0xFFFF) >> 1
+        result = near_one * from_bits(half << 52) * from_bits((exponents - half) << 52)
+        out[i] = 0.0 if vanishes else result
+
+
+@_loop
+def log_into(out: Array, source: Array, count: int) -> None:
+    unusual = 0
+    for i in range(count):
+        x = source[i]
+        unusual += 0 if (x >= SMALLEST_NORMAL) & (x <= LARGEST) else 1
+        # x = 2^doublings * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
+        offset = bits_of(x) + (0x3FF0000000000000 - _ROOT_HALF_BITS)
+        doublings = from_bits(((offset >> 52) & 0xFFF) + _ROUNDER_BITS) - (_ROUNDER + 1023.0)
+        f = from_bits((offset & 0xFFFFFFFFFFFFF) + _ROOT_HALF_BITS) - 1.0
+        s = f / (2.0 + f)
+        tail = s * s * _series(_LOG_SERIES, s * s)
+        out[i] = doublings * _LOG2_HIGH + (f - (s * (f - tail) - doublings * _LOG2_LOW))
+    if unusual:
+        for i in range(count):
+            if not (source[i] >= SMALLEST_NORMAL and source[i] <= LARGEST):
+                out[i] = math.log(source[i])
+
+
+@_loop
+def sin_into(out: Array, source: Array, count: int, quarter_turns: int) -> None:
+    """sin(source + quarter_turns * pi/2), so that 1 gives the cosine."""
+    unusual = 0
+    for i in range(count):
+        x = source[i]
+        unusual += 0 if abs(x) < 1e6 else 1
+        shifted = x * 0.6366197723675814 + _ROUNDER
+        turns = shifted - _ROUNDER
+        rest = x - turns * _HALF_PI[0] - turns * _HALF_PI[1] - turns * _HALF_PI[2]
+        square = rest * rest
+        sine = rest + rest * square * _series(_SIN_SERIES, square)
+        cosine = 1.0 + square * _series(_COS_SERIES, square)
+        quadrant = bits_of(shifted) + quarter_turns
+        result = cosine if quadrant & 1 else sine
+        out[i] = -result if quadrant & 2 else result
+    if unusual:
+        for i in range(count):
+            if not abs(source[i]) < 1e6:
+                out[i] = math.cos(source[i]) if quarter_turns else math.sin(source[i])

@@ -1,0 +1,202 @@
+"""Run a program (see `fitkit.formula.program`) on one block of points, so that no formula is ever compiled."""
+
+import math
+
+import numpy as np
+
+from fitkit.arrays import Array, Indices
+from fitkit.compiling import kernel
+from fitkit.formula import Op
+from fitkit.kernels.elementary import LARGEST, SMALLEST_NORMAL, exp_into, from_bits, log_into, sin_into
+
+BLOCK = 256
+"""The most points in a block. A program's registers then stay in the first-level cache."""
+
+_inner = kernel(internal=True, _nrt=False)
+
+
+@kernel(internal=True)
+def registers_for(program: Indices) -> Array:
+    """A program's working memory, with a spare row. The rows' length keeps them on different cache sets."""
+    return np.empty((program[0, 1] + 1, BLOCK + 8))
+
+
+@_inner
+def run_scalars(program: Indices, registers: Array, values: Array, points: int) -> None:
+    """Run the part that is the same for all `points`. Do this once for each set of values."""
+    for row in range(1, program[0, 0]):
+        op, target = program[row, 0], program[row, 1]
+        if op == Op.SPREAD:
+            out = registers[target]
+            value = out[0]
+            for i in range(_padded(points if points < BLOCK else BLOCK)):
+                out[i] = value
+        elif op == Op.CONSTANT:
+            registers[target, 0] = from_bits(program[row, 2])
+        elif op == Op.VARIABLE:
+            registers[target, 0] = values[program[row, 2]]
+        else:
+            _operate(program, row, registers, np.int64(1))
+
+
+@_inner
+def run_block(
+    program: Indices,
+    registers: Array,
+    x: Array,
+    y: Array,
+    root_weights: Array,
+    in_x: int,
+    in_y: int,
+    count: int,
+) -> int:
+    """Leave the outputs for `count` points in the first registers, padded with zeros to the length returned."""
+    padded = _padded(count)
+    for row in range(program[0, 0], len(program)):
+        op = program[row, 0]
+        if op < Op.LOAD_X:
+            _operate(program, row, registers, padded)
+        elif op == Op.LOAD_X:
+            _load(registers[program[row, 1]], x[program[row, 2]], in_x, count)
+        else:
+            _load(registers[program[row, 1]], y if op == Op.LOAD_Y else root_weights, in_y, count)
+    for output in range(program[0, 2]):
+        for i in range(count, padded):
+            registers[output, i] = 0.0
+    return padded
+
+
+@_inner
+def _padded(count: int) -> int:
+    """Whole vectors, since a loop's leftover points are computed one by one."""
+    return (count + 7) & ~7
+
+
+@_inner
+def _load(out: Array, column: Array, start: int, count: int) -> None:
+    source = column[start:]
+    for i in range(count):
+        out[i] = source[i]
+    for i in range(count, _padded(count)):
+        out[i] = source[0]
+
+
+@_inner
+def _operate(program: Indices, row: int, registers: Array, count: int) -> None:
+    op, out = program[row, 0], registers[program[row, 1]]
+    a, b, c = registers[program[row, 2]], registers[program[row, 3]], registers[program[row, 4]]
+    if op == Op.ADD:
+        for i in range(count):
+            out[i] = a[i] + b[i]
+    elif op == Op.SUBTRACT:
+        for i in range(count):
+            out[i] = a[i] - b[i]
+    elif op == Op.MULTIPLY:
+        for i in range(count):
+            out[i] = a[i] * b[i]
+    elif op == Op.CHAIN:
+        for i in range(count):
+            out[i] = 0.0 if (a[i] == 0.0) | (b[i] == 0.0) else a[i] * b[i]
+    elif op == Op.DIVIDE:
+        for i in range(count):
+            out[i] = a[i] / b[i]
+    elif op == Op.NEGATE:
+        for i in range(count):
+            out[i] = -a[i]
+    elif op == Op.SQUARE:
+        for i in range(count):
+            out[i] = a[i] * a[i]
+    elif op == Op.COPY:
+        for i in range(count):
+            out[i] = a[i]
+    elif op == Op.SQRT:
+        for i in range(count):
+            out[i] = math.sqrt(a[i])
+    elif op == Op.ABS:
+        for i in range(count):
+            out[i] = abs(a[i])
+    elif op == Op.LESS:
+        for i in range(count):
+            out[i] = 1.0 if a[i] < b[i] else 0.0
+    elif op == Op.LESS_EQUAL:
+        for i in range(count):
+            out[i] = 1.0 if a[i] <= b[i] else 0.0
+    elif op == Op.EQUAL:
+        for i in range(count):
+            out[i] = 1.0 if a[i] == b[i] else 0.0
+    elif op == Op.WHERE:
+        for i in range(count):
+            yes, no = b[i], c[i]
+            out[i] = yes if a[i] != 0.0 else no
+    elif op == Op.EXP:
+        exp_into(out, a, count)
+    elif op == Op.LOG:
+        log_into(out, a, count)
+    elif op == Op.SIN or op == Op.COS:
+        sin_into(out, a, count, 1 if op == Op.COS else 0)
+    elif op == Op.POWER:
+        _power(out, a, b, registers[-1], count)
+    elif op == Op.POWER_SLOPE:
+        for i in range(count):
+            if abs(c[i]) >= SMALLEST_NORMAL and abs(c[i]) <= LARGEST and a[i] != 0.0:
+                out[i] = b[i] * c[i] / a[i]
+            else:
+                out[i] = 0.0 if b[i] == 0.0 else b[i] * math.pow(a[i], b[i] - 1.0)
+    else:
+        for i in range(count):
+            out[i] = _one_at_a_time(op, a[i], b[i])
+
+
+@_inner
+def _power(out: Array, base: Array, exponent: Array, spare: Array, count: int) -> None:
+    log_into(spare, base, count)
+    for i in range(count):
+        spare[i] *= exponent[i]
+    exp_into(out, spare, count)
+    # exp(exponent * log(base)) loses a digit for each factor of ten in its argument, and needs base > 0.
+    for i in range(count):
+        if not abs(spare[i]) < 32.0:
+            out[i] = math.pow(base[i], exponent[i])
+
+
+@_inner
+def _one_at_a_time(op: int, a: float, b: float) -> float:
+    if op == Op.SIGN:
+        return 1.0 if a > 0.0 else -1.0 if a < 0.0 else a
+    if op == Op.MIN:
+        return a if a < b or a != a else b
+    if op == Op.MAX:
+        return a if a > b or a != a else b
+    if op == Op.FLOOR:
+        return float(np.floor(a))
+    if op == Op.LOG1P:
+        return math.log1p(a)
+    if op == Op.EXPM1:
+        return math.expm1(a)
+    if op == Op.CBRT:
+        return math.copysign(math.pow(abs(a), 1 / 3), a)
+    if op == Op.TAN:
+        return math.tan(a)
+    if op == Op.ARCSIN:
+        return math.asin(a)
+    if op == Op.ARCCOS:
+        return math.acos(a)
+    if op == Op.ARCTAN:
+        return math.atan(a)
+    if op == Op.ARCTAN2:
+        return math.atan2(a, b)
+    if op == Op.SINH:
+        return math.sinh(a)
+    if op == Op.COSH:
+        return math.cosh(a)
+    if op == Op.TANH:
+        return math.tanh(a)
+    if op == Op.ARCSINH:
+        return math.asinh(a)
+    if op == Op.ARCCOSH:
+        return math.acosh(a)
+    if op == Op.ARCTANH:
+        return math.atanh(a)
+    if op == Op.ERF:
+        return math.erf(a)
+    return math.erfc(a)

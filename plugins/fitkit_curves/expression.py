@@ -1,0 +1,55 @@
+"""The model made of any formula."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from fitkit.formula import parse, without_response
+from fitkit.plugin import Curve, Data, FitError, FormulaCurve, Model, ModelOptions
+
+
+class ExpressionOptions(ModelOptions):
+    formula: str = Field(
+        description="The curve, such as a*exp(-k*x) + c. Names other than columns are parameters."
+    )
+
+    @field_validator("formula")
+    @classmethod
+    def _parses(cls, formula: str) -> str:
+        return _checked(formula)
+
+
+class Expression(Model):
+    """Any formula in the predictors."""
+
+    name = "expression"
+    Options = ExpressionOptions
+    options: ExpressionOptions
+    depends_on_data = False
+
+    def curve(self, data: Data) -> Curve:
+        return _curve(self.options.formula, data.names, tuple(self.options.params))
+
+    @classmethod
+    def read(cls, text: str, models: Mapping[str, type[Model]]) -> Mapping[str, Any]:
+        return {"formula": text}
+
+
+@lru_cache(maxsize=256)
+def _checked(formula: str) -> str:
+    parse(without_response(formula))
+    return formula
+
+
+@lru_cache(maxsize=256)
+def _curve(formula: str, predictors: tuple[str, ...], declared: tuple[str, ...]) -> Curve:
+    """Shared between models, so that a formula given as text in a loop is prepared once."""
+    curve = FormulaCurve(formula, predictors, declared=declared)
+    if len(predictors) > 1 and "x" in curve.names and "x" not in declared:
+        raise FitError(
+            f"The formula uses x, but the predictors are {', '.join(predictors)}. "
+            "Name one of them or, if x is a parameter, list it under params."
+        )
+    return curve

@@ -1,0 +1,167 @@
+"""The Levenberg-Marquardt solver: it drives `trust_region`, in compiled code where it can."""
+
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from fitkit.plugin import Array, Batch, Options, Problem, Solution, Solver, step_along_kink
+from fitkit_iterative.line_search import backtrack, out_of_iterations
+from fitkit_iterative.linear_program import descend_absolute
+
+_LARGE = 50_000
+
+
+@cache
+def _machine() -> Any:
+    """Imported on first use, as numba is slow to load."""
+    return import_module("fitkit_iterative.trust_region")
+
+
+@cache
+def _whole_span(count: int) -> Any:
+    return np.array([[0, 0, count]], dtype=np.int64)
+
+
+class LevenbergMarquardtOptions(Options):
+    max_iterations: int = Field(5000, ge=1, le=10**9, description="The most steps to try.")
+    tolerance: float = Field(1e-8, gt=0, lt=1, description="Stop at a step this small beside each parameter.")
+
+
+class LevenbergMarquardt(Solver):
+    """A trust-region search from the start, with exact derivatives for formulas and native bounds."""
+
+    name = "levenberg_marquardt"
+    Options = LevenbergMarquardtOptions
+    options: LevenbergMarquardtOptions
+    handles_bounds = True
+    handles_absolute_loss = True
+    default_for = ("refit", "reweighted")
+
+    def solve(self, problem: Problem) -> Solution:
+        if problem.objective.loss == "absolute":
+            return descend_absolute(problem, self._approach_absolute(problem))
+        before = problem.evaluations
+        start = problem.start
+        if problem.data.n > _LARGE and problem.history is None and not problem.objective.correlation:
+            start = self._approach_on_sample(problem, start)
+        values = self._descend(problem, start)
+        if not problem.curve.smooth:
+            values = self._follow_kinks(problem, values)
+        if problem.evaluations - before > self.options.max_iterations:
+            return Solution(values, out_of_iterations(self.options.max_iterations))
+        return Solution(values)
+
+    def _descend(self, problem: Problem, start: Array) -> Array:
+        machine, options = _machine(), self.options
+        program = problem.program() if problem.history is None else None
+        if program is not None:
+            values = problem.expand(start)
+            problem.evaluations += machine.descend_batch(
+                program,
+                values[None],
+                problem.free,
+                problem.lower,
+                problem.upper,
+                *problem.columns(),
+                _whole_span(problem.data.n),
+                options.max_iterations + 1,
+                options.tolerance,
+                np.empty(1),
+            )
+            return values if problem.layout.all_free else values[problem.free]
+
+        size = len(start)
+        vectors, matrices = machine.workspace(size)
+        point, trial, state = (
+            vectors[machine.POINT, :size],
+            vectors[machine.TRIAL, :size],
+            vectors[machine.SCALARS],
+        )
+        trial[:] = start
+        for _ in range(options.max_iterations + 1):
+            matrices[machine.AT_TRIAL] = self._factor_unless_worse(problem, trial.copy(), state)
+            iterations = state[machine.ITERATIONS]
+            status = machine.advance(vectors, matrices, problem.lower, problem.upper, options.tolerance)
+            if state[machine.ITERATIONS] > iterations:
+                problem.record(point, state[machine.COST])
+            if status != machine.GOING:
+                break
+        return np.array(point)
+
+    @staticmethod
+    def _factor_unless_worse(problem: Problem, trial: Array, state: Array) -> Array:
+        """A point that will be rejected needs only its cost, which saves the differences."""
+        machine = _machine()
+        if problem.differenced and state[machine.ITERATIONS]:
+            cost = problem.cost(trial)
+            if cost > state[machine.COST] + state[machine.NOISE]:
+                return np.diag([*np.zeros(len(trial)), np.sqrt(cost)])
+        return problem.factor(trial)
+
+    def _approach_on_sample(self, problem: Problem, start: Array) -> Array:
+        """Take the long first steps on a sample, which leaves only the last few to all the points."""
+        points = np.sort(np.random.default_rng(0).integers(problem.data.n, size=problem.data.n // 32))
+        sample = problem.replace(data=problem.data.take(points))
+        found = self._descend(sample, start.copy())
+        verdict = sample.check(Solution(found))
+        # A sample that missed a narrow feature leaves its parameters loose, and may have led them astray.
+        with np.errstate(all="ignore"):
+            errors = np.linalg.norm(verdict.root, axis=1) * np.sqrt(verdict.cost / len(points))
+            is_clear = (
+                verdict.converged
+                and verdict.null is None
+                and (errors < 0.2 * np.maximum(abs(found), abs(start))).all()
+            )
+        return found if is_clear else start
+
+    def _follow_kinks(self, problem: Problem, values: Array) -> Array:
+        """The trust region shrinks to nothing at a kink, though the cost may still fall along it."""
+        for _ in range(50):
+            with np.errstate(all="ignore"):
+                step = step_along_kink(problem, values)
+            better = None if step is None else backtrack(problem, values, step, problem.cost(values))
+            if better is None or problem.evaluations > self.options.max_iterations:
+                break
+            values = self._descend(problem, better[0])
+        return values
+
+    def _approach_absolute(self, problem: Problem) -> Array:
+        """Huber's loss with an ever smaller scale leads near the minimum, at a fraction of the cost."""
+        values = problem.start
+        squared = problem.replace(objective=problem.objective._replace(loss="squared"))
+        for shrink in (1.0, 0.3, 0.03):
+            scale = shrink * float(np.median(np.abs(squared.residuals(values))))
+            if not 0 < scale < np.inf:
+                break
+            smoothed = problem.replace(objective=problem.objective._replace(loss="huber", scale=scale))
+            found = self._descend(smoothed, values.copy())
+            problem.evaluations += smoothed.evaluations
+            values = found if problem.cost(found) <= problem.cost(values) else values
+        return values
+
+    def solve_batch(self, batch: Batch) -> tuple[Array, Array]:
+        problem = batch.problem
+        program = problem.program()
+        if program is None or problem.objective.loss == "absolute":
+            return super().solve_batch(batch)
+        values, costs = batch.values.copy(), np.empty(len(batch))
+        if problem.layout.bounded:
+            values[:, problem.free] = np.clip(values[:, problem.free], problem.lower, problem.upper)
+        problem.evaluations += _machine().descend_batch(
+            program,
+            values,
+            problem.free,
+            problem.lower,
+            problem.upper,
+            batch.x,
+            batch.y,
+            batch.root_weights,
+            batch.spans,
+            self.options.max_iterations + 1,
+            self.options.tolerance,
+            costs,
+        )
+        return values, costs
