@@ -1,0 +1,84 @@
+"""What one cell of a table looks like, before its column settles how to read it."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Generic, Literal, TypeVar
+
+Row = tuple[int, list[str]]
+"""A line number and that line's cells, without their outer spaces."""
+Kind = Literal["numbers", "dates", "times", "text", "empty"]
+IsValue = Callable[[str], object]
+Values = TypeVar("Values")
+
+
+class Stored(str):
+    """A number that its format stores as a number, written by `repr`: its point is a decimal point."""
+
+    __slots__ = ()
+
+
+@dataclass
+class Parsed(Generic[Values]):
+    """A whole column. A cell that cannot be read is an error only if a fit comes to use its row."""
+
+    values: Values
+    unreadable: dict[int, str] = field(default_factory=dict)
+    """For each such row, what is wrong with its cell."""
+    note: str = ""
+
+
+SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#NV", "#SPILL!")
+MISSING_SPELLINGS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "None", *SHEET_ERRORS)
+_MISSING = {word.casefold() for word in MISSING_SPELLINGS} | {"-nan", "nat", "<na>", "n.a.", "missing"}
+_MISSING |= {"-", "--", "---", "–", "—", "?", "."}
+
+# Not NFKC, which would turn 10² into 102.
+_TO_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+_TO_ASCII |= {ord(mark): ord(plain) for mark, plain in zip("−–\xa0\u202f\u2009\u3000’", "--    '")}
+
+_MONEY = "$€£¥￥₹"
+NUMBER = re.compile(
+    rf"(?P<open>\()?(?P<sign>[-+]?)(?:(?P<money>[{_MONEY}]) ?(?P<late_sign>-?))?"
+    r"(?P<digits>\d{1,3}(?:[ ',.]\d{2,3}){0,6}[ ',.]\d{3}(?:[.,]\d*)?|\d+(?:[.,]\d*)?|[.,]\d+)"
+    r"(?:[eEdD](?P<exponent>[-+]?\d+))?(?P<minus>-)?"
+    rf"(?: ?(?P<symbol>[%‰°{_MONEY}])| ?(?P<unit>[A-Za-z°µμΩÅ℃\u4e00-\u9fff][^\s,;|]{{0,11}}))?(?(open)\))",
+    re.ASCII,
+)
+INFINITY = re.compile(r"[-+]?(inf|infinity|∞)", re.IGNORECASE)
+CLOCK = re.compile(
+    r"(?:(?P<days>\d{1,5}) days?,? )?(?P<sign>-?)(?P<first>\d{1,6}):(?P<second>[0-5]\d)(?::(?P<third>[0-5]\d))?"
+    r"(?:[.,](?P<fraction>\d{1,12}))? ?(?:(?P<half>[AP])\.?M\.?)?",
+    re.ASCII | re.IGNORECASE,
+)
+
+
+def plain(cell: str) -> str:
+    """With full-width forms, typographic minus signs and special spaces as ASCII."""
+    return cell if cell.isascii() else cell.translate(_TO_ASCII)
+
+
+def quoted(text: str) -> str:
+    return repr(text[:60] + "..." * (len(text) > 60))
+
+
+class Gaps:
+    """The cells that mean 'missing': the usual ones, and the user's `missing_values`."""
+
+    def __init__(self, extra: Iterable[str | float] = ()) -> None:
+        words = [item.strip() for item in extra if isinstance(item, str)]
+        self._words = _MISSING | {word.casefold() for word in words}
+        self.numbers = [item for item in extra if not isinstance(item, str)]
+        self.numbers += [float(word) for word in words if re.fullmatch(r"[-+]?\d+\.?\d*(e[-+]?\d+)?", word)]
+
+    def __contains__(self, cell: str) -> bool:
+        return cell.casefold() in self._words
+
+
+def unit_of(number: re.Match[str]) -> str:
+    return number["money"] or number["symbol"] or number["unit"] or ""
+
+
+def commonest(items: Iterable[Values], default: Values) -> Values:
+    return next((item for item, _ in Counter(items).most_common(1)), default)

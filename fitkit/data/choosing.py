@@ -1,0 +1,252 @@
+"""Which columns a name, a position or an expression means, and which to fit when none is given."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from fitkit.data.options import Column, Source
+from fitkit.data.table import Table
+from fitkit.errors import FitError, counted, listing, suggest
+from fitkit.options import OptionError, Place
+
+if TYPE_CHECKING:
+    from fitkit.formula import Formula
+
+_UNIT_SUFFIX = re.compile(r" ?(\(.*\)|\[.*\]|/.*)$")
+_OPERATOR = re.compile(r"[-+*/^(<>=`]")
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One column, or an expression in several."""
+
+    name: str
+    positions: dict[str, int] = field(default_factory=dict)
+    formula: "Formula | None" = None
+    constant: float | None = None
+    is_date_and_time: bool = False
+
+    @property
+    def position(self) -> int:
+        return next(iter(self.positions.values()))
+
+
+@dataclass
+class Roles:
+    x: list[Choice]
+    curves: list[tuple[str, list[Choice]]]
+    """Each curve's label and its replicate columns."""
+    spreads: list[Choice]
+    """Sigma or weights: none, or one for each y column in turn."""
+    by: list[Choice]
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+class Finder:
+    """Looks columns up by exact name, then whatever the case, then by another header row or without a unit."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self._indexes: list[dict[str, list[int]]] = [defaultdict(list) for _ in range(3)]
+        for at, name in enumerate(table.names):
+            others = {*table.aliases[at], _UNIT_SUFFIX.sub("", _folded(name[:200])), f"column{at + 1}"}
+            for index, keys in zip(self._indexes, ({name}, {_folded(name)}, set(map(_folded, others)))):
+                for key in keys:
+                    index[key].append(at)
+
+    def matches(self, name: str) -> list[int]:
+        keys = (name.strip(), _folded(name), _folded(name))
+        return next((index[key] for index, key in zip(self._indexes, keys) if key in index), [])
+
+    def named(self, name: str, place: Place) -> int:
+        found = self.matches(name)
+        if len(found) > 1:
+            positions = listing([at + 1 for at in found])
+            raise OptionError(
+                f"{name!r} could be any of columns {positions}. Give its position instead.", place
+            )
+        if not found:
+            hint = suggest(name, self.table.names)
+            if not self.table.has_header:
+                hint = "No header was found: give a position from 1, or name the header's line with `header`."
+            raise OptionError(f"There is no column {name[:100]!r}. {hint}", place)
+        return found[0]
+
+    def at(self, position: int) -> Choice:
+        name = self.table.names[position]
+        return Choice(name, {name: position})
+
+    def choose(self, given: Column | float, place: Place) -> Choice:
+        if isinstance(given, float):
+            return Choice(str(place[0]), constant=given)
+        text, width = str(given).strip(), len(self.table.names)
+        if re.fullmatch(r"-?[0-9]{1,9}", text):
+            return self._numbered(text, width, place)
+        name = text[1:-1] if re.fullmatch(r"`[^`]*`", text) else text
+        if (
+            self.matches(name)
+            or name != text
+            or not (_OPERATOR.search(text) or re.fullmatch(r"[\d.eE]+", text))
+        ):
+            return Choice(name, {name: self.named(name, place)})
+        parts = [part.strip(" `") for part in text.split("+")]
+        if len(parts) == 2 and all(len(self.matches(part)) == 1 for part in parts):
+            positions = {part: self.matches(part)[0] for part in parts}
+            if [self.table.kind(at) for at in positions.values()] == ["dates", "times"]:
+                return Choice(text, positions, is_date_and_time=True)
+        return self._expression(text, place)
+
+    def _numbered(self, text: str, width: int, place: Place) -> Choice:
+        namesakes = self.matches(text)
+        if not 1 <= int(text) <= width and not namesakes:
+            message = f"There is no column {text}: the table has {counted(width, 'column')}, counted from 1."
+            raise OptionError(message, place)
+        if 1 <= int(text) <= width and namesakes not in ([], [int(text) - 1]):
+            raise OptionError(
+                f"{text} is both a position and the name of column {namesakes[0] + 1}. Write column{text} for "
+                f"that position, or column{namesakes[0] + 1} for the column of that name.",
+                place,
+            )
+        return self.at(self.named(text, place) if namesakes else int(text) - 1)
+
+    def _expression(self, text: str, place: Place) -> Choice:
+        from fitkit.formula import parse
+
+        try:
+            formula = parse(text)
+            positions = {name: self.named(name, place) for name in formula.names}
+        except FitError as failure:
+            hint = suggest(text, self.table.names)
+            message = f"There is no column {text[:100]!r}. {hint} Read as an expression: {failure}"
+            raise OptionError(message, place) from None
+        return Choice(text, positions, formula)
+
+
+def assign_roles(source: Source, finder: Finder) -> Roles:
+    def chosen(given: Column | float | list[Column] | None, *place: str) -> list[Choice]:
+        if given is None or given == "*":
+            return []
+        if not isinstance(given, list):
+            return [finder.choose(given, place)]
+        if not given:
+            raise OptionError(f"`{place[0]}` is an empty list.", place)
+        return [finder.choose(item, (*place, index)) for index, item in enumerate(given)]
+
+    spread_option = "weights" if source.sigma is None else "sigma"
+    spreads = chosen(source.weights if source.sigma is None else source.sigma, spread_option)
+    by, x = chosen(source.by, "by"), chosen(source.x, "x")
+    for option in {spread_option, "by"}:
+        if getattr(source, option) == "*":
+            raise OptionError(f"`{option}` cannot be '*'. Name its column.", (option,))
+    if any(choice.formula or not choice.positions or choice.is_date_and_time for choice in by):
+        raise OptionError("`by` takes columns, not expressions.", ("by",))
+    if isinstance(source.y, dict):
+        curves = [(label, chosen(columns, "y", label)) for label, columns in source.y.items()]
+        y = [choice for _, choices in curves for choice in choices]
+    elif isinstance(source.y, str) and source.stack and len(namesakes := finder.matches(source.y)) > 1:
+        y = list(map(finder.at, namesakes))
+    else:
+        y = chosen(source.y, "y")
+    if not x or not y:
+        x, y = _complete(source, finder, x, y, spreads + by)
+    if len({choice.name for choice in x}) < len(x):
+        raise OptionError("Two of the predictors have the same name.", ("x",))
+    if not isinstance(source.y, dict) or not source.y:
+        curves = list(zip(_labels(y), ([choice] for choice in y)))
+    if source.stack:
+        curves = [(listing(list(dict.fromkeys(choice.name for choice in y)), most=3), y)]
+    if len(spreads) not in (0, 1, len(y)):
+        message = (
+            f"`{spread_option}` has {len(spreads)} columns but y has {len(y)}. Give one, or one for each."
+        )
+        raise OptionError(message, (spread_option,))
+    return Roles(x, curves, spreads * len(y) if len(spreads) == 1 else spreads, by)
+
+
+def _labels(choices: list[Choice]) -> list[str]:
+    counts = Counter(choice.name for choice in choices)
+    return [one.name if counts[one.name] == 1 else f"{one.name} ({at})" for at, one in enumerate(choices, 1)]
+
+
+def _complete(
+    source: Source, finder: Finder, x: list[Choice], y: list[Choice], taken: list[Choice]
+) -> tuple[list[Choice], list[Choice]]:
+    """Fill in '*', and whatever is left out but can only mean one thing."""
+    table = finder.table
+    used = {at for choice in x + y + taken for at in choice.positions.values()}
+    kinds = ("numbers", "dates", "times")
+    free = [at for at in range(len(table.names)) if at not in used and table.kind(at) in kinds]
+    if free and not table.is_named[free[0]] and any(table.is_named) and _is_index(table.sample(free[0])):
+        free = free[1:] if len(free) > (not x) + (not y) else free
+    if source.x == "*" == source.y:
+        raise OptionError("x and y cannot both be '*'.", ("y",))
+
+    def take(positions: list[int]) -> list[Choice]:
+        leaving = set(positions)
+        free[:] = [at for at in free if at not in leaving]
+        return list(map(finder.at, positions))
+
+    def called(pattern: str) -> list[int]:
+        return [at for at in free if re.fullmatch(pattern, table.names[at], re.IGNORECASE)]
+
+    if source.y is None and len(called("y")) == 1:
+        y = take(called("y"))
+    if source.x is None:
+        moments = [at for at in free if table.kind(at) != "numbers"]
+        if called("x") or (y and called(r"x\d+")):
+            x = take(called("x")[:1] or called(r"x\d+"))
+        elif [table.kind(at) for at in moments] == ["dates", "times"]:
+            parts = take(moments)
+            name = " + ".join(part.name for part in parts)
+            x = [Choice(name, {part.name: part.position for part in parts}, is_date_and_time=True)]
+        elif free and (len(free) == 1 + (not y) or source.y == "*" or len(y) > 1):
+            x = take(moments[:1] or free[:1])
+    if source.y == "*":
+        start = min(free, default=len(table.names))
+        failed = [at for at in range(start, len(table.names)) if at not in used and _has_failed(table, at)]
+        y = take(sorted({at for at in free if table.kind(at) == "numbers"} | set(failed)))
+    elif not y and x and len(free) == 1:
+        y = take(free[:])
+    if source.x == "*" and y:
+        x = take(free[:])
+    if x and y:
+        return x, y
+    lacking = [role for role, found in (("x", x), ("y", y)) if not found]
+    names = listing([repr(name) for name in table.names], most=20)
+    if len(free) < len(lacking) or (source.y == "*" and not y):
+        raise OptionError(
+            f"There are too few columns of numbers for {listing(lacking)}. {_why_not(table)}", (lacking[0],)
+        )
+    flags = listing([f"-{role}" for role in lacking])
+    raise OptionError(
+        f"Choose {listing(lacking)} ({flags} on the command line) from the columns {names}: "
+        "by name, by position, or '*' for all the rest.",
+        (lacking[0],),
+    )
+
+
+def _is_index(cells: list[str]) -> bool:
+    """An unnamed column of row numbers, as pandas and R write."""
+    return all(cell.isdigit() for cell in cells)
+
+
+def _has_failed(table: Table, position: int) -> bool:
+    """A column among the curves that has no numbers, such as an overflowed well: it must not just vanish."""
+    is_between = 0 < position < len(table.names) - 1 and table.kind(position + 1) == "numbers"
+    is_marked = table.kind(position) == "empty" and any(table.sample(position))
+    has_no_numbers = table.kind(position) in ("text", "empty")
+    some_numbers = has_no_numbers and any(
+        re.fullmatch(r"-?\d+[.,]\d+", cell) for cell in table.sample(position)
+    )
+    return table.is_named[position] and has_no_numbers and (is_between or is_marked or some_numbers)
+
+
+def _why_not(table: Table) -> str:
+    described = [f"{name!r} ({table.kind(at)})" for at, name in enumerate(table.names[:12])]
+    hint = " If it is wrongly split, set `delimiter`." if table.noun == "line" else ""
+    return f"The table has {listing(described, most=12)}.{hint}"

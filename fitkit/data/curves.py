@@ -1,0 +1,116 @@
+"""From the columns that were read to one `Data` for each curve."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitkit.arrays import Array, Indices
+from fitkit.data.checks import Spread, all_finite, checked
+from fitkit.data.columns import Data
+from fitkit.data.dates import TimeAxis
+from fitkit.data.reading import Labels, Reading, Series
+from fitkit.data.values import Moments
+from fitkit.errors import FitError, listing
+
+BLANK_LABEL = "(blank)"
+Group = tuple[str | None, Indices | None]
+"""A label and its rows; None for no label, and for every row."""
+
+
+def groups_of(columns: list[Labels], rows: Indices | None) -> list[Group]:
+    """The rows of each combination of labels, in order of first appearance. One sort does it."""
+    if not columns:
+        return [(None, rows)]
+    rows = np.arange(len(columns[0].codes)) if rows is None else rows
+    codes = columns[0].codes[rows]
+    for column in columns[1:]:
+        codes = np.unique(codes * len(column.names) + column.codes[rows], return_inverse=True)[1]
+    # NumPy sorts 16-bit integers by radix, in linear time.
+    order = np.argsort(codes.astype(np.uint16) if codes.max() < 2**16 else codes, kind="stable")
+    parts = np.split(rows[order], np.flatnonzero(np.diff(codes[order])) + 1)
+    parts.sort(key=lambda part: int(part[0]))
+    return [
+        (", ".join(one.names[one.codes[part[0]]] or BLANK_LABEL for one in columns), part) for part in parts
+    ]
+
+
+def numbers_of(series: Series, axis: TimeAxis | None = None) -> Array:
+    if isinstance(series.values, Moments):
+        assert axis is not None
+        return axis.to_numbers(series.values.dates)
+    return series.values
+
+
+@dataclass
+class CurveMaker:
+    reading: Reading
+    x: list[Series]
+    axes: dict[str, TimeAxis]
+    other_columns: tuple[str, ...]
+    is_sigma: bool
+    missing: str | None
+    """'error', 'drop', or 'blanks' to drop only what is blank."""
+
+    def __post_init__(self) -> None:
+        columns = [numbers_of(one, self.axes.get(one.name)) for one in self.x]
+        self._x = columns[0][None] if len(columns) == 1 else np.stack(columns)
+        self._names = tuple(one.name for one in self.x)
+
+    def make(self, name: str, ys: list[Series], spreads: list[Series], rows: Indices | None) -> Data:
+        """`ys` are replicates, laid end to end; `spreads` is empty or has one for each."""
+        for series in self.x + ys + spreads:
+            self.reading.refuse_unreadable(series, rows)
+
+        def joined(columns: list[Series]) -> Array:
+            parts = [numbers_of(one) if rows is None else numbers_of(one)[rows] for one in columns]
+            return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+        x = self._x if rows is None else self._x.take(rows, axis=1)
+        row_numbers = None if rows is None else rows + 1
+        if len(ys) > 1:
+            row_numbers = np.tile(np.arange(1, x.shape[1] + 1) if rows is None else rows + 1, len(ys))
+            x = np.tile(x, len(ys))
+        data = Data(
+            self._names,
+            x,
+            joined(ys),
+            None,
+            False,
+            name,
+            row_numbers,
+            0,
+            self.other_columns,
+            self.axes or None,
+        )
+        spread = Spread(spreads[0].name, joined(spreads), self.is_sigma) if spreads else None
+        if spread is None and all_finite(data.y) and all_finite(x):
+            return data
+        drop = self.missing == "drop" or (
+            self.missing == "blanks"
+            and not any(self._is_undefined(one, rows) for one in self.x + ys + spreads)
+        )
+        return checked(data, spread, drop, self._lines)
+
+    def _is_undefined(self, series: Series, rows: Indices | None) -> bool:
+        """Whether some value is infinite, or is an expression such as log(-1): neither is a mere blank."""
+        if isinstance(series.values, Moments):
+            return False
+        chosen = slice(None) if rows is None else rows
+        values = series.values[chosen]
+        return bool(
+            (np.isinf(values) if series.blank is None else ~np.isfinite(values) & ~series.blank[chosen]).any()
+        )
+
+    def _lines(self, row_numbers: Indices) -> str:
+        table = self.reading.table
+        lines = [table.line_of(row - 1) for row in row_numbers[:10].tolist()]
+        if lines == row_numbers[:10].tolist():
+            return ""
+        where = "file" if table.noun == "line" else "table"
+        return f" ({table.noun}{'s' * (len(lines) > 1)} {listing(lines)} of the {where})"
+
+    def unlabelled(self, column: str, rows: Indices) -> FitError:
+        shown = f"row{'s' * (len(rows) > 1)} {listing((rows + 1).tolist())}{self._lines(rows + 1)}"
+        return FitError(
+            f"Column {column!r} is blank in {shown}. Label them, or leave them out with `missing: drop`."
+        )

@@ -1,0 +1,246 @@
+"""A column of cells as dates, or as times with no date."""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import date
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from fitkit.arrays import Array, Indices
+from fitkit.data.cells import CLOCK, Gaps, Parsed, plain, quoted
+from fitkit.data.values import Moments
+from fitkit.options import OptionError
+
+_FLAGS = re.ASCII | re.IGNORECASE
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {name[:cut]: number for number, name in enumerate(_MONTHS.split(), 1) for cut in (3, 4, 9)}
+_WEEKDAY = re.compile(r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +", _FLAGS)
+_TIME = re.compile(
+    r"(?:T|_|,? +(?:at )?)(\d{1,2})(?::|(?<=T\d\d))([0-5]\d)(?::?([0-5]\d)(?:[.,](\d{1,12}))?)?(?: ?([AP])\.?M\.?)?"
+    r"(?: ?(Z|(?:UTC|GMT)(?![-+]))| ?(?:UTC|GMT)?([-+])(\d\d?):?([0-5]\d)?)?(?= |$)",
+    _FLAGS,
+)
+_NAME, _DAY = r"(?P<m>[a-z]{3,9})\.?", r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?"
+_CLEAR_DATES = [
+    re.compile(pattern, _FLAGS)
+    for pattern in (
+        r"(?P<y>\d{4})([-/.])(?P<m>\d\d?)\2(?P<d>\d\d?)",
+        r"(?P<y>\d{4})年(?P<m>\d\d?)月(?:(?P<d>\d\d?)日)?",
+        r"(?P<d>\d\d?)\. ?(?P<m>\d\d?)\. ?(?P<y>\d{4})",
+        rf"{_DAY}[-/ ]?{_NAME},?[-/ ]?(?P<y>\d{{4}}|\d\d)",
+        rf"{_NAME}[-/ ]+(?:{_DAY},?[-/ ]+)?(?P<y>\d{{4}})",
+        rf"(?P<y>\d{{4}})[-/ ]{_NAME}(?:[-/ ]{_DAY})?",
+        r"(?P<y>\d{4})[-/M](?P<m>\d\d)",
+        r"(?P<m>\d\d?)/(?P<y>\d{4})",
+        r"(?P<y>\d{4})[- ]?Q(?P<q>[1-4])",
+        r"Q(?P<q>[1-4])[- ](?P<y>\d{4})",
+        r"(?P<y>19\d\d|20\d\d)(?P<m>\d\d)(?P<d>\d\d)",
+    )
+]
+_UNORDERED_DATE = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)", _FLAGS)
+_ISO_SHAPE = re.compile(r"0000-00-00(?:[T ]00:00(?::00(?:\.0{1,6})?)?(Z|\+00:00)?)?")
+_DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
+_ORDERS = ("dmy", "mdy", "ymd")
+_NAT = np.iinfo(np.int64).min
+_DAY_LENGTH = 86_400_000_000
+_EPOCH = date(1970, 1, 1).toordinal()
+
+
+def _day_number(year: str, month: int, day: int) -> int:
+    full_year = int(year) + (0 if len(year) == 4 else 2000 if int(year) < 69 else 1900)
+    try:
+        return date(full_year, month, day).toordinal() - _EPOCH
+    except ValueError:
+        return _NAT
+
+
+@lru_cache(maxsize=4096)
+def _days(text: str) -> tuple[int, ...]:
+    """Days since 1970 when `text` is read in each of _ORDERS; _NAT where that gives no date."""
+    text = _WEEKDAY.sub("", text, count=1)
+    for pattern in _CLEAR_DATES:
+        if match := pattern.fullmatch(text):
+            parts = match.groupdict()
+            month = parts.get("m") or str(3 * int(parts["q"]) - 2)
+            number = int(month) if month.isdigit() else _MONTH_NUMBERS.get(month.lower(), 0)
+            return (_day_number(parts["y"], number, int(parts.get("d") or 1)),) * 3
+    if match := _UNORDERED_DATE.fullmatch(text):
+        first, _, second, third = match.groups()
+        year_first = _day_number(first, int(second), int(third)) if len(first) == len(third) else _NAT
+        return (
+            _day_number(third, int(second), int(first)),
+            _day_number(third, int(first), int(second)),
+            year_first,
+        )
+    return (_NAT,) * 3
+
+
+def _hour(hour: int, half: str | None) -> int:
+    return hour if not half else hour % 12 + 12 * (half in "pP")
+
+
+def _split(cell: str) -> tuple[str, int, bool]:
+    """The date's text, the microseconds since its midnight (in UTC if zoned), and whether it is zoned."""
+    time = _TIME.search(cell)
+    if time is None:
+        return cell, 0, False
+    hour, minute, second, fraction, half, utc, sign, zone_hours, zone_minutes = time.groups()
+    if int(hour) > (12 if half else 24):
+        return cell, 0, False
+    minutes = _hour(int(hour), half) * 60 + int(minute)
+    if sign:
+        minutes -= int(sign + "1") * (int(zone_hours) * 60 + int(zone_minutes or 0))
+    elapsed = (minutes * 60 + int(second or 0)) * 1_000_000 + int((fraction or "")[:6].ljust(6, "0"))
+    return cell[: time.start()] + cell[time.end() :], elapsed, bool(utc or sign)
+
+
+def is_date(cell: str) -> bool:
+    return 6 <= len(cell) <= 60 and not cell.isdigit() and max(_days(_split(cell)[0])) != _NAT
+
+
+def are_packed_dates(name: str, sample: Sequence[str]) -> bool:
+    """Whether a column of numbers is really dates such as 20240131, whose steps are not days."""
+    distinct = set(sample) - {""}
+    if not distinct or not all(
+        len(cell) == 8 and cell.isdigit() and _days(cell)[0] != _NAT for cell in distinct
+    ):
+        return False
+    return len(distinct) >= 5 or bool(re.search("dat|day|日", name, re.IGNORECASE))
+
+
+class DateReader:
+    """Reads a block at a time, but settles the order of day and month only when it has seen them all."""
+
+    def __init__(self, gaps: Gaps, order: str | None, place: Callable[[str], str]) -> None:
+        self._gaps, self._order, self._place = gaps, order, place
+        self._codes: dict[str, int] = {"": 0, "1970-01-01": 1}
+        self._first_cells = ["", ""]
+        self._blocks: list[tuple[Indices, Indices, Any]] = []
+
+    def add(self, cells: Any) -> None:
+        moments = cells if isinstance(cells, Moments) else _from_iso(cells)
+        if moments is not None:
+            gap = np.isnat(moments.dates)
+            elapsed = np.where(gap, 0, moments.dates.astype("M8[us]").view(np.int64))
+            self._blocks.append(((~gap).astype(np.int64), elapsed, np.full(len(gap), moments.utc)))
+            return
+        rows = []
+        for cell in cells:
+            text, time, zoned = ("", 0, False) if cell in self._gaps else _split(plain(cell[:100]))
+            if text not in self._codes:
+                self._codes[text] = len(self._codes)
+                self._first_cells.append(cell)
+            rows.append((self._codes[text], time, zoned))
+        codes, times, zones = np.array(rows, dtype=np.int64).reshape(-1, 3).T
+        self._blocks.append((codes, times, zones.astype(bool)))
+
+    def finish(self) -> Parsed[Moments]:
+        codes, times, zones = (np.concatenate(parts) for parts in zip(*self._blocks))
+        self._blocks.clear()
+        readings = np.array([_days(text) for text in self._codes])
+        order = _ORDERS.index(self._order) if self._order else self._only_order(readings)
+        days = readings[codes, order]
+        known = days != _NAT
+        stamps = np.where(known, np.where(known, days, 0) * _DAY_LENGTH + times, _NAT)
+        varies = (readings != readings[:, :1]).any()
+        read_as = f"the order {_ORDERS[order]} (the option is `date_order`)" if varies else "a known spelling"
+        unreadable = {
+            row: f"{quoted(self._first_cells[codes[row]])} is not a date in {read_as}"
+            for row in np.flatnonzero(~known & (codes > 0)).tolist()
+        }
+        utc = bool(zones[known].any())
+        if utc:
+            unzoned = np.flatnonzero(known & ~zones).tolist()
+            unreadable |= dict.fromkeys(unzoned, "this date has no time zone, though others do")
+        note = f"has dates in the order {_ORDERS[order]}" if varies else ""
+        return Parsed(Moments(stamps.view("M8[us]"), utc), unreadable, note)
+
+    def _only_order(self, readings: Indices) -> int:
+        valid = (readings != _NAT).sum(axis=0)
+        orders = np.flatnonzero(valid == valid.max()).tolist()
+        steps = np.diff(readings[2:][(readings[2:, orders] != _NAT).all(axis=1)].astype(float), axis=0)
+        in_sequence = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
+        # 13/02/24 could begin with its year, but not if that scrambles rows that are otherwise in sequence.
+        if 2 in orders and not in_sequence[2] and in_sequence[orders].any():
+            orders.remove(2)
+        differing = np.flatnonzero((readings[:, orders] != readings[:, orders[:1]]).any(axis=1))
+        if len(differing):
+            cell = self._first_cells[differing[0]]
+            meanings = zip(orders, readings[differing[0], orders].astype("M8[D]"))
+            choices = " or ".join(f"`date_order: {_ORDERS[order]}` for {day}" for order, day in meanings)
+            message = f"{self._place(cell)}: the date {quoted(cell)} is ambiguous. Set {choices}."
+            raise OptionError(message, ("date_order",))
+        return int(orders[0])
+
+
+def _from_iso(cells: list[str]) -> Moments | None:
+    """NumPy's quick parser, when every cell is an ISO date and all or none are in UTC."""
+    joined = "\n".join(cells)
+    shapes = [_ISO_SHAPE.fullmatch(shape) for shape in set(joined.translate(_DIGITS_TO_ZERO).split("\n"))]
+    if not all(shapes) or joined.count("\n") != len(cells) - 1:
+        return None
+    zones = {shape[1] for shape in shapes if shape}
+    if len(zones) > 1 or joined.count("+") != joined.count("+00:00"):
+        return None
+    zone = zones.pop()
+    try:
+        return Moments(
+            np.array(joined.replace(zone, "").split("\n") if zone else cells, "M8[us]"), bool(zone)
+        )
+    except ValueError:
+        return None
+
+
+class ClockReader:
+    """Times of day and durations, as seconds."""
+
+    def __init__(
+        self, sample: Sequence[str], gaps: Gaps, style: str | None, place: Callable[[str], str]
+    ) -> None:
+        self._gaps = gaps
+        self._style = style or _clock_style(sample, place)
+        self._blocks: list[Array] = []
+        self._count = 0
+        self._unreadable: dict[int, str] = {}
+
+    def add(self, cells: list[str]) -> None:
+        known = {cell: self._seconds(cell) for cell in set(cells)}
+        seconds = np.array([known[cell] for cell in cells])
+        for index in np.flatnonzero(np.isnan(seconds)).tolist():
+            if cells[index] not in self._gaps:
+                self._unreadable[self._count + index] = f"{quoted(cells[index])} is not a time"
+        self._blocks.append(seconds)
+        self._count += len(cells)
+
+    def finish(self) -> Parsed[Array]:
+        return Parsed(np.concatenate(self._blocks), self._unreadable, f"has times as {self._style}")
+
+    def _seconds(self, cell: str) -> float:
+        time = CLOCK.fullmatch(plain(cell))
+        if time is None:
+            return np.nan
+        first, second = _hour(int(time["first"]), time["half"]), int(time["second"])
+        has_hours = time["third"] or time["half"] or (self._style != "m:s" and not time["fraction"])
+        whole = (first * 60 + second) * 60 + int(time["third"] or 0) if has_hours else first * 60 + second
+        return float(f"{time['sign']}{whole + 86400 * int(time['days'] or 0)}.{time['fraction'] or 0}")
+
+
+def _clock_style(sample: Sequence[str], place: Callable[[str], str]) -> str:
+    times = {cell: time for cell in sample if (time := CLOCK.fullmatch(plain(cell)))}
+    short = {cell: time for cell, time in times.items() if not time["third"] and not time["half"]}
+    if not short:
+        return "h:m:s"
+    if any(time["fraction"] for time in short.values()):
+        return "m:s"
+    leading = [int(time["first"]) for time in short.values()]
+    # A stopwatch starts near zero, and may run on into h:m:s.
+    if len(short) == len(times) and min(leading) >= 5 and max(leading) < 24:
+        return "h:m"
+    cell = next((cell for cell in short if cell.strip("0:")), next(iter(short)))
+    raise OptionError(
+        f'{place(cell)}: the time {quoted(cell)} is ambiguous. Set `clock: "h:m"` for hours and minutes '
+        'or `clock: "m:s"` for minutes and seconds.',
+        ("clock",),
+    )

@@ -1,0 +1,148 @@
+"""A column of cells as numbers, each the double nearest to its digits."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fitkit.arrays import Array
+from fitkit.data.cells import INFINITY, NUMBER, Gaps, Parsed, Stored, commonest, plain, quoted, unit_of
+from fitkit.options import OptionError
+
+_OTHER = {".": ",", ",": "."}
+_EITHER_WAY = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_WRITTEN_WITH = {
+    mark: re.compile(
+        rf"(?:\d*|[1-9]\d{{0,2}}(?P<gap>[ '{other}])(?:\d{{2,3}}(?P=gap))*\d{{3}})(?:[{mark}]\d*)?", re.ASCII
+    )
+    for mark, other in _OTHER.items()
+}
+# Python's float() also takes 1_000 and foreign digits, so it sees only these characters.
+_UNUSUAL = {mark: re.compile(rf"[^0-9eE+\-{mark}]") for mark in _OTHER}
+_TRUTH = {"true": 1.0, "false": 0.0}
+
+
+def decimal_marks(cells: Iterable[str]) -> tuple[str | None, str | None]:
+    """The decimal mark that most cells prove, and the first cell that could be read either way."""
+    proven: list[str] = []
+    doubtful = None
+    for cell in cells:
+        number = None if cell.isdigit() or type(cell) is Stored else NUMBER.fullmatch(plain(cell))
+        if number is None:
+            continue
+        digits = number["digits"]
+        if not _EITHER_WAY.fullmatch(digits):
+            marks = [mark for mark in _OTHER if _WRITTEN_WITH[mark].fullmatch(digits)]
+            proven += marks if len(marks) == 1 else []
+        elif number["exponent"]:
+            proven.append(digits[-4])
+        else:
+            doubtful = doubtful or cell
+        if len(proven) >= 25:
+            break
+    return commonest(proven, None), doubtful
+
+
+class NumberReader:
+    """Learns a column's spelling from its first cells, then reads it a block at a time."""
+
+    def __init__(
+        self,
+        sample: Sequence[str],
+        gaps: Gaps,
+        given_mark: str | None,
+        table_mark: Callable[[], str | None],
+        delimiter: str | None,
+        place: Callable[[str], str],
+    ) -> None:
+        self._gaps = gaps
+        proven, doubtful = (given_mark, None) if given_mark else decimal_marks(sample)
+        proven = proven or table_mark()
+        self._is_proven = proven is not None
+        self.mark = proven or _presumed_mark(sample, doubtful, delimiter, place)
+        some = [cell for cell in sample[:: len(sample) // 30 + 1] if cell not in gaps]
+        numbers = filter(None, (NUMBER.fullmatch(plain(cell)) for cell in some))
+        self.unit = commonest(map(unit_of, numbers), "")
+        self._is_truth = bool(some) and all(cell.casefold() in _TRUTH for cell in some)
+        self._has_commas = self.mark == "," and any("," in cell for cell in sample)
+        self._blocks: list[Array] = []
+        self._count = 0
+        self._unreadable: dict[int, str] = {}
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether any parser that knows the decimal mark reads this column as we would."""
+        return not self.unit and not self._is_truth
+
+    def add(self, cells: Any) -> None:
+        self._blocks.append(cells if isinstance(cells, np.ndarray) else self._block(cells))
+        self._count += len(cells)
+
+    def finish(self) -> Parsed[Array]:
+        values = np.concatenate([np.empty(0), *self._blocks])
+        self._blocks.clear()
+        if self._gaps.numbers:
+            values[np.isin(values, self._gaps.numbers)] = np.nan
+        notes = ["has decimal commas"] * self._has_commas + [f"is in {self.unit}"] * bool(self.unit)
+        return Parsed(values, self._unreadable, " and ".join(notes))
+
+    def _block(self, cells: list[str]) -> Array:
+        if self.is_plain and not _UNUSUAL[self.mark].search("".join(cells)):
+            pointed = cells if self.mark == "." else [cell.replace(",", ".") for cell in cells]
+            try:
+                return np.array([float(cell or "nan") for cell in pointed])
+            except ValueError:
+                pass
+        values = np.full(len(cells), np.nan)
+        for index, cell in enumerate(cells):
+            try:
+                values[index] = self._number(cell)
+            except ValueError as reason:
+                self._unreadable[self._count + index] = f"{quoted(cell)} {reason}"
+        return values
+
+    def _number(self, cell: str) -> float:
+        if type(cell) is Stored:
+            return float(cell)
+        if cell in self._gaps:
+            return np.nan
+        text = plain(cell)
+        number = NUMBER.fullmatch(text)
+        if number is None:
+            if self._is_truth and text.casefold() in _TRUTH:
+                return _TRUTH[text.casefold()]
+            if INFINITY.fullmatch(text):
+                return -np.inf if text[0] == "-" else np.inf
+            raise ValueError("is not a number")
+        digits = number["digits"]
+        is_doubtful = not self._is_proven and _OTHER[self.mark] in digits and _EITHER_WAY.fullmatch(digits)
+        if is_doubtful or not _WRITTEN_WITH[self.mark].fullmatch(digits):
+            raise ValueError(f"is not a number whose decimal mark is {self.mark!r} (the option is `decimal`)")
+        signs = [number["open"], number["sign"], number["late_sign"], number["minus"]]
+        if sum(map(bool, signs)) > 1:
+            raise ValueError("has two signs")
+        bare = re.sub(f"[ '{_OTHER[self.mark]}]", "", digits).replace(",", ".")
+        value = float(f"{bare}e{number['exponent'] or 0}")
+        if unit_of(number) != self.unit and (value or unit_of(number)):
+            raise ValueError(f"is not in {self.unit}, as the others are" if self.unit else "is not a number")
+        return -value if any(signs) and number["sign"] != "+" else value
+
+
+def _presumed_mark(
+    sample: Sequence[str], doubtful: str | None, delimiter: str | None, place: Callable[[str], str]
+) -> str:
+    """The mark when no cell of the table proves one: the usual one for the delimiter, if it is plausible."""
+    usual = "," if delimiter == ";" else "."
+    if doubtful is None:
+        return usual
+    mark = "," if "," in plain(doubtful) else "."
+    # 950 beside 1.234 suggests thousands; decimals to a fixed three places would have given 950.000.
+    has_hundreds = any(len(cell.lstrip("-")) == 3 and cell.lstrip("-").isdigit() for cell in sample)
+    if mark == usual and (delimiter == "," or not has_hundreds):
+        return mark
+    raise OptionError(
+        f"{place(doubtful)}: {quoted(doubtful)} is ambiguous, and no other number shows whether {mark!r} marks "
+        f'decimals or thousands. Set `decimal: "{mark}"` for decimals or `decimal: "{_OTHER[mark]}"` for thousands.',
+        ("decimal",),
+    )

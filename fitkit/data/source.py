@@ -1,0 +1,215 @@
+"""From a `Source` to the curves that it describes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fitkit.arrays import Array, Indices
+from fitkit.data.choosing import Choice, Finder, Roles, assign_roles
+from fitkit.data.columns import Data
+from fitkit.data.curves import CurveMaker, groups_of, numbers_of
+from fitkit.data.dates import SECONDS, TimeAxis
+from fitkit.data.opening import open_table
+from fitkit.data.options import Source
+from fitkit.data.reading import Reading, Series
+from fitkit.data.values import Moments
+from fitkit.errors import FitError, counted, listing
+from fitkit.options import OptionError
+
+__all__ = ["Loaded", "Source", "load", "load_predictors"]
+
+Curve = tuple[str | None, Data | FitError]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    label: str
+    summary: str
+    """What was read, how, and what was passed over."""
+    curves: list[Curve]
+    """Each curve's label (None if there can be only one) and its data, or the error that spoils it alone."""
+
+
+def load(source: Source, folder: Path, content: bytes | None = None) -> Loaded:
+    """Read a source whose path is relative to `folder`. `content` is the file's bytes, if already read.
+
+    Raises FitError if the table cannot be read or has no usable curve.
+    """
+    with _naming_the_file(source), open_table(source, Path(folder), content) as table:
+        finder, reading = Finder(table), Reading(table, source)
+        roles = assign_roles(source, finder)
+        choices = {
+            "x": roles.x,
+            "y": [choice for _, replicates in roles.curves for choice in replicates],
+            "weights" if source.sigma is None else "sigma": roles.spreads,
+        }
+        asked = [
+            [(one, reading.want_choice(one, option)) for one in some] for option, some in choices.items()
+        ]
+        for choice in roles.by:
+            reading.want(choice.position, "text")
+        rows = _read_rows(source, finder, reading)
+        x, ys, spreads = ([reading.series(*request) for request in requests] for requests in asked)
+        if not roles.by and source.clock is None and asked[0][0][1][:1] == [(_first(roles.x[0]), "times")]:
+            _refuse_midnight(x[0], rows, reading, SECONDS[source.time_unit or "second"])
+        axes = {
+            one.name: TimeAxis.spanning(
+                one.values.dates if rows is None else one.values.dates[rows], one.values.utc, source.time_unit
+            )
+            for one in x
+            if isinstance(one.values, Moments)
+        }
+        predictors = {choice.position for choice in roles.x if choice.formula is None and choice.positions}
+        others = tuple(
+            name for at, name in enumerate(table.names) if at not in predictors and table.is_named[at]
+        )
+        missing = source.missing or ("blanks" if roles.by or len(ys) > 1 else "error")
+        maker = CurveMaker(reading, x, axes, others, source.sigma is not None, missing)
+        curves, unlabelled = _curves(maker, roles, ys, spreads, rows, source)
+        errors = [outcome for _, outcome in curves if isinstance(outcome, FitError)]
+        if len(errors) == len(curves):
+            raise errors[0] if errors else FitError(f"Column {roles.by[0].name!r} is blank in every row.")
+        return Loaded(_label(source), _summary(maker, roles, curves, rows, unlabelled), curves)
+
+
+def load_predictors(source: Source, folder: Path, like: Data, content: bytes | None = None) -> Array:
+    """The predictors of `like` from a table that needs no y: k by m, with NaN for a blank.
+
+    They are found by name, unless `source.x` gives them in order or the table has just one column.
+    """
+    with _naming_the_file(source), open_table(source, Path(folder), content) as table:
+        finder, reading = Finder(table), Reading(table, source)
+        choices = _predictor_choices(source, finder, like.names)
+        asked = [(choice, reading.want_choice(choice, "x")) for choice in choices]
+        rows = _read_rows(source, finder, reading)
+        columns = []
+        for name, request in zip(like.names, asked):
+            series, axis = reading.series(*request), (like.dates or {}).get(name)
+            reading.refuse_unreadable(series, rows)
+            values = series.values
+            if isinstance(values, Moments) != (axis is not None):
+                held = "numbers" if axis is None else "dates"
+                raise FitError(f"Column {series.name!r} must hold {held}, as it did when the fit was made.")
+            if isinstance(values, Moments) and axis is not None and values.utc and not axis.utc:
+                raise FitError(f"Column {series.name!r} has time zones, but the fitted dates had none.")
+            columns.append(numbers_of(series, axis)[slice(None) if rows is None else rows])
+        return np.stack(columns)
+
+
+def _predictor_choices(source: Source, finder: Finder, names: tuple[str, ...]) -> list[Choice]:
+    table = finder.table
+    if source.x is not None:
+        given = source.x if isinstance(source.x, list) else [source.x]
+        if len(given) != len(names):
+            raise OptionError(f"The fit has {counted(len(names), 'predictor')}: {listing(names)}.", ("x",))
+        return [finder.choose(column, ("x",)) for column in given]
+    if not table.has_header and len(table.names) != len(names):
+        message = f"The table has no header, so give the position of {listing(names)} with `x`."
+        raise OptionError(message, ("x",))
+    if not table.has_header:
+        return [finder.at(position) for position in range(len(names))]
+    if len(names) == 1 and not finder.matches(names[0]) and "(" not in names[0]:
+        if finder.matches("x") or (names == ("x",) and len(table.names) == 1):
+            return [finder.at(next(iter(finder.matches("x")), 0))]
+    return [finder.choose(f"`{name}`" if name.isdigit() else name, ("x",)) for name in names]
+
+
+@contextmanager
+def _naming_the_file(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except FitError as failure:
+        name = "standard input" if source.path == "-" else source.path
+        message = f"{name}: {failure}" if name else str(failure)
+        raise OptionError(message, getattr(failure, "place", ())) from None
+
+
+def _label(source: Source) -> str:
+    return "stdin" if source.path == "-" else Path(source.path or "data").stem
+
+
+def _first(choice: Choice) -> int | None:
+    return choice.position if choice.formula is None and choice.positions else None
+
+
+def _read_rows(source: Source, finder: Finder, reading: Reading) -> Indices | None:
+    """Read the table. Gives the rows that `where` keeps, or None for all."""
+    if source.where is None:
+        reading.run()
+        return None
+    from fitkit.data.where import Where
+
+    where = Where(source.where, finder, reading, source.date_order)
+    reading.run()
+    return np.flatnonzero(where.rows())
+
+
+def _refuse_midnight(times: Series, rows: Indices | None, reading: Reading, scale: int) -> None:
+    """A log that runs past midnight would otherwise have its last hours put first."""
+    hours = numbers_of(times)[slice(None) if rows is None else rows] * scale / 3600
+    steps = np.diff(hours)
+    back = np.flatnonzero(steps < 0)
+    if len(back) and (steps[back] < -12).all() and not (hours >= 24).any():
+        line = reading.table.line_of(int(back[0] + 1 if rows is None else rows[back[0] + 1]))
+        raise OptionError(
+            f"Column {times.name!r} seems to pass midnight at {reading.table.noun} {line:,}. Add the day's column, "
+            f'as in `x: date + time`, or set `clock: "h:m"` to take the times as they stand.',
+            ("x",),
+        )
+
+
+def _curves(
+    maker: CurveMaker,
+    roles: Roles,
+    ys: list[Series],
+    spreads: list[Series],
+    rows: Indices | None,
+    source: Source,
+) -> tuple[list[Curve], int]:
+    """The curves, and how many rows were left out for want of a group label."""
+    labels = [maker.reading.parsed[choice.position, "text"].values for choice in roles.by]
+    is_one_of_many = len(roles.curves) > 1 or (
+        not source.stack and (source.y == "*" or isinstance(source.y, dict))
+    )
+    curves: list[Curve] = []
+    unlabelled = 0
+    for group, members in groups_of(labels, rows):
+        if members is not None:
+            blank = [by.name for by, one in zip(roles.by, labels) if not one.names[one.codes[members[0]]]]
+            if blank and source.missing == "drop":
+                unlabelled += len(members)
+            elif blank:
+                curves.append((group, maker.unlabelled(blank[0], members)))
+            if blank:
+                continue
+        start = 0
+        for name, replicates in roles.curves:
+            span = slice(start, start := start + len(replicates))
+            label = ", ".join(filter(None, [group, name if is_one_of_many else None])) or None
+            try:
+                curves.append((label, maker.make(name, ys[span], spreads[span], members)))
+            except FitError as failure:
+                curves.append((label, failure.with_traceback(None)))
+    return curves, unlabelled
+
+
+def _summary(
+    maker: CurveMaker, roles: Roles, curves: list[Curve], rows: Indices | None, unlabelled: int
+) -> str:
+    table = maker.reading.table
+    how, *passed = table.remarks() or [""]
+    x = listing([repr(choice.name) for choice in roles.x], most=5)
+    y = listing([repr(choice.name) for _, replicates in roles.curves for choice in replicates], most=3)
+    size = f"Read {counted(table.row_count, 'row')} of {counted(len(table.names), 'column')}"
+    parts = [f"{size} ({how})" if how else size, *passed, f"x is {x}, y is {y}", *maker.reading.notes()]
+    parts += [f"{name!r} is counted in {axis.description}" for name, axis in maker.axes.items()]
+    if rows is not None:
+        parts.append(f"`where` kept {counted(len(rows), 'row')}")
+    if len(curves) > 1:
+        parts.append(counted(len(curves), "curve"))
+    if dropped := unlabelled + sum(data.dropped for _, data in curves if isinstance(data, Data)):
+        parts.append(f"left out {counted(dropped, 'point')} with a missing value")
+    return "; ".join(parts) + "."

@@ -1,0 +1,167 @@
+"""Lines of text into cells, and the choice of what separates them.
+
+The delimiter is the one that leaves rows of values. Judging by the regularity of the punctuation
+alone goes wrong on decimal commas and on a preamble that is longer than the table.
+"""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from fitkit.data.cells import IsValue, Row, quoted
+from fitkit.data.kinds import DATA_TESTS, is_value
+from fitkit.errors import FitError
+
+Line = tuple[int, str]
+
+_QUOTED = r'"(?:[^"]|"")*"(?!\S)'
+_WORD = r"\S+(?: [(\[][^\d()\[\]][^()\[\]]{0,30}[)\]](?!\S)| [AP]M\b)?"
+_DATE_AND_TIME = r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4} \d\d?:\d\d\S*(?: [AP]M\b)?"
+_CRAMMED = re.compile(r"[-+\d.,eE]+(?:[;\t| ]+[-+\d.,eE]+)+")
+_SAMPLE_CHARACTERS = 6_000
+
+
+@dataclass(frozen=True)
+class Splitter:
+    delimiter: str
+    """A space stands for any run of white space."""
+    description: str
+    cell: re.Pattern[str] | None = None
+
+    def split(self, lines: Sequence[Line]) -> list[Row]:
+        """The rows that are not blank."""
+        if self.cell is not None:
+            rows = [(number, list(map(_unquoted, self.cell.findall(text)))) for number, text in lines]
+        elif any('"' in text for _, text in lines):
+            rows = list(self._split_quoted(lines))
+        else:
+            rows = [(number, list(map(str.strip, text.split(self.delimiter)))) for number, text in lines]
+        return [row for row in rows if any(row[1])]
+
+    def _split_quoted(self, lines: Sequence[Line]) -> Iterable[Row]:
+        def records(start: int) -> "csv.Reader":
+            texts = (lines[index][1] + "\n" for index in range(start, len(lines)))
+            return csv.reader(texts, delimiter=self.delimiter, skipinitialspace=True)
+
+        position = start = 0
+        reader = records(0)
+        while position < len(lines):
+            number, text = lines[position]
+            try:
+                cells = next(reader)
+            except csv.Error:
+                cells = None
+            end = start + reader.line_num
+            if cells is None or any(
+                self._holds_data(swallowed) for _, swallowed in lines[position + 1 : end]
+            ):
+                cells = self._despite_open_quote(number, text)
+                start = end = position + 1
+                reader = records(start)
+            position = end
+            yield number, list(map(str.strip, cells))
+
+    def _holds_data(self, text: str) -> bool:
+        """Whether a line inside a quoted cell is really a row of its own."""
+        cells = text.split('"')[0].split(self.delimiter)
+        return sum(is_value(cell.strip()) for cell in cells) >= 2
+
+    def _despite_open_quote(self, number: int, text: str) -> list[str]:
+        if not text.startswith("#"):
+            raise FitError(
+                f"Line {number:,} opens a quotation that it does not close: {quoted(text)}. "
+                f"Close it, or pass over the line with `skip_lines: {number}`."
+            )
+        return text.split(self.delimiter)
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"').strip() if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell
+
+
+SPACES = Splitter(" ", "spaces", re.compile(f"{_QUOTED}|{_WORD}"))
+WIDE_GAPS = Splitter(" ", "spaces", re.compile(rf"{_QUOTED}|\S+(?: \S+)*"))
+_CANDIDATES = (
+    Splitter("\t", "tabs"),
+    Splitter(";", "semicolons"),
+    Splitter("|", "bars"),
+    Splitter(",", "commas"),
+    Splitter("，", "full-width commas"),
+    SPACES,
+    Splitter(" ", "spaces", re.compile(f"{_QUOTED}|{_DATE_AND_TIME}|{_WORD}")),
+    WIDE_GAPS,
+)
+
+
+def choose_splitter(lines: Sequence[Line], delimiter: str | None) -> Splitter:
+    """The splitter that makes the best table of `lines`."""
+    if hint := re.fullmatch(r'"?sep=([^\w"])"?\W*', lines[0][1] if lines else ""):
+        delimiter = delimiter or hint[1]
+    candidates = [one for one in _CANDIDATES if delimiter in (None, one.delimiter)]
+    if delimiter is not None and len(candidates) < 2:
+        return candidates[0] if candidates else Splitter(delimiter, repr(delimiter))
+    sample = _sample(lines)
+    tables: dict[Splitter, list[Row]] = {}
+    for splitter in candidates:
+        if (
+            splitter.cell
+            or splitter.delimiter == ","
+            or any(splitter.delimiter in text for _, text in sample)
+        ):
+            # One line at a time, so that a stray quote cannot hide the rest.
+            tables[splitter] = []
+            for line in sample:
+                with suppress(FitError):
+                    tables[splitter] += splitter.split([line])
+    for test, values, least_rows in DATA_TESTS:
+        found = {one: _data_rows(rows, test, values) for one, rows in tables.items()}
+        most = max(map(len, found.values()))
+        if most >= least_rows:
+            close = [one for one in tables if len(found[one]) >= 0.8 * most]
+            return max(close, key=lambda one: _merits(tables[one], found[one]))
+    return next(iter(tables))
+
+
+def _sample(lines: Sequence[Line]) -> list[Line]:
+    """Enough to hold the header and some data: all of a short file, else a stretch where digits set in."""
+    filled = [line for line in lines if line[1].strip()]
+    is_numeric = [
+        2 * sum(map(text[:200].count, "0123456789")) >= len("".join(text[:200].split()))
+        for _, text in filled[:5000]
+    ]
+    start = next((at for at in range(len(is_numeric) - 7) if all(is_numeric[at : at + 8])), None)
+    chosen, size = [], 0
+    for line in filled[max(0, (start or 0) - 8) :]:
+        chosen.append((line[0], line[1][:100_000]))
+        size += len(line[1])
+        if size > _SAMPLE_CHARACTERS * (1 if start is not None else 10) and len(chosen) >= 16:
+            break
+    return chosen
+
+
+def _data_rows(rows: list[Row], test: IsValue, values: int) -> list[int]:
+    return [
+        index
+        for index, (_, cells) in enumerate(rows)
+        if not cells[0].startswith("# ")
+        and cells[0] != "#"
+        and sum(bool(test(cell)) for cell in cells[:40]) >= values
+    ]
+
+
+def _merits(rows: list[Row], data: list[int]) -> tuple[bool, ...]:
+    """Among splitters that find about as many rows: a header that fits, no cell of several numbers, even rows."""
+    lengths = Counter(len(rows[index][1]) for index in data)
+    length = lengths.most_common(1)[0][0]
+    first = next(index for index in data if len(rows[index][1]) == length)
+    above = [cells[cells[0] == "#" :] for _, cells in rows[max(0, first - 3) : first]]
+    body = [rows[index][1] for index in data if len(rows[index][1]) == length]
+    is_headed = any(len(cells) == length and sum(map(bool, cells)) >= min(2, length) for cells in above)
+    is_crammed = any(_CRAMMED.fullmatch(cell[:200]) and not is_value(cell) for cell in body[0])
+    is_even = (
+        len({len(rows[index][1]) for index in data if first <= index and is_value(rows[index][1][0])}) <= 1
+    )
+    return is_headed and length > 1, not is_crammed, is_even

@@ -1,0 +1,142 @@
+"""Delimited and aligned text, read a block at a time."""
+
+import io
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from fitkit.data.cells import Row
+from fitkit.data.clean_blocks import read_clean_block
+from fitkit.data.options import Source
+from fitkit.data.splitting import SPACES, WIDE_GAPS, Line, choose_splitter
+from fitkit.data.table import Block, Grid, Wanted
+from fitkit.errors import FitError
+from fitkit.options import OptionError
+
+LONGEST_LINE = 10_000_000
+HEAD_CHARACTERS = 250_000
+BLOCK_CHARACTERS = 2_000_000
+TAIL_CHARACTERS = 10_000
+WORTH_PANDAS = 1_500_000
+"""Below this many bytes, reading every cell in Python is quicker than importing pandas."""
+_HEAD_LINES = 100
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030")
+
+
+class TextTable(Grid):
+    noun = "line"
+
+    def __init__(self, file: BinaryIO, source: Source) -> None:
+        self._is_large = file.seek(0, io.SEEK_END) > WORTH_PANDAS
+        self._encoding = source.encoding or _encoding_of(file)
+        file.seek(0)
+        self._stream = io.TextIOWrapper(file, self._encoding)
+        self._skips = source.skipped_ranges
+        self._next_line = 1
+        text = self._read(HEAD_CHARACTERS).removeprefix("\ufeff")
+        while (
+            text.count("\n") < _HEAD_LINES
+            and len(text) < LONGEST_LINE
+            and (more := self._read(len(text) + 1))
+        ):
+            text += more
+        self._ahead = self._read(TAIL_CHARACTERS)
+        self._has_more = bool(self._ahead)
+        if not text.strip():
+            raise FitError("The file is empty.")
+        lines = self._numbered(text)
+        self._splitter = choose_splitter(lines, source.delimiter)
+        self.delimiter = self._splitter.delimiter
+        head = self._splitter.split(lines)
+        if self._splitter.cell is not None:
+            head = _with_spaced_names(head, lines)
+        super().__init__(head, source, f"separated by {self._splitter.description}")
+
+    def has_more(self) -> bool:
+        return self._has_more
+
+    def more(self, wanted: Wanted) -> Iterator[list[Row] | Block]:
+        is_quick = self._is_large and (self._splitter.cell is None or self._splitter is SPACES)
+        while self._ahead:
+            text = self._ahead + self._read(BLOCK_CHARACTERS)
+            self._ahead = self._read(TAIL_CHARACTERS)
+            # The end of the file is always examined row by row, since it may be a footer.
+            is_last = len(self._ahead) < TAIL_CHARACTERS
+            cut = text.rfind("\n", 0, -TAIL_CHARACTERS) + 1 if is_last else len(text)
+            if cut and text.count('"', 0, cut) % 2 == 0:
+                text, tail = text[:cut], text[cut:]
+                yield from self._parts(text, wanted, is_quick)
+                text = tail
+            if text:
+                yield self._splitter.split(self._numbered(text))
+
+    def _parts(self, text: str, wanted: Wanted, is_quick: bool) -> Iterator[list[Row] | Block]:
+        lines = range(self._next_line, self._next_line + text.count("\n"))
+        if is_quick and not any(skip.start < lines.stop and lines.start < skip.stop for skip in self._skips):
+            columns = read_clean_block(text, len(lines), self._splitter.delimiter, self.shape.length, wanted)
+            if columns is not None:
+                self._next_line = lines.stop
+                yield Block(lines, columns)
+                return
+        yield self._splitter.split(self._numbered(text))
+
+    def _read(self, size: int) -> str:
+        """About `size` characters of whole lines, ending outside any quoted cell."""
+        try:
+            parts = [self._stream.read(size), self._line()]
+            quotes = sum(part.count('"') for part in parts)
+            while quotes % 2 and len(parts) < 100:
+                parts.append(self._line())
+                quotes += parts[-1].count('"')
+        except UnicodeError:
+            message = f"The file is not text in {self._encoding}. Name its encoding with `encoding`."
+            raise OptionError(message, ("encoding",)) from None
+        return "".join(parts)
+
+    def _line(self) -> str:
+        line = self._stream.readline(LONGEST_LINE)
+        if len(line) == LONGEST_LINE:
+            raise FitError(
+                f"The file has a line of more than {LONGEST_LINE:,} characters, which is the limit."
+            )
+        return line
+
+    def _numbered(self, text: str) -> list[Line]:
+        # DOS ended a file with Ctrl-Z, and a logger that loses power leaves NULs.
+        texts = text.removesuffix("\n").rstrip("\x1a\0").split("\n")
+        lines = list(enumerate(texts, self._next_line))
+        self._next_line += len(texts)
+        for skip in self._skips:
+            lines = [line for line in lines if line[0] not in skip]
+        return lines
+
+
+def _encoding_of(file: BinaryIO) -> str:
+    file.seek(0)
+    while chunk := file.read(1 << 20):
+        if not chunk.isascii() or b"\0" in chunk[:100]:
+            import chardet
+
+            telling = (
+                chunk
+                if b"\0" in chunk[:100]
+                else b"\n".join(
+                    line for line in (chunk + file.readline(1000)).split(b"\n") if not line.isascii()
+                )
+            )
+            encoding = chardet.detect(telling, include_encodings=_ENCODINGS)["encoding"]
+            if encoding is None:
+                raise FitError("The file is not a text table, a workbook or a Parquet file.")
+            return encoding
+    return "utf-8"
+
+
+def _with_spaced_names(rows: list[Row], lines: list[Line]) -> list[Row]:
+    """In aligned text, names such as 'Elapsed time' are told apart by the wider gaps between them."""
+    length = len(rows[len(rows) // 2][1]) if rows else 0
+    texts = dict(lines)
+    for at, (line, cells) in enumerate(rows[:500]):
+        if len(cells) > length and not any(cell.lstrip("-+.")[:1].isdigit() for cell in cells[:1]):
+            for _, names in WIDE_GAPS.split([(line, texts[line].lstrip("# "))]):
+                if len(names) == length and not any(name[:1].isdigit() for name in names):
+                    rows[at] = (line, [f"# {names[0]}" if cells[0][:1] == "#" else names[0], *names[1:]])
+    return rows

@@ -1,0 +1,99 @@
+"""Tables that come with their names and types: Parquet, and columns written in an experiment."""
+
+import datetime
+from collections.abc import Iterator
+from decimal import Decimal
+from numbers import Real
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from fitkit.data.cells import Stored
+from fitkit.data.options import Source
+from fitkit.data.table import Block, Table, Wanted, block_of
+from fitkit.data.values import Moments
+from fitkit.errors import FitError, listing
+from fitkit.options import OptionError
+
+
+def cell_of(value: Any) -> str:
+    """A typed value as a cell that reads back exactly."""
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, float):
+        return Stored(repr(float(value)).removesuffix(".0"))
+    if value is None:
+        return ""
+    if isinstance(value, Real | Decimal) and not isinstance(value, bool):
+        return Stored(value) if isinstance(value, int | Decimal) else cell_of(float(value))
+    if isinstance(value, datetime.timedelta):
+        minutes, rest = divmod(abs(value), datetime.timedelta(minutes=1))
+        sign = "-" * (value.days < 0)
+        return f"{sign}{minutes // 60}:{minutes % 60:02}:{rest.seconds:02}.{rest.microseconds:06}"
+    return str(value)
+
+
+class InlineTable(Table):
+    def __init__(self, columns: dict[str, list[Any]], source: Source) -> None:
+        if len({len(values) for values in columns.values()}) != 1:
+            lengths = listing([f"{name!r} has {len(values):,}" for name, values in columns.items()])
+            raise OptionError(
+                f"The columns must be equally long, but {lengths or 'there are none'}.", ("columns",)
+            )
+        for name, values in columns.items():
+            if any(isinstance(value, list | dict) for value in values):
+                raise OptionError(f"Column {name!r} must be a flat list of values.", ("columns", name))
+        rows = enumerate((list(map(cell_of, values)) for values in zip(*columns.values())), 1)
+        self._rows = [row for row in rows if any(row[1])]
+        super().__init__(list(columns), self._rows, source)
+
+    def blocks(self, wanted: Wanted) -> Iterator[Block]:
+        yield block_of(self._rows, wanted.all)
+
+
+class ParquetTable(Table):
+    def __init__(self, file: BinaryIO, source: Source) -> None:
+        try:
+            import pyarrow.parquet
+        except ImportError:
+            raise FitError("Reading Parquet needs pyarrow: pip install 'fitkit[parquet]'.") from None
+        try:
+            self._file = pyarrow.parquet.ParquetFile(file)
+            self._fields = self._file.schema_arrow.names
+            first = next(self._file.iter_batches(batch_size=200), None)
+            sample = zip(*map(_cells, first.columns)) if first is not None else ()
+            rows = list(enumerate(map(list, sample), 1))
+        except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as failure:
+            raise FitError(f"The Parquet file cannot be read: {failure}") from None
+        super().__init__(
+            [name * (not name.startswith("__index_level_")) for name in self._fields], rows, source
+        )
+
+    def blocks(self, wanted: Wanted) -> Iterator[Block]:
+        import pyarrow
+
+        names = {at: self._fields[at] for at in wanted.all}
+        count = 0
+        try:
+            for batch in self._file.iter_batches(batch_size=500_000, columns=sorted(set(names.values()))):
+                columns = {at: _column(batch.column(name), at, wanted) for at, name in names.items()}
+                yield Block(range(count + 1, count + batch.num_rows + 1), columns)
+                count += batch.num_rows
+        except (pyarrow.ArrowException, OSError, KeyError, ValueError, OverflowError) as failure:
+            raise FitError(f"The Parquet file cannot be read: {failure}") from None
+
+
+def _cells(column: Any) -> list[str]:
+    return list(map(cell_of, column.to_pylist()))
+
+
+def _column(column: Any, position: int, wanted: Wanted) -> Any:
+    from pyarrow import types
+
+    kind = column.type
+    if position not in wanted.cells:
+        if position in wanted.numbers and (types.is_floating(kind) or types.is_integer(kind)):
+            return column.to_numpy(zero_copy_only=False).astype(np.float64)
+        if position in wanted.dates and (types.is_timestamp(kind) or types.is_date(kind)):
+            return Moments(column.to_numpy(zero_copy_only=False), getattr(kind, "tz", None) is not None)
+    return _cells(column)
