@@ -5,6 +5,10 @@ from math import inf, log, nan, pi
 import numpy as np
 
 from fitkit.inference.estimate import Estimate
+from fitkit.plugin import Curve
+
+# The best of many places gains more from noise than an ordinary parameter does, and more still with a jump.
+_PRICE_OF_KINK, _PRICE_OF_JUMP = 6.0, 10.0
 
 
 def r_squared(estimate: Estimate) -> float:
@@ -52,5 +56,13 @@ def penalty(criterion: str, count: float, n: int) -> float:
     return 2 * count * n / (n - count - 1) if n > count + 1 else inf
 
 
+def search_charge(curve: Curve, criterion: str, n: int) -> float:
+    """What a curve's searched positions cost beyond the `penalty` for one parameter each."""
+    price = _PRICE_OF_KINK if curve.continuous else _PRICE_OF_JUMP
+    return curve.searched * max(price - (log(n) if criterion == "bic" else 2.0), 0.0)
+
+
 def information_criterion(estimate: Estimate, criterion: str) -> float:
-    return deviance(estimate) + penalty(criterion, counted_parameters(estimate), estimate.data.n)
+    n = estimate.data.n
+    charge = penalty(criterion, counted_parameters(estimate), n) + search_charge(estimate.curve, criterion, n)
+    return deviance(estimate) + charge

@@ -28,6 +28,14 @@ class Curve(ABC):
     """False if the cost may have kinks, which are then judged from each side."""
     searched = 0
     """How many positions (breakpoints, thresholds) were searched for. A ranking charges for them."""
+    positions: tuple[int, ...] = ()
+    """Which values are breakpoints. Intervals and bands then try each place, as derivatives mislead there."""
+    continuous = True
+    """False if the curve may jump at a searched position, for which a ranking charges more."""
+    landmarks: tuple[str, ...] = ()
+    """The parameters and derived quantities that are places on the x axis, such as a midpoint or a centre."""
+    along = 0
+    """The row of x on which `positions` and `landmarks` lie."""
     log_x = False
     """Whether the curve is best drawn on a logarithmic x axis."""
 

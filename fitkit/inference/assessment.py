@@ -1,0 +1,83 @@
+"""All that an experiment keeps of a fit's inference, as plain JSON."""
+
+from hashlib import sha1
+from math import isfinite, isnan, sqrt
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fitkit.errors import FitError, counted
+from fitkit.inference.criteria import information_criterion
+from fitkit.inference.crossvalidation import cross_validate
+from fitkit.inference.estimate import Estimate, Refit
+from fitkit.inference.options import InferenceOptions
+from fitkit.lazy import plain
+
+if TYPE_CHECKING:
+    from fitkit.engine import Fit
+
+
+def assess(fit: "Fit", options: InferenceOptions, seed: int = 0, ranked: bool = True) -> dict[str, Any]:
+    """What to add to `fit.to_dict()`. `seed` deals the folds, so it must be the same for every model."""
+    record: dict[str, Any] = {"intervals": {}, "interval_method": None, "level": options.level}
+    record |= {"t_values": {}, "p_values": {}, "correlation": None, "diagnostics": []}
+    record |= {"breakpoint_test": None, "score": None}
+    if fit.status not in ("converged", "not_converged"):
+        return record
+    converged = fit.status == "converged"
+    record["score"] = score(fit.estimate, fit.refit, options, seed, ranked and converged)
+    return record
+
+
+def score(
+    estimate: Estimate, refit: Refit, options: InferenceOptions, seed: int, ranked: bool = True
+) -> dict[str, Any]:
+    """What the ranking and the solver comparison need to know of a fit."""
+    data, objective = estimate.data, estimate.objective
+    criterion = options.rank_by if objective.loss == "squared" else "cv"
+    value, folds, reason = None, None, "it was not compared with another model"
+    if criterion != "cv":
+        value = information_criterion(estimate, criterion)
+        reason = f"AICc needs more than {counted(data.n, 'point')} for a model of this size; try rank_by: aic"
+    elif ranked:
+        try:
+            folds = cross_validate(estimate, refit, options.folds, seed)
+            value, reason = sum(folds), "it is undefined at a point that was left out"
+        except FitError as error:
+            reason = str(error)
+    if value is not None and not isfinite(value):
+        value = folds = None
+
+    # Densities of the same y can be compared, but not with probabilities of counts or errors in other units.
+    is_apart = objective.noise == "poisson" or (objective.noise == "proportional" and criterion == "cv")
+    facts = [f"{objective.loss} loss", *([f"{objective.noise} noise"] * is_apart)]
+    facts += [] if data.root_weights is None else ["given sigma" if data.has_sigma else "weighted"]
+    description = ", ".join([*facts, counted(data.n, "point")])
+    digest = sha1(f"{description} {criterion}".encode(), usedforsecurity=False)
+    for column in (data.y, data.root_weights):
+        digest.update(b"" if column is None else np.ascontiguousarray(column).data)
+    rounding = estimate.verdict.rounding if isfinite(estimate.verdict.rounding) else 0.0
+    per_point = rounding / data.n
+    return {
+        "criterion": criterion,
+        "value": value,
+        "reason": reason if value is None else None,
+        "folds": folds,
+        "comparable": digest.hexdigest()[:16],
+        "description": description,
+        "parameters": len(estimate.problem.free) + estimate.curve.hidden_parameters,
+        "straight": _is_straight(estimate),
+        "noise": objective.noise,
+        "cost_rounding": rounding,
+        "rounding": 100 * (sqrt(per_point) if objective.loss in ("huber", "cauchy") else per_point),
+    }
+
+
+def _is_straight(estimate: Estimate) -> bool:
+    """Whether the curve is a line or a plane, which is simpler than any bent curve of as many parameters."""
+    if not estimate.curve.names or not estimate.curve.linear_in(estimate.problem.free):
+        return False
+    low, high = estimate.data.x.min(axis=1)[:, None], estimate.data.x.max(axis=1)[:, None]
+    with np.errstate(all="ignore"):
+        heights = estimate.curve.predict(low + (high - low) * np.linspace(0, 1, 6), estimate.values)
+        return bool(np.abs(np.diff(heights, 2)).max() <= 1e-12 * np.abs(heights).max())

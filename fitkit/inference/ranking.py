@@ -1,0 +1,91 @@
+"""One ranking across families of models, over the plain records that `assess` completes."""
+
+from collections.abc import Mapping, Sequence
+from math import exp, sqrt
+from statistics import stdev
+from typing import Any
+
+from fitkit.errors import listing
+from fitkit.inference.solvers import Record, best_of, by_model
+
+CLEAR_DIFFERENCE = 4.0
+"""Below this gap in an information criterion, chance alone often puts one of several rivals ahead."""
+CRITERION_NAMES = {"aic": "AIC", "aicc": "AICc", "bic": "BIC", "cv": "cross-validated error"}
+
+
+def rank_records(records: Sequence[Record]) -> dict[str, Any]:
+    """The models of one data set, each by its best solver, in groups that can be compared."""
+    groups: dict[str, list[int]] = {}
+    unranked = []
+    for model, indices in by_model(records).items():
+        converged = [index for index in indices if records[index]["status"] == "converged"]
+        if not converged:
+            tried = [index for index in indices if records[index]["status"] != "skipped"] or indices
+            unranked.append({"model": model, "reason": records[tried[0]].get("reason") or "it has no fit"})
+            continue
+        best = best_of(records, converged)
+        score = records[best]["score"]
+        if score["value"] is None:
+            unranked.append({"model": model, "reason": score["reason"]})
+        else:
+            groups.setdefault(score["comparable"], []).append(best)
+    ordered = sorted(groups.values(), key=len, reverse=True)
+    return {"groups": [_rank_group(records, indices) for indices in ordered], "unranked": unranked}
+
+
+def _rank_group(records: Sequence[Record], indices: Sequence[int]) -> dict[str, Any]:
+    scores = {index: records[index]["score"] for index in indices}
+    leader = min(scores.values(), key=lambda score: score["value"])
+    criterion = leader["criterion"]
+    # One curve under two names differs by rounding alone, and then the first that was named leads.
+    grain = (1e-7 * leader["value"] or 1e-300) if criterion == "cv" else 1e-5
+    deltas = {index: score["value"] - leader["value"] for index, score in scores.items()}
+    order = sorted(indices, key=lambda index: round(min(deltas[index] / grain, 1e300)))
+    tied = [index for index in order if deltas[index] <= _margin(scores[index], leader) + grain]
+    chosen = min(tied, key=lambda index: (scores[index]["parameters"], not scores[index]["straight"]))
+    total = sum(exp(-delta / 2) for delta in deltas.values())
+    models = [
+        {
+            "model": records[index]["model"],
+            "solver": records[index]["solver"],
+            "index": index,
+            "score": scores[index]["value"],
+            "delta": deltas[index],
+            "weight": None if criterion == "cv" else exp(-deltas[index] / 2) / total,
+            "parameters": scores[index]["parameters"],
+            "tied": index in tied,
+            "recommended": index == chosen,
+        }
+        for index in order
+    ]
+    return {
+        "criterion": criterion,
+        "description": leader["description"],
+        "recommended": records[chosen]["model"],
+        "verdict": _verdict(models, CRITERION_NAMES[criterion]),
+        "models": models,
+    }
+
+
+def _margin(score: Mapping[str, Any], leader: Mapping[str, Any]) -> float:
+    """How far behind the leader a model can be without the data telling the two apart."""
+    if score["criterion"] != "cv":
+        return CLEAR_DIFFERENCE
+    gaps = [own - best for own, best in zip(score["folds"], leader["folds"])]
+    # The paired error alone would excuse a model whose predictions are wild in one fold.
+    return sqrt(len(gaps)) * min(2 * stdev(gaps), stdev(leader["folds"])) + float(score["rounding"])
+
+
+def _verdict(models: Sequence[Mapping[str, Any]], criterion: str) -> str:
+    chosen = next(entry for entry in models if entry["recommended"])
+    rivals = [entry for entry in models if entry["tied"] and entry is not chosen]
+    if len(models) == 1:
+        return f"{chosen['model']} has no comparable rival."
+    if not rivals:
+        return f"The data favour {chosen['model']}, by {models[1]['delta']:.3g} in {criterion}."
+    is_simplest = chosen is not models[0] or all(entry["parameters"] > chosen["parameters"] for entry in rivals)
+    return (
+        f"{criterion[0].upper()}{criterion[1:]} cannot tell {chosen['model']} from "
+        f"{listing([entry['model'] for entry in rivals], 4)}; "
+        f"it is recommended as {'the simplest' if is_simplest else 'the best of the simplest'}."
+    )
