@@ -4,20 +4,69 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from fitkit.plugin import Curve, Data, FunctionCurve, Model, ModelOptions
+import numpy as np
+
+from fitkit.formula import Formula, Node, in_order
+from fitkit.formula.tracing import trace
+from fitkit.plugin import Array, Curve, Data, FormulaCurve, FunctionCurve, Model, ModelOptions
+
+_MOST_KEPT = 128
+_traced: dict[tuple[Any, ...], "TracedCurve | None"] = {}
 
 
 class FunctionModel(Model):
     """A function f(x, a, b, ...), as SciPy's curve_fit takes."""
 
     name = "function"
+    depends_on_y = False
 
     def __init__(self, function: Callable[..., Any], options: ModelOptions) -> None:
         super().__init__(options)
         self.function = function
         code = getattr(function, "__code__", None)
         takes_any_number = code is not None and code.co_argcount == 1 and code.co_flags & inspect.CO_VARARGS
-        self._curve = FunctionCurve(function, names=list(options.params) if takes_any_number else None)
+        self._opaque = FunctionCurve(function, names=list(options.params) if takes_any_number else None)
 
     def curve(self, data: Data) -> Curve:
-        return self._curve
+        """Traced anew for each fit, since a global that the function reads may have changed."""
+        opaque = self._opaque
+        columns = [f"`{row}" for row in range(len(data.names))]  # no parameter can have such a name
+        root = trace(self.function, columns, opaque.names)
+        if root is None:
+            return opaque
+        key = (root, opaque.names, len(columns), opaque.title, getattr(self.function, "__code__", None))
+        if key not in _traced:
+            if len(_traced) >= _MOST_KEPT:
+                _traced.clear()
+            _traced[key] = _if_faithful(root, columns, opaque, data)
+        return _traced.get(key) or opaque
+
+
+class TracedCurve(FormulaCurve):
+    """A function that turned out to be a formula, and so has exact derivatives and the compiled path."""
+
+    def __init__(self, formula: Formula, columns: list[str], names: tuple[str, ...]) -> None:
+        super().__init__(formula, columns, names)
+        self.predictors = {name: row for row, name in enumerate(columns)}
+
+    def equation(self, values: Array, data: Data) -> str:
+        return Curve.equation(self, values, data).replace(" = f(", f" = {self.formula.text}(", 1)
+
+    def warnings(self, values: Array, data: Data) -> list[str]:
+        return []
+
+
+def _if_faithful(root: Node, columns: list[str], opaque: FunctionCurve, data: Data) -> TracedCurve | None:
+    """The traced curve, unless the function treats real arrays differently from stand-ins."""
+    used = tuple(node.name for node in in_order([root]) if node.name)
+    if not set(used) & set(columns):
+        return None
+    curve = TracedCurve(Formula(opaque.title, root, used), columns, opaque.names)
+    x = data.x[:, :: max(1, data.n // 50)]
+    for size in (1.0, float(np.abs(x).max()) or 1.0):
+        values = size * np.linspace(0.6, 0.9, len(opaque.names))
+        expected = opaque.predict(x, values)
+        slack = 1e-9 * np.abs(expected[np.isfinite(expected)]).max(initial=0)
+        if not np.allclose(curve.predict(x, values), expected, rtol=1e-6, atol=slack, equal_nan=True):
+            return None
+    return curve

@@ -59,6 +59,19 @@ class Batch:
         chosen = np.array(self.values[members] if values is None else values, dtype=np.float64, order="C")
         return replace(self, values=chosen, spans=np.ascontiguousarray(self.spans[members]))
 
+    def responses(self) -> Array | None:
+        """A row of y for each member, if they all have the problem's own x and weights."""
+        data = self.problem.data
+        if self.x is not data.x or self.spans[:, 0].any() or (self.spans[:, 2] != data.n).any():
+            return None
+        rows = self.spans[:, 1] // data.n
+        if (
+            len(self.root_weights)
+            and (self.root_weights.reshape(-1, data.n)[rows] != data.root_weights).any()
+        ):
+            return None
+        return self.y.reshape(-1, data.n)[rows]
+
     def data(self, index: int) -> Data:
         in_x, in_y, count = self.spans[index].tolist()
         shared = self.problem.data

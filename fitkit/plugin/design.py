@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fitkit.arrays import EPSILON, Array
+from fitkit.arrays import Array
 from fitkit.errors import FitError, listing
 from fitkit.plugin.curve import LinearCurve, blocks_of
 
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 # Cholesky squares the condition number; up to here the standard errors still keep 8 digits.
 _MOST_CONDITION_FOR_CHOLESKY = 1e4
-RANK_TOLERANCE = 256 * EPSILON
+RANK_TOLERANCE = 1e-12
+"""Scaled columns that agree more closely than this differ only by the rounding of the data."""
 
 
 class Design:
@@ -28,7 +29,7 @@ class Design:
         self._has_offset = not isinstance(self._curve, LinearCurve) or bool(self._origin.any())
         whole = bool(self._objective.correlation)
         self.spans = [slice(None)] if whole else blocks_of(self._data.n, len(self._free))
-        self._last: tuple[bytes, Array, float] | None = None
+        self._last: tuple[Array, Array, float] | None = None
 
     def unweighted(self, points: slice) -> tuple[Array, Array]:
         x, target = self._data.x[:, points], self._data.y[points]
@@ -51,6 +52,12 @@ class Design:
 
     def blocks(self) -> Iterator[tuple[Array, Array]]:
         return iter([self._only_block]) if len(self.spans) == 1 else map(self._block, self.spans)
+
+    def for_responses(self, responses: Array) -> tuple[Array, Array]:
+        """A with a row for each point, and a row b for each row of y in `responses`."""
+        block, target = self.unweighted(slice(None))
+        targets = responses - (self._data.y - target) if self._has_offset else responses
+        return self._objective.weigh(self._data, block).T, self._objective.weigh(self._data, targets)
 
     @cached_property
     def normal_equations(self) -> tuple[Array, Array]:
@@ -106,17 +113,22 @@ class Design:
         return pseudo_inverse(self.qr[:-1, :-1]) @ self.qr[:-1, -1]
 
     def gradient(self, values: Array) -> tuple[Array, float]:
-        """A r and r'r for the residuals r at `values`. The last answer is kept: it costs a pass."""
-        key = values.tobytes()
-        if self._last is None or self._last[0] != key:
+        """A r and r'r for the residuals r at `values`."""
+        with np.errstate(all="ignore"):
+            if self._last is not None:
+                # Close to the last point measured, the normal equations give both without another pass.
+                last_values, gradient, cost = self._last
+                gram, move = self.normal_equations[0], values - last_values
+                if move**2 @ gram.diagonal() <= 1e-6 * cost:
+                    change = gram @ move
+                    return gradient + change, cost + float(move @ (2 * gradient + change))
             gradient, cost = np.zeros(len(values)), 0.0
-            with np.errstate(all="ignore"):
-                for block, target in self.blocks():
-                    residuals = values @ block - target
-                    gradient += block @ residuals
-                    cost += residuals @ residuals
-            self._last = key, gradient, cost
-        return self._last[1:]
+            for block, target in self.blocks():
+                residuals = values @ block - target
+                gradient += block @ residuals
+                cost += float(residuals @ residuals)
+        self._last = values.copy(), gradient, cost
+        return gradient, cost
 
     def factor(self, values: Array) -> Array:
         """As `Problem.factor`."""

@@ -99,6 +99,8 @@ class Model:
     """What `auto` means for this model; else the built-in default for its kind of problem."""
     depends_on_data: ClassVar[bool] = True
     """False if `curve` reads only `data.names`, so that one curve serves many data sets."""
+    depends_on_y: ClassVar[bool] = True
+    """False if `curve` reads no more than the predictors, so that one curve serves many responses."""
 
     def __init__(self, options: ModelOptions | None = None) -> None:
         self.options = self.Options() if options is None else options

@@ -54,7 +54,7 @@ def allowance(cost: Any, size: Any, n: Any) -> tuple[Any, Any]:
 
 @cache
 def _kernels() -> Any:
-    """Imported on first use, as numba is slow to load; an import statement would cost each fit a microsecond."""
+    """Imported on first use, as numba is slow to load; an import statement would slow every fit."""
     return import_module("fitkit.kernels")
 
 

@@ -52,7 +52,7 @@ class Problem:
 
     @property
     def kind(self) -> str:
-        """What `auto` goes by. A linear curve is `linear`, `absolute` or, under other objectives, `reweighted`."""
+        """What `auto` goes by. By its objective, a linear curve is `linear`, `absolute` or `reweighted`."""
         if not self.curve.linear_in(self.free):
             return "nonlinear"
         if self.objective.keeps_linear:
@@ -135,6 +135,7 @@ class Problem:
     def factor(self, values: Array) -> Array:
         """The square upper triangle R of [Jacobian | residuals] = QR: all that a Newton step needs."""
         if self.is_linear:
+            self.evaluations += 1
             return self.design_in_blocks().factor(values)
         program = self.program()
         if program is None:

@@ -13,7 +13,7 @@ class GradientDescentOptions(Options):
     learning_rate: float | None = Field(
         None,
         gt=0,
-        description="Plain descent: parameters -= learning_rate * the gradient of half the mean squared residual.",
+        description="Plain descent, by this times the gradient of half the mean squared residual.",
     )
     max_iterations: int = Field(10_000, ge=1, description="The most steps to take.")
 

@@ -45,7 +45,7 @@ class LevenbergMarquardt(Solver):
             return descend_absolute(problem, self._approach_absolute(problem))
         before = problem.evaluations
         start = problem.start
-        if problem.data.n > _LARGE and problem.history is None and not problem.objective.correlation:
+        if problem.data.n > _LARGE and not problem.objective.correlation:
             start = self._approach_on_sample(problem, start)
         values = self._descend(problem, start)
         if not problem.curve.smooth:

@@ -80,7 +80,7 @@ class NelderMeadOptions(Options):
 
 
 class NelderMead(Solver):
-    """SciPy's simplex search, restarted until it gains no more. It uses derivatives only to size the simplex."""
+    """SciPy's simplex search, restarted until it gains no more. Derivatives only size the simplex."""
 
     name = "nelder_mead"
     Options = NelderMeadOptions

@@ -1,0 +1,130 @@
+"""The `linear` model: a coefficient for each predictor or chosen term."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from fitkit.formula import Formula, Op, parse, quote
+from fitkit.plugin import Array, Curve, Data, FitError, Model, ModelOptions, predictor_rows, suggest
+from fitkit_linear.double_double import DoubleDouble
+from fitkit_linear.rebased import Number, RebasedCurve, saved_numbers
+
+MAX_TERMS = 2000
+
+
+class LinearOptions(ModelOptions):
+    intercept: bool = Field(True, description="Whether there is a constant term.")
+    terms: list[str] | None = Field(
+        None,
+        min_length=1,
+        max_length=MAX_TERMS,
+        description="Formulas in the predictors, such as x1^2 or log(x), in the place of the predictors.",
+    )
+
+    @field_validator("terms", mode="before")
+    @classmethod
+    def _terms_parse(cls, terms: Any) -> Any:
+        if not isinstance(terms, list | tuple):
+            return terms
+        terms = [str(term).strip() if isinstance(term, str | int | float) else term for term in terms]
+        for term in terms[:MAX_TERMS]:
+            if isinstance(term, str) and terms.count(term) > 1:
+                raise ValueError(f"The term {term!r} is listed twice.")
+        return terms
+
+
+class Linear(Model):
+    """A line, a plane, or any sum of chosen terms."""
+
+    name = "linear"
+    Options = LinearOptions
+    options: LinearOptions
+    depends_on_y = False
+
+    def curve(self, data: Data) -> Curve:
+        return TermsCurve(self.options, data)
+
+    def restore(self, saved: Mapping[str, Any], data: Data) -> Curve:
+        curve = TermsCurve(self.options, data)
+        curve.centres = saved_numbers(saved, "centres", len(curve.centres))
+        return curve
+
+    @classmethod
+    def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
+        return [{}]
+
+
+class TermsCurve(RebasedCurve):
+    """With an intercept each term is centred, so that an offset in it costs no digits."""
+
+    def __init__(self, options: LinearOptions, data: Data) -> None:
+        self.rows = predictor_rows(data.names)
+        self.constants = int(options.intercept)
+        self.formulas: list[Formula] | None = None
+        names, shown = list(data.names), [quote(name) for name in data.names]
+        if options.terms is not None:
+            # With an intercept, a term "1" is that intercept.
+            names = [term for term in options.terms if not (options.intercept and term == "1")]
+            self.formulas = [self._formula(term) for term in names]
+            shown = [_as_factor(formula) for formula in self.formulas]
+        if len(names) > MAX_TERMS:
+            raise FitError(f"There are {len(names):,} predictors; the limit is {MAX_TERMS:,}.")
+        if options.intercept and "intercept" in names:
+            raise FitError("A predictor is called 'intercept'. Rename it, or set intercept: false.")
+        super().__init__(
+            ["intercept"] * self.constants + names, [""] * self.constants + shown, options.params
+        )
+        self.centres = np.zeros(len(names))
+        if options.intercept:
+            sample = self._terms(data.x[:, :: max(1, data.n // 1000)])
+            with np.errstate(all="ignore"):
+                # From the first point, so that a constant column centres to exactly 0.
+                centres = sample[:, 0] + (sample - sample[:, :1]).sum(axis=1) / sample.shape[1]
+            self.centres = np.where(np.isfinite(centres), centres, 0.0)
+
+    def _formula(self, term: str) -> Formula:
+        formula = parse(quote(term) if term in self.rows else term, declared=self.rows)
+        for name in formula.names:
+            if name not in self.rows:
+                raise FitError(
+                    f"The term {term!r} uses {name!r}, which is not a predictor. {suggest(name, self.rows)}"
+                )
+        return formula
+
+    def _terms(self, x: Array) -> Array:
+        if self.formulas is None:
+            return x
+        columns = {name: x[row] for name, row in self.rows.items()}
+        terms = np.empty((len(self.formulas), x.shape[1]))
+        for row, formula in zip(terms, self.formulas):
+            row[:] = formula.evaluate(columns)
+        return terms
+
+    def raw_terms(self, x: Array) -> Array:
+        return np.vstack([np.ones((self.constants, x.shape[1])), self._terms(x)])
+
+    def basis(self, x: Array) -> Array:
+        terms = self._terms(x)
+        basis = np.empty((len(self.names), x.shape[1]))
+        basis[: self.constants] = 1.0
+        np.subtract(terms, self.centres[:, None], out=basis[self.constants :])
+        return basis
+
+    def precise_basis(self, x: Array) -> DoubleDouble:
+        return DoubleDouble(self.raw_terms(x)) - np.append(np.zeros(self.constants), self.centres)[:, None]
+
+    def conversion(self, number: Number) -> Any:
+        matrix = np.eye(len(self.names), dtype=float if number is float else object)
+        if self.constants:
+            matrix[0, 1:] = [-number(centre) for centre in self.centres.tolist()]
+        return matrix
+
+    def save(self) -> dict[str, Any]:
+        return {"centres": self.centres.tolist()}
+
+
+def _as_factor(formula: Formula) -> str:
+    binds_tightly = formula.root.op not in (Op.ADD, Op.SUBTRACT, Op.NEGATE) and formula.text[0] != "-"
+    return formula.text if binds_tightly and not set(formula.text) & set("<>=&|") else f"({formula.text})"
