@@ -1,0 +1,260 @@
+"""Choosing among one model's candidates, such as the numbers of segments of a broken line.
+
+A candidate's curve may have `candidate`, the facts that tell it from the others, and `last_candidate`,
+the warning to give if the most complex one wins. Its problem may set `may_be_correlated`, to have
+lag-1 correlated noise weighed as a rival explanation of what the complex candidates follow.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from math import inf, isfinite, log
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fitkit.arrays import EPSILON, Array
+from fitkit.inference.criteria import penalty
+from fitkit.inference.estimate import Refit
+from fitkit.inference.nuisance import MOST_CORRELATION, calibrate
+from fitkit.inference.robust import robust_scale
+from fitkit.plugin import Data, Objective, Problem, Solution
+from fitkit.plugin.objective import series_order
+
+Solve = Callable[[Sequence[Problem]], list[Solution]]
+
+FOLDS = 10
+_CORRELATIONS = MOST_CORRELATION * np.sin(np.linspace(-np.pi / 2, np.pi / 2, 201))
+A,B,C=1.5,1,0
+
+
+class Choice(NamedTuple):
+    problem: Problem
+    solution: Solution
+    details: Mapping[str, Any]
+    warnings: Sequence[str]
+
+
+class Candidate:
+    """A solved problem. Its cost is infinite if the solver found nothing."""
+
+    def __init__(self, problem: Problem, solution: Solution) -> None:
+        self.problem, self.solution = problem, solution
+        self.curve = solution.curve or problem.curve
+        self.parameters = len(problem.free) + self.curve.hidden_parameters
+        self.values = problem.expand(solution.values)
+        self.cost = _cost(problem.objective, problem.data, self.fitted(problem.data))
+
+    def fitted(self, data: Data) -> Array:
+        with np.errstate(all="ignore"):
+            return self.curve.predict(data.x, self.values)
+
+    def standardized(self) -> Array:
+        """The residuals with the weights and the noise's spread taken out, but not its correlation."""
+        data = self.problem.data
+        return Objective(noise=self.problem.objective.noise).residuals(data, self.fitted(data))[0]
+
+
+def _cost(objective: Objective, data: Data, fitted: Array) -> float:
+    residuals = objective.residuals(data, fitted)[0]
+    with np.errstate(all="ignore"):
+        cost = float(residuals @ residuals)
+    return cost if cost < inf else inf
+
+
+def choose(problems: Sequence[Problem], criterion: str, solve: Solve, refit: Refit) -> Choice:
+    """Solve the candidates, which come simplest first, and pick one."""
+    wanted, rival = problems[0].objective, None
+    if wanted.loss == "squared":
+        candidates = _solved(problems, wanted, solve)
+        scores = _scores(candidates, criterion, solve)
+        is_series = getattr(problems[0], "may_be_correlated", False) and wanted.is_plain
+        if criterion != "cv" and (wanted.noise == "ar1" or is_series):
+            rival = _correlated_scores(candidates, criterion, assumed=not is_series)
+    else:
+        candidates, scores = _robust_scores(problems, criterion, solve, refit)
+    index = _winner(scores, criterion)
+    # Where even the most complex candidate leaves a pattern, that is misfit and not noise.
+    preferred = rival is not None and rival.min() < scores.min() and rival.argmin() < len(rival) - 1
+    details: dict[str, Any] = {"criterion": criterion}
+    warnings = []
+    if rival is not None and (preferred or wanted.noise == "ar1"):
+        independent, index, scores = index, int(rival.argmin()), rival
+    problem, solution = candidates[index].problem, candidates[index].solution
+    if preferred or wanted.noise == "ar1" or wanted.loss in ("huber", "cauchy"):
+        problem = calibrate(problems[index].replace(objective=wanted._replace(noise="ar1") if preferred else wanted), refit)
+        solution = solve([problem])[0]
+    if preferred and wanted.noise != "ar1":
+        details["noise"] = "ar1"
+        warnings.append(_correlation_warning(problem, None if independent == index else _facts(candidates, independent)))
+    if index == len(problems) - 1:
+        warnings.append(getattr(problem.curve, "last_candidate", "The best candidate is the most complex one tried."))
+    shown = scores if criterion != "cv" else scores.mean(axis=1)
+    details["scores"] = [
+        {**_facts(candidates, each), "score": _plain(shown[each]), "cost": _plain(candidates[each].cost)}
+        for each in range(len(candidates))
+    ]
+    return Choice(problem, solution, details, warnings)
+
+
+def _plain(number: float) -> float | None:
+    return float(number) if isfinite(number) else None
+
+
+def _facts(candidates: Sequence[Candidate], index: int) -> Mapping[str, Any]:
+    return getattr(candidates[index].curve, "candidate", {"candidate": index + 1})
+
+
+def _correlation_warning(problem: Problem, otherwise: Mapping[str, Any] | None) -> str:
+    facts = ", ".join(f"{name}: {value}" for name, value in (otherwise or {}).items())
+    return (
+        f"Correlated noise explains the data better than independent noise (lag-1 correlation "
+        f"{problem.objective.correlation:.2f}), so the fit and its errors allow for it. "
+        + (f"Independent noise would have led to {facts}. " if facts else "")
+        + "Set noise: normal if the points are independent, or noise: ar1 to accept this."
+    )
+
+
+def _solved(problems: Sequence[Problem], objective: Objective, solve: Solve) -> list[Candidate]:
+    posed = [problem.replace(objective=objective) for problem in problems]
+    return [Candidate(*pair) for pair in zip(posed, solve(posed))]
+
+
+def _winner(scores: Array, criterion: str) -> int:
+    """The lowest score; by cross-validation, the simplest within one standard error of it."""
+    if criterion != "cv":
+        return int(scores.argmin())
+    with np.errstate(invalid="ignore"):
+        behind = scores - scores[scores.mean(axis=1).argmin()]
+        return int(np.argmax(behind.mean(axis=1) <= behind.std(axis=1, ddof=1) / np.sqrt(scores.shape[1])))
+
+
+def charge(criterion: str, parameters: float, searched: float, n: int) -> float:
+    """The penalty for `parameters`, the noise's included, of which `searched` are positions that count twice."""
+    if criterion != "bic":
+        return penalty(criterion, parameters + searched, n)
+    if n <= parameters + 1:
+        return inf
+    return (parameters + searched) * log(n) + A * parameters * (parameters + 1) / (n - parameters - 1) + C*searched
+
+
+def _scale_is_known(problem: Problem) -> bool:
+    return problem.data.has_sigma or problem.objective.noise == "poisson"
+
+
+def _charges(candidates: Sequence[Candidate], criterion: str) -> Array:
+    problem = candidates[0].problem
+    noise = not _scale_is_known(problem)
+    return np.array([charge(criterion, each.parameters + noise, each.curve.searched, problem.data.n) for each in candidates])
+
+
+def _scores(candidates: Sequence[Candidate], criterion: str, solve: Solve) -> Array:
+    """A score for each candidate; by cross-validation, a row of one for each fold."""
+    problem, costs = candidates[0].problem, np.array([each.cost for each in candidates])
+    floor = _rounding(candidates)
+    exact = costs <= floor
+    if criterion == "cv":
+        scores = _held_out(candidates, solve)
+    elif _scale_is_known(problem):
+        scores = np.maximum(costs, floor) + _charges(candidates, criterion)
+    else:
+        scores = problem.data.n * np.log(np.maximum(costs, floor) / problem.data.n) + _charges(candidates, criterion)
+    if exact.any() and criterion == "cv":
+        scores[exact] = 0.0
+    return scores
+
+
+def _rounding(candidates: Sequence[Candidate]) -> float:
+    """A sum of squared residuals that the digits of the data account for, so that no candidate can beat it."""
+    data, objective = candidates[0].problem.data, candidates[0].problem.objective
+    spread = float(np.ptp(data.y))
+    # A curve of this size moves that much when x is rounded.
+    reach = max((np.abs(x).max() / np.ptp(x) for x in data.x if np.ptp(x)), default=1.0)
+    errors = np.full(data.n, 16 * EPSILON * (np.abs(data.y).max() + spread * reach * len(candidates)))
+    with np.errstate(all="ignore"):
+        weights = Objective().weigh(data, 1 / objective.relative_deviation(data.y)) ** 2
+    if min(each.cost for each in candidates) < 1e-6 * spread**2 * weights.sum():
+        errors = np.maximum(errors, _last_digit(data.y, 1e-3 * spread) / np.sqrt(6))
+    return max(float(weights @ errors**2), 1e-300)
+
+
+def _last_digit(y: Array, largest: float) -> Array:
+    """The step to which each y was rounded, if that is below `largest`: to decimals, digits or single precision."""
+    sizes = 10.0 ** np.floor(np.log10(np.maximum(np.abs(y), 1e-290)))
+    with np.errstate(all="ignore"):
+        schemes = [np.spacing(np.abs(y).astype(np.float32)).astype(np.float64)[None]]
+        shifts = 10.0 ** -np.arange(14.0)[:, None]
+        sample = slice(None, None, len(y) // 200 + 1)
+        found = np.zeros(len(y))
+        for base, factors in ((sizes, shifts), (np.full(len(y), sizes.max()), shifts), (schemes[0][0], shifts[:1])):
+            multiples = y[sample] / (base[sample] * factors)
+            whole = (np.abs(multiples - np.rint(multiples)) <= 8 * EPSILON * np.abs(multiples)).all(axis=1)
+            if whole.any():
+                steps = base * factors[whole.argmax()]
+                if steps.max() > largest:
+                    return np.zeros(len(y))
+                found = np.maximum(found, steps)
+    return found
+
+
+def _correlated_scores(candidates: Sequence[Candidate], criterion: str, assumed: bool) -> Array:
+    """The scores if each candidate's residuals are a lag-1 autoregressive series, whose correlation is charged for."""
+    problem, floor = candidates[0].problem, _rounding(candidates)
+    n, order = problem.data.n, series_order(problem.data)
+    rho = _CORRELATIONS if assumed else _CORRELATIONS[_CORRELATIONS > 0]
+    deviances = np.full(len(candidates), inf)
+    for index, candidate in enumerate(candidates):
+        if candidate.cost < inf:
+            series = candidate.standardized()[order]
+            inner = series[1:-1] @ series[1:-1]
+            costs = (series @ series - 2 * rho * (series[1:] @ series[:-1]) + rho**2 * inner) / (1 - rho**2)
+            misfit = costs if _scale_is_known(problem) else n * np.log(np.maximum(costs, floor) / n)
+            exact = candidate.cost <= floor and not _scale_is_known(problem)
+            deviances[index] = n * log(floor / n) if exact else (misfit + (n - 1) * np.log(1 - rho**2)).min()
+    return deviances + _charges(candidates, criterion) + B * log(n)
+
+
+def _robust_scores(problems: Sequence[Problem], criterion: str, solve: Solve, refit: Refit) -> tuple[list[Candidate], Array]:
+    """Costs under a robust loss compare only at one scale, which is that of the winner's residuals."""
+    wanted = problems[0].objective
+    pilot = _solved(problems, Objective(noise=wanted.noise), refit.search)
+    index = int(_scores(pilot, "bic", solve).argmin())
+    objective, floor = calibrate(problems[index], refit).objective, _rounding(pilot)
+    for _ in range(4):
+        candidates = _solved(problems, objective, solve)
+        scores = _held_out(candidates, solve) if criterion == "cv" else _at_one_scale(candidates, criterion, floor)
+        if (winner := _winner(scores, criterion)) == index:
+            break
+        index, before, objective = winner, objective, calibrate(problems[winner], refit).objective
+        if abs(objective.scale / before.scale - 1) < 0.2 and abs(objective.correlation - before.correlation) < 0.1:
+            break
+    return candidates, scores
+
+
+def _at_one_scale(candidates: Sequence[Candidate], criterion: str, floor: float) -> Array:
+    """Costs in units in which, under normal noise, they fall as chi-square does."""
+    problem, charges = candidates[0].problem, _charges(candidates, criterion)
+    costs, n = np.array([each.cost for each in candidates]), problem.data.n
+    if problem.objective.loss != "absolute":
+        return np.asarray(costs / max(problem.objective.scale**2, floor / n) + charges)
+    index = int(np.flatnonzero(costs < inf)[-1])
+    for _ in range(4):
+        residuals = problem.objective._replace(loss="squared").residuals(problem.data, candidates[index].fitted(problem.data))[0]
+        scale = max(robust_scale(residuals, candidates[index].parameters), np.sqrt(floor / n))
+        scores = 4 / np.sqrt(2 * np.pi) * costs / scale + charges
+        index = int(scores.argmin())
+    return np.asarray(scores)
+
+
+def _held_out(candidates: Sequence[Candidate], solve: Solve) -> Array:
+    """Each candidate's mean cost on each fold, when fitted without it. Every fold spans the whole range of x."""
+    problem = candidates[0].problem
+    data, count = problem.data, min(FOLDS, problem.data.n)
+    runs = np.tile(np.arange(count), (-(-data.n // count), 1))
+    folds = np.empty(data.n, np.int64)
+    folds[np.lexsort((data.y, data.x[0]))] = np.random.default_rng(problem.seed).permuted(runs, axis=1).ravel()[: data.n]
+    objective, scores = problem.objective._replace(correlation=0.0), np.empty((len(candidates), count))
+    for fold in range(count):
+        rest, held = data.take(folds != fold), data.take(folds == fold)
+        posed = [candidate.problem.replace(data=rest) for candidate in candidates]
+        for index, pair in enumerate(zip(posed, solve(posed))):
+            scores[index, fold] = _cost(objective, held, Candidate(*pair).fitted(held)) / held.n
+    return scores

@@ -1,0 +1,156 @@
+"""The broken line as a function of its values."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from fitkit.formula import Formula, parse
+from fitkit.plugin import Array, Curve, Data, Indices
+from fitkit_piecewise import describe
+from fitkit_piecewise.options import DEFAULT_MAX_SEGMENTS, PiecewiseOptions
+
+
+@cache
+def own_names(segments: int, continuous: bool) -> tuple[str, ...]:
+    numbered = [("slope", segments + 1), ("break", segments), ("jump", 0 if continuous else segments)]
+    return ("intercept", *(f"{name}{j}" for name, stop in numbered for j in range(1, stop)))
+
+
+@cache
+def _later_intercepts(segments: int, continuous: bool) -> dict[str, Formula]:
+    formulas, text = {}, "intercept"
+    for j in range(1, segments):
+        text += f" + ((slope{j} - slope{j + 1})*break{j}{'' if continuous else f' + jump{j}'})"
+        formulas[f"intercept{j + 1}"] = parse(text)
+    return formulas
+
+
+class BrokenLine(Curve):
+    """The values are the first segment's height at `origin`, then slopes, breakpoints, jumps and the
+    coefficients of further predictors. A point on a breakpoint belongs to the segment that ends there.
+    """
+
+    smooth = False
+
+    def __init__(self, options: PiecewiseOptions, segments: int, predictors: tuple[str, ...], origin: float) -> None:
+        self.options, self.segments, self.origin = options, segments, origin
+        self.continuous = options.continuous
+        self.along = 0 if options.along is None else predictors.index(options.along)
+        self.others = [row for row in range(len(predictors)) if row != self.along]
+        own = own_names(segments, self.continuous)
+        self.names = own + tuple(predictors[row] for row in self.others)
+        self.slopes, self.breaks = slice(1, segments + 1), slice(segments + 1, 2 * segments)
+        self.jumps, self.coefficients = slice(2 * segments, len(own)), slice(len(own), len(self.names))
+        held = [name for name, known in options.params.items() if known.fixed is not None]
+        sought = sum(name not in held for name in own[self.breaks])
+        self.searched = 0 if options.breakpoints is not None else sought
+
+    @property
+    def derived(self) -> Mapping[str, Formula]:  # type: ignore[override]
+        return _later_intercepts(self.segments, self.continuous)
+
+    @property
+    def candidate(self) -> dict[str, int]:
+        return {"segments": self.segments}
+
+    @property
+    def last_candidate(self) -> str:
+        limited = self.segments == (self.options.max_segments or DEFAULT_MAX_SEGMENTS)
+        remedy = "Raise max_segments, or try a smooth model" if limited else "The data are too few to judge more"
+        return f"The best count, {self.segments} segments, is the largest that was tried, so more may fit better. {remedy}."
+
+    @property
+    def hidden_parameters(self) -> float:
+        """Each point to pass through gives one degree of freedom back."""
+        return -min(len(set(self.options.through)), 2 * self.segments)
+
+    def predict(self, x: Array, values: Array) -> Array:
+        from fitkit_piecewise.search.evaluate import evaluate
+
+        fitted = np.empty(x.shape[1])
+        along, values = np.require(x[self.along], np.float64, "CW"), np.array(values, dtype=np.float64)
+        evaluate(along, self.origin, values[: self.jumps.stop], self.segments, fitted)
+        return fitted + values[self.coefficients] @ x[self.others] if self.others else fitted
+
+    def terms(self, x: Array, breaks: Array, segment: Indices) -> Array:
+        """What the height, each slope and each jump contribute at each x, on the line of its `segment`."""
+        count = self.segments
+        starts = np.concatenate([[self.origin], breaks])
+        terms = np.empty((2 * count, len(x)))
+        terms[0] = 1.0
+        beyond = terms[count + 1 :]
+        np.greater(segment, np.arange(count - 1)[:, None], out=beyond)
+        np.multiply(beyond, (starts[1:] - starts[:-1])[:, None], out=terms[1:count])
+        terms[count] = 0.0
+        terms[segment + 1, np.arange(len(x))] = x - starts[segment]
+        return terms
+
+    def jacobian(self, x: Array, values: Array, wanted: Indices, segment: Indices | None = None) -> Array:
+        """`segment` overrules the side to which a point on a breakpoint belongs."""
+        count, along = self.segments, x[self.along]
+        order = self._order(values)
+        breaks, slopes = values[order][self.breaks], values[self.slopes]
+        terms = self.terms(along, breaks, breaks.searchsorted(along) if segment is None else segment)
+        beyond = terms[count + 1 :]
+        rows = [terms[: count + 1], beyond * (slopes[:-1] - slopes[1:])[:, None]]
+        rows += [x[self.others]] if self.continuous else [beyond, x[self.others]]
+        return np.concatenate(rows)[np.argsort(order)[wanted]]
+
+    def _order(self, values: Array) -> Indices:
+        """A general solver may walk one breakpoint past another; they are always read in ascending order."""
+        order = np.arange(len(values))
+        order[self.breaks] = self.breaks.start + np.argsort(values[self.breaks], kind="stable")
+        return order
+
+    def linear_in(self, wanted: Indices) -> bool:
+        return not ((wanted >= self.breaks.start) & (wanted < self.breaks.stop)).any()
+
+    def start(self, data: Data, given: Array | None = None) -> Array:
+        """The least-squares line for evenly spaced breakpoints, around any that are `given` (not NaN)."""
+        along, count = data.x[self.along], self.segments
+        knots = np.concatenate([[along.min()], np.full(count - 1, np.nan) if given is None else given, [along.max()]])
+        known = np.flatnonzero(~np.isnan(knots))
+        breaks = np.sort(np.interp(np.arange(1, count), known, knots[known]))
+        values = np.zeros(len(self.names))
+        values[self.breaks] = breaks
+        linear = np.delete(np.arange(len(values)), self.breaks)
+        root = np.ones(data.n) if data.root_weights is None else data.root_weights
+        design = self.jacobian(data.x, values, linear) * root
+        lengths = np.linalg.norm(design, axis=1)
+        lengths[lengths == 0] = 1.0
+        values[linear] = np.linalg.lstsq(design.T / lengths, data.y * root)[0] / lengths
+        return values
+
+    def report(self, values: Array, remainder: Array | None = None) -> tuple[Array, Array | None]:
+        order = self._order(values)
+        parameters, slopes = values[order], np.eye(len(values))[order]
+        parameters[0] -= self.origin * values[1]
+        slopes[0, 1] = -self.origin
+        return parameters, slopes
+
+    def values_for(self, parameters: Array) -> Array:
+        values = np.array(parameters, dtype=np.float64)
+        values[0] += self.origin * values[1]
+        return values
+
+    def heights(self, values: Array, x: Array, segment: Indices) -> Array:
+        """The height at each x of the line of its `segment`, with further predictors at 0."""
+        linear = np.zeros(2 * self.segments)
+        linear[: self.slopes.stop] = values[: self.slopes.stop]
+        if not self.continuous:
+            linear[self.slopes.stop :] = values[self.jumps]
+        return linear @ self.terms(x, np.sort(values[self.breaks]), segment)
+
+    def equation(self, values: Array, data: Data) -> str:
+        return describe.equation(self, values, data)
+
+    def details(self, values: Array, data: Data, stderr: Mapping[str, float]) -> Mapping[str, Any]:
+        return describe.details(self, values, data, stderr)
+
+    def warnings(self, values: Array, data: Data) -> list[str]:
+        return describe.warnings(self, values, data)
+
+    def save(self) -> dict[str, Any]:
+        return {"segments": self.segments, "origin": self.origin}

@@ -1,0 +1,153 @@
+"""The `piecewise` model: which broken lines to offer for some data, and which requests to refuse."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fitkit.plugin import Array, Curve, Data, FitError, Model, counted, listing, suggest
+from fitkit_piecewise.curve import BrokenLine, own_names
+from fitkit_piecewise.options import DEFAULT_MAX_SEGMENTS, MOST_SEGMENTS, PiecewiseOptions
+from fitkit_piecewise.problem import BreakpointProblem
+
+_NUMBERED = re.compile(r"\b(slope|break|jump|intercept)([1-9]\d{0,2})\b")
+
+
+def _distinct(x: Array, enough: int) -> int:
+    """How many distinct values there are, or at least `enough` of them."""
+    found = len(np.unique(x[: 4 * enough]))
+    return found if found >= enough or len(x) <= 4 * enough else len(np.unique(x))
+
+
+class Piecewise(Model):
+    """Straight segments, joined at the best breakpoints or at given ones."""
+
+    name = "piecewise"
+    Options = PiecewiseOptions
+    default_solver = "breakpoint_search"
+    options: PiecewiseOptions
+
+    @property
+    def criterion(self) -> str:
+        return self.options.criterion
+
+    @classmethod
+    def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
+        return [{"segments": "auto"}] if len(data.names) == 1 and data.n >= 8 and _distinct(data.x[0], 4) >= 4 else []
+
+    def curves(self, data: Data) -> Sequence[Curve]:
+        options = self.options
+        if options.along is not None and options.along not in data.names:
+            raise FitError(f"along names {options.along!r}, which is no predictor. {suggest(options.along, data.names)}")
+        name = options.along or data.names[0]
+        x = data.x[data.names.index(name)]
+        counts = self._counts(x, name, data)
+        self._check_breakpoints(x, name)
+        taken = {*own_names(counts[-1], options.continuous), *(f"intercept{j + 1}" for j in range(1, counts[-1]))}
+        if clashes := [other for other in data.names if other != name and other in taken]:
+            raise FitError(f"The predictor {listing(clashes)} is named like a parameter of piecewise. Rename it.")
+        intercept = options.params.get("intercept")
+        origin = 0.0 if intercept is not None and intercept.is_constrained else float(x.min())
+        return [BrokenLine(options, count, data.names, origin) for count in counts]
+
+    def curve(self, data: Data) -> Curve:
+        return self.curves(data)[0]
+
+    def restore(self, saved: Mapping[str, Any], data: Data) -> Curve:
+        segments = int(saved["segments"])
+        if not 1 <= segments <= MOST_SEGMENTS:
+            raise FitError(f"A saved piecewise fit cannot have {segments} segments.")
+        return BrokenLine(self.options, segments, data.names, float(saved["origin"]))
+
+    def problem(self, curve: Curve, data: Data) -> BreakpointProblem:
+        return BreakpointProblem(curve, data, self.layout(curve), self.objective)
+
+    def layout(self, curve: Curve) -> Any:
+        """The user's `params`, with the given breakpoints held and the direction as bounds."""
+        assert isinstance(curve, BrokenLine)
+        layout, options = super().layout(curve), self.options
+        if options.breakpoints is None and not options.direction:
+            return layout
+        given, low, high, free = layout.given.copy(), layout.low.copy(), layout.high.copy(), layout.free
+        if options.breakpoints is not None:
+            given[curve.breaks] = options.breakpoints
+            free = free[(free < curve.breaks.start) | (free >= curve.breaks.stop)]
+        for index in np.r_[curve.slopes, curve.jumps] if options.direction else ():
+            least, most = (low[index], high[index]) if index in free else (given[index], given[index])
+            if most < 0 if options.direction > 0 else least > 0:
+                way = "increasing" if options.direction > 0 else "decreasing"
+                raise FitError(f"The line cannot be {way} with the limits that params sets on {curve.names[index]}.")
+            if options.direction > 0:
+                low[index] = max(low[index], 0.0)
+            else:
+                high[index] = min(high[index], 0.0)
+            given[index] = np.clip(given[index], low[index], high[index])
+            if low[index] == high[index]:
+                given[index], free = low[index], free[free != index]
+        return replace(layout, given=given, low=low, high=high, free=free)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Two options mean more when they are written out, even with their default values."""
+        written = self.options.model_fields_set & {"noise", "min_points"}
+        return super().to_dict() | {name: getattr(self.options, name) for name in sorted(written)}
+
+    def _counts(self, x: Array, name: str, data: Data) -> range:
+        options = self.options
+        # Neighbours in a continuous line may share the point on their breakpoint.
+        shared = int(options.continuous)
+        each = options.min_points - shared
+        if options.breakpoints is not None:
+            fewest = most = len(options.breakpoints) + 1
+        elif options.segments != "auto":
+            fewest = most = options.segments
+        else:
+            fewest = self._fewest_named()
+            spare = data.n - len(data.names) + 1
+            affordable = max(2 if spare >= 6 else 1, (spare - 2) // (4 - shared))
+            most = max(fewest, min(options.max_segments or DEFAULT_MAX_SEGMENTS, affordable))
+            if fewest > (options.max_segments or MOST_SEGMENTS):
+                limit = options.max_segments or MOST_SEGMENTS
+                raise FitError(f"params or derived needs {fewest} segments, but at most {limit} are allowed.")
+        distinct = _distinct(x, most * each + shared)
+        possible = (distinct - shared) // each
+        if possible < fewest:
+            raise FitError(
+                f"{counted(fewest, 'segment')} cannot be fitted: {name} has only {counted(distinct, 'distinct value')}, "
+                f"and with min_points: {options.min_points} that takes {fewest * each + shared}."
+                + (f" Use at most {counted(possible, 'segment')}." if possible else "")
+            )
+        return range(fewest, min(most, possible) + 1)
+
+    def _fewest_named(self) -> int:
+        """The fewest segments that have every parameter which the options mention."""
+        mentioned = _NUMBERED.findall(" ".join([*self.options.params, *self.options.derived.values()]))
+        return max((int(number) + (kind in ("break", "jump")) for kind, number in mentioned), default=1)
+
+    def _check_breakpoints(self, x: Array, name: str) -> None:
+        options = self.options
+        named = {key: known for key, known in options.params.items() if re.fullmatch(r"break\d+", key)}
+        if not named and not options.breakpoints:
+            return
+        if named and options.breakpoints is not None:
+            raise FitError(f"breakpoints already fixes {listing(list(named))}; leave it out of params.")
+        first, last = x.min(), x.max()
+        places = [value for known in named.values() for value in (known.fixed, known.start) if value is not None]
+        places += [known.min for known in named.values() if known.min is not None and known.min >= last]
+        places += [known.max for known in named.values() if known.max is not None and known.max <= first]
+        if outside := [f"{place:.15g}" for place in (*places, *(options.breakpoints or ())) if not first < place < last]:
+            raise FitError(
+                f"A breakpoint must lie strictly inside the data, where {name} runs from {first:.15g} to {last:.15g}; "
+                f"{listing(outside)} {'does' if len(outside) == 1 else 'do'} not."
+            )
+        if options.breakpoints and "min_points" in options.model_fields_set:
+            levels, knots = np.unique(x), np.array([first, *options.breakpoints, last])
+            stops = levels.searchsorted(knots[1:], "right")
+            starts = levels.searchsorted(knots[:-1]) if options.continuous else np.r_[0, stops[:-1]]
+            j = int(np.argmin(stops - starts))
+            if stops[j] - starts[j] < options.min_points:
+                raise FitError(
+                    f"The segment from {knots[j]:.15g} to {knots[j + 1]:.15g} holds "
+                    f"{counted(stops[j] - starts[j], 'distinct value')} of {name}, but min_points is {options.min_points}."
+                )

@@ -1,0 +1,101 @@
+"""The options of `piecewise`."""
+
+from numbers import Real
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, field_validator, model_validator
+
+from fitkit.plugin import ModelOptions, counted
+
+DEFAULT_MAX_SEGMENTS, MOST_SEGMENTS = 12, 100
+
+Count = Annotated[int, Field(ge=1, le=MOST_SEGMENTS)]
+Shape = Literal["increasing", "decreasing", "convex", "concave"]
+
+
+class PiecewiseOptions(ModelOptions):
+    segments: Count | Literal["auto"] = Field("auto", description="How many straight segments, or auto.")
+    breakpoints: tuple[float, ...] | None = Field(
+        None, max_length=MOST_SEGMENTS - 1, description="The interior breakpoints, if they are known."
+    )
+    max_segments: Count | None = Field(
+        None, description="The most segments that auto tries: 12 by default, fewer for little data."
+    )
+    criterion: Literal["bic", "aic", "aicc", "cv"] = Field("bic", description="How auto chooses.")
+    min_points: int = Field(2, ge=2, description="The fewest distinct x in a segment, its ends included.")
+    continuous: bool = Field(True, description="False lets the line jump at each breakpoint.")
+    shape: Shape | tuple[Shape, ...] | None = Field(
+        None, description="A direction, a curvature, or a list of one of each."
+    )
+    through: tuple[tuple[float, float], ...] = Field(
+        (), max_length=2 * MOST_SEGMENTS, description="Points [x, y] that the line must pass through."
+    )
+    along: str | None = Field(
+        None, description="The segmented predictor, by default the first. The others enter linearly."
+    )
+
+    @field_validator("segments", "max_segments", "min_points", mode="before")
+    @classmethod
+    def _refuse_booleans(cls, count: Any) -> Any:
+        if isinstance(count, bool):
+            raise ValueError("Give a whole number, not true or false.")
+        return count
+
+    @field_validator("breakpoints", mode="before", json_schema_input_type=list[float] | float | None)
+    @classmethod
+    def _one_breakpoint_needs_no_list(cls, given: Any) -> Any:
+        given = given.tolist() if isinstance(given, np.ndarray) else given
+        return [given] if isinstance(given, Real) else given
+
+    @field_validator("breakpoints")
+    @classmethod
+    def _ascending(cls, breakpoints: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        if breakpoints is None:
+            return None
+        for breakpoint in breakpoints:
+            if breakpoints.count(breakpoint) > 1:
+                raise ValueError(f"{breakpoint:.15g} is listed twice. For a jump, set continuous: false.")
+        return tuple(sorted(breakpoints))
+
+    @field_validator("through", mode="before", json_schema_input_type=list[tuple[float, float]] | tuple[float, float])
+    @classmethod
+    def _one_point_needs_no_list(cls, given: Any) -> Any:
+        given = given.tolist() if isinstance(given, np.ndarray) else () if given is None else given
+        listed = isinstance(given, list | tuple)
+        if listed and given and isinstance(given[0], Real):
+            given = [given]
+        if not listed or any(not hasattr(point, "__len__") or len(point) != 2 for point in given):
+            raise ValueError("Give points as pairs, such as [[0, 0], [10, 4.5]].")
+        return given
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.breakpoints is not None and self.segments not in ("auto", len(self.breakpoints) + 1):
+            count = len(self.breakpoints)
+            raise ValueError(
+                f"segments is {self.segments}, but {counted(count, 'breakpoint')} would make {count + 1}. "
+                "List only the interior breakpoints, not the ends of the data."
+            )
+        for one, other in (("increasing", "decreasing"), ("convex", "concave")):
+            if one in self.shapes and other in self.shapes:
+                raise ValueError(f"shape cannot be both {one} and {other}.")
+        heights: dict[float, float] = {}
+        for x, y in self.through:
+            if heights.setdefault(x, y) != y:
+                raise ValueError(f"through gives two heights, {heights[x]:g} and {y:g}, at x = {x:g}.")
+        return self
+
+    @property
+    def shapes(self) -> tuple[str, ...]:
+        return (self.shape,) if isinstance(self.shape, str) else self.shape or ()
+
+    @property
+    def direction(self) -> int:
+        """The sign that slopes and jumps must have; 0 for any."""
+        return ("increasing" in self.shapes) - ("decreasing" in self.shapes)
+
+    @property
+    def curvature(self) -> int:
+        """The sign that changes of slope must have; 0 for any."""
+        return ("convex" in self.shapes) - ("concave" in self.shapes)

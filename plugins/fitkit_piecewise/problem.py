@@ -1,0 +1,93 @@
+"""The problem of fitting a broken line."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from fitkit.plugin import Array, Problem, Solution, Verdict
+from fitkit_piecewise.curve import BrokenLine
+from fitkit_piecewise.rules import Rules
+
+if TYPE_CHECKING:
+    from fitkit_piecewise.search.series import Series
+
+
+class BreakpointProblem(Problem):
+    """An ordinary problem to the general solvers, unless it has a constraint that they cannot express."""
+
+    curve: BrokenLine
+    is_refit = False
+    """Whether the start comes from an earlier fit and not from the user."""
+    scatter = 0.0
+    """The noise that the last check found, kept for a check of the fitted curve itself, which has none."""
+    _series: "Series | None" = None
+
+    @property
+    def kind(self) -> str:
+        return "breakpoints"
+
+    @property
+    def may_be_correlated(self) -> bool:
+        return "noise" not in self.curve.options.model_fields_set and not self.curve.others
+
+    def obstacle(self) -> str | None:
+        options, searched = self.curve.options, not self.curve.linear_in(self.free)
+        if options.through:
+            return "only breakpoint_search can hold the line to the points in through"
+        if options.curvature and self.curve.segments > 1:
+            return f"only breakpoint_search can keep the line {'convex' if options.curvature > 0 else 'concave'}"
+        if searched and not options.continuous:
+            return "only breakpoint_search can place jumps, since no gradient leads to them"
+        if searched and options.min_points > 2:
+            return "only breakpoint_search can keep to min_points"
+        return None
+
+    @cached_property
+    def rules(self) -> Rules:
+        return Rules(self)
+
+    @property
+    def series(self) -> "Series":
+        from fitkit_piecewise.search.series import Series
+
+        # Correlation links tied points in the order of their rows.
+        stable = bool(self.objective.correlation)
+        if self._series is None or self._series.data is not self.data or stable > self._series.stable:
+            self._series = Series(self.data, self.curve.along, stable)
+        return self._series
+
+    def share_series(self, other: "BreakpointProblem") -> None:
+        self._series = other.series
+
+    @cached_property
+    def stops(self) -> Array:
+        """The x at which a moving breakpoint passes a point, be it of the data or of `through`."""
+        levels, landmarks = self.series.levels, self.rules.landmarks
+        inside = landmarks[(landmarks > levels[0]) & (landmarks < levels[-1])]
+        return np.union1d(levels, inside) if len(inside) else levels
+
+    def _guess(self) -> Array:
+        values = self.curve.start(self.data, self.layout.given[self.curve.breaks])
+        if self.objective.noise in ("poisson", "proportional"):
+            # These are undefined where the line has the wrong sign; a level line never has.
+            level = np.zeros(len(values))
+            level[0], level[self.curve.breaks] = self.data.y.mean(), values[self.curve.breaks]
+            for _ in range(30):
+                if self.cost(values[self.free]) < np.inf:
+                    break
+                values = (values + level) / 2
+        return values
+
+    def check(self, solution: Solution) -> Verdict:
+        from fitkit_piecewise.search.verdict import judge_line
+
+        with np.errstate(all="ignore"):
+            return judge_line(self, solution.values)
+
+    def replace(self, **changes: Any) -> Self:
+        new = super().replace(**changes)
+        for name in ("rules", "stops"):
+            vars(new).pop(name, None)
+        new.is_refit = self.is_refit or changes.get("start") is not None
+        return new

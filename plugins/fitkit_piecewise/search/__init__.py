@@ -1,0 +1,1 @@
+"""The numerical search for breakpoints. Importing any module here imports numba."""

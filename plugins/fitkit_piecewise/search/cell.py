@@ -1,0 +1,212 @@
+"""The one inner fit, for any loss, noise and constraint: each breakpoint is free within one gap.
+
+Within such a cell no point changes its segment, so the line is linear in its height, its slopes and
+a jump at each provisional breakpoint. A continuous line needs its neighbouring lines to cross in
+the gap: given the sign of the kink, that is one linear inequality at each end of the gap.
+"""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from fitkit.plugin import Array, Data, Indices
+from fitkit_piecewise.rules import BEND, COEFFICIENT, CONTAINING, HEIGHT, JUMP, SLOPE
+from fitkit_piecewise.search.steps import Limits, Step, absolute_step, squared_step
+
+if TYPE_CHECKING:
+    from fitkit_piecewise.problem import BreakpointProblem
+
+ON_POINT = 1e-7
+"""The share of a gap within which a breakpoint also counts as lying in the next gap."""
+CONVERGED = 1e-12
+MOST_STEPS, MOST_CELLS = 300, 200
+
+
+class Fitted(NamedTuple):
+    cost: float
+    values: Array
+    """All of the curve's values."""
+
+
+def gaps_beside(problem: "BreakpointProblem", breaks: Array, side: int) -> tuple[Array, Array]:
+    """The ends of each breakpoint's gap; for one on a point, of the gap on `side` (-1, 1), if it may enter."""
+    rules, levels, stops = problem.rules, problem.series.levels, problem.stops
+    if not problem.curve.continuous or rules.pinned:
+        return breaks, breaks
+    above = np.clip(stops.searchsorted(breaks), 1, len(stops) - 1)
+    low, high = stops[above - 1], stops[above]
+    nearest = np.where(breaks - low < high - breaks, above - 1, above)
+    on_point = np.abs(breaks - stops[nearest]) <= ON_POINT * (high - low)
+    here = np.where(on_point, stops[nearest], breaks)
+    beside = stops.take(nearest + side, mode="clip")
+    knots = np.concatenate([levels[:1], here, levels[-1:]])
+    room = levels.searchsorted(knots[1:], "right") - levels.searchsorted(knots[:-1]) > rules.least
+    is_level = levels.take(levels.searchsorted(here), mode="clip") == here
+    beside = np.where((room[1:] if side > 0 else room[:-1]) | ~is_level, beside, here)
+    low = np.where(on_point, np.minimum(here, beside), np.minimum(low, breaks))
+    high = np.where(on_point, np.maximum(here, beside), np.maximum(high, breaks))
+    return np.clip(low, rules.earliest, rules.latest), np.clip(high, rules.earliest, rules.latest)
+
+
+class Cell:
+    """Its linear values are the height, the slopes, the jumps that may differ from 0, and the coefficients."""
+
+    def __init__(self, problem: "BreakpointProblem", data: Data, low: Array, high: Array, signs: Array) -> None:
+        curve = problem.curve
+        self.problem, self.data, self.low, self.high = problem, data, low, high
+        self.loose = low < high if curve.continuous else np.ones(len(low), dtype=bool)
+        count = curve.segments
+        self.kept = np.concatenate([np.ones(count + 1, dtype=bool), self.loose])
+        along = data.x[curve.along]
+        terms = curve.terms(along, low, low.searchsorted(along))[self.kept]
+        self.design = np.concatenate([terms, data.x[curve.others]]) if curve.others else terms
+        self.limits = self._limits(signs)
+
+    def _limits(self, signs: Array) -> Limits:
+        curve, rules, count = self.problem.curve, self.problem.rules, self.problem.curve.segments
+        crossing = np.flatnonzero(self.loose) if curve.continuous else np.empty(0, np.int64)
+        rows = np.zeros((len(rules.linear) + 2 * len(crossing), 2 * count + len(curve.others)))
+        firsts = {SLOPE: 1, JUMP: count + 1, COEFFICIENT: 2 * count}
+        for row, rule in zip(rows, rules.linear):
+            if rule.quantity == HEIGHT:
+                x = np.array([rule.x])
+                segment = self.low.searchsorted(x) if rule.place == CONTAINING else np.array([rule.place])
+                row[: 2 * count] = rule.sign * curve.terms(x, self.low, segment)[:, 0]
+            elif rule.quantity == BEND:
+                row[rule.place + 1 : rule.place + 3] = -rule.sign, rule.sign
+            else:
+                row[firsts[rule.quantity] + rule.place] = rule.sign
+        for at_low, at_high, j in zip(rows[len(rules.linear) :: 2], rows[len(rules.linear) + 1 :: 2], crossing):
+            reach = signs[j] * (self.high[j] - self.low[j])
+            at_low[count + 1 + j], at_high[count + 1 + j] = -signs[j], signs[j]
+            at_high[j + 1 : j + 3] = -reach, reach
+        bounds = np.zeros(len(rows))
+        bounds[: len(rules.linear)] = [rule.bound for rule in rules.linear]
+        kept = np.concatenate([self.kept, np.ones(len(curve.others), dtype=bool)])
+        return Limits(rows[:, kept], bounds, rules.equalities)
+
+    @classmethod
+    def beside(cls, problem: "BreakpointProblem", data: Data, values: Array, side: int) -> "Cell":
+        curve = problem.curve
+        bends = np.diff(values[curve.slopes])
+        signs = np.where(bends < 0, -1.0, 1.0)
+        if curve.options.curvature:
+            signs[:] = curve.options.curvature
+        return cls(problem, data, *gaps_beside(problem, np.sort(values[curve.breaks]), side), signs)
+
+    def linear_values(self, values: Array) -> Array:
+        curve = self.problem.curve
+        jumps = values[curve.jumps]
+        if curve.continuous:
+            jumps = (np.diff(values[curve.slopes]) * (self.low - np.sort(values[curve.breaks])))[self.loose]
+        return np.concatenate([values[: curve.slopes.stop], jumps, values[curve.coefficients]])
+
+    def curve_values(self, linear: Array) -> Array:
+        """Values that rounding has left beside a bound or a point are put on it."""
+        curve, rules, stop = self.problem.curve, self.problem.rules, self.problem.curve.slopes.stop
+        values = np.empty(len(curve.names))
+        values[:stop], values[curve.breaks] = linear[:stop], self.low
+        values[curve.coefficients] = linear[len(linear) - len(curve.others) :]
+        jumps = linear[stop : len(linear) - len(curve.others)]
+        if curve.continuous:
+            low, high = self.low[self.loose], self.high[self.loose]
+            with np.errstate(all="ignore"):
+                share = np.nan_to_num(-jumps / np.diff(linear[1:stop])[self.loose] / (high - low))
+                inside = np.where(share < 1e-10, low, low + share * (high - low))
+            values[curve.breaks][self.loose] = np.where(share > 1 - 1e-10, high, inside)
+        else:
+            values[curve.jumps] = jumps
+        if not rules.is_empty:
+            sizes = np.abs(self.design).max(axis=1)
+            noise = 1e-12 * (np.abs(linear) @ sizes) / np.where(sizes > 0, sizes, np.inf)
+            if curve.continuous:
+                noise = np.delete(noise, slice(stop, stop + len(jumps)))
+            noise = np.insert(noise, stop, np.zeros(len(self.low)))
+            values = np.where(values <= rules.low + noise, rules.low, values)
+            values = np.where(values >= rules.high - noise, rules.high, values)
+        return values
+
+    def cost(self, linear: Array) -> float:
+        residuals = self.problem.objective.residuals(self.data, linear @ self.design)[0]
+        with np.errstate(all="ignore"):
+            cost = float(residuals @ residuals)
+        return cost if cost < np.inf else np.inf
+
+    def step(self, linear: Array) -> Step:
+        """The Gauss-Newton step, or under the absolute loss the linear program's."""
+        objective = self.problem.objective
+        absolute = objective.loss == "absolute"
+        if absolute:
+            objective = objective._replace(loss="squared")
+        residuals, jacobian = objective.residuals(self.data, linear @ self.design, self.design)
+        assert jacobian is not None
+        self.problem.evaluations += 1
+        return (absolute_step if absolute else squared_step)(jacobian, residuals, linear, self.limits)
+
+    def least_squares(self, root_weights: Array | None) -> Array | None:
+        """The fit with these weights and no loss; None if the limits contradict each other."""
+        objective, data = self.problem.objective, self.data
+        weighted = Data(data.names, data.x, data.y, root_weights)
+        design, linear = objective.weigh(weighted, self.design), np.zeros(len(self.design))
+        self.problem.evaluations += 1
+        for _ in range(2):  # the second pass takes up the rounding of the first
+            step = squared_step(design, objective.weigh(weighted, linear @ self.design - data.y), linear, self.limits)
+            linear = linear + step.change
+        return linear if step.feasible else None
+
+    def minimise(self, linear: Array) -> Fitted:
+        """Descend from values that meet the limits."""
+        cost, objective = self.cost(linear), self.problem.objective
+        exact = objective.loss in ("squared", "absolute") and objective.noise in ("normal", "ar1")
+        for _ in range(MOST_STEPS if cost < np.inf else 0):
+            step = self.step(linear)
+            if not (step.feasible and step.gain > CONVERGED * cost):
+                break
+            length = 1.0
+            while not (lower := self.cost(linear + length * step.change)) < cost - 0.1 * length * step.gain:
+                length /= 2
+                if length < 1e-9:
+                    return Fitted(cost, self.curve_values(linear))
+            linear, cost = linear + length * step.change, lower
+            if exact:
+                break
+        return Fitted(cost, self.curve_values(linear))
+
+
+def fit_at(problem: "BreakpointProblem", breaks: Array, root_weights: Array | None) -> Fitted | None:
+    """A first fit with the breakpoints held: weighted least squares, kept where the noise model is defined."""
+    data = problem.data
+    cell = Cell(problem, data, breaks, breaks, breaks)
+    for _ in range(40):
+        linear = cell.least_squares(root_weights)
+        if linear is None:
+            return None
+        if (cost := cell.cost(linear)) < np.inf or problem.objective.noise not in ("poisson", "proportional"):
+            break
+        astray = (linear @ cell.design * np.sign(data.y) <= 0) & (data.y != 0)
+        root_weights = np.where(astray, 3.0, 1.0) * (1.0 if root_weights is None else root_weights)
+    return Fitted(cost, cell.curve_values(linear))
+
+
+def polish(problem: "BreakpointProblem", start: Fitted) -> Fitted:
+    """Walk from cell to cell, to a true local minimum of the problem's own cost."""
+    best, seen, idle = start, set(), 0
+    for attempt in range(MOST_CELLS):
+        cell = Cell.beside(problem, problem.data, best.values, 1 if attempt % 2 else -1)
+        idle += 1
+        if (key := cell.low.tobytes() + cell.high.tobytes()) not in seen:
+            seen.add(key)
+            found = cell.minimise(cell.linear_values(best.values))
+            if found.cost < best.cost:
+                idle = 0 if found.cost < best.cost * (1 - CONVERGED) else idle
+                best = found
+        if idle == 2:
+            break
+    return best
+
+
+def owners(breaks: Array, x: Array, rightward: Indices) -> Indices:
+    """The segment of each x, when the points on the breakpoints listed in `rightward` go to the right."""
+    edges = breaks.copy()
+    edges[rightward] = np.nextafter(edges[rightward], -np.inf)
+    return edges.searchsorted(x)

@@ -1,0 +1,107 @@
+"""Dynamic programming over candidate knots, which finds the basins of every segment count in one pass."""
+
+import numpy as np
+
+from fitkit.plugin import Array, Indices
+from fitkit_piecewise.search.lines import EMPTY, RSS, Sums, inner, load, merge, message, outer
+
+PRECISION, VALUE, COST, SCORE, PARENT = range(5)
+"""A kept path: the message at its last knot, its cost with the points ahead, and the path that it extends."""
+KEPT = 2
+
+
+@inner
+def disagreement(precision1: float, precision2: float, apart: float) -> float:
+    both = precision1 * precision2
+    return both / (precision1 + precision2) * apart * apart if both > 0.0 else 0.0
+
+
+@outer
+def extend_paths(stops: Array, cells: Array, upto: Indices, below: Indices, least: int, paths: Array) -> None:
+    """Fill `paths[stop, k, slot]` with good paths of k segments from the first stop.
+
+    The cheapest path to a stop may end at a value that suits the next segment badly. So each slot
+    keeps the path that is best once joined to a line through the points ahead, a further stretch for each.
+    """
+    most = paths.shape[1] - 1
+    paths[0, 0, 0, COST] = 0.0
+    for end in range(1, len(stops)):
+        ahead, reached = EMPTY, end
+        near, far = EMPTY, EMPTY
+        for slot in range(KEPT):
+            while reached < min(len(cells), end + slot * max(2, len(stops) // 16)):
+                ahead = merge(ahead, load(cells, reached))
+                reached += 1
+            near, far = far, message(ahead, stops[end])
+        segment = EMPTY
+        for start in range(end - 1, -1, -1):
+            segment = merge(segment, load(cells, start))
+            if upto[end] - below[start] < least:
+                continue
+            for k in range(1 if start else 0, min(most, start + 1)):
+                for slot in range(KEPT):
+                    cost = paths[start, k, slot, COST]
+                    if not cost + segment[RSS] < paths[end, k + 1, KEPT - 1, SCORE]:
+                        continue
+                    precision, value = paths[start, k, slot, PRECISION], paths[start, k, slot, VALUE]
+                    if slot and cost == paths[start, k, 0, COST]:
+                        continue
+                    sent = message(merge((precision, stops[start], value, 0.0, 0.0, cost), segment), stops[end])
+                    for into in range(KEPT):
+                        probe = far if into else near
+                        score = sent[RSS] + disagreement(sent[0], probe[0], sent[2] - probe[2])
+                        kept = paths[end, k + 1, into]
+                        if score < kept[SCORE]:
+                            kept[PRECISION], kept[VALUE], kept[COST] = sent[0], sent[2], sent[RSS]
+                            kept[SCORE], kept[PARENT] = score, start * KEPT + slot
+
+
+@outer
+def join_paths(forward: Array, backward: Array, costs: Array, routes: Indices) -> None:
+    """For each breakpoint j and stop, the cost and stops of the best path with that breakpoint there."""
+    segments, last = routes.shape[2] - 1, len(forward) - 1
+    for j in range(1, segments):
+        for stop in range(1, last):
+            one, other = 0, 0
+            for a in range(KEPT):
+                for b in range(KEPT):
+                    left, right = forward[stop, j, a], backward[last - stop, segments - j, b]
+                    apart = left[VALUE] - right[VALUE]
+                    cost = left[COST] + right[COST] + disagreement(left[PRECISION], right[PRECISION], apart)
+                    if cost < costs[j - 1, stop]:
+                        costs[j - 1, stop], one, other = cost, stop * KEPT + a, (last - stop) * KEPT + b
+            for k in range(j, 0, -1):
+                routes[j - 1, stop, k] = one // KEPT
+                one = int(forward[one // KEPT, k, one % KEPT, PARENT])
+            for k in range(j, segments + 1):
+                routes[j - 1, stop, k] = last - other // KEPT
+                other = int(backward[other // KEPT, segments - k, other % KEPT, PARENT])
+
+
+class Paths:
+    """Good placements of up to `most` segments with their knots among `candidates`."""
+
+    def __init__(self, sums: Sums, candidates: Array, least: int, most: int) -> None:
+        self.stops = np.unique(np.concatenate([candidates, sums.x[:1], sums.x[-1:]]))
+        upto, below = sums.x.searchsorted(self.stops, "right"), sums.x.searchsorted(self.stops)
+        upto[0] = 0
+        cells = sums.lines(upto)
+        self.forward, self.backward = np.zeros((2, len(self.stops), most, KEPT, 5))
+        self.forward[..., COST:PARENT] = self.backward[..., COST:PARENT] = np.inf
+        extend_paths(self.stops, cells, upto, below, least, self.forward)
+        extend_paths(self.stops[::-1].copy(), cells[::-1].copy(), -below[::-1], -upto[::-1], least, self.backward)
+
+    def best(self, segments: int, wanted: int) -> list[Array]:
+        """The knots of the cheapest paths that lie in different valleys."""
+        costs = np.full((segments - 1, len(self.stops)), np.inf)
+        routes = np.zeros((*costs.shape, segments + 1), np.int64)
+        join_paths(self.forward, self.backward, costs, routes)
+        middle = costs[:, 1:-1]
+        valleys = (middle < costs[:, :-2]) & (middle <= costs[:, 2:])
+        ranked = routes[:, 1:-1][valleys][np.argsort(middle[valleys], kind="stable")]
+        distinct: dict[bytes, Array] = {}
+        for route in ranked:
+            distinct.setdefault(route.tobytes(), self.stops[route])
+            if len(distinct) == wanted:
+                break
+        return list(distinct.values())

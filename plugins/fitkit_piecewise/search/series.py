@@ -1,0 +1,90 @@
+"""The data as the searches want them: sorted, with tied x merged, and near 1 in size."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from fitkit.plugin import Array, Data, Indices
+from fitkit_piecewise.search.lines import Sums
+
+
+class Scale:
+    """A shift and a power of two, chosen so that neither changes a digit of the data."""
+
+    def __init__(self, low: float, high: float) -> None:
+        self.offset = low if 0 < high <= 2 * low else high if 2 * high <= low < 0 else 0.0
+        size = max(abs(low - self.offset), abs(high - self.offset))
+        self.unit = math.ldexp(1.0, math.frexp(size)[1] - 1)
+
+    def inward(self, given: Array) -> Array:
+        return (given - self.offset) / self.unit
+
+    def outward(self, scaled: Array) -> Array:
+        return scaled * self.unit + self.offset
+
+
+class Series:
+    """`levels` are the distinct x in the user's units; `x` and `y` are scaled, and `y` has every row."""
+
+    def __init__(self, data: Data, along: int, stable: bool = False) -> None:
+        self.data, self.stable = data, stable
+        x = data.x[along]
+        self.order: Indices | slice = slice(None)
+        if (x[1:] < x[:-1]).any():
+            self.order = np.argsort(x, kind="stable" if stable else None)
+            x = x[self.order]
+        distinct = x[1:] != x[:-1]
+        self.firsts = None if distinct.all() else np.concatenate([[0], np.flatnonzero(distinct) + 1])
+        self.levels = x if self.firsts is None else x[self.firsts]
+        self.x_scale, self.y_scale = Scale(x[0], x[-1]), Scale(data.y.min(), data.y.max())
+        self.x, self.y = self.x_scale.inward(self.levels), self.y_scale.inward(data.y[self.order])
+        root = data.root_weights
+        self.root_unit = 1.0 if root is None else float(root.max())
+        self.weights = None if root is None else (root[self.order] / self.root_unit) ** 2
+
+    def by_level(self, rows: Array) -> Array:
+        """Sums over tied x, along the last axis."""
+        return rows if self.firsts is None else np.add.reduceat(rows, self.firsts, axis=-1)
+
+    def by_row(self, levels: Array) -> Array:
+        return levels if self.firsts is None else np.repeat(levels, np.diff(self.firsts, append=len(self.y)))
+
+    def sums_of(self, y: Array, weights: Array | None) -> Sums:
+        if self.firsts is None:
+            return Sums(self.x, y, 1.0 if weights is None else weights)
+        weights = np.ones(len(y)) if weights is None else weights
+        totals = self.by_level(weights)
+        return Sums(self.x, self.by_level(weights * y) / totals, totals)
+
+    @cached_property
+    def sums(self) -> Sums:
+        return self.sums_of(self.y, self.weights)
+
+    @cached_property
+    def pure_error(self) -> float:
+        """The scaled RSS within ties, which no curve changes."""
+        if self.firsts is None:
+            return 0.0
+        squares = (self.y - self.by_row(self.sums.points[:, 1])) ** 2
+        return float(squares.sum() if self.weights is None else squares @ self.weights)
+
+    def condensed(self, breaks: Array) -> Data:
+        """A few weighted points with the data's normal equations, for any breakpoints beside these.
+
+        A run of points becomes two with its weight, mean and spread: one at its start, and one within it.
+        """
+        near = self.levels.searchsorted(breaks)[:, None] + np.arange(-2, 3)
+        edges = np.unique(np.clip(np.concatenate([[0, len(self.x)], near.ravel()]), 0, len(self.x)))
+        weight, mean_x, mean_y, spread, slope, _ = self.sums.lines(edges).T
+        first = self.x[edges[:-1]]
+        wide = (spread > 0) & (mean_x > first)
+        before = (mean_x - first)[wide]
+        after = spread[wide] / weight[wide] / before
+        second = weight[wide] * before / (before + after)
+        weight = weight.copy()
+        weight[wide] *= after / (before + after)
+        x = np.concatenate([first, np.minimum(mean_x[wide] + after, self.x[edges[1:] - 1][wide])])
+        y = np.concatenate([mean_y + slope * (first - mean_x), mean_y[wide] + slope[wide] * after])
+        root = np.sqrt(np.concatenate([weight, second])) * self.root_unit
+        return Data(self.data.names, self.x_scale.outward(x)[None], self.y_scale.outward(y), root)

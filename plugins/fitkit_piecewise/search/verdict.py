@@ -1,0 +1,156 @@
+"""Whether a broken line is a minimum, judged from both sides of each kink, and how well it is determined."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fitkit.plugin import Array, Data, Indices, Verdict, judge
+from fitkit.plugin.design import triangular_factor
+from fitkit.plugin.optimality import allowance, judge_factor
+from fitkit_piecewise.describe import SAME_SLOPE
+from fitkit_piecewise.search.cell import Cell, gaps_beside, owners
+
+if TYPE_CHECKING:
+    from fitkit_piecewise.problem import BreakpointProblem
+
+_CONDENSE_ABOVE = 500
+_BROKEN = 1e-8
+"""A constraint that is missed by more than this share of its terms is not met."""
+
+
+def judge_line(problem: "BreakpointProblem", free_values: Array) -> Verdict:
+    curve, objective, data = problem.curve, problem.objective, problem.data
+    values = problem.expand(free_values)
+    cost = problem.cost(free_values)
+    if not cost < np.inf or (problem.rules.pinned and problem.obstacle() is None):
+        return judge(problem, free_values)
+    if objective.is_plain and not curve.others and data.n > _CONDENSE_ABOVE:
+        data = problem.series.condensed(values[curve.breaks])
+    verdict = _determination(problem, data, values, cost)
+    if not verdict.converged:
+        return verdict
+    allowed = allowance(cost, np.sqrt(verdict.rounding) / (8 * np.finfo(float).eps), problem.data.n)[0]
+    if objective.loss == "absolute":
+        verdict.rounding = float(np.sqrt(verdict.rounding * data.n))
+        allowed = 1e-9 * cost + verdict.rounding
+    cells = [Cell.beside(problem, data, values, -1)]
+    if (gaps_beside(problem, np.sort(values[curve.breaks]), 1)[0] != cells[0].low).any():
+        cells.append(Cell.beside(problem, data, values, 1))
+    for cell in cells:
+        linear = cell.linear_values(values)
+        if _breaks_a_rule(cell, linear):
+            verdict.converged, verdict.reason = False, "the line does not meet its constraints"
+        elif cost > verdict.rounding and (gain := cell.step(linear).gain) > allowed:
+            verdict.converged, verdict.reason = False, f"a further step could lower the cost by {gain / cost:.2g} of itself"
+    return verdict
+
+
+def _breaks_a_rule(cell: Cell, linear: Array) -> bool:
+    count = len(cell.problem.rules.linear)
+    if not count:
+        return False
+    sizes = np.abs(cell.design).max(axis=1)
+    typical = np.abs(linear) @ sizes / np.where(sizes > 0, sizes, np.inf)
+    rows, bounds, equalities = cell.limits
+    missing = (bounds - rows @ linear)[:count]
+    missing[:equalities] = np.abs(missing[:equalities])
+    return bool((missing > _BROKEN * (np.abs(rows[:count]) @ typical)).any())
+
+
+def _determination(problem: "BreakpointProblem", data: Data, values: Array, cost: float) -> Verdict:
+    """The errors and the rank, as if at a minimum. A breakpoint on a point takes its less informative side."""
+    curve, free = problem.curve, problem.free
+    breaks = np.sort(values[curve.breaks])
+    objective = problem.objective
+    if objective.loss == "absolute":
+        objective = objective._replace(loss="squared")
+    slopes = values[curve.slopes]
+    straight = np.flatnonzero(np.abs(np.diff(slopes)) <= SAME_SLOPE * np.abs(slopes).max())
+    fitted = curve.predict(data.x, values)
+
+    def examine(rightward: list[int]) -> Verdict:
+        segment = owners(breaks, data.x[curve.along], np.array(rightward, dtype=np.int64))
+        jacobian = curve.jacobian(data.x, values, np.arange(len(values)), segment)
+        jacobian[curve.breaks][straight if curve.continuous else slice(None)] = 0.0
+        weighted = objective.residuals(data, fitted, jacobian[free])[1]
+        assert weighted is not None
+        if not curve.continuous:
+            weighted = np.hstack([weighted, _jump_information(problem, values, cost)[free]])
+        factor = triangular_factor([(weighted, np.zeros(weighted.shape[1]))])
+        factor[-1, -1] = np.sqrt(cost)
+        return judge_factor(problem, values[free], factor)
+
+    rightward, either = _sides(problem, breaks)
+    verdict = examine(rightward)
+    for j in either:
+        other = examine([*rightward, j])
+        row = int(free.searchsorted(curve.breaks.start + j))
+        if other.root.shape == verdict.root.shape and other.root[row] @ other.root[row] > verdict.root[row] @ verdict.root[row]:
+            verdict, rightward = other, [*rightward, j]
+    verdict.cost = cost
+    if problem.obstacle() and np.isfinite(verdict.root).all():
+        _hold_to_rules(problem, values, straight, verdict)
+    return verdict
+
+
+def _sides(problem: "BreakpointProblem", breaks: Array) -> tuple[list[int], list[int]]:
+    """Of the breakpoints on points: those that must give the point to the right, and those that may."""
+    levels, rules = problem.series.levels, problem.rules
+    rightward: list[int] = []
+    either: list[int] = []
+    if not problem.curve.continuous:
+        return rightward, either
+    upto = levels.searchsorted(breaks, "right")
+    on_point = (levels[upto - 1] == breaks) & (rules.earliest < rules.latest)
+    owned = np.diff(upto, prepend=0, append=len(levels))
+    for j in np.flatnonzero(on_point)[::-1].tolist():
+        if owned[j + 1] < rules.least:
+            rightward.append(j)
+            owned[j] -= 1
+        elif owned[j] > rules.least:
+            either.append(j)
+    return rightward, either
+
+
+def _jump_information(problem: "BreakpointProblem", values: Array, cost: float) -> Array:
+    """Extra Jacobian columns that carry what is known of each jump's place, to which no derivative leads.
+
+    The place is uniform within its gap, and is off by a number of points whose variance is 26 (noise/jump)^4.
+    """
+    curve, data, levels = problem.curve, problem.data, problem.series.levels
+    breaks = values[curve.breaks]
+    if cost:
+        squared = problem.objective.loss != "absolute"
+        problem.scatter = np.sqrt(cost / max(1, data.n - len(problem.free))) if squared else 1.25 * cost / data.n
+    noise = 1.0 if data.has_sigma else problem.scatter
+    weight = 1.0 if data.root_weights is None else np.mean(data.root_weights**2)
+    heights = np.zeros((len(data.x), len(breaks)))
+    heights[curve.along] = breaks
+    spread = problem.objective.relative_deviation(curve.predict(heights, values)) * noise
+    above = levels.searchsorted(breaks, "right").clip(1, len(levels) - 1)
+    first, last = np.maximum(above - 5, 0), np.minimum(above + 4, len(levels) - 1)
+    spacing = (levels[last] - levels[first]) / (last - first) * len(levels) / data.n
+    with np.errstate(all="ignore"):
+        astray = np.nan_to_num(26 * (spread**2 / weight / values[curve.jumps] ** 2) ** 2) * spacing**2
+        variance = np.minimum(astray, (levels[-1] - levels[0]) ** 2 / 12) + (levels[above] - levels[above - 1]) ** 2 / 12
+    information = np.zeros((len(values), len(breaks)))
+    information[curve.breaks] = np.diag((noise or 1.0) / np.sqrt(variance))
+    return information
+
+
+def _hold_to_rules(problem: "BreakpointProblem", values: Array, straight: Indices, verdict: Verdict) -> None:
+    """Take from the covariance the directions that `through` and a binding curvature forbid."""
+    curve, options = problem.curve, problem.curve.options
+    x = np.zeros((len(problem.data.x), len(options.through)))
+    x[curve.along] = [place for place, _ in options.through]
+    rows = curve.jacobian(x, values, np.arange(len(values))).T
+    if not curve.continuous:
+        rows[:, curve.breaks] = 0.0
+    if options.curvature:
+        identity = np.eye(len(values))
+        rows = np.vstack([rows, identity[straight + 2] - identity[straight + 1]])
+    normals = rows[:, problem.free] @ verdict.root
+    lengths = np.linalg.norm(normals, axis=1)
+    if lengths.any():
+        _, singular, directions = np.linalg.svd(normals[lengths > 0] / lengths[lengths > 0, None])
+        verdict.root = verdict.root @ directions[int((singular > 1e-9).sum()) :].T

@@ -1,0 +1,41 @@
+"""The solver `breakpoint_search`."""
+
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from fitkit.plugin import Array, Batch, Options, Problem, Solution, Solver
+from fitkit_piecewise.problem import BreakpointProblem
+
+
+class SearchOptions(Options):
+    effort: int = Field(1, ge=1, le=100, description="How many times longer than usual to search and to try for a proof.")
+
+
+class BreakpointSearch(Solver):
+    """Finds the best breakpoints of a piecewise line, anywhere in the data, with no start and no randomness."""
+
+    name = "breakpoint_search"
+    Options = SearchOptions
+    needs = "breakpoints"
+    handles_bounds = True
+    handles_absolute_loss = True
+    is_local = False
+    default_for = ("breakpoints",)
+    options: SearchOptions
+
+    def refusal(self, problem: Problem) -> str | None:
+        return None if isinstance(problem, BreakpointProblem) else f"{self.name} fits only piecewise models"
+
+    def solve(self, problem: Problem) -> Solution:
+        return self.solve_candidates([problem])[0]
+
+    def solve_candidates(self, problems: Sequence[Problem]) -> list[Solution]:
+        from fitkit_piecewise.search.driver import solve_all
+
+        return solve_all([problem for problem in problems if isinstance(problem, BreakpointProblem)], self.options.effort)
+
+    def solve_batch(self, batch: Batch) -> tuple[Array, Array]:
+        from fitkit_piecewise.search.driver import solve_responses
+
+        return solve_responses(batch) or super().solve_batch(batch)
