@@ -1,0 +1,126 @@
+"""The linear_tree model, and its kind of problem."""
+
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from fitkit.plugin import Curve, Data, FitError, Model, ModelOptions, Problem, Solution, Verdict, counted
+from fitkit_tree.leaves import Regression
+from fitkit_tree.tree import Tree
+
+MAX_PREDICTORS = 500
+_LARGEST = 1e140
+
+
+class TreeOptions(ModelOptions):
+    max_depth: int = Field(5, ge=0, le=64, description="The most splits between the root and a leaf.")
+    min_points: int | None = Field(
+        None, ge=1, description="The fewest points in a leaf; by default three for each of its coefficients."
+    )
+    leaf: Literal["ols", "ridge", "lasso"] = Field("ols", description="How each leaf is fitted.")
+    alpha: Annotated[float, Field(ge=0)] | Literal["auto"] = Field(
+        "auto", description="The penalty of a ridge or lasso leaf, on standardised columns."
+    )
+    criterion: Literal["ric", "bic", "none"] = Field(
+        "ric", description="What a split must pay for: bic gives smaller trees, and none grows to max_depth."
+    )
+
+    @field_validator("params", "derived")
+    @classmethod
+    def _has_no_parameters(cls, given: Any) -> Any:
+        if given:
+            raise ValueError("A tree has no named parameters; its coefficients are in details['leaves'].")
+        return given
+
+    @field_validator("loss", "noise")
+    @classmethod
+    def _is_least_squares(cls, given: str, info: ValidationInfo) -> str:
+        if given not in ("squared", "normal"):
+            raise ValueError(
+                f"A tree is grown by least squares, so it cannot honour {info.field_name}: {given}. "
+                "It does take sigma or weights; for one predictor, see piecewise."
+            )
+        return given
+
+    @model_validator(mode="after")
+    def _alpha_has_a_use(self) -> Self:
+        if self.leaf == "ols" and self.alpha != "auto":
+            raise ValueError("alpha is the penalty of leaf: ridge or leaf: lasso. Name one of them.")
+        return self
+
+
+class TreeProblem(Problem):
+    """Grow a tree within the limits of `options`, and return it as `Solution.curve`."""
+
+    options: TreeOptions
+    is_linear = False
+    kind = "tree"
+
+    @property
+    def min_points(self) -> int:
+        return self.options.min_points or 3 * (len(self.data.names) + 1)
+
+    def obstacle(self) -> str:
+        return "a tree has no parameters to adjust: it must be grown, as split_search does"
+
+    def check(self, solution: Solution) -> Verdict:
+        """The tree keeps to its limits, and each leaf is the best one for the points that reach it."""
+        tree, data, nothing = solution.curve or self.curve, self.data, np.empty((0, 0))
+        if not isinstance(tree, Tree) or tree.root is None:
+            raise FitError("A solver of trees must return the grown tree as Solution.curve.")
+        cost = rounding = 0.0
+        faults = []
+        for number, (leaf, path, points) in enumerate(tree.leaves(data.x), 1):
+            if len(path) > self.options.max_depth or (path and len(points) < self.min_points):
+                faults.append(f"leaf {number} breaks max_depth or min_points")
+            if not len(points):
+                continue
+            x, regression = data.x.take(points, axis=1), Regression(data, points)
+            alpha = leaf.alpha if self.options.alpha == "auto" else self.options.alpha
+            fitted, best = leaf.predict(x), regression.leaf(self.options.leaf, alpha).predict(x)
+            misses = np.array([fitted - data.y[points], fitted - best])
+            if data.root_weights is not None:
+                misses *= data.root_weights[points]
+            rss, gap = np.einsum("ij,ij->i", misses, misses).tolist()
+            if not gap <= 1e-9 * rss + regression.rounding:
+                faults.append(f"leaf {number} is not the best fit to its points")
+            cost, rounding = cost + rss, rounding + regression.rounding
+        return Verdict(not faults, cost, nothing, faults[0] if faults else "", rounding=rounding)
+
+
+class LinearTree(Model):
+    """A tree of thresholds on any number of predictors, with a linear model in each leaf."""
+
+    name = "linear_tree"
+    Options = TreeOptions
+    options: TreeOptions
+
+    def curve(self, data: Data) -> Curve:
+        predictors, has = len(data.names), f"the data have only {counted(data.n, 'point')}"
+        if predictors > MAX_PREDICTORS:
+            raise FitError(f"{self.name} takes up to {MAX_PREDICTORS} predictors, not {predictors:,}.")
+        if (self.options.min_points or 0) > data.n:
+            raise FitError(f"min_points asks for {self.options.min_points:,} in each leaf, but {has}.")
+        if self.options.leaf == "ols" and data.n <= predictors:
+            raise FitError(f"Even one leaf has {predictors + 1} coefficients, but {has}.")
+        weight = 1.0 if data.root_weights is None else float(data.root_weights.max())
+        for name, column in zip((*data.names, data.y_name), (*data.x, data.y)):
+            size = float(np.abs(column).max())
+            if size and not (1 / _LARGEST < size * weight < _LARGEST and 1 / _LARGEST < weight < _LARGEST):
+                raise FitError(f"{name} or its weights are too large or small to square. Change their units.")
+        return Tree()
+
+    def problem(self, curve: Curve, data: Data) -> Problem:
+        problem = TreeProblem(curve, data, self.layout(curve), self.objective)
+        problem.options = self.options
+        return problem
+
+    def restore(self, saved: Mapping[str, Any], data: Data) -> Curve:
+        return Tree.restore(saved, len(data.names))
+
+    @classmethod
+    def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
+        """With one predictor piecewise does the job better, and many would make the guess slow."""
+        return [{}] if 2 <= len(data.names) <= 20 and data.n >= 12 * (len(data.names) + 1) else []
