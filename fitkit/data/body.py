@@ -1,10 +1,11 @@
 """The rows below the header: data, comments, a footer, or something that must not be guessed at."""
 
 import re
+from itertools import takewhile
 
 from fitkit.data.cells import Row, quoted
 from fitkit.data.layout import Layout
-from fitkit.errors import FitError
+from fitkit.errors import FitError, counted
 
 _SUMMARY = re.compile(
     r"(grand |sub)?(totals?|sum|summe|gesamt|mean|mittelwert|average|avg|median|min(imum)?|max(imum)?|"
@@ -21,7 +22,6 @@ class Body:
         self._headers = [cells for _, cells in layout.headers]
         self._longest = max([layout.shape.length, *map(len, self._headers[:1])])
         self._has_later_names = any(any(names[layout.shape.end :]) for names in self._headers[:1])
-        self._noun = "Row" if delimiter is None else "Line"
         self._held: list[Row] = []
         self._last_line = 0
         self.passed_over: list[int] = []
@@ -50,12 +50,11 @@ class Body:
         words = [self._summary_word(cells) for _, cells in held]
         end, previous = 0, self._last_line
         for at, (line, cells) in enumerate(held):
-            # A group that is called Total has many rows; a total has one.
-            if (
-                words[at]
-                and self._shape.first > 0
-                and words[at] in words[at + 1 : at + 2] + words[at - 1 : at]
-            ) or (not words[at] and self._is_late_data(cells, end == at, line == previous + 1)):
+            if words[at]:
+                # A group that is called Total has many rows; a total has one.
+                neighbours = words[max(0, at - 1) : at + 2]
+                end = at + 1 if self._shape.first > 0 and neighbours.count(words[at]) > 1 else end
+            elif end == at and self._is_flawed_data(cells, is_adjacent=line == previous + 1):
                 end = at + 1
             previous = line
         self.footer = held[end:]
@@ -63,26 +62,16 @@ class Body:
         self._held = [row for row in self._held if row[0] not in footer_lines]
         return self.release()
 
-    def _is_late_data(self, cells: list[str], follows_data: bool, is_next_line: bool) -> bool:
-        """Whether a row after the last clean one is flawed data, which must be reported, or the footer."""
+    def _is_flawed_data(self, cells: list[str], is_adjacent: bool) -> bool:
+        """Whether a row after the last clean one is data, whose flaw must be reported, or the footer."""
         shape = self._shape
         values, words = shape.count(cells)
-        lead = cells[shape.first] if shape.first < len(cells) else ""
-        if shape.test(lead) and len(cells) == shape.length:
-            return follows_data or (bool(values > 1 or not words) and is_next_line)
-        if not follows_data or cells[0].endswith((":", "=")):
+        is_full = len(cells) == shape.length
+        if shape.test(shape.lead(cells)):
+            return is_full or not words or (is_adjacent and self._delimiter != " ")
+        if not (is_adjacent and is_full) or cells[0].endswith((":", "=")):
             return False
-        if not words:
-            has_marked_gap = any(cells[at] for at in shape.numeric if at < len(cells))
-            is_labelled = sum(map(bool, cells)) > 1 or (
-                len(cells) >= shape.end and len(cells[0].split()) == 1
-            )
-            return (
-                (is_next_line
-                and (has_marked_gap or is_labelled))
-                or (values > 0 and shape.test(lead) and len(cells) >= shape.end)
-            )
-        return values > 0 and is_next_line and len(cells) == shape.length and self._delimiter != " "
+        return values > 0 if words else any(cells[at] for at in shape.numeric)
 
     def _summary_word(self, cells: list[str]) -> str:
         lead = next(filter(None, cells))
@@ -103,30 +92,26 @@ class Body:
         return kept
 
     def _check_length(self, line: int, cells: list[str]) -> None:
+        """A row may lack cells after its numbers, or add a remark, so long as no number can have moved."""
         shape = self._shape
-        shown = quoted((self._delimiter or " ").join(cells))
-        skip = f"pass over it with `skip_lines: {line}`"
-        cells = cells[
-            : next((at for at, cell in enumerate(cells) if at >= shape.end and cell[:1] == "#"), None)
-        ]
-        if len(cells) < shape.end and not self._pad:
-            problem = f"Fill it in, {skip}, or set `pad: true` if it is the last cells that are blank"
-        elif len(cells) > self._longest and (
-            any(map(shape.test, cells[shape.end :]))
-            or (self._has_later_names and any(cells[self._longest :]))
-        ):
-            problem = f"If a cell contains the delimiter, put it in quotes; or {skip}"
-        elif len(cells) >= shape.end or shape.count(cells)[0]:
-            return
-        else:
-            problem = ""
+        later = list(takewhile(lambda cell: not cell.startswith("#"), cells[shape.end :]))
+        beyond_names = later[self._longest - shape.end :]
         values, words = shape.count(cells)
-        if not values or (words and not shape.test(cells[shape.first])):
+        is_short = len(cells) < shape.end
+        is_long = bool(beyond_names) and (
+            any(map(shape.test, later)) or (self._has_later_names and any(beyond_names))
+        )
+        if not (is_long or (is_short and not (self._pad and values))):
+            return
+        shown = quoted((self._delimiter or " ").join(cells))
+        if not values or (words and not shape.test(shape.lead(cells)) and is_short):
             raise FitError(
-                f"{self._noun} {line:,} is text in the middle of the numbers: {shown}. To {skip.replace(' with', ', set')}"
-                f"; to end the table there, `skip_lines: {line}-`."
+                f"Line {line:,} is text in the middle of the numbers: {shown}. Pass over it with "
+                f"`skip_lines: {line}`, or end the table there with `skip_lines: {line}-`."
             )
-        cell_count = f"{len(cells):,} cell{'s' * (len(cells) != 1)}"
+        fix = "If it lacks only its last cells, set `pad: true`"
+        fix = fix if is_short else "If a cell contains the delimiter, put it in quotes"
         raise FitError(
-            f"{self._noun} {line:,} has {cell_count} where the others have {shape.length:,}: {shown}. {problem}."
+            f"Line {line:,} has {counted(len(cells), 'cell')} where the others have {shape.length:,}: "
+            f"{shown}. {fix}; or pass over it with `skip_lines: {line}`."
         )

@@ -48,7 +48,8 @@ NUMBER = re.compile(
 )
 INFINITY = re.compile(r"[-+]?(inf|infinity|∞)", re.IGNORECASE)
 CLOCK = re.compile(
-    r"(?:(?P<days>\d{1,5}) days?,? )?(?P<sign>-?)(?P<first>\d{1,6}):(?P<second>[0-5]\d)(?::(?P<third>[0-5]\d))?"
+    r"(?:(?P<days>\d{1,5}) days?,? )?(?P<sign>-?)"
+    r"(?P<first>\d{1,6}):(?P<second>[0-5]\d)(?::(?P<third>[0-5]\d))?"
     r"(?:[.,](?P<fraction>\d{1,12}))? ?(?:(?P<half>[AP])\.?M\.?)?",
     re.ASCII | re.IGNORECASE,
 )

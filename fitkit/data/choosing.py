@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from fitkit.data.kinds import is_value
 from fitkit.data.options import Column, Source
 from fitkit.data.table import Table
 from fitkit.errors import FitError, counted, listing, suggest
@@ -48,7 +49,7 @@ def _folded(name: str) -> str:
 
 
 class Finder:
-    """Looks columns up by exact name, then whatever the case, then by another header row or without a unit."""
+    """Looks a column up by its exact name, then in any case, then by other header rows or less its unit."""
 
     def __init__(self, table: Table) -> None:
         self.table = table
@@ -108,8 +109,8 @@ class Finder:
             raise OptionError(message, place)
         if 1 <= int(text) <= width and namesakes not in ([], [int(text) - 1]):
             raise OptionError(
-                f"{text} is both a position and the name of column {namesakes[0] + 1}. Write column{text} for "
-                f"that position, or column{namesakes[0] + 1} for the column of that name.",
+                f"{text} is both a position and the name of column {namesakes[0] + 1}. Write "
+                f"column{text} for that position, or column{namesakes[0] + 1} for that name.",
                 place,
             )
         return self.at(self.named(text, place) if namesakes else int(text) - 1)
@@ -181,8 +182,8 @@ def _complete(
     used = {at for choice in x + y + taken for at in choice.positions.values()}
     kinds = ("numbers", "dates", "times")
     free = [at for at in range(len(table.names)) if at not in used and table.kind(at) in kinds]
-    if free and not table.is_named[free[0]] and any(table.is_named) and _is_index(table.sample(free[0])):
-        free = free[1:] if len(free) > (not x) + (not y) else free
+    if len(proper := [at for at in free if not _is_incidental(table, at)]) >= (not x) + (not y):
+        free = proper
     if source.x == "*" == source.y:
         raise OptionError("x and y cannot both be '*'.", ("y",))
 
@@ -230,20 +231,24 @@ def _complete(
     )
 
 
-def _is_index(cells: list[str]) -> bool:
-    """An unnamed column of row numbers, as pandas and R write."""
-    return all(cell.isdigit() for cell in cells)
+def _is_incidental(table: Table, position: int) -> bool:
+    """An unnamed column that is a note in the margin, or the row numbers that pandas and R write."""
+    if table.is_named[position]:
+        return False
+    cells = table.sample(position)
+    filled = sum(map(bool, cells))
+    is_index = position == 0 and table.has_header and all(cell.isdigit() for cell in cells)
+    return is_index or (filled <= 3 and 2 * filled < len(cells))
 
 
 def _has_failed(table: Table, position: int) -> bool:
     """A column among the curves that has no numbers, such as an overflowed well: it must not just vanish."""
-    is_between = 0 < position < len(table.names) - 1 and table.kind(position + 1) == "numbers"
-    is_marked = table.kind(position) == "empty" and any(table.sample(position))
-    has_no_numbers = table.kind(position) in ("text", "empty")
-    some_numbers = has_no_numbers and any(
-        re.fullmatch(r"-?\d+[.,]\d+", cell) for cell in table.sample(position)
-    )
-    return table.is_named[position] and has_no_numbers and (is_between or is_marked or some_numbers)
+    if not table.is_named[position] or table.kind(position) not in ("text", "empty"):
+        return False
+    cells = set(table.sample(position))
+    is_between = position + 1 < len(table.names) and table.kind(position + 1) == "numbers"
+    is_marked = table.kind(position) == "empty" and any(cells)
+    return (is_between and len(cells) <= 2) or is_marked or any(map(is_value, cells))
 
 
 def _why_not(table: Table) -> str:

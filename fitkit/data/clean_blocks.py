@@ -20,7 +20,12 @@ def read_clean_block(
     content = text.encode()
     numbers = {at: mark for at, mark in wanted.numbers.items() if at not in wanted.cells}
     marks = set(numbers.values()) or {"."}
-    if len(marks) > 1 or delimiter in marks or not delimiter.isascii() or max(wanted.all) >= length:
+    if (
+        len(marks) > 1
+        or delimiter in marks
+        or not delimiter.isascii()
+        or max(wanted.all, default=length) >= length
+    ):
         return None
     if b"#" in content or b"\0" in content or not _is_regular(content, count, delimiter, length):
         return None
@@ -29,16 +34,16 @@ def read_clean_block(
 
     # Before pandas 3.1, the default parser is often wrong in the last bit.
     is_exact = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
-    options: dict[str, Any] = {} if is_exact else {"float_precision": "round_trip"}
+    options: dict[str, Any] = {"na_values": dict.fromkeys(numbers, MISSING_SPELLINGS)}
+    options |= {} if is_exact else {"float_precision": "round_trip"}
     try:
-        frame = pd.read_csv(
+        frame: Any = pd.read_csv(
             io.BytesIO(content),
             sep=r"\s+" if delimiter == " " else delimiter,
             header=None,
             usecols=sorted(wanted.all),
             dtype={at: np.float64 if at in numbers else object for at in wanted.all},
             decimal=marks.pop(),
-            na_values=dict.fromkeys(numbers, MISSING_SPELLINGS),
             keep_default_na=False,
             skipinitialspace=delimiter != "\t",
             low_memory=False,

@@ -106,7 +106,7 @@ class CurveMaker:
         lines = [table.line_of(row - 1) for row in row_numbers[:10].tolist()]
         if lines == row_numbers[:10].tolist():
             return ""
-        where = "file" if table.noun == "line" else "table"
+        where = "file" if table.noun == "line" else "sheet"
         return f" ({table.noun}{'s' * (len(lines) > 1)} {listing(lines)} of the {where})"
 
     def unlabelled(self, column: str, rows: Indices) -> FitError:

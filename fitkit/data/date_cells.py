@@ -18,7 +18,8 @@ _MONTHS = "january february march april may june july august september october n
 _MONTH_NUMBERS = {name[:cut]: number for number, name in enumerate(_MONTHS.split(), 1) for cut in (3, 4, 9)}
 _WEEKDAY = re.compile(r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +", _FLAGS)
 _TIME = re.compile(
-    r"(?:T|_|,? +(?:at )?)(\d{1,2})(?::|(?<=T\d\d))([0-5]\d)(?::?([0-5]\d)(?:[.,](\d{1,12}))?)?(?: ?([AP])\.?M\.?)?"
+    r"(?:T|_|,? +(?:at )?)(\d{1,2})(?::|(?<=T\d\d))([0-5]\d)(?::?([0-5]\d)(?:[.,](\d{1,12}))?)?"
+    r"(?: ?([AP])\.?M\.?)?"
     r"(?: ?(Z|(?:UTC|GMT)(?![-+]))| ?(?:UTC|GMT)?([-+])(\d\d?):?([0-5]\d)?)?(?= |$)",
     _FLAGS,
 )
@@ -42,6 +43,9 @@ _CLEAR_DATES = [
 _UNORDERED_DATE = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)", _FLAGS)
 _ISO_SHAPE = re.compile(r"0000-00-00(?:[T ]00:00(?::00(?:\.0{1,6})?)?(Z|\+00:00)?)?")
 _DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
+_DATE_NAME = re.compile(r"(?<![a-z])(date(time)?|datum|day|timestamp)(?![a-z])|日期", re.IGNORECASE)
+_DAY_NUMBER = re.compile(r"(\d{5})(?:[.,]\d+)?", re.ASCII)
+_LIKELY_DAYS = range(32874, 51136)  # 1990 to 2039
 _ORDERS = ("dmy", "mdy", "ymd")
 _NAT = np.iinfo(np.int64).min
 _DAY_LENGTH = 86_400_000_000
@@ -107,7 +111,22 @@ def are_packed_dates(name: str, sample: Sequence[str]) -> bool:
         len(cell) == 8 and cell.isdigit() and _days(cell)[0] != _NAT for cell in distinct
     ):
         return False
-    return len(distinct) >= 5 or bool(re.search("dat|day|日", name, re.IGNORECASE))
+    return len(distinct) >= 5 or bool(_DATE_NAME.search(name))
+
+
+def are_day_numbers(name: str, sample: Sequence[str]) -> bool:
+    """Whether a column is dates that lost their format in a spreadsheet, and show as 45292."""
+    days = [_DAY_NUMBER.fullmatch(cell) for cell in sample if cell]
+    return bool(_DATE_NAME.search(name) and days) and all(day and int(day[1]) in _LIKELY_DAYS for day in days)
+
+
+def from_day_numbers(parsed: Parsed[Array]) -> Parsed[Moments]:
+    elapsed = np.rint(np.where(np.abs(parsed.values) < 1e7, parsed.values, np.nan) * 86_400_000).astype(
+        "m8[ms]"
+    )
+    return Parsed(
+        Moments(np.datetime64("1899-12-30") + elapsed), parsed.unreadable, "has spreadsheet day numbers"
+    )
 
 
 class DateReader:
@@ -215,7 +234,9 @@ class ClockReader:
         self._count += len(cells)
 
     def finish(self) -> Parsed[Array]:
-        return Parsed(np.concatenate(self._blocks), self._unreadable, f"has times as {self._style}")
+        return Parsed(
+            np.concatenate(self._blocks), self._unreadable, f"has times as {self._style}, counted in seconds"
+        )
 
     def _seconds(self, cell: str) -> float:
         time = CLOCK.fullmatch(plain(cell))

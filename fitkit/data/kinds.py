@@ -38,7 +38,10 @@ A preamble of keys and values has one value on each line, so it loses to any tab
 
 def kind_of(cells: Sequence[str], gaps: Gaps) -> Kind:
     """What most of a column's cells are. Numbers must share their unit: 1A, 2B and 3C are text."""
-    filled = [plain(cell) for cell in cells[:: len(cells) // 60 + 1] if cell not in gaps]
+    some = cells[:: len(cells) // 60 + 1]
+    if some and all(map(_SIMPLE_NUMBER.fullmatch, some)):
+        return "numbers"
+    filled = [plain(cell) for cell in some if cell not in gaps]
     filled = filled or [plain(cell) for cell in cells if cell not in gaps][:60]
     if not filled:
         return "empty"

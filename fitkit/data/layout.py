@@ -18,6 +18,7 @@ _UNIT = re.compile(
     r"[pnuµμmcdkMG]?(?:s|m|g|[lL]|V|A|W|J|N|K|C|F|M|Pa|Hz|bar|mol|[oO]hms?|Ω|eV|Wh|rad)"
 )
 _MOST_HEADER_ROWS = 4
+_LONGEST_FLAWED_RUN = 30
 _CELLS_EXAMINED = 40_000
 
 
@@ -44,23 +45,33 @@ class Shape:
         values = sum(bool(self.test(cell)) for cell in filled)
         return values, len(filled) - values
 
+    def lead(self, cells: list[str]) -> str:
+        """The cell at the first numeric position."""
+        return cells[self.first] if self.first < len(cells) else ""
+
     def is_clean(self, cells: list[str]) -> bool:
         if len(cells) < self.end or self.is_comment(cells):
             return False
         values, words = self.count(cells)
         return not words and values >= min(2, len(self.numeric))
 
+    def is_words(self, cells: list[str]) -> bool:
+        """Whether the row has a word at every numeric position, as a header has."""
+        return (
+            len(cells) >= self.length
+            and self.count(cells) == (0, len(self.numeric))
+            and not self.is_comment(cells)
+        )
+
     def is_comment(self, cells: list[str]) -> bool:
         """A `#` line or a rule of dashes. '#DIV/0!' is a cell, and so is '#1' in a column of labels."""
-        lead = cells[0] or next(filter(None, cells))
-        if lead[0] == "#" and cells[0]:
-            is_label = self.first > 0 and len(cells) == self.length and lead[1:2].strip() != ""
-            return not (
-                is_label
-                or lead in SHEET_ERRORS
-                or (len(cells) > 1 and lead.startswith("###") and self.test(cells[1]))
-            )
-        return not lead[0].isdigit() and all(_RULE.fullmatch(cell) for cell in cells if cell)
+        opening = cells[0] or next(filter(None, cells), "#")
+        if not cells[0].startswith("#"):
+            return not opening[0].isdigit() and all(_RULE.fullmatch(cell) for cell in cells if cell)
+        is_full = len(cells) == self.length
+        is_label = self.first > 0 and is_full and opening[1:2].strip() != ""
+        is_overflow = is_full and opening.startswith("###") and any(map(self.test, cells))
+        return not (is_label or is_overflow or opening in SHEET_ERRORS)
 
 
 @dataclass
@@ -98,7 +109,7 @@ def find_layout(rows: list[Row], header: bool | int | None, gaps: Gaps, delimite
     return Layout(
         shape,
         start,
-        [(line, _aligned(names, rows[start:], shape, delimiter) or names), *rows[at + 1 : start]],
+        [(line, _aligned(names, rows[start : start + 20], shape, delimiter) or names), *rows[at + 1 : start]],
     )
 
 
@@ -125,61 +136,49 @@ def _find_shape(rows: list[Row], gaps: Gaps) -> Shape:
 
 def _look_above(rows: list[Row], anchor: int, shape: Shape, delimiter: str | None) -> Layout:
     """Walk up from the first clean row, through any flawed rows of data, to the header."""
-    start = gaps_start = anchor
+    start = start_if_headed = anchor
     headers: list[Row] = []
+    commented: list[Row] = []
     strays = 0
-    remark: Row | None = None
     for at in range(anchor - 1, -1, -1):
         line, cells = rows[at]
         values, words = shape.count(cells)
-        if shape.is_comment(cells) or (cells[0][:1] in "%!" and cells[0] and not headers and not values):
+        if shape.is_comment(cells) or (cells[0][:1] in ("%", "!") and not headers and not values):
             names = _without_mark(cells, shape)
-            if (
-                not remark
-                and len(names) == shape.length
-                and shape.count(names)[1]
-                and not _RULE.fullmatch(names[0])
-            ):
-                remark = (line, names)
-                if not headers or all(_is_units(row[1]) for row in headers):
-                    start = gaps_start
-                    if headers:
-                        headers.append(remark)
+            fits = len(names) == shape.length and shape.count(names)[1] and not _RULE.fullmatch(names[0])
+            if fits and _only_units(headers + commented) and len(commented) < _MOST_HEADER_ROWS:
+                commented.append((line, names))
             continue
-        aligned = _aligned(cells, rows[anchor:], shape, delimiter)
-        if (
-            aligned
-            and shape.count(aligned)[1]
-            and _is_header(aligned, rows[max(0, at - 1) : at], headers, shape)
-        ):
-            start = start if headers else gaps_start
+        aligned = _aligned(cells, rows[anchor : anchor + 20], shape, delimiter)
+        if aligned and _is_header(aligned, rows, at, headers, shape):
             headers.append((line, aligned))
             if len(headers) == _MOST_HEADER_ROWS:
                 break
         elif headers:
             break
-        elif values and _is_flawed_data(rows, at, shape):
-            start = gaps_start = at
+        elif values and (not strays or shape.test(shape.lead(cells))) and _is_flawed_data(rows, at, shape):
+            start = start_if_headed = at
         elif not values and not words and len(cells) >= shape.end and not strays:
-            gaps_start = at  # Nothing but gaps: data only if a header lies above.
+            start_if_headed = at  # A row of gaps, or with no header above it, a title.
         elif values or (strays := strays + 1) > 2:
             break
         elif delimiter == "," and at == anchor - 1:
-            _refuse_split_decimals(rows[at], rows[anchor : anchor + 50])
-    if not headers:
-        return Layout(shape, start, [remark] if remark else [], is_certain=False)
-    # From the bottom up, so that a line of the preamble does not outrank the names.
-    headers.sort(key=lambda row: (_is_units(row[1]), -sum(bool(row[1][at]) for at in shape.numeric)))
-    if _is_units(headers[0][1]):
+            _refuse_split_decimals(rows[at], rows[anchor])
+    is_certain = bool(headers) and not strays
+    headers += commented if _only_units(headers) else []
+    # The sort is stable, so of two full rows of words the lower wins, and a line of the preamble loses.
+    if _only_units(headers):
         headers.sort(key=lambda row: (-sum(map(bool, row[1])), row[0]))
-    return Layout(shape, start, headers, is_certain=not strays)
+    else:
+        headers.sort(key=lambda row: (_only_units([row]), -sum(bool(row[1][at]) for at in shape.numeric)))
+    return Layout(shape, start_if_headed if headers else start, headers, is_certain)
 
 
 def _aligned(cells: list[str], data: list[Row], shape: Shape, delimiter: str | None) -> list[str] | None:
     """The cells as names for the columns, or None if there are too few or too many."""
     if len(cells) == shape.length - 1 and shape.end == shape.length > 2 and delimiter not in (",", None):
         # R writes no name above its row names.
-        row_names = [row[0] for _, row in data[:20]]
+        row_names = [row[0] for _, row in data]
         if shape.first > 0 or row_names == [str(count + 1) for count in range(len(row_names))]:
             cells = ["", *cells] if not any(map(shape.test, cells)) else cells
     if len(cells) < shape.end or (delimiter == " " and len(cells) != shape.length):
@@ -187,39 +186,45 @@ def _aligned(cells: list[str], data: list[Row], shape: Shape, delimiter: str | N
     return cells if any(cells[1:]) or shape.length == 1 else None
 
 
-def _is_header(cells: list[str], above: list[Row], below: list[Row], shape: Shape) -> bool:
-    """For a row with some words. Names may be numbers, as in 'time, 1, 2, 3', except for the first."""
-    values, _ = shape.count(cells)
-    if not values:
-        return True
-    lead = cells[shape.first]
+def _is_header(cells: list[str], rows: list[Row], at: int, below: list[Row], shape: Shape) -> bool:
+    """Names may be numbers, as in 'time, 1, 2, 3', except for the first."""
+    values, words = shape.count(cells)
+    if not words or not values:
+        return words > 0
+    lead = shape.lead(cells)
     if lead in shape.gaps or shape.test(lead) or _SPOILED_NUMBER.match(lead) or lead.endswith((":", "=")):
         return False
-    if any(shape.count(row) == (0, len(shape.numeric)) and len(row) == len(cells) for _, row in above):
-        return False
-    has_integer_name = any(cells[at].isdigit() for at in shape.numeric)
-    return all(_is_units(row) for _, row in below) and (len(shape.numeric) > 2 or has_integer_name)
+    is_likely = len(shape.numeric) > 2 or any(cells[position].isdigit() for position in shape.numeric)
+    return is_likely and _only_units(below) and not _is_under_header(rows, at, shape)
 
 
 def _is_flawed_data(rows: list[Row], at: int, shape: Shape) -> bool:
     """For a row with some values: False if it is rather a line of the preamble, such as 'Gain: 5'."""
     line, cells = rows[at]
-    lead = cells[shape.first] if shape.first < len(cells) else ""
     if cells[0].endswith((":", "=")):
         return False
-    above = rows[at - 1][1] if at else []
-    is_under_header = len(above) == shape.length and shape.count(above) == (0, len(shape.numeric))
-    if shape.test(lead) or lead in shape.gaps:
-        return len(cells) >= shape.end or is_under_header or (at > 0 and shape.count(above) == (1, 0))
+    if shape.test(shape.lead(cells)) or shape.lead(cells) in shape.gaps:
+        return len(cells) >= shape.end or shape.count(cells)[0] > 1 or _is_under_header(rows, at, shape)
     return len(cells) == shape.length and rows[at + 1][0] == line + 1
 
 
-def _refuse_split_decimals(names: Row, data: list[Row]) -> None:
-    line, cells = names
-    if 1 < len(cells) < len(data[0][1]) and all(cells):
+def _is_under_header(rows: list[Row], at: int, shape: Shape) -> bool:
+    """Whether an unbroken run of rows with values leads up from this one to a full row of words."""
+    for above in range(at - 1, max(-1, at - _LONGEST_FLAWED_RUN), -1):
+        line, cells = rows[above]
+        if line + 1 < rows[above + 1][0] and above < at - 1:
+            return False
+        if not shape.count(cells)[0]:
+            return shape.is_words(cells)
+    return at >= _LONGEST_FLAWED_RUN and shape.lead(rows[at - 1][1]) == shape.lead(rows[at][1])
+
+
+def _refuse_split_decimals(names: Row, data: Row) -> None:
+    (line, cells), (data_line, numbers) = names, data
+    if 1 < len(cells) < len(numbers) and all(cells):
         raise FitError(
-            f"Line {line:,} has {len(cells)} names but line {data[0][0]:,} has {len(data[0][1])} cells: "
-            f"{quoted(','.join(data[0][1]))}. If those numbers contain commas, save the file with another "
+            f"Line {line:,} has {len(cells)} names but line {data_line:,} has {len(numbers)} cells: "
+            f"{quoted(','.join(numbers))}. If those numbers contain commas, save the file with another "
             f"delimiter; if line {line:,} is only a title, set `skip_lines: {line}`."
         )
 
@@ -231,6 +236,6 @@ def _without_mark(cells: list[str], shape: Shape) -> list[str]:
     return cells[1:] if len(cells) > shape.length else cells
 
 
-def _is_units(cells: list[str]) -> bool:
-    filled = [cell[:40] for cell in cells if cell]
-    return sum(bool(_UNIT.fullmatch(cell)) for cell in filled) > 0.6 * len(filled)
+def _only_units(rows: list[Row]) -> bool:
+    filled = ([cell[:40] for cell in cells if cell] for _, cells in rows)
+    return all(sum(bool(_UNIT.fullmatch(cell)) for cell in cells) > 0.6 * len(cells) for cells in filled)

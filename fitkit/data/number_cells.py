@@ -39,7 +39,7 @@ def decimal_marks(cells: Iterable[str]) -> tuple[str | None, str | None]:
             proven.append(digits[-4])
         else:
             doubtful = doubtful or cell
-        if len(proven) >= 25:
+        if len(proven) >= 5:
             break
     return commonest(proven, None), doubtful
 
@@ -61,7 +61,8 @@ class NumberReader:
         proven = proven or table_mark()
         self._is_proven = proven is not None
         self.mark = proven or _presumed_mark(sample, doubtful, delimiter, place)
-        some = [cell for cell in sample[:: len(sample) // 30 + 1] if cell not in gaps]
+        filled = list(filter(None, sample))
+        some = [cell for cell in filled[:: len(filled) // 15 + 1] if cell not in gaps]
         numbers = filter(None, (NUMBER.fullmatch(plain(cell)) for cell in some))
         self.unit = commonest(map(unit_of, numbers), "")
         self._is_truth = bool(some) and all(cell.casefold() in _TRUTH for cell in some)
@@ -142,7 +143,8 @@ def _presumed_mark(
     if mark == usual and (delimiter == "," or not has_hundreds):
         return mark
     raise OptionError(
-        f"{place(doubtful)}: {quoted(doubtful)} is ambiguous, and no other number shows whether {mark!r} marks "
-        f'decimals or thousands. Set `decimal: "{mark}"` for decimals or `decimal: "{_OTHER[mark]}"` for thousands.',
+        f"{place(doubtful)}: {quoted(doubtful)} is ambiguous, and no other number shows whether {mark!r} "
+        f'marks decimals or thousands. Set `decimal: "{mark}"` if decimals, `decimal: "{_OTHER[mark]}"` if '
+        "thousands.",
         ("decimal",),
     )

@@ -71,7 +71,7 @@ class Source(Options):
         None, description="Whether a time such as 12:30, with no date, is hours or minutes first."
     )
     time_unit: Literal["second", "minute", "hour", "day", "year"] | None = Field(
-        None, description="The unit that dates and times are counted in. By default it suits their span."
+        None, description="The unit that dates are counted in. By default it suits their span."
     )
     header: StrictBool | Annotated[StrictInt, Field(ge=1)] | None = Field(
         None,

@@ -9,10 +9,16 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array, Indices, Mask
-from fitkit.data.cells import Parsed
+from fitkit.data.cells import Parsed, quoted
 from fitkit.data.choosing import Choice
-from fitkit.data.date_cells import ClockReader, DateReader, are_packed_dates
-from fitkit.data.dates import SECONDS
+from fitkit.data.date_cells import (
+    ClockReader,
+    DateReader,
+    are_day_numbers,
+    are_packed_dates,
+    from_day_numbers,
+)
+from fitkit.data.kinds import is_value
 from fitkit.data.number_cells import NumberReader
 from fitkit.data.options import Source
 from fitkit.data.table import Table, Wanted
@@ -68,7 +74,7 @@ class Reading:
             return key
         sample, place = table.sample(position), table.placer(position)
         reader: Any
-        if kind == "numbers":
+        if kind in ("numbers", "day numbers"):
             reader = NumberReader(
                 sample, table.gaps, source.decimal, lambda: table.decimal_mark, table.delimiter, place
             )
@@ -104,16 +110,28 @@ class Reading:
                 raise OptionError(
                     f"{name!r} holds dates, which can only be x, and not in an expression.", (option,)
                 )
-            keys.append(self.want(position, kind if kind in ("dates", "times") else "numbers"))
+            if may_be_dates and kind == "numbers" and are_day_numbers(name, self.table.sample(position)):
+                kind = "day numbers"
+            if kind == "text" and self._source.y != "*":
+                self._refuse_long_text(name, position, option)
+            keys.append(self.want(position, "numbers" if kind in ("text", "empty") else kind))
         return keys
+
+    def _refuse_long_text(self, name: str, position: int, option: str) -> None:
+        """Say so now, rather than after noting millions of unreadable cells."""
+        cells = self.table.sample(position)
+        if len(cells) > 1000 and self._source.where is None and not any(map(is_value, set(cells))):
+            raise OptionError(f"{name!r} holds text, such as {quoted(max(cells))}, not numbers.", (option,))
 
     def run(self) -> None:
         self.table.read([(position, reader) for (position, _), reader in self._readers.items()], self._wanted)
         self.parsed = {key: reader.finish() for key, reader in self._readers.items()}
+        self.parsed |= {
+            key: from_day_numbers(one) for key, one in self.parsed.items() if key[1] == "day numbers"
+        }
 
     def series(self, choice: Choice, keys: list[tuple[int, str]]) -> Series:
         count, parts = self.table.row_count, [self.parsed[key] for key in keys]
-        scales = [SECONDS[self._source.time_unit or "second"] if kind == "times" else 1 for _, kind in keys]
         series = Series(choice.name, np.empty(0))
         if choice.constant is not None:
             series.values = np.full(count, choice.constant)
@@ -121,9 +139,7 @@ class Reading:
             day, seconds = (part.values for part in parts)
             series.values = Moments(day.dates + np.rint(seconds * 1e6).astype("m8[us]"), day.utc)
         else:
-            inputs = [
-                part.values if scale == 1 else part.values / scale for part, scale in zip(parts, scales)
-            ]
+            inputs = [part.values for part in parts]
             if choice.formula is None:
                 series.values = inputs[0]
             else:
@@ -163,10 +179,9 @@ class Reading:
     def notes(self) -> list[str]:
         """What is worth saying about how the columns were read."""
         columns: dict[str, list[str]] = defaultdict(list)
-        for (position, kind), parsed in self.parsed.items():
-            unit = f", counted in {self._source.time_unit or 'second'}s" if kind == "times" else ""
+        for (position, _), parsed in self.parsed.items():
             if parsed.note:
-                columns[parsed.note + unit].append(repr(self.table.names[position]))
+                columns[parsed.note].append(repr(self.table.names[position]))
         return [
             f"{'each of ' * (len(names) > 1)}{listing(names, most=3)} {note}"
             for note, names in columns.items()

@@ -11,7 +11,7 @@ from fitkit.arrays import Array, Indices
 from fitkit.data.choosing import Choice, Finder, Roles, assign_roles
 from fitkit.data.columns import Data
 from fitkit.data.curves import CurveMaker, groups_of, numbers_of
-from fitkit.data.dates import SECONDS, TimeAxis
+from fitkit.data.dates import TimeAxis
 from fitkit.data.opening import open_table
 from fitkit.data.options import Source
 from fitkit.data.reading import Reading, Series
@@ -53,8 +53,8 @@ def load(source: Source, folder: Path, content: bytes | None = None) -> Loaded:
             reading.want(choice.position, "text")
         rows = _read_rows(source, finder, reading)
         x, ys, spreads = ([reading.series(*request) for request in requests] for requests in asked)
-        if not roles.by and source.clock is None and asked[0][0][1][:1] == [(_first(roles.x[0]), "times")]:
-            _refuse_midnight(x[0], rows, reading, SECONDS[source.time_unit or "second"])
+        if not roles.by and source.clock is None and _is_clock(roles.x[0], finder):
+            _refuse_midnight(x[0], rows, reading)
         axes = {
             one.name: TimeAxis.spanning(
                 one.values.dates if rows is None else one.values.dates[rows], one.values.utc, source.time_unit
@@ -108,13 +108,18 @@ def _predictor_choices(source: Source, finder: Finder, names: tuple[str, ...]) -
         return [finder.choose(column, ("x",)) for column in given]
     if not table.has_header and len(table.names) != len(names):
         message = f"The table has no header, so give the position of {listing(names)} with `x`."
+        message += ' If it is one column with decimal commas, set `delimiter: ";"`.' * (
+            table.delimiter == ","
+        )
         raise OptionError(message, ("x",))
     if not table.has_header:
         return [finder.at(position) for position in range(len(names))]
-    if len(names) == 1 and not finder.matches(names[0]) and "(" not in names[0]:
-        if finder.matches("x") or (names == ("x",) and len(table.names) == 1):
+    try:
+        return [finder.choose(f"`{name}`" if name.isdigit() else name, ("x",)) for name in names]
+    except OptionError:
+        if len(names) == 1 and (finder.matches("x") or (names == ("x",) and len(table.names) == 1)):
             return [finder.at(next(iter(finder.matches("x")), 0))]
-    return [finder.choose(f"`{name}`" if name.isdigit() else name, ("x",)) for name in names]
+        raise
 
 
 @contextmanager
@@ -131,8 +136,10 @@ def _label(source: Source) -> str:
     return "stdin" if source.path == "-" else Path(source.path or "data").stem
 
 
-def _first(choice: Choice) -> int | None:
-    return choice.position if choice.formula is None and choice.positions else None
+def _is_clock(choice: Choice, finder: Finder) -> bool:
+    return [finder.table.kind(position) for position in choice.positions.values()] == [
+        "times"
+    ] and not choice.formula
 
 
 def _read_rows(source: Source, finder: Finder, reading: Reading) -> Indices | None:
@@ -147,16 +154,16 @@ def _read_rows(source: Source, finder: Finder, reading: Reading) -> Indices | No
     return np.flatnonzero(where.rows())
 
 
-def _refuse_midnight(times: Series, rows: Indices | None, reading: Reading, scale: int) -> None:
+def _refuse_midnight(times: Series, rows: Indices | None, reading: Reading) -> None:
     """A log that runs past midnight would otherwise have its last hours put first."""
-    hours = numbers_of(times)[slice(None) if rows is None else rows] * scale / 3600
+    hours = numbers_of(times)[slice(None) if rows is None else rows] / 3600
     steps = np.diff(hours)
     back = np.flatnonzero(steps < 0)
     if len(back) and (steps[back] < -12).all() and not (hours >= 24).any():
         line = reading.table.line_of(int(back[0] + 1 if rows is None else rows[back[0] + 1]))
         raise OptionError(
-            f"Column {times.name!r} seems to pass midnight at {reading.table.noun} {line:,}. Add the day's column, "
-            f'as in `x: date + time`, or set `clock: "h:m"` to take the times as they stand.',
+            f"Column {times.name!r} seems to pass midnight at {reading.table.noun} {line:,}. Add the day's "
+            'column, as in `x: date + time`, or set `clock: "h:m"` to take the times as they stand.',
             ("x",),
         )
 

@@ -6,12 +6,13 @@ alone goes wrong on decimal commas and on a preamble that is longer than the tab
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
-from fitkit.data.cells import IsValue, Row, quoted
+from fitkit.data.cells import IsValue, Row, commonest, quoted
+from fitkit.data.date_cells import is_date
 from fitkit.data.kinds import DATA_TESTS, is_value
 from fitkit.errors import FitError
 
@@ -42,7 +43,7 @@ class Splitter:
         return [row for row in rows if any(row[1])]
 
     def _split_quoted(self, lines: Sequence[Line]) -> Iterable[Row]:
-        def records(start: int) -> "csv.Reader":
+        def records(start: int) -> Any:
             texts = (lines[index][1] + "\n" for index in range(start, len(lines)))
             return csv.reader(texts, delimiter=self.delimiter, skipinitialspace=True)
 
@@ -104,6 +105,9 @@ def choose_splitter(lines: Sequence[Line], delimiter: str | None) -> Splitter:
     if delimiter is not None and len(candidates) < 2:
         return candidates[0] if candidates else Splitter(delimiter, repr(delimiter))
     sample = _sample(lines)
+    last = sample[-5:]
+    if delimiter is None and 2 * sum(is_date(text.strip()) for _, text in last) > len(last):
+        return _CANDIDATES[0]  # A lone column of dates, whose spaces and commas separate nothing.
     tables: dict[Splitter, list[Row]] = {}
     for splitter in candidates:
         if (
@@ -121,7 +125,7 @@ def choose_splitter(lines: Sequence[Line], delimiter: str | None) -> Splitter:
         most = max(map(len, found.values()))
         if most >= least_rows:
             close = [one for one in tables if len(found[one]) >= 0.8 * most]
-            return max(close, key=lambda one: _merits(tables[one], found[one]))
+            return max(close, key=lambda one: _merits(one, tables[one], found[one]))
     return next(iter(tables))
 
 
@@ -152,16 +156,17 @@ def _data_rows(rows: list[Row], test: IsValue, values: int) -> list[int]:
     ]
 
 
-def _merits(rows: list[Row], data: list[int]) -> tuple[bool, ...]:
-    """Among splitters that find about as many rows: a header that fits, no cell of several numbers, even rows."""
-    lengths = Counter(len(rows[index][1]) for index in data)
-    length = lengths.most_common(1)[0][0]
+def _merits(splitter: Splitter, rows: list[Row], data: list[int]) -> tuple[int, ...]:
+    """To settle a near tie: a header that fits, no cell of several numbers, and rows of one length."""
+    length = commonest((len(rows[index][1]) for index in data), 0)
     first = next(index for index in data if len(rows[index][1]) == length)
-    above = [cells[cells[0] == "#" :] for _, cells in rows[max(0, first - 3) : first]]
-    body = [rows[index][1] for index in data if len(rows[index][1]) == length]
-    is_headed = any(len(cells) == length and sum(map(bool, cells)) >= min(2, length) for cells in above)
-    is_crammed = any(_CRAMMED.fullmatch(cell[:200]) and not is_value(cell) for cell in body[0])
-    is_even = (
-        len({len(rows[index][1]) for index in data if first <= index and is_value(rows[index][1][0])}) <= 1
-    )
-    return is_headed and length > 1, not is_crammed, is_even
+
+    def fit_as_header(cells: list[str]) -> int:
+        cells = cells[cells[0] == "#" and len(cells) > length :]
+        fits = len(cells) == length or (len(cells) > length and splitter.delimiter in "\t;")
+        return 0 if not fits or sum(map(bool, cells)) < 2 else 1 if any(map(is_value, cells[:40])) else 2
+
+    header = max((fit_as_header(cells) for _, cells in rows[max(0, first - 3) : first]), default=0)
+    is_crammed = any(_CRAMMED.fullmatch(cell[:200]) and not is_value(cell) for cell in rows[first][1][:40])
+    lengths = {len(rows[index][1]) for index in data if index >= first and is_value(rows[index][1][0])}
+    return header * (length > 1), not is_crammed, len(lengths) <= 1

@@ -5,11 +5,11 @@ from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any, Protocol
 
 from fitkit.data.body import Body
-from fitkit.data.cells import Gaps, Kind, Row, commonest, quoted
+from fitkit.data.cells import Gaps, Kind, Row, quoted
 from fitkit.data.kinds import kind_of
 from fitkit.data.layout import find_layout
 from fitkit.data.number_cells import decimal_marks
@@ -121,8 +121,8 @@ class Grid(Table):
         layout = find_layout(head, source.header, Gaps(source.missing_values), self.delimiter)
         headers = [cells for _, cells in layout.headers]
         self.has_header = bool(headers)
-        reaches = (_reach(cells) for _, cells in head[layout.start :][:200])
-        width = max(layout.shape.end, commonest(reaches, 0), *map(_reach, headers[:1]))
+        usual = (cells for _, cells in head[layout.start :] if len(cells) == layout.shape.length)
+        width = max(layout.shape.end, *map(_reach, headers[:1]), *map(_reach, islice(usual, 500)), 0)
         titles = [[cells[at] for cells in headers if at < len(cells) and cells[at]] for at in range(width)]
         self.shape = layout.shape
         self._description = description

@@ -59,15 +59,14 @@ class ParquetTable(Table):
             raise FitError("Reading Parquet needs pyarrow: pip install 'fitkit[parquet]'.") from None
         try:
             self._file = pyarrow.parquet.ParquetFile(file)
-            self._fields = self._file.schema_arrow.names
-            first = next(self._file.iter_batches(batch_size=200), None)
+            schema = self._file.schema_arrow
+            self._fields = [one.name for one in schema if not _is_row_number(one)]
+            first = next(self._file.iter_batches(batch_size=200, columns=self._fields), None)
             sample = zip(*map(_cells, first.columns)) if first is not None else ()
             rows = list(enumerate(map(list, sample), 1))
         except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as failure:
             raise FitError(f"The Parquet file cannot be read: {failure}") from None
-        super().__init__(
-            [name * (not name.startswith("__index_level_")) for name in self._fields], rows, source
-        )
+        super().__init__(self._fields, rows, source)
 
     def blocks(self, wanted: Wanted) -> Iterator[Block]:
         import pyarrow
@@ -81,6 +80,11 @@ class ParquetTable(Table):
                 count += batch.num_rows
         except (pyarrow.ArrowException, OSError, KeyError, ValueError, OverflowError) as failure:
             raise FitError(f"The Parquet file cannot be read: {failure}") from None
+
+
+def _is_row_number(field: Any) -> bool:
+    """The unnamed index that pandas saves."""
+    return bool(field.name.startswith("__index_level_") and str(field.type).startswith("int"))
 
 
 def _cells(column: Any) -> list[str]:

@@ -4,6 +4,8 @@ import re
 import zipfile
 from typing import Any, BinaryIO
 
+from python_calamine import CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum, SheetVisibleEnum
+
 from fitkit.data.cells import Row
 from fitkit.data.layout import NoNumbers
 from fitkit.data.options import Source
@@ -19,8 +21,6 @@ _FILLED_CELL = re.compile(rb'<(?:\w{1,9}:)?c\b[^>]{0,200}?\br="([A-Z]{1,3})(\d{1
 
 def open_sheet(file: BinaryIO, source: Source) -> Grid:
     """The sheet asked for, or else the first visible one that has a table."""
-    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
     try:
         _refuse_huge(file)
         file.seek(0)
@@ -41,7 +41,9 @@ def open_sheet(file: BinaryIO, source: Source) -> Grid:
 
     if source.sheet is not None:
         return table(_sheet_named(source.sheet, [sheet.name for sheet in sheets]))
-    fallback: Grid | FitError = FitError(f"No sheet has rows of numbers. The sheets are {listing(visible)}.")
+    fallback: Grid | FitError = FitError(
+        f"No sheet has rows of numbers. The sheets are {listing(list(map(repr, visible)))}."
+    )
     for name in visible:
         try:
             found = table(name)
@@ -66,7 +68,10 @@ def _sheet_named(given: int | str, names: list[str]) -> str:
 
 def _rows(book: Any, name: str) -> list[Row]:
     try:
-        sheet = book.get_sheet_by_name(name)
+        try:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        except MergedCellsNotSupported:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         values = sheet.to_python()
     except Exception as failure:
         raise FitError(f"The sheet {name!r} cannot be read: {failure}.") from None

@@ -1,0 +1,121 @@
+import datetime as dt
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fitkit import FitError
+from fitkit.data.dates import TimeAxis
+from fitkit.data.source import Source, load_predictors
+
+MOMENTS = [dt.datetime(2024, 1, 5, 0, 30), dt.datetime(2024, 1, 28, 12, 15), dt.datetime(2024, 3, 2, 17, 45)]
+
+
+def table(cells, delimiter="\t"):
+    return f"when{delimiter}v\n" + "".join(f"{cell}{delimiter}{n}.5\n" for n, cell in enumerate(cells))
+
+
+def dates_in(loaded):
+    [(_, data)] = loaded.curves
+    return data.dates[data.names[0]].to_dates(data.x[0]).tolist()
+
+
+@pytest.mark.parametrize("delimiter", ["\t", ";", "  "])
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S.000Z", "%Y/%m/%d %H:%M", "%Y%m%dT%H%M%S"),
+        *("%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M:%S %p", "%d.%m.%Y %H:%M", "%d-%b-%y %H:%M", "%m/%d/%y %H:%M"),
+        *("%B %d, %Y %I:%M %p", "%a %b %d %H:%M:%S %Y", "%a, %d %b %Y %H:%M:%S GMT", "%Y年%m月%d日 %H:%M"),
+    ],
+)
+def test_spellings(read, spelling, delimiter):
+    assert dates_in(read(table([moment.strftime(spelling) for moment in MOMENTS], delimiter))) == MOMENTS
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["2024-01", "2024-04"], ["Jan 2024", "April 2024"], ["2024Q1", "2024Q2"], ["1st Jan 2024", "01APR2024"]],
+)
+def test_months_and_quarters(read, cells):
+    assert dates_in(read(table(cells, ","))) == [dt.datetime(2024, 1, 1), dt.datetime(2024, 4, 1)]
+
+
+def test_packed_dates_are_not_numbers(points):
+    assert points("date,v\n20240131,1\n20240201,2\n")[0] == [0, 1]
+
+
+def test_dates_that_a_spreadsheet_left_as_day_numbers(read, points):
+    assert dates_in(read("Date,v\n45292,1\n45293.5,2\n")) == [
+        dt.datetime(2024, 1, 1),
+        dt.datetime(2024, 1, 2, 12),
+    ]
+    assert (
+        points("load,v\n45292,1\n45293,2\n")[0]
+        == points("date,v\n45292,1\n45293,2\n", x="date * 1")[0]
+        == [45292, 45293]
+    )
+
+
+@pytest.mark.parametrize("header", ["Date,Time,v", "Date Time v", "stamp v"])
+def test_date_and_time_in_two_columns(read, header):
+    mark = "," if "," in header else " "
+    rows = "".join(f"{moment:%Y-%m-%d}{mark}{moment:%H:%M}{mark}1.5\n" for moment in MOMENTS)
+    assert dates_in(read(f"{header}\n{rows}")) == MOMENTS
+    assert header == "stamp v" or dates_in(read(f"{header}\n{rows}", x="date + time", y="v")) == MOMENTS
+
+
+def test_zones_become_utc_across_a_clock_change(read):
+    [(_, data)] = read(table(["2024-03-31T01:30+01:00", "2024-03-31T03:30+0200"])).curves
+    assert data.x[0].tolist() == [0, 60]
+    assert data.dates["when"].text(60) == "2024-03-31T01:30:00Z"
+
+
+@pytest.mark.parametrize(
+    ("cells", "message", "fix", "x"),
+    [
+        (
+            ["01/02/2024", "01/03/2024"],
+            "Line 2, column 'when': the date '01/02/2024'",
+            {"date_order": "dmy"},
+            [0, 29],
+        ),
+        (["01/02/2024", "01/03/2024"], "`date_order: mdy` for 2024-01-02", {"date_order": "mdy"}, [0, 1]),
+        (["13/01/24", "14/01/24"], "ambiguous", {"date_order": "dmy"}, [0, 1]),
+        (["2024-02-28", "2024-02-30", "2024-02-29"], "'2024-02-30' is not a date", {"skip_lines": 3}, [0, 1]),
+        (["2024-01-01 10:00Z", "2024-01-01 11:00"], "no time zone", {"skip_lines": 3}, [0]),
+        (["0:00", "1:30"], "'1:30' is ambiguous", {"clock": "m:s"}, [0, 90]),
+        (["23:59:00", "00:01:00"], "pass midnight at line 3", {"clock": "h:m"}, [86340, 60]),
+    ],
+)
+def test_doubtful_dates(points, cells, message, fix, x):
+    with pytest.raises(FitError, match=re.escape(message)):
+        points(table(cells))
+    assert points(table(cells), **fix)[0] == x
+
+
+def test_durations(points):
+    assert points(table(["0:00:30", "25:00:00.5"]))[0] == [30, 90000.5]
+    assert points(table(["0:00:30", "0:02:00"]), x="when / 60")[0] == [0.5, 2]
+
+
+def test_where_takes_dates(read):
+    assert dates_in(read(table(MOMENTS), where='when >= "2024-01-28"')) == MOMENTS[1:]
+
+
+def test_new_dates_go_on_the_fitted_axis(read, tmp_path):
+    [(_, data)] = read(table(MOMENTS)).curves
+    for content in (b"when\n2024-01-06 12:00\n2024-02-05 00:00\n", b"6 Jan 2024 12:00\n5 Feb 2024\n"):
+        assert load_predictors(Source(path="new"), tmp_path, data, content).tolist() == [[1.5, 31]]
+
+
+@given(st.lists(st.datetimes(dt.datetime(1700, 1, 1), dt.datetime(2200, 1, 1)), min_size=1, max_size=4))
+def test_an_axis_gives_its_dates_back(moments):
+    dates = np.array(moments, dtype="M8[us]")
+    axis = TimeAxis.spanning(dates)
+    numbers = axis.to_numbers(dates.astype("M8[ns]"))
+    assert numbers.min() >= 0
+    assert np.abs(axis.to_dates(numbers) - dates).max() <= np.timedelta64(10, "us")
+    assert abs(np.datetime64(axis.text(numbers[0])) - dates[0]) <= np.timedelta64(501, "ms")
