@@ -1,0 +1,145 @@
+"""Lay blocks out as lines of a given width."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.cells import cell_len, chop_cells
+
+from fitkit.display.document import Block, Code, Facts, Paragraph, Section, Table
+from fitkit.display.text import visible
+
+Line = list[tuple[str, str]]
+"""Pieces of text, each with its rich style."""
+
+_STYLES = {"plain": "", "quiet": "dim", "good": "green", "warning": "yellow", "bad": "red"}
+_GAP = 2
+_NARROWEST_TEXT = 18
+_ROOMY_TEXT = 32
+
+
+def as_text(blocks: Sequence[Block], width: int = 80) -> str:
+    return "\n".join("".join(text for text, _ in line).rstrip() for line in lines_of(blocks, width))
+
+
+def lines_of(blocks: Sequence[Block], width: int, depth: int = 0) -> Iterator[Line]:
+    previous = None
+    for block in blocks:
+        lines = list(_block(block, width, depth))
+        if lines:
+            if previous and not (isinstance(previous, Paragraph) and isinstance(block, Paragraph)):
+                yield []
+            yield from lines
+            previous = block
+
+
+def _block(block: Block, width: int, depth: int) -> Iterator[Line]:
+    if isinstance(block, Section):
+        yield from _section(block, width, depth)
+    elif isinstance(block, Paragraph):
+        yield from _paragraph(block, width)
+    elif isinstance(block, Code):
+        for line in visible(block.text, keep_lines=True).split("\n"):
+            margin = min(2 + len(line) - len(line.lstrip(" ")), width // 2)
+            for index, part in enumerate(wrap(line.lstrip(" "), width - margin, hang=4)):
+                yield [(" " * (margin + 4 * bool(index)) + part, "")]
+    elif isinstance(block, Facts):
+        yield from _facts(block, width)
+    elif isinstance(block, Table) and block.rows:
+        yield from _table(block, width)
+
+
+def _section(section: Section, width: int, depth: int) -> Iterator[Line]:
+    title = wrap(visible(section.title), width)
+    yield from ([(part, "bold")] for part in title)
+    if depth < 2:
+        yield [("=-"[depth] * max(map(cell_len, title)), "dim")]
+    if section.note:
+        yield from _paragraph(Paragraph(section.note, "quiet"), width)
+        yield []
+    yield from lines_of(section.blocks, width, depth + 1)
+
+
+def _paragraph(paragraph: Paragraph, width: int) -> Iterator[Line]:
+    lead, style = f"{visible(paragraph.lead)}: " if paragraph.lead else "", _STYLES[paragraph.tone]
+    hang = 2 * bool(lead)
+    for index, part in enumerate(wrap(lead + visible(paragraph.text), width, hang)):
+        if index == 0 and lead:
+            yield [(part[: len(lead)], f"bold {style}"), (part[len(lead) :], "")]
+        else:
+            yield [(" " * hang + part, "" if lead else style)]
+
+
+def _facts(facts: Facts, width: int) -> Iterator[Line]:
+    if facts.listed:
+        for name, value in facts.pairs:
+            yield from _paragraph(Paragraph(value, lead=name), width)
+        return
+    line: Line = []
+    for name, value in facts.pairs:
+        pair = [(f"{visible(name)} ", "dim"), (visible(value), "")]
+        if line and sum(cell_len(text) for text, _ in line + pair) + 3 > width:
+            yield line
+            line = []
+        line += [("   " if line else "  ", ""), *pair]
+    if line:
+        yield line
+
+
+def wrap(text: str, width: int, hang: int = 0) -> list[str]:
+    """Break at spaces, counting wide characters twice. Lines after the first are `hang` shorter."""
+    if cell_len(text) <= width:
+        return [text]
+    lines, used = [""], 0
+    for word in text.split(" "):
+        for piece in chop_cells(word, max(2, width - hang)):
+            size = cell_len(piece)
+            if used and used + 1 + size > width - hang * (len(lines) > 1):
+                lines.append("")
+                used = 0
+            lines[-1] += " " + piece if used else piece
+            used += size + bool(used)
+    return lines
+
+
+def _table(table: Table, width: int) -> Iterator[Line]:
+    """Too wide a table wraps its text, then drops optional columns, then goes on beneath itself."""
+    columns = table.columns
+    grid = [[visible(column.title) for column in columns]]
+    grid += [[visible(cell) for cell in row.cells] for row in table.rows]
+    styles = ["dim", *(_STYLES[row.tone] for row in table.rows)]
+    natural = [max(cell_len(cells[index]) for cells in grid) for index in range(len(columns))]
+
+    def widths(shown: list[int], cap: int) -> list[int]:
+        caps = [cap if columns[index].is_text else width // 2 - 2 * _GAP for index in shown]
+        return [min(natural[index], most) for index, most in zip(shown, caps)]
+
+    def fits(shown: list[int], cap: int) -> bool:
+        return sum(widths(shown, cap)) + _GAP * len(shown) <= width
+
+    shown = list(range(len(columns)))
+    for index in reversed(range(len(columns))):
+        if columns[index].is_optional and not fits(shown, _ROOMY_TEXT):
+            shown.remove(index)
+    narrowest = min(_NARROWEST_TEXT, width // 3)
+    parts = [shown[:1]]
+    for index in shown[1:]:
+        if len(parts[-1]) > 1 and not fits([*parts[-1], index], narrowest):
+            parts.append(shown[:1])
+        parts[-1].append(index)
+    for number, part in enumerate(parts):
+        if number:
+            yield []
+        sizes = widths(part, next((cap for cap in range(width, narrowest, -1) if fits(part, cap)), narrowest))
+        sides = [columns[index].is_text for index in part]
+        for cells, style in zip(grid, styles):
+            yield from ([(line, style)] for line in _row([cells[index] for index in part], sizes, sides))
+
+
+def _row(cells: list[str], sizes: list[int], left: list[bool]) -> Iterator[str]:
+    stacks = [wrap(cell, size, hang=int(is_left)) for cell, size, is_left in zip(cells, sizes, left)]
+    for level in range(max(map(len, stacks))):
+        line = ""
+        for stack, size, is_left in zip(stacks, sizes, left):
+            text = " " * (is_left and level > 0) + stack[level] if level < len(stack) else ""
+            padding = " " * (size - cell_len(text))
+            line += " " * _GAP + (text + padding if is_left else padding + text)
+        yield line.rstrip()

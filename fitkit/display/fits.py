@@ -1,0 +1,137 @@
+"""One fit in words and tables, from its plain record: `Fit.to_dict()` with what inference adds."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fitkit.display.document import Block, Code, Column, Facts, Paragraph, Row, Table
+from fitkit.display.numbers import NO_VALUE, decimals, general, measured, near_one, span, to_error
+
+Record = Mapping[str, Any]
+
+FITTED = ("converged", "not_converged")
+STATUS_WORDS = {
+    "converged": "converged",
+    "not_converged": "not converged",
+    "skipped": "skipped",
+    "failed": "failed",
+}
+_MOST_LINES = 70
+
+
+def fit_blocks(record: Record) -> list[Block]:
+    """The equation, any reason to doubt it, the parameters, and how well it fits."""
+    if record["status"] not in FITTED:
+        return [Paragraph(record["reason"] or "", "bad", record["status"].capitalize())]
+    tone: Any = "warning" if record["status"] == "converged" else "bad"
+    blocks: list[Block] = [Code(_abridged(record["equation"]))]
+    blocks += [Paragraph(warning, tone, "Warning") for warning in record["warnings"]]
+    blocks += [_parameters(record), _dated_breakpoints(record), Facts(_figures(record))]
+    if test := record.get("breakpoint_test"):
+        found = f"p = {general(test['p_value'], 2)}, at {general(test['position'])}."
+        blocks.append(Paragraph(found, lead="Test for one more breakpoint"))
+    for finding in record.get("diagnostics") or ():
+        blocks.append(Paragraph(f"{finding['message']} {finding['advice']}", "warning", "Check"))
+    return blocks
+
+
+def _abridged(equation: str) -> str:
+    lines = equation.split("\n")
+    if len(lines) <= _MOST_LINES:
+        return equation
+    return "\n".join([*lines[: _MOST_LINES - 10], f"... and {len(lines) - _MOST_LINES + 10:,} more lines"])
+
+
+def estimates(record: Record) -> dict[str, tuple[float | None, float | None]]:
+    """The value and standard error of each parameter, then of each derived quantity."""
+    errors = {**record["stderr"], **record["derived_stderr"]}
+    return {
+        name: (value, errors.get(name)) for name, value in {**record["params"], **record["derived"]}.items()
+    }
+
+
+def with_error(record: Record, name: str, value: float | None, error: float | None) -> str:
+    """As one cell: '1.23 ± 0.04'."""
+    shown, spread = measured(value, error)
+    return shown if name in record["fixed"] or spread == NO_VALUE else f"{shown} ± {spread}"
+
+
+def _interval_title(record: Record) -> str:
+    return f"{100 * record.get('level', 0.95):g}% interval"
+
+
+def _parameters(record: Record) -> Table:
+    intervals, truth = record.get("intervals") or {}, record.get("truth") or {}
+    p_values, rows = record.get("p_values") or {}, []
+    for name, (value, error) in estimates(record).items():
+        shown, spread = measured(value, error)
+        is_fixed = name in record["fixed"]
+        interval = span(*intervals[name], error) if name in intervals and not is_fixed else ""
+        true = general(truth[name], 10) if name in truth else ""
+        note = (
+            "derived"
+            if name in record["derived"]
+            else "shared"
+            if name in (record.get("shared") or ())
+            else ""
+        )
+        cells = [
+            name,
+            shown,
+            "fixed" if is_fixed else spread,
+            interval,
+            true,
+            _p_value(p_values.get(name)),
+            note,
+        ]
+        rows.append(Row(cells))
+    titles = ("value", "std. error", _interval_title(record), "truth")
+    extras = [Column("p", is_optional=True), Column("", is_text=True, is_optional=True)]
+    return Table([Column("parameter", is_text=True), *map(Column, titles), *extras], rows).filled()
+
+
+def _p_value(p: float | None) -> str:
+    return "" if p is None else "<0.0001" if p < 1e-4 else general(p, 2)
+
+
+def _dated_breakpoints(record: Record) -> Table:
+    """Parameters on a time axis are numbers since its origin, which nobody reads as dates."""
+    details, intervals, rows = record["details"], record.get("intervals") or {}, []
+    names = {value: name for name, value in record["params"].items()}
+    for value, date in zip(details.get("breakpoints", ()), details.get("breakpoint_dates", ())):
+        name, between = names.get(value, ""), ""
+        if name in intervals and name not in record["fixed"] and len(record.get("time_axes") or ()) == 1:
+            between = " to ".join(_date(*record["time_axes"].values(), end) for end in intervals[name])
+        rows.append(Row([name, date, between]))
+    columns = [Column(title, is_text=True) for title in ("breakpoint", "date", _interval_title(record))]
+    return Table(columns, rows).filled()
+
+
+def _date(axis: Record, number: float | None) -> str:
+    from fitkit.data.dates import TimeAxis
+
+    if number is None:
+        return "no limit"
+    text = TimeAxis(**axis).text(number)
+    return text[: {"year": 10, "day": 16}.get(axis["unit"])].replace("T", " ")
+
+
+def _figures(record: Record) -> list[tuple[str, str]]:
+    details = record["details"]
+    pairs = [
+        ("points", f"{record['n']:,}"),
+        ("dof", f"{record['dof']:,.10g}"),
+        ("RSS", general(record["rss"])),
+    ]
+    if general(record["cost"]) != general(record["rss"]):
+        pairs.append(("cost", general(record["cost"])))
+    pairs += [("R^2", near_one(record["r_squared"])), ("AICc", decimals(record["aicc"], 1))]
+    if "lag1_correlation" in details:
+        pairs.append(("lag-1 correlation", to_error(details["lag1_correlation"], 0.1)))
+    if "downweighted" in details:
+        pairs.append(("down-weighted", f"{len(details['downweighted']):,}"))
+    pairs.append(("solver", record.get("solver_used") or record["solver"]))
+    if details.get("breakpoints") and "optimality" in details:
+        pairs.append(("optimum", details["optimality"].replace("_", " ")))
+    if record.get("intervals") and record.get("interval_method"):
+        pairs.append(("intervals", record["interval_method"]))
+    return [pair for pair in pairs if pair[1] != NO_VALUE]

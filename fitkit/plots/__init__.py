@@ -1,0 +1,223 @@
+"""Plots of fits. Each function returns a matplotlib `Figure`: the `figure` given, or a new pyplot one."""
+
+from collections.abc import Sequence
+from math import ceil
+from typing import TYPE_CHECKING, Literal, get_args
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fitkit.display.fits import FITTED
+from fitkit.errors import FitError, counted, suggest
+from fitkit.plots import curves
+from fitkit.plots.canvas import drawing_on
+from fitkit.plots.diagram import draw_tree
+from fitkit.plots.grid import draw_grid
+from fitkit.plots.predictors import draw_agreement, draw_surface
+from fitkit.plots.progress import draw_histories, draw_scores
+from fitkit.plots.style import WIDTH, add_key, line_style, name_axes, set_title, tidy
+
+if TYPE_CHECKING:
+    from fitkit.engine.result import Fit
+
+__all__ = ["plot_fit", "plot_groups", "plot_histories", "plot_models"]
+
+Kind = Literal["auto", "curve", "surface", "predicted", "tree", "scores", "history"]
+Band = Literal["confidence", "prediction", "both"] | bool | None
+
+MOST_PANELS = 400
+
+
+def plot_fit(
+    fit: "Fit",
+    kind: Kind = "auto",
+    *,
+    band: Band = "confidence",
+    level: float = 0.95,
+    residuals: bool = True,
+    log_x: bool | None = None,
+    log_y: bool = False,
+    title: str | None = None,
+    legend: bool = True,
+    ax: Axes | None = None,
+    figure: Figure | None = None,
+) -> Figure:
+    """Draw a fit with its data.
+
+    `kind` is by default `curve` for one predictor, `surface` for two and `predicted` for more; `tree`,
+    `scores` and `history` draw what a fit has of those. `log_x` None leaves the axis to the model.
+    With `ax`, the plot goes into those axes, without residuals.
+    """
+    kind, bands = _checked_kind(fit, kind), _bands(band)
+    if not 0 < level < 1:
+        raise FitError(f"`level` must lie between 0 and 1, such as 0.95; got {level!r}.")
+    if (log_x and kind != "curve") or (log_y and kind != "curve"):
+        raise FitError(f"Log axes are for the plot of a curve against one predictor, not for kind={kind!r}.")
+    if ax is not None:
+        if kind in ("surface", "tree"):
+            raise FitError(f"kind={kind!r} makes its own axes. Give `figure`, or use kind='predicted'.")
+        key = _draw_flat(ax, None, fit, kind, bands, level, log_x, log_y)
+        _finish(ax, title, key if legend else [], inside=True)
+        return ax.figure.figure
+    with drawing_on(figure) as figure:
+        if kind == "tree":
+            main, key = draw_tree(figure, fit.details["nodes"], fit.details["leaves"]), []
+        elif kind == "surface":
+            main, key = draw_surface(figure, fit)
+        else:
+            main, beneath = curves.panels(figure, residuals and kind in ("curve", "predicted"))
+            key = _draw_flat(main, beneath, fit, kind, bands, level, log_x, log_y)
+        _finish(main, title, key if legend else [])
+    return figure
+
+
+def plot_models(
+    fits: Sequence["Fit"],
+    labels: Sequence[str] | None = None,
+    *,
+    log_x: bool | None = None,
+    log_y: bool = False,
+    title: str | None = None,
+    figure: Figure | None = None,
+) -> Figure:
+    """The curves of several fits over the data of the first."""
+    labels = _labels(fits, labels, [fit.label for fit in fits])
+    if any(len(fit.estimate.data.x) > 1 for fit in fits):
+        raise FitError("Only fits of one predictor can share a plot. Use plot_groups for the others.")
+    with drawing_on(figure) as figure:
+        axes, first = tidy(figure.add_subplot()), curves.Profile(fits[0], log_x)
+        key, heights = curves.draw_data(axes, first, log_y), []
+        for index, (fit, label) in enumerate(zip(fits, labels)):
+            profile = curves.Profile(fit, first.scale.log)
+            x, y = profile.trace()
+            look = line_style(index) | {"linewidth": 1.5, "zorder": 3 + 1 / (1 + len(fits) - index)}
+            key.append((curves.draw_line(axes, profile, x, y, **look), label))
+            heights.append(y)
+        curves.limit_y(axes, first, heights)
+        name_axes(axes, first.scale.label, first.y_name)
+        _finish(axes, title, key)
+    return figure
+
+
+def plot_histories(
+    fits: Sequence["Fit"],
+    labels: Sequence[str] | None = None,
+    *,
+    models: Sequence[str] | None = None,
+    figure: Figure | None = None,
+) -> Figure:
+    """The cost at each step of each solver, with a panel for each of the names in `models`."""
+    labels = _labels(fits, labels, [fit.solver for fit in fits])
+    models = _labels(fits, models, [fit.label for fit in fits])
+    shown = list(dict.fromkeys(model for fit, model in zip(fits, models) if fit.history))
+    if not shown:
+        raise FitError(_NO_HISTORY)
+    styles = list(dict.fromkeys(label for fit, label in zip(fits, labels) if fit.history))
+    columns = min(2, len(shown))
+    rows = ceil(len(shown) / columns)
+    with drawing_on(figure) as figure:
+        figure.set_size_inches(WIDTH * (1.2 if columns > 1 else 1), 4.2 if columns == 1 else 2.7 * rows + 0.8)
+        key = {}
+        for place, model in enumerate(shown, 1):
+            own = [(fit, label) for fit, label, name in zip(fits, labels, models) if name == model]
+            axes = tidy(figure.add_subplot(rows, columns, place))
+            lines = [styles.index(label) if fit.history else 0 for fit, label in own]
+            entries = draw_histories(axes, [fit for fit, _ in own], [label for _, label in own], lines)
+            key |= {label: handle for handle, label in entries}
+            set_title(axes, model, 64 // columns)
+        add_key(figure, [(handle, label) for label, handle in key.items()])
+    return figure
+
+
+def plot_groups(
+    fits: Sequence["Fit"],
+    labels: Sequence[str] | None = None,
+    *,
+    columns: int | None = None,
+    band: Band = "confidence",
+    log_x: bool | None = None,
+    log_y: bool = False,
+    figure: Figure | None = None,
+) -> Figure:
+    """A grid with a small plot of each fit, such as those of `fit_many`."""
+    if len(fits) > MOST_PANELS:
+        raise FitError(
+            f"A grid holds at most {MOST_PANELS} plots; got {len(fits):,} fits. Draw a slice of them."
+        )
+    if columns is not None and columns < 1:
+        raise FitError(f"`columns` must be at least 1; got {columns}.")
+    labels = _labels(fits, labels, [_group_name(fit, index) for index, fit in enumerate(fits)])
+    with drawing_on(figure) as figure:
+        draw_grid(figure, fits, labels, columns, _bands(band), log_x, log_y)
+    return figure
+
+
+_NO_HISTORY = "There is no history to draw. Iterative solvers record one in an experiment (fitkit.run)."
+
+
+def _checked_kind(fit: "Fit", kind: Kind) -> Kind:
+    if kind not in get_args(Kind):
+        raise FitError(f"There is no plot of kind {kind!r}. {suggest(str(kind), get_args(Kind))}")
+    if fit.status not in FITTED:
+        raise FitError(f"There is no fitted curve to draw: {fit.reason}")
+    predictors = len(fit.estimate.data.x)
+    if kind == "auto":
+        return "curve" if curves.has_profile(fit) else "surface" if predictors == 2 else "predicted"
+    if (kind == "curve" and not curves.has_profile(fit)) or (kind == "surface" and predictors != 2):
+        raise FitError(
+            f"This fit has {counted(predictors, 'predictor')}, so no {kind}. Use kind='predicted'."
+        )
+    if kind == "tree" and "nodes" not in fit.details:
+        raise FitError("This fit is not a tree.")
+    if kind == "scores" and not fit.details.get("scores"):
+        raise FitError("This fit did not choose among segment counts, so it has no scores to draw.")
+    if kind == "history" and not fit.history:
+        raise FitError(_NO_HISTORY)
+    return kind
+
+
+def _bands(band: Band) -> tuple[str, ...]:
+    if band is None or isinstance(band, bool):
+        return ("confidence",) if band else ()
+    if band not in ("confidence", "prediction", "both"):
+        raise FitError(f"`band` must be 'confidence', 'prediction', 'both' or None; got {band!r}.")
+    return ("confidence", "prediction") if band == "both" else (band,)
+
+
+def _labels(fits: Sequence["Fit"], given: Sequence[str] | None, usual: list[str]) -> list[str]:
+    if not len(fits):
+        raise FitError("There are no fits to draw.")
+    if given is not None and len(given) != len(fits):
+        raise FitError(f"There are {counted(len(fits), 'fit')} but {counted(len(given), 'label')}.")
+    return usual if given is None else [str(label) for label in given]
+
+
+def _group_name(fit: "Fit", index: int) -> str:
+    """The fits of a run know their group."""
+    return str(getattr(getattr(fit, "labels", None), "group", None) or f"curve {index + 1}")
+
+
+def _draw_flat(
+    main: Axes,
+    beneath: Axes | None,
+    fit: "Fit",
+    kind: Kind,
+    bands: Sequence[str],
+    level: float,
+    log_x: bool | None,
+    log_y: bool,
+) -> curves.Key:
+    if kind == "curve":
+        return curves.draw_profile(main, beneath, curves.Profile(fit, log_x), bands, level, log_y)
+    if kind == "predicted":
+        return draw_agreement(main, beneath, fit)
+    return (
+        draw_scores(main, fit.details) if kind == "scores" else draw_histories(main, [fit], [fit.solver], [0])
+    )
+
+
+def _finish(axes: Axes, title: str | None, key: curves.Key, inside: bool = False) -> None:
+    if title:
+        set_title(axes, title)
+    if key:
+        add_key(axes if inside else axes.figure.figure, key)

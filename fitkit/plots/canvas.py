@@ -1,0 +1,68 @@
+"""Where figures come from, and how they become files."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from io import BytesIO
+from typing import Any
+
+import matplotlib
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from fitkit.plots.style import WIDTH
+
+SCREEN_DPI = 150
+_UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+class ShownOnce(Figure):
+    """A notebook would show a pyplot figure twice: as the cell's value, and again when the cell ends."""
+
+    def _repr_html_(self) -> Any:
+        from matplotlib import pyplot
+
+        if "inline" in pyplot.get_backend():
+            pyplot.close(self)
+        return super()._repr_html_()
+
+
+@contextmanager
+def drawing_on(figure: Figure | None) -> Iterator[Figure]:
+    """The figure given, or a new one that `pyplot.show` will show unless the drawing fails."""
+    if figure is not None:
+        figure.set_layout_engine("constrained")
+        yield figure
+        return
+    from matplotlib import pyplot
+
+    figure = pyplot.figure(figsize=(WIDTH, 4.8), layout="constrained", FigureClass=ShownOnce)
+    try:
+        yield figure
+    except BaseException:
+        pyplot.close(figure)
+        raise
+
+
+def render(draw: Callable[..., object], formats: Sequence[str]) -> dict[str, bytes]:
+    """A drawing's file in each format, without pyplot. The same drawing gives the same bytes."""
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update({"svg.hashsalt": "fitkit", "svg.fonttype": "none"})
+        # A label in a script that no installed font has is drawn as boxes, which says as much.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure(figsize=(WIDTH, 4.8), dpi=SCREEN_DPI)
+        FigureCanvasAgg(figure)
+        draw(figure=figure)
+        if layout := figure.get_layout_engine():
+            # Once for all formats. Left to savefig, each would be laid out and then drawn twice.
+            layout.execute(figure)
+            figure.set_layout_engine(None)
+        return {suffix: _saved(figure, suffix) for suffix in formats}
+
+
+def _saved(figure: Figure, suffix: str) -> bytes:
+    content = BytesIO()
+    dpi = SCREEN_DPI if suffix == "png" else 300
+    figure.savefig(content, format=suffix, dpi=dpi, metadata=_UNDATED.get(suffix))
+    return content.getvalue()

@@ -1,0 +1,264 @@
+"""A fit against one predictor: the data, the curve, its bands and its breakpoints."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from fitkit.arrays import Array, Mask
+from fitkit.errors import FitError, counted
+from fitkit.plots.points import MOST_BARS, draw_points, hollow_look
+from fitkit.plots.scale import Scale
+from fitkit.plots.style import BLUE, GREY, VERMILION, name_axes, tidy
+
+if TYPE_CHECKING:
+    from fitkit.engine.result import Fit
+
+Key = list[tuple[Artist, str]]
+
+_BAND_POINTS = 160
+_JUMP = 30  # times the steps on either side
+
+
+class Profile:
+    """A fit along one predictor. Any others are held at their means, and the points moved to match."""
+
+    def __init__(self, fit: "Fit", log_x: bool | None = None) -> None:
+        self.fit, self.estimate = fit, fit.estimate
+        data, curve = self.estimate.data, self.estimate.curve
+        self.row = curve.along
+        self.scale = Scale(data, self.row, log_x, curve.log_x)
+        self.x, self.y, self.y_name = data.x[self.row], data.y, data.y_name
+        self._means = data.x.mean(axis=1, keepdims=True)
+        self.breakpoints = np.array(fit.details.get("breakpoints", ()), dtype=np.float64)
+        if len(data.x) > 1:
+            self.y = self.at(self.x) + fit.residuals
+            self.y_name += ", other predictors at their means"
+
+    def predictors(self, x: Array) -> Array:
+        rows = np.repeat(self._means, len(x), axis=1)
+        rows[self.row] = x
+        return rows
+
+    def at(self, x: Array) -> Array:
+        with np.errstate(all="ignore"):
+            y = self.estimate.curve.predict(self.predictors(x), self.estimate.values)
+        return np.where(np.isfinite(y), y, np.nan)
+
+    def trace(self, count: int = 600) -> tuple[Array, Array]:
+        """The curve, with NaN at its jumps and poles. The data's own x catch narrow peaks."""
+        scale = self.scale
+        own = self.x[:: max(1, len(self.x) // (5 * count))]
+        corners = [self.breakpoints, np.nextafter(self.breakpoints, np.inf)]
+        x = np.unique(np.concatenate([scale.spread(count), own, *corners]))
+        x = x[(x >= scale.low) & (x <= scale.high)]
+        y = self.at(x)
+        for _ in range(6):
+            # Halving leaves a jump as large as it was, and shrinks every other step.
+            steps = np.abs(np.diff(y))
+            steep = np.flatnonzero(steps > _extent(y) / 100)
+            if not 0 < len(steep) < 10 * count:
+                break
+            middles = (x[steep] + x[steep + 1]) / 2
+            x, y = np.insert(x, steep + 1, middles), np.insert(y, steep + 1, self.at(middles))
+        x, first = np.unique(x, return_index=True)
+        y = y[first]
+        steps = np.pad(np.diff(y), 1)
+        here, before, after = steps[1:-1], steps[:-2], steps[2:]
+        is_jump = np.abs(here) > np.maximum(
+            _JUMP * np.maximum(np.abs(before), np.abs(after)), _extent(y) / 200
+        )
+        is_pole = (
+            (np.abs(here) > _extent(y) / 2)
+            & (np.sign(before) == np.sign(after))
+            & (np.sign(here) == -np.sign(after))
+        )
+        gaps = np.flatnonzero(is_jump | is_pole)
+        return np.insert(x, gaps + 1, x[gaps]), np.insert(y, gaps + 1, np.nan)
+
+    def band(self, x: Array, y: Array, level: float, kind: str) -> tuple[Array, Array] | None:
+        """A band around a trace, found at fewer points: most where the curve moves most."""
+        known = np.flatnonzero(np.isfinite(y))
+        if not len(known):
+            return None
+        along = np.log(x[known]) if self.scale.log else x[known]
+        moves = np.hypot(np.diff(along) / (np.ptp(along) or 1), np.diff(y[known]) / (_extent(y) or 1))
+        travelled = np.concatenate([[0], np.cumsum(moves)])
+        evenly = [
+            np.searchsorted(by, np.linspace(by[0], by[-1], _BAND_POINTS // 2)) for by in (travelled, along)
+        ]
+        beside = np.searchsorted(x[known], self.breakpoints)
+        chosen = known[np.unique(np.clip(np.concatenate([*evenly, beside, beside + 1]), 0, len(known) - 1))]
+        limits = self.limits(x[chosen], level, kind)
+        if limits is None:
+            return None
+        low, high = (y + np.interp(x, x[chosen], limit - y[chosen]) for limit in limits)
+        return low, high
+
+    def limits(self, x: Array, level: float, kind: str) -> tuple[Array, Array] | None:
+        """None for a fit that has no band."""
+        try:
+            low, high = self.fit.band(dict(zip(self.estimate.data.names, self.predictors(x))), level, kind)
+        except FitError:
+            return None
+        return (low, high) if np.isfinite(high - low).any() else None
+
+
+def has_profile(fit: "Fit") -> bool:
+    """Whether one predictor stands out to be drawn along."""
+    return len(fit.estimate.data.x) == 1 or "breakpoints" in fit.details
+
+
+def _extent(y: Array) -> float:
+    known = y[np.isfinite(y)]
+    return float(np.ptp(known)) if len(known) else 0.0
+
+
+def downweighted(fit: "Fit") -> Mask | None:
+    if fit.estimate.objective.loss == "squared":
+        return None
+    return np.isin(fit.estimate.data.row_numbers, fit.details["downweighted"])
+
+
+def sigma_of(fit: "Fit") -> Array | None:
+    data = fit.estimate.data
+    return 1 / data.root_weights if data.has_sigma and data.root_weights is not None else None
+
+
+def draw_data(axes: Axes, profile: Profile, log_y: bool = False, small: bool = False) -> Key:
+    """Set up the axes for the points, and draw them. No curve then changes the limits much."""
+    y, sigma, hollow = profile.y, sigma_of(profile.fit), downweighted(profile.fit)
+    if log_y and not (y > 0).any():
+        raise FitError(f"{profile.y_name!r} has no positive value, so it cannot be drawn on a log axis.")
+    profile.scale.apply(axes, ticks=4 if small else 7)
+    if log_y:
+        axes.set_yscale("log")
+    handle = draw_points(axes, profile.scale.place(profile.x), y, sigma, hollow, 0.65 if small else 1)
+    label = "data ± σ" if sigma is not None and len(y) <= MOST_BARS else "data"
+    if log_y and (hidden := int((y <= 0).sum())):
+        label += f" ({counted(hidden, 'point')} ≤ 0 not shown)"
+    key: Key = [(handle, label)]
+    if hollow is not None and hollow.any():
+        key.append((Line2D([], [], markersize=4, **hollow_look()), "down-weighted"))
+    return key
+
+
+def draw_line(axes: Axes, profile: Profile, x: Array, y: Array, **look: Any) -> Line2D:
+    look = {"linewidth": 1.7, "zorder": 3, "gid": "curve", **look}
+    if (zero := profile.scale.zero) is not None:
+        axes.plot(_around(profile.scale, zero), profile.at(np.zeros(2)), **look | {"gid": "curve-at-zero"})
+    return axes.plot(profile.scale.place(x), y, **look)[0]
+
+
+def _around(scale: Scale, zero: float) -> Array:
+    return np.asarray(zero * (scale.low / zero) ** np.array([-0.2, 0.2]))
+
+
+def draw_curve(
+    axes: Axes, profile: Profile, bands: Sequence[str], level: float, small: bool = False
+) -> tuple[Key, list[Array]]:
+    """Returns the legend's entries, and the heights that were drawn."""
+    fit, scale = profile.fit, profile.scale
+    x, y = profile.trace(150 if small else 600)
+    is_sound = fit.status == "converged"
+    look = {"color": BLUE} if is_sound else {"color": VERMILION, "linestyle": "--"}
+    line = draw_line(axes, profile, x, y, linewidth=1.3 if small else 1.7, **look)
+    key: Key = [(line, "fit" if is_sound else "fit (not converged)")]
+    heights = [y]
+    for kind in bands if is_sound else ():
+        if (band := profile.band(x, y, level, kind)) is None:
+            continue
+        shade: Any = {
+            "color": BLUE,
+            "alpha": 0.25 if kind == "confidence" else 0.1,
+            "linewidth": 0,
+            "zorder": 1,
+        }
+        key.append(
+            (axes.fill_between(scale.place(x), *band, gid=kind, **shade), f"{100 * level:g}% {kind} band")
+        )
+        heights += band
+        if scale.zero is not None and (limits := profile.limits(np.zeros(2), level, kind)):
+            axes.fill_between(_around(scale, scale.zero), *limits, **shade)
+    if marks := mark_breakpoints(axes, profile):
+        key.append((marks[0], "breakpoint" + "s" * (len(marks) > 1)))
+    return key, heights
+
+
+def mark_breakpoints(axes: Axes, profile: Profile) -> list[Line2D]:
+    look: Any = {"color": VERMILION, "linestyle": ":", "linewidth": 1.1, "zorder": 2.5, "gid": "breakpoint"}
+    return [axes.axvline(place, **look) for place in profile.scale.place(profile.breakpoints)]
+
+
+def limit_y(axes: Axes, profile: Profile, heights: Sequence[Array]) -> None:
+    """All the data, and as much of the curves and bands as does not flatten them."""
+    is_log = axes.get_yscale() == "log"
+
+    def ends(arrays: Sequence[Array]) -> tuple[float, float]:
+        with np.errstate(all="ignore"):
+            placed = [np.log10(array) if is_log else array for array in arrays]
+        lows = [array.min(where=np.isfinite(array), initial=np.inf) for array in placed]
+        highs = [array.max(where=np.isfinite(array), initial=-np.inf) for array in placed]
+        return float(min(lows)), float(max(highs))
+
+    y, sigma = profile.y, sigma_of(profile.fit)
+    low, high = ends([y])
+    extent = (high - low) or abs(high) / 10 or 1.0
+    bars = [] if sigma is None or len(y) > MOST_BARS else [y - sigma, y + sigma]
+    for drawn, reach in ((bars, 0.1 if is_log else 2.0), (heights, 0.3)):
+        lowest, highest = ends([np.array([low, high]) if not is_log else y[:1], *drawn])
+        low, high = (
+            min(low, max(lowest, low - reach * extent)),
+            max(high, min(highest, high + reach * extent)),
+        )
+    margin = 0.05 * (high - low if high - low > 1e-12 * abs(high) else extent)
+    limits = np.array([low - margin, high + margin])
+    axes.set_ylim(*(10**limits if is_log else limits))
+
+
+def draw_residuals(axes: Axes, fit: "Fit", x: Array) -> None:
+    """In standard deviations where the fit weighs its points, since that is what should look even."""
+    estimate = fit.estimate
+    data, objective = estimate.data, estimate.objective
+    with np.errstate(all="ignore"):
+        residuals, label = fit.residuals, "residual"
+        if data.root_weights is not None or objective.noise in ("poisson", "proportional"):
+            residuals = residuals / objective.relative_deviation(estimate.fitted)
+            residuals *= 1.0 if data.root_weights is None else data.root_weights
+            label = "residual / σ" if estimate.scale_is_known else "weighted\nresidual"
+        residuals[~(np.abs(residuals) < 1e300)] = np.nan
+    axes.axhline(0, color=BLUE if fit.status == "converged" else GREY, linewidth=1, zorder=3)
+    draw_points(axes, x, residuals, hollow=downweighted(fit), size=0.85)
+    reach = 1.2 * float(np.abs(residuals).max(where=np.isfinite(residuals), initial=0)) or 1.0
+    axes.set_ylim(-reach, reach)
+    axes.locator_params(axis="y", nbins=4)
+    axes.ticklabel_format(axis="y", scilimits=(-4, 5))
+    axes.set_ylabel(label, fontsize=10)
+
+
+def panels(figure: Figure, residuals: bool) -> tuple[Axes, Axes | None]:
+    """The main axes, and those beneath them."""
+    if not residuals:
+        return tidy(figure.add_subplot()), None
+    main, beneath = figure.subplots(2, sharex=True, height_ratios=[3.2, 1])
+    figure.align_ylabels()
+    return tidy(main), tidy(beneath)
+
+
+def draw_profile(
+    main: Axes, beneath: Axes | None, profile: Profile, bands: Sequence[str], level: float, log_y: bool
+) -> Key:
+    key = draw_data(main, profile, log_y)
+    curve_key, heights = draw_curve(main, profile, bands, level)
+    limit_y(main, profile, heights)
+    name_axes(main, y=profile.y_name)
+    name_axes(beneath or main, x=profile.scale.label)
+    if beneath is not None:
+        profile.scale.apply(beneath)
+        draw_residuals(beneath, profile.fit, profile.scale.place(profile.x))
+        mark_breakpoints(beneath, profile)
+    return key + curve_key

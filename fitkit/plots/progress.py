@@ -1,0 +1,87 @@
+"""How a fit was arrived at: the score of each size of model, and each solver's descent."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from fitkit.plots.curves import Key
+from fitkit.plots.style import BLUE, VERMILION, line_style, name_axes
+
+if TYPE_CHECKING:
+    from fitkit.engine.result import Fit
+
+_FLOOR = 1e-12
+_CRITERIA = {"aic": "AIC", "aicc": "AICc", "bic": "BIC", "cv": "cross-validated error"}
+
+
+def draw_scores(axes: Axes, details: Mapping[str, Any]) -> Key:
+    """Above the best score, on a scale that is linear near zero, where the choice is made."""
+    counts = np.array([entry["segments"] for entry in details["scores"]])
+    scores = np.array([entry["score"] for entry in details["scores"]], dtype=np.float64)
+    scores[~np.isfinite(scores)] = np.nan
+    criterion = details.get("criterion", "score")
+    name = _CRITERIA.get(criterion, criterion)
+    if criterion != "cv":
+        scores -= scores.min(where=np.isfinite(scores), initial=np.inf)
+        name += " above the best"
+        if (scores > 100).any():
+            axes.set_yscale("symlog", linthresh=10, linscale=0.7)
+            axes.yaxis.set_major_formatter("{x:,.0f}")
+    elif (scores > 0).all() and scores.max() > 30 * scores.min():
+        axes.set_yscale("log")
+    line = axes.plot(counts, scores, "o-", color=BLUE, markersize=4.5, linewidth=1.3, clip_on=False)[0]
+    chosen = counts == details["segments"]
+    ring = {
+        "color": VERMILION,
+        "fillstyle": "none",
+        "markersize": 11,
+        "markeredgewidth": 1.6,
+        "clip_on": False,
+    }
+    mark = axes.plot(counts[chosen], scores[chosen], "o", **ring)[0]  # type: ignore[arg-type]
+    if criterion != "cv":
+        axes.set_ylim(-1.5, max(12.0, scores.max(where=np.isfinite(scores), initial=0) * 1.3))
+    axes.xaxis.set_major_locator(MaxNLocator(15, integer=True, min_n_ticks=1))
+    name_axes(axes, "segments", name)
+    return [(line, "best fit of each count"), (mark, f"chosen: {details['segments']}")]
+
+
+def draw_histories(axes: Axes, fits: Sequence["Fit"], labels: Sequence[str], styles: Sequence[int]) -> Key:
+    """Each cost as its excess over the lowest that any of `fits` reached, so that the last digits show."""
+    paths = [
+        np.array([(step["iteration"], step["cost"]) for step in fit.history], dtype=np.float64)
+        for fit in fits
+    ]
+    costs = [*(fit.cost for fit in fits), *(cost for path in paths if len(path) for cost in path[:, 1])]
+    lowest = min((cost for cost in costs if np.isfinite(cost)), default=1.0)
+    unit = lowest or 1.0
+    key: Key = []
+    starts = []
+    for fit, path, label, style in zip(fits, paths, labels, styles):
+        if not len(path):
+            continue
+        with np.errstate(all="ignore"):
+            steps, excess = path[:, 0], np.clip((path[:, 1] - lowest) / unit, _FLOOR, 1e200)
+        look = line_style(style)
+        line = axes.plot(steps, excess, linewidth=1.5, **look)[0]
+        end = "o" if fit.status == "converged" else "X"
+        axes.plot(steps[-1:], excess[-1:], end, color=look["color"], markersize=5.5)
+        key.append((line, label + " (not converged)" * (fit.status != "converged")))
+        starts += [excess[0]] if np.isfinite(excess[0]) else []
+    longest = max(path[-1, 0] for path in paths if len(path))
+    # Limits come first: a diverging path would otherwise ask for more decades than there are.
+    axes.set_ylim(_FLOOR / 5, max([1.0, *starts]) * 300)
+    axes.set_yscale("log")
+    if longest > 60:
+        axes.set_xscale("symlog", linthresh=1, linscale=0.3)
+        axes.set_xlim(-0.15, longest * 1.4)
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(7, integer=True))
+    axes.minorticks_off()
+    axes.yaxis.get_major_locator().set_params(numticks=7)  # type: ignore[call-arg]
+    name_axes(axes, "iteration", "cost / lowest cost − 1" if lowest else "cost")
+    return key

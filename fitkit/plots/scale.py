@@ -1,0 +1,109 @@
+"""Where a predictor's values go on an axis: evenly, by their logarithms, or as dates."""
+
+import numpy as np
+from matplotlib import dates, ticker
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.path import Path
+
+from fitkit.arrays import Array
+from fitkit.data.columns import Data
+from fitkit.data.dates import SECONDS
+from fitkit.errors import FitError
+from fitkit.plots.style import INK
+
+
+class Scale:
+    """On a log axis, zero (the control of a dose series) stands apart on the left, beyond a break."""
+
+    def __init__(self, data: Data, row: int = 0, log: bool | None = None, suggested: bool = False) -> None:
+        values, self.name = data.x[row], data.names[row]
+        self.time = (data.dates or {}).get(self.name)
+        self.low, self.high = float(values.min()), float(values.max())
+        can_log = self.time is None and self.low >= 0 and self.high > 0
+        if log and not can_log:
+            holds = "dates" if self.time else "negative values" if self.low < 0 else "only zeros"
+            raise FitError(f"{self.name!r} holds {holds}, so it cannot be drawn on a log axis.")
+        self.log = can_log and (suggested if log is None else log)
+        self.zero: float | None = None
+        if self.log and self.low == 0:
+            self.low = float(values.min(where=values > 0, initial=self.high))
+            self.zero = self.low / max(self.high / self.low, 10) ** 0.16
+        elif self.low == self.high and self.log:
+            self.low, self.high = self.low / 2, self.high * 2
+        elif self.low == self.high:
+            margin = abs(self.low) / 20 or 0.5
+            self.low, self.high = self.low - margin, self.high + margin
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} (UTC)" if self.time and self.time.utc else self.name
+
+    def spread(self, count: int) -> Array:
+        """Values that are evenly spaced on this axis."""
+        return (
+            np.geomspace(self.low, self.high, count) if self.log else np.linspace(self.low, self.high, count)
+        )
+
+    def place(self, values: Array) -> Array:
+        """Matplotlib's coordinates."""
+        if self.time:
+            origin = dates.date2num(np.datetime64(self.time.origin, "us"))  # type: ignore[no-untyped-call]
+            return np.asarray(origin + values * (SECONDS[self.time.unit] / SECONDS["day"]))
+        return values if self.zero is None else np.where(values == 0, self.zero, values)
+
+    def apply(self, axes: Axes, ticks: int = 7) -> None:
+        if self.time:
+            axes.xaxis_date()
+            mark_dates(axes.xaxis, ticks)
+        elif self.log:
+            axes.set_xscale("log")
+            self._mark_decades(axes, ticks)
+        else:
+            axes.xaxis.set_major_locator(ticker.MaxNLocator(self._room(ticks), steps=[1, 2, 5, 10]))
+        ends = self.place(np.array([self.low if self.zero is None else 0.0, self.high]))
+        left, right = np.log(ends) if self.log else ends
+        limits = np.array([left - (right - left) * 0.04, right + (right - left) * 0.04])
+        axes.set_xlim(*(np.exp(limits) if self.log else limits))
+
+    def _room(self, ticks: int) -> int:
+        """Fewer ticks where an offset in x makes their labels long."""
+        has_offset = max(abs(self.low), abs(self.high)) > 1000 * (self.high - self.low)
+        return max(2, ticks * 2 // 3) if has_offset else ticks
+
+    def _mark_decades(self, axes: Axes, ticks: int) -> None:
+        if self.zero is None and self.high > 30 * self.low and ticks > 4:
+            return
+        first = self.low / 1.2 if self.zero is None else self.zero**0.3 * self.low**0.7
+        powers = 10.0 ** np.arange(np.floor(np.log10(first)), np.log10(self.high) + 1)
+        for multiples in ([1], [1, 3], [1, 2, 5], range(1, 10)):
+            major = np.outer(powers, multiples).ravel()
+            major = major[(major >= first) & (major <= self.high * 1.2)]
+            if len(major) >= min(3, ticks - 1):
+                break
+        major = major[:: max(1, -(-len(major) // ticks))]
+        labels = [f"{tick:g}" for tick in major]
+        if len(multiples) == 1 and max(map(len, labels), default=0) > 4:
+            labels = [f"$10^{{{np.log10(tick):.0f}}}$" for tick in major]
+        minor = np.outer(powers, range(1, 10)).ravel() if len(powers) <= 10 and ticks > 4 else np.empty(0)
+        axes.xaxis.set_minor_locator(ticker.FixedLocator(minor[minor >= first].tolist()))
+        axes.xaxis.set_minor_formatter(ticker.NullFormatter())
+        zero = [] if self.zero is None else [self.zero]
+        axes.set_xticks([*zero, *major], ["0"] * len(zero) + labels)
+        if self.zero is not None:
+            self._draw_break(axes, self.zero**0.55 * self.low**0.45)
+
+    @staticmethod
+    def _draw_break(axes: Axes, position: float) -> None:
+        gap = np.array([(-0.9, -1), (-0.1, 1), (0.9, 1), (0.1, -1), (-0.9, -1)])
+        where = {"transform": axes.get_xaxis_transform(), "clip_on": False, "zorder": 5, "markersize": 8}
+        common = {"scalex": False, "scaley": False, "in_layout": False, **where}
+        strokes = Path(gap[:4], [Path.MOVETO, Path.LINETO] * 2)
+        axes.plot(position, 0, marker=Path(gap), color="white", markeredgewidth=0, **common)  # type: ignore[arg-type]
+        axes.plot(position, 0, marker=strokes, color=INK, markeredgewidth=0.8, **common)  # type: ignore[arg-type]
+
+
+def mark_dates(axis: Axis, ticks: int) -> None:
+    locator = dates.AutoDateLocator(minticks=max(1, ticks // 2), maxticks=ticks + 2)  # type: ignore[no-untyped-call]
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]

@@ -1,0 +1,69 @@
+"""A run's report: as a page with its plots, for notebooks, and (in `terminal`) as text."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from fitkit.display.document import Block, Paragraph, Picture
+from fitkit.report.drawings import OWN_FILE, GetFit, drawings
+from fitkit.report.results import DataSet, data_sets
+from fitkit.report.room import NOTEBOOK, PAGE
+from fitkit.report.story import Pictures, story
+
+__all__ = ["html", "write"]
+
+
+def write(
+    folder: Path,
+    results: Mapping[str, Any],
+    get_fit: GetFit,
+    formats: Sequence[str] = ("png",),
+    every: bool = False,
+) -> None:
+    """Write report.html, and each plot into plots/ in each of `formats`. With no format, nothing is drawn.
+
+    `get_fit(i)` is the Fit of `results["fits"][i]`. `every` lifts the bound on the number of plots.
+    """
+    from fitkit.display.as_html import as_page
+    from fitkit.experiment.files import write_whole
+
+    sets, plots = data_sets(results), folder / "plots"
+    pictures, files = _draw(sets, get_fit, formats, every) if formats else (Pictures(), {})
+    for name, content in files.items():
+        plots.mkdir(exist_ok=True)
+        write_whole(plots / name, content)
+    for path in plots.glob("*"):
+        if OWN_FILE.fullmatch(path.name) and path.name not in files:
+            path.unlink(missing_ok=True)
+    write_whole(
+        folder / "report.html", as_page(results["name"], story(results, sets, PAGE, pictures)).encode()
+    )
+
+
+def html(results: Mapping[str, Any], get_fit: GetFit) -> str:
+    """What a notebook shows of a run."""
+    from fitkit.display.as_html import as_fragment
+
+    sets = data_sets(results)
+    return as_fragment(story(results, sets, NOTEBOOK, _draw(sets, get_fit, (), every=False)[0]))
+
+
+def _draw(
+    sets: Sequence[DataSet], get_fit: GetFit, formats: Sequence[str], every: bool
+) -> tuple[Pictures, dict[str, bytes]]:
+    from fitkit.plots.canvas import render
+
+    pictures, files = Pictures(), {}
+    for number, drawing in enumerate(drawings(sets, get_fit, every), 1):
+        block: Block
+        try:
+            contents = render(drawing.draw, list(dict.fromkeys(["png", *formats])))
+        except Exception as error:  # A plugin's curve runs here, and a lost plot must not lose the report.
+            block = Paragraph(f"{drawing.description}: {error}", "warning", "Not drawn")
+        else:
+            block = Picture(contents["png"], drawing.description)
+            files |= {f"{drawing.stem(number)}.{suffix}": contents[suffix] for suffix in formats}
+        (pictures.answers if drawing.is_answer else pictures.further).setdefault(drawing.data, []).append(
+            block
+        )
+    return pictures, files

@@ -1,0 +1,178 @@
+"""The ranking of models and the comparison of solvers."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from fitkit.display.document import Block, Column, Paragraph, Row, Section, Table, Tone
+from fitkit.display.fits import FITTED, STATUS_WORDS, Record
+from fitkit.display.numbers import NO_VALUE, decimals, duration, general, near_one
+from fitkit.errors import counted, listing
+from fitkit.report.results import Curve, is_troubled
+from fitkit.report.room import Room, left_out
+
+_CRITERIA = {"aic": "AIC", "aicc": "AICc", "bic": "BIC", "cv": "CV error"}
+
+
+def ranking_section(curve: Curve, room: Room) -> list[Block]:
+    if len(curve.by_model) < 2 or not curve.ranking["groups"]:
+        return []
+    groups, blocks = curve.ranking["groups"], list[Block]()
+    for number, group in enumerate(groups):
+        if len(groups) > 1:
+            lead = "Not comparable with those above" if number else "Compared"
+            blocks.append(Paragraph(f"{group['description']}.", lead=lead))
+        shown = room.choose(group["models"], lambda entry: entry["recommended"])
+        titles = [_CRITERIA[group["criterion"]], "behind", "weight"]
+        columns = [Column("model", is_text=True), Column("params"), *map(Column, titles)]
+        columns += [Column("RSS", is_optional=True), Column("R^2", is_optional=True)]
+        rows = [_ranked_row(entry, curve.by_model[entry["model"]], group) for entry in shown]
+        blocks += [Table(columns, rows).filled(), *left_out(len(shown), len(group["models"]), "models")]
+    marks = {row.cells[0][-1] for table in blocks if isinstance(table, Table) for row in table.rows}
+    meanings = ["* recommended", "~ as good, within chance"][: 1 + any(_is_rival(group) for group in groups)]
+    if "!" in marks:
+        meanings.append("! has a warning or a failed check")
+    blocks.append(Paragraph(";  ".join(meanings), "quiet"))
+    # The models that have no converged fit are accounted for with the solvers.
+    for entry in curve.ranking["unranked"][: room.notes]:
+        if curve.by_model[entry["model"]]["status"] == "converged":
+            blocks.append(Paragraph(f"{entry['model']}: {_sentence(entry['reason'])}", lead="Not ranked"))
+    return [Section("Ranking", blocks)]
+
+
+def _is_rival(group: Record) -> bool:
+    return any(entry["tied"] and not entry["recommended"] for entry in group["models"])
+
+
+def _ranked_row(entry: Record, fit: Record, group: Record) -> Row:
+    marks = ("*" if entry["recommended"] else "~" if entry["tied"] else "") + "!" * is_troubled(fit)
+    is_error = group["criterion"] == "cv"
+    score, delta = (
+        general(entry[key], 4) if is_error else decimals(entry[key], 1) for key in ("score", "delta")
+    )
+    weight = "" if entry["weight"] is None else decimals(entry["weight"], 2)
+    cells = [f"{entry['model']} {marks}".rstrip(), general(entry["parameters"]), score, delta, weight]
+    return Row(
+        [*cells, general(fit["rss"], 5), near_one(fit["r_squared"])],
+        "good" if entry["recommended"] else "plain",
+    )
+
+
+def solver_section(curve: Curve, room: Room) -> list[Block]:
+    """A table for each model that more than one solver tried, then what went wrong."""
+    blocks: list[Block] = []
+    compared = [
+        entry
+        for entry in curve.comparisons
+        if len(entry["solvers"]) > 1 or entry["reference_rss"] is not None
+    ]
+    compared = [entry for entry in compared if entry["best"] is not None]
+    for entry in compared[: room.notes]:
+        reference = entry["reference_rss"]
+        target = f"lowest cost {general(entry['best'], 9)}"
+        target += "" if reference is None else f", reference RSS {general(reference, 9)}"
+        rows = [_attempt_row(attempt) for attempt in room.choose(entry["solvers"])]
+        columns = [Column("solver", is_text=True), Column("result", is_text=True)]
+        columns += [Column("excess"), Column("evaluations"), Column("time")]
+        blocks += [Paragraph(target, lead=entry["model"]), Table(columns, rows).filled()]
+    blocks += left_out(min(len(compared), room.notes), len(compared), "models")
+    blocks += setbacks([curve], room)
+    if not blocks:
+        return []
+    return [Section("Solvers" if compared else "Not fitted", blocks)]
+
+
+def _attempt_row(attempt: Record) -> Row:
+    if attempt["status"] not in FITTED:
+        return Row(
+            [attempt["solver"], attempt["status"], "", "", ""],
+            "quiet" if attempt["status"] == "skipped" else "bad",
+        )
+    result, tone = _outcome(attempt)
+    excess = "" if attempt["reached"] else _excess(attempt["excess"])
+    return Row(
+        [attempt["solver"], result, excess, f"{attempt['evaluations']:,}", duration(attempt["seconds"])], tone
+    )
+
+
+def _outcome(attempt: Record) -> tuple[str, Tone]:
+    if attempt["status"] != "converged":
+        return STATUS_WORDS[attempt["status"]], "bad"
+    return ("reached", "plain") if attempt["reached"] else ("worse minimum", "warning")
+
+
+def _excess(fraction: float | None) -> str:
+    if fraction is None:
+        return NO_VALUE
+    return f"{100 * fraction:+.3g}%" if fraction < 9 else f"{1 + fraction:.3g} times"
+
+
+def solver_summary(
+    summary: Sequence[Record], curves: Sequence[Curve], untold: Sequence[Curve], room: Room
+) -> list[Block]:
+    """Each solver's record over all curves, and where it fell short on those not yet told of."""
+    has_reference = any(entry["reference_rss"] is not None for curve in curves for entry in curve.comparisons)
+    blocks: list[Block] = []
+    if len(summary) > 1 or has_reference:
+        rows = [_summary_row(entry) for entry in room.choose(summary)]
+        titles = ("reached", "failed", "skipped", "evaluations", "time")
+        columns = [Column("solver", is_text=True), *map(Column, titles), Column("in all", is_optional=True)]
+        target = "the reference RSS or else the lowest cost" if has_reference else "the lowest cost"
+        note = f"How often each reached {target}, with its median evaluations and time."
+        blocks += [Paragraph(note, "quiet"), Table(columns, rows).filled(), *_shortfalls(untold, room)]
+    title = "Solvers over all fits" if blocks else "Not fitted"
+    blocks += setbacks(untold, room)
+    return [Section(title, blocks)] if blocks else []
+
+
+def _summary_row(entry: Record) -> Row:
+    median = entry["median_evaluations"]
+    counts = [f"{entry[key]:,}" if entry[key] else "" for key in ("failed", "skipped")]
+    effort = [NO_VALUE if median is None else f"{median:,.0f}", duration(entry["median_seconds"])]
+    reached = f"{entry['reached']:,}/{entry['tried']:,}"
+    return Row([entry["solver"], reached, *counts, *effort, duration(entry["total_seconds"])])
+
+
+def _shortfalls(curves: Sequence[Curve], room: Room) -> list[Block]:
+    misses: dict[str, list[str]] = {}
+    for curve in curves:
+        for entry in curve.comparisons:
+            for attempt in entry["solvers"]:
+                if attempt["status"] == "converged" and not attempt["reached"]:
+                    model = f", {entry['model']}" if len(curve.comparisons) > 1 else ""
+                    excess = "" if attempt["excess"] is None else f" ({_excess(attempt['excess'])})"
+                    misses.setdefault(attempt["solver"], []).append(f"{curve.name}{model}{excess}")
+    shown = list(misses.items())[: room.notes]
+    return [
+        Paragraph(f"{solver} on {listing(places, 8)}.", "warning", "Worse minimum")
+        for solver, places in shown
+    ]
+
+
+def setbacks(curves: Sequence[Curve], room: Room) -> list[Block]:
+    """Why fits failed, did not converge or were skipped. Each reason is given once."""
+    cases: dict[tuple[str, str], list[tuple[Curve, Record]]] = {}
+    for curve in curves:
+        for fit in curve.fits:
+            if fit["status"] != "converged" and fit is not curve.best:
+                cases.setdefault((fit["status"], fit["reason"] or ""), []).append((curve, fit))
+    several = len({fit["solver"] for curve in curves for fit in curve.fits}) > 1
+    order = sorted(cases, key=lambda case: ("failed", "not_converged", "skipped").index(case[0]))
+    blocks: list[Block] = []
+    for status, reason in order[: room.notes]:
+        found = cases[status, reason]
+        who = listing(list(dict.fromkeys(fit["model"] for _, fit in found)), 4)
+        if several:
+            who = f"{listing(list(dict.fromkeys(fit['solver'] for _, fit in found)), 4)} for {who}"
+        if len(curves) > 1:
+            who += f" on {listing(list(dict.fromkeys(curve.name for curve, _ in found)), 3)}"
+        tone: Tone = "plain" if status == "skipped" else "bad"
+        blocks.append(Paragraph(f"{who}: {_sentence(reason)}", tone, STATUS_WORDS[status].capitalize()))
+    rest = Counter(case[0] for case in order[room.notes :] for _ in cases[case])
+    if rest:
+        counts = [f"{counted(count, 'more fit')} {STATUS_WORDS[status]}" for status, count in rest.items()]
+        blocks.append(Paragraph(f"{listing(counts)}; results.json (or --json) has each reason.", "quiet"))
+    return blocks
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith((".", "?")) else f"{text}."

@@ -1,0 +1,141 @@
+"""Which plots a run gets. Their number is bounded, since each costs more than most fits."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from fitkit.display.fits import FITTED, Record
+from fitkit.display.text import shortened
+from fitkit.report.results import Curve, DataSet, is_troubled
+from fitkit.report.room import selection
+
+if TYPE_CHECKING:
+    from fitkit.engine import Fit
+
+GetFit = Callable[[int], "Fit"]
+
+MOST_FULL = 6
+"""With more data sets than this, each gets a small plot in a grid."""
+MOST_SMALL = 48
+MOST_FURTHER = 6
+_SHEET = 16
+_OVERLAID = 5
+_HISTORY_PANELS = 4
+_HISTORY_LINES = 10
+_KINDS = "fit|curves|models|history|scores|tree"
+OWN_FILE = re.compile(rf"\d+-[\w-]*-({_KINDS})\.(png|svg|pdf)")
+
+
+@dataclass
+class Drawing:
+    data: str | None
+    subject: str
+    kind: str
+    description: str
+    draw: Callable[..., Any]
+    """Takes `figure`."""
+    is_answer: bool = False
+
+    def stem(self, number: int) -> str:
+        words = "-".join(re.findall(r"\w+", self.subject))
+        return f"{number:02}-{words[:50].strip('-')}-{self.kind}"
+
+
+def drawings(sets: Sequence[DataSet], get_fit: GetFit, every: bool) -> list[Drawing]:
+    single = [data.curves[0] for data in sets if not data.is_grouped and data.curves[0].has_fit]
+    grouped = [data for data in sets if data.is_grouped and any(curve.has_fit for curve in data.curves)]
+    plan = Planner(get_fit)
+    if not every:
+        grouped = grouped[:MOST_FULL]
+    found: list[Drawing] = []
+    if every or len(single) <= MOST_FULL:
+        found += [plan.fit(curve, curve.best) for curve in single]
+    else:
+        found += plan.sheets(None, single, [curve.name for curve in single], MOST_SMALL)
+    for data in grouped:
+        most = len(data.curves) if every else MOST_SMALL // len(grouped)
+        found += plan.sheets(data.label, data.curves, [str(curve.group) for curve in data.curves], most)
+    if every:
+        return found + [drawing for curve in single for drawing in plan.further(curve, every)]
+    # Each data set's first further plot comes before any second one.
+    turns = [
+        (turn, drawing) for curve in single[:MOST_FULL] for turn, drawing in enumerate(plan.further(curve))
+    ]
+    most = MOST_FURTHER if len(single) <= MOST_FULL else 0
+    return found + [drawing for _, drawing in sorted(turns, key=lambda pair: pair[0])[:most]]
+
+
+class Planner:
+    """Says what to draw from the records alone; a Fit is fetched only when its drawing is made."""
+
+    def __init__(self, get_fit: GetFit) -> None:
+        self.get_fit = get_fit
+
+    def fit(self, curve: Curve, record: Record, kind: str = "fit") -> Drawing:
+        model = record["model"]
+        words = {"fit": "", "tree": ": the tree", "scores": ": the score of each segment count"}[kind]
+
+        def draw(figure: Any) -> None:
+            from fitkit.plots import plot_fit
+
+            shape: Any = "auto" if kind == "fit" else kind
+            plot_fit(self.get_fit(record["index"]), shape, title=shortened(model, 100), figure=figure)
+
+        is_answer = kind == "fit" and record is curve.best
+        return Drawing(
+            curve.data, f"{curve.data} {model}", kind, f"{model} on {curve.name}{words}", draw, is_answer
+        )
+
+    def sheets(
+        self, data: str | None, curves: Sequence[Curve], labels: Sequence[str], most: int
+    ) -> Iterator[Drawing]:
+        shown = selection(list(zip(curves, labels)), most, lambda pair: is_troubled(pair[0].best))
+        for start in range(0, len(shown), _SHEET):
+            sheet = shown[start : start + _SHEET]
+            text = f"The best fit of {sheet[0][1]} to {sheet[-1][1]}"
+            if len(shown) < len(curves):
+                text += f" ({len(shown)} of {len(curves):,} are drawn; plot_all: true draws all)"
+            draw = partial(
+                self._many, "plot_groups", [curve.best for curve, _ in sheet], [name for _, name in sheet]
+            )
+            yield Drawing(data, data or "all", "curves", text, draw, is_answer=True)
+
+    def further(self, curve: Curve, every: bool = False) -> Iterator[Drawing]:
+        fitted = [fit for fit in curve.by_model.values() if fit["status"] in FITTED]
+        others = [fit for fit in fitted if fit is not curve.best]
+        for fit in fitted if every else fitted[:_OVERLAID]:
+            if len(fit["details"].get("nodes", ())) > 1:
+                yield self.fit(curve, fit, "tree")
+            if len(fit["details"].get("scores", ())) > 1 and (every or fit is curve.best or len(fitted) <= 3):
+                yield self.fit(curve, fit, "scores")
+        can_share = bool(others) and len(self.get_fit(curve.best["index"]).data.names) == 1
+        if can_share:
+            leaders = [curve.best, *others[: _OVERLAID - 1]]
+            draw = partial(self._many, "plot_models", leaders, [fit["model"] for fit in leaders])
+            yield Drawing(curve.data, curve.data, "models", f"The leading models on {curve.name}", draw)
+        yield from self._histories(curve)
+        yield from (self.fit(curve, fit) for fit in (others if every else [] if can_share else others[:2]))
+
+    def _histories(self, curve: Curve) -> Iterator[Drawing]:
+        """Only where solvers are the subject: one was named, or several were."""
+        paths: dict[str, list[Record]] = {model: [] for model in curve.by_model}
+        for fit in curve.fits:
+            if len(fit["history"]) > 1 and fit["solver"] != "auto":
+                paths[fit["model"]].append(fit)
+        models = [model for model, fits in paths.items() if fits][:_HISTORY_PANELS]
+        # A model's best fit sets the cost that the others are measured from, with or without a path.
+        fits = [fit for model in models for fit in paths[model][:_HISTORY_LINES]]
+        fits += [
+            curve.by_model[model] for model in models if not any(curve.by_model[model] is fit for fit in fits)
+        ]
+        if fits:
+            labels = [fit["solver"] for fit in fits]
+            draw = partial(self._many, "plot_histories", fits, labels, models=[fit["model"] for fit in fits])
+            yield Drawing(curve.data, curve.data, "history", f"Each solver's descent on {curve.name}", draw)
+
+    def _many(self, function: str, records: Sequence[Record], labels: Sequence[str], **options: Any) -> None:
+        from fitkit import plots
+
+        getattr(plots, function)([self.get_fit(record["index"]) for record in records], labels, **options)

@@ -1,0 +1,138 @@
+"""Tables with a row for each of many curves or fits."""
+
+from collections.abc import Sequence
+from statistics import quantiles
+
+from fitkit.display.document import Block, Column, Paragraph, Row, Table, Tone
+from fitkit.display.fits import FITTED, STATUS_WORDS, Record, estimates, with_error
+from fitkit.display.numbers import duration, general, near_one, to_error
+from fitkit.errors import counted, listing
+from fitkit.report.results import Curve, is_troubled
+from fitkit.report.room import Room, left_out
+
+Named = tuple[str, Record]
+
+_MOST_COLUMNS = 24
+_WORTH_SUMMARIZING = 30
+
+
+def tone_of(fit: Record) -> Tone:
+    if fit["status"] != "converged":
+        return "quiet" if fit["status"] == "skipped" else "bad"
+    return "warning" if is_troubled(fit) else "plain"
+
+
+def curve_table(fits: Sequence[Named], room: Room) -> list[Block]:
+    """One model's parameters on each curve. Those that all the curves share stand once, above."""
+    fitted = [fit for _, fit in fits if fit["status"] in FITTED]
+    names = list(dict.fromkeys(name for fit in fitted for name in (*fit["params"], *fit["derived"])))
+    common = [
+        name for name in names if all(name in (*fit["fixed"], *(fit.get("shared") or ())) for fit in fitted)
+    ]
+    own = [name for name in names if name not in common]
+    truth = fitted[0].get("truth") or {} if fitted else {}
+    blocks: list[Block] = []
+    for name in common:
+        first, true = fitted[0], f" (truth {general(truth[name])})" if name in truth else ""
+        text = f"{name} = {with_error(first, name, *estimates(first)[name])}{true}"
+        blocks.append(Paragraph(text, lead="Fixed" if name in first["fixed"] else "Shared"))
+    if len(fitted) > _WORTH_SUMMARIZING:
+        blocks.append(_spread_table(fitted, own[:_MOST_COLUMNS], truth))
+    shown, columns = room.choose(fits, lambda named: is_troubled(named[1])), own[:_MOST_COLUMNS]
+    rows = [_curve_row(label, fit, columns) for label, fit in shown]
+    if any(name in truth for name in columns):
+        rows.insert(0, Row(["(truth)", *(general(truth.get(name)) for name in columns), "", ""], "quiet"))
+    last = [Column("R^2", is_optional=bool(columns)), Column("points", is_optional=bool(columns))]
+    blocks.append(Table([Column("curve", is_text=True), *map(Column, columns), *last], rows))
+    if any(is_troubled(fit) for _, fit in shown):
+        blocks.append(Paragraph("! has a warning, a failed check or no fit", "quiet"))
+    return blocks + left_out(len(shown), len(fits), "curves") + left_out(len(columns), len(own), "parameters")
+
+
+def _curve_row(label: str, fit: Record, names: Sequence[str]) -> Row:
+    label += " !" * is_troubled(fit)
+    if fit["status"] not in FITTED:
+        return Row([label, fit["status"], *[""] * (len(names) + 1)], tone_of(fit))
+    found = estimates(fit)
+    cells = [with_error(fit, name, *found[name]) if name in found else "" for name in names]
+    return Row([label, *cells, near_one(fit["r_squared"]), f"{fit['n']:,}"], tone_of(fit))
+
+
+def _spread_table(fits: Sequence[Record], names: Sequence[str], truth: Record) -> Table:
+    rows = []
+    for name in names:
+        found = (
+            fit["params"].get(name, fit["derived"].get(name)) for fit in fits if fit["status"] == "converged"
+        )
+        if len(values := [value for value in found if value is not None]) > 1:
+            cuts = quantiles(values, n=20, method="inclusive")
+            figures = [to_error(cuts[place], (cuts[18] - cuts[0]) / 10) for place in (9, 0, 18)]
+            rows.append(Row([name, *figures, general(truth[name]) if name in truth else ""]))
+    titles = ("median", "5th percentile", "95th percentile", "truth")
+    return Table([Column("over the curves", is_text=True), *map(Column, titles)], rows).filled()
+
+
+def notes(fits: Sequence[Named], room: Room) -> list[Block]:
+    """The warnings and diagnostics of many fits, the gravest first. Curves with the same one share it."""
+    failures: dict[str, list[str]] = {}
+    warnings: dict[str, list[str]] = {}
+    findings: dict[str, list[tuple[str, Record]]] = {}
+    for label, fit in fits:
+        if fit["status"] not in FITTED:
+            failures.setdefault(fit["reason"] or "", []).append(label)
+        for warning in fit["warnings"]:
+            warnings.setdefault(warning, []).append(label)
+        for finding in fit.get("diagnostics") or ():
+            findings.setdefault(finding["kind"], []).append((label, finding))
+    kinds: list[list[Paragraph]] = [
+        [Paragraph(text, "bad", f"No fit for {listing(labels, 4)}") for text, labels in failures.items()],
+        [
+            Paragraph(text, "warning", f"Warning for {listing(labels, 4)}")
+            for text, labels in warnings.items()
+        ],
+        [_finding(found) for found in findings.values()],
+    ]
+    blocks: list[Block] = [paragraph for kind in kinds for paragraph in kind[: room.notes]]
+    if rest := sum(map(len, kinds)) - len(blocks):
+        blocks.append(Paragraph(f"{counted(rest, 'more note')}: see results.json (or --json).", "quiet"))
+    return blocks
+
+
+def _finding(found: Sequence[tuple[str, Record]]) -> Paragraph:
+    labels, (first, finding) = list(dict.fromkeys(label for label, _ in found)), found[0]
+    example = "" if len({other["message"] for _, other in found}) == 1 else f"In {first}, for one: "
+    return Paragraph(
+        f"{example}{finding['message']} {finding['advice']}", "warning", f"Check {listing(labels, 8)}"
+    )
+
+
+def overview(curves: Sequence[Curve], room: Room) -> list[Block]:
+    """The answer for each of several data sets."""
+    shown, rows = room.choose(curves, lambda curve: is_troubled(curve.best)), []
+    for curve in shown:
+        fit = curve.best
+        status = (
+            "see notes" if fit["status"] == "converged" and is_troubled(fit) else STATUS_WORDS[fit["status"]]
+        )
+        figures = (
+            [f"{fit['n']:,}", general(fit["rss"]), near_one(fit["r_squared"])] if curve.has_fit else [""] * 3
+        )
+        rows.append(Row([curve.name, fit["model"], status, *figures], tone_of(fit)))
+    columns = [Column(title, is_text=True) for title in ("data", "best model", "status")]
+    columns += [Column("points", is_optional=True), Column("RSS"), Column("R^2", is_optional=True)]
+    return [Table(columns, rows), *left_out(len(shown), len(curves), "data sets")]
+
+
+def every_fit(fits: Sequence[Record], room: Room) -> list[Block]:
+    shown, rows = room.choose(fits, lambda fit: fit["status"] != "converged"), []
+    for fit in shown:
+        found = list(estimates(fit).items()) if fit["status"] in FITTED else []
+        told = [f"{name} = {with_error(fit, name, *pair)}" for name, pair in found[:12]] + ["..."] * (
+            len(found) > 12
+        )
+        text = " ".join(filter(None, [", ".join(told), *(fit["warnings"] or [fit["reason"]])]))
+        labels = [fit["data"], fit["group"] or "", fit["model"], fit["solver"], STATUS_WORDS[fit["status"]]]
+        rows.append(Row([*labels, general(fit["rss"], 8), duration(fit.get("seconds")), text], tone_of(fit)))
+    columns = [Column(title, is_text=True) for title in ("data", "curve", "model", "solver", "status")]
+    columns += [Column("RSS"), Column("time"), Column("parameters and notes", is_text=True)]
+    return [Table(columns, rows).filled(), *left_out(len(shown), len(fits), "fits")]

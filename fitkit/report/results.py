@@ -1,0 +1,85 @@
+"""results.json, arranged as a report reads it: data sets, their curves, and each curve's fits."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from fitkit.display.fits import FITTED, Record
+
+_STATUS_ORDER = ("converged", "not_converged", "failed", "skipped")
+
+
+@dataclass
+class Curve:
+    """All that was fitted to one set of points."""
+
+    data: str
+    group: str | None
+    fits: list[Record] = field(default_factory=list)
+    """Each has its `index` in the results."""
+    ranking: Record = field(default_factory=lambda: {"groups": [], "unranked": []})
+    comparisons: list[Record] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.data if self.group is None else f"{self.data}: {self.group}"
+
+    @cached_property
+    def by_model(self) -> dict[str, Record]:
+        """Each model's best fit, in the order of the ranking."""
+        found: dict[str, Record] = {}
+        for fit in sorted(self.fits, key=_merit):
+            found.setdefault(fit["model"], fit)
+        named = {(fit["model"], fit["solver"]): fit for fit in self.fits}
+        entries = [entry for group in self.ranking["groups"] for entry in group["models"]]
+        ranked = {entry["model"]: named[entry["model"], entry["solver"]] for entry in entries}
+        return ranked | {model: fit for model, fit in found.items() if model not in ranked}
+
+    @cached_property
+    def best(self) -> Record:
+        """The recommended fit; failing that, the one that got furthest."""
+        groups = self.ranking["groups"]
+        return self.by_model[groups[0]["recommended"]] if groups else next(iter(self.by_model.values()))
+
+    @property
+    def has_fit(self) -> bool:
+        return self.best["status"] in FITTED
+
+
+def _merit(fit: Record) -> tuple[int, float]:
+    return _STATUS_ORDER.index(fit["status"]), float("inf") if fit["cost"] is None else fit["cost"]
+
+
+def is_troubled(fit: Record) -> bool:
+    return bool(fit["status"] != "converged" or fit["warnings"] or fit.get("diagnostics"))
+
+
+@dataclass
+class DataSet:
+    entry: Record
+    curves: list[Curve]
+
+    @property
+    def label(self) -> str:
+        return str(self.entry["label"])
+
+    @property
+    def is_grouped(self) -> bool:
+        return len(self.curves) > 1
+
+
+def data_sets(results: Mapping[str, Any]) -> list[DataSet]:
+    sets = {entry["label"]: DataSet(entry, []) for entry in results["data"]}
+    curves: dict[tuple[str, str | None], Curve] = {}
+    for index, fit in enumerate(results["fits"]):
+        key, owner = (fit["data"], fit["group"]), sets[fit["data"]]
+        if key not in curves:
+            curves[key] = Curve(*key)
+            owner.curves.append(curves[key])
+        curves[key].fits.append({"time_axes": owner.entry.get("time_axes"), **fit, "index": index})
+    for ranking in results["rankings"]:
+        curves[ranking["data"], ranking["group"]].ranking = ranking
+    for comparison in results["solvers"]["models"]:
+        curves[comparison["data"], comparison["group"]].comparisons.append(comparison)
+    return [data for data in sets.values() if data.curves]
