@@ -182,8 +182,10 @@ def _complete(
     used = {at for choice in x + y + taken for at in choice.positions.values()}
     kinds = ("numbers", "dates", "times")
     free = [at for at in range(len(table.names)) if at not in used and table.kind(at) in kinds]
-    if len(proper := [at for at in free if not _is_incidental(table, at)]) >= (not x) + (not y):
-        free = proper
+    # Beside several curves, an unnamed first column is their x, even if it counts 0, 1, 2.
+    may_be_index = bool(x) or not (source.y == "*" or len(y) > 1)
+    proper = [at for at in free if table.is_named[at] or not _is_incidental(table, at, may_be_index)]
+    free = proper if len(proper) >= (not x) + (not y) else free
     if source.x == "*" == source.y:
         raise OptionError("x and y cannot both be '*'.", ("y",))
 
@@ -231,14 +233,15 @@ def _complete(
     )
 
 
-def _is_incidental(table: Table, position: int) -> bool:
-    """An unnamed column that is a note in the margin, or the row numbers that pandas and R write."""
-    if table.is_named[position]:
-        return False
+def _is_incidental(table: Table, position: int, may_be_index: bool) -> bool:
+    """Whether an unnamed column is a note in the margin, or the row numbers that pandas and R write."""
     cells = table.sample(position)
+    if may_be_index and position == 0 and table.has_header:
+        first = int(cells[:1] == ["1"])
+        if cells == list(map(str, range(first, first + len(cells)))):
+            return True
     filled = sum(map(bool, cells))
-    is_index = position == 0 and table.has_header and all(cell.isdigit() for cell in cells)
-    return is_index or (filled <= 3 and 2 * filled < len(cells))
+    return filled <= 3 and 2 * filled < len(cells)
 
 
 def _has_failed(table: Table, position: int) -> bool:

@@ -10,11 +10,11 @@ from fitkit.errors import FitError
 from fitkit.options import OptionError
 
 _RULE = re.compile(r"[-=_*~+:`| ]{3,}|```\w*")
-_COMMENT_MARKS = "#%!;/ "
+_COMMENT_MARKS = "#%!@;/ "
 _SPOILED_NUMBER = re.compile(r"[<>~≤≥]=? ?[-\d.]|[-+]?\d*[.,]\d")
 _UNIT = re.compile(
     r"[(\[（].*[)\]）]|units?|-|%|°.?|1?/\w+|.*[/^²³·].*|a\.?u\.?|secs?|seconds|min|minutes|hr?s?|hours|days|deg\w*|"
-    r"counts|cps|pp[mb]|rpm|psi|dB|OD|R[FL]U|TS|RN|"
+    r"counts|cps|pp[mb]|rpm|psi|dB|bits|#|\d+[a-z]|OD|R[FL]U|TS|RN|"
     r"[pnuµμmcdkMG]?(?:s|m|g|[lL]|V|A|W|J|N|K|C|F|M|Pa|Hz|bar|mol|[oO]hms?|Ω|eV|Wh|rad)"
 )
 _MOST_HEADER_ROWS = 4
@@ -93,7 +93,9 @@ def find_layout(rows: list[Row], header: bool | int | None, gaps: Gaps, delimite
             at for at, (_, cells) in enumerate(rows) if shape.is_clean(cells) or at == len(rows) - 1
         )
         layout = _look_above(rows, anchor, shape, delimiter)
-        return Layout(shape, layout.start) if header is False else layout
+        if header is False:
+            return Layout(shape, layout.start)
+        return layout if layout.headers and layout.is_certain else _with_numeric_header(rows, layout)
     lines = [line for line, cells in rows if header is not True or not cells[0].startswith("# ")]
     if not lines or (header is not True and header not in lines):
         raise OptionError(
@@ -143,10 +145,11 @@ def _look_above(rows: list[Row], anchor: int, shape: Shape, delimiter: str | Non
     for at in range(anchor - 1, -1, -1):
         line, cells = rows[at]
         values, words = shape.count(cells)
-        if shape.is_comment(cells) or (cells[0][:1] in ("%", "!") and not headers and not values):
-            names = _without_mark(cells, shape)
+        if shape.is_comment(cells) or (cells[0][:1] in ("%", "!", "@") and not headers and not values):
+            names = _without_mark(cells, shape) if cells[0] != "#" or delimiter != " " else cells[1:]
             fits = len(names) == shape.length and shape.count(names)[1] and not _RULE.fullmatch(names[0])
-            if fits and _only_units(headers + commented) and len(commented) < _MOST_HEADER_ROWS:
+            is_near = start - at <= _MOST_HEADER_ROWS + 1
+            if fits and is_near and not shape.test(shape.lead(names)) and _only_units(headers + commented):
                 commented.append((line, names))
             continue
         aligned = _aligned(cells, rows[anchor : anchor + 20], shape, delimiter)
@@ -174,6 +177,27 @@ def _look_above(rows: list[Row], anchor: int, shape: Shape, delimiter: str | Non
     return Layout(shape, start_if_headed if headers else start, headers, is_certain)
 
 
+def _with_numeric_header(rows: list[Row], layout: Layout) -> Layout:
+    """The first row of numbers may be names: doses above a blank corner, years, or pandas' 0, 1, 2."""
+    shape = layout.shape
+    (line, cells), below = rows[layout.start], [row for _, row in rows[layout.start + 1 :][:50]]
+    positions = sorted(shape.numeric)
+    if len(cells) < shape.end or shape.count(cells)[1] or len(below) < 2:
+        return layout
+    if len(positions) > 2 and not shape.lead(cells) and all(cells[at] for at in positions[1:]):
+        return Layout(shape, layout.start + 1, [(line, cells)])
+    names = [int(cells[at]) for at in positions if re.fullmatch(r"[0-9]{1,9}", cells[at])]
+    if len(names) == len(positions) > 1 and names == list(range(names[0], names[0] + len(names))):
+        judged = positions[len(positions) > 2 :]
+        if not any(row[at].lstrip("-").isdigit() for row in below for at in judged if at < len(row)):
+            raise OptionError(
+                f"Line {line:,} is ambiguous: {quoted(' '.join(cells))} counts upwards, unlike the rows "
+                f"below. Set `header: {line}` if it is names, or `header: false` if it is data.",
+                ("header",),
+            )
+    return layout
+
+
 def _aligned(cells: list[str], data: list[Row], shape: Shape, delimiter: str | None) -> list[str] | None:
     """The cells as names for the columns, or None if there are too few or too many."""
     if len(cells) == shape.length - 1 and shape.end == shape.length > 2 and delimiter not in (",", None):
@@ -181,6 +205,8 @@ def _aligned(cells: list[str], data: list[Row], shape: Shape, delimiter: str | N
         row_names = [row[0] for _, row in data]
         if shape.first > 0 or row_names == [str(count + 1) for count in range(len(row_names))]:
             cells = ["", *cells] if not any(map(shape.test, cells)) else cells
+    if delimiter == " " and len(cells) == shape.length + 1 and cells[0].endswith(":"):
+        cells = cells[1:]  # Columns: y x
     if len(cells) < shape.end or (delimiter == " " and len(cells) != shape.length):
         return None
     return cells if any(cells[1:]) or shape.length == 1 else None

@@ -85,6 +85,7 @@ def _unquoted(cell: str) -> str:
 
 SPACES = Splitter(" ", "spaces", re.compile(f"{_QUOTED}|{_WORD}"))
 WIDE_GAPS = Splitter(" ", "spaces", re.compile(rf"{_QUOTED}|\S+(?: \S+)*"))
+UP_TO_UNITS = Splitter(" ", "spaces", re.compile(r"\S[^)\]]*[)\]]?"))
 _CANDIDATES = (
     Splitter("\t", "tabs"),
     Splitter(";", "semicolons"),
@@ -162,11 +163,14 @@ def _merits(splitter: Splitter, rows: list[Row], data: list[int]) -> tuple[int, 
     first = next(index for index in data if len(rows[index][1]) == length)
 
     def fit_as_header(cells: list[str]) -> int:
-        cells = cells[cells[0] == "#" and len(cells) > length :]
+        cells = cells[cells[0] == "#" and (splitter.delimiter == " " or len(cells) > length) :]
         fits = len(cells) == length or (len(cells) > length and splitter.delimiter in "\t;")
         return 0 if not fits or sum(map(bool, cells)) < 2 else 1 if any(map(is_value, cells[:40])) else 2
 
     header = max((fit_as_header(cells) for _, cells in rows[max(0, first - 3) : first]), default=0)
-    is_crammed = any(_CRAMMED.fullmatch(cell[:200]) and not is_value(cell) for cell in rows[first][1][:40])
+    several = [cell for cell in rows[first][1][:40] if _CRAMMED.fullmatch(cell[:200])]
+    if several and splitter.delimiter == " ":
+        return (-1,)
+    is_crammed = not all(map(is_value, several))
     lengths = {len(rows[index][1]) for index in data if index >= first and is_value(rows[index][1][0])}
     return header * (length > 1), not is_crammed, len(lengths) <= 1

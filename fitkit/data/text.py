@@ -6,8 +6,9 @@ from typing import BinaryIO
 
 from fitkit.data.cells import Row
 from fitkit.data.clean_blocks import read_clean_block
+from fitkit.data.kinds import is_value
 from fitkit.data.options import Source
-from fitkit.data.splitting import SPACES, WIDE_GAPS, Line, choose_splitter
+from fitkit.data.splitting import SPACES, UP_TO_UNITS, WIDE_GAPS, Line, choose_splitter
 from fitkit.data.table import Block, Grid, Wanted
 from fitkit.errors import FitError
 from fitkit.options import OptionError
@@ -131,12 +132,14 @@ def _encoding_of(file: BinaryIO) -> str:
 
 
 def _with_spaced_names(rows: list[Row], lines: list[Line]) -> list[Row]:
-    """In aligned text, names such as 'Elapsed time' are told apart by the wider gaps between them."""
+    """In aligned text, names such as 'Elapsed time' are told apart by wider gaps, or by their units."""
     length = len(rows[len(rows) // 2][1]) if rows else 0
     texts = dict(lines)
     for at, (line, cells) in enumerate(rows[:500]):
-        if len(cells) > length and not any(cell.lstrip("-+.")[:1].isdigit() for cell in cells[:1]):
-            for _, names in WIDE_GAPS.split([(line, texts[line].lstrip("# "))]):
-                if len(names) == length and not any(name[:1].isdigit() for name in names):
-                    rows[at] = (line, [f"# {names[0]}" if cells[0][:1] == "#" else names[0], *names[1:]])
+        if len(cells) <= length or any(map(is_value, cells)):
+            continue
+        for splitter in (WIDE_GAPS, UP_TO_UNITS):
+            for _, names in splitter.split([(line, texts[line].lstrip("# "))]):
+                if len(names) == length:
+                    rows[at] = (line, ["# " * cells[0].startswith("#") + names[0], *names[1:]])
     return rows

@@ -79,5 +79,6 @@ if __name__ == "__main__":
             rss, usage = measure(command)
             print(
                 f"{rows:>9,} rows  {name:15} {time.perf_counter() - start:6.2f} s  "
-                f"{usage.ru_utime + usage.ru_stime:6.2f} s of CPU  {usage.ru_maxrss / 1024:5.0f} MB  RSS {rss:.10g}"
+                f"{usage.ru_utime + usage.ru_stime:6.2f} s of CPU  "
+                f"{usage.ru_maxrss / 1024:5.0f} MB  RSS {rss:.10g}"
             )

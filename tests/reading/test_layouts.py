@@ -61,6 +61,8 @@ NAMED = {
     '"TS","RN","s","mV"\n"","","Smp","Avg"\n' + rows('"2024-01-01 00:0{n}:00",{n},{},{}'),
     "oscilloscope": "Model,TBS1052\nRecord Length,4\nSample Interval,1.0e-06\n,\nt,v\n" + CSV,
     "sections": "[Header]\nOperator=Ann\n[Data]\nt;v\n" + rows("{};{}") + "[End]\nChecksum=12\n",
+    "names after a caption": "Data:  t  v\n" + rows("  {} {}"),
+    "long names with units": "t (s) Mean speed (m/s) v (V)\n" + rows("{} n/a {}"),
     "ruled": "  t    v\n----- -----\n" + rows("{:5} {}") + "===========\n",
     "units in the cells": "t,v\n" + rows("{} s,{} mV"),
     "accounts": 't,v\n1,$10.50\n2,($2.25)\n3.5,$30\n4,"$1,200.75"\n',
@@ -155,6 +157,7 @@ def test_the_summary_says_what_was_passed_over(read):
         ('t,v,n\n1,5,"a\n2,6,b\n3,7,"c"\n', "Line 2 opens a quotation", {"skip_lines": 2}, [6, 7]),
         ("t,v\nERR,4\nERR,5\n2,6\n3,7\n", "Line 2, column 't': 'ERR'", {"skip_lines": "2-3"}, [6, 7]),
         ("t,v\n0\n1\n2,6\n3,7\n", "Line 2 has 1 cell", {"skip_lines": "2-3"}, [6, 7]),
+        ("0,1\n1.0,5.0\n2.0,6.0\n", "Line 1 is ambiguous", {"header": 1}, [5, 6]),
         ("200,800\nt,v\n1,5\n2,6\n", "Line 2, column 'x': 't'", {"header": 2}, [5, 6]),
     ],
 )
@@ -172,6 +175,14 @@ def test_another_column_can_prove_the_decimal_mark(points):
 def test_a_header_of_numbers_can_be_declared(read):
     loaded = read("0,10,20\n1,5,6\n2,7,8\n", header=True, y="*")
     assert [(label, data.y.tolist()) for label, data in loaded.curves] == [("10", [5, 7]), ("20", [6, 8])]
+
+
+def test_numbers_beside_a_blank_corner_are_names(read):
+    assert [label for label, _ in read(",10,20\n1,5,6\n2,7,8\n", y="*").curves] == ["10", "20"]
+
+
+def test_narrow_gaps_still_separate_numbers(points):
+    assert points("#  date  mean\n1959 1  5.5  8\n1960 2  6.5  9\n", x=3, y=4) == ([5.5, 6.5], [8, 9])
 
 
 def test_a_group_called_total_is_not_a_footer(read):
