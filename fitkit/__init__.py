@@ -6,11 +6,24 @@ from typing import TYPE_CHECKING
 from fitkit.errors import FitError, FitWarning
 
 if TYPE_CHECKING:
-    from fitkit.engine import Fit, Fits, fit, fit_many, load, model
+    from fitkit.engine import Fit, Fits, Ranking, fit, fit_many, load, model, rank
     from fitkit.runs import Run, run
 
 __version__ = "0.1.0"
-__all__ = ["Fit", "FitError", "FitWarning", "Fits", "Run", "fit", "fit_many", "load", "model", "run"]
+__all__ = [
+    "Fit",
+    "FitError",
+    "FitWarning",
+    "Fits",
+    "Ranking",
+    "Run",
+    "fit",
+    "fit_many",
+    "load",
+    "model",
+    "rank",
+    "run",
+]
 
 if not TYPE_CHECKING:
 

@@ -1,14 +1,14 @@
 """The functions that a Python user calls for one fit."""
 
 import warnings
-from numbers import Integral
 from typing import Any, Literal
 
 from fitkit.data.arrays import from_arrays
 from fitkit.engine.fitting import fit_data
 from fitkit.engine.resolving import ModelLike, SolverLike, resolve_model, resolve_solver
 from fitkit.engine.result import Fit
-from fitkit.errors import FitError, FitWarning
+from fitkit.errors import FitWarning
+from fitkit.options import checked_seed
 from fitkit.plugin import Model
 
 
@@ -46,9 +46,3 @@ def fit(
 def model(model: ModelLike, **model_options: Any) -> Model:
     """Validate and prepare a model once, to use in many fits."""
     return resolve_model(model, model_options)
-
-
-def checked_seed(seed: Any) -> int:
-    if (type(seed) is not int and not isinstance(seed, Integral)) or seed < 0:
-        raise FitError(f"The seed must be a whole number, 0 or more; got {seed!r}.")
-    return int(seed)

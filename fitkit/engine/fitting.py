@@ -49,8 +49,8 @@ def fit_data(
     return conclude(model, chosen, choice.problem, choice.solution, refit, choice.details, choice.warnings)
 
 
-def pose(model: Model, data: Data, seed: int) -> list[Problem]:
-    """A problem for each of the model's candidates."""
+def pose(model: Model, data: Data, seed: int, shared: int = 0) -> list[Problem]:
+    """A problem for each of the model's candidates. Other data help to determine `shared` parameters."""
     try:
         problems = [model.problem(curve, data) for curve in model.candidates(data)]
     except OptionError:
@@ -59,7 +59,7 @@ def pose(model: Model, data: Data, seed: int) -> list[Problem]:
         raise Unsuitable(str(error)) from error.__cause__
     for problem in problems:
         problem.seed = seed
-    if len(problems[0].free) > data.n:
+    if len(problems[0].free) - shared > data.n:
         raise Unsuitable(
             f"The model has {counted(len(problems[0].free), 'free parameter')}, "
             f"but the data have only {counted(data.n, 'point')}."
@@ -120,15 +120,30 @@ def conclude(
     if not isfinite(verdict.cost) and solver.needs in ("residuals", "cost"):
         _require_finite(problem, problem.start)
     estimate = Estimate(problem, solution, verdict, derived_of(model, problem.curve))
+    return fit_of(model, solver.name, estimate, solution, refit, evaluations, history, details, warnings)
+
+
+def fit_of(
+    model: Model,
+    solver: str,
+    estimate: Estimate,
+    solution: Solution,
+    refit: "Refitter",
+    evaluations: int,
+    history: list[tuple[int, float, Array]] | None = None,
+    details: Mapping[str, Any] | None = None,
+    warnings: Sequence[str] = (),
+) -> Fit:
+    problem, verdict = estimate.problem, estimate.verdict
     reason = None
     found = [*doubts(estimate), *solution.warnings, *warnings]
     if not verdict.converged:
         reason = "; ".join(filter(None, [solution.message, verdict.reason]))
-        found.insert(0, f"{solver.name} did not converge: {reason}. Do not trust these values.")
+        found.insert(0, f"{solver} did not converge: {reason}. Do not trust these values.")
     found += problem.curve.warnings(estimate.values, problem.data)
     return Fit(
         model=model,
-        solver=solver.name,
+        solver=solver,
         seed=problem.seed,
         status="converged" if verdict.converged else "not_converged",
         reason=reason,

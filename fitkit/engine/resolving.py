@@ -1,8 +1,10 @@
 """From the ways in which a user names a model or solver to the object."""
 
+import pickle
 import re
 from collections.abc import Callable, Mapping
 from functools import cache
+from types import FunctionType
 from typing import Any
 
 from fitkit.engine.function_model import FunctionModel
@@ -15,11 +17,30 @@ ModelLike = str | Mapping[str, Any] | Callable[..., Any] | Model
 SolverLike = str | Mapping[str, Any] | Solver | type[Solver]
 
 _NAME = re.compile(r"(?:[\w.-]+:)?[^\W\d]\w*")
+_MOST_PREPARED = 64
+_prepared: dict[tuple[Any, bytes], Model] = {}
 
 
 def resolve_model(given: ModelLike, options: Mapping[str, Any] | None = None) -> Model:
     """The model for a name, formula, mapping, function, Model class or Model, with further options."""
-    options = dict(options or {})
+    if not isinstance(given, str | FunctionType):
+        return _resolve(given, dict(options or {}))
+    # Preparing a model costs more than a small fit, so a loop that names it each time pays once.
+    try:
+        key = (given, pickle.dumps(options))
+    except (pickle.PickleError, TypeError, AttributeError):
+        return _resolve(given, dict(options or {}))
+    model = _prepared.get(key)
+    if model is None:
+        model = _resolve(given, dict(options or {}))
+        if isinstance(model, FunctionModel) or type(model) in registry().built_in["model"].values():
+            if len(_prepared) >= _MOST_PREPARED:
+                _prepared.clear()
+            _prepared[key] = model
+    return model
+
+
+def _resolve(given: ModelLike, options: dict[str, Any]) -> Model:
     if isinstance(given, Model):
         if not options:
             return given

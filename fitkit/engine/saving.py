@@ -16,6 +16,7 @@ from fitkit.engine.resolving import ModelLike, resolve_model
 from fitkit.engine.result import FIGURES, NAMED_FIGURES, Fit
 from fitkit.errors import FitError, listing
 from fitkit.inference.estimate import Estimate
+from fitkit.inference.pooling import PooledEstimate
 from fitkit.lazy import FrozenDict, lazy, plain
 from fitkit.plugin import Data, Model, Objective, Solution
 from fitkit.registry import registry
@@ -34,6 +35,8 @@ def to_saved(fit: Fit) -> dict[str, Any]:
         "remainder": estimate.remainder,
         "objective": estimate.objective._asdict(),
     }
+    if isinstance(estimate, PooledEstimate):
+        state["pool"] = estimate.save()
     model = fit.model.to_dict() | {"name": registry().name_of("model", type(fit.model))}
     return {
         "format": FORMAT,
@@ -131,10 +134,15 @@ class _Rebuilder:
             None if state["remainder"] is None else np.array(state["remainder"], dtype=np.float64)
         )
         self.derived = derived_of(model, curve)
+        self.cost, self.pool = saved["result"]["cost"], state.get("pool")
 
     def __call__(self) -> Estimate:
         solution = Solution(self.values, remainder=self.remainder)
-        return Estimate(self.problem, solution, self.problem.check(solution), self.derived)
+        verdict = self.problem.check(solution)
+        # The last bits of a cost depend on the path to it, and the bands are to be the same.
+        verdict.cost = verdict.cost if self.cost is None else self.cost
+        estimate = Estimate(self.problem, solution, verdict, self.derived)
+        return estimate if self.pool is None else PooledEstimate.restore(estimate, self.pool)
 
 
 class _LoadedFit(Fit):

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from fitkit.arrays import Array, Indices
 from fitkit.data.columns import Data
 from fitkit.formula import Formula
+from fitkit.lazy import FrozenDict
 
 
 class Curve(ABC):
@@ -20,9 +20,9 @@ class Curve(ABC):
     """
 
     names: tuple[str, ...] = ()
-    bounds: Mapping[str, tuple[float, float]] = MappingProxyType({})
+    bounds: Mapping[str, tuple[float, float]] = FrozenDict()
     """Limits that hold unless the user sets others."""
-    derived: Mapping[str, Formula] = MappingProxyType({})
+    derived: Mapping[str, Formula] = FrozenDict()
     """Quantities to report with propagated errors, as formulas in the parameters."""
     smooth = True
     """False if the cost may have kinks, which are then judged from each side."""
@@ -36,6 +36,8 @@ class Curve(ABC):
     """The parameters and derived quantities that are places on the x axis, such as a midpoint or a centre."""
     along = 0
     """The row of x on which `positions` and `landmarks` lie."""
+    has_baseline = True
+    """False for a linear model with no intercept, whose R^2 is by custom taken about 0, not the mean."""
     log_x = False
     """Whether the curve is best drawn on a logarithmic x axis."""
 
@@ -58,6 +60,10 @@ class Curve(ABC):
     def start(self, data: Data) -> Array | None:
         """Values for a local solver to begin from, where the user gives none."""
         return None
+
+    def conventional(self, values: Array) -> Array:
+        """Values that draw the same curve and that a global search should return instead, if any."""
+        return values
 
     def report(self, values: Array, remainder: Array | None = None) -> tuple[Array, Array | None]:
         """The parameters for some values, and d parameters / d values (None for the identity).

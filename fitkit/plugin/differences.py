@@ -1,6 +1,7 @@
 """A curve's derivatives: its own if it has them, else by differences with steps found for the curve."""
 
 from collections.abc import Callable
+from functools import partial
 from math import inf, isfinite, sqrt
 
 import numpy as np
@@ -12,30 +13,36 @@ _STEP = 6e-6  # the cube root of the precision balances rounding against curvatu
 
 
 def slopes_of(
-    curve: Curve, x: Array, values: Array, wanted: Indices, bounds: tuple[Array, Array] | None = None
+    curve: Curve,
+    x: Array,
+    values: Array,
+    wanted: Indices,
+    bounds: tuple[Array, Array] | None = None,
+    centre: Array | None = None,
 ) -> tuple[Array, int]:
     """A row of derivatives for each wanted value, and the evaluations spent on differences.
 
-    `bounds` has an entry for each wanted value; the curve is not evaluated outside them.
+    `bounds` has an entry for each wanted value; the curve is not evaluated outside them. `centre`
+    is the curve at `values`, if it is known.
     """
     exact = curve.jacobian(x, values, wanted)
     if exact is not None:
         return exact, 0
-    spent = 1
-    centre = curve.predict(x, values)
+    spent = 0
+    centre = curve.predict(x, values) if centre is None else centre
+
+    def moved(index: int, value: float) -> Array:
+        nonlocal spent
+        spent += 1
+        changed = values.copy()
+        changed[index] = value
+        return curve.predict(x, changed)
+
     rows = np.empty((len(wanted), x.shape[1]))
-    for row, index in enumerate(wanted):
-
-        def moved_to(value: float, index: int = index) -> Array:
-            nonlocal spent
-            spent += 1
-            moved = values.copy()
-            moved[index] = value
-            return curve.predict(x, moved)
-
-        low, high = (-inf, inf) if bounds is None else (bounds[0][row], bounds[1][row])
-        with np.errstate(all="ignore"):
-            rows[row] = _slope(moved_to, values[index], centre, low, high)
+    with np.errstate(all="ignore"):
+        for row, index in enumerate(wanted.tolist()):
+            low, high = (-inf, inf) if bounds is None else (float(bounds[0][row]), float(bounds[1][row]))
+            rows[row] = _slope(partial(moved, index), float(values[index]), centre, low, high)
     return rows, spent
 
 
@@ -49,7 +56,9 @@ def _slope(curve_at: Callable[[float], Array], value: float, centre: Array, low:
         near, far = value + step, value - step
         if far < low or near > high:
             near, far = (near, value + 2 * step) if far < low else (far, value - 2 * step)
-        first, second = ((curve_at(point) - centre) / (point - value) for point in (near, far))
+        if value in (near, far):
+            break
+        first, second = (curve_at(near) - centre) / (near - value), (curve_at(far) - centre) / (far - value)
         # The slope at `value` of the parabola through the three points.
         bend = (second - first) / (far - near)
         slope = first - bend * (near - value)
@@ -63,13 +72,13 @@ def _slope(curve_at: Callable[[float], Array], value: float, centre: Array, low:
                 best, step = slope, step / 1e3
             continue
         noise = rounding / change if change else inf
-        truncation = (curvature / change) ** 2 if curvature > 8 * rounding and change else 0.0
+        truncation = min(curvature / change, 1e100) ** 2 if curvature > 8 * rounding and change else 0.0
         if noise + truncation < least_error:
             best, least_error = slope, noise + truncation
         elif least_error < 1e-3 or truncation > noise:
             break
         if least_error < 2e-9:
             break
-        step *= min(1e-11**-1 * noise, 1e6) if noise > truncation else sqrt(1e-10 / truncation)
+        step *= min(noise / 1e-11, 1e6) if noise > truncation else sqrt(1e-10 / truncation)
         step = max(step, 16 * EPSILON * abs(value))
     return best

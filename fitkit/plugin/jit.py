@@ -1,4 +1,4 @@
-"""The decorator for a plugin's numba kernels. It is apart from `fitkit.plugin` since numba is slow to import."""
+"""The decorator for a plugin's numba kernels, apart from `fitkit.plugin` as numba is slow to import."""
 
 from fitkit.compiling import kernel
 

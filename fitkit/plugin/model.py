@@ -101,6 +101,8 @@ class Model:
     """False if `curve` reads only `data.names`, so that one curve serves many data sets."""
     depends_on_y: ClassVar[bool] = True
     """False if `curve` reads no more than the predictors, so that one curve serves many responses."""
+    example: ClassVar[Mapping[str, Any]] = {}
+    """For `fitkit plugin check`: any options that the model needs, and `x` and `truth` if it is choosy."""
 
     def __init__(self, options: ModelOptions | None = None) -> None:
         self.options = self.Options() if options is None else options

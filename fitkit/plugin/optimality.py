@@ -152,8 +152,6 @@ def step_along_kink(problem: "Problem", values: Array, verdict: Verdict | None =
     Gradients are gathered from just beyond each kink. The shortest mix of them is the Newton step
     along the kinks, and is zero at a minimum. In the coordinates of `root` the Hessian is the identity.
     """
-    from scipy.optimize import nnls
-
     verdict = verdict or judge_factor(problem, values, problem.factor(values))
     root, cost = verdict.root, verdict.cost
     if verdict.converged:
@@ -161,6 +159,8 @@ def step_along_kink(problem: "Problem", values: Array, verdict: Verdict | None =
     if not np.isfinite(root).all():
         return np.zeros(len(values))
     allowed = COST_TOLERANCE * cost + 2 * sqrt(verdict.rounding * cost) + verdict.rounding
+
+    from scipy.optimize import nnls
 
     def slope_at(point: Array) -> Array:
         factor = problem.factor(point)

@@ -41,6 +41,7 @@ class Problem:
     _iteration = 0
     _start: Array | None = None
     _design: Design | None = None
+    _last_factor: tuple[bytes, Array] | None = None
 
     def __init__(self, curve: Curve, data: Data, layout: Layout, objective: Objective) -> None:
         self.curve, self.data, self.layout, self.objective = curve, data, layout, objective
@@ -120,12 +121,11 @@ class Problem:
     def linearize(self, values: Array) -> tuple[Array, Array]:
         """The residuals and their Jacobian, which has a row for each point."""
         every = self.expand(values)
-        slopes, spent = slopes_of(self.curve, self.data.x, every, self.free, (self.lower, self.upper))
+        fitted = self.curve.predict(self.data.x, every)
+        slopes, spent = slopes_of(self.curve, self.data.x, every, self.free, (self.lower, self.upper), fitted)
         self.evaluations += 1 + spent
         self.differenced = spent > 0
-        residuals, weighted = self.objective.residuals(
-            self.data, self.curve.predict(self.data.x, every), slopes
-        )
+        residuals, weighted = self.objective.residuals(self.data, fitted, slopes)
         assert weighted is not None
         return residuals, weighted.T
 
@@ -139,8 +139,11 @@ class Problem:
             return self.design_in_blocks().factor(values)
         program = self.program()
         if program is None:
-            residuals, jacobian = self.linearize(values)
-            return triangular_factor([(jacobian.T, residuals)])
+            # The solver's last point is the engine's first, and differences are dear.
+            if self._last_factor is None or self._last_factor[0] != values.tobytes():
+                residuals, jacobian = self.linearize(values)
+                self._last_factor = values.tobytes(), triangular_factor([(jacobian.T, residuals)])
+            return self._last_factor[1].copy()
         from fitkit.kernels import factor
 
         self.evaluations += 1
@@ -182,6 +185,13 @@ class Problem:
         """The engine's judgement of a solution. A new kind of problem may bring its own."""
         return judge(self, solution.values)
 
+    def unbounded(self) -> Self:
+        """A copy without bounds."""
+        new, endless = self.replace(), np.full(len(self.layout.given), np.inf)
+        new.layout = Layout(self.layout.given, -endless, endless, self.free)
+        new.lower, new.upper = new.layout.lower, new.layout.upper
+        return new
+
     def replace(
         self,
         *,
@@ -196,6 +206,7 @@ class Problem:
         new.data, new.objective = data or self.data, objective or self.objective
         new.curve = curve or self.curve
         new.evaluations, new.history, new._iteration, new._start, new._design = 0, None, 0, None, None
+        new._last_factor = None
         if start is not None or hold:
             layout, held = self.layout, dict(hold or {})
             given = layout.given.copy()

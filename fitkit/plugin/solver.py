@@ -1,13 +1,13 @@
 """The Solver contract."""
 
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.errors import FitError
+from fitkit.lazy import FrozenDict
 from fitkit.options import Options as BaseOptions
 from fitkit.plugin.batch import Batch
 from fitkit.plugin.curve import Curve
@@ -21,7 +21,7 @@ class Solution(NamedTuple):
     """The free values."""
     message: str = ""
     """Why the solver gave up, if it did. Shown when the fit has not converged."""
-    details: Mapping[str, Any] = MappingProxyType({})
+    details: Mapping[str, Any] = FrozenDict()
     """Plain JSON facts for `Fit.details`."""
     warnings: Sequence[str] = ()
     remainder: Array | None = None

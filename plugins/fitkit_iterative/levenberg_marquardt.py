@@ -82,7 +82,7 @@ class LevenbergMarquardt(Solver):
         )
         trial[:] = start
         for _ in range(options.max_iterations + 1):
-            matrices[machine.AT_TRIAL] = self._factor_unless_worse(problem, trial.copy(), state)
+            matrices[machine.AT_TRIAL] = problem.factor(trial.copy())
             iterations = state[machine.ITERATIONS]
             status = machine.advance(vectors, matrices, problem.lower, problem.upper, options.tolerance)
             if state[machine.ITERATIONS] > iterations:
@@ -90,16 +90,6 @@ class LevenbergMarquardt(Solver):
             if status != machine.GOING:
                 break
         return np.array(point)
-
-    @staticmethod
-    def _factor_unless_worse(problem: Problem, trial: Array, state: Array) -> Array:
-        """A point that will be rejected needs only its cost, which saves the differences."""
-        machine = _machine()
-        if problem.differenced and state[machine.ITERATIONS]:
-            cost = problem.cost(trial)
-            if cost > state[machine.COST] + state[machine.NOISE]:
-                return np.diag([*np.zeros(len(trial)), np.sqrt(cost)])
-        return problem.factor(trial)
 
     def _approach_on_sample(self, problem: Problem, start: Array) -> Array:
         """Take the long first steps on a sample, which leaves only the last few to all the points."""

@@ -59,8 +59,8 @@ class Surface(Model):
         degree, count = self.options.degree, len(data.names)
         if comb(degree + count, count) > MAX_TERMS:
             raise FitError(
-                f"Degree {degree} in {counted(count, 'predictor')} makes {comb(degree + count, count):,} terms; "
-                f"the limit is {MAX_TERMS:,}."
+                f"Degree {degree} in {counted(count, 'predictor')} makes "
+                f"{comb(degree + count, count):,} terms; the limit is {MAX_TERMS:,}."
             )
         powers = _powers(count, degree)
         names = [_term(term, data.names, "**") or "intercept" for term in powers]
@@ -185,7 +185,8 @@ class PowersCurve(RebasedCurve):
             f"({name} {'+' if centre < 0 else '-'} {abs(centre)!r})"
             for name, centre in zip(self.predictors, self.centres.tolist())
         ]
-        return f"{data.y_name} = {as_sum(coefficients, [_term(term, shifted, '^') for term in self.powers], digits)}"
+        shown = [_term(term, shifted, "^") for term in self.powers]
+        return f"{data.y_name} = {as_sum(coefficients, shown, digits)}"
 
     def save(self) -> dict[str, Any]:
         return {"centres": self.centres.tolist(), "scales": self.scales.tolist()}

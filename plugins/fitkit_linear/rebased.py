@@ -24,6 +24,7 @@ class RebasedCurve(LinearCurve):
 
     def __init__(self, names: Sequence[str], terms: Sequence[str], params: Mapping[str, Parameter]) -> None:
         self.names, self.terms = tuple(names), terms
+        self.has_baseline = not all(terms) or "1" in terms
         self._pinned = [at for at, name in enumerate(names) if name in params and params[name].is_constrained]
 
     @abstractmethod

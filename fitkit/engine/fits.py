@@ -1,0 +1,122 @@
+"""The results for many curves. Most are kept as arrays, and become a Fit only when asked for."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from math import nan
+from typing import Any, overload
+
+import numpy as np
+
+from fitkit.arrays import Array, Indices
+from fitkit.engine.result import Fit
+from fitkit.lazy import FrozenDict, lazy
+
+
+@dataclass
+class Block:
+    """Curves that converged with nothing to warn of. Each array has a row for each."""
+
+    positions: Indices
+    names: tuple[str, ...]
+    figures: Mapping[str, Array]
+    """`params`, `stderr` and `rss`, where they are known without making a Fit."""
+    make: Callable[[int], Fit]
+
+
+class Fits(Sequence[Fit]):
+    """A Fit for each curve, in order. `params[name]`, `stderr[name]`, `rss` and `status` are arrays."""
+
+    def __init__(self, count: int, fits: Mapping[int, Fit], blocks: Sequence[Block] = ()) -> None:
+        self._count, self._made, self._blocks = count, dict(fits), blocks
+        self._alone = sorted(fits)
+        self._homes = np.full((count, 2), -1)
+        for number, block in enumerate(blocks):
+            self._homes[block.positions, 0] = number
+            self._homes[block.positions, 1] = np.arange(len(block.positions))
+
+    def __len__(self) -> int:
+        return self._count
+
+    @overload
+    def __getitem__(self, index: int) -> Fit: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Fit]: ...
+    def __getitem__(self, index: int | slice) -> Fit | list[Fit]:
+        if isinstance(index, slice):
+            return [self[position] for position in range(self._count)[index]]
+        position = range(self._count)[index]
+        if position not in self._made:
+            block, row = self._homes[position].tolist()
+            self._made[position] = self._blocks[block].make(row)
+        return self._made[position]
+
+    def __iter__(self) -> Iterator[Fit]:
+        return map(self.__getitem__, range(self._count))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fits, (self._count, dict(enumerate(self)))
+
+    def _columns(self, figure: str) -> Mapping[str, Array]:
+        columns: dict[str, Array] = {}
+
+        def put(name: str, positions: Any, values: Any) -> None:
+            if name not in columns:
+                columns[name] = np.full(self._count, nan)
+            columns[name][positions] = values
+
+        one_by_one = list(self._alone)
+        for block in self._blocks:
+            if figure not in block.figures:
+                one_by_one += block.positions.tolist()
+                continue
+            for name, column in zip([""] if figure == "rss" else block.names, block.figures[figure].T):
+                put(name, block.positions, column)
+        for position in one_by_one:
+            found = getattr(self[position], figure)
+            for name, value in found.items() if isinstance(found, Mapping) else [("", found)]:
+                put(name, position, value)
+        for column in columns.values():
+            column.flags.writeable = False
+        return FrozenDict(columns)
+
+    @lazy
+    def params(self) -> Mapping[str, Array]:
+        """NaN for a curve that failed."""
+        return self._columns("params")
+
+    @lazy
+    def stderr(self) -> Mapping[str, Array]:
+        return self._columns("stderr")
+
+    @lazy
+    def derived(self) -> Mapping[str, Array]:
+        return self._columns("derived")
+
+    @lazy
+    def derived_stderr(self) -> Mapping[str, Array]:
+        return self._columns("derived_stderr")
+
+    @lazy
+    def rss(self) -> Array:
+        return self._columns("rss").get("", np.empty(0))
+
+    @property
+    def status(self) -> Any:
+        status = np.full(self._count, "converged", dtype="U13")
+        status[self._alone] = [self[position].status for position in self._alone]
+        return status
+
+    @property
+    def troubled(self) -> list[int]:
+        """The positions of the curves that failed or have warnings."""
+        return [at for at in self._alone if self[at].warnings or self[at].status != "converged"]
+
+    def plot(self, **options: Any) -> Any:
+        """Draw a grid of the curves, and return the matplotlib figure. See `fitkit.plots.plot_groups`."""
+        from fitkit.plots import plot_groups
+
+        return plot_groups(self, **options)
+
+    def __repr__(self) -> str:
+        kinds, counts = np.unique(self.status, return_counts=True)
+        return f"<Fits: {', '.join(f'{count:,} {kind}' for kind, count in zip(kinds, counts))}>"

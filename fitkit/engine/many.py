@@ -1,0 +1,151 @@
+"""The function that a Python user calls for many curves."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from fitkit.arrays import Array
+from fitkit.data.arrays import from_arrays
+from fitkit.data.values import numbers
+from fitkit.engine.fits import Fits
+from fitkit.engine.grouping import Group
+from fitkit.engine.resolving import ModelLike, SolverLike, resolve_model, resolve_solver
+from fitkit.engine.sharing import fit_shared
+from fitkit.errors import FitError, FitWarning, counted
+from fitkit.options import checked_seed
+from fitkit.plugin import Batch, Data
+
+
+def fit_many(
+    model: ModelLike,
+    x: Any,
+    Y: Any,
+    solver: SolverLike = "auto",
+    sigma: Any = None,
+    weights: Any = None,
+    missing: Literal["error", "drop"] = "error",
+    seed: int = 0,
+    shared: Sequence[str] | str = (),
+    threads: int | None = None,
+    **model_options: Any,
+) -> Fits:
+    """Fit a model to each row of Y. A curve that cannot be fitted is a `failed` row, not an error.
+
+    x, sigma, weights: as for `fit`, for all curves; or with a row for each curve.
+    Y: curves by points, or a list of curves of different lengths.
+    shared: parameters that all curves have in common, which are then fitted together.
+    threads: how many cores to use; all by default. The results do not depend on it.
+    """
+    prepared, chosen = resolve_model(model, model_options), resolve_solver(solver)
+    curves = _Curves(x, Y, sigma, weights, missing)
+    if threads is not None and not (isinstance(threads, int) and threads >= 1):
+        raise FitError(f"threads must be a whole number, 1 or more; got {threads!r}.")
+    if len(shared):
+        datas = [curves.data_at(position) for position in range(len(curves.rows))]
+        fits = fit_shared(
+            prepared, datas, [shared] if isinstance(shared, str) else shared, chosen, checked_seed(seed)
+        )
+    else:
+        fits = _fit_separately(Group(prepared, chosen, checked_seed(seed), threads, curves.data_at), curves)
+    if troubled := fits.troubled:
+        first = fits[troubled[0]]
+        if len(troubled) == len(fits) and all(fit.status == "skipped" for fit in fits):
+            raise FitError(first.reason)
+        warnings.warn(
+            f"{len(troubled):,} of {counted(len(fits), 'curve')} failed or have warnings; fits.troubled lists them. "
+            f"The first is fits[{troubled[0]}]: {(first.warnings or [first.reason])[0]}",
+            FitWarning,
+            stacklevel=2,
+        )
+    return fits
+
+
+def _fit_separately(group: Group, curves: "_Curves") -> Fits:
+    """Whole rows of a matrix go straight into a batch, with no object made for each."""
+    model, rest = group.model, np.arange(len(curves.rows))
+    if curves.template is not None and not (model.depends_on_data and model.depends_on_y):
+        with np.errstate(all="ignore"):
+            whole = np.abs(curves.rows).max(axis=1) < 1e150
+        problem = (
+            group.batchable(curves.template.with_y(curves.rows[whole.argmax()])) if whole.any() else None
+        )
+        if problem is not None and problem.objective.is_plain:
+            responses = curves.rows if whole.all() else curves.rows[whole]
+            group.add_batch(
+                rest[whole], Batch.of_responses(problem, responses, np.zeros(len(problem.curve.names)))
+            )
+            rest = rest[~whole]
+    group.add_each(rest.tolist())
+    return group.finish(len(curves.rows))
+
+
+class _Curves:
+    """A private copy of the arguments, cut into one data set for each curve."""
+
+    def __init__(self, x: Any, responses: Any, sigma: Any, weights: Any, missing: Any) -> None:
+        self.missing = missing
+        self.rows: Any = _rows_of(responses)
+        is_matrix = isinstance(self.rows, np.ndarray)
+        self.given = [x, sigma, weights]
+        self.own = [_has_a_row_for_each(part, self.rows) for part in self.given]
+        for name, part, own in zip(("x", "sigma", "weights"), self.given, self.own):
+            if not (own or is_matrix or part is None or np.isscalar(part)):
+                raise FitError(
+                    f"The curves differ in length, so {name} must be a list with an entry for each."
+                )
+        self.given = [
+            np.asarray(part) if own and is_matrix else part for part, own in zip(self.given, self.own)
+        ]
+        self.template: Data | None = None
+        if is_matrix and not any(self.own):
+            try:  # a mistake in what all curves share is the caller's, not one curve's
+                template = from_arrays(x, np.ones(self.rows.shape[1]), sigma, weights, missing)
+            except FitError as error:
+                shape = f"Y is {counted(len(self.rows), 'curve')} by {counted(self.rows.shape[1], 'point')}."
+                raise FitError(f"{error} {shape}") from None
+            self.template = template if template.n == self.rows.shape[1] else None
+        self.datas = {} if self.template else {at: self._read(at) for at in range(len(self.rows))}
+        if self.template:
+            with np.errstate(all="ignore"):
+                unusual = np.flatnonzero(~(np.abs(self.rows).max(axis=1) < 1e150))
+            self.datas = {at: self._read(at) for at in unusual.tolist()}
+
+    def _read(self, position: int) -> Data | FitError:
+        x, sigma, weights = (part[position] if own else part for part, own in zip(self.given, self.own))
+        try:
+            return from_arrays(x, self.rows[position], sigma, weights, self.missing)
+        except FitError as error:
+            return error
+
+    def data_at(self, position: int) -> Data | FitError:
+        if self.template is None or position in self.datas:
+            return self.datas[position]
+        return replace(self.template, y=self.rows[position])
+
+
+def _rows_of(responses: Any) -> Array | list[Any]:
+    if isinstance(responses, Mapping):
+        responses = list(responses.values())
+    if isinstance(responses, list | tuple) and all(hasattr(row, "__len__") for row in responses):
+        if len({len(row) for row in responses}) > 1:
+            return list(responses)
+    rows = np.ascontiguousarray(numbers(responses, "Y"))
+    if rows.ndim != 2 or not rows.size:
+        raise FitError(
+            f"Y must have a row for each curve and a column for each point, but has shape {rows.shape}."
+        )
+    return rows
+
+
+def _has_a_row_for_each(part: Any, rows: Any) -> bool:
+    if isinstance(rows, np.ndarray):
+        if isinstance(part, Mapping) or hasattr(part, "columns"):
+            return False
+        shape = getattr(part, "shape", None)
+        if shape is None and isinstance(part, list | tuple) and len(part) and hasattr(part[0], "__len__"):
+            shape = (len(part), len(part[0]))
+        return shape is not None and tuple(shape[:2]) == rows.shape
+    return isinstance(part, list | tuple) and len(part) == len(rows) and not np.isscalar(part[0])

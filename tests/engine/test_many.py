@@ -1,0 +1,183 @@
+"""Many curves at once give what a loop over `fit` gives."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy.optimize import least_squares
+
+import fitkit
+
+DECAY = "a*exp(-k*x) + c"
+START = {"a": 2, "k": 1, "c": 0.1}
+X = np.linspace(0, 5, 40)
+
+
+def decays(count, seed=0, rate=None, noise=0.05):
+    rng = np.random.default_rng(seed)
+    a, k, c = rng.uniform([1, 0.5, 0], [5, 2, 1], (count, 3)).T[:, :, None]
+    return a * np.exp(-(rate or k) * X) + c + noise * rng.normal(size=(count, len(X)))
+
+
+def assert_same_as_loop(fits, loop, rtol=1e-5):
+    np.testing.assert_allclose(fits.rss, [fit.rss for fit in loop], rtol=1e-6)
+    for name in loop[0].params:
+        errors = np.array([fit.stderr[name] for fit in loop])
+        np.testing.assert_allclose(fits.stderr[name], errors, rtol=rtol)
+        assert (np.abs(fits.params[name] - [fit.params[name] for fit in loop]) <= 1e-3 * errors).all()
+        np.testing.assert_allclose(fits.params[name], [fit.params[name] for fit in fits], rtol=1e-12)
+    assert list(fits.status) == [fit.status for fit in fits] == [fit.status for fit in loop]
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        (DECAY, {"solver": "levenberg_marquardt", "params": START}),
+        (DECAY, {"solver": "levenberg_marquardt", "params": START | {"c": {"fixed": 0.5}}, "sigma": 0.05}),
+        (DECAY, {"solver": "gauss_newton", "params": START, "weights": 1 + X}),
+        (DECAY, {}),
+        (lambda x, a, k, c: a * np.exp(-k * x) + c, {}),
+        ("polynomial", {"degree": 3, "weights": 1 + X}),
+        ("linear", {"solver": "qr"}),
+        ("a + b*sqrt(x)", {}),
+    ],
+)
+def test_a_batch_equals_a_loop(model, options):
+    curves = decays(24)
+    fits = fitkit.fit_many(model, X, curves, **options)
+    assert_same_as_loop(fits, [fitkit.fit(model, X, y, **options) for y in curves])
+
+
+@pytest.mark.parametrize("model", ["gaussian + gaussian", "a*sin(w*x + p)", "a*exp(-((x - m)/s)^2)"])
+def test_unlike_curves_are_not_left_in_a_neighbours_minimum(model):
+    rng = np.random.default_rng(1)
+    x = np.linspace(0, 10, 120)
+
+    def peak():
+        return rng.uniform(1, 5) * np.exp(-(((x - rng.uniform(1, 9)) / rng.uniform(0.2, 0.6)) ** 2))
+
+    shapes = {"g": lambda: peak() + peak(), "s": lambda: np.sin(rng.uniform(1, 9) * x + rng.uniform(-3, 3))}
+    shape = shapes["g"] if "gaussian" in model else shapes["s"] if "sin" in model else peak
+    curves = np.array([shape() + 0.05 * rng.normal(size=len(x)) for _ in range(30)])
+    assert_same_as_loop(fitkit.fit_many(model, x, curves), [fitkit.fit(model, x, y) for y in curves], 1e-3)
+
+
+def test_the_number_of_threads_changes_no_bit():
+    curves = decays(3000)
+    one, two = (fitkit.fit_many(DECAY, X, curves, threads=threads) for threads in (1, 2))
+    assert np.array_equal(one.params["k"], two.params["k"])
+
+
+def test_a_bad_curve_affects_only_itself():
+    curves = decays(20)
+    expected = fitkit.fit_many(DECAY, X, curves).rss
+    curves[3, 6], curves[9] = np.nan, np.inf
+    with pytest.warns(fitkit.FitWarning, match="2 of 20 curves"):
+        fits = fitkit.fit_many(DECAY, X, curves)
+    assert fits.troubled == [3, 9]
+    assert fits[3].status == "failed"
+    assert "7" in fits[3].reason
+    assert np.isnan(fits.params["k"][3])
+    np.testing.assert_allclose(np.delete(fits.rss, [3, 9]), np.delete(expected, [3, 9]), rtol=1e-9)
+    assert fitkit.fit_many(DECAY, X, curves, missing="drop")[3].n == len(X) - 1
+
+
+@pytest.mark.parametrize("model", [DECAY, "linear"])
+def test_curves_of_different_lengths(model):
+    xs = [X[: 20 + index] for index in range(12)]
+    ys = [y[: len(x)] for x, y in zip(xs, decays(12))]
+    assert_same_as_loop(fitkit.fit_many(model, xs, ys), [fitkit.fit(model, x, y) for x, y in zip(xs, ys)])
+
+
+def test_each_curve_may_have_its_own_sigma():
+    curves = decays(10)
+    sigma = np.random.default_rng(0).uniform(0.03, 0.08, curves.shape)
+    for model in (DECAY, "linear"):
+        loop = [fitkit.fit(model, X, y, sigma=errors) for y, errors in zip(curves, sigma)]
+        assert_same_as_loop(fitkit.fit_many(model, X, curves, sigma=sigma), loop)
+
+
+def test_the_results_own_their_data_and_pickle():
+    curves = decays(12)
+    fits = fitkit.fit_many(DECAY, X, curves)
+    expected = fits.rss[7]
+    curves[:] = 0
+    assert pickle.loads(pickle.dumps(fits))[7].rss == pytest.approx(expected)
+
+
+def test_mistakes_common_to_all_curves_are_raised():
+    with pytest.raises(fitkit.FitError, match="40 curves by 12 points"):
+        fitkit.fit_many(DECAY, X, decays(12).T)
+    with pytest.raises(fitkit.FitError, match="linear in its parameters"):
+        fitkit.fit_many(DECAY, X, decays(12), solver="qr")
+    with pytest.raises(fitkit.FitError, match="'kk'.*Did you mean 'k'"):
+        fitkit.fit_many(DECAY, X, decays(12), shared=["kk"])
+
+
+def joint_by_scipy(curve, curves, start):
+    """The shared parameter first, then two of each curve's own."""
+
+    def residuals(values):
+        return (curve(values[0], *values[1:].reshape(-1, 2).T[:, :, None]) - curves).ravel()
+
+    result = least_squares(residuals, start, jac="cs", xtol=1e-15, ftol=1e-15, gtol=1e-15)
+    variance = 2 * result.cost / (curves.size - len(start))
+    return result.x, np.sqrt(variance * np.linalg.inv(result.jac.T @ result.jac).diagonal())
+
+
+@pytest.mark.parametrize(
+    ("model", "names", "curve"),
+    [
+        (DECAY, ("k", "a", "c"), lambda k, a, c: a * np.exp(-k * X) + c),
+        (DECAY, ("c", "a", "k"), lambda c, a, k: a * np.exp(-k * X) + c),
+        ("polynomial", ("c1", "c0", "c2"), lambda c1, c0, c2: c0 + c1 * X + c2 * X**2),
+    ],
+)
+def test_shared_parameters_match_one_big_fit(model, names, curve):
+    curves = decays(6, rate=1.3)
+    fits = fitkit.fit_many(model, X, curves, shared=[names[0]])
+    values, errors = joint_by_scipy(curve, curves, np.ones(13))
+    assert set(fits.status) == {"converged"}
+    assert fits[0].dof == curves.size - 13
+    for found, expected in ((fits.params, values), (fits.stderr, errors)):
+        np.testing.assert_allclose(found[names[0]], expected[0], rtol=1e-5)
+        np.testing.assert_allclose(found[names[1]], expected[1::2], rtol=1e-5)
+        np.testing.assert_allclose(found[names[2]], expected[2::2], rtol=1e-5)
+
+
+def test_sharing_everything_is_one_fit_of_all_points():
+    curves = decays(4)
+    together = fitkit.fit(DECAY, np.tile(X, 4), curves.ravel())
+    fit = fitkit.fit_many(DECAY, X, curves, shared=["a", "k", "c"])[2]
+    assert fit.params == pytest.approx(together.params, rel=1e-6)
+    assert fit.stderr == pytest.approx(together.stderr, rel=1e-6)
+
+
+def test_a_curve_too_short_to_stand_alone_borrows_the_shared_parameter():
+    curves = list(decays(5, rate=1.3, noise=1e-4))
+    xs = [X] * 4 + [X[::20]]
+    fits = fitkit.fit_many(DECAY, xs, [*curves[:4], curves[4][::20]], shared="k")
+    assert fits[4].status == "converged"
+    assert fits[4].predict(X) == pytest.approx(curves[4], abs=2e-3)
+
+
+def test_a_shared_parameter_that_the_others_absorb_gets_no_error():
+    fits = fitkit.fit_many("a*exp(-k*x + s) + c", X, decays(4), shared=["s"])
+    assert np.isnan([fits[0].stderr["s"], fits[0].stderr["a"]]).all()
+    assert np.isfinite(fits[0].stderr["k"])
+
+
+@pytest.mark.parametrize("options", [{"loss": "huber"}, {"noise": "poisson"}, {"noise": "ar1"}])
+def test_sharing_under_other_objectives(options):
+    curves = np.random.default_rng(0).poisson(100 * decays(8, rate=1.3, noise=0))
+    fit = fitkit.fit_many(DECAY, X, curves, shared="k", **options)[0]
+    assert fit.status == "converged"
+    assert abs(fit.params["k"] - 1.3) < 4 * fit.stderr["k"] < 0.3
+
+
+def test_a_shared_fit_is_saved_with_its_joint_errors(tmp_path):
+    fit = fitkit.fit_many(DECAY, X, decays(5, rate=1.3), shared="k")[1]
+    fit.save(tmp_path / "fit.json")
+    loaded = fitkit.load(tmp_path / "fit.json")
+    assert loaded.interval() == fit.interval()
+    assert np.array_equal(loaded.band(X), fit.band(X))

@@ -1,0 +1,128 @@
+"""The linear models and direct solvers, against mpmath and SciPy."""
+
+import subprocess
+import sys
+
+import mpmath
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import lsq_linear
+
+import fitkit
+from fitkit.formula import parse
+
+
+def exact_polynomial(x, y, degree, weights):
+    with mpmath.workdps(200):
+        roots = [mpmath.sqrt(weight) for weight in weights]
+        design = mpmath.matrix(
+            [[mpmath.mpf(at) ** k * root for k in range(degree + 1)] for at, root in zip(x, roots)]
+        )
+        target = mpmath.matrix([value * root for value, root in zip(y, roots)])
+        return [float(value) for value in mpmath.lu_solve(design.T * design, design.T * target)]
+
+
+@given(
+    st.integers(0, 999), st.integers(1, 6), st.sampled_from([0, 2020, 1.7e9]), st.sampled_from([1e-9, 1, 1e9])
+)
+def test_polynomials_keep_their_digits_in_any_units(seed, degree, offset, unit):
+    rng = np.random.default_rng(seed)
+    x, y, weights = (
+        (offset + rng.uniform(0, 10, 20)) * unit,
+        rng.normal(size=20) / unit,
+        4.0 ** rng.integers(3, size=20),
+    )
+    fit = fitkit.fit("polynomial", x, y, degree=degree, weights=weights)
+    assert (fit.status, fit.warnings) == ("converged", ())
+    assert list(fit.params.values()) == pytest.approx(
+        exact_polynomial(x, y, degree, weights), rel=1e-12, abs=0
+    )
+    drawn = parse(fit.equation.split("=")[1]).evaluate({"x": x})
+    assert np.abs(drawn - fit.predict(x)).max() < 1e-3 * np.ptp(y)
+
+
+@pytest.mark.parametrize(
+    "solver", ["normal_equation", "qr", "levenberg_marquardt", "gauss_newton", "curve_fit"]
+)
+@given(seed=st.integers(0, 999))
+def test_bounds_match_scipy(solver, seed):
+    rng = np.random.default_rng(seed)
+    x, y = rng.uniform(0, 2, 15), rng.normal(size=15)
+    lower, upper = np.array([-np.inf, 0, -0.3, -np.inf]), np.array([0.2, np.inf, 0.3, np.inf])
+    params = {f"c{k}": {"min": lower[k], "max": upper[k]} for k in range(4)}
+    fit = fitkit.fit("polynomial", x, y, degree=3, params=params, solver=solver)
+    expected = lsq_linear(np.vander(x, 4, increasing=True), y, (lower, upper), method="bvls", tol=1e-14)
+    assert fit.status == "converged"
+    assert fit.rss == pytest.approx(2 * expected.cost, rel=1e-9)
+    assert [np.isnan(error) for error in fit.stderr.values()] == list(expected.active_mask != 0)
+
+
+def test_a_fixed_coefficient():
+    x = np.arange(8.0)
+    y = 1 + 2 * x + 0.5 * x**2 + np.sin(x)
+    fit = fitkit.fit("polynomial", x, y, params={"c1": {"fixed": 2}})
+    c0, c2 = np.linalg.lstsq(np.column_stack([x**0, x**2]), y - 2 * x)[0]
+    assert fit.params == pytest.approx({"c0": c0, "c1": 2, "c2": c2})
+    assert (fit.params["c1"], fit.stderr["c1"], fit.dof, fit.fixed) == (2, 0, 6, ("c1",))
+
+
+def test_surface():
+    u, v = np.random.default_rng(0).uniform(5, 9, (2, 30))
+    fit = fitkit.fit("surface", {"u": u, "v": v}, 1 + 2 * u - v + 3 * u**2 + 4 * u * v - 5 * v**2, degree=2)
+    assert fit.params == pytest.approx(
+        {"intercept": 1, "u": 2, "v": -1, "u**2": 3, "u*v": 4, "v**2": -5}, rel=1e-9
+    )
+
+
+def test_the_normal_equations_turn_to_qr_and_say_so():
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 50))
+    x = np.column_stack([a, a + 1e-9 * b])
+    fit = fitkit.fit("linear", x, x @ [1, 2] + 1e-13 * noise, solver="normal_equation")
+    assert "QR" in fit.details["note"]
+    assert [fit.params["x1"], fit.params["x2"]] == pytest.approx([1, 2], rel=1e-3)
+
+
+@pytest.mark.parametrize("solver", ["normal_equation", "qr", "levenberg_marquardt"])
+def test_collinear_predictors_are_named_and_the_rest_keep_their_errors(solver):
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 30))
+    y = 1 + a + b + noise
+    fit = fitkit.fit("linear", {"a": a, "thrice": 3 * a, "b": b}, y, solver=solver)
+    reduced = fitkit.fit("linear", {"a": a, "b": b}, y)
+    assert fit.status == "converged"
+    assert "a and thrice" in fit.warnings[0]
+    assert np.isnan([fit.stderr["a"], fit.stderr["thrice"]]).all()
+    assert (fit.stderr["b"], fit.rss, fit.dof) == pytest.approx(
+        (reduced.stderr["b"], reduced.rss, reduced.dof)
+    )
+
+
+def test_many_blocks_give_what_one_does():
+    rng = np.random.default_rng(0)
+    x, y, weights = rng.normal(size=(40_000, 3)), rng.normal(size=40_000), rng.uniform(1, 2, 40_000)
+    design = np.column_stack([np.ones(len(y)), x]) * np.sqrt(weights)[:, None]
+    expected = np.linalg.lstsq(design, y * np.sqrt(weights))[0]
+    for solver in ("normal_equation", "qr"):
+        fit = fitkit.fit("linear", x, y, weights=weights, solver=solver)
+        assert list(fit.params.values()) == pytest.approx(expected, rel=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"name": "linear", "terms": ["log(x)"]}, r"log\(x\) is undefined or infinite in data row 1"),
+        ({"name": "linear", "terms": ["z^2"]}, "'z', which is not a predictor"),
+        ({"name": "polynomial", "degree": 5}, "6 free parameters, but the data have only 4 points"),
+        ({"name": "polynomial", "degree": 10**6}, "less than or equal to 50"),
+        ({"name": "polynomial", "degre": 2}, "Did you mean 'degree'"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(fitkit.FitError, match=message):
+        fitkit.fit(options, [0, 1, 2, 3], [1, 3, 2, 5])
+
+
+def test_a_small_linear_fit_does_not_load_numba():
+    script = "import fitkit, sys; fitkit.fit('linear', [1, 2, 3], [1, 3, 4]).to_dict(); print('numba' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
