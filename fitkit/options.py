@@ -1,6 +1,7 @@
 """The base of every options class, and pydantic's errors in plain words."""
 
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -45,6 +46,12 @@ class Options(BaseModel):
             return cls.model_validate(given)
         except ValidationError as failure:
             raise _explain(failure, given, owner) from None
+
+
+def checked_seed(seed: Any) -> int:
+    if (type(seed) is not int and not isinstance(seed, Integral)) or seed < 0:
+        raise FitError(f"The seed must be a whole number, 0 or more; got {seed!r}.")
+    return int(seed)
 
 
 def _explain(failure: ValidationError, given: Mapping[str, Any], owner: str) -> OptionError:

@@ -11,9 +11,8 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.data.arrays import predictors_like
 from fitkit.data.columns import Data
-from fitkit.errors import FitError
+from fitkit.engine.inferring import Inferring
 from fitkit.inference import criteria
-from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.robust import robust_weights
 from fitkit.lazy import FrozenDict, lazy, plain
 
@@ -25,20 +24,18 @@ NAMED_FIGURES = ("params", "stderr", "derived", "derived_stderr")
 _DOWNWEIGHTED = 0.5
 
 
-class Fit:
+class Fit(Inferring):
     """A fitted model. It owns a copy of its data, and nothing that is asked of it changes it."""
 
     model: "Model"
     solver: str
     """The solver that ran, also where `auto` was asked for."""
-    seed: int
     status: str
     """`converged` or `not_converged`; in a batch also `skipped` or `failed`."""
     reason: str | None
     """Why the status is not `converged`."""
     warnings: tuple[str, ...]
     evaluations: int
-    refit: Refit
     _path: list[tuple[int, float, Array]] | None
     _solver_details: Mapping[str, Any]
 
@@ -49,11 +46,6 @@ class Fit:
         raise AttributeError("A fit cannot be changed.")
 
     __delattr__ = __setattr__
-
-    @lazy
-    def estimate(self) -> Estimate:
-        """What inference and plots work from. A fit that is given none says why when it is needed."""
-        raise FitError(self.__dict__.get("_no_estimate") or f"There is no fitted curve: {self.reason}")
 
     @lazy
     def params(self) -> Mapping[str, float]:

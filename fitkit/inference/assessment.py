@@ -8,13 +8,19 @@ import numpy as np
 
 from fitkit.errors import FitError, counted
 from fitkit.inference.criteria import information_criterion
-from fitkit.inference.crossvalidation import cross_validate
+from fitkit.inference.crossvalidation import cross_validate, fold_numbers
+from fitkit.inference.diagnostics import diagnose
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.options import InferenceOptions
+from fitkit.inference.residuals import Finding
 from fitkit.lazy import plain
+from fitkit.plugin import Data
 
 if TYPE_CHECKING:
     from fitkit.engine import Fit
+
+_MOST_CORRELATED = 50
+"""With more parameters a matrix in every record would swamp the results."""
 
 
 def assess(fit: "Fit", options: InferenceOptions, seed: int = 0, ranked: bool = True) -> dict[str, Any]:
@@ -26,13 +32,51 @@ def assess(fit: "Fit", options: InferenceOptions, seed: int = 0, ranked: bool = 
         return record
     converged = fit.status == "converged"
     record["score"] = score(fit.estimate, fit.refit, options, seed, ranked and converged)
+    if not converged:  # all that follows describes a minimum
+        return record
+    estimate, limits = fit.estimate, None
+    if estimate.curve.names and estimate.curve.hidden_parameters <= 0:
+        record["t_values"], record["p_values"] = dict(fit.t_values), dict(fit.p_values)
+        if 1 < len(estimate.values) <= _MOST_CORRELATED:
+            record["correlation"] = {"names": list(estimate.curve.names), "matrix": plain(fit.correlation)}
+        if options.interval != "none":
+            try:
+                limits = fit.uncertainty.limits(options.level, options.interval, options.resamples)
+            except FitError as error:
+                record["diagnostics"].append(_refusal("There are no intervals.", error))
+            else:
+                record["interval_method"] = fit.uncertainty.method_for(options.level, options.interval)
+                record["intervals"] = {
+                    name: plain(ends)
+                    for name, ends in zip(estimate.quantity_names, limits.tolist())
+                    if not any(map(isnan, ends))
+                }
+        if options.breakpoint_test:
+            try:
+                record["breakpoint_test"] = plain(fit.test_breakpoint()._asdict())
+            except FitError as error:
+                record["diagnostics"].append(_refusal("There is no test for a breakpoint.", error))
+    if options.diagnostics:
+        record["diagnostics"] += [finding._asdict() for finding in diagnose(estimate, limits)]
     return record
 
 
+def _refusal(message: str, error: FitError) -> dict[str, str]:
+    return Finding("not_computed", message, str(error))._asdict()
+
+
 def score(
-    estimate: Estimate, refit: Refit, options: InferenceOptions, seed: int, ranked: bool = True
+    estimate: Estimate,
+    refit: Refit,
+    options: InferenceOptions,
+    seed: int,
+    ranked: bool = True,
+    dealt_by: Data | None = None,
 ) -> dict[str, Any]:
-    """What the ranking and the solver comparison need to know of a fit."""
+    """What the ranking and the solver comparison need to know of a fit.
+
+    `dealt_by` gives fits of the same rows the same folds, although their predictors differ.
+    """
     data, objective = estimate.data, estimate.objective
     criterion = options.rank_by if objective.loss == "squared" else "cv"
     value, folds, reason = None, None, "it was not compared with another model"
@@ -41,7 +85,7 @@ def score(
         reason = f"AICc needs more than {counted(data.n, 'point')} for a model of this size; try rank_by: aic"
     elif ranked:
         try:
-            folds = cross_validate(estimate, refit, options.folds, seed)
+            folds = cross_validate(estimate, refit, fold_numbers(dealt_by or data, options.folds, seed))
             value, reason = sum(folds), "it is undefined at a point that was left out"
         except FitError as error:
             reason = str(error)

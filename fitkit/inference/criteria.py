@@ -12,11 +12,12 @@ _PRICE_OF_KINK, _PRICE_OF_JUMP = 6.0, 10.0
 
 
 def r_squared(estimate: Estimate) -> float:
-    """1 - RSS / the weighted sum of squares about the mean."""
+    """1 - RSS / the weighted sum of squares about the mean, or about 0 for a model with no intercept."""
     data = estimate.data
     weights = np.ones(data.n) if data.root_weights is None else data.root_weights**2
-    total = float(weights @ (data.y - weights @ data.y / weights.sum()) ** 2)
-    return 1 - estimate.rss / total if np.ptp(data.y) and total else nan
+    baseline = weights @ data.y / weights.sum() if estimate.curve.has_baseline else 0.0
+    total = float(weights @ (data.y - baseline) ** 2)
+    return 1 - estimate.rss / total if (np.ptp(data.y) or not baseline) and total else nan
 
 
 def deviance(estimate: Estimate) -> float:
@@ -57,9 +58,9 @@ def penalty(criterion: str, count: float, n: int) -> float:
 
 
 def search_charge(curve: Curve, criterion: str, n: int) -> float:
-    """What a curve's searched positions cost beyond the `penalty` for one parameter each."""
-    price = _PRICE_OF_KINK if curve.continuous else _PRICE_OF_JUMP
-    return curve.searched * max(price - (log(n) if criterion == "bic" else 2.0), 0.0)
+    """What a curve's searched positions cost beyond the `penalty` for one parameter each: at least as much again."""
+    ordinary = log(n) if criterion == "bic" else 2.0
+    return curve.searched * max(ordinary, (_PRICE_OF_KINK if curve.continuous else _PRICE_OF_JUMP) - ordinary)
 
 
 def information_criterion(estimate: Estimate, criterion: str) -> float:

@@ -10,9 +10,13 @@ from fitkit.plugin import Objective
 
 
 def fold_numbers(data: Data, folds: int, seed: int) -> Indices:
-    """The fold of each point, from 0 to min(folds, n) - 1. Dealt in order of y, so the rows' order is no matter."""
+    """The fold of each point, from 0. Every fold spans the first predictor's range, whatever the rows' order."""
+    count = min(folds, data.n)
+    runs = np.tile(np.arange(count), (-(-data.n // count), 1))
     numbers = np.empty(data.n, dtype=np.int64)
-    numbers[np.argsort(data.y, kind="stable")] = np.random.default_rng(seed).permutation(data.n) % folds
+    numbers[np.lexsort((data.y, data.x[0]))] = (
+        np.random.default_rng(seed).permuted(runs, axis=1).ravel()[: data.n]
+    )
     return numbers
 
 
@@ -27,12 +31,11 @@ def held_out_error(data: Data, predicted: Array, objective: Objective) -> float:
     return total if total < np.inf else np.inf
 
 
-def cross_validate(estimate: Estimate, refit: Refit, folds: int, seed: int) -> list[float]:
+def cross_validate(estimate: Estimate, refit: Refit, numbers: Indices) -> list[float]:
     """Each fold's part of the mean error per point. Every choice of the fit is made again without the fold."""
     data = estimate.data
-    numbers = fold_numbers(data, folds, seed)
     errors = []
-    for fold in range(min(folds, data.n)):
+    for fold in range(numbers.max() + 1):
         held_out = data.take(numbers == fold)
         try:
             trained = refit.anew(data.take(numbers != fold))

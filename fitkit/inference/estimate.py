@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from math import hypot, nan, sqrt
+from math import hypot, inf, nan, sqrt
 from typing import Protocol
 
 import numpy as np
@@ -10,9 +10,11 @@ import numpy as np
 from fitkit.arrays import Array, Mask
 from fitkit.data.columns import Data
 from fitkit.formula import Formula
-from fitkit.inference.robust import robust_variance
+from fitkit.inference.robust import robust_cost_unit, robust_variance
 from fitkit.lazy import lazy
 from fitkit.plugin import Batch, Objective, Problem, Solution, Verdict
+from fitkit.plugin.curve import blocks_of
+from fitkit.plugin.differences import slopes_of
 
 
 class Refit(Protocol):
@@ -33,6 +35,9 @@ class Refit(Protocol):
 
 class Estimate:
     """All is computed when it is first read. Arrays follow the curve's `names`, fixed ones included."""
+
+    stands_alone = True
+    """False if other data share in the fit, so that solving `problem` again would tell nothing."""
 
     def __init__(
         self, problem: Problem, solution: Solution, verdict: Verdict, derived: Mapping[str, Formula]
@@ -89,6 +94,25 @@ class Estimate:
         return float(self.standardized @ self.standardized) / self.dof
 
     @lazy
+    def error_dof(self) -> float:
+        """The degrees of freedom of Student's t; infinite if the noise is known.
+
+        An estimated correlation makes the errors less sure themselves, by Satterthwaite's approximation.
+        """
+        if self.objective.noise != "ar1":
+            return inf if self.scale_is_known else self.dof
+        rho = self.objective.correlation
+        share = (1 - rho**2) / 2 if self.scale_is_known else (1 - rho) / (3 + rho)
+        return max(self.dof * share, min(self.dof, 2.0))
+
+    @lazy
+    def cost_unit(self) -> float:
+        """How much the cost rises one standard error from the minimum."""
+        if self.objective.loss == "squared":
+            return self.variance
+        return robust_cost_unit(self.objective, self.standardized, self.variance)
+
+    @lazy
     def information(self) -> Verdict:
         """The verdict whose `root` gives the covariance: by Fisher's weights, and with no loss in it."""
         objective, data = self.objective, self.data
@@ -113,16 +137,22 @@ class Estimate:
         with np.errstate(all="ignore"):
             rows = slopes @ self.information.root * sqrt(self.variance)
         rows = rows if rows.shape[1] else np.zeros((len(rows), 1))
-        rows[self._undetermined(slopes)] = nan
+        rows[self.undetermined_by(slopes)] = nan
         return rows
 
-    def _undetermined(self, slopes: Array) -> Mask:
+    def undetermined_by(self, slopes: Array) -> Mask:
+        """For rows of derivatives by the free values, whether the data leave that quantity open."""
         null, lengths = self.information.null, self.information.lengths
         if null is None or lengths is None:
             return np.zeros(len(slopes), dtype=bool)
         with np.errstate(all="ignore"):
             sizes = np.linalg.norm(slopes / np.where(lengths > 0, lengths, 1.0), axis=1)
             return np.asarray(np.linalg.norm(slopes @ null, axis=1) > 1e-6 * sizes)
+
+    @property
+    def reports_values(self) -> bool:
+        """Whether the parameters are the curve's values themselves."""
+        return self._to_parameters is None
 
     @lazy
     def parameter_slopes(self) -> Array:
@@ -132,7 +162,7 @@ class Estimate:
 
     @lazy
     def undetermined(self) -> Mask:
-        return self._undetermined(self.parameter_slopes)
+        return self.undetermined_by(self.parameter_slopes)
 
     @lazy
     def on_bound(self) -> list[int]:
@@ -142,18 +172,20 @@ class Estimate:
     def parameter_spread(self) -> Array:
         """Zero for a fixed parameter; NaN for one that is on a bound or undetermined."""
         rows = self.spread(self.parameter_slopes)
-        rows[np.isin(np.arange(len(rows)), self.problem.free, invert=True)] = 0.0
+        if not self.problem.layout.all_free:
+            rows[np.setdiff1d(np.arange(len(rows)), self.problem.free)] = 0.0
         rows[self.on_bound] = nan
         return rows
 
     @lazy
     def stderr(self) -> list[float]:
         verdict = self.information
-        is_simple = self._to_parameters is None and verdict.null is None and not verdict.on_bound
+        is_simple = verdict.null is None and not verdict.on_bound
         if is_simple and self.problem.layout.all_free and len(self.values) < 12:
             # The commonest case, in which NumPy's overhead would be a tenth of the whole fit.
             deviation = sqrt(self.variance)
-            return [deviation * hypot(*row) for row in verdict.root.tolist()]
+            root = verdict.root if self._to_parameters is None else self._to_parameters @ verdict.root
+            return [deviation * hypot(*row) for row in root.tolist()]
         return list(np.hypot.reduce(np.abs(self.parameter_spread), axis=1).tolist())
 
     @lazy
@@ -175,3 +207,49 @@ class Estimate:
         errors = np.hypot.reduce(np.abs(self.spread(self.derived_slopes)), axis=1)
         errors[self.derived_slopes[:, list(self.verdict.on_bound)].any(axis=1)] = nan
         return list(errors.tolist())
+
+    # A quantity is a parameter or a derived one; the parameters come first.
+
+    @lazy
+    def quantity_names(self) -> tuple[str, ...]:
+        return (*self.curve.names, *self.derived)
+
+    @lazy
+    def quantities(self) -> Array:
+        return np.concatenate([self.parameters, self.derived_values]) if self.derived else self.parameters
+
+    @lazy
+    def quantity_slopes(self) -> Array:
+        """The derivative of each quantity by each free value."""
+        return (
+            np.vstack([self.parameter_slopes, self.derived_slopes]) if self.derived else self.parameter_slopes
+        )
+
+    @lazy
+    def quantity_errors(self) -> Array:
+        return np.array([*self.stderr, *self.derived_stderr] if self.derived else self.stderr)
+
+    def quantities_at(self, values: Array) -> Array:
+        """A row of quantities for each row of all the curve's values."""
+        with np.errstate(all="ignore"):
+            if self._to_parameters is not None:
+                values = np.array([self.curve.report(row)[0] for row in values])
+            named = dict(zip(self.curve.names, values.T))
+            derived = [
+                np.broadcast_to(formula.evaluate(named), len(values)) for formula in self.derived.values()
+            ]
+        return np.column_stack([values, *derived]) if derived else values
+
+    def curve_slopes(self, x: Array) -> Array:
+        """The derivative of the curve by each free value, with a row for each point."""
+        problem = self.problem
+        with np.errstate(all="ignore"):
+            return slopes_of(self.curve, x, self.values, problem.free, (problem.lower, problem.upper))[0].T
+
+    def curve_errors(self, x: Array) -> Array:
+        """The standard error of the curve at each point, by the delta method."""
+        errors = np.zeros(x.shape[1])
+        for points in blocks_of(len(errors), len(self.values)) if len(self.problem.free) else ():
+            spread = self.spread(self.curve_slopes(np.ascontiguousarray(x[:, points])))
+            errors[points] = np.hypot.reduce(np.abs(spread), axis=1)
+        return errors

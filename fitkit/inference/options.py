@@ -17,7 +17,8 @@ class InferenceOptions(Options):
     """Intervals, diagnostics and the ranking."""
 
     interval: Literal[Method, "none"] = Field(
-        "auto", description="How intervals are found; auto is the method that keeps its coverage for the model."
+        "auto",
+        description="How intervals are found; auto is the method that keeps its coverage for the model.",
     )
     level: float = Field(0.95, gt=0, lt=1, description="The confidence level of the intervals.")
     resamples: int = Field(

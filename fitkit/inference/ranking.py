@@ -83,7 +83,9 @@ def _verdict(models: Sequence[Mapping[str, Any]], criterion: str) -> str:
         return f"{chosen['model']} has no comparable rival."
     if not rivals:
         return f"The data favour {chosen['model']}, by {models[1]['delta']:.3g} in {criterion}."
-    is_simplest = chosen is not models[0] or all(entry["parameters"] > chosen["parameters"] for entry in rivals)
+    is_simplest = chosen is not models[0] or all(
+        entry["parameters"] > chosen["parameters"] for entry in rivals
+    )
     return (
         f"{criterion[0].upper()}{criterion[1:]} cannot tell {chosen['model']} from "
         f"{listing([entry['model'] for entry in rivals], 4)}; "

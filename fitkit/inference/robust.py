@@ -1,6 +1,6 @@
 """What a robust loss does to the points' weights and to the errors."""
 
-from math import nan, pi
+from math import nan, pi, sqrt
 from statistics import NormalDist
 
 import numpy as np
@@ -44,12 +44,25 @@ def robust_variance(objective: Objective, residuals: Array, dof: float, scale_is
         return _variance_of_median(residuals[np.argsort(np.abs(residuals))[int(count - dof) :]])
     weights = robust_weights(objective, residuals, count - dof)
     pull = weights * residuals
-    stiffness = weights * (2 * weights - 1) if objective.loss == "cauchy" else (weights == 1) * 1.0
+    stiffness = _stiffness(objective, weights)
     if stiffness.mean() <= 0:
         return nan
     # Huber's correction for few points.
     correction = 1 + (count - dof) / count * stiffness.var() / stiffness.mean() ** 2
     return float(correction**2 * (pull @ pull) / dof / stiffness.mean() ** 2)
+
+
+def robust_cost_unit(objective: Objective, residuals: Array, variance: float) -> float:
+    """The rise in a robust cost at one standard error, which follows the loss's mean curvature."""
+    if objective.loss == "absolute":
+        return sqrt(variance) / 2
+    stiffness = float(_stiffness(objective, robust_weights(objective, residuals, 0)).mean())
+    return variance * stiffness if stiffness > 0 else nan
+
+
+def _stiffness(objective: Objective, weights: Array) -> Array:
+    """The loss's second derivative at each point, against 1 for least squares."""
+    return np.asarray(weights * (2 * weights - 1) if objective.loss == "cauchy" else (weights == 1) * 1.0)
 
 
 def _variance_of_median(residuals: Array) -> float:

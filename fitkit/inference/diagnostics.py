@@ -1,0 +1,150 @@
+"""What is amiss with a fit, in plain words. Together these fire on fewer than 1 good fit in 20."""
+
+from collections.abc import Iterator
+from math import inf, isinf
+
+import numpy as np
+
+from fitkit.arrays import Array, Mask
+from fitkit.errors import counted, listing
+from fitkit.inference.distributions import beyond_f
+from fitkit.inference.estimate import Estimate
+from fitkit.inference.positions import free_positions
+from fitkit.inference.residuals import Finding, examine_residuals
+from fitkit.plugin import Data
+
+_LOPSIDED = 10.0
+"""An interval with one arm this many times the other is nearly without an end."""
+_ENTANGLED = 1e4
+"""The variance inflation at which a parameter is all but a mix of the others."""
+
+
+def diagnose(estimate: Estimate, limits: Array | None, x: Array | None = None) -> list[Finding]:
+    """`limits` are the quantities' intervals, and `x` the places of any predictions."""
+    with np.errstate(all="ignore"):
+        found = list(_flat(estimate))
+        if not found and limits is not None:  # the parameters of a flat curve mean nothing at all
+            found += [*_loose(estimate, limits), *_outlying_landmarks(estimate)]
+        found += examine_residuals(estimate)
+    if x is not None and (count := int(extrapolated(estimate.data, x).sum())):
+        found.append(
+            Finding(
+                "extrapolation",
+                f"{counted(count, 'prediction')} of {x.shape[1]:,} {'lies' if count == 1 else 'lie'} outside the data's range.",
+                "The bands there hold only if the model does too, which the data cannot show.",
+            )
+        )
+    return found
+
+
+def extrapolated(data: Data, x: Array) -> Mask:
+    """Whether any predictor is outside its range in the data, for each point."""
+    return np.asarray(((x < data.x.min(axis=1)[:, None]) | (x > data.x.max(axis=1)[:, None])).any(axis=0))
+
+
+def _flat(estimate: Estimate) -> Iterator[Finding]:
+    """An F test against the best level line, under the fit's own loss and noise."""
+    data, objective, curve = estimate.data, estimate.objective, estimate.curve
+    if not estimate.parameter_count or not estimate.stands_alone or not estimate.error_dof > 0:
+        return
+    if objective.loss != "squared":
+        level = float(np.median(data.y))
+    elif objective.correlation or data.root_weights is not None:
+        ones = objective.weigh(data, np.ones(data.n))
+        level = float(ones @ objective.weigh(data, data.y) / (ones @ ones))
+    else:
+        level = float(data.y.mean())
+    residuals = objective.residuals(data, np.broadcast_to(level, data.n))[0]
+    gain = float(residuals @ residuals) - estimate.verdict.cost
+    terms = max(len(estimate.problem.free) + curve.hidden_parameters + curve.searched - 1, 1)
+    # A curve that can bend anywhere finds more in noise than the F test expects.
+    is_linear = bool(curve.names) and curve.linear_in(estimate.problem.free)
+    if gain > 100 * estimate.verdict.rounding:
+        ratio = gain / terms / estimate.cost_unit if estimate.cost_unit else inf
+        if not beyond_f(ratio, terms, estimate.error_dof) > (0.05 if is_linear else 0.01):
+            return
+    elif estimate.parameter_count == 1 and np.ptp(estimate.fitted) == 0 and len(estimate.problem.free) == 1:
+        return  # a level line is what was asked for
+    named = [name for name in curve.landmarks if name in estimate.quantity_names]
+    yield Finding(
+        "flat",
+        f"The curve fits no better than a flat line: the data show no clear change in {data.y_name}.",
+        f"Do not report {listing(named) if named else 'its shape'}; report no effect, or measure more points or a wider range.",
+    )
+
+
+def _loose(estimate: Estimate, limits: Array) -> Iterator[Finding]:
+    """An error as large as its value is no sign of this: the value may simply be near zero."""
+    curve, problem = estimate.curve, estimate.problem
+    positions = free_positions(estimate)
+    span = np.ptp(estimate.data.x[curve.along]) if positions else inf
+    entangled = _entangled(estimate)
+    phrases = []
+    for index in problem.free.tolist():
+        (low, high), value, name = (
+            limits[index].tolist(),
+            float(estimate.parameters[index]),
+            curve.names[index],
+        )
+        if estimate.undetermined[index] or index in estimate.on_bound:
+            continue  # the fit's own warnings name these
+        shorter, longer = sorted([value - low, high - value])
+        at_bound = low == problem.layout.low[index] or high == problem.layout.high[index]
+        if isinf(low) or isinf(high):
+            side = "" if isinf(low) and isinf(high) else "lower " if isinf(low) else "upper "
+            phrases.append(f"{name} (no {side}limit)")
+        elif (
+            high - low > span / 2
+            if index in positions
+            else (longer > _LOPSIDED * shorter and not at_bound and not positions) or index in entangled
+        ):
+            phrases.append(f"{name} ({_shown(estimate, name, low)} to {_shown(estimate, name, high)})")
+    if phrases:
+        yield Finding(
+            "barely_determined",
+            f"The data barely determine {listing(phrases, 6)}.",
+            "Fix a parameter that you know, use a simpler model, or measure over a wider range.",
+        )
+
+
+def _entangled(estimate: Estimate) -> list[int]:
+    """Parameters that could each be zero only because another could take their place."""
+    verdict = estimate.information
+    if not verdict.inflation > _ENTANGLED or not estimate.reports_values:
+        return []
+    lengths = verdict.lengths
+    if lengths is None:
+        lengths = np.linalg.norm(np.linalg.pinv(verdict.root), axis=0)
+    inflations = np.einsum("ij,ij->i", verdict.root, verdict.root) * lengths**2
+    loose = [
+        index
+        for index, inflation in zip(estimate.problem.free.tolist(), inflations)
+        if inflation > _ENTANGLED and 2 * estimate.stderr[index] > abs(estimate.parameters[index])
+    ]
+    return loose if len(loose) > 1 else []
+
+
+def _outlying_landmarks(estimate: Estimate) -> Iterator[Finding]:
+    curve = estimate.curve
+    if not curve.landmarks:
+        return
+    x = estimate.data.x[curve.along]
+    low, high = float(x.min()), float(x.max())
+    if curve.log_x and low == 0 < high:  # a zero dose says nothing of where the curve turns
+        low = float(x[x > 0].min())
+    moves = estimate.quantity_slopes.any(axis=1)
+    for name, value, is_free in zip(estimate.quantity_names, estimate.quantities.tolist(), moves):
+        if name in curve.landmarks and is_free and (value < low or value > high):
+            yield Finding(
+                "outside_range",
+                f"{name} = {_shown(estimate, name, value)} lies outside the data, which run from "
+                f"{_shown(estimate, name, low)} to {_shown(estimate, name, high)}.",
+                f"Report it only as {'below' if value < low else 'above'} that range, or measure further out.",
+            )
+
+
+def _shown(estimate: Estimate, name: str, value: float) -> str:
+    curve, data = estimate.curve, estimate.data
+    is_place = name in curve.landmarks or name in [curve.names[index] for index in curve.positions]
+    axis = (data.dates or {}).get(data.names[curve.along]) if is_place else None
+    return f"{value:.6g}" if axis is None else axis.text(value)

@@ -1,0 +1,150 @@
+"""Wald and profile limits for each parameter and derived quantity: a row of (low, high) for each."""
+
+from math import inf, isfinite, sqrt
+
+import numpy as np
+
+from fitkit.arrays import Array
+from fitkit.inference.estimate import Estimate, Refit
+from fitkit.inference.extremes import furthest, range_along
+from fitkit.inference.positions import Sweep
+from fitkit.inference.profile import End, Profile
+from fitkit.plugin import Objective
+
+_SAMPLE = 20_000
+_SIDES = np.array([-1.0, 1.0])
+
+
+def wald_limits(estimate: Estimate, t: float) -> Array:
+    limits = estimate.quantities[:, None] + (t * estimate.quantity_errors)[:, None] * _SIDES
+    if estimate.information.null is not None:
+        lost = np.flatnonzero(estimate.undetermined_by(estimate.quantity_slopes))
+        limits[lost] = -inf, inf
+        return within_bounds(estimate, limits, lost[lost < len(estimate.values)])
+    return np.asarray(limits)
+
+
+def within_bounds(estimate: Estimate, limits: Array, parameters: np.ndarray) -> Array:
+    layout = estimate.problem.layout
+    limits[parameters] = np.clip(
+        limits[parameters], layout.low[parameters, None], layout.high[parameters, None]
+    )
+    return limits
+
+
+def can_profile(estimate: Estimate) -> bool:
+    """False where the rise in cost that is sought would be lost in rounding, as in an exact fit."""
+    cost, rounding = estimate.verdict.cost, estimate.verdict.rounding
+    blur = rounding if estimate.objective.loss == "absolute" else rounding + 2 * sqrt(rounding * cost)
+    return estimate.cost_unit > 100 * blur and bool(np.isfinite(estimate.information.root).all())
+
+
+def wald_suffices(estimate: Estimate, t: float) -> bool:
+    """Whether Wald's limits are the profile's: for a linear model, or to 1% with very many points."""
+    problem, objective = estimate.problem, estimate.objective
+    is_linear = objective.noise in ("normal", "ar1") and estimate.curve.linear_in(problem.free)
+    if not is_linear and (estimate.data.n <= 2 * _SAMPLE or not estimate.curve.continuous):
+        return False
+    if problem.layout.bounded:
+        limits = wald_limits(estimate, t)[problem.free]
+        if not ((limits[:, 0] > problem.lower) & (limits[:, 1] < problem.upper)).all():
+            return False
+    if is_linear and not estimate.derived:
+        return True
+    spread = estimate.spread(estimate.quantity_slopes)
+    errors = np.hypot.reduce(np.abs(spread), axis=1)
+    varying = np.flatnonzero(errors > 0)
+    if not len(varying) or np.isnan(errors).any():
+        return is_linear
+    # From the best fit to the fit at Wald's upper end, for each quantity.
+    steps = (spread[varying] / errors[varying, None]) @ estimate.spread(np.eye(len(problem.free))).T * t
+    ends = np.array([problem.expand(estimate.free_values + step) for step in steps])
+    reached = estimate.quantities_at(ends)[np.arange(len(varying)), varying] - estimate.quantities[varying]
+    if not (np.abs(reached / (t * errors[varying]) - 1) < (1e-6 if is_linear else 0.01)).all():
+        return False
+    return is_linear or _is_nearly_linear(estimate, steps, ends, t)
+
+
+def _is_nearly_linear(estimate: Estimate, steps: Array, ends: Array, t: float) -> bool:
+    """Whether the curve follows its tangent as far as each end, on a sample that does the data justice."""
+    sample = estimate.data.take(np.sort(np.random.default_rng(0).integers(estimate.data.n, size=_SAMPLE)))
+    fitted = estimate.curve.predict(sample.x, estimate.values)
+    weights = Objective().weigh(sample, 1 / estimate.objective.relative_deviation(fitted))
+    expected = t**2 * estimate.variance * _SAMPLE / estimate.data.n
+    for tangent, end in zip(steps @ estimate.curve_slopes(sample.x).T * weights, ends):
+        bend = (estimate.curve.predict(sample.x, end) - fitted) * weights - tangent
+        size = tangent @ tangent
+        if not (size > expected / 2 and abs(bend @ tangent) < 0.01 * size and bend @ bend < 0.04 * size):
+            return False
+    return True
+
+
+def swept_limits(estimate: Estimate, sweep: Sweep) -> Array:
+    def measure(held: Estimate) -> tuple[Array, Array]:
+        spread = held.spread(held.quantity_slopes)
+        return held.quantities, np.hypot.reduce(np.abs(spread), axis=1)
+
+    limits = np.column_stack(sweep.widest(measure))
+    for index, ends in sweep.limits.items():
+        limits[index] = ends
+    return within_bounds(estimate, limits, estimate.problem.free)
+
+
+def profile_limits(estimate: Estimate, refit: Refit, t: float) -> Array:
+    problem, allowed = estimate.problem, t**2 * estimate.cost_unit
+    limits = wald_limits(estimate, t)
+    is_absolute = estimate.objective.loss == "absolute"
+    tolerance = 1e-2 if is_absolute else 3e-4
+    lost = estimate.undetermined_by(np.eye(len(problem.free))).tolist()
+    ends = {
+        row: Profile(estimate, refit, index, allowed).ends(tolerance)
+        for row, index in enumerate(problem.free.tolist())
+        if not lost[row]
+    }
+    depends = estimate.quantity_slopes != 0
+    for quantity in np.flatnonzero(depends.any(axis=1) & ~np.isinf(limits).any(axis=1)).tolist():
+        rows = np.flatnonzero(depends[quantity]).tolist()
+        if len(rows) == 1 and rows[0] in ends:
+            limits[quantity] = _mapped(estimate, quantity, rows[0], ends[rows[0]])
+            continue
+        if not is_absolute and problem.obstacle() is None:
+            limits[quantity] = [furthest(estimate, quantity, side, allowed) for side in (-1, 1)]
+        # Past a pole the quantity comes back from the other infinity, which no interval can show.
+        if not np.isinf(limits[quantity]).any():
+            _widen_to(estimate, limits, quantity, [end for row in rows for end in ends.get(row, ())])
+    return limits
+
+
+def _mapped(estimate: Estimate, quantity: int, row: int, ends: list[End]) -> tuple[float, float]:
+    """The limits of a function of one value: its range over that value's interval."""
+    index = estimate.problem.free[row]
+    if quantity == index and estimate.reports_values:
+        return ends[0].place, ends[1].place
+
+    def heights_at(places: Array) -> Array:
+        values = np.tile(estimate.values, (len(places), 1))
+        values[:, index] = places
+        return estimate.quantities_at(values)[:, quantity]
+
+    best, reached = estimate.values[index], []
+    for side, end in zip((-1, 1), ends):
+        if isfinite(end.place):
+            path = np.linspace(best, end.place, 17)
+        else:
+            walked = end.values[index] - best
+            path = np.concatenate([[best], best + walked * np.geomspace(1e-6, 1e3, 46), [end.place]])
+        reached += range_along(heights_at, path, side * np.sign(estimate.quantity_slopes[quantity, row]))
+    return min(reached), max(reached)
+
+
+def _widen_to(estimate: Estimate, limits: Array, quantity: int, ends: list[End]) -> None:
+    """Take in the fits at the ends of the values' own intervals, which may lie in other valleys."""
+    if not ends:
+        return
+    heights = estimate.quantities_at(np.array([end.values for end in ends]))[:, quantity]
+    centre, error = estimate.quantities[quantity], estimate.quantity_errors[quantity]
+    for end, height in zip(ends, heights):
+        side = int(height > centre)
+        if not isfinite(end.place) and abs(height - centre) > 20 * error:
+            height = inf if side else -inf
+        limits[quantity, side] = (np.fmax if side else np.fmin)(limits[quantity, side], height)

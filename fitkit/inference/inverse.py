@@ -1,0 +1,134 @@
+"""Inverse prediction: each x at which the curve has a given y, and the x around it at which its band has."""
+
+from collections.abc import Callable
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fitkit.arrays import EPSILON, Array, Mask
+from fitkit.inference.estimate import Estimate
+
+_GRID = 4000
+_FURTHEST = 1e6
+"""How far beyond the data to look, in lengths of their range."""
+
+Band = Callable[[Array], tuple[Array, Array]]
+
+
+class Crossing(NamedTuple):
+    """A place at which the curve reaches y. On an axis of dates the places are dates, and no end is NaT."""
+
+    x: Any
+    low: Any
+    """-inf if the interval has no lower end."""
+    high: Any
+    extrapolated: bool
+    """Whether `x` is outside the data's range."""
+
+
+def crossings(estimate: Estimate, y: float, band: Band, within: tuple[float, float] | None) -> list[Crossing]:
+    """All within the range, by default the data's; if those have none, the nearest beyond each of their ends."""
+    first, last = float(estimate.data.x.min()), float(estimate.data.x.max())
+    start, stop = within or (first, last)
+    grid = _grid(estimate, first, last, start, stop)
+
+    def excess(x: Array) -> Array:
+        return (
+            estimate.curve.predict(np.ascontiguousarray(x.reshape(1, -1)), estimate.values).reshape(x.shape)
+            - y
+        )
+
+    def is_plausible(x: Array) -> Mask:
+        low, high = band(np.ascontiguousarray(x.reshape(1, -1)))
+        return np.asarray((low <= y) & (y <= high)).reshape(x.shape)
+
+    with np.errstate(all="ignore"):
+        roots = _roots(excess, grid, 16 * EPSILON * abs(y))
+        slack = 1e-12 * (stop - start)
+        chosen = roots[(roots >= start - slack) & (roots <= stop + slack)]
+        if not len(chosen) and within is None:
+            chosen = np.concatenate([roots[roots < first][-1:], roots[roots > last][:1]])
+        if not len(chosen):
+            return []
+        lows, highs = _ends(is_plausible, grid, chosen)
+    return [
+        Crossing(x, low, high, not first - slack <= x <= last + slack)
+        for x, low, high in zip(chosen.tolist(), lows.tolist(), highs.tolist())
+    ]
+
+
+def _grid(estimate: Estimate, first: float, last: float, start: float, stop: float) -> Array:
+    x = estimate.data.x[0]
+    span = max(last, stop) - min(first, start) or abs(first) or 1.0
+    outwards = span * np.geomspace(1e-3, _FURTHEST, 1000)
+    sample = np.unique(x[:: max(1, len(x) // 100_000)])
+    parts = [np.linspace(start, stop, _GRID), sample, sample[:-1] + np.diff(sample) / 2, [0.0]]
+    parts += [first - outwards, last + outwards, estimate.values[list(estimate.curve.positions)]]
+    if first >= 0 and last > 0:  # doses span decades, and may lie decades below the least
+        parts.append(np.geomspace(x[x > 0].min() / _FURTHEST, last, _GRID // 2))
+    if first >= 0 and estimate.curve.log_x:
+        parts = [np.maximum(part, 0.0) for part in parts]
+    return np.unique(np.concatenate(parts))
+
+
+def _roots(excess: Callable[[Array], Array], grid: Array, rounding: float) -> Array:
+    heights = excess(grid)
+    # A peak can rise above y, or touch it, between two places of the grid.
+    sizes = np.abs(heights)
+    turns = 1 + np.flatnonzero(
+        (sizes[1:-1] < sizes[:-2]) & (sizes[1:-1] <= sizes[2:]) & (heights[:-2] * heights[2:] > 0)
+    )
+    if len(turns):
+        grid = np.union1d(
+            grid, _summits(excess, grid[turns - 1], grid[turns + 1], np.sign(heights[turns - 1]))
+        )
+        heights = excess(grid)
+    signs = np.where(np.abs(heights) <= rounding, 0.0, np.sign(heights))
+
+    left = np.flatnonzero(signs[:-1] * signs[1:] < 0)
+    before, after = _boundary(lambda x: excess(x) * signs[left, None] > 0, grid[left], grid[left + 1])
+    # At a pole or a jump the sign changes, but the curve does not come near.
+    gap = np.abs(excess(after) - excess(before)) if len(left) else before
+    passing = after[gap <= 0.01 * np.abs(heights[left + 1] - heights[left]) + rounding]
+
+    # Of a level stretch take where it begins, unless it runs on for ever: that is an asymptote, rounded.
+    edges = np.diff(np.concatenate([[0], signs == 0, [0]]).astype(int))
+    starts, stops = np.flatnonzero(edges > 0), np.flatnonzero(edges < 0)
+    touching = grid[starts[(stops - starts == 1) | ((starts > 0) & (stops < len(grid)))]]
+    return np.sort(np.concatenate([passing, touching]))
+
+
+def _summits(excess: Callable[[Array], Array], low: Array, high: Array, signs: Array) -> Array:
+    rows = np.arange(len(low))
+    for _ in range(8):
+        places = np.linspace(low, high, 17, axis=1)
+        best = np.argmin(np.nan_to_num(excess(places) * signs[:, None], nan=inf), axis=1).clip(1, 15)
+        low, high = places[rows, best - 1], places[rows, best + 1]
+    return np.asarray((low + high) / 2)
+
+
+def _boundary(holds: Callable[[Array], Mask], inside: Array, outside: Array) -> tuple[Array, Array]:
+    """For each pair of places, two neighbours between them where `holds` first turns false."""
+    rows = np.arange(len(inside))
+    for _ in range(8 if len(rows) else 0):
+        places = np.linspace(inside, outside, 65, axis=1)
+        holding = holds(places)
+        holding[:, 0], holding[:, -1] = True, False
+        failing = np.argmin(holding, axis=1)
+        inside, outside = places[rows, failing - 1], places[rows, failing]
+    return inside, outside
+
+
+def _ends(is_plausible: Callable[[Array], Mask], grid: Array, roots: Array) -> tuple[Array, Array]:
+    excluded = np.concatenate([[-inf], grid[~is_plausible(grid)], [inf]])
+    outside = np.concatenate(
+        [excluded[excluded.searchsorted(roots) - 1], excluded[excluded.searchsorted(roots, "right")]]
+    )
+    ends, closed = outside.copy(), np.isfinite(outside)
+    is_upper = np.arange(len(outside)) >= len(roots)
+    neighbour = grid[np.clip(grid.searchsorted(outside) + np.where(is_upper, -1, 1), 0, len(grid) - 1)]
+    both = np.tile(roots, 2)
+    inside = np.where(is_upper, np.maximum(neighbour, both), np.minimum(neighbour, both))
+    ends[closed] = _boundary(is_plausible, inside[closed], outside[closed])[0]
+    return ends[: len(roots)], ends[len(roots) :]

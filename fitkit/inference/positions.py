@@ -1,0 +1,171 @@
+"""Uncertainty for curves with breakpoints, whose cost is kinked and may have several valleys.
+
+Each breakpoint is held at many places in turn. With it held, the rest of the curve is linear or
+nearly so, and has exact limits within what is left of the allowed rise. The widest of them all are
+the profile limits of any quantity, and of the curve at any x.
+"""
+
+from collections.abc import Callable
+from math import cos, inf, isfinite, log, pi, sqrt
+
+import numpy as np
+
+from fitkit.arrays import Array
+from fitkit.inference.distributions import critical_value
+from fitkit.inference.estimate import Estimate, Refit
+from fitkit.inference.profile import End, Point, Profile
+from fitkit.plugin import Solution
+
+_LADDER = (0.6, 1.2, 2.0, 3.2)
+"""The first places to try on each side, in lengths of Wald's interval."""
+_GRID = 24
+_MOST_POINTS_FOR_GRID = 20_000
+_SLICES = 10
+_TOLERANCE = 2e-3
+
+
+def free_positions(estimate: Estimate) -> list[int]:
+    return [index for index in estimate.curve.positions if index in estimate.problem.free]
+
+
+class _PositionProfile(Profile):
+    def __init__(self, estimate: Estimate, refit: Refit, index: int, allowed: float, grid: Array) -> None:
+        super().__init__(estimate, refit, index, allowed)
+        self.order = list(estimate.curve.positions)
+        self.grid = np.unique(np.clip(grid, *self.bounds))
+        self.points = [self.best]
+
+    def moved(self, values: Array, place: float) -> Array:
+        """Free breakpoints that would be overtaken are pushed on ahead."""
+        start = super().moved(values, place)
+        rank = self.order.index(self.index)
+        for others, edge in (
+            (self.order[:rank][::-1], self.grid[0]),
+            (self.order[rank + 1 :], self.grid[-1]),
+        ):
+            last = place
+            for count, other in enumerate(others):
+                if (start[other] - last) * (edge - last) <= 0 and other in self.held.free:
+                    start[other] = last + (edge - last) / (len(others) - count + 1) / 4
+                last = start[other]
+        return start
+
+    def visit(self, places: list[float]) -> list[Point]:
+        """Refit at each place, from the nearest good fit so far."""
+        good = self.within()
+        nearest = (min(good, key=lambda point: abs(point.place - place)) for place in places)
+        found = (
+            self.at([self.moved(near.values, place) for near, place in zip(nearest, places)])
+            if places
+            else []
+        )
+        self.points = sorted([*self.points, *found], key=lambda point: point.place)
+        return found
+
+    def within(self) -> list[Point]:
+        return [point for point in self.points if point.rise <= 1]
+
+    def scan(self, reach: float) -> list[End]:
+        """The outermost places at which the cost is low enough, whatever lies between them."""
+        first, last = self.grid[0], self.grid[-1]
+        ladder = [self.best.place + side * reach * rung for side in (-1, 1) for rung in _LADDER]
+        ladder = [place for place in ladder if first < place < last]
+        alone = len(self.order) == 1 and self.estimate.data.n <= _MOST_POINTS_FOR_GRID
+        self.visit(ladder + (self.grid.tolist() if alone else []))
+        if not alone:
+            for side in (-1, 1):
+                self._press_on(side, reach)
+        walks = {}
+        ends = {}
+        for side in (-1, 1):
+            outwards = self.points[::side]
+            inner = max(number for number, point in enumerate(outwards) if point.rise <= 1)
+            beyond = outwards[inner + 1 :]
+            # An infinite cost is a place that the model forbids, such as one that starves a segment.
+            if all(point.rise == inf or point.place == outwards[inner].place for point in beyond):
+                ends[side] = End(self._open_end(side), outwards[inner].values)
+            else:
+                walks[side] = self.narrow(outwards[inner], beyond[0], _TOLERANCE)
+        ends |= dict(zip(walks, self.finish(list(walks.values()))))
+        return [ends[-1], ends[1]]
+
+    def _open_end(self, side: int) -> float:
+        """A bound or a fixed breakpoint, if there is one on this side."""
+        fixed = [self.best.values[other] for other in self.order if other not in self.estimate.problem.free]
+        limits = [side * place for place in fixed if side * (place - self.best.place) > 0]
+        return float(side * min([side * self.bounds[side > 0], *limits]))
+
+    def _press_on(self, side: int, reach: float) -> None:
+        """Go outwards until the cost is far too high, past which another valley is unlikely."""
+        edge = float(self.grid[-(side > 0)])
+        stride = 2 * (self.grid[-1] - self.grid[0]) / _GRID
+        while (outer := self.points[-(side > 0)]).rise < 2.5 and side * (edge - outer.place) > 0:
+            step = min(max(abs(outer.place - self.best.place), reach), stride) or stride
+            self.visit([edge if step >= abs(edge - outer.place) else outer.place + side * step])
+            if self.points[-(side > 0)].place == outer.place:
+                break
+
+    def slices(self, ends: list[End]) -> list[Point]:
+        """Good fits across the interval, closer together near its ends, where the limits change fastest."""
+        good = self.within()
+        low, high = (
+            end.place if isfinite(end.place) else point.place for end, point in zip(ends, (good[0], good[-1]))
+        )
+        places = [low + (high - low) * (1 - cos(pi * (k + 0.5) / _SLICES)) / 2 for k in range(_SLICES)]
+        found = [point for point in self.visit(places) if point.rise <= 1]
+        # A narrow valley far from the best fit can fall between those places.
+        near = (high - low) / _SLICES
+        missed = [old for old in good if all(abs(old.place - new.place) > near for new in found)]
+        return found + missed
+
+
+class Sweep:
+    """The interval of each breakpoint, and fits with it held along that interval."""
+
+    def __init__(self, estimate: Estimate, refit: Refit, level: float) -> None:
+        self.estimate = estimate
+        self.t = t = critical_value(level, estimate.error_dof)
+        # A jump's place is found from a random walk, whose likelihood ratio is not chi-square (Siegmund).
+        wider = (
+            1.0 if estimate.curve.continuous else -2 * log(1 - sqrt(level)) / critical_value(level, inf) ** 2
+        )
+        grid = _grid(estimate.data.x[estimate.curve.along])
+        self.limits: dict[int, tuple[float, float]] = {}
+        self.slices: list[tuple[Estimate, float]] = []
+        for index in free_positions(estimate):
+            profile = _PositionProfile(estimate, refit, index, wider * t**2 * estimate.cost_unit, grid)
+            reach = t * estimate.stderr[index]
+            ends = profile.scan(reach if reach > 0 else (grid[-1] - grid[0]) / _GRID)
+            self.limits[index] = ends[0].place, ends[1].place
+            for point in [profile.best, *profile.slices(ends)]:
+                self.slices.append((self._held_at(index, point), t * sqrt(1 - point.rise**2)))
+
+    def _held_at(self, index: int, point: Point) -> Estimate:
+        problem = self.estimate.problem.replace(hold={index: point.place})
+        solution = Solution(point.values[problem.free])
+        with np.errstate(all="ignore"):
+            held = Estimate(problem, solution, problem.check(solution), self.estimate.derived)
+        held.variance = self.estimate.variance
+        return held
+
+    def widest(self, measure: Callable[[Estimate], tuple[Array, Array]]) -> tuple[Array, Array]:
+        """The limits of what `measure` gives with its standard errors."""
+        low = high = measure(self.estimate)[0]
+        for held, spare in self.slices:
+            centre, errors = measure(held)
+            margin = np.where(np.isnan(errors), inf, spare * errors)
+            with np.errstate(invalid="ignore"):
+                low, high = np.fmin(low, centre - margin), np.fmax(high, centre + margin)
+        return low, high
+
+
+def _grid(x: Array) -> Array:
+    """Places from the second x to the last but one, even in x and in the points' ranks by halves."""
+    first, last = x.min(), x.max()
+    inside = x[(x > first) & (x < last)]
+    if not len(inside):
+        return np.array([first + (last - first) / 2])
+    sample = np.sort(inside[:: max(1, len(inside) // 2000)])
+    by_rank = sample[np.linspace(0, len(sample) - 1, _GRID // 2 + 1).astype(int)]
+    even = np.linspace(inside.min(), inside.max(), _GRID + 1)
+    return np.unique(np.concatenate([even[[0, -1]], even[1::2], by_rank[1:-1]]))

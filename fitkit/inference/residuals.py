@@ -1,0 +1,291 @@
+"""What the residuals say against a fit. Each check fires on about 1 good fit in 200."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from math import inf, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from fitkit.arrays import Array, Indices
+from fitkit.errors import listing
+from fitkit.inference.distributions import beyond_f, beyond_t, special
+from fitkit.inference.estimate import Estimate
+from fitkit.inference.robust import robust_weights
+from fitkit.plugin import Data, Objective
+from fitkit.plugin.curve import blocks_of
+from fitkit.plugin.objective import series_order
+
+RARE = 0.005
+_SAMPLE = 10_000
+_MOST_OUTLIERS = 1000
+_LEAST_EFFECT = 0.01
+"""The share of the residuals' variance below which a finding, however certain, changes nothing."""
+
+
+class Finding(NamedTuple):
+    """Something amiss with a fit, and what to do next."""
+
+    kind: str
+    message: str
+    advice: str
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.advice}"
+
+
+def scores(estimate: Estimate, standardized: Array | None = None) -> Array:
+    """How hard each point pulls on the fit: its standardized residual, tamed by a robust loss."""
+    residuals = estimate.standardized if standardized is None else standardized
+    if estimate.objective.loss == "absolute":
+        return np.asarray(np.sign(residuals) * (np.abs(residuals) > 1e-8 * np.abs(residuals).mean()))
+    if estimate.objective.loss == "squared":
+        return residuals
+    return residuals * robust_weights(estimate.objective, residuals, estimate.parameter_count)
+
+
+def examine_residuals(estimate: Estimate) -> Iterator[Finding]:
+    verdict, data, objective = estimate.verdict, estimate.data, estimate.objective
+    if estimate.dof < 1:
+        return
+    dispersion = _dispersion(estimate) if estimate.scale_is_known and objective.loss == "squared" else None
+    if dispersion:
+        yield dispersion
+    if verdict.cost <= 1e4 * verdict.rounding or estimate.dof < 3:
+        return
+    points: Indices | slice = slice(None)
+    if data.n > 2 * _SAMPLE:
+        points = np.sort(np.random.default_rng(0).choice(data.n, _SAMPLE, replace=False))
+    sample = _Sample(estimate, points)
+    if not np.isfinite(sample.basis).all() or not sample.pulls.any():
+        return
+    found = [_pattern(sample), _correlation(sample), _growing_scatter(sample)]
+    if found[0] and found[1]:  # either can pass for the other
+        advice = f"{found[0].advice} If they are a series whose noise drifts, set noise: ar1."
+        found[:2] = [found[0]._replace(advice=advice)]
+    yield from filter(None, found)
+    # The largest residuals of a wrong curve, or of a wrong noise model, are no outliers.
+    if objective.loss == "squared" and not found[-1] and (outliers := _outliers(sample, any(found))):
+        yield outliers
+
+
+def _standardized(estimate: Estimate, data: Data) -> tuple[Array, Array]:
+    """The curve and the standardized residuals at some of the points, which must be neighbours if correlated."""
+    if data is estimate.data:
+        return estimate.fitted, estimate.standardized
+    fitted = estimate.curve.predict(data.x, estimate.values)
+    return fitted, estimate.objective.weigh(
+        data, (data.y - fitted) / estimate.objective.relative_deviation(fitted)
+    )
+
+
+class _Sample:
+    """All the points or, of very many, a random sample; with the directions that the fit has used up."""
+
+    def __init__(self, estimate: Estimate, points: Indices | slice) -> None:
+        self.estimate, self.is_whole = estimate, isinstance(points, slice)
+        self.data = data = estimate.data if isinstance(points, slice) else estimate.data.take(points)
+        objective = estimate.objective
+        if objective.correlation:
+            self.fitted, residuals = estimate.fitted[points], estimate.standardized[points]
+        else:
+            self.fitted, residuals = _standardized(estimate, data)
+        self.pulls = scores(estimate, residuals)
+        self.basis = np.zeros((0, data.n))
+        self.dof = estimate.dof if self.is_whole else data.n
+        if self.is_whole and len(estimate.problem.free):
+            slopes = (estimate.curve_slopes(data.x) @ estimate.information.root).T
+            self.basis = objective.weigh(data, slopes / objective.relative_deviation(self.fitted))
+        self.spare = np.maximum(1 - np.einsum("ij,ij->j", self.basis, self.basis), 1e-6)
+        """The share of the noise's variance that is left in each residual."""
+
+
+@lru_cache(maxsize=4)
+def _waves(count: int, points: int) -> Array:
+    """The slowest cosines along the points, orthonormal."""
+    waves = np.cos(np.pi / points * np.outer(np.arange(count), np.arange(points) + 0.5))
+    return np.asarray(waves / np.linalg.norm(waves, axis=1, keepdims=True))
+
+
+def _pattern(sample: _Sample) -> Finding | None:
+    """An F test of a few slow waves beyond those that the curve can follow."""
+    data, estimate = sample.data, sample.estimate
+    along = data.x[0] if len(data.x) == 1 else sample.fitted
+    order = np.argsort(along, kind="stable")
+    used = round(estimate.parameter_count) if len(data.x) == 1 else 2
+    waves = _waves(int(min(used + 4, 40, max(used + 1, data.n // 3), data.n)), data.n)
+    ordered = along[order]
+    if (is_tie := ordered[1:] == ordered[:-1]).any():  # the order among replicates means nothing
+        starts = np.flatnonzero(np.concatenate([[True], ~is_tie]))
+        counts = np.diff(starts, append=data.n)
+        waves = np.repeat(np.add.reduceat(waves, starts, axis=1) / counts, counts, axis=1)
+    overlap = waves @ sample.basis[:, order].T
+    strengths, axes = np.linalg.eigh(waves @ waves.T - overlap @ overlap.T)
+    kept = strengths > 0.1
+    pulls = sample.pulls - (sample.basis @ sample.pulls) @ sample.basis
+    terms, total = int(kept.sum()), float(pulls @ pulls)
+    explained = float(((waves @ pulls[order]) @ axes[:, kept]) ** 2 @ (1 / strengths[kept]))
+    if not terms or sample.dof - terms < 2 or explained < _LEAST_EFFECT * total:
+        return None
+    ratio = explained / terms / max(total - explained, 1e-16 * total) * (sample.dof - terms)
+    if not beyond_f(ratio, terms, sample.dof - terms) < RARE:
+        return None
+    against = data.names[0] if len(data.x) == 1 else "the fitted values"
+    return Finding(
+        "pattern",
+        f"The residuals follow a pattern along {against}, so the curve misses part of the data's shape.",
+        "Plot the residuals, and try another model or one with more terms.",
+    )
+
+
+def _correlation(sample: _Sample) -> Finding | None:
+    """Durbin and Watson's test, with the mean that the fitted curve leaves it."""
+    estimate, data, pulls = sample.estimate, sample.data, sample.pulls
+    if estimate.objective.noise == "ar1" or sample.dof < 8:
+        return None
+    if not sample.is_whole:  # a sample has lost its neighbours, so take a run from the middle
+        whole = estimate.data
+        run = np.arange(_SAMPLE)
+        if len(whole.x) == 1:
+            low, high = np.quantile(data.x[0], [0.5, min(0.5 + _SAMPLE / whole.n, 1.0)])
+            run = np.flatnonzero((whole.x[0] >= low) & (whole.x[0] <= high))[: 2 * _SAMPLE]
+        data = whole.take(run)
+        pulls = scores(estimate, _standardized(estimate, data)[1])
+    order = series_order(data)
+    # Rows that were sorted by y, as replicates often are, have neighbours alike for that reason alone.
+    if len(data.x) == 1:
+        apart = np.diff(data.x[0][order]) > 0
+        if not apart.all():
+            order = np.lexsort((np.random.default_rng(0).random(data.n), data.x[0]))
+    elif (np.diff(data.y) >= 0).all() or (np.diff(data.y) <= 0).all():
+        return None
+    pulls = pulls[order]
+    if not pulls.any():
+        return None
+    correlation = float(pulls[1:] @ pulls[:-1] / (pulls @ pulls))
+    basis = sample.basis[:, order] if sample.is_whole else np.zeros((0, data.n))
+    expected = -float(np.einsum("ij,ij", basis[:, 1:], basis[:, :-1])) / sample.dof
+    if correlation**2 < _LEAST_EFFECT or (correlation - expected) * sqrt(data.n + 2) < 2.576:
+        return None
+    return Finding(
+        "correlation",
+        f"Neighbouring residuals are alike (lag-1 correlation {correlation - expected:.2f}), "
+        "so the errors and intervals are too small.",
+        "If the data are a series, set noise: ar1; if not, try a model that follows them more closely.",
+    )
+
+
+def _growing_scatter(sample: _Sample) -> Finding | None:
+    """Whether the size of a residual goes with the rank of the curve's size."""
+    if sample.estimate.objective.noise == "proportional" or sample.dof < 6 or not np.ptp(sample.fitted):
+        return None
+    heights = np.abs(sample.fitted)
+    ordered = np.sort(heights)
+    ranks = ordered.searchsorted(heights) + ordered.searchsorted(heights, "right") - float(len(heights))
+    if sample.estimate.objective.loss == "absolute":
+        residuals = np.abs(_standardized(sample.estimate, sample.data)[1])
+        sizes = np.minimum(residuals, 3 * np.median(residuals))
+    else:
+        sizes = np.abs(sample.pulls) / np.sqrt(sample.spare)
+    is_counted = sample.estimate.objective.noise == "poisson"
+    if is_counted:  # the residuals of rare counts are nearly all small, by their nature
+        ranks, sizes = ranks[heights > 5], sizes[heights > 5]
+        if len(ranks) < 8:
+            return None
+        ranks = ranks - ranks.mean()
+    sizes = sizes - sizes.mean()
+    agreement = float(ranks @ sizes / np.sqrt((ranks @ ranks) * (sizes @ sizes)))
+    dof = min(sample.dof, len(ranks) - 2)
+    if not agreement > sqrt(_LEAST_EFFECT):
+        return None
+    if beyond_t(agreement * sqrt(dof / max(1 - agreement**2, 1e-16)), dof) / 2 > RARE:
+        return None
+    advice = "Set noise: proportional, or noise: poisson for counts, or give sigma."
+    if is_counted:
+        advice = "These are not pure counts: try noise: proportional."
+    elif sample.data.root_weights is not None:
+        advice = "The given sigma or weights do not allow for it: check them."
+    return Finding(
+        "uneven_scatter",
+        f"The scatter grows with {sample.data.y_name}, so the intervals are unreliable.",
+        advice,
+    )
+
+
+def _outliers(sample: _Sample, only_glaring: bool) -> Finding | None:
+    """The largest residuals, each against the scatter of all smaller ones, so that none hides another."""
+    estimate = sample.estimate
+    data, objective = estimate.data, estimate.objective
+    if objective.correlation or (sample.is_whole and objective.keeps_linear):
+        squares = estimate.standardized**2
+    else:  # the deviance's residuals are nearer to normal than the plain ones
+        squares = np.empty(data.n)
+        for points in blocks_of(data.n, 1):
+            weights = None if data.root_weights is None else data.root_weights[points]
+            part = Data(data.names, np.ascontiguousarray(data.x[:, points]), data.y[points], weights)
+            fitted = estimate.curve.predict(part.x, estimate.values)
+            squares[points] = Objective(noise=objective.noise).residuals(part, fitted)[0] ** 2
+    total = float(squares.sum())
+    if sample.is_whole:
+        squares /= sample.spare
+    most = int(min(max(estimate.dof // 8, 1), _MOST_OUTLIERS))
+    suspects = np.flatnonzero(squares > 2 * total / data.n)
+    suspects = (
+        suspects[np.argsort(-squares[suspects])[:most]]
+        if len(suspects) < _SAMPLE
+        else _largest(squares, suspects, most)
+    )
+    dofs = estimate.dof - 1 - np.arange(len(suspects))
+    variances = np.maximum(total - np.cumsum(squares[suspects]), 0.0) / dofs
+    if estimate.scale_is_known:
+        variances = np.maximum(variances, 1.0)
+    distances = np.sqrt(squares[suspects] / variances)
+    limit = RARE / data.n * (1e-3 if only_glaring else 1.0)
+    beyond = np.flatnonzero(beyond_t(distances, dofs) < limit)
+    if not len(beyond):
+        return None
+    count = int(beyond[-1]) + 1
+    rows = np.sort(data.row_numbers[suspects[:count]]).tolist()
+    furthest = sqrt(squares[suspects[0]] / variances[count - 1]) if variances[count - 1] else inf
+    how_far = f" ({'up to ' * (count > 1)}{furthest:,.1f} standard deviations)" if furthest < 1e6 else ""
+    subject = f"Data rows {listing(rows)} lie" if count > 1 else f"Data row {rows[0]} lies"
+    return Finding(
+        "outliers",
+        f"{subject} far from the curve{how_far}.",
+        f"Check {'those values' if count > 1 else 'that value'}, or fit with loss: huber.",
+    )
+
+
+def _largest(squares: Array, among: Indices, count: int) -> Indices:
+    top = among[np.argpartition(-squares[among], count)[:count]]
+    return top[np.argsort(-squares[top])]
+
+
+def _dispersion(estimate: Estimate) -> Finding | None:
+    """Chi-square against its degrees of freedom, where the noise is said to be known."""
+    dof = shape = float(estimate.dof)
+    is_counted = estimate.objective.noise == "poisson"
+    ratio = estimate.verdict.cost / dof
+    if is_counted:
+        # Pearson's chi-square, without the points so rare that one count would swamp it.
+        means = Objective().weigh(estimate.data, Objective().weigh(estimate.data, estimate.fitted))
+        common = means >= 1
+        dof -= len(means) - int(common.sum())
+        if dof < 1:
+            return None
+        ratio = float(np.sum(estimate.standardized[common] ** 2)) / dof
+        shape = 2 * dof / float(np.mean(2 + 1 / means[common]))
+    above = float(special().chdtrc(shape, ratio * shape))
+    if 0.8 < ratio < 1.25 or RARE / 2 < above < 1 - RARE / 2:
+        return None
+    expected = "counting noise" if is_counted else "the given sigma"
+    message = (
+        f"Chi-square is {ratio:.3g} for each degree of freedom: the points scatter {sqrt(ratio):.3g} times as much "
+        f"as {expected} says, so the errors are too {'small' if ratio > 1 else 'large'}."
+    )
+    if is_counted:
+        advice = "Check the model and that y holds raw counts, or use noise: proportional."
+    else:
+        suspect = "the model and sigma" if ratio > 1 else "sigma"
+        advice = f"Check {suspect}. If sigma is only relative, give weights of 1/sigma^2 instead."
+    return Finding("chi_square", message, advice)

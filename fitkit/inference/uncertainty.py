@@ -1,0 +1,164 @@
+"""A fit's intervals and bands: which method serves, and the refits that have been made for it."""
+
+from math import isfinite, nan
+from numbers import Integral, Real
+from typing import Any, get_args
+
+import numpy as np
+
+from fitkit.arrays import Array
+from fitkit.errors import FitError, suggest
+from fitkit.inference import bands, bootstrap, intervals
+from fitkit.inference.distributions import critical_value
+from fitkit.inference.estimate import Estimate, Refit
+from fitkit.inference.options import FEWEST_RESAMPLES, MOST_RESAMPLES, BandKind, Method
+from fitkit.inference.positions import Sweep, free_positions
+from fitkit.plugin import Solution
+
+_MOST_KEPT = 8
+
+
+def require_parameters(estimate: Estimate, wanted: str) -> None:
+    if estimate.curve.hidden_parameters > 0:
+        raise FitError(
+            f"This model is not described by parameters, so it has no {wanted}. "
+            "To judge its predictions, rank it by cross-validation (rank_by: cv)."
+        )
+
+
+def _check_choice(name: str, given: Any, choices: Any) -> None:
+    if not isinstance(given, str) or given not in get_args(choices):
+        raise FitError(f"Unknown {name} {given!r}. {suggest(str(given), get_args(choices))}")
+
+
+class Uncertainty:
+    """What is computed is kept, and depends only on the fit and the arguments."""
+
+    def __init__(self, estimate: Estimate, refit: Refit, seed: int) -> None:
+        self.estimate, self.refit, self.seed = estimate, refit, seed
+        self._kept: dict[tuple[Any, ...], Any] = {}
+
+    def _once(self, key: tuple[Any, ...], compute: Any) -> Any:
+        found = self._kept.get(key)
+        if found is None:
+            if len(self._kept) >= _MOST_KEPT:
+                self._kept.clear()
+            with np.errstate(all="ignore"):
+                found = self._kept[key] = compute()
+        return found
+
+    def critical(self, level: float) -> float:
+        if not isinstance(level, Real) or not 0 < float(level) < 1:
+            raise FitError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
+        return critical_value(float(level), self.estimate.error_dof)
+
+    def method_for(self, level: float, method: Method) -> Method:
+        """What `auto` means; and `wald` wherever there is nothing to refit or no scatter to go by."""
+        _check_choice("method", method, Method)
+        estimate, t = self.estimate, self.critical(level)
+        if method != "wald" and not estimate.stands_alone:
+            if method != "auto":
+                raise FitError(f"A fit with shared parameters has only wald intervals, not {method}.")
+            return "wald"
+        if method == "wald" or not (
+            isfinite(t) and len(estimate.problem.free) and intervals.can_profile(estimate)
+        ):
+            return "wald"
+        if method == "auto" or (method == "profile" and estimate.problem.is_linear):
+            return (
+                "wald"
+                if self._once(("suffices", level), lambda: intervals.wald_suffices(estimate, t))
+                else "profile"
+            )
+        return method
+
+    def limits(
+        self, level: float, method: Method = "auto", resamples: int = 1000, seed: int | None = None
+    ) -> Array:
+        """A row of (low, high) for each parameter, then each derived quantity."""
+        require_parameters(self.estimate, "intervals")
+        estimate, t, method = self.estimate, self.critical(level), self.method_for(level, method)
+        with np.errstate(all="ignore"):
+            if method == "wald":
+                return intervals.wald_limits(estimate, t)
+            if method == "bootstrap":
+                limits = bootstrap.percentiles(estimate.quantities_at(self._resampled(resamples, seed)), t)
+                if estimate.information.null is not None:  # refits leave such a value where it started
+                    lost = estimate.undetermined_by(estimate.quantity_slopes)
+                    limits[lost] = intervals.wald_limits(estimate, t)[lost]
+                return limits
+        if free_positions(estimate):
+            found = self._once(
+                ("limits", level), lambda: intervals.swept_limits(estimate, self._sweep(level))
+            )
+        else:
+            found = self._once(("limits", level), lambda: intervals.profile_limits(estimate, self.refit, t))
+        return np.array(found)
+
+    def _sweep(self, level: float) -> Sweep:
+        sweep: Sweep = self._once(("sweep", level), lambda: Sweep(self.estimate, self.refit, level))
+        return sweep
+
+    def _resampled(self, resamples: int, seed: int | None) -> Array:
+        if not isinstance(resamples, Integral) or not FEWEST_RESAMPLES <= int(resamples) <= MOST_RESAMPLES:
+            raise FitError(
+                f"resamples must be a whole number from {FEWEST_RESAMPLES} to {MOST_RESAMPLES:,}; got {resamples!r}."
+            )
+        chosen = self.seed if seed is None else seed
+        values: Array = self._once(
+            ("bootstrap", resamples, chosen),
+            lambda: bootstrap.resampled_values(self.estimate, self.refit, int(resamples), chosen),
+        )
+        return values
+
+    def band(
+        self,
+        x: Array,
+        level: float = 0.95,
+        kind: BandKind = "confidence",
+        method: Method = "auto",
+        relative_variance: Array | None = None,
+        resamples: int = 1000,
+        seed: int | None = None,
+    ) -> bands.Limits:
+        """`x` is laid out as `Data.x`. `relative_variance` is that of new points: sigma squared, or 1/weight."""
+        require_parameters(self.estimate, "bands")
+        _check_choice("kind", kind, BandKind)
+        estimate, t = self.estimate, self.critical(level)
+        has_positions = bool(free_positions(estimate))
+        if method == "profile" and not has_positions and not estimate.problem.is_linear:
+            raise FitError("Only a curve with breakpoints has a profile band. Use wald or bootstrap.")
+        method = self.method_for(level, "wald" if method == "auto" and not has_positions else method)
+        with np.errstate(all="ignore"):
+            fitted = estimate.curve.predict(x, estimate.values)
+            if method == "bootstrap":
+                low, high = bands.bootstrap_band(estimate, x, self._resampled(resamples, seed), t)
+            elif method == "profile" and has_positions:
+                sweep = self._sweep(level)
+                low, high = sweep.widest(
+                    lambda held: (held.curve.predict(x, held.values), held.curve_errors(x))
+                )
+            else:
+                low, high = bands.wald_band(self._off_bounds(), x, fitted, t)
+            if estimate.objective.noise == "poisson":
+                low = np.maximum(low, np.minimum(fitted, 0.0))
+            if kind == "prediction":
+                variance = bands.variance_at(estimate, x) if relative_variance is None else relative_variance
+                low, high = bands.prediction_band(estimate, fitted, (low, high), variance, level, t)
+        undefined = np.isnan(fitted)
+        return np.where(undefined, nan, low), np.where(undefined, nan, high)
+
+    def _off_bounds(self) -> Estimate:
+        """A value on a bound has no standard error, but is no less unsure for that: a band must count it."""
+        estimate = self.estimate
+        if not estimate.verdict.on_bound or not estimate.stands_alone or estimate.problem.obstacle():
+            return estimate
+
+        def loosened() -> Estimate:
+            problem, solution = estimate.problem.unbounded(), Solution(estimate.free_values)
+            loose = Estimate(problem, solution, problem.check(solution), {})
+            loose.variance = estimate.variance
+            return loose if np.isfinite(loose.information.root).all() else estimate
+
+        found: Estimate = self._once(("loose",), loosened)
+        return found
