@@ -1,6 +1,7 @@
 """What one cell of a table looks like, before its column settles how to read it."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -58,6 +59,11 @@ CLOCK = re.compile(
 def plain(cell: str) -> str:
     """With full-width forms, typographic minus signs and special spaces as ASCII."""
     return cell if cell.isascii() else cell.translate(_TO_ASCII)
+
+
+def label_of(cell: str) -> str:
+    """Labels that look the same are the same, whatever their spaces and however accents are composed."""
+    return " ".join(unicodedata.normalize("NFC", cell).replace("\0", " ").split())
 
 
 def quoted(text: str) -> str:

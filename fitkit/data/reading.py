@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array, Indices, Mask
-from fitkit.data.cells import Parsed, quoted
+from fitkit.data.cells import Parsed, label_of, quoted
 from fitkit.data.choosing import Choice
 from fitkit.data.date_cells import (
     ClockReader,
@@ -43,7 +43,9 @@ class LabelReader:
         self._blocks.append(np.fromiter(map(self._codes.__getitem__, cells), np.int64, len(cells)))
 
     def finish(self) -> Parsed[Labels]:
-        return Parsed(Labels(list(map(str, self._codes)), np.concatenate(self._blocks)))
+        names: dict[str, int] = defaultdict(count().__next__)
+        merged = np.array([names[label_of(cell)] for cell in self._codes], dtype=np.int64)
+        return Parsed(Labels(list(names), merged[np.concatenate(self._blocks)]))
 
 
 @dataclass

@@ -106,8 +106,9 @@ def choose_splitter(lines: Sequence[Line], delimiter: str | None) -> Splitter:
     if delimiter is not None and len(candidates) < 2:
         return candidates[0] if candidates else Splitter(delimiter, repr(delimiter))
     sample = _sample(lines)
-    last = sample[-5:]
-    if delimiter is None and 2 * sum(is_date(text.strip()) for _, text in last) > len(last):
+    last = [text.strip() for _, text in sample[-5:]]
+    lone_dates = [text for text in last if is_date(text) and not re.search(r"\d,\d", text)]
+    if delimiter is None and 2 * len(lone_dates) > len(last):
         return _CANDIDATES[0]  # A lone column of dates, whose spaces and commas separate nothing.
     tables: dict[Splitter, list[Row]] = {}
     for splitter in candidates:

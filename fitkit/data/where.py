@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from fitkit.arrays import Array, Mask
-from fitkit.data.cells import CLOCK, NUMBER, Gaps
+from fitkit.data.cells import CLOCK, NUMBER, Gaps, label_of
 from fitkit.data.choosing import Finder
 from fitkit.data.date_cells import ClockReader, DateReader, is_date
 from fitkit.data.reading import Labels, Reading
@@ -79,7 +79,7 @@ class Where:
         return values
 
     def _literal(self, text: str) -> float:
-        text, kinds = text.strip(), {kind for _, kind in self._keys.values()}
+        text, kinds = label_of(text), {kind for _, kind in self._keys.values()}
         if text in self._codes:
             return self._codes[text]
         if "dates" in kinds and is_date(text):

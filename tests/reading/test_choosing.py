@@ -82,6 +82,10 @@ def test_labels_stay_as_written(read):
     assert list(pairs) == ["1.10, a", "1.1, a", "NA, a", "=1+1, a", "1.10, b"]
 
 
+def test_labels_that_look_alike_are_one_group(read):
+    assert ys(read("g,t,v\nZo\xeb A,1,1\nZoe\u0308\xa0A,2,2\n", by="g")) == {"Zo\xeb A": [1, 2]}
+
+
 def test_many_interleaved_groups(read):
     rows = "".join(f"g{group},{t},{group + t}\n" for t in range(3) for group in range(2000))
     assert ys(read("g,t,v\n" + rows, by="g")) == {f"g{g}": [g, g + 1, g + 2] for g in range(2000)}

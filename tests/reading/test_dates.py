@@ -43,6 +43,10 @@ def test_months_and_quarters(read, cells):
     assert dates_in(read(table(cells, ","))) == [dt.datetime(2024, 1, 1), dt.datetime(2024, 4, 1)]
 
 
+def test_a_whole_number_after_the_seconds_is_not_their_fraction(points):
+    assert points("when,v\n2024-01-01 10:30:00,1000\n2024-01-02 10:30:00,1007\n")[1] == [1000, 1007]
+
+
 def test_packed_dates_are_not_numbers(points):
     assert points("date,v\n20240131,1\n20240201,2\n")[0] == [0, 1]
 
