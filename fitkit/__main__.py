@@ -1,0 +1,3 @@
+from fitkit.cli import main
+
+main()

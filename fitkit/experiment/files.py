@@ -1,0 +1,76 @@
+"""Files that are either whole or absent, whenever the process dies."""
+
+import json
+import os
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from fitkit.errors import FitError
+
+UNFINISHED = ".part"
+
+
+class RunError(FitError):
+    """A run could not go on, through no fault of its input: a full disk, a lost cluster."""
+
+
+def write_whole(path: Path, content: bytes | Callable[[BinaryIO], object], durable: bool = False) -> None:
+    """Write bytes, or what a function writes. `durable` waits for the disk, and so survives a power cut."""
+    unfinished = path.with_name(f".{secrets.token_hex(6)}{UNFINISHED}")
+    try:
+        with _created(unfinished) as file:
+            file.write(content) if isinstance(content, bytes) else content(file)
+            file.flush()
+            if durable:
+                os.fsync(file.fileno())
+        unfinished.replace(path)
+    except BaseException as error:
+        with suppress(OSError):
+            unfinished.unlink()
+        if isinstance(error, OSError):
+            raise RunError(f"Could not write {path}: {error.strerror or error}.") from None
+        raise
+
+
+@contextmanager
+def _created(path: Path) -> Iterator[BinaryIO]:
+    """On Linux the file has no name until it is complete, so that not even a kill leaves part of one."""
+    try:
+        os.stat("/proc/self/fd")
+        descriptor = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666)
+    except (AttributeError, OSError):
+        with path.open("wb") as file:
+            yield file
+        return
+    with open(descriptor, "wb") as file:
+        yield file
+        # Passing any directory descriptor makes Python call linkat, which follows the /proc link.
+        os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor)
+
+
+def json_bytes(value: Any) -> bytes:
+    """Strict JSON. The entries of the outer mapping and of its lists each take a line, for diff and grep."""
+    encode = json.JSONEncoder(allow_nan=False).encode
+    lines = []
+    for key, entry in value.items():
+        if isinstance(entry, list) and entry:
+            lines.append(f" {encode(key)}: [\n  " + ",\n  ".join(map(encode, entry)) + "\n ]")
+        else:
+            lines.append(f" {encode(key)}: {encode(entry)}")
+    return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns whatever a missing or damaged file of a run folder causes into a FitError."""
+    try:
+        yield
+    except FitError:
+        raise
+    except OSError as error:
+        raise FitError(f"Could not read {error.filename or path}: {error.strerror or error}.") from None
+    except (ValueError, LookupError, TypeError, AttributeError, EOFError, RecursionError) as error:
+        raise FitError(f"{path} is damaged ({type(error).__name__}: {error}).") from None

@@ -1,0 +1,217 @@
+"""A run folder: who may write to it, and what it holds. docs/reproducing.md describes the format."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, fields
+from itertools import count
+from pathlib import Path
+from typing import Any
+from zlib import crc32
+
+from fitkit.errors import FitError
+from fitkit.experiment.files import UNFINISHED, RunError, json_bytes, reading, write_whole
+from fitkit.experiment.plan import DataSet, ModelEntry, Plan, SolverEntry
+from fitkit.experiment.results import FORMAT
+from fitkit.experiment.spreadsheet import results_csv
+from fitkit.experiment.stored_data import file_of, read_data, write_data
+from fitkit.experiment.tasks import Outcome, hashed
+from fitkit.inference.options import InferenceOptions
+from fitkit.lazy import plain
+
+MARKER, LOCK = ".fitkit-run.json", ".fitkit-lock"
+_OURS = re.compile(rf"[0-9a-f]{{16,32}}\.(json|csv|npz)|\.[0-9a-f]{{12}}\{UNFINISHED}")
+
+
+class Occupied(FitError):
+    """The folder holds something that a run must not replace."""
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def _read(self, name: str) -> Any:
+        path = self.path / name
+        if not path.is_file():
+            problem = (
+                "is not finished; run it again" if (self.path / MARKER).exists() else "is not a run folder"
+            )
+            raise FitError(f"{self.path} {problem}: it has no {name}.")
+        with reading(path):
+            content = json.loads(path.read_bytes())
+            if content["format"] != FORMAT:
+                raise FitError(
+                    f"{path} has format {content['format']!r}; this fitkit reads format {FORMAT}. Upgrade fitkit."
+                )
+        return content
+
+    def results(self) -> dict[str, Any]:
+        return dict(self._read("results.json"))
+
+    def plan(self) -> Plan:
+        saved = self._read("experiment.json")
+        with reading(self.path / "experiment.json"):
+            data_sets = [
+                DataSet(
+                    **{key: data[key] for key in ("label", "summary", "source", "credit", "truth")},
+                    curves=read_data(self.path, data["file"]),
+                    models=[ModelEntry(**model) for model in data["models"]],
+                    solvers=[SolverEntry(**solver) for solver in data["solvers"]],
+                )
+                for data in saved["data"]
+            ]
+            facts = {field.name: saved[field.name] for field in fields(Plan) if field.name in saved}
+            inference = InferenceOptions.parse(saved["inference"], "experiment.json").model_dump()
+            return Plan(**facts | {"data": data_sets, "inference": inference})
+
+    def outcome(self, key: str) -> Outcome | None:
+        """None if it was never stored, or is no longer as it was stored."""
+        if not _OURS.fullmatch(f"{key}.json"):
+            return None
+        try:
+            content = (self.path / "fits" / f"{key}.json").read_bytes()
+        except OSError:
+            return None
+        body = content.partition(b"\n")[2]
+        return list(json.loads(content)["fits"]) if content.startswith(_heading(key, body)) else None
+
+    def store(self, key: str, outcome: Outcome) -> None:
+        body = b'"fits": %s}\n' % json.dumps(outcome, allow_nan=False).encode()
+        write_whole(self.path / "fits" / f"{key}.json", _heading(key, body) + body)
+
+    @contextmanager
+    def claimed(self, plan: Plan) -> Iterator[None]:
+        """Hold the folder for one run of `plan`. A second run waits, and then finds its fits done."""
+        from filelock import FileLock, Timeout
+
+        with ExitStack() as held:
+            try:
+                self._refuse_strangers()
+                self.path.mkdir(parents=True, exist_ok=True)
+                lock = FileLock(self.path / LOCK)
+                try:
+                    held.enter_context(lock.acquire(blocking=False))
+                except Timeout:
+                    print(f"fitkit: waiting for another run that is using {self.path}", file=sys.stderr)
+                    held.enter_context(lock.acquire())
+                self._refuse_other_experiment(plan)
+                write_whole(self.path / MARKER, json_bytes({"format": FORMAT} | self._identity(plan)), True)
+                for part in ("fits", "data"):
+                    (self.path / part).mkdir(exist_ok=True)
+            except OSError as error:
+                raise RunError(f"Could not write to {self.path}: {error.strerror}.") from None
+            yield
+
+    def _refuse_strangers(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise Occupied(f"{self.path} is a file. Give a new or empty folder for the results.")
+        names = set(os.listdir(self.path)) - {LOCK} if self.path.exists() else set()
+        # A copy may have lost its hidden files.
+        is_ours = MARKER in names or ({"experiment.json", "results.json", "fits"} <= names and self._saved())
+        if not is_ours and any(not name.endswith(UNFINISHED) for name in names):
+            raise Occupied(
+                f"{self.path} holds files that fitkit did not make, so nothing was written. "
+                "Give a new or empty folder for the results."
+            )
+
+    def _saved(self) -> Any:
+        with suppress(FitError):
+            return self._read("experiment.json")
+        return None
+
+    def _identity(self, plan: Plan) -> dict[str, Any]:
+        """The relative path lets a project move together with its runs."""
+        relative = None
+        with suppress(ValueError):
+            relative = plan.origin and os.path.relpath(plan.origin, self.path.resolve())
+        return {"name": plan.name, "origin": plan.origin, "relative_origin": relative}
+
+    def _refuse_other_experiment(self, plan: Plan) -> None:
+        saved = self._saved()
+        earlier = self._read(MARKER) if (self.path / MARKER).exists() else saved
+        if earlier is None or (saved is None and not any((self.path / "fits").glob("*"))):
+            return
+        now = self._identity(plan)
+        is_same_file = any(now[key] and earlier.get(key) == now[key] for key in ("origin", "relative_origin"))
+        if is_same_file and earlier.get("name") == plan.name:
+            return
+        if saved is None and earlier.get("name") == plan.name:
+            return
+        with reading(self.path / "experiment.json"):
+            if saved is not None and _grid(saved) <= _grid(_resolved(plan)):
+                return
+        source = f", from {earlier['origin']}" if earlier.get("origin") else ""
+        raise Occupied(
+            f"{self.path} holds the results of another experiment ({earlier.get('name')!r}{source}), "
+            "so nothing was written. Give another folder, or delete that one."
+        )
+
+    def write(self, plan: Plan, results: Mapping[str, Any]) -> None:
+        """results.json goes last, so whatever it names is there."""
+        for data in {file_of(data): data for data in plan.data}.values():
+            write_data(self.path, data)
+        write_whole(self.path / "results.csv", results_csv(results))
+        write_whole(self.path / "experiment.json", json_bytes(_resolved(plan)), durable=True)
+        write_whole(self.path / "results.json", json_bytes(results), durable=True)
+        self._prune("fits", {row["key"] for row in results["fits"]})
+        self._prune("data", {Path(data["file"]).stem for data in results["data"]})
+        self._prune("", ())
+
+    def _prune(self, part: str, wanted: Collection[str]) -> None:
+        with suppress(OSError):
+            for name in os.listdir(self.path / part):
+                if (
+                    _OURS.fullmatch(name)
+                    and name.partition(".")[0] not in wanted
+                    and (part or name[0] == ".")
+                ):
+                    (self.path / part / name).unlink()
+
+
+@contextmanager
+def claim(plan: Plan, out: Path, or_beside: bool = False) -> Iterator[RunFolder]:
+    """With `or_beside`, an occupied `out` gives way to out-2, out-3 and so on."""
+    with ExitStack() as held:
+        for number in count(1):
+            folder = RunFolder(out if number == 1 else out.with_name(f"{out.name}-{number}"))
+            try:
+                held.enter_context(folder.claimed(plan))
+                break
+            except Occupied:
+                if not or_beside:
+                    raise
+        yield folder
+
+
+def _heading(key: str, body: bytes) -> bytes:
+    return b'{"format": %d, "key": "%s", "crc32": %d,\n' % (FORMAT, key.encode(), crc32(body))
+
+
+def _resolved(plan: Plan) -> dict[str, Any]:
+    data = [
+        {key: getattr(one, key) for key in ("label", "summary", "credit", "truth", "sha256")}
+        | {"file": file_of(one), "source": plain(one.source)}
+        | {
+            "models": [vars(model) for model in one.models],
+            "solvers": [asdict(solver) for solver in one.solvers],
+        }
+        for one in plan.data
+    ]
+    return (
+        {"format": FORMAT}
+        | {key: value for key, value in vars(plan).items() if key != "data"}
+        | {"data": data}
+    )
+
+
+def _grid(resolved: Mapping[str, Any]) -> set[str]:
+    return {
+        hashed([resolved["seed"], data["sha256"], model["options"], model["shared"], solver["options"]])
+        for data in resolved["data"]
+        for model in data["models"]
+        for solver in data["solvers"]
+    }

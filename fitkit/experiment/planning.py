@@ -1,0 +1,309 @@
+"""From what the user wrote to a Plan. Every mistake is found here, before anything is fitted."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from fitkit.data.source import load
+from fitkit.engine import resolve_model, resolve_solver
+from fitkit.engine.fitting import derived_of
+from fitkit.errors import FitError, counted, suggest
+from fitkit.experiment import sweeps
+from fitkit.experiment.config import DataEntry, Experiment, ModelExtras, under
+from fitkit.experiment.document import read_document
+from fitkit.experiment.plan import DataSet, ModelEntry, Plan, SolverEntry
+from fitkit.experiment.simulating import simulate
+from fitkit.inference.options import InferenceOptions
+from fitkit.options import OptionError, Place
+from fitkit.plugin import Data, Model
+from fitkit.registry import registry
+
+MOST_COMBINATIONS = 100_000
+MOST_FITS = 1_000_000
+MOST_SIMULATED_IN_ALL = 100_000_000
+_NOT_ABOUT_THE_DATA = ("label", "credit", "models", "solvers", "columns", "shared", "reference_rss")
+
+
+def plan_file(path: Path, overrides: Mapping[str, Any] | None = None) -> Plan:
+    """`overrides` replace top-level options; their keys may be dotted."""
+    document = read_document(path)
+    given = document.value
+    try:
+        if not isinstance(given, dict):
+            raise OptionError("An experiment is a mapping with the keys `data` and `models`.")
+        for key, value in (overrides or {}).items():
+            given = sweeps.with_option(given, key, value)
+        return plan(given, path.parent, path.stem, str(path.resolve()))
+    except OptionError as error:
+        raise FitError(f"{document.locate(error.place)}: {error}") from None
+
+
+def plan(given: Mapping[str, Any], folder: Path, name: str, origin: str | None = None) -> Plan:
+    """Data paths are relative to `folder`. Raises OptionError, with the mistake's place in `given`."""
+    experiment = Experiment.parse(given, "")
+    _check_grid_size(experiment)
+    defaults = _defaults(experiment)
+    common_models = _models(experiment.models or [], defaults, ("models",))
+    common_solvers = _solvers(experiment.solvers, ("solvers",))
+    entries = list(_data_entries(experiment))
+    grids = [
+        (
+            _models(entry.models, defaults, (*place, "models")) if entry.models else common_models,
+            _solvers(entry.solvers, (*place, "solvers")) if entry.solvers else common_solvers,
+        )
+        for place, _, entry in entries
+    ]
+    data_sets: list[DataSet] = []
+    checks, fits = _ParameterChecks(), 0
+    for (place, source, entry), (models, solvers) in zip(entries, grids):
+        with under(*place):
+            data_set, models = _data_set(entry, folder, experiment.seed, models, defaults)
+            fits += len(data_set.curves) * len(models) * len(solvers)
+            if fits > MOST_FITS:
+                raise OptionError(f"With every curve counted, the fits are over the limit of {MOST_FITS:,}.")
+        checks.add(models, data_set, place)
+        data_sets.append(replace(data_set, solvers=solvers, source=source))
+    checks.raise_unless_each_suits_some_data()
+    labels = sweeps.labels([(data_set.label, data_set.source) for data_set in data_sets])
+    return Plan(
+        name=experiment.name or name,
+        data=[replace(data_set, label=label) for data_set, label in zip(data_sets, labels)],
+        seed=experiment.seed,
+        inference={key: getattr(experiment, key) for key in InferenceOptions.model_fields},
+        plot_all=experiment.plot_all,
+        description=experiment.description,
+        timeout=experiment.timeout,
+        plots=list(dict.fromkeys(experiment.plots)),
+        origin=origin,
+    )
+
+
+def _check_grid_size(experiment: Experiment) -> None:
+    """Counted before any sweep is expanded."""
+
+    def size(entries: Any, *place: str | int) -> int:
+        total = 0
+        for at, entry in enumerate(entries if isinstance(entries, list) else [entries]):
+            with under(*place, at):
+                total += sweeps.count(entry)
+        return max(total, 1)
+
+    common = {key: size(getattr(experiment, key), key) for key in ("models", "solvers")}
+    total = 0
+    for at, entry in enumerate(experiment.data):
+        with under("data", at):
+            combinations = sweeps.count(entry)
+        for key in common:
+            has_own = isinstance(entry, Mapping) and entry.get(key)
+            combinations *= size(entry[key], "data", at, key) if has_own else common[key]
+        total += combinations
+    if max(total, *common.values()) > MOST_COMBINATIONS:
+        raise OptionError(
+            f"The grid of data, models and solvers is over the limit of {MOST_COMBINATIONS:,} combinations. "
+            "Shorten a sweep, or split the experiment.",
+            (max(common, key=common.__getitem__) if max(common.values()) > 1 else "data",),
+        )
+
+
+def _defaults(experiment: Experiment) -> Mapping[str, Any]:
+    for key in ("name", "sweep", *ModelExtras.model_fields):
+        if key in experiment.model_defaults:
+            raise OptionError(f"`{key}` belongs to one model, not to all.", ("model_defaults", key))
+    return experiment.model_defaults
+
+
+def _data_entries(experiment: Experiment) -> Iterator[tuple[Place, dict[str, Any], DataEntry]]:
+    simulated = 0
+    for at, written in enumerate(experiment.data):
+        for given in sweeps.expand({"path": str(written)} if isinstance(written, str | Path) else written):
+            with under("data", at), sweeps.blaming_sweep(written):
+                if not isinstance(given, Mapping):
+                    raise OptionError("A data entry is a path, or a mapping such as {path: a.csv, x: time}.")
+                entry = DataEntry.parse(given, "data")
+                simulated += (entry.simulate.n or 0) if entry.simulate else 0
+                if simulated > MOST_SIMULATED_IN_ALL:
+                    raise OptionError(
+                        f"The simulated points are over the limit of {MOST_SIMULATED_IN_ALL:,}."
+                    )
+            source = {key: value for key, value in given.items() if key not in _NOT_ABOUT_THE_DATA}
+            yield ("data", at), source, entry
+
+
+@dataclass(frozen=True)
+class _Asked:
+    """A model entry, with what is needed to check it against data."""
+
+    entry: ModelEntry
+    model: Model
+    place: Place = ()
+
+
+def _models(written: Sequence[Any], defaults: Mapping[str, Any], place: Place) -> list[_Asked]:
+    found: dict[str, tuple[_Asked, dict[str, Any]]] = {}
+    for at, one in enumerate(written):
+        for given in sweeps.expand({"name": one} if isinstance(one, str) else one):
+            with _blaming_defaults(given, defaults, (*place, at)), sweeps.blaming_sweep(one):
+                entry, model, options = _model(given, defaults)
+            identity = json.dumps([entry.label, entry.options, entry.shared], sort_keys=True)
+            found.setdefault(identity, (_Asked(entry, model, (*place, at)), options))
+    labels = sweeps.labels([(asked.entry.label, options) for asked, options in found.values()])
+    return [
+        replace(asked, entry=replace(asked.entry, label=label))
+        for (asked, _), label in zip(found.values(), labels)
+    ]
+
+
+@contextmanager
+def _blaming_defaults(given: Any, defaults: Mapping[str, Any], place: Place) -> Iterator[None]:
+    try:
+        yield
+    except FitError as error:
+        inner = getattr(error, "place", ())
+        is_default = inner and inner[0] in defaults and inner[0] not in given
+        raise OptionError(str(error), (*(("model_defaults",) if is_default else place), *inner)) from None
+
+
+def _model(given: Any, defaults: Mapping[str, Any]) -> tuple[ModelEntry, Model, dict[str, Any]]:
+    if not isinstance(given, Mapping) or not isinstance(given.get("name", given.get("formula")), str):
+        raise OptionError("A model is a name, a formula, or a mapping such as {name: polynomial, degree: 2}.")
+    extras = ModelExtras.parse({key: given[key] for key in ModelExtras.model_fields if key in given}, "model")
+    options = {**defaults, **{key: given[key] for key in given if key not in ModelExtras.model_fields}}
+    with _offering(given, ["sweep", *ModelExtras.model_fields]):
+        model = resolve_model(options)
+    asked = options.pop("name" if "name" in options else "formula").strip()
+    entry = ModelEntry(extras.label or asked, _spelled_out(model), extras.shared, extras.reference_rss)
+    return entry, model, options | ({"shared": extras.shared} if extras.shared else {})
+
+
+@contextmanager
+def _offering(given: Mapping[str, Any], extra_keys: Sequence[str]) -> Iterator[None]:
+    """An options class cannot offer the keys that only an experiment has, such as `sweep`."""
+    try:
+        yield
+    except OptionError as error:
+        if len(error.place) == 1 and "Unknown option" in str(error) and "Did you mean" not in str(error):
+            hint = suggest(str(error.place[0]), extra_keys)
+            if hint.startswith("Did") and error.place[0] in given:
+                raise OptionError(f"Unknown option {error.place[0]!r}. {hint}", error.place) from None
+        raise
+
+
+def _spelled_out(model: Model) -> dict[str, Any]:
+    return model.to_dict() | {"name": registry().name_of("model", type(model))}
+
+
+def _solvers(written: Sequence[Any], place: Place) -> list[SolverEntry]:
+    found: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {}
+    for at, one in enumerate(written):
+        for given in sweeps.expand({"name": one} if isinstance(one, str) else one):
+            with under(*place, at), sweeps.blaming_sweep(one):
+                options = dict(given) if isinstance(given, Mapping) else {}
+                label = ModelExtras.parse({"label": options.pop("label", None)}, "solver").label
+                with _offering(options, ["sweep", "label"]):
+                    solver = resolve_solver(options)
+            resolved = {"name": "auto"}
+            if solver is not None:
+                resolved = solver.to_dict() | {"name": registry().name_of("solver", type(solver))}
+            name = options.pop("name")
+            found.setdefault(
+                json.dumps([label, resolved], sort_keys=True), (label or name, options, resolved)
+            )
+    labels = sweeps.labels([(name, options) for name, options, _ in found.values()])
+    return [SolverEntry(label, resolved) for label, (_, _, resolved) in zip(labels, found.values())]
+
+
+def _data_set(
+    entry: DataEntry, folder: Path, seed: int, models: list[_Asked], defaults: Mapping[str, Any]
+) -> tuple[DataSet, list[_Asked]]:
+    simulated = None
+    if entry.simulate is None:
+        loaded = load(entry, folder)
+        data_set = DataSet(entry.label or loaded.label, loaded.summary, loaded.curves, (), ())
+    else:
+        with under("simulate"):
+            simulated = simulate(entry.simulate, seed)
+        curves = [(None, simulated.data)]
+        data_set = DataSet(
+            entry.label or "simulated", simulated.summary, curves, (), (), truth=simulated.params
+        )
+    models = models or _guesses(list(data_set.usable.values()), defaults)
+    entries = [
+        replace(
+            asked.entry,
+            shared=asked.entry.shared or entry.shared,
+            reference_rss=entry.reference_rss
+            if asked.entry.reference_rss is None
+            else asked.entry.reference_rss,
+            truth=simulated.truth_for(asked.model) if simulated else None,
+        )
+        for asked in models
+    ]
+    return replace(data_set, models=entries, credit=entry.credit), models
+
+
+def _guesses(curves: Sequence[Data], defaults: Mapping[str, Any]) -> list[_Asked]:
+    """What each built-in model offers for the fullest curve. A model that refuses a default is left out."""
+    fullest = max(curves, key=lambda data: data.n)
+    found, refusals = [], []
+    for name, cls in registry().built_in["model"].items():
+        for options in cls.guesses(fullest):
+            try:
+                model = resolve_model(cls, {**options, **defaults})
+            except OptionError as refusal:
+                refusals.append(refusal)
+                continue
+            label = model.options.label or sweeps.named(name, options)
+            spelled = {key: value for key, value in _spelled_out(model).items() if key != "label"}
+            found.append(_Asked(ModelEntry(label, spelled, guessed=True), model))
+    if not found:
+        size = f"{counted(fullest.n, 'point')} and {counted(len(fullest.names), 'predictor')}"
+        raise refusals[0] if refusals else OptionError(f"No built-in model suits {size}. Name a model.")
+    labels = sweeps.labels([(asked.entry.label, asked.entry.options) for asked in found])
+    return [replace(asked, entry=replace(asked.entry, label=label)) for asked, label in zip(found, labels)]
+
+
+class _ParameterChecks:
+    """Parameter names can only be checked against data. They are a mistake if they suit none."""
+
+    def __init__(self) -> None:
+        self.mistakes: dict[int, OptionError | None] = {}
+        self.seen: list[_Asked] = []
+
+    def add(self, models: Sequence[_Asked], data_set: DataSet, data_place: Place) -> None:
+        data = next(iter(data_set.usable.values()))
+        for asked, entry in zip(models, data_set.models):
+            options = asked.model.options
+            if entry.guessed or not (options.params or options.derived or entry.shared):
+                continue
+            if self.mistakes.get(id(asked), True) is not None:
+                self.seen.append(asked)  # Keeps its id from being used again.
+                shared_at = (*(asked.place if asked.entry.shared else data_place), "shared")
+                self.mistakes[id(asked)] = _mistake(asked, data, entry.shared, shared_at)
+
+    def raise_unless_each_suits_some_data(self) -> None:
+        for mistake in self.mistakes.values():
+            if mistake is not None:
+                raise mistake
+
+
+def _mistake(asked: _Asked, data: Data, shared: Sequence[str], shared_at: Place) -> OptionError | None:
+    try:
+        curves = asked.model.candidates(data)
+        for curve in curves:
+            asked.model.problem(curve, data)
+            derived_of(asked.model, curve)
+        known = curves[-1].names
+    except OptionError as error:
+        return OptionError(f"{asked.entry.label}: {error}", (*asked.place, *error.place))
+    except Exception:
+        return None  # The fit's own row will say.
+    for name in shared:
+        if name not in known:
+            message = (
+                f"shared names {name!r}, which {asked.entry.label} does not have. {suggest(name, known)}"
+            )
+            return OptionError(message, shared_at)
+    return None

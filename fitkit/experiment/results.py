@@ -1,0 +1,103 @@
+"""The content of results.json: a row for each fit, then the comparisons between rows."""
+
+import platform
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from fitkit.engine.result import FIGURES, NAMED_FIGURES
+from fitkit.experiment.plan import DataSet, Plan
+from fitkit.experiment.stored_data import file_of
+from fitkit.experiment.tasks import Cell, Outcome, hashed, no_fit
+from fitkit.inference.ranking import rank_records
+from fitkit.inference.solvers import compare_solvers, summarize_solvers
+
+FORMAT = 1
+Row = dict[str, Any]
+
+
+def results_of(
+    plan: Plan, cells: Sequence[Cell], outcomes: Mapping[str, Outcome], code: Mapping[str, Any]
+) -> dict[str, Any]:
+    rows = [row for cell in cells for row in _rows(cell, outcomes)]
+    by_curve: dict[tuple[str, int], list[Row]] = {}
+    for index, row in enumerate(rows):
+        row["index"] = index
+        by_curve.setdefault((row["data"], row["curve"]), []).append(row)
+    rankings, comparisons = [], []
+    for rivals in by_curve.values():
+        place = {"data": rivals[0]["data"], "group": rivals[0]["group"]}
+        ranking = rank_records(rivals)
+        compared = compare_solvers(rivals, {row["model"]: row["reference_rss"] for row in rivals})
+        listed = [group["models"] for group in ranking["groups"]] + [one["solvers"] for one in compared]
+        for entries in listed:
+            for entry in entries:
+                entry["index"] = rivals[entry["index"]]["index"]
+        rankings.append(place | ranking)
+        comparisons += [place | one for one in compared]
+    created = datetime.now(UTC).isoformat(timespec="seconds")
+    system = f"{platform.system()} {platform.machine()}"
+    return {
+        "format": FORMAT,
+        "name": plan.name,
+        "description": plan.description,
+        "seed": plan.seed,
+        **plan.inference,
+        "data": [_describe(data) for data in plan.data],
+        "fits": rows,
+        "rankings": rankings,
+        "solvers": {"comparisons": comparisons, "summary": summarize_solvers(comparisons)},
+        "provenance": {"created": created, "origin": plan.origin, "platform": system, **code},
+    }
+
+
+def _describe(data: DataSet) -> dict[str, Any]:
+    first = next(iter(data.usable.values()))
+    return {
+        "label": data.label,
+        "summary": data.summary,
+        "credit": data.credit,
+        "curves": len(data.curves),
+        "x": list(first.names),
+        "y": first.y_name,
+        "time_axes": {name: asdict(axis) for name, axis in (first.dates or {}).items()},
+        "truth": data.truth,
+        "sha256": data.sha256,
+        "file": file_of(data),
+    }
+
+
+def _rows(cell: Cell, outcomes: Mapping[str, Outcome]) -> list[Row]:
+    stored = {
+        position: (task.key, member)
+        for positions, task in cell.batches
+        for member, position in enumerate(positions)
+    }
+    model, rows = cell.model, []
+    asked = {"shared": list(model.shared), "guessed": model.guessed, "truth": model.truth}
+    asked |= {"reference_rss": model.reference_rss}
+    asked |= {"options_sha256": hashed([model.options, model.shared, cell.solver.options])}
+    for position, (group, data) in enumerate(cell.data.curves):
+        key, member = stored.get(position, (None, 0))
+        result = (no_fit("failed", str(data)) if key is None else outcomes[key][member])["result"]
+        labels = {"data": cell.data.label, "group": group, "model": model.label, "solver": cell.solver.label}
+        row = labels | (result if "params" in result else _blank() | result) | labels
+        row |= {"solver_used": result.get("solver"), **asked, "curve": position, "key": key, "member": member}
+        if model.guessed and key is not None and row["status"] == "failed":
+            row["status"] = "skipped"  # Nobody asked for this model, so it must not fail the run.
+        rows.append(row)
+    return rows
+
+
+def _blank() -> Row:
+    row: Row = {"status": None, "reason": None} | {name: {} for name in (*NAMED_FIGURES, "details")}
+    row |= dict.fromkeys((*FIGURES, "seconds")) | {"n": 0, "dof": 0, "evaluations": 0, "equation": ""}
+    return row | {"fixed": [], "warnings": [], "history": []}
+
+
+def succeeded(results: Mapping[str, Any]) -> bool:
+    """Whether each data set has a converged fit, and nothing failed."""
+    rows = results["fits"]
+    converged = {row["data"] for row in rows if row["status"] == "converged"}
+    return len(converged) == len(results["data"]) and all(row["status"] != "failed" for row in rows)

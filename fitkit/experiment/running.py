@@ -1,0 +1,61 @@
+"""Fit what a plan asks for, and a folder does not yet hold."""
+
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from fitkit.experiment.executors import executor_for
+from fitkit.experiment.fingerprints import provenance
+from fitkit.experiment.folder import RunFolder
+from fitkit.experiment.plan import Plan
+from fitkit.experiment.results import results_of
+from fitkit.experiment.tasks import Outcome, Task, cells_of
+
+Progress = Callable[[int, int], None]
+"""Is told how many fits are done, and how many there are."""
+
+
+class Executed(NamedTuple):
+    results: dict[str, Any]
+    outcomes: dict[str, Outcome]
+    reused: int
+    """How many fits came from the folder."""
+
+
+def execute(
+    plan: Plan,
+    folder: RunFolder | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+) -> Executed:
+    cells, plugins = cells_of(plan)
+    executor = executor_for(jobs, scheduler, plan.timeout, plugins)
+    tasks = {task.key: task for cell in cells for _, task in cell.batches}
+    outcomes: dict[str, Outcome] = {}
+    for key in tasks if folder is not None else ():
+        stored = folder and folder.outcome(key)
+        # A failure may have been the machine's, so it is tried again.
+        if stored and all(entry["result"]["status"] != "failed" for entry in stored):
+            outcomes[key] = stored
+    total = sum(len(task.curves) for task in tasks.values())
+    done = reused = sum(map(len, outcomes.values()))
+    lock = threading.Lock()
+
+    def finished(task: Task, outcome: Outcome) -> None:
+        nonlocal done
+        if folder is not None:
+            folder.store(task.key, outcome)
+        with lock:
+            outcomes[task.key] = outcome
+            done += len(outcome)
+            if progress is not None:
+                progress(done, total)
+
+    if progress is not None:
+        progress(done, total)
+    executor.run([task for key, task in tasks.items() if key not in outcomes], finished)
+    results = results_of(plan, cells, outcomes, provenance(plugins))
+    if folder is not None:
+        folder.write(plan, results)
+    return Executed(results, outcomes, reused)

@@ -1,0 +1,133 @@
+"""Seeded data from a model with known parameters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fitkit.engine import resolve_model
+from fitkit.errors import counted, listing, suggest
+from fitkit.experiment.config import MOST_SIMULATED, Simulation, Span, under
+from fitkit.options import OptionError
+from fitkit.plugin import Array, Curve, Data, Model
+
+_LARGEST_COUNT = 1e15
+
+
+@dataclass(frozen=True)
+class Simulated:
+    data: Data
+    summary: str
+    params: Mapping[str, float]
+    noiseless: Array
+
+    def truth_for(self, model: Model) -> dict[str, float] | None:
+        """The true parameters in a model's own terms, if they give it the true curve.
+
+        Equal names are not enough, since `a` means something else in each formula. A parameter that
+        the truth lacks counts as 0, as a cubic's last coefficient does for data from a parabola.
+        """
+        try:
+            for curve in model.candidates(self.data):
+                truth = dict.fromkeys(curve.names, 0.0) | dict(self.params)
+                if len(truth) == len(curve.names):
+                    error = np.abs(_evaluate(curve, truth, self.data) - self.noiseless).max()
+                    if error <= 1e-9 * np.abs(self.noiseless).max():
+                        return truth
+        except Exception:
+            pass  # The fit's own row says what is wrong with the model.
+        return None
+
+
+def simulate(simulation: Simulation, default_seed: int) -> Simulated:
+    seed = default_seed if simulation.seed is None else simulation.seed
+    random = np.random.default_rng(seed)
+    with under("x"):
+        names, x = _predictors(simulation, random)
+    data = Data(names, x, np.zeros(x.shape[1]))
+    with under("model"):
+        model = resolve_model(simulation.model)
+        curves = model.candidates(data)
+    held = {name: known.fixed for name, known in model.options.params.items() if known.fixed is not None}
+    params = held | simulation.params
+    curve = min(curves, key=lambda curve: len(set(curve.names) ^ set(params)))
+    with under("params"):
+        _check_names(curve, params)
+        noiseless = _evaluate(curve, params, data)
+        if not np.isfinite(noiseless).all():
+            at = listing([f"{name}={row[~np.isfinite(noiseless)][0]:g}" for name, row in zip(names, x)])
+            raise OptionError(f"With these parameters the model is undefined at {at}.")
+    with under("noise"), np.errstate(all="ignore"):
+        _add_noise(data, noiseless, simulation, random)
+    noise = "Poisson noise"
+    if simulation.noise_model != "poisson":
+        noise = f"{simulation.noise_model} noise of {simulation.noise:g}" if simulation.noise else "no noise"
+    asked = simulation.model if isinstance(simulation.model, str) else model.to_dict().get("formula")
+    summary = f"Simulated {counted(data.n, 'point')} from {asked or model.name} with {noise}; seed {seed}."
+    return Simulated(data, summary, {name: params[name] for name in curve.names}, noiseless)
+
+
+def _check_names(curve: Curve, params: Mapping[str, float]) -> None:
+    if not curve.names:
+        raise OptionError("This model has no parameters to set, so it cannot be simulated.")
+    for name in params:
+        if name not in curve.names:
+            raise OptionError(f"The model has no parameter {name!r}. {suggest(name, curve.names)}", (name,))
+    if missing := [name for name in curve.names if name not in params]:
+        raise OptionError(f"Give the true value of {listing(missing)}.")
+
+
+def _evaluate(curve: Curve, params: Mapping[str, float], data: Data) -> Array:
+    with np.errstate(all="ignore"):
+        values = curve.values_for(np.array([params[name] for name in curve.names]))
+        return np.array(curve.predict(data.x, values), dtype=np.float64)
+
+
+def _predictors(simulation: Simulation, random: np.random.Generator) -> tuple[tuple[str, ...], Array]:
+    given: dict[str, Any] = simulation.x if isinstance(simulation.x, dict) else {"x": simulation.x}
+    lengths = {len(values) for values in given.values() if isinstance(values, list)}
+    lengths |= {simulation.n} if simulation.n else set()
+    if len(lengths) > 1 or 0 in lengths or not given:
+        raise OptionError("x needs a predictor, and each list of values must be as long as the others and n.")
+    n = lengths.pop() if lengths else 100
+    if n * len(given) > MOST_SIMULATED:
+        raise OptionError(f"n times the number of predictors is over the limit of {MOST_SIMULATED:,}.")
+    default = "even" if len(given) == 1 else "random"
+    rows = [_spaced(one, n, default, random) if isinstance(one, Span) else one for one in given.values()]
+    return tuple(given), np.array(rows, dtype=np.float64)
+
+
+def _spaced(span: Span, n: int, default: str, random: np.random.Generator) -> Array:
+    spacing = span.spacing or default
+    if spacing == "random":
+        return span.start + (span.stop - span.start) * random.random(n)
+    return (
+        np.geomspace(span.start, span.stop, n) if spacing == "log" else np.linspace(span.start, span.stop, n)
+    )
+
+
+def _add_noise(data: Data, noiseless: Array, simulation: Simulation, random: np.random.Generator) -> None:
+    kind = simulation.noise_model
+    if kind == "poisson":
+        if simulation.noise or simulation.known_sigma:
+            raise OptionError("Counts set their own scatter: leave out `noise` and `known_sigma`.")
+        if noiseless.min() < 0 or noiseless.max() > _LARGEST_COUNT:
+            raise OptionError(f"Counts need a curve between 0 and {_LARGEST_COUNT:g}.")
+        data.y = random.poisson(noiseless).astype(np.float64)
+        return
+    deviation = simulation.noise * (np.abs(noiseless) if kind == "proportional" else np.ones(data.n))
+    draws = random.standard_normal(data.n)
+    if kind == "ar1":
+        from scipy.signal import lfilter
+
+        draws[1:] *= np.sqrt(1 - simulation.correlation**2)
+        order = np.argsort(data.x[0], kind="stable") if len(data.x) == 1 else slice(None)
+        draws[order] = lfilter([1.0], [1.0, -simulation.correlation], draws)
+    data.y = noiseless + deviation * draws
+    if not np.isfinite(data.y).all():
+        raise OptionError("The noise is too large for floating-point numbers.")
+    if simulation.known_sigma:
+        data.root_weights, data.has_sigma = 1 / deviation, True
+        if not np.isfinite(data.root_weights).all():
+            raise OptionError("`known_sigma` needs noise above 0 at every point.")

@@ -1,0 +1,158 @@
+"""The unit of work that every executor runs, and that a run folder stores under its key."""
+
+import json
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from typing import Any
+
+from fitkit import engine
+from fitkit.engine import Fit, Unsuitable, fit_data, resolve_model, resolve_solver, to_saved
+from fitkit.errors import FitError
+from fitkit.experiment.fingerprints import outside_providers, provenance
+from fitkit.experiment.plan import DataSet, ModelEntry, Plan, SolverEntry
+from fitkit.experiment.stopwatch import Stopwatch
+from fitkit.inference.assessment import assess
+from fitkit.inference.options import InferenceOptions
+from fitkit.plugin import Data
+from fitkit.registry import Provider
+
+# A curve's fit may start from its neighbours', so batches must not depend on the number of workers.
+BATCH = 32
+
+Outcome = list[dict[str, Any]]
+"""For each curve of a task: what `to_saved` gives, with the assessment and the time in its `result`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    key: str
+    """A hash of everything that the outcome depends on."""
+    model: Mapping[str, Any]
+    solver: Mapping[str, Any]
+    shared: Sequence[str]
+    seed: int
+    inference: Mapping[str, Any]
+    ranked: bool
+    curves: Sequence[Data]
+    curves_key: str
+    plugins: tuple[str, ...]
+    """The plugins, other than built-ins, that it runs."""
+
+    def one_by_one(self) -> list["Task"]:
+        return [
+            replace(self, curves=[data], curves_key=f"{self.curves_key}/{at}")
+            for at, data in enumerate(self.curves)
+        ]
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """One model and solver on one data set, and the task of each batch of its curves' positions."""
+
+    data: DataSet
+    model: ModelEntry
+    solver: SolverEntry
+    batches: Sequence[tuple[Sequence[int], Task]]
+
+
+def cells_of(plan: Plan) -> tuple[list[Cell], list[Provider]]:
+    """The grid, and the plugins other than built-ins that it needs."""
+    cells, providers = [], {}
+    code: dict[tuple[str, str], tuple[tuple[str, ...], str]] = {}
+    for data in plan.data:
+        batches = {together: _batches(data, together) for together in {bool(m.shared) for m in data.models}}
+        for model in data.models:
+            # A lone model need not pay for cross-validation. Otherwise its rivals must not enter its key.
+            uses_folds = (
+                plan.inference["rank_by"] == "cv" or model.options.get("loss", "squared") != "squared"
+            )
+            ranked = len(data.models) > 1 or not uses_folds
+            shared = model.shared if len(data.curves) > 1 else ()
+            for solver in data.solvers:
+                names = model.options["name"], solver.options["name"]
+                if names not in code:
+                    needed = {one.name: one for one in outside_providers(model.options, solver.options)}
+                    code[names] = tuple(needed), hashed(provenance(needed.values()))
+                    providers |= needed
+                job = model.options, solver.options, shared, plan.seed, plan.inference, ranked
+                plugins, code_key = code[names]
+                tasks = [
+                    (positions, Task(hashed([*job, code_key, curves_key]), *job, curves, curves_key, plugins))
+                    for positions, curves, curves_key in batches[bool(model.shared)]
+                ]
+                cells.append(Cell(data, model, solver, tasks))
+    return cells, list(providers.values())
+
+
+def _batches(data: DataSet, together: bool) -> list[tuple[list[int], list[Data], str]]:
+    batches: dict[int, list[int]] = {}
+    for position in data.usable:
+        batches.setdefault(0 if together else position // BATCH, []).append(position)
+    return [
+        (positions, [data.usable[at] for at in positions], hashed([data.digests[at] for at in positions]))
+        for positions in batches.values()
+    ]
+
+
+def hashed(value: Any) -> str:
+    """The order of keys counts, since that of `params` and `derived` shows in the results."""
+    return sha256(json.dumps(value).encode()).hexdigest()[:32]
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """A BLAS sum's last bits depend on the number of threads, so every executor uses one."""
+    from threadpoolctl import threadpool_limits
+
+    if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
+        import scipy.linalg  # noqa: F401  It has a BLAS of its own, which must be loaded to be limited.
+
+    with threadpool_limits(1, user_api="blas"):
+        yield
+
+
+def perform(task: Task, threads: int | None = 1, timeout: float | None = None) -> Outcome:
+    """Never raises for a fit's own fault. Past `timeout`, it ends the process."""
+    try:
+        with warnings.catch_warnings(), Stopwatch(timeout) as watch:
+            warnings.simplefilter("ignore")
+            fits = _fits(task, threads)
+            seconds = watch.seconds / len(fits)
+            options = InferenceOptions.model_construct(**task.inference)
+            return [_entry(fit, task, options, seconds) for fit in fits]
+    except Unsuitable as refusal:
+        return unfitted(task, "skipped", str(refusal))
+    except (Exception, SystemExit) as error:
+        if len(task.curves) > 1 and not task.shared:
+            return [entry for one in task.one_by_one() for entry in perform(one, threads, timeout)]
+        reason = str(error) if isinstance(error, FitError) else f"{type(error).__name__}: {error}"
+        return unfitted(task, "failed", reason)
+
+
+def _fits(task: Task, threads: int | None) -> Sequence[Fit]:
+    model, solver = resolve_model(task.model), resolve_solver(task.solver)
+    if task.shared:
+        return list(engine.fit_shared(model, task.curves, task.shared, solver, task.seed))
+    if len(task.curves) > 1:
+        return list(engine.fit_group(model, task.curves, solver, task.seed, threads=threads))
+    return [fit_data(model, task.curves[0], solver, task.seed, record=True)]
+
+
+def _entry(fit: Fit, task: Task, options: InferenceOptions, seconds: float) -> dict[str, Any]:
+    if fit.status in ("skipped", "failed"):
+        return no_fit(fit.status, str(fit.reason))
+    saved = to_saved(fit)
+    saved["result"] = saved["result"] | assess(fit, options, task.seed, task.ranked) | {"seconds": seconds}
+    return saved
+
+
+def unfitted(task: Task, status: str, reason: str) -> Outcome:
+    return [no_fit(status, reason) for _ in task.curves]
+
+
+def no_fit(status: str, reason: str) -> dict[str, Any]:
+    return {"result": {"status": status, "reason": reason}}

@@ -1,0 +1,188 @@
+"""A process that performs tasks, so that a fit that hangs or crashes takes nothing else with it.
+
+It is a fresh interpreter that talks over pipes: a fork would inherit locks and threads, and
+multiprocessing's spawn would run the user's script again.
+"""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fitkit.errors import FitError, listing
+from fitkit.experiment import ONE_THREAD, fingerprints
+from fitkit.experiment.files import RunError
+from fitkit.experiment.tasks import Outcome, Task, perform, unfitted
+from fitkit.plugin import Data
+from fitkit.registry import registry
+
+# Ctrl-C reaches every process of the terminal; the parent alone decides what it means.
+_PROGRAM = """\
+import pickle, signal, sys
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+try:
+    sys.path[:] = pickle.load(sys.stdin.buffer)
+except EOFError:
+    sys.exit()
+from fitkit.experiment.worker import serve
+serve()
+"""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a worker must load, and what its code must then be."""
+
+    plugin_files: Sequence[str]
+    expected: Mapping[str, Any]
+    timeout: float | None
+
+
+class _Died(Exception):
+    pass
+
+
+class Worker:
+    """The parent's end. The process starts when it is first needed, and again after each death."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self._process: subprocess.Popen[bytes] | None = None
+        self._curves_key = ""
+        self._closed = False
+        self._lock = threading.Lock()
+
+    def start(self) -> None:
+        for is_last in (False, False, True):
+            try:
+                return self._start()
+            except _Died:
+                cause = self._bury()
+                if is_last:
+                    raise RunError(f"A worker process {cause} as it started.") from None
+
+    def _start(self) -> None:
+        with self._lock:
+            if self._closed:
+                raise RunError("The run was stopped.")
+            if self._process is not None:
+                return
+            command, pipe = [sys.executable, "-P", "-c", _PROGRAM], subprocess.PIPE
+            try:
+                self._process = subprocess.Popen(
+                    command, stdin=pipe, stdout=pipe, env=os.environ | ONE_THREAD
+                )
+            except OSError as error:
+                raise RunError(f"Could not start a worker process: {error.strerror}.") from None
+        self._curves_key = ""
+        if refusal := self._ask(sys.path, self.setup):
+            raise FitError(refusal)
+
+    def perform(self, task: Task) -> Outcome:
+        """A death may be no fault of the task, which so gets a second try. A batch is tried curve by curve."""
+        timeout = self.setup.timeout
+        for _ in range(2):
+            self.start()
+            began = time.monotonic()
+            message = replace(task, curves=()) if task.curves_key == self._curves_key else task
+            self._curves_key = task.curves_key
+            try:
+                outcome: Outcome = self._ask(message)
+                return outcome
+            except _Died:
+                reason = f"The process that ran this fit {self._bury()}, twice."
+            if timeout and time.monotonic() - began >= timeout and "status 1," in reason:
+                reason = f"It was stopped at the timeout of {timeout:g} s."
+                break
+        if len(task.curves) > 1 and not task.shared:
+            return [entry for one in task.one_by_one() for entry in self.perform(one)]
+        return unfitted(task, "failed", reason)
+
+    def _ask(self, *messages: Any) -> Any:
+        process = self._process
+        assert process is not None and process.stdin is not None and process.stdout is not None
+        try:
+            for message in messages:
+                pickle.dump(message, process.stdin, protocol=5)
+            process.stdin.flush()
+            return pickle.load(process.stdout)
+        except (OSError, EOFError, ValueError, pickle.UnpicklingError):
+            raise _Died from None
+
+    def _bury(self) -> str:
+        """Collect the process, and say how it ended."""
+        process, self._process = self._process, None
+        if process is None:
+            return "was stopped"
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(2)
+        process.kill()
+        for pipe in filter(None, [process.stdin, process.stdout]):
+            with suppress(OSError):
+                pipe.close()
+        code = process.wait()
+        return (
+            f"exited with status {code}"
+            if code >= 0
+            else f"was ended by a signal ({signal.strsignal(-code)})"
+        )
+
+    def kill(self) -> None:
+        """From any thread. A `perform` that is under way raises, and so gives no outcome."""
+        with self._lock:
+            self._closed = True
+            if process := self._process:
+                process.kill()
+
+    def close(self) -> None:
+        self.kill()
+        self._bury()
+
+
+def serve() -> None:
+    """The child's end."""
+    requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # A plugin's prints must not enter the replies.
+    threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
+
+    def reply(message: Any) -> None:
+        sys.stdout.flush()
+        pickle.dump(message, replies, protocol=5)
+        replies.flush()
+
+    curves: Sequence[Data] = ()
+    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+        setup: Setup = pickle.load(requests)
+        reply(_refusal(setup))
+        while True:
+            task: Task = pickle.load(requests)
+            curves = task.curves or curves
+            reply(perform(replace(task, curves=curves), timeout=setup.timeout))
+    os._exit(0)
+
+
+def _exit_with_parent(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(0)
+
+
+def _refusal(setup: Setup) -> str | None:
+    try:
+        for path in setup.plugin_files:
+            registry().load_file(path)
+    except FitError as error:
+        return str(error)
+    wanted = setup.expected["plugins"].keys() - {"fitkit"}
+    present = (
+        [one for one in registry().providers() if one.name in wanted and not one.error] if wanted else []
+    )
+    found = [text for _, text in fingerprints.differences(setup.expected, fingerprints.provenance(present))]
+    return f"A worker's code differs from this run's: there, {listing(found)}." if found else None

@@ -1,0 +1,193 @@
+"""Fit a finished run again, and say whether it still holds."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from math import sqrt
+from typing import Any, Literal
+
+from fitkit.errors import FitError, counted, listing
+from fitkit.experiment.files import reading
+from fitkit.experiment.fingerprints import differences
+from fitkit.experiment.folder import RunFolder
+from fitkit.experiment.running import Progress, execute
+from fitkit.registry import registry
+from fitkit.runs.result import Labels, Run
+
+TOLERANCE = 1e-6
+"""For values and costs, relative to the value or to its standard error."""
+SPREAD_TOLERANCE = 1e-3
+"""For standard errors and intervals, which come from derivatives or searches, relative to their width."""
+_ANSWER = ("status", "params", "stderr", "derived", "derived_stderr", "rss", "cost", "n", "dof", "intervals")
+_ANSWER += ("r_squared", "aic", "aicc", "bic", "details")  # type: ignore[assignment]
+_MOST_SHOWN = 20
+
+Row = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Moved:
+    data: str
+    group: str | None
+    model: str
+    solver: str
+    what: str
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: str
+    """data, options, plugin, library or platform."""
+    what: str
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    verdict: Literal["identical", "equal within tolerance", "different"]
+    fits: int
+    moved: list[Moved]
+    changes: list[Change]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        fits = counted(self.fits, "fit")
+        lines = [
+            {
+                "identical": f"identical: {fits} gave the same numbers, to the last bit.",
+                "equal within tolerance": f"equal within tolerance: {fits} agreed to {TOLERANCE:g}.",
+                "different": f"different: {len(self.moved):,} of {fits} moved.",
+            }[self.verdict]
+        ]
+        for fit in self.moved[:_MOST_SHOWN]:
+            lines.append(
+                f"  {' / '.join(filter(None, [fit.data, fit.group, fit.model, fit.solver]))}: {fit.what}"
+            )
+        if len(self.moved) > _MOST_SHOWN:
+            lines.append(f"  and {len(self.moved) - _MOST_SHOWN:,} more; --json lists them all")
+        if self.changes:
+            lines += ["Changed since the run:", *(f"  {one.kind}: {one.what}" for one in self.changes)]
+        elif self.moved:
+            lines.append(
+                "The inputs and the code are as recorded: results.json was edited, or a plugin is not seeded."
+            )
+        return "\n".join(lines)
+
+
+def reproduce(
+    path: str | os.PathLike[str],
+    jobs: int = 1,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+) -> Reproduction:
+    """Uses none of the folder's stored fits, and writes nothing."""
+    run = Run.open(path)
+    assert run.folder is not None
+    before, plan = run.results, RunFolder(run.folder).plan()
+    with reading(run.folder / "results.json"):
+        absent = before["provenance"]["plugins"].keys() - {"fitkit"}
+    absent -= {provider.name for provider in registry().providers()} if absent else set()
+    with reading(run.folder / "experiment.json"):
+        try:
+            now = execute(plan, None, jobs, scheduler, progress).results
+        except FitError as error:
+            if not absent:
+                raise
+            advice = "Install it, or give its file with --plugin."
+            raise FitError(f"The run used the plugin {listing(sorted(absent))}. {advice} {error}") from None
+    with reading(run.folder / "results.json"):
+        return compare(before, now)
+
+
+def compare(before: Mapping[str, Any], now: Mapping[str, Any]) -> Reproduction:
+    old_rows, new_rows = (
+        {Labels(*(row[key] for key in Labels._fields)): row for row in results["fits"]}
+        for results in (before, now)
+    )
+    moved, is_identical = [], True
+    every = old_rows | new_rows
+    for labels in every:
+        old, new = old_rows.get(labels), new_rows.get(labels)
+        if old is None or new is None:
+            moved.append(
+                Moved(*labels, "is no longer in the experiment" if old else "is not in results.json")
+            )
+        elif any(old.get(key) != new.get(key) for key in _ANSWER):
+            is_identical = False
+            if movement := next(_movements(old, new), None):
+                moved.append(Moved(*labels, movement))
+    changes = list(_changes(before, now, old_rows, new_rows))
+    if moved:
+        return Reproduction("different", len(every), moved, changes)
+    return Reproduction("identical" if is_identical else "equal within tolerance", len(every), moved, changes)
+
+
+def _movements(old: Row, new: Row) -> Iterator[str]:
+    for key in ("status", "n", "dof"):
+        if old[key] != new[key]:
+            yield f"{key} was {old[key]}, now {new[key]}" + (f" ({new['reason']})" if new["reason"] else "")
+    if old["params"].keys() != new["params"].keys() or old["derived"].keys() != new["derived"].keys():
+        was, now = (listing([*row["params"], *row["derived"]]) for row in (old, new))
+        yield f"the parameters were {was}, now {now}"
+        return
+    rounding = max((row.get("score") or {}).get("cost_rounding", 0.0) for row in (old, new))
+    is_exact = new["cost"] is not None and new["cost"] <= rounding
+    old_values, old_errors = old["params"] | old["derived"], old["stderr"] | old["derived_stderr"]
+    errors = new["stderr"] | new["derived_stderr"]
+    for name, value in (new["params"] | new["derived"]).items():
+        error = errors[name]
+        if error is None and old_errors[name] is None and new["dof"] > 0 and name not in str(new["fixed"]):
+            # The data do not determine it, so only the curve, and thus the cost, can be compared.
+            if any("cannot determine" in warning for warning in new["warnings"]):
+                continue
+        # An exact fit's errors are rounding noise, and so is any value that is not far larger.
+        size = TOLERANCE * max(abs(value or 0), error or 0) + (100 * (error or 0) if is_exact else 0)
+        yield from _beyond(name, old_values[name], value, size)
+        if not is_exact:
+            width = SPREAD_TOLERANCE * (error or 0)
+            yield from _beyond(f"the standard error of {name}", old_errors[name], error, width)
+            ends = (row.get("intervals", {}).get(name, (None, None)) for row in (old, new))
+            for side, was, now in zip(("lower", "upper"), *ends):
+                reach = SPREAD_TOLERANCE * abs((now or 0) - (value or 0))
+                yield from _beyond(f"the {side} limit of {name}", was, now, max(width, reach) + size)
+    for key in ("rss", "cost"):
+        cost = new[key] or 0
+        yield from _beyond(key, old[key], new[key], TOLERANCE * cost + 2 * sqrt(rounding * cost) + rounding)
+    for key in () if is_exact else ("r_squared", "aic", "aicc", "bic"):
+        noise = 2 * sqrt(rounding / new["cost"]) if new["cost"] else 0
+        size = (TOLERANCE + noise) * (abs(new[key] or 0) + (1 if key == "r_squared" else new["n"]))
+        yield from _beyond(key, old[key], new[key], size)
+
+
+def _beyond(name: str, was: float | None, now: float | None, allowed: float) -> Iterator[str]:
+    if was != now and (was is None or now is None or not abs(was - now) <= allowed):
+        shown = ["none" if value is None else f"{value:.9g}" for value in (was, now)]
+        yield f"{name} was {shown[0]}, now {shown[1]}"
+
+
+def _changes(
+    before: Mapping[str, Any],
+    now: Mapping[str, Any],
+    old_rows: Mapping[Labels, Row],
+    new_rows: Mapping[Labels, Row],
+) -> Iterator[Change]:
+    hashes = {data["label"]: data["sha256"] for data in before["data"]}
+    for data in now["data"]:
+        if hashes.get(data["label"], data["sha256"]) != data["sha256"]:
+            yield Change("data", f"the columns of {data['label']} are not those that were fitted")
+    for key, value in now.items():
+        if key in before and not isinstance(value, list | dict) and key not in ("name", "description"):
+            if before[key] != value:
+                yield Change("options", f"{key} is {value}, not {before[key]}")
+    edited = dict.fromkeys(
+        f"{labels.model} with {labels.solver}"
+        for labels in old_rows | new_rows
+        if old_rows.get(labels, {}).get("options_sha256") != new_rows.get(labels, {}).get("options_sha256")
+    )
+    if edited:
+        yield Change("options", f"experiment.json was edited for {listing(list(edited))}")
+    then, here = before["provenance"], now["provenance"]
+    yield from (Change(*difference) for difference in differences(then, here))
+    if then["platform"] != here["platform"]:
+        yield Change("platform", f"this is {here['platform']}, not {then['platform']}")

@@ -1,0 +1,176 @@
+"""A finished run: its results as plain values, and each fit as a Fit on demand."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple, Self, overload
+
+from fitkit.engine import Fit, NoFit, from_saved
+from fitkit.errors import FitError, listing, suggest
+from fitkit.experiment.files import reading
+from fitkit.experiment.folder import RunFolder
+from fitkit.experiment.plan import LabelledCurve
+from fitkit.experiment.results import succeeded
+from fitkit.experiment.stored_data import read_data
+from fitkit.experiment.tasks import Outcome
+from fitkit.plugin import Data, Model
+
+OutcomeOf = Callable[[str], Outcome | None]
+CurvesOf = Callable[[str], Sequence[LabelledCurve]]
+
+
+class Labels(NamedTuple):
+    """A fit's place in an experiment."""
+
+    data: str
+    group: str | None
+    model: str
+    solver: str
+
+
+class RunFits(Sequence[Fit]):
+    """A Fit for each row of the results. Each also has `labels`, and its `to_dict()` is the whole row."""
+
+    def __init__(self, rows: Sequence[Mapping[str, Any]], outcome_of: OutcomeOf, curves_of: CurvesOf) -> None:
+        self._rows, self._outcome_of, self._curves_of = rows, outcome_of, curves_of
+        self._built: dict[int, Fit] = {}
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @overload
+    def __getitem__(self, index: int) -> Fit: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Fit]: ...
+    def __getitem__(self, index: int | slice) -> Fit | list[Fit]:
+        chosen = range(len(self))[index]
+        if isinstance(chosen, range):
+            return [self[one] for one in chosen]
+        if chosen not in self._built:
+            self._built[chosen] = self.build(chosen)
+        return self._built[chosen]
+
+    def build(self, index: int) -> Fit:
+        """The fit, which is not kept here."""
+        row = self._rows[index]
+        labels = Labels(*(row[key] for key in Labels._fields))
+        if row["status"] in ("skipped", "failed"):
+            fit: Fit = NoFit(Model(), row["solver"], row["status"], row["reason"])
+        else:
+            outcome, data = self._outcome_of(row["key"]), self._curves_of(labels.data)[row["curve"]][1]
+            if outcome is None or not isinstance(data, Data):
+                raise FitError(
+                    f"The run's fits/{row['key']}.json is missing or damaged. Run the experiment again."
+                )
+            saved = outcome[row["member"]]
+            fit = from_saved(saved | {"result": saved["result"] | {"model": labels.model}}, data)
+        vars(fit).update(labels=labels, label=labels.model, to_dict=partial(deepcopy, row))
+        return fit
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} fits>"
+
+
+class Run:
+    """What `fitkit.run` returns, and `Run.open` reads back."""
+
+    results: dict[str, Any]
+    """The content of results.json."""
+    fits: RunFits
+    folder: Path | None
+    reused: int
+    """How many fits were taken from the folder and not made again."""
+
+    def __init__(
+        self,
+        results: dict[str, Any],
+        outcome_of: OutcomeOf,
+        curves_of: CurvesOf,
+        folder: Path | None,
+        reused: int,
+    ) -> None:
+        self.results, self.folder, self.reused = results, folder, reused
+        self.fits = RunFits(results["fits"], outcome_of, curves_of)
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a run folder. Nothing is fitted, and nothing is written."""
+        folder = RunFolder(Path(path).parent if Path(path).name == "results.json" else Path(path))
+        results = folder.results()
+        with reading(folder.path / "results.json"):
+            files = {data["label"]: data["file"] for data in results["data"]}
+            for row in results["fits"]:
+                _ = (
+                    files[row["data"]],
+                    [row[key] for key in (*Labels._fields, "status", "key", "curve", "index")],
+                )
+
+            @cache
+            def curves_of(label: str) -> Sequence[LabelledCurve]:
+                return read_data(folder.path, files[label])
+
+            return cls(results, cache(folder.outcome), curves_of, folder.path, len(results["fits"]))
+
+    @property
+    def ok(self) -> bool:
+        """Whether each data set has a converged fit, and nothing failed."""
+        return succeeded(self.results)
+
+    def rows(self, **labels: str | None) -> list[dict[str, Any]]:
+        """The rows of the results with these labels: any of data, group, model and solver."""
+        rows: list[dict[str, Any]] = self.results["fits"]
+        for key, label in labels.items():
+            if key not in Labels._fields:
+                raise FitError(f"Fits have no label called {key!r}. {suggest(key, Labels._fields)}")
+            if label is not None:
+                known = dict.fromkeys(row[key] for row in rows if row[key] is not None)
+                if str(label) not in known:
+                    raise FitError(f"The run has no {key} called {label!r}. {suggest(str(label), known)}")
+                rows = [row for row in rows if row[key] == str(label)]
+        return rows
+
+    def find(self, **labels: str | None) -> list[Fit]:
+        """The fits with these labels: any of data, group, model and solver."""
+        return [self.fits[row["index"]] for row in self.rows(**labels)]
+
+    def best(self, **labels: str | None) -> Fit:
+        """The recommended model's best fit, among those with these labels. They must leave one curve."""
+        chosen = self.best_of_each_curve(**labels)
+        if len(chosen) > 1:
+            key = "data" if len({row["data"] for row in chosen}) > 1 else "group"
+            names = list(dict.fromkeys(repr(row[key]) for row in chosen))
+            raise FitError(f"The run has several curves. Choose the {key}: {listing(names)}.")
+        return self.fits[int(chosen[0]["index"])]
+
+    def best_of_each_curve(self, **labels: str | None) -> list[dict[str, Any]]:
+        """The recommended row of each curve that has a converged fit with these labels."""
+        from fitkit.inference.ranking import rank_records
+        from fitkit.inference.solvers import best_of, by_model
+
+        rows, by_curve = self.rows(**labels), dict[tuple[str, int], list[dict[str, Any]]]()
+        for row in rows:
+            if row["status"] == "converged":
+                by_curve.setdefault((row["data"], row["curve"]), []).append(row)
+        if not by_curve:
+            raise FitError(f"No fit converged{': ' + rows[0]['reason'] if rows else '.'}")
+        chosen = []
+        for rivals in by_curve.values():
+            ranked = next(iter(rank_records(rivals)["groups"]), {"models": []})["models"]
+            first = best_of(rivals, next(iter(by_model(rivals).values())))
+            chosen.append(rivals[next((one["index"] for one in ranked if one["recommended"]), first)])
+        return chosen
+
+    def __str__(self) -> str:
+        from fitkit.report import terminal
+
+        return terminal.text(self.results)
+
+    def _repr_html_(self) -> str:
+        from fitkit import report
+
+        return report.html(self.results, self.fits.build)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.results['name']}: {len(self.fits):,} fits>"
