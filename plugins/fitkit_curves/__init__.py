@@ -1,9 +1,11 @@
 """Formulas and the named curves."""
 
 from fitkit.plugin import Model, hookimpl
+from fitkit_curves.catalogue import CATALOGUE
 from fitkit_curves.expression import Expression
+from fitkit_curves.sums import Sum
 
 
 @hookimpl
 def fitkit_models() -> list[type[Model]]:
-    return [Expression]
+    return [*CATALOGUE, Sum, Expression]  # Expression reads any text, so it comes last

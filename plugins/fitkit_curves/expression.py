@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import Field, field_validator
 
@@ -28,6 +28,7 @@ class Expression(Model):
     Options = ExpressionOptions
     options: ExpressionOptions
     depends_on_data = False
+    example: ClassVar[Mapping[str, Any]] = {"formula": "a*exp(-k*x) + c"}
 
     def curve(self, data: Data) -> Curve:
         return _curve(self.options.formula, data.names, tuple(self.options.params))

@@ -5,9 +5,10 @@ from fitkit_iterative.gauss_newton import GaussNewton
 from fitkit_iterative.gradient_descent import GradientDescent
 from fitkit_iterative.levenberg_marquardt import LevenbergMarquardt
 from fitkit_iterative.linear_program import LinearProgram
+from fitkit_iterative.multistart import Multistart
 from fitkit_iterative.scipy_solvers import CurveFit, NelderMead
 
 
 @hookimpl
 def fitkit_solvers() -> list[type[Solver]]:
-    return [LevenbergMarquardt, GaussNewton, GradientDescent, CurveFit, NelderMead, LinearProgram]
+    return [Multistart, LevenbergMarquardt, GaussNewton, GradientDescent, CurveFit, NelderMead, LinearProgram]

@@ -1,0 +1,292 @@
+"""The named curves."""
+
+from collections.abc import Mapping
+from types import MappingProxyType as Fixed
+from typing import Literal
+
+from pydantic import Field
+
+from fitkit.plugin import Data
+from fitkit_curves.features import Features
+from fitkit_curves.named import FromOrigin, Named, NamedOptions, Part
+
+Values = Mapping[str, float]
+
+
+class ExponentialDecay(FromOrigin):
+    """amplitude*exp(-rate*x) + offset, with its half-life and time constant."""
+
+    name = "exponential_decay"
+    formula = "amplitude*exp(-rate*x)"
+    parameters = "amplitude rate"
+    derived = Fixed({"half_life": "log(2)/rate", "time_constant": "1/rate"})
+
+    @staticmethod
+    def guess(seen: Features) -> Values:
+        return {"rate": seen.rate}
+
+    @classmethod
+    def suits(cls, data: Data, levels: int) -> bool:
+        return _levels_off(data)
+
+
+class ExponentialGrowth(FromOrigin):
+    """amplitude*exp(rate*x) + offset, with its doubling time."""
+
+    name = "exponential_growth"
+    formula = "amplitude*exp(rate*x)"
+    parameters = "amplitude rate"
+    derived = Fixed({"doubling_time": "log(2)/rate"})
+
+    @staticmethod
+    def guess(seen: Features) -> Values:
+        return {"rate": Features(-seen.x, seen.y).rate}
+
+    @classmethod
+    def suits(cls, data: Data, levels: int) -> bool:
+        return not _levels_off(data)
+
+
+def _levels_off(data: Data) -> bool:
+    """Decay and growth are one curve, so only the one whose rate will be positive is tried."""
+    seen = Features(data.x[0], data.y)
+    _, slope, bend = seen.trend(2)
+    return bool(bend * slope < 0)
+
+
+class DoubleExponential(FromOrigin):
+    """Two exponential decays, the slower first, and an offset."""
+
+    name = "double_exponential"
+    formula = "amplitude1*exp(-rate1*x) + amplitude2*exp(-rate2*x)"
+    parameters = "amplitude1 rate1 amplitude2 rate2"
+    derived = Fixed({"half_life1": "log(2)/rate1", "half_life2": "log(2)/rate2"})
+
+    @staticmethod
+    def guess(seen: Features) -> Values:
+        return {"rate1": seen.rate / 3, "rate2": 2 * seen.rate}
+
+
+class PowerLaw(Named):
+    """amplitude*x^exponent."""
+
+    name = "power_law"
+    formula = "amplitude*x^exponent"
+    parameters = "amplitude exponent"
+    domain = "0 or more"
+
+    @staticmethod
+    def guess(seen: Features) -> Values:
+        return {"exponent": seen.log_log_slope}
+
+
+class Logarithm(Named):
+    """intercept + slope*log(x), with the natural logarithm."""
+
+    name = "logarithm"
+    formula = "intercept + slope*log(x)"
+    parameters = "intercept slope"
+    domain = "positive"
+    has_constant = True
+
+
+class Logistic(Named):
+    """capacity/(1 + exp(-rate*(x - midpoint))): a symmetric S between 0 and the capacity."""
+
+    name = "logistic"
+    formula = "capacity/(1 + exp(-rate*(x - midpoint)))"
+    parameters = "capacity rate midpoint"
+    landmarks = ("midpoint",)
+    tried = ({}, {"offset": True})
+
+    @staticmethod
+    def guess(seen: Features) -> Values:
+        return {"rate": 8 * seen.direction / seen.span, "midpoint": seen.halfway}
+
+
+class DoseOptions(NamedOptions):
+    doses: Literal["auto", "plain", "log10", "log2", "ln"] = Field(
+        "auto", description="What x holds. auto means log10 if any x is negative, else plain doses."
+    )
+
+
+class DoseResponse(Named):
+    """The four-parameter logistic in the dose. hill is negative for a falling response."""
+
+    name = "dose_response"
+    Options = DoseOptions
+    options: DoseOptions
+    depends_on_data = True
+    formula = "bottom + (top - bottom)/(1 + (x/ec50)^-hill)"
+    parameters = "bottom top ec50 hill"
+    landmarks = ("ec50",)
+    domain = "0 or more"
+    log_x = has_constant = True
+
+    def part(self, data: Data) -> Part:
+        bases = {"auto": "10" if data.x.min() < 0 else "", "plain": "", "log10": "10", "log2": "2", "ln": "e"}
+        return super().part(data)._replace(log_base=bases[self.options.doses])
+
+    @staticmethod
+    def guess(seen: Features) -> Values:
+        return {"ec50": seen.halfway, "hill": seen.slope_sign}
+
+    @staticmethod
+    def conventional(values: Values) -> Values:
+        turned = {"bottom": values["top"], "top": values["bottom"], "hill": -values["hill"]}
+        return turned if values["bottom"] > values["top"] else {}
+
+
+class Gompertz(Named):
+    """capacity*exp(-exp(-rate*(x - inflection))): an S that rises faster than it levels off."""
+
+    name = "gompertz"
+    formula = "capacity*exp(-exp(-rate*(x - inflection)))"
+    parameters = "capacity rate inflection"
+    derived = Fixed({"max_slope": "capacity*rate/exp(1)", "lag": "inflection - 1/rate"})
+    landmarks = ("inflection",)
+
+    @staticmethod
+    def guess(seen: Features) -> Values:
+        return {"rate": 5 * seen.direction / seen.span, "inflection": seen.halfway}
+
+
+class Weibull(Named):
+    """amplitude*(1 - exp(-(x/scale)^shape)): the cumulative Weibull curve."""
+
+    name = "weibull"
+    formula = "amplitude*(1 - exp(-(x/scale)^shape))"
+    parameters = "amplitude scale shape"
+    derived = Fixed({"median": "scale*log(2)^(1/shape)"})
+    domain = "0 or more"
+
+    @staticmethod
+    def guess(seen: Features) -> Values:
+        return {"scale": 1.2 * seen.halfway, "shape": 1.5 * seen.direction}
+
+
+class MichaelisMenten(Named):
+    """vmax*x/(km + x)."""
+
+    name = "michaelis_menten"
+    formula = "vmax*x/(km + x)"
+    parameters = "vmax km"
+    landmarks = ("km",)
+    domain = "0 or more"
+
+    @staticmethod
+    def guess(seen: Features) -> Values:
+        return {"km": seen.halfway}
+
+
+class Hill(Named):
+    """vmax*x^n/(k^n + x^n): saturation with cooperativity n."""
+
+    name = "hill"
+    formula = "vmax/(1 + (x/k)^-n)"
+    parameters = "vmax k n"
+    landmarks = ("k",)
+    domain = "0 or more"
+
+    @staticmethod
+    def guess(seen: Features) -> Values:
+        return {"k": seen.halfway, "n": seen.direction}
+
+
+class Arrhenius(Named):
+    """prefactor*exp(-activation_energy/(R*x)), for x in kelvin and the energy in J/mol."""
+
+    name = "arrhenius"
+    gas_constant = 8.31446261815324
+    formula = f"prefactor*exp(-activation_energy/({gas_constant}*x))"
+    parameters = "prefactor activation_energy"
+    domain = "positive"
+
+    @staticmethod
+    def guess(seen: Features) -> Values:
+        return {"activation_energy": Features(-1 / (Arrhenius.gas_constant * seen.x), seen.y).log_slope}
+
+    @classmethod
+    def suits(cls, data: Data, levels: int) -> bool:
+        return bool(data.x.min() >= 150 and data.x.max() <= 1800 and data.y.min() > 0)
+
+
+_BELL, _CAUCHY = "exp(-log(16)*((x - centre)/fwhm)^2)", "(1 + 4*((x - centre)/fwhm)^2)"
+_BELL_AREA, _CAUCHY_AREA = "sqrt(pi/log(16))", "pi/2"
+
+
+class Peak(Named):
+    parameters = "height centre fwhm"
+    landmarks = ("centre",)
+    tried = ({"offset": True},)
+
+    @staticmethod
+    def guess(seen: Features) -> Values:
+        return seen.peak
+
+
+class Gaussian(Peak):
+    """A Gaussian peak, with its area and standard deviation."""
+
+    name = "gaussian"
+    formula = f"height*{_BELL}"
+    derived = Fixed({"area": f"height*abs(fwhm)*{_BELL_AREA}", "sigma": "abs(fwhm)/sqrt(log(256))"})
+
+
+class Lorentzian(Peak):
+    """A Lorentzian peak, with its area."""
+
+    name = "lorentzian"
+    formula = f"height/{_CAUCHY}"
+    derived = Fixed({"area": f"height*abs(fwhm)*{_CAUCHY_AREA}"})
+
+
+class PseudoVoigt(Peak):
+    """A Lorentzian and a Gaussian of one width, of which `fraction` is the Lorentzian's share of the height."""
+
+    name = "pseudo_voigt"
+    formula = f"height*(fraction/{_CAUCHY} + (1 - fraction)*{_BELL})"
+    parameters = "height centre fwhm fraction"
+    derived = Fixed({"area": f"height*abs(fwhm)*(fraction*{_CAUCHY_AREA} + (1 - fraction)*{_BELL_AREA})"})
+    bounds = Fixed({"fraction": (0.0, 1.0)})
+
+    @staticmethod
+    def guess(seen: Features) -> Values:
+        return seen.peak | {"fraction": 0.5}
+
+
+class Sine(FromOrigin):
+    """amplitude*sin(2*pi*frequency*x + phase) + offset, with its period."""
+
+    name = "sine"
+    formula = "amplitude*sin(2*pi*frequency*x + phase)"
+    parameters = "amplitude frequency phase"
+    derived = Fixed({"period": "1/frequency"})
+
+    @staticmethod
+    def guess(seen: Features) -> Values:
+        return dict(zip(("frequency", "phase"), seen.wave))
+
+    @classmethod
+    def suits(cls, data: Data, levels: int) -> bool:
+        return levels >= 12  # some frequency passes near any handful of points
+
+
+class DampedSine(Sine):
+    """A sine whose amplitude decays as exp(-rate*x), with its period and quality factor."""
+
+    name = "damped_sine"
+    formula = "amplitude*exp(-rate*x)*sin(2*pi*frequency*x + phase)"
+    parameters = "amplitude rate frequency phase"
+    derived = Fixed({"period": "1/frequency", "quality_factor": "pi*frequency/rate"})
+
+    @staticmethod
+    def guess(seen: Features) -> Values:
+        return {**Sine.guess(seen), "rate": 2 / seen.span}
+
+
+CATALOGUE: tuple[type[Named], ...] = (
+    *(ExponentialDecay, ExponentialGrowth, DoubleExponential, PowerLaw, Logarithm),
+    *(Logistic, DoseResponse, Gompertz, Weibull, MichaelisMenten, Hill, Arrhenius),
+    *(Gaussian, Lorentzian, PseudoVoigt, Sine, DampedSine),
+)

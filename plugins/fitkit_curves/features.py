@@ -1,0 +1,83 @@
+"""Rough features of a series, from which the named curves guess their starts."""
+
+import numpy as np
+
+from fitkit.plugin import Array
+
+_MOST_CYCLES = 1 << 16
+
+
+class Features:
+    """No feature depends on the order of the points."""
+
+    def __init__(self, x: Array, y: Array) -> None:
+        self.x, self.y = x, y
+        self.first, self.last = float(x.min()), float(x.max())
+        self.span = self.last - self.first or 1.0
+
+    def _change(self) -> float:
+        """The mean of y over the upper half of x, less that over the lower half."""
+        is_upper = self.x > np.median(self.x)
+        return float(self.y[is_upper].mean() - self.y[~is_upper].mean()) if is_upper.any() else 0.0
+
+    @property
+    def direction(self) -> float:
+        """1 if the series moves away from 0 as x grows, else -1."""
+        return -1.0 if self._change() * self.y.mean() < 0 else 1.0
+
+    @property
+    def slope_sign(self) -> float:
+        return -1.0 if self._change() < 0 else 1.0
+
+    @property
+    def halfway(self) -> float:
+        """Where a monotonic series is halfway between its extremes; never its first x."""
+        before = np.mean((self.y - (self.y.min() + self.y.max()) / 2) * self.slope_sign < 0)
+        found = float(np.quantile(self.x, before))
+        return found if found > self.first else self.first + self.span / max(len(self.x), 2)
+
+    @property
+    def rate(self) -> float:
+        """The rate of an exponential that is halfway at the same place."""
+        return 0.7 / (self.halfway - self.first)
+
+    def trend(self, degree: int) -> Array:
+        """A polynomial's coefficients, lowest first, with x scaled to run from -1/2 to 1/2."""
+        basis = np.vander((self.x - self.first) / self.span - 0.5, degree + 1, increasing=True)
+        return np.asarray(np.linalg.lstsq(basis.T @ basis, self.y @ basis)[0])
+
+    @property
+    def log_slope(self) -> float:
+        """The slope of log|y|, over the points that stand clear of 0."""
+        is_clear = np.abs(self.y) > 0.02 * np.abs(self.y).max()
+        if is_clear.sum() < 2:
+            return self.direction / self.span
+        logged = Features(self.x[is_clear], np.log(np.abs(self.y[is_clear])))
+        return float(logged.trend(1)[1]) / logged.span
+
+    @property
+    def log_log_slope(self) -> float:
+        """The slope of log|y| against log x; positive if x reaches 0, where no other is finite."""
+        is_positive = self.x > 0
+        slope = Features(np.log(self.x[is_positive]), self.y[is_positive]).log_slope if self.last > 0 else 1.0
+        return slope if slope > 0 or self.first > 0 else 1.0
+
+    @property
+    def peak(self) -> dict[str, float]:
+        """The centre and the width of the largest peak or dip."""
+        heights = self.y - np.median(self.y)
+        top = int(np.abs(heights).argmax())
+        centre, low = float(self.x[top]), self.x[heights / (heights[top] or 1.0) < 0.5]
+        left, right = low[low < centre].max(initial=self.first), low[low > centre].min(initial=self.last)
+        return {"centre": centre, "fwhm": 0.8 * float(right - left) or self.span}
+
+    @property
+    def wave(self) -> tuple[float, float]:
+        """The strongest frequency, in cycles, and its phase at x = 0."""
+        spacing = float(np.median(np.diff(np.unique(self.x)))) if self.last > self.first else 1.0
+        cell = max(spacing, self.span / _MOST_CYCLES) / 2
+        signal = self.y - self.y.mean()
+        cells = np.bincount(np.rint((self.x - self.first) / cell).astype(np.int64), signal)
+        size = 8 << len(cells).bit_length()
+        frequency = (1 + int(np.abs(np.fft.rfft(cells, size))[1 : size // 4].argmax())) / (size * cell)
+        return frequency, float(np.angle(1j * (signal @ np.exp(-2j * np.pi * frequency * self.x))))

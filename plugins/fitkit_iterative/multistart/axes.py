@@ -1,0 +1,77 @@
+"""What the data say about each predictor: its spacing, its telling points and its frequencies."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fitkit.plugin import Array, Data, Indices
+
+_MOST_CELLS = 1 << 21
+_PEAKS = 12
+
+
+class Axis:
+    """One predictor of some data."""
+
+    def __init__(self, data: Data, row: int) -> None:
+        self.data, self.x = data, data.x[row]
+        self.order = np.argsort(self.x, kind="stable")
+        ascending = self.x[self.order]
+        is_new = np.ones(data.n, dtype=bool)
+        is_new[1:] = ascending[1:] > ascending[:-1]
+        self.levels = ascending[is_new]
+        """The distinct values, ascending."""
+        self.level_of = np.empty(data.n, dtype=np.int64)
+        self.level_of[self.order] = is_new.cumsum() - 1
+        self.span = float(self.levels[-1] - self.levels[0])
+
+    @cached_property
+    def spacing(self) -> float:
+        return float(np.median(np.diff(self.levels))) if self.span else 1.0
+
+    def at(self, ranks: Array) -> Array:
+        """The values at fractional positions among the levels."""
+        return np.asarray(np.interp(ranks, np.arange(len(self.levels)), self.levels))
+
+    def near(self, ranks: Array, chances: Array) -> Array:
+        """Other ranks, from one level away to the whole range, as uniform `chances` in (-1, 1) decide."""
+        last = len(self.levels) - 1
+        steps = np.copysign(max(last, 1) ** np.sqrt(np.abs(chances)), chances)
+        moved = ranks + steps
+        turned = np.where((moved < 0) | (moved > last), ranks - steps, moved)
+        return np.where((turned < 0) | (turned > last), np.where(2 * ranks > last, 0, last), turned)
+
+    def frequencies(self, signal: Array, lowest: float, highest: float) -> tuple[Array, Array]:
+        """The angular frequencies of the periodogram's highest peaks in a range, and their powers."""
+        if not (self.span and highest > 0):
+            return np.empty(0), np.empty(0)
+        is_large = self.data.n > 20_000
+        cell = max(np.pi / highest / (1 if is_large else 3), self.span / _MOST_CELLS)
+        cells = np.rint((self.x - self.levels[0]) / cell).astype(np.int64)
+        size = 1 << int((2 if is_large else 4) * (self.span / cell + 2)).bit_length()
+        heights = np.abs(np.fft.rfft(np.bincount(cells, signal), size))
+        unit = 2 * np.pi / (size * cell)
+        heights = np.append(heights, heights[-2])[: int(highest / unit) + 3]
+        peaks = np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:])) + 1
+        peaks = peaks[peaks >= lowest / unit - 1]
+        if len(peaks) > _PEAKS:
+            peaks = np.sort(peaks[np.argpartition(-heights[peaks], _PEAKS)[:_PEAKS]])
+        before, top, after = heights[peaks - 1], heights[peaks], heights[peaks + 1]
+        found = (peaks + 0.5 * (before - after) / (before - 2 * top + after)) * unit
+        return np.minimum(found, highest - unit / 8), top**2
+
+    def detrended(self, signal: Array, degree: int) -> Array:
+        centred = (self.x - self.levels[0]) / (self.span or 1.0) - 0.5
+        basis = np.vander(centred, degree + 1)
+        return np.asarray(signal - basis @ np.linalg.lstsq(basis.T @ basis, signal @ basis)[0])
+
+    def pattern(self, residuals: Array) -> float:
+        """How alike neighbouring residuals are, in standard deviations of what noise would give."""
+        ordered = residuals[self.order]
+        return float(ordered[1:] @ ordered[:-1] / (ordered @ ordered or 1.0) * np.sqrt(len(ordered)))
+
+
+def weighted_choice(weights: Array, chances: Array) -> Indices:
+    """Indices with probabilities in proportion to `weights`, for uniform `chances` in [0, 1)."""
+    totals = weights.cumsum()
+    return np.minimum(totals.searchsorted(chances * totals[-1]), len(weights) - 1)

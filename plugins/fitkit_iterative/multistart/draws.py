@@ -1,0 +1,236 @@
+"""Draw candidates for the nonlinear parameters."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fitkit.formula import evaluate
+from fitkit.plugin import Array, FormulaCurve, Indices, Mask
+from fitkit_iterative.multistart.axes import Axis, weighted_choice
+from fitkit_iterative.multistart.forms import Form
+from fitkit_iterative.multistart.landscape import Landscape
+from fitkit_iterative.multistart.plan import Plan, Role, Step
+
+_TRIED = np.array([1.0, 2.0, -1.0])[:, None, None]
+_HARMONICS = np.array([1, 1, 1, 1, 1, 1, 1, 1 / 2, 1 / 2, 1 / 3, 1 / 4, 2])
+HERE, NEAR, FIRST, LAST = range(4)
+"""The points at which a site is probed: an anchor, another some way from it, and the ends of the range."""
+
+
+class Drawer(ABC):
+    """Draws from the scales of a landscape's data. `whole` are the axes of the data that it samples."""
+
+    groups: Sequence[Indices]
+    """Sets of parameters that are worth drawing again together."""
+    parts: Sequence[Indices]
+    """The nonlinear parameters of each term of the curve."""
+
+    def __init__(self, landscape: Landscape, whole: Sequence[Axis], rng: np.random.Generator) -> None:
+        self.landscape, self.whole, self.rng = landscape, whole, rng
+        data = landscape.data
+        self.axes = whole if data is whole[0].data else [Axis(data, row) for row in range(len(data.x))]
+        self._guide: Array | None = None
+        self._interest: Array | None = None
+        self._peaks: dict[Any, tuple[Array, Array]] = {}
+
+    @abstractmethod
+    def draw(self, values: Array, wanted: Mask) -> None:
+        """Replace the wanted entries of `values`, which has a row for each candidate."""
+
+    def follow(self, values: Array) -> None:
+        """From now on, favour the places and frequencies that this fit leaves unexplained."""
+        if values is not self._guide:
+            self._guide, self._interest = values, None
+            self._peaks = {key: peaks for key, peaks in self._peaks.items() if not key[0]}
+
+    def anchors(self, count: int) -> Indices:
+        """Data points: half of them anywhere, and half where most is unexplained."""
+        if self._interest is None:
+            land = self.landscape
+            if self._guide is None:
+                misfit = (land.data.y - np.sort(land.data.y)[land.data.n // 2]) * land.weights
+            else:
+                misfit = land.residuals(self._guide)
+            squares = misfit * misfit
+            self._interest = squares + (squares.mean() or 1.0)
+        return weighted_choice(self._interest, self.rng.random(count))
+
+    def frequencies(self, row: int, count: int, lowest: float, highest: float) -> Array:
+        """Angular frequencies at which the data, or what is unexplained of them, have power."""
+        found = []
+        for is_guided in {False, self._guide is not None}:
+            key = (is_guided, row, lowest, highest)
+            if key not in self._peaks:
+                axis = self.whole[row]
+                data = axis.data
+                if is_guided and self._guide is not None:
+                    signal = data.y - self.landscape.problem.curve.predict(data.x, self._guide)
+                else:
+                    signal = axis.detrended(data.y, 1)
+                if data.root_weights is not None:
+                    signal = signal * data.root_weights**2
+                peaks, powers = axis.frequencies(np.nan_to_num(signal - signal.mean()), lowest, highest)
+                self._peaks[key] = peaks, np.sqrt(powers) / np.sqrt(powers).sum()
+            found.append(self._peaks[key])
+        peaks, powers = (np.concatenate(column) for column in zip(*found))
+        if not len(peaks):
+            return np.full(count, np.nan)
+        chosen = peaks[weighted_choice(powers, self.rng.random(count))]
+        moved = chosen * _HARMONICS[self.rng.integers(len(_HARMONICS), size=count)]
+        return np.where(moved < highest, moved, chosen)
+
+    def signs(self, count: int, positive: float = 0.5) -> Array:
+        return np.copysign(1.0, positive - self.rng.random(count))
+
+    def decades(self, count: int, least: float, most: float) -> Array:
+        return np.asarray(10.0 ** self.rng.uniform(least, most, count))
+
+    def any_size(self, count: int) -> Array:
+        """For a parameter of which nothing is known: mostly of order 1."""
+        reach = np.where(self.rng.random(count) < 0.6, 1.0, 12.0)
+        return np.asarray(self.signs(count, 0.75) * self.decades(count, -1, 1) ** reach)
+
+    def place(self, values: Array, wanted: Mask, index: int, drawn: Array) -> None:
+        """Store a parameter's draws, after replacing those that are undefined or out of bounds."""
+        low, high = self.landscape.low[index], self.landscape.high[index]
+        is_inside = (low < drawn) & (drawn < high)
+        if not is_inside.all():
+            count = len(drawn)
+            if np.isfinite(high - low):
+                share = np.where(
+                    self.rng.random(count) < 0.6, self.rng.random(count), self.decades(count, -6, 0)
+                )
+                other = low + (high - low) * share if abs(low) <= abs(high) else high - (high - low) * share
+                mirrored = np.where(self.rng.random(count) < 0.5, -drawn, np.nan)
+                other = np.where((low < mirrored) & (mirrored < high), mirrored, other)
+            elif np.isfinite(low) or np.isfinite(high):
+                edge, inwards = (low, 1.0) if np.isfinite(low) else (high, -1.0)
+                gap = np.where(np.isfinite(drawn), drawn - edge, self.any_size(count) * (edge or 1.0))
+                other = edge + inwards * np.abs(gap)
+            else:
+                other = self.any_size(count)
+            drawn = np.where(is_inside, drawn, other)
+        np.copyto(values[:, index], drawn, where=wanted[:, index])
+
+
+class FormulaDrawer(Drawer):
+    """Follows a plan: each parameter is solved for a drawn size of the part that holds it."""
+
+    def __init__(self, landscape: Landscape, whole: Sequence[Axis], rng: np.random.Generator, plan: Plan):
+        super().__init__(landscape, whole, rng)
+        curve = landscape.problem.curve
+        assert isinstance(curve, FormulaCurve)
+        self.curve, self.plan = curve, plan
+        self.index = {name: index for index, name in enumerate(curve.names)}
+        self.groups = [np.array([self.index[name] for name in group]) for group in plan.groups]
+        self.parts = [np.array([self.index[name] for name in part]) for part in plan.parts]
+
+    def draw(self, values: Array, wanted: Mask) -> None:
+        known = dict(zip(self.curve.names, values.T))
+        anchors: dict[Any, Any] = {}
+        for step in self.plan.steps:
+            if step.part is None:
+                drawn = self.any_size(len(values))
+            else:
+                points, probes = self._probes(step, len(values), anchors)
+                variables = known | {name: probes[row] for name, row in self.curve.predictors.items()}
+                roots = [step.part] if step.others is None else [step.part, step.others]
+                part, *others = evaluate(roots, variables | {step.name: _TRIED})
+                blank = np.zeros(probes[step.row].shape)
+                part, beside = part + blank, others[0] + blank if others else None
+                drawn = _solve(step.form, *self._aim(step, part, beside, points, variables))
+            self.place(values, wanted, self.index[step.name], drawn)
+
+    def _probes(self, step: Step, count: int, anchors: dict[Any, Any]) -> tuple[Indices, list[Array]]:
+        """A data point for each candidate, and each predictor's values at HERE, NEAR, FIRST and LAST."""
+        axis, rng = self.axes[step.row], self.rng
+        last = len(axis.levels) - 1
+        if step.anchor is None:
+            points = rng.integers(axis.data.n, size=count)
+            if step.role in (Role.RATE, Role.FREQUENCY):
+                here = last * (rng.random(count) < 0.3) * 1.0
+                near = axis.near(here, rng.random(count))
+            else:
+                here = near = axis.level_of[points] * 1.0
+        else:
+            if step.anchor not in anchors:
+                anchors[step.anchor] = self.anchors(count)
+            points = anchors[step.anchor]
+            if (step.anchor, step.row) not in anchors:
+                here = np.clip(axis.level_of[points] + rng.uniform(-0.5, 0.5, count), 0, last)
+                if last:  # some go evenly over the range, to reach the gaps in it
+                    even = axis.levels[0] + axis.span * rng.random(len(here[::5]))
+                    here[::5] = np.interp(even, axis.levels, np.arange(last + 1))
+                anchors[step.anchor, step.row] = here
+            here = anchors[step.anchor, step.row]
+            near = axis.near(here, rng.uniform(-1, 1, count))
+        ranks = np.empty((4, count))
+        ranks[HERE], ranks[NEAR], ranks[FIRST], ranks[LAST] = here, near, 0, last
+        rows = range(len(self.axes))
+        return points, [axis.at(ranks) if row == step.row else axis.data.x[row, points] for row in rows]
+
+    def _aim(
+        self, step: Step, part: Array, others: Array | None, points: Indices, variables: dict[str, Any]
+    ) -> tuple[Array, Array]:
+        """Something of the step's form, at each of the tried values, and what it should come to."""
+        count, role = len(points), step.role
+        chance = self.rng.random(count)
+        if role is Role.EXPONENT:
+            return part[:, NEAR], self.signs(count, 0.65) * 10 ** self.rng.normal(0.1, 0.4, count)
+        if role is Role.AMPLITUDE:
+            y = self.landscape.data.y
+            other = y.std() * self.signs(count) * self.decades(count, -0.5, 0.5)
+            return part[:, NEAR], np.where(chance < 0.7, y[points], other)
+        if others is not None and role in (Role.POSITION, Role.OFFSET):
+            edge = np.where(self.rng.random(count) < 0.6, others[FIRST], others[LAST])
+            beyond = edge + (2 * edge - others[FIRST] - others[LAST]) * self.decades(count, -2.5, 1.5)
+            alike = others[NEAR] * 10 ** self.rng.normal(0, 0.6, count)
+            inside, outside = (0.8, 0.95) if role is Role.POSITION else (0.12, 0.5)
+            return part[:, NEAR], np.where(
+                chance < inside, -others[HERE], np.where(chance < outside, -beyond, alike)
+            )
+        size = self.decades(count, -0.4, 0.6)
+        size[::6] *= self.decades(len(size[::6]), -2, 0)
+        if role in (Role.WIDTH, Role.RATIO):
+            larger = np.where(np.abs(part[0, HERE]) > np.abs(part[0, NEAR]), part[:, HERE], part[:, NEAR])
+            if others is None:
+                return larger, size * self.signs(count)
+            return larger, size * self.signs(count, 0.5 if role is Role.RATIO else 0.7) * others[NEAR]
+        change = part[:, NEAR] - part[:, HERE]
+        if role is Role.RATE:
+            return np.where(chance < 0.85, change, part[:, NEAR]), size * self.signs(count)
+        turns = self.frequencies(step.row, count, *self._band(step, variables)) * self.axes[step.row].span
+        is_peak = (chance < 0.8) & (turns > 0)
+        change = np.where(is_peak, part[:, LAST] - part[:, FIRST], change)
+        sign = np.sign(change[0]) * self.signs(count, 0.5 if step.form is Form.LOGARITHM else 0.9)
+        return change, sign * np.where(is_peak, turns, 2 * size)
+
+    def _band(self, step: Step, variables: dict[str, Any]) -> tuple[float, float]:
+        """The frequencies to scan: up to what the spacing resolves, or else what the bounds ask for."""
+        index, axis = self.index[step.name], self.whole[step.row]
+        resolved = np.pi / axis.spacing
+        limits = np.array([self.landscape.low[index], self.landscape.high[index]])
+        if step.part is None or not np.isfinite(limits[limits != 0]).any():
+            return 0.0, resolved
+        phases = evaluate([step.part], variables | {step.name: limits[:, None, None]})[0]
+        slow, fast = np.sort(np.abs(phases[:, LAST, 0] - phases[:, FIRST, 0]) / axis.span)
+        slow = float(f"{slow:.6g}") if np.isfinite(slow) and limits[0] * limits[1] > 0 else 0.0
+        return slow, float(f"{fast:.6g}") if fast < 1e3 * resolved + slow else slow + resolved
+
+
+def _solve(form: Form, tried: Array, target: Array) -> Array:
+    """The parameter at which something of this form, known at 1, 2 and -1, comes to `target`."""
+    one, two, mirrored = tried
+    if form is Form.MULTIPLE:
+        return np.asarray(target / one)
+    if form is Form.SHIFT:
+        return np.asarray(1 + (target - one) / (two - one))
+    if form is Form.LOGARITHM:
+        return np.asarray(2 ** ((target - one) / (two - one)))
+    ratio = target / one
+    doublings = np.log(np.abs(ratio)) / np.log(two / one)
+    if form is Form.EXPONENTIAL:
+        return np.asarray(1 + doublings)
+    return np.where((ratio < 0) & (mirrored / one < 0), -1.0, 1.0) * np.exp2(doublings)

@@ -1,0 +1,129 @@
+"""Of the values that draw one curve, choose the natural ones. Each change is checked on the data."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import combinations
+
+import numpy as np
+
+from fitkit.formula import Node, evaluate, gradient
+from fitkit.plugin import Array, FormulaCurve, Indices
+from fitkit_iterative.multistart.forms import names_under
+from fitkit_iterative.multistart.landscape import Landscape
+from fitkit_iterative.multistart.plan import WAVES
+
+
+class Equivalents:
+    """Positive signs, phases near 0 and like parts in order; or signs and phases as in the user's starts."""
+
+    def __init__(self, landscape: Landscape, parts: Sequence[Indices], values: Array) -> None:
+        self.landscape, self.parts, self.values = landscape, parts, values
+        problem = landscape.problem
+        self.liked = np.zeros(len(values))
+        self.liked[problem.free] = np.where(problem.layout.started, problem.start, 0.0)
+        self.is_started = np.zeros(len(values), dtype=bool)
+        self.is_started[problem.free] = problem.layout.started
+        self._reference: Array | None = None
+
+    def natural(self) -> Array:
+        self._turn_signs()
+        self._turn_phases()
+        if not self.is_started[self.landscape.nonlinear].any():
+            self._order_parts()
+        if not self.is_started.any():
+            self._take_conventional()
+        return self.values
+
+    def _same(self, candidates: Array) -> Iterator[Array]:
+        """Those candidates that draw the same curve once their linear parameters are solved again."""
+        land = self.landscape
+        batch = np.vstack([self.values, candidates])
+        is_inside = ((land.low <= batch) & (batch <= land.high))[:, land.nonlinear].all(axis=1)
+        costs = land.screen(batch)
+        close = 1e-6 * costs[0] + 1e6 * land.floor
+        for index in np.flatnonzero(is_inside & (np.abs(costs - costs[0]) <= close))[1:]:
+            if self._reference is None:
+                self._reference = land.residuals(batch[0])
+            change = land.residuals(batch[index]) - self._reference
+            if change @ change <= 1e-4 * close:
+                yield batch[index]
+
+    def _wrong_signs(self, values: Array) -> Array:
+        return np.asarray(np.where(self.liked < 0, values > 0, values < 0), dtype=np.float64)
+
+    def _turn_signs(self) -> None:
+        """Turn a negative parameter over, alone or with one or two others, if that changes nothing."""
+        nonlinear = self.landscape.nonlinear.tolist()
+        for position, index in enumerate(nonlinear):
+            if not self._wrong_signs(self.values)[index] or index in self._periods(formula_only=True):
+                continue
+            part = next(part for part in self.parts if index in part).tolist()
+            settled = [] if len(part) < 3 else nonlinear[:position]
+            others = [other for other in part if other != index][:8]
+            sets = [(), *combinations(others, 1), *combinations([o for o in others if o not in settled], 2)]
+            candidates = np.tile(self.values, (len(sets), 1))
+            for candidate, companions in zip(candidates, sets):
+                candidate[[index, *companions]] *= -1
+            phases = self._periods(formula_only=True)
+            earlier = [other for other in nonlinear[:position] if other not in phases]
+            wrong = self._wrong_signs(self.values)[earlier].sum()
+            kept = (
+                same for same in self._same(candidates) if self._wrong_signs(same)[earlier].sum() <= wrong
+            )
+            self.values = next(kept, self.values)
+
+    def _periods(self, formula_only: bool = False) -> dict[int, float]:
+        """For each parameter that may be a phase, the change that makes a whole turn."""
+        curve, nonlinear = self.landscape.problem.curve, self.landscape.nonlinear.tolist()
+        if not isinstance(curve, FormulaCurve):
+            return {} if formula_only else dict.fromkeys(nonlinear, 2 * np.pi)
+        slopes = _phase_slopes(curve.formula.root, curve.names, tuple(curve.predictors))
+        known = dict(zip(curve.names, self.values))
+        found = {
+            index: abs(float(evaluate([slope], known)[0])) for index, slope in slopes if index in nonlinear
+        }
+        return {index: 2 * np.pi / slope for index, slope in found.items() if 0 < slope < np.inf}
+
+    def _turn_phases(self) -> None:
+        """Bring each phase near 0 by half turns, keeping the amplitudes positive."""
+        linear = self.landscape.linear
+        for index, period in self._periods().items():
+            turns = np.round((self.values[index] - self.liked[index]) / period * 2)
+            candidates = np.tile(self.values, (3, 1))
+            candidates[:, index] -= (turns + np.array([0, 1, -1])) * period / 2
+            same = list(self._same(candidates))
+            if len(same) > 1 or (same and turns):
+                self.values = min(
+                    same,
+                    key=lambda v, i=index: (self._wrong_signs(v)[linear].sum(), abs(v[i] - self.liked[i])),
+                )
+
+    def _order_parts(self) -> None:
+        """Sort parts that can change places by their first parameter: a position, if they have one."""
+        for first, second in combinations(self.parts, 2):
+            if len(first) == len(second) and self.values[first[0]] > self.values[second[0]]:
+                swapped = self.values.copy()
+                swapped[first], swapped[second] = self.values[second], self.values[first]
+                self.values = next(self._same(swapped[None]), self.values)
+
+    def _take_conventional(self) -> None:
+        land = self.landscape
+        chosen = land.problem.curve.conventional(self.values)
+        is_held = np.ones(len(chosen), dtype=bool)
+        is_held[land.order] = False
+        is_allowed = np.where(is_held, chosen == self.values, (land.low <= chosen) & (chosen <= land.high))
+        if is_allowed.all():
+            self.values = chosen
+
+
+@lru_cache(maxsize=256)
+def _phase_slopes(root: Node, names: tuple[str, ...], predictors: tuple[str, ...]) -> list[tuple[int, Node]]:
+    """The parameters that shift a wave's argument alike at every point, and by how much."""
+    under, found = names_under(root), {}
+    for node in under:
+        if node.op in WAVES:
+            inside = [name for name in names if name in under[node]]
+            for name, slope in zip(inside, gradient(node.args[0], inside)):
+                if names_under(slope)[slope].isdisjoint([name, *predictors]):
+                    found.setdefault(names.index(name), slope)
+    return list(found.items())

@@ -1,0 +1,206 @@
+"""Minima that nobody means: an unresolved frequency, a peak on one point, a pole between points."""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fitkit.formula import Node, Op, apply, evaluate, gradient, variable
+from fitkit.plugin import Array, FormulaCurve
+from fitkit_iterative.multistart.axes import Axis
+from fitkit_iterative.multistart.forms import factors, names_under
+from fitkit_iterative.multistart.landscape import Landscape
+from fitkit_iterative.multistart.plan import WAVES
+
+_SIGNIFICANT = 25.0
+"""The chi-square that a peak must explain away from its highest point."""
+
+
+class Flaw(NamedTuple):
+    text: str
+    """What the curve has, to follow "a curve with"."""
+    excess: float = 0.0
+    """For a frequency, its ratio to the highest that the spacing resolves."""
+    is_asked: bool = False
+    """Whether the user's bounds ask for it."""
+    place: float | None = None
+    """Where a peak stands."""
+
+
+class Inspector:
+    """Finds the flaw of a minimum, from the curve's shape alone."""
+
+    def __init__(self, landscape: Landscape, axes: Sequence[Axis], whole: Sequence[Axis]) -> None:
+        self.landscape, self.axes, self.whole = landscape, axes, whole
+        self.curve, self.data = landscape.problem.curve, landscape.data
+
+    def __call__(self, values: Array) -> Flaw | None:
+        frequency = self.frequency(values)
+        if frequency and not frequency.is_asked:
+            return frequency
+        return self.pole(values) or self.spike(values) or frequency
+
+    def frequency(self, values: Array) -> Flaw | None:
+        raise NotImplementedError
+
+    def pole(self, values: Array) -> Flaw | None:
+        raise NotImplementedError
+
+    def terms(self, values: Array, x: Array) -> Array:
+        """A row for each part of the curve that has a size of its own, at the points `x`."""
+        raise NotImplementedError
+
+    def spike(self, values: Array) -> Flaw | None:
+        """A term that stands out at one point, or towers between two, and is lost in the noise elsewhere."""
+        land, axis = self.landscape, self.axes[0]
+        is_series = len(self.axes) == 1
+        if (len(axis.levels) if is_series else self.data.n) < 6:
+            return None
+        for row, term in enumerate(self.terms(values, self.data.x)):
+            heights = squares = term * term
+            if is_series and len(axis.levels) < len(term):
+                heights = np.empty(len(axis.levels))
+                heights[axis.level_of] = squares
+            top, total = int(heights.argmax()), heights.sum()
+            if not heights[top] > 0.45 * total > 0:
+                continue
+            is_top = axis.level_of == top if is_series else np.arange(len(term)) == top
+            if heights[top] < 0.8 * total:
+                if not is_series or not 0 < top < len(heights) - 1:
+                    continue
+                other = top - 1 if heights[top - 1] > heights[top + 1] else top + 1
+                between = self.terms(values, (axis.levels[[top]] + axis.levels[[other]])[None] / 2)[row, 0]
+                if not between**2 > 9 * heights[top]:
+                    continue
+                is_top |= axis.level_of == other
+            if is_series and top in (0, len(heights) - 1) and self._keeps_rising(values, row, top):
+                continue
+            residuals = land.residuals(values)
+            elsewhere = squares[~is_top] @ land.weights[~is_top] ** 2
+            if elsewhere <= _SIGNIFICANT * (residuals @ residuals + land.floor) / land.dof:
+                place = float(axis.x[is_top][0])
+                return Flaw(
+                    f"a peak that rests on the one point at {self.data.names[0]} = {place:.6g}", place=place
+                )
+        return None
+
+    def _keeps_rising(self, values: Array, row: int, end: int) -> bool:
+        """Whether a term that is largest at an end of the range is a steep rise or decay, and no peak."""
+        levels = self.axes[0].levels
+        outwards = levels[end] - levels[end - 1 if end else 1]
+        beyond = np.abs(self.terms(values, levels[end] + outwards * np.array([[0.0, 1.0, 8.0]]))[row])
+        return not (beyond[1:] < beyond[0]).any()
+
+    def is_bounded(self, indices: Sequence[int]) -> bool:
+        """Whether any of these parameters has a bound other than 0."""
+        limits = np.concatenate([self.landscape.low[indices], self.landscape.high[indices]])
+        return bool(np.isfinite(limits[limits != 0]).any())
+
+    @cached_property
+    def grid(self) -> Array:
+        """A single predictor's values, with some more in each gap."""
+        axis = self.axes[0]
+        return axis.at(np.arange(4 * len(axis.levels) - 3) / 4)[None]
+
+    def pole_within(self, values: Array, left: Array, right: Array) -> Flaw | None:
+        """Close in on the curve's largest value between two points, and see whether it has a limit."""
+        y, largest = self.data.y, []
+        for _ in range(5):
+            points = left[:, None] + (right - left)[:, None] * np.linspace(0, 1, 34)
+            heights = self.curve.predict(points, values)
+            heights = np.nan_to_num(np.abs(heights - np.median(heights)), nan=0.0, posinf=np.inf)
+            top = int(heights.argmax())
+            left, right = points[:, max(top - 1, 0)], points[:, min(top + 1, 33)]
+            largest.append(heights[top])
+        if (largest[-1] > 30 * min(largest[:3]) and largest[-1] > 0.1 * np.ptp(y)) or largest[-1] == np.inf:
+            return Flaw(f"a pole between the points, at {self.data.names[0]} = {left[0]:.6g}")
+        return None
+
+
+class Hazards(NamedTuple):
+    phases: tuple[tuple[Node, str, tuple[str, ...]], ...]
+    """Each wave's slope along a predictor, that predictor, and the free parameters in it."""
+    divisors: tuple[Node, ...]
+    terms: tuple[Node, ...]
+
+
+@lru_cache(maxsize=256)
+def _hazards(
+    root: Node, linear: tuple[str, ...], nonlinear: tuple[str, ...], axes: tuple[str, ...]
+) -> Hazards:
+    names = names_under(root)
+    phases, divisors = [], []
+    for node in names:
+        if node.op in WAVES:
+            for axis in sorted(names[node].intersection(axes)):
+                slope = gradient(node.args[0], [axis])[0]
+                if moving := names_under(slope)[slope].intersection(nonlinear):
+                    phases.append((slope, axis, tuple(sorted(moving))))
+        if node.op in (Op.DIVIDE, Op.POWER):
+            divisors += factors(node.args[node.op is Op.DIVIDE])
+        elif node.op is Op.TAN:
+            divisors.append(apply(Op.COS, node.args[0]))
+
+    def is_shaped(node: Node) -> bool:
+        held = names_under(node)[node]
+        return not (held.isdisjoint(nonlinear) or held.isdisjoint(axes))
+
+    columns = zip(linear, gradient(root, linear))
+    terms = [column * variable(name) for name, column in columns if is_shaped(column)]
+    return Hazards(
+        tuple(dict.fromkeys(phases)), tuple(filter(is_shaped, dict.fromkeys(divisors))), tuple(terms)
+    )
+
+
+class FormulaInspector(Inspector):
+    """Reads the frequencies and the denominators from the graph."""
+
+    curve: FormulaCurve
+
+    def __init__(self, landscape: Landscape, axes: Sequence[Axis], whole: Sequence[Axis]) -> None:
+        super().__init__(landscape, axes, whole)
+        names = self.curve.names
+        linear, nonlinear = (
+            tuple(names[i] for i in some) for some in (landscape.linear, landscape.nonlinear)
+        )
+        self.hazards = _hazards(self.curve.formula.root, linear, nonlinear, tuple(self.curve.predictors))
+
+    def _at(self, roots: Sequence[Node], x: Array, values: Array) -> list[Any]:
+        return evaluate(roots, self.curve.variables(x, values)) if roots else []
+
+    def frequency(self, values: Array) -> Flaw | None:
+        flaws = []
+        slopes = self._at([phase[0] for phase in self.hazards.phases], self.data.x, values)
+        for slope, (_, predictor, moving) in zip(slopes, self.hazards.phases):
+            speed = np.median(np.abs(slope)) if slope.ndim else abs(slope)
+            excess = float(speed) * self.whole[self.curve.predictors[predictor]].spacing / np.pi
+            if excess > 1 + 1e-9:
+                is_asked = self.is_bounded([self.curve.names.index(name) for name in moving])
+                flaws.append(unresolved(excess, is_asked))
+        return max(flaws, key=lambda flaw: (not flaw.is_asked, flaw.excess), default=None)
+
+    def pole(self, values: Array) -> Flaw | None:
+        if not self.hazards.divisors:
+            return None
+        x = self.grid if len(self.axes) == 1 else self.data.x
+        for divisor in self._at(self.hazards.divisors, x, values):
+            if not divisor.min() < 0 < divisor.max():
+                continue
+            if len(self.axes) == 1:
+                signed = np.flatnonzero(divisor)
+                changes = np.flatnonzero(np.diff(divisor[signed] > 0))[:4]
+                pairs = list(zip(signed[changes], signed[changes + 1]))
+            else:
+                pairs = [(divisor.argmin(), divisor.argmax())]
+            for left, right in pairs:
+                if flaw := self.pole_within(values, x[:, left], x[:, right]):
+                    return flaw
+        return None
+
+    def terms(self, values: Array, x: Array) -> Array:
+        return np.array(self._at(self.hazards.terms, x, values))
+
+
+def unresolved(excess: float, is_asked: bool) -> Flaw:
+    return Flaw("a frequency above what the spacing of the points resolves", excess, is_asked)

@@ -1,0 +1,127 @@
+"""Questions about a formula's graph: its terms, and how a part of it depends on one parameter."""
+
+from collections.abc import Collection, Container
+from enum import Enum, auto
+
+from fitkit.formula import Node, Op, apply, in_order
+
+SUMS = (Op.ADD, Op.SUBTRACT)
+PRODUCTS = (Op.MULTIPLY, Op.DIVIDE)
+POWERS = (Op.SQUARE, Op.SQRT, Op.CBRT, Op.ABS, Op.POWER)
+
+
+class Form(Enum):
+    """How a part depends on a parameter p. Two evaluations are enough to solve any of these for p."""
+
+    MULTIPLE = auto()  # c*p, with c the same at every point
+    SHIFT = auto()  # c*p + g(x)
+    POWER = auto()  # g(x) * p**d
+    EXPONENTIAL = auto()  # g(x) * exp(c*p)
+    LOGARITHM = auto()  # g(x) * log(p) + h(x)
+    OTHER = auto()
+
+
+_HOMOGENEOUS = (Form.MULTIPLE, Form.POWER)
+_AFFINE = (Form.MULTIPLE, Form.SHIFT)
+
+
+def names_under(root: Node) -> dict[Node, frozenset[str]]:
+    """The variables on which each node depends."""
+    names: dict[Node, frozenset[str]] = {}
+    for node in in_order([root]):
+        own = frozenset([node.name] if node.op is Op.VARIABLE else [])
+        names[node] = own.union(*[names[arg] for arg in node.args])
+    return names
+
+
+def names_in(node: Node) -> frozenset[str]:
+    return frozenset(part.name for part in in_order([node]) if part.op is Op.VARIABLE)
+
+
+def summands(root: Node) -> list[Node]:
+    """The terms of a sum, each with its sign."""
+    terms, stack = [], [(root, False)]
+    while stack:
+        node, negated = stack.pop()
+        if node.op in SUMS:
+            stack += [(node.args[1], negated != (node.op is Op.SUBTRACT)), (node.args[0], negated)]
+        elif node.op is Op.NEGATE:
+            stack.append((node.args[0], not negated))
+        else:
+            terms.append(-node if negated else node)
+    return terms
+
+
+def factors(root: Node) -> list[Node]:
+    """The parts whose zeros and poles are those of `root`."""
+    found, stack = [], [root]
+    while stack:
+        node = stack.pop()
+        if node.op in PRODUCTS:
+            stack += node.args
+        elif node.op in POWERS or node.op is Op.NEGATE:
+            stack.append(node.args[0])
+        else:
+            found.append(node)
+    return found
+
+
+def with_exponentials(root: Node, predictors: Collection[str]) -> Node:
+    """`root` with powers such as 10**p and r**x written as the exponentials that they are."""
+    names, new = names_under(root), {}
+    for node in names:
+        new[node] = apply(node.op, *[new[arg] for arg in node.args]) if node.args else node
+        if node.op is Op.POWER:
+            base, exponent = node.args
+            if not names[base] or not names[exponent].isdisjoint(predictors):
+                new[node] = apply(Op.EXP, new[exponent] * apply(Op.LOG, new[base]))
+    return new[root]
+
+
+def known_part(root: Node, known: Container[str]) -> Node | None:
+    """`root` without the terms of its sums that hold an unknown variable; None if nothing is left."""
+    left: dict[Node, Node] = {}
+    for node in in_order([root]):
+        args = [left[arg] for arg in node.args if arg in left]
+        if not node.args:
+            if node.op is Op.CONSTANT or node.name in known:
+                left[node] = node
+        elif len(args) == len(node.args):
+            left[node] = node if tuple(args) == node.args else apply(node.op, *args)
+        elif args and node.op in SUMS:
+            left[node] = -args[0] if node.op is Op.SUBTRACT and node.args[1] in left else args[0]
+    return left.get(root)
+
+
+def form_of(root: Node, name: str, predictors: Collection[str]) -> Form:
+    names, forms = names_under(root), {}
+    for node in names:
+        if name in names[node]:
+            is_even = all(names[arg].isdisjoint(predictors) for arg in node.args if arg not in forms)
+            forms[node] = _combined(node.op, [forms.get(arg) for arg in node.args], is_even)
+    return forms.get(root, Form.OTHER)
+
+
+def _combined(op: Op, args: list[Form | None], is_even: bool) -> Form:
+    """`args` is None where an argument is free of the parameter; `is_even` if those are free of x too."""
+    if op is Op.VARIABLE:
+        return Form.MULTIPLE
+    given = [form for form in args if form is not None]
+    form = given[0]
+    if op is Op.NEGATE:
+        return form
+    if len(given) == 1 and (op is Op.MULTIPLY or (op is Op.DIVIDE and args[0] is not None)):
+        if form is Form.LOGARITHM or (form in _AFFINE and is_even):
+            return form
+    if op in PRODUCTS or (op in POWERS and not any(args[1:])):
+        if all(each in _HOMOGENEOUS for each in given):
+            return Form.POWER
+        if all(each is Form.EXPONENTIAL for each in given):
+            return Form.EXPONENTIAL
+    if op in SUMS and all(each in _AFFINE for each in given):
+        return Form.SHIFT
+    if op is Op.EXP and form in _AFFINE:
+        return Form.EXPONENTIAL
+    if op is Op.LOG and form in _HOMOGENEOUS:
+        return Form.LOGARITHM
+    return Form.OTHER

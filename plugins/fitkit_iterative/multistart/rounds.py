@@ -1,0 +1,166 @@
+"""The search proper: draw, screen and descend, with more effort until the best minimum repeats."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fitkit.plugin import Array, Indices
+from fitkit_iterative.multistart.draws import Drawer
+from fitkit_iterative.multistart.flaws import Flaw
+
+_STEPS = 40
+_PATTERN = 2.0
+
+
+@dataclass(eq=False)
+class Minimum:
+    values: Array
+    cost: float
+    hits: int = 1
+    """How many descents ended here."""
+    flaw: Flaw | None = None
+    is_judged: bool = False
+    twins: list[Array] = field(default_factory=list)
+    """Other values of the same cost, of which one may be free of the flaw."""
+
+    @property
+    def is_natural(self) -> bool:
+        return self.flaw is None or self.flaw.is_asked
+
+
+class Search:
+    """One search of one landscape."""
+
+    def __init__(self, drawer: Drawer, flaw_of: Callable[[Array], Flaw | None], template: Array) -> None:
+        self.drawer, self.landscape, self.rng = drawer, drawer.landscape, drawer.rng
+        self.flaw_of, self.template = flaw_of, template
+        self.minima: list[Minimum] = []
+        self.descents = 0
+        self.dimensions = len(self.landscape.nonlinear)
+
+    def run(self, effort: float, thrift: float = 1.0) -> None:
+        """`effort` scales every number of candidates, and `thrift` only the screened ones."""
+        size, calm, growth = self.dimensions, 0, effort
+        several = len(self.drawer.parts) > 1
+        leader = None
+        for round_ in range(16 + 2 * size):
+            chosen = [self._fresh(int(48 * size * growth * thrift) + 8, int((3 + min(size, 6)) * growth) + 1)]
+            if leader is not None and (size > 1 or not self.landscape.problem.curve.smooth):
+                chosen.append(self._varied(leader, growth, thrift))
+            before = np.inf if leader is None else leader.cost
+            self.descend(np.vstack(chosen))
+            leader = self.leader()
+            if leader is None:
+                if round_ > 5:
+                    return
+                growth *= 1.5
+                continue
+            calm = calm + 1 if leader.cost > before - 50 * self.tolerance(leader.cost) else 0
+            is_exact = leader.cost <= 1e4 * self.landscape.floor
+            if is_exact and leader.hits > 1:
+                return
+            patience = (size > 1) + (size > 3) + several + (size > 5)
+            if not (leader.is_natural and self._looks_like_noise(leader)):
+                patience += 1 + (size > 1) + several
+            if calm >= patience + (0 if leader.hits > 2 else 2 if leader.hits == 2 else 4):
+                return
+            if calm:
+                growth = min(1.5 * growth, 5 * effort)
+            self.drawer.follow(leader.values)
+
+    def from_partial_start(self, started: Indices, effort: float) -> Array | None:
+        """The best minimum reached with the started parameters at their starts and the rest drawn."""
+        values = np.tile(self.template, (int(48 * self.dimensions * effort) + 8, 1))
+        wanted = np.ones(values.shape, dtype=bool)
+        wanted[:, started] = False
+        self.drawer.draw(values, wanted)
+        costs = self.landscape.screen(values)
+        points, costs = self.descend(values[np.argsort(costs)[:4]])
+        ranked = [points[index] for index in np.argsort(costs) if np.isfinite(costs[index])]
+        return next((point for point in ranked if not self.flaw_of(point)), ranked[0] if ranked else None)
+
+    def tolerance(self, cost: float) -> float:
+        """The difference below which two costs are those of one minimum."""
+        return cost * min(1e-3 / self.landscape.dof, 1e-5) + 1e4 * self.landscape.floor
+
+    def descend(self, starts: Array) -> tuple[Array, Array]:
+        if not len(starts):
+            return starts, np.empty(0)
+        points, costs = self.landscape.descend(starts, _STEPS)
+        self.descents += len(starts)
+        for index in np.argsort(costs).tolist():
+            if costs[index] < np.inf:
+                self.add(points[index], float(costs[index]))
+        return points, costs
+
+    def add(self, values: Array, cost: float) -> None:
+        tolerance = self.tolerance(cost)
+        for known in self.minima:
+            if abs(known.cost - cost) <= tolerance:
+                known.hits += 1
+                known.twins.append(values)
+                return
+        self.minima.append(Minimum(values, cost))
+
+    def judged(self, minimum: Minimum) -> Minimum:
+        if not minimum.is_judged:
+            minimum.flaw, minimum.is_judged = self.flaw_of(minimum.values), True
+        while minimum.flaw is not None and minimum.flaw.excess and minimum.twins:
+            twin = minimum.twins.pop()
+            flaw = self.flaw_of(twin)
+            if flaw is None or flaw.excess < minimum.flaw.excess:
+                minimum.values, minimum.flaw = twin, flaw
+        return minimum
+
+    def leader(self) -> Minimum | None:
+        """The best natural minimum, or else the best."""
+        self.minima.sort(key=lambda minimum: minimum.cost)
+        natural = (minimum for minimum in self.minima if self.judged(minimum).is_natural)
+        return next(natural, self.minima[0] if self.minima else None)
+
+    def _looks_like_noise(self, minimum: Minimum) -> bool:
+        residuals = self.landscape.residuals(minimum.values)
+        return all(axis.pattern(residuals) < _PATTERN for axis in self.drawer.axes)
+
+    def _fresh(self, count: int, keep: int) -> Array:
+        values = np.tile(self.template, (count, 1))
+        wanted = np.ones(values.shape, dtype=bool)
+        wanted[-1] = bool(self.descents)  # the curve's own guess runs once
+        self.drawer.draw(values, wanted)
+        return values[self._survivors(self.landscape.screen(values), keep)]
+
+    def _varied(self, leader: Minimum, growth: float, thrift: float) -> Array:
+        """Good minima with a part drawn again, or with a few parameters moved some way towards new draws."""
+        groups, nonlinear, rng = self.drawer.groups, self.landscape.nonlinear, self.rng
+        each = int(40 * growth * thrift) + 4
+        count = each * (len(groups) + 2)
+        others = [minimum.values for minimum in self.minima[:6] if minimum.is_natural]
+        parents = np.array([leader.values] * max(2 * len(others), 1) + others)
+        bases = parents[rng.integers(len(parents), size=count)]
+        wanted = np.zeros(bases.shape, dtype=bool)
+        for block, group in enumerate(groups):
+            wanted[block * each : (block + 1) * each, group] = True
+        loose = np.arange(len(groups) * each, count)
+        wanted[loose[:, None], nonlinear] = rng.random((len(loose), len(nonlinear))) < 1 / len(nonlinear)
+        wanted[loose, rng.choice(nonlinear, len(loose))] = True
+        values = bases.copy()
+        self.drawer.draw(values, wanted)
+        values[-each:] += (bases - values)[-each:] * (1 - self.drawer.decades(each, -2.5, 0)[:, None])
+        costs = self.landscape.screen(values).reshape(-1, each)
+        keep = int(2.5 * growth) + 1
+        chosen = [block * each + self._survivors(row, keep) for block, row in enumerate(costs[:-1])]
+        return values[np.concatenate([*chosen, [count - each + costs[-1].argmin()]])]
+
+    @staticmethod
+    def _survivors(costs: Array, keep: int) -> Indices:
+        """The best few, and for variety the winners of ever smaller heats."""
+        chosen = dict.fromkeys(np.argsort(costs)[: (keep + 1) // 2].tolist())
+        heats = keep // 2
+        start = 0
+        for heat in range(heats):
+            size = max(int(len(costs) / heats * 0.6 ** (heat % 5)), 1)
+            if start < len(costs):
+                chosen[start + int(costs[start : start + size].argmin())] = None
+            start += size
+        return np.array([index for index in chosen if costs[index] < np.inf], dtype=np.int64)
