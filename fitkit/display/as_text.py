@@ -1,5 +1,6 @@
 """Lay blocks out as lines of a given width."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len, chop_cells
@@ -14,6 +15,8 @@ _STYLES = {"plain": "", "quiet": "dim", "good": "green", "warning": "yellow", "b
 _GAP = 2
 _NARROWEST_TEXT = 18
 _ROOMY_TEXT = 32
+_BETWEEN_WORDS = (" ",)
+_BETWEEN_TERMS = (" (?= [^ ])", " (?=[+-] )", " ")
 
 
 def as_text(blocks: Sequence[Block], width: int = 80) -> str:
@@ -39,7 +42,7 @@ def _block(block: Block, width: int, depth: int) -> Iterator[Line]:
     elif isinstance(block, Code):
         for line in visible(block.text, keep_lines=True).split("\n"):
             margin = min(2 + len(line) - len(line.lstrip(" ")), width // 2)
-            for index, part in enumerate(wrap(line.lstrip(" "), width - margin, hang=4)):
+            for index, part in enumerate(wrap(line.lstrip(" "), width - margin, 4, _BETWEEN_TERMS)):
                 yield [(" " * (margin + 4 * bool(index)) + part, "")]
     elif isinstance(block, Facts):
         yield from _facts(block, width)
@@ -84,20 +87,30 @@ def _facts(facts: Facts, width: int) -> Iterator[Line]:
         yield line
 
 
-def wrap(text: str, width: int, hang: int = 0) -> list[str]:
-    """Break at spaces, counting wide characters twice. Lines after the first are `hang` shorter."""
+def wrap(text: str, width: int, hang: int = 0, breaks: Sequence[str] = _BETWEEN_WORDS) -> list[str]:
+    """Lines after the first are `hang` shorter. Wide characters count twice.
+
+    `breaks` match the spaces to break at, the best first.
+    """
     if cell_len(text) <= width:
         return [text]
     lines, used = [""], 0
-    for word in text.split(" "):
-        for piece in chop_cells(word, max(2, width - hang)):
-            size = cell_len(piece)
-            if used and used + 1 + size > width - hang * (len(lines) > 1):
-                lines.append("")
-                used = 0
-            lines[-1] += " " + piece if used else piece
-            used += size + bool(used)
+    for piece in _pieces(text, max(2, width - hang), breaks):
+        size = cell_len(piece)
+        if used and used + 1 + size > width - hang * (len(lines) > 1):
+            lines.append("")
+            used = 0
+        lines[-1] += " " + piece if used else piece.lstrip(" ")
+        used += size + bool(used)
     return lines
+
+
+def _pieces(text: str, width: int, breaks: Sequence[str]) -> list[str]:
+    if cell_len(text) <= width:
+        return [text]
+    if not breaks:
+        return chop_cells(text, width)
+    return [piece for part in re.split(breaks[0], text) for piece in _pieces(part, width, breaks[1:])]
 
 
 def _table(table: Table, width: int) -> Iterator[Line]:

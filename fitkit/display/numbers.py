@@ -54,7 +54,7 @@ def span(low: float | None, high: float | None, error: float | None) -> str:
         return f"{to_error(low, error)} to {to_error(high, error)}"
     if high is not None:
         return f"below {to_error(high, error)}"
-    return NO_VALUE if low is None else f"above {to_error(low, error)}"
+    return "no limits" if low is None else f"above {to_error(low, error)}"
 
 
 def near_one(number: float | None) -> str:

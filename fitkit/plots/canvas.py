@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from fitkit.plots.style import WIDTH
 
 SCREEN_DPI = 150
+_PADDING: dict[str, Any] = {"w_pad": 0.09, "h_pad": 0.06, "hspace": 0.0}
 _UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
@@ -31,12 +32,13 @@ class ShownOnce(Figure):
 def drawing_on(figure: Figure | None) -> Iterator[Figure]:
     """The figure given, or a new one that `pyplot.show` will show unless the drawing fails."""
     if figure is not None:
-        figure.set_layout_engine("constrained")
+        figure.set_layout_engine("constrained", **_PADDING)
         yield figure
         return
     from matplotlib import pyplot
 
-    figure = pyplot.figure(figsize=(WIDTH, 4.8), layout="constrained", FigureClass=ShownOnce)
+    figure = pyplot.figure(figsize=(WIDTH, 4.8), FigureClass=ShownOnce)
+    figure.set_layout_engine("constrained", **_PADDING)
     try:
         yield figure
     except BaseException:

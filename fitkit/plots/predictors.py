@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -11,11 +12,12 @@ from matplotlib.patches import Patch
 from fitkit.plots.curves import Key, downweighted, draw_residuals, sigma_of
 from fitkit.plots.points import MOST_VECTOR, draw_points
 from fitkit.plots.scale import Scale, mark_dates
-from fitkit.plots.style import BLUE, GREY, INK, VERMILION, fitted_text, literal, name_axes
+from fitkit.plots.style import BLUE, GREY, INK, VERMILION, WIDTH, fitted_text, literal, name_axes
 
 if TYPE_CHECKING:
     from fitkit.engine.result import Fit
 
+_HEIGHTS = LinearSegmentedColormap.from_list("heights", ["#dcf0fb", "#56b4e9"])
 _MOST_STEMS = 150
 _MOST_IN_SPACE = 4_000
 
@@ -39,6 +41,7 @@ def draw_surface(figure: Figure, fit: "Fit") -> tuple[Axes, Key]:
     estimate = fit.estimate
     data, scales = estimate.data, [Scale(estimate.data, row) for row in (0, 1)]
     axes: Any = figure.add_subplot(projection="3d", computed_zorder=False)
+    figure.set_size_inches(WIDTH, 5.2)
     count = 31 if estimate.curve.smooth else 61
     mesh = np.meshgrid(*(scale.spread(count) for scale in scales))
     with np.errstate(all="ignore"):
@@ -48,9 +51,8 @@ def draw_surface(figure: Figure, fit: "Fit") -> tuple[Axes, Key]:
     heights = np.where(is_near, heights, np.nan).reshape(count, count)
     if is_near.reshape(count, count)[:-1, :-1].any():
         places = [scale.place(side) for scale, side in zip(scales, mesh)]
-        axes.plot_surface(
-            *places, heights, rcount=count, ccount=count, color="#56b4e9", alpha=0.55, linewidth=0
-        )
+        look = {"cmap": _HEIGHTS, "alpha": 0.7, "linewidth": 0, "gid": "surface"}
+        axes.plot_surface(*places, heights, rcount=count, ccount=count, **look)
         step = (count - 1) // 10
         axes.plot_wireframe(
             *places, heights, rstride=step, cstride=step, color=BLUE, linewidth=0.4, alpha=0.7
@@ -62,14 +64,15 @@ def draw_surface(figure: Figure, fit: "Fit") -> tuple[Axes, Key]:
     names = [scales[0].label, scales[1].label, data.y_name]
     for axis, name in zip((axes.xaxis, axes.yaxis, axes.zaxis), names):
         axis.set_label_text(text := fitted_text(name, 32), **literal(text))
-        axis.set_pane_color((1, 1, 1, 0))
+        axis.set_pane_color((0, 0, 0, 0.03))
         axis.get_major_locator().set_params(nbins=5)
     for axis, scale in zip((axes.xaxis, axes.yaxis), scales):
         if scale.time:
             mark_dates(axis, 4)
     axes.tick_params(labelsize=8, pad=1)
+    axes.grid(False)
     axes.view_init(elev=22, azim=_facing(heights))
-    axes.set_box_aspect((4, 4, 3), zoom=0.95)
+    axes.set_box_aspect((4, 4, 3), zoom=1.02)
     return axes, key
 
 

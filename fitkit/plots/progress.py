@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from fitkit.plots.curves import Key
 from fitkit.plots.style import BLUE, VERMILION, line_style, name_axes
@@ -29,6 +29,8 @@ def draw_scores(axes: Axes, details: Mapping[str, Any]) -> Key:
         name += " above the best"
         if (scores > 100).any():
             axes.set_yscale("symlog", linthresh=10, linscale=0.7)
+            steps = [1, 2, 5] if np.nanmax(scores) < 3000 else [1]
+            axes.yaxis.set_major_locator(FixedLocator([0, 5, *np.outer(10.0 ** np.arange(1, 12), steps).ravel()]))
             axes.yaxis.set_major_formatter("{x:,.0f}")
     elif (scores > 0).all() and scores.max() > 30 * scores.min():
         axes.set_yscale("log")

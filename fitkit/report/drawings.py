@@ -46,7 +46,7 @@ class Drawing:
 def drawings(sets: Sequence[DataSet], get_fit: GetFit, every: bool) -> list[Drawing]:
     single = [data.curves[0] for data in sets if not data.is_grouped and data.curves[0].has_fit]
     grouped = [data for data in sets if data.is_grouped and any(curve.has_fit for curve in data.curves)]
-    plan = Planner(get_fit)
+    plan = Planner(get_fit, {data.label for data in sets if len(data.entry["x"]) == 1})
     if not every:
         grouped = grouped[:MOST_FULL]
     found: list[Drawing] = []
@@ -70,8 +70,8 @@ def drawings(sets: Sequence[DataSet], get_fit: GetFit, every: bool) -> list[Draw
 class Planner:
     """Says what to draw from the records alone; a Fit is fetched only when its drawing is made."""
 
-    def __init__(self, get_fit: GetFit) -> None:
-        self.get_fit = get_fit
+    def __init__(self, get_fit: GetFit, with_one_predictor: set[str]) -> None:
+        self.get_fit, self.with_one_predictor = get_fit, with_one_predictor
 
     def fit(self, curve: Curve, record: Record, kind: str = "fit") -> Drawing:
         model = record["model"]
@@ -110,7 +110,7 @@ class Planner:
                 yield self.fit(curve, fit, "tree")
             if len(fit["details"].get("scores", ())) > 1 and (every or fit is curve.best or len(fitted) <= 3):
                 yield self.fit(curve, fit, "scores")
-        can_share = bool(others) and len(self.get_fit(curve.best["index"]).data.names) == 1
+        can_share = bool(others) and curve.data in self.with_one_predictor
         if can_share:
             leaders = [curve.best, *others[: _OVERLAID - 1]]
             draw = partial(self._many, "plot_models", leaders, [fit["model"] for fit in leaders])

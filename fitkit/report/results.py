@@ -80,6 +80,6 @@ def data_sets(results: Mapping[str, Any]) -> list[DataSet]:
         curves[key].fits.append({"time_axes": owner.entry.get("time_axes"), **fit, "index": index})
     for ranking in results["rankings"]:
         curves[ranking["data"], ranking["group"]].ranking = ranking
-    for comparison in results["solvers"]["models"]:
+    for comparison in results["solvers"]["comparisons"]:
         curves[comparison["data"], comparison["group"]].comparisons.append(comparison)
     return [data for data in sets.values() if data.curves]

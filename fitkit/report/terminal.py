@@ -23,6 +23,8 @@ def show(results: Mapping[str, Any], file: TextIO | None = None) -> None:
     encoding = getattr(file, "encoding", None) or "utf-8"
 
     def writable(piece: str) -> str:
+        if not "±".encode(encoding, "ignore"):
+            piece = piece.replace(" ± ", "+/-")
         return piece.encode(encoding, "backslashreplace").decode(encoding)
 
     if not file.isatty():
