@@ -12,7 +12,8 @@ from fitkit.arrays import Array, Mask
 from fitkit.plugin import Batch, Solver
 from fitkit.plugin.optimality import PLAINLY_FULL_RANK, allowance
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 _POINTS_IN_A_TASK = 50_000
 
 

@@ -36,7 +36,7 @@ def solve_from_neighbours(batch: Batch, starts: Array, solver: Solver, threads: 
 
 
 def can_borrow(problem: Problem) -> bool:
-    """A wave has a minimum for each alias and each turn of its phase, and only a search knows the natural one."""
+    """A wave fits alike at each alias and turn of its phase, and only a search finds the natural one."""
     curve = problem.curve
     if not isinstance(curve, FormulaCurve) or problem.program() is None:
         return False

@@ -198,7 +198,12 @@ class Refitter:
         return _run(self._local(problem), [problem])[0]
 
     def batch(self, batch: Batch) -> tuple[Array, Array]:
-        return self._local(batch.problem).solve_batch(batch)
+        problem = batch.problem
+        solver = self._local(problem)
+        # Where held values differ, the members of a linear problem share no factor, and compiled code is quicker.
+        if solver.needs == "design" and batch.y is problem.data.y and problem.program() is not None:
+            solver = default_for("refit") or solver
+        return solver.solve_batch(batch)
 
     def search(self, problems: Sequence[Problem]) -> list[Solution]:
         return _run(default_solver(self.model, problems[-1]), problems)

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fitkit.arrays import Array
 from fitkit.data.arrays import from_arrays
 from fitkit.data.values import numbers
 from fitkit.engine.fits import Fits
@@ -55,8 +54,9 @@ def fit_many(
         if len(troubled) == len(fits) and all(fit.status == "skipped" for fit in fits):
             raise FitError(first.reason)
         warnings.warn(
-            f"{len(troubled):,} of {counted(len(fits), 'curve')} failed or have warnings; fits.troubled lists them. "
-            f"The first is fits[{troubled[0]}]: {(first.warnings or [first.reason])[0]}",
+            f"{len(troubled):,} of {counted(len(fits), 'curve')} failed or have warnings; "
+            f"fits.troubled lists them. The first is fits[{troubled[0]}]: "
+            f"{(first.warnings or [first.reason])[0]}",
             FitWarning,
             stacklevel=2,
         )
@@ -126,12 +126,13 @@ class _Curves:
         return replace(self.template, y=self.rows[position])
 
 
-def _rows_of(responses: Any) -> Array | list[Any]:
+def _rows_of(responses: Any) -> Any:
+    """A matrix, or a list of curves of different lengths."""
     if isinstance(responses, Mapping):
         responses = list(responses.values())
-    if isinstance(responses, list | tuple) and all(hasattr(row, "__len__") for row in responses):
-        if len({len(row) for row in responses}) > 1:
-            return list(responses)
+    is_nested = isinstance(responses, list | tuple) and all(hasattr(row, "__len__") for row in responses)
+    if is_nested and len({len(row) for row in responses}) > 1:
+        return list(responses)
     rows = np.ascontiguousarray(numbers(responses, "Y"))
     if rows.ndim != 2 or not rows.size:
         raise FitError(

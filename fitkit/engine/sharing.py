@@ -68,7 +68,7 @@ def fit_shared(
     common = [members[0].curve.names.index(parameter) for parameter in shared]
     refit = Refitter(model, seed)
     is_global = solver is None or not (solver.is_local or solver.needs == "design")
-    inner = refit.nearby if solver is None or is_global else solver.solve
+    inner = refit.batch if solver is None or is_global else solver.solve_batch
     joint = SharedProblem(members, common, inner)
     values = _solve(joint, table[:, common], refit if is_global else None)
 

@@ -10,8 +10,18 @@ from fitkit.arrays import Array, Indices
 from fitkit.formula import Formula
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.robust import robust_variance
-from fitkit.plugin import Curve, Data, Objective, Problem, Solution, Verdict, judge_factor
-from fitkit.plugin.design import RANK_TOLERANCE
+from fitkit.plugin import (
+    RANK_TOLERANCE,
+    Batch,
+    Curve,
+    Data,
+    Objective,
+    Problem,
+    Solution,
+    Verdict,
+    judge_factor,
+    upper_triangle,
+)
 from fitkit.plugin.parameters import Layout
 
 
@@ -36,14 +46,27 @@ class SharedProblem(Problem):
     """The total cost as a function of the shared values, with each member's own values at their best."""
 
     def __init__(
-        self, members: Sequence[Problem], common: Sequence[int], solve: Callable[[Problem], Solution]
+        self, members: Sequence[Problem], common: Sequence[int], solve: Callable[[Batch], tuple[Array, Array]]
     ) -> None:
         first = members[0]
         self.members, self.common, self._solve = members, list(common), solve
         self.own = np.array([index for index in first.free if index not in common], dtype=np.int64)
         self._columns = [*np.searchsorted(first.free, [*self.own, *common]), len(first.free)]
         self._separate = np.array([member.expand(member.start) for member in members])
-        self._separate_costs = np.array([member.cost(member.start) for member in members])
+        alike: dict[object, list[int]] = {}
+        for index, member in enumerate(members):
+            alike.setdefault((member.curve, member.data.root_weights is None), []).append(index)
+        self._batches = [
+            (
+                some,
+                Batch.of_data(
+                    self.held(some[0], self._separate[some[0]]),
+                    [members[i].data for i in some],
+                    self._separate[some],
+                ),
+            )
+            for some in alike.values()
+        ]
         self._best = _State(self._separate, np.full(len(members), np.inf))
         low = np.max([member.layout.low[self.common] for member in members], axis=0)
         high = np.min([member.layout.high[self.common] for member in members], axis=0)
@@ -69,11 +92,15 @@ class SharedProblem(Problem):
             return best
         state = _State(best.values.copy(), np.empty(len(self.members)))
         state.values[:, self.common] = shared
-        for index, values in enumerate(state.values):
-            member = self.held(index, values)
-            if len(self.own) and np.isfinite(member.cost(member.start)):
-                values[self.own] = self._solve(member).values
-            state.costs[index] = member.cost(values[self.own])
+        for members, batch in self._batches:
+            if len(self.own):
+                state.values[members], state.costs[members] = self._solve(
+                    batch.take(slice(None), state.values[members])
+                )
+            else:
+                state.costs[members] = [
+                    self.members[index].cost(shared[np.argsort(self.common)]) for index in members
+                ]
         best.evaluations += 1
         if state.costs.sum() <= best.costs.sum() * (1 + 1e-12):
             best.values, best.costs = state.values, state.costs
@@ -94,9 +121,8 @@ class SharedProblem(Problem):
         """Search anew each member that sharing made much worse. Returns whether any then improved."""
         state = self.settled(shared)
         points = np.array([member.data.n for member in self.members])
-        suspects = (
-            state.costs - self._separate_costs > (10 + 4 * len(self.common)) * self._separate_costs / points
-        )
+        alone = np.array([member.cost(member.start) for member in self.members])
+        suspects = state.costs - alone > (10 + 4 * len(self.common)) * alone / points
         improved = False
         for index in np.flatnonzero(suspects).tolist() if len(self.own) else ():
             member = self.held(index, state.values[index])
@@ -110,9 +136,20 @@ class SharedProblem(Problem):
                     )
         return improved
 
+    def _factors(self, members: Sequence[Problem], values: Array) -> Array:
+        program = members[0].program()
+        if program is None or len(self._batches) > 1 or members[0] is not self.members[0]:
+            return np.array([member.factor(row[member.free]) for member, row in zip(members, values)])
+        from fitkit.kernels import examine_batch
+
+        batch = self._batches[0][1]
+        return examine_batch(
+            program, values, members[0].free, batch.x, batch.y, batch.root_weights, batch.spans
+        )[0]
+
     def eliminate(self, members: Sequence[Problem], values: Array) -> tuple[Array, Array]:
         """The triangle of the shared problem, and how each member's own values follow the shared ones."""
-        factors = np.array([member.factor(row[member.free]) for member, row in zip(members, values)])
+        factors = self._factors(members, values)
         if not np.isfinite(factors).all():
             return np.full((len(self.common) + 1,) * 2, np.nan), np.zeros(
                 (len(members), len(self.own), len(self.common))
@@ -125,11 +162,11 @@ class SharedProblem(Problem):
         lengths[lengths == 0] = 1.0
         following = np.linalg.pinv(own / lengths, rtol=RANK_TOLERANCE) @ rest / lengths.transpose(0, 2, 1)
         left = rest - own @ following
-        # A column that the members' own values absorb leaves only rounding, which must not look like information.
+        # A column that the members' own values absorb leaves only rounding, which is no information.
         left[:, :, :-1] *= np.linalg.norm(left[:, :, :-1], axis=(0, 1)) > 1e-10 * np.linalg.norm(
             rest[:, :, :-1], axis=(0, 1)
         )
-        return np.linalg.qr(left.reshape(-1, left.shape[2]), mode="r"), -following[:, :, :-1]
+        return upper_triangle(left.reshape(-1, left.shape[2])), -following[:, :, :-1]
 
     def factor(self, values: Array) -> Array:
         return self.eliminate(self.members, self.settled(values).values)[0]

@@ -7,19 +7,20 @@ from fitkit.options import Options
 from fitkit.plugin.absolute import least_absolute
 from fitkit.plugin.batch import Batch
 from fitkit.plugin.curve import Curve, LinearCurve
-from fitkit.plugin.design import Design, pseudo_inverse
+from fitkit.plugin.design import RANK_TOLERANCE, Design, pseudo_inverse, upper_triangle
 from fitkit.plugin.formula_curve import FormulaCurve, predictor_rows
 from fitkit.plugin.function_curve import FunctionCurve
 from fitkit.plugin.marker import API_VERSION, hookimpl
 from fitkit.plugin.model import Model, ModelOptions, Parameter
 from fitkit.plugin.objective import Objective
-from fitkit.plugin.optimality import Verdict, judge, judge_factor, step_along_kink
+from fitkit.plugin.optimality import Verdict, allowance, judge, judge_factor, step_along_kink
 from fitkit.plugin.problem import Problem
 from fitkit.plugin.solver import Solution, Solver
 
 __all__ = [
     "API_VERSION",
     "EPSILON",
+    "RANK_TOLERANCE",
     "Array",
     "Batch",
     "Curve",
@@ -40,6 +41,7 @@ __all__ = [
     "Solution",
     "Solver",
     "Verdict",
+    "allowance",
     "counted",
     "hookimpl",
     "judge",
@@ -50,4 +52,5 @@ __all__ = [
     "pseudo_inverse",
     "step_along_kink",
     "suggest",
+    "upper_triangle",
 ]

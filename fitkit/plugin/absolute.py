@@ -8,8 +8,12 @@ from fitkit.errors import FitError
 _MOST_POINTS_AT_ONCE = 2000
 
 
-def least_absolute(jacobian: Array, residuals: Array, lower: Array, upper: Array) -> Array:
+def least_absolute(
+    jacobian: Array, residuals: Array, lower: Array, upper: Array, limits: tuple[Array, Array] | None = None
+) -> Array:
     """The step within its bounds that minimises sum(abs(residuals + jacobian @ step)).
+
+    `limits` (A, c) further requires A @ step >= c.
 
     Only points near the curve can change side. So the linear program takes the nearest ones and sums
     the rest by their sign, and is repeated with more until no summed point has changed side.
@@ -21,12 +25,17 @@ def least_absolute(jacobian: Array, residuals: Array, lower: Array, upper: Array
     units = spread / np.where(lengths > 0, lengths, 1.0)
     jacobian, residuals = jacobian * (units / spread), residuals / spread
     lower, upper = lower / units, upper / units
+    rows, needs = (
+        (np.empty((0, len(units))), np.empty(0)) if limits is None else (limits[0] * units, limits[1])
+    )
+    sizes = np.maximum(np.linalg.norm(rows, axis=1), 1e-300)
+    limits = rows / sizes[:, None], needs / sizes
     count = _MOST_POINTS_AT_ONCE
     near = np.zeros(len(residuals), dtype=bool)
     while True:
         near[np.argpartition(np.abs(residuals), min(count, len(near)) - 1)[:count]] = True
         signs = np.where(near, 0.0, np.where(residuals < 0, -1.0, 1.0))
-        step = _solve_dual(jacobian[near], residuals[near], signs @ jacobian, lower, upper)
+        step = _solve_dual(jacobian[near], residuals[near], signs @ jacobian, lower, upper, *limits)
         if step is None and near.all():
             raise FitError("The linear program for the absolute loss could not be solved.")
         if step is not None and not (signs * (residuals + jacobian @ step) < 0).any():
@@ -34,18 +43,20 @@ def least_absolute(jacobian: Array, residuals: Array, lower: Array, upper: Array
         count *= 3
 
 
-def _solve_dual(jacobian: Array, residuals: Array, pull: Array, lower: Array, upper: Array) -> Array | None:
+def _solve_dual(
+    jacobian: Array, residuals: Array, pull: Array, lower: Array, upper: Array, rows: Array, needs: Array
+) -> Array | None:
     """The dual has one equation for each parameter, however many points there are.
 
     Maximise u'r + a'lower - b'upper with J'u + pull = a - b, |u| <= 1 and a, b >= 0.
-    The step is the equations' multipliers.
+    Further limits enter as lower bounds do. The step is the equations' multipliers.
     """
     from scipy.optimize import linprog
 
     identity = np.eye(len(lower))
     has_lower, has_upper = np.isfinite(lower), np.isfinite(upper)
-    costs = np.concatenate([-residuals, -lower[has_lower], upper[has_upper]])
-    equations = np.hstack([jacobian.T, -identity[:, has_lower], identity[:, has_upper]])
+    costs = np.concatenate([-residuals, -lower[has_lower], upper[has_upper], -needs])
+    equations = np.hstack([jacobian.T, -identity[:, has_lower], identity[:, has_upper], -rows.T])
     limits = np.tile([0.0, np.inf], (len(costs), 1))
     limits[: len(residuals)] = -1.0, 1.0
     tolerances = {

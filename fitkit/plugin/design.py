@@ -157,9 +157,14 @@ def triangular_factor(blocks: Iterable[tuple[Array, Array]]) -> Array:
             stacked[:-1, size:], stacked[-1, size:] = block[:, points], target[points]
             if not np.isfinite(stacked).all():
                 return np.full((size, size), np.nan)
-            triangle = np.linalg.qr(stacked.T, mode="r")
+            triangle = upper_triangle(stacked.T)
     assert triangle is not None
     return triangle
+
+
+def upper_triangle(matrix: Array) -> Array:
+    """R of the matrix's QR."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def pseudo_inverse(matrix: Array) -> Array:

@@ -71,7 +71,7 @@ def parameter_names(function: Callable[..., Any]) -> list[str]:
     try:
         arguments = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
-        arguments = {}.values()  # type: ignore[assignment]
+        arguments = {}.values()
     names = [arg.name for arg in arguments if arg.kind in (arg.POSITIONAL_ONLY, arg.POSITIONAL_OR_KEYWORD)]
     if len(names) < 2:
         raise FitError(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fitkit.plugin import Array, Problem, Solution, Solver, least_absolute, pseudo_inverse
+from fitkit.plugin import Array, Problem, Solution, Solver, least_absolute, pseudo_inverse, upper_triangle
 
 
 class LinearProgram(Solver):
@@ -32,7 +32,7 @@ def descend_absolute(problem: Problem, values: Array) -> Solution:
         residuals, jacobian = squared.linearize(values)
         if not (np.isfinite(jacobian).all() and 0 < cost < np.inf):
             break
-        spreads = np.linalg.norm(pseudo_inverse(np.linalg.qr(jacobian, mode="r")), axis=1)
+        spreads = np.linalg.norm(pseudo_inverse(upper_triangle(jacobian)), axis=1)
         unit = np.where(spreads > 0, spreads * cost / np.sqrt(len(residuals)), np.finfo(float).tiny)
         lower, upper = problem.lower - values, problem.upper - values
         step = least_absolute(

@@ -53,10 +53,10 @@ class CurveFit(Solver):
             if found @ found < least:
                 best, least = values, float(found @ found)
                 problem.record(best, least)
-            return np.nan_to_num(found / size, nan=1e100, posinf=1e100, neginf=-1e100)
+            return np.asarray(np.nan_to_num(found / size, nan=1e100, posinf=1e100, neginf=-1e100))
 
         def jacobian(_: Any, *scaled: float) -> Array:
-            return np.nan_to_num(problem.jacobian(np.array(scaled) * units) * units / size)
+            return np.asarray(np.nan_to_num(problem.jacobian(np.array(scaled) * units) * units / size))
 
         settings: dict[str, Any] = {"ftol": 1e-15, "xtol": 1e-15, "maxfev": self.options.max_iterations}
         if problem.layout.bounded:

@@ -40,7 +40,8 @@ class DoubleDouble:
         largest = np.abs(self.high).max(axis=axis, keepdims=True)
         grid = np.ldexp(1.0, np.frexp(largest * (2 * self.high.shape[axis]))[1])
         leading = (self.high + grid) - grid
-        return DoubleDouble(leading.sum(axis=axis)) + (self.high - leading + self.low).sum(axis=axis)
+        rest = (self.high - leading + self.low).sum(axis=axis)
+        return DoubleDouble(leading.sum(axis=axis)) + DoubleDouble(rest)
 
 
 def _promoted(number: Any) -> DoubleDouble:

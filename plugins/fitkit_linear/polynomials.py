@@ -6,7 +6,7 @@ from functools import lru_cache, reduce
 from itertools import combinations_with_replacement
 from math import comb
 from operator import mul
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field, field_validator
@@ -40,7 +40,7 @@ class Surface(Model):
     """A polynomial in several predictors, with every term up to a total degree."""
 
     name = "surface"
-    Options: Any = DegreeOptions
+    Options: ClassVar[type[DegreeOptions]] = DegreeOptions
     options: DegreeOptions
     depends_on_y = False
 

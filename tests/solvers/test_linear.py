@@ -124,5 +124,6 @@ def test_refusals(options, message):
 
 
 def test_a_small_linear_fit_does_not_load_numba():
-    script = "import fitkit, sys; fitkit.fit('linear', [1, 2, 3], [1, 3, 4]).to_dict(); print('numba' in sys.modules)"
+    script = "import fitkit, sys; fitkit.fit('linear', [1, 2, 3], [1, 3, 4]).to_dict();"
+    script += "print('numba' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
