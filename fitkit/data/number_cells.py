@@ -67,7 +67,7 @@ class NumberReader:
         self.unit = commonest(map(unit_of, numbers), "")
         self._is_truth = bool(some) and all(cell.casefold() in _TRUTH for cell in some)
         self._has_commas = self.mark == "," and any("," in cell for cell in sample)
-        self._blocks: list[Array] = []
+        self._doubles = bytearray()  # Grows in place, where joining blocks would need twice the memory.
         self._count = 0
         self._unreadable: dict[int, str] = {}
 
@@ -77,12 +77,12 @@ class NumberReader:
         return not self.unit and not self._is_truth
 
     def add(self, cells: Any) -> None:
-        self._blocks.append(cells if isinstance(cells, np.ndarray) else self._block(cells))
+        values = cells if isinstance(cells, np.ndarray) else self._block(cells)
+        self._doubles += np.ascontiguousarray(values, dtype=np.float64).data
         self._count += len(cells)
 
     def finish(self) -> Parsed[Array]:
-        values = np.concatenate([np.empty(0), *self._blocks])
-        self._blocks.clear()
+        values = np.frombuffer(self._doubles, dtype=np.float64)
         if self._gaps.numbers:
             values[np.isin(values, self._gaps.numbers)] = np.nan
         notes = ["has decimal commas"] * self._has_commas + [f"is in {self.unit}"] * bool(self.unit)

@@ -15,7 +15,7 @@ from fitkit.options import OptionError
 
 LONGEST_LINE = 10_000_000
 HEAD_CHARACTERS = 250_000
-BLOCK_CHARACTERS = 2_000_000
+BLOCK_CHARACTERS = 1_000_000
 TAIL_CHARACTERS = 10_000
 WORTH_PANDAS = 1_500_000
 """Below this many bytes, reading every cell in Python is quicker than importing pandas."""
@@ -63,7 +63,7 @@ class TextTable(Grid):
             # The end of the file is always examined row by row, since it may be a footer.
             is_last = len(self._ahead) < TAIL_CHARACTERS
             cut = text.rfind("\n", 0, -TAIL_CHARACTERS) + 1 if is_last else len(text)
-            if cut and text.count('"', 0, cut) % 2 == 0:
+            if cut and ('"' not in text or text.count('"', 0, cut) % 2 == 0):
                 text, tail = text[:cut], text[cut:]
                 yield from self._parts(text, wanted, is_quick)
                 text = tail
@@ -84,7 +84,7 @@ class TextTable(Grid):
         """About `size` characters of whole lines, ending outside any quoted cell."""
         try:
             parts = [self._stream.read(size), self._line()]
-            quotes = sum(part.count('"') for part in parts)
+            quotes = sum(part.count('"') for part in parts if '"' in part)
             while quotes % 2 and len(parts) < 100:
                 parts.append(self._line())
                 quotes += parts[-1].count('"')
