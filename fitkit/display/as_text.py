@@ -15,7 +15,7 @@ _STYLES = {"plain": "", "quiet": "dim", "good": "green", "warning": "yellow", "b
 _GAP = 2
 _NARROWEST_TEXT = 18
 _ROOMY_TEXT = 32
-_BETWEEN_WORDS = (" ",)
+_BETWEEN_WORDS = (" ", r"(?<=\()")
 _BETWEEN_TERMS = (" (?= [^ ])", " (?=[+-] )", " ")
 
 
@@ -28,10 +28,16 @@ def lines_of(blocks: Sequence[Block], width: int, depth: int = 0) -> Iterator[Li
     for block in blocks:
         lines = list(_block(block, width, depth))
         if lines:
-            if previous and not (isinstance(previous, Paragraph) and isinstance(block, Paragraph)):
+            if previous and not _follows_closely(previous, block):
                 yield []
             yield from lines
             previous = block
+
+
+def _follows_closely(previous: Block, block: Block) -> bool:
+    if not (isinstance(previous, Paragraph) and isinstance(block, Paragraph)):
+        return False
+    return bool(previous.lead) or not block.lead
 
 
 def _block(block: Block, width: int, depth: int) -> Iterator[Line]:
@@ -90,7 +96,7 @@ def _facts(facts: Facts, width: int) -> Iterator[Line]:
 def wrap(text: str, width: int, hang: int = 0, breaks: Sequence[str] = _BETWEEN_WORDS) -> list[str]:
     """Lines after the first are `hang` shorter. Wide characters count twice.
 
-    `breaks` match the spaces to break at, the best first.
+    `breaks` match the places to break at, the best first.
     """
     if cell_len(text) <= width:
         return [text]

@@ -62,6 +62,7 @@ class Table:
 @dataclass
 class Picture:
     png: bytes
+    """Shown at half its size, so that it is sharp on a dense screen."""
     description: str
 
 

@@ -97,22 +97,26 @@ def _dated_breakpoints(record: Record) -> Table:
     """Parameters on a time axis are numbers since its origin, which nobody reads as dates."""
     details, intervals, rows = record["details"], record.get("intervals") or {}, []
     names = {value: name for name, value in record["params"].items()}
+    axes = list((record.get("time_axes") or {}).values())
     for value, date in zip(details.get("breakpoints", ()), details.get("breakpoint_dates", ())):
         name, between = names.get(value, ""), ""
-        if name in intervals and name not in record["fixed"] and len(record.get("time_axes") or ()) == 1:
-            between = " to ".join(_date(*record["time_axes"].values(), end) for end in intervals[name])
+        if len(axes) == 1 and (error := record["stderr"].get(name)):
+            date = _date(axes[0], value, error)
+            between = " to ".join(_date(axes[0], end, error) for end in intervals.get(name, ()))
         rows.append(Row([name, date, between]))
     columns = [Column(title, is_text=True) for title in ("breakpoint", "date", _interval_title(record))]
     return Table(columns, rows).filled()
 
 
-def _date(axis: Record, number: float | None) -> str:
-    from fitkit.data.dates import TimeAxis
+def _date(axis: Record, number: float | None, error: float) -> str:
+    """To the day, the minute or finer, as the error allows."""
+    from fitkit.data.dates import SECONDS, TimeAxis
 
     if number is None:
         return "no limit"
-    text = TimeAxis(**axis).text(number)
-    return text[: {"year": 10, "day": 16}.get(axis["unit"])].replace("T", " ")
+    seconds = error * SECONDS[axis["unit"]]
+    length = 10 if seconds > SECONDS["day"] else 16 if seconds > SECONDS["minute"] else None
+    return TimeAxis(**axis).text(number).removesuffix("Z")[:length].replace("T", " ") + " UTC" * axis["utc"]
 
 
 def _figures(record: Record) -> list[tuple[str, str]]:

@@ -17,6 +17,11 @@ def general(number: float | None, digits: int = 6) -> str:
     return f"{number + 0.0:.{digits}g}"
 
 
+def significant(number: float | None, digits: int) -> str:
+    """Trailing zeros are kept, so that a column lines up."""
+    return f"{number:#.{digits}g}".removesuffix(".") if known(number) else general(number)
+
+
 def decimals(number: float | None, places: int) -> str:
     """For scores, which are compared by their differences."""
     if number is None or not abs(number) < 1e9:

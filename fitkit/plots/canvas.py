@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from fitkit.plots.style import WIDTH
 
-SCREEN_DPI = 150
+SCREEN_DPI = 192
 _PADDING: dict[str, Any] = {"w_pad": 0.09, "h_pad": 0.06, "hspace": 0.0}
 _UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 

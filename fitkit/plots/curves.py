@@ -8,10 +8,11 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 
 from fitkit.arrays import Array, Mask
 from fitkit.errors import FitError, counted
-from fitkit.plots.points import MOST_BARS, draw_points, hollow_look
+from fitkit.plots.points import MOST_BARS, MOST_VECTOR, draw_points, hollow_look
 from fitkit.plots.scale import Scale
 from fitkit.plots.style import BLUE, GREY, VERMILION, name_axes, tidy
 
@@ -149,6 +150,8 @@ def draw_data(axes: Axes, profile: Profile, log_y: bool = False, small: bool = F
 
 def draw_line(axes: Axes, profile: Profile, x: Array, y: Array, **look: Any) -> Line2D:
     look = {"linewidth": 1.7, "zorder": 3, "gid": "curve", **look}
+    if len(profile.x) > MOST_VECTOR:  # A white edge lifts the line off a dark cloud.
+        look["path_effects"] = [withStroke(linewidth=look["linewidth"] + 1.2, foreground="white")]
     if (zero := profile.scale.zero) is not None:
         axes.plot(_around(profile.scale, zero), profile.at(np.zeros(2)), **look | {"gid": "curve-at-zero"})
     return axes.plot(profile.scale.place(x), y, **look)[0]

@@ -30,7 +30,9 @@ def draw_scores(axes: Axes, details: Mapping[str, Any]) -> Key:
         if (scores > 100).any():
             axes.set_yscale("symlog", linthresh=10, linscale=0.7)
             steps = [1, 2, 5] if np.nanmax(scores) < 3000 else [1]
-            axes.yaxis.set_major_locator(FixedLocator([0, 5, *np.outer(10.0 ** np.arange(1, 12), steps).ravel()]))
+            axes.yaxis.set_major_locator(
+                FixedLocator([0, 5, *np.outer(10.0 ** np.arange(1, 12), steps).ravel()])
+            )
             axes.yaxis.set_major_formatter("{x:,.0f}")
     elif (scores > 0).all() and scores.max() > 30 * scores.min():
         axes.set_yscale("log")
@@ -63,7 +65,7 @@ def draw_histories(axes: Axes, fits: Sequence["Fit"], labels: Sequence[str], sty
     key: Key = []
     starts = []
     for fit, path, label, style in zip(fits, paths, labels, styles):
-        if not len(path):
+        if len(path) < min(2, max(map(len, paths))):
             continue
         with np.errstate(all="ignore"):
             steps, excess = path[:, 0], np.clip((path[:, 1] - lowest) / unit, _FLOOR, 1e200)
@@ -84,6 +86,7 @@ def draw_histories(axes: Axes, fits: Sequence["Fit"], labels: Sequence[str], sty
     else:
         axes.xaxis.set_major_locator(MaxNLocator(7, integer=True))
     axes.minorticks_off()
+    axes.yaxis.set_major_formatter("{x:g}")
     axes.yaxis.get_major_locator().set_params(numticks=7)  # type: ignore[call-arg]
     name_axes(axes, "iteration", "cost / lowest cost − 1" if lowest else "cost")
     return key

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from fitkit.display.document import Block, Column, Paragraph, Row, Section, Table, Tone
 from fitkit.display.fits import FITTED, STATUS_WORDS, Record
-from fitkit.display.numbers import NO_VALUE, decimals, duration, general, near_one
+from fitkit.display.numbers import NO_VALUE, decimals, duration, general, near_one, significant
 from fitkit.errors import counted, listing
 from fitkit.report.results import Curve, is_troubled
 from fitkit.report.room import Room, left_out
 
+_FEW_MODELS = 3
 _CRITERIA = {"aic": "AIC", "aicc": "AICc", "bic": "BIC", "cv": "CV error"}
 
 
@@ -52,33 +53,52 @@ def _ranked_row(entry: Record, fit: Record, group: Record) -> Row:
     weight = "" if entry["weight"] is None else decimals(entry["weight"], 2)
     cells = [f"{entry['model']} {marks}".rstrip(), general(entry["parameters"]), score, delta, weight]
     return Row(
-        [*cells, general(fit["rss"], 5), near_one(fit["r_squared"])],
+        [*cells, significant(fit["rss"], 5), near_one(fit["r_squared"])],
         "good" if entry["recommended"] else "plain",
     )
 
 
 def solver_section(curve: Curve, room: Room) -> list[Block]:
     """A table for each model that more than one solver tried, then what went wrong."""
-    blocks: list[Block] = []
-    compared = [
-        entry
-        for entry in curve.comparisons
-        if len(entry["solvers"]) > 1 or entry["reference_rss"] is not None
-    ]
-    compared = [entry for entry in compared if entry["best"] is not None]
-    for entry in compared[: room.notes]:
-        reference = entry["reference_rss"]
-        target = f"lowest cost {general(entry['best'], 9)}"
-        target += "" if reference is None else f", reference RSS {general(reference, 9)}"
-        rows = [_attempt_row(attempt) for attempt in room.choose(entry["solvers"])]
-        columns = [Column("solver", is_text=True), Column("result", is_text=True)]
-        columns += [Column("excess"), Column("evaluations"), Column("time")]
-        blocks += [Paragraph(target, lead=entry["model"]), Table(columns, rows).filled()]
-    blocks += left_out(min(len(compared), room.notes), len(compared), "models")
+    order = {model: place for place, model in enumerate(curve.by_model)}
+    compared = sorted(filter(_is_contest, curve.comparisons), key=lambda entry: order[entry["model"]])
+    agreed = [entry for entry in compared[1:] if _all_reached(entry)] if len(compared) > _FEW_MODELS else []
+    agreed_names = {entry["model"] for entry in agreed}
+    told = [entry for entry in compared if entry["model"] not in agreed_names]
+    blocks = [block for entry in told[: room.notes] for block in _contest(entry, room)]
+    blocks += left_out(min(len(told), room.notes), len(told), "models")
+    if agreed:
+        names = listing([entry["model"] for entry in agreed], 6)
+        blocks.append(Paragraph(f"Every solver that took them reached the lowest cost of {names}."))
+        if room.folds:
+            tables = [block for entry in agreed[: room.notes] for block in _contest(entry, room)]
+            blocks.append(Section("Their evaluations and times", tables, folded=True))
     blocks += setbacks([curve], room)
-    if not blocks:
-        return []
-    return [Section("Solvers" if compared else "Not fitted", blocks)]
+    return [Section("Solvers" if compared else "Not fitted", blocks)] if blocks else []
+
+
+def _is_contest(entry: Record) -> bool:
+    return entry["best"] is not None and (len(entry["solvers"]) > 1 or entry["reference_rss"] is not None)
+
+
+def _all_reached(entry: Record) -> bool:
+    tried = (attempt for attempt in entry["solvers"] if attempt["status"] != "skipped")
+    return all(attempt["reached"] and attempt["status"] == "converged" for attempt in tried)
+
+
+def _contest(entry: Record, room: Room) -> list[Block]:
+    target = f"lowest cost {general(entry['best'], 9)}"
+    if entry["reference_rss"] is not None:
+        target += f", reference RSS {general(entry['reference_rss'], 9)}"
+    attempts = room.choose(entry["solvers"])
+    columns = [Column("solver", is_text=True), Column("result", is_text=True)]
+    columns += [Column("excess"), Column("evaluations"), Column("time")]
+    table = Table(columns, [_attempt_row(attempt) for attempt in attempts]).filled()
+    return [
+        Paragraph(target, lead=entry["model"]),
+        table,
+        *left_out(len(attempts), len(entry["solvers"]), "solvers"),
+    ]
 
 
 def _attempt_row(attempt: Record) -> Row:
@@ -103,7 +123,7 @@ def _outcome(attempt: Record) -> tuple[str, Tone]:
 def _excess(fraction: float | None) -> str:
     if fraction is None:
         return NO_VALUE
-    return f"{100 * fraction:+.3g}%" if fraction < 9 else f"{1 + fraction:.3g} times"
+    return f"{100 * fraction:+.3g}%" if fraction < 9 else f"x{1 + fraction:.3g}"
 
 
 def solver_summary(

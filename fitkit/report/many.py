@@ -5,7 +5,7 @@ from statistics import quantiles
 
 from fitkit.display.document import Block, Column, Paragraph, Row, Table, Tone
 from fitkit.display.fits import FITTED, STATUS_WORDS, Record, estimates, with_error
-from fitkit.display.numbers import duration, general, near_one, to_error
+from fitkit.display.numbers import duration, general, near_one, significant, to_error
 from fitkit.errors import counted, listing
 from fitkit.report.results import Curve, is_troubled
 from fitkit.report.room import Room, left_out
@@ -115,7 +115,9 @@ def overview(curves: Sequence[Curve], room: Room) -> list[Block]:
             "see notes" if fit["status"] == "converged" and is_troubled(fit) else STATUS_WORDS[fit["status"]]
         )
         figures = (
-            [f"{fit['n']:,}", general(fit["rss"]), near_one(fit["r_squared"])] if curve.has_fit else [""] * 3
+            [f"{fit['n']:,}", significant(fit["rss"], 6), near_one(fit["r_squared"])]
+            if curve.has_fit
+            else [""] * 3
         )
         rows.append(Row([curve.name, fit["model"], status, *figures], tone_of(fit)))
     columns = [Column(title, is_text=True) for title in ("data", "best model", "status")]
@@ -132,7 +134,9 @@ def every_fit(fits: Sequence[Record], room: Room) -> list[Block]:
         )
         text = " ".join(filter(None, [", ".join(told), *(fit["warnings"] or [fit["reason"]])]))
         labels = [fit["data"], fit["group"] or "", fit["model"], fit["solver"], STATUS_WORDS[fit["status"]]]
-        rows.append(Row([*labels, general(fit["rss"], 8), duration(fit.get("seconds")), text], tone_of(fit)))
+        rows.append(
+            Row([*labels, significant(fit["rss"], 8), duration(fit.get("seconds")), text], tone_of(fit))
+        )
     columns = [Column(title, is_text=True) for title in ("data", "curve", "model", "solver", "status")]
     columns += [Column("RSS"), Column("time"), Column("parameters and notes", is_text=True)]
     return [Table(columns, rows).filled(), *left_out(len(shown), len(fits), "fits")]

@@ -43,8 +43,9 @@ def story(results: Mapping[str, Any], sets: Sequence[DataSet], room: Room, pictu
     if room.folds:
         fits = sorted((fit for curve in curves for fit in curve.fits), key=lambda fit: fit["index"])
         if len(fits) > 1:
-            blocks.append(Section("Every fit", many.every_fit(fits, room), _tally(fits), folded=True))
-        blocks.append(Section("Provenance", [_provenance(results, room)], folded=room.rows < 1000))
+            table = Section(_tally(fits), many.every_fit(fits, room), folded=True)
+            blocks.append(Section("Every fit", [table]))
+        blocks.append(Section("Provenance", [_provenance(results, room)]))
     return [Section(results["name"], blocks, note)]
 
 
@@ -85,7 +86,7 @@ def _data_set(data: DataSet, room: Room, pictures: Pictures, most_others: int) -
     if data.is_grouped:
         return _grouped(data.curves, room, answers)
     curve = data.curves[0]
-    blocks = [_headline(curve), *fit_blocks(curve.best), *answers]
+    blocks = [*_headline(curve), *fit_blocks(curve.best), *answers]
     blocks += [*comparing.ranking_section(curve, room), *comparing.solver_section(curve, room)]
     if further:
         blocks.append(Section("Plots", further))
@@ -99,13 +100,13 @@ def _data_set(data: DataSet, room: Room, pictures: Pictures, most_others: int) -
     return blocks
 
 
-def _headline(curve: Curve) -> Block:
+def _headline(curve: Curve) -> list[Block]:
     best, groups = curve.best, curve.ranking["groups"]
     if best["status"] != "converged":
-        return Paragraph(best["model"], "bad", "No converged fit" if curve.has_fit else "No fit")
-    if len(curve.by_model) == 1 or not groups or len(groups[0]["models"]) == 1:
-        return Paragraph(best["model"], "good", "Model")
-    return Paragraph(f"{best['model']}. {groups[0]['verdict']}", "good", "Best model")
+        return [Paragraph(best["model"], "bad", "No converged fit" if curve.has_fit else "No fit")]
+    if not groups or len(groups[0]["models"]) == 1:
+        return [Paragraph(best["model"], "good", "Model")]
+    return [Paragraph(best["model"], "good", "Best model"), Paragraph(groups[0]["verdict"])]
 
 
 def _grouped(curves: Sequence[Curve], room: Room, answers: list[Block]) -> list[Block]:
