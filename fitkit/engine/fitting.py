@@ -45,7 +45,7 @@ def fit_data(
 
     from fitkit.inference.selection import choose
 
-    choice = choose(problems, model.criterion, solve, refit)
+    choice = choose(problems, model.criterion, solve, refit, chosen.is_local)
     return conclude(model, chosen, choice.problem, choice.solution, refit, choice.details, choice.warnings)
 
 
@@ -200,7 +200,7 @@ class Refitter:
     def batch(self, batch: Batch) -> tuple[Array, Array]:
         problem = batch.problem
         solver = self._local(problem)
-        # Where held values differ, the members of a linear problem share no factor, and compiled code is quicker.
+        # Where held values differ, a linear problem's members share no factor; compiled code is quicker.
         if solver.needs == "design" and batch.y is problem.data.y and problem.program() is not None:
             solver = default_for("refit") or solver
         return solver.solve_batch(batch)

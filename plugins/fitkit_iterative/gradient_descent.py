@@ -8,6 +8,8 @@ from pydantic import Field
 from fitkit.plugin import Array, Options, Problem, Solution, Solver
 from fitkit_iterative.line_search import backtrack, out_of_iterations, pressed_on_bound
 
+_PATIENCE = 300
+
 
 class GradientDescentOptions(Options):
     learning_rate: float | None = Field(
@@ -36,17 +38,24 @@ class GradientDescent(Solver):
         values = problem.start
         recent: deque[float] = deque(maxlen=20)
         previous: tuple[Array, Array] | None = None
-        best, least, idle = values, np.inf, 0
+        best, least = values, np.inf
+        marked_cost, marked_slope, marked_at = np.inf, np.inf, 0
         for iteration in range(self.options.max_iterations):
             gradient, squares, cost = _slope(problem, values)
             problem.record(values, cost)
-            best, least, idle = (values, cost, 0) if cost < least else (best, least, idle + 1)
+            if cost < least:
+                best, least = values, cost
             if not np.isfinite(squares.sum() + cost):
                 return Solution(best, "it reached a point where the model has no finite slope")
             squares[squares == 0] = np.inf
             moving = ~pressed_on_bound(problem, values, gradient)
-            if gradient**2 @ (moving / squares) <= 1e-24 * cost or idle > 200:
+            slope = gradient**2 @ (moving / squares)
+            if slope <= 1e-24 * cost:
                 return Solution(best)
+            if cost < 0.99 * marked_cost or slope < marked_slope / 4:
+                marked_cost, marked_slope, marked_at = least, min(slope, marked_slope), iteration
+            elif iteration - marked_at > _PATIENCE:
+                return Solution(best, f"it made next to no progress in {_PATIENCE} iterations")
             length = 1 / len(values)
             if previous is not None:
                 moved, turned = values - previous[0], (gradient - previous[1]) * moving
