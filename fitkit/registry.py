@@ -1,12 +1,15 @@
 """Find models and solvers. Built-ins load at once; other plugins only when a name needs them."""
 
+import re
 import sys
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from typing import Any, Literal
+from threading import RLock
+from typing import Any, Literal, cast
 from zlib import crc32
 
 import pluggy
@@ -16,7 +19,9 @@ from fitkit.errors import FitError, listing, suggest
 from fitkit.plugin import API_VERSION, Model, Solver
 
 Role = Literal["model", "solver"]
-_BASES: dict[Role, type] = {"model": Model, "solver": Solver}
+_BASES: dict[Role, Any] = {"model": Model, "solver": Solver}
+_RESERVED: dict[Role, str] = {"model": "function", "solver": "auto"}
+_LOCAL = "local"
 
 
 @dataclass(frozen=True)
@@ -46,13 +51,13 @@ class Registry:
     """The models and solvers that names can refer to."""
 
     def __init__(self) -> None:
-        self._manager = pluggy.PluginManager("fitkit")
-        self._manager.add_hookspecs(hookspecs)
+        self._lock = RLock()
         self._providers: list[Provider] = []
         self._entries: list[Entry] = []
         self._waiting: list[EntryPoint] = []
         # pluggy's own loader catches no errors and skips a repeated name in silence.
-        for point in sorted(entry_points(group="fitkit"), key=lambda point: point.name):
+        self._points = sorted(entry_points(group="fitkit"), key=lambda point: point.name)
+        for point in self._points:
             if point.dist is not None and point.dist.name == "fitkit":
                 self._load(point, built_in=True)
             else:
@@ -64,62 +69,79 @@ class Registry:
 
     def _load(self, point: EntryPoint, built_in: bool = False) -> None:
         version = point.dist.version if point.dist else "unknown"
+        name = _as_name(point.name)
+        rivals = [other.name for other in self._points if other is not point]
+        if name in rivals and point.dist and not built_in:
+            name = _as_name(f"{point.dist.name}.{name}")
         try:
-            self._add(Provider(point.name, version, built_in, point.load()))
+            # What a plugin prints as it loads must not end up in a command's JSON.
+            with redirect_stdout(sys.stderr):
+                self._add(Provider(name, version, built_in, point.load()))
         except (Exception, SystemExit) as error:
-            self._providers.append(Provider(point.name, version, built_in, error=_describe(error)))
+            self._providers.append(Provider(name, version, built_in, error=_describe(error)))
 
     def _add(self, provider: Provider) -> None:
         wanted = getattr(provider.module, "FITKIT_API_VERSION", API_VERSION)
         if wanted != API_VERSION:
             raise FitError(
-                f"it is written for plugin API version {wanted}, and this fitkit has {API_VERSION}"
+                f"it is written for plugin API version {wanted!r}, and this fitkit has version {API_VERSION}"
             )
-        others = self._manager.get_plugins()
-        self._manager.register(provider.module, name=f"{provider.name}/{id(provider.module)}")
-        try:
-            self._manager.check_pending()
-            found = [
-                Entry(role, cls, provider)
-                for role in _BASES
-                for classes in self._manager.subset_hook_caller(f"fitkit_{role}s", others)()
-                for cls in classes
-            ]
-            for entry in found:
-                _check(entry)
-        except BaseException:
-            self._manager.unregister(provider.module)
-            raise
+        # A manager of its own, so that no plugin can wrap, fail or reorder the hooks of another.
+        manager = pluggy.PluginManager("fitkit")
+        manager.add_hookspecs(hookspecs)
+        manager.register(provider.module)
+        manager.check_pending()
+        if not manager.get_hookcallers(provider.module):
+            raise FitError("it has no function fitkit_models or fitkit_solvers that is marked @hookimpl")
+        found = []
+        for role in _BASES:
+            for classes in getattr(manager.hook, f"fitkit_{role}s")():
+                if isinstance(classes, type):
+                    raise FitError(f"fitkit_{role}s must return a list, as in [{classes.__name__}]")
+                found += [Entry(role, cls, provider) for cls in classes]
+        for index, entry in enumerate(found):
+            _check(entry)
+            if any((entry.role, entry.cls.name) == (other.role, other.cls.name) for other in found[:index]):
+                raise FitError(f"it has two {entry.role}s called {entry.cls.name!r}")
         self._entries += found
         self._providers.append(provider)
 
-    def register(self, module: Any, name: str) -> None:
+    def register(self, module: Any, name: str) -> Provider:
         """Add a module, or any object with the hooks, in place of an earlier one of this name."""
-        for old in [old for old in self._providers if old.name == name and old.version == "local"]:
-            self._manager.unregister(old.module)
-            self._providers.remove(old)
-            self._entries = [entry for entry in self._entries if entry.provider is not old]
-        self._add(Provider(name, "local", module=module))
+        name = _as_name(name)
+        if any(point.name == name for point in self._points):
+            name = f"{_LOCAL}.{name}"
+        provider = Provider(name, _LOCAL, module=module)
+        with self._lock:
+            self._add(provider)
+            for old in [old for old in self._providers[:-1] if (old.name, old.version) == (name, _LOCAL)]:
+                self._providers = [other for other in self._providers if other is not old]
+                self._entries = [entry for entry in self._entries if entry.provider is not old]
+        return provider
 
-    def load_file(self, path: str | Path) -> None:
+    def load_file(self, path: str | Path) -> Provider:
         """Run a local Python file as a plugin that is named after it."""
         path = Path(path).resolve()
         spec = spec_from_file_location(f"fitkit_local_{crc32(bytes(path)):x}", path)
+        if not path.exists():
+            raise FitError(f"The plugin file {path} does not exist.")
         if spec is None or not path.is_file():
             raise FitError(f"The plugin {path} is not a Python file.")
         module = sys.modules[spec.name] = module_from_spec(spec)
         try:
-            # Not the loader: its bytecode cache misses an edit made within the same second.
-            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), module.__dict__)
-            self.register(module, path.stem)
+            with redirect_stdout(sys.stderr):
+                # Not the loader: its bytecode cache misses an edit made within the same second.
+                exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), module.__dict__)
+                return self.register(module, path.stem)
         except (Exception, SystemExit) as error:
             raise FitError(f"The plugin {path} could not be loaded: {_describe(error)}") from None
 
     def providers(self) -> list[Provider]:
         """Every plugin, the broken ones too."""
-        while self._waiting:
-            self._load(self._waiting.pop(0))
-        return list(self._providers)
+        with self._lock:
+            while self._waiting:
+                self._load(self._waiting.pop(0))
+            return list(self._providers)
 
     def entries(self, role: Role) -> list[Entry]:
         self.providers()
@@ -134,18 +156,23 @@ class Registry:
             return self.built_in[role][name]
         entries = self.entries(role)
         matches = [entry for entry in entries if name in (entry.cls.name, entry.full_name)]
-        if len(matches) == 1:
+        if len({entry.cls for entry in matches}) == 1:
             return matches[0].cls
         if matches:
             both = listing([entry.full_name for entry in matches])
             raise FitError(f"Several plugins have a {role} called {name!r}. Name one of {both}.")
-        known = [entry.cls.name for entry in entries] + ["auto"] * (role == "solver")
-        broken = "".join(
-            f" The plugin {provider.name!r} could not be loaded: {provider.error}."
-            for provider in self._providers
-            if provider.error
+        known = [entry.full_name if ":" in name else entry.cls.name for entry in entries]
+        known += ["auto"] * (role == "solver")
+        broken = self.failures(name.rpartition(":")[0])
+        raise FitError(f"There is no {role} called {name[:80]!r}. {suggest(name, known)} {broken}".strip())
+
+    def failures(self, name: str = "") -> str:
+        """A sentence for each plugin that could not be loaded, or for just the named one."""
+        return " ".join(
+            f"The plugin {provider.name!r} could not be loaded: {provider.error}."
+            for provider in self.providers()
+            if provider.error and name in ("", provider.name)
         )
-        raise FitError(f"There is no {role} called {name[:80]!r}. {suggest(name, known)}{broken}")
 
     def name_of(self, role: Role, cls: Any) -> str:
         """The shortest name that `find` takes for a class."""
@@ -155,20 +182,43 @@ class Registry:
         is_unique = sum(other.cls.name == cls.name for other in self.entries(role)) == 1
         return str(cls.name) if is_unique else entry.full_name
 
+    def clashes(self) -> list[str]:
+        """A sentence for each name that several plugins use."""
+        sentences = []
+        for role in _BASES:
+            entries = self.entries(role)
+            for name in dict.fromkeys(entry.cls.name for entry in entries):
+                rivals = [entry for entry in entries if entry.cls.name == name]
+                if len({entry.cls for entry in rivals}) > 1:
+                    meaning = "means the built-in" if name in self.built_in[role] else "is an error"
+                    both = listing([entry.full_name for entry in rivals])
+                    sentences.append(f"The {role}s {both} share a name, so {name} alone {meaning}.")
+        return sentences
+
+
+def _as_name(text: str) -> str:
+    """What can stand before the colon of provider:name."""
+    return re.sub(r"[^\w.-]", "_", text)
+
 
 def _check(entry: Entry) -> None:
     if not (isinstance(entry.cls, type) and issubclass(entry.cls, _BASES[entry.role])):
         base = _BASES[entry.role].__name__
         raise FitError(f"fitkit_{entry.role}s gave {entry.cls!r}, which is not a subclass of {base}")
-    name = getattr(entry.cls, "name", None)
-    if not (isinstance(name, str) and name.isidentifier()) or name == "auto":
-        raise FitError(
-            f"{entry.cls.__name__} needs a name of letters, digits and underscores, other than auto"
-        )
+    title, name, reserved = entry.cls.__name__, getattr(entry.cls, "name", None), _RESERVED[entry.role]
+    if not (isinstance(name, str) and name.isidentifier()) or name == reserved:
+        raise FitError(f"{title} needs a name of letters, digits and underscores, other than {reserved}")
+    options, wanted = getattr(entry.cls, "Options", None), _BASES[entry.role].Options
+    if not (isinstance(options, type) and issubclass(options, wanted)):
+        raise FitError(f"{title}.Options must be a subclass of fitkit.plugin.{wanted.__name__}")
+    if not entry.provider.built_in:
+        # Options are built on first use, and `fitkit schema` would fail for everyone on a bad one.
+        cast(Any, options).model_json_schema()
 
 
 def _describe(error: BaseException) -> str:
-    return str(error) if isinstance(error, FitError) else f"{type(error).__name__}: {error}"
+    text = str(error) if isinstance(error, FitError) else f"{type(error).__name__}: {error}"
+    return " ".join(text.split()).rstrip(".")
 
 
 @cache
