@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import Field, field_validator
 
@@ -67,6 +67,7 @@ class Sum(Model):
     Options = SumOptions
     options: SumOptions
     depends_on_y = False
+    example: ClassVar[Mapping[str, Any]] = {"parts": ["gaussian", "linear"]}
 
     def curve(self, data: Data) -> Curve:
         self.require_one_predictor(data)

@@ -1,0 +1,7 @@
+"""The plugin contracts as checks that anyone can run. The built-in models and solvers pass them all."""
+
+from fitkit.testing.checks import Check, Outcome, require_all
+from fitkit.testing.models import check_model, model_checks
+from fitkit.testing.solvers import check_solver, solver_checks
+
+__all__ = ["Check", "Outcome", "check_model", "check_solver", "model_checks", "require_all", "solver_checks"]

@@ -1,0 +1,11 @@
+"""A third-party plugin: a model defined by differential equations."""
+
+from fitkit.plugin import Model, hookimpl
+from fitkit_example.sir import SIR
+
+FITKIT_API_VERSION = 1
+
+
+@hookimpl
+def fitkit_models() -> list[type[Model]]:
+    return [SIR]
