@@ -78,10 +78,16 @@ class TermsCurve(RebasedCurve):
         )
         self.centres = np.zeros(len(names))
         if options.intercept:
-            sample = self._terms(data.x[:, :: max(1, data.n // 1000)])
+            some = slice(None, None, max(1, data.n // 1000))
+            sample = self._terms(data.x[:, some])
             with np.errstate(all="ignore"):
                 # From the first point, so that a constant column centres to exactly 0.
-                centres = sample[:, 0] + (sample - sample[:, :1]).sum(axis=1) / sample.shape[1]
+                offsets = sample - sample[:, :1]
+                if data.root_weights is None:
+                    centres = sample[:, 0] + offsets.sum(axis=1) / sample.shape[1]
+                else:  # so that a weight acts as repeated rows do, also where many answers fit equally
+                    weights = data.root_weights[some] ** 2
+                    centres = sample[:, 0] + offsets @ weights / weights.sum()
             self.centres = np.where(np.isfinite(centres), centres, 0.0)
 
     def _formula(self, term: str) -> Formula:
