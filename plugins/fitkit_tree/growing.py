@@ -61,7 +61,7 @@ class _Grower:
             return None
         cuttable = np.zeros(order.shape, dtype=bool)
         cuttable[:, least : whole.n - least + 1] = True
-        for predictor in np.flatnonzero(self.has_ties):
+        for predictor in np.flatnonzero(self.has_ties).tolist():
             values = self.data.x[predictor][order[predictor]]
             cuttable[predictor, 1:] &= values[1:] > values[:-1]
         if not (candidates := np.count_nonzero(cuttable)):

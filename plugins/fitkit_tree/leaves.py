@@ -97,7 +97,7 @@ class Regression:
         else:
             alpha = self._lasso_alpha() if alpha is None else alpha
             standardised = self._lasso(alpha)
-            dof = float(min(1 + np.count_nonzero(standardised), self.dof))
+            dof = float(min(1 + int(np.count_nonzero(standardised)), self.dof))
         coefficients = self._in_units(standardised) + 0.0
         level = self._means[-1] + (self._lost[-1] - coefficients @ self._lost[:-1])
         return Leaf(self._means[:-1], float(level), coefficients, dof, alpha, inseparable)

@@ -87,7 +87,7 @@ def _rss(moments: Array, slot: int, work: Array) -> float:
 def best_split(
     rows: Array, order: Indices, cuttable: Array, ceiling: float, tolerance: float
 ) -> tuple[int, int]:
-    """The predictor, and how many points go left, that give the least RSS; (-1, 0) if none is under `ceiling`.
+    """The predictor and the count of points going left with the least RSS; -1 if none beats `ceiling`.
 
     `rows` holds each point's predictors, response and weight. `order` lists the node's points sorted
     by each predictor, and `cuttable[predictor, k]` says whether the first k of them may go left.

@@ -35,7 +35,7 @@ Path = tuple[tuple[Split, bool], ...]
 class Tree(Curve):
     """It has no named parameters. Until a solver has grown it, it has no `root` either."""
 
-    smooth = False
+    smooth = continuous = False
 
     def __init__(self, root: Node | None = None) -> None:
         self.root = root
