@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 from zlib import crc32
@@ -10,6 +12,8 @@ from zlib import crc32
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -39,7 +43,8 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     )
     _stamps[function.__code__.co_filename] = _stamp(function.__code__.co_filename)
     if not internal and not numba.config.DISABLE_JIT:
-        compiled._cache = _CalleeAwareCache(function)
+        with suppress(RuntimeError):  # nowhere to write: compile in each process
+            compiled._cache = _CalleeAwareCache(function)
     return cast(Any, compiled)
 
 
@@ -67,8 +72,24 @@ def _sources(function: Any, seen: set[Any]) -> set[int]:
 class _CalleeAwareCache(FunctionCache):  # type: ignore[misc]
     """numba keys its cache on the caller's file alone, and would keep a callee's old code."""
 
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        # numba would first import all that it can compile, SciPy included; loading needs only its runtime.
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, target_context)
+
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         return (*super()._index_key(signature, codegen), tuple(sorted(_sources(self._py_func, set()))))
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import all that it can compile, and scipy.linalg: a quarter of a second.
+
+        Machine code needs only the symbols of the allocator and of hashing.
+        """
+        import_module("numba.cpython.hashing")
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
