@@ -9,10 +9,10 @@ from fitkit.arrays import Array
 from fitkit.data.arrays import from_arrays
 from fitkit.data.columns import Data
 from fitkit.engine import Fit, Unsuitable, fit_data, resolve_model, resolve_solver
-from  import checked_seed
 from fitkit.engine.fitting import Refitter, conclude
 from fitkit.engine.resolving import ModelLike, SolverLike, default_solver
 from fitkit.errors import FitError, FitWarning
+from fitkit.options import checked_seed
 from fitkit.plugin import Model, Solver
 
 try:
