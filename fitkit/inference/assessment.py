@@ -9,7 +9,7 @@ import numpy as np
 from fitkit.errors import FitError, counted
 from fitkit.inference.criteria import information_criterion
 from fitkit.inference.crossvalidation import cross_validate, fold_numbers
-from fitkit.inference.diagnostics import diagnose
+from fitkit.inference.diagnostics import diagnose, flatness
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.options import InferenceOptions
 from fitkit.inference.residuals import Finding
@@ -32,7 +32,10 @@ def assess(fit: "Fit", options: InferenceOptions, seed: int = 0, ranked: bool = 
         return record
     converged = fit.status == "converged"
     record["score"] = score(fit.estimate, fit.refit, options, seed, ranked and converged)
-    if not converged:  # all that follows describes a minimum
+    if not converged:
+        # Intervals describe a minimum. But data with no trend are a common reason for there being none.
+        if options.diagnostics and isfinite(fit.cost):
+            record["diagnostics"] = [finding._asdict() for finding in flatness(fit.estimate, unfinished=True)]
         return record
     estimate, limits = fit.estimate, None
     if estimate.curve.names and estimate.curve.hidden_parameters <= 0:

@@ -22,7 +22,7 @@ _ENTANGLED = 1e4
 def diagnose(estimate: Estimate, limits: Array | None, x: Array | None = None) -> list[Finding]:
     """`limits` are the quantities' intervals, and `x` the places of any predictions."""
     with np.errstate(all="ignore"):
-        found = list(_flat(estimate))
+        found = list(flatness(estimate))
         if not found and limits is not None:  # the parameters of a flat curve mean nothing at all
             found += [*_loose(estimate, limits), *_outlying_landmarks(estimate)]
         found += examine_residuals(estimate)
@@ -42,8 +42,11 @@ def extrapolated(data: Data, x: Array) -> Mask:
     return np.asarray(((x < data.x.min(axis=1)[:, None]) | (x > data.x.max(axis=1)[:, None])).any(axis=0))
 
 
-def _flat(estimate: Estimate) -> Iterator[Finding]:
-    """An F test against the best level line, under the fit's own loss and noise."""
+def flatness(estimate: Estimate, unfinished: bool = False) -> Iterator[Finding]:
+    """An F test against the best level line, under the fit's own loss and noise.
+
+    An `unfinished` fit that is worse than that line says nothing about the data.
+    """
     data, objective, curve = estimate.data, estimate.objective, estimate.curve
     if not estimate.parameter_count or not estimate.stands_alone or not estimate.error_dof > 0:
         return
@@ -56,6 +59,8 @@ def _flat(estimate: Estimate) -> Iterator[Finding]:
         level = float(data.y.mean())
     residuals = objective.residuals(data, np.broadcast_to(level, data.n))[0]
     gain = float(residuals @ residuals) - estimate.verdict.cost
+    if unfinished and gain < -estimate.verdict.rounding:
+        return
     terms = max(len(estimate.problem.free) + curve.hidden_parameters + curve.searched - 1, 1)
     # A curve that can bend anywhere finds more in noise than the F test expects.
     is_linear = bool(curve.names) and curve.linear_in(estimate.problem.free)
@@ -90,6 +95,8 @@ def _loose(estimate: Estimate, limits: Array) -> Iterator[Finding]:
             continue  # the fit's own warnings name these
         shorter, longer = sorted([value - low, high - value])
         at_bound = low == problem.layout.low[index] or high == problem.layout.high[index]
+        if low == 0 and not at_bound:  # the edge of the curve's domain, as for a dose
+            low = -inf
         if isinf(low) or isinf(high):
             side = "" if isinf(low) and isinf(high) else "lower " if isinf(low) else "upper "
             phrases.append(f"{name} (no {side}limit)")

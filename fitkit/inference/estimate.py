@@ -165,6 +165,15 @@ class Estimate:
         return self.undetermined_by(self.parameter_slopes)
 
     @lazy
+    def bounds(self) -> tuple[Array, Array]:
+        """The lowest and highest that each parameter can be. A place on a logarithmic axis is positive."""
+        curve, layout = self.curve, self.problem.layout
+        if not (curve.log_x and curve.landmarks):
+            return layout.low, layout.high
+        positive = np.isin(curve.names, curve.landmarks) & (self.parameters > 0)
+        return np.where(positive, np.maximum(layout.low, 0.0), layout.low), layout.high
+
+    @lazy
     def on_bound(self) -> list[int]:
         return [int(self.problem.free[position]) for position in self.verdict.on_bound]
 

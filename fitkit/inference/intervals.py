@@ -25,10 +25,8 @@ def wald_limits(estimate: Estimate, t: float) -> Array:
 
 
 def within_bounds(estimate: Estimate, limits: Array, parameters: np.ndarray) -> Array:
-    layout = estimate.problem.layout
-    limits[parameters] = np.clip(
-        limits[parameters], layout.low[parameters, None], layout.high[parameters, None]
-    )
+    low, high = estimate.bounds
+    limits[parameters] = np.clip(limits[parameters], low[parameters, None], high[parameters, None])
     return limits
 
 

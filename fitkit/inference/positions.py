@@ -5,7 +5,7 @@ nearly so, and has exact limits within what is left of the allowed rise. The wid
 the profile limits of any quantity, and of the curve at any x.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import cos, inf, isfinite, log, pi, sqrt
 
 import numpy as np
@@ -14,14 +14,17 @@ from fitkit.arrays import Array
 from fitkit.inference.distributions import critical_value
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.profile import End, Point, Profile
-from fitkit.plugin import Solution
+from fitkit.plugin import Solution, Verdict
 
 _LADDER = (0.6, 1.2, 2.0, 3.2)
 """The first places to try on each side, in lengths of Wald's interval."""
 _GRID = 24
 _MOST_POINTS_FOR_GRID = 20_000
+_MOST_TERMS = 12
 _SLICES = 10
 _TOLERANCE = 2e-3
+_FAINT_KINK = 1.0
+"""Set by simulation, so that the interval keeps its level even where the kink is hardly there."""
 
 
 def free_positions(estimate: Estimate) -> list[int]:
@@ -34,6 +37,42 @@ class _PositionProfile(Profile):
         self.order = list(estimate.curve.positions)
         self.grid = np.unique(np.clip(grid, *self.bounds))
         self.points = [self.best]
+        self.is_small = estimate.data.n <= _MOST_POINTS_FOR_GRID
+        self._roots: dict[float, Array] = {}
+
+    def at(self, starts: Sequence[Array]) -> list[Point]:
+        found = self._solve(starts)
+        self.points = sorted([*self.points, *found], key=lambda point: point.place)
+        return found
+
+    def _solve(self, starts: Sequence[Array]) -> list[Point]:
+        """Where what is left is plain linear least squares, one stack of factors gives the fits and their errors."""
+        held = self.held
+        is_plain = held.is_linear and not held.layout.bounded and self.estimate.problem.obstacle() is None
+        if not (is_plain and self.is_small and 0 < len(held.free) < min(held.data.n, _MOST_TERMS)):
+            return super().at(starts)
+        curve, x, y = held.curve, held.data.x, held.data.y
+        systems = np.empty((len(starts), len(held.free) + 1, len(y)))
+        for system, start in zip(systems, starts):
+            system[:-1], system[-1] = curve.jacobian(x, start, held.free), y - curve.predict(x, start)
+        factors = np.linalg.qr(held.objective.weigh(held.data, systems).transpose(0, 2, 1), mode="r")
+        triangles = factors[:, :-1, :-1]
+        if not (np.abs(triangles.diagonal(0, 1, 2)) > 1e-6 * np.linalg.norm(triangles, axis=1)).all():
+            return super().at(starts)
+        roots, values = np.linalg.inv(triangles), np.array(starts)
+        values[:, held.free] += (roots @ factors[:, :-1, -1:])[:, :, 0]
+        self._roots |= zip(values[:, self.index].tolist(), roots)
+        return self.points_of(starts, values, factors[:, -1, -1] ** 2)
+
+    def estimate_at(self, point: Point) -> Estimate:
+        """The fit with the breakpoint held there, and the noise of the best fit."""
+        problem = self.held.replace(hold={self.index: point.place})
+        solution, root = Solution(point.values[problem.free]), self._roots.get(point.place)
+        cost = self.estimate.verdict.cost + point.rise**2 * self.allowed
+        verdict = problem.check(solution) if root is None else Verdict(True, cost, root)
+        held = Estimate(problem, solution, verdict, self.estimate.derived)
+        held.variance = self.estimate.variance
+        return held
 
     def moved(self, values: Array, place: float) -> Array:
         """Free breakpoints that would be overtaken are pushed on ahead."""
@@ -54,13 +93,11 @@ class _PositionProfile(Profile):
         """Refit at each place, from the nearest good fit so far."""
         good = self.within()
         nearest = (min(good, key=lambda point: abs(point.place - place)) for place in places)
-        found = (
+        return (
             self.at([self.moved(near.values, place) for near, place in zip(nearest, places)])
             if places
             else []
         )
-        self.points = sorted([*self.points, *found], key=lambda point: point.place)
-        return found
 
     def within(self) -> list[Point]:
         return [point for point in self.points if point.rise <= 1]
@@ -68,9 +105,10 @@ class _PositionProfile(Profile):
     def scan(self, reach: float) -> list[End]:
         """The outermost places at which the cost is low enough, whatever lies between them."""
         first, last = self.grid[0], self.grid[-1]
-        ladder = [self.best.place + side * reach * rung for side in (-1, 1) for rung in _LADDER]
+        rungs = _LADDER if self.is_small else _LADDER[1::2]
+        ladder = [self.best.place + side * reach * rung for side in (-1, 1) for rung in rungs]
         ladder = [place for place in ladder if first < place < last]
-        alone = len(self.order) == 1 and self.estimate.data.n <= _MOST_POINTS_FOR_GRID
+        alone = len(self.order) == 1 and self.is_small
         self.visit(ladder + (self.grid.tolist() if alone else []))
         if not alone:
             for side in (-1, 1):
@@ -108,15 +146,19 @@ class _PositionProfile(Profile):
     def slices(self, ends: list[End]) -> list[Point]:
         """Good fits across the interval, closer together near its ends, where the limits change fastest."""
         good = self.within()
+        if not self.is_small:  # the rest of the curve then hardly follows the breakpoint
+            return [*good[: -1 : max(len(good) // 4, 1)], good[-1]]
         low, high = (
             end.place if isfinite(end.place) else point.place for end, point in zip(ends, (good[0], good[-1]))
         )
         places = [low + (high - low) * (1 - cos(pi * (k + 0.5) / _SLICES)) / 2 for k in range(_SLICES)]
         found = [point for point in self.visit(places) if point.rise <= 1]
-        # A narrow valley far from the best fit can fall between those places.
-        near = (high - low) / _SLICES
-        missed = [old for old in good if all(abs(old.place - new.place) > near for new in found)]
-        return found + missed
+        # The band at a place is widest with the breakpoint there, so a long interval needs more of them.
+        near = min(high - low, (self.grid[-1] - self.grid[0]) / 10) / _SLICES
+        for old in good:
+            if all(abs(old.place - new.place) > near for new in [self.best, *found]):
+                found.append(old)
+        return found if self.estimate.curve.continuous else [good[0], *found, good[-1]]
 
 
 class Sweep:
@@ -124,39 +166,51 @@ class Sweep:
 
     def __init__(self, estimate: Estimate, refit: Refit, level: float) -> None:
         self.estimate = estimate
-        self.t = t = critical_value(level, estimate.error_dof)
-        # A jump's place is found from a random walk, whose likelihood ratio is not chi-square (Siegmund).
-        wider = (
-            1.0 if estimate.curve.continuous else -2 * log(1 - sqrt(level)) / critical_value(level, inf) ** 2
-        )
+        t = critical_value(level, estimate.error_dof)
         grid = _grid(estimate.data.x[estimate.curve.along])
         self.limits: dict[int, tuple[float, float]] = {}
-        self.slices: list[tuple[Estimate, float]] = []
+        self.slices: list[tuple[Estimate, float, float]] = []
         for index in free_positions(estimate):
-            profile = _PositionProfile(estimate, refit, index, wider * t**2 * estimate.cost_unit, grid)
+            widening = _widening(estimate, index, level, grid)
+            profile = _PositionProfile(estimate, refit, index, widening * t**2 * estimate.cost_unit, grid)
             reach = t * estimate.stderr[index]
             ends = profile.scan(reach if reach > 0 else (grid[-1] - grid[0]) / _GRID)
             self.limits[index] = ends[0].place, ends[1].place
             for point in [profile.best, *profile.slices(ends)]:
-                self.slices.append((self._held_at(index, point), t * sqrt(1 - point.rise**2)))
+                self.slices.append((profile.estimate_at(point), t * sqrt(1 - point.rise**2), widening))
 
-    def _held_at(self, index: int, point: Point) -> Estimate:
-        problem = self.estimate.problem.replace(hold={index: point.place})
-        solution = Solution(point.values[problem.free])
-        with np.errstate(all="ignore"):
-            held = Estimate(problem, solution, problem.check(solution), self.estimate.derived)
-        held.variance = self.estimate.variance
-        return held
+    def widest(
+        self, measure: Callable[[Estimate], tuple[Array, Array]], near_kink: bool = False
+    ) -> tuple[Array, Array]:
+        """The limits of what `measure` gives with its standard errors.
 
-    def widest(self, measure: Callable[[Estimate], tuple[Array, Array]]) -> tuple[Array, Array]:
-        """The limits of what `measure` gives with its standard errors."""
+        The height of the curve `near_kink` needs the same widening as the kink's place.
+        """
         low = high = measure(self.estimate)[0]
-        for held, spare in self.slices:
+        for held, spare, widening in self.slices:
             centre, errors = measure(held)
-            margin = np.where(np.isnan(errors), inf, spare * errors)
+            margin = np.where(np.isnan(errors), inf, spare * sqrt(widening if near_kink else 1.0) * errors)
             with np.errstate(invalid="ignore"):
                 low, high = np.fmin(low, centre - margin), np.fmax(high, centre + margin)
         return low, high
+
+
+def _widening(estimate: Estimate, index: int, level: float, grid: Array) -> float:
+    """How much further than chi-square says the cost may rise, since the best place is the best of many."""
+    if not estimate.curve.continuous:
+        # The cost of a jump's place is a random walk, and its rise the larger of two exponentials.
+        return -2 * log(1 - sqrt(level)) / critical_value(level, inf) ** 2
+    place, error = estimate.values[index], estimate.stderr[index]
+    knots = np.concatenate([grid[[0, -1]], estimate.values[list(estimate.curve.positions)]])
+    before, after = (
+        place - knots[knots < place].max(initial=grid[0]),
+        knots[knots > place].min(initial=grid[-1]) - place,
+    )
+    # The change of slope in its own standard errors, for even spacing. The excess fades as its inverse.
+    clarity = (
+        sqrt(4 / 3) * before * after / (before + after) / error if min(before, after) > 0 < error else 0.0
+    )
+    return 1 + _FAINT_KINK / sqrt(4 + clarity**2)
 
 
 def _grid(x: Array) -> Array:

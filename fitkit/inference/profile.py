@@ -40,11 +40,14 @@ class Profile:
         self.estimate, self.refit, self.index, self.allowed = estimate, refit, index, allowed
         self.best = Point(float(estimate.values[index]), 0.0, estimate.values)
         self.held = estimate.problem.replace(hold={index: self.best.place})
-        self.bounds = float(estimate.problem.layout.low[index]), float(estimate.problem.layout.high[index])
+        self.bounds = float(estimate.bounds[0][index]), float(estimate.bounds[1][index])
 
     def at(self, starts: Sequence[Array]) -> list[Point]:
         with np.errstate(all="ignore"):
             values, costs = self.refit.batch(Batch.of_starts(self.held, np.array(starts)))
+        return self.points_of(starts, values, costs)
+
+    def points_of(self, starts: Sequence[Array], values: Array, costs: Array) -> list[Point]:
         lowest = self.estimate.verdict.cost
         rises = [
             sqrt(max(cost - lowest, 0.0) / self.allowed) if cost < inf else inf for cost in costs.tolist()

@@ -96,7 +96,9 @@ class _Sample:
         if self.is_whole and len(estimate.problem.free):
             slopes = (estimate.curve_slopes(data.x) @ estimate.information.root).T
             self.basis = objective.weigh(data, slopes / objective.relative_deviation(self.fitted))
-        self.spare = np.maximum(1 - np.einsum("ij,ij->j", self.basis, self.basis), 1e-6)
+            # A minimum on a kink leaves a little that the linearised curve could still take up.
+            self.pulls = self.pulls - (self.basis @ self.pulls) @ self.basis
+        self.spare = np.maximum(1 - np.einsum("ij,ij->j", self.basis, self.basis), 1e-3)
         """The share of the noise's variance that is left in each residual."""
 
 
@@ -122,7 +124,7 @@ def _pattern(sample: _Sample) -> Finding | None:
     overlap = waves @ sample.basis[:, order].T
     strengths, axes = np.linalg.eigh(waves @ waves.T - overlap @ overlap.T)
     kept = strengths > 0.1
-    pulls = sample.pulls - (sample.basis @ sample.pulls) @ sample.basis
+    pulls = sample.pulls
     terms, total = int(kept.sum()), float(pulls @ pulls)
     explained = float(((waves @ pulls[order]) @ axes[:, kept]) ** 2 @ (1 / strengths[kept]))
     if not terms or sample.dof - terms < 2 or explained < _LEAST_EFFECT * total:
@@ -217,7 +219,7 @@ def _outliers(sample: _Sample, only_glaring: bool) -> Finding | None:
     estimate = sample.estimate
     data, objective = estimate.data, estimate.objective
     if objective.correlation or (sample.is_whole and objective.keeps_linear):
-        squares = estimate.standardized**2
+        squares = (sample.pulls if sample.is_whole else estimate.standardized) ** 2
     else:  # the deviance's residuals are nearer to normal than the plain ones
         squares = np.empty(data.n)
         for points in blocks_of(data.n, 1):

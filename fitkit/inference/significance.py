@@ -29,6 +29,8 @@ def t_values(estimate: Estimate) -> dict[str, float]:
     curve, layout = estimate.curve, estimate.problem.layout
     if curve.searched and not curve.continuous:  # the search put each jump where it is largest
         return {}
+    if estimate.verdict.cost <= estimate.verdict.rounding and not estimate.scale_is_known:
+        return {}  # in an exact fit, a zero and its error are both rounding
     facts = zip(
         curve.names, estimate.parameters.tolist(), estimate.stderr, layout.low.tolist(), layout.high.tolist()
     )

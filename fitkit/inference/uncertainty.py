@@ -134,9 +134,9 @@ class Uncertainty:
             if method == "bootstrap":
                 low, high = bands.bootstrap_band(estimate, x, self._resampled(resamples, seed), t)
             elif method == "profile" and has_positions:
-                sweep = self._sweep(level)
-                low, high = sweep.widest(
-                    lambda held: (held.curve.predict(x, held.values), held.curve_errors(x))
+                low, high = self._sweep(level).widest(
+                    lambda held: (held.curve.predict(x, held.values), held.curve_errors(x)),
+                    near_kink=estimate.curve.continuous,
                 )
             else:
                 low, high = bands.wald_band(self._off_bounds(), x, fitted, t)

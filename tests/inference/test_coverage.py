@@ -1,0 +1,38 @@
+"""A quick version of tests/benchmarks/study_coverage.py, with limits that allow for so few runs."""
+
+import numpy as np
+import pytest
+
+from tests.benchmarks import study_coverage as study
+
+
+@pytest.mark.parametrize(
+    ("name", "runs"),
+    [
+        ("line", 300),
+        ("weighted line", 300),
+        ("decay", 100),
+        ("counted decay", 100),
+        ("dose response", 100),
+        ("breakpoint", 100),
+        ("breakpoint, noise 2.5", 80),
+        ("breakpoint, ar1", 60),
+    ],
+)
+def test_default_intervals_and_bands_cover(name, runs):
+    scenario = study.SCENARIOS[name]
+    shares = study.coverage(scenario, runs, seed=0)
+    covered = [share for key, share in shares.items() if key in scenario.truth or key.startswith("band")]
+    error = np.sqrt(0.95 * 0.05 / runs)
+    assert min(covered) >= 0.95 - 3.5 * error
+    assert abs(np.mean(covered) - 0.95) <= 2 * error
+    if "2.5" not in name:
+        assert shares["any diagnostic"] <= 0.03 + 2 * error
+
+
+def test_the_breakpoint_test_keeps_its_level():
+    assert all(0.01 <= share <= 0.1 for share in study.false_breakpoints(100, seed=0).values())
+
+
+def test_a_true_line_is_recommended():
+    assert study.recommended_lines(10, seed=0)["a true line"] >= 0.8

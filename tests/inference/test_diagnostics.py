@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+import fitkit
+from fitkit.inference.assessment import assess
+from fitkit.inference.options import InferenceOptions
+
+X = np.linspace(0, 10, 100)
+RNG = np.random.default_rng(11)
+NOISE = RNG.normal(size=100)
+DOSES = np.r_[0, np.geomspace(0.01, 100, 11)]
+
+
+def kinds(fit, x=None):
+    return {finding.kind for finding in fit.diagnose(x)}
+
+
+@pytest.mark.parametrize(
+    ("y", "options", "expected"),
+    [
+        (X + NOISE, {}, set()),
+        (X + NOISE, {"sigma": 1.0}, set()),
+        (X**2 + 3 * NOISE, {}, {"pattern"}),
+        (X + 0.3 * np.sin(8 * X) + 0.2 * NOISE, {}, {"correlation"}),
+        ((1 + X) * (1 + 0.1 * NOISE), {}, {"uneven_scatter"}),
+        ((1 + X) * (1 + 0.1 * NOISE), {"noise": "proportional"}, set()),
+        (X + lfilter([1], [1, -0.7], NOISE), {"noise": "ar1"}, set()),
+        (X + NOISE, {"sigma": 0.5}, {"chi_square"}),
+        (X + NOISE, {"sigma": 2.0}, {"chi_square"}),
+        (4 * RNG.poisson(20 + X), {"noise": "poisson"}, {"chi_square"}),
+        (NOISE - np.polyfit(X, NOISE, 1)[0] * X, {}, {"flat"}),
+        (X + NOISE + 30 * (np.arange(100) == 50), {"loss": "huber"}, set()),
+    ],
+)
+def test_each_fault_is_named_and_its_remedy_silences_it(y, options, expected):
+    assert kinds(fitkit.fit("linear", X, y, **options)) == expected
+
+
+def test_outliers_do_not_hide_each_other_and_are_named_by_row():
+    y = X + NOISE
+    y[[10, 40, 70]] += 12
+    y[0] = np.nan
+    (finding,) = fitkit.fit("linear", X, y, missing="drop").diagnose()
+    assert "rows 11, 41 and 71" in finding.message
+    assert "loss: huber" in finding.advice
+
+
+def test_replicates_sorted_by_y_are_not_correlated_noise():
+    x = np.repeat(np.arange(6.0), 15)
+    assert kinds(fitkit.fit("linear", x, x + np.sort(NOISE[:90].reshape(6, 15)).ravel())) == set()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_inactive_compound_has_no_ec50_whether_or_not_it_converges(seed):
+    fit = fitkit.fit("dose_response", DOSES, 50 + np.random.default_rng(seed).normal(size=12))
+    flat = [entry for entry in assess(fit, InferenceOptions())["diagnostics"] if entry["kind"] == "flat"]
+    assert "ec50" in flat[0]["advice"]
+    assert fit.interval()["ec50"][0] >= 0
+
+
+def test_a_curve_without_its_plateau():
+    fit = fitkit.fit("dose_response", DOSES, 100 * DOSES / (DOSES + 300) + 0.2 * NOISE[:12])
+    assert {"barely_determined", "outside_range"} <= kinds(fit)
+
+
+def test_a_parameter_near_zero_is_not_barely_determined_but_twins_are():
+    assert kinds(fitkit.fit("a*exp(-k*x) + c", X, 5 * np.exp(-X) + 0.1 * NOISE)) == set()
+    twins = np.column_stack([X, X + 1e-3 * np.sin(50 * X)])
+    assert "barely_determined" in kinds(fitkit.fit("linear", twins, X + NOISE))
+
+
+def test_predictions_outside_the_data():
+    fit = fitkit.fit("linear", X, X + NOISE)
+    assert kinds(fit, [1, 11]) == {"extrapolation"}
+    assert fit.extrapolates([0, 10, 11]).tolist() == [False, False, True]
+
+
+def test_large_data_are_examined_too():
+    x = RNG.permutation(np.linspace(0, 10, 50_000))
+    noise = RNG.normal(size=len(x))
+    assert kinds(fitkit.fit("linear", x, x + noise)) == set()
+    assert kinds(fitkit.fit("linear", x, x + noise + 9 * (np.arange(len(x)) == 123))) == {"outliers"}
+    assert kinds(fitkit.fit("linear", x, x**2 / 10 + noise)) == {"pattern"}
+    series = lfilter([1], [1, -0.5], noise)[x.argsort().argsort()]
+    assert kinds(fitkit.fit("linear", x, x + series)) == {"correlation"}
+
+
+def test_the_breakpoint_statistic_is_the_f_ratio_of_the_two_fits():
+    y = 0.4 * np.maximum(X - 6, 0) + 0.3 * NOISE
+    one, two = (fitkit.fit("piecewise", X, y, segments=count) for count in (1, 2))
+    result = one.test_breakpoint()
+    assert result.statistic == pytest.approx((one.rss / two.rss - 1) * 97, rel=0.01)
+    assert result.position == pytest.approx(two.params["break1"], abs=0.3)
+    assert result.p_value < 0.001 < 0.05 < two.test_breakpoint().p_value
+
+
+@pytest.mark.parametrize(
+    "options", [{"loss": "huber"}, {"noise": "ar1"}, {"sigma": 0.3}, {"continuous": False}]
+)
+def test_the_breakpoint_test_under_other_noise(options):
+    for change, is_found in ((0, False), (1, True)):
+        fit = fitkit.fit("piecewise", X, change * np.maximum(X - 6, 0) + 0.3 * NOISE, segments=1, **options)
+        assert (fit.test_breakpoint().p_value < 0.05) == is_found

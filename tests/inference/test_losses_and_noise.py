@@ -1,0 +1,162 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import optimize, special, stats
+
+import fitkit
+from fitkit.plugin import Data, Objective
+
+pytestmark = pytest.mark.filterwarnings("ignore:The Identity link")
+
+RNG = np.random.default_rng(2)
+X = np.linspace(0, 10, 200)
+DESIGN = sm.add_constant(X)
+DIRTY = 1 + 0.5 * X + 0.3 * RNG.normal(size=200)
+DIRTY[[20, 90, 150]] += 8
+COUNTS = RNG.poisson(20 * np.exp(-0.5 * X))
+POSITIVE = 20 * np.exp(-0.3 * X) * RNG.gamma(25, 1 / 25, 200)
+LINKS = sm.families.links
+
+
+def values(named):
+    return np.array(list(named.values()))
+
+
+def opaque(x, a, b):
+    return np.exp(a + b * np.asarray(x))
+
+
+@pytest.mark.parametrize("model", ["exp(a + b*x)", opaque])
+def test_counts_with_zeros_match_a_poisson_glm(model):
+    assert (COUNTS == 0).sum() > 20
+    fit = fitkit.fit(model, X, COUNTS, noise="poisson")
+    peer = sm.GLM(COUNTS, DESIGN, sm.families.Poisson()).fit(tol=1e-13)
+    assert_allclose(values(fit.params), peer.params, 1e-6)
+    assert_allclose(values(fit.stderr), peer.bse, 1e-6)
+    assert_allclose([fit.cost, fit.aic], [peer.deviance, peer.aic], 1e-6)
+    assert_allclose(np.transpose(fit.band(X)), peer.get_prediction().conf_int(), 1e-6)
+
+
+def test_a_line_through_counts_matches_the_identity_link():
+    counts = np.random.default_rng(3).poisson(2 + X)
+    fit = fitkit.fit("linear", X, counts, noise="poisson")
+    peer = sm.GLM(counts, DESIGN, sm.families.Poisson(LINKS.Identity())).fit(tol=1e-13)
+    assert_allclose(values(fit.params), peer.params, 1e-6)
+    assert_allclose(values(fit.stderr), peer.bse, 1e-6)
+
+
+def test_prediction_band_of_counts_has_poisson_quantiles_where_the_curve_is_sure():
+    counts = np.random.default_rng(3).poisson(6.0, 100_000)
+    fit = fitkit.fit("linear", np.linspace(0, 1, len(counts)), counts, noise="poisson")
+    assert fit.band(0.5, kind="prediction") == stats.poisson(6).interval(0.95)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_proportional_noise_matches_a_gamma_glm(sign):
+    fit = fitkit.fit(f"{sign}*exp(a + b*x)", X, sign * POSITIVE, noise="proportional")
+    peer = sm.GLM(POSITIVE, DESIGN, sm.families.Gamma(LINKS.Log())).fit(tol=1e-13)
+    assert_allclose(values(fit.params), peer.params, 1e-7)
+    assert_allclose(values(fit.stderr), peer.bse, 1e-6)
+    assert_allclose(fit.cost, peer.deviance, 1e-9)
+    assert fit.aic == pytest.approx(peer.aic + 2, abs=1.5)
+
+
+def test_ar1_matches_generalised_least_squares_in_any_row_order():
+    lags = np.abs(np.subtract.outer(np.arange(200), np.arange(200)))
+    y = 1 + X + np.linalg.cholesky(0.6**lags) @ np.random.default_rng(4).normal(size=200)
+    order = np.random.default_rng(5).permutation(200)
+    fit = fitkit.fit("linear", X[order], y[order], noise="ar1")
+    rho = fit.details["lag1_correlation"]
+    peer = sm.GLS(y, DESIGN, rho**lags).fit()
+    assert_allclose(values(fit.params), peer.params, 1e-9)
+    assert_allclose(values(fit.stderr), peer.bse, 1e-9)
+    assert_allclose(fit.aic, peer.aic + 4, 1e-9)
+
+    def restricted(rho):
+        gls = sm.GLS(y, DESIGN, rho**lags).fit()
+        spread = np.linalg.slogdet(rho**lags)[1] - np.linalg.slogdet(gls.normalized_cov_params)[1]
+        return 198 * np.log(gls.ssr) + spread
+
+    assert rho == pytest.approx(optimize.minimize_scalar(restricted, bounds=(0, 0.9)).x, abs=2e-3)
+
+
+def test_huber_matches_rlm():
+    fit = fitkit.fit("linear", X, DIRTY, loss="huber")
+    peer = sm.RLM(DIRTY, DESIGN, sm.robust.norms.HuberT()).fit()
+    assert_allclose(fit.details["scale"], peer.scale, 0.02)
+    assert_allclose(values(fit.params), peer.params, 1e-3)
+    assert_allclose(values(fit.stderr), peer.bse, 0.02)
+    assert {21, 91, 151} <= set(fit.details["downweighted"])
+
+
+@pytest.mark.parametrize(("loss", "tuning"), [("huber", 1.345), ("cauchy", 2.385)])
+@pytest.mark.parametrize("solver", ["auto", "levenberg_marquardt", "nelder_mead"])
+def test_robust_minimum_matches_scipy_at_one_scale_for_every_solver(loss, tuning, solver):
+    fit = fitkit.fit("linear", X, DIRTY, loss=loss, solver=solver)
+    scale = fitkit.fit("linear", X, DIRTY, loss=loss).details["scale"]
+    peer = optimize.least_squares(
+        lambda p: DESIGN @ p - DIRTY, [1, 0.5], loss=loss, f_scale=tuning * scale, xtol=1e-14, ftol=1e-14
+    )
+    assert fit.details["scale"] == scale
+    assert_allclose(fit.cost, 2 * peer.cost, 1e-8)
+    assert_allclose(values(fit.params), peer.x, 1e-4)
+
+
+def test_absolute_loss_matches_median_regression():
+    fit = fitkit.fit("linear", X, DIRTY, loss="absolute")
+    peer = sm.QuantReg(DIRTY, DESIGN).fit(vcov="iid", p_tol=1e-10, max_iter=5000)
+    assert fit.cost <= np.abs(peer.resid).sum() * (1 + 1e-12)
+    assert_allclose(values(fit.params), peer.params, 1e-4)
+    assert_allclose(values(fit.stderr), peer.bse, 0.25)  # the two estimate the density differently
+
+
+@pytest.mark.parametrize("loss", ["absolute", "huber", "cauchy"])
+@pytest.mark.parametrize(
+    ("model", "curve"),
+    [("a*exp(-k*x)", 5 * np.exp(-0.4 * X)), ({"name": "piecewise", "segments": 2}, np.maximum(X - 4, 0))],
+    ids=["formula", "piecewise"],
+)
+def test_outliers_neither_move_a_robust_fit_nor_swell_its_errors(loss, model, curve):
+    dirty = curve + DIRTY - 1 - 0.5 * X
+    clean = np.delete(np.arange(200), [20, 90, 150])
+    fit, reference = fitkit.fit(model, X, dirty, loss=loss), fitkit.fit(model, X[clean], dirty[clean])
+    assert (np.abs(values(fit.params) - values(reference.params)) < 2 * values(reference.stderr)).all()
+    assert_allclose(values(fit.stderr), values(reference.stderr) * (1.25 if loss == "absolute" else 1), 0.3)
+    assert {21, 91, 151} <= set(fit.details["downweighted"])
+
+
+def test_robust_fit_of_points_that_are_mostly_exact():
+    y = 2 + 3 * X[:20]
+    y[7] += 5
+    for loss in ("absolute", "huber", "cauchy"):
+        assert_allclose(values(fitkit.fit("linear", X[:20], y, loss=loss).params), [2, 3], 1e-5)
+
+
+@given(
+    st.integers(0, 10**6), st.floats(-12, 12), st.floats(-5, 5), st.sampled_from(["poisson", "proportional"])
+)
+def test_residuals_square_to_the_deviance_and_have_its_slope(count, power, gap, noise):
+    y = float(count) if noise == "poisson" else 10.0**power
+    fitted = (y or 1.0) * np.exp(gap**3 / 25)
+    data = Data(("x",), np.zeros((1, 1)), np.array([y]))
+    (residual,), ((slope,),) = Objective(noise=noise).residuals(data, np.array([fitted]), np.ones((1, 1)))
+    deviance = 2 * (special.kl_div(y, fitted) if noise == "poisson" else special.kl_div(1.0, y / fitted))
+    assert residual**2 == pytest.approx(deviance, rel=1e-5, abs=1e-14 * (1 + count))
+    pull = (fitted - y) / fitted ** (1 if noise == "poisson" else 2)
+    assert residual * slope == pytest.approx(pull, rel=1e-5, abs=1e-14 / (1 if noise == "poisson" else y))
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"noise": "poisson"}, "negative in data row 2"),
+        ({"noise": "proportional"}, "one sign"),
+        ({"noise": "poisson", "sigma": 1.0}, "Give one of them"),
+    ],
+)
+def test_data_that_the_noise_cannot_have_made_are_refused(options, words):
+    with pytest.raises(fitkit.FitError, match=words):
+        fitkit.fit("linear", [1, 2, 3, 4], [1, -2, 3, 4], **options)
