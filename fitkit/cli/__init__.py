@@ -1,8 +1,8 @@
 """The `fitkit` command. Commands import what they need when they run, so that help is instant."""
 
+import gc
 import os
 import sys
-from contextlib import suppress
 from typing import Any
 
 import click
@@ -10,6 +10,7 @@ import click
 from fitkit import __version__
 from fitkit.cli import catalogue, fitting, using
 from fitkit.cli.common import say
+from fitkit.cli.plugin import plugin
 from fitkit.errors import FitError
 from fitkit.experiment import ONE_THREAD
 from fitkit.experiment.files import RunError
@@ -56,12 +57,16 @@ def cli() -> None:
     """
 
 
-for _command in (fitting.fit, fitting.run, using.predict, using.reproduce, catalogue.list_, catalogue.schema):
+for _command in (
+    fitting.fit,
+    fitting.run,
+    using.predict,
+    using.reproduce,
+    catalogue.list_,
+    catalogue.schema,
+    plugin,
+):
     cli.add_command(_command)
-with suppress(ImportError):  # TEMP
-    from fitkit.cli.plugin import plugin
-
-    cli.add_command(plugin)
 
 
 def main() -> None:
@@ -70,4 +75,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    cli()
+    # Imports make a great many objects and little garbage; searching them costs a sixth of a short run.
+    gc.set_threshold(50_000)
+    try:
+        cli()
+    finally:
+        gc.freeze()

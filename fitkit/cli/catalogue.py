@@ -44,6 +44,8 @@ def _overview() -> None:
         rows = [(_name(entry), _summary(entry)) for entry in registry().entries(role)]
         _section(f"{role.title()}s", [("auto", _AUTO)] * (role == "solver") + rows)
     _section("Broken plugins", [(one.name, one.error) for one in registry().providers() if one.error])
+    for clash in registry().clashes():
+        click.echo(textwrap.fill(clash, 80) + "\n")
     click.echo("`fitkit list NAME` shows the options. Any formula is a model too: a*exp(-k*x) + c")
 
 

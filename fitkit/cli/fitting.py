@@ -105,7 +105,10 @@ def fit(
         }
         experiment = experiment_of(data, models, solvers, parse_settings(settings))
         origin = None if file == "-" else str(Path(file).resolve())
-        resolved = plan(experiment, Path(), "stdin" if file == "-" else Path(file).stem, origin)
+        # Another column or sheet is another experiment, whose run folder must not be replaced.
+        chosen = ", ".join([*filter(None, [columns["sheet"]]), *columns["y"]])
+        name = ("stdin" if file == "-" else Path(file).stem) + (f": {chosen}" if chosen else "")
+        resolved = plan(experiment, Path(), name, origin)
         finished = run_plan(resolved, out, jobs, scheduler, progress)
     rows = finished.results["fits"]
     if len(rows) == 1 and rows[0]["status"] == "skipped":

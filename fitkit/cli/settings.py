@@ -9,8 +9,9 @@ from fitkit.experiment.config import DataEntry, Experiment
 from fitkit.experiment.sweeps import with_option
 from fitkit.options import Options
 from fitkit.plugin import ModelOptions
-from fitkit.registry import registry
+from fitkit.registry import Role, registry
 
+_FLAGS: dict[Role, str] = {"model": "-m", "solver": "--solver"}
 _SCOPES = ("data", "model", "solver")
 _NOT_SETTINGS = {"data", "models", "solvers", "model_defaults", "simulate", "columns", "path", "label"}
 
@@ -49,7 +50,9 @@ def experiment_of(
 class _Target:
     def __init__(self, scope: str, options: Mapping[str, Any], keys: set[str]) -> None:
         self.scope, self.keys = scope, keys
-        self.options = {key: list(one) if isinstance(one, tuple) else one for key, one in options.items()}
+        self.options: dict[str, Any] = {
+            key: list(one) if isinstance(one, tuple) else one for key, one in options.items()
+        }
 
 
 def _keys(options: type[Options]) -> set[str]:
@@ -67,10 +70,10 @@ def _solver_keys(name: str) -> set[str]:
 
 
 def _unknown(key: str, known: Iterable[str]) -> str:
-    for role, flag in (("model", "-m"), ("solver", "--solver")):
-        owners = [name for name, cls in registry().built_in[role].items() if key in _keys(cls.Options)]  # type: ignore[index]
+    for role, flag in _FLAGS.items():
+        owners = [name for name, cls in registry().built_in[role].items() if key in _keys(cls.Options)]
         if owners:
-            return f"--set {key}: nothing here has this option. Name a {role} that does, as in {flag} {owners[0]}."
+            return f"--set {key}: Name a {role} that has this option, as in {flag} {owners[0]}."
     hint = suggest(key, sorted(known))
     if not hint.startswith("Did"):
         hint = f"To start a parameter, write --set params.{key}=VALUE. `fitkit list NAME` shows options."

@@ -28,7 +28,7 @@ class TextTable(Grid):
 
     def __init__(self, file: BinaryIO, source: Source) -> None:
         self._is_large = file.seek(0, io.SEEK_END) > WORTH_PANDAS
-        self._encoding = source.encoding or _encoding_of(file)
+        self._encoding = source.encoding or encoding_of(file)
         file.seek(0)
         self._stream = io.TextIOWrapper(file, self._encoding)
         self._skips = source.skipped_ranges
@@ -111,7 +111,7 @@ class TextTable(Grid):
         return lines
 
 
-def _encoding_of(file: BinaryIO) -> str:
+def encoding_of(file: BinaryIO) -> str:
     file.seek(0)
     while chunk := file.read(1 << 20):
         if not chunk.isascii() or b"\0" in chunk[:100]:

@@ -60,7 +60,7 @@ class ClusterExecutor:
             with ThreadPoolExecutor(feeders) as threads:
                 try:
                     feed = (self._feed, client, queue, feeders, finished)
-                    raise_first_failure([threads.submit(*feed) for _ in range(feeders)])  # type: ignore[arg-type]
+                    raise_first_failure([threads.submit(*feed) for _ in range(feeders)])
                 finally:
                     queue.clear()
                     self._over.set()

@@ -4,6 +4,7 @@ Values are built from the parser's events, which lets limits act before anything
 follow YAML 1.2: `1e-3` is a number, `010` is ten, and `no`, `on`, `12:30` and dates are text.
 """
 
+import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import yaml
 
+from fitkit.data.text import encoding_of
 from fitkit.errors import FitError
 from fitkit.options import Place
 
@@ -56,10 +58,9 @@ class Document:
         """The file and the line of the deepest part of `place` that was written."""
         node = self.root
         for step in place:
-            if (isinstance(node.children, dict) and step in node.children) or (
-                isinstance(node.children, list) and isinstance(step, int) and step < len(node.children)
-            ):
-                node = node.children[step]
+            children = dict(enumerate(node.children)) if isinstance(node.children, list) else node.children
+            if step in (children or ()):
+                node = children[step]
             elif step != 0:  # One entry may stand for a list of one.
                 break
         return f"{self.name}, line {node.line}"
@@ -78,6 +79,10 @@ def parse_document(content: bytes, name: str) -> Document:
     if len(content) > MOST_BYTES:
         raise FitError(f"{name} is over the limit of {MOST_BYTES:,} bytes. Keep long tables in data files.")
     try:
+        content = content.decode(encoding_of(io.BytesIO(content))).removeprefix("\ufeff").encode()
+    except (FitError, UnicodeError):
+        raise FitError(f"{name}, line 1: This is not a text file. Save it as UTF-8.") from None
+    try:
         events = yaml.parse(content, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         return Document(name, _Builder(events, name).document())
     except yaml.MarkedYAMLError as error:
@@ -90,7 +95,7 @@ def parse_document(content: bytes, name: str) -> Document:
         raise FitError(f"{name}, line {line}: This is not valid YAML ({problem}).{hint}") from None
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
-        raise FitError(f"{name}, line {line}: {error.reason}. Save the file as UTF-8 text.") from None
+        raise FitError(f"{name}, line {line}: This is not valid YAML ({error.reason}).") from None
 
 
 def scalar(text: str) -> Any:
@@ -142,8 +147,10 @@ class _Builder:
             node = _Node(event.value if is_text else scalar(event.value), line)
         else:
             self.grow(line, 1, depth)
-            build = self.sequence if isinstance(event, yaml.SequenceStartEvent) else self.mapping
-            node = build(line, depth + 1)
+            is_list = isinstance(event, yaml.SequenceStartEvent)
+            node = (
+                self.sequence(line, depth + 1) if is_list else self.mapping(line, depth + 1, event.flow_style)
+            )
         if event.anchor:
             self.anchors[event.anchor] = node, self.size - before, self.deepest - depth
         self.deepest = max(outer, self.deepest)
@@ -165,14 +172,14 @@ class _Builder:
         children = [self.node(event, depth) for event in self.inside()]
         return _Node([child.value for child in children], line, children)
 
-    def mapping(self, line: int, depth: int) -> _Node:
+    def mapping(self, line: int, depth: int, is_flow: bool) -> _Node:
         own: dict[str, _Node] = {}
         merged: dict[str, _Node] = {}
         for event in self.inside():
             at = self.node(event, depth).line
             if not isinstance(event, yaml.ScalarEvent):
                 self.fail(at, "A key must be a name. Quote text that begins with a bracket.")
-            key, child = event.value, self.node(following := next(self.events), depth)
+            key, child = event.value, self.node(next(self.events), depth)
             if key == "<<" and not event.style:
                 for source in child.children if isinstance(child.value, list) else [child]:
                     if not isinstance(source.value, dict):
@@ -181,7 +188,7 @@ class _Builder:
                 continue
             if key in own:
                 self.fail(at, f"{key[:80]!r} is given twice; it is also on line {own[key].line}.")
-            if child.value is None and following.start_mark.index - event.end_mark.index < 2:
+            if child.value is None and is_flow and not event.style:
                 self.refuse_split_text(key, at)
             own[key] = child._replace(line=at)
         children = merged | own

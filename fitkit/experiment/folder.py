@@ -44,9 +44,8 @@ class RunFolder:
         with reading(path):
             content = json.loads(path.read_bytes())
             if content["format"] != FORMAT:
-                raise FitError(
-                    f"{path} has format {content['format']!r}; this fitkit reads format {FORMAT}. Upgrade fitkit."
-                )
+                found = f"{path} has format {content['format']!r}"
+                raise FitError(f"{found}; this fitkit reads format {FORMAT}. Upgrade fitkit.")
         return content
 
     def results(self) -> dict[str, Any]:
@@ -66,7 +65,8 @@ class RunFolder:
             ]
             facts = {field.name: saved[field.name] for field in fields(Plan) if field.name in saved}
             inference = InferenceOptions.parse(saved["inference"], "experiment.json").model_dump()
-            return Plan(**facts | {"data": data_sets, "inference": inference})
+            facts |= {"data": data_sets, "inference": inference}
+            return Plan(**facts)
 
     def outcome(self, key: str) -> Outcome | None:
         """None if it was never stored, or is no longer as it was stored."""

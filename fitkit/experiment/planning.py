@@ -67,7 +67,7 @@ def plan(given: Mapping[str, Any], folder: Path, name: str, origin: str | None =
         checks.add(models, data_set, place)
         data_sets.append(replace(data_set, solvers=solvers, source=source))
     checks.raise_unless_each_suits_some_data()
-    labels = sweeps.labels([(data_set.label, data_set.source) for data_set in data_sets])
+    labels = sweeps.labels([(one.label, one.source.get("simulate") or one.source) for one in data_sets])
     return Plan(
         name=experiment.name or name,
         data=[replace(data_set, label=label) for data_set, label in zip(data_sets, labels)],

@@ -9,7 +9,7 @@ from typing import Any
 from fitkit.engine.result import FIGURES, NAMED_FIGURES
 from fitkit.experiment.plan import DataSet, Plan
 from fitkit.experiment.stored_data import file_of
-from fitkit.experiment.tasks import Cell, Outcome, hashed, no_fit
+from fitkit.experiment.tasks import Cell, Outcome, no_fit
 from fitkit.inference.ranking import rank_records
 from fitkit.inference.solvers import compare_solvers, summarize_solvers
 
@@ -75,9 +75,9 @@ def _rows(cell: Cell, outcomes: Mapping[str, Outcome]) -> list[Row]:
         for member, position in enumerate(positions)
     }
     model, rows = cell.model, []
-    asked = {"shared": list(model.shared), "guessed": model.guessed, "truth": model.truth}
+    asked: Row = {"shared": list(model.shared), "guessed": model.guessed, "truth": model.truth}
     asked |= {"reference_rss": model.reference_rss}
-    asked |= {"options_sha256": hashed([model.options, model.shared, cell.solver.options])}
+    asked |= {"model_options": model.options, "solver_options": cell.solver.options}
     for position, (group, data) in enumerate(cell.data.curves):
         key, member = stored.get(position, (None, 0))
         result = (no_fit("failed", str(data)) if key is None else outcomes[key][member])["result"]

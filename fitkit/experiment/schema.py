@@ -21,7 +21,13 @@ _SWEEP = {
 
 def experiment_schema() -> Schema:
     entries = [entry for role in _ROLES for entry in registry().entries(role)]
-    classes = [Experiment, DataEntry, ModelExtras, ModelOptions, *(entry.cls.Options for entry in entries)]
+    classes: list[Any] = [
+        Experiment,
+        DataEntry,
+        ModelExtras,
+        ModelOptions,
+        *(entry.cls.Options for entry in entries),
+    ]
     references, whole = models_json_schema([(cls, "validation") for cls in dict.fromkeys(classes)])
     definitions: Schema = whole["$defs"]
 

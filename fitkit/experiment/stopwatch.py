@@ -9,6 +9,9 @@ from functools import cache
 from time import perf_counter
 from typing import Any, Self
 
+TIMED_OUT = 1
+"""The exit status of a process that passed its limit."""
+
 
 class Stopwatch:
     """Runs inside its `with` block. Once it passes `limit` seconds, it ends the whole process.

@@ -93,13 +93,16 @@ def named(name: str, options: Mapping[str, Any]) -> str:
 
 
 def _differing(group: Sequence[Mapping[str, Any]]) -> set[str]:
-    first = group[0]
-    return {
-        key
-        for options in group[1:]
-        for key in first.keys() | options.keys()
-        if (key in options, options.get(key)) != (key in first, first.get(key))
-    }
+    """The keys given unlike values; and those that only some entries give, if they are needed as well."""
+    values = defaultdict(list)
+    for options in group:
+        for key, value in options.items():
+            values[key].append(repr(value))
+    unlike = {key for key, given in values.items() if len(set(given)) > 1}
+    told_apart = {frozenset((key, repr(one[key])) for key in unlike & one.keys()) for one in group}
+    if len(told_apart) == len(group):
+        return unlike
+    return unlike | {key for key, given in values.items() if len(given) < len(group)}
 
 
 def _flattened(options: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,5 +1,6 @@
 """The unit of work that every executor runs, and that a run folder stores under its key."""
 
+import gc
 import json
 import os
 import warnings
@@ -22,6 +23,7 @@ from fitkit.registry import Provider
 
 # A curve's fit may start from its neighbours', so batches must not depend on the number of workers.
 BATCH = 32
+_LARGE = 100_000
 
 Outcome = list[dict[str, Any]]
 """For each curve of a task: what `to_saved` gives, with the assessment and the time in its `result`."""
@@ -61,7 +63,8 @@ class Cell:
 
 def cells_of(plan: Plan) -> tuple[list[Cell], list[Provider]]:
     """The grid, and the plugins other than built-ins that it needs."""
-    cells, providers = [], {}
+    cells = []
+    providers: dict[str, Provider] = {}
     code: dict[tuple[str, str], tuple[tuple[str, ...], str]] = {}
     for data in plan.data:
         batches = {together: _batches(data, together) for together in {bool(m.shared) for m in data.models}}
@@ -131,6 +134,10 @@ def perform(task: Task, threads: int | None = 1, timeout: float | None = None) -
             return [entry for one in task.one_by_one() for entry in perform(one, threads, timeout)]
         reason = str(error) if isinstance(error, FitError) else f"{type(error).__name__}: {error}"
         return unfitted(task, "failed", reason)
+    finally:
+        if task.curves[0].n > _LARGE:
+            fits = ()
+            gc.collect()  # The collector counts objects, and cannot see that a few cycles hold huge arrays.
 
 
 def _fits(task: Task, threads: int | None) -> Sequence[Fit]:

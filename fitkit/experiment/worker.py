@@ -19,6 +19,7 @@ from typing import Any
 from fitkit.errors import FitError, listing
 from fitkit.experiment import ONE_THREAD, fingerprints
 from fitkit.experiment.files import RunError
+from fitkit.experiment.stopwatch import TIMED_OUT
 from fitkit.experiment.tasks import Outcome, Task, perform, unfitted
 from fitkit.plugin import Data
 from fitkit.registry import registry
@@ -49,6 +50,14 @@ class _Died(Exception):
     pass
 
 
+def _ending(status: int) -> str:
+    return (
+        f"exited with status {status}"
+        if status >= 0
+        else f"was ended by a signal ({signal.strsignal(-status)})"
+    )
+
+
 class Worker:
     """The parent's end. The process starts when it is first needed, and again after each death."""
 
@@ -60,13 +69,13 @@ class Worker:
         self._lock = threading.Lock()
 
     def start(self) -> None:
-        for is_last in (False, False, True):
+        for _ in range(3):
             try:
-                return self._start()
+                self._start()
+                return
             except _Died:
-                cause = self._bury()
-                if is_last:
-                    raise RunError(f"A worker process {cause} as it started.") from None
+                status = self._bury()
+        raise RunError(f"A worker process {_ending(status)} as it started.")
 
     def _start(self) -> None:
         with self._lock:
@@ -86,7 +95,7 @@ class Worker:
             raise FitError(refusal)
 
     def perform(self, task: Task) -> Outcome:
-        """A death may be no fault of the task, which so gets a second try. A batch is tried curve by curve."""
+        """A death may be no fault of the task, so it gets a second try. A batch is retried by curve."""
         timeout = self.setup.timeout
         for _ in range(2):
             self.start()
@@ -97,8 +106,11 @@ class Worker:
                 outcome: Outcome = self._ask(message)
                 return outcome
             except _Died:
-                reason = f"The process that ran this fit {self._bury()}, twice."
-            if timeout and time.monotonic() - began >= timeout and "status 1," in reason:
+                status = self._bury()
+            if self._closed:
+                raise RunError("The run was stopped.")
+            reason = f"The process that ran this fit {_ending(status)}, twice."
+            if timeout and time.monotonic() - began >= timeout and status == TIMED_OUT:
                 reason = f"It was stopped at the timeout of {timeout:g} s."
                 break
         if len(task.curves) > 1 and not task.shared:
@@ -116,23 +128,18 @@ class Worker:
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
             raise _Died from None
 
-    def _bury(self) -> str:
-        """Collect the process, and say how it ended."""
+    def _bury(self) -> int:
+        """Collect the process, and give its exit status."""
         process, self._process = self._process, None
         if process is None:
-            return "was stopped"
+            return 0
         with suppress(subprocess.TimeoutExpired):
             process.wait(2)
         process.kill()
         for pipe in filter(None, [process.stdin, process.stdout]):
             with suppress(OSError):
                 pipe.close()
-        code = process.wait()
-        return (
-            f"exited with status {code}"
-            if code >= 0
-            else f"was ended by a signal ({signal.strsignal(-code)})"
-        )
+        return process.wait()
 
     def kill(self) -> None:
         """From any thread. A `perform` that is under way raises, and so gives no outcome."""
@@ -185,4 +192,6 @@ def _refusal(setup: Setup) -> str | None:
         [one for one in registry().providers() if one.name in wanted and not one.error] if wanted else []
     )
     found = [text for _, text in fingerprints.differences(setup.expected, fingerprints.provenance(present))]
-    return f"A worker's code differs from this run's: there, {listing(found)}." if found else None
+    return (
+        f"A worker's code differs from what this process loaded: there, {listing(found)}." if found else None
+    )

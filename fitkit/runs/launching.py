@@ -57,7 +57,9 @@ def run_plan(
     with nullcontext() if out is None else claim(plan, out, or_beside) as folder:
         results, outcomes, reused = execute(plan, folder, jobs, scheduler, progress)
         curves = {data.label: data.curves for data in plan.data}
-        finished = Run(results, outcomes.get, curves.__getitem__, folder and folder.path, reused)
+        finished = Run(
+            results, outcomes.get, curves.__getitem__, None if folder is None else folder.path, reused
+        )
         if folder is not None:
             from fitkit import report
 

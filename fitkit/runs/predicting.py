@@ -70,6 +70,6 @@ def predictions(fits: Sequence[tuple[str | None, Fit]], source: Source, level: f
                 )
         columns = {}
         for name in ("predicted", *(f"{kind}_{edge}" for kind in BANDS for edge in ("low", "high"))):
-            columns[name] = np.full(len(known), np.nan)
+            columns[name] = np.full(x.shape[1], np.nan)
             columns[name][known] = found.get(name, np.nan)
         yield Prediction(group, fit, x, columns, notes)

@@ -1,16 +1,19 @@
 """Fit a finished run again, and say whether it still holds."""
 
+import json
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from math import sqrt
 from typing import Any, Literal
 
+from fitkit.engine.result import FIGURES, NAMED_FIGURES
 from fitkit.errors import FitError, counted, listing
 from fitkit.experiment.files import reading
 from fitkit.experiment.fingerprints import differences
 from fitkit.experiment.folder import RunFolder
 from fitkit.experiment.running import Progress, execute
+from fitkit.inference.options import InferenceOptions
 from fitkit.registry import registry
 from fitkit.runs.result import Labels, Run
 
@@ -18,8 +21,7 @@ TOLERANCE = 1e-6
 """For values and costs, relative to the value or to its standard error."""
 SPREAD_TOLERANCE = 1e-3
 """For standard errors and intervals, which come from derivatives or searches, relative to their width."""
-_ANSWER = ("status", "params", "stderr", "derived", "derived_stderr", "rss", "cost", "n", "dof", "intervals")
-_ANSWER += ("r_squared", "aic", "aicc", "bic", "details")  # type: ignore[assignment]
+_ANSWER = (*NAMED_FIGURES, *FIGURES, "status", "n", "dof", "intervals", "details")
 _MOST_SHOWN = 20
 
 Row = Mapping[str, Any]
@@ -137,10 +139,8 @@ def _movements(old: Row, new: Row) -> Iterator[str]:
     errors = new["stderr"] | new["derived_stderr"]
     for name, value in (new["params"] | new["derived"]).items():
         error = errors[name]
-        if error is None and old_errors[name] is None and new["dof"] > 0 and name not in str(new["fixed"]):
-            # The data do not determine it, so only the curve, and thus the cost, can be compared.
-            if any("cannot determine" in warning for warning in new["warnings"]):
-                continue
+        if error is None and old_errors[name] is None and _is_undetermined(new):
+            continue  # Other values fit as well, so only the cost can be compared.
         # An exact fit's errors are rounding noise, and so is any value that is not far larger.
         size = TOLERANCE * max(abs(value or 0), error or 0) + (100 * (error or 0) if is_exact else 0)
         yield from _beyond(name, old_values[name], value, size)
@@ -160,6 +160,11 @@ def _movements(old: Row, new: Row) -> Iterator[str]:
         yield from _beyond(key, old[key], new[key], size)
 
 
+def _is_undetermined(row: Row) -> bool:
+    """Whether the fit has low rank: a parameter that the data do not determine costs no degree of freedom."""
+    return bool(row["dof"] > row["n"] - len(row["params"]) + len(row["fixed"]) and not row["shared"])
+
+
 def _beyond(name: str, was: float | None, now: float | None, allowed: float) -> Iterator[str]:
     if was != now and (was is None or now is None or not abs(was - now) <= allowed):
         shown = ["none" if value is None else f"{value:.9g}" for value in (was, now)]
@@ -176,17 +181,18 @@ def _changes(
     for data in now["data"]:
         if hashes.get(data["label"], data["sha256"]) != data["sha256"]:
             yield Change("data", f"the columns of {data['label']} are not those that were fitted")
-    for key, value in now.items():
-        if key in before and not isinstance(value, list | dict) and key not in ("name", "description"):
-            if before[key] != value:
-                yield Change("options", f"{key} is {value}, not {before[key]}")
-    edited = dict.fromkeys(
-        f"{labels.model} with {labels.solver}"
-        for labels in old_rows | new_rows
-        if old_rows.get(labels, {}).get("options_sha256") != new_rows.get(labels, {}).get("options_sha256")
-    )
-    if edited:
-        yield Change("options", f"experiment.json was edited for {listing(list(edited))}")
+    for key in ("seed", *InferenceOptions.model_fields):
+        if before.get(key, now[key]) != now[key]:
+            yield Change("options", f"{key} is {now[key]}, not {before[key]}")
+    edits: dict[str, None] = {}
+    for labels, new in new_rows.items():
+        old = old_rows.get(labels, new)
+        for role, key in (("model", "model_options"), ("solver", "solver_options"), ("model", "shared")):
+            if old[key] != new[key]:
+                edits[f"{new[role]} has {json.dumps(new[key])}, not {json.dumps(old[key])}"] = None
+    if old_rows.keys() != new_rows.keys():
+        edits["experiment.json and results.json list different fits"] = None
+    yield from (Change("options", edit) for edit in list(edits)[:_MOST_SHOWN])
     then, here = before["provenance"], now["provenance"]
     yield from (Change(*difference) for difference in differences(then, here))
     if then["platform"] != here["platform"]:

@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self, overload
 
-from fitkit.engine import Fit, NoFit, from_saved
+from fitkit.engine import Fit, NoFit, from_saved, resolve_model
 from fitkit.errors import FitError, listing, suggest
 from fitkit.experiment.files import reading
 from fitkit.experiment.folder import RunFolder
@@ -57,7 +57,7 @@ class RunFits(Sequence[Fit]):
         row = self._rows[index]
         labels = Labels(*(row[key] for key in Labels._fields))
         if row["status"] in ("skipped", "failed"):
-            fit: Fit = NoFit(Model(), row["solver"], row["status"], row["reason"])
+            fit: Fit = NoFit(_model_of(row), row["solver"], row["status"], row["reason"])
         else:
             outcome, data = self._outcome_of(row["key"]), self._curves_of(labels.data)[row["curve"]][1]
             if outcome is None or not isinstance(data, Data):
@@ -71,6 +71,14 @@ class RunFits(Sequence[Fit]):
 
     def __repr__(self) -> str:
         return f"<{len(self):,} fits>"
+
+
+def _model_of(row: Mapping[str, Any]) -> Model:
+    try:
+        return resolve_model(row["model_options"])
+    except FitError:  # Its plugin is not loaded.
+        absent: type[Model] = type("Absent", (Model,), {"name": row["model_options"]["name"]})
+        return absent()
 
 
 class Run:
@@ -157,7 +165,7 @@ class Run:
             raise FitError(f"No fit converged{': ' + rows[0]['reason'] if rows else '.'}")
         chosen = []
         for rivals in by_curve.values():
-            ranked = next(iter(rank_records(rivals)["groups"]), {"models": []})["models"]
+            ranked = [one for group in rank_records(rivals)["groups"] for one in group["models"]]
             first = best_of(rivals, next(iter(by_model(rivals).values())))
             chosen.append(rivals[next((one["index"] for one in ranked if one["recommended"]), first)])
         return chosen

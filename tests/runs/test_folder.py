@@ -1,0 +1,162 @@
+import json
+import os
+import random
+import shutil
+import signal
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fitkit
+from fitkit import FitError, Run
+from fitkit.experiment.files import write_whole
+
+POLYNOMIALS = {"name": "polynomial", "sweep": {"degree": [1, 2, 3]}}
+needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and limits")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_rerun_fits_only_what_changed(project):
+    def reused(**changes):
+        return fitkit.run(project.write(**changes), "out").reused
+
+    assert [reused(), reused()] == [0, 1]
+    assert reused(models=[POLYNOMIALS, {"name": "linear", "label": "renamed"}]) == 1
+    assert Run.open("out").fits[-1].label == "renamed"
+    assert reused(models=[POLYNOMIALS], solvers=["auto", "qr"]) == 3
+    assert [reused(seed=1), reused(seed=1, level=0.9)] == [0, 0]
+    table = project.folder / "a.csv"
+    table.write_text(table.read_text().replace("2.1", "2.2"))
+    assert reused(seed=1, level=0.9) == 0
+    assert [len(os.listdir(f"out/{part}")) for part in ("fits", "data")] == [1, 2]
+
+
+def test_an_edited_plugin_refits_its_own_fits_only(project):
+    project.write(solvers=["qr", "moody"])
+    before = project.run()
+    project.plugin.write_text(project.plugin.read_text().replace("+ 0.0", "+ 0.5"))
+    after = project.run()
+    assert after[0] == before[0] and after[1]["params"] != before[1]["params"]
+
+
+def test_a_damaged_stored_fit_is_made_again(project):
+    [before] = project.numbers(project.run())
+    [stored] = (project.out / "fits").iterdir()
+    stored.write_text(stored.read_text().replace(repr(before["rss"]), "7.0"))
+    assert project.numbers(project.run()) == [before]
+
+
+def test_a_folder_of_other_files_is_left_alone(project):
+    project.out.mkdir()
+    (project.out / "results.json").write_text("mine")
+    assert "did not make" in project.command("run", "e.yaml", "--out", "out", status=2).stderr
+    assert contents(project.out) == {project.out / "results.json": b"mine"}
+
+
+@pytest.mark.parametrize("file", ["e.yaml", "other.yaml"])
+def test_another_experiments_results_are_left_alone(project, file):
+    project.run()
+    before = contents(project.out)
+    project.write(file, models=[POLYNOMIALS], name="second" if file == "e.yaml" else "e")
+    assert "another experiment" in project.command("run", file, "--out", "out", status=2).stderr
+    assert contents(project.out) == before
+
+
+def test_a_fit_of_another_column_is_another_experiment(project):
+    fit = ["fit", "a.csv", "--out", "out", "--set", "plots=[]"]
+    project.command(*fit, "-x", "x", "-y", "y", "-m", "linear")
+    project.command(*fit, "-x", "x", "-y", "y", "-m", "polynomial", "--set", "degree=2")
+    project.command(*fit, "-x", "y", "-y", "x", "-m", "linear", status=2)
+
+
+def test_the_default_folder_steps_aside(project):
+    project.command("run", "e.yaml")
+    project.command("run", project.write("other.yaml", name="e", models=[POLYNOMIALS]))
+    project.command("run", "other.yaml")
+    assert {name: len(Run.open(f"runs/{name}").fits) for name in os.listdir("runs")} == {"e": 1, "e-2": 3}
+
+
+def test_a_name_cannot_lead_out_of_the_default_folder(project):
+    project.command("run", project.write(name="../../up"))
+    assert os.listdir("runs") == ["up"]
+
+
+def test_a_large_table_is_stored_as_binary_and_comes_back_exactly(project):
+    simulate = {"model": "linear", "params": {"intercept": 1, "x": 2}, "x": {"from": 0, "to": 1}}
+    run = fitkit.run(project.write(data={"simulate": simulate | {"n": 120_000, "noise": 1}}), "out")
+    [table] = project.out.glob("data/*.npz")
+    assert table.stat().st_size < 120_000 * 16 + 1000
+    assert np.array_equal(Run.open("out").fits[0].data.y, run.fits[0].data.y)
+
+
+def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    def fail(file):
+        file.write(b"half")
+        raise OSError(28, "No space left on device")
+
+    write_whole(tmp_path / "a", b"old")
+    with pytest.raises(FitError, match="No space left"):
+        write_whole(tmp_path / "a", fail)
+    assert contents(tmp_path) == {tmp_path / "a": b"old"}
+
+
+def slow_grid(project, count):
+    """Writes the experiment, and gives the results of an undisturbed run."""
+    project.write(
+        solvers={"name": "moody", "pause": 0.02, "log": "log", "sweep": {"tag": list(range(count))}}
+    )
+    expected = project.numbers(project.run())
+    shutil.rmtree("out")
+    os.remove("log")
+    return expected
+
+
+def solves():
+    return len(Path("log").read_text().split()) if os.path.exists("log") else 0
+
+
+@needs_posix
+def test_killed_and_rerun_it_ends_as_if_undisturbed(project):
+    expected, chance = slow_grid(project, 24), random.Random(0)
+    stops = [signal.SIGKILL, signal.SIGINT, signal.SIGKILL]
+    for stop in stops:
+        enough = solves() + 4
+        with project.start() as process:
+            while solves() < enough and process.poll() is None:
+                time.sleep(0.005)
+            time.sleep(chance.uniform(0, 0.02))
+            os.killpg(process.pid, stop)
+            assert "Traceback" not in process.communicate()[1]
+        assert process.returncode == (130 if stop == signal.SIGINT else -stop)
+        for path in project.out.rglob("*.json"):
+            json.loads(path.read_text())
+    project.run()
+    assert project.saved() == expected
+    assert solves() <= len(expected) + len(stops)
+
+
+@needs_posix
+def test_a_full_disk_loses_no_finished_fit(project):
+    import resource
+
+    expected = slow_grid(project, 8)
+    with project.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000))) as process:
+        errors = process.communicate()[1]
+    assert process.returncode == 1 and "Could not write" in errors and "Traceback" not in errors
+    assert not list(project.out.rglob("*.part")) and not (project.out / "results.json").exists()
+    project.run()
+    assert project.saved() == expected and solves() == len(expected)
+
+
+def test_two_runs_on_one_folder_take_turns(project):
+    expected = slow_grid(project, 10)
+    with project.start() as first, project.start() as second:
+        first.communicate(), second.communicate()
+    assert (first.returncode, second.returncode) == (0, 0)
+    assert project.saved() == expected and solves() == len(expected)

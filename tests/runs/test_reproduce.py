@@ -1,0 +1,117 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from fitkit import FitError, Run
+from fitkit.registry import registry
+
+SAMPLE = Path(__file__).parent / "format1"
+
+
+def edit(path, change):
+    content = json.loads(path.read_text())
+    change(content)
+    path.write_text(json.dumps(content))
+
+
+def verdict(project, *arguments, status):
+    return json.loads(project.command("reproduce", "out", "--json", *arguments, status=status).stdout)
+
+
+def kinds(found):
+    return [change["kind"] for change in found["changes"]]
+
+
+def test_a_moved_folder_reproduces_without_its_sources_or_stored_fits(project):
+    Path("b.csv").write_text(
+        "day,g,y,s\n" + "".join(f"2024-03-{n:02},{n % 2},{n * n % 7 or ''},0.{n}\n" for n in range(1, 16))
+    )
+    project.write(data=["a.csv", {"path": "b.csv", "x": "day", "y": "y", "by": "g", "sigma": "s"}])
+    project.run()
+    shutil.rmtree("out/fits")
+    for name in ("a.csv", "b.csv", "e.yaml"):
+        os.remove(name)
+    os.renames("out", "far/away")
+    assert project.command("reproduce", "far/away").stdout == (
+        "identical: 3 fits gave the same numbers, to the last bit.\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("factor", "expected"), [(1 + 1e-10, "equal within tolerance"), (1.0001, "different")]
+)
+@pytest.mark.parametrize("figure", ["params", "rss"])
+def test_a_moved_number_is_judged_by_its_size(project, factor, expected, figure):
+    def change(results):
+        holder, key = (results["fits"][0], "rss") if figure == "rss" else (results["fits"][0]["params"], "x")
+        holder[key] *= factor
+
+    project.run()
+    edit(project.out / "results.json", change)
+    assert verdict(project, status=int(expected == "different"))["verdict"] == expected
+
+
+def test_changed_data_are_named(project):
+    project.run()
+    [table] = project.out.glob("data/*.csv")
+    table.write_text(table.read_text().replace("6.2", "6.9"))
+    found = verdict(project, status=1)
+    assert kinds(found) == ["data"] and found["moved"][0]["model"] == "linear"
+
+
+def test_changed_options_are_named(project):
+    project.run()
+    edit(
+        project.out / "experiment.json",
+        lambda e: e["data"][0]["models"][0]["options"].update(intercept=False),
+    )
+    output = project.command("reproduce", "out", status=1).stdout
+    assert (
+        "a / linear / auto" in output
+        and 'options: linear has {"name": "linear", "intercept": false}' in output
+    )
+
+
+def test_a_changed_plugin_and_library_are_named(project):
+    project.write(solvers=["qr", "moody"])
+    project.run()
+    registry.cache_clear()
+    assert "--plugin" in project.command("reproduce", "out", status=2).stderr
+    project.plugin.write_text(project.plugin.read_text().replace("+ 0.0", "+ 0.5"))
+    edit(project.out / "results.json", lambda results: results["provenance"]["libraries"].update(numpy="1.0"))
+    found = verdict(project, "--plugin", "moody.py", status=1)
+    assert kinds(found) == ["library", "plugin"] and [fit["solver"] for fit in found["moved"]] == ["moody"]
+
+
+@pytest.mark.parametrize("name", ["results.json", "experiment.json", "data/*.json", "data/*.csv"])
+@pytest.mark.parametrize(
+    "content", [None, "", "[]", '{"format": 1}', '{"format": 1, "data": [1], "fits": 2}']
+)
+def test_a_damaged_folder_gets_a_message(project, name, content):
+    project.run()
+    [path] = project.out.glob(name)
+    path.unlink() if content is None else path.write_text(content)
+    assert path.name in project.command("reproduce", "out", status=2).stderr
+
+
+def test_a_later_format_asks_for_an_upgrade(project):
+    project.run()
+    edit(project.out / "results.json", lambda results: results.update(format=2))
+    with pytest.raises(FitError, match="Upgrade fitkit"):
+        Run.open("out")
+
+
+def test_a_folder_of_format_1_opens_predicts_and_reproduces(project):
+    run = Run.open(SAMPLE)
+    assert {fit.status for fit in run.fits} == {"converged", "skipped"}
+    for fit in run.fits:
+        if fit.status == "converged":
+            x, residuals = dict(zip(fit.data.names, fit.data.x)), fit.data.y
+            residuals = (residuals - fit.predict(x)) * (fit.data.root_weights if fit.data.has_sigma else 1)
+            assert residuals @ residuals == pytest.approx(fit.rss, rel=1e-9)
+            assert (fit.band(x)[0] < fit.predict(x)).all()
+    assert "Best model" in str(run)
+    project.command("reproduce", SAMPLE)
