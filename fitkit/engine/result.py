@@ -13,7 +13,6 @@ from fitkit.data.arrays import predictors_like
 from fitkit.data.columns import Data
 from fitkit.engine.inferring import Inferring
 from fitkit.inference import criteria
-from fitkit.inference.robust import robust_weights
 from fitkit.lazy import FrozenDict, lazy, plain
 
 if TYPE_CHECKING:
@@ -136,7 +135,7 @@ class Fit(Inferring):
         if objective.noise == "ar1":
             details["lag1_correlation"] = objective.correlation
         if objective.loss != "squared":
-            weights = robust_weights(objective, estimate.standardized, estimate.parameter_count)
+            weights = estimate.robust_weights
             low = weights < _DOWNWEIGHTED
             details["downweighted"] = estimate.data.row_numbers[low]
             details["downweighted_to"] = weights[low]

@@ -116,19 +116,15 @@ def _loose(estimate: Estimate, limits: Array) -> Iterator[Finding]:
 
 def _entangled(estimate: Estimate) -> list[int]:
     """Parameters that could each be zero only because another could take their place."""
-    verdict = estimate.information
-    if not verdict.inflation > _ENTANGLED or not estimate.reports_values:
+    errors = np.array(estimate.stderr)
+    is_loose, has_error = 3 * errors > np.abs(estimate.parameters), errors > 0
+    if is_loose.sum() < 2:
         return []
-    lengths = verdict.lengths
-    if lengths is None:
-        lengths = np.linalg.norm(np.linalg.pinv(verdict.root), axis=0)
-    inflations = np.einsum("ij,ij->i", verdict.root, verdict.root) * lengths**2
-    loose = [
-        index
-        for index, inflation in zip(estimate.problem.free.tolist(), inflations)
-        if inflation > _ENTANGLED and 2 * estimate.stderr[index] > abs(estimate.parameters[index])
-    ]
-    return loose if len(loose) > 1 else []
+    directions = estimate.parameter_spread[has_error] / errors[has_error, None]
+    inflations = np.zeros(len(errors))
+    inflations[has_error] = (np.linalg.pinv(directions) ** 2).sum(axis=0)
+    entangled = np.flatnonzero(is_loose & (inflations > _ENTANGLED)).tolist()
+    return entangled if len(entangled) > 1 else []
 
 
 def _outlying_landmarks(estimate: Estimate) -> Iterator[Finding]:

@@ -10,7 +10,7 @@ import numpy as np
 from fitkit.arrays import Array, Mask
 from fitkit.data.columns import Data
 from fitkit.formula import Formula
-from fitkit.inference.robust import robust_cost_unit, robust_variance
+from fitkit.inference.robust import robust_cost_unit, robust_variance, robust_weights
 from fitkit.lazy import lazy
 from fitkit.plugin import Batch, Objective, Problem, Solution, Verdict
 from fitkit.plugin.curve import blocks_of
@@ -92,6 +92,14 @@ class Estimate:
         if self.objective.keeps_linear:
             return self.verdict.cost / self.dof
         return float(self.standardized @ self.standardized) / self.dof
+
+    @lazy
+    def robust_weights(self) -> Array:
+        """Each point's weight under a robust loss, against 1 for a point near the curve."""
+        residuals = self.standardized
+        if self.objective.loss == "absolute":  # its scale is 0 where most points lie on the curve
+            residuals = np.where(np.abs(residuals) > self.verdict.rounding, residuals, 0.0)
+        return robust_weights(self.objective, residuals, self.parameter_count)
 
     @lazy
     def error_dof(self) -> float:

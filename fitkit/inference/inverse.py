@@ -90,7 +90,7 @@ def _roots(excess: Callable[[Array], Array], grid: Array, rounding: float) -> Ar
     before, after = _boundary(lambda x: excess(x) * signs[left, None] > 0, grid[left], grid[left + 1])
     # At a pole or a jump the sign changes, but the curve does not come near.
     gap = np.abs(excess(after) - excess(before)) if len(left) else before
-    passing = after[gap <= 0.01 * np.abs(heights[left + 1] - heights[left]) + rounding]
+    passing = after[np.isfinite(gap) & (gap <= 0.01 * np.abs(heights[left + 1] - heights[left]) + rounding)]
 
     # Of a level stretch take where it begins, unless it runs on for ever: that is an asymptote, rounded.
     edges = np.diff(np.concatenate([[0], signs == 0, [0]]).astype(int))

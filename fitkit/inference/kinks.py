@@ -12,8 +12,11 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.errors import FitError, counted
 from fitkit.inference.estimate import Estimate
+from fitkit.inference.nuisance import best_correlation
 from fitkit.inference.residuals import scores
+from fitkit.plugin import Solution
 from fitkit.plugin.curve import blocks_of
+from fitkit.plugin.objective import series_order
 
 _PLACES = 60
 _SIMULATIONS = 9999
@@ -31,42 +34,69 @@ class BreakpointTest(NamedTuple):
 
 
 def another_breakpoint(estimate: Estimate, seed: int) -> BreakpointTest:
-    x = estimate.data.x[estimate.curve.along]
     terms = 1 if estimate.curve.continuous else 2
-    places = _places(x, terms)
-    gram = _gram_beyond_curve(estimate, places, terms) if len(places) else np.zeros((1, 1))
-    if not np.isfinite(gram).all():
-        raise FitError("The curve has no finite slopes at the data, so it cannot be tested for a breakpoint.")
-    total = gram[-1, -1]
-    # Each place's new terms, made orthonormal, in coordinates in which the noise is independent.
-    strengths, axes = np.linalg.eigh(gram[:-1, :-1])
-    kept = strengths > _SMALL
-    columns = (axes[:, kept] * np.sqrt(strengths[kept])).reshape(len(places), terms, int(kept.sum()))
-    if estimate.dof <= terms or not kept.any():
-        raise FitError(
-            f"{counted(estimate.data.n, 'point')} with these x leave no room to test for another breakpoint."
-        )
-    _, sizes, directions = np.linalg.svd(columns, full_matrices=False)
-    directions *= (sizes**2 > _SMALL)[:, :, None]
-    observed = gram[:-1, -1] @ axes[:, kept] / np.sqrt(strengths[kept])
-
-    def gains(noise: Array) -> Array:
-        return np.asarray(sum((noise @ directions[:, term].T) ** 2 for term in range(directions.shape[1])))
-
-    best = int(np.argmax(gains(observed)))
-    gain = float(gains(observed)[best])
+    places = _places(estimate.data.x[estimate.curve.along], terms)
+    is_series = estimate.objective.noise == "ar1"
+    if is_series:
+        estimate = _with_correlation_beside_kink(estimate, places, terms)
+    search = _Search(estimate, places, terms)
     if estimate.verdict.cost <= estimate.verdict.rounding:
-        return BreakpointTest(0.0, 1.0, float(places[best]))
+        return BreakpointTest(0.0, 1.0, search.place)
     generator = np.random.default_rng(seed)
-    noise = generator.standard_normal((_SIMULATIONS, len(observed)))
-    simulated = gains(noise).max(axis=1)
-    if estimate.scale_is_known and estimate.objective.loss == "squared":
-        statistic, beyond = gain / terms, simulated >= gain
-    else:
-        rest = generator.chisquare(max(estimate.dof - len(observed), 1e-9), _SIMULATIONS)
-        beyond = simulated / (np.einsum("ij,ij->i", noise, noise) + rest) >= gain / total
-        statistic = gain / terms / max(total - gain, 1e-16 * total) * (estimate.dof - terms)
-    return BreakpointTest(float(statistic), (int(beyond.sum()) + 1) / (_SIMULATIONS + 1), float(places[best]))
+    noise = generator.standard_normal((_SIMULATIONS, search.size))
+    simulated = search.gains(noise).max(axis=1)
+    statistic = search.gain / terms
+    if not (estimate.scale_is_known and estimate.objective.loss == "squared"):
+        spare = estimate.dof - terms
+        statistic *= spare / max(search.total - search.gain, 1e-16 * search.total)
+        if not is_series:
+            rest = generator.chisquare(max(estimate.dof - search.size, 1e-9), _SIMULATIONS)
+            simulated *= spare / np.maximum(np.einsum("ij,ij->i", noise, noise) + rest - simulated, 1e-300)
+    if is_series:
+        simulated *= estimate.error_dof / generator.chisquare(estimate.error_dof, _SIMULATIONS)
+    beyond = int((simulated / terms >= statistic).sum())
+    return BreakpointTest(statistic, (beyond + 1) / (_SIMULATIONS + 1), search.place)
+
+
+class _Search:
+    """The best place for a new breakpoint, in coordinates in which the noise is independent."""
+
+    def __init__(self, estimate: Estimate, places: Array, terms: int) -> None:
+        gram = _gram_beyond_curve(estimate, places, terms) if len(places) else np.zeros((1, 1))
+        if not np.isfinite(gram).all():
+            raise FitError("The curve has no finite slopes at the data, so no breakpoint can be tested.")
+        strengths, axes = np.linalg.eigh(gram[:-1, :-1])
+        kept = strengths > _SMALL
+        axes, lengths = axes[:, kept], np.sqrt(strengths[kept])
+        self.size, self.total = len(lengths), float(gram[-1, -1])
+        if estimate.dof <= terms or not self.size:
+            points = counted(estimate.data.n, "point")
+            raise FitError(f"{points} with these x leave no room to test for another breakpoint.")
+        columns = (axes * lengths).reshape(len(places), terms, self.size)
+        _, sizes, directions = np.linalg.svd(columns, full_matrices=False)
+        self.directions = directions * (sizes**2 > _SMALL)[:, :, None]
+        """Each place's new terms, made orthonormal."""
+        gains = self.gains(gram[:-1, -1] @ axes / lengths)
+        self.gain, self.place = float(gains.max()), float(places[gains.argmax()])
+
+    def gains(self, residuals: Array) -> Array:
+        """What each place takes off the cost."""
+        return np.asarray(sum((residuals @ term.T) ** 2 for term in self.directions.transpose(1, 0, 2)))
+
+
+def _with_correlation_beside_kink(estimate: Estimate, places: Array, terms: int) -> Estimate:
+    """A kink that the curve lacks passes for strong correlation, so estimate that with the kink allowed for."""
+    data = estimate.data
+
+    def under(correlation: float) -> Estimate:
+        problem = estimate.problem.replace(objective=estimate.objective._replace(correlation=correlation))
+        return Estimate(problem, Solution(estimate.free_values), estimate.verdict, {})
+
+    independent, order = under(0.0), series_order(data)
+    beyond = data.x[estimate.curve.along] - _Search(independent, places, terms).place
+    slopes = np.vstack([estimate.curve_slopes(data.x).T, np.maximum(beyond, 0.0), beyond > 0])
+    weighted = independent.objective.weigh(data, slopes).T
+    return under(best_correlation(scores(independent)[order], weighted[order], data.has_sigma))
 
 
 def _places(x: Array, terms: int) -> Array:
@@ -91,11 +121,7 @@ def _gram_beyond_curve(estimate: Estimate, places: Array, terms: int) -> Array:
     outwards = np.where(places > np.median(along), 1.0, -1.0)[:, None]
     own = root.shape[1]
     gram = np.zeros((own + terms * len(places) + 1,) * 2)
-    order = (
-        np.argsort(data.x[0], kind="stable")
-        if objective.correlation and len(data.x) == 1
-        else np.arange(data.n)
-    )
+    order = series_order(data) if objective.correlation else np.arange(data.n)
     for span_of_points in blocks_of(data.n, len(gram)):
         # A block begins one point early, whose only use is to take the correlation out of the next.
         overlap = int(span_of_points.start > 0)

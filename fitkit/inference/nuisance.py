@@ -56,7 +56,9 @@ def calibrate(problem: Problem, refit: "Refit") -> Problem:
             values = refit.nearby(current.replace(start=current.expand(values))).values
         if problem.curve.linear_in(problem.free) or _is_near(searched, current.objective, 0.25):
             break
-    return problem.replace(objective=current.objective)
+    # Cauchy's loss gives even a line several minima, and a linear model gets no search for the best.
+    is_unled = wanted.loss == "cauchy" and problem.kind == "reweighted" and not problem.layout.started.any()
+    return problem.replace(objective=current.objective, start=current.expand(values) if is_unled else None)
 
 
 def _is_near(one: Objective, other: Objective, tolerance: float) -> bool:

@@ -1,15 +1,14 @@
 """What a robust loss does to the points' weights and to the errors."""
 
 from math import nan, pi, sqrt
-from statistics import NormalDist
 
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.inference.distributions import NORMAL
 from fitkit.plugin import Objective
 from fitkit.plugin.objective import TUNING
 
-_NORMAL = NormalDist()
 _EFFICIENCY = {"huber": 0.95, "cauchy": 0.95, "absolute": 2 / pi}
 
 
@@ -19,7 +18,7 @@ def robust_scale(residuals: Array, parameters: float) -> float:
     A fit can bring as many residuals to zero as it has parameters, so the smallest are left out.
     """
     left_out = min(max(int(parameters) - 1, 0), len(residuals) - 1)
-    return float(np.median(np.sort(np.abs(residuals))[left_out:])) / _NORMAL.inv_cdf(0.75)
+    return float(np.median(np.sort(np.abs(residuals))[left_out:])) / NORMAL.inv_cdf(0.75)
 
 
 def robust_weights(objective: Objective, residuals: Array, parameters: float) -> Array:
@@ -69,9 +68,10 @@ def _variance_of_median(residuals: Array) -> float:
     """1 / (2 * density at 0)^2, with the density from quantiles at Hall and Sheather's bandwidth."""
     if len(residuals) < 2:
         return nan
-    half_width = (_NORMAL.inv_cdf(0.975) ** 2 * 1.5 / (2 * pi) / len(residuals)) ** (1 / 3)
+    half_width = (NORMAL.inv_cdf(0.975) ** 2 * 1.5 / (2 * pi) / len(residuals)) ** (1 / 3)
     half_width = min(half_width, 0.35)
     low, high = np.quantile(residuals, [0.5 - half_width, 0.5 + half_width], method="median_unbiased")
     if low == high:  # many ties, as in rounded data
         return float(np.mean(residuals**2)) * pi / 2
-    return float((high - low) / (4 * half_width)) ** 2
+    # Not high - low over the width, which is a tenth too large even for normal noise.
+    return float((high - low) / (2 * NORMAL.inv_cdf(0.5 + half_width))) ** 2 * pi / 2

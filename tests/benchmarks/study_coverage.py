@@ -133,11 +133,16 @@ def coverage(scenario, runs, seed, method="auto"):
     return {name: count / runs for name, count in hits.items()}
 
 
-def false_breakpoints(runs, seed):
-    """How often the test rejects a true line, and a true kink against two."""
+def false_breakpoints(runs, seed, cases=None):
+    """How often the test finds a breakpoint that is not there."""
     rng, shares = np.random.default_rng(seed), {}
-    for name, model, curve in (("line", "linear", line), ("two segments", KINK, kink)):
-        fits = (fitkit.fit(model, X, normal(0.3)(rng, curve(X)), seed=run) for run in range(runs))
+    for name, model, curve, draw in (
+        ("line", "linear", line, normal(0.3)),
+        ("two segments", KINK, kink, normal(0.3)),
+        ("line, ar1", {"name": "linear", "noise": "ar1"}, line, correlated),
+        ("line, huber", {"name": "linear", "loss": "huber"}, line, contaminated),
+    )[:cases]:
+        fits = (fitkit.fit(model, X, draw(rng, curve(X)), seed=run) for run in range(runs))
         shares[name] = np.mean([fit.test_breakpoint().p_value <= 0.05 for fit in fits])
     return shares
 

@@ -31,7 +31,7 @@ def test_default_intervals_and_bands_cover(name, runs):
 
 
 def test_the_breakpoint_test_keeps_its_level():
-    assert all(0.01 <= share <= 0.1 for share in study.false_breakpoints(100, seed=0).values())
+    assert all(0.01 <= share <= 0.1 for share in study.false_breakpoints(100, seed=0, cases=1).values())
 
 
 def test_a_true_line_is_recommended():

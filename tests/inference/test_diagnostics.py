@@ -60,8 +60,9 @@ def test_an_inactive_compound_has_no_ec50_whether_or_not_it_converges(seed):
 
 
 def test_a_curve_without_its_plateau():
-    fit = fitkit.fit("dose_response", DOSES, 100 * DOSES / (DOSES + 300) + 0.2 * NOISE[:12])
-    assert {"barely_determined", "outside_range"} <= kinds(fit)
+    rising = 100 * DOSES / (DOSES + 300)
+    assert "barely_determined" in kinds(fitkit.fit("dose_response", DOSES, rising + NOISE[:12]))
+    assert "outside_range" in kinds(fitkit.fit("dose_response", DOSES, rising + 0.1 * NOISE[:12]))
 
 
 def test_a_parameter_near_zero_is_not_barely_determined_but_twins_are():

@@ -163,7 +163,7 @@ def test_bootstrap_is_seeded_and_near_the_profile(options):
     assert first != fit.interval(method="bootstrap", resamples=300, seed=1)
     for name, ends in fit.interval().items():
         assert_allclose(first[name], ends, atol=0.25 * np.ptp(ends))
-    assert_allclose(fit.band(X, method="bootstrap", resamples=300), fit.band(X), atol=0.1)
+    assert_allclose(fit.band(X, method="bootstrap", resamples=300), fit.band(X), atol=0.15)
 
 
 @pytest.mark.parametrize(

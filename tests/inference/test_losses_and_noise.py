@@ -128,11 +128,21 @@ def test_outliers_neither_move_a_robust_fit_nor_swell_its_errors(loss, model, cu
     assert {21, 91, 151} <= set(fit.details["downweighted"])
 
 
-def test_robust_fit_of_points_that_are_mostly_exact():
-    y = 2 + 3 * X[:20]
-    y[7] += 5
-    for loss in ("absolute", "huber", "cauchy"):
-        assert_allclose(values(fitkit.fit("linear", X[:20], y, loss=loss).params), [2, 3], 1e-5)
+@pytest.mark.parametrize("loss", ["absolute", "huber", "cauchy"])
+@pytest.mark.parametrize(
+    ("model", "curve"),
+    [
+        ("linear", 2 + 3 * X[::10]),
+        ("a*exp(-k*x)", 4 * np.exp(-X[::10] / 3)),
+        ({"name": "piecewise", "segments": 2}, np.maximum(X[::10] - 6.2, 0)),
+    ],
+    ids=["line", "formula", "piecewise"],
+)
+def test_robust_fit_of_points_that_are_exact_but_for_one(loss, model, curve):
+    fit = fitkit.fit(model, X[::10], curve + 5 * (np.arange(20) == 7), loss=loss)
+    assert fit.status == "converged"
+    assert_allclose(fit.predict(X[::10]), curve, atol=1e-6)
+    assert fit.details["downweighted"] == [8]
 
 
 @given(
