@@ -1,13 +1,13 @@
 """The arguments of the Python API, as `Data`."""
 
 from collections.abc import Mapping
-from math import isfinite
-from typing import Any
+from math import sqrt
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from fitkit.arrays import Array
-from fitkit.data.checks import Spread, all_finite, checked
+from fitkit.data.checks import SMALLEST, Spread, all_finite, checked
 from fitkit.data.columns import Data
 from fitkit.data.dates import TimeAxis
 from fitkit.data.values import Moments, as_array, convert, is_pandas, numbers
@@ -21,16 +21,14 @@ _vdot = getattr(np.vdot, "__wrapped__", np.vdot)
 
 def from_arrays(x: Any, y: Any, sigma: Any = None, weights: Any = None, missing: str = "error") -> Data:
     """Check and copy what a user passed to `fitkit.fit`."""
-    if (
-        type(x) is type(y) is np.ndarray
-        and sigma is weights is None
-        and x.dtype is y.dtype is _DOUBLE
-        and x.ndim == y.ndim == 1
-        and len(x) == len(y) > 0
-        and missing in ("error", "drop")
-        and isfinite(_vdot(x, y))  # Any NaN or infinity spoils the sum, even when it meets a zero.
-    ):
-        return Data(_JUST_X, x[None].copy(), y.copy())
+    if _is_clean(x) and _is_clean(y) and len(x) == len(y) and missing in ("error", "drop"):
+        if sigma is weights is None:
+            return Data(_JUST_X, x[None].copy(), y.copy())
+        given = weights if sigma is None else sigma if weights is None else None
+        if _is_clean(given) and len(given) == len(y) and given.min() > SMALLEST:
+            root_weights = np.sqrt(given) if sigma is None else 1 / given
+            if _is_clean(y * root_weights):
+                return Data(_JUST_X, x[None].copy(), y.copy(), root_weights, sigma is not None)
 
     if not isinstance(missing, str) or missing not in ("error", "drop"):
         raise FitError(f"`missing` must be 'error' or 'drop'; got {missing!r}.")
@@ -52,6 +50,12 @@ def from_arrays(x: Any, y: Any, sigma: Any = None, weights: Any = None, missing:
         data = data.take(filled)
         spread = spread and Spread(spread.name, spread.values[filled], spread.is_sigma)
     return checked(data, spread, drop=missing == "drop")
+
+
+def _is_clean(column: Any) -> TypeGuard[Array]:
+    """Plain doubles of an ordinary size. Any NaN or infinity spoils the sum."""
+    is_plain = type(column) is np.ndarray and column.dtype is _DOUBLE and column.ndim == 1
+    return is_plain and SMALLEST < sqrt(_vdot(column, column) / (len(column) or 1)) < 1e100
 
 
 def predictors_like(data: Data, x: Any) -> Array:

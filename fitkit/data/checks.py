@@ -9,6 +9,9 @@ from fitkit.arrays import Array, Indices, Mask
 from fitkit.data.columns import Data
 from fitkit.errors import FitError, listing
 
+# Residuals are squared, down to their rounding error, and the squares must stay within a double's range.
+SMALLEST, LARGEST = 1e-120, 1e120
+
 
 @dataclass(frozen=True, slots=True)
 class Spread:
@@ -76,5 +79,14 @@ def checked(
         if not all_finite(data.root_weights):
             raise FitError(
                 f"{spread.name!r} is too small to divide by in {place(np.isinf(data.root_weights))}."
+            )
+    with np.errstate(all="ignore"):
+        weighted = data.y if data.root_weights is None else data.y * data.root_weights
+    for values, qualifier in ((data.y, ""), (weighted, ", once weighted,")):
+        size = max(values.max(), -values.min())
+        if data.y.any() and not SMALLEST < size < LARGEST:
+            raise FitError(
+                f"The largest value of {data.y_name!r}{qualifier} is {size:.3g}; it must be between "
+                f"{SMALLEST:g} and {LARGEST:g}. Change its units."
             )
     return data

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from fitkit.data.arrays import from_arrays
+from fitkit.data.checks import LARGEST, SMALLEST
 from fitkit.data.values import numbers
 from fitkit.engine.fits import Fits
 from fitkit.engine.grouping import Group
@@ -67,8 +68,7 @@ def _fit_separately(group: Group, curves: "_Curves") -> Fits:
     """Whole rows of a matrix go straight into a batch, with no object made for each."""
     model, rest = group.model, np.arange(len(curves.rows))
     if curves.template is not None and not (model.depends_on_data and model.depends_on_y):
-        with np.errstate(all="ignore"):
-            whole = np.abs(curves.rows).max(axis=1) < 1e150
+        whole = np.isin(rest, list(curves.datas), invert=True)
         problem = (
             group.batchable(curves.template.with_y(curves.rows[whole.argmax()])) if whole.any() else None
         )
@@ -109,8 +109,8 @@ class _Curves:
             self.template = template if template.n == self.rows.shape[1] else None
         self.datas = {} if self.template else {at: self._read(at) for at in range(len(self.rows))}
         if self.template:
-            with np.errstate(all="ignore"):
-                unusual = np.flatnonzero(~(np.abs(self.rows).max(axis=1) < 1e150))
+            sizes = np.maximum(self.rows.max(axis=1), -self.rows.min(axis=1))
+            unusual = np.flatnonzero(~((sizes > SMALLEST) & (sizes < LARGEST)))
             self.datas = {at: self._read(at) for at in unusual.tolist()}
 
     def _read(self, position: int) -> Data | FitError:

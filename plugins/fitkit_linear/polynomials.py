@@ -178,8 +178,9 @@ class PowersCurve(RebasedCurve):
             return written or super().equation(values, data)
         # Powers of x itself cancel beyond what doubles hold, so write powers of its distance from the centre.
         x = data.x[:, :: max(1, data.n // 200)]
-        coefficients = self._conversion(float, np.zeros_like(self.centres)) @ self.in_basis(values)
-        terms = self.raw_terms(x - self.centres[:, None])
+        with np.errstate(all="ignore"):
+            coefficients = self._conversion(float, np.zeros_like(self.centres)) @ self.in_basis(values)
+            terms = self.raw_terms(x - self.centres[:, None])
         digits = enough_digits(lambda rounded: rounded @ terms, coefficients, self.predict(x, values)) or 17
         shifted = [
             f"({name} {'+' if centre < 0 else '-'} {abs(centre)!r})"

@@ -160,3 +160,11 @@ def test_differences_suit_a_peak_far_from_zero_and_a_parameter_at_zero():
     exact = fitkit.fit("a*exp(-((x - m)/s)^2) + b*(x - 1.7e9)", x, y, params=params, **LOCAL)
     assert by_differences.status == "converged"
     assert by_differences.stderr == pytest.approx(exact.stderr, rel=1e-5)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_numbers_whose_squares_no_double_holds_are_refused(unit):
+    with pytest.raises(fitkit.FitError, match="Change its units"):
+        fitkit.fit("linear", X, Y * unit)
+    with pytest.raises(fitkit.FitError, match="once weighted"):
+        fitkit.fit("linear", X, Y, sigma=np.full(25, unit))
