@@ -15,8 +15,8 @@ _STYLES = {"plain": "", "quiet": "dim", "good": "green", "warning": "yellow", "b
 _GAP = 2
 _NARROWEST_TEXT = 18
 _ROOMY_TEXT = 32
-_BETWEEN_WORDS = (" ", r"(?<=\()")
-_BETWEEN_TERMS = (" (?= [^ ])", " (?=[+-] )", " ")
+_BETWEEN_WORDS = (r"(?<! )(?= )", r"(?<=[(/])")
+_BETWEEN_TERMS = (r"(?<! )(?=  )", r"(?= [+-] )", r"(?<! )(?= )", r"(?<=[^eE(*^/ ])(?=[-+/])")
 
 
 def as_text(blocks: Sequence[Block], width: int = 80) -> str:
@@ -59,8 +59,8 @@ def _block(block: Block, width: int, depth: int) -> Iterator[Line]:
 def _section(section: Section, width: int, depth: int) -> Iterator[Line]:
     title = wrap(visible(section.title), width)
     yield from ([(part, "bold")] for part in title)
-    if depth < 2:
-        yield [("=-"[depth] * max(map(cell_len, title)), "dim")]
+    if depth < 3:
+        yield [("=-~"[depth] * max(map(cell_len, title)), "dim")]
     if section.note:
         yield from _paragraph(Paragraph(section.note, "quiet"), width)
         yield []
@@ -102,17 +102,18 @@ def wrap(text: str, width: int, hang: int = 0, breaks: Sequence[str] = _BETWEEN_
         return [text]
     lines, used = [""], 0
     for piece in _pieces(text, max(2, width - hang), breaks):
-        size = cell_len(piece)
-        if used and used + 1 + size > width - hang * (len(lines) > 1):
+        if used and used + cell_len(piece) > width - hang * (len(lines) > 1):
             lines.append("")
             used = 0
-        lines[-1] += " " + piece if used else piece.lstrip(" ")
-        used += size + bool(used)
+        piece = piece if used else piece.lstrip(" ")
+        lines[-1] += piece
+        used += cell_len(piece)
     return lines
 
 
 def _pieces(text: str, width: int, breaks: Sequence[str]) -> list[str]:
-    if cell_len(text) <= width:
+    """They add up to the text, and each fits a line once its leading spaces are gone."""
+    if cell_len(text.lstrip(" ")) <= width:
         return [text]
     if not breaks:
         return chop_cells(text, width)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fitkit.display.document import Block, Code, Column, Facts, Paragraph, Row, Table
-from fitkit.display.numbers import NO_VALUE, decimals, general, measured, near_one, span, to_error
+from fitkit.display.numbers import NO_VALUE, decimals, general, measured, near_one, plus_minus, span, to_error
 
 Record = Mapping[str, Any]
 
@@ -50,9 +50,7 @@ def estimates(record: Record) -> dict[str, tuple[float | None, float | None]]:
 
 
 def with_error(record: Record, name: str, value: float | None, error: float | None) -> str:
-    """As one cell: '1.23 ± 0.04'."""
-    shown, spread = measured(value, error)
-    return shown if name in record["fixed"] or spread == NO_VALUE else f"{shown} ± {spread}"
+    return plus_minus(value, None if name in record["fixed"] else error)
 
 
 def _interval_title(record: Record) -> str:
@@ -65,7 +63,7 @@ def _parameters(record: Record) -> Table:
     for name, (value, error) in estimates(record).items():
         shown, spread = measured(value, error)
         is_fixed = name in record["fixed"]
-        interval = span(*intervals[name], error) if name in intervals and not is_fixed else ""
+        interval = span(ends[0], ends[1], error) if (ends := intervals.get(name)) and not is_fixed else ""
         true = general(truth[name], 10) if name in truth else ""
         note = (
             "derived"
@@ -116,7 +114,9 @@ def _date(axis: Record, number: float | None, error: float) -> str:
         return "no limit"
     seconds = error * SECONDS[axis["unit"]]
     length = 10 if seconds > SECONDS["day"] else 16 if seconds > SECONDS["minute"] else None
-    return TimeAxis(**axis).text(number).removesuffix("Z")[:length].replace("T", " ") + " UTC" * axis["utc"]
+    return TimeAxis(**axis).text(number).removesuffix("Z")[:length].replace("T", " ") + " UTC" * bool(
+        axis["utc"]
+    )
 
 
 def _figures(record: Record) -> list[tuple[str, str]]:

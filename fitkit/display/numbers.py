@@ -1,5 +1,6 @@
 """Numbers for people: no more digits than their errors support. None stands for NaN, as in JSON."""
 
+from decimal import Decimal
 from math import floor, isfinite, isnan, log10
 
 NO_VALUE = "-"
@@ -29,14 +30,14 @@ def decimals(number: float | None, places: int) -> str:
     return f"{number:z.{places}f}"
 
 
-def to_error(number: float | None, error: float | None) -> str:
-    """Rounded at the second digit of the error, but keeping two digits of its own."""
+def to_error(number: float | None, error: float | None, least_digits: int = 2) -> str:
+    """Rounded at the second digit of the error, but keeping some digits of its own."""
     if number is None or not isfinite(number) or error is None or not 0 < error < float("inf"):
         return general(number)
     if number == 0:
         return "0"
     size = floor(log10(abs(number)))
-    place = min(_exponent(error) - 1, _exponent(number) - 1)
+    place = min(_exponent(error) - 1, _exponent(number) + 1 - least_digits)
     if size - place >= _MOST_DIGITS:
         return general(number, _MOST_DIGITS - 1)
     if -5 < size < 6 or (size > 0 and place <= 0):
@@ -46,7 +47,20 @@ def to_error(number: float | None, error: float | None) -> str:
 
 def measured(value: float | None, error: float | None) -> tuple[str, str]:
     """A value and its standard error."""
-    return to_error(value, error), to_error(known(error), error)
+    is_swamped = value is not None and error is not None and error > 10 * abs(value)
+    return to_error(value, error, 2 if is_swamped else 1), to_error(known(error), error)
+
+
+def plus_minus(value: float | None, error: float | None) -> str:
+    """'1.235 ± 0.012' or '(1.235 ± 0.012)e-09'."""
+    shown, spread = measured(value, error)
+    if spread == NO_VALUE:
+        return shown
+    digits, _, power = shown.partition("e")
+    places = len(digits.partition(".")[2])
+    if power and 0 < (scaled := float(Decimal(spread).scaleb(-int(power)))) < 100 and round(scaled, places):
+        return f"({digits} ± {scaled:.{places}f})e{power}"
+    return f"{shown} ± {spread}"
 
 
 def span(low: float | None, high: float | None, error: float | None) -> str:
@@ -66,7 +80,8 @@ def near_one(number: float | None) -> str:
     """R-squared, with enough digits to show how far it is from 1."""
     if number is None or not 0.99 < number < 1:
         return decimals(number, 4)
-    return decimals(number, min(10, 1 - _exponent(1 - number)) if number > 0.999 else 4)
+    places = 1 - _exponent(1 - number)
+    return decimals(number, places if 4 < places <= 10 else 4)
 
 
 def duration(seconds: float | None) -> str:

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from math import ceil
 from typing import TYPE_CHECKING, Literal, get_args
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fitkit.display.fits import FITTED
 from fitkit.errors import FitError, counted, suggest
+from fitkit.inference.options import BandKind
 from fitkit.plots import curves
 from fitkit.plots.canvas import drawing_on
 from fitkit.plots.diagram import draw_tree
-from fitkit.plots.grid import draw_grid
+from fitkit.plots.grid import draw_grid, run_label
 from fitkit.plots.predictors import draw_agreement, draw_surface
 from fitkit.plots.progress import draw_histories, draw_scores
 from fitkit.plots.style import WIDTH, add_key, line_style, name_axes, set_title, tidy
@@ -81,7 +83,7 @@ def plot_models(
     figure: Figure | None = None,
 ) -> Figure:
     """The curves of several fits over the data of the first."""
-    labels = _labels(fits, labels, [fit.label for fit in fits])
+    labels = _labels(fits, labels, [run_label(fit, "model") or fit.label for fit in fits])
     if any(len(fit.estimate.data.x) > 1 for fit in fits):
         raise FitError("Only fits of one predictor can share a plot. Use plot_groups for the others.")
     with drawing_on(figure) as figure:
@@ -91,6 +93,7 @@ def plot_models(
             profile = curves.Profile(fit, first.scale.log)
             x, y = profile.trace()
             look = line_style(index) | {"linewidth": 1.5, "zorder": 3 + 1 / (1 + len(fits) - index)}
+            label += " (not converged)" * (fit.status != "converged")
             key.append((curves.draw_line(axes, profile, x, y, **look), label))
             heights.append(y)
         curves.limit_y(axes, first, heights)
@@ -107,8 +110,8 @@ def plot_histories(
     figure: Figure | None = None,
 ) -> Figure:
     """The cost at each step of each solver, with a panel for each of the names in `models`."""
-    labels = _labels(fits, labels, [fit.solver for fit in fits])
-    models = _labels(fits, models, [fit.label for fit in fits])
+    labels = _labels(fits, labels, [run_label(fit, "solver") or fit.solver for fit in fits])
+    models = _labels(fits, models, [run_label(fit, "model") or fit.label for fit in fits])
     shown = list(dict.fromkeys(model for fit, model in zip(fits, models) if fit.history))
     if not shown:
         raise FitError(_NO_HISTORY)
@@ -117,7 +120,7 @@ def plot_histories(
     rows = ceil(len(shown) / columns)
     with drawing_on(figure) as figure:
         figure.set_size_inches(WIDTH * (1.2 if columns > 1 else 1), 4.2 if columns == 1 else 2.7 * rows + 0.8)
-        key = {}
+        key: dict[str, Artist] = {}
         for place, model in enumerate(shown, 1):
             own = [(fit, label) for fit, label, name in zip(fits, labels, models) if name == model]
             axes = tidy(figure.add_subplot(rows, columns, place))
@@ -137,18 +140,19 @@ def plot_groups(
     band: Band = "confidence",
     log_x: bool | None = None,
     log_y: bool = False,
+    share_y: bool | None = None,
     figure: Figure | None = None,
 ) -> Figure:
-    """A grid with a small plot of each fit, such as those of `fit_many`."""
+    """A small plot of each fit. By default they share one y scale if their ranges are alike."""
     if len(fits) > MOST_PANELS:
         raise FitError(
             f"A grid holds at most {MOST_PANELS} plots; got {len(fits):,} fits. Draw a slice of them."
         )
     if columns is not None and columns < 1:
         raise FitError(f"`columns` must be at least 1; got {columns}.")
-    labels = _labels(fits, labels, [_group_name(fit, index) for index, fit in enumerate(fits)])
+    labels = _labels(fits, labels, [run_label(fit, "group") or f"curve {n}" for n, fit in enumerate(fits, 1)])
     with drawing_on(figure) as figure:
-        draw_grid(figure, fits, labels, columns, _bands(band), log_x, log_y)
+        draw_grid(figure, fits, labels, columns, _bands(band), log_x, log_y, share_y)
     return figure
 
 
@@ -176,7 +180,7 @@ def _checked_kind(fit: "Fit", kind: Kind) -> Kind:
     return kind
 
 
-def _bands(band: Band) -> tuple[str, ...]:
+def _bands(band: Band) -> tuple[BandKind, ...]:
     if band is None or isinstance(band, bool):
         return ("confidence",) if band else ()
     if band not in ("confidence", "prediction", "both"):
@@ -192,17 +196,12 @@ def _labels(fits: Sequence["Fit"], given: Sequence[str] | None, usual: list[str]
     return usual if given is None else [str(label) for label in given]
 
 
-def _group_name(fit: "Fit", index: int) -> str:
-    """The fits of a run know their group."""
-    return str(getattr(getattr(fit, "labels", None), "group", None) or f"curve {index + 1}")
-
-
 def _draw_flat(
     main: Axes,
     beneath: Axes | None,
     fit: "Fit",
     kind: Kind,
-    bands: Sequence[str],
+    bands: Sequence[BandKind],
     level: float,
     log_x: bool | None,
     log_y: bool,

@@ -32,7 +32,8 @@ class ShownOnce(Figure):
 def drawing_on(figure: Figure | None) -> Iterator[Figure]:
     """The figure given, or a new one that `pyplot.show` will show unless the drawing fails."""
     if figure is not None:
-        figure.set_layout_engine("constrained", **_PADDING)
+        if figure.get_layout_engine() is None:
+            figure.set_layout_engine("constrained", **_PADDING)
         yield figure
         return
     from matplotlib import pyplot

@@ -12,6 +12,7 @@ from matplotlib.patheffects import withStroke
 
 from fitkit.arrays import Array, Mask
 from fitkit.errors import FitError, counted
+from fitkit.inference.options import BandKind
 from fitkit.plots.points import MOST_BARS, MOST_VECTOR, draw_points, hollow_look
 from fitkit.plots.scale import Scale
 from fitkit.plots.style import BLUE, GREY, VERMILION, name_axes, tidy
@@ -81,13 +82,15 @@ class Profile:
         gaps = np.flatnonzero(is_jump | is_pole)
         return np.insert(x, gaps + 1, x[gaps]), np.insert(y, gaps + 1, np.nan)
 
-    def band(self, x: Array, y: Array, level: float, kind: str) -> tuple[Array, Array] | None:
+    def band(self, x: Array, y: Array, level: float, kind: BandKind) -> tuple[Array, Array] | None:
         """A band around a trace, found at fewer points: most where the curve moves most."""
         known = np.flatnonzero(np.isfinite(y))
         if not len(known):
             return None
         along = np.log(x[known]) if self.scale.log else x[known]
-        moves = np.hypot(np.diff(along) / (np.ptp(along) or 1), np.diff(y[known]) / (_extent(y) or 1))
+        reach = np.ptp(self.y)
+        in_view = np.clip(y[known], self.y.min() - reach, self.y.max() + reach)
+        moves = np.hypot(np.diff(along) / (np.ptp(along) or 1), np.diff(in_view) / (np.ptp(in_view) or 1))
         travelled = np.concatenate([[0], np.cumsum(moves)])
         evenly = [
             np.searchsorted(by, np.linspace(by[0], by[-1], _BAND_POINTS // 2)) for by in (travelled, along)
@@ -100,7 +103,7 @@ class Profile:
         low, high = (y + np.interp(x, x[chosen], limit - y[chosen]) for limit in limits)
         return low, high
 
-    def limits(self, x: Array, level: float, kind: str) -> tuple[Array, Array] | None:
+    def limits(self, x: Array, level: float, kind: BandKind) -> tuple[Array, Array] | None:
         """None for a fit that has no band."""
         try:
             low, high = self.fit.band(dict(zip(self.estimate.data.names, self.predictors(x))), level, kind)
@@ -153,7 +156,7 @@ def draw_line(axes: Axes, profile: Profile, x: Array, y: Array, **look: Any) -> 
     if len(profile.x) > MOST_VECTOR:  # A white edge lifts the line off a dark cloud.
         look["path_effects"] = [withStroke(linewidth=look["linewidth"] + 1.2, foreground="white")]
     if (zero := profile.scale.zero) is not None:
-        axes.plot(_around(profile.scale, zero), profile.at(np.zeros(2)), **look | {"gid": "curve-at-zero"})
+        axes.plot(_around(profile.scale, zero), profile.at(np.zeros(2)), **look)[0].set_gid("curve-at-zero")
     return axes.plot(profile.scale.place(x), y, **look)[0]
 
 
@@ -162,7 +165,7 @@ def _around(scale: Scale, zero: float) -> Array:
 
 
 def draw_curve(
-    axes: Axes, profile: Profile, bands: Sequence[str], level: float, small: bool = False
+    axes: Axes, profile: Profile, bands: Sequence[BandKind], level: float, small: bool = False
 ) -> tuple[Key, list[Array]]:
     """Returns the legend's entries, and the heights that were drawn."""
     fit, scale = profile.fit, profile.scale
@@ -253,7 +256,7 @@ def panels(figure: Figure, residuals: bool) -> tuple[Axes, Axes | None]:
 
 
 def draw_profile(
-    main: Axes, beneath: Axes | None, profile: Profile, bands: Sequence[str], level: float, log_y: bool
+    main: Axes, beneath: Axes | None, profile: Profile, bands: Sequence[BandKind], level: float, log_y: bool
 ) -> Key:
     key = draw_data(main, profile, log_y)
     curve_key, heights = draw_curve(main, profile, bands, level)

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from math import ceil, sqrt
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from fitkit.display.fits import FITTED, STATUS_WORDS
+from fitkit.inference.options import BandKind
 from fitkit.plots.curves import Profile, draw_curve, draw_data, has_profile, limit_y
 from fitkit.plots.predictors import draw_agreement
 from fitkit.plots.style import GREY, VERMILION, fitted_text, literal, tidy
@@ -17,9 +19,16 @@ if TYPE_CHECKING:
     from fitkit.engine.result import Fit
 
 # Inches. The margins are fixed, since measuring every panel's labels would double the time.
-_PANEL_WIDTH, _PANEL_HEIGHT = 2.0, 1.6
-_LEFT, _BELOW, _ABOVE = 0.5, 0.3, 0.32
+_PANEL_WIDTH, _PANEL_HEIGHT = 2.0, 1.7
+_LEFT, _BELOW, _ABOVE = 0.5, 0.34, 0.3
 _EDGE = 0.3
+
+
+class Panel(NamedTuple):
+    axes: Axes
+    fit: "Fit"
+    x_name: str
+    y_name: str
 
 
 def draw_grid(
@@ -27,9 +36,10 @@ def draw_grid(
     fits: Sequence["Fit"],
     labels: Sequence[str],
     columns: int | None,
-    bands: Sequence[str],
+    bands: Sequence[BandKind],
     log_x: bool | None,
     log_y: bool,
+    share_y: bool | None,
 ) -> None:
     columns = columns or (
         len(fits) if len(fits) <= 3 else 2 if len(fits) == 4 else max(3, ceil(sqrt(len(fits))))
@@ -40,38 +50,68 @@ def draw_grid(
     width, height = columns * across + _EDGE + 0.15, rows * down + _EDGE
     figure.set_layout_engine(None)
     figure.set_size_inches(width, height)
-    names = set()
+    panels = []
     for index, (fit, label) in enumerate(zip(fits, labels)):
         row, column = divmod(index, columns)
         left, bottom = _EDGE + column * across + _LEFT, height - (row + 1) * down + _BELOW
         box = (left / width, bottom / height, (across - _LEFT) / width, (down - _BELOW - _ABOVE) / height)
         axes = tidy(figure.add_axes(box), 7)
-        # A given y spares matplotlib from measuring the ticks to place the title.
-        axes.set_title(text := fitted_text(label, int(22 * zoom), 1), y=1, pad=3, **literal(text, 8.5))
-        axes.xaxis.set_label_coords(0.5, -0.2)
+        # Given places spare matplotlib from measuring the ticks to find them.
+        text = fitted_text(label, int(22 * zoom), 1)
+        axes.set_title(text, y=1, pad=3, **literal(text, 8.5))
+        axes.xaxis.set_label_coords(0.5, -0.17 / (down - _BELOW - _ABOVE))
         axes.yaxis.set_label_coords(-0.2, 0.5)
         if fit.status in FITTED:
-            names.add(_draw_panel(axes, fit, bands, log_x, log_y))
+            panels.append(Panel(axes, fit, *_draw_panel(axes, fit, bands, log_x, log_y)))
         else:
             axes.set(xticks=[], yticks=[])
             axes.text(0.5, 0.5, STATUS_WORDS[fit.status], ha="center", va="center", color=GREY, fontsize=9)
-        if fit.status == "not_converged":
-            axes.text(
-                1, 1, "not converged", ha="right", va="top", color=VERMILION, size=7, transform=axes.transAxes
-            )
-    x_names, y_names = ({pair[side] for pair in names} for side in (0, 1))
-    if len(x_names) == 1:
-        figure.supxlabel(
-            text := fitted_text(x_names.pop(), int(width * 11), 1), y=0.06 / height, **literal(text)
-        )
-    if len(y_names) == 1:
-        figure.supylabel(
-            text := fitted_text(y_names.pop(), int(height * 11), 1), x=0.08 / width, **literal(text)
-        )
+    _name_panels(figure, panels, int(30 * zoom))
+    if share_y or (share_y is None and _are_alike(panels)):
+        limits = [limit for panel in panels for limit in panel.axes.get_ylim()]
+        for panel in panels:
+            panel.axes.set_ylim(min(limits), max(limits))
+
+
+def _are_alike(panels: Sequence[Panel]) -> bool:
+    """Whether one y scale suits most. On its own scale, a flat curve's noise would look like an effect."""
+    if len({panel.y_name for panel in panels}) != 1:
+        return False
+    limits = np.array([panel.axes.get_ylim() for panel in panels])
+    return bool(np.median(np.diff(limits)) > 0.4 * np.ptp(limits))
+
+
+def _name_panels(figure: Figure, panels: Sequence[Panel], room: int) -> None:
+    """What all have in common stands once, at the figure's edge; the rest goes beneath each."""
+    width, height = figure.get_size_inches()
+    has_one_frame = len({(panel.x_name, panel.y_name) for panel in panels}) == 1
+    has_one_model = len({_model_of(panel.fit) for panel in panels}) == 1
+    if has_one_frame:
+        text = fitted_text(panels[0].x_name, int(width * 11), 1)
+        figure.supxlabel(text, y=0.04 / height, **literal(text))
+        text = fitted_text(panels[0].y_name, int(height * 11), 1)
+        figure.supylabel(text, x=0.08 / width, **literal(text))
+    for axes, fit, x_name, y_name in panels:
+        note, colour = "" if has_one_model else _model_of(fit), "#555555"
+        if not has_one_frame:
+            note = f"{y_name} against {x_name}"
+        if fit.status != "converged":
+            note, colour = STATUS_WORDS[fit.status], VERMILION
+        text = fitted_text(note, room, 1)
+        axes.set_xlabel(text, color=colour, **literal(text, 7))
+
+
+def _model_of(fit: "Fit") -> str:
+    return run_label(fit, "model") or fit.label
+
+
+def run_label(fit: "Fit", name: str) -> str | None:
+    """The fits of a run know their `data`, `group`, `model` and `solver`."""
+    return getattr(getattr(fit, "labels", None), name, None)
 
 
 def _draw_panel(
-    axes: Axes, fit: "Fit", bands: Sequence[str], log_x: bool | None, log_y: bool
+    axes: Axes, fit: "Fit", bands: Sequence[BandKind], log_x: bool | None, log_y: bool
 ) -> tuple[str, str]:
     axes.tick_params(length=2.5, pad=2)
     if has_profile(fit):
@@ -84,7 +124,7 @@ def _draw_panel(
         axes.locator_params(axis="x", nbins=3)
         names = "predicted", "observed"
     if axes.get_yscale() == "linear":
-        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.ticklabel_format(axis="y", scilimits=(-3, 5))
     axes.minorticks_off()
     return names

@@ -63,7 +63,8 @@ def draw_surface(figure: Figure, fit: "Fit") -> tuple[Axes, Key]:
     )
     names = [scales[0].label, scales[1].label, data.y_name]
     for axis, name in zip((axes.xaxis, axes.yaxis, axes.zaxis), names):
-        axis.set_label_text(text := fitted_text(name, 32), **literal(text))
+        text = fitted_text(name, 32)
+        axis.set_label_text(text, **literal(text))
         axis.set_pane_color((0, 0, 0, 0.03))
         axis.get_major_locator().set_params(nbins=5)
     for axis, scale in zip((axes.xaxis, axes.yaxis), scales):
@@ -99,8 +100,8 @@ def _draw_cloud(axes: Any, fit: "Fit", scales: list[Scale]) -> Key:
         if data.n <= _MOST_STEMS and fit.status == "converged":
             stems = np.column_stack([data.y[points], fitted[points], np.full(len(points), np.nan)]).ravel()
             axes.plot(np.repeat(x, 3), np.repeat(y, 3), stems, linewidth=0.6, **look)
-    shown = "data" if len(chosen) == data.n else f"{len(chosen):,} of {data.n:,} points"
+    shown = "" if len(chosen) == data.n else f" ({len(chosen):,} of {data.n:,} shown in all)"
     marks = [
         Line2D([], [], marker="o", linestyle="none", markersize=4, color=colour) for colour in (INK, GREY)
     ]
-    return [(marks[0], f"{shown}: above"), (marks[1], "below")]
+    return [(marks[0], "data above"), (marks[1], f"data below{shown}")]

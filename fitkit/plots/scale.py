@@ -104,6 +104,10 @@ class Scale:
 
 
 def mark_dates(axis: Axis, ticks: int) -> None:
-    locator = dates.AutoDateLocator(minticks=max(1, ticks // 2), maxticks=ticks + 2)  # type: ignore[no-untyped-call]
+    locator = dates.AutoDateLocator(minticks=max(1, ticks // 2), maxticks=ticks + 1)  # type: ignore[no-untyped-call]
     axis.set_major_locator(locator)
-    axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    # By default a day is a bare "02", which reads as a month or an hour.
+    formats = ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%S.%f"]
+    starts = ["", "%Y", "%b %d", "%b %d", "%H:%M", "%H:%M"]
+    corner = ["", "%Y", "%Y", "%Y-%m-%d", "%Y-%m-%d", "%Y-%m-%d %H:%M"]
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator, None, formats, corner, starts))  # type: ignore[no-untyped-call]

@@ -80,13 +80,15 @@ def fitted_text(text: str, width: int, lines: int = 2) -> str:
 
 
 def name_axes(axes: Axes, x: str | None = None, y: str | None = None) -> None:
-    for axis, name, width in ((axes.xaxis, x, 64), (axes.yaxis, y, 36)):
+    for axis, name, width in ((axes.xaxis, x, 54), (axes.yaxis, y, 36)):
         if name is not None:
-            axis.set_label_text(text := fitted_text(name, width), **literal(text))
+            text = fitted_text(name, width)
+            axis.set_label_text(text, **literal(text))
 
 
 def set_title(axes: Axes, title: str, width: int = 62) -> None:
-    axes.set_title(text := fitted_text(title, width), loc="left", **literal(text, 11))
+    text = fitted_text(title, width)
+    axes.set_title(text, loc="left", **literal(text, 11))
 
 
 def tidy(axes: Axes, size: float = SMALL) -> Axes:
@@ -99,7 +101,7 @@ def tidy(axes: Axes, size: float = SMALL) -> Axes:
 
 def add_key(owner: Figure | Axes, entries: Sequence[tuple[Artist, str]]) -> None:
     """A figure's legend goes beneath its plots, where it hides no data."""
-    labels = [fitted_text(label, 70, 1) for _, label in entries]
+    labels = [fitted_text(label, 80, 1) for _, label in entries]
     place: dict[str, Any] = {}
     if isinstance(owner, Figure):
         room, lengths = int(owner.get_figwidth() * 14), [len(label) + 7 for label in labels]

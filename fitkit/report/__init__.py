@@ -1,16 +1,18 @@
 """A run's report: as a page with its plots, for notebooks, and (in `terminal`) as text."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from fitkit.display.document import Block, Paragraph, Picture
-from fitkit.report.drawings import OWN_FILE, GetFit, drawings
-from fitkit.report.results import DataSet, data_sets
+from fitkit.report.results import DataSet, GetFit, data_sets
 from fitkit.report.room import NOTEBOOK, PAGE
 from fitkit.report.story import Pictures, story
 
 __all__ = ["html", "write"]
+
+_OWN_FILE = re.compile(r"\d+-[\w-]*-(fit|curves|models|history|scores|tree)\.(png|svg|pdf)")
 
 
 def write(
@@ -33,7 +35,7 @@ def write(
         plots.mkdir(exist_ok=True)
         write_whole(plots / name, content)
     for path in plots.glob("*"):
-        if OWN_FILE.fullmatch(path.name) and path.name not in files:
+        if _OWN_FILE.fullmatch(path.name) and path.name not in files:
             path.unlink(missing_ok=True)
     write_whole(
         folder / "report.html", as_page(results["name"], story(results, sets, PAGE, pictures)).encode()
@@ -52,8 +54,9 @@ def _draw(
     sets: Sequence[DataSet], get_fit: GetFit, formats: Sequence[str], every: bool
 ) -> tuple[Pictures, dict[str, bytes]]:
     from fitkit.plots.canvas import render
+    from fitkit.report.drawings import drawings
 
-    pictures, files = Pictures(), {}
+    pictures, files = Pictures(), dict[str, bytes]()
     for number, drawing in enumerate(drawings(sets, get_fit, every), 1):
         block: Block
         try:

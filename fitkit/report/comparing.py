@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from math import inf
+from statistics import median
 
 from fitkit.display.document import Block, Column, Paragraph, Row, Section, Table, Tone
 from fitkit.display.fits import FITTED, STATUS_WORDS, Record
 from fitkit.display.numbers import NO_VALUE, decimals, duration, general, near_one, significant
 from fitkit.errors import counted, listing
-from fitkit.report.results import Curve, is_troubled
-from fitkit.report.room import Room, left_out
+from fitkit.report.results import Curve, trouble
+from fitkit.report.room import Room, left_out, selection
 
 _FEW_MODELS = 3
+_MOST_GUESSES = 10
 _CRITERIA = {"aic": "AIC", "aicc": "AICc", "bic": "BIC", "cv": "CV error"}
 
 
@@ -23,6 +26,8 @@ def ranking_section(curve: Curve, room: Room) -> list[Block]:
             lead = "Not comparable with those above" if number else "Compared"
             blocks.append(Paragraph(f"{group['description']}.", lead=lead))
         shown = room.choose(group["models"], lambda entry: entry["recommended"])
+        if curve.best.get("guessed") and not room.folds:
+            shown = selection(shown, _MOST_GUESSES, lambda entry: entry["recommended"])
         titles = [_CRITERIA[group["criterion"]], "behind", "weight"]
         columns = [Column("model", is_text=True), Column("params"), *map(Column, titles)]
         columns += [Column("RSS", is_optional=True), Column("R^2", is_optional=True)]
@@ -45,7 +50,7 @@ def _is_rival(group: Record) -> bool:
 
 
 def _ranked_row(entry: Record, fit: Record, group: Record) -> Row:
-    marks = ("*" if entry["recommended"] else "~" if entry["tied"] else "") + "!" * is_troubled(fit)
+    marks = ("*" if entry["recommended"] else "~" if entry["tied"] else "") + "!" * bool(trouble(fit))
     is_error = group["criterion"] == "cv"
     score, delta = (
         general(entry[key], 4) if is_error else decimals(entry[key], 1) for key in ("score", "delta")
@@ -56,6 +61,34 @@ def _ranked_row(entry: Record, fit: Record, group: Record) -> Row:
         [*cells, significant(fit["rss"], 5), near_one(fit["r_squared"])],
         "good" if entry["recommended"] else "plain",
     )
+
+
+def standings(curves: Sequence[Curve], room: Room) -> list[Block]:
+    """How each model fared over the curves of a grouped fit."""
+    wins = Counter(curve.best["model"] for curve in curves if curve.best["status"] == "converged")
+    converged: Counter[str] = Counter()
+    behind: dict[str, list[float]] = {}
+    criterion = "score"
+    for curve in curves:
+        converged.update({model: int(fit["status"] == "converged") for model, fit in curve.by_model.items()})
+        for group in curve.ranking["groups"][:1]:
+            criterion = _CRITERIA[group["criterion"]]
+            for entry in group["models"]:
+                behind.setdefault(entry["model"], []).append(entry["delta"])
+    if len(converged) < 2:
+        return []
+    gaps = {model: median(deltas) for model, deltas in behind.items()}
+    models = room.choose(sorted(converged, key=lambda model: (-wins[model], gaps.get(model, inf))))
+    rows = [
+        Row([model, f"{wins[model]:,}", f"{converged[model]:,}", general(gaps.get(model), 3)])
+        for model in models
+    ]
+    titles = ("best for", "converged", f"median {criterion} behind")
+    return [
+        Section(
+            "Ranking over the curves", [Table([Column("model", is_text=True), *map(Column, titles)], rows)]
+        )
+    ]
 
 
 def solver_section(curve: Curve, room: Room) -> list[Block]:
@@ -145,9 +178,9 @@ def solver_summary(
 
 
 def _summary_row(entry: Record) -> Row:
-    median = entry["median_evaluations"]
+    evaluations = entry["median_evaluations"]
     counts = [f"{entry[key]:,}" if entry[key] else "" for key in ("failed", "skipped")]
-    effort = [NO_VALUE if median is None else f"{median:,.0f}", duration(entry["median_seconds"])]
+    effort = [NO_VALUE if evaluations is None else f"{evaluations:,.0f}", duration(entry["median_seconds"])]
     reached = f"{entry['reached']:,}/{entry['tried']:,}"
     return Row([entry["solver"], reached, *counts, *effort, duration(entry["total_seconds"])])
 

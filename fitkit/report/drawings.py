@@ -4,17 +4,13 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fitkit.display.fits import FITTED, Record
 from fitkit.display.text import shortened
-from fitkit.report.results import Curve, DataSet, is_troubled
+from fitkit.plots import plot_fit, plot_groups, plot_histories, plot_models
+from fitkit.report.results import Curve, DataSet, GetFit, trouble
 from fitkit.report.room import selection
-
-if TYPE_CHECKING:
-    from fitkit.engine import Fit
-
-GetFit = Callable[[int], "Fit"]
 
 MOST_FULL = 6
 """With more data sets than this, each gets a small plot in a grid."""
@@ -24,8 +20,6 @@ _SHEET = 16
 _OVERLAID = 5
 _HISTORY_PANELS = 4
 _HISTORY_LINES = 10
-_KINDS = "fit|curves|models|history|scores|tree"
-OWN_FILE = re.compile(rf"\d+-[\w-]*-({_KINDS})\.(png|svg|pdf)")
 
 
 @dataclass
@@ -78,8 +72,6 @@ class Planner:
         words = {"fit": "", "tree": ": the tree", "scores": ": the score of each segment count"}[kind]
 
         def draw(figure: Any) -> None:
-            from fitkit.plots import plot_fit
-
             shape: Any = "auto" if kind == "fit" else kind
             plot_fit(self.get_fit(record["index"]), shape, title=shortened(model, 100), figure=figure)
 
@@ -91,15 +83,17 @@ class Planner:
     def sheets(
         self, data: str | None, curves: Sequence[Curve], labels: Sequence[str], most: int
     ) -> Iterator[Drawing]:
-        shown = selection(list(zip(curves, labels)), most, lambda pair: is_troubled(pair[0].best))
+        shown = selection(list(zip(curves, labels)), most, lambda pair: trouble(pair[0].best))
         for start in range(0, len(shown), _SHEET):
             sheet = shown[start : start + _SHEET]
             text = f"The best fit of {sheet[0][1]} to {sheet[-1][1]}"
             if len(shown) < len(curves):
                 text += f" ({len(shown)} of {len(curves):,} are drawn; plot_all: true draws all)"
             draw = partial(
-                self._many, "plot_groups", [curve.best for curve, _ in sheet], [name for _, name in sheet]
+                self._many, plot_groups, [curve.best for curve, _ in sheet], [name for _, name in sheet]
             )
+            if len(shown) > _SHEET:
+                draw = partial(draw, columns=4)
             yield Drawing(data, data or "all", "curves", text, draw, is_answer=True)
 
     def further(self, curve: Curve, every: bool = False) -> Iterator[Drawing]:
@@ -113,7 +107,7 @@ class Planner:
         can_share = bool(others) and curve.data in self.with_one_predictor
         if can_share:
             leaders = [curve.best, *others[: _OVERLAID - 1]]
-            draw = partial(self._many, "plot_models", leaders, [fit["model"] for fit in leaders])
+            draw = partial(self._many, plot_models, leaders, [fit["model"] for fit in leaders])
             yield Drawing(curve.data, curve.data, "models", f"The leading models on {curve.name}", draw)
         yield from self._histories(curve)
         yield from (self.fit(curve, fit) for fit in (others if every else [] if can_share else others[:2]))
@@ -132,10 +126,10 @@ class Planner:
         ]
         if fits:
             labels = [fit["solver"] for fit in fits]
-            draw = partial(self._many, "plot_histories", fits, labels, models=[fit["model"] for fit in fits])
+            draw = partial(self._many, plot_histories, fits, labels, models=[fit["model"] for fit in fits])
             yield Drawing(curve.data, curve.data, "history", f"Each solver's descent on {curve.name}", draw)
 
-    def _many(self, function: str, records: Sequence[Record], labels: Sequence[str], **options: Any) -> None:
-        from fitkit import plots
-
-        getattr(plots, function)([self.get_fit(record["index"]) for record in records], labels, **options)
+    def _many(
+        self, plot: Callable[..., Any], records: Sequence[Record], labels: Sequence[str], **options: Any
+    ) -> None:
+        plot([self.get_fit(record["index"]) for record in records], labels, **options)

@@ -6,8 +6,9 @@ from statistics import quantiles
 from fitkit.display.document import Block, Column, Paragraph, Row, Table, Tone
 from fitkit.display.fits import FITTED, STATUS_WORDS, Record, estimates, with_error
 from fitkit.display.numbers import duration, general, near_one, significant, to_error
+from fitkit.display.text import shortened
 from fitkit.errors import counted, listing
-from fitkit.report.results import Curve, is_troubled
+from fitkit.report.results import Curve, trouble
 from fitkit.report.room import Room, left_out
 
 Named = tuple[str, Record]
@@ -19,7 +20,7 @@ _WORTH_SUMMARIZING = 30
 def tone_of(fit: Record) -> Tone:
     if fit["status"] != "converged":
         return "quiet" if fit["status"] == "skipped" else "bad"
-    return "warning" if is_troubled(fit) else "plain"
+    return "warning" if trouble(fit) else "plain"
 
 
 def curve_table(fits: Sequence[Named], room: Room) -> list[Block]:
@@ -38,19 +39,19 @@ def curve_table(fits: Sequence[Named], room: Room) -> list[Block]:
         blocks.append(Paragraph(text, lead="Fixed" if name in first["fixed"] else "Shared"))
     if len(fitted) > _WORTH_SUMMARIZING:
         blocks.append(_spread_table(fitted, own[:_MOST_COLUMNS], truth))
-    shown, columns = room.choose(fits, lambda named: is_troubled(named[1])), own[:_MOST_COLUMNS]
+    shown, columns = room.choose(fits, lambda named: trouble(named[1])), own[:_MOST_COLUMNS]
     rows = [_curve_row(label, fit, columns) for label, fit in shown]
     if any(name in truth for name in columns):
         rows.insert(0, Row(["(truth)", *(general(truth.get(name)) for name in columns), "", ""], "quiet"))
     last = [Column("R^2", is_optional=bool(columns)), Column("points", is_optional=bool(columns))]
     blocks.append(Table([Column("curve", is_text=True), *map(Column, columns), *last], rows))
-    if any(is_troubled(fit) for _, fit in shown):
+    if any(trouble(fit) for _, fit in shown):
         blocks.append(Paragraph("! has a warning, a failed check or no fit", "quiet"))
     return blocks + left_out(len(shown), len(fits), "curves") + left_out(len(columns), len(own), "parameters")
 
 
 def _curve_row(label: str, fit: Record, names: Sequence[str]) -> Row:
-    label += " !" * is_troubled(fit)
+    label += " !" * bool(trouble(fit))
     if fit["status"] not in FITTED:
         return Row([label, fit["status"], *[""] * (len(names) + 1)], tone_of(fit))
     found = estimates(fit)
@@ -100,7 +101,7 @@ def notes(fits: Sequence[Named], room: Room) -> list[Block]:
 
 def _finding(found: Sequence[tuple[str, Record]]) -> Paragraph:
     labels, (first, finding) = list(dict.fromkeys(label for label, _ in found)), found[0]
-    example = "" if len({other["message"] for _, other in found}) == 1 else f"In {first}, for one: "
+    example = "" if len({other["message"] for _, other in found}) == 1 else f"({first}) "
     return Paragraph(
         f"{example}{finding['message']} {finding['advice']}", "warning", f"Check {listing(labels, 8)}"
     )
@@ -108,35 +109,47 @@ def _finding(found: Sequence[tuple[str, Record]]) -> Paragraph:
 
 def overview(curves: Sequence[Curve], room: Room) -> list[Block]:
     """The answer for each of several data sets."""
-    shown, rows = room.choose(curves, lambda curve: is_troubled(curve.best)), []
+    shown, rows = room.choose(curves, lambda curve: trouble(curve.best)), []
     for curve in shown:
         fit = curve.best
-        status = (
-            "see notes" if fit["status"] == "converged" and is_troubled(fit) else STATUS_WORDS[fit["status"]]
-        )
+        status = "see notes" if fit["status"] == "converged" and trouble(fit) else STATUS_WORDS[fit["status"]]
         figures = (
             [f"{fit['n']:,}", significant(fit["rss"], 6), near_one(fit["r_squared"])]
             if curve.has_fit
             else [""] * 3
         )
-        rows.append(Row([curve.name, fit["model"], status, *figures], tone_of(fit)))
+        rows.append(
+            Row(
+                [curve.name, shortened(fit["model"], 200 if room.folds else 30), status, *figures],
+                tone_of(fit),
+            )
+        )
     columns = [Column(title, is_text=True) for title in ("data", "best model", "status")]
     columns += [Column("points", is_optional=True), Column("RSS"), Column("R^2", is_optional=True)]
     return [Table(columns, rows), *left_out(len(shown), len(curves), "data sets")]
 
 
 def every_fit(fits: Sequence[Record], room: Room) -> list[Block]:
-    shown, rows = room.choose(fits, lambda fit: fit["status"] != "converged"), []
+    shown, rows = room.choose(fits, trouble), []
     for fit in shown:
         found = list(estimates(fit).items()) if fit["status"] in FITTED else []
         told = [f"{name} = {with_error(fit, name, *pair)}" for name, pair in found[:12]] + ["..."] * (
             len(found) > 12
         )
-        text = " ".join(filter(None, [", ".join(told), *(fit["warnings"] or [fit["reason"]])]))
+        findings = [finding["message"] for finding in fit.get("diagnostics") or ()]
+        remarks = " ".join(filter(None, [*(fit["warnings"] or [fit["reason"]]), *findings]))
         labels = [fit["data"], fit["group"] or "", fit["model"], fit["solver"], STATUS_WORDS[fit["status"]]]
         rows.append(
-            Row([*labels, significant(fit["rss"], 8), duration(fit.get("seconds")), text], tone_of(fit))
+            Row(
+                [*labels, significant(fit["rss"], 8), duration(fit.get("seconds")), ", ".join(told), remarks],
+                tone_of(fit),
+            )
         )
     columns = [Column(title, is_text=True) for title in ("data", "curve", "model", "solver", "status")]
-    columns += [Column("RSS"), Column("time"), Column("parameters and notes", is_text=True)]
+    columns += [
+        Column("RSS"),
+        Column("time"),
+        Column("parameters", is_text=True),
+        Column("notes", is_text=True),
+    ]
     return [Table(columns, rows).filled(), *left_out(len(shown), len(fits), "fits")]

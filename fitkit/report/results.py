@@ -1,11 +1,17 @@
 """results.json, arranged as a report reads it: data sets, their curves, and each curve's fits."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fitkit.display.fits import FITTED, Record
+
+if TYPE_CHECKING:
+    from fitkit.engine import Fit
+
+GetFit = Callable[[int], "Fit"]
+"""Gives the Fit of a row of the results."""
 
 _STATUS_ORDER = ("converged", "not_converged", "failed", "skipped")
 
@@ -51,8 +57,9 @@ def _merit(fit: Record) -> tuple[int, float]:
     return _STATUS_ORDER.index(fit["status"]), float("inf") if fit["cost"] is None else fit["cost"]
 
 
-def is_troubled(fit: Record) -> bool:
-    return bool(fit["status"] != "converged" or fit["warnings"] or fit.get("diagnostics"))
+def trouble(fit: Record) -> int:
+    """How much a reader needs to see this fit: 0 if nothing is amiss."""
+    return 3 if fit["status"] != "converged" else 2 if fit["warnings"] else int(bool(fit.get("diagnostics")))
 
 
 @dataclass

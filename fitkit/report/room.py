@@ -21,9 +21,7 @@ class Room:
     folds: bool
     """Whether more can be put behind a click."""
 
-    def choose(
-        self, items: Sequence[Item], matters: Callable[[Item], bool] = lambda item: False
-    ) -> list[Item]:
+    def choose(self, items: Sequence[Item], matters: Callable[[Item], int] = lambda item: 0) -> list[Item]:
         return list(items) if len(items) <= self.rows else selection(items, self.excerpt, matters)
 
     def for_part(self, part: int, whole: int) -> "Room":
@@ -37,9 +35,10 @@ NOTEBOOK = Room(rows=100, excerpt=20, notes=12, data_sets=6, folds=True)
 PAGE = Room(rows=2000, excerpt=2000, notes=40, data_sets=100, folds=True)
 
 
-def selection(items: Sequence[Item], most: int, matters: Callable[[Item], bool]) -> list[Item]:
-    """The first few, in order, with up to half of the places kept for those that matter."""
-    chosen = set([index for index, item in enumerate(items) if matters(item)][: most // 2])
+def selection(items: Sequence[Item], most: int, matters: Callable[[Item], int]) -> list[Item]:
+    """The first few, in order, with up to half of the places kept for those that matter most."""
+    urgent = sorted((-weight, index) for index, item in enumerate(items) if (weight := matters(item)))
+    chosen = {index for _, index in urgent[: most // 2]}
     for index in range(len(items)):
         if len(chosen) >= most:
             break
@@ -48,5 +47,5 @@ def selection(items: Sequence[Item], most: int, matters: Callable[[Item], bool])
 
 
 def left_out(shown: int, total: int, what: str) -> list[Block]:
-    text = f"{shown:,} of {total:,} {what} are shown; results.csv and results.json (or --json) have all."
+    text = f"{shown:,} of {total:,} {what} are shown; results.json (or --json) has all."
     return [Paragraph(text, "quiet")] if shown < total else []

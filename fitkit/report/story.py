@@ -9,7 +9,7 @@ from fitkit.display.document import Block, Facts, Paragraph, Section
 from fitkit.display.fits import FITTED, STATUS_WORDS, fit_blocks
 from fitkit.errors import counted, listing
 from fitkit.report import comparing, many
-from fitkit.report.results import Curve, DataSet, is_troubled
+from fitkit.report.results import Curve, DataSet, trouble
 from fitkit.report.room import Room, left_out, selection
 
 _MOST_OTHER_MODELS = 200
@@ -27,12 +27,8 @@ def story(results: Mapping[str, Any], sets: Sequence[DataSet], room: Room, pictu
     curves = [curve for data in sets for curve in data.curves]
     blocks: list[Block] = [Paragraph(results["description"])] if results.get("description") else []
     if len(sets) == 1:
-        source, note = _source(sets[0]), ""
-        blocks = [
-            Paragraph(source, "quiet"),
-            *blocks,
-            *_data_set(sets[0], room, pictures, _MOST_OTHER_MODELS),
-        ]
+        note = ""
+        blocks += _data_set(sets[0], room, pictures, _MOST_OTHER_MODELS)
     else:
         note = f"{counted(len(sets), 'data set')}, {_tally(results['fits'])}."
         blocks += _several(sets, room, pictures)
@@ -41,12 +37,22 @@ def story(results: Mapping[str, Any], sets: Sequence[DataSet], room: Room, pictu
         untold = [curve for data in sets if data.is_grouped or not is_told for curve in data.curves]
         blocks += comparing.solver_summary(results["solvers"]["summary"], curves, untold, room)
     if room.folds:
-        fits = sorted((fit for curve in curves for fit in curve.fits), key=lambda fit: fit["index"])
-        if len(fits) > 1:
-            table = Section(_tally(fits), many.every_fit(fits, room), folded=True)
-            blocks.append(Section("Every fit", [table]))
+        blocks += _appendix(sets, curves, room)
         blocks.append(Section("Provenance", [_provenance(results, room)]))
     return [Section(results["name"], blocks, note)]
+
+
+def _appendix(sets: Sequence[DataSet], curves: Sequence[Curve], room: Room) -> list[Block]:
+    """Every fit in one table; or, if each already has a row of its own, those with something to say."""
+    title, fits = (
+        "Every fit",
+        sorted((fit for curve in curves for fit in curve.fits), key=lambda fit: fit["index"]),
+    )
+    if len(sets) == 1 and len(fits) == len(curves):
+        title, fits = "Fits with notes", [fit for fit in fits if trouble(fit)]
+    if len(fits) < 2:
+        return []
+    return [Section(title, [Section(_tally(fits), many.every_fit(fits, room), folded=True)])]
 
 
 def _tally(fits: Sequence[Mapping[str, Any]]) -> str:
@@ -55,24 +61,27 @@ def _tally(fits: Sequence[Mapping[str, Any]]) -> str:
     return f"{counted(len(fits), 'fit')}: {', '.join(parts)}"
 
 
-def _source(data: DataSet) -> str:
-    return " ".join(filter(None, [data.entry.get("summary"), data.entry.get("credit")]))
+def _source(data: DataSet) -> Block:
+    return Paragraph(" ".join(filter(None, [data.entry.get("summary"), data.entry.get("credit")])), "quiet")
 
 
 def _several(sets: Sequence[DataSet], room: Room, pictures: Pictures) -> list[Block]:
     single = [data.curves[0] for data in sets if not data.is_grouped]
     blocks = many.overview(single, room) if len(single) > 1 else []
-    told = selection(sets, room.data_sets, lambda data: data.is_grouped or is_troubled(data.curves[0].best))
+    told = selection(
+        sets, room.data_sets, lambda data: 4 if data.is_grouped else trouble(data.curves[0].best)
+    )
     if not room.folds and len(sets) > room.data_sets:
         told = [data for data in sets if data.is_grouped][: room.data_sets]
     is_folded = room.folds and len(sets) > 4
     if is_folded or len(told) < len(sets):
-        blocks += many.notes([(curve.name, curve.best) for curve in single], room)
+        in_full = {data.label for data in told if data.is_grouped}
+        rest = [curve for data in sets if data.label not in in_full for curve in data.curves]
+        blocks += many.notes([(curve.name, curve.best) for curve in rest], room)
     blocks += pictures.answers.get(None, [])
     others = _MOST_OTHER_MODELS // max(len(told), 1)
     sections: list[Block] = [
-        Section(data.label, _data_set(data, room, pictures, others), _source(data), is_folded)
-        for data in told
+        Section(data.label, _data_set(data, room, pictures, others), folded=is_folded) for data in told
     ]
     if not room.folds and len(told) < len(sets):
         sections.append(Paragraph("report.html and results.csv have each data set's parameters.", "quiet"))
@@ -84,9 +93,9 @@ def _several(sets: Sequence[DataSet], room: Room, pictures: Pictures) -> list[Bl
 def _data_set(data: DataSet, room: Room, pictures: Pictures, most_others: int) -> list[Block]:
     answers, further = pictures.answers.get(data.label, []), pictures.further.get(data.label, [])
     if data.is_grouped:
-        return _grouped(data.curves, room, answers)
+        return [_source(data), *_grouped(data.curves, room, answers)]
     curve = data.curves[0]
-    blocks = [*_headline(curve), *fit_blocks(curve.best), *answers]
+    blocks = [_source(data), *_headline(curve), *fit_blocks(curve.best), *answers]
     blocks += [*comparing.ranking_section(curve, room), *comparing.solver_section(curve, room)]
     if further:
         blocks.append(Section("Plots", further))
@@ -126,6 +135,7 @@ def _grouped(curves: Sequence[Curve], room: Room, answers: list[Block]) -> list[
         )
         blocks += [Paragraph(counted(len(won), "curve"), lead=model), *table] if len(winners) > 1 else table
     blocks += [*many.notes([(str(curve.group), curve.best) for curve in curves], room), *answers]
+    blocks += comparing.standings(curves, room)
     if room.folds and len(models) > 1:
         folded: list[Block] = []
         for model in models[: max(1, 2 * room.rows // len(curves))]:

@@ -74,6 +74,13 @@ def test_wide_characters_keep_columns_in_line():
     assert len({cell_len(line) for line in as_text([table]).split("\n")}) == 1
 
 
+def test_an_equation_without_spaces_breaks_inside_no_number():
+    equation = "y = (1288.14+1491.08*x+5.83238e-05*x^2)/(1+0.966295*x+0.0497273*x^3)"
+    for width in range(24, 70):
+        text = as_text([Code(equation)], width)
+        assert re.findall(r"[\d.]+(?:e-\d+)?", text) == re.findall(r"[\d.]+(?:e-\d+)?", equation)
+
+
 def test_an_equation_breaks_before_a_sign_or_a_condition():
     assert as_text([Code("y = 1.2345 + 2.3456*x - 3.4567*x^2")], 30).split("\n")[1].strip() == "- 3.4567*x^2"
     assert (

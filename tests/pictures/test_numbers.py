@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fitkit.display.numbers import decimals, duration, measured, near_one, span
+from fitkit.display.numbers import decimals, duration, measured, near_one, plus_minus, span
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,21 @@ def test_rounding_never_moves_a_value_by_more_than_a_twentieth_of_its_error(valu
 
 @given(st.floats() | st.none(), st.floats() | st.none(), st.floats() | st.none())
 def test_any_number_can_be_shown(first, second, third):
-    assert all([*measured(first, second), span(first, second, third), near_one(first), decimals(first, 1)])
+    assert all(
+        [
+            *measured(first, second),
+            plus_minus(first, second),
+            span(first, second, third),
+            near_one(first),
+            decimals(first, 1),
+        ]
+    )
+
+
+def test_a_value_and_its_error_share_their_last_place_and_their_power():
+    assert plus_minus(-0.92, 1.4) == "-0.9 ± 1.4"
+    assert plus_minus(1.0912e-7, 1.04e-8) == "(1.09 ± 0.10)e-07"
+    assert plus_minus(1.2e-17, 0.5) == "1.2e-17 ± 0.50"
 
 
 def test_an_interval_says_where_it_has_no_end():

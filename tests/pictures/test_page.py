@@ -30,7 +30,8 @@ PROBE = """<script>addEventListener("load", () => {
   const box = document.querySelector("input");
   if (name === "thousand") {
     const table = box.parentNode.querySelector(".tall table");
-    const names = () => [...table.tBodies[0].rows].filter((row) => !row.hidden).map((row) => row.cells[0].textContent);
+    const shown = () => [...table.querySelectorAll("tbody tr:not([hidden])")];
+    const names = () => shown().map((row) => row.cells[0].textContent);
     found.rows = names().length;
     table.tHead.rows[0].cells[2].firstChild.click();
     table.tHead.rows[0].cells[2].firstChild.click();

@@ -68,6 +68,18 @@ def test_each_curve_has_a_row(run_of):
     assert [(name, round(float(slope))) for name, slope in table] == [(f"w{n}", n) for n in range(96)]
 
 
+def test_each_curve_stands_under_its_best_model(run_of):
+    shapes = {"straight": lambda x: x, "bent": lambda x: x * x, "also": lambda x: -x * x}
+    rows = [(name, x, shape(x) + (x % 2) / 10) for name, shape in shapes.items() for x in range(11)]
+    data = {"path": "table.csv", "x": "x", "y": "y", "by": "g"}
+    models = ["linear", {"name": "polynomial", "degree": 2}]
+    text = str(run_of([("g", "x", "y"), *rows], data=[data], models=models))
+    order = ["polynomial: 2 curves", "  bent", "  also", "linear: 1 curve", "  straight", "Ranking"]
+    places = [text.index(words) for words in order]
+    assert places == sorted(places)
+    assert row_of(text[places[-1] :], "linear")[1:3] == ["1", "3"]
+
+
 def test_a_thousand_curves_are_summarized_and_the_bad_one_is_named(thousand):
     text = terminal.text(thousand.results)
     assert "999 of 1,000 curves converged" in text
@@ -82,6 +94,13 @@ def test_many_data_sets_get_a_row_each(run_of):
     text = str(run_of(data=data, models=["linear"], solvers=["qr", "normal_equation"]))
     assert all(row_of(text, f"set{n}")[1] == "linear" for n in range(10))
     assert row_of(text, "qr")[1] == "10/10"
+
+
+def test_a_bad_curve_is_named_even_if_its_data_set_is_not_shown(run_of):
+    columns = {"g": ["a"] * 4 + ["b"] * 4, "x": [1, 2, 3, 4] * 2, "y": [1, 2, 3, 4.1] * 2}
+    data = [{"label": f"set{n}", "columns": columns, "x": "x", "y": "y", "by": "g"} for n in range(8)]
+    data[-1]["columns"] = columns | {"g": ["a"] * 7 + ["b"]}
+    assert "No fit for set7: b" in str(run_of(data=data, models=["linear"]))
 
 
 def test_a_run_with_no_fit_says_why(run_of):

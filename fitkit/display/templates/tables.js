@@ -3,7 +3,7 @@ const collator = new Intl.Collator(undefined, { numeric: true });
 const SECONDS = { ms: 0.001, s: 1, min: 60 };
 
 function numberIn(text) {
-  const [figure, unit] = text.replaceAll(",", "").split(" ");
+  const [figure, unit] = text.replaceAll(",", "").replace(/^\((\S+) ± \S+\)/, "$1").split(" ");
   return parseFloat(figure) * (SECONDS[unit] ?? 1);
 }
 
