@@ -13,7 +13,6 @@ import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
-from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -71,12 +70,6 @@ def _sources(function: Any, seen: set[Any]) -> set[int]:
 
 class _CalleeAwareCache(FunctionCache):  # type: ignore[misc]
     """numba keys its cache on the caller's file alone, and would keep a callee's old code."""
-
-    def load_overload(self, signature: Any, target_context: Any) -> Any:
-        # numba would first import all that it can compile, SciPy included; loading needs only its runtime.
-        rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, target_context)
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         return (*super()._index_key(signature, codegen), tuple(sorted(_sources(self._py_func, set()))))

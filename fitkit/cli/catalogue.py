@@ -88,6 +88,11 @@ def _options(title: str, documented: type, options: "type[Options]") -> None:
 
     about = getdoc(documented) if documented.__doc__ else ""
     click.echo(visible("\n\n".join(filter(None, [title, about])), keep_lines=True) + "\n")
+    _section("Options", option_rows(options))
+
+
+def option_rows(options: "type[Options]") -> list[tuple[str, str]]:
+    """Each option's key, with its meaning, its choices and its default."""
     schema, rows = options.model_json_schema(), []
     for key, field in schema.get("properties", {}).items():
         text = [field.get("description", "")]
@@ -100,7 +105,7 @@ def _options(title: str, documented: type, options: "type[Options]") -> None:
             default = field["default"]
             text.append(f"Default: {default if isinstance(default, str) else json.dumps(default)}.")
         rows.append((key, " ".join(text).strip()))
-    _section("Options", rows)
+    return rows
 
 
 def _section(title: str, rows: Iterable[tuple[str, str]]) -> None:

@@ -78,7 +78,7 @@ def predict(
 def _announced(predictions: Iterable["Prediction"]) -> Iterator["Prediction"]:
     for one in predictions:
         prefix = f"{one.group}: " if one.group else ""
-        for line in [f"Predicting with {one.fit.label}.", *one.notes]:
+        for line in [f"Predicting {one.fit.data.y_name} with {one.fit.label}.", *one.notes]:
             say(prefix + line)
         yield one
 

@@ -18,7 +18,7 @@ from fitkit.errors import FitError
 from fitkit.options import Place
 
 MOST_BYTES = 2_000_000
-MOST_VALUES = 200_000
+MOST_VALUES = 100_000
 DEEPEST = 30
 _CHARACTERS_PER_VALUE = 40
 

@@ -50,10 +50,18 @@ def with_option(options: Mapping[str, Any], key: str, value: Any) -> dict[str, A
     first, *inner = key.split(".", 8)
     changed = level = dict(options)
     for step in inner:
-        level[first] = dict(level[first]) if isinstance(level.get(first), Mapping) else {}
+        level[first] = _spelled_out(level.get(first))
         level, first = level[first], step
-    level[first] = value
+    is_start = type(value) in (int, float) and isinstance(level.get(first), Mapping) and "params." in key
+    level[first] = {**level[first], "start": value} if is_start else value
     return changed
+
+
+def _spelled_out(given: Any) -> dict[str, Any]:
+    """Where a mapping may stand, a bare number is a start and bare text is a name."""
+    if given is None or isinstance(given, Mapping):
+        return dict(given or {})
+    return {"name" if isinstance(given, str) else "start": given}
 
 
 @contextmanager

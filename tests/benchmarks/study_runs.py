@@ -109,10 +109,9 @@ def bookkeeping():
                 fit = fit_data(model, data)
                 fit.to_dict(), assess(fit, options)
             bare = (time.process_time() - began) / len(pairs)
-        print(
-            f"{fits:>6,} fits: {used:.1f} s of CPU, {memory:.0f} MiB; a fit and its assessment {1e3 * bare:.2f} ms, "
-            f"bookkeeping {1e3 * ((used - startup) / fits - bare):.2f} ms; a rerun {again:.1f} s"
-        )
+        keeping = (used - startup) / fits - bare
+        print(f"{fits:>6,} fits: {used:.1f} s of CPU and {memory:.0f} MiB; a rerun {again:.1f} s;", end=" ")
+        print(f"a fit and its assessment {1e3 * bare:.2f} ms, bookkeeping {1e3 * keeping:.2f} ms")
 
 
 def limits():

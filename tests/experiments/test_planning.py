@@ -93,6 +93,12 @@ def test_data_entries_bring_their_own_models_and_get_distinct_labels():
     assert len({first.label, second.label, third.label}) == 3
 
 
+@pytest.mark.parametrize(("given", "sweep"), [(2, {"params.a.min": [0]}), ({"min": 0}, {"params.a": [2]})])
+def test_a_swept_bound_and_a_bare_start_keep_each_other(given, sweep):
+    [model] = planned(models={"formula": "a*x", "params": {"a": given}, "sweep": sweep}).data[0].models
+    assert model.options["params"] == {"a": {"start": 2, "min": 0}}
+
+
 def test_a_huge_grid_is_refused_before_it_is_expanded():
     sweep = {f"params.p{number}.start": list(range(100)) for number in range(9)}
     with pytest.raises(FitError, match="limit of 100,000 combinations"):

@@ -26,6 +26,12 @@ def test_the_shipped_examples_converge_under_all_seven_solvers(example):
         assert fit.rss == pytest.approx(example["expect"]["rss"], rel=1e-9, abs=1e-10 * total)
 
 
+@pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.yaml")), ids=lambda path: path.stem)
+def test_every_shipped_experiment_succeeds(path):
+    run = fitkit.run(path)
+    assert run.ok and all(ranking["groups"] for ranking in run.results["rankings"])
+
+
 def test_learning_rates_show_the_truth_the_path_and_divergence():
     run = fitkit.run(CONFIGS / "learning_rates.yaml")
     [good], [wild] = (run.find(solver=f"gradient_descent(learning_rate={rate})") for rate in (0.1, 0.5))

@@ -2,6 +2,9 @@ import csv
 import io
 import json
 import os
+import re
+import shlex
+import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -180,3 +183,18 @@ def test_a_terminal_gets_a_progress_bar_and_a_pipe_does_not(project):
         assert len(json.load(run.stdout)["fits"]) == 2
     assert b"Fitting" in shown
     assert "Fitting" not in project.command("run", "e.yaml", "--plugin", "moody.py").stderr
+
+
+@pytest.mark.parametrize("page", ["experiments.md", "reproducing.md", "cli.md"])
+def test_the_manuals_experiments_and_commands_work(project, page):
+    shutil.copytree(CONFIGS, "configs")
+    text = (CONFIGS.parent / "docs" / page).read_text(encoding="utf-8")
+    blocks = re.findall(r"^```(yaml|sh)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    assert blocks
+    for language, block in blocks:
+        if language == "yaml":
+            Path("configs/example.yaml").write_text(block)
+            assert fitkit.run("configs/example.yaml").ok, block
+        else:
+            for line in block.splitlines():
+                project.command(*shlex.split(line)[1:])
