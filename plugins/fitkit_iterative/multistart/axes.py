@@ -1,33 +1,45 @@
 """What the data say about each predictor: its spacing, its telling points and its frequencies."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
-from fitkit.plugin import Array, Data, Indices
+from fitkit.plugin import Array, Data, Indices, Mask
 
 _MOST_CELLS = 1 << 21
 _PEAKS = 12
 
 
 class Axis:
-    """One predictor of some data."""
+    """One predictor of some data in canonical order. Nothing as long as the data is made before it is needed."""
 
     def __init__(self, data: Data, row: int) -> None:
         self.data, self.x = data, data.x[row]
-        self.order = np.argsort(self.x, kind="stable")
-        ascending = self.x[self.order]
-        is_new = np.ones(data.n, dtype=bool)
-        is_new[1:] = ascending[1:] > ascending[:-1]
-        self.levels = ascending[is_new]
+        self.order = np.argsort(self.x, kind="stable") if row else slice(None)
+        self.ascending = self.x[self.order]
+        self.first, self.span = float(self.ascending[0]), float(self.ascending[-1] - self.ascending[0])
+
+    @cached_property
+    def _is_new(self) -> Mask:
+        return np.concatenate([[True], self.ascending[1:] > self.ascending[:-1]])
+
+    @cached_property
+    def levels(self) -> Array:
         """The distinct values, ascending."""
-        self.level_of = np.empty(data.n, dtype=np.int64)
-        self.level_of[self.order] = is_new.cumsum() - 1
-        self.span = float(self.levels[-1] - self.levels[0])
+        return self.ascending if self._is_new.all() else self.ascending[self._is_new]
+
+    @cached_property
+    def level_of(self) -> Indices:
+        levels = np.empty(self.data.n, dtype=np.int64)
+        levels[self.order] = self._is_new.cumsum() - 1
+        return levels
 
     @cached_property
     def spacing(self) -> float:
-        return float(np.median(np.diff(self.levels))) if self.span else 1.0
+        """The median gap between levels."""
+        stride = len(self.levels) // 100_000 | 1
+        return float(np.median(self.levels[1::stride] - self.levels[:-1:stride])) if self.span else 1.0
 
     def at(self, ranks: Array) -> Array:
         """The values at fractional positions among the levels."""
@@ -47,7 +59,7 @@ class Axis:
             return np.empty(0), np.empty(0)
         is_large = self.data.n > 20_000
         cell = max(np.pi / highest / (1 if is_large else 3), self.span / _MOST_CELLS)
-        cells = np.rint((self.x - self.levels[0]) / cell).astype(np.int64)
+        cells = np.rint((self.x - self.first) / cell).astype(np.int64)
         size = 1 << int((2 if is_large else 4) * (self.span / cell + 2)).bit_length()
         heights = np.abs(np.fft.rfft(np.bincount(cells, signal), size))
         unit = 2 * np.pi / (size * cell)
@@ -60,15 +72,23 @@ class Axis:
         found = (peaks + 0.5 * (before - after) / (before - 2 * top + after)) * unit
         return np.minimum(found, highest - unit / 8), top**2
 
-    def detrended(self, signal: Array, degree: int) -> Array:
-        centred = (self.x - self.levels[0]) / (self.span or 1.0) - 0.5
-        basis = np.vander(centred, degree + 1)
-        return np.asarray(signal - basis @ np.linalg.lstsq(basis.T @ basis, signal @ basis)[0])
+    def has_wave(self, residuals: Array) -> bool:
+        """Whether the periodogram has a peak that noise would hardly give."""
+        powers = self.frequencies(residuals, 0.0, np.pi / self.spacing)[1]
+        return bool(powers.max(initial=0.0) > (np.log(len(residuals)) + 6) * (residuals @ residuals))
+
+    def detrended(self, signal: Array) -> Array:
+        centred = self.x - self.x.mean()
+        return np.asarray(signal - centred * (centred @ signal / (centred @ centred or 1.0)))
 
     def pattern(self, residuals: Array) -> float:
         """How alike neighbouring residuals are, in standard deviations of what noise would give."""
         ordered = residuals[self.order]
         return float(ordered[1:] @ ordered[:-1] / (ordered @ ordered or 1.0) * np.sqrt(len(ordered)))
+
+
+def looks_like_noise(residuals: Array, axes: Sequence[Axis]) -> bool:
+    return all(axis.pattern(residuals) < 2 for axis in axes)
 
 
 def weighted_choice(weights: Array, chances: Array) -> Indices:

@@ -4,16 +4,17 @@ Searches minimise weighted squares, on a sample if the data are large. Their bes
 on the problem itself, and compete: natural ones first, and the user's start with a head start.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from fitkit.plugin import Array, Data, FitError, Problem, Solution, listing
+from fitkit.plugin import Array, Data, FitError, Objective, Problem, Solution, listing
 from fitkit_iterative.levenberg_marquardt import LevenbergMarquardt
+from fitkit_iterative.multistart.axes import looks_like_noise
 from fitkit_iterative.multistart.equivalents import Equivalents
-from fitkit_iterative.multistart.flaws import Flaw
+from fitkit_iterative.multistart.finishing import Finalist, finish
 from fitkit_iterative.multistart.rounds import Search
-from fitkit_iterative.multistart.samples import reweighted, without_outliers
+from fitkit_iterative.multistart.samples import without_outliers
 from fitkit_iterative.multistart.terrain import Terrain
 
 DECISIVE = 10.0
@@ -21,102 +22,106 @@ DECISIVE = 10.0
 CLOSE = 4.0
 """The chi-square within which another curve fits about as well."""
 SAMPLE = 768
-_MOST_FINISHED = 8
-
-_local = LevenbergMarquardt()
-
-
-@dataclass(eq=False)
-class Finalist:
-    """A minimum of the problem itself."""
-
-    values: Array
-    cost: float
-    hits: int = 1
-    flaw: Flaw | None = None
-    message: str = ""
-
-    @property
-    def is_natural(self) -> bool:
-        return self.flaw is None or self.flaw.is_asked
+_MOST_FINISHED = 6
 
 
 class Contest:
     def __init__(self, problem: Problem, effort: float) -> None:
         self.problem, self.effort = problem, effort
-        self.dof = max(problem.data.n - len(problem.free), 1)
+
         self.finalists: list[Finalist] = []
         self.started: Finalist | None = None
         self.searches: list[Search] = []
 
     def decide(self) -> Solution:
         problem = self.problem
-        if problem.curve.linear_in(problem.free):
-            return _local.solve(problem)
+        if problem.is_linear or problem.kind == "absolute":
+            return LevenbergMarquardt().solve(problem)
         with np.errstate(all="ignore"):
             self.terrain = terrain = Terrain(problem)
             if problem.layout.all_started:
-                self.started = self._finish(terrain.template)
-            self._explore()
+                self.started = finish(terrain, terrain.template)
+            if problem.objective.loss == "squared":
+                self._explore()
+            else:
+                self._explore_robustly()
             if self.started is None and not self.finalists:
                 raise terrain.failure or self._nowhere_finite()
+            self._settle()
             return self._answer()
 
     def _explore(self) -> None:
-        terrain, objective = self.terrain, self.problem.objective
-        data, is_robust = terrain.data, objective.loss != "squared"
-        self._search(without_outliers(data) if is_robust else data)
-        if is_robust:
-            # Neighbours cannot tell an outlier from a sharp feature, nor see a run of outliers; a fit can.
-            self._search(data)
-            if best := self._best():
-                self._search(without_outliers(data, terrain.curve_at(best.values)))
-        for _ in range(3):
-            lowest = min(self.finalists, key=lambda one: one.cost, default=None)
-            if lowest is None or lowest.flaw is None or lowest.flaw.place is None:
-                break
-            # One wild point draws every descent to itself, so look again without it.
-            data = reweighted(data, np.where(data.x[0] == lowest.flaw.place, 1e-6, 1.0))
-            lowest.flaw = lowest.flaw._replace(place=None)
-            self._search(data)
+        data = self.terrain.data
+        self._search(data, self.effort)
+        lowest = min(self.finalists, key=lambda one: one.cost, default=None)
+        if lowest is not None and lowest.flaw is not None and lowest.flaw.is_spike:
+            # A wild point draws most descents to itself, so look again without it.
+            self._search(without_outliers(data), self.effort / 2)
 
-    def _search(self, data: Data) -> None:
+    def _explore_robustly(self) -> None:
+        terrain, data = self.terrain, self.terrain.data
+        self._search(without_outliers(data), self.effort)
+        # Neighbours cannot tell an outlier from a sharp feature, nor see a run of outliers; a fit can.
+        best = self._best()
+        if best is not None and best.is_natural and best.hits > 2:
+            residuals = self._residuals(best)
+            limit = 6 * np.median(np.abs(residuals))
+            is_far = np.abs(residuals) > limit
+            has_run = (is_far[2:] & is_far[1:-1] & is_far[:-2]).any()
+            if not has_run and looks_like_noise(np.clip(residuals, -limit, limit), terrain.axes):
+                return
+        self._search(data, self.effort / 3)
+        if best := self._best():
+            self._search(without_outliers(data, terrain.curve_at(best.values)), self.effort / 2)
+
+    def _residuals(self, finalist: Finalist) -> Array:
+        data = self.terrain.data
+        return Objective().weigh(data, self.terrain.curve_at(finalist.values) - data.y)
+
+    def _search(self, data: Data, effort: float) -> None:
+        """Means of bins keep a faint signal but lose a fast one, so a wave needs single points, and more."""
         terrain = self.terrain
-        size, can_average = SAMPLE, not terrain.may_oscillate
-        while True:
-            search = terrain.search(data, size, can_average)
-            self._run(search)
-            if search.landscape.data.n == data.n or not self._sample_misled(search):
+        is_series = len(data.x) == 1 and (terrain.survey is None or terrain.survey.is_pointwise)
+        is_averaged = is_series and not terrain.may_oscillate
+        search = terrain.search(data, SAMPLE, is_averaged)
+        self._run(search, effort)
+        if data.n <= SAMPLE or is_averaged or self._is_clear(search):
+            return
+        if is_series:
+            self._run(terrain.search(data, SAMPLE, True), effort / 2)
+        for size in (8 * SAMPLE, 64 * SAMPLE):
+            if not self._leaves_a_signal():
                 return
-            if terrain.survey is not None and size == SAMPLE and not can_average:
-                can_average = True
-            elif size < 64 * SAMPLE:
-                size, can_average = 8 * size, not terrain.may_oscillate
-            else:
+            effort /= 2
+            search = terrain.search(data, size, False)
+            self._run(search, effort)
+            if data.n <= size or self._is_clear(search):
                 return
 
-    def _run(self, search: Search) -> None:
+    def _run(self, search: Search, effort: float) -> None:
         terrain, layout = self.terrain, self.problem.layout
         is_first = not self.searches
         self.searches.append(search)
         if not len(terrain.nonlinear):
             values = terrain.template[None].copy()
             search.landscape.screen(values)
-            self.finalists += filter(None, [self._finish(values[0], hits=2)])
+            if finalist := finish(terrain, values[0]):
+                self._enter(replace(finalist, hits=2))
             return
-        started = np.intersect1d(self.problem.free[layout.started], terrain.nonlinear) if is_first else []
-        if self.started is None and len(started):
-            values = search.from_partial_start(np.asarray(started), self.effort)
-            self.started = None if values is None else self._finish(values)
+        started = [index for index in self.problem.free[layout.started] if index in terrain.nonlinear]
+        if is_first and self.started is None and started:
+            values = search.from_partial_start(np.array(started), effort)
+            self.started = None if values is None else finish(terrain, values)
         elif leader := self._best() or self.started:
             search.descend(leader.values[None])
-        search.run(self.effort)
+        search.run(effort)
         self._promote(search)
 
     def _promote(self, search: Search) -> None:
         """Finish those of a search's minima that may win, rival the winner, or deserve a mention."""
-        is_faithful = self.problem.objective.is_plain and search.landscape.data is self.terrain.data
-        margin = (2 * CLOSE if is_faithful else 50.0) / search.landscape.dof + (0.0 if is_faithful else 0.2)
+        is_plain = self.problem.objective.is_plain
+        is_faithful = is_plain and search.landscape.data is self.terrain.data
+        margin = (2 * CLOSE if is_faithful else 40.0) / search.landscape.dof + (0.0 if is_plain else 0.2)
         limit, finished = np.inf, 0
         for rank, minimum in enumerate(search.minima):
             if minimum.cost > limit or finished >= (_MOST_FINISHED if limit < np.inf else 3 * _MOST_FINISHED):
@@ -126,15 +131,38 @@ class Contest:
             finished += 1
             if limit < np.inf and not self._differs(search, minimum.values):
                 continue
-            finalist = self._finish(minimum.values, minimum.hits)
+            if (
+                is_faithful
+                and self.started
+                and abs(minimum.cost - self.started.cost) <= search.tolerance(minimum.cost)
+            ):
+                finalist: Finalist | None = replace(self.started)
+            else:
+                finalist = finish(self.terrain, minimum.values, is_brief=True)
             if finalist is None:
                 continue
-            nonlinear = self.terrain.nonlinear
-            has_stayed = np.abs(finalist.values - minimum.values) <= 1e-3 * np.abs(minimum.values)
-            finalist.flaw = minimum.flaw if has_stayed[nonlinear].all() else search.flaw_of(finalist.values)
+            has_stayed = np.abs(finalist.values - minimum.values) <= 1e-4 * np.abs(minimum.values)
+            finalist.hits = minimum.hits
+            finalist.flaw = minimum.flaw if has_stayed.all() else search.flaw_of(finalist.values)
             self._enter(finalist)
             if finalist.is_natural and limit == np.inf:
                 limit = minimum.cost * (1 + margin)
+
+    def _settle(self) -> None:
+        """Complete the descents that were cut short, if they lead or nearly lead."""
+        for _ in range(4):
+            best = self._best()
+            if best is None:
+                return
+            rough = [one for one in self.finalists if not one.is_final and one.is_natural == best.is_natural]
+            nearest = min(rough, key=lambda one: one.cost, default=None)
+            if nearest is None or self._lead(best, nearest) > 0.5:
+                return
+            nearest.is_final = True
+            if final := finish(self.terrain, nearest.values):
+                final.hits, final.flaw = nearest.hits, self.searches[0].flaw_of(final.values)
+                self.finalists.remove(nearest)
+                self._enter(final)
 
     def _differs(self, search: Search, values: Array) -> bool:
         """Whether a minimum draws another curve than the best, and is not just a slow descent towards it."""
@@ -146,76 +174,34 @@ class Contest:
         return bool(change @ change > 0.1 * (residuals @ residuals) / search.landscape.dof)
 
     def _enter(self, finalist: Finalist) -> None:
-        for known in self.finalists:
+        for index, known in enumerate(self.finalists):
             if known.is_natural == finalist.is_natural and abs(self._lead(finalist, known)) < 1e-3:
-                known.hits += finalist.hits
+                kept = finalist if finalist.cost < known.cost * (1 - 1e-9) else known
+                self.finalists[index] = replace(kept, hits=known.hits + finalist.hits)
                 return
         self.finalists.append(finalist)
 
-    def _finish(self, values: Array, hits: int = 1) -> Finalist | None:
-        problem = self.problem
-        nearby = problem.replace(start=values)
-        try:
-            if not problem.objective.keeps_linear and nearby.cost(nearby.start) == np.inf:
-                nearby = problem.replace(start=self._of_the_right_sign(values))
-            solution = _local.solve(nearby)
-            cost = nearby.cost(solution.values)
-        except (ArithmeticError, ValueError):
-            return None
-        finally:
-            problem.evaluations += nearby.evaluations
-        if cost == np.inf:
-            return None
-        return Finalist(problem.expand(solution.values), cost, hits, None, solution.message)
-
-    def _of_the_right_sign(self, values: Array) -> Array:
-        """Least squares may leave a curve below 0 where counts are few. Pull those points up until it is not."""
-        terrain = self.terrain
-        data = terrain.data
-        for _ in range(8):
-            is_wrong = terrain.curve_at(values) * data.y <= 0
-            is_wrong &= data.y != 0
-            if not is_wrong.any():
-                break
-            data = reweighted(data, np.where(is_wrong, 4.0, 1.0))
-            values = terrain.search(data, data.n, False).landscape.descend(values[None], 10)[0][0]
-        return values
-
-    def _sample_misled(self, search: Search) -> bool:
-        """Whether the whole data hold something that the best fit misses, and that the sample hid."""
-        best = self._best()
-        if best is None:
-            return True
-        data, sample = self.terrain.data, search.landscape
-        residuals = self.terrain.curve_at(best.values) - data.y
-        if data.root_weights is not None:
-            residuals *= data.root_weights
-        if best.hits < 2:
-            return True
-        if not self.terrain.may_oscillate:
+    def _is_clear(self, search: Search) -> bool:
+        """Whether every term of the best fit stands well out of the noise in this sample."""
+        best, sample = self._best(), search.landscape
+        if best is None or best.hits < 2:
             return False
-        # A fit that explains little more than the noise of a sample would is no finding.
-        explained = np.var(data.y if data.root_weights is None else data.y * data.root_weights)
-        return bool((explained / np.mean(residuals**2) - 1) * sample.data.n < 100)
+        residuals = sample.residuals(best.values)
+        return bool(search.flaw_of.weakest_term(best.values) > 200 * (residuals @ residuals) / sample.dof)
+
+    def _leaves_a_signal(self) -> bool:
+        best, axes = self._best(), self.terrain.axes
+        if best is None or len(axes) > 1:
+            return True
+        residuals = self._residuals(best)
+        return not looks_like_noise(residuals, axes) or axes[0].has_wave(residuals)
 
     def _best(self) -> Finalist | None:
         return min(self.finalists, key=lambda one: (not one.is_natural, one.cost), default=None)
 
-    def _variance(self, cost: float) -> float:
-        """The cost that counts as 1 in chi-square."""
-        problem = self.problem
-        objective = problem.objective
-        if objective.loss == "absolute":
-            return 0.6 * cost / self.dof + 1e-12 * float(np.abs(self.searches[0].landscape.target).mean())
-        if objective.loss != "squared":
-            return 1.0 if problem.data.has_sigma else objective.scale**2
-        if problem.data.has_sigma or objective.noise == "poisson":
-            return 1.0
-        return cost / self.dof + 1e4 * self.searches[0].landscape.floor or 1.0
-
     def _lead(self, one: Finalist, other: Finalist) -> float:
         """By how much `one` is the better, in chi-square."""
-        return (other.cost - one.cost) / self._variance(min(one.cost, other.cost))
+        return (other.cost - one.cost) / (one if one.cost < other.cost else other).unit
 
     def _answer(self) -> Solution:
         problem, started = self.problem, self.started
@@ -235,7 +221,11 @@ class Contest:
         is_users = started is not None and best.values is started.values
         search = self.searches[0]
         values = Equivalents(search.landscape, search.drawer.parts, best.values).natural()
-        if values is not best.values and (moved := self._finish(values)) and self._lead(best, moved) < 1e-4:
+        if (
+            values is not best.values
+            and (moved := finish(self.terrain, values))
+            and self._lead(best, moved) < 1e-4
+        ):
             best = replace(best, values=moved.values, cost=moved.cost)
         warnings += self._doubts(best, is_users)
         problem.record(best.values[problem.free], best.cost)
@@ -277,11 +267,8 @@ class Contest:
         problem = self.problem
         squared = problem.replace(objective=problem.objective._replace(loss="squared"))
         here, there = (squared.residuals(one.values[problem.free]) for one in (best, other))
-        variance = self._variance(best.cost)
-        if problem.objective.loss == "absolute":
-            variance = (1.48 * float(np.median(np.abs(here)))) ** 2
         # Within one basin the curves' distance equals the difference in chi-square.
-        return bool((here - there) @ (here - there) > variance * (CLOSE + 2 * max(lead, 0)))
+        return bool((here - there) @ (here - there) > best.variance * (CLOSE + 2 * max(lead, 0)))
 
     def _shown(self, finalist: Finalist) -> str:
         curve = self.problem.curve

@@ -59,27 +59,34 @@ class Drawer(ABC):
 
     def frequencies(self, row: int, count: int, lowest: float, highest: float) -> Array:
         """Angular frequencies at which the data, or what is unexplained of them, have power."""
-        found = []
-        for is_guided in {False, self._guide is not None}:
-            key = (is_guided, row, lowest, highest)
-            if key not in self._peaks:
-                axis = self.whole[row]
-                data = axis.data
-                if is_guided and self._guide is not None:
-                    signal = data.y - self.landscape.problem.curve.predict(data.x, self._guide)
-                else:
-                    signal = axis.detrended(data.y, 1)
-                if data.root_weights is not None:
-                    signal = signal * data.root_weights**2
-                peaks, powers = axis.frequencies(np.nan_to_num(signal - signal.mean()), lowest, highest)
-                self._peaks[key] = peaks, np.sqrt(powers) / np.sqrt(powers).sum()
-            found.append(self._peaks[key])
-        peaks, powers = (np.concatenate(column) for column in zip(*found))
+        # Above what the spacing resolves, aliases would crowd out the frequencies that they copy.
+        tops = {highest, min(highest, lowest + np.pi / self.whole[row].spacing)}
+        found = [
+            self._periodogram(is_guided, row, lowest, top)
+            for is_guided in {False, self._guide is not None}
+            for top in sorted(tops)
+        ]
+        peaks, chances = (np.concatenate(column) for column in zip(*found))
         if not len(peaks):
             return np.full(count, np.nan)
-        chosen = peaks[weighted_choice(powers, self.rng.random(count))]
+        chosen = peaks[weighted_choice(chances, self.rng.random(count))]
         moved = chosen * _HARMONICS[self.rng.integers(len(_HARMONICS), size=count)]
         return np.where(moved < highest, moved, chosen)
+
+    def _periodogram(self, is_guided: bool, row: int, lowest: float, highest: float) -> tuple[Array, Array]:
+        key = (is_guided, row, lowest, highest)
+        if key not in self._peaks:
+            axis = self.whole[row]
+            data = axis.data
+            if is_guided and self._guide is not None:
+                signal = data.y - self.landscape.whole_curve_at(data, self._guide)
+            else:
+                signal = axis.detrended(data.y)
+            weights = None if data.root_weights is None else data.root_weights**2
+            signal = (signal - np.average(signal, weights=weights)) * (1.0 if weights is None else weights)
+            peaks, powers = axis.frequencies(np.nan_to_num(signal), lowest, highest)
+            self._peaks[key] = peaks, powers / powers.sum() + np.sqrt(powers) / np.sqrt(powers).sum()
+        return self._peaks[key]
 
     def signs(self, count: int, positive: float = 0.5) -> Array:
         return np.copysign(1.0, positive - self.rng.random(count))
@@ -130,6 +137,7 @@ class FormulaDrawer(Drawer):
     def draw(self, values: Array, wanted: Mask) -> None:
         known = dict(zip(self.curve.names, values.T))
         anchors: dict[Any, Any] = {}
+        done = set()
         for step in self.plan.steps:
             if step.part is None:
                 drawn = self.any_size(len(values))
@@ -141,6 +149,9 @@ class FormulaDrawer(Drawer):
                 blank = np.zeros(probes[step.row].shape)
                 part, beside = part + blank, others[0] + blank if others else None
                 drawn = _solve(step.form, *self._aim(step, part, beside, points, variables))
+                if step.name in done:
+                    drawn = np.where(np.isfinite(drawn), drawn, known[step.name])
+            done.add(step.name)
             self.place(values, wanted, self.index[step.name], drawn)
 
     def _probes(self, step: Step, count: int, anchors: dict[Any, Any]) -> tuple[Indices, list[Array]]:
@@ -202,6 +213,7 @@ class FormulaDrawer(Drawer):
         if role is Role.RATE:
             return np.where(chance < 0.85, change, part[:, NEAR]), size * self.signs(count)
         turns = self.frequencies(step.row, count, *self._band(step, variables)) * self.axes[step.row].span
+        turns[::2] += self.rng.normal(0, 0.8, len(turns[::2]))  # with no free phase, the best is off the peak
         is_peak = (chance < 0.8) & (turns > 0)
         change = np.where(is_peak, part[:, LAST] - part[:, FIRST], change)
         sign = np.sign(change[0]) * self.signs(count, 0.5 if step.form is Form.LOGARITHM else 0.9)

@@ -24,8 +24,7 @@ class Flaw(NamedTuple):
     """For a frequency, its ratio to the highest that the spacing resolves."""
     is_asked: bool = False
     """Whether the user's bounds ask for it."""
-    place: float | None = None
-    """Where a peak stands."""
+    is_spike: bool = False
 
 
 class Inspector:
@@ -50,6 +49,19 @@ class Inspector:
     def terms(self, values: Array, x: Array) -> Array:
         """A row for each part of the curve that has a size of its own, at the points `x`."""
         raise NotImplementedError
+
+    def weakest_term(self, values: Array) -> float:
+        """The least that any term varies over the points, as a weighted sum of squares."""
+        try:
+            terms = [*self.terms(values, self.data.x), self.landscape.curve_at(values)]
+        except (ArithmeticError, ValueError):
+            terms = [self.landscape.curve_at(values)]
+        sizes = [
+            float(np.var(term) * (self.landscape.weights @ self.landscape.weights))
+            for term in terms
+            if np.ptp(term) > 1e-9 * np.abs(term).max()
+        ]
+        return min(sizes, default=0.0)
 
     def spike(self, values: Array) -> Flaw | None:
         """A term that stands out at one point, or towers between two, and is lost in the noise elsewhere."""
@@ -81,7 +93,7 @@ class Inspector:
             if elsewhere <= _SIGNIFICANT * (residuals @ residuals + land.floor) / land.dof:
                 place = float(axis.x[is_top][0])
                 return Flaw(
-                    f"a peak that rests on the one point at {self.data.names[0]} = {place:.6g}", place=place
+                    f"a peak that rests on the one point at {self.data.names[0]} = {place:.6g}", is_spike=True
                 )
         return None
 

@@ -42,6 +42,10 @@ class Landscape(ABC):
     def triangles(self, values: Array) -> Array:
         """R of [the Jacobian in `order` | residuals], at values that `screen` has just solved."""
 
+    def whole_curve_at(self, whole: Data, values: Array) -> Array:
+        """The curve at the points of which these data are a sample."""
+        return self.problem.curve.predict(whole.x, values)
+
     def residuals(self, values: Array) -> Array:
         return self.curve_at(values) * self.weights - self.target
 

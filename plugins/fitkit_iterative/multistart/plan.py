@@ -159,6 +159,8 @@ def _offer(site: Site, name: str, known: set[str], rows: Mapping[str, int]) -> t
     uses = names_in(part)
     varies = not uses.isdisjoint(rows)
     rank = 0.0 if part is site.part else 4.0
+    if form is Form.EXPONENTIAL and varies and role is not Role.AMPLITUDE:
+        rank += 2.5  # a shift inside exp is better placed there, where nothing overflows
     if site.others:
         whole = [term for term in site.others if names_in(term) <= known]
         if not whole or form is Form.SHIFT:

@@ -1,16 +1,16 @@
 """The search proper: draw, screen and descend, with more effort until the best minimum repeats."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import combinations
 
 import numpy as np
 
 from fitkit.plugin import Array, Indices
-from fitkit_iterative.multistart.draws import Drawer
-from fitkit_iterative.multistart.flaws import Flaw
+from fitkit_iterative.multistart.axes import looks_like_noise
+from fitkit_iterative.multistart.draws import Drawer, FormulaDrawer
+from fitkit_iterative.multistart.flaws import Flaw, Inspector
 
 _STEPS = 40
-_PATTERN = 2.0
 
 
 @dataclass(eq=False)
@@ -21,6 +21,7 @@ class Minimum:
     """How many descents ended here."""
     flaw: Flaw | None = None
     is_judged: bool = False
+    is_like_noise: bool | None = None
     twins: list[Array] = field(default_factory=list)
     """Other values of the same cost, of which one may be free of the flaw."""
 
@@ -30,24 +31,31 @@ class Minimum:
 
 
 class Search:
-    """One search of one landscape."""
+    """One search of one landscape. `thrift` scales how many candidates are screened for each descent."""
 
-    def __init__(self, drawer: Drawer, flaw_of: Callable[[Array], Flaw | None], template: Array) -> None:
+    def __init__(self, drawer: Drawer, inspector: Inspector, template: Array, thrift: float) -> None:
         self.drawer, self.landscape, self.rng = drawer, drawer.landscape, drawer.rng
-        self.flaw_of, self.template = flaw_of, template
+        self.flaw_of, self.template, self.thrift = inspector, template, thrift
         self.minima: list[Minimum] = []
         self.descents = 0
         self.dimensions = len(self.landscape.nonlinear)
 
-    def run(self, effort: float, thrift: float = 1.0) -> None:
-        """`effort` scales every number of candidates, and `thrift` only the screened ones."""
-        size, calm, growth = self.dimensions, 0, effort
-        several = len(self.drawer.parts) > 1
-        leader = None
+    def run(self, effort: float) -> None:
+        """Go on until some rounds have brought nothing better; more of them if there is cause for doubt."""
+        size, several = self.dimensions, len(self.drawer.parts) > 1
+        is_kinked = isinstance(self.drawer, FormulaDrawer) and not self.landscape.problem.curve.smooth
+        given = leader = self.leader()
+        calm, growth, exchanged = 0, effort, None
+        if given is not None and self._looks_like_noise(given):
+            growth = effort / 2
         for round_ in range(16 + 2 * size):
-            chosen = [self._fresh(int(48 * size * growth * thrift) + 8, int((3 + min(size, 6)) * growth) + 1)]
-            if leader is not None and (size > 1 or not self.landscape.problem.curve.smooth):
-                chosen.append(self._varied(leader, growth, thrift))
+            chosen = [self._fresh(growth)]
+            if leader is not None and (size > 1 or is_kinked):
+                self.drawer.follow(leader.values)
+                chosen.append(self._varied(leader, growth))
+                if leader is not exchanged:
+                    chosen.append(self._exchanged(leader))
+                    exchanged = leader
             before = np.inf if leader is None else leader.cost
             self.descend(np.vstack(chosen))
             leader = self.leader()
@@ -57,12 +65,13 @@ class Search:
                 growth *= 1.5
                 continue
             calm = calm + 1 if leader.cost > before - 50 * self.tolerance(leader.cost) else 0
-            is_exact = leader.cost <= 1e4 * self.landscape.floor
-            if is_exact and leader.hits > 1:
+            if leader.cost <= 1e4 * self.landscape.floor and leader.hits > 1:
                 return
-            patience = (size > 1) + (size > 3) + several + (size > 5)
+            patience = (size > 1) + (size > 3) + (size > 5) + several + 2 * is_kinked
             if not (leader.is_natural and self._looks_like_noise(leader)):
                 patience += 1 + (size > 1) + several
+            elif leader is given:
+                patience //= 2
             if calm >= patience + (0 if leader.hits > 2 else 2 if leader.hits == 2 else 4):
                 return
             if calm:
@@ -120,20 +129,24 @@ class Search:
         return next(natural, self.minima[0] if self.minima else None)
 
     def _looks_like_noise(self, minimum: Minimum) -> bool:
-        residuals = self.landscape.residuals(minimum.values)
-        return all(axis.pattern(residuals) < _PATTERN for axis in self.drawer.axes)
+        if minimum.is_like_noise is None:
+            minimum.is_like_noise = looks_like_noise(
+                self.landscape.residuals(minimum.values), self.drawer.axes
+            )
+        return minimum.is_like_noise
 
-    def _fresh(self, count: int, keep: int) -> Array:
-        values = np.tile(self.template, (count, 1))
+    def _fresh(self, growth: float) -> Array:
+        keep = int((3 + min(self.dimensions, 6)) * growth) + 1
+        values = np.tile(self.template, (int(48 * self.dimensions * growth * self.thrift) + 8, 1))
         wanted = np.ones(values.shape, dtype=bool)
         wanted[-1] = bool(self.descents)  # the curve's own guess runs once
         self.drawer.draw(values, wanted)
         return values[self._survivors(self.landscape.screen(values), keep)]
 
-    def _varied(self, leader: Minimum, growth: float, thrift: float) -> Array:
+    def _varied(self, leader: Minimum, growth: float) -> Array:
         """Good minima with a part drawn again, or with a few parameters moved some way towards new draws."""
         groups, nonlinear, rng = self.drawer.groups, self.landscape.nonlinear, self.rng
-        each = int(40 * growth * thrift) + 4
+        each = int(40 * growth * self.thrift) + 4
         count = each * (len(groups) + 2)
         others = [minimum.values for minimum in self.minima[:6] if minimum.is_natural]
         parents = np.array([leader.values] * max(2 * len(others), 1) + others)
@@ -151,6 +164,23 @@ class Search:
         keep = int(2.5 * growth) + 1
         chosen = [block * each + self._survivors(row, keep) for block, row in enumerate(costs[:-1])]
         return values[np.concatenate([*chosen, [count - each + costs[-1].argmin()]])]
+
+    def _exchanged(self, leader: Minimum) -> Array:
+        """Unlike parts, such as two shapes of peak, may each have settled on the other's feature."""
+        candidates = []
+        for first, second in combinations(self.drawer.parts, 2):
+            for count in {1, min(len(first), len(second))}:
+                values = leader.values.copy()
+                values[first[:count]], values[second[:count]] = values[second[:count]], values[first[:count]]
+                candidates.append(values)
+        land = self.landscape
+        values = np.clip(np.reshape(candidates, (-1, len(self.template))), land.low, land.high)
+        if not len(values):
+            return values
+        costs = land.screen(values)
+        costs[np.abs(costs - leader.cost) <= self.tolerance(leader.cost)] = np.inf
+        best = np.argsort(costs)[:6]
+        return values[best[costs[best] < np.inf]]
 
     @staticmethod
     def _survivors(costs: Array, keep: int) -> Indices:

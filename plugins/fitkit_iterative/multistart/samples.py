@@ -1,12 +1,15 @@
 """The data that a search runs on: in one order, weighted to mimic the objective, and thinned if large."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from fitkit.plugin import Array, Data, Indices, Objective, Problem
+from fitkit.plugin import Array, Data, Indices, Objective
 
-_MEDIAN_TO_DEVIATION = 1.4826
+MEDIAN_TO_DEVIATION = 1.4826
+_MEDIAN_CHI_SQUARE = 0.455
+_CHUNK = 1 << 16
 
 
 def canonical_order(data: Data) -> Indices | None:
@@ -40,11 +43,14 @@ def with_noise_weights(data: Data, objective: Objective) -> Data:
 
 
 def running_median(y: Array, reach: int) -> Array:
-    padded = np.pad(y, reach, mode="reflect")
-    return np.asarray(np.sort(np.lib.stride_tricks.sliding_window_view(padded, 2 * reach + 1))[:, reach])
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(y, reach, mode="reflect"), 2 * reach + 1)
+    medians = np.empty(len(y))
+    for start in range(0, len(y), _CHUNK):
+        medians[start : start + _CHUNK] = np.sort(windows[start : start + _CHUNK])[:, reach]
+    return medians
 
 
-def without_outliers(data: Data, fitted: Array | None = None, least_scale: float = 0.0) -> Data:
+def without_outliers(data: Data, fitted: Array | None = None) -> Data:
     """Little weight for the points far from a fit or, with none, far from their neighbours."""
     if fitted is None:
         reach = min(max(data.n // 12, 2), 5)
@@ -53,12 +59,8 @@ def without_outliers(data: Data, fitted: Array | None = None, least_scale: float
     apart = distances[distances > 0]
     if not len(apart):
         return data
-    scale = max(_MEDIAN_TO_DEVIATION * float(np.median(apart)), least_scale)
+    scale = MEDIAN_TO_DEVIATION * float(np.median(apart))
     return reweighted(data, 1 / (1 + np.minimum(distances / (4 * scale), 1e6) ** 2))
-
-
-def least_squares_on(problem: Problem, data: Data) -> Problem:
-    return problem.replace(data=data, objective=Objective())
 
 
 def thinned(data: Data, size: int, can_average: bool, rng: np.random.Generator) -> tuple[Data, Indices]:
@@ -67,44 +69,59 @@ def thinned(data: Data, size: int, can_average: bool, rng: np.random.Generator) 
     A series is cut into bins, finer where y changes fast, so that a narrow peak keeps its points. Each
     bin gives its mean, which keeps a faint signal too, or else one of its points, which keeps a fast one.
     """
-    weights = np.ones(data.n) if data.root_weights is None else data.root_weights**2
     if len(data.x) > 1:
-        distances = np.abs(data.y - np.median(data.y)) * np.sqrt(weights)
+        distances = np.abs(Objective().weigh(data, data.y - np.median(data.y)))
         extreme = np.argpartition(-distances, size // 8)[: size // 8]
         points = np.union1d(rng.choice(data.n, size, replace=False), extreme)
         return data.take(points), points
+    weights = None if data.root_weights is None else data.root_weights**2
     starts = _bin_starts(data.y, weights, size // 2)
-    points = starts + rng.integers(np.diff(starts, append=data.n))
+    counts = np.diff(starts, append=data.n)
+    points = starts + rng.integers(counts)
     if not can_average:
         return data.take(points), points
-    totals = np.add.reduceat(weights, starts)
-    x, y = (np.add.reduceat(column * weights, starts) / totals for column in (data.x[0], data.y))
+    totals = counts * 1.0 if weights is None else np.add.reduceat(weights, starts)
+    x, y = (
+        np.add.reduceat(column if weights is None else column * weights, starts) / totals
+        for column in (data.x[0], data.y)
+    )
+    # Rounding must not put the means of equal values out of order.
+    x = np.clip(x, data.x[0, starts], data.x[0, starts + counts - 1])
     return replace(data, x=x[None], y=y, root_weights=np.sqrt(totals), rows=None), points
 
 
-def _bin_starts(y: Array, weights: Array, count: int) -> Indices:
-    """Up to `count` even bins, and as many halvings of them, where the halves differ most."""
-    totals, sums = weights, (y - y.mean()) * weights
-    urgencies: list[Array] = []
-    below, noise = np.zeros(len(y)), 0.0
-    while len(totals) > count:
-        if len(totals) % 2:
-            totals, sums, below = (
-                np.append(totals, 1e-9 * totals[-1]),
-                np.append(sums, 1e-9 * sums[-1]),
-                np.append(below, 0),
-            )
+def _bin_starts(y: Array, weights: Array | None, count: int) -> Indices:
+    """Up to `count` even bins, and as many halvings of them, where the halves differ beyond the noise."""
+    depth = ((len(y) - 1) // count).bit_length()
+    stride = len(y) // 4096 + 1
+    jumps = (y[1::stride] - y[:-1:stride]) ** 2 / 2
+    if weights is not None:
+        jumps *= 2 / (1 / weights[1::stride] + 1 / weights[:-1:stride])
+    least = 2 * np.log(len(y)) * np.median(jumps) / _MEDIAN_CHI_SQUARE
+    chunk = max(_CHUNK, 1 << depth)
+    cuts, urgencies = np.empty(0, dtype=np.int64), np.empty(0)
+    for start in range(0, len(y), chunk):
+        some = y[start : start + chunk]
+        totals = np.ones(len(some)) if weights is None else weights[start : start + chunk]
+        for level, urgent in enumerate(_halvings((some - some[0]) * totals, totals, depth)):
+            chosen = np.flatnonzero(urgent > least)
+            cuts = np.append(cuts, start + ((2 * chosen + 1) << level))
+            urgencies = np.append(urgencies, urgent[chosen])
+        if len(cuts) > count:
+            least = np.partition(urgencies, -count)[-count]
+            cuts, urgencies = cuts[urgencies > least], urgencies[urgencies > least]
+    return np.asarray(np.union1d(np.arange(0, len(y), 1 << depth), cuts[cuts < len(y)]), dtype=np.int64)
+
+
+def _halvings(sums: Array, totals: Array, depth: int) -> Iterator[Array]:
+    """For bins of 2, 4, 8... points: the most that halving each bin, or any part of it, takes off the cost."""
+    urgent = np.zeros(len(sums))
+    for _ in range(depth):
+        if len(sums) % 2:
+            sums, totals, urgent = (np.append(row, 1e-9 * row[-1]) for row in (sums, totals, urgent))
         left, right = totals[::2], totals[1::2]
         totals = left + right
         gains = (sums[::2] / left - sums[1::2] / right) ** 2 * (left * right / totals)
-        if not urgencies:
-            noise = float(np.median(gains[:: len(gains) // 4096 + 1])) / 0.455
         sums = sums[::2] + sums[1::2]
-        below = np.maximum(gains, np.maximum(below[::2], below[1::2]))  # a halving needs those above it
-        urgencies.append(below)
-    every = np.concatenate(urgencies)
-    most = max(len(every) - count, 0)
-    least = max(float(np.partition(every, most)[most]), 2 * np.log(len(y)) * noise)
-    cuts = [(2 * np.flatnonzero(urgent > least) + 1) << level for level, urgent in enumerate(urgencies)]
-    starts = np.unique(np.concatenate([np.arange(0, len(y), 1 << len(urgencies)), *cuts]))
-    return np.asarray(starts[starts < len(y)], dtype=np.int64)
+        urgent = np.maximum(gains, np.maximum(urgent[::2], urgent[1::2]))
+        yield urgent

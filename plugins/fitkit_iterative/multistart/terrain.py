@@ -9,7 +9,10 @@ from fitkit_iterative.multistart.axes import Axis
 from fitkit_iterative.multistart.draws import Drawer, FormulaDrawer
 from fitkit_iterative.multistart.flaws import FormulaInspector, Inspector
 from fitkit_iterative.multistart.landscape import FormulaLandscape
-from fitkit_iterative.multistart.opaque import BlindDrawer, OpaqueInspector, OpaqueLandscape, Survey
+from fitkit_iterative.multistart.opaque.draws import BlindDrawer
+from fitkit_iterative.multistart.opaque.flaws import OpaqueInspector
+from fitkit_iterative.multistart.opaque.landscape import OpaqueLandscape
+from fitkit_iterative.multistart.opaque.survey import Survey
 from fitkit_iterative.multistart.plan import Role, plan_for
 from fitkit_iterative.multistart.rounds import Search
 from fitkit_iterative.multistart.samples import canonical_order, thinned, with_noise_weights
@@ -22,7 +25,7 @@ class Terrain:
         self.problem, self.rng = problem, np.random.default_rng(problem.seed)
         self.template = problem.expand(problem.start)
         order = canonical_order(problem.data)
-        self.order = np.arange(problem.data.n) if order is None else order
+        self.order = slice(None) if order is None else order
         data = problem.data if order is None else problem.data.take(order)
         self.data = with_noise_weights(data, problem.objective)
         self.axes = _axes_of(self.data)
@@ -51,11 +54,11 @@ class Terrain:
     def search(self, data: Data, size: int, can_average: bool) -> Search:
         """A search of `data`, which are these with any weights, on about `size` points at most."""
         whole = self.axes if data is self.data else _axes_of(data)
-        points, survey = self.order, self.survey
+        survey = self.survey
+        chosen: Indices | slice = slice(None)
         is_pointwise = survey is None or survey.is_pointwise
-        if data.n > size and is_pointwise:
-            data, chosen = thinned(data, size, can_average, self.rng)
-            points = points[chosen]
+        if data.n > size:
+            data, chosen = thinned(data, size, can_average and is_pointwise, self.rng)
         drawer: Drawer
         inspector: Inspector
         if survey is None:
@@ -63,14 +66,15 @@ class Terrain:
             drawer = FormulaDrawer(landscape, whole, self.rng, self.plan)
             inspector = FormulaInspector(landscape, drawer.axes, whole)
         else:
-            opaque = OpaqueLandscape(
-                self.problem, data, self.linear, self.nonlinear, None if is_pointwise else points
-            )
+            order = None if is_pointwise else self.order
+            opaque = OpaqueLandscape(self.problem, data, self.linear, self.nonlinear, order, chosen)
+            if survey.probes:
+                opaque.hold_steady(survey.is_steady, survey.probes[0][0])
             self._opaque.append(opaque)
             drawer = BlindDrawer(opaque, whole, self.rng)
             drawer.parts = drawer.groups = survey.parts
             inspector = OpaqueInspector(opaque, drawer.axes, whole)
-        return Search(drawer, inspector, self.template)
+        return Search(drawer, inspector, self.template, 1.0 if survey is None else 0.6)
 
 
 def _axes_of(data: Data) -> list[Axis]:

@@ -1,0 +1,119 @@
+"""Take a search's minimum to a minimum of the problem itself, with its loss, its noise and all its points."""
+
+from dataclasses import dataclass
+from math import pi, sqrt
+
+import numpy as np
+
+from fitkit.kernels import factor
+from fitkit.plugin import Array, Problem
+from fitkit_iterative.levenberg_marquardt import LevenbergMarquardt, LevenbergMarquardtOptions
+from fitkit_iterative.multistart.flaws import Flaw
+from fitkit_iterative.multistart.samples import MEDIAN_TO_DEVIATION, reweighted
+from fitkit_iterative.multistart.terrain import Terrain
+
+_thorough = LevenbergMarquardt()
+_brief = LevenbergMarquardt(LevenbergMarquardtOptions(max_iterations=60))
+_NONE = np.empty(0, dtype=np.int64)
+
+
+@dataclass(eq=False)
+class Finalist:
+    values: Array
+    cost: float
+    hits: int = 1
+    flaw: Flaw | None = None
+    message: str = ""
+    is_final: bool = True
+    """False if the descent was cut short, which is enough to compare it with others."""
+
+    variance: float = 1.0
+    """Of the weighted noise, as this fit shows it."""
+    unit: float = 1.0
+    """The cost that counts as 1 in chi-square."""
+
+    @property
+    def is_natural(self) -> bool:
+        return self.flaw is None or self.flaw.is_asked
+
+
+def finish(terrain: Terrain, values: Array, is_brief: bool = False) -> Finalist | None:
+    """None if the model is undefined there."""
+    problem = terrain.problem
+    is_smoothed = is_brief and problem.objective.loss == "absolute"
+    nearby = None
+    try:
+        if not problem.objective.keeps_linear and _cost(problem, values) == np.inf:
+            values = _of_the_right_sign(terrain, values)
+        nearby = problem.replace(start=values)
+        if is_smoothed:
+            nearby = _smoothed(nearby)
+        solution = (_brief if is_brief else _thorough).solve(nearby)
+        values = problem.expand(solution.values)
+        cost = _cost(problem, values)
+    except (ArithmeticError, ValueError):
+        return None
+    finally:
+        problem.evaluations += 0 if nearby is None else nearby.evaluations
+    is_final = not (is_brief and (is_smoothed or solution.message))
+    if cost == np.inf:
+        return None
+    variance = _variance(problem, values, cost)
+    # Near its minimum, a sum of absolute normal residuals rises by sqrt(pi/8) deviations for each unit.
+    unit = sqrt(pi / 8 * variance) if problem.objective.loss == "absolute" else variance
+    return Finalist(values, cost, 1, None, solution.message, is_final, variance, unit)
+
+
+def _variance(problem: Problem, values: Array, cost: float) -> float:
+    data, objective = problem.data, problem.objective
+    if data.has_sigma or (objective.noise == "poisson" and objective.loss == "squared"):
+        return 1.0
+    if objective.loss == "squared":
+        variance = cost / max(data.n - len(problem.free), 1)
+    elif objective.loss == "absolute":
+        # As many residuals as there are parameters are 0 by construction.
+        sizes = np.sort(problem.residuals(values[problem.free]) ** 2)[min(len(problem.free), data.n - 1) :]
+        variance = float(MEDIAN_TO_DEVIATION * np.median(sizes)) ** 2
+    else:
+        variance = objective.scale**2
+    some = slice(None, None, data.n // 1000 + 1)
+    size = data.y[some] * (1.0 if data.root_weights is None else data.root_weights[some])
+    rounding = 1e-22 * (float(size @ size) if objective.keeps_linear else 1.0)
+    return variance + rounding or 1.0
+
+
+def _cost(problem: Problem, values: Array) -> float:
+    """By the compiled interpreter if possible, which needs no memory in proportion to the data."""
+    program = problem.program(_NONE)
+    if program is None:
+        return problem.cost(values[problem.free])
+    cost = float(factor(program, np.ascontiguousarray(values), *problem.columns())[0, 0]) ** 2
+    return cost if cost < np.inf else np.inf
+
+
+def _smoothed(problem: Problem) -> Problem:
+    """Huber's loss with a small scale stands in for the absolute loss, and needs no linear programs."""
+    objective = problem.objective
+    residuals = problem.replace(objective=objective._replace(loss="squared")).residuals(problem.start)
+    scale = 0.2 * float(np.median(np.abs(residuals)))
+    smooth = (
+        objective._replace(loss="huber", scale=scale) if scale > 0 else objective._replace(loss="squared")
+    )
+    return problem.replace(objective=smooth, start=problem.expand(problem.start))
+
+
+def _of_the_right_sign(terrain: Terrain, values: Array) -> Array:
+    """Least squares may leave a curve below 0 where counts are few. Pull those points up until it is not."""
+    data = terrain.data
+    for _ in range(8):
+        is_wrong = (terrain.curve_at(values) * data.y <= 0) & (data.y != 0)
+        if not is_wrong.any():
+            break
+        data = reweighted(data, np.where(is_wrong, 4.0, 1.0))
+        landscape = terrain.search(data, data.n, False).landscape
+        values = values[None].copy()
+        if len(terrain.nonlinear):
+            values = landscape.descend(values, 10)[0]
+        landscape.screen(values)
+        values = values[0]
+    return values

@@ -1,0 +1,80 @@
+"""Draws for parameters whose roles are unknown."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from fitkit.plugin import Array, Mask
+from fitkit_iterative.multistart.axes import Axis, weighted_choice
+from fitkit_iterative.multistart.draws import Drawer
+from fitkit_iterative.multistart.landscape import Landscape
+
+
+class BlindDrawer(Drawer):
+    """Tries each parameter as a position, a width, a rate, a frequency, a size of y and a pure number."""
+
+    KINDS = np.array([3.0, 2.5, 2.5, 0.7, 0.7, 0.5, 0.5, 0.4, 3.0, 0.8, 0.5, 0.6, 1.0, 1.0])
+    WAVES, RELATED = slice(4, 7), slice(12, None)
+
+    def __init__(self, landscape: Landscape, whole: Sequence[Axis], rng: np.random.Generator) -> None:
+        super().__init__(landscape, whole, rng)
+        self.parts = self.groups = [landscape.nonlinear]
+
+    def draw(self, values: Array, wanted: Mask) -> None:
+        count, rng = len(values), self.rng
+        points, y = self.anchors(count), self.landscape.data.y
+        for index in self.landscape.nonlinear.tolist():
+            drawn = np.empty(count)
+            rows = rng.integers(len(self.axes), size=count)
+            kin = values[np.arange(count), rng.choice(self.landscape.nonlinear, count)]
+            for row, axis in enumerate(self.axes):
+                here = axis.level_of[np.where(rng.random(count) < 0.7, points, self.anchors(count))]
+                here = here + rng.uniform(-0.5, 0.5, count)
+                position = axis.at(here)
+                width = np.abs(axis.at(axis.near(here, rng.uniform(-1, 1, count))) - position)
+                width *= self.decades(count, -0.5, 0.5)
+                frequency = self.frequencies(row, count, 0.0, np.pi / self.whole[row].spacing)
+                signs, spread = self.signs(count, 0.75), self.decades(count, -1.5, 1.5)
+                kinds = [
+                    position,
+                    width,
+                    signs / width,
+                    signs * position * spread,
+                    frequency,
+                    frequency / (2 * np.pi),
+                    2 * np.pi / frequency,
+                    signs * (width ** rng.choice([-3, -2, -2, 2, 2], count)),
+                    signs * self.decades(count, -1, 1),
+                    signs * spread / position,
+                    signs * spread * y[points] ** self.signs(count),
+                    self.any_size(count),
+                    values[:, index] * self.decades(count, -1, 1),
+                    kin * self.decades(count, -0.3, 0.3),
+                ]
+                chosen = np.choose(
+                    weighted_choice(self._chances(index, row, kinds), rng.random(count)), kinds
+                )
+                np.copyto(drawn, chosen, where=rows == row)
+            self.place(values, wanted, index, drawn)
+
+    def _chances(self, index: int, row: int, kinds: list[Array]) -> Array:
+        """How often to draw each kind: more for waves in wavy data, and for the kind that the best fit has."""
+        chances = self.KINDS.copy()
+        chances[self.WAVES] *= 4 if self._is_wavy[row] else 1
+        if self._guide is None:
+            return chances
+        value = self._guide[index]
+        draws = np.array(kinds[: self.RELATED.start])
+        is_near = np.abs(draws - value) < min(abs(value) / 2, self.axes[row].span / 4)
+        likelihoods = chances[: len(draws)] * is_near.mean(axis=1)
+        chances[: len(draws)] += 2 * chances.sum() * likelihoods / (likelihoods.sum() or 1.0)
+        return chances
+
+    @cached_property
+    def _is_wavy(self) -> list[bool]:
+        found = []
+        for row, axis in enumerate(self.whole):
+            peaks, chances = self._periodogram(False, row, 0.0, np.pi / axis.spacing)
+            found.append(bool(len(peaks) and chances[peaks * axis.span > 4 * np.pi].max(initial=0) > 0.35))
+        return found

@@ -1,0 +1,61 @@
+"""The flaws of a curve that can only be called."""
+
+
+import numpy as np
+
+from fitkit.plugin import Array
+from fitkit_iterative.multistart.flaws import Flaw, Inspector, unresolved
+from fitkit_iterative.multistart.opaque.landscape import OpaqueLandscape
+
+
+class OpaqueInspector(Inspector):
+    """Looks between the points of a single predictor, if the curve may be called there."""
+
+    landscape: OpaqueLandscape
+
+    def __call__(self, values: Array) -> Flaw | None:
+        if self.landscape.rows is not None or len(self.axes) > 1 or len(self.axes[0].levels) < 3:
+            return None
+        try:
+            return super().__call__(values)
+        except (ArithmeticError, ValueError):  # the curve is defined only at the data's points
+            return None
+
+    def frequency(self, values: Array) -> Flaw | None:
+        """Counts the curve's changes of bend in some stretches of one spacing, on a grid no wave can match."""
+        axis, spacings = self.whole[0], 8
+        if axis.span < spacings * axis.spacing:
+            spacings = 2
+        rates = []
+        for share in (0.0, 0.45, 1.0):
+            first = axis.levels[0] + share * (axis.span - spacings * axis.spacing)
+            offsets = (np.arange(192) + 0.8 * np.sin(np.arange(192) ** 2.0) ** 2) * (spacings / 193)
+            x = first + offsets * axis.spacing
+            curve = self.curve.predict(x[None], values)
+            bends = np.diff(np.diff(curve) / np.diff(offsets))
+            is_clear = np.abs(bends) > 1e-9 * np.abs(curve).max()
+            turns = offsets[1:-1][is_clear][np.flatnonzero(np.diff(bends[is_clear] > 0))]
+            rates.append((len(turns) - 1) / np.ptp(turns) if len(turns) > spacings - 1 > 0 else 0.0)
+        excess = float(np.median(rates))
+        return (
+            unresolved(excess, self.is_bounded(self.landscape.nonlinear.tolist())) if excess > 1.005 else None
+        )
+
+    def pole(self, values: Array) -> Flaw | None:
+        curve = self.curve.predict(self.grid, values)
+        kinks = np.abs(np.diff(curve, 2))
+        top = int(np.nan_to_num(kinks).argmax())
+        if kinks[top] < 8 * np.median(kinks[max(top - 8, 0) : top + 9]):
+            return None
+        return self.pole_within(values, self.grid[:, top], self.grid[:, top + 2])
+
+    def terms(self, values: Array, x: Array) -> Array:
+        point, linear = values.copy(), self.landscape.linear
+        point[linear] = 0.0
+        rest = self.curve.predict(x, point)
+        rows = np.empty((len(linear), x.shape[1]))
+        for row, index in enumerate(linear):
+            point[index] = values[index]
+            rows[row] = self.curve.predict(x, point) - rest
+            point[index] = 0.0
+        return rows
