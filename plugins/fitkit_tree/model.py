@@ -10,7 +10,7 @@ from fitkit.plugin import Curve, Data, FitError, Model, ModelOptions, Problem, S
 from fitkit_tree.leaves import Regression
 from fitkit_tree.tree import Tree
 
-MAX_PREDICTORS = 500
+MAX_PREDICTORS = 300
 _LARGEST = 1e140
 
 
@@ -25,6 +25,9 @@ class TreeOptions(ModelOptions):
     )
     criterion: Literal["ric", "bic", "none"] = Field(
         "ric", description="What a split must pay for: bic gives smaller trees, and none grows to max_depth."
+    )
+    revise: bool = Field(
+        True, description="Once the tree is grown, move its thresholds and drop needless ones."
     )
 
     @field_validator("params", "derived")

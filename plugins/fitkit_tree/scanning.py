@@ -66,21 +66,54 @@ def _join(moments: Array, one: int, other: int, into: int) -> None:
 
 
 @kernel(internal=True)
-def _rss(moments: Array, slot: int, work: Array) -> float:
-    """The last pivot of the cross products' LDL' factors. The last row of `work` holds 1/D."""
+def _factor(moments: Array, slot: int, work: Array) -> float:
+    """The RSS, which is the last pivot of the cross products' factors U'DU.
+
+    `work` gets U, with D on its diagonal; then a row of the means, and one of the sums of squares.
+    """
     size = moments.shape[2]
-    pivot = 0.0
     for row in range(size):
-        pivot = moments[slot, row, row]
-        for column in range(row):
-            entry = moments[slot, row, column]
-            for earlier in range(column):
-                entry -= work[size, earlier] * work[column, earlier]
-            work[size, column] = entry
-            work[row, column] = entry * work[size + 1, column]
-            pivot -= entry * work[row, column]
-        work[size + 1, row] = 1 / pivot if pivot > _REDUNDANT * moments[slot, row, row] else 0.0
-    return max(pivot, 0.0)
+        work[size, row], work[size + 1, row] = moments[slot, size, row], moments[slot, row, row]
+        for column in range(row + 1):
+            work[column, row] = moments[slot, row, column]
+    last = size - 1
+    for row in range(last):
+        if not work[row, row] > _REDUNDANT * work[size + 1, row]:
+            work[row, row:] = 0.0
+            continue
+        inverse = 1 / work[row, row]
+        for later in range(row + 1, size):
+            ratio = work[row, later] * inverse
+            for column in range(np.uint64(later), np.uint64(size)):  # unsigned, so that it is vectorised
+                work[later, column] -= ratio * work[row, column]
+            work[row, later] = ratio
+    work[last, last] = max(work[last, last], 0.0)
+    return float(work[last, last])
+
+
+@kernel(internal=True)
+def _add(work: Array, total: float, rows: Array, point: int, gap: Array) -> float:
+    """Add a point to the factors of a set of weight `total`, by root-free Givens rotations; the new RSS."""
+    size = work.shape[1]
+    share = rows[point, size] / (total + rows[point, size])
+    weight = total * share
+    for column in range(size):
+        gap[column] = rows[point, column] - work[size, column]
+        work[size, column] += share * gap[column]
+        work[size + 1, column] += weight * gap[column] ** 2
+    for row in range(size):
+        lead, before = gap[row], work[row, row]
+        pivot = before + weight * lead * lead
+        if before == 0 and pivot <= _REDUNDANT * work[size + 1, row]:
+            continue
+        keep, take = before / pivot, weight * lead / pivot
+        work[row, row] = pivot
+        weight *= keep
+        for column in range(np.uint64(row + 1), np.uint64(size)):
+            entry = work[row, column]
+            work[row, column] = keep * entry + take * gap[column]
+            gap[column] -= lead * entry
+    return float(work[size - 1, size - 1])
 
 
 @kernel
@@ -99,10 +132,9 @@ def best_split(
     blocks = (count + length - 1) // length
     # Slot b sums the points before block b, and slot `after + b` those from block b on.
     after = blocks + 1
-    running, single = 2 * after, 2 * after + 1
-    moments = np.zeros((2 * after + 2, size + 2, size))
+    moments = np.zeros((2 * after, size + 2, size))
     gathered, work = np.empty((size + 2, length)), np.empty((size + 2, size))
-    floors, costs = np.empty(blocks), np.empty(length)
+    floors, costs, gap = np.empty(blocks), np.empty(length), np.empty(size)
     best, best_predictor, best_cut = ceiling, -1, 0
 
     for predictor in range(predictors):
@@ -117,33 +149,29 @@ def best_split(
         lowest = blocks - 1
         for block in range(blocks - 1, -1, -1):
             _join(moments, after + block + 1, after + block, after + block)
-            floors[block] = _rss(moments, block, work) + _rss(moments, after + block + 1, work)
+            floors[block] = _factor(moments, block, work) + _factor(moments, after + block + 1, work)
             if floors[block] < floors[lowest]:
                 lowest = block
 
         # The most promising block goes first, as a good cut rules out most others.
         for turn in range(blocks):
             block = (lowest + turn) % blocks
-            if floors[block] > best + tolerance:
-                continue
             start = block * length
             held = min(length, count - start)
-            # Backwards for the right side of each cut, then forwards for the left.
-            for step in range(2 * held):
-                is_right = step < held
-                place = held - 1 - step if is_right else step - held
-                cut = start + place
-                so_far = after + block + 1 if step == 0 else block if step == held else running
-                if not is_right and cuttable[predictor, cut]:
-                    cost = costs[place] + _rss(moments, so_far, work)
-                    is_earlier = predictor == best_predictor and cut < best_cut
-                    if cost < best - tolerance or (is_earlier and cost <= best + tolerance):
-                        best, best_predictor, best_cut = min(cost, best), predictor, cut
-                point = order[predictor, cut]
-                for column in range(size):
-                    moments[single, size, column] = rows[point, column]
-                moments[single, size + 1, 0] = rows[point, size]
-                _join(moments, so_far, single, running)
-                if is_right and cuttable[predictor, cut]:
-                    costs[place] = _rss(moments, running, work)
+            if floors[block] > best + tolerance or not cuttable[predictor, start : start + held].any():
+                continue
+            _factor(moments, after + block + 1, work)
+            total = moments[after + block + 1, size + 1, 0]
+            for cut in range(start + held - 1, start - 1, -1):
+                costs[cut - start] = _add(work, total, rows, order[predictor, cut], gap)
+                total += rows[order[predictor, cut], size]
+            left, total = _factor(moments, block, work), moments[block, size + 1, 0]
+            for cut in range(start, start + held):
+                cost = left + costs[cut - start]
+                is_earlier = predictor == best_predictor and cut < best_cut
+                is_better = cost < best - tolerance or (is_earlier and cost <= best + tolerance)
+                if is_better and cuttable[predictor, cut]:
+                    best, best_predictor, best_cut = min(cost, best), predictor, cut
+                left = _add(work, total, rows, order[predictor, cut], gap)
+                total += rows[order[predictor, cut], size]
     return best_predictor, best_cut

@@ -32,6 +32,26 @@ Path = tuple[tuple[Split, bool], ...]
 """The splits above a node, each with whether the way goes left."""
 
 
+def descend(root: Node, x: Array, points: Indices) -> Iterator[tuple[Node, Path, Indices]]:
+    """Each node with those of the points that reach it: parents first, and left before right."""
+    waiting: list[tuple[Node, Path, Indices]] = [(root, (), points)]
+    while waiting:
+        node, path, points = waiting.pop()
+        yield node, path, points
+        if isinstance(node, Split):
+            goes_left = x[node.predictor][points] <= node.threshold
+            waiting.append((node.right, (*path, (node, False)), points.compress(~goes_left)))
+            waiting.append((node.left, (*path, (node, True)), points.compress(goes_left)))
+
+
+def predict(root: Node, x: Array) -> Array:
+    result = np.empty(x.shape[1])
+    for node, _, points in descend(root, x, np.arange(x.shape[1])):
+        if isinstance(node, Leaf) and len(points):
+            result[points] = node.predict(x.take(points, axis=1))
+    return result
+
+
 class Tree(Curve):
     """It has no named parameters. Until a solver has grown it, it has no `root` either."""
 
@@ -47,28 +67,19 @@ class Tree(Curve):
     def hidden_parameters(self) -> float:
         return int(self._dof) if self._dof == int(self._dof) else self._dof
 
-    def walk(self, x: Array) -> Iterator[tuple[Node, Path, Indices]]:
-        """Each node with the points that reach it: parents first, and left before right."""
+    def _grown(self) -> Node:
         if self.root is None:
             raise FitError("The tree has not been grown. Fit linear_tree with the solver auto.")
-        waiting: list[tuple[Node, Path, Indices]] = [(self.root, (), np.arange(x.shape[1]))]
-        while waiting:
-            node, path, points = waiting.pop()
-            yield node, path, points
-            if isinstance(node, Split):
-                goes_left = x[node.predictor][points] <= node.threshold
-                waiting.append((node.right, (*path, (node, False)), points.compress(~goes_left)))
-                waiting.append((node.left, (*path, (node, True)), points.compress(goes_left)))
+        return self.root
+
+    def walk(self, x: Array) -> Iterator[tuple[Node, Path, Indices]]:
+        return descend(self._grown(), x, np.arange(x.shape[1]))
 
     def leaves(self, x: Array) -> Iterator[tuple[Leaf, Path, Indices]]:
         return ((node, path, points) for node, path, points in self.walk(x) if isinstance(node, Leaf))
 
     def predict(self, x: Array, values: Array) -> Array:
-        result = np.empty(x.shape[1])
-        for leaf, _, points in self.leaves(x):
-            if len(points):
-                result[points] = leaf.predict(x.take(points, axis=1))
-        return result
+        return predict(self._grown(), x)
 
     def equation(self, values: Array, data: Data) -> str:
         lines = []
@@ -103,8 +114,7 @@ class Tree(Curve):
         return {"depth": max(node["depth"] for node in nodes), "leaves": leaves, "nodes": nodes}
 
     def warnings(self, values: Array, data: Data) -> list[str]:
-        assert self.root is not None
-        tangled = {place: leaf for place, leaf in enumerate(_leaves(self.root), 1) if leaf.inseparable}
+        tangled = {place: leaf for place, leaf in enumerate(_leaves(self._grown()), 1) if leaf.inseparable}
         if not tangled:
             return []
         predictors = sorted({index for leaf in tangled.values() for index in leaf.inseparable})

@@ -41,7 +41,9 @@ def test_each_split_is_the_best_of_all(seed, n, predictors, tied, weighted):
         x[:, 0] = np.round(x[:, 0] * random.choice([0.7, 3]))
     y = random.choice([0, 1, 10]) * np.abs(x[:, -1]) + random.normal(size=n)
     weights = random.lognormal(0, 1.5, n) if weighted else np.ones(n)
-    fit = fitkit.fit("linear_tree", x, y, weights=weights, max_depth=2, min_points=6, criterion="none")
+    options = {"weights": weights, "max_depth": 2, "min_points": 6, "criterion": "none"}
+    fit, revised = (fitkit.fit("linear_tree", x, y, revise=revise, **options) for revise in (False, True))
+    assert revised.status == "converged" and revised.rss <= fit.rss * (1 + 1e-9)
     assert fit.status == "converged"
     assert fit.rss == pytest.approx(brute_force(x, y, weights, 6, 2), rel=1e-9)
 
@@ -118,7 +120,7 @@ def test_a_split_is_kept_when_those_beneath_it_pay():
     x = np.linspace(0, 8, 80)
     y = np.abs(x % 2 - 1) + np.random.default_rng(0).normal(0, 0.01, 80)
     assert len(leaf_sizes(fitkit.fit("linear_tree", x, y, max_depth=1))) == 1
-    assert fitkit.fit("linear_tree", x, y, max_depth=8).r_squared > 0.9
+    assert fitkit.fit("linear_tree", x, y, max_depth=8).r_squared > 0.99
 
 
 def test_limits_and_criteria_bound_the_tree():
@@ -139,3 +141,47 @@ def test_a_threshold_separates_neighbouring_doubles():
     z = np.tile(np.arange(10.0), 2)
     y = np.where(x == x[0], z, -z)
     assert fitkit.fit("linear_tree", {"x": x, "z": z}, y).predict({"x": x, "z": z}) == pytest.approx(y)
+
+
+@pytest.mark.parametrize("noise", [0, 0.02])
+def test_a_threshold_between_two_true_ones_is_taken_out(noise):
+    x = np.linspace(0, 3, 300)
+    y = np.interp(x, [0, 1, 2, 3], [0, 2, 2, 0]) + np.random.default_rng(0).normal(0, noise, 300)
+    greedy, revised = (fitkit.fit("linear_tree", x, y, revise=revise) for revise in (False, True))
+    assert len(leaf_sizes(greedy)) == 4
+    assert leaf_sizes(revised) == pytest.approx([100] * 3, abs=200 * noise)
+
+
+def test_revising_predicts_better():
+    random = np.random.default_rng(0)
+    x = random.random((10_000, 3))
+    y = 10 * np.sin(np.pi * x[:, 0] * x[:, 1]) + 20 * (x[:, 2] - 0.5) ** 2 + random.normal(0, 0.3, 10_000)
+    fits = [fitkit.fit("linear_tree", x[:5000], y[:5000], max_depth=4, revise=on) for on in (False, True)]
+    greedy, revised = (np.mean((fit.predict(x[5000:]) - y[5000:]) ** 2) for fit in fits)
+    assert revised < 0.99 * greedy
+
+
+@given(st.integers(0, 10**6), st.integers(1, 12), st.sampled_from([0, 0.05]), st.sampled_from([4, 30, 1e6]))
+def test_every_tree_keeps_to_its_limits_and_its_rules(seed, least, noise, levels):
+    random = np.random.default_rng(seed)
+    x = np.round(random.random((random.integers(12, 250), random.integers(1, 4))) * levels) / levels
+    y = np.sin(9 * x[:, 0]) + np.floor(3 * x[:, -1]) + random.normal(0, noise, len(x))
+    fit = fitkit.fit("linear_tree", x, y, min_points=least, max_depth=4, weights=random.uniform(1, 9, len(x)))
+    assert fit.status == "converged" and min(leaf_sizes(fit)) >= least and fit.details["depth"] <= 4
+    for leaf in fit.details["leaves"]:
+        columns = dict(zip(fit.data.names, x.T))
+        inside = np.ones(len(x), dtype=bool)
+        for name, (low, high) in leaf["ranges"].items():
+            inside &= (columns[name] > (-1 if low is None else low)) & (columns[name] <= (high or 2))
+        assert inside.sum() == leaf["points"]
+
+
+@given(st.integers(0, 10**6))
+def test_predictors_that_are_redundant_on_one_side_mislead_no_split(seed):
+    random = np.random.default_rng(seed)
+    a, b = random.normal(size=(2, 90))
+    dummy = random.random(90) < 0.1
+    x = np.column_stack([a, np.maximum(a, 0.3), dummy, b, 0.1 * a + 0.7 * b, ~dummy])
+    y = np.abs(b) + dummy + random.normal(0, 0.5, 90)
+    fit = fitkit.fit("linear_tree", x, y, max_depth=1, min_points=random.integers(8, 20), criterion="none")
+    assert fit.rss == pytest.approx(brute_force(x, y, np.ones(90), fit.model.options.min_points, 1), rel=1e-9)
