@@ -59,7 +59,8 @@ def pose(model: Model, data: Data, seed: int, shared: int = 0) -> list[Problem]:
         raise Unsuitable(str(error)) from error.__cause__
     for problem in problems:
         problem.seed = seed
-    if len(problems[0].free) - shared > data.n:
+    # A searched position that the points leave open is reported as undetermined.
+    if len(problems[0].free) - shared - problems[0].curve.searched > data.n:
         raise Unsuitable(
             f"The model has {counted(len(problems[0].free), 'free parameter')}, "
             f"but the data have only {counted(data.n, 'point')}."

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitkit.arrays import EPSILON, Array
-from fitkit.inference.criteria import penalty
+from fitkit.inference.criteria import penalty, search_charge
+from fitkit.inference.crossvalidation import fold_numbers, held_out_error
 from fitkit.inference.estimate import Refit
 from fitkit.inference.nuisance import MOST_CORRELATION, calibrate
 from fitkit.inference.robust import robust_scale
@@ -23,7 +24,6 @@ Solve = Callable[[Sequence[Problem]], list[Solution]]
 
 FOLDS = 10
 _CORRELATIONS = MOST_CORRELATION * np.sin(np.linspace(-np.pi / 2, np.pi / 2, 201))
-A,B,C=1.5,1,0
 
 
 class Choice(NamedTuple):
@@ -41,7 +41,10 @@ class Candidate:
         self.curve = solution.curve or problem.curve
         self.parameters = len(problem.free) + self.curve.hidden_parameters
         self.values = problem.expand(solution.values)
-        self.cost = _cost(problem.objective, problem.data, self.fitted(problem.data))
+        with np.errstate(all="ignore"):
+            residuals = problem.objective.residuals(problem.data, self.fitted(problem.data))[0]
+            cost = float(residuals @ residuals)
+        self.cost = cost if cost < inf else inf
 
     def fitted(self, data: Data) -> Array:
         with np.errstate(all="ignore"):
@@ -53,18 +56,16 @@ class Candidate:
         return Objective(noise=self.problem.objective.noise).residuals(data, self.fitted(data))[0]
 
 
-def _cost(objective: Objective, data: Data, fitted: Array) -> float:
-    residuals = objective.residuals(data, fitted)[0]
-    with np.errstate(all="ignore"):
-        cost = float(residuals @ residuals)
-    return cost if cost < inf else inf
-
-
-def choose(problems: Sequence[Problem], criterion: str, solve: Solve, refit: Refit) -> Choice:
-    """Solve the candidates, which come simplest first, and pick one."""
+def choose(
+    problems: Sequence[Problem], criterion: str, solve: Solve, refit: Refit, is_local: bool = False
+) -> Choice:
+    """Solve the candidates, which come simplest first, and pick one. `is_local` describes the solver."""
     wanted, rival = problems[0].objective, None
     if wanted.loss == "squared":
-        candidates = _solved(problems, wanted, solve)
+        if is_local and criterion != "cv":
+            candidates = _solved_while_hopeful(problems, criterion, solve, refit)
+        else:
+            candidates = _solved(problems, wanted, solve)
         scores = _scores(candidates, criterion, solve)
         is_series = getattr(problems[0], "may_be_correlated", False) and wanted.is_plain
         if criterion != "cv" and (wanted.noise == "ar1" or is_series):
@@ -72,27 +73,42 @@ def choose(problems: Sequence[Problem], criterion: str, solve: Solve, refit: Ref
     else:
         candidates, scores = _robust_scores(problems, criterion, solve, refit)
     index = _winner(scores, criterion)
-    # Where even the most complex candidate leaves a pattern, that is misfit and not noise.
-    preferred = rival is not None and rival.min() < scores.min() and rival.argmin() < len(rival) - 1
+    preferred = rival is not None and _prefers_correlation(scores, rival, problems[0].data.n)
     details: dict[str, Any] = {"criterion": criterion}
     warnings = []
     if rival is not None and (preferred or wanted.noise == "ar1"):
         independent, index, scores = index, int(rival.argmin()), rival
     problem, solution = candidates[index].problem, candidates[index].solution
     if preferred or wanted.noise == "ar1" or wanted.loss in ("huber", "cauchy"):
-        problem = calibrate(problems[index].replace(objective=wanted._replace(noise="ar1") if preferred else wanted), refit)
+        problem = calibrate(
+            problems[index].replace(objective=wanted._replace(noise="ar1") if preferred else wanted), refit
+        )
         solution = solve([problem])[0]
     if preferred and wanted.noise != "ar1":
         details["noise"] = "ar1"
-        warnings.append(_correlation_warning(problem, None if independent == index else _facts(candidates, independent)))
+        warnings.append(
+            _correlation_warning(problem, None if independent == index else _facts(candidates, independent))
+        )
     if index == len(problems) - 1:
-        warnings.append(getattr(problem.curve, "last_candidate", "The best candidate is the most complex one tried."))
+        warnings.append(
+            getattr(problem.curve, "last_candidate", "The best candidate is the most complex one tried.")
+        )
     shown = scores if criterion != "cv" else scores.mean(axis=1)
     details["scores"] = [
         {**_facts(candidates, each), "score": _plain(shown[each]), "cost": _plain(candidates[each].cost)}
         for each in range(len(candidates))
     ]
     return Choice(problem, solution, details, warnings)
+
+
+def _prefers_correlation(independent: Array, correlated: Array, n: int) -> bool:
+    winner, rival = independent.argmin(), correlated.argmin()
+    # Where even the most complex candidate leaves a pattern, that is misfit and not noise.
+    if not correlated[rival] < independent[winner] or rival == len(correlated) - 1:
+        return False
+    # Nor does correlation overrule a far better curve that leaves none in its residuals.
+    leaves_none = independent[winner] - (correlated[winner] - log(n)) < 2
+    return not (leaves_none and independent[rival] - independent[winner] > 20)
 
 
 def _plain(number: float) -> float | None:
@@ -118,22 +134,37 @@ def _solved(problems: Sequence[Problem], objective: Objective, solve: Solve) -> 
     return [Candidate(*pair) for pair in zip(posed, solve(posed))]
 
 
+def _solved_while_hopeful(
+    problems: Sequence[Problem], criterion: str, solve: Solve, refit: Refit
+) -> list[Candidate]:
+    """A local solver is slow, so it is spared the candidates that lose even at their best minimum."""
+    floors = _scores(_solved(problems, problems[0].objective, refit.search), criterion, solve)
+    candidates: list[Candidate] = []
+    for problem, floor in zip(problems, floors):
+        if candidates and floor > _scores(candidates, criterion, solve).min():
+            candidates.append(Candidate(problem, Solution(np.full(len(problem.free), np.nan))))
+        else:
+            candidates += _solved([problem], problem.objective, solve)
+    return candidates
+
+
 def _winner(scores: Array, criterion: str) -> int:
     """The lowest score; by cross-validation, the simplest within one standard error of it."""
     if criterion != "cv":
         return int(scores.argmin())
+    means = scores.mean(axis=1)
     with np.errstate(invalid="ignore"):
-        behind = scores - scores[scores.mean(axis=1).argmin()]
-        return int(np.argmax(behind.mean(axis=1) <= behind.std(axis=1, ddof=1) / np.sqrt(scores.shape[1])))
+        error = scores[means.argmin()].std(ddof=1) / np.sqrt(scores.shape[1])
+    return int(np.argmax(means <= means.min() + error))
 
 
-def charge(criterion: str, parameters: float, searched: float, n: int) -> float:
-    """The penalty for `parameters`, the noise's included, of which `searched` are positions that count twice."""
+def _charge(candidate: Candidate, criterion: str) -> float:
+    """The penalty, with searched positions counted twice, and for BIC a term for small samples."""
+    n, count = candidate.problem.data.n, candidate.parameters + (not _scale_is_known(candidate.problem))
+    charge = penalty(criterion, count, n) + search_charge(candidate.curve, criterion, n)
     if criterion != "bic":
-        return penalty(criterion, parameters + searched, n)
-    if n <= parameters + 1:
-        return inf
-    return (parameters + searched) * log(n) + A * parameters * (parameters + 1) / (n - parameters - 1) + C*searched
+        return charge
+    return charge + 3 * count * (count + 1) / max(n - count - 1, 0.5)
 
 
 def _scale_is_known(problem: Problem) -> bool:
@@ -141,9 +172,7 @@ def _scale_is_known(problem: Problem) -> bool:
 
 
 def _charges(candidates: Sequence[Candidate], criterion: str) -> Array:
-    problem = candidates[0].problem
-    noise = not _scale_is_known(problem)
-    return np.array([charge(criterion, each.parameters + noise, each.curve.searched, problem.data.n) for each in candidates])
+    return np.array([_charge(candidate, criterion) for candidate in candidates])
 
 
 def _scores(candidates: Sequence[Candidate], criterion: str, solve: Solve) -> Array:
@@ -156,14 +185,16 @@ def _scores(candidates: Sequence[Candidate], criterion: str, solve: Solve) -> Ar
     elif _scale_is_known(problem):
         scores = np.maximum(costs, floor) + _charges(candidates, criterion)
     else:
-        scores = problem.data.n * np.log(np.maximum(costs, floor) / problem.data.n) + _charges(candidates, criterion)
+        scores = problem.data.n * np.log(np.maximum(costs, floor) / problem.data.n) + _charges(
+            candidates, criterion
+        )
     if exact.any() and criterion == "cv":
         scores[exact] = 0.0
     return scores
 
 
 def _rounding(candidates: Sequence[Candidate]) -> float:
-    """A sum of squared residuals that the digits of the data account for, so that no candidate can beat it."""
+    """A sum of squared residuals that the digits of the data account for, which no candidate can beat."""
     data, objective = candidates[0].problem.data, candidates[0].problem.objective
     spread = float(np.ptp(data.y))
     # A curve of this size moves that much when x is rounded.
@@ -177,14 +208,18 @@ def _rounding(candidates: Sequence[Candidate]) -> float:
 
 
 def _last_digit(y: Array, largest: float) -> Array:
-    """The step to which each y was rounded, if that is below `largest`: to decimals, digits or single precision."""
+    """The step to which y was rounded (to digits, decimals or single precision), if below `largest`."""
     sizes = 10.0 ** np.floor(np.log10(np.maximum(np.abs(y), 1e-290)))
     with np.errstate(all="ignore"):
-        schemes = [np.spacing(np.abs(y).astype(np.float32)).astype(np.float64)[None]]
+        single = np.spacing(np.abs(y).astype(np.float32)).astype(np.float64)
         shifts = 10.0 ** -np.arange(14.0)[:, None]
         sample = slice(None, None, len(y) // 200 + 1)
         found = np.zeros(len(y))
-        for base, factors in ((sizes, shifts), (np.full(len(y), sizes.max()), shifts), (schemes[0][0], shifts[:1])):
+        for base, factors in (
+            (sizes, shifts),
+            (np.full(len(y), sizes.max()), shifts),
+            (single, shifts[:1]),
+        ):
             multiples = y[sample] / (base[sample] * factors)
             whole = (np.abs(multiples - np.rint(multiples)) <= 8 * EPSILON * np.abs(multiples)).all(axis=1)
             if whole.any():
@@ -196,7 +231,7 @@ def _last_digit(y: Array, largest: float) -> Array:
 
 
 def _correlated_scores(candidates: Sequence[Candidate], criterion: str, assumed: bool) -> Array:
-    """The scores if each candidate's residuals are a lag-1 autoregressive series, whose correlation is charged for."""
+    """The scores if each candidate's residuals are a series with lag-1 correlation, which is charged for."""
     problem, floor = candidates[0].problem, _rounding(candidates)
     n, order = problem.data.n, series_order(problem.data)
     rho = _CORRELATIONS if assumed else _CORRELATIONS[_CORRELATIONS > 0]
@@ -209,10 +244,12 @@ def _correlated_scores(candidates: Sequence[Candidate], criterion: str, assumed:
             misfit = costs if _scale_is_known(problem) else n * np.log(np.maximum(costs, floor) / n)
             exact = candidate.cost <= floor and not _scale_is_known(problem)
             deviances[index] = n * log(floor / n) if exact else (misfit + (n - 1) * np.log(1 - rho**2)).min()
-    return deviances + _charges(candidates, criterion) + B * log(n)
+    return np.asarray(deviances + _charges(candidates, criterion) + log(n))
 
 
-def _robust_scores(problems: Sequence[Problem], criterion: str, solve: Solve, refit: Refit) -> tuple[list[Candidate], Array]:
+def _robust_scores(
+    problems: Sequence[Problem], criterion: str, solve: Solve, refit: Refit
+) -> tuple[list[Candidate], Array]:
     """Costs under a robust loss compare only at one scale, which is that of the winner's residuals."""
     wanted = problems[0].objective
     pilot = _solved(problems, Objective(noise=wanted.noise), refit.search)
@@ -220,11 +257,16 @@ def _robust_scores(problems: Sequence[Problem], criterion: str, solve: Solve, re
     objective, floor = calibrate(problems[index], refit).objective, _rounding(pilot)
     for _ in range(4):
         candidates = _solved(problems, objective, solve)
-        scores = _held_out(candidates, solve) if criterion == "cv" else _at_one_scale(candidates, criterion, floor)
+        scores = (
+            _held_out(candidates, solve) if criterion == "cv" else _at_one_scale(candidates, criterion, floor)
+        )
         if (winner := _winner(scores, criterion)) == index:
             break
         index, before, objective = winner, objective, calibrate(problems[winner], refit).objective
-        if abs(objective.scale / before.scale - 1) < 0.2 and abs(objective.correlation - before.correlation) < 0.1:
+        if (
+            abs(objective.scale / before.scale - 1) < 0.2
+            and abs(objective.correlation - before.correlation) < 0.1
+        ):
             break
     return candidates, scores
 
@@ -237,7 +279,9 @@ def _at_one_scale(candidates: Sequence[Candidate], criterion: str, floor: float)
         return np.asarray(costs / max(problem.objective.scale**2, floor / n) + charges)
     index = int(np.flatnonzero(costs < inf)[-1])
     for _ in range(4):
-        residuals = problem.objective._replace(loss="squared").residuals(problem.data, candidates[index].fitted(problem.data))[0]
+        residuals = problem.objective._replace(loss="squared").residuals(
+            problem.data, candidates[index].fitted(problem.data)
+        )[0]
         scale = max(robust_scale(residuals, candidates[index].parameters), np.sqrt(floor / n))
         scores = 4 / np.sqrt(2 * np.pi) * costs / scale + charges
         index = int(scores.argmin())
@@ -245,16 +289,15 @@ def _at_one_scale(candidates: Sequence[Candidate], criterion: str, floor: float)
 
 
 def _held_out(candidates: Sequence[Candidate], solve: Solve) -> Array:
-    """Each candidate's mean cost on each fold, when fitted without it. Every fold spans the whole range of x."""
+    """Each candidate's mean cost on each fold, when fitted without it."""
     problem = candidates[0].problem
-    data, count = problem.data, min(FOLDS, problem.data.n)
-    runs = np.tile(np.arange(count), (-(-data.n // count), 1))
-    folds = np.empty(data.n, np.int64)
-    folds[np.lexsort((data.y, data.x[0]))] = np.random.default_rng(problem.seed).permuted(runs, axis=1).ravel()[: data.n]
-    objective, scores = problem.objective._replace(correlation=0.0), np.empty((len(candidates), count))
-    for fold in range(count):
+    data, folds = problem.data, fold_numbers(problem.data, FOLDS, problem.seed)
+    scores = np.empty((len(candidates), folds.max() + 1))
+    for fold in range(scores.shape[1]):
         rest, held = data.take(folds != fold), data.take(folds == fold)
         posed = [candidate.problem.replace(data=rest) for candidate in candidates]
         for index, pair in enumerate(zip(posed, solve(posed))):
-            scores[index, fold] = _cost(objective, held, Candidate(*pair).fitted(held)) / held.n
+            scores[index, fold] = (
+                held_out_error(held, Candidate(*pair).fitted(held), problem.objective) / held.n
+            )
     return scores

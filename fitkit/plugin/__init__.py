@@ -7,7 +7,7 @@ from fitkit.options import Options
 from fitkit.plugin.absolute import least_absolute
 from fitkit.plugin.batch import Batch
 from fitkit.plugin.curve import Curve, LinearCurve
-from fitkit.plugin.design import RANK_TOLERANCE, Design, pseudo_inverse, upper_triangle
+from fitkit.plugin.design import RANK_TOLERANCE, Design, pseudo_inverse, triangular_factor, upper_triangle
 from fitkit.plugin.formula_curve import FormulaCurve, predictor_rows
 from fitkit.plugin.function_curve import FunctionCurve
 from fitkit.plugin.marker import API_VERSION, hookimpl
@@ -52,5 +52,6 @@ __all__ = [
     "pseudo_inverse",
     "step_along_kink",
     "suggest",
+    "triangular_factor",
     "upper_triangle",
 ]

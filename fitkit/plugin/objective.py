@@ -80,15 +80,15 @@ class Objective(NamedTuple):
         """The residuals (curve minus data) and, given the curve's Jacobian, theirs."""
         with np.errstate(all="ignore"):
             if self.noise in _NOISES:
-                node = _noise_node(self.noise, variable("f"), data.root_weights is not None)
+                nodes = _noise_transform(self.noise, data.root_weights is not None)
                 known = {"f": fitted, RESPONSE: data.y, ROOT_WEIGHT: data.root_weights}
-                residuals, slopes = _transform(node, "f", known, slopes)
+                residuals, slopes = _transform(nodes, known, slopes)
             else:
                 residuals = self.weigh(data, fitted - data.y)
                 slopes = None if slopes is None else self.weigh(data, slopes)
             if self.loss == "squared":
                 return residuals, slopes
-            return _transform(self._loss_node(variable("r")), "r", {"r": residuals}, slopes)
+            return _transform(_loss_transform(self), {"r": residuals}, slopes)
 
     def weigh(self, data: Data, rows: Array) -> Array:
         """Apply the weights along the last axis, then take out the correlation between neighbours."""
@@ -128,10 +128,23 @@ def _noise_node(noise: str, curve: Node, weighted: bool) -> Node:
     return residual * variable(ROOT_WEIGHT) if weighted else residual
 
 
+@lru_cache
+def _noise_transform(noise: str, weighted: bool) -> list[Node]:
+    node = _noise_node(noise, variable("f"), weighted)
+    return [node, *gradient(node, ["f"])]
+
+
+@lru_cache
+def _loss_transform(objective: Objective) -> list[Node]:
+    node = objective._loss_node(variable("r"))
+    return [node, *gradient(node, ["r"])]
+
+
 def _transform(
-    node: Node, name: str, known: dict[str, Array | None], slopes: Array | None
+    nodes: list[Node], known: dict[str, Array | None], slopes: Array | None
 ) -> tuple[Array, Array | None]:
+    """`nodes` are a change of the residuals and its derivative."""
     if slopes is None:
-        return evaluate([node], known)[0], None
-    residuals, factor = evaluate([node, *gradient(node, [name])], known)
+        return evaluate(nodes[:1], known)[0], None
+    residuals, factor = evaluate(nodes, known)
     return residuals, slopes * factor

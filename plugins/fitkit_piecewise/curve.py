@@ -34,14 +34,23 @@ class BrokenLine(Curve):
 
     smooth = False
 
-    def __init__(self, options: PiecewiseOptions, segments: int, predictors: tuple[str, ...], origin: float) -> None:
+    def __init__(
+        self,
+        options: PiecewiseOptions,
+        segments: int,
+        predictors: tuple[str, ...],
+        origin: float,
+        given: tuple[float, ...],
+    ) -> None:
         self.options, self.segments, self.origin = options, segments, origin
+        self.given = given
         self.continuous = options.continuous
         self.along = 0 if options.along is None else predictors.index(options.along)
         self.others = [row for row in range(len(predictors)) if row != self.along]
         own = own_names(segments, self.continuous)
         self.names = own + tuple(predictors[row] for row in self.others)
         self.slopes, self.breaks = slice(1, segments + 1), slice(segments + 1, 2 * segments)
+        self.positions = tuple(range(segments + 1, 2 * segments))
         self.jumps, self.coefficients = slice(2 * segments, len(own)), slice(len(own), len(self.names))
         held = [name for name, known in options.params.items() if known.fixed is not None]
         sought = sum(name not in held for name in own[self.breaks])
@@ -58,8 +67,12 @@ class BrokenLine(Curve):
     @property
     def last_candidate(self) -> str:
         limited = self.segments == (self.options.max_segments or DEFAULT_MAX_SEGMENTS)
-        remedy = "Raise max_segments, or try a smooth model" if limited else "The data are too few to judge more"
-        return f"The best count, {self.segments} segments, is the largest that was tried, so more may fit better. {remedy}."
+        remedy = (
+            "Raise max_segments, or try a smooth model" if limited else "The data are too few to judge more"
+        )
+        return (
+            f"The best count, {self.segments}, is the largest tried: more segments may fit better. {remedy}."
+        )
 
     @property
     def hidden_parameters(self) -> float:
@@ -70,7 +83,7 @@ class BrokenLine(Curve):
         from fitkit_piecewise.search.evaluate import evaluate
 
         fitted = np.empty(x.shape[1])
-        along, values = np.require(x[self.along], np.float64, "CW"), np.array(values, dtype=np.float64)
+        along, values = np.require(x[self.along], np.float64, ["C", "W"]), np.array(values, dtype=np.float64)
         evaluate(along, self.origin, values[: self.jumps.stop], self.segments, fitted)
         return fitted + values[self.coefficients] @ x[self.others] if self.others else fitted
 
@@ -110,7 +123,9 @@ class BrokenLine(Curve):
     def start(self, data: Data, given: Array | None = None) -> Array:
         """The least-squares line for evenly spaced breakpoints, around any that are `given` (not NaN)."""
         along, count = data.x[self.along], self.segments
-        knots = np.concatenate([[along.min()], np.full(count - 1, np.nan) if given is None else given, [along.max()]])
+        knots = np.concatenate(
+            [[along.min()], np.full(count - 1, np.nan) if given is None else given, [along.max()]]
+        )
         known = np.flatnonzero(~np.isnan(knots))
         breaks = np.sort(np.interp(np.arange(1, count), known, knots[known]))
         values = np.zeros(len(self.names))

@@ -6,17 +6,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fitkit.plugin import Array, Data, counted, listing
+from fitkit.plugin import Array, Data, Indices, counted, listing
 
 if TYPE_CHECKING:
     from fitkit_piecewise.curve import BrokenLine
-
-SAME_SLOPE = 1e-9
 
 
 def _knots(curve: "BrokenLine", values: Array, data: Data) -> Array:
     along, breaks = data.x[curve.along], np.sort(values[curve.breaks])
     return np.concatenate([[breaks.min(initial=along.min())], breaks, [breaks.max(initial=along.max())]])
+
+
+def _straight(slopes: Array, knots: Array) -> Indices:
+    widths, bends = knots[1:] - knots[:-1], np.abs(slopes[1:] - slopes[:-1])
+    return np.flatnonzero(bends * (widths[1:] + widths[:-1]) <= 1e-11 * (np.abs(slopes) @ widths))
+
+
+def straight_breaks(curve: "BrokenLine", values: Array, data: Data) -> Indices:
+    """The breakpoints at which the slope changes only by rounding."""
+    return _straight(values[curve.slopes], _knots(curve, values, data))
 
 
 def _time_axis(curve: "BrokenLine", data: Data) -> Any:
@@ -114,16 +122,21 @@ def warnings(curve: "BrokenLine", values: Array, data: Data) -> list[str]:
         inside = along[start:stop]
         distinct = int(np.count_nonzero(inside[1:] != inside[:-1])) + (stop > start)
         if distinct <= 2 or (len(inside) <= 3 and curve.searched):
-            support = counted(distinct, "point") if distinct == len(inside) else f"{counted(distinct, 'value')} of {name}"
+            support = (
+                counted(distinct, "point")
+                if distinct == len(inside)
+                else f"{counted(distinct, 'value')} of {name}"
+            )
             thin.append(f"segment {j + 1} ({places[j]} to {places[j + 1]}) rests on only {support}")
     found = []
     if thin:
         remedy = "Raise min_points or use fewer segments" if curve.searched else "Move or drop a breakpoint"
         text = listing(thin, most=4)
         found.append(f"S{text[1:]}, too few to tell a trend from noise or an outlier. {remedy}.")
-    slopes = values[curve.slopes]
-    straight = np.flatnonzero(np.abs(np.diff(slopes)) <= SAME_SLOPE * np.abs(slopes).max())
+    straight = _straight(values[curve.slopes], knots)
     if curve.searched and curve.continuous and len(straight):
         names = listing([f"break{j + 1}" for j in straight])
-        found.append(f"The slope does not change at {names}, so that position is arbitrary. Use fewer segments.")
+        found.append(
+            f"The slope does not change at {names}, so that position is arbitrary. Use fewer segments."
+        )
     return found

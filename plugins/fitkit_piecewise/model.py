@@ -35,22 +35,34 @@ class Piecewise(Model):
 
     @classmethod
     def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
-        return [{"segments": "auto"}] if len(data.names) == 1 and data.n >= 8 and _distinct(data.x[0], 4) >= 4 else []
+        return (
+            [{"segments": "auto"}]
+            if len(data.names) == 1 and data.n >= 8 and _distinct(data.x[0], 4) >= 4
+            else []
+        )
 
     def curves(self, data: Data) -> Sequence[Curve]:
         options = self.options
         if options.along is not None and options.along not in data.names:
-            raise FitError(f"along names {options.along!r}, which is no predictor. {suggest(options.along, data.names)}")
+            raise FitError(
+                f"along names {options.along!r}, which is no predictor. {suggest(options.along, data.names)}"
+            )
         name = options.along or data.names[0]
         x = data.x[data.names.index(name)]
         counts = self._counts(x, name, data)
-        self._check_breakpoints(x, name)
-        taken = {*own_names(counts[-1], options.continuous), *(f"intercept{j + 1}" for j in range(1, counts[-1]))}
+        given = self._given_breakpoints(data, name)
+        self._check_breakpoints(data, name, given)
+        taken = {
+            *own_names(counts[-1], options.continuous),
+            *(f"intercept{j + 1}" for j in range(1, counts[-1])),
+        }
         if clashes := [other for other in data.names if other != name and other in taken]:
-            raise FitError(f"The predictor {listing(clashes)} is named like a parameter of piecewise. Rename it.")
+            raise FitError(
+                f"The predictor {listing(clashes)} is named like a parameter of piecewise. Rename it."
+            )
         intercept = options.params.get("intercept")
         origin = 0.0 if intercept is not None and intercept.is_constrained else float(x.min())
-        return [BrokenLine(options, count, data.names, origin) for count in counts]
+        return [BrokenLine(options, count, data.names, origin, given) for count in counts]
 
     def curve(self, data: Data) -> Curve:
         return self.curves(data)[0]
@@ -59,7 +71,8 @@ class Piecewise(Model):
         segments = int(saved["segments"])
         if not 1 <= segments <= MOST_SEGMENTS:
             raise FitError(f"A saved piecewise fit cannot have {segments} segments.")
-        return BrokenLine(self.options, segments, data.names, float(saved["origin"]))
+        given = self._given_breakpoints(data, self.options.along or data.names[0])
+        return BrokenLine(self.options, segments, data.names, float(saved["origin"]), given)
 
     def problem(self, curve: Curve, data: Data) -> BreakpointProblem:
         return BreakpointProblem(curve, data, self.layout(curve), self.objective)
@@ -72,13 +85,15 @@ class Piecewise(Model):
             return layout
         given, low, high, free = layout.given.copy(), layout.low.copy(), layout.high.copy(), layout.free
         if options.breakpoints is not None:
-            given[curve.breaks] = options.breakpoints
+            given[curve.breaks] = curve.given
             free = free[(free < curve.breaks.start) | (free >= curve.breaks.stop)]
         for index in np.r_[curve.slopes, curve.jumps] if options.direction else ():
             least, most = (low[index], high[index]) if index in free else (given[index], given[index])
             if most < 0 if options.direction > 0 else least > 0:
                 way = "increasing" if options.direction > 0 else "decreasing"
-                raise FitError(f"The line cannot be {way} with the limits that params sets on {curve.names[index]}.")
+                raise FitError(
+                    f"The line cannot be {way} with the limits that params sets on {curve.names[index]}."
+                )
             if options.direction > 0:
                 low[index] = max(low[index], 0.0)
             else:
@@ -114,8 +129,9 @@ class Piecewise(Model):
         possible = (distinct - shared) // each
         if possible < fewest:
             raise FitError(
-                f"{counted(fewest, 'segment')} cannot be fitted: {name} has only {counted(distinct, 'distinct value')}, "
-                f"and with min_points: {options.min_points} that takes {fewest * each + shared}."
+                f"{counted(fewest, 'segment')} cannot be fitted: {name} has only "
+                f"{counted(distinct, 'distinct value')}, and with min_points: {options.min_points} "
+                f"that takes {fewest * each + shared}."
                 + (f" Use at most {counted(possible, 'segment')}." if possible else "")
             )
         return range(fewest, min(most, possible) + 1)
@@ -125,29 +141,50 @@ class Piecewise(Model):
         mentioned = _NUMBERED.findall(" ".join([*self.options.params, *self.options.derived.values()]))
         return max((int(number) + (kind in ("break", "jump")) for kind, number in mentioned), default=1)
 
-    def _check_breakpoints(self, x: Array, name: str) -> None:
+    def _given_breakpoints(self, data: Data, name: str) -> tuple[float, ...]:
+        """In ascending order, with dates as numbers on the data's time axis."""
+        axis, found = (data.dates or {}).get(name), []
+        for place in self.options.breakpoints or ():
+            if not isinstance(place, str):
+                found.append(place)
+            elif axis is not None:
+                found.append(float(axis.to_numbers(place)))
+            else:
+                raise FitError(f"The breakpoint {place} is a date, but {name} holds numbers.")
+            if found[-1] in found[:-1]:
+                shown = place if isinstance(place, str) else f"{place:.15g}"
+                raise FitError(f"The breakpoint {shown} is listed twice. For a jump, set continuous: false.")
+        return tuple(sorted(found))
+
+    def _check_breakpoints(self, data: Data, name: str, given: tuple[float, ...]) -> None:
         options = self.options
         named = {key: known for key, known in options.params.items() if re.fullmatch(r"break\d+", key)}
         if not named and not options.breakpoints:
             return
         if named and options.breakpoints is not None:
             raise FitError(f"breakpoints already fixes {listing(list(named))}; leave it out of params.")
+        x, axis = data.x[data.names.index(name)], (data.dates or {}).get(name)
         first, last = x.min(), x.max()
-        places = [value for known in named.values() for value in (known.fixed, known.start) if value is not None]
+        shown = "{:.15g}".format if axis is None else axis.text
+        places = [
+            value for known in named.values() for value in (known.fixed, known.start) if value is not None
+        ]
         places += [known.min for known in named.values() if known.min is not None and known.min >= last]
         places += [known.max for known in named.values() if known.max is not None and known.max <= first]
-        if outside := [f"{place:.15g}" for place in (*places, *(options.breakpoints or ())) if not first < place < last]:
+        if outside := [shown(place) for place in (*places, *given) if not first < place < last]:
             raise FitError(
-                f"A breakpoint must lie strictly inside the data, where {name} runs from {first:.15g} to {last:.15g}; "
-                f"{listing(outside)} {'does' if len(outside) == 1 else 'do'} not."
+                f"A breakpoint must lie strictly inside the data, where {name} runs from "
+                f"{shown(first)} to {shown(last)}; {listing(outside)} "
+                f"{'does' if len(outside) == 1 else 'do'} not."
             )
         if options.breakpoints and "min_points" in options.model_fields_set:
-            levels, knots = np.unique(x), np.array([first, *options.breakpoints, last])
+            levels, knots = np.unique(x), np.array([first, *given, last])
             stops = levels.searchsorted(knots[1:], "right")
             starts = levels.searchsorted(knots[:-1]) if options.continuous else np.r_[0, stops[:-1]]
             j = int(np.argmin(stops - starts))
             if stops[j] - starts[j] < options.min_points:
                 raise FitError(
-                    f"The segment from {knots[j]:.15g} to {knots[j + 1]:.15g} holds "
-                    f"{counted(stops[j] - starts[j], 'distinct value')} of {name}, but min_points is {options.min_points}."
+                    f"The segment from {shown(knots[j])} to {shown(knots[j + 1])} holds "
+                    f"{counted(stops[j] - starts[j], 'distinct value')} of {name}, "
+                    f"but min_points is {options.min_points}."
                 )

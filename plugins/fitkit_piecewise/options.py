@@ -1,5 +1,8 @@
 """The options of `piecewise`."""
 
+import re
+from collections.abc import Iterable, Mapping
+from datetime import date
 from numbers import Real
 from typing import Annotated, Any, Literal, Self
 
@@ -14,10 +17,24 @@ Count = Annotated[int, Field(ge=1, le=MOST_SEGMENTS)]
 Shape = Literal["increasing", "decreasing", "convex", "concave"]
 
 
+def _number_or_date(place: Any) -> float | str:
+    text = place.isoformat() if isinstance(place, date) else str(place)
+    try:
+        if re.fullmatch(r"\d{4}-\d\d(-\d\d([T ][\d:.]+)?)?", text):
+            return str(np.datetime64(text))
+        if not isinstance(place, bool) and np.isfinite(float(place)):
+            return float(place)
+    except (TypeError, ValueError):
+        pass
+    raise ValueError(f"{text[:40]!r} is neither a finite number nor a date such as 2024-03-21.")
+
+
 class PiecewiseOptions(ModelOptions):
     segments: Count | Literal["auto"] = Field("auto", description="How many straight segments, or auto.")
-    breakpoints: tuple[float, ...] | None = Field(
-        None, max_length=MOST_SEGMENTS - 1, description="The interior breakpoints, if they are known."
+    breakpoints: tuple[float | str, ...] | None = Field(
+        None,
+        max_length=MOST_SEGMENTS - 1,
+        description="The interior breakpoints, if known: numbers or ISO dates.",
     )
     max_segments: Count | None = Field(
         None, description="The most segments that auto tries: 12 by default, fewer for little data."
@@ -42,23 +59,23 @@ class PiecewiseOptions(ModelOptions):
             raise ValueError("Give a whole number, not true or false.")
         return count
 
-    @field_validator("breakpoints", mode="before", json_schema_input_type=list[float] | float | None)
+    @field_validator(
+        "breakpoints", mode="before", json_schema_input_type=list[float | str] | float | str | None
+    )
     @classmethod
-    def _one_breakpoint_needs_no_list(cls, given: Any) -> Any:
-        given = given.tolist() if isinstance(given, np.ndarray) else given
-        return [given] if isinstance(given, Real) else given
+    def _numbers_or_dates(cls, given: Any) -> Any:
+        if isinstance(given, Real | str | date | np.datetime64):
+            given = [given]
+        if not isinstance(given, Iterable) or isinstance(given, Mapping):
+            return given
+        return [
+            _number_or_date(place)
+            for place in (np.atleast_1d(given) if isinstance(given, np.ndarray) else given)
+        ]
 
-    @field_validator("breakpoints")
-    @classmethod
-    def _ascending(cls, breakpoints: tuple[float, ...] | None) -> tuple[float, ...] | None:
-        if breakpoints is None:
-            return None
-        for breakpoint in breakpoints:
-            if breakpoints.count(breakpoint) > 1:
-                raise ValueError(f"{breakpoint:.15g} is listed twice. For a jump, set continuous: false.")
-        return tuple(sorted(breakpoints))
-
-    @field_validator("through", mode="before", json_schema_input_type=list[tuple[float, float]] | tuple[float, float])
+    @field_validator(
+        "through", mode="before", json_schema_input_type=list[tuple[float, float]] | tuple[float, float]
+    )
     @classmethod
     def _one_point_needs_no_list(cls, given: Any) -> Any:
         given = given.tolist() if isinstance(given, np.ndarray) else () if given is None else given

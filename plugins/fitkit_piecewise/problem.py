@@ -36,7 +36,9 @@ class BreakpointProblem(Problem):
         if options.through:
             return "only breakpoint_search can hold the line to the points in through"
         if options.curvature and self.curve.segments > 1:
-            return f"only breakpoint_search can keep the line {'convex' if options.curvature > 0 else 'concave'}"
+            return (
+                f"only breakpoint_search can keep the line {'convex' if options.curvature > 0 else 'concave'}"
+            )
         if searched and not options.continuous:
             return "only breakpoint_search can place jumps, since no gradient leads to them"
         if searched and options.min_points > 2:

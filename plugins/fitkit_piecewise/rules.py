@@ -43,7 +43,12 @@ class Rules:
         limited = np.isfinite(low) | np.isfinite(high)
         self.pinned = bool((self.earliest == self.latest).all())
         self.is_empty = not self.linear and not limited.any()
-        groups = {HEIGHT: slice(0, 1), SLOPE: curve.slopes, JUMP: curve.jumps, COEFFICIENT: curve.coefficients}
+        groups = {
+            HEIGHT: slice(0, 1),
+            SLOPE: curve.slopes,
+            JUMP: curve.jumps,
+            COEFFICIENT: curve.coefficients,
+        }
         for quantity, group in () if self.is_empty else groups.items():
             for place, (least, most) in enumerate(zip(low[group].tolist(), high[group].tolist())):
                 if least > -np.inf:

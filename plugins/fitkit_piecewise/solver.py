@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from pydantic import Field
 
 from fitkit.plugin import Array, Batch, Options, Problem, Solution, Solver
@@ -9,11 +10,13 @@ from fitkit_piecewise.problem import BreakpointProblem
 
 
 class SearchOptions(Options):
-    effort: int = Field(1, ge=1, le=100, description="How many times longer than usual to search and to try for a proof.")
+    effort: int = Field(
+        1, ge=1, le=100, description="How many times longer than usual to search and to try for a proof."
+    )
 
 
 class BreakpointSearch(Solver):
-    """Finds the best breakpoints of a piecewise line, anywhere in the data, with no start and no randomness."""
+    """Finds the best breakpoints of a piecewise line, with no start and no randomness."""
 
     name = "breakpoint_search"
     Options = SearchOptions
@@ -33,9 +36,14 @@ class BreakpointSearch(Solver):
     def solve_candidates(self, problems: Sequence[Problem]) -> list[Solution]:
         from fitkit_piecewise.search.driver import solve_all
 
-        return solve_all([problem for problem in problems if isinstance(problem, BreakpointProblem)], self.options.effort)
+        return solve_all(
+            [problem for problem in problems if isinstance(problem, BreakpointProblem)], self.options.effort
+        )
 
     def solve_batch(self, batch: Batch) -> tuple[Array, Array]:
-        from fitkit_piecewise.search.driver import solve_responses
+        from fitkit_piecewise.search.batches import solve_alike
 
-        return solve_responses(batch) or super().solve_batch(batch)
+        values, costs = solve_alike(batch)
+        if len(rest := np.flatnonzero(costs == np.inf)):
+            values[rest], costs[rest] = super().solve_batch(batch.take(rest))
+        return values, costs

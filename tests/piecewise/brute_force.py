@@ -60,3 +60,57 @@ def best_with_jumps(x, y, segments, weights=None, min_points=2):
             cost[start, stop] = ((target - design @ np.linalg.lstsq(design, target)[0]) ** 2).sum()
     cuts = combinations(range(1, len(levels)), segments - 1)
     return min(cost[(0, *cut), (*cut, len(levels))].sum() for cut in cuts)
+
+
+def grid_of_breakpoints(x, segments, continuous=True, parts=3):
+    """Every allowed choice among the points and `parts` - 1 places in each gap; for jumps, its middle."""
+    levels = np.unique(x)
+    places = np.interp(np.arange(1, parts * (len(levels) - 1)) / parts, np.arange(len(levels)), levels)
+    if not continuous:
+        places = (levels[1:] + levels[:-1]) / 2
+    chosen = np.array(list(combinations(places, segments - 1)))
+    knots = np.pad(chosen, ((0, 0), (1, 1)), constant_values=(levels[0], levels[-1]))
+    counts = levels.searchsorted(knots[:, 1:], "right") - levels.searchsorted(knots[:, :-1])
+    return chosen[(counts >= 2).all(axis=1)]
+
+
+def designs(x, breakpoints, continuous=True, others=()):
+    """For each row of breakpoints: columns for the intercept, slopes, any jumps and further predictors."""
+    edges = np.pad(breakpoints, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))[:, None, :]
+    rises = np.clip(x[:, None], edges[..., :-1], edges[..., 1:])
+    rises[..., 1:] -= breakpoints[:, None, :]
+    columns = [np.ones((len(breakpoints), len(x), 1)), rises]
+    columns += [] if continuous else [x[:, None] > breakpoints[:, None, :]]
+    columns += [np.broadcast_to(other[:, None], columns[0].shape) for other in others]
+    return np.concatenate(columns, axis=2)
+
+
+def least_constrained_rss(design, y, equal_rows, equal_to, rows, at_least):
+    """The least RSS over a stack of designs, by trying each set of inequalities as equalities."""
+    best, gram = np.inf, design.mT @ design
+    for count in range(len(rows) + 1):
+        for active in map(list, combinations(range(len(rows)), count)):
+            held = np.concatenate(
+                [equal_rows, np.broadcast_to(rows[active], (len(design), count, rows.shape[1]))], 1
+            )
+            targets = np.broadcast_to(np.r_[equal_to, at_least[active]], held.shape[:2])
+            system = np.block(
+                [[gram, held.mT], [held, np.zeros((len(design), held.shape[1], held.shape[1]))]]
+            )
+            sides = np.concatenate([y @ design, targets], axis=1)[..., None]
+            values = (np.linalg.pinv(system, hermitian=True) @ sides)[:, : design.shape[2]]
+            met = (values[..., 0] @ rows.T >= at_least - 1e-10).all(axis=1)
+            met &= (np.abs((held @ values)[..., 0] - targets) < 1e-10).all(axis=1)
+            best = min(best, (((design @ values)[..., 0] - y) ** 2).sum(axis=1)[met].min(initial=np.inf))
+    return best
+
+
+def least_reweighted_cost(design, y, weight_of, cost_of):
+    """The least cost that reweighted least squares reaches on a stack of designs."""
+    weights, best = np.ones(design.shape[:2]), np.inf
+    for _ in range(60):
+        weighted = design * weights[..., None]
+        fitted = (design @ np.linalg.solve(weighted.mT @ design, (y @ weighted)[..., None]))[..., 0]
+        with np.errstate(all="ignore"):
+            best, weights = np.nanmin(np.r_[best, cost_of(fitted).sum(axis=1)]), weight_of(fitted)
+    return best

@@ -38,3 +38,21 @@ def large_problem(seed):
     segments = int(rng.integers(2, 11))
     n = int(np.exp(rng.uniform(np.log(60), np.log(5001))))
     return *draw(rng, n, segments, KINDS[seed % 4]), segments
+
+
+def straight_series(rng, n, correlation=0.0):
+    """A line with unit noise whose neighbours have this correlation."""
+    noise = rng.normal(size=n)
+    for index in range(1, n):
+        noise[index] = correlation * noise[index - 1] + np.sqrt(1 - correlation**2) * noise[index]
+    x = np.linspace(0, 1, n)
+    return x, 2 * x + noise
+
+
+def clear_kinks(rng, segments, points_each):
+    """A line with unit noise whose changes of slope are 10 standard errors each, up or down."""
+    x, breaks = np.linspace(0, segments, segments * points_each), np.arange(1, segments)
+    hinges = np.maximum(x[:, None] - breaks, 0)
+    jacobian = np.column_stack([hinges, hinges > 0, np.ones(len(x)), x])
+    errors = np.sqrt(np.diag(np.linalg.inv(jacobian.T @ jacobian)))[: segments - 1]
+    return x, hinges @ (10 * errors * rng.choice([-1, 1], segments - 1)) + rng.normal(size=len(x))

@@ -5,11 +5,12 @@ a jump at each provisional breakpoint. A continuous line needs its neighbouring 
 the gap: given the sign of the kink, that is one linear inequality at each end of the gap.
 """
 
+import itertools
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import Array, Data, Indices
+from fitkit.plugin import Array, Data, Indices, Objective
 from fitkit_piecewise.rules import BEND, COEFFICIENT, CONTAINING, HEIGHT, JUMP, SLOPE
 from fitkit_piecewise.search.steps import Limits, Step, absolute_step, squared_step
 
@@ -19,7 +20,9 @@ if TYPE_CHECKING:
 ON_POINT = 1e-7
 """The share of a gap within which a breakpoint also counts as lying in the next gap."""
 CONVERGED = 1e-12
-MOST_STEPS, MOST_CELLS = 300, 200
+MOST_STEPS, MOST_STEPS_IN_ALL = 60, 300
+_CLEAR_OF_ZERO = 1e-5
+"""A rate at which the Poisson cost, which is rounded off at 0, has its true slope."""
 
 
 class Fitted(NamedTuple):
@@ -29,14 +32,17 @@ class Fitted(NamedTuple):
 
 
 def gaps_beside(problem: "BreakpointProblem", breaks: Array, side: int) -> tuple[Array, Array]:
-    """The ends of each breakpoint's gap; for one on a point, of the gap on `side` (-1, 1), if it may enter."""
+    """The ends of each breakpoint's gap; for one on a point, the gap on `side`, if it may enter."""
     rules, levels, stops = problem.rules, problem.series.levels, problem.stops
     if not problem.curve.continuous or rules.pinned:
         return breaks, breaks
     above = np.clip(stops.searchsorted(breaks), 1, len(stops) - 1)
     low, high = stops[above - 1], stops[above]
     nearest = np.where(breaks - low < high - breaks, above - 1, above)
-    on_point = np.abs(breaks - stops[nearest]) <= ON_POINT * (high - low)
+    behind = np.abs(
+        stops[nearest] - stops.take(np.where(nearest < above, nearest - 1, nearest + 1), mode="clip")
+    )
+    on_point = np.abs(breaks - stops[nearest]) <= ON_POINT * np.minimum(high - low, behind)
     here = np.where(on_point, stops[nearest], breaks)
     beside = stops.take(nearest + side, mode="clip")
     knots = np.concatenate([levels[:1], here, levels[-1:]])
@@ -49,9 +55,11 @@ def gaps_beside(problem: "BreakpointProblem", breaks: Array, side: int) -> tuple
 
 
 class Cell:
-    """Its linear values are the height, the slopes, the jumps that may differ from 0, and the coefficients."""
+    """Its linear values are the height, the slopes, the jumps that may not be 0, and the coefficients."""
 
-    def __init__(self, problem: "BreakpointProblem", data: Data, low: Array, high: Array, signs: Array) -> None:
+    def __init__(
+        self, problem: "BreakpointProblem", data: Data, low: Array, high: Array, signs: Array
+    ) -> None:
         curve = problem.curve
         self.problem, self.data, self.low, self.high = problem, data, low, high
         self.loose = low < high if curve.continuous else np.ones(len(low), dtype=bool)
@@ -76,7 +84,9 @@ class Cell:
                 row[rule.place + 1 : rule.place + 3] = -rule.sign, rule.sign
             else:
                 row[firsts[rule.quantity] + rule.place] = rule.sign
-        for at_low, at_high, j in zip(rows[len(rules.linear) :: 2], rows[len(rules.linear) + 1 :: 2], crossing):
+        for at_low, at_high, j in zip(
+            rows[len(rules.linear) :: 2], rows[len(rules.linear) + 1 :: 2], crossing
+        ):
             reach = signs[j] * (self.high[j] - self.low[j])
             at_low[count + 1 + j], at_high[count + 1 + j] = -signs[j], signs[j]
             at_high[j + 1 : j + 3] = -reach, reach
@@ -112,8 +122,8 @@ class Cell:
             low, high = self.low[self.loose], self.high[self.loose]
             with np.errstate(all="ignore"):
                 share = np.nan_to_num(-jumps / np.diff(linear[1:stop])[self.loose] / (high - low))
-                inside = np.where(share < 1e-10, low, low + share * (high - low))
-            values[curve.breaks][self.loose] = np.where(share > 1 - 1e-10, high, inside)
+                inside = np.where(share < 1e-12, low, low + share * (high - low))
+            values[curve.breaks][self.loose] = np.where(share > 1 - 1e-12, high, inside)
         else:
             values[curve.jumps] = jumps
         if not rules.is_empty:
@@ -127,21 +137,55 @@ class Cell:
         return values
 
     def cost(self, linear: Array) -> float:
-        residuals = self.problem.objective.residuals(self.data, linear @ self.design)[0]
+        return self._cost_of(linear @ self.design)
+
+    def _cost_of(self, fitted: Array) -> float:
+        residuals = self.problem.objective.residuals(self.data, fitted)[0]
         with np.errstate(all="ignore"):
             cost = float(residuals @ residuals)
         return cost if cost < np.inf else np.inf
 
     def step(self, linear: Array) -> Step:
-        """The Gauss-Newton step, or under the absolute loss the linear program's."""
-        objective = self.problem.objective
-        absolute = objective.loss == "absolute"
-        if absolute:
-            objective = objective._replace(loss="squared")
-        residuals, jacobian = objective.residuals(self.data, linear @ self.design, self.design)
-        assert jacobian is not None
+        """The Newton step, or under the absolute loss the linear program's."""
         self.problem.evaluations += 1
-        return (absolute_step if absolute else squared_step)(jacobian, residuals, linear, self.limits)
+        fitted, zero = linear @ self.design, self.data.y == 0
+        if self.problem.objective.noise != "poisson" or not zero.any():
+            return self._step_from(linear, fitted, self.limits)
+        step = self._step_from(
+            linear, np.where(zero, np.maximum(fitted, _CLEAR_OF_ZERO), fitted), self._above_zero(fitted)
+        )
+        # The step also saves what the line pays for dipping below 0.
+        return step._replace(gain=step.gain + self._cost_of(fitted) - self._cost_of(np.maximum(fitted, 0)))
+
+    def _step_from(self, linear: Array, fitted: Array, limits: Limits) -> Step:
+        objective, data, design = self.problem.objective, self.data, self.design
+        if objective.keeps_linear or objective.loss == "absolute":
+            residuals, jacobian = objective._replace(loss="squared").residuals(data, fitted, design)
+            assert jacobian is not None
+            return (squared_step if objective.keeps_linear else absolute_step)(
+                jacobian, residuals, linear, limits
+            )
+        if objective.correlation:
+            design, fitted = objective.weigh(data, design), objective.weigh(data, fitted)
+            data = Data(data.names, data.x, objective.weigh(data, data.y))
+        pull, root = _newton_terms(objective._replace(correlation=0.0), data, fitted)
+        return squared_step(design * root, pull / root, linear, limits)
+
+    def _above_zero(self, fitted: Array) -> Limits:
+        """A rate may reach 0 at counts of 0, but not pass it. Only a segment's outermost such points can."""
+        curve, zeros = self.problem.curve, np.flatnonzero(self.data.y == 0)
+        along = self.data.x[curve.along, zeros]
+        zeros, along = zeros[np.argsort(along)], np.sort(along)
+        edges = along.searchsorted(self.low, "right")
+        guarded = zeros[np.clip(np.r_[0, edges - 1, edges, len(zeros)], 0, len(zeros) - 1)]
+        if curve.others:
+            guarded = np.append(guarded, zeros[np.argsort(fitted[zeros])[: 10 * len(self.design)]])
+        rows = self.design[:, np.unique(guarded)].T
+        return Limits(
+            np.vstack([self.limits.rows, rows]),
+            np.append(self.limits.bounds, np.zeros(len(rows))),
+            self.limits.equalities,
+        )
 
     def least_squares(self, root_weights: Array | None) -> Array | None:
         """The fit with these weights and no loss; None if the limits contradict each other."""
@@ -150,7 +194,11 @@ class Cell:
         design, linear = objective.weigh(weighted, self.design), np.zeros(len(self.design))
         self.problem.evaluations += 1
         for _ in range(2):  # the second pass takes up the rounding of the first
-            step = squared_step(design, objective.weigh(weighted, linear @ self.design - data.y), linear, self.limits)
+            fitted = linear @ self.design
+            limits = (
+                self._above_zero(fitted) if objective.noise == "poisson" and not data.y.all() else self.limits
+            )
+            step = squared_step(design, objective.weigh(weighted, fitted - data.y), linear, limits)
             linear = linear + step.change
         return linear if step.feasible else None
 
@@ -165,22 +213,41 @@ class Cell:
             length = 1.0
             while not (lower := self.cost(linear + length * step.change)) < cost - 0.1 * length * step.gain:
                 length /= 2
-                if length < 1e-9:
+                if length < 1e-7:
                     return Fitted(cost, self.curve_values(linear))
-            linear, cost = linear + length * step.change, lower
-            if exact:
+            linear, cost, gain = linear + length * step.change, lower, cost - lower
+            if exact or gain < CONVERGED * cost:
                 break
         return Fitted(cost, self.curve_values(linear))
 
 
+def _newton_terms(objective: Objective, data: Data, fitted: Array) -> tuple[Array, Array]:
+    """Half the cost's slope by each fitted value, and the root of half its curvature, kept positive."""
+    ones = np.ones((1, len(fitted)))
+    residuals, slopes = objective.residuals(data, fitted, ones)
+    assert slopes is not None
+    pull = residuals * slopes[0]
+    with np.errstate(all="ignore"):
+        nudged = fitted + np.copysign(1e-5 * residuals / slopes[0], fitted)
+        further, further_slopes = objective.residuals(data, nudged, ones)
+        assert further_slopes is not None
+        curvature = (further * further_slopes[0] - pull) / (nudged - fitted)
+        floor = 0.01 * slopes[0] ** 2
+        if objective.noise == "poisson":
+            curvature = np.where(data.y == 0, 0.0, curvature)
+            floor = np.where(data.y == 0, 0.01 * pull / (data.y.mean() + fitted), floor)
+        curvature = np.where(np.abs(nudged - fitted) > 1e-13 * np.abs(fitted), curvature, slopes[0] ** 2)
+    return pull, np.sqrt(np.maximum(np.maximum(curvature, floor), 1e-300))
+
+
 def fit_at(problem: "BreakpointProblem", breaks: Array, root_weights: Array | None) -> Fitted | None:
-    """A first fit with the breakpoints held: weighted least squares, kept where the noise model is defined."""
+    """Weighted least squares with the breakpoints held, kept where the noise model is defined."""
     data = problem.data
     cell = Cell(problem, data, breaks, breaks, breaks)
     for _ in range(40):
-        linear = cell.least_squares(root_weights)
-        if linear is None:
+        if (solved := cell.least_squares(root_weights)) is None:
             return None
+        linear = solved
         if (cost := cell.cost(linear)) < np.inf or problem.objective.noise not in ("poisson", "proportional"):
             break
         astray = (linear @ cell.design * np.sign(data.y) <= 0) & (data.y != 0)
@@ -190,17 +257,17 @@ def fit_at(problem: "BreakpointProblem", breaks: Array, root_weights: Array | No
 
 def polish(problem: "BreakpointProblem", start: Fitted) -> Fitted:
     """Walk from cell to cell, to a true local minimum of the problem's own cost."""
-    best, seen, idle = start, set(), 0
-    for attempt in range(MOST_CELLS):
+    best, seen, idle, limit = start, set(), 0, problem.evaluations + MOST_STEPS_IN_ALL
+    for attempt in itertools.count():
         cell = Cell.beside(problem, problem.data, best.values, 1 if attempt % 2 else -1)
         idle += 1
         if (key := cell.low.tobytes() + cell.high.tobytes()) not in seen:
             seen.add(key)
             found = cell.minimise(cell.linear_values(best.values))
             if found.cost < best.cost:
-                idle = 0 if found.cost < best.cost * (1 - CONVERGED) else idle
+                idle = 0 if found.cost < best.cost * (1 - 100 * CONVERGED) else idle
                 best = found
-        if idle == 2:
+        if idle == 2 or problem.evaluations > limit:
             break
     return best
 

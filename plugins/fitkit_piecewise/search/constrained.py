@@ -1,4 +1,4 @@
-"""The search for a weighted least-squares line under constraints, with further predictors or correlated noise."""
+"""The search for a least-squares line with constraints, further predictors or correlated noise."""
 
 from typing import TYPE_CHECKING
 
@@ -42,11 +42,25 @@ class ConstrainedSearch:
         count, limits, size = self.count, len(rules.linear), 2 * self.count + len(others)
         heap, products = self._sums()
         self.setting = Setting(
-            series.x, stops, heap, products, self._scaled_rules(), ranges, rules.equalities, rules.least,
-            curve.continuous, np.zeros((5, count + 1), np.int64), np.zeros((3, count + 1)),
-            np.full((count, heap.shape[1]), np.nan), np.zeros((size, size)), np.zeros((2, size)),
-            np.zeros((limits, size)), np.zeros(limits), np.zeros((limits + 2, limits)), np.zeros(limits, np.int64),
-        )  # fmt: skip
+            x=series.x,
+            stops=stops,
+            heap=heap,
+            products=products,
+            rules=self._scaled_rules(),
+            ranges=ranges,
+            equalities=rules.equalities,
+            least=rules.least,
+            continuous=curve.continuous,
+            layout=np.zeros((5, count + 1), np.int64),
+            ends=np.zeros((3, count + 1)),
+            sums=np.full((count, heap.shape[1]), np.nan),
+            gram=np.zeros((size, size)),
+            vectors=np.zeros((2, size)),
+            normals=np.zeros((limits, size)),
+            needs=np.zeros(limits),
+            work=np.zeros((limits + 2, limits)),
+            active=np.zeros(limits, np.int64),
+        )
         self._spare = np.zeros((2, count + 1))
         self.is_exact = not problem.objective.correlation or self._is_a_series()
 
@@ -103,11 +117,12 @@ class ConstrainedSearch:
         settle(s, knots.copy(), np.inf)
         segment = knots[1:-1].searchsorted(s.x)
         share = (s.x - s.ends[at.FROM, segment]) / (s.ends[at.TO] - s.ends[at.FROM])[segment]
-        left, right = s.vectors[0, s.index[at.LEFT, segment]], s.vectors[0, s.index[at.RIGHT, segment]]
-        return self.series.by_row(left + share * (right - left)) + self._coefficients() @ self.others + self.level
+        left, right = s.vectors[0, s.layout[at.LEFT, segment]], s.vectors[0, s.layout[at.RIGHT, segment]]
+        line = self.series.by_row(left + share * (right - left))
+        return np.asarray(line + self._coefficients() @ self.others + self.level)
 
     def _coefficients(self) -> Array:
-        first = self.setting.index[at.RIGHT, self.count - 1] + 1
+        first = self.setting.layout[at.RIGHT, self.count - 1] + 1
         return self.setting.vectors[0, first : first + len(self.others)]
 
     def allowed(self, knots: Array) -> Array:
@@ -131,7 +146,7 @@ class ConstrainedSearch:
         s = self.setting
         above = s.stops.searchsorted(s.ranges, "right")
         limits = 2 * above - 1 - (s.continuous & (s.stops[above - 1] == s.ranges))
-        return np.clip(limits, 1, 2 * len(s.stops) - 3)
+        return np.asarray(np.clip(limits, 1, 2 * len(s.stops) - 3))
 
     def _placements(self) -> float:
         """How many there are to try, or a little more."""
@@ -175,7 +190,9 @@ class ConstrainedSearch:
         idle = 0
         for attempt in range(1, 1 + 60 * effort * bool(found)):
             before = found[0].rss
-            found = _ranked([*found, self.descend(self._shaken(found[attempt % 2 % len(found)].knots, attempt))])
+            found = _ranked(
+                [*found, self.descend(self._shaken(found[attempt % 2 % len(found)].knots, attempt))]
+            )
             idle = 0 if found[0].rss < before * (1 - 1e-9) else idle + 1
             if idle == effort * (16 if count <= 12 else 4):
                 break
@@ -198,6 +215,8 @@ def _ranked(found: list[Placement]) -> list[Placement]:
     """The best few that differ."""
     ranked: list[Placement] = []
     for placement in sorted(found, key=lambda placement: (placement.rss, not placement.proven)):
-        if placement.rss < np.inf and (not ranked or placement.rss - ranked[-1].rss > 1e-10 * abs(placement.rss)):
+        if placement.rss < np.inf and (
+            not ranked or placement.rss - ranked[-1].rss > 1e-10 * abs(placement.rss)
+        ):
             ranked.append(placement)
     return ranked[:4]

@@ -5,15 +5,14 @@ from math import log
 
 import numpy as np
 
-from fitkit.plugin import EPSILON, Array, Batch, FitError, Solution, counted, listing
+from fitkit.plugin import EPSILON, Array, FitError, Solution, counted, listing
 from fitkit_piecewise.problem import BreakpointProblem
 from fitkit_piecewise.search.cell import Fitted, fit_at, polish
 from fitkit_piecewise.search.constrained import ConstrainedSearch
 from fitkit_piecewise.search.free import FreeSearch
 from fitkit_piecewise.search.jumps import best_splits
-from fitkit_piecewise.search.lines import fill_tree
 from fitkit_piecewise.search.reweighted import ReweightedSearch
-from fitkit_piecewise.search.series import Scale, Series
+from fitkit_piecewise.search.series import Series
 
 CONTENDING = 12.0
 """A count whose rough BIC is within this of the best one's gets the whole search."""
@@ -41,10 +40,11 @@ def _has_room(problem: BreakpointProblem) -> bool:
 
 def _solve_possible(problems: Sequence[BreakpointProblem], effort: int) -> list[Solution]:
     first = problems[0]
-    if all(_is_free(problem) and problem.series is first.series for problem in problems):
+    if all(is_free(problem) and problem.series is first.series for problem in problems):
         found = (_free_lines if first.curve.continuous else _separate_lines)(problems, effort)
     else:
-        found, costs = [], []
+        found = []
+        costs: list[float] = []
         for problem in problems:
             # Once two more segments have brought nothing, still more will hardly be chosen.
             idle = len(costs) > 2 and not _contenders(problems, costs)[-2:].any()
@@ -58,12 +58,13 @@ def _solve_possible(problems: Sequence[BreakpointProblem], effort: int) -> list[
     return [_solution(problem, *result) for problem, result in zip(problems, found)]
 
 
-def _is_free(problem: BreakpointProblem) -> bool:
-    return problem.objective.loss == "squared" and problem.objective.keeps_linear and _is_unconstrained(problem)
+def is_free(problem: BreakpointProblem) -> bool:
+    return is_ordinary(problem) and problem.rules.is_empty
 
 
-def _is_unconstrained(problem: BreakpointProblem) -> bool:
-    return not (problem.objective.correlation or problem.curve.others) and problem.rules.is_empty
+def is_ordinary(problem: BreakpointProblem) -> bool:
+    """Whether it is weighted least squares in one predictor."""
+    return problem.objective.keeps_linear and not (problem.objective.correlation or problem.curve.others)
 
 
 def _contenders(problems: Sequence[BreakpointProblem], costs: Sequence[float]) -> Array:
@@ -85,28 +86,31 @@ def _free_lines(problems: Sequence[BreakpointProblem], effort: int) -> list[tupl
     for problem in problems:
         for start in _starts(problem):
             search.descend(start)
-    unit = (series.y_scale.unit * series.root_unit) ** 2
     rounding = len(series.y) * (16 * EPSILON * (1 + abs(series.y_scale.offset) / series.y_scale.unit)) ** 2
 
     def cost(count: int) -> float:
-        return (max(search.best(count).rss, rounding) + series.pure_error) * unit
+        return (max(search.best(count).rss, rounding) + series.pure_error) * series.cost_unit
 
     for index, (problem, count) in enumerate(zip(problems, counts)):
         if search.best(count).rss <= rounding:
             search.best(count).proven = True
-        if problem.is_refit or not _contenders(problems, [cost(k) for k in counts])[max(index - 1, 0) :].any():
-            search.finish(count)
+        if (
+            problem.is_refit
+            or not _contenders(problems, [cost(k) for k in counts])[max(index - 1, 0) :].any()
+        ):
+            search.finish(count, prove=problem.is_refit)
         else:
             search.refine(count)
     results = []
     for problem, count in zip(problems, counts):
-        values = _values_at(problem, series, search, search.finish(count).knots)
+        values = values_at(problem, series, search, search.finish(count).knots)
         results.append((Fitted(cost(count), values), search.best(count).proven))
-    problems[0].evaluations += search.descents
+    for problem in problems:
+        problem.evaluations += search.descents
     return results
 
 
-def _values_at(problem: BreakpointProblem, series: Series, search: FreeSearch, knots: Array) -> Array:
+def values_at(problem: BreakpointProblem, series: Series, search: FreeSearch, knots: Array) -> Array:
     places = series.x_scale.outward(knots)
     heights = search.heights(series.x_scale.inward(places))
     slopes = (heights[1:] - heights[:-1]) * series.y_scale.unit / (places[1:] - places[:-1])
@@ -126,8 +130,10 @@ def _separate_lines(problems: Sequence[BreakpointProblem], effort: int) -> list[
         starts = x_scale.inward(np.r_[problem.curve.origin, breaks])
         heights = mean_y + slopes * (starts - mean_x)
         jumps = heights[1:] - (mean_y + slopes * (np.roll(starts, -1) - mean_x))[:-1]
-        values = np.r_[y_scale.outward(heights[:1]), slopes * y_scale.unit / x_scale.unit, breaks, jumps * y_scale.unit]
-        results.append((Fitted((rss.sum() + series.pure_error) * (y_scale.unit * series.root_unit) ** 2, values), proven))
+        values = np.r_[
+            y_scale.outward(heights[:1]), slopes * y_scale.unit / x_scale.unit, breaks, jumps * y_scale.unit
+        ]
+        results.append((Fitted((rss.sum() + series.pure_error) * series.cost_unit, values), proven))
     return results
 
 
@@ -137,7 +143,9 @@ def _starts(problem: BreakpointProblem) -> list[Array]:
     if problem.layout.started.any() and not np.isnan(given).all():
         knots = np.concatenate([series.x[:1], series.x_scale.inward(given), series.x[-1:]])
         known = np.flatnonzero(~np.isnan(knots))
-        return [np.sort(np.clip(np.interp(np.arange(len(knots)), known, knots[known]), series.x[0], series.x[-1]))]
+        return [
+            np.sort(np.clip(np.interp(np.arange(len(knots)), known, knots[known]), series.x[0], series.x[-1]))
+        ]
     return []
 
 
@@ -145,7 +153,9 @@ def _general_line(problem: BreakpointProblem, effort: int) -> tuple[Fitted, bool
     """Proposals from a weighted search, each refined by the inner fit."""
     series, objective, rules = problem.series, problem.objective, problem.rules
     convex = objective.loss != "cauchy" and objective.noise != "proportional"
-    if rules.pinned and (objective.keeps_linear or objective.loss == "absolute" and objective.noise == "normal"):
+    if rules.pinned and (
+        objective.keeps_linear or (objective.loss == "absolute" and objective.noise == "normal")
+    ):
         fitted = fit_at(problem, rules.earliest, problem.data.root_weights)
         found = [] if fitted is None else [fitted if objective.keeps_linear else polish(problem, fitted)]
         proven = True
@@ -153,11 +163,15 @@ def _general_line(problem: BreakpointProblem, effort: int) -> tuple[Fitted, bool
         search = ConstrainedSearch(problem, series.weights)
         placements = search.search(_starts(problem), effort)
         proven = bool(placements) and placements[0].proven
-        found = _refined(problem, [(each.knots, series.weights) for each in placements[: 1 if search.is_exact else 4]])
+        found = _refined(
+            problem, [(each.knots, series.weights) for each in placements[: 1 if search.is_exact else 4]]
+        )
     else:
         curve = None
         if problem.is_refit and problem.layout.all_started:
-            curve = series.y_scale.inward(problem.curve.predict(problem.data.x, problem.expand(problem.start))[series.order])
+            curve = series.y_scale.inward(
+                problem.curve.predict(problem.data.x, problem.expand(problem.start))[series.order]
+            )
         proposals = ReweightedSearch(problem).search(_starts(problem), curve, effort)
         proven = rules.pinned and convex
         close = [each for each in proposals if each.cost <= proposals[0].cost * (1 + 1 / problem.data.n)]
@@ -166,14 +180,23 @@ def _general_line(problem: BreakpointProblem, effort: int) -> tuple[Fitted, bool
         raise FitError(_why_impossible(problem))
     best = min(found, key=lambda fitted: fitted.cost)
     if not best.cost < np.inf:
-        raise FitError(f"No line that meets the constraints has the sign that noise: {objective.noise} needs.")
-    if effort and not rules.pinned and (objective.loss == "absolute" or not (objective.keeps_linear or proven)):
+        raise FitError(
+            f"No line that meets the constraints has the sign that noise: {objective.noise} needs."
+        )
+    if (
+        effort
+        and not rules.pinned
+        and (objective.loss == "absolute" or (objective.correlation and not proven))
+    ):
         best = _nudged(problem, best) if problem.data.n <= 300 * effort else best
     return best, proven
 
 
-def _refined(problem: BreakpointProblem, proposals: list[tuple[Array, Array | None]], most: int = 4) -> list[Fitted]:
-    series, rules, found, seen = problem.series, problem.rules, [], set()
+def _refined(
+    problem: BreakpointProblem, proposals: list[tuple[Array, Array | None]], most: int = 4
+) -> list[Fitted]:
+    series, rules, found = problem.series, problem.rules, []
+    seen: set[bytes] = set()
     for knots, weights in proposals:
         if (key := series.x.searchsorted(knots).tobytes()) in seen or len(seen) == most:
             continue
@@ -197,10 +220,14 @@ def _nudged(problem: BreakpointProblem, best: Fitted) -> Fitted:
     for attempt in range(10 * len(moves)):
         j, side = moves[attempt % len(moves)]
         breaks = best.values[curve.breaks].copy()
-        above = np.clip(levels.searchsorted(breaks[j], "right" if side > 0 else "left") + side, 1, len(levels) - 1)
+        above = np.clip(
+            levels.searchsorted(breaks[j], "right" if side > 0 else "left") + side, 1, len(levels) - 1
+        )
         breaks[j] = np.clip((levels[above - 1] + levels[above]) / 2, rules.earliest[j], rules.latest[j])
         knots = np.r_[levels[0], breaks, levels[-1]]
-        counts = levels.searchsorted(knots[1:], "right") - levels.searchsorted(knots[:-1], "left" if shared else "right")
+        counts = levels.searchsorted(knots[1:], "right") - levels.searchsorted(
+            knots[:-1], "left" if shared else "right"
+        )
         counts[0] += not shared
         idle += 1
         if (counts[j : j + 2] >= rules.least).all():
@@ -224,7 +251,12 @@ def _why_impossible(problem: BreakpointProblem) -> str:
 
 def _solution(problem: BreakpointProblem, best: Fitted, proven: bool) -> Solution:
     warnings = []
-    if not problem.is_refit and not problem.rules.pinned and best.cost < np.inf and (starts := _starts(problem)):
+    if (
+        not problem.is_refit
+        and not problem.rules.pinned
+        and best.cost < np.inf
+        and (starts := _starts(problem))
+    ):
         knots = ConstrainedSearch(problem, problem.series.weights).descend(starts[0], far=False).knots
         for local in _refined(problem, [(knots, problem.series.weights)]):
             known = problem.data.has_sigma or problem.objective.noise == "poisson"
@@ -232,44 +264,10 @@ def _solution(problem: BreakpointProblem, best: Fitted, proven: bool) -> Solutio
             if gain > START_GIVES_WAY:
                 places = listing([f"{place:.6g}" for place in local.values[problem.curve.breaks]])
                 warnings.append(
-                    f"The minimum nearest to the start (breakpoints at {places}) fits clearly worse, so the best one "
-                    "is reported. To stay there, give the breakpoints a min and a max."
+                    f"The minimum nearest to the start (breakpoints at {places}) fits clearly worse, so "
+                    "the best one is reported. To stay there, give the breakpoints a min and a max."
                 )
             elif gain > 1e-6:
                 best, proven = local, False
     details = {"optimality": "proven" if proven else "best_found"}
     return Solution(best.values[problem.free], details=details, warnings=warnings)
-
-
-def solve_responses(batch: Batch) -> tuple[Array, Array] | None:
-    """Many y for one x, as a bootstrap brings, without the work that they share. None for any other batch."""
-    problem, n = batch.problem, batch.problem.data.n
-    if not (isinstance(problem, BreakpointProblem) and _is_free(problem) and problem.curve.continuous):
-        return None
-    weights = problem.data.root_weights
-    if batch.x is not problem.data.x or batch.spans[:, 0].any() or (batch.spans[:, 2] != n).any():
-        return None
-    rows = batch.spans[:, 1, None] + np.arange(n)
-    if weights is not None and (batch.root_weights[rows] != weights).any():
-        return None
-    series, count = Series(problem.data, problem.curve.along), problem.curve.segments
-    responses = batch.y[rows][:, series.order]
-    weights = np.ones(n) if series.weights is None else series.weights
-    values, costs = np.full_like(batch.values, np.nan), np.full(len(batch), np.inf)
-    sums = series.sums
-    for index in np.flatnonzero(np.isfinite(responses).all(axis=1)):
-        series.y_scale = Scale(responses[index].min(), responses[index].max())
-        y = series.y_scale.inward(responses[index])
-        sums.points[:, 1] = y if series.firsts is None else series.by_level(weights * y) / sums.points[:, 2]
-        fill_tree(sums.points, sums.tree)
-        search = FreeSearch(sums, problem.rules.least, count)
-        search.sketch([count])
-        if count > 2:
-            breaks = series.x_scale.inward(np.sort(batch.values[index, problem.curve.breaks]))
-            search.descend(np.concatenate([series.x[:1], breaks, series.x[-1:]]))
-        best = search.finish(count)
-        tied = 0.0 if series.firsts is None else weights @ (y - series.by_row(sums.points[:, 1])) ** 2
-        values[index] = _values_at(problem, series, search, best.knots)
-        costs[index] = (best.rss + tied) * (series.y_scale.unit * series.root_unit) ** 2
-        problem.evaluations += search.descents
-    return values, costs

@@ -61,7 +61,7 @@ def find_jumps(points: Array, tree: Array, edges: Indices, rights: Array, featur
 
 
 def feature_knots(sums: Sums, knots: Array, values: Array, wanted: int) -> Array:
-    """Knots for the `wanted` strongest features of each kind that the line through `knots`, `values` misses."""
+    """Knots for the `wanted` strongest features of each kind that the given line misses."""
     weights = sums.points[:, 2]
     pull, mass = np.zeros((2, len(sums) + 1))
     np.cumsum(weights * (sums.points[:, 1] - np.interp(sums.x, knots, values)), out=pull[1:])

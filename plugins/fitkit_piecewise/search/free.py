@@ -12,10 +12,12 @@ from fitkit_piecewise.search.paths import Paths
 from fitkit_piecewise.search.proof import Prover
 
 GOLDEN = 0.6180339887498949
-"""Multiples of it spread evenly over [0, 1), so that each round looks somewhere new without a random number."""
+"""Multiples of it spread evenly over [0, 1), so each round looks somewhere new with no random number."""
 BETTER = 1 - 1e-11
 COARSE_SCAN, FINE_SCAN = 24, 1 << 14
 """How many places a scan tries before it closes in, while exploring and when finishing."""
+FEATURE_POINTS = 50_000
+"""Looking for features takes a pass over the points, so for more than these it is done once."""
 PROOF_POINTS, PROOF_STEPS = 400, 150_000
 
 
@@ -37,6 +39,7 @@ class FreeSearch:
         self._counts = np.zeros((2, most + 2), np.int64)
         self._chain, self._spare = np.zeros((3, most + 1, 6)), np.zeros((2, most + 2))
         self._coarse, self._fine = np.empty((COARSE_SCAN, 6)), np.empty((min(FINE_SCAN, len(sums)), 6))
+        self._features: Array | None = None
         self._prover: Prover | None = None
         self._rounds = self.descents = 0
 
@@ -63,9 +66,9 @@ class FreeSearch:
             if k - 1 in counts:
                 self._grow(self.best(k - 1).knots, 1)
 
-    def finish(self, segments: int) -> Placement:
+    def finish(self, segments: int, prove: bool = False) -> Placement:
         """Take the sketch to the bottom of its basin."""
-        if not self.best(segments).proven:
+        if not (self.best(segments).proven or (prove and self._prove(segments, PROOF_STEPS // 10))):
             self.descend(self.best(segments).knots)
         return self.best(segments)
 
@@ -77,12 +80,16 @@ class FreeSearch:
         idle, patience = 0, 2
         for _ in range(30 * self.effort):
             before = self.best(segments).rss
-            self._recombine(self._candidates(segments, 12 if patience == 2 else 30), [segments], 2 + segments // 2)
+            self._recombine(
+                self._candidates(segments, 12 if patience == 2 else 30), [segments], 2 + segments // 2
+            )
             self._exchange(segments)
             if patience == 2 and self._is_contested(segments):
                 patience = 8 if segments <= 16 else 3
                 if len(self.sums) <= 160:
-                    self._recombine(self.sums.x, [segments], 2 * segments)
+                    x = self.sums.x
+                    everywhere = np.append(x, (x[1:] + x[:-1]) / 2) if len(x) <= 80 else x
+                    self._recombine(everywhere, [segments], 2 * segments)
             idle = 0 if self.best(segments).rss < before * (1 - 0.05 / len(self.sums)) else idle + 1
             if idle >= patience * self.effort:
                 break
@@ -91,15 +98,38 @@ class FreeSearch:
             self._prove(segments, PROOF_STEPS)
         return self.best(segments)
 
-    def descend(self, start: Array, scan: Array | None = None, goal: float | None = None) -> Placement:
-        """Go downhill from `start`, and keep the result if it is among the best."""
-        knots, rivals = start.copy(), self.found[len(start) - 1]
-        if goal is None:
-            goal = rivals[0].rss if rivals else np.inf
-        work = self._counts, self._chain, self._spare, self._coarse if scan is None else scan
-        rss = descend(self.sums.points, self.sums.tree, knots, self.least, *work, goal)
-        placement = Placement(rss, knots)
+    def downhill(
+        self, start: Array, scan: Array | None = None, goal: float = np.inf, held: int = 0
+    ) -> Placement:
+        """The local minimum from `start`, in which knot `held` has not moved."""
+        knots, work = (
+            start.copy(),
+            (self._counts, self._chain, self._spare, self._coarse if scan is None else scan),
+        )
         self.descents += 1
+        return Placement(
+            descend(self.sums.points, self.sums.tree, knots, self.least, *work, goal, held), knots
+        )
+
+    def profile(self, starts: Array, held: int) -> list[Placement]:
+        """For each row of knots, the best placement found that keeps its knot `held`."""
+        segments = starts.shape[1] - 1
+        if segments == 2:
+            return [self.downhill(start, held=held) for start in starts]
+        candidates = np.concatenate([starts[:, held], starts[0], starts[-1], self._grid(24 + 4 * segments)])
+        paths = Paths(self.sums, candidates, self.least, segments)
+        found = []
+        for start, route in zip(starts, paths.through(segments, held, starts[:, held])):
+            rivals = [self.downhill(knots, held=held) for knots in (start, route) if knots is not None]
+            best = min(rivals, key=lambda placement: placement.rss)
+            found.append(self.downhill(best.knots, self._fine, held=held) if segments == 3 else best)
+        return found
+
+    def descend(self, start: Array, scan: Array | None = None) -> Placement:
+        """Go downhill from `start`, and keep the result if it is among the best."""
+        rivals = self.found[len(start) - 1]
+        placement = self.downhill(start, scan, rivals[0].rss if rivals else np.inf)
+        rss, knots = placement.rss, placement.knots
         if rss < np.inf and all(not rss * BETTER <= rival.rss <= rss / BETTER for rival in rivals):
             rivals.append(placement)
             rivals.sort(key=lambda rival: rival.rss)
@@ -147,12 +177,19 @@ class FreeSearch:
         reach = (np.arange(2 * segments - 2) + self._rounds * 7) * GOLDEN % 1
         offsets = np.repeat(np.diff(ranks) / 2 + 1, 2)[1:-1] ** reach * np.tile([-1, 1], segments - 1)
         beside = x.take(np.repeat(ranks[1:-1], 2) + offsets.astype(np.int64), mode="clip")
-        # A feature shows only once the knots that half follow it are gone, so each round drops others.
-        kept = (np.arange(segments + 1) + self._rounds * 3) * GOLDEN % 1 < (0.6 if self._rounds % 3 else 1)
+        return np.concatenate([*leaders, beside, self._feature_knots(best), self._grid(grid + segments)])
+
+    def _feature_knots(self, knots: Array) -> Array:
+        """A feature shows only once the knots that half follow it are gone, so each round drops others."""
+        wanted = 4 + len(knots) // 3
+        if len(self.sums) > FEATURE_POINTS * self.effort:
+            if self._features is None:
+                self._features = feature_knots(self.sums, knots, self.heights(knots), 2 * wanted)
+            return self._features
+        kept = (np.arange(len(knots)) + self._rounds * 3) * GOLDEN % 1 < (0.6 if self._rounds % 3 else 1)
         kept[[0, -1]] = True
-        thinned = best if kept.all() else self.descend(best[kept]).knots
-        features = feature_knots(self.sums, thinned, self.heights(thinned), 4 + segments // 3)
-        return np.concatenate([*leaders, beside, features, self._grid(grid + segments)])
+        thinned = knots if kept.all() else self.descend(knots[kept]).knots
+        return feature_knots(self.sums, thinned, self.heights(thinned), wanted)
 
     def _recombine(self, candidates: Array, counts: list[int], tries: int) -> None:
         paths = Paths(self.sums, candidates, self.least, max(counts))
@@ -164,7 +201,9 @@ class FreeSearch:
         """Add a knot where that helps most."""
         costs, places = self._survey(knots)[:-1, :2].T
         chosen = [j for j in np.argsort(costs, kind="stable")[:tries] if costs[j] < np.inf]
-        return [self.descend(np.concatenate([knots[: j + 1], places[j : j + 1], knots[j + 1 :]])) for j in chosen]
+        return [
+            self.descend(np.concatenate([knots[: j + 1], places[j : j + 1], knots[j + 1 :]])) for j in chosen
+        ]
 
     def _exchange(self, segments: int) -> None:
         """Move a knot elsewhere by way of one segment more, which lets its neighbours settle first."""

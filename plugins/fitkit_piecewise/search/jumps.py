@@ -16,9 +16,16 @@ PATIENCE, RANGES = 20_000, 400
 
 @outer
 def partition(
-    between: Array, within: Array, firsts: Indices, lasts: Indices, least: int, costs: Array, parents: Indices, runs: Array
+    between: Array,
+    within: Array,
+    firsts: Indices,
+    lasts: Indices,
+    least: int,
+    costs: Array,
+    parents: Indices,
+    runs: Array,
 ) -> None:
-    """`costs[r, k]`: the least RSS of k lines up to a split in range r, without the points in the ranges split.
+    """`costs[r, k]`: the least RSS of k lines up to a split in range r, less the split ranges' points.
 
     `within[r]` is the line through the points inside range r, and `between[r]` through those before the next.
     """
@@ -47,16 +54,29 @@ def running_rss(points: Array, rss: Array) -> None:
         rss[index + 1] = line[RSS]
 
 
-def _tables(sums: Sums, firsts: Indices, lasts: Indices, least: int, most: int, backward: bool = False) -> tuple[Array, Indices]:
+def _tables(
+    sums: Sums, firsts: Indices, lasts: Indices, least: int, most: int, backward: bool = False
+) -> tuple[Array, Indices]:
     lines = sums.lines(np.column_stack([firsts, lasts]).ravel())
     if backward:
         lines, firsts, lasts = lines[::-1], -lasts[::-1], -firsts[::-1]
     costs, parents = np.full((len(firsts), most + 1), np.inf), np.zeros((len(firsts), most + 1), np.int64)
-    partition(lines[1::2].copy(), lines[::2].copy(), firsts, lasts, least, costs, parents, np.empty((len(firsts), 6)))
+    partition(
+        lines[1::2].copy(),
+        lines[::2].copy(),
+        firsts,
+        lasts,
+        least,
+        costs,
+        parents,
+        np.empty((len(firsts), 6)),
+    )
     return costs, parents
 
 
-def _best_among(sums: Sums, splits: Indices, least: int, counts: list[int]) -> dict[int, tuple[float, Indices]]:
+def _best_among(
+    sums: Sums, splits: Indices, least: int, counts: list[int]
+) -> dict[int, tuple[float, Indices]]:
     splits = np.unique(np.concatenate([[0, len(sums)], splits]))
     costs, parents = _tables(sums, splits, splits, least, max(counts))
     found = {}
@@ -102,7 +122,9 @@ def _narrowed(sums: Sums, count: int, least: int, patience: int) -> tuple[Indice
     return np.concatenate([best, *(np.arange(first, last + 1) for first, last in zip(firsts, lasts))]), proven
 
 
-def best_splits(sums: Sums, counts: list[int], least: int, effort: int = 1) -> dict[int, tuple[Indices, bool]]:
+def best_splits(
+    sums: Sums, counts: list[int], least: int, effort: int = 1
+) -> dict[int, tuple[Indices, bool]]:
     """For each count, the index of the first point of each later line, and whether that is proven best."""
     if len(sums) <= DIRECT and max(counts) > 2:
         found = _best_among(sums, np.arange(1, len(sums)), least, counts)
@@ -112,6 +134,8 @@ def best_splits(sums: Sums, counts: list[int], least: int, effort: int = 1) -> d
         if count <= 2:
             results[count] = _single_split(sums, least) if count == 2 else np.empty(0, np.int64), True
         else:
-            candidates, proven = _narrowed(sums, count, least, PATIENCE * effort if len(counts) == 1 else DIRECT)
+            candidates, proven = _narrowed(
+                sums, count, least, PATIENCE * effort if len(counts) == 1 else DIRECT
+            )
             results[count] = _best_among(sums, candidates, least, [count])[count][1], proven
     return results

@@ -42,18 +42,20 @@ def locate(points: Array, knots: Array, counts: Indices, j: int) -> None:
 
 
 @inner
-def link(knots: Array, counts: Indices, chain: Array, loose: np.int64) -> float:
+def link(knots: Array, counts: Indices, chain: Array, loose: np.int64, held: int) -> float:
     """Pass messages both ways and return the RSS.
 
-    With `loose` 1, lines need not meet at knots between points; with 2, at no knot.
+    With `loose` 1, lines need not meet at knots between points, other than knot `held`; with 2, at no knot.
     """
     last = len(knots) - 2
     behind, ahead = EMPTY, EMPTY
     for j in range(last + 1):
         back = last - j
-        if loose == 2 or (loose == 1 and counts[UPTO, j] == counts[BELOW, j]):
+        if loose == 2 or (loose == 1 and counts[UPTO, j] == counts[BELOW, j] and j != held):
             behind = (0.0, 0.0, 0.0, 0.0, 0.0, behind[RSS])
-        if loose == 2 or (loose == 1 and counts[UPTO, back + 1] == counts[BELOW, back + 1]):
+        if loose == 2 or (
+            loose == 1 and counts[UPTO, back + 1] == counts[BELOW, back + 1] and back + 1 != held
+        ):
             ahead = (0.0, 0.0, 0.0, 0.0, 0.0, ahead[RSS])
         store(chain[BEHIND], j, behind)
         store(chain[AHEAD], back, ahead)
@@ -71,7 +73,7 @@ def measure(points: Array, tree: Array, knots: Array, least: int, counts: Indice
         if counts[UPTO, j + 1] - counts[BELOW, j] < least:
             return np.inf
         store(chain[OWN], j, span(points, tree, counts[UPTO, j], counts[UPTO, j + 1]))
-    return link(knots, counts, chain, np.int64(0))
+    return link(knots, counts, chain, np.int64(0), len(knots))
 
 
 @inner
@@ -131,17 +133,25 @@ def scan(
 
 @inner
 def step_together(
-    points: Array, tree: Array, knots: Array, least: int, counts: Indices, chain: Array, spare: Array, cost: float
+    points: Array,
+    tree: Array,
+    knots: Array,
+    least: int,
+    counts: Indices,
+    chain: Array,
+    spare: Array,
+    cost: float,
+    held: int,
 ) -> float:
     """Move all the knots that lie between points to where their lines, fitted freely, cross.
 
     This is a Gauss-Newton step, and lands on the exact minimum once no knot leaves its gap.
     """
-    floor = link(knots, counts, chain, np.int64(1))
+    floor = link(knots, counts, chain, np.int64(1), held)
     origin, target = spare[0], spare[1]
     for j in range(1, len(knots) - 1):
         origin[j] = target[j] = knots[j]
-        if counts[UPTO, j] == counts[BELOW, j]:
+        if counts[UPTO, j] == counts[BELOW, j] and j != held:
             knot = crossing(whole_line(chain, j - 1), whole_line(chain, j), knots[j])
             if knots[j - 1] < knot < knots[j + 1]:
                 target[j] = knot
@@ -156,19 +166,27 @@ def step_together(
 
 @outer
 def descend(
-    points: Array, tree: Array, knots: Array, least: int, counts: Indices, chain: Array, spare: Array, rights: Array,
+    points: Array,
+    tree: Array,
+    knots: Array,
+    least: int,
+    counts: Indices,
+    chain: Array,
+    spare: Array,
+    rights: Array,
     goal: float,
-) -> float:  # fmt: skip
+    held: int,
+) -> float:
     """Move `knots` downhill until no single one has a better place, and return the RSS.
 
-    The descent gives up when its progress shows that it will not get below `goal`.
+    The descent gives up when its progress shows that it will not get below `goal`. Knot `held` stays.
     """
     cost = measure(points, tree, knots, least, counts, chain)
     for _ in range(MOST_SWEEPS):
         if not cost < np.inf:
             break
         for _ in range(4):
-            previous, cost = cost, step_together(points, tree, knots, least, counts, chain, spare, cost)
+            previous, cost = cost, step_together(points, tree, knots, least, counts, chain, spare, cost, held)
             if previous - cost <= max(GAIN * cost, 0.02 * (cost - goal)):
                 break
         behind, before = EMPTY, cost
@@ -176,7 +194,11 @@ def descend(
             owned = counts[UPTO, j - 1], counts[UPTO, j + 1]
             splits = counts[BELOW, j - 1] + least, owned[1] - least + 1
             incumbent = cost * (1 - GAIN), knots[j], counts[UPTO, j]
-            lower, place = scan(points, tree, behind, load(chain[AHEAD], j), owned, splits, incumbent, rights)
+            lower, place = cost, knots[j]
+            if j != held:
+                lower, place = scan(
+                    points, tree, behind, load(chain[AHEAD], j), owned, splits, incumbent, rights
+                )
             if place != knots[j]:
                 cost, knots[j] = lower, place
                 locate(points, knots, counts, j)
@@ -190,7 +212,14 @@ def descend(
 
 @outer
 def survey(
-    points: Array, tree: Array, knots: Array, least: int, counts: Indices, chain: Array, rights: Array, found: Array
+    points: Array,
+    tree: Array,
+    knots: Array,
+    least: int,
+    counts: Indices,
+    chain: Array,
+    rights: Array,
+    found: Array,
 ) -> None:
     """For each segment j, write into `found[j]`: the RSS and place of one more knot in it; the RSS
     and place for the knot at its start, were the knots beside that free to follow; and the value there.
@@ -212,4 +241,4 @@ def survey(
             found[j, 2 * moving], found[j, 2 * moving + 1] = scan(
                 points, tree, behind, ahead, owned, splits, incumbent, rights
             )
-        link(knots, counts, chain, np.int64(2))
+        link(knots, counts, chain, np.int64(2), len(knots))

@@ -46,7 +46,9 @@ def extend_paths(stops: Array, cells: Array, upto: Indices, below: Indices, leas
                     precision, value = paths[start, k, slot, PRECISION], paths[start, k, slot, VALUE]
                     if slot and cost == paths[start, k, 0, COST]:
                         continue
-                    sent = message(merge((precision, stops[start], value, 0.0, 0.0, cost), segment), stops[end])
+                    sent = message(
+                        merge((precision, stops[start], value, 0.0, 0.0, cost), segment), stops[end]
+                    )
                     for into in range(KEPT):
                         probe = far if into else near
                         score = sent[RSS] + disagreement(sent[0], probe[0], sent[2] - probe[2])
@@ -89,13 +91,27 @@ class Paths:
         self.forward, self.backward = np.zeros((2, len(self.stops), most, KEPT, 5))
         self.forward[..., COST:PARENT] = self.backward[..., COST:PARENT] = np.inf
         extend_paths(self.stops, cells, upto, below, least, self.forward)
-        extend_paths(self.stops[::-1].copy(), cells[::-1].copy(), -below[::-1], -upto[::-1], least, self.backward)
+        extend_paths(
+            self.stops[::-1].copy(), cells[::-1].copy(), -below[::-1], -upto[::-1], least, self.backward
+        )
 
-    def best(self, segments: int, wanted: int) -> list[Array]:
-        """The knots of the cheapest paths that lie in different valleys."""
+    def _joined(self, segments: int) -> tuple[Array, Indices]:
         costs = np.full((segments - 1, len(self.stops)), np.inf)
         routes = np.zeros((*costs.shape, segments + 1), np.int64)
         join_paths(self.forward, self.backward, costs, routes)
+        return costs, routes
+
+    def through(self, segments: int, knot: int, places: Array) -> list[Array | None]:
+        """The knots of the cheapest path with this knot at each of `places`, which are candidates."""
+        costs, routes = self._joined(segments)
+        stops = self.stops.searchsorted(places)
+        return [
+            self.stops[routes[knot - 1, stop]] if costs[knot - 1, stop] < np.inf else None for stop in stops
+        ]
+
+    def best(self, segments: int, wanted: int) -> list[Array]:
+        """The knots of the cheapest paths that lie in different valleys."""
+        costs, routes = self._joined(segments)
         middle = costs[:, 1:-1]
         valleys = (middle < costs[:, :-2]) & (middle <= costs[:, 2:])
         ranked = routes[:, 1:-1][valleys][np.argsort(middle[valleys], kind="stable")]

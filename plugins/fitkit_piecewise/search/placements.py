@@ -18,9 +18,9 @@ from fitkit_piecewise.search.lines import inner, outer
 from fitkit_piecewise.search.quadratic import cholesky, dot, shortest_step, solve_lower, solve_upper
 
 ANCHOR, S0, S1, S2, STIFFNESS, LINK, TARGETS = range(7)
-"""The columns of `heap`: sums of w, w dx and w dx^2, two for correlation, then w t and w t dx for each target."""
+"""The columns of `heap`: sums of w, w dx and w dx^2, two for correlation, then w t and w t dx per target."""
 START, STOP, LEFT, RIGHT, LOOSE = range(5)
-"""The rows of `index`: each segment's points, its two unknowns, and whether its first knot is loose."""
+"""The rows of `layout`: each segment's points, its two unknowns, and whether its first knot is loose."""
 FROM, TO, CROSSING = range(3)
 """The rows of `ends`: the x of each segment's two unknowns, and where it crosses the one before."""
 
@@ -39,7 +39,7 @@ class Setting(NamedTuple):
     equalities: int
     least: int
     continuous: bool
-    index: Indices
+    layout: Indices
     ends: Array
     sums: Array
     gram: Array
@@ -103,14 +103,14 @@ def gather(heap: Array, start: int, stop: int, anchor: float, total: Array) -> N
 @inner
 def add_height(s: Setting, row: Array, j: int, x: float, factor: float) -> None:
     share = (x - s.ends[FROM, j]) / (s.ends[TO, j] - s.ends[FROM, j])
-    row[s.index[LEFT, j]] += factor * (1 - share)
-    row[s.index[RIGHT, j]] += factor * share
+    row[s.layout[LEFT, j]] += factor * (1 - share)
+    row[s.layout[RIGHT, j]] += factor * share
 
 
 @inner
 def add_slope(s: Setting, row: Array, j: int, factor: float) -> None:
-    row[s.index[LEFT, j]] -= factor / (s.ends[TO, j] - s.ends[FROM, j])
-    row[s.index[RIGHT, j]] += factor / (s.ends[TO, j] - s.ends[FROM, j])
+    row[s.layout[LEFT, j]] -= factor / (s.ends[TO, j] - s.ends[FROM, j])
+    row[s.layout[RIGHT, j]] += factor / (s.ends[TO, j] - s.ends[FROM, j])
 
 
 @inner
@@ -119,14 +119,15 @@ def assemble(s: Setting, knots: Array) -> int:
     count, others = len(knots) - 1, len(s.products) - 1
     heights = 0
     for j in range(count):
-        start, stop = s.index[START, j], s.index[STOP, j]
-        left = s.x[start] if s.index[LOOSE, j] and start < stop else knots[j]
-        right = s.x[stop - 1] if s.index[LOOSE, j + 1] and start < stop else knots[j + 1]
+        start, stop = s.layout[START, j], s.layout[STOP, j]
+        left = s.x[start] if s.layout[LOOSE, j] and start < stop else knots[j]
+        right = s.x[stop - 1] if s.layout[LOOSE, j + 1] and start < stop else knots[j + 1]
         if right <= left:
             left, right = knots[j], knots[j + 1]
         s.ends[FROM, j], s.ends[TO, j] = left, right
-        heights += s.index[LOOSE, j] + 1
-        s.index[LEFT, j], s.index[RIGHT, j] = heights - 2, heights - 1
+        heights += s.layout[LOOSE, j] + 1
+        s.layout[LEFT, j], s.layout[RIGHT, j] = heights - 2, heights - 1
+        # A segment's sums have no link, so that place notes which points they are for.
         if s.sums[j, ANCHOR] != left or s.sums[j, LINK] != start * len(s.heap) + stop:
             gather(s.heap, start, stop, left, s.sums[j])
             s.sums[j, LINK] = start * len(s.heap) + stop
@@ -136,7 +137,7 @@ def assemble(s: Setting, knots: Array) -> int:
         for b in range(a + 1):
             gram[a, b] = s.products[a - heights + 1, b - heights + 1] if b >= heights else 0.0
     for j in range(count):
-        sums, a, b = s.sums[j], s.index[LEFT, j], s.index[RIGHT, j]
+        sums, a, b = s.sums[j], s.layout[LEFT, j], s.layout[RIGHT, j]
         inverse = 1 / (s.ends[TO, j] - s.ends[FROM, j])
         first, second = sums[S1] * inverse, (sums[S2] + sums[STIFFNESS]) * inverse * inverse
         faint = 1e-13 * abs(sums[S0]) + 1e-30
@@ -148,9 +149,13 @@ def assemble(s: Setting, knots: Array) -> int:
             tilted = sums[TARGETS + 2 * target + 1] * inverse
             into[a] += sums[TARGETS + 2 * target] - tilted
             into[b] += tilted
-        start = s.index[START, j]
-        if j and s.index[START, j - 1] < start < s.index[STOP, j] and s.heap[len(s.x) + start - 1, LINK] != 0.0:
-            lowest = s.index[LEFT, j - 1]
+        start = s.layout[START, j]
+        if (
+            j
+            and s.layout[START, j - 1] < start < s.layout[STOP, j]
+            and s.heap[len(s.x) + start - 1, LINK] != 0.0
+        ):
+            lowest = s.layout[LEFT, j - 1]
             for p in range(lowest, b + 1):
                 row[p] = 0.0
             add_height(s, row, j, s.x[start], 1.0)
@@ -172,7 +177,13 @@ def solve(s: Setting, knots: Array, ceiling: float) -> float:
     if cost >= ceiling:
         return float(cost)
     for r in range(len(s.rules)):
-        quantity, j, x, sign, row = s.rules[r, 1], int(s.rules[r, 2]), s.rules[r, 3], s.rules[r, 4], s.normals[r]
+        quantity, j, x, sign, row = (
+            s.rules[r, 1],
+            int(s.rules[r, 2]),
+            s.rules[r, 3],
+            s.rules[r, 4],
+            s.normals[r],
+        )
         for a in range(size):
             row[a] = 0.0
         if j == CONTAINING:
@@ -203,43 +214,47 @@ def solve(s: Setting, knots: Array, ceiling: float) -> float:
 
 @inner
 def slope_of(s: Setting, j: int) -> float:
-    return float((s.vectors[0, s.index[RIGHT, j]] - s.vectors[0, s.index[LEFT, j]]) / (s.ends[TO, j] - s.ends[FROM, j]))
+    return float(
+        (s.vectors[0, s.layout[RIGHT, j]] - s.vectors[0, s.layout[LEFT, j]])
+        / (s.ends[TO, j] - s.ends[FROM, j])
+    )
 
 
 @outer
 def settle(s: Setting, knots: Array, ceiling: float) -> float:
-    """Move each knot to its best place in its gap, and return the cost; infinite if the knots are not allowed.
+    """Move each knot to its best place in its gap, and return the cost; infinite if not allowed.
 
-    A loose knot whose lines cross outside the gap is tied to the nearer end. `ends[CROSSING]` says where they did.
+    A loose knot whose lines cross outside the gap is tied to the nearer end.
+    `ends[CROSSING]` says where they crossed.
     """
     count, below = len(knots) - 1, 0
     for j in range(count + 1):
-        s.index[LOOSE, j], s.ends[CROSSING, j] = 1, knots[j]
+        s.layout[LOOSE, j], s.ends[CROSSING, j] = 1, knots[j]
         if j == 0:
-            s.index[START, 0] = 0
+            s.layout[START, 0] = 0
             continue
         reached = upto(s.x, knots[j])
         pinned = j < count and s.ranges[0, j - 1] == s.ranges[1, j - 1]
         given = (j == count or pinned) and (j == 1 or s.ranges[0, j - 2] == s.ranges[1, j - 2])
         if knots[j] <= knots[j - 1] or (reached - below < s.least and not given):
             return np.inf
-        s.index[STOP, j - 1] = s.index[START, j] = reached
+        s.layout[STOP, j - 1] = s.layout[START, j] = reached
         below = reached - 1 if s.continuous and s.x[reached - 1] == knots[j] else reached
         if j == count:
             break
         if not s.ranges[0, j - 1] <= knots[j] <= s.ranges[1, j - 1] or reached == len(s.x):
             return np.inf
         if s.continuous and (pinned or s.stops[upto(s.stops, knots[j]) - 1] == knots[j]):
-            s.index[LOOSE, j] = 0
+            s.layout[LOOSE, j] = 0
     for attempt in range(count):
         cost, valid = solve(s, knots, ceiling), True
         if cost >= ceiling or not s.continuous:
             break
         for j in range(1, count):
-            if s.index[LOOSE, j]:
+            if s.layout[LOOSE, j]:
                 before, after, above = slope_of(s, j - 1), slope_of(s, j), upto(s.stops, knots[j])
-                apart = s.vectors[0, s.index[RIGHT, j - 1]] + before * (knots[j] - s.ends[TO, j - 1])
-                apart -= s.vectors[0, s.index[LEFT, j]] + after * (knots[j] - s.ends[FROM, j])
+                apart = s.vectors[0, s.layout[RIGHT, j - 1]] + before * (knots[j] - s.ends[TO, j - 1])
+                apart -= s.vectors[0, s.layout[LEFT, j]] + after * (knots[j] - s.ends[FROM, j])
                 crossing = knots[j] + apart / (after - before)
                 if attempt == 0 and knots[j - 1] < crossing < knots[j + 1]:
                     s.ends[CROSSING, j] = crossing
@@ -247,7 +262,7 @@ def settle(s: Setting, knots: Array, ceiling: float) -> float:
                     knots[j] = crossing
                 else:
                     knots[j] = s.stops[above] if crossing > knots[j] else s.stops[above - 1]
-                    s.index[LOOSE, j], valid = 0, False
+                    s.layout[LOOSE, j], valid = 0, False
                     if knots[j] <= knots[j - 1] or knots[j] >= knots[j + 1]:
                         return np.inf
         if valid:

@@ -68,10 +68,18 @@ def lines_meet(points: Array, stack: Array, positions: Indices, knots: Array, la
 
 @outer
 def branch(
-    points: Array, tails: Array, floors: Array, least: int, best_knots: Array, best: float, budget: int,
-    stack: Array, positions: Indices, knots: Array,
-) -> tuple[float, bool]:  # fmt: skip
-    """Improve `best_knots` if that can be done. Returns the RSS, and whether the walk ended within `budget`."""
+    points: Array,
+    tails: Array,
+    floors: Array,
+    least: int,
+    best_knots: Array,
+    best: float,
+    budget: int,
+    stack: Array,
+    positions: Indices,
+    knots: Array,
+) -> tuple[float, bool]:
+    """Improve `best_knots` if possible. Returns the RSS, and whether the walk ended within `budget`."""
     size, segments = len(points), len(best_knots) - 1
     j = 0
     positions[0], positions[1] = 1, 1

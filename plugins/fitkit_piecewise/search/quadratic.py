@@ -18,7 +18,9 @@ def cholesky(matrix: Array, size: int) -> None:
             total = matrix[row, column]
             for k in range(column):
                 total -= matrix[row, k] * matrix[column, k]
-            matrix[row, column] = total / matrix[column, column] if column < row else np.sqrt(max(total, floor))
+            matrix[row, column] = (
+                total / matrix[column, column] if column < row else np.sqrt(max(total, floor))
+            )
 
 
 @inner
@@ -48,7 +50,9 @@ def dot(one: Array, other: Array, size: int) -> float:
 
 
 @outer
-def shortest_step(normals: Array, needs: Array, equalities: int, size: int, step: Array, work: Array, active: Indices) -> int:
+def shortest_step(
+    normals: Array, needs: Array, equalities: int, size: int, step: Array, work: Array, active: Indices
+) -> int:
     """The shortest `step` with normals @ step >= needs, and equal in the first `equalities` rows.
 
     The normals have unit length, in `size` columns. Returns how many rows bind, and lists them in

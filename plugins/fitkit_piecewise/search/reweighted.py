@@ -1,4 +1,4 @@
-"""Robust losses and noise that follows the curve: weighted least squares proposes, and the true cost decides."""
+"""Robust losses and noise that follows the curve: least squares proposes, and the true cost decides."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -39,7 +39,9 @@ class ReweightedSearch:
         penalty = 0.0
         if objective.noise in ("poisson", "proportional"):
             sign = -1.0 if y.mean() < 0 else 1.0
-            least = 0.02 * np.maximum(np.abs(y), 0.1 * np.abs(y).mean() if objective.noise == "poisson" else 0.0)
+            least = 0.02 * np.maximum(
+                np.abs(y), 0.1 * np.abs(y).mean() if objective.noise == "poisson" else 0.0
+            )
             penalty = float((np.maximum(-sign * fitted, 0) / np.maximum(least, 1e-300)).sum()) * 0.1
             fitted = sign * np.maximum(sign * fitted, np.maximum(least, 1e-300))
         residuals = objective._replace(loss="squared").residuals(self.data, fitted)[0]
@@ -56,7 +58,9 @@ class ReweightedSearch:
             rooted, slopes = changed.residuals(self._zero, residuals, np.ones((1, len(y))))
             assert slopes is not None
             cost = rooted**2
-            weights = weights * np.divide(rooted * slopes[0], residuals, out=np.ones(len(y)), where=residuals != 0)
+            weights = weights * np.divide(
+                rooted * slopes[0], residuals, out=np.ones(len(y)), where=residuals != 0
+            )
         return float(cost.sum()) + penalty, np.maximum(weights / weights.max(), 1e-14)
 
     def _free(self, weights: Array) -> FreeSearch:
@@ -96,7 +100,10 @@ class ReweightedSearch:
 
     def _propose(self, weights: Array, starts: list[Array], effort: int) -> list[Array]:
         if not self.is_free:
-            return [placement.knots for placement in ConstrainedSearch(self.problem, weights).search(starts, effort)]
+            return [
+                placement.knots
+                for placement in ConstrainedSearch(self.problem, weights).search(starts, effort)
+            ]
         free, count = self._free(weights), self.problem.curve.segments
         free.sketch([count])
         if not effort:
@@ -110,10 +117,14 @@ class ReweightedSearch:
         found = []
         for points in (5, max(9, len(y) // (4 * self.problem.curve.segments)))[: 2 if effort else 1]:
             width = min(points, len(y))
-            starts = np.unique(np.linspace(0, len(y) - width, min(len(y), 20 * len(y) // width)).astype(np.int64))
+            starts = np.unique(
+                np.linspace(0, len(y) - width, min(len(y), 20 * len(y) // width)).astype(np.int64)
+            )
             medians = np.median(np.lib.stride_tricks.sliding_window_view(y, width)[starts], axis=1)
             found.append(self.weigh(np.interp(np.arange(len(y)), starts + (width - 1) / 2, medians), 1.0)[1])
-        return [*found, np.ones(len(y)) if self.series.weights is None else self.series.weights][: 3 if effort else 1]
+        return [*found, np.ones(len(y)) if self.series.weights is None else self.series.weights][
+            : 3 if effort else 1
+        ]
 
     def search(self, starts: list[Array], fitted: Array | None, effort: int) -> list[Proposal]:
         """Proposals, the best first. `fitted` is the scaled curve of a refit's start."""

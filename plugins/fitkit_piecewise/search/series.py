@@ -43,6 +43,10 @@ class Series:
         self.root_unit = 1.0 if root is None else float(root.max())
         self.weights = None if root is None else (root[self.order] / self.root_unit) ** 2
 
+    @property
+    def cost_unit(self) -> float:
+        return (self.y_scale.unit * self.root_unit) ** 2
+
     def by_level(self, rows: Array) -> Array:
         """Sums over tied x, along the last axis."""
         return rows if self.firsts is None else np.add.reduceat(rows, self.firsts, axis=-1)

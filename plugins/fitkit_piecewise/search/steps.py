@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import Array, least_absolute
-from fitkit.plugin.design import triangular_factor
+from fitkit.plugin import Array, FitError, least_absolute, triangular_factor
 from fitkit_piecewise.search.quadratic import shortest_step
 
 _NEARLY_SINGULAR = 1e-11
@@ -52,7 +51,9 @@ def squared_step(jacobian: Array, residuals: Array, values: Array, limits: Limit
     if limits.equalities or (needs > 0).any():
         active = np.empty(count, np.int64)
         work = np.empty((count + 2, count))
-        binding = active[: shortest_step(normals, needs, limits.equalities, len(values), detour, work, active)]
+        binding = active[
+            : shortest_step(normals, needs, limits.equalities, len(values), detour, work, active)
+        ]
         detour = np.linalg.lstsq(normals[binding], needs[binding], rcond=1e-11)[0]
         missing = needs - normals @ detour
         missing[binding] = np.abs(missing[binding])
@@ -62,18 +63,16 @@ def squared_step(jacobian: Array, residuals: Array, values: Array, limits: Limit
 
 
 def absolute_step(jacobian: Array, residuals: Array, values: Array, limits: Limits) -> Step:
-    """From `values` that meet the limits. Each limit becomes a point too heavy to miss, less its slack."""
+    """From `values` that meet the limits, to within rounding."""
     whitener = _whitener(triangular_factor([(jacobian, residuals)]))[0]
-    size, count, equalities = len(values), len(limits.bounds), limits.equalities
-    normals = limits.rows @ whitener
-    heavy = 1e3 * np.sqrt(len(residuals)) / np.maximum(np.linalg.norm(normals, axis=1), 1e-300)
-    room = (limits.rows @ values - limits.bounds) * heavy
-    slack = np.maximum(room[equalities:], 0.0)
-    room[equalities:] -= slack
-    system = np.zeros((len(residuals) + count, size + len(slack)))
-    system[: len(residuals), :size], system[len(residuals) :, :size] = jacobian.T @ whitener, normals * heavy[:, None]
-    system[len(residuals) + equalities :, size:] = -np.eye(len(slack))
-    lower = np.concatenate([np.full(size, -np.inf), -slack])
-    step = least_absolute(system, np.concatenate([residuals, room]), lower, np.full(len(lower), np.inf))
-    change = whitener @ step[:size]
+    rows = np.concatenate([limits.rows, -limits.rows[: limits.equalities]]) @ whitener
+    needs = np.minimum(limits.bounds - limits.rows @ values, 0.0)
+    needs[: limits.equalities] = 0.0
+    needs, unbounded = np.append(needs, np.zeros(limits.equalities)), np.full(len(values), np.inf)
+    try:
+        change = whitener @ least_absolute(
+            jacobian.T @ whitener, residuals, -unbounded, unbounded, (rows, needs)
+        )
+    except FitError:
+        return Step(np.zeros(len(values)), np.inf, False)
     return Step(change, float(np.abs(residuals).sum() - np.abs(residuals + change @ jacobian).sum()), True)

@@ -4,10 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fitkit.plugin import Array, Data, Indices, Verdict, judge
-from fitkit.plugin.design import triangular_factor
-from fitkit.plugin.optimality import allowance, judge_factor
-from fitkit_piecewise.describe import SAME_SLOPE
+from fitkit.plugin import Array, Data, Indices, Verdict, allowance, judge, judge_factor, triangular_factor
+from fitkit_piecewise.describe import straight_breaks
 from fitkit_piecewise.search.cell import Cell, gaps_beside, owners
 
 if TYPE_CHECKING:
@@ -41,7 +39,10 @@ def judge_line(problem: "BreakpointProblem", free_values: Array) -> Verdict:
         if _breaks_a_rule(cell, linear):
             verdict.converged, verdict.reason = False, "the line does not meet its constraints"
         elif cost > verdict.rounding and (gain := cell.step(linear).gain) > allowed:
-            verdict.converged, verdict.reason = False, f"a further step could lower the cost by {gain / cost:.2g} of itself"
+            verdict.converged, verdict.reason = (
+                False,
+                f"a further step could lower the cost by {gain / cost:.2g} of itself",
+            )
     return verdict
 
 
@@ -58,14 +59,13 @@ def _breaks_a_rule(cell: Cell, linear: Array) -> bool:
 
 
 def _determination(problem: "BreakpointProblem", data: Data, values: Array, cost: float) -> Verdict:
-    """The errors and the rank, as if at a minimum. A breakpoint on a point takes its less informative side."""
+    """The errors and the rank, as if at a minimum. A breakpoint on a point takes its weaker side."""
     curve, free = problem.curve, problem.free
     breaks = np.sort(values[curve.breaks])
     objective = problem.objective
     if objective.loss == "absolute":
         objective = objective._replace(loss="squared")
-    slopes = values[curve.slopes]
-    straight = np.flatnonzero(np.abs(np.diff(slopes)) <= SAME_SLOPE * np.abs(slopes).max())
+    straight = straight_breaks(curve, values, data)
     fitted = curve.predict(data.x, values)
 
     def examine(rightward: list[int]) -> Verdict:
@@ -85,7 +85,10 @@ def _determination(problem: "BreakpointProblem", data: Data, values: Array, cost
     for j in either:
         other = examine([*rightward, j])
         row = int(free.searchsorted(curve.breaks.start + j))
-        if other.root.shape == verdict.root.shape and other.root[row] @ other.root[row] > verdict.root[row] @ verdict.root[row]:
+        if (
+            other.root.shape == verdict.root.shape
+            and other.root[row] @ other.root[row] > verdict.root[row] @ verdict.root[row]
+        ):
             verdict, rightward = other, [*rightward, j]
     verdict.cost = cost
     if problem.obstacle() and np.isfinite(verdict.root).all():
@@ -121,7 +124,9 @@ def _jump_information(problem: "BreakpointProblem", values: Array, cost: float) 
     breaks = values[curve.breaks]
     if cost:
         squared = problem.objective.loss != "absolute"
-        problem.scatter = np.sqrt(cost / max(1, data.n - len(problem.free))) if squared else 1.25 * cost / data.n
+        problem.scatter = (
+            np.sqrt(cost / max(1, data.n - len(problem.free))) if squared else 1.25 * cost / data.n
+        )
     noise = 1.0 if data.has_sigma else problem.scatter
     weight = 1.0 if data.root_weights is None else np.mean(data.root_weights**2)
     heights = np.zeros((len(data.x), len(breaks)))
@@ -132,7 +137,10 @@ def _jump_information(problem: "BreakpointProblem", values: Array, cost: float) 
     spacing = (levels[last] - levels[first]) / (last - first) * len(levels) / data.n
     with np.errstate(all="ignore"):
         astray = np.nan_to_num(26 * (spread**2 / weight / values[curve.jumps] ** 2) ** 2) * spacing**2
-        variance = np.minimum(astray, (levels[-1] - levels[0]) ** 2 / 12) + (levels[above] - levels[above - 1]) ** 2 / 12
+        variance = (
+            np.minimum(astray, (levels[-1] - levels[0]) ** 2 / 12)
+            + (levels[above] - levels[above - 1]) ** 2 / 12
+        )
     information = np.zeros((len(values), len(breaks)))
     information[curve.breaks] = np.diag((noise or 1.0) / np.sqrt(variance))
     return information

@@ -31,7 +31,7 @@ def keep_if_lower(s: Setting, trial: Array, best: Array, cost: float) -> float:
 
 @outer
 def descend(s: Setting, knots: Array, spare: Array, far: bool) -> float:
-    """Move `knots` downhill and return the cost. With `far`, a knot may go anywhere, even past its neighbours."""
+    """Move `knots` downhill and return the cost. With `far`, a knot may even pass its neighbours."""
     trial, origin, count, last = spare[0], spare[1], len(knots) - 1, 2 * len(s.stops) - 2
     cost = settle(s, knots, np.inf)
     for _ in range(50):
@@ -80,7 +80,9 @@ def descend(s: Setting, knots: Array, spare: Array, far: bool) -> float:
 
 
 @outer
-def try_all(s: Setting, knots: Array, cost: float, spare: Array, limits: Indices, positions: Indices) -> float:
+def try_all(
+    s: Setting, knots: Array, cost: float, spare: Array, limits: Indices, positions: Indices
+) -> float:
     """Improve `knots` by every ascending choice of positions within `limits`."""
     trial, count, j = spare[0], len(knots) - 1, 1
     stride = 1 if s.continuous else 2
