@@ -54,9 +54,8 @@ class Ranking:
         for entry in self:
             mark = "*" if entry.fit is self.recommended else " "
             weight = "" if entry.weight is None else f"{entry.weight:8.3f}"
-            lines.append(
-                f"{mark} {entry.label:<{width}}  {entry.parameters:10g}  {entry.score:10.6g}  {entry.delta:9.3g}{weight}"
-            )
+            figures = f"{entry.parameters:10g}  {entry.score:10.6g}  {entry.delta:9.3g}{weight}"
+            lines.append(f"{mark} {entry.label:<{width}}  {figures}")
         left_out = [f"{label} is not ranked: {reason}" for label, reason in self.unranked.items()]
         return "\n".join([*lines, self.verdict, *left_out])
 

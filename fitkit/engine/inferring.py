@@ -109,7 +109,7 @@ class Inferring:
         """Each x at which the curve reaches `y`, with its interval, in ascending order.
 
         kind: `confidence` if y is exact, `prediction` if it is a new measurement.
-        within: the range of x to search. By default the data's, and beyond it if the curve reaches y only there.
+        within: the range of x to search. By default the data's, then beyond it if y is not reached.
         sigma, weights: those of the measurement. For a mean of three plain readings, weights=3.
         """
         from fitkit.inference.inverse import Crossing, crossings
@@ -179,7 +179,7 @@ class Inferring:
         return FrozenDict(p_values(self._with_parameters("p values")))
 
     def test_breakpoint(self, *, seed: int | None = None) -> "BreakpointTest":
-        """Test this curve against one with a further breakpoint: a line against two segments, k against k+1."""
+        """Test this curve against one with a further breakpoint: k segments against k+1."""
         from fitkit.inference.kinks import another_breakpoint
 
         estimate = self._with_parameters("test for a breakpoint")

@@ -113,6 +113,7 @@ def score(
         "comparable": digest.hexdigest()[:16],
         "description": description,
         "parameters": len(estimate.problem.free) + estimate.curve.hidden_parameters,
+        "determined": estimate.verdict.null is None,
         "straight": _is_straight(estimate),
         "noise": objective.noise,
         "cost_rounding": rounding,

@@ -42,7 +42,7 @@ def bootstrap_band(estimate: Estimate, x: Array, resampled: Array, t: float) -> 
 def prediction_band(
     estimate: Estimate, fitted: Array, confidence: Limits, relative_variance: Array, level: float, t: float
 ) -> Limits:
-    """The confidence band with a new point's noise added. `relative_variance` is 1/weight, or sigma squared."""
+    """The confidence band with a new point's noise added. `relative_variance` is 1/weight or sigma^2."""
     below, above = fitted - confidence[0], confidence[1] - fitted
     if estimate.objective.noise == "poisson":
         exposure = 1 / relative_variance
@@ -76,7 +76,7 @@ def _count_quantile(probability: float, mean: Array, error: Array) -> Array:
 
 
 def variance_at(estimate: Estimate, x: Array) -> Array:
-    """The relative variance to expect of new points: the data's own, interpolated if there is one predictor."""
+    """The relative variance of new points: the data's own, interpolated if there is one predictor."""
     data = estimate.data
     if data.root_weights is None:
         return np.ones(x.shape[1])

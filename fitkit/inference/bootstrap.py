@@ -29,7 +29,7 @@ def resampled_values(estimate: Estimate, refit: Refit, resamples: int, seed: int
     values = np.concatenate(found)
     if len(values) < (1 - _MOST_FAILURES) * resamples:
         raise FitError(
-            f"The bootstrap could refit only {len(values):,} of {resamples:,} resamples. Use profile intervals."
+            f"Only {len(values):,} of {resamples:,} resamples could be refitted. Use profile intervals."
         )
     return values
 

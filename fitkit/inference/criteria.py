@@ -45,7 +45,15 @@ def deviance(estimate: Estimate) -> float:
 
 def counted_parameters(estimate: Estimate) -> float:
     """The curve's parameters, and the noise's: its variance if unknown, and its correlation."""
-    return estimate.parameter_count + (not estimate.scale_is_known) + (estimate.objective.noise == "ar1")
+    count = estimate.parameter_count
+    # A nonlinear curve that has run off to a limit used every parameter to get there.
+    if (
+        estimate.verdict.null is not None
+        and estimate.stands_alone
+        and not estimate.curve.linear_in(estimate.problem.free)
+    ):
+        count += estimate.verdict.null.shape[1]
+    return count + (not estimate.scale_is_known) + (estimate.objective.noise == "ar1")
 
 
 def penalty(criterion: str, count: float, n: int) -> float:
@@ -58,7 +66,7 @@ def penalty(criterion: str, count: float, n: int) -> float:
 
 
 def search_charge(curve: Curve, criterion: str, n: int) -> float:
-    """What a curve's searched positions cost beyond the `penalty` for one parameter each: at least as much again."""
+    """What searched positions cost beyond the `penalty` for one parameter each: at least as much again."""
     ordinary = log(n) if criterion == "bic" else 2.0
     return curve.searched * max(ordinary, (_PRICE_OF_KINK if curve.continuous else _PRICE_OF_JUMP) - ordinary)
 

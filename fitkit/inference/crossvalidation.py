@@ -10,7 +10,7 @@ from fitkit.plugin import Objective
 
 
 def fold_numbers(data: Data, folds: int, seed: int) -> Indices:
-    """The fold of each point, from 0. Every fold spans the first predictor's range, whatever the rows' order."""
+    """The fold of each point, from 0. Every fold spans the range of the first predictor."""
     count = min(folds, data.n)
     runs = np.tile(np.arange(count), (-(-data.n // count), 1))
     numbers = np.empty(data.n, dtype=np.int64)
@@ -32,7 +32,7 @@ def held_out_error(data: Data, predicted: Array, objective: Objective) -> float:
 
 
 def cross_validate(estimate: Estimate, refit: Refit, numbers: Indices) -> list[float]:
-    """Each fold's part of the mean error per point. Every choice of the fit is made again without the fold."""
+    """Each fold's part of the mean error per point. Every choice is made again without the fold."""
     data = estimate.data
     errors = []
     for fold in range(numbers.max() + 1):

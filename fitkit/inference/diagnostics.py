@@ -9,6 +9,7 @@ from fitkit.arrays import Array, Mask
 from fitkit.errors import counted, listing
 from fitkit.inference.distributions import beyond_f
 from fitkit.inference.estimate import Estimate
+from fitkit.inference.intervals import can_profile
 from fitkit.inference.positions import free_positions
 from fitkit.inference.residuals import Finding, examine_residuals
 from fitkit.plugin import Data
@@ -24,16 +25,14 @@ def diagnose(estimate: Estimate, limits: Array | None, x: Array | None = None) -
     with np.errstate(all="ignore"):
         found = list(flatness(estimate))
         if not found and limits is not None:  # the parameters of a flat curve mean nothing at all
-            found += [*_loose(estimate, limits), *_outlying_landmarks(estimate)]
+            found += _loose(estimate, limits) if can_profile(estimate) else ()
+            found += _outlying_landmarks(estimate)
         found += examine_residuals(estimate)
     if x is not None and (count := int(extrapolated(estimate.data, x).sum())):
-        found.append(
-            Finding(
-                "extrapolation",
-                f"{counted(count, 'prediction')} of {x.shape[1]:,} {'lies' if count == 1 else 'lie'} outside the data's range.",
-                "The bands there hold only if the model does too, which the data cannot show.",
-            )
-        )
+        verb = "lies" if count == 1 else "lie"
+        message = f"{counted(count, 'prediction')} of {x.shape[1]:,} {verb} outside the data's range."
+        advice = "The bands there hold only if the model does too, which the data cannot show."
+        found.append(Finding("extrapolation", message, advice))
     return found
 
 
@@ -74,7 +73,8 @@ def flatness(estimate: Estimate, unfinished: bool = False) -> Iterator[Finding]:
     yield Finding(
         "flat",
         f"The curve fits no better than a flat line: the data show no clear change in {data.y_name}.",
-        f"Do not report {listing(named) if named else 'its shape'}; report no effect, or measure more points or a wider range.",
+        f"Do not report {listing(named) if named else 'its shape'}; "
+        "report no effect, or measure more points or a wider range.",
     )
 
 
@@ -135,14 +135,14 @@ def _outlying_landmarks(estimate: Estimate) -> Iterator[Finding]:
     low, high = float(x.min()), float(x.max())
     if curve.log_x and low == 0 < high:  # a zero dose says nothing of where the curve turns
         low = float(x[x > 0].min())
-    moves = estimate.quantity_slopes.any(axis=1)
+    moves = np.asarray(estimate.quantity_slopes.any(axis=1))
     for name, value, is_free in zip(estimate.quantity_names, estimate.quantities.tolist(), moves):
         if name in curve.landmarks and is_free and (value < low or value > high):
             yield Finding(
                 "outside_range",
                 f"{name} = {_shown(estimate, name, value)} lies outside the data, which run from "
                 f"{_shown(estimate, name, low)} to {_shown(estimate, name, high)}.",
-                f"Report it only as {'below' if value < low else 'above'} that range, or measure further out.",
+                f"Report it only as {'below' if value < low else 'above'} that range, or measure further.",
             )
 
 

@@ -70,7 +70,7 @@ class Estimate:
 
     @lazy
     def standardized(self) -> Array:
-        """Data minus curve, with the weights and the noise model taken out: alike in spread, and independent."""
+        """Data minus curve, less the weights and the noise model: alike in spread, and independent."""
         with np.errstate(all="ignore"):
             relative = (self.data.y - self.fitted) / self.objective.relative_deviation(self.fitted)
         return self.objective.weigh(self.data, relative)

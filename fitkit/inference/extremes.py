@@ -16,7 +16,7 @@ ENDLESS = 1e4
 
 
 def range_along(heights_at: Callable[[Array], Array], path: Array, direction: float) -> list[float]:
-    """The heights that bound a function along a path, up to any pole. It sets out rising if `direction` is 1."""
+    """The heights that bound a function along a path, up to any pole. At first it goes in `direction`."""
 
     def last_before_turn(heights: Array) -> int:
         onwards = direction * np.diff(heights) >= 0

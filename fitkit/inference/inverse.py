@@ -28,7 +28,7 @@ class Crossing(NamedTuple):
 
 
 def crossings(estimate: Estimate, y: float, band: Band, within: tuple[float, float] | None) -> list[Crossing]:
-    """All within the range, by default the data's; if those have none, the nearest beyond each of their ends."""
+    """All within the range, by default the data's; if that has none, the nearest beyond each end."""
     first, last = float(estimate.data.x.min()), float(estimate.data.x.max())
     start, stop = within or (first, last)
     grid = _grid(estimate, first, last, start, stop)

@@ -85,7 +85,7 @@ class _Search:
 
 
 def _with_correlation_beside_kink(estimate: Estimate, places: Array, terms: int) -> Estimate:
-    """A kink that the curve lacks passes for strong correlation, so estimate that with the kink allowed for."""
+    """A missing kink passes for strong correlation, so estimate that with the kink allowed for."""
     data = estimate.data
 
     def under(correlation: float) -> Estimate:
@@ -105,10 +105,10 @@ def _places(x: Array, terms: int) -> Array:
     between = levels[:-1] + np.diff(levels) / 2
     places = np.sort(np.concatenate([levels[1:-1], between[1:-1]])) if terms == 1 else between[1:-1]
     if len(places) <= _PLACES:
-        return places
+        return np.asarray(places)
     # A place near an end differs most from its neighbours.
     shares = (1 - np.cos(np.linspace(0, np.pi, _PLACES))) / 2
-    return places[np.unique(np.rint(shares * (len(places) - 1)).astype(int))]
+    return np.asarray(places[np.unique(np.rint(shares * (len(places) - 1)).astype(int))])
 
 
 def _gram_beyond_curve(estimate: Estimate, places: Array, terms: int) -> Array:

@@ -95,15 +95,16 @@ def _reestimate(wanted: Objective, problem: Problem, values: Array) -> Objective
 
 
 def best_correlation(residuals: Array, jacobian: Array, scale_is_known: bool = False) -> float:
-    """The lag-1 correlation of a series by restricted maximum likelihood, which allows for the fitted curve."""
+    """The lag-1 correlation by restricted maximum likelihood, which allows for the fitted curve."""
     count = len(residuals)
     lengths = np.linalg.norm(jacobian, axis=0)
     usable = np.isfinite(lengths) & (lengths > 0)
     basis, singular, _ = np.linalg.svd(jacobian[:, usable] / lengths[usable], full_matrices=False)
     basis = basis[:, singular > 1e-10]
+    size = np.abs(residuals).max()
     residuals = residuals - basis @ (residuals @ basis)
     dof = count - basis.shape[1]
-    if dof < 2 or not residuals.any():
+    if dof < 2 or not np.abs(residuals).max() > 1e-6 * size:
         return 0.0
     columns = np.column_stack([basis, residuals if scale_is_known else residuals / np.abs(residuals).max()])
     every, inner, lagged = columns.T @ columns, columns[1:-1].T @ columns[1:-1], columns[1:].T @ columns[:-1]

@@ -23,7 +23,7 @@ _MOST_POINTS_FOR_GRID = 20_000
 _MOST_TERMS = 12
 _SLICES = 10
 _TOLERANCE = 2e-3
-_FAINT_KINK = 1.0
+_FAINT_EXCESS, _FAINT_CLARITY = 0.6, 5.0
 """Set by simulation, so that the interval keeps its level even where the kink is hardly there."""
 
 
@@ -46,7 +46,7 @@ class _PositionProfile(Profile):
         return found
 
     def _solve(self, starts: Sequence[Array]) -> list[Point]:
-        """Where what is left is plain linear least squares, one stack of factors gives the fits and their errors."""
+        """Where plain least squares is left, one stack of factors gives the fits and their errors."""
         held = self.held
         is_plain = held.is_linear and not held.layout.bounded and self.estimate.problem.obstacle() is None
         if not (is_plain and self.is_small and 0 < len(held.free) < min(held.data.n, _MOST_TERMS)):
@@ -55,7 +55,8 @@ class _PositionProfile(Profile):
         systems = np.empty((len(starts), len(held.free) + 1, len(y)))
         for system, start in zip(systems, starts):
             system[:-1], system[-1] = curve.jacobian(x, start, held.free), y - curve.predict(x, start)
-        factors = np.linalg.qr(held.objective.weigh(held.data, systems).transpose(0, 2, 1), mode="r")
+        weighted = held.objective.weigh(held.data, systems).transpose(0, 2, 1)
+        factors = np.asarray(np.linalg.qr(weighted, mode="r"))
         triangles = factors[:, :-1, :-1]
         if not (np.abs(triangles.diagonal(0, 1, 2)) > 1e-6 * np.linalg.norm(triangles, axis=1)).all():
             return super().at(starts)
@@ -206,11 +207,11 @@ def _widening(estimate: Estimate, index: int, level: float, grid: Array) -> floa
         place - knots[knots < place].max(initial=grid[0]),
         knots[knots > place].min(initial=grid[-1]) - place,
     )
-    # The change of slope in its own standard errors, for even spacing. The excess fades as its inverse.
+    # The change of slope in its own standard errors, for even spacing.
     clarity = (
         sqrt(4 / 3) * before * after / (before + after) / error if min(before, after) > 0 < error else 0.0
     )
-    return 1 + _FAINT_KINK / sqrt(4 + clarity**2)
+    return 1 + _FAINT_EXCESS / (1 + (clarity / _FAINT_CLARITY) ** 2)
 
 
 def _grid(x: Array) -> Array:

@@ -90,7 +90,7 @@ class Profile:
         return self.finish([self._walk(side, reach, trend, tolerance) for side in (-1, 1)])
 
     def _walk(self, side: int, reach: float, trend: Array, tolerance: float) -> Walk:
-        """Step outwards from Wald's end, each time from where the last steps point, until the cost is too high."""
+        """Step outwards from Wald's end, along the line of the last two fits, until the cost is too high."""
         bound, inner, distance, level_steps = self.bounds[side > 0], self.best, reach, 0
         for _ in range(_MOST_STEPS):
             place = self.best.place + side * distance
@@ -164,7 +164,7 @@ class Profile:
 
 
 def _crossing(one: Point, other: Point, limits: tuple[float, float]) -> float:
-    """Where the line through two points has a rise of 1; the second point's place if there is no such line."""
+    """Where the line through two points has a rise of 1; else the second point's place."""
     gain = other.rise - one.rise
     if not (gain and isfinite(gain)):
         return other.place

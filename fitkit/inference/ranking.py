@@ -42,7 +42,7 @@ def _rank_group(records: Sequence[Record], indices: Sequence[int]) -> dict[str, 
     deltas = {index: score["value"] - leader["value"] for index, score in scores.items()}
     order = sorted(indices, key=lambda index: round(min(deltas[index] / grain, 1e300)))
     tied = [index for index in order if deltas[index] <= _margin(scores[index], leader) + grain]
-    chosen = min(tied, key=lambda index: (scores[index]["parameters"], not scores[index]["straight"]))
+    chosen = min(tied, key=lambda index: _complexity(scores[index]))
     total = sum(exp(-delta / 2) for delta in deltas.values())
     models = [
         {
@@ -67,13 +67,18 @@ def _rank_group(records: Sequence[Record], indices: Sequence[int]) -> dict[str, 
     }
 
 
+def _complexity(score: Mapping[str, Any]) -> tuple[bool, float, bool]:
+    """A fit with a parameter that the data leave open comes last, however few it has."""
+    return not score["determined"], score["parameters"], not score["straight"]
+
+
 def _margin(score: Mapping[str, Any], leader: Mapping[str, Any]) -> float:
     """How far behind the leader a model can be without the data telling the two apart."""
     if score["criterion"] != "cv":
         return CLEAR_DIFFERENCE
     gaps = [own - best for own, best in zip(score["folds"], leader["folds"])]
     # The paired error alone would excuse a model whose predictions are wild in one fold.
-    return sqrt(len(gaps)) * min(2 * stdev(gaps), stdev(leader["folds"])) + float(score["rounding"])
+    return float(sqrt(len(gaps)) * min(2 * stdev(gaps), stdev(leader["folds"])) + score["rounding"])
 
 
 def _verdict(models: Sequence[Mapping[str, Any]], criterion: str) -> str:

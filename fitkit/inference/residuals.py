@@ -44,20 +44,25 @@ def scores(estimate: Estimate, standardized: Array | None = None) -> Array:
     return residuals * robust_weights(estimate.objective, residuals, estimate.parameter_count)
 
 
+def _own_dof(estimate: Estimate) -> float:
+    """Of this curve's residuals, also where its errors rest on other curves too."""
+    return estimate.dof if estimate.stands_alone else estimate.data.n - len(estimate.problem.free)
+
+
 def examine_residuals(estimate: Estimate) -> Iterator[Finding]:
     verdict, data, objective = estimate.verdict, estimate.data, estimate.objective
-    if estimate.dof < 1:
+    if _own_dof(estimate) < 1:
         return
     dispersion = _dispersion(estimate) if estimate.scale_is_known and objective.loss == "squared" else None
     if dispersion:
         yield dispersion
-    if verdict.cost <= 1e4 * verdict.rounding or estimate.dof < 3:
+    if verdict.cost <= 1e4 * verdict.rounding or _own_dof(estimate) < 3:
         return
     points: Indices | slice = slice(None)
     if data.n > 2 * _SAMPLE:
         points = np.sort(np.random.default_rng(0).choice(data.n, _SAMPLE, replace=False))
     sample = _Sample(estimate, points)
-    if not np.isfinite(sample.basis).all() or not sample.pulls.any():
+    if not 0 < sample.pulls @ sample.pulls < inf:
         return
     found = [_pattern(sample), _correlation(sample), _growing_scatter(sample)]
     if found[0] and found[1]:  # either can pass for the other
@@ -70,7 +75,7 @@ def examine_residuals(estimate: Estimate) -> Iterator[Finding]:
 
 
 def _standardized(estimate: Estimate, data: Data) -> tuple[Array, Array]:
-    """The curve and the standardized residuals at some of the points, which must be neighbours if correlated."""
+    """The curve and the standardized residuals at some points, which must be neighbours if correlated."""
     if data is estimate.data:
         return estimate.fitted, estimate.standardized
     fitted = estimate.curve.predict(data.x, estimate.values)
@@ -92,14 +97,26 @@ class _Sample:
             self.fitted, residuals = _standardized(estimate, data)
         self.pulls = scores(estimate, residuals)
         self.basis = np.zeros((0, data.n))
-        self.dof = estimate.dof if self.is_whole else data.n
+        self.dof = _own_dof(estimate) if self.is_whole else data.n
         if self.is_whole and len(estimate.problem.free):
             slopes = (estimate.curve_slopes(data.x) @ estimate.information.root).T
-            self.basis = objective.weigh(data, slopes / objective.relative_deviation(self.fitted))
+            self.basis = _orthonormal(
+                objective.weigh(data, slopes / objective.relative_deviation(self.fitted))
+            )
             # A minimum on a kink leaves a little that the linearised curve could still take up.
             self.pulls = self.pulls - (self.basis @ self.pulls) @ self.basis
         self.spare = np.maximum(1 - np.einsum("ij,ij->j", self.basis, self.basis), 1e-3)
         """The share of the noise's variance that is left in each residual."""
+
+
+def _orthonormal(rows: Array) -> Array:
+    """The rows are nearly so already, except where the errors come from one side of a kink, or from a pool."""
+    gram = rows @ rows.T
+    if not np.isfinite(gram).all():
+        return rows[:0]
+    strengths, axes = np.linalg.eigh(gram)
+    kept = strengths > 1e-12 * strengths.max(initial=0.0)
+    return np.asarray((axes[:, kept] / np.sqrt(strengths[kept])).T @ rows)
 
 
 @lru_cache(maxsize=4)
@@ -129,7 +146,7 @@ def _pattern(sample: _Sample) -> Finding | None:
     explained = float(((waves @ pulls[order]) @ axes[:, kept]) ** 2 @ (1 / strengths[kept]))
     if not terms or sample.dof - terms < 2 or explained < _LEAST_EFFECT * total:
         return None
-    ratio = explained / terms / max(total - explained, 1e-16 * total) * (sample.dof - terms)
+    ratio = explained / terms / max(total - explained, 1e-16 * total, 1e-300) * (sample.dof - terms)
     if not beyond_f(ratio, terms, sample.dof - terms) < RARE:
         return None
     against = data.names[0] if len(data.x) == 1 else "the fitted values"
@@ -230,14 +247,14 @@ def _outliers(sample: _Sample, only_glaring: bool) -> Finding | None:
     total = float(squares.sum())
     if sample.is_whole:
         squares /= sample.spare
-    most = int(min(max(estimate.dof // 8, 1), _MOST_OUTLIERS))
+    most = int(min(max(_own_dof(estimate) // 8, 1), _MOST_OUTLIERS))
     suspects = np.flatnonzero(squares > 2 * total / data.n)
     suspects = (
         suspects[np.argsort(-squares[suspects])[:most]]
         if len(suspects) < _SAMPLE
         else _largest(squares, suspects, most)
     )
-    dofs = estimate.dof - 1 - np.arange(len(suspects))
+    dofs = _own_dof(estimate) - 1 - np.arange(len(suspects))
     variances = np.maximum(total - np.cumsum(squares[suspects]), 0.0) / dofs
     if estimate.scale_is_known:
         variances = np.maximum(variances, 1.0)
@@ -265,7 +282,7 @@ def _largest(squares: Array, among: Indices, count: int) -> Indices:
 
 def _dispersion(estimate: Estimate) -> Finding | None:
     """Chi-square against its degrees of freedom, where the noise is said to be known."""
-    dof = shape = float(estimate.dof)
+    dof = shape = float(_own_dof(estimate))
     is_counted = estimate.objective.noise == "poisson"
     ratio = estimate.verdict.cost / dof
     if is_counted:
@@ -282,8 +299,9 @@ def _dispersion(estimate: Estimate) -> Finding | None:
         return None
     expected = "counting noise" if is_counted else "the given sigma"
     message = (
-        f"Chi-square is {ratio:.3g} for each degree of freedom: the points scatter {sqrt(ratio):.3g} times as much "
-        f"as {expected} says, so the errors are too {'small' if ratio > 1 else 'large'}."
+        f"Chi-square is {ratio:.3g} for each degree of freedom: the points scatter "
+        f"{sqrt(ratio):.3g} times as much as {expected} says, "
+        f"so the errors are too {'small' if ratio > 1 else 'large'}."
     )
     if is_counted:
         advice = "Check the model and that y holds raw counts, or use noise: proportional."

@@ -28,7 +28,7 @@ def best_of(records: Sequence[Record], indices: Sequence[int]) -> int:
 
 
 def _candidate(record: Record) -> tuple[float, str]:
-    """Solvers of one model may choose different sizes or noise, and their costs then mean different things."""
+    """Solvers of one model may choose different sizes or noise, and their costs then do not compare."""
     return record["score"]["parameters"], record["score"]["noise"]
 
 

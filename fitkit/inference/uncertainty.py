@@ -102,7 +102,8 @@ class Uncertainty:
     def _resampled(self, resamples: int, seed: int | None) -> Array:
         if not isinstance(resamples, Integral) or not FEWEST_RESAMPLES <= int(resamples) <= MOST_RESAMPLES:
             raise FitError(
-                f"resamples must be a whole number from {FEWEST_RESAMPLES} to {MOST_RESAMPLES:,}; got {resamples!r}."
+                f"resamples must be a whole number from {FEWEST_RESAMPLES} to {MOST_RESAMPLES:,}; "
+                f"got {resamples!r}."
             )
         chosen = self.seed if seed is None else seed
         values: Array = self._once(
@@ -121,7 +122,7 @@ class Uncertainty:
         resamples: int = 1000,
         seed: int | None = None,
     ) -> bands.Limits:
-        """`x` is laid out as `Data.x`. `relative_variance` is that of new points: sigma squared, or 1/weight."""
+        """`x` is laid out as `Data.x`. `relative_variance` is a new point's sigma^2 or 1/weight."""
         require_parameters(self.estimate, "bands")
         _check_choice("kind", kind, BandKind)
         estimate, t = self.estimate, self.critical(level)

@@ -103,3 +103,19 @@ def test_the_breakpoint_test_under_other_noise(options):
     for change, is_found in ((0, False), (1, True)):
         fit = fitkit.fit("piecewise", X, change * np.maximum(X - 6, 0) + 0.3 * NOISE, segments=1, **options)
         assert (fit.test_breakpoint().p_value < 0.05) == is_found
+
+
+def test_an_exact_fit_draws_no_finding():
+    x = np.linspace(0, 5, 30)
+    assert kinds(fitkit.fit("linear", x, 2 * x + 1)) == set()
+
+
+def test_many_short_segments_invent_no_outliers():
+    x = np.linspace(0, 10, 2000)
+    y = np.sin(x) + 0.2 * np.random.default_rng(0).normal(size=2000)
+    assert "outliers" not in kinds(fitkit.fit("piecewise", x, y, segments=16))
+
+
+def test_curves_that_share_a_parameter_are_judged_by_their_own_residuals():
+    curves = [(1 + k) * np.exp(-X[::5] / 3) + 0.05 * NOISE[k::5] for k in range(5)]
+    assert not any(kinds(fit) for fit in fitkit.fit_many("a*exp(-k*x)", X[::5], curves, shared=["k"]))

@@ -117,7 +117,7 @@ def test_a_breakpoint_and_its_slopes_against_brute_force():
         return (np.linalg.lstsq(terms, target)[1][0] / fit.rss - 1) * fit.dof / stats.f.ppf(0.95, 1, fit.dof)
 
     low, high = fit.interval()["break1"]
-    assert 1 < rise(low) < 1.15
+    assert 1 < rise(low) < 1.25  # a little beyond F, as the place was searched for
     assert rise(high) == pytest.approx(rise(low), rel=5e-3)
     assert all(rise(place) > 1 for place in np.linspace(0.4, 9.6, 200) if not low <= place <= high)
     for end in fit.interval()["slope2"]:

@@ -170,3 +170,11 @@ def test_residuals_square_to_the_deviance_and_have_its_slope(count, power, gap, 
 def test_data_that_the_noise_cannot_have_made_are_refused(options, words):
     with pytest.raises(fitkit.FitError, match=words):
         fitkit.fit("linear", [1, 2, 3, 4], [1, -2, 3, 4], **options)
+
+
+@given(st.lists(st.integers(-2, 2), min_size=3, max_size=3), st.integers(5, 8))
+def test_a_series_that_the_curve_fits_exactly(coefficients, count):
+    x = np.arange(count) / 3
+    fit = fitkit.fit("polynomial", x, np.polyval(coefficients, x), degree=2, noise="ar1")
+    assert_allclose(values(fit.params), coefficients[::-1], atol=1e-9)
+    assert {finding.kind for finding in fit.diagnose()} <= {"flat"}

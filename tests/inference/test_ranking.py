@@ -135,3 +135,10 @@ def test_assessment_follows_its_options():
     assert "break1" not in found["p_values"]
     assert assess(fit, InferenceOptions())["interval_method"] == "profile"
     assert assess(fit, InferenceOptions(interval="none"))["intervals"] == {}
+
+
+def test_a_curve_gains_nothing_by_a_parameter_that_it_cannot_determine():
+    y = 9 * np.exp(-X) + 0.1 * NOISE
+    fits = [fitkit.fit(formula, X, y) for formula in ("a*b*exp(-k*x)", "a*exp(-k*x)")]
+    assert fits[0].aic == pytest.approx(fits[1].aic + 2)
+    assert fitkit.rank(fits).recommended is fits[1]
