@@ -34,7 +34,11 @@ def set_option(help: str) -> Callable[[Command], Command]:
 
 def executor_options(command: Command) -> Command:
     jobs = click.option(
-        "--jobs", "-j", type=click.IntRange(1), default=1, metavar="N", help="Local processes."
+        "--jobs",
+        "-j",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Local processes.  [default: 1, or all cores for many curves]",
     )
     scheduler = click.option(
         "--scheduler", metavar="ADDRESS", help="Fit on the workers of this Dask scheduler."

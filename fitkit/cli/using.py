@@ -114,7 +114,9 @@ def _print_csv(predictions: Iterable["Prediction"]) -> None:
 @click.argument("run", type=PATH)
 @executor_options
 @json_option
-def reproduce(run: Path, jobs: int, scheduler: str | None, plugins: tuple[Path, ...], as_json: bool) -> None:
+def reproduce(
+    run: Path, jobs: int | None, scheduler: str | None, plugins: tuple[Path, ...], as_json: bool
+) -> None:
     """Fit everything in the run folder RUN again, and compare with its results.json.
 
     The verdict is identical, equal within tolerance, or different (exit status 1).

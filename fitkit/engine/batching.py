@@ -28,9 +28,13 @@ class Solved:
     """A minimum inside the bounds and of full rank, by the test that `judge` makes for one fit."""
 
 
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def on_all_cores(work: Callable[[Item], Result], items: Iterable[Item], threads: int | None) -> list[Result]:
     items = list(items)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = core_count()
     workers = min(threads or cores, len(items))
     if workers <= 1:
         return list(map(work, items))

@@ -22,6 +22,8 @@ MOST_VALUES = 100_000
 DEEPEST = 30
 _CHARACTERS_PER_VALUE = 40
 
+# Text copied from a web page has no-break spaces where YAML needs plain ones.
+_PASTED_SPACE = re.compile(r"(?:^|[-:,])[ \xa0]+", re.MULTILINE)
 _INTEGER = re.compile(r"[-+]?\d{1,40}", re.ASCII)
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _WORDS: dict[str, Any] = {"": None, "~": None, "null": None, "true": True, "false": False}
@@ -79,7 +81,8 @@ def parse_document(content: bytes, name: str) -> Document:
     if len(content) > MOST_BYTES:
         raise FitError(f"{name} is over the limit of {MOST_BYTES:,} bytes. Keep long tables in data files.")
     try:
-        content = content.decode(encoding_of(io.BytesIO(content))).removeprefix("\ufeff").encode()
+        text = content.decode(encoding_of(io.BytesIO(content))).removeprefix("\ufeff")
+        content = _PASTED_SPACE.sub(lambda match: match[0].replace("\xa0", " "), text).encode()
     except (FitError, UnicodeError):
         raise FitError(f"{name}, line 1: This is not a text file. Save it as UTF-8.") from None
     try:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from fitkit.engine.batching import core_count
 from fitkit.experiment.executors import executor_for
 from fitkit.experiment.fingerprints import provenance
 from fitkit.experiment.folder import RunFolder
@@ -15,6 +16,9 @@ Progress = Callable[[int, int], None]
 """Is told how many fits are done, and how many there are."""
 
 
+_CURVES_A_PROCESS = 200
+
+
 class Executed(NamedTuple):
     results: dict[str, Any]
     outcomes: dict[str, Outcome]
@@ -22,15 +26,21 @@ class Executed(NamedTuple):
     """How many fits came from the folder."""
 
 
+def _default_jobs(plan: Plan) -> int:
+    """Only many curves use every core unasked. Each process must earn its start and its memory."""
+    curves = max(len(data.curves) for data in plan.data)
+    return max(1, min(core_count(), curves // _CURVES_A_PROCESS))
+
+
 def execute(
     plan: Plan,
     folder: RunFolder | None = None,
-    jobs: int = 1,
+    jobs: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> Executed:
     cells, plugins = cells_of(plan)
-    executor = executor_for(jobs, scheduler, plan.timeout, plugins)
+    executor = executor_for(_default_jobs(plan) if jobs is None else jobs, scheduler, plan.timeout, plugins)
     tasks = {task.key: task for cell in cells for _, task in cell.batches}
     outcomes: dict[str, Outcome] = {}
     for key in tasks if folder is not None else ():

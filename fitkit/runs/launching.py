@@ -20,7 +20,7 @@ def run(
     experiment: str | os.PathLike[str] | Mapping[str, Any],
     out: str | os.PathLike[str] | None = None,
     *,
-    jobs: int = 1,
+    jobs: int | None = None,
     scheduler: str | None = None,
     plugins: Iterable[str | Path] = (),
 ) -> Run:
@@ -28,7 +28,7 @@ def run(
 
     experiment: a YAML file, or a mapping with the same keys whose paths are relative to the working folder.
     out: the run folder to write or resume. Without it, nothing is written.
-    jobs: how many local processes may fit at once.
+    jobs: how many local processes may fit at once; by default 1, or all cores for many curves.
     scheduler: the address of a Dask scheduler whose workers do the fitting.
     plugins: local Python files that define models or solvers.
     """
@@ -49,7 +49,7 @@ def run(
 def run_plan(
     plan: Plan,
     out: Path | None,
-    jobs: int = 1,
+    jobs: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
     or_beside: bool = False,

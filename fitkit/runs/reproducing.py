@@ -79,7 +79,7 @@ class Reproduction:
 
 def reproduce(
     path: str | os.PathLike[str],
-    jobs: int = 1,
+    jobs: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> Reproduction:

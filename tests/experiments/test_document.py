@@ -35,6 +35,10 @@ def test_scalars_mean_what_a_person_means(text, value):
     assert found == value and type(found) is type(value)
 
 
+def test_no_break_spaces_from_a_web_page_are_spaces():
+    assert read("a:\n\xa0\xa0-\xa0b:\xa0[1,\xa02]") == {"a": [{"b": [1, 2]}]}
+
+
 def test_keys_stay_as_typed():
     assert read("{1: a, no: b, null: c, 010: d}") == {"1": "a", "no": "b", "null": "c", "010": "d"}
 

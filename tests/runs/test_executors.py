@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import threading
 from dataclasses import replace
 
 import pytest
@@ -9,7 +10,8 @@ import fitkit
 from fitkit import FitError
 from fitkit.experiment.executors import executor_for
 from fitkit.experiment.planning import plan_file
-from fitkit.experiment.tasks import cells_of
+from fitkit.experiment.tasks import cells_of, perform
+from fitkit.experiment.worker import Worker
 
 TWO_CURVES = {"columns": {"x": [1, 2, 3], "a": [1, 2, 4], "b": [5, 6, 8]}, "x": "x", "y": ["a", "b"]}
 
@@ -50,6 +52,24 @@ def test_a_small_experiment_starts_no_process(project, monkeypatch):
     monkeypatch.setattr("fitkit.experiment.worker.subprocess", None)
     project.write(solvers=["qr", "normal_equation"])
     assert statuses(project.run("--jobs", 8)) == ["converged"] * 2
+
+
+def test_workers_that_join_a_run_give_the_same_bits(project, monkeypatch):
+    def perform_after_a_worker(task, threads):
+        assert joined.wait(120)
+        return perform(task, threads)
+
+    def perform_in_worker(worker, task):
+        joined.set()
+        return in_worker(worker, task)
+
+    columns = {"x": [1, 2, 3, 4]} | {f"w{n}": [n, 2.2 * n, 3.1 * n + 1, 4 * n] for n in range(1, 71)}
+    project.write(data={"columns": columns, "x": "x", "y": list(columns)[1:]}, models=["a*x^b"])
+    serial, joined, in_worker = fitkit.run("e.yaml"), threading.Event(), Worker.perform
+    monkeypatch.setattr("fitkit.experiment.executors.perform", perform_after_a_worker)
+    monkeypatch.setattr(Worker, "perform", perform_in_worker)
+    parallel = fitkit.run("e.yaml", jobs=2)
+    assert project.numbers(parallel.results["fits"]) == project.numbers(serial.results["fits"])
 
 
 @pytest.fixture(scope="module")
