@@ -242,7 +242,7 @@ class Lorentzian(Peak):
 
 
 class PseudoVoigt(Peak):
-    """A Lorentzian and a Gaussian of one width, of which `fraction` is the Lorentzian's share of the height."""
+    """A Lorentzian plus a Gaussian of one width; `fraction` is the Lorentzian's share of the height."""
 
     name = "pseudo_voigt"
     formula = f"height*(fraction/{_CAUCHY} + (1 - fraction)*{_BELL})"

@@ -12,7 +12,7 @@ _PEAKS = 12
 
 
 class Axis:
-    """One predictor of some data in canonical order. Nothing as long as the data is made before it is needed."""
+    """One predictor of some data in canonical order. Long arrays are made only when needed."""
 
     def __init__(self, data: Data, row: int) -> None:
         self.data, self.x = data, data.x[row]

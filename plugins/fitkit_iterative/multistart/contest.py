@@ -254,7 +254,8 @@ class Contest:
         for other in others:
             if other.is_natural and self._is_rival(best, other):
                 doubts.append(
-                    f"A different curve fits about as well (chi-square differs by {self._lead(best, other):+.2g}), "
+                    "A different curve fits about as well "
+                    f"(chi-square differs by {self._lead(best, other):+.2g}), "
                     f"at {self._shown(other)}. The errors do not allow for it; bounds can rule one out."
                 )
                 break

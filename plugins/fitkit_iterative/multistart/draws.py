@@ -198,7 +198,9 @@ class FormulaDrawer(Drawer):
             edge = np.where(self.rng.random(count) < 0.6, others[FIRST], others[LAST])
             beyond = edge + (2 * edge - others[FIRST] - others[LAST]) * self.decades(count, -2.5, 1.5)
             alike = others[NEAR] * 10 ** self.rng.normal(0, 0.6, count)
-            inside, outside = (0.8, 0.95) if role is Role.POSITION else (0.12, 0.5)
+            inside, outside = (
+                (0.8, 0.95) if role is Role.POSITION else (0.12, 0.5) if self._guide is None else (0.35, 0.65)
+            )
             return part[:, NEAR], np.where(
                 chance < inside, -others[HERE], np.where(chance < outside, -beyond, alike)
             )

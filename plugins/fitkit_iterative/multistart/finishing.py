@@ -13,6 +13,7 @@ from fitkit_iterative.multistart.samples import MEDIAN_TO_DEVIATION, reweighted
 from fitkit_iterative.multistart.terrain import Terrain
 
 _thorough = LevenbergMarquardt()
+_uncompiled = LevenbergMarquardt(LevenbergMarquardtOptions(max_iterations=1000))
 _brief = LevenbergMarquardt(LevenbergMarquardtOptions(max_iterations=60))
 _NONE = np.empty(0, dtype=np.int64)
 
@@ -48,7 +49,8 @@ def finish(terrain: Terrain, values: Array, is_brief: bool = False) -> Finalist 
         nearby = problem.replace(start=values)
         if is_smoothed:
             nearby = _smoothed(nearby)
-        solution = (_brief if is_brief else _thorough).solve(nearby)
+        solver = _brief if is_brief else _thorough if problem.program(_NONE) is not None else _uncompiled
+        solution = solver.solve(nearby)
         values = problem.expand(solution.values)
         cost = _cost(problem, values)
     except (ArithmeticError, ValueError):

@@ -110,9 +110,9 @@ def _combined(op: Op, args: list[Form | None], is_even: bool) -> Form:
     form = given[0]
     if op is Op.NEGATE:
         return form
-    if len(given) == 1 and (op is Op.MULTIPLY or (op is Op.DIVIDE and args[0] is not None)):
-        if form is Form.LOGARITHM or (form in _AFFINE and is_even):
-            return form
+    is_scaled = len(given) == 1 and (op is Op.MULTIPLY or (op is Op.DIVIDE and args[0] is not None))
+    if is_scaled and (form is Form.LOGARITHM or (form in _AFFINE and is_even)):
+        return form
     if op in PRODUCTS or (op in POWERS and not any(args[1:])):
         if all(each in _HOMOGENEOUS for each in given):
             return Form.POWER

@@ -11,6 +11,7 @@ from fitkit_iterative.trust_region import TRIAL, workspace
 
 _NONE = np.empty(0, dtype=np.int64)
 _SETTLED = 1e-8
+_LAP = 6
 
 
 class Landscape(ABC):
@@ -57,8 +58,11 @@ class Landscape(ABC):
         solve_linear(triangles, values, self.linear, self.low, self.high, self._room, costs)
         return costs
 
-    def descend(self, starts: Array, steps: int, tolerance: float = _SETTLED) -> tuple[Array, Array]:
-        """Walk downhill from all the starts in step. Returns where each ended, and the costs."""
+    def descend(self, starts: Array, steps: int, bar: float = np.inf) -> tuple[Array, Array]:
+        """Walk downhill from all the starts in step. Returns where each ended, and the costs.
+
+        A descent is given up when it has become too slow to get under the `bar`.
+        """
         going, trials = len(starts), starts.copy()
         costs = self.screen(trials)
         points, owners = trials.copy(), np.arange(going)
@@ -66,11 +70,17 @@ class Landscape(ABC):
         vectors[:, TRIAL, : len(self.nonlinear)] = trials[:, self.nonlinear]
         bounds = self.low, self.high, self.low[self.nonlinear], self.high[self.nonlinear]
         memory = vectors, matrices, room_for(len(self.order)), points, costs
-        for _ in range(steps):
+        earlier = costs.copy()
+        for step in range(1, steps + 1):
             triangles = self.triangles(trials)
             going = step_all(
-                triangles, trials, owners, self.order, *bounds, *memory, self.noise, self.floor, tolerance
+                triangles, trials, owners, self.order, *bounds, *memory, self.noise, self.floor, _SETTLED
             )
+            if step % _LAP == 0:
+                members = owners[:going]
+                rows = np.flatnonzero(costs[members] - 12 * (earlier - costs)[members] <= bar)
+                going, earlier = len(rows), costs.copy()
+                owners, trials = members[rows], trials[rows]
             if not going:
                 break
             trials = trials[:going]

@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 from fitkit.formula import Node, Op, in_order, is_linear
 from fitkit_iterative.multistart.forms import (
-    PRODUCTS,
     SUMS,
     Form,
     form_of,
@@ -123,12 +122,13 @@ def _terms(root: Node, rows: Mapping[str, int]) -> list[frozenset[str]]:
 
 def _sites(root: Node) -> Iterator[Site]:
     order = in_order([root])
-    singular, outermost = set(), set()
+    regular, outermost = {root}, set()  # the nodes that may be 0 in some use, and those that no sum takes in
     for node in reversed(order):
         if node.op in (Op.DIVIDE, Op.LOG, Op.SQRT, Op.POWER):
-            singular.add(node.args[node.op is Op.DIVIDE])
-        if node in singular and (node.op in PRODUCTS or node.op is Op.NEGATE):
-            singular.update(node.args)
+            regular.update(node.args[1:] if node.op is Op.POWER else ())
+            regular.update(node.args[:1] if node.op is Op.DIVIDE else ())
+        elif node in regular or node.op not in (Op.MULTIPLY, Op.NEGATE):
+            regular.update(node.args)
         if node.op not in SUMS:
             outermost.update(node.args)
     for node in order:
@@ -138,7 +138,7 @@ def _sites(root: Node) -> Iterator[Site]:
         elif node.op in _COMPARISONS:
             terms = summands(node.args[0] - node.args[1])
         for index, term in enumerate(terms):
-            role = Role.OFFSET if node in singular else Role.POSITION
+            role = Role.POSITION if node in regular else Role.OFFSET
             yield Site(role, term, (*terms[:index], *terms[index + 1 :]), node is root)
         if node.op is Op.POWER:
             yield Site(Role.EXPONENT, node.args[1])

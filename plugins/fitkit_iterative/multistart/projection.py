@@ -98,7 +98,7 @@ def solve_linear(
 
 @_inner
 def _project(triangle: Array, count: int, dropped: Array, noise: float, room: Array, result: Array) -> None:
-    """R of what the first `count` columns leave of the others: Kaufman's Jacobian of the projected problem."""
+    """R of what the first `count` columns leave of the others, which is Kaufman's Jacobian."""
     last = len(triangle) - 1
     for _ in range(2):
         changed = False

@@ -57,7 +57,10 @@ class Search:
                     chosen.append(self._exchanged(leader))
                     exchanged = leader
             before = np.inf if leader is None else leader.cost
-            self.descend(np.vstack(chosen))
+            self.descend(
+                np.vstack(chosen),
+                before * (1.05 + 20 / self.landscape.dof) if leader and leader.is_natural else np.inf,
+            )
             leader = self.leader()
             if leader is None:
                 if round_ > 5:
@@ -75,7 +78,7 @@ class Search:
             if calm >= patience + (0 if leader.hits > 2 else 2 if leader.hits == 2 else 4):
                 return
             if calm:
-                growth = min(1.5 * growth, 5 * effort)
+                growth = min(1.5 * growth, 5 * effort * self.thrift**2)
             self.drawer.follow(leader.values)
 
     def from_partial_start(self, started: Indices, effort: float) -> Array | None:
@@ -93,10 +96,10 @@ class Search:
         """The difference below which two costs are those of one minimum."""
         return cost * min(1e-3 / self.landscape.dof, 1e-5) + 1e4 * self.landscape.floor
 
-    def descend(self, starts: Array) -> tuple[Array, Array]:
+    def descend(self, starts: Array, bar: float = np.inf) -> tuple[Array, Array]:
         if not len(starts):
             return starts, np.empty(0)
-        points, costs = self.landscape.descend(starts, _STEPS)
+        points, costs = self.landscape.descend(starts, _STEPS, bar)
         self.descents += len(starts)
         for index in np.argsort(costs).tolist():
             if costs[index] < np.inf:
@@ -130,9 +133,11 @@ class Search:
 
     def _looks_like_noise(self, minimum: Minimum) -> bool:
         if minimum.is_like_noise is None:
-            minimum.is_like_noise = looks_like_noise(
-                self.landscape.residuals(minimum.values), self.drawer.axes
-            )
+            residuals = self.landscape.residuals(minimum.values)
+            has_wild_point = np.abs(residuals).max() ** 2 > (
+                2 * np.log(len(residuals)) + 6
+            ) * minimum.cost / len(residuals)
+            minimum.is_like_noise = not has_wild_point and looks_like_noise(residuals, self.drawer.axes)
         return minimum.is_like_noise
 
     def _fresh(self, growth: float) -> Array:

@@ -114,7 +114,7 @@ def _bin_starts(y: Array, weights: Array | None, count: int) -> Indices:
 
 
 def _halvings(sums: Array, totals: Array, depth: int) -> Iterator[Array]:
-    """For bins of 2, 4, 8... points: the most that halving each bin, or any part of it, takes off the cost."""
+    """For bins of 2, 4, 8... points: the most that halving each, or a part of it, takes off the cost."""
     urgent = np.zeros(len(sums))
     for _ in range(depth):
         if len(sums) % 2:

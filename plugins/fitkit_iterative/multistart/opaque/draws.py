@@ -14,8 +14,8 @@ from fitkit_iterative.multistart.landscape import Landscape
 class BlindDrawer(Drawer):
     """Tries each parameter as a position, a width, a rate, a frequency, a size of y and a pure number."""
 
-    KINDS = np.array([3.0, 2.5, 2.5, 0.7, 0.7, 0.5, 0.5, 0.4, 3.0, 0.8, 0.5, 0.6, 1.0, 1.0])
-    WAVES, RELATED = slice(4, 7), slice(12, None)
+    KINDS = np.array([3.0, 2.5, 2.5, 0.7, 0.7, 0.5, 0.5, 0.4, 3.0, 0.8, 0.5, 0.6, 0.5, 1.0, 1.0])
+    WAVES, RELATED = slice(4, 7), slice(13, None)
 
     def __init__(self, landscape: Landscape, whole: Sequence[Axis], rng: np.random.Generator) -> None:
         super().__init__(landscape, whole, rng)
@@ -49,6 +49,8 @@ class BlindDrawer(Drawer):
                     signs * spread / position,
                     signs * spread * y[points] ** self.signs(count),
                     self.any_size(count),
+                    np.log(np.abs(y[points])) * rng.choice([1, 1, 1 / np.log(10)], count)
+                    + rng.normal(0, 2, count),
                     values[:, index] * self.decades(count, -1, 1),
                     kin * self.decades(count, -0.3, 0.3),
                 ]
@@ -59,7 +61,7 @@ class BlindDrawer(Drawer):
             self.place(values, wanted, index, drawn)
 
     def _chances(self, index: int, row: int, kinds: list[Array]) -> Array:
-        """How often to draw each kind: more for waves in wavy data, and for the kind that the best fit has."""
+        """How often to draw each kind: more for waves in wavy data, and for the best fit's kind."""
         chances = self.KINDS.copy()
         chances[self.WAVES] *= 4 if self._is_wavy[row] else 1
         if self._guide is None:

@@ -1,6 +1,5 @@
 """The flaws of a curve that can only be called."""
 
-
 import numpy as np
 
 from fitkit.plugin import Array
@@ -22,7 +21,7 @@ class OpaqueInspector(Inspector):
             return None
 
     def frequency(self, values: Array) -> Flaw | None:
-        """Counts the curve's changes of bend in some stretches of one spacing, on a grid no wave can match."""
+        """Counts the curve's changes of bend over a few spacings, on a grid that no wave can match."""
         axis, spacings = self.whole[0], 8
         if axis.span < spacings * axis.spacing:
             spacings = 2

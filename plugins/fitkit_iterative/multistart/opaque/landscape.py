@@ -54,7 +54,7 @@ class OpaqueLandscape(Landscape):
         return self.call(self.problem.data.x, values)[self.rows]
 
     def columns(self, values: Array, linear: Sequence[int] | Indices) -> Array:
-        """For each row of values: a row for each of these linear parameters, and the curve where all are 0."""
+        """For each candidate: a row for each of these linear parameters, and the curve where all are 0."""
         points = values.copy()
         points[:, linear] = 0.0
         rows = np.empty((len(values), len(linear) + 1, self.data.n))
