@@ -113,7 +113,7 @@ def rank(
 
 def _labels(fits: list[Fit]) -> list[str]:
     """Each model's label, with the options that tell it from its namesakes, or else a number."""
-    settings = [fit.model.to_dict() for fit in fits]
+    settings = [fit.model.options.model_dump(mode="json", by_alias=True) for fit in fits]
     identities: list[Any] = [
         (fit.label, repr(options), getattr(fit.model, "function", None), fit.data.names if fit.n else ())
         for fit, options in zip(fits, settings)
@@ -123,10 +123,16 @@ def _labels(fits: list[Fit]) -> list[str]:
     for fit, own, identity in zip(fits, settings, identities):
         if identity in labels:
             continue
-        namesakes = [options for other, options in zip(fits, settings) if other.label == fit.label]
+        namesakes = [
+            options
+            for other, options in zip(fits, settings)
+            if other.label == fit.label and options.get("formula") == own.get("formula")
+        ]
         differing = [key for key in own if any(options.get(key) != own[key] for options in namesakes)]
-        label = own["formula"] if "formula" in own and "label" not in own else fit.label
-        if shown := ", ".join(f"{key}={own[key]}" for key in differing if key != "formula"):
+        label = own["formula"] if "formula" in own and not own["label"] else fit.label
+        if shown := ", ".join(
+            f"{key}={own[key]}" for key in differing if key != "formula" and own[key] not in ({}, None)
+        ):
             label = f"{label} ({shown})"
         used[label] += 1
         labels[identity] = label if used[label] == 1 else f"{label} #{used[label]}"

@@ -34,6 +34,8 @@ def held_out_error(data: Data, predicted: Array, objective: Objective) -> float:
 def cross_validate(estimate: Estimate, refit: Refit, numbers: Indices) -> list[float]:
     """Each fold's part of the mean error per point. Every choice is made again without the fold."""
     data = estimate.data
+    if data.n < 2:
+        raise FitError("one point cannot be divided into folds")
     errors = []
     for fold in range(numbers.max() + 1):
         held_out = data.take(numbers == fold)

@@ -18,6 +18,7 @@ _LOPSIDED = 10.0
 """An interval with one arm this many times the other is nearly without an end."""
 _ENTANGLED = 1e4
 """The variance inflation at which a parameter is all but a mix of the others."""
+_WRONG_SHAPE = Finding("flat", "The curve fits no better than a flat line.", "Do not report its parameters.")
 
 
 def diagnose(estimate: Estimate, limits: Array | None, x: Array | None = None) -> list[Finding]:
@@ -27,7 +28,10 @@ def diagnose(estimate: Estimate, limits: Array | None, x: Array | None = None) -
         if not found and limits is not None:  # the parameters of a flat curve mean nothing at all
             found += _loose(estimate, limits) if can_profile(estimate) else ()
             found += _outlying_landmarks(estimate)
-        found += examine_residuals(estimate)
+        in_residuals = list(examine_residuals(estimate))
+    if any(finding.kind == "pattern" for finding in in_residuals):  # y does change, but not as the curve can
+        found = [_WRONG_SHAPE if finding.kind == "flat" else finding for finding in found]
+    found += in_residuals
     if x is not None and (count := int(extrapolated(estimate.data, x).sum())):
         verb = "lies" if count == 1 else "lie"
         message = f"{counted(count, 'prediction')} of {x.shape[1]:,} {verb} outside the data's range."

@@ -110,7 +110,7 @@ class _Sample:
 
 
 def _orthonormal(rows: Array) -> Array:
-    """The rows are nearly so already, except where the errors come from one side of a kink, or from a pool."""
+    """The rows are so already, unless the errors come from one side of a kink or from a pool."""
     gram = rows @ rows.T
     if not np.isfinite(gram).all():
         return rows[:0]

@@ -22,7 +22,7 @@ def least_absolute(
     if spread == 0:
         return np.zeros(jacobian.shape[1])
     lengths = np.abs(jacobian).mean(axis=0)
-    units = spread / np.where(lengths > 0, lengths, 1.0)
+    units = spread / np.where(lengths > 1e-290 * max(spread, 1.0), lengths, 1.0)
     jacobian, residuals = jacobian * (units / spread), residuals / spread
     lower, upper = lower / units, upper / units
     rows, needs = (

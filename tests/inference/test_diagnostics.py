@@ -119,3 +119,9 @@ def test_many_short_segments_invent_no_outliers():
 def test_curves_that_share_a_parameter_are_judged_by_their_own_residuals():
     curves = [(1 + k) * np.exp(-X[::5] / 3) + 0.05 * NOISE[k::5] for k in range(5)]
     assert not any(kinds(fit) for fit in fitkit.fit_many("a*exp(-k*x)", X[::5], curves, shared=["k"]))
+
+
+def test_a_line_through_a_hill_is_not_told_that_y_does_not_change():
+    flat, pattern = fitkit.fit("linear", X, -np.abs(X - 5) + 0.1 * NOISE).diagnose()
+    assert (flat.kind, pattern.kind) == ("flat", "pattern")
+    assert "no effect" not in str(flat)

@@ -33,7 +33,7 @@ def test_scores_and_weights_follow_the_textbook():
     deltas = np.array([aicc[entry.parameters] for entry in ranking]) - min(aicc.values())
     assert_allclose([entry.delta for entry in ranking], np.sort(deltas), atol=1e-9)
     assert_allclose([entry.weight for entry in ranking], np.exp(-deltas / 2) / np.exp(-deltas / 2).sum())
-    assert "polynomial (degree=3)" in str(ranking)
+    assert all(f"polynomial (degree={degree})" in str(ranking) for degree in (1, 2, 3))
 
 
 def test_the_simplest_of_the_leaders_is_recommended():
@@ -142,3 +142,8 @@ def test_a_curve_gains_nothing_by_a_parameter_that_it_cannot_determine():
     fits = [fitkit.fit(formula, X, y) for formula in ("a*b*exp(-k*x)", "a*exp(-k*x)")]
     assert fits[0].aic == pytest.approx(fits[1].aic + 2)
     assert fitkit.rank(fits).recommended is fits[1]
+
+
+def test_one_point_cannot_be_cross_validated():
+    with pytest.raises(fitkit.FitError, match="folds"):
+        fitkit.rank([fitkit.fit("a*x", [1.0], [2.0])], "cv")
