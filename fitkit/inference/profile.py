@@ -43,8 +43,11 @@ class Profile:
         self.bounds = float(estimate.bounds[0][index]), float(estimate.bounds[1][index])
 
     def at(self, starts: Sequence[Array]) -> list[Point]:
+        batch = Batch.of_starts(self.held, np.array(starts))
+        # Down a valley with no end the cost soon stops falling, though the values run on.
+        batch.patience = 60 * len(self.estimate.problem.free) + 100
         with np.errstate(all="ignore"):
-            values, costs = self.refit.batch(Batch.of_starts(self.held, np.array(starts)))
+            values, costs = self.refit.batch(batch)
         return self.points_of(starts, values, costs)
 
     def points_of(self, starts: Sequence[Array], values: Array, costs: Array) -> list[Point]:
@@ -100,6 +103,8 @@ class Profile:
             if not isfinite(place):
                 break
             point = yield self.moved(inner.values + (place - inner.place) * trend, place)
+            if point.rise == inf:  # the trend may have led another value out of the curve's domain
+                point = yield self.moved(inner.values, place)
             if abs(point.rise - 1) <= tolerance:
                 return End(_crossing(inner, point, self.bounds), point.values)
             if point.rise > 1:

@@ -23,6 +23,8 @@ class Batch:
     """Laid out as `y`; empty if there are none."""
     spans: Indices
     """For each member: where its points begin in `x`, where in `y`, and how many they are."""
+    patience: int | None = None
+    """The most iterations worth spending on a member, where a cost near the minimum will do."""
 
     @classmethod
     def of_starts(cls, problem: Problem, values: Array) -> "Batch":
