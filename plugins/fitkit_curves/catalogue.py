@@ -23,11 +23,11 @@ class ExponentialDecay(FromOrigin):
 
     @staticmethod
     def guess(seen: Features) -> Values:
-        return {"rate": seen.rate}
+        return {"rate": seen.rate if seen.levels_off else -Features(-seen.x, seen.y).rate}
 
     @classmethod
     def suits(cls, data: Data, levels: int) -> bool:
-        return _levels_off(data)
+        return Features(data.x[0], data.y).levels_off  # decay and growth are one curve, so try only one
 
 
 class ExponentialGrowth(FromOrigin):
@@ -40,18 +40,11 @@ class ExponentialGrowth(FromOrigin):
 
     @staticmethod
     def guess(seen: Features) -> Values:
-        return {"rate": Features(-seen.x, seen.y).rate}
+        return {"rate": -ExponentialDecay.guess(seen)["rate"]}
 
     @classmethod
     def suits(cls, data: Data, levels: int) -> bool:
-        return not _levels_off(data)
-
-
-def _levels_off(data: Data) -> bool:
-    """Decay and growth are one curve, so only the one whose rate will be positive is tried."""
-    seen = Features(data.x[0], data.y)
-    _, slope, bend = seen.trend(2)
-    return bool(bend * slope < 0)
+        return not ExponentialDecay.suits(data, levels)
 
 
 class DoubleExponential(FromOrigin):

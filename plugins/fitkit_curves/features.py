@@ -47,6 +47,11 @@ class Features:
         return np.asarray(np.linalg.lstsq(basis.T @ basis, self.y @ basis)[0])
 
     @property
+    def levels_off(self) -> bool:
+        _, slope, bend = self.trend(2)
+        return bool(bend * slope <= 0)
+
+    @property
     def log_slope(self) -> float:
         """The slope of log|y|, over the points that stand clear of 0."""
         is_clear = np.abs(self.y) > 0.02 * np.abs(self.y).max()

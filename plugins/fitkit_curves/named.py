@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from fitkit.formula import parse, quote
+from fitkit.formula import Formula, parse, quote
 from fitkit.plugin import Array, Curve, Data, FitError, FormulaCurve, Model, ModelOptions, listing
 from fitkit_curves.features import Features
 
@@ -109,7 +109,8 @@ class Named(Model):
         return [self.curve(data)]  # x is checked every time; the curve itself is shared
 
     def curve(self, data: Data) -> Curve:
-        return curve_of((self.checked_part(data),))
+        parts: tuple[Part, ...] = (self.checked_part(data),)
+        return curve_of(parts)
 
     @classmethod
     def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
@@ -154,8 +155,10 @@ class NamedCurve(FormulaCurve):
     def __init__(self, parts: tuple[Part, ...]) -> None:
         self.parts = parts
         self.prefixes = _prefixes([part.kind.name for part in parts])
-        texts, names, landmarks = [], [], []
-        derived, bounds = {}, {}
+        texts, landmarks = [], []
+        names: list[str] = []
+        derived: dict[str, Formula] = {}
+        bounds: dict[str, tuple[float, float]] = {}
         for part, prefix in zip(parts, self.prefixes):
             kind, own = part.kind, {name: prefix + name for name in part.names}
             texts.append(_renamed(part.text, own))

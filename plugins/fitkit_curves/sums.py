@@ -38,7 +38,8 @@ class Cubic(Quadratic):
     parameters = "c0 c1 c2 c3"
 
 
-PARTS = {kind.name: kind for kind in (*CATALOGUE, Constant, Line, Quadratic, Cubic)}
+BASELINES: tuple[type[Named], ...] = (Constant, Line, Quadratic, Cubic)
+PARTS = {kind.name: kind for kind in CATALOGUE + BASELINES}
 
 
 class SumOptions(ModelOptions):

@@ -153,9 +153,7 @@ def main(count=1000, first_seed=0):
             reached += 1
         else:
             excess = (fit.rss / reference - 1) * fit.dof
-            print(
-                f"seed {seed}: chi-square {excess:.3g} higher, {len(fit.warnings)} warnings: {problem.formula}"
-            )
+            print(f"seed {seed}: chi-square {excess:.3g} higher: {problem.formula}")
     print(f"{reached} of {count} reached; warnings: {dict(doubts)}")
     print(f"median {np.median(seconds) * 1e3:.0f} ms, longest {max(seconds):.1f} s")
 

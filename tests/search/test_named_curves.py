@@ -181,3 +181,9 @@ def test_only_curves_that_suit_the_data_are_guessed():
     assert not decay & {"exponential_growth", "logarithm", "power_law", "dose_response", "arrhenius"}
     assert guessed(X[1:5], X[1:5]) <= {"power_law", "logarithm", "michaelis_menten"}
     assert not guessed(np.column_stack([X, X**2]), X)
+
+
+@pytest.mark.parametrize(("name", "rate"), [("exponential_growth", -1), ("exponential_decay", 0.5)])
+def test_a_local_solver_finds_an_exponential_of_the_other_sign(name, rate):
+    fit = fitkit.fit(name, X, noisy(9 * np.exp(rate * X)), solver="levenberg_marquardt")
+    assert fit.params["rate"] == pytest.approx(-abs(rate), rel=0.01)

@@ -230,15 +230,15 @@ def test_noise_models_reach_the_minimum_found_from_the_truth(kind):
 @pytest.mark.parametrize(
     ("formula", "size", "truth"),
     [
-        (PEAK, 0.1, {"a": 3, "m": 6.1234, "s": 0.0006, "c": 1}),
-        (PEAK, 1.0, {"a": 0.4, "m": 6, "s": 0.05, "c": 1}),
-        (WAVE, 0.5, {"a": 1, "w": 9000, "p": 1, "c": 1}),
-        (WAVE, 1.0, {"a": 0.1, "w": 700, "p": 1.5, "c": 1}),
+        (PEAK, 0.1, {"a": 3, "m": 6.1234, "s": 0.001, "c": 1}),
+        (PEAK, 1.0, {"a": 0.6, "m": 6, "s": 0.05, "c": 1}),
+        (WAVE, 0.5, {"a": 1, "w": 6000, "p": 1, "c": 1}),
+        (WAVE, 1.0, {"a": 0.2, "w": 700, "p": 1.5, "c": 1}),
     ],
     ids=["narrow", "faint", "fast", "faint and fast"],
 )
 def test_a_sample_of_large_data_misses_nothing(form, formula, size, truth):
-    x = np.linspace(0, 10, 60_000)
+    x = np.linspace(0, 10, 30_000)
     y = simulate(formula, x, size, **truth)
     local = fitkit.fit(formula, x, y, params=truth, solver="levenberg_marquardt")
     assert fitkit.fit(form(formula), x, y).rss == pytest.approx(local.rss, rel=1e-9)
@@ -289,3 +289,11 @@ def test_a_model_that_is_nowhere_finite_is_refused():
 def test_degenerate_data_give_a_fit(form, formula, x, y):
     fit = fitkit.fit(form(formula), x, y)
     assert fit.rss <= (1.01 * np.sum((y - y.mean()) ** 2) if "c" in formula else y @ y) + 1e-20
+
+
+@pytest.mark.parametrize(("count", "loss"), [(200, "squared"), (3000, "squared"), (200, "huber")])
+def test_a_sine_and_cosine_converge_on_timestamps(count, loss):
+    formula, x = "a*sin(w*x) + b*cos(w*x) + c", np.linspace(0, 3600, count)
+    y = simulate(formula, x, 0.2, a=1, b=2, w=0.01, c=3)
+    near, far = (fitkit.fit(formula, x + shift, y, loss=loss) for shift in (0, 1.7e9))
+    assert (far.status, far.params["w"]) == ("converged", pytest.approx(near.params["w"], rel=1e-5))

@@ -27,7 +27,7 @@ class Axis:
     @cached_property
     def levels(self) -> Array:
         """The distinct values, ascending."""
-        return self.ascending if self._is_new.all() else self.ascending[self._is_new]
+        return np.asarray(self.ascending if self._is_new.all() else self.ascending[self._is_new])
 
     @cached_property
     def level_of(self) -> Indices:
@@ -72,10 +72,11 @@ class Axis:
         found = (peaks + 0.5 * (before - after) / (before - 2 * top + after)) * unit
         return np.minimum(found, highest - unit / 8), top**2
 
-    def has_wave(self, residuals: Array) -> bool:
-        """Whether the periodogram has a peak that noise would hardly give."""
-        powers = self.frequencies(residuals, 0.0, np.pi / self.spacing)[1]
-        return bool(powers.max(initial=0.0) > (np.log(len(residuals)) + 6) * (residuals @ residuals))
+    def wave_strength(self, signal: Array, lowest: float) -> float:
+        """The chi-square that the best sine of at least this angular frequency explains."""
+        centred = signal - signal.mean()
+        powers = self.frequencies(centred, lowest, np.pi / self.spacing)[1]
+        return float(2 * powers.max(initial=0.0) / (centred @ centred or 1.0))
 
     def detrended(self, signal: Array) -> Array:
         centred = self.x - self.x.mean()
@@ -94,4 +95,4 @@ def looks_like_noise(residuals: Array, axes: Sequence[Axis]) -> bool:
 def weighted_choice(weights: Array, chances: Array) -> Indices:
     """Indices with probabilities in proportion to `weights`, for uniform `chances` in [0, 1)."""
     totals = weights.cumsum()
-    return np.minimum(totals.searchsorted(chances * totals[-1]), len(weights) - 1)
+    return np.asarray(np.minimum(totals.searchsorted(chances * totals[-1]), len(weights) - 1))

@@ -21,7 +21,7 @@ DECISIVE = 10.0
 """The chi-square by which a minimum must beat that of the user's start."""
 CLOSE = 4.0
 """The chi-square within which another curve fits about as well."""
-SAMPLE = 768
+SAMPLE, LARGEST_SAMPLE = 768, 50_000
 _MOST_FINISHED = 6
 
 
@@ -79,24 +79,52 @@ class Contest:
         return Objective().weigh(data, self.terrain.curve_at(finalist.values) - data.y)
 
     def _search(self, data: Data, effort: float) -> None:
-        """Means of bins keep a faint signal but lose a fast one, so a wave needs single points, and more."""
+        """Search all the points if they are few, else samples that keep what the data hold."""
         terrain = self.terrain
-        is_series = len(data.x) == 1 and (terrain.survey is None or terrain.survey.is_pointwise)
-        is_averaged = is_series and not terrain.may_oscillate
-        search = terrain.search(data, SAMPLE, is_averaged)
-        self._run(search, effort)
-        if data.n <= SAMPLE or is_averaged or self._is_clear(search):
-            return
-        if is_series:
-            self._run(terrain.search(data, SAMPLE, True), effort / 2)
-        for size in (8 * SAMPLE, 64 * SAMPLE):
-            if not self._leaves_a_signal():
+        if data.n <= SAMPLE:
+            self._run(terrain.search(data, SAMPLE, False), effort)
+        elif len(data.x) == 1 and (terrain.survey is None or terrain.survey.is_pointwise):
+            self._search_series(data, effort)
+        else:
+            for size in (SAMPLE, 8 * SAMPLE, LARGEST_SAMPLE):
+                search = terrain.search(data, size, False)
+                self._run(search, effort)
+                if data.n <= size or self._is_clear(search):
+                    break
+                effort /= 2
+
+    def _search_series(self, data: Data, effort: float) -> None:
+        """Means of bins keep a faint signal but lose a fast wave, which needs single points, and enough."""
+        terrain, tried = self.terrain, 0
+        size = self._size_for_wave(data, terrain.axes[0].detrended(data.y))
+        is_averaged = False
+        for _ in range(3):
+            if size is None and not is_averaged:
+                self._run(terrain.search(data, SAMPLE, True), effort)
+                is_averaged = True
+            elif size is not None and size > 2 * tried:
+                search, tried = terrain.search(data, size, False), size
+                self._run(search, effort * (SAMPLE / size) ** 0.25)
+                if self._is_clear(search):
+                    return
+            else:
                 return
-            effort /= 2
-            search = terrain.search(data, size, False)
-            self._run(search, effort)
-            if data.n <= size or self._is_clear(search):
+            best = self._best()
+            if not terrain.may_oscillate or best is None:
                 return
+            size = self._size_for_wave(data, data.y - terrain.curve_at(best.values))
+
+    def _size_for_wave(self, data: Data, signal: Array) -> int | None:
+        """A sample in which the strongest wave that bins would blur stands out; None if there is none."""
+        if not self.terrain.may_oscillate:
+            return None
+        axis = self.terrain.axes[0]
+        strength = axis.wave_strength(
+            Objective().weigh(data, signal), 2 * np.pi * SAMPLE / 40 / (axis.span or 1.0)
+        )
+        if strength < 2 * np.log(data.n) + 12:
+            return None
+        return int(min(max(150 * data.n / strength, SAMPLE), LARGEST_SAMPLE))
 
     def _run(self, search: Search, effort: float) -> None:
         terrain, layout = self.terrain, self.problem.layout
@@ -110,8 +138,8 @@ class Contest:
             return
         started = [index for index in self.problem.free[layout.started] if index in terrain.nonlinear]
         if is_first and self.started is None and started:
-            values = search.from_partial_start(np.array(started), effort)
-            self.started = None if values is None else finish(terrain, values)
+            found = search.from_partial_start(np.array(started), effort)
+            self.started = None if found is None else finish(terrain, found)
         elif leader := self._best() or self.started:
             search.descend(leader.values[None])
         search.run(effort)
@@ -188,13 +216,6 @@ class Contest:
             return False
         residuals = sample.residuals(best.values)
         return bool(search.flaw_of.weakest_term(best.values) > 200 * (residuals @ residuals) / sample.dof)
-
-    def _leaves_a_signal(self) -> bool:
-        best, axes = self._best(), self.terrain.axes
-        if best is None or len(axes) > 1:
-            return True
-        residuals = self._residuals(best)
-        return not looks_like_noise(residuals, axes) or axes[0].has_wave(residuals)
 
     def _best(self) -> Finalist | None:
         return min(self.finalists, key=lambda one: (not one.is_natural, one.cost), default=None)

@@ -164,7 +164,9 @@ class FormulaDrawer(Drawer):
                 here = last * (rng.random(count) < 0.3) * 1.0
                 near = axis.near(here, rng.random(count))
             else:
-                here = near = axis.level_of[points] * 1.0
+                here = near = axis.level_of[points].astype(np.float64)
+                if step.role is Role.OFFSET:  # a zero exactly on a point would be undefined
+                    here = axis.level_of[self.anchors(count)] + rng.uniform(-0.5, 0.5, count)
         else:
             if step.anchor not in anchors:
                 anchors[step.anchor] = self.anchors(count)
@@ -247,4 +249,4 @@ def _solve(form: Form, tried: Array, target: Array) -> Array:
     doublings = np.log(np.abs(ratio)) / np.log(two / one)
     if form is Form.EXPONENTIAL:
         return np.asarray(1 + doublings)
-    return np.where((ratio < 0) & (mirrored / one < 0), -1.0, 1.0) * np.exp2(doublings)
+    return np.asarray(np.where((ratio < 0) & (mirrored / one < 0), -1.0, 1.0) * np.exp2(doublings))

@@ -93,10 +93,10 @@ class Equivalents:
             candidates[:, index] -= (turns + np.array([0, 1, -1])) * period / 2
             same = list(self._same(candidates))
             if len(same) > 1 or (same and turns):
-                self.values = min(
-                    same,
-                    key=lambda v, i=index: (self._wrong_signs(v)[linear].sum(), abs(v[i] - self.liked[i])),
-                )
+                faults = [
+                    (self._wrong_signs(one)[linear].sum(), abs(one - self.liked)[index]) for one in same
+                ]
+                self.values = same[faults.index(min(faults))]
 
     def _order_parts(self) -> None:
         """Sort parts that can change places by their first parameter: a position, if they have one."""
@@ -119,7 +119,8 @@ class Equivalents:
 @lru_cache(maxsize=256)
 def _phase_slopes(root: Node, names: tuple[str, ...], predictors: tuple[str, ...]) -> list[tuple[int, Node]]:
     """The parameters that shift a wave's argument alike at every point, and by how much."""
-    under, found = names_under(root), {}
+    under = names_under(root)
+    found: dict[int, Node] = {}
     for node in under:
         if node.op in WAVES:
             inside = [name for name in names if name in under[node]]

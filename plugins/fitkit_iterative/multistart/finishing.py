@@ -1,12 +1,12 @@
 """Take a search's minimum to a minimum of the problem itself, with its loss, its noise and all its points."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import pi, sqrt
 
 import numpy as np
 
 from fitkit.kernels import factor
-from fitkit.plugin import Array, Problem
+from fitkit.plugin import Array, Objective, Problem, Solution, Solver
 from fitkit_iterative.levenberg_marquardt import LevenbergMarquardt, LevenbergMarquardtOptions
 from fitkit_iterative.multistart.flaws import Flaw
 from fitkit_iterative.multistart.samples import MEDIAN_TO_DEVIATION, reweighted
@@ -42,28 +42,61 @@ def finish(terrain: Terrain, values: Array, is_brief: bool = False) -> Finalist 
     """None if the model is undefined there."""
     problem = terrain.problem
     is_smoothed = is_brief and problem.objective.loss == "absolute"
-    nearby = None
+    solver = _brief if is_brief else _thorough if problem.program(_NONE) is not None else _uncompiled
     try:
         if not problem.objective.keeps_linear and _cost(problem, values) == np.inf:
             values = _of_the_right_sign(terrain, values)
-        nearby = problem.replace(start=values)
-        if is_smoothed:
-            nearby = _smoothed(nearby)
-        solver = _brief if is_brief else _thorough if problem.program(_NONE) is not None else _uncompiled
-        solution = solver.solve(nearby)
-        values = problem.expand(solution.values)
+        objective = _smoothed(problem, values) if is_smoothed else problem.objective
+        values, message = _descend(solver, problem, objective, values)
+        if is_brief and (message or (terrain.may_oscillate and terrain.survey is None)):
+            projected = _projected(terrain, objective, values)
+            if projected is not values:
+                values, message = _descend(solver, problem, objective, projected)
         cost = _cost(problem, values)
     except (ArithmeticError, ValueError):
         return None
-    finally:
-        problem.evaluations += 0 if nearby is None else nearby.evaluations
-    is_final = not (is_brief and (is_smoothed or solution.message))
+    is_final = not (is_brief and (is_smoothed or message))
     if cost == np.inf:
         return None
     variance = _variance(problem, values, cost)
     # Near its minimum, a sum of absolute normal residuals rises by sqrt(pi/8) deviations for each unit.
     unit = sqrt(pi / 8 * variance) if problem.objective.loss == "absolute" else variance
-    return Finalist(values, cost, 1, None, solution.message, is_final, variance, unit)
+    return Finalist(values, cost, 1, None, message, is_final, variance, unit)
+
+
+def _descend(solver: Solver, problem: Problem, objective: Objective, values: Array) -> tuple[Array, str]:
+    nearby = problem.replace(objective=objective, start=values)
+    solution = solver.solve(nearby)
+    problem.evaluations += nearby.evaluations
+    return problem.expand(solution.values), solution.message
+
+
+def _projected(terrain: Terrain, objective: Objective, values: Array) -> Array:
+    """Descend with the linear parameters solved at every step, by reweighting for other objectives.
+
+    That straightens valleys in which a step in all parameters crawls. Far from x = 0, for one, the
+    amplitudes of a sine and a cosine must circle each other as their frequency changes.
+    """
+    if objective.correlation or not (len(terrain.linear) and len(terrain.nonlinear)):
+        return values
+    problem = terrain.problem.replace(objective=objective)
+    data, cost = terrain.ordered, _cost(problem, values)
+    if data.n > 5000 and problem.check(Solution(values[problem.free])).converged:
+        return values
+    for _ in range(1 if objective.is_plain else 40):
+        weighted = data
+        if not objective.is_plain:
+            fitted = terrain.curve_at(values)
+            residuals, slopes = objective.residuals(data, fitted, np.ones(data.n))
+            assert slopes is not None
+            weights = np.where(fitted == data.y, slopes**2, residuals * slopes / (fitted - data.y))
+            weighted = replace(data, root_weights=np.sqrt(weights))
+        moved = terrain.landscape(weighted).descend(values[None], 30, settled=1e-14)[0][0]
+        before, cost = cost, _cost(problem, moved)
+        if not cost < before * (1 - 1e-13):
+            break
+        values = moved
+    return values
 
 
 def _variance(problem: Problem, values: Array, cost: float) -> float:
@@ -93,15 +126,12 @@ def _cost(problem: Problem, values: Array) -> float:
     return cost if cost < np.inf else np.inf
 
 
-def _smoothed(problem: Problem) -> Problem:
+def _smoothed(problem: Problem, values: Array) -> Objective:
     """Huber's loss with a small scale stands in for the absolute loss, and needs no linear programs."""
-    objective = problem.objective
-    residuals = problem.replace(objective=objective._replace(loss="squared")).residuals(problem.start)
+    squared = problem.objective._replace(loss="squared")
+    residuals = problem.replace(objective=squared).residuals(values[problem.free])
     scale = 0.2 * float(np.median(np.abs(residuals)))
-    smooth = (
-        objective._replace(loss="huber", scale=scale) if scale > 0 else objective._replace(loss="squared")
-    )
-    return problem.replace(objective=smooth, start=problem.expand(problem.start))
+    return squared._replace(loss="huber", scale=scale) if scale > 0 else squared
 
 
 def _of_the_right_sign(terrain: Terrain, values: Array) -> Array:
@@ -112,7 +142,7 @@ def _of_the_right_sign(terrain: Terrain, values: Array) -> Array:
         if not is_wrong.any():
             break
         data = reweighted(data, np.where(is_wrong, 4.0, 1.0))
-        landscape = terrain.search(data, data.n, False).landscape
+        landscape = terrain.landscape(data)
         values = values[None].copy()
         if len(terrain.nonlinear):
             values = landscape.descend(values, 10)[0]

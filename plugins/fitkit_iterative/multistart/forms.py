@@ -68,7 +68,8 @@ def factors(root: Node) -> list[Node]:
 
 def with_exponentials(root: Node, predictors: Collection[str]) -> Node:
     """`root` with powers such as 10**p and r**x written as the exponentials that they are."""
-    names, new = names_under(root), {}
+    names = names_under(root)
+    new: dict[Node, Node] = {}
     for node in names:
         new[node] = apply(node.op, *[new[arg] for arg in node.args]) if node.args else node
         if node.op is Op.POWER:
@@ -94,7 +95,8 @@ def known_part(root: Node, known: Container[str]) -> Node | None:
 
 
 def form_of(root: Node, name: str, predictors: Collection[str]) -> Form:
-    names, forms = names_under(root), {}
+    names = names_under(root)
+    forms: dict[Node, Form] = {}
     for node in names:
         if name in names[node]:
             is_even = all(names[arg].isdisjoint(predictors) for arg in node.args if arg not in forms)

@@ -10,7 +10,7 @@ from fitkit_iterative.multistart.projection import room_for, solve_linear, step_
 from fitkit_iterative.trust_region import TRIAL, workspace
 
 _NONE = np.empty(0, dtype=np.int64)
-_SETTLED = 1e-8
+
 _LAP = 6
 
 
@@ -58,10 +58,13 @@ class Landscape(ABC):
         solve_linear(triangles, values, self.linear, self.low, self.high, self._room, costs)
         return costs
 
-    def descend(self, starts: Array, steps: int, bar: float = np.inf) -> tuple[Array, Array]:
+    def descend(
+        self, starts: Array, steps: int, bar: float = np.inf, settled: float = 1e-8
+    ) -> tuple[Array, Array]:
         """Walk downhill from all the starts in step. Returns where each ended, and the costs.
 
-        A descent is given up when it has become too slow to get under the `bar`.
+        A descent is given up when it has become too slow to get under the `bar`, and has arrived when
+        no more than the share `settled` of its cost is left to gain.
         """
         going, trials = len(starts), starts.copy()
         costs = self.screen(trials)
@@ -74,7 +77,7 @@ class Landscape(ABC):
         for step in range(1, steps + 1):
             triangles = self.triangles(trials)
             going = step_all(
-                triangles, trials, owners, self.order, *bounds, *memory, self.noise, self.floor, _SETTLED
+                triangles, trials, owners, self.order, *bounds, *memory, self.noise, self.floor, settled
             )
             if step % _LAP == 0:
                 members = owners[:going]

@@ -122,7 +122,8 @@ def _terms(root: Node, rows: Mapping[str, int]) -> list[frozenset[str]]:
 
 def _sites(root: Node) -> Iterator[Site]:
     order = in_order([root])
-    regular, outermost = {root}, set()  # the nodes that may be 0 in some use, and those that no sum takes in
+    regular = {root}  # the nodes that may be 0 in some use
+    outermost: set[Node] = set()  # those that are more than a piece of a longer sum
     for node in reversed(order):
         if node.op in (Op.DIVIDE, Op.LOG, Op.SQRT, Op.POWER):
             regular.update(node.args[1:] if node.op is Op.POWER else ())

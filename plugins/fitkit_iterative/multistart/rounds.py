@@ -75,6 +75,8 @@ class Search:
                 patience += 1 + (size > 1) + several
             elif leader is given:
                 patience //= 2
+            if size > 2 and self._is_crowded(leader):
+                patience += 2
             if calm >= patience + (0 if leader.hits > 2 else 2 if leader.hits == 2 else 4):
                 return
             if calm:
@@ -131,6 +133,11 @@ class Search:
         natural = (minimum for minimum in self.minima if self.judged(minimum).is_natural)
         return next(natural, self.minima[0] if self.minima else None)
 
+    def _is_crowded(self, leader: Minimum) -> bool:
+        """Whether other minima come close, as when a part of the curve fits only noise. More may hide."""
+        variance = leader.cost / self.landscape.dof or 1.0
+        return sum(0.01 < (other.cost - leader.cost) / variance < 10 for other in self.minima[:12]) > 1
+
     def _looks_like_noise(self, minimum: Minimum) -> bool:
         if minimum.is_like_noise is None:
             residuals = self.landscape.residuals(minimum.values)
@@ -168,7 +175,7 @@ class Search:
         costs = self.landscape.screen(values).reshape(-1, each)
         keep = int(2.5 * growth) + 1
         chosen = [block * each + self._survivors(row, keep) for block, row in enumerate(costs[:-1])]
-        return values[np.concatenate([*chosen, [count - each + costs[-1].argmin()]])]
+        return np.asarray(values[np.concatenate([*chosen, [count - each + costs[-1].argmin()]])])
 
     def _exchanged(self, leader: Minimum) -> Array:
         """Unlike parts, such as two shapes of peak, may each have settled on the other's feature."""

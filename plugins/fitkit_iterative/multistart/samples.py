@@ -63,7 +63,7 @@ def without_outliers(data: Data, fitted: Array | None = None) -> Data:
     return reweighted(data, 1 / (1 + np.minimum(distances / (4 * scale), 1e6) ** 2))
 
 
-def thinned(data: Data, size: int, can_average: bool, rng: np.random.Generator) -> tuple[Data, Indices]:
+def thinned(data: Data, size: int, is_averaged: bool, rng: np.random.Generator) -> tuple[Data, Indices]:
     """Up to about `size` points that stand for all, and which they are.
 
     A series is cut into bins, finer where y changes fast, so that a narrow peak keeps its points. Each
@@ -78,7 +78,7 @@ def thinned(data: Data, size: int, can_average: bool, rng: np.random.Generator) 
     starts = _bin_starts(data.y, weights, size // 2)
     counts = np.diff(starts, append=data.n)
     points = starts + rng.integers(counts)
-    if not can_average:
+    if not is_averaged:
         return data.take(points), points
     totals = counts * 1.0 if weights is None else np.add.reduceat(weights, starts)
     x, y = (

@@ -29,8 +29,8 @@ class BlindDrawer(Drawer):
             rows = rng.integers(len(self.axes), size=count)
             kin = values[np.arange(count), rng.choice(self.landscape.nonlinear, count)]
             for row, axis in enumerate(self.axes):
-                here = axis.level_of[np.where(rng.random(count) < 0.7, points, self.anchors(count))]
-                here = here + rng.uniform(-0.5, 0.5, count)
+                levels = axis.level_of[np.where(rng.random(count) < 0.7, points, self.anchors(count))]
+                here = levels + rng.uniform(-0.5, 0.5, count)
                 position = axis.at(here)
                 width = np.abs(axis.at(axis.near(here, rng.uniform(-1, 1, count))) - position)
                 width *= self.decades(count, -0.5, 0.5)

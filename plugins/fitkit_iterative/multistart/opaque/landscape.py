@@ -81,7 +81,7 @@ class OpaqueLandscape(Landscape):
         weighted[:, -1, : self.data.n] -= self.target
         is_undefined = ~np.isfinite(weighted).all(axis=(1, 2))
         weighted[is_undefined] = 0.0
-        triangles = np.linalg.qr(weighted.transpose(0, 2, 1), mode="r")
+        triangles = np.asarray(np.linalg.qr(weighted.transpose(0, 2, 1), mode="r"))
         triangles *= np.where(triangles.diagonal(axis1=1, axis2=2) < 0, -1.0, 1.0)[..., None]
         triangles[is_undefined] = np.nan
         return np.ascontiguousarray(triangles)
