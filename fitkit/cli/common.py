@@ -71,6 +71,8 @@ def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
         key, text = key.strip().replace("-", "_") if "." not in key else key.strip(), text.strip() or text
         if not key or not is_given:
             raise FitError(f"--set takes KEY=VALUE, as in --set degree=2; got {setting[:80]!r}.")
+        if "," in text and all(type(scalar(part.strip())) in (int, float) for part in text.split(",")):
+            raise FitError(f"--set {key}: Write a list as [{text[:40]}], and a number with a decimal point.")
         is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" and text.count(text[0]) == 2
         if text.startswith(("[", "{")) and text.endswith(("]", "}")):
             parsed[key] = parse_document(text.encode(errors="replace"), f"--set {key}").value

@@ -52,21 +52,25 @@ def numbers(out):
 
 def kills():
     write(100, ["linear", DECAY["model"]], solvers=["auto", "nelder_mead"])
-    whole, chance, unreadable = timed("calm")[0], random.Random(0), 0
-    for number in range(20):
+    timed("calm")
+    rerun, chance, unreadable, landed = timed("calm")[0], random.Random(0), 0, 0
+    # Most kills come among the fits; the others in a rerun's start-up, or while it writes its results.
+    marks = [*sorted(chance.sample(range(1, 400), 13)), *[400] * 7]
+    for number, mark in enumerate(marks):
         with start("killed", "--jobs", str(1 + number % 2)) as process:
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(chance.uniform(0.2, 1.5 + whole / 10))
+            while process.poll() is None and len(list(Path("killed").glob("fits/*.json"))) < mark:
+                time.sleep(0.01)
+            time.sleep(chance.uniform(0, 0.03) if mark < 400 else rerun * chance.random() ** 0.3)
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
+        landed += process.returncode != 0
         for path in Path("killed").rglob("*.json"):
             try:
                 json.loads(path.read_text())
             except ValueError:
                 unreadable += 1
-    stored = len(os.listdir("killed/fits"))
     timed("killed")
-    print(f"20 kills: {stored} of 400 fits were stored, with {unreadable} half-written files;", end=" ")
+    print(f"{landed} of 20 kills came before the end, and left {unreadable} half-written files;", end=" ")
     print(
         "the rerun",
         "equals" if numbers("killed") == numbers("calm") else "DIFFERS FROM",

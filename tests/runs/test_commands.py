@@ -89,6 +89,7 @@ def test_a_sweep_and_a_shared_parameter_from_the_command_line(project):
         ("fit a.csv -m polynomial --set degre=2", "Did you mean 'degree'"),
         ("fit a.csv --set degree=2", "-m polynomial"),
         ("fit a.csv -m a*x --set degree", "KEY=VALUE"),
+        ("fit a.csv -m piecewise --set breakpoints=3,5", "as [3,5]"),
         ("fit a.csv -m a*x --set params.b=1", "'b'"),
         ("fit a.csv -m a*x^b --solver qr", "linear in its parameters"),
         ("fit a.csv -m linear --out a.csv", "is a file"),

@@ -7,6 +7,7 @@ import pytest
 
 from fitkit import FitError, Run
 from fitkit.registry import registry
+from fitkit.runs.reproducing import reproduce
 
 SAMPLE = Path(__file__).parent / "format1"
 
@@ -114,4 +115,6 @@ def test_a_folder_of_format_1_opens_predicts_and_reproduces(project):
             assert residuals @ residuals == pytest.approx(fit.rss, rel=1e-9)
             assert (fit.band(x)[0] < fit.predict(x)).all()
     assert "Best model" in str(run)
-    project.command("reproduce", SAMPLE)
+    # A later release may find better intervals for a curve, but a linear fit has only one answer.
+    found = reproduce(SAMPLE)
+    assert found.fits == len(run.fits) and not {"linear", "polynomial"} & {fit.model for fit in found.moved}
