@@ -9,7 +9,8 @@ from fitkit.errors import FitError, counted
 
 _SUMMARY = re.compile(
     r"(grand |sub)?(totals?|sum|summe|gesamt|mean|mittelwert|average|avg|median|min(imum)?|max(imum)?|"
-    r"s\.?d\.?|sem|std\.? ?(dev)?|stdev|count|合计|总计|平均值?)\W*",
+    r"s\.?d\.?|sem|std\.? ?(dev)?|stdev|count|standardabweichung|somme|moyenne|[eé]cart[- ]type|"
+    r"合计|总计|平均值?)\W*",
     re.IGNORECASE,
 )
 

@@ -30,7 +30,27 @@ class Parsed(Generic[Values]):
     note: str = ""
 
 
-SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#NV", "#SPILL!")
+SHEET_ERRORS: tuple[str, ...] = (
+    "#N/A",
+    "#DIV/0!",
+    "#VALUE!",
+    "#REF!",
+    "#NAME?",
+    "#NUM!",
+    "#NULL!",
+    "#SPILL!",
+)
+SHEET_ERRORS += (
+    "#NV",
+    "#WERT!",
+    "#ZAHL!",
+    "#BEZUG!",
+    "#VALEUR!",
+    "#NOMBRE!",
+    "#NOM?",
+    "#¡DIV/0!",
+    "#¡VALOR!",
+)
 MISSING_SPELLINGS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "None", *SHEET_ERRORS)
 _MISSING = {word.casefold() for word in MISSING_SPELLINGS} | {"-nan", "nat", "<na>", "n.a.", "missing"}
 _MISSING |= {"-", "--", "---", "–", "—", "?", "."}

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from fitkit.data.cells import quoted
 from fitkit.data.kinds import is_value
 from fitkit.data.options import Column, Source
 from fitkit.data.table import Table
@@ -255,6 +256,9 @@ def _has_failed(table: Table, position: int) -> bool:
 
 
 def _why_not(table: Table) -> str:
-    described = [f"{name!r} ({table.kind(at)})" for at, name in enumerate(table.names[:12])]
+    described = []
+    for at, name in enumerate(table.names[:12]):
+        example = f", such as {quoted(max(table.sample(at), key=bool))}" if table.kind(at) == "text" else ""
+        described.append(f"{name!r} ({table.kind(at)}{example})")
     hint = " If it is wrongly split, set `delimiter`." if table.noun == "line" else ""
     return f"The table has {listing(described, most=12)}.{hint}"

@@ -14,16 +14,29 @@ from fitkit.data.values import Moments
 from fitkit.options import OptionError
 
 _FLAGS = re.ASCII | re.IGNORECASE
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {name[:cut]: number for number, name in enumerate(_MONTHS.split(), 1) for cut in (3, 4, 9)}
+_MONTHS = (
+    "january february march april may june july august september october november december",
+    "januar februar märz april mai juni juli august september oktober november dezember",
+    "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
+)
+_MONTH_NUMBERS = {
+    name[:cut]: number
+    for names in _MONTHS
+    for number, name in enumerate(names.split(), 1)
+    for cut in (3, 4, 9)
+} | {"mrz": 3, "jui": 0}
 _WEEKDAY = re.compile(r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +", _FLAGS)
 _TIME = re.compile(
-    r"(?:T|_|,? +(?:at )?)(\d{1,2})(?::|(?<=T\d\d))([0-5]\d)(?::?([0-5]\d)(?:[.,](\d{1,12}))?)?"
+    r"(?:T|_|,? +(?:at )?)(\d{1,2})(?::|(?<=T\d\d))([0-5]\d)"
+    r"(?::?([0-5]\d)(?:(?:[.,]|:(?=\d{3}))(\d{1,12}))?)?"
     r"(?: ?([AP])\.?M\.?)?"
     r"(?: ?(Z|(?:UTC|GMT)(?![-+]))| ?(?:UTC|GMT)?([-+])(\d\d?):?([0-5]\d)?)?(?= |$)",
     _FLAGS,
 )
-_NAME, _DAY = r"(?P<m>[a-z]{3,9})\.?", r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?"
+_NAME, _DAY = r"(?P<m>[a-zäéû]{3,9})\.?", r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?"
+_MONTH_AND_TWO_DIGITS = rf"{_NAME}[- ](?P<y>\d\d)"
+_PACKED_TIME = re.compile(r"(\d{8})([01]\d|2[0-3])([0-5]\d)?([0-5]\d)?", re.ASCII)
+_CHINESE_HALF = re.compile(r" ?([上下])午 ?([\d:]+)$")
 _CLEAR_DATES = [
     re.compile(pattern, _FLAGS)
     for pattern in (
@@ -35,17 +48,22 @@ _CLEAR_DATES = [
         rf"(?P<y>\d{{4}})[-/ ]{_NAME}(?:[-/ ]{_DAY})?",
         r"(?P<y>\d{4})[-/M](?P<m>\d\d)",
         r"(?P<m>\d\d?)/(?P<y>\d{4})",
+        r"(?P<m>\d\d)\.(?P<y>19\d\d|20\d\d)",
+        _MONTH_AND_TWO_DIGITS,
         r"(?P<y>\d{4})[- ]?Q(?P<q>[1-4])",
         r"Q(?P<q>[1-4])[- ](?P<y>\d{4})",
-        r"(?P<y>19\d\d|20\d\d)(?P<m>\d\d)(?P<d>\d\d)",
+        r"(?P<y>1[789]\d\d|20\d\d)(?P<m>\d\d)(?P<d>\d\d)?",
     )
 ]
+_PACKED = re.compile(r"\d+|\d\d\.(?:19|20)\d\d", re.ASCII)
 _UNORDERED_DATE = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)", _FLAGS)
 _ISO_SHAPE = re.compile(r"0000-00-00(?:[T ]00:00(?::00(?:\.0{1,6})?)?(Z|\+00:00)?)?")
 _DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
 _DATE_NAME = re.compile(r"(?<![a-z])(date(time)?|datum|day|timestamp)(?![a-z])|日期", re.IGNORECASE)
+_MONTH_NAME = re.compile(r"month|monat|mois|月", re.IGNORECASE)
 _DAY_NUMBER = re.compile(r"(\d{5})(?:[.,]\d+)?", re.ASCII)
 _LIKELY_DAYS = range(32874, 51136)  # 1990 to 2039
+_LONGEST_QUARTER = 92
 _ORDERS = ("dmy", "mdy", "ymd")
 _NAT = np.iinfo(np.int64).min
 _DAY_LENGTH = 86_400_000_000
@@ -87,6 +105,10 @@ def _hour(hour: int, half: str | None) -> int:
 
 def _split(cell: str) -> tuple[str, int, bool]:
     """The date's text, the microseconds since its midnight (in UTC if zoned), and whether it is zoned."""
+    if packed := _PACKED_TIME.fullmatch(cell):
+        cell = "{} {}:{}:{}".format(*packed.groups("00"))
+    elif not cell.isascii():
+        cell = _CHINESE_HALF.sub(lambda time: f" {time[2]} {'AM' if time[1] == '上' else 'PM'}", cell)
     time = _TIME.search(cell)
     if time is None:
         return cell, 0, False
@@ -100,23 +122,28 @@ def _split(cell: str) -> tuple[str, int, bool]:
     return cell[: time.start()] + cell[time.end() :], elapsed, bool(utc or sign)
 
 
+def _is_readable(cell: str) -> bool:
+    return max(_days(_split(cell)[0])) != _NAT
+
+
 def is_date(cell: str) -> bool:
-    return 6 <= len(cell) <= 60 and not cell.isdigit() and max(_days(_split(cell)[0])) != _NAT
+    return 6 <= len(cell) <= 60 and not _PACKED.fullmatch(cell) and _is_readable(cell)
 
 
-def are_packed_dates(name: str, sample: Sequence[str]) -> bool:
-    """Whether a column of numbers is really dates such as 20240131, whose steps are not days."""
-    distinct = set(sample) - {""}
-    if not distinct or not all(
-        len(cell) == 8 and cell.isdigit() and _days(cell)[0] != _NAT for cell in distinct
-    ):
+def are_packed_dates(name: str, cells: Sequence[str]) -> bool:
+    """Whether a column of numbers is really dates, such as 20240131, 202401 or 01.2024."""
+    distinct = set(cells)
+    if not distinct or not all(_PACKED.fullmatch(cell) and _is_readable(cell) for cell in distinct):
         return False
-    return len(distinct) >= 5 or bool(_DATE_NAME.search(name))
+    if _DATE_NAME.search(name) or _MONTH_NAME.search(name):
+        return True
+    # Round numbers such as 200010, and decimals such as 10.2024, pass for months too easily.
+    return len(distinct) >= (5 if min(map(len, distinct)) >= 8 else 13)
 
 
-def are_day_numbers(name: str, sample: Sequence[str]) -> bool:
+def are_day_numbers(name: str, cells: Sequence[str]) -> bool:
     """Whether a column is dates that lost their format in a spreadsheet, and show as 45292."""
-    days = [_DAY_NUMBER.fullmatch(cell) for cell in sample if cell]
+    days = [_DAY_NUMBER.fullmatch(cell) for cell in cells]
     return bool(_DATE_NAME.search(name) and days) and all(day and int(day[1]) in _LIKELY_DAYS for day in days)
 
 
@@ -160,6 +187,8 @@ class DateReader:
         self._blocks.clear()
         readings = np.array([_days(text) for text in self._codes])
         order = _ORDERS.index(self._order) if self._order else self._only_order(readings)
+        if not self._order:
+            self._refuse_days_with_no_year(readings[:, 0])
         days = readings[codes, order]
         known = days != _NAT
         stamps = np.where(known, np.where(known, days, 0) * _DAY_LENGTH + times, _NAT)
@@ -175,6 +204,19 @@ class DateReader:
             unreadable |= dict.fromkeys(unzoned, "this date has no time zone, though others do")
         note = f"has dates in the order {_ORDERS[order]}" if varies else ""
         return Parsed(Moments(stamps.view("M8[us]"), utc), unreadable, note)
+
+    def _refuse_days_with_no_year(self, days: Indices) -> None:
+        """Spreadsheets write a month as Jan-24. Read so, days such as Jan-23 and Jan-24 are a year apart."""
+        cell = self._first_cells[2:3]
+        if not cell or not re.fullmatch(_MONTH_AND_TWO_DIGITS, cell[0], _FLAGS):
+            return
+        steps = np.diff(np.unique(days[2:][days[2:] != _NAT]))
+        if len(steps) and np.median(steps) > _LONGEST_QUARTER:
+            raise OptionError(
+                f"{self._place(cell[0])}: the date {quoted(cell[0])} is ambiguous. "
+                "If it ends with the day, add the year; if with the year, set `date_order: dmy`.",
+                ("date_order",),
+            )
 
     def _only_order(self, readings: Indices) -> int:
         valid = (readings != _NAT).sum(axis=0)

@@ -5,16 +5,17 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from fitkit.data.cells import SHEET_ERRORS, Gaps, IsValue, Row, quoted
+from fitkit.data.date_cells import is_date
 from fitkit.data.kinds import DATA_TESTS
 from fitkit.errors import FitError
 from fitkit.options import OptionError
 
 _RULE = re.compile(r"[-=_*~+:`| ]{3,}|```\w*")
-_COMMENT_MARKS = "#%!@;/ "
+_COMMENT_MARKS = "#%!;/ "
 _SPOILED_NUMBER = re.compile(r"[<>~≤≥]=? ?[-\d.]|[-+]?\d*[.,]\d")
 _UNIT = re.compile(
     r"[(\[（].*[)\]）]|units?|-|%|°.?|1?/\w+|.*[/^²³·].*|a\.?u\.?|secs?|seconds|min|minutes|hr?s?|hours|days|deg\w*|"
-    r"counts|cps|pp[mb]|rpm|psi|dB|bits|#|\d+[a-z]|OD|R[FL]U|TS|RN|"
+    r"second|[vV]olts?|Deg [CF]|yr|mo|dy|mn|counts|cps|pp[mb]|rpm|psi|dB|bits|#|\d+[a-z]|OD|R[FL]U|TS|RN|"
     r"[pnuµμmcdkMG]?(?:s|m|g|[lL]|V|A|W|J|N|K|C|F|M|Pa|Hz|bar|mol|[oO]hms?|Ω|eV|Wh|rad)"
 )
 _MOST_HEADER_ROWS = 4
@@ -89,13 +90,15 @@ def find_layout(rows: list[Row], header: bool | int | None, gaps: Gaps, delimite
     """`delimiter` is None for a sheet, whose rows all have the same length."""
     if header is None or header is False:
         shape = _find_shape(rows, gaps)
-        anchor = next(
-            at for at, (_, cells) in enumerate(rows) if shape.is_clean(cells) or at == len(rows) - 1
-        )
+        clean = (at for at, (_, cells) in enumerate(rows) if shape.is_clean(cells) or at == len(rows) - 1)
+        anchor = next(at for at in clean if not _is_setting(rows, at, shape))
         layout = _look_above(rows, anchor, shape, delimiter)
         if header is False:
             return Layout(shape, layout.start)
-        return layout if layout.headers and layout.is_certain else _with_numeric_header(rows, layout)
+        if not (layout.headers and layout.is_certain):
+            return _with_numeric_header(rows, layout)
+        _refuse_shifted_names(layout, rows)
+        return layout
     lines = [line for line, cells in rows if header is not True or not cells[0].startswith("# ")]
     if not lines or (header is not True and header not in lines):
         raise OptionError(
@@ -120,7 +123,7 @@ def _find_shape(rows: list[Row], gaps: Gaps) -> Shape:
         shapes: Counter[tuple[frozenset[int], int]] = Counter()
         examined = run = 0
         for _, cells in rows:
-            if cells[0] == "#" or cells[0].startswith("# "):
+            if cells[0] == "#" or cells[0].startswith("# ") or cells[1:2] == ["="]:
                 continue
             numeric = frozenset(at for at, cell in enumerate(cells) if test(cell))
             run = run + 1 if len(numeric) >= values else 0
@@ -136,6 +139,17 @@ def _find_shape(rows: list[Row], gaps: Gaps) -> Shape:
     raise NoNumbers(f"The table has no rows of numbers.{found}")
 
 
+def _is_setting(rows: list[Row], at: int, shape: Shape) -> bool:
+    """Whether a lone row of values belongs to the preamble: a header follows it, and then the table."""
+    if at + 3 >= len(rows) or not shape.is_words(rows[at + 1][1]) or not shape.is_clean(rows[at + 2][1]):
+        return False
+    (line, cells), (next_line, names) = rows[at : at + 2]
+    if any(names == above for _, above in rows[max(0, at - _MOST_HEADER_ROWS) : at]):
+        return False
+    is_stamp = is_date(shape.lead(cells)) and not is_date(shape.lead(rows[at + 2][1]))
+    return next_line > line + 1 or len(cells) != len(names) or is_stamp
+
+
 def _look_above(rows: list[Row], anchor: int, shape: Shape, delimiter: str | None) -> Layout:
     """Walk up from the first clean row, through any flawed rows of data, to the header."""
     start = start_if_headed = anchor
@@ -145,13 +159,15 @@ def _look_above(rows: list[Row], anchor: int, shape: Shape, delimiter: str | Non
     for at in range(anchor - 1, -1, -1):
         line, cells = rows[at]
         values, words = shape.count(cells)
-        if shape.is_comment(cells) or (cells[0][:1] in ("%", "!", "@") and not headers and not values):
+        if shape.is_comment(cells) or (cells[0][:1] in ("%", "!") and not headers and not values):
             names = _without_mark(cells, shape) if cells[0] != "#" or delimiter != " " else cells[1:]
             fits = len(names) == shape.length and shape.count(names)[1] and not _RULE.fullmatch(names[0])
             is_near = start - at <= _MOST_HEADER_ROWS + 1
             if fits and is_near and not shape.test(shape.lead(names)) and _only_units(headers + commented):
                 commented.append((line, names))
             continue
+        if cells[0].startswith("@") or set(cells) <= {"", "-"}:
+            continue  # A directive to a plotting program, or the units of pure numbers.
         aligned = _aligned(cells, rows[anchor : anchor + 20], shape, delimiter)
         if aligned and _is_header(aligned, rows, at, headers, shape):
             headers.append((line, aligned))
@@ -184,15 +200,22 @@ def _with_numeric_header(rows: list[Row], layout: Layout) -> Layout:
     positions = sorted(shape.numeric)
     if len(cells) < shape.end or shape.count(cells)[1] or len(below) < 2:
         return layout
-    if len(positions) > 2 and not shape.lead(cells) and all(cells[at] for at in positions[1:]):
+    is_corner = len(positions) > 2 and not shape.lead(cells) and all(cells[at] for at in positions[1:])
+    if is_corner or cells == ["", "0"]:
         return Layout(shape, layout.start + 1, [(line, cells)])
     names = [int(cells[at]) for at in positions if re.fullmatch(r"[0-9]{1,9}", cells[at])]
-    if len(names) == len(positions) > 1 and names == list(range(names[0], names[0] + len(names))):
+    is_size = sorted(names) == sorted([len(rows) - layout.start - 1, shape.length])
+    if len(names) == len(positions) > 1 and (
+        is_size or names == list(range(names[0], names[0] + len(names)))
+    ):
         judged = positions[len(positions) > 2 :]
         if not any(row[at].lstrip("-").isdigit() for row in below for at in judged if at < len(row)):
+            oddity, fix = "counts upwards", f"`header: {line}` if it is names"
+            if is_size:
+                oddity, fix = "has whole numbers", f"`skip_lines: {line}` if it is the table's size"
             raise OptionError(
-                f"Line {line:,} is ambiguous: {quoted(' '.join(cells))} counts upwards, unlike the rows "
-                f"below. Set `header: {line}` if it is names, or `header: false` if it is data.",
+                f"Line {line:,} is ambiguous: {quoted(' '.join(cells))} {oddity}, unlike the rows "
+                f"below. Set {fix}, or `header: false` if it is data.",
                 ("header",),
             )
     return layout
@@ -200,16 +223,34 @@ def _with_numeric_header(rows: list[Row], layout: Layout) -> Layout:
 
 def _aligned(cells: list[str], data: list[Row], shape: Shape, delimiter: str | None) -> list[str] | None:
     """The cells as names for the columns, or None if there are too few or too many."""
-    if len(cells) == shape.length - 1 and shape.end == shape.length > 2 and delimiter not in (",", None):
-        # R writes no name above its row names.
-        row_names = [row[0] for _, row in data]
-        if shape.first > 0 or row_names == [str(count + 1) for count in range(len(row_names))]:
-            cells = ["", *cells] if not any(map(shape.test, cells)) else cells
+    if delimiter not in (",", None) and shape.end == shape.length and _lacks_row_names(cells, data, shape):
+        cells = ["", *cells]
     if delimiter == " " and len(cells) == shape.length + 1 and cells[0].endswith(":"):
         cells = cells[1:]  # Columns: y x
     if len(cells) < shape.end or (delimiter == " " and len(cells) != shape.length):
         return None
     return cells if any(cells[1:]) or shape.length == 1 else None
+
+
+def _lacks_row_names(names: list[str], data: list[Row], shape: Shape) -> bool:
+    """Whether the header is one name short, above a first column that could be R's row names."""
+    if len(names) != shape.length - 1 or len(names) < 2 or any(map(shape.test, names)) or not all(names):
+        return False
+    rows = [cells for _, cells in data if len(cells) == shape.length]
+    firsts = {cells[0] for cells in rows if shape.first > 0 or re.fullmatch(r"[1-9][0-9]*", cells[0])}
+    return len(firsts) == len(rows) > 1 and all(cells[-1] for cells in rows)
+
+
+def _refuse_shifted_names(layout: Layout, rows: list[Row]) -> None:
+    """With words in the last column, the column that has no name may be either the first or the last."""
+    line, names = layout.headers[0]
+    if _lacks_row_names(names, rows[layout.start :][:20], layout.shape):
+        raise OptionError(
+            f"Line {line:,} has {len(names)} names but the rows below have {len(names) + 1} cells. Set "
+            f"`header: {line}` if the last column has no name. If the first has none, as with R's row names, "
+            f"give it one, or set `skip_lines: {line}` and choose columns by position.",
+            ("header",),
+        )
 
 
 def _is_header(cells: list[str], rows: list[Row], at: int, below: list[Row], shape: Shape) -> bool:

@@ -106,13 +106,18 @@ class Reading:
         for name, position in choice.positions.items():
             kind: str = self.table.kind(position)
             may_be_dates = option == "x" and choice.formula is None
-            if may_be_dates and kind == "numbers" and are_packed_dates(name, self.table.sample(position)):
+            filled = (
+                [cell for cell in self.table.sample(position) if cell not in self.table.gaps]
+                if may_be_dates
+                else []
+            )
+            if kind == "numbers" and are_packed_dates(name, filled):
                 kind = "dates"
             if kind == "dates" and not may_be_dates:
                 raise OptionError(
                     f"{name!r} holds dates, which can only be x, and not in an expression.", (option,)
                 )
-            if may_be_dates and kind == "numbers" and are_day_numbers(name, self.table.sample(position)):
+            if kind == "numbers" and are_day_numbers(name, filled):
                 kind = "day numbers"
             if kind == "text" and self._source.y != "*":
                 self._refuse_long_text(name, position, option)

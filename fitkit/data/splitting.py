@@ -83,6 +83,7 @@ def _unquoted(cell: str) -> str:
     return cell[1:-1].replace('""', '"').strip() if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell
 
 
+COMMAS = Splitter(",", "commas")
 SPACES = Splitter(" ", "spaces", re.compile(f"{_QUOTED}|{_WORD}"))
 WIDE_GAPS = Splitter(" ", "spaces", re.compile(rf"{_QUOTED}|\S+(?: \S+)*"))
 UP_TO_UNITS = Splitter(" ", "spaces", re.compile(r"\S[^)\]]*[)\]]?"))
@@ -90,7 +91,7 @@ _CANDIDATES = (
     Splitter("\t", "tabs"),
     Splitter(";", "semicolons"),
     Splitter("|", "bars"),
-    Splitter(",", "commas"),
+    COMMAS,
     Splitter("，", "full-width commas"),
     SPACES,
     Splitter(" ", "spaces", re.compile(f"{_QUOTED}|{_DATE_AND_TIME}|{_WORD}")),

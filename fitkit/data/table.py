@@ -1,5 +1,6 @@
 """A table whose header is known and whose body is yet to be read, whatever its format."""
 
+import re
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -17,6 +18,11 @@ from fitkit.data.options import Source
 from fitkit.errors import FitError, counted, listing
 
 MOST_COLUMNS = 200_000
+# The number must look like a mark: 'Missing: 3' is a count.
+_MISSING_MARK = re.compile(
+    r"\W*(?:missing|no[ _]?data|fill)(?:[ _]?(?:values?|data|flag))?\s*[:=]?\s*(-\d+\.?\d*|99[9.]+\d?)$",
+    re.IGNORECASE,
+)
 
 
 @dataclass
@@ -134,6 +140,9 @@ class Grid(Table):
         if not self.has_more():
             self._head += self._body.finish()
         super().__init__([next(iter(names), "") for names in titles], self._head, source)
+        preamble = (" ".join(filter(None, cells))[:200] for _, cells in head[: layout.start])
+        self._declared = [found[1] for text in preamble if (found := _MISSING_MARK.match(text))]
+        self.gaps = Gaps([*source.missing_values, *self._declared])
         for at, names in enumerate(titles):
             self.aliases[at] = [*names[1:], " ".join(names), " ".join(names[::-1])] if names[1:] else []
         used = [at for at in range(width) if at in layout.shape.numeric or self.is_named[at]]
@@ -177,7 +186,8 @@ class Grid(Table):
             passed.append(
                 f"a footer of {counted(len(footer), noun)} from {noun} {footer[0][0]:,} ({opening})"
             )
-        return [f"{self._description}, {header}", *[f"passed over {listing(passed)}"] * bool(passed)]
+        remarks = [f"{self._description}, {header}", *[f"passed over {listing(passed)}"] * bool(passed)]
+        return remarks + [f"the file says that {mark} means missing" for mark in self._declared]
 
 
 def block_of(rows: list[Row], positions: Collection[int]) -> Block:

@@ -1,6 +1,7 @@
 """Delimited and aligned text, read a block at a time."""
 
 import io
+import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -8,7 +9,7 @@ from fitkit.data.cells import Row
 from fitkit.data.clean_blocks import read_clean_block
 from fitkit.data.kinds import is_value
 from fitkit.data.options import Source
-from fitkit.data.splitting import SPACES, UP_TO_UNITS, WIDE_GAPS, Line, choose_splitter
+from fitkit.data.splitting import COMMAS, SPACES, UP_TO_UNITS, WIDE_GAPS, Line, choose_splitter
 from fitkit.data.table import Block, Grid, Wanted
 from fitkit.errors import FitError
 from fitkit.options import OptionError
@@ -20,6 +21,9 @@ TAIL_CHARACTERS = 10_000
 WORTH_PANDAS = 1_500_000
 """Below this many bytes, reading every cell in Python is quicker than importing pandas."""
 _HEAD_LINES = 100
+ENCODING_BYTES = 4_000_000
+# Rows of digits tell nothing and drown a header's few letters. UTF-16 has a NUL before each line break.
+_ASCII_LINES = re.compile(rb"^(?:[^\x80-\xff\n]*+(?<!\0)(?:\n|\Z))++", re.MULTILINE)
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030")
 
 
@@ -48,8 +52,8 @@ class TextTable(Grid):
         self._splitter = choose_splitter(lines, source.delimiter)
         self.delimiter = self._splitter.delimiter
         head = self._splitter.split(lines)
-        if self._splitter.cell is not None:
-            head = _with_spaced_names(head, lines)
+        head = _with_names_split(head, lines, is_aligned=self._splitter.cell is not None)
+        _name_row_names(head, lines)
         super().__init__(head, source, f"separated by {self._splitter.description}")
 
     def has_more(self) -> bool:
@@ -112,34 +116,54 @@ class TextTable(Grid):
 
 
 def encoding_of(file: BinaryIO) -> str:
+    import chardet
+
     file.seek(0)
-    while chunk := file.read(1 << 20):
-        if not chunk.isascii() or b"\0" in chunk[:100]:
-            import chardet
-
-            telling = (
-                chunk
-                if b"\0" in chunk[:100]
-                else b"\n".join(
-                    line for line in (chunk + file.readline(1000)).split(b"\n") if not line.isascii()
-                )
-            )
-            encoding = chardet.detect(telling, include_encodings=_ENCODINGS)["encoding"]
-            if encoding is None:
-                raise FitError("The file is not a text table, a workbook or a Parquet file.")
-            return encoding
-    return "utf-8"
+    words = _ASCII_LINES.sub(b"", file.read(ENCODING_BYTES) + file.readline(1000)).rstrip(b"\0")
+    encoding = chardet.detect(words, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
+        raise FitError("The file is not a text table, a workbook or a Parquet file.")
+    return encoding
 
 
-def _with_spaced_names(rows: list[Row], lines: list[Line]) -> list[Row]:
-    """In aligned text, names such as 'Elapsed time' are told apart by wider gaps, or by their units."""
+def _with_names_split(rows: list[Row], lines: list[Line], is_aligned: bool) -> list[Row]:
+    """Names need not be separated as the numbers are.
+
+    In aligned text, 'Elapsed time' is told apart by wider gaps or by its unit; and a header that was typed
+    as a comment may have commas above spaces, or spaces above commas.
+    """
     length = len(rows[len(rows) // 2][1]) if rows else 0
     texts = dict(lines)
     for at, (line, cells) in enumerate(rows[:500]):
-        if len(cells) <= length or any(map(is_value, cells)):
+        mark = "# " * cells[0].startswith(("#", "% "))
+        splitters = []
+        if mark and (is_aligned or len(cells) == 1):
+            splitters = [COMMAS] if is_aligned else [SPACES]
+        if is_aligned and len(cells) > length:
+            splitters += [WIDE_GAPS, UP_TO_UNITS]
+        if not splitters or length < 2 or any(map(is_value, cells)):
             continue
-        for splitter in (WIDE_GAPS, UP_TO_UNITS):
-            for _, names in splitter.split([(line, texts[line].lstrip("# "))]):
-                if len(names) == length:
-                    rows[at] = (line, ["# " * cells[0].startswith("#") + names[0], *names[1:]])
+        text = texts[line].lstrip("#% " if mark else " ")
+        for splitter in splitters:
+            for _, names in splitter.split([(line, text)]) if text.count('"') % 2 == 0 else ():
+                if len(names) == length and not any(map(is_value, names)):
+                    rows[at] = (line, [mark + names[0], *names[1:]])
     return rows
+
+
+def _name_row_names(rows: list[Row], lines: list[Line]) -> None:
+    """R's write.table quotes a name for each row, and leaves no place for them in the header."""
+    if len(rows) < 2 or len(lines) < 2:
+        return
+    (line, names), (_, cells) = rows[:2]
+    header, first = lines[0][1], lines[1][1]
+    is_quoted = (
+        header.count('"') == 2 * len(names) > 2 and first[:1] == '"' and first.count('"') < 2 * len(cells)
+    )
+    if (
+        is_quoted
+        and len(cells) == len(names) + 1
+        and cells[-1]
+        and all(len(row) == len(cells) for _, row in rows[2:9])
+    ):
+        rows[0] = (line, ["", *names])

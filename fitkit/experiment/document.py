@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import yaml
 
-from fitkit.data.text import _encoding_of
+from fitkit.data.text import encoding_of
 from fitkit.errors import FitError
 from fitkit.options import Place
 
@@ -81,7 +81,7 @@ def parse_document(content: bytes, name: str) -> Document:
     if len(content) > MOST_BYTES:
         raise FitError(f"{name} is over the limit of {MOST_BYTES:,} bytes. Keep long tables in data files.")
     try:
-        text = content.decode(_encoding_of(io.BytesIO(content))).removeprefix("\ufeff")
+        text = content.decode(encoding_of(io.BytesIO(content))).removeprefix("\ufeff")
         content = _PASTED_SPACE.sub(lambda match: match[0].replace("\xa0", " "), text).encode()
     except (FitError, UnicodeError):
         raise FitError(f"{name}, line 1: This is not a text file. Save it as UTF-8.") from None

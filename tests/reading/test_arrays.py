@@ -133,7 +133,7 @@ def test_arrays_and_small_files_import_no_heavy_library(tmp_path):
     script = (
         "import sys; from fitkit.data.arrays import from_arrays; from fitkit.data.source import Source, load;"
         "from_arrays({'a': [1, 2]}, [1, 2], sigma=1); load(Source(path='a.csv'), '.');"
-        "print({'pandas', 'chardet', 'scipy', 'numba'} & set(sys.modules))"
+        "print({'pandas', 'scipy', 'numba'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "set()\n"
 
