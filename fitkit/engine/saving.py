@@ -61,9 +61,12 @@ def save(fit: Fit, path: Path) -> None:
 
 def load(path: str | Path, model: ModelLike | None = None) -> Fit:
     """Read what `Fit.save` wrote. A fit of your own function needs it again, as `model`, to predict."""
+    from fitkit.engine.saved_format import check_parts
+
     try:
         saved = json.loads(Path(path).read_bytes())
         _check_format(saved)
+        check_parts(saved)
         return from_saved(saved, data_from_json(saved.pop("data")), model)
     except OSError as error:
         raise FitError(f"Could not read {path}: {error.strerror}.") from None
@@ -130,11 +133,14 @@ class _Rebuilder:
         self.problem.seed = saved["seed"]
         values = np.array(state["values"], dtype=np.float64).reshape(len(curve.names))
         self.values = values[self.problem.free]
+        remainder = state["remainder"]
         self.remainder = (
-            None if state["remainder"] is None else np.array(state["remainder"], dtype=np.float64)
+            None if remainder is None else np.array(remainder, np.float64).reshape(len(self.values))
         )
         self.derived = derived_of(model, curve)
         self.cost, self.pool = saved["result"]["cost"], state.get("pool")
+        if self.pool is not None:
+            self().curve_errors(data.x[:, :1])  # Only use shows whether the pool's matrices fit the curve.
 
     def __call__(self) -> Estimate:
         solution = Solution(self.values, remainder=self.remainder)

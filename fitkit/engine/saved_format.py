@@ -1,0 +1,93 @@
+"""What a saved fit must hold, so that a damaged one is refused when it is opened and not when it is used."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from fitkit.errors import FitError
+from fitkit.plugin.objective import Loss, Noise
+
+Figure = float | None
+"""JSON has null for a number that is not finite."""
+Size = Annotated[float, Field(ge=0)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(strict=True, defer_build=True)
+
+
+class _Objective(_Part):
+    loss: Loss
+    noise: Noise
+    scale: Size
+    correlation: float = Field(gt=-1, lt=1)
+
+
+class _Pool(_Part):
+    dof: float
+    parameter_count: Size
+    variance: Size | None
+    root: list[list[Figure]] | None
+    null: list[list[Figure]] | None
+    lengths: list[Figure] | None
+    on_bound: list[int]
+
+
+class _State(_Part):
+    curve: dict[str, Any]
+    values: list[Figure]
+    remainder: list[Figure] | None
+    objective: _Objective
+    pool: _Pool | None = None
+
+
+class _Score(_Part):
+    segments: int
+    score: Figure
+
+
+class _Details(_Part):
+    """Those that a printed fit shows."""
+
+    downweighted: list[int] = []
+    lag1_correlation: Figure = None
+    breakpoints: list[float] = []
+    breakpoint_dates: list[str] = []
+    optimality: str = ""
+    criterion: str = ""
+    scores: list[_Score] = []
+
+
+class _Result(_Part):
+    model: str
+    solver: str
+    status: Literal["converged", "not_converged"]
+    cost: Size | None
+    reason: str | None
+    equation: str
+    n: int
+    dof: float
+    warnings: list[str]
+    fixed: list[str]
+    details: _Details
+
+
+class _Saved(_Part):
+    seed: int = Field(ge=0)
+    result: _Result
+    state: _State
+
+    @model_validator(mode="after")
+    def _has_its_values(self) -> Self:
+        if self.result.status == "converged" and None in self.state.values + (self.state.remainder or []):
+            raise ValueError("a value of the curve is missing")
+        return self
+
+
+def check_parts(saved: Any) -> None:
+    try:
+        _Saved.model_validate(saved)
+    except ValidationError as failure:
+        first = failure.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "state"
+        raise FitError(f"The saved fit is damaged at {place!r}: {first['msg']}.") from None
