@@ -26,12 +26,26 @@ def fit_blocks(record: Record) -> list[Block]:
     blocks: list[Block] = [Code(_abridged(record["equation"]))]
     blocks += [Paragraph(warning, tone, "Warning") for warning in record["warnings"]]
     blocks += [_parameters(record), _dated_breakpoints(record), Facts(_figures(record))]
+    blocks += _segment_scores(record["details"])
     if test := record.get("breakpoint_test"):
-        found = f"p = {general(test['p_value'], 2)}, at {general(test['position'])}."
+        axis = _time_axis(record)
+        place = _date(axis, test["position"], 2) if axis else general(test["position"])
+        found = f"p = {general(test['p_value'], 2)}, at {place}."
         blocks.append(Paragraph(found, lead="Test for one more breakpoint"))
     for finding in record.get("diagnostics") or ():
         blocks.append(Paragraph(f"{finding['message']} {finding['advice']}", "warning", "Check"))
     return blocks
+
+
+def _segment_scores(details: Record) -> list[Block]:
+    scores = {row["segments"]: row["score"] for row in details.get("scores", ()) if row["score"] is not None}
+    if len(scores) < 2:
+        return []
+    lowest = min(scores.values())
+    behind = ", ".join(f"{count}: {general(score - lowest, 3)}" for count, score in scores.items())
+    return [
+        Paragraph(behind, "quiet", f"{details.get('criterion', 'score').upper()} above the best, by segments")
+    ]
 
 
 def _abridged(equation: str) -> str:
@@ -50,7 +64,17 @@ def estimates(record: Record) -> dict[str, tuple[float | None, float | None]]:
 
 
 def with_error(record: Record, name: str, value: float | None, error: float | None) -> str:
-    return plus_minus(value, None if name in record["fixed"] else error)
+    """A breakpoint on a time axis is shown as its date."""
+    error, axis = None if name in record["fixed"] else error, _time_axis(record)
+    if axis and error and name in record["params"] and value in record["details"].get("breakpoints", ()):
+        return f"{_date(axis, value, error)} ± {measured(value, error)[1]} {axis['unit']}s"
+    return plus_minus(value, error)
+
+
+def _time_axis(record: Record) -> Record | None:
+    """The axis of the fit's breakpoints, if they are dates."""
+    axes = list((record.get("time_axes") or {}).values())
+    return axes[0] if len(axes) == 1 and "breakpoint_dates" in record["details"] else None
 
 
 def _interval_title(record: Record) -> str:
@@ -95,12 +119,12 @@ def _dated_breakpoints(record: Record) -> Table:
     """Parameters on a time axis are numbers since its origin, which nobody reads as dates."""
     details, intervals, rows = record["details"], record.get("intervals") or {}, []
     names = {value: name for name, value in record["params"].items()}
-    axes = list((record.get("time_axes") or {}).values())
+    axis = _time_axis(record)
     for value, date in zip(details.get("breakpoints", ()), details.get("breakpoint_dates", ())):
         name, between = names.get(value, ""), ""
-        if len(axes) == 1 and (error := record["stderr"].get(name)):
-            date = _date(axes[0], value, error)
-            between = " to ".join(_date(axes[0], end, error) for end in intervals.get(name, ()))
+        if axis and (error := record["stderr"].get(name)):
+            date = _date(axis, value, error)
+            between = " to ".join(_date(axis, end, error) for end in intervals.get(name, ()))
         rows.append(Row([name, date, between]))
     columns = [Column(title, is_text=True) for title in ("breakpoint", "date", _interval_title(record))]
     return Table(columns, rows).filled()

@@ -86,7 +86,7 @@ class Planner:
         shown = selection(list(zip(curves, labels)), most, lambda pair: trouble(pair[0].best))
         for start in range(0, len(shown), _SHEET):
             sheet = shown[start : start + _SHEET]
-            text = f"The best fit of {sheet[0][1]} to {sheet[-1][1]}"
+            text = f"The best fit of each, from {sheet[0][1]} to {sheet[-1][1]}"
             if len(shown) < len(curves):
                 text += f" ({len(shown)} of {len(curves):,} are drawn; plot_all: true draws all)"
             draw = partial(

@@ -141,3 +141,22 @@ def test_a_narrow_encoding_loses_nothing(awkward):
 def test_the_terminal_imports_nothing_heavy():
     script = "import sys, fitkit.report.terminal; print({'matplotlib', 'jinja2', 'scipy'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_breakpoints_of_several_dated_curves_are_dates():
+    days = [f"2024-03-{day:02}" for day in range(1, 31)]
+    curves = {
+        name: [abs(at - knee) + 0.01 * (-1) ** at for at in range(30)]
+        for name, knee in [("a", 9.5), ("b", 19.5)]
+    }
+    data = {"columns": {"day": days, **curves}, "x": "day", "y": "*"}
+    text = str(fitkit.run({"data": [data], "models": [{"name": "piecewise", "segments": 2}]}))
+    assert "2024-03-10 1" in text
+    assert "2024-03-20 1" in text
+
+
+def test_each_segment_count_shows_its_score():
+    y = [abs(at - 9.5) + 0.01 * (-1) ** at for at in range(30)]
+    assert re.search(
+        r"BIC above the best, by segments: 1: \d+, 2: 0,", str(fitkit.fit("piecewise", range(30), y))
+    )
