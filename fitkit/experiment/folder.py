@@ -153,7 +153,7 @@ class RunFolder:
     def write(self, plan: Plan, results: Mapping[str, Any]) -> None:
         """results.json goes last, so whatever it names is there."""
         for data in {file_of(data): data for data in plan.data}.values():
-            write_data(self.path, data)
+            write_data(self.path, data, len(plan.data))
         write_whole(self.path / "results.csv", results_csv(results))
         write_whole(self.path / "experiment.json", json_bytes(_resolved(plan)), durable=True)
         write_whole(self.path / "results.json", json_bytes(results), durable=True)

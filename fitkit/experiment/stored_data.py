@@ -17,6 +17,7 @@ from fitkit.experiment.spreadsheet import csv_text
 from fitkit.plugin import Array, Data
 
 MOST_NUMBERS_AS_TEXT = 200_000
+_SMALL = 1000
 _NAME = re.compile(r"data/\w+\.json", re.ASCII)
 
 
@@ -24,8 +25,11 @@ def file_of(data: DataSet) -> str:
     return f"data/{data.sha256[:16]}.json"
 
 
-def write_data(folder: Path, data: DataSet) -> None:
-    """Written afresh by every run, which is quicker than proving that the files are still right."""
+def write_data(folder: Path, data: DataSet, among: int) -> None:
+    """Written afresh by every run, which is quicker than proving that the files are still right.
+
+    Text is for people, but slow to write, so the `among` data sets of a run share one allowance of it.
+    """
     curves, path = list(data.usable.values()), folder / file_of(data)
     first = curves[0]
     columns = {f"x{at + 1}": _joined([one.x[at] for one in curves]) for at in range(len(first.names))}
@@ -38,7 +42,7 @@ def write_data(folder: Path, data: DataSet) -> None:
         rows = _joined([one.row_numbers for one in curves])
         columns["row"] = rows.astype(np.min_scalar_type(rows.max()))
         titles.append("row")
-    kind = "csv" if len(columns) * len(columns["y"]) <= MOST_NUMBERS_AS_TEXT else "npz"
+    kind = "csv" if len(columns) * len(columns["y"]) <= max(MOST_NUMBERS_AS_TEXT // among, _SMALL) else "npz"
     if kind == "csv":
         header = csv_text([[" ".join(title.split()) for title in titles]]).rstrip("\r\n")
         lines = (",".join(map(repr, row)) for row in zip(*(column.tolist() for column in columns.values())))
