@@ -96,6 +96,16 @@ class Logistic(Named):
     def guess(seen: Features) -> Values:
         return {"rate": 8 * seen.direction / seen.span, "midpoint": seen.halfway}
 
+    @staticmethod
+    def conventional(values: Values) -> Values:
+        if "offset" not in values or values["capacity"] >= 0:
+            return {}
+        return {
+            "capacity": -values["capacity"],
+            "rate": -values["rate"],
+            "offset": values["offset"] + values["capacity"],
+        }
+
 
 class DoseOptions(NamedOptions):
     doses: Literal["auto", "plain", "log10", "log2", "ln"] = Field(

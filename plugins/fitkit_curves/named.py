@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple
 
@@ -109,8 +109,7 @@ class Named(Model):
         return [self.curve(data)]  # x is checked every time; the curve itself is shared
 
     def curve(self, data: Data) -> Curve:
-        parts: tuple[Part, ...] = (self.checked_part(data),)
-        return curve_of(parts)
+        return curve_of((self.checked_part(data),))
 
     @classmethod
     def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
@@ -244,10 +243,8 @@ class NamedCurve(FormulaCurve):
         return []  # the user chose none of the names, so none was meant as a column
 
 
-@lru_cache(maxsize=512)
-def curve_of(parts: tuple[Part, ...]) -> NamedCurve:
-    """One object for equal parts, so that its programs are prepared once."""
-    return NamedCurve(parts)
+curve_of: Callable[[tuple[Part, ...]], NamedCurve] = lru_cache(maxsize=512)(NamedCurve)
+"""One object for equal parts, so that its programs are prepared once."""
 
 
 def _prefixes(kinds: list[str]) -> list[str]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Any, ClassVar
+from types import MappingProxyType
+from typing import Any
 
 from pydantic import Field, field_validator
 
@@ -67,8 +68,8 @@ class Sum(Model):
     name = "sum"
     Options = SumOptions
     options: SumOptions
+    example = MappingProxyType({"parts": ("gaussian", "linear")})
     depends_on_y = False
-    example: ClassVar[Mapping[str, Any]] = {"parts": ["gaussian", "linear"]}
 
     def curve(self, data: Data) -> Curve:
         self.require_one_predictor(data)

@@ -29,6 +29,7 @@ class Contest:
     def __init__(self, problem: Problem, effort: float) -> None:
         self.problem, self.effort = problem, effort
 
+        self.sample = max(SAMPLE, 40 * len(problem.free))
         self.finalists: list[Finalist] = []
         self.started: Finalist | None = None
         self.searches: list[Search] = []
@@ -81,12 +82,12 @@ class Contest:
     def _search(self, data: Data, effort: float) -> None:
         """Search all the points if they are few, else samples that keep what the data hold."""
         terrain = self.terrain
-        if data.n <= SAMPLE:
-            self._run(terrain.search(data, SAMPLE, False), effort)
+        if data.n <= self.sample:
+            self._run(terrain.search(data, self.sample, False), effort)
         elif len(data.x) == 1 and (terrain.survey is None or terrain.survey.is_pointwise):
             self._search_series(data, effort)
         else:
-            for size in (SAMPLE, 8 * SAMPLE, LARGEST_SAMPLE):
+            for size in (self.sample, 8 * self.sample, LARGEST_SAMPLE):
                 search = terrain.search(data, size, False)
                 self._run(search, effort)
                 if data.n <= size or self._is_clear(search):
@@ -96,15 +97,15 @@ class Contest:
     def _search_series(self, data: Data, effort: float) -> None:
         """Means of bins keep a faint signal but lose a fast wave, which needs single points, and enough."""
         terrain, tried = self.terrain, 0
-        size = self._size_for_wave(data, terrain.axes[0].detrended(data.y))
+        size = self._size_for_wave(data, terrain.axes[0].detrended(data.y)) if terrain.may_oscillate else None
         is_averaged = False
         for _ in range(3):
             if size is None and not is_averaged:
-                self._run(terrain.search(data, SAMPLE, True), effort)
+                self._run(terrain.search(data, self.sample, True), effort)
                 is_averaged = True
             elif size is not None and size > 2 * tried:
                 search, tried = terrain.search(data, size, False), size
-                self._run(search, effort * (SAMPLE / size) ** 0.25)
+                self._run(search, effort * (self.sample / size) ** 0.25)
                 if self._is_clear(search):
                     return
             else:
@@ -116,15 +117,13 @@ class Contest:
 
     def _size_for_wave(self, data: Data, signal: Array) -> int | None:
         """A sample in which the strongest wave that bins would blur stands out; None if there is none."""
-        if not self.terrain.may_oscillate:
-            return None
         axis = self.terrain.axes[0]
         strength = axis.wave_strength(
-            Objective().weigh(data, signal), 2 * np.pi * SAMPLE / 40 / (axis.span or 1.0)
+            Objective().weigh(data, signal), 2 * np.pi * self.sample / 40 / (axis.span or 1.0)
         )
         if strength < 2 * np.log(data.n) + 12:
             return None
-        return int(min(max(150 * data.n / strength, SAMPLE), LARGEST_SAMPLE))
+        return int(min(max(150 * data.n / strength, self.sample), LARGEST_SAMPLE))
 
     def _run(self, search: Search, effort: float) -> None:
         terrain, layout = self.terrain, self.problem.layout
@@ -237,7 +236,7 @@ class Contest:
                     f"{lead:.3g} in chi-square, so the better one is reported. "
                     "To stay near the start, use the solver levenberg_marquardt or set bounds."
                 )
-            else:
+            elif lead < 1e-3 or not best.is_natural or self._is_minimum(started):
                 best = replace(started, hits=best.hits if abs(lead) < 1e-2 else 1)
         is_users = started is not None and best.values is started.values
         search = self.searches[0]
@@ -253,6 +252,9 @@ class Contest:
         descents = max(sum(search.descents for search in self.searches), best.hits)
         details = {"search": {"starts": descents, "times_found": best.hits}}
         return Solution(best.values[problem.free], best.message, details, warnings)
+
+    def _is_minimum(self, finalist: Finalist) -> bool:
+        return self.problem.check(Solution(finalist.values[self.problem.free])).converged
 
     def _doubts(self, best: Finalist, is_users: bool) -> list[str]:
         doubts = []

@@ -74,7 +74,7 @@ class Plan(NamedTuple):
     nonlinear: tuple[str, ...]
     steps: tuple[Step, ...]
     parts: tuple[tuple[str, ...], ...]
-    """The nonlinear parameters that belong to one term of the formula alone, for each such term."""
+    """The nonlinear parameters that belong to each term alone; its frequency or position first."""
     groups: tuple[tuple[str, ...], ...]
     """Sets of parameters that are worth drawing again together."""
 
@@ -89,7 +89,10 @@ def plan_for(root: Node, free: tuple[str, ...], predictors: tuple[tuple[str, int
     steps = _anchored(_steps(root, nonlinear, linear, rows), terms)
     ordered = tuple(dict.fromkeys(step.name for step in steps))
     owners = {name: tuple(term for term in terms if name in term) for name in ordered}
-    parts = [tuple(name for name in ordered if owners[name] == owner) for owner in owners.values()]
+    positions = {step.name for step in steps if step.role is Role.POSITION}
+    waves = {step.name for step in steps if step.role is Role.FREQUENCY}
+    leading = sorted(ordered, key=lambda name: (name not in waves, name not in positions))
+    parts = [tuple(name for name in leading if owners[name] == owner) for owner in owners.values()]
     linked = [tuple(name for name in ordered if name in step.uses or name == step.name) for step in steps]
     groups = [*parts, *[one for one in linked if not any(set(one) < set(other) for other in linked)]]
     return Plan(linear, ordered, tuple(steps), tuple(dict.fromkeys(parts)), tuple(dict.fromkeys(groups)))

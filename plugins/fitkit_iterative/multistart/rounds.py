@@ -11,6 +11,7 @@ from fitkit_iterative.multistart.draws import Drawer, FormulaDrawer
 from fitkit_iterative.multistart.flaws import Flaw, Inspector
 
 _STEPS = 40
+_MANY = 8
 
 
 @dataclass(eq=False)
@@ -148,6 +149,8 @@ class Search:
         return minimum.is_like_noise
 
     def _fresh(self, growth: float) -> Array:
+        if self.descents and len(self.drawer.groups) > _MANY:
+            growth /= 8  # so many parts hardly ever all fall into place at once
         keep = int((3 + min(self.dimensions, 6)) * growth) + 1
         values = np.tile(self.template, (int(48 * self.dimensions * growth * self.thrift) + 8, 1))
         wanted = np.ones(values.shape, dtype=bool)
@@ -175,12 +178,15 @@ class Search:
         costs = self.landscape.screen(values).reshape(-1, each)
         keep = int(2.5 * growth) + 1
         chosen = [block * each + self._survivors(row, keep) for block, row in enumerate(costs[:-1])]
+        if len(groups) > _MANY:  # a descent is dear here, so only the most promising parts are tried
+            chosen = [chosen[block][:2] for block in np.argsort(costs[:-1].min(axis=1))[: _MANY // 2]]
         return np.asarray(values[np.concatenate([*chosen, [count - each + costs[-1].argmin()]])])
 
     def _exchanged(self, leader: Minimum) -> Array:
         """Unlike parts, such as two shapes of peak, may each have settled on the other's feature."""
         candidates = []
-        for first, second in combinations(self.drawer.parts, 2):
+        pairs = list(combinations(self.drawer.parts, 2))
+        for first, second in pairs[:: len(pairs) // 100 + 1]:
             for count in {1, min(len(first), len(second))}:
                 values = leader.values.copy()
                 values[first[:count]], values[second[:count]] = values[second[:count]], values[first[:count]]
