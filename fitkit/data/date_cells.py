@@ -35,7 +35,7 @@ _TIME = re.compile(
 )
 _NAME, _DAY = r"(?P<m>[a-zäéû]{3,9})\.?", r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?"
 _MONTH_AND_TWO_DIGITS = rf"{_NAME}[- ](?P<y>\d\d)"
-_PACKED_TIME = re.compile(r"(\d{8})([01]\d|2[0-3])([0-5]\d)?([0-5]\d)?", re.ASCII)
+_PACKED_TIME = re.compile(r"((?:19|20)\d{6})([01]\d|2[0-3])([0-5]\d)?([0-5]\d)?", re.ASCII)
 _CHINESE_HALF = re.compile(r" ?([上下])午 ?([\d:]+)$")
 _CLEAR_DATES = [
     re.compile(pattern, _FLAGS)
@@ -47,7 +47,7 @@ _CLEAR_DATES = [
         rf"{_NAME}[-/ ]+(?:{_DAY},?[-/ ]+)?(?P<y>\d{{4}})",
         rf"(?P<y>\d{{4}})[-/ ]{_NAME}(?:[-/ ]{_DAY})?",
         r"(?P<y>\d{4})[-/M](?P<m>\d\d)",
-        r"(?P<m>\d\d?)/(?P<y>\d{4})",
+        r"(?P<m>\d\d?)/(?P<y>1[789]\d\d|20\d\d)",
         r"(?P<m>\d\d)\.(?P<y>19\d\d|20\d\d)",
         _MONTH_AND_TWO_DIGITS,
         r"(?P<y>\d{4})[- ]?Q(?P<q>[1-4])",

@@ -159,7 +159,9 @@ def _look_above(rows: list[Row], anchor: int, shape: Shape, delimiter: str | Non
     for at in range(anchor - 1, -1, -1):
         line, cells = rows[at]
         values, words = shape.count(cells)
-        if shape.is_comment(cells) or (cells[0][:1] in ("%", "!") and not headers and not values):
+        if shape.is_comment(cells) or (
+            cells[0].startswith(("%", "!", ";", "//")) and not headers and not values
+        ):
             names = _without_mark(cells, shape) if cells[0] != "#" or delimiter != " " else cells[1:]
             fits = len(names) == shape.length and shape.count(names)[1] and not _RULE.fullmatch(names[0])
             is_near = start - at <= _MOST_HEADER_ROWS + 1

@@ -22,6 +22,8 @@ _QUOTED = r'"(?:[^"]|"")*"(?!\S)'
 _WORD = r"\S+(?: [(\[][^\d()\[\]][^()\[\]]{0,30}[)\]](?!\S)| [AP]M\b)?"
 _DATE_AND_TIME = r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4} \d\d?:\d\d\S*(?: [AP]M\b)?"
 _CRAMMED = re.compile(r"[-+\d.,eE]+(?:[;\t| ]+[-+\d.,eE]+)+")
+# As in '10:00 CET,1.5': the spaces are inside a cell, though they too would leave rows of values.
+_WORD_THEN_NUMBER = re.compile(r'\d[^"]*[^\W\d][,;|] ?[-+]?\d')
 _SAMPLE_CHARACTERS = 6_000
 
 
@@ -123,6 +125,8 @@ def choose_splitter(lines: Sequence[Line], delimiter: str | None) -> Splitter:
             for line in sample:
                 with suppress(FitError):
                     tables[splitter] += splitter.split([line])
+    if delimiter is None and len(last) > 2 and all(_WORD_THEN_NUMBER.match(text[:500]) for text in last[-3:]):
+        tables = {one: rows for one, rows in tables.items() if one.cell is None}
     for test, values, least_rows in DATA_TESTS:
         found = {one: _data_rows(rows, test, values) for one, rows in tables.items()}
         most = max(map(len, found.values()))

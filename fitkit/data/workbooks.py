@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from datetime import date, datetime, time
 from typing import Any, BinaryIO
 
 from python_calamine import CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum, SheetVisibleEnum
@@ -81,12 +82,22 @@ def _rows(book: Any, name: str) -> list[Row]:
         if column == last_column and 0 <= first - top < len(values) and 0 <= column - left < len(values[0]):
             for row in values[first - top + 1 : last - top + 1]:
                 row[column - left] = values[first - top][column - left]
+    _restore_durations(values)
     rows = []
     for index in range(len(values)):
         cells, values[index] = list(map(cell_of, values[index])), None
         if any(cells):
             rows.append((top + index + 1, cells))
     return rows
+
+
+def _restore_durations(values: list[list[Any]]) -> None:
+    """In a column formatted as h:mm:ss, a time of more than a day is stored as a date early in 1900."""
+    for column in {at for row in values[:500] for at, value in enumerate(row) if type(value) is time}:
+        for row in values:
+            if isinstance(value := row[column], date) and value.year == 1900:
+                moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+                row[column] = moment - datetime(1899, 12, 31)
 
 
 def _refuse_huge(file: BinaryIO) -> None:

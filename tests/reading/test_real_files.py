@@ -1,5 +1,8 @@
 """Layouts as particular programs and archives write them."""
 
+import io
+
+import openpyxl
 import pytest
 
 from fitkit import FitError
@@ -25,6 +28,7 @@ NAMED = {
     "parameters above a short table": "  b1 =  500  250  2.38E+02  2.7E+00\n" * 3
     + "\nData:  v  t\n"
     + rows("  {y}E0  {x}E0"),
+    "a comment in C": "// t,v\n" + rows("{x},{y}"),
     "dashes for units": "t,v\n-,-\n" + rows("{x},{y}"),
     "commented units": "#t  v\n#yr  m/s\n" + rows("{x} {y}"),
     "a French footer": "t;v\n" + rows("{x};{y}").replace(".", ",") + "Moyenne;8,4\nÉcart type;1,2\n",
@@ -112,3 +116,28 @@ def test_days_with_no_year_are_not_taken_for_months(points):
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le"])
 def test_one_accented_word_above_many_numbers(points, encoding):
     assert points(("t,Größe\n" + rows("{x},{y}") * 50).encode(encoding), y="Größe") == (X * 50, Y * 50)
+
+
+def test_a_date_that_cannot_be_read_is_not_split_at_its_spaces(points):
+    with pytest.raises(FitError, match="such as '2024-03-01 10:02:00 CET'"):
+        points("t,v\n" + rows("2024-03-01 10:{row:02}:00 CET,{y}"))
+
+
+def test_dilutions_are_not_months(points):
+    with pytest.raises(FitError, match="1/1000"):
+        points("dilution,v\n1/1000,4\n1/2000,3\n1/4000,2\n1/8000,1\n")
+
+
+def test_unix_times_are_not_packed_dates(points):
+    stamps = list(range(1701011200, 1701011210))
+    assert points("timestamp,v\n" + "".join(f"{stamp},1.5\n" for stamp in stamps))[0] == stamps
+
+
+def test_a_plate_readers_times_run_past_one_day(points):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for row in [["Time", "OD"], *([quarter / 4, 0.1] for quarter in range(8))]:
+        book.active.append(row)
+    for cell in book.active["A"]:
+        cell.number_format = "h:mm:ss"
+    book.save(content)
+    assert points(content.getvalue())[0] == [6 * 3600 * quarter for quarter in range(8)]
