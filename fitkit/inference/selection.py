@@ -23,6 +23,7 @@ from fitkit.plugin.objective import series_order
 Solve = Callable[[Sequence[Problem]], list[Solution]]
 
 FOLDS = 10
+_OUTLIER_COST = 8.0
 _CORRELATIONS = MOST_CORRELATION * np.sin(np.linspace(-np.pi / 2, np.pi / 2, 201))
 
 
@@ -67,7 +68,7 @@ def choose(
         else:
             candidates = _solved(problems, wanted, solve)
         scores = _scores(candidates, criterion, solve)
-        is_series = getattr(problems[0], "may_be_correlated", False) and wanted.is_plain
+        is_series = wanted.is_plain and getattr(candidates[0].problem, "may_be_correlated", False)
         if criterion != "cv" and (wanted.noise == "ar1" or is_series):
             rival = _correlated_scores(candidates, criterion, assumed=not is_series)
     else:
@@ -272,20 +273,30 @@ def _robust_scores(
 
 
 def _at_one_scale(candidates: Sequence[Candidate], criterion: str, floor: float) -> Array:
-    """Costs in units in which, under normal noise, they fall as chi-square does."""
-    problem, charges = candidates[0].problem, _charges(candidates, criterion)
-    costs, n = np.array([each.cost for each in candidates]), problem.data.n
-    if problem.objective.loss != "absolute":
-        return np.asarray(costs / max(problem.objective.scale**2, floor / n) + charges)
-    index = int(np.flatnonzero(costs < inf)[-1])
-    for _ in range(4):
-        residuals = problem.objective._replace(loss="squared").residuals(
-            problem.data, candidates[index].fitted(problem.data)
-        )[0]
-        scale = max(robust_scale(residuals, candidates[index].parameters), np.sqrt(floor / n))
-        scores = 4 / np.sqrt(2 * np.pi) * costs / scale + charges
-        index = int(scores.argmin())
-    return np.asarray(scores)
+    """Costs in units in which, under normal noise, they fall as chi-square does.
+
+    Each point's is capped, or a far enough outlier would pay for a candidate that bends to meet it.
+    """
+    data, objective = candidates[0].problem.data, candidates[0].problem.objective
+    charges, least = _charges(candidates, criterion), np.sqrt(floor / data.n)
+
+    def scores_at(unit: float) -> Array:
+        costs = [
+            np.minimum(objective.residuals(data, each.fitted(data))[0] ** 2 / unit, _OUTLIER_COST).sum()
+            if each.cost < inf
+            else inf
+            for each in candidates
+        ]
+        return np.asarray(costs + charges)
+
+    if objective.loss != "absolute":
+        return scores_at(max(objective.scale, least) ** 2)
+    winner = [each for each in candidates if each.cost < inf][-1]
+    for _ in range(3):
+        residuals = objective._replace(loss="squared").residuals(data, winner.fitted(data))[0]
+        scores = scores_at(max(robust_scale(residuals, winner.parameters), least) * np.sqrt(2 * np.pi) / 4)
+        winner = candidates[int(scores.argmin())]
+    return scores
 
 
 def _held_out(candidates: Sequence[Candidate], solve: Solve) -> Array:

@@ -29,7 +29,10 @@ class BreakpointProblem(Problem):
 
     @property
     def may_be_correlated(self) -> bool:
-        return "noise" not in self.curve.options.model_fields_set and not self.curve.others
+        """Replicates are no series: their order is the rows', on which a default fit must not depend."""
+        if "noise" in self.curve.options.model_fields_set or self.curve.others:
+            return False
+        return len(self.series.levels) >= 0.9 * self.data.n
 
     def obstacle(self) -> str | None:
         options, searched = self.curve.options, not self.curve.linear_in(self.free)

@@ -43,6 +43,14 @@ def test_preferring_correlated_noise_is_said_and_widens_the_errors():
     assert not declared.warnings
 
 
+def test_the_order_of_replicates_is_no_correlation():
+    x = np.repeat(np.arange(10.0), 12)
+    y = np.abs(x - 4.5) + np.random.default_rng(0).normal(0, 0.3, 120)
+    ordered = fitkit.fit("piecewise", x, y[np.lexsort((y, x))])
+    assert dict(ordered.params) == pytest.approx(dict(fitkit.fit("piecewise", x, y).params))
+    assert not ordered.warnings
+
+
 def test_independent_noise_that_was_asked_for_survives_a_round_trip():
     model = fitkit.model(fitkit.model("piecewise", noise="normal").to_dict())
     assert (

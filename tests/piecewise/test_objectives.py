@@ -62,8 +62,8 @@ def test_outliers_neither_move_the_kink_nor_add_segments(loss):
     rng = np.random.default_rng(2)
     x = np.linspace(0, 10, 80)
     y = np.abs(x - 4) + rng.normal(0, 0.1, 80)
-    y[[10, 50, 70]] += 4
-    fit = fitkit.fit("piecewise", x, y, loss=loss, max_segments=4)
+    y[[10, 50, 70]] += 6
+    fit = fitkit.fit("piecewise", x, y, loss=loss, max_segments=6)
     assert fit.details["breakpoints"] == pytest.approx([4], abs=0.1)
     assert {11, 51, 71} <= set(fit.details["downweighted"])
 

@@ -123,6 +123,11 @@ def test_tight_clusters_and_faint_noise_keep_their_digits():
     assert fit.status == "converged"
 
 
+def test_faint_noise_on_timestamps_converges():
+    seconds = np.random.default_rng(0).uniform(0, 100, 3000)
+    assert fitkit.fit("piecewise", 1.7e9 + seconds, 0.3 * seconds, segments=3).status == "converged"
+
+
 def test_a_weight_acts_as_repeated_rows():
     x, y = draw(np.random.default_rng(3), 300, 5, "noisy")
     repeats = np.random.default_rng(4).integers(1, 4, 300)

@@ -89,6 +89,11 @@ class Series:
         weight = weight.copy()
         weight[wide] *= after / (before + after)
         x = np.concatenate([first, np.minimum(mean_x[wide] + after, self.x[edges[1:] - 1][wide])])
-        y = np.concatenate([mean_y + slope * (first - mean_x), mean_y[wide] + slope[wide] * after])
+        # Far from 0 the new x are rounded, and their y must follow.
+        x, runs = (
+            self.x_scale.inward(self.x_scale.outward(x)),
+            np.append(np.arange(len(first)), np.flatnonzero(wide)),
+        )
+        y = mean_y[runs] + slope[runs] * (x - mean_x[runs])
         root = np.sqrt(np.concatenate([weight, second])) * self.root_unit
         return Data(self.data.names, self.x_scale.outward(x)[None], self.y_scale.outward(y), root)
