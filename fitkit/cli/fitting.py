@@ -1,6 +1,7 @@
 """`fitkit run` and `fitkit fit`."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,7 @@ from fitkit.cli.common import (
     set_option,
     working,
 )
-from fitkit.errors import FitError, counted
+from fitkit.errors import FitError, counted, listing
 
 if TYPE_CHECKING:
     from fitkit.runs import Run
@@ -105,11 +106,12 @@ def fit(
         }
         experiment = experiment_of(data, models, solvers, parse_settings(settings))
         origin = None if file == "-" else str(Path(file).resolve())
+        resolved = plan(experiment, Path(), "", origin)
         # Another column or sheet is another experiment, whose run folder must not be replaced.
-        chosen = ", ".join([*filter(None, [columns["sheet"]]), *columns["y"]])
-        name = ("stdin" if file == "-" else Path(file).stem) + (f": {chosen}" if chosen else "")
-        resolved = plan(experiment, Path(), name, origin)
-        finished = run_plan(resolved, out, jobs, scheduler, progress)
+        fitted = dict.fromkeys(curve.y_name for curve in resolved.data[0].usable.values())
+        chosen = ", ".join(filter(None, [columns["sheet"], listing(list(fitted), most=3)]))
+        name = resolved.name or f"{'stdin' if file == '-' else Path(file).stem}: {chosen}"
+        finished = run_plan(replace(resolved, name=name), out, jobs, scheduler, progress)
     rows = finished.results["fits"]
     if len(rows) == 1 and rows[0]["status"] == "skipped":
         raise FitError(f"{rows[0]['reason'].rstrip('.')}.")

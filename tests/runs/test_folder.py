@@ -71,7 +71,7 @@ def test_another_experiments_results_are_left_alone(project, file):
 def test_a_fit_of_another_column_is_another_experiment(project):
     fit = ["fit", "a.csv", "--out", "out", "--set", "plots=[]"]
     project.command(*fit, "-x", "x", "-y", "y", "-m", "linear")
-    project.command(*fit, "-x", "x", "-y", "y", "-m", "polynomial", "--set", "degree=2")
+    project.command(*fit, "-x", "1", "-y", "2", "-m", "polynomial", "--set", "degree=2")
     project.command(*fit, "-x", "y", "-y", "x", "-m", "linear", status=2)
 
 
