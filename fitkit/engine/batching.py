@@ -10,7 +10,7 @@ import numpy as np
 
 from fitkit.arrays import Array, Mask
 from fitkit.plugin import Batch, Solver
-from fitkit.plugin.optimality import PLAINLY_FULL_RANK, allowance
+from fitkit.plugin.optimality import EXACT, PLAINLY_FULL_RANK, allowance, lost_in_rounding
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,6 +24,7 @@ class Solved:
     values: Array
     costs: Array
     roots: Array
+    roundings: Array
     clean: Mask
     """A minimum inside the bounds and of full rank, by the test that `judge` makes for one fit."""
 
@@ -63,7 +64,7 @@ def solve_together(batch: Batch, solver: Solver, threads: int | None) -> Solved:
     # Only a solver with a batched form of its own does its work outside the interpreter's lock.
     is_batched = type(solver).solve_batch is not Solver.solve_batch
     parts = on_all_cores(solve, in_tasks(batch), threads if is_batched else 1)
-    fields = zip(*[(part.values, part.costs, part.roots, part.clean) for part in parts])
+    fields = zip(*[(part.values, part.costs, part.roots, part.roundings, part.clean) for part in parts])
     return Solved(*map(np.concatenate, fields))
 
 
@@ -73,10 +74,15 @@ def judge_together(batch: Batch) -> Solved:
     free_values = batch.values[:, problem.free]
     with np.errstate(all="ignore"):
         roots, (costs, gains, sizes, inflations) = _measure(batch)
-        allowed = allowance(costs, sizes, batch.spans[:, 2])[0]
+        allowed, rounding = allowance(costs, sizes, batch.spans[:, 2])
         clean = (gains <= allowed) & (allowed < np.inf) & (inflations < PLAINLY_FULL_RANK)
         clean &= ((problem.lower < free_values) & (free_values < problem.upper)).all(axis=1)
-    return Solved(batch.values, np.where(costs < np.inf, costs, np.inf), roots, clean)
+        if not problem.is_linear:
+            exact = np.flatnonzero(costs <= EXACT * rounding)
+            clean[exact] &= ~lost_in_rounding(free_values[exact], roots[exact], rounding[exact, None]).any(
+                axis=1
+            )
+    return Solved(batch.values, np.where(costs < np.inf, costs, np.inf), roots, rounding, clean)
 
 
 def _measure(batch: Batch) -> tuple[Array, Array]:

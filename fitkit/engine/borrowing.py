@@ -5,7 +5,7 @@ import numpy as np
 from fitkit.arrays import Array, Mask
 from fitkit.engine.batching import Solved, in_tasks, judge_together, on_all_cores, solve_together
 from fitkit.formula import Op, in_order
-from fitkit.plugin import Batch, FormulaCurve, Problem, Solver
+from fitkit.plugin import Batch, Curve, FormulaCurve, Problem, Solver
 
 _BOWL_REACH = 6.0  # standard errors
 _LEAST_EXPLAINED = 0.6
@@ -14,9 +14,8 @@ _LEAST_EXPLAINED = 0.6
 def solve_from_neighbours(batch: Batch, starts: Array, solver: Solver, threads: int | None) -> Solved:
     """Only members whose minimum is beyond doubt are `clean`. The rest try each further start."""
     count, size = len(batch), len(batch.problem.free)
-    best = Solved(
-        batch.values.copy(), np.full(count, np.inf), np.zeros((count, size, size)), np.zeros(count, bool)
-    )
+    costs, roots = np.full(count, np.inf), np.zeros((count, size, size))
+    best = Solved(batch.values.copy(), costs, roots, np.zeros(count), np.zeros(count, bool))
     shaping = _shaping(batch.problem)
     for start in starts:
         waiting = np.flatnonzero(~best.clean)
@@ -26,8 +25,9 @@ def solve_from_neighbours(batch: Batch, starts: Array, solver: Solver, threads: 
         lower = found.costs < best.costs[waiting] * (1 + 1e-9)
         improved = waiting[lower]
         best.values[improved], best.costs[improved] = found.values[lower], found.costs[lower]
-        best.roots[improved] = found.roots[lower]
+        best.roots[improved], best.roundings[improved] = found.roots[lower], found.roundings[lower]
         hopeful = waiting[lower & found.clean & _is_as_natural(found.values[:, shaping], start[shaping])]
+        hopeful = hopeful[_is_conventional(batch.problem, best.values[hopeful])]
         if len(hopeful):
             best.clean[hopeful] = _beyond_doubt(
                 batch.take(hopeful, best.values[hopeful]), best.costs[hopeful], best.roots[hopeful], threads
@@ -36,9 +36,9 @@ def solve_from_neighbours(batch: Batch, starts: Array, solver: Solver, threads: 
 
 
 def can_borrow(problem: Problem) -> bool:
-    """A wave fits alike at each alias and turn of its phase, and only a search finds the natural one."""
+    """Only a search tells apart the aliases of a wave, or the minima that a kink has between the points."""
     curve = problem.curve
-    if not isinstance(curve, FormulaCurve) or problem.program() is None:
+    if not isinstance(curve, FormulaCurve) or not curve.smooth or problem.program() is None:
         return False
     waves = [node for node in in_order([curve.formula.root]) if node.op in (Op.SIN, Op.COS, Op.TAN)]
     return {node.name for node in in_order(waves)}.isdisjoint(curve.names[index] for index in problem.free)
@@ -53,6 +53,14 @@ def _is_as_natural(values: Array, start: Array) -> Mask:
     """No width has changed sign, and no two like parts have changed places."""
     same_order = (np.argsort(values, axis=1) == np.argsort(start)).all(axis=1)
     return np.asarray(same_order & (np.sign(values) == np.sign(start)).all(axis=1))
+
+
+def _is_conventional(problem: Problem, values: Array) -> Mask:
+    """Whether a search would report these values, and not others that draw the same curve."""
+    curve = problem.curve
+    if type(curve).conventional is Curve.conventional or problem.layout.started.any():
+        return np.ones(len(values), dtype=bool)
+    return np.array([curve.conventional(row).tolist() == row.tolist() for row in values], dtype=bool)
 
 
 def _beyond_doubt(batch: Batch, costs: Array, roots: Array, threads: int | None) -> Mask:
@@ -83,7 +91,7 @@ def _leaves_only_noise(batch: Batch, costs: Array) -> Mask:
 
     squares = total(residuals**2)
     spread = total(((y - (total(y * weights**2) / total(weights**2))[owner]) * weights) ** 2)
-    passes = squares <= (1 - _LEAST_EXPLAINED) * spread
+    passes = (squares <= (1 - _LEAST_EXPLAINED) * spread) & (spread > 1e-24 * total((y * weights) ** 2))
     for column in x:
         is_sorted = (np.diff(column) >= 0)[within[1:] > 0].all()
         ordered = residuals if is_sorted else residuals[np.lexsort((column, owner))]

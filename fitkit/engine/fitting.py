@@ -202,7 +202,8 @@ class Refitter:
         problem = batch.problem
         solver = self._local(problem)
         # Where held values differ, a linear problem's members share no factor; compiled code is quicker.
-        if solver.needs == "design" and batch.y is problem.data.y and problem.program() is not None:
+        are_unlike = batch.y is problem.data.y or not problem.layout.all_free
+        if solver.needs == "design" and are_unlike and problem.program() is not None:
             solver = default_for("refit") or solver
         return solver.solve_batch(batch)
 

@@ -1,7 +1,7 @@
 """The model made of a user's Python function."""
 
-import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,18 +23,16 @@ class FunctionModel(Model):
     def __init__(self, function: Callable[..., Any], options: ModelOptions) -> None:
         super().__init__(options)
         self.function = function
-        code = getattr(function, "__code__", None)
-        takes_any_number = code is not None and code.co_argcount == 1 and code.co_flags & inspect.CO_VARARGS
-        self._opaque = FunctionCurve(function, names=list(options.params) if takes_any_number else None)
+        self._opaque = FunctionCurve(function, names=list(options.params))
 
     def curve(self, data: Data) -> Curve:
         """Traced anew for each fit, since a global that the function reads may have changed."""
         opaque = self._opaque
         columns = [f"`{row}" for row in range(len(data.names))]  # no parameter can have such a name
-        root = trace(self.function, columns, opaque.names)
+        root = trace(partial(opaque.signature.call, self.function), columns, opaque.names)
         if root is None:
             return opaque
-        key = (root, opaque.names, len(columns), opaque.title, getattr(self.function, "__code__", None))
+        key = (root, opaque.signature, len(columns), opaque.title, getattr(self.function, "__code__", None))
         if key not in _traced:
             if len(_traced) >= _MOST_KEPT:
                 _traced.clear()
@@ -45,9 +43,13 @@ class FunctionModel(Model):
 class TracedCurve(FormulaCurve):
     """A function that turned out to be a formula, and so has exact derivatives and the compiled path."""
 
-    def __init__(self, formula: Formula, columns: list[str], names: tuple[str, ...]) -> None:
-        super().__init__(formula, columns, names)
+    def __init__(self, formula: Formula, columns: list[str], opaque: FunctionCurve) -> None:
+        super().__init__(formula, columns, opaque.names)
         self.predictors = {name: row for row, name in enumerate(columns)}
+        self._defaults = opaque.signature.defaults
+
+    def start(self, data: Data) -> Array | None:
+        return None if set(self._defaults) == {1.0} else np.array(self._defaults)
 
     def equation(self, values: Array, data: Data) -> str:
         return Curve.equation(self, values, data).replace(" = f(", f" = {self.formula.text}(", 1)
@@ -61,7 +63,7 @@ def _if_faithful(root: Node, columns: list[str], opaque: FunctionCurve, data: Da
     used = tuple(node.name for node in in_order([root]) if node.name)
     if not set(used) & set(columns):
         return None
-    curve = TracedCurve(Formula(opaque.title, root, used), columns, opaque.names)
+    curve = TracedCurve(Formula(opaque.title, root, used), columns, opaque)
     x = data.x[:, :: max(1, data.n // 50)]
     for size in (1.0, float(np.abs(x).max()) or 1.0):
         values = size * np.linspace(0.6, 0.9, len(opaque.names))

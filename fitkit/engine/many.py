@@ -28,7 +28,7 @@ def fit_many(
     weights: Any = None,
     missing: Literal["error", "drop"] = "error",
     seed: int = 0,
-    shared: Sequence[str] | str = (),
+    shared: Sequence[str] | str | None = (),
     threads: int | None = None,
     **model_options: Any,
 ) -> Fits:
@@ -43,7 +43,7 @@ def fit_many(
     curves = _Curves(x, Y, sigma, weights, missing)
     if threads is not None and not (isinstance(threads, int) and threads >= 1):
         raise FitError(f"threads must be a whole number, 1 or more; got {threads!r}.")
-    if len(shared):
+    if shared is not None and len(shared):
         datas = [curves.data_at(position) for position in range(len(curves.rows))]
         fits = fit_shared(
             prepared, datas, [shared] if isinstance(shared, str) else shared, chosen, checked_seed(seed)

@@ -5,19 +5,22 @@ leave of the shared columns of each Jacobian is a problem in the shared values a
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.engine.batching import judge_together
 from fitkit.engine.fits import Fits
 from fitkit.engine.fitting import Refitter, Unsuitable, derived_of, fit_of, pose
 from fitkit.engine.grouping import fit_group
-from fitkit.engine.resolving import default_for, default_solver, resolve_model
+from fitkit.engine.resolving import default_solver, resolve_model
 from fitkit.engine.result import Fit, NoFit
+from fitkit.engine.shared_search import SharedSearch
 from fitkit.errors import FitError, suggest
 from fitkit.inference.pooling import SharedProblem, pooled_estimates
 from fitkit.options import OptionError
-from fitkit.plugin import Data, Model, Problem, Solution, Solver
+from fitkit.plugin import Data, Model, Problem, Solution, Solver, Verdict
 
 _FAR = 1e300
 
@@ -31,7 +34,9 @@ def fit_shared(
 ) -> Fits:
     """A Fit for each data set, all with the same value of each parameter in `shared`."""
     shared = list(dict.fromkeys(shared))
-    separate = fit_group(model, datas, None, seed, threads=1)
+    # With a start for everything, a local solver stays local from the first.
+    stays_local = solver is not None and solver.is_local and _is_started(model, datas, seed)
+    separate = fit_group(model, datas, solver if stays_local else None, seed, threads=1)
     model = _with_shared_as_values(model, datas, shared, seed)
     name = solver.name if solver else "auto"
     fits: dict[int, Fit] = {}
@@ -48,8 +53,9 @@ def fit_shared(
                 model, name, "skipped" if isinstance(error, Unsuitable) else "failed", str(error)
             )
     known = [separate[position] for position in problems if not isinstance(separate[position], NoFit)]
+    known = known or _on_all_points(model, list(problems.values()), seed)
     if not known:
-        reason = "No curve could be fitted on its own, which a fit with shared parameters starts from."
+        reason = "The model could be fitted neither to any one curve nor to all their points together."
         return Fits(
             len(datas), fits | {position: NoFit(model, name, "failed", reason) for position in problems}
         )
@@ -70,17 +76,29 @@ def fit_shared(
     is_global = solver is None or not (solver.is_local or solver.needs == "design")
     inner = refit.batch if solver is None or is_global else solver.solve_batch
     joint = SharedProblem(members, common, inner)
-    values = _solve(joint, table[:, common], refit if is_global else None)
+    alone = np.array([_cost_alone(member, separate[position]) for position, member in zip(problems, members)])
+    typicals = np.array([member.curve.values_for(typical) for member in members])
+    started = next(iter(problems.values())).layout.started
+    values = SharedSearch(joint, typicals, alone, refit if is_global else None, started).best_from(table)
 
     solver = solver or default_solver(model, members[0])
+    details = {"shared": shared, "joint_cost": joint.cost(values), "curves": len(members)}
+    derived = derived_of(model, members[0].curve)
     for position, estimate in zip(
-        problems, pooled_estimates(joint, values, derived_of(model, members[0].curve))
+        problems, pooled_estimates(joint, values, derived, _plain_verdicts(joint, values))
     ):
-        details = {"shared": shared, "joint_cost": joint.cost(values), "curves": len(members)}
         fits[position] = fit_of(
             model, solver.name, estimate, Solution(values, details=details), refit, joint.rounds
         )
     return Fits(len(datas), fits)
+
+
+def _is_started(model: Model, datas: Sequence[Data | FitError], seed: int) -> bool:
+    for data in datas:
+        with suppress(FitError):
+            if isinstance(data, Data):
+                return pose(model, data, seed)[0].layout.all_started
+    return False
 
 
 def _with_shared_as_values(
@@ -131,17 +149,28 @@ def _pose(model: Model, data: Data, shared: list[str], solver: Solver | None, se
     return problem
 
 
-def _solve(joint: SharedProblem, separate: Array, searcher: Refitter | None) -> Array:
-    """Descend from the most promising of the separate fits' values."""
-    outer = default_for("refit")
-    assert outer is not None
-    starts = np.unique(np.quantile(separate, [0.5, 0.25, 0.75, 0.0, 1.0], axis=0, method="nearest"), axis=0)
-    if searcher is None and joint.members[0].layout.all_started:
-        starts = np.quantile(separate, [0.5], axis=0)
-    values = min(starts, key=joint.cost_from_scratch)
-    joint.cost_from_scratch(values)
-    for _ in range(4):
-        values = outer.solve(joint.replace(start=values)).values
-        if searcher is None or not joint.search_members(values, searcher.search):
-            break
-    return np.asarray(values)
+def _on_all_points(model: Model, problems: Sequence[Problem], seed: int) -> list[Fit]:
+    """One curve through all the points: a start for curves that are too short to be fitted alone."""
+    datas = [problem.data for problem in problems]
+    if not datas:
+        return []
+    x, y = np.hstack([data.x for data in datas]), np.concatenate([data.y for data in datas])
+    fit = fit_group(model, [Data(datas[0].names, x, y)], None, seed)[0]
+    return [] if isinstance(fit, NoFit) else [fit]
+
+
+def _cost_alone(member: Problem, separate: Fit) -> float:
+    is_known = member.objective.is_plain and not isinstance(separate, NoFit)
+    return separate.cost if is_known else member.cost(member.start)
+
+
+def _plain_verdicts(joint: SharedProblem, shared: Array) -> dict[int, Verdict]:
+    """For the members whose own values are plainly at a minimum, judged together."""
+    values, verdicts = joint.settled(shared).values, {}
+    for members, batch in joint.batches:
+        if len(joint.own) and batch.problem.program() is not None:
+            solved = judge_together(batch.take(slice(None), values[members]))
+            for at in np.flatnonzero(solved.clean).tolist():
+                cost, rounding = float(solved.costs[at]), float(solved.roundings[at])
+                verdicts[members[at]] = Verdict(True, cost, solved.roots[at], rounding=rounding)
+    return verdicts

@@ -63,15 +63,27 @@ def gradient(root: Node, names: Sequence[str]) -> tuple[Node, ...]:
     return _gradient(root, tuple(names))
 
 
+def _cusps(order: Sequence[Node], names: Sequence[str]) -> set[Node]:
+    """Thresholds under a root, as in max(x - m, 0)^b. A point right on one counts as on the flat side."""
+    bases = {node.args[0] for node in order if node.op in (Op.SQRT, Op.CBRT, Op.POWER)}
+    kinks = {node for node in bases if node.op is Op.ABS or (node.op is Op.MAX and ZERO in node.args)}
+    others = {node.name for node in order if node.op is Op.VARIABLE}.difference(names)
+    return kinks.intersection(depending_on(order, others)) if kinks else kinks
+
+
 @lru_cache(maxsize=512)
 def _gradient(root: Node, names: tuple[str, ...]) -> tuple[Node, ...]:
     order = in_order([root])
     varying = depending_on(order, names)
+    cusps = _cusps(order, names)
     effect = {root: ONE}  # of each node on the root
     for node in reversed(order):
         if node not in effect or node not in varying or node.op not in _SLOPES:
             continue
-        for arg, slope in zip(node.args, _SLOPES[node.op](node, *node.args)):
+        slopes = _SLOPES[node.op](node, *node.args)
+        if node in cusps:
+            slopes = tuple(apply(Op.WHERE, node, slope, 0) for slope in slopes)
+        for arg, slope in zip(node.args, slopes):
             if arg in varying and slope is not ZERO:
                 effect[arg] = effect.get(arg, ZERO) + apply(Op.CHAIN, effect[node], slope)
     return tuple(effect.get(variable(name), ZERO) for name in names)

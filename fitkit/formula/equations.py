@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from fitkit.formula.tokens import tokenize
 _FAITHFUL = 1e-4  # of the curve's range
 
 
+@lru_cache(maxsize=4096)
 def quote(name: str) -> str:
     """A name as a formula spells it."""
     is_plain = re.fullmatch(r"\w+", name) and [token.kind for token in tokenize(name)] == ["name", "end"]

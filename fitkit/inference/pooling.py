@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array, Indices
+from fitkit.errors import FitError
 from fitkit.formula import Formula
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.robust import robust_variance
@@ -20,21 +21,22 @@ from fitkit.plugin import (
     Solution,
     Verdict,
     judge_factor,
+    step_along_kink,
     upper_triangle,
 )
 from fitkit.plugin.parameters import Layout
 
 
 class _SharedCurve(Curve):
-    def __init__(self, names: tuple[str, ...]) -> None:
-        self.names = names
+    def __init__(self, names: tuple[str, ...], smooth: bool) -> None:
+        self.names, self.smooth = names, smooth
 
     def predict(self, x: Array, values: Array) -> Array:
         raise NotImplementedError("The shared values alone make no curve.")
 
 
 @dataclass
-class _State:
+class State:
     """Each member's best values for some shared ones. Copies of the problem keep one between them."""
 
     values: Array
@@ -52,22 +54,22 @@ class SharedProblem(Problem):
         self.members, self.common, self._solve = members, list(common), solve
         self.own = np.array([index for index in first.free if index not in common], dtype=np.int64)
         self._columns = [*np.searchsorted(first.free, [*self.own, *common]), len(first.free)]
-        self._separate = np.array([member.expand(member.start) for member in members])
+        self.separate = np.array([member.expand(member.start) for member in members])
         alike: dict[object, list[int]] = {}
         for index, member in enumerate(members):
             alike.setdefault((member.curve, member.data.root_weights is None), []).append(index)
-        self._batches = [
+        self.batches = [
             (
                 some,
                 Batch.of_data(
-                    self.held(some[0], self._separate[some[0]]),
+                    self.held(some[0], self.separate[some[0]]),
                     [members[i].data for i in some],
-                    self._separate[some],
+                    self.separate[some],
                 ),
             )
             for some in alike.values()
         ]
-        self._best = _State(self._separate, np.full(len(members), np.inf))
+        self._best = State(self.separate, np.full(len(members), np.inf))
         low = np.max([member.layout.low[self.common] for member in members], axis=0)
         high = np.min([member.layout.high[self.common] for member in members], axis=0)
         # One point for each member, as large as its data: all that judging the rounding needs.
@@ -75,7 +77,7 @@ class SharedProblem(Problem):
             [np.linalg.norm(Objective().weigh(member.data, member.data.y)) for member in members]
         )
         super().__init__(
-            _SharedCurve(tuple(first.curve.names[index] for index in common)),
+            _SharedCurve(tuple(first.curve.names[index] for index in common), first.curve.smooth),
             Data(("member",), np.zeros((1, len(members))), sizes),
             Layout(np.full(len(common), np.nan), low, high, np.arange(len(common))),
             Objective(),
@@ -85,14 +87,14 @@ class SharedProblem(Problem):
         """A member's problem in its own values, starting from `values`, which has the shared ones too."""
         return self.members[index].replace(start=values, hold=dict(zip(self.common, values[self.common])))
 
-    def settled(self, shared: Array) -> _State:
+    def settled(self, shared: Array) -> State:
         """Fit each member's own values, from where they were at the best point so far."""
         best = self._best
         if np.isfinite(best.costs).all() and np.array_equal(best.values[0, self.common], shared):
             return best
-        state = _State(best.values.copy(), np.empty(len(self.members)))
+        state = State(best.values.copy(), np.empty(len(self.members)))
         state.values[:, self.common] = shared
-        for members, batch in self._batches:
+        for members, batch in self.batches:
             if len(self.own):
                 state.values[members], state.costs[members] = self._solve(
                     batch.take(slice(None), state.values[members])
@@ -113,21 +115,40 @@ class SharedProblem(Problem):
     def cost(self, values: Array) -> float:
         return float(self.settled(values).costs.sum())
 
-    def cost_from_scratch(self, shared: Array) -> float:
-        self._best.values, self._best.costs = self._separate, np.full(len(self.members), np.inf)
-        return self.cost(shared)
+    def restart(self, shared: Array, own: Sequence[Array]) -> State:
+        """Forget the best point, and settle each member from whichever of its `own` starts does best."""
+        best, found = self._best, []
+        for values in own:
+            best.values, best.costs = values, np.full(len(self.members), np.inf)
+            found.append(self.settled(shared))
+        costs = np.array([np.where(state.costs < np.inf, state.costs, np.inf) for state in found])
+        # A later start must do plainly better, or a curve's equivalent forms would be mixed.
+        chosen = (costs * np.linspace(1, 1 + 1e-6, len(costs))[:, None]).argmin(axis=0)
+        every = np.arange(len(self.members))
+        best.values = np.array([state.values for state in found])[chosen, every]
+        best.costs = costs[chosen, every]
+        return replace(best)
 
-    def search_members(self, shared: Array, search: Callable[[Sequence[Problem]], list[Solution]]) -> bool:
-        """Search anew each member that sharing made much worse. Returns whether any then improved."""
+    def resume(self, state: State) -> Array:
+        """Go back to a state that was kept, and return its shared values."""
+        self._best.values, self._best.costs = state.values, state.costs
+        return state.values[0, self.common]
+
+    def search_members(
+        self, shared: Array, alone: Array, search: Callable[[Sequence[Problem]], list[Solution]]
+    ) -> bool:
+        """Search anew each member whose cost is far above that `alone`. Returns whether any improved."""
         state = self.settled(shared)
         points = np.array([member.data.n for member in self.members])
-        alone = np.array([member.cost(member.start) for member in self.members])
-        suspects = state.costs - alone > (10 + 4 * len(self.common)) * alone / points
+        suspects = ~(state.costs - alone <= (10 + 4 * len(self.common)) * alone / points)
         improved = False
         for index in np.flatnonzero(suspects).tolist() if len(self.own) else ():
             member = self.held(index, state.values[index])
             if not member.curve.linear_in(member.free):
-                found = search([member])[0].values
+                try:
+                    found = search([member])[0].values
+                except FitError:
+                    continue
                 if member.cost(found) < state.costs[index] * (1 - 1e-6):
                     state.values[index, self.own], state.costs[index], improved = (
                         found,
@@ -138,17 +159,22 @@ class SharedProblem(Problem):
 
     def _factors(self, members: Sequence[Problem], values: Array) -> Array:
         program = members[0].program()
-        if program is None or len(self._batches) > 1 or members[0] is not self.members[0]:
+        if program is None or len(self.batches) > 1 or members[0] is not self.members[0]:
             return np.array([member.factor(row[member.free]) for member, row in zip(members, values)])
         from fitkit.kernels import examine_batch
 
-        batch = self._batches[0][1]
+        batch = self.batches[0][1]
         return examine_batch(
             program, values, members[0].free, batch.x, batch.y, batch.root_weights, batch.spans
         )[0]
 
-    def eliminate(self, members: Sequence[Problem], values: Array) -> tuple[Array, Array]:
-        """The triangle of the shared problem, and how each member's own values follow the shared ones."""
+    def eliminate(
+        self, members: Sequence[Problem], values: Array, hold_kinks: bool = False
+    ) -> tuple[Array, Array]:
+        """The triangle of the shared problem, and how each member's own values follow the shared ones.
+
+        An own value that rests on a kink stays there under a small change, as one on a bound does.
+        """
         factors = self._factors(members, values)
         if not np.isfinite(factors).all():
             return np.full((len(self.common) + 1,) * 2, np.nan), np.zeros(
@@ -160,6 +186,10 @@ class SharedProblem(Problem):
         own, rest = factors[:, :, : len(self.own)] * inside[:, None, self.own], factors[:, :, len(self.own) :]
         lengths = np.linalg.norm(own, axis=1, keepdims=True)
         lengths[lengths == 0] = 1.0
+        if hold_kinks:
+            residuals = rest[:, :, -1:]
+            pulls = np.abs((own * residuals).sum(axis=1, keepdims=True))
+            own = own * (pulls <= 1e-4 * lengths * np.linalg.norm(residuals, axis=1, keepdims=True))
         following = np.linalg.pinv(own / lengths, rtol=RANK_TOLERANCE) @ rest / lengths.transpose(0, 2, 1)
         left = rest - own @ following
         # A column that the members' own values absorb leaves only rounding, which is no information.
@@ -169,7 +199,16 @@ class SharedProblem(Problem):
         return upper_triangle(left.reshape(-1, left.shape[2])), -following[:, :, :-1]
 
     def factor(self, values: Array) -> Array:
-        return self.eliminate(self.members, self.settled(values).values)[0]
+        return self.eliminate(self.members, self.settled(values).values, not self.curve.smooth)[0]
+
+    def check(self, solution: Solution) -> Verdict:
+        state = replace(self.settled(solution.values))
+        with np.errstate(all="ignore"):
+            verdict = judge_factor(self, solution.values, self.factor(solution.values))
+            if not (verdict.converged or self.curve.smooth) and np.isfinite(verdict.cost):
+                verdict.converged = step_along_kink(self, solution.values, verdict) is None
+        self.resume(state)
+        return verdict
 
 
 class PooledEstimate(Estimate):
@@ -208,44 +247,59 @@ class PooledEstimate(Estimate):
 
 
 def pooled_estimates(
-    joint: SharedProblem, shared: Array, derived: Mapping[str, Formula]
+    joint: SharedProblem, shared: Array, derived: Mapping[str, Formula], known: Mapping[int, Verdict]
 ) -> list[PooledEstimate]:
+    """`known` has the verdicts on members' own values that were found for many at once."""
     values = joint.settled(shared).values
-    overall = judge_factor(joint, shared, joint.factor(shared))
-    alone = []
-    for index, row in enumerate(values):
-        member, solution = joint.held(index, row), Solution(row[joint.own])
-        alone.append(Estimate(member, solution, member.check(solution), {}))
-
+    overall = joint.check(Solution(shared))
     first = joint.members[0]
-    weighted = [_as_least_squares(member, estimate.fitted) for estimate, member in zip(alone, joint.members)]
+    is_plain = first.objective.keeps_linear
+    alone = []
+    for index, (member, row) in enumerate(zip(joint.members, values)):
+        if index in known and is_plain:  # only the verdict is read, so nothing need be held
+            estimate = Estimate(member, Solution(row[member.free]), known[index], {})
+            estimate.parameter_count -= len(shared)
+            estimate.dof += len(shared)
+        else:
+            member, solution = joint.held(index, row), Solution(row[joint.own])
+            estimate = Estimate(member, solution, member.check(solution), {})
+        alone.append(estimate)
+
+    weighted = joint.members
+    if not is_plain:
+        weighted = [_as_least_squares(member, estimate.fitted) for estimate, member in zip(alone, weighted)]
     factor, following = joint.eliminate(weighted, values)
-    common = judge_factor(joint, shared, factor)
+    with np.errstate(all="ignore"):
+        common = judge_factor(joint, shared, factor)
     common_count = len(shared) - (0 if common.null is None else common.null.shape[1])
     dof = sum(estimate.dof for estimate in alone) - common_count
-    residuals = np.concatenate([estimate.standardized for estimate in alone])
     if first.objective.loss != "squared":
+        residuals = np.concatenate([estimate.standardized for estimate in alone])
         variance = robust_variance(first.objective, residuals, dof, alone[0].scale_is_known)
     else:
-        variance = (
-            1.0 if alone[0].scale_is_known else float(residuals @ residuals) / dof if dof > 0 else np.nan
-        )
+        squares = sum(one.verdict.cost if is_plain else one.standardized @ one.standardized for one in alone)
+        variance = 1.0 if alone[0].scale_is_known else float(squares) / dof if dof > 0 else np.nan
 
     own_rows, common_rows = np.searchsorted(first.free, joint.own), np.searchsorted(first.free, joint.common)
     estimates = []
     for estimate, member, row, follows in zip(alone, joint.members, values, following):
         own, verdict = estimate.information, estimate.verdict
-        null = _joined(own.null, common.null, follows, own_rows, common_rows)
+        null = lengths = None
+        if own.null is not None or common.null is not None:
+            null = _joined(own.null, common.null, follows, own_rows, common_rows)
+            lengths = np.linalg.norm(member.factor(row[member.free])[:, :-1], axis=0)
+            # Directions are judged by how far they move each value beside its effect on this curve.
+            null /= np.linalg.norm(null * np.where(lengths > 0, lengths, 1.0)[:, None], axis=0)
         pooled = replace(
             verdict,
             converged=verdict.converged and overall.converged,
             reason=verdict.reason or overall.reason,
             root=_joined(own.root, common.root, follows, own_rows, common_rows),
-            null=null if null.size else None,
-            lengths=np.linalg.norm(member.factor(row[member.free])[:, :-1], axis=0) if null.size else None,
+            null=null,
+            lengths=lengths,
             on_bound=(
-                *own_rows[list(verdict.on_bound)].tolist(),
-                *common_rows[list(overall.on_bound)].tolist(),
+                *(int(own_rows[at]) for at in verdict.on_bound),
+                *(int(common_rows[at]) for at in overall.on_bound),
             ),
         )
         pool = {
@@ -260,8 +314,6 @@ def pooled_estimates(
 def _as_least_squares(problem: Problem, fitted: Array) -> Problem:
     """The problem whose Jacobian gives the covariance: by Fisher's weights, and with no loss in it."""
     objective, data = problem.objective, problem.data
-    if objective.keeps_linear:
-        return problem
     with np.errstate(all="ignore"):
         root_weights = 1 / objective.relative_deviation(fitted)
     if data.root_weights is not None:
@@ -277,6 +329,7 @@ def _joined(
     own = np.zeros((len(own_rows), 0)) if own is None else own
     common = np.zeros((len(common_rows), 0)) if common is None else common
     joined = np.zeros((len(own_rows) + len(common_rows), own.shape[1] + common.shape[1]))
-    joined[own_rows] = np.hstack([own, follows @ common])
+    joined[own_rows, : own.shape[1]] = own
+    joined[own_rows, own.shape[1] :] = follows @ common
     joined[common_rows, own.shape[1] :] = common
     return joined

@@ -1,12 +1,12 @@
 """The top rung: a linear problem's design matrix, met one block at a time so that it stays in the cache."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fitkit.arrays import Array
+from fitkit.arrays import Array, Mask
 from fitkit.errors import FitError, listing
 from fitkit.plugin.curve import LinearCurve, blocks_of
 
@@ -164,7 +164,14 @@ def triangular_factor(blocks: Iterable[tuple[Array, Array]]) -> Array:
 
 def upper_triangle(matrix: Array) -> Array:
     """R of the matrix's QR."""
-    return np.asarray(np.linalg.qr(matrix, mode="r"))
+    packed = np.linalg.qr(matrix, mode="raw")[0].T[: min(matrix.shape)]
+    return np.where(_on_or_above_diagonal(*packed.shape), packed, 0.0)
+
+
+@lru_cache(maxsize=32)
+def _on_or_above_diagonal(rows: int, columns: int) -> Mask:
+    """NumPy's own mode "r" builds this anew each time, which takes as long as a small QR."""
+    return ~np.tri(rows, columns, -1, dtype=bool)
 
 
 def pseudo_inverse(matrix: Array) -> Array:

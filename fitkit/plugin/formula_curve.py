@@ -107,12 +107,19 @@ class FormulaCurve(Curve):
         return f"{data.y_name} = {write_equation(self.formula.text, dict(zip(self.names, values)), digits)}"
 
     def warnings(self, values: Array, data: Data) -> list[str]:
-        return [
+        found = [
             f"{name} is fitted as a parameter, but the data have a column of that name. "
             "If you meant the column, choose it as a predictor (x)."
             for name in self.names
             if name in data.other_columns or name == data.y_name
         ]
+        alias = data.names[0]
+        if len(self.predictors) > len(data.names) and {"x", alias} <= set(self.formula.names):
+            found.append(
+                f"The formula uses both x and {alias}, which are the same predictor. "
+                f"If you meant {alias} as a parameter, give it another name."
+            )
+        return found
 
 
 def predictor_rows(predictors: Sequence[str]) -> dict[str, int]:

@@ -1,6 +1,5 @@
 """A curve given by a Python function, as SciPy's curve_fit takes."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,12 +9,14 @@ from fitkit.arrays import Array, Indices
 from fitkit.data.columns import Data
 from fitkit.errors import FitError
 from fitkit.plugin.curve import Curve
+from fitkit.plugin.signatures import signature_of
 
 
 class FunctionCurve(Curve):
     """`function(x, a, b, ...)`, where x is 1-D for one predictor and has a row for each of several.
 
     `jacobian`, if given, takes the same arguments and returns the derivative by each parameter.
+    `names` names the entries of *values, and any settings of the function that are to be fitted.
     """
 
     smooth = False  # for all that can be known
@@ -27,25 +28,33 @@ class FunctionCurve(Curve):
         names: Sequence[str] | None = None,
     ) -> None:
         self.function, self._jacobian = function, jacobian
-        self.names = tuple(names or parameter_names(function))
+        self.signature = signature_of(function, names or ())
+        self.names = self.signature.names
         self.title = str(getattr(function, "__name__", "f")).strip("<>")
 
     def _call(self, function: Callable[..., Any], x: Array, values: Array) -> Any:
-        argument = (x[0] if len(x) == 1 else x).view()
-        argument.flags.writeable = False
+        argument = (x[0] if len(x) == 1 else x).copy()  # the function may change it in place
         try:
             with np.errstate(all="ignore"):
-                return function(argument, *values)
+                return self.signature.call(function, argument, *values)
         except ArithmeticError:
             return np.nan
         except Exception as error:
             if isinstance(error, ValueError) and "math domain" in str(error):
                 return np.nan
             shown = ", ".join(f"{name}={value:.6g}" for name, value in zip(self.names, values))
-            raise FitError(f"{self.title}(x, {shown}) raised {type(error).__name__}: {error}") from error
+            message = f"{self.title}(x, {shown}) raised {type(error).__name__}: {error}"
+            if "Python scalars" in message or "truth value of an array" in message:
+                message += "\nx is an array. Use NumPy's functions, or wrap the function in np.vectorize."
+            raise FitError(message) from error
+
+    def start(self, data: Data) -> Array:
+        return np.array(self.signature.defaults)
 
     def predict(self, x: Array, values: Array) -> Array:
         result = np.asarray(self._call(self.function, x, values))
+        if result.ndim == 2 and 1 in result.shape:  # as an integrator returns one state
+            result = result.ravel()
         if result.dtype.kind not in "fiub" or result.shape not in ((), x.shape[1:]):
             raise FitError(
                 f"{self.title} must return {x.shape[1]} real numbers, one for each point, "
@@ -64,18 +73,3 @@ class FunctionCurve(Curve):
 
     def equation(self, values: Array, data: Data) -> str:
         return super().equation(values, data).replace(" = f(", f" = {self.title}(", 1)
-
-
-def parameter_names(function: Callable[..., Any]) -> list[str]:
-    """The positional arguments after the first."""
-    try:
-        arguments = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
-        arguments = {}.values()
-    names = [arg.name for arg in arguments if arg.kind in (arg.POSITIONAL_ONLY, arg.POSITIONAL_OR_KEYWORD)]
-    if len(names) < 2:
-        raise FitError(
-            "A model function is written f(x, a, b, ...), with a name for each parameter. "
-            "For f(x, *values), list the names in order under params."
-        )
-    return names[1:]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fitkit.arrays import EPSILON, Array
+from fitkit.arrays import EPSILON, Array, Mask
 from fitkit.plugin.absolute import least_absolute
 from fitkit.plugin.design import RANK_TOLERANCE
 
@@ -20,6 +20,8 @@ COST_TOLERANCE = 1e-9
 _DIFFERENCES_RANK_TOLERANCE = 2e-8
 PLAINLY_FULL_RANK = 1e12
 """A variance inflation below which no closer look at the rank is needed."""
+EXACT = 100.0
+"""A fit is exact when its cost is within this factor of rounding error."""
 
 
 @dataclass(slots=True)
@@ -70,13 +72,41 @@ def judge(problem: "Problem", values: Array) -> Verdict:
         cost, gain, size, inflation = measures
         if size < 1e150:
             allowed, rounding = allowance(cost, size, problem.data.n)
-            if gain <= allowed < inf and inflation < PLAINLY_FULL_RANK:
+            if (
+                gain <= allowed < inf
+                and inflation < PLAINLY_FULL_RANK
+                and (cost > EXACT * rounding or not lost_in_rounding(values, root, rounding).any())
+            ):
                 return Verdict(True, cost, root, rounding=rounding, inflation=inflation)
     with np.errstate(all="ignore"):
         verdict = judge_factor(problem, values, problem.factor(values))
         if not verdict.converged and not problem.curve.smooth and isfinite(verdict.cost):
             verdict.converged = step_along_kink(problem, values, verdict) is None
+        if verdict.cost <= EXACT * verdict.rounding and not problem.is_linear:
+            return _judge_exact(problem, values, verdict)
     return verdict
+
+
+def lost_in_rounding(values: Array, root: Array, rounding: Any) -> Mask:
+    """Which values only rounding error tells from 0. Takes one fit's arrays, or a stack of them."""
+    return np.asarray(values**2 <= EXACT * rounding * (root**2).sum(axis=-1))
+
+
+def _judge_exact(problem: "Problem", values: Array, verdict: Verdict) -> Verdict:
+    """A term whose size is only rounding error tells nothing of its shape, though its slopes are not 0."""
+    assert verdict.lengths is not None
+    idle = np.zeros(len(values), dtype=bool)
+    for index in np.flatnonzero((values * verdict.lengths) ** 2 <= EXACT * verdict.rounding).tolist():
+        if problem.lower[index] <= 0 <= problem.upper[index] and not idle[index]:
+            without = values.copy()
+            without[index] = 0.0
+            if problem.cost(without) <= 4 * EXACT * verdict.rounding:
+                idle |= ~problem.factor(without)[:, :-1].any(axis=0) & (np.arange(len(values)) != index)
+    if not idle.any():
+        return verdict
+    factor = problem.factor(values)
+    factor[:, np.flatnonzero(idle)] = 0.0
+    return judge_factor(problem, values, factor)
 
 
 def judge_factor(problem: "Problem", values: Array, factor: Array) -> Verdict:
@@ -176,8 +206,15 @@ def step_along_kink(problem: "Problem", values: Array, verdict: Verdict | None =
             values - root @ direction * (radius / sqrt(direction @ direction)), problem.lower, problem.upper
         )
         rise = problem.cost(probe) - cost
-        if rise < -allowed or not rise < 10 * radius * sqrt(cost):
-            break  # downhill after all, or a plateau whose far side is no neighbour
+        if rise < -allowed:
+            break
+        if not rise < 10 * radius * sqrt(cost):  # a jump, or a plateau whose far side is no neighbour
+            factor = _factor_along_wall(problem, values, cost, allowed)
+            if factor is None:
+                break
+            along = judge_factor(problem, values, factor)
+            pull = factor[:-1, -1] @ factor[:-1, :-1]
+            return None if along.converged else np.asarray(-along.root @ (pull @ along.root))
         slopes.append(slope_at(probe))
         if not np.isfinite(slopes[-1]).all():
             break
@@ -191,6 +228,32 @@ def step_along_kink(problem: "Problem", values: Array, verdict: Verdict | None =
                 break
             radius *= 4  # differences blur a kink over their step
     return np.asarray(-root @ direction)
+
+
+def _factor_along_wall(problem: "Problem", values: Array, cost: float, allowed: float) -> Array | None:
+    """The factor without the one value that presses against a jump of the cost, if there is just one."""
+    factor = problem.factor(values)
+    pull, lengths = factor[:-1, -1] @ factor[:-1, :-1], np.linalg.norm(factor[:, :-1], axis=0)
+
+    def rise(index: int, step: float) -> float:
+        moved = values.copy()
+        moved[index] += step
+        return problem.cost(np.clip(moved, problem.lower, problem.upper)) - cost
+
+    radius = sqrt(allowed)
+    walled = [
+        index
+        for index in np.flatnonzero(lengths).tolist()
+        if any(rise(index, side * radius / lengths[index]) > 5 * radius * sqrt(cost) for side in (-1, 1))
+    ]
+    if len(walled) != 1:
+        return None
+    # The wall must be so near that reaching it would gain nothing.
+    step = -allowed / 2 / pull[walled[0]]
+    if not (abs(step) <= 1e-3 * abs(values[walled[0]]) and rise(walled[0], step) > 100 * allowed):
+        return None
+    factor[:, walled] = 0.0
+    return factor
 
 
 def _judge_absolute(problem: "Problem", values: Array) -> Verdict:

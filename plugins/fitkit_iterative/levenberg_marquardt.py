@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from fitkit.plugin import Array, Batch, Options, Problem, Solution, Solver, step_along_kink
+from fitkit.plugin import Array, Batch, FitError, Options, Problem, Solution, Solver, step_along_kink
 from fitkit_iterative.line_search import backtrack, out_of_iterations
 from fitkit_iterative.linear_program import descend_absolute
 
@@ -23,6 +23,16 @@ def _machine() -> Any:
 @cache
 def _whole_span(count: int) -> Any:
     return np.array([[0, 0, count]], dtype=np.int64)
+
+
+def _is_pointwise(problem: Problem, sample: Problem, points: Any, values: Array) -> bool:
+    """Whether the curve at a point is the same without the others, as a convolution's is not."""
+    expected = problem.curve.predict(problem.data.x, values)[points]
+    try:
+        found = problem.curve.predict(sample.data.x, values)
+    except FitError:
+        return False
+    return bool(np.ptp(expected) > 0 and np.allclose(found, expected, rtol=1e-9, atol=0))
 
 
 class LevenbergMarquardtOptions(Options):
@@ -95,6 +105,8 @@ class LevenbergMarquardt(Solver):
         """Take the long first steps on a sample, which leaves only the last few to all the points."""
         points = np.sort(np.random.default_rng(0).integers(problem.data.n, size=problem.data.n // 32))
         sample = problem.replace(data=problem.data.take(points))
+        if problem.program() is None and not _is_pointwise(problem, sample, points, problem.expand(start)):
+            return start
         found = self._descend(sample, start.copy())
         verdict = sample.check(Solution(found))
         # A sample that missed a narrow feature leaves its parameters loose, and may have led them astray.
@@ -133,6 +145,8 @@ class LevenbergMarquardt(Solver):
         return values
 
     def solve_batch(self, batch: Batch) -> tuple[Array, Array]:
+        if batch.patience is not None and batch.patience < self.options.max_iterations:
+            return _hasty(batch.patience, self.options.tolerance).solve_batch(batch)
         problem = batch.problem
         program = problem.program()
         if program is None or problem.objective.loss == "absolute":
@@ -155,3 +169,8 @@ class LevenbergMarquardt(Solver):
             costs,
         )
         return values, costs
+
+
+@cache
+def _hasty(max_iterations: int, tolerance: float) -> LevenbergMarquardt:
+    return LevenbergMarquardt(LevenbergMarquardtOptions(max_iterations=max_iterations, tolerance=tolerance))

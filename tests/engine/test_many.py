@@ -181,3 +181,87 @@ def test_a_shared_fit_is_saved_with_its_joint_errors(tmp_path):
     loaded = fitkit.load(tmp_path / "fit.json")
     assert loaded.interval() == fit.interval()
     assert np.array_equal(loaded.band(X), fit.band(X))
+
+
+@pytest.mark.filterwarnings("ignore::fitkit.FitWarning")
+def test_rising_and_falling_doses_keep_the_meaning_of_top_and_bottom():
+    rng = np.random.default_rng(0)
+    doses = np.geomspace(0.01, 100, 16)
+    hills = rng.choice([-1.2, 1.2], (24, 1))
+    plate = 5 + 95 / (1 + (rng.uniform(0.5, 2, (24, 1)) / doses) ** hills) + rng.normal(0, 1, (24, 16))
+    fits = fitkit.fit_many("dose_response", doses, plate)
+    assert (fits.params["top"] > fits.params["bottom"]).all()
+    assert (np.sign(fits.params["hill"]) == np.sign(hills[:, 0])).all()
+
+
+def bends(x, count, seed):
+    rng = np.random.default_rng(seed)
+    return rng.uniform(1, 3, (count, 1)) * np.abs(x - 2.5) + rng.normal(0, 0.7, (count, len(x)))
+
+
+def least_with_bend_at(x, curves, place):
+    design = np.column_stack([x**0, x, np.maximum(x - place, 0)])
+    return np.linalg.lstsq(design, curves.T)[1]
+
+
+BEND = "c + a*x + b*max(x - m, 0)"
+
+
+@pytest.mark.filterwarnings("ignore::fitkit.FitWarning")
+def test_each_kinked_curve_gets_its_own_best_minimum():
+    x, curves = X[::2], bends(X[::2], 24, 0)
+    assert fitkit.fit_many(BEND, x, curves).rss == pytest.approx([fitkit.fit(BEND, x, y).rss for y in curves])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_shared_bend_is_the_best_of_all_places(seed):
+    x, curves = np.linspace(0, 5, 21), bends(np.linspace(0, 5, 21), 4, seed)
+    fits = fitkit.fit_many(BEND, x, curves, shared="m")
+    least = min(least_with_bend_at(x, curves, place).sum() for place in np.arange(150, 350) / 100)
+    assert set(fits.status) == {"converged"}
+    assert fits.rss.sum() <= least * (1 + 1e-9)
+
+
+def test_curves_that_are_all_too_short_alone_can_share():
+    xs = [np.array([0.0, end]) for end in (0.5, 1, 2, 3, 5)]
+    curves = [height * np.exp(-0.8 * x) + 1 for height, x in enumerate(xs, 1)]
+    fits = fitkit.fit_many(DECAY, xs, curves, shared=["k", "c"])
+    assert fits[2].params == pytest.approx({"a": 3, "k": 0.8, "c": 1})
+
+
+@pytest.mark.filterwarnings("ignore::fitkit.FitWarning")
+@pytest.mark.parametrize("seed", range(4))
+def test_curves_with_wild_values_alone_do_not_lead_a_shared_fit_astray(seed):
+    doses, midpoints = 1e-3 * 3.0 ** np.arange(9), np.array([0.02, 0.3, 5, 10, 15, 20])
+
+    def curves(values):
+        return values[0] + (values[1] - values[0]) / (1 + (values[3:, None] / doses) ** values[2])
+
+    truth = np.array([0, 100, 1.1, *midpoints])
+    plate = curves(truth) + np.random.default_rng(seed).normal(0, 4, (6, 9))
+    fits = fitkit.fit_many("dose_response", doses, plate, shared=["bottom", "top", "hill"])
+    joint = least_squares(lambda values: (curves(values) - plate).ravel(), truth, x_scale="jac")
+    assert fits.rss.sum() == pytest.approx(2 * joint.cost, rel=1e-6)
+
+
+@pytest.mark.parametrize("common", [0, 1])
+def test_either_of_two_like_terms_can_be_the_shared_one(common):
+    rates = np.array([[0.4, 0.2, 0.3], [4, 3, 6]])
+    rates[common] = rates[common, 0]
+    curves = (2 * np.exp(-rates[:, :, None] * X)).sum(axis=0)
+    fits = fitkit.fit_many("a*exp(-k*x) + b*exp(-l*x)", X, curves, shared="k")
+    assert fits.params["k"] == pytest.approx(rates[common])
+    assert fits.params["l"] == pytest.approx(rates[1 - common])
+
+
+@pytest.mark.parametrize("size", [1e-12, 1, 1e12])
+def test_a_redundant_shared_parameter_gets_no_error_at_any_size(size):
+    curves, params = decays(4, rate=1.2), {"a": 1 / size, "b": size, "k": 1, "c": 0}
+    with pytest.warns(fitkit.FitWarning, match="cannot determine a and b"):
+        fits = fitkit.fit_many("a*b*exp(-k*x) + c", X, curves, shared=["b", "k"], params=params)
+    assert np.isnan([fits.stderr["a"], fits.stderr["b"]]).all()
+    assert fits.stderr["k"] == pytest.approx(fitkit.fit_many(DECAY, X, curves, shared="k").stderr["k"])
+
+
+def test_none_shares_nothing():
+    assert np.ptp(fitkit.fit_many(DECAY, X, decays(2), shared=None).params["k"]) > 0
