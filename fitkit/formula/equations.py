@@ -19,18 +19,20 @@ def quote(name: str) -> str:
     return name if is_plain else f"`{name}`"
 
 
-def write_equation(text: str, values: Mapping[str, float], digits: int = 6) -> str:
+def write_equation(text: str, values: Mapping[str, float], digits: int = 6, has_euler: bool = False) -> str:
     """A formula's text with numbers in the place of names, and doubled signs merged."""
     tokens = tokenize(text)
     pieces: list[str] = []
     for index, token in enumerate(tokens[:-1]):
         gap = text[tokens[index - 1].end : token.start] if index else ""
         word = text[token.start : token.end]
-        if token.kind in ("name", "quoted") and token.text in values and tokens[index + 1].text != "(":
+        following = tokens[index + 1].text
+        is_euler = has_euler and word == "e" and following == "^"
+        if token.kind in ("name", "quoted") and token.text in values and following != "(" and not is_euler:
             word = f"{values[token.text]:.{digits}g}"
             before = tokens[index - 1].text if index else "("
             if word.startswith("-"):
-                if tokens[index + 1].text == "^" or before not in ("+", "-", "(", ","):
+                if following == "^" or before not in ("+", "-", "(", ","):
                     word = f"({word})"
                 elif before in ("+", "-"):
                     is_unary = index < 2 or (

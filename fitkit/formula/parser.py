@@ -65,6 +65,8 @@ class Formula:
     root: Node
     names: tuple[str, ...]
     """Its variables, in order of appearance."""
+    has_euler: bool = False
+    """Whether e as the base of a power is the constant in it; e can be a variable elsewhere."""
 
     def evaluate(self, variables: Mapping[str, Any]) -> Array:
         return np.asarray(evaluate([self.root], variables)[0], dtype=np.float64)
@@ -85,7 +87,7 @@ def parse(
     parser = _Parser(text, literal, declared)
     root = parser.expression(0)
     parser.expect_end()
-    return Formula(text, root, tuple(parser.names))
+    return Formula(text, root, tuple(parser.names), parser.has_euler)
 
 
 def without_response(text: str) -> str:
@@ -96,6 +98,7 @@ def without_response(text: str) -> str:
 class _Parser:
     def __init__(self, text: str, literal: Callable[[str], float] | None, declared: Collection[str]) -> None:
         self.text, self.literal, self.declared = text, literal, declared
+        self.has_euler = False
         self.tokens = tokenize(text)[::-1]
         self.names: dict[str, None] = {}
         self.depth = 0
@@ -165,6 +168,7 @@ class _Parser:
             if token.text in ("pi", "π"):
                 return constant(math.pi)
             if token.text == "e" and self.accept("^"):
+                self.has_euler = True
                 return apply(Op.EXP, self.expression(_SIGN))
         self.names[token.text] = None
         return variable(token.text)

@@ -14,6 +14,9 @@ from fitkit.formula.graph import Node, depending_on, in_order
 from fitkit.formula.opcodes import Op
 
 RESPONSE, ROOT_WEIGHT = "`y", "`w"  # no formula can spell a backtick inside a name
+THRESHOLD = "`c"
+"""A constant that `with_threshold` fills in, so that one program serves a robust loss at every scale."""
+_BLANK = -1  # as a float, a NaN that no arithmetic gives
 
 
 def assemble(outputs: Sequence[Node], parameters: Sequence[str], predictors: Mapping[str, int]) -> Indices:
@@ -23,6 +26,7 @@ def assemble(outputs: Sequence[Node], parameters: Sequence[str], predictors: Map
     order = in_order(outputs)
     pointwise = depending_on(order, loads)
     loads |= {name: (Op.VARIABLE, index) for index, name in enumerate(parameters)}
+    loads[THRESHOLD] = (Op.CONSTANT, _BLANK)
 
     register: dict[Node, int] = {}
     rows: list[Sequence[int]] = []
@@ -65,3 +69,10 @@ def assemble(outputs: Sequence[Node], parameters: Sequence[str], predictors: Map
     for target, row in zip(program, [(scalar_end, size, len(outputs)), *rows]):
         target[: len(row)] = row
     return program
+
+
+def with_threshold(program: Indices, threshold: float) -> Indices:
+    filled = program.copy()
+    is_blank = (program[:, 0] == Op.CONSTANT) & (program[:, 2] == _BLANK)
+    filled[is_blank, 2] = np.float64(threshold).view(np.int64)
+    return filled

@@ -57,6 +57,10 @@ class Curve(ABC):
         """What rounding took from a linear curve's Jacobian, for solvers that use more digits."""
         return None
 
+    def term_offsets(self) -> Array | None:
+        """For each value of a linear curve, the constant that was taken off its term, if any."""
+        return None
+
     def start(self, data: Data) -> Array | None:
         """Values for a local solver to begin from, where the user gives none."""
         return None

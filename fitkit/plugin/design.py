@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fitkit.arrays import Array, Mask
+from fitkit.arrays import EPSILON, Array, Mask
 from fitkit.errors import FitError, listing
 from fitkit.plugin.curve import LinearCurve, blocks_of
 
@@ -85,6 +85,17 @@ class Design:
         )
 
     @cached_property
+    def units(self) -> Array:
+        """The size by which each column is judged: its length, or more if centring left mostly rounding."""
+        lengths = np.sqrt(self.normal_equations[0].diagonal())
+        offsets = self._curve.term_offsets()
+        if offsets is None:
+            return lengths
+        weights = self._data.root_weights
+        total = self._data.n if weights is None else weights @ weights
+        return np.maximum(lengths, offsets[self._free] * (2 * EPSILON / RANK_TOLERANCE * total**0.5))
+
+    @cached_property
     def cholesky(self) -> tuple[Array, Array] | None:
         """R with R'R = A A', and its inverse; None where the normal equations lose too many digits."""
         gram = self.normal_equations[0]
@@ -98,7 +109,14 @@ class Design:
         inverse = np.linalg.inv(scaled)
         if np.abs(inverse).max(initial=0) > _MOST_CONDITION_FOR_CHOLESKY:
             return None
+        if (self.units > 1e6 * lengths).any():  # a column may be only rounding, which QR will tell
+            return None
         return scaled * lengths, inverse / lengths[:, None]
+
+    @cached_property
+    def qr_inverse(self) -> Array:
+        """The pseudo-inverse of QR's triangle."""
+        return pseudo_inverse(self.qr[:-1, :-1], self.units)
 
     @cached_property
     def qr(self) -> Array:
@@ -110,7 +128,7 @@ class Design:
 
     def solve(self) -> Array:
         """The unbounded least-squares values by QR; the shortest, scaled, where several fit equally."""
-        return pseudo_inverse(self.qr[:-1, :-1]) @ self.qr[:-1, -1]
+        return self.qr_inverse @ self.qr[:-1, -1]
 
     def gradient(self, values: Array) -> tuple[Array, float]:
         """A r and r'r for the residuals r at `values`."""
@@ -174,9 +192,9 @@ def _on_or_above_diagonal(rows: int, columns: int) -> Mask:
     return ~np.tri(rows, columns, -1, dtype=bool)
 
 
-def pseudo_inverse(matrix: Array) -> Array:
+def pseudo_inverse(matrix: Array, units: Array | None = None) -> Array:
     """The pseudo-inverse, with the columns scaled first so that the rank does not depend on units."""
-    lengths = np.linalg.norm(matrix, axis=0)
-    lengths[lengths == 0] = 1.0
+    lengths = np.linalg.norm(matrix, axis=0) if units is None else units
+    lengths = np.where(lengths == 0, 1.0, lengths)
     inverse: Array = np.linalg.pinv(matrix / lengths, rtol=RANK_TOLERANCE) / lengths[:, None]
     return inverse

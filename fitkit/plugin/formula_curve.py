@@ -19,12 +19,13 @@ from fitkit.formula import (
     is_linear,
     parse,
     quote,
+    with_threshold,
     without_response,
     write_equation,
 )
 from fitkit.formula.opcodes import KINKED
 from fitkit.plugin.curve import Curve
-from fitkit.plugin.objective import Objective
+from fitkit.plugin.objective import TUNING, Objective
 
 MAX_PARAMETERS = 500
 _BLOCK = 15_000
@@ -91,20 +92,21 @@ class FormulaCurve(Curve):
 
     def program(self, wanted: Indices, objective: Objective, weighted: bool) -> Indices:
         """The program whose outputs are the residual's derivatives by `wanted`, then the residual."""
-        key = (wanted.tobytes(), objective, weighted)
+        key = (wanted.tobytes(), objective.loss, objective.noise, weighted)
         program = self._programs.get(key)
         if program is None:
-            if len(self._programs) > 64:  # each robust scale has programs of its own
+            if len(self._programs) > 64:
                 self._programs.clear()
             residual = objective.residual_node(self.formula.root, weighted)
             slopes = gradient(residual, [self.names[index] for index in wanted])
             program = self._programs[key] = assemble([*slopes, residual], self.names, self.predictors)
-        return program
+        return with_threshold(program, objective.threshold) if objective.loss in TUNING else program
 
     def equation(self, values: Array, data: Data) -> str:
         x = data.x[:, :: max(1, data.n // 200)]
         digits = enough_digits(lambda rounded: self.predict(x, rounded), values) or 17
-        return f"{data.y_name} = {write_equation(self.formula.text, dict(zip(self.names, values)), digits)}"
+        named = dict(zip(self.names, values))
+        return f"{data.y_name} = {write_equation(self.formula.text, named, digits, self.formula.has_euler)}"
 
     def warnings(self, values: Array, data: Data) -> list[str]:
         found = [

@@ -14,8 +14,8 @@ from fitkit.data.columns import Data
 from fitkit.formula import (
     RESPONSE,
     ROOT_WEIGHT,
+    THRESHOLD,
     Node,
-    constant,
     evaluate,
     gradient,
     parse,
@@ -70,25 +70,30 @@ class Objective(NamedTuple):
 
     def residual_node(self, curve: Node, weighted: bool) -> Node:
         """The residual as a formula. Correlation, which links points, is not in it."""
-        return self._loss_node(_noise_node(self.noise, curve, weighted))
+        return _loss_node(self.loss, _noise_node(self.noise, curve, weighted))
 
-    def _loss_node(self, residual: Node) -> Node:
-        threshold = constant(TUNING.get(self.loss, 1.0) * self.scale)
-        return substitute(_parsed(_LOSSES[self.loss]), {"r": residual, "c": threshold})
+    @property
+    def threshold(self) -> float:
+        """The residual at which a robust loss bends: the value of THRESHOLD in `residual_node`."""
+        return TUNING.get(self.loss, 1.0) * self.scale
 
     def residuals(self, data: Data, fitted: Array, slopes: Array | None = None) -> tuple[Array, Array | None]:
         """The residuals (curve minus data) and, given the curve's Jacobian, theirs."""
         with np.errstate(all="ignore"):
             if self.noise in _NOISES:
                 nodes = _noise_transform(self.noise, data.root_weights is not None)
-                known = {"f": fitted, RESPONSE: data.y, ROOT_WEIGHT: data.root_weights}
+                known: dict[str, Array | float | None] = {
+                    "f": fitted,
+                    RESPONSE: data.y,
+                    ROOT_WEIGHT: data.root_weights,
+                }
                 residuals, slopes = _transform(nodes, known, slopes)
             else:
                 residuals = self.weigh(data, fitted - data.y)
                 slopes = None if slopes is None else self.weigh(data, slopes)
             if self.loss == "squared":
                 return residuals, slopes
-            return _transform(_loss_transform(self), {"r": residuals}, slopes)
+            return _transform(_loss_transform(self.loss), {"r": residuals, THRESHOLD: self.threshold}, slopes)
 
     def weigh(self, data: Data, rows: Array) -> Array:
         """Apply the weights along the last axis, then take out the correlation between neighbours."""
@@ -119,6 +124,10 @@ def _parsed(text: str) -> Node:
     return parse(text).root
 
 
+def _loss_node(loss: str, residual: Node) -> Node:
+    return substitute(_parsed(_LOSSES[loss]), {"r": residual, "c": variable(THRESHOLD)})
+
+
 def _noise_node(noise: str, curve: Node, weighted: bool) -> Node:
     residual = curve - variable(RESPONSE)
     if noise in _NOISES:
@@ -135,13 +144,13 @@ def _noise_transform(noise: str, weighted: bool) -> list[Node]:
 
 
 @lru_cache
-def _loss_transform(objective: Objective) -> list[Node]:
-    node = objective._loss_node(variable("r"))
+def _loss_transform(loss: str) -> list[Node]:
+    node = _loss_node(loss, variable("r"))
     return [node, *gradient(node, ["r"])]
 
 
 def _transform(
-    nodes: list[Node], known: dict[str, Array | None], slopes: Array | None
+    nodes: list[Node], known: dict[str, Array | float | None], slopes: Array | None
 ) -> tuple[Array, Array | None]:
     """`nodes` are a change of the residuals and its derivative."""
     if slopes is None:

@@ -121,6 +121,9 @@ def judge_factor(problem: "Problem", values: Array, factor: Array) -> Verdict:
         return Verdict(False, cost, np.full((count, count), np.nan), f"the model has no finite {what} there")
     allowed, rounding = allowance(cost, _size_of_y(problem) + np.abs(values) @ lengths, problem.data.n)
 
+    if problem.is_linear and problem.design_in_blocks().cholesky is None:
+        lengths = np.maximum(lengths, problem.design_in_blocks().units)
+
     on_bound = np.zeros(count, dtype=bool)
     gain = 0.0
     if problem.layout.bounded:

@@ -9,6 +9,9 @@ from pydantic import Field
 from fitkit.plugin import Array, Options, Problem, Solution, Solver
 from fitkit_iterative.line_search import out_of_iterations
 
+# A simplex that has flattened, or has run far in its first units, only crawls; a new one does better.
+_STINT = 300  # steps for each value
+
 
 def _units(problem: Problem, values: Array) -> Array:
     """For each value, a change that moves the curve by about the size of the residuals."""
@@ -94,7 +97,7 @@ class NelderMead(Solver):
         problem.record(values, cost)
         left = self.options.max_iterations
         while 0 < cost < np.inf:
-            found, iterations = self._search(problem, values, cost, left)
+            found, iterations = self._search(problem, values, cost, min(left, _STINT * len(values)))
             left -= iterations
             before, found_cost = cost, problem.cost(found)
             if found_cost < cost:

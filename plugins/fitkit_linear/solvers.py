@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from fitkit.plugin import Array, Batch, Design, Problem, Solution, Solver, pseudo_inverse
+from fitkit.plugin import Array, Batch, Design, Problem, Solution, Solver
 from fitkit_linear.refinement import refine
 
 
@@ -63,7 +63,7 @@ class QR(DirectSolver):
     name = "qr"
 
     def factorize(self, design: Design) -> tuple[Array, Array, dict[str, str]]:
-        inverse = pseudo_inverse(design.qr[:-1, :-1])
+        inverse = design.qr_inverse
         return inverse @ design.qr[:-1, -1], inverse, {"method": "qr"}
 
 

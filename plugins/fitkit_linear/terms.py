@@ -118,6 +118,12 @@ class TermsCurve(RebasedCurve):
         np.subtract(terms, self.centres[:, None], out=basis[self.constants :])
         return basis
 
+    def term_offsets(self) -> Array | None:
+        if not self.constants:
+            return None
+        offsets = np.abs(np.concatenate([[0.0], self.centres]))
+        return offsets @ np.abs(self._to_basis) if self._pinned else offsets
+
     def precise_basis(self, x: Array) -> DoubleDouble:
         return DoubleDouble(self.raw_terms(x)) - np.append(np.zeros(self.constants), self.centres)[:, None]
 

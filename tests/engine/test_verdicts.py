@@ -44,3 +44,7 @@ def test_a_minimum_at_a_cusp_has_converged(formula):
 def test_naming_the_predictor_twice_draws_a_warning():
     with pytest.warns(fitkit.FitWarning, match="both x and t"):
         fitkit.fit("a*exp(-x/t)", {"t": X + 1}, np.exp(-X))
+
+
+def test_an_equation_keeps_the_constant_e_beside_a_parameter_e():
+    assert fitkit.fit("a*e^x + e", X, 2 * np.exp(X) + 3).equation == "y = 2*e^x + 3"

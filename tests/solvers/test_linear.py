@@ -127,3 +127,18 @@ def test_a_small_linear_fit_does_not_load_numba():
     script = "import fitkit, sys; fitkit.fit('linear', [1, 2, 3], [1, 3, 4]).to_dict();"
     script += "print('numba' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize("solver", ["auto", "qr"])
+@pytest.mark.parametrize("kind", ["seconds and hours", "a constant but for rounding"])
+def test_centring_does_not_make_rounding_error_into_a_predictor(kind, solver):
+    rng = np.random.default_rng(0)
+    load, seconds = rng.normal(size=30), 1.7e9 + rng.uniform(0, 600, 30)
+    y = 2 * load + 0.01 * (seconds - 1.7e9) + rng.normal(size=30)
+    extra = seconds / 3600 if kind == "seconds and hours" else (load + 0.3) - load
+    with pytest.warns(fitkit.FitWarning, match="cannot determine .*extra"):
+        fit = fitkit.fit("linear", {"load": load, "seconds": seconds, "extra": extra}, y, solver)
+    without = fitkit.fit("linear", {"load": load, "seconds": seconds}, y)
+    assert (fit.status, fit.dof, fit.rss) == ("converged", without.dof, pytest.approx(without.rss))
+    assert fit.stderr["load"] == pytest.approx(without.stderr["load"])
+    assert np.isnan(fit.stderr["extra"])
