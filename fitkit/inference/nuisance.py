@@ -41,7 +41,7 @@ def calibrate(problem: Problem, refit: "Refit") -> Problem:
     wanted = problem.objective
     if wanted.loss not in TUNING and wanted.noise != "ar1":
         return problem
-    current = problem.replace(objective=Objective(noise=wanted.noise))
+    current = problem.replace(objective=_pilot(problem))
     # A better objective can favour another minimum, so search again whenever it has moved far.
     for _ in range(4):
         searched = current.objective
@@ -59,6 +59,17 @@ def calibrate(problem: Problem, refit: "Refit") -> Problem:
     # Cauchy's loss gives even a line several minima, and a linear model gets no search for the best.
     is_unled = wanted.loss == "cauchy" and problem.kind == "reweighted" and not problem.layout.started.any()
     return problem.replace(objective=current.objective, start=current.expand(values) if is_unled else None)
+
+
+def _pilot(problem: Problem) -> Objective:
+    """The objective of the first search. Under least squares, gross outliers would make it long and futile."""
+    data, wanted = problem.data, problem.objective
+    if problem.kind == "nonlinear" and wanted.noise == "normal" and len(data.x) == 1 and data.n > 1:
+        order = series_order(data)
+        jumps = np.diff(data.y[order]) * (1.0 if data.root_weights is None else data.root_weights[order[1:]])
+        if scale := robust_scale(jumps / np.sqrt(2), 0):
+            return wanted._replace(scale=scale)
+    return Objective(noise=wanted.noise)
 
 
 def _is_near(one: Objective, other: Objective, tolerance: float) -> bool:

@@ -79,7 +79,7 @@ class Generated:
 
 
 def generate(seed):
-    rng = np.random.default_rng([2027, seed])
+    rng = np.random.default_rng(seed)
 
     def between(low, high):
         return float(low * (high / low) ** rng.random())

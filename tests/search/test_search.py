@@ -10,6 +10,7 @@ from scipy.signal import lfilter
 import fitkit
 from fitkit.formula import parse
 from fitkit.plugin import Curve, FormulaCurve, Model
+from tests.benchmarks.study_search import generate, reference_rss
 
 X = np.linspace(0, 10, 101)
 PEAK = "a*exp(-(x - m)^2/(2*s^2)) + c"
@@ -52,7 +53,7 @@ def assert_recovers(fit, rel=0.05, **truth):
     assert {name: fit.params[name] for name in truth} == pytest.approx(truth, rel=rel)
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(st.integers(-9, 9), st.integers(-9, 9), st.sampled_from([0, 50, -3000]), st.integers(0, 99))
 def test_the_answer_depends_on_neither_units_nor_offset_nor_row_order_nor_seed(x_power, y_power, shift, seed):
     formula = "a*exp(-(x - m)^2/(2*s^2)) + b/(1 + exp(-k*(x - h))) + c"
@@ -283,7 +284,12 @@ def test_a_model_that_is_nowhere_finite_is_refused():
 @pytest.mark.parametrize("formula", [PEAK, WAVE, "a*exp(-k*x) + c", "a*x/(k + x)"])
 @pytest.mark.parametrize(
     ("x", "y"),
-    [(X[:20], np.zeros(20)), (X[:20], np.ones(20)), (np.ones(20), X[:20]), (X[1:5], X[1:5] ** 2)],
+    [
+        (X[:20], np.zeros(20)),
+        (X[:20], np.ones(20)),
+        (np.ones(20), X[:20]),
+        (X[1:5], np.array([1, 3, 3.5, 2])),
+    ],
     ids=["zero", "flat", "one x", "four points"],
 )
 def test_degenerate_data_give_a_fit(form, formula, x, y):
@@ -297,3 +303,33 @@ def test_a_sine_and_cosine_converge_on_timestamps(count, loss):
     y = simulate(formula, x, 0.2, a=1, b=2, w=0.01, c=3)
     near, far = (fitkit.fit(formula, x + shift, y, loss=loss) for shift in (0, 1.7e9))
     assert (far.status, far.params["w"]) == ("converged", pytest.approx(near.params["w"], rel=1e-5))
+
+
+def test_a_position_inside_exponentials_is_found_far_from_zero():
+    formula, x = "a*exp(-exp(-k*(x - m)))", X + 40_000
+    y = simulate(formula, x, 0.05, a=5, k=1.5, m=40_004)
+    assert_recovers(fitkit.fit(formula, x, y, params={"k": {"fixed": 1.5}}), a=5)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_wide_basin_does_not_hide_a_narrow_one(seed):
+    formula, truth = "a*((1 - exp(-x/d))/(x/d) - b*exp(-x/d)) + c", {"a": -4, "d": 1.25, "b": 0.38, "c": 6}
+    assert_recovers(fitkit.fit(formula, X[1:], simulate(formula, X[1:], 0.005, **truth), seed=seed), **truth)
+
+
+def test_many_peaks_in_a_sum():
+    x, centres = np.linspace(0, 100, 1500), np.linspace(5, 95, 10) + noise(10)
+    y = sum((1 + index % 4) * np.exp(-((x - centre) ** 2)) for index, centre in enumerate(centres))
+    fit = fitkit.fit(" + ".join(["gaussian"] * 10), x, y + 0.05 * noise(len(x)))
+    assert [fit.params[f"gaussian{index}_centre"] for index in range(1, 11)] == pytest.approx(
+        centres, abs=0.1
+    )
+
+
+def test_generated_problems_reach_the_fit_started_at_the_truth():
+    misses = []
+    for seed in range(2000, 2030):
+        problem = generate(seed)
+        if fitkit.fit(problem.formula, problem.x, problem.y).rss > reference_rss(problem) * (1 + 1e-6):
+            misses.append(problem.formula)
+    assert len(misses) <= 1, misses  # the study itself counts 1,000

@@ -93,7 +93,7 @@ def _projected(terrain: Terrain, objective: Objective, values: Array) -> Array:
             weighted = replace(data, root_weights=np.sqrt(weights))
         moved = terrain.landscape(weighted).descend(values[None], 30, settled=1e-14)[0][0]
         before, cost = cost, _cost(problem, moved)
-        if not cost < before * (1 - 1e-13):
+        if not cost < before * (1 - (1e-13 if terrain.may_oscillate else 1e-5)):
             break
         values = moved
     return values

@@ -156,11 +156,21 @@ class Search:
         wanted = np.ones(values.shape, dtype=bool)
         wanted[-1] = bool(self.descents)  # the curve's own guess runs once
         self.drawer.draw(values, wanted)
-        return values[self._survivors(self.landscape.screen(values), keep)]
+        costs = self.landscape.screen(values)
+        if not self.minima:
+            return values[self._survivors(costs, keep)]
+        # A wide basin would supply all the best again, so take the best in each range of one parameter.
+        ranked = np.argsort(values[:, self.rng.choice(self.landscape.nonlinear)])
+        winners = [heat[costs[heat].argmin()] for heat in np.array_split(ranked, min(keep, len(ranked)))]
+        return values[[winner for winner in winners if costs[winner] < np.inf]]
 
     def _varied(self, leader: Minimum, growth: float) -> Array:
         """Good minima with a part drawn again, or with a few parameters moved some way towards new draws."""
         groups, nonlinear, rng = self.drawer.groups, self.landscape.nonlinear, self.rng
+        parts = self.drawer.parts
+        if 2 < len(parts) <= _MANY and not self._looks_like_noise(leader):  # two may have to move together
+            pair = [parts[index] for index in rng.choice(len(parts), 2, replace=False)]
+            groups = [*groups, np.concatenate(pair)]
         each = int(40 * growth * self.thrift) + 4
         count = each * (len(groups) + 2)
         others = [minimum.values for minimum in self.minima[:6] if minimum.is_natural]
@@ -178,7 +188,9 @@ class Search:
         costs = self.landscape.screen(values).reshape(-1, each)
         keep = int(2.5 * growth) + 1
         chosen = [block * each + self._survivors(row, keep) for block, row in enumerate(costs[:-1])]
-        if len(groups) > _MANY:  # a descent is dear here, so only the most promising parts are tried
+        if (
+            len(self.drawer.groups) > _MANY
+        ):  # a descent is dear here, so only the most promising parts are tried
             chosen = [chosen[block][:2] for block in np.argsort(costs[:-1].min(axis=1))[: _MANY // 2]]
         return np.asarray(values[np.concatenate([*chosen, [count - each + costs[-1].argmin()]])])
 
