@@ -56,7 +56,7 @@ class ParquetTable(Table):
         try:
             import pyarrow.parquet
         except ImportError:
-            raise FitError("Reading Parquet needs pyarrow: pip install 'fitkit[parquet]'.") from None
+            raise FitError("Reading Parquet needs pyarrow: pip install pyarrow.") from None
         try:
             self._file = pyarrow.parquet.ParquetFile(file)
             schema = self._file.schema_arrow

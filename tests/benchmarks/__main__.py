@@ -51,8 +51,9 @@ def pair(ours, theirs, style):
 
 
 def row(job):
-    job.ours()  # compile first
     ours = measure(job.ours)
+    if ours[0] > 4 * SLOW:  # that call may have compiled
+        ours = measure(job.ours)
     peers = {name: measure(call) for name, call in job.peers.items()}
     if not peers:
         return f"| {job.name} | {duration(ours[0])} | none | | | | | {pair(ours[2], None, '.1f')} |"
