@@ -62,7 +62,7 @@ def calibrate(problem: Problem, refit: "Refit") -> Problem:
 
 
 def _pilot(problem: Problem) -> Objective:
-    """The objective of the first search. Under least squares, gross outliers would make it long and futile."""
+    """The objective of the first search. Under least squares, gross outliers make it long and futile."""
     data, wanted = problem.data, problem.objective
     if problem.kind == "nonlinear" and wanted.noise == "normal" and len(data.x) == 1 and data.n > 1:
         order = series_order(data)
