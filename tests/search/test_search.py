@@ -333,3 +333,10 @@ def test_generated_problems_reach_the_fit_started_at_the_truth():
         if fitkit.fit(problem.formula, problem.x, problem.y).rss > reference_rss(problem) * (1 + 1e-6):
             misses.append(problem.formula)
     assert len(misses) <= 1, misses  # the study itself counts 1,000
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_phase_named_first_does_not_keep_the_frequency_negative(seed):
+    formula = "sin(p + w*x)*a"
+    y = simulate(formula, X, 0.05, p=-2, w=3, a=2)
+    assert_recovers(fitkit.fit(opaque(formula), X, y, seed=seed), p=-2, w=3, a=2)

@@ -170,7 +170,7 @@ class Contest:
                 continue
             has_stayed = np.abs(finalist.values - minimum.values) <= 1e-4 * np.abs(minimum.values)
             finalist.hits = minimum.hits
-            finalist.flaw = minimum.flaw if has_stayed.all() else search.flaw_of(finalist.values)
+            finalist.flaw = minimum.flaw if has_stayed.all() else search.inspector.flaw(finalist.values)
             self._enter(finalist)
             if finalist.is_natural and limit == np.inf:
                 limit = minimum.cost * (1 + margin)
@@ -187,7 +187,7 @@ class Contest:
                 return
             nearest.is_final = True
             if final := finish(self.terrain, nearest.values):
-                final.hits, final.flaw = nearest.hits, self.searches[0].flaw_of(final.values)
+                final.hits, final.flaw = nearest.hits, self.searches[0].inspector.flaw(final.values)
                 self.finalists.remove(nearest)
                 self._enter(final)
 
@@ -214,7 +214,7 @@ class Contest:
         if best is None or best.hits < 2:
             return False
         residuals = sample.residuals(best.values)
-        return bool(search.flaw_of.weakest_term(best.values) > 200 * (residuals @ residuals) / sample.dof)
+        return bool(search.inspector.weakest_term(best.values) > 200 * (residuals @ residuals) / sample.dof)
 
     def _best(self) -> Finalist | None:
         return min(self.finalists, key=lambda one: (not one.is_natural, one.cost), default=None)

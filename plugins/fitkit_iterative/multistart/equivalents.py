@@ -1,7 +1,7 @@
 """Of the values that draw one curve, choose the natural ones. Each change is checked on the data."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import combinations
 
 import numpy as np
@@ -53,30 +53,30 @@ class Equivalents:
 
     def _turn_signs(self) -> None:
         """Turn a negative parameter over, alone or with one or two others, if that changes nothing."""
-        nonlinear = self.landscape.nonlinear.tolist()
-        for position, index in enumerate(nonlinear):
-            if not self._wrong_signs(self.values)[index] or index in self._periods(formula_only=True):
+        settled: list[int] = []
+        for index in self.landscape.nonlinear.tolist():
+            if index in self._phases:
                 continue
-            part = next(part for part in self.parts if index in part).tolist()
-            settled = [] if len(part) < 3 else nonlinear[:position]
-            others = [other for other in part if other != index][:8]
-            sets = [(), *combinations(others, 1), *combinations([o for o in others if o not in settled], 2)]
-            candidates = np.tile(self.values, (len(sets), 1))
-            for candidate, companions in zip(candidates, sets):
-                candidate[[index, *companions]] *= -1
-            phases = self._periods(formula_only=True)
-            earlier = [other for other in nonlinear[:position] if other not in phases]
-            wrong = self._wrong_signs(self.values)[earlier].sum()
-            kept = (
-                same for same in self._same(candidates) if self._wrong_signs(same)[earlier].sum() <= wrong
-            )
-            self.values = next(kept, self.values)
+            wrong = self._wrong_signs(self.values)
+            if wrong[index]:
+                part = next(part for part in self.parts if index in part).tolist()
+                others = [other for other in part if other != index][:8]
+                sets = [(), *combinations(others, 1), *combinations(others, 2)]
+                candidates = np.tile(self.values, (len(sets), 1))
+                for candidate, companions in zip(candidates, sets):
+                    candidate[[index, *companions]] *= -1
+                harms = [self._wrong_signs(one)[settled].sum() > wrong[settled].sum() for one in candidates]
+                self.values = next(self._same(candidates[~np.array(harms)]), self.values)
+            settled.append(index)
 
-    def _periods(self, formula_only: bool = False) -> dict[int, float]:
-        """For each parameter that may be a phase, the change that makes a whole turn."""
+    @cached_property
+    def _phases(self) -> dict[int, float]:
+        """For each phase, the change that makes a whole turn."""
         curve, nonlinear = self.landscape.problem.curve, self.landscape.nonlinear.tolist()
         if not isinstance(curve, FormulaCurve):
-            return {} if formula_only else dict.fromkeys(nonlinear, 2 * np.pi)
+            half_turned = self.values + np.pi * np.eye(len(self.values))[nonlinear]
+            moves = [(same - self.values)[nonlinear] for same in self._same(half_turned)]
+            return {nonlinear[int(move.argmax())]: 2 * np.pi for move in moves}
         slopes = _phase_slopes(curve.formula.root, curve.names, tuple(curve.predictors))
         known = dict(zip(curve.names, self.values))
         found = {
@@ -86,8 +86,10 @@ class Equivalents:
 
     def _turn_phases(self) -> None:
         """Bring each phase near 0 by half turns, keeping the amplitudes positive."""
-        linear = self.landscape.linear
-        for index, period in self._periods().items():
+        linear, periods = self.landscape.linear, self._phases
+        if not isinstance(self.landscape.problem.curve, FormulaCurve):  # a bounded amplitude can hide a phase
+            periods = dict.fromkeys(self.landscape.nonlinear.tolist(), 2 * np.pi)
+        for index, period in periods.items():
             turns = np.round((self.values[index] - self.liked[index]) / period * 2)
             candidates = np.tile(self.values, (3, 1))
             candidates[:, index] -= (turns + np.array([0, 1, -1])) * period / 2

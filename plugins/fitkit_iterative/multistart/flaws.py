@@ -1,5 +1,6 @@
 """Minima that nobody means: an unresolved frequency, a peak on one point, a pole between points."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -27,28 +28,30 @@ class Flaw(NamedTuple):
     is_spike: bool = False
 
 
-class Inspector:
+class Inspector(ABC):
     """Finds the flaw of a minimum, from the curve's shape alone."""
 
     def __init__(self, landscape: Landscape, axes: Sequence[Axis], whole: Sequence[Axis]) -> None:
         self.landscape, self.axes, self.whole = landscape, axes, whole
         self.curve, self.data = landscape.problem.curve, landscape.data
 
-    def __call__(self, values: Array) -> Flaw | None:
+    def flaw(self, values: Array) -> Flaw | None:
         frequency = self.frequency(values)
         if frequency and not frequency.is_asked:
             return frequency
         return self.pole(values) or self.spike(values) or frequency
 
+    @abstractmethod
     def frequency(self, values: Array) -> Flaw | None:
-        raise NotImplementedError
+        """A wave that is faster than the points can resolve."""
 
+    @abstractmethod
     def pole(self, values: Array) -> Flaw | None:
-        raise NotImplementedError
+        """A place between the points where the curve is infinite."""
 
+    @abstractmethod
     def terms(self, values: Array, x: Array) -> Array:
         """A row for each part of the curve that has a size of its own, at the points `x`."""
-        raise NotImplementedError
 
     def weakest_term(self, values: Array) -> float:
         """The least that any term varies over the points, as a weighted sum of squares."""

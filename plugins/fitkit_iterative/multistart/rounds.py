@@ -36,7 +36,7 @@ class Search:
 
     def __init__(self, drawer: Drawer, inspector: Inspector, template: Array, thrift: float) -> None:
         self.drawer, self.landscape, self.rng = drawer, drawer.landscape, drawer.rng
-        self.flaw_of, self.template, self.thrift = inspector, template, thrift
+        self.inspector, self.template, self.thrift = inspector, template, thrift
         self.minima: list[Minimum] = []
         self.descents = 0
         self.dimensions = len(self.landscape.nonlinear)
@@ -93,7 +93,9 @@ class Search:
         costs = self.landscape.screen(values)
         points, costs = self.descend(values[np.argsort(costs)[:4]])
         ranked = [points[index] for index in np.argsort(costs) if np.isfinite(costs[index])]
-        return next((point for point in ranked if not self.flaw_of(point)), ranked[0] if ranked else None)
+        return next(
+            (point for point in ranked if not self.inspector.flaw(point)), ranked[0] if ranked else None
+        )
 
     def tolerance(self, cost: float) -> float:
         """The difference below which two costs are those of one minimum."""
@@ -120,10 +122,10 @@ class Search:
 
     def judged(self, minimum: Minimum) -> Minimum:
         if not minimum.is_judged:
-            minimum.flaw, minimum.is_judged = self.flaw_of(minimum.values), True
+            minimum.flaw, minimum.is_judged = self.inspector.flaw(minimum.values), True
         while minimum.flaw is not None and minimum.flaw.excess and minimum.twins:
             twin = minimum.twins.pop()
-            flaw = self.flaw_of(twin)
+            flaw = self.inspector.flaw(twin)
             if flaw is None or flaw.excess < minimum.flaw.excess:
                 minimum.values, minimum.flaw = twin, flaw
         return minimum

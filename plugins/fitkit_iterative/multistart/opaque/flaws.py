@@ -12,11 +12,11 @@ class OpaqueInspector(Inspector):
 
     landscape: OpaqueLandscape
 
-    def __call__(self, values: Array) -> Flaw | None:
+    def flaw(self, values: Array) -> Flaw | None:
         if self.landscape.rows is not None or len(self.axes) > 1 or len(self.axes[0].levels) < 3:
             return None
         try:
-            return super().__call__(values)
+            return super().flaw(values)
         except (ArithmeticError, ValueError):  # the curve is defined only at the data's points
             return None
 
