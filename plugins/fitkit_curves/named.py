@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple
 
@@ -243,8 +243,12 @@ class NamedCurve(FormulaCurve):
         return []  # the user chose none of the names, so none was meant as a column
 
 
-curve_of: Callable[[tuple[Part, ...]], NamedCurve] = lru_cache(maxsize=512)(NamedCurve)
-"""One object for equal parts, so that its programs are prepared once."""
+def curve_of(parts: tuple[Part, ...]) -> NamedCurve:
+    """One object for equal parts, so that its programs are prepared once."""
+    return _shared(parts)  # type: ignore[arg-type]  # mypy takes a class in a tuple for unhashable
+
+
+_shared = lru_cache(maxsize=512)(NamedCurve)
 
 
 def _prefixes(kinds: list[str]) -> list[str]:
