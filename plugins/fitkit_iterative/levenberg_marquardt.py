@@ -10,6 +10,7 @@ from pydantic import Field
 from fitkit.plugin import Array, Batch, FitError, Options, Problem, Solution, Solver, step_along_kink
 from fitkit_iterative.line_search import backtrack, out_of_iterations
 from fitkit_iterative.linear_program import descend_absolute
+from fitkit_iterative.tabulated import tabulated
 
 _LARGE = 50_000
 
@@ -66,8 +67,11 @@ class LevenbergMarquardt(Solver):
 
     def _descend(self, problem: Problem, start: Array) -> Array:
         machine, options = _machine(), self.options
-        program = problem.program() if problem.history is None else None
-        if program is not None:
+        compiled, program = problem, problem.program()
+        if program is None and problem.history is None:
+            compiled = tabulated(problem)
+            program = compiled.program()
+        if program is not None and problem.history is None:
             values = problem.expand(start)
             problem.evaluations += machine.descend_batch(
                 program,
@@ -75,7 +79,7 @@ class LevenbergMarquardt(Solver):
                 problem.free,
                 problem.lower,
                 problem.upper,
-                *problem.columns(),
+                *compiled.columns(),
                 _whole_span(problem.data.n),
                 options.max_iterations + 1,
                 options.tolerance,

@@ -49,6 +49,11 @@ def descend_absolute(problem: Problem, values: Array) -> Solution:
             reach = float(np.abs(step / unit).max()) / 4
         elif cost - trial_cost > 0.75 * predicted:
             reach *= 2
+        # One program solves a linear problem, unless the start was so far off that it set too coarse a scale.
+        if reach == np.inf and cost / 10 < trial_cost < cost:
+            values = trial
+            problem.record(values, trial_cost)
+            break
         if trial_cost < cost:
             values, cost = trial, trial_cost
         elif reach < 1e-13:

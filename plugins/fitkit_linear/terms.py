@@ -121,8 +121,8 @@ class TermsCurve(RebasedCurve):
     def term_offsets(self) -> Array | None:
         if not self.constants:
             return None
-        offsets = np.abs(np.concatenate([[0.0], self.centres]))
-        return offsets @ np.abs(self._to_basis) if self._pinned else offsets
+        offsets: Array = np.abs(np.concatenate([[0.0], self.centres]))
+        return np.asarray(offsets @ np.abs(self._to_basis)) if self._pinned else offsets
 
     def precise_basis(self, x: Array) -> DoubleDouble:
         return DoubleDouble(self.raw_terms(x)) - np.append(np.zeros(self.constants), self.centres)[:, None]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import lsq_linear
+from scipy.optimize import least_squares, lsq_linear
 
 import fitkit
 from fitkit.formula import parse
@@ -142,3 +142,21 @@ def test_centring_does_not_make_rounding_error_into_a_predictor(kind, solver):
     assert (fit.status, fit.dof, fit.rss) == ("converged", without.dof, pytest.approx(without.rss))
     assert fit.stderr["load"] == pytest.approx(without.stderr["load"])
     assert np.isnan(fit.stderr["extra"])
+
+
+@pytest.mark.parametrize("loss", ["huber", "cauchy"])
+def test_a_robust_polynomial_keeps_its_weights_bounds_and_fixed_values(loss):
+    rng = np.random.default_rng(0)
+    x, weights = np.linspace(0, 3, 60), rng.uniform(0.5, 2, 60)
+    y = 1 + 2 * x - x**2 + 0.3 * x**3 + 0.1 * rng.standard_t(2, 60)
+    params = {"c0": {"fixed": 1}, "c3": {"max": 0.25}}
+    with pytest.warns(fitkit.FitWarning, match="c3 ended on its upper bound"):
+        fit = fitkit.fit("polynomial", x, y, weights=weights, degree=3, loss=loss, params=params)
+    expected = least_squares(
+        lambda c: (1 + c[0] * x + c[1] * x**2 + 0.25 * x**3 - y) * np.sqrt(weights),
+        [2, -1],
+        loss=loss,
+        f_scale={"huber": 1.345, "cauchy": 2.385}[loss] * fit.details["scale"],
+        ftol=1e-15,
+    )
+    assert list(fit.params.values()) == pytest.approx([1, *expected.x, 0.25], rel=1e-6)
