@@ -18,7 +18,7 @@ from fitkit.errors import FitError, listing
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.pooling import PooledEstimate
 from fitkit.lazy import FrozenDict, lazy, plain
-from fitkit.plugin import Data, Model, Objective, Solution
+from fitkit.plugin import Array, Curve, Data, Model, Objective, Solution
 from fitkit.registry import registry
 
 FORMAT = 1
@@ -139,6 +139,8 @@ class _Rebuilder:
         )
         self.derived = derived_of(model, curve)
         self.cost, self.pool = saved["result"]["cost"], state.get("pool")
+        if model.name not in registry().built_in["model"] and saved["result"]["rss"] is not None:
+            _refuse_other_curve(curve, values, data, saved["result"]["rss"])
         if self.pool is not None:
             self().curve_errors(data.x[:, :1])  # Only use shows whether the pool's matrices fit the curve.
 
@@ -149,6 +151,18 @@ class _Rebuilder:
         verdict.cost = verdict.cost if self.cost is None else self.cost
         estimate = Estimate(self.problem, solution, verdict, self.derived)
         return estimate if self.pool is None else PooledEstimate.restore(estimate, self.pool)
+
+
+def _refuse_other_curve(curve: Curve, values: Array, data: Data, rss: float) -> None:
+    """A plugin or a function may have been edited since, and the old values then mean nothing to it."""
+    weights = 1.0 if data.root_weights is None else data.root_weights
+    with np.errstate(all="ignore"):
+        distance = np.linalg.norm((data.y - curve.predict(data.x, values)) * weights)
+    if not abs(distance - rss**0.5) <= 1e-3 * rss**0.5 + 1e-6 * np.linalg.norm(data.y * weights):
+        raise FitError(
+            f"The model is not the one that was fitted: its RSS is now {distance**2:.6g}, "
+            f"not {rss:.6g}. Fit it again."
+        )
 
 
 class _LoadedFit(Fit):
