@@ -2,9 +2,11 @@
 
 import re
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from functools import cache
+from importlib import invalidate_caches
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -55,6 +57,7 @@ class Registry:
         self._providers: list[Provider] = []
         self._entries: list[Entry] = []
         self._waiting: list[EntryPoint] = []
+        self._neighbours: dict[Path, list[str]] = {}
         # pluggy's own loader catches no errors and skips a repeated name in silence.
         self._points = sorted(entry_points(group="fitkit"), key=lambda point: point.name)
         for point in self._points:
@@ -129,12 +132,32 @@ class Registry:
             raise FitError(f"The plugin {path} is not a Python file.")
         module = sys.modules[spec.name] = module_from_spec(spec)
         try:
-            with redirect_stdout(sys.stderr):
+            with redirect_stdout(sys.stderr), self._with_neighbours(path):
                 # Not the loader: its bytecode cache misses an edit made within the same second.
                 exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), module.__dict__)
                 return self.register(module, path.stem)
         except (Exception, SystemExit) as error:
             raise FitError(f"The plugin {path} could not be loaded: {_describe(error)}") from None
+
+    @contextmanager
+    def _with_neighbours(self, plugin: Path) -> Iterator[None]:
+        """A plugin may import the modules beside it, as a script may. Each loading reads them afresh."""
+        folder = plugin.parent
+        if str(folder) not in sys.path:
+            sys.path.append(str(folder))  # Last, so that no file there hides a library.
+        for name in self._neighbours.pop(plugin, ()):
+            sys.modules.pop(name, None)
+        invalidate_caches()
+        before, usual, sys.dont_write_bytecode = set(sys.modules), sys.dont_write_bytecode, True
+        try:
+            yield
+        finally:
+            sys.dont_write_bytecode = usual
+            for name in sys.modules.keys() - before:
+                home, file = folder / name.partition(".")[0], getattr(sys.modules[name], "__file__", None)
+                is_beside = file and (file == f"{home}.py" or Path(file).is_relative_to(home))
+                if is_beside and not home.name.startswith("fitkit"):
+                    self._neighbours.setdefault(plugin, []).append(name)
 
     def providers(self) -> list[Provider]:
         """Every plugin, the broken ones too."""

@@ -1,6 +1,10 @@
 """`fitkit predict` and `fitkit reproduce`: the commands that read a finished run."""
 
-from collections.abc import Iterable, Iterator
+import heapq
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import redirect_stdout
+from itertools import chain, islice
 from math import isfinite
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +23,7 @@ from fitkit.cli.common import (
     set_option,
     working,
 )
+from fitkit.errors import listing
 
 if TYPE_CHECKING:
     from fitkit.runs.predicting import Prediction
@@ -33,7 +38,10 @@ _ROWS_AT_ONCE = 50_000
     "-x", multiple=True, metavar="COLUMN", help="The predictors, if their names differ from the fit's."
 )
 @click.option("--data", metavar="LABEL", help="The data set, if the run has several.")
-@click.option("--group", metavar="LABEL", help="One curve of a data set.  [default: each]")
+@click.option("--group", metavar="LABEL", help="One curve for every row.  [default: the row's own, or each]")
+@click.option(
+    "--by", multiple=True, metavar="COLUMN", help="The group column, if its name differs from the fit's."
+)
 @click.option("-m", "--model", metavar="LABEL", help="The model.  [default: the recommended one]")
 @click.option("--solver", metavar="LABEL", help="The solver.  [default: the best one]")
 @click.option(
@@ -52,6 +60,7 @@ def predict(
     run: Path,
     file: str,
     x: tuple[str, ...],
+    by: tuple[str, ...],
     level: float,
     sheet: str | None,
     settings: tuple[str, ...],
@@ -64,23 +73,28 @@ def predict(
     RUN is a run folder, or a file that Fit.save wrote.
     """
     from fitkit.data.options import Source
-    from fitkit.runs.predicting import fits_in, predictions
+    from fitkit.runs.predicting import predict_table
 
     load_plugins(plugins)
-    given = {"path": file, "x": list(x) or None, "sheet": sheet} | parse_settings(settings)
-    made = _announced(predictions(fits_in(run, labels), Source.parse(given, "--set"), level))
+    given = {"path": file, "x": list(x) or None, "by": list(by) or None, "sheet": sheet}
+    source = Source.parse(given | parse_settings(settings), "--set")
+    with redirect_stdout(sys.stderr):
+        made = predict_table(run, labels, source, level)
+    _announce(made)
     if as_json:
-        print_json({"format": 1, "level": level, "predictions": [_as_json(one) for one in made]})
+        print_json({"format": 1, "level": level, "predictions": list(map(_as_json, made))})
     else:
         _print_csv(made)
 
 
-def _announced(predictions: Iterable["Prediction"]) -> Iterator["Prediction"]:
+def _announce(predictions: Sequence["Prediction"]) -> None:
+    """Each remark once, with the curves to which it applies."""
+    remarks: dict[str, list[str]] = {}
     for one in predictions:
-        prefix = f"{one.group}: " if one.group else ""
-        for line in [f"Predicting {one.fit.data.y_name} with {one.fit.label}.", *one.notes]:
-            say(prefix + line)
-        yield one
+        for line in [f"Predicting {one.data.y_name} with {one.model}."] * bool(one.model) + one.notes:
+            remarks.setdefault(line, []).extend(filter(None, [one.group]))
+    for line, groups in remarks.items():
+        say(f"{listing(groups, most=5)}: {line}" if groups else line)
 
 
 def _known(cells: Iterable[Any]) -> list[Any]:
@@ -88,26 +102,30 @@ def _known(cells: Iterable[Any]) -> list[Any]:
 
 
 def _as_json(one: "Prediction") -> dict[str, Any]:
-    x = dict(zip(one.fit.data.names, map(_known, one.predictor_cells(slice(None)))))
+    x = dict(zip(one.data.names, map(_known, one.predictor_cells(slice(None)))))
     columns = {name: _known(column.tolist()) for name, column in one.columns.items()}
-    return {"group": one.group, "model": one.fit.label, "x": x, **columns, "notes": one.notes}
+    rows = {} if one.rows is None else {"rows": (one.rows + 1).tolist()}
+    return {"group": one.group, "model": one.model, **rows, "x": x, **columns, "notes": one.notes}
 
 
-def _print_csv(predictions: Iterable["Prediction"]) -> None:
+def _print_csv(predictions: Sequence["Prediction"]) -> None:
     from fitkit.display.text import visible
     from fitkit.experiment.spreadsheet import csv_text
 
-    def put(rows: Iterable[Any]) -> None:
-        click.echo(csv_text(rows).replace("\r\n", "\n"), nl=False)
-
-    for number, one in enumerate(predictions):
+    def lines_of(one: "Prediction") -> Iterator[list[Any]]:
         group = [] if one.group is None else [visible(one.group)]
-        if not number:
-            put([["group"] * len(group) + [*map(visible, one.fit.data.names), *one.columns]])
         for start in range(0, one.x.shape[1], _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
             columns = one.predictor_cells(rows) + [column[rows].tolist() for column in one.columns.values()]
-            put([*group, *(cell if cell == cell else None for cell in row)] for row in zip(*columns))
+            yield from ([*group, *(cell if cell == cell else None for cell in row)] for row in zip(*columns))
+
+    first = predictions[0]
+    header = ["group"] * (first.group is not None) + [*map(visible, first.data.names), *first.columns]
+    numbered = [zip(one.rows, lines_of(one)) for one in predictions if one.rows is not None]
+    in_file_order = (line for _, line in heapq.merge(*numbered, key=lambda pair: pair[0]))
+    lines = chain([header], in_file_order if numbered else chain.from_iterable(map(lines_of, predictions)))
+    while some := list(islice(lines, _ROWS_AT_ONCE)):
+        click.echo(csv_text(some).replace("\r\n", "\n"), nl=False)
 
 
 @click.command(short_help="Fit a run again, and say whether it still holds.")

@@ -1,6 +1,6 @@
 """From a `Source` to the curves that it describes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +19,7 @@ from fitkit.data.values import Moments
 from fitkit.errors import FitError, counted, listing
 from fitkit.options import OptionError
 
-__all__ = ["Loaded", "Source", "load", "load_predictors"]
+__all__ = ["Loaded", "Source", "load", "load_grouped_predictors", "load_predictors"]
 
 Curve = tuple[str | None, Data | FitError]
 
@@ -31,6 +31,8 @@ class Loaded:
     """What was read, how, and what was passed over."""
     curves: list[Curve]
     """Each curve's label (None if there can be only one) and its data, or the error that spoils it alone."""
+    by: list[str]
+    """The columns that name each row's curve."""
 
 
 def load(source: Source, folder: Path, content: bytes | None = None) -> Loaded:
@@ -72,7 +74,8 @@ def load(source: Source, folder: Path, content: bytes | None = None) -> Loaded:
         errors = [outcome for _, outcome in curves if isinstance(outcome, FitError)]
         if len(errors) == len(curves):
             raise errors[0] if errors else FitError(f"Column {roles.by[0].name!r} is blank in every row.")
-        return Loaded(_label(source), _summary(maker, roles, curves, rows, unlabelled), curves)
+        summary = _summary(maker, roles, curves, rows, unlabelled)
+        return Loaded(_label(source), summary, curves, [choice.name for choice in roles.by])
 
 
 def load_predictors(source: Source, folder: Path, like: Data, content: bytes | None = None) -> Array:
@@ -80,10 +83,20 @@ def load_predictors(source: Source, folder: Path, like: Data, content: bytes | N
 
     They are found by name, unless `source.x` gives them in order or the table has just one column.
     """
+    return load_grouped_predictors(source, folder, like, (), content)[0]
+
+
+def load_grouped_predictors(
+    source: Source, folder: Path, like: Data, by: Sequence[str], content: bytes | None = None
+) -> tuple[Array, dict[str, Indices] | None]:
+    """Also each group's points, by `source.by` or else by the columns `by`; None if the table has neither."""
     with _naming_the_file(source), open_table(source, Path(folder), content) as table:
         finder, reading = Finder(table), Reading(table, source)
         choices = _predictor_choices(source, finder, like.names)
         asked = [(choice, reading.want_choice(choice, "x")) for choice in choices]
+        grouping = _group_positions(source, finder, by)
+        for position in grouping:
+            reading.want(position, "text")
         rows = _read_rows(source, finder, reading)
         columns = []
         for name, request in zip(like.names, asked):
@@ -96,7 +109,26 @@ def load_predictors(source: Source, folder: Path, like: Data, content: bytes | N
             if isinstance(values, Moments) and axis is not None and values.utc and not axis.utc:
                 raise FitError(f"Column {series.name!r} has time zones, but the fitted dates had none.")
             columns.append(numbers_of(series, axis)[slice(None) if rows is None else rows])
-        return np.stack(columns)
+        x = np.stack(columns)
+        if not grouping or not x.size:
+            return x, None
+        groups = groups_of([reading.parsed[position, "text"].values for position in grouping], rows)
+        return x, {
+            str(label): np.asarray(members if rows is None else rows.searchsorted(np.asarray(members)))
+            for label, members in groups
+        }
+
+
+def _group_positions(source: Source, finder: Finder, names: Sequence[str]) -> list[int]:
+    if source.by is None:
+        has_any = finder.table.has_header and any(map(finder.matches, names))
+        return [finder.named(name, ("by",)) for name in names] if has_any else []
+    chosen = [
+        finder.choose(one, ("by",)) for one in (source.by if isinstance(source.by, list) else [source.by])
+    ]
+    if any(choice.formula or len(choice.positions) != 1 for choice in chosen):
+        raise OptionError("`by` takes columns, not expressions.", ("by",))
+    return [choice.position for choice in chosen]
 
 
 def _predictor_choices(source: Source, finder: Finder, names: tuple[str, ...]) -> list[Choice]:

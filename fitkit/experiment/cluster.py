@@ -21,6 +21,7 @@ from typing import Any
 from fitkit.errors import FitError
 from fitkit.experiment.executors import Finished, raise_first_failure, taken_from
 from fitkit.experiment.files import RunError
+from fitkit.experiment.fingerprints import beside
 from fitkit.experiment.tasks import Outcome, Task, unfitted
 from fitkit.experiment.worker import Setup, Worker
 from fitkit.plugin import Data
@@ -39,11 +40,18 @@ class _Session:
     name: str
     setup: Setup
     plugin_sources: Mapping[str, bytes]
+    """By relative path, as the setup's plugin files are."""
 
 
 class ClusterExecutor:
     def __init__(self, address: str, setup: Setup) -> None:
-        sources = {Path(path).name: Path(path).read_bytes() for path in setup.plugin_files}
+        files = dict(enumerate(map(Path, setup.plugin_files)))
+        sources = {
+            f"{at}/{name}": path.read_bytes()
+            for at, file in files.items()
+            for name, path in beside(file).items()
+        }
+        setup = replace(setup, plugin_files=[f"{at}/{file.name}" for at, file in files.items()])
         self.address, self.session = address, _Session(secrets.token_hex(8), setup, sources)
         self._scattered: dict[str, Any] = {}
         self._lock = threading.Lock()
@@ -70,7 +78,7 @@ class ClusterExecutor:
         try:
             from distributed import Client
         except ImportError:
-            raise FitError("--scheduler needs Dask: pip install 'fitkit[cluster]'.") from None
+            raise FitError("--scheduler needs Dask: pip install distributed.") from None
         try:
             client = Client(self.address, timeout=10, set_as_default=False)
         except (OSError, ValueError, RuntimeError) as error:
@@ -167,8 +175,9 @@ class _Crew:
     def __init__(self, session: _Session) -> None:
         self.name, self.folder = session.name, Path(tempfile.mkdtemp(prefix="fitkit-"))
         for name, source in session.plugin_sources.items():
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).write_bytes(source)
-        files = [str(self.folder / name) for name in session.plugin_sources]
+        files = [str(self.folder / name) for name in session.setup.plugin_files]
         self.setup = replace(session.setup, plugin_files=files)
         self.everyone: list[Worker] = []
         self.idle: list[Worker] = []

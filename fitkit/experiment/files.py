@@ -3,7 +3,7 @@
 import json
 import os
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,19 +17,30 @@ class RunError(FitError):
     """A run could not go on, through no fault of its input: a full disk, a lost cluster."""
 
 
-def write_whole(path: Path, content: bytes | Callable[[BinaryIO], object], durable: bool = False) -> None:
+Content = bytes | Callable[[BinaryIO], object]
+
+
+def write_whole(path: Path, content: Content, durable: bool = False) -> None:
     """Write bytes, or what a function writes. `durable` waits for the disk, and so survives a power cut."""
-    unfinished = path.with_name(f".{secrets.token_hex(6)}{UNFINISHED}")
+    write_together({path: content}, durable)
+
+
+def write_together(contents: Mapping[Path, Content], durable: bool = False) -> None:
+    """No file is replaced until all have been written, so a full disk cannot mix old ones with new."""
+    unfinished = {path: path.with_name(f".{secrets.token_hex(6)}{UNFINISHED}") for path in contents}
     try:
-        with _created(unfinished) as file:
-            file.write(content) if isinstance(content, bytes) else content(file)
-            file.flush()
-            if durable:
-                os.fsync(file.fileno())
-        unfinished.replace(path)
+        for path, content in contents.items():
+            with _created(unfinished[path]) as file:
+                file.write(content) if isinstance(content, bytes) else content(file)
+                file.flush()
+                if durable:
+                    os.fsync(file.fileno())
+        for path in contents:
+            unfinished[path].replace(path)
     except BaseException as error:
-        with suppress(OSError):
-            unfinished.unlink()
+        for leftover in unfinished.values():
+            with suppress(OSError):
+                leftover.unlink()
         if isinstance(error, OSError):
             raise RunError(f"Could not write {path}: {error.strerror or error}.") from None
         raise

@@ -3,20 +3,17 @@
 import inspect
 import platform
 import secrets
-import sys
-import sysconfig
 from collections.abc import Iterable, Mapping
 from functools import cache
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import fitkit
+from fitkit.experiment.sources import files_of, reached_from
 from fitkit.registry import Provider, registry
 
-_CODE_SUFFIXES = (".py", ".so", ".pyd")
 # How results are shown has no bearing on them.
 _PRESENTATION = ("cli", "display", "plots", "report", "testing")
 
@@ -54,77 +51,47 @@ def is_in_memory(provider: Provider) -> bool:
 @cache
 def of_fitkit() -> dict[str, str]:
     """The engine and its built-in plugins. Cached, like the modules themselves."""
-    home = Path(fitkit.__file__).parent
-    files = {name: path for name, path in _files_of(fitkit).items() if _is_numerical(path, home)}
+    files = {
+        name: path for name, path in files_of("fitkit").items() if name.split("/")[1] not in _PRESENTATION
+    }
     for role in registry().built_in.values():
         for package in {cls.__module__.partition(".")[0] for cls in role.values()} - {"fitkit"}:
-            files |= _files_of(sys.modules[package])
+            files |= files_of(package)
     return {"version": fitkit.__version__, "sha256": _hashed(files)}
 
 
-def _is_numerical(path: Path, home: Path) -> bool:
-    return path.relative_to(home).parts[0] not in _PRESENTATION
+_KNOWN: dict[int, tuple[Provider, dict[str, Any]]] = {}
 
 
-_KNOWN: dict[int, tuple[Provider, dict[str, str]]] = {}
-
-
-def of_plugin(provider: Provider) -> dict[str, str]:
+def of_plugin(provider: Provider) -> dict[str, Any]:
     """Taken once for each loading of a plugin, since a later edit does not change what was loaded."""
     if is_in_memory(provider):
         return {"version": provider.version, "sha256": secrets.token_hex(32)}
     if id(provider) not in _KNOWN:
-        module = inspect.getmodule(provider.module) or provider.module
-        if path := local_file(provider):
-            files = {"": path}
-        else:
-            files = _files_of(sys.modules[module.__name__.partition(".")[0]]) or _files_of(module)
-        for helper in _uninstalled_imports(module):
-            files |= _files_of(helper)
-        _KNOWN[id(provider)] = provider, {"version": provider.version, "sha256": _hashed(files)}
+        files, used = _code_of(provider)
+        code = {"version": provider.version, "sha256": _hashed(files), "libraries": used}
+        _KNOWN[id(provider)] = provider, code
     return _KNOWN[id(provider)][1]
 
 
-def _files_of(module: ModuleType) -> dict[str, Path]:
-    """A module's file, or all the code of a package, by names that are the same on every machine."""
-    if not getattr(module, "__file__", None):
-        return {}
-    path = Path(str(module.__file__))
-    if not hasattr(module, "__path__"):
-        return {module.__name__: path}
-    found = (file for file in path.parent.rglob("*") if file.suffix in _CODE_SUFFIXES)
-    return {f"{module.__name__}/{file.relative_to(path.parent).as_posix()}": file for file in found}
+def _code_of(provider: Provider) -> tuple[dict[str, Path], dict[str, str]]:
+    if path := local_file(provider):
+        files = {"": path}
+    else:
+        module = inspect.getmodule(provider.module) or provider.module
+        files = files_of(module.__name__.partition(".")[0])
+    return reached_from(files, ["fitkit", *libraries()])
 
 
-def _uninstalled_imports(plugin: ModuleType) -> Iterable[ModuleType]:
-    """The user's own modules that a plugin imports, directly or through each other."""
-    installed = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib"))
-    seen, waiting = {plugin.__name__}, [plugin]
-    while waiting:
-        for name in _imported_names(waiting.pop()) - seen:
-            seen.add(name)
-            module = sys.modules.get(name)
-            file = getattr(module, "__file__", None)
-            is_foreign = not file or file.startswith(installed) or "site-packages" in file
-            if module and not is_foreign and name.partition(".")[0] not in ("fitkit", "__main__"):
-                waiting.append(module)
-                yield module
-
-
-def _imported_names(module: ModuleType) -> set[str]:
-    import ast
-
-    try:
-        tree = ast.parse(Path(str(module.__file__)).read_bytes())
-    except (OSError, SyntaxError, ValueError):
-        return set()
-    names: set[str] = set()
-    for node in tree.body:
-        if isinstance(node, ast.Import):
-            names.update(alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            names.update([node.module, *(f"{node.module}.{alias.name}" for alias in node.names)])
-    return names
+def beside(plugin_file: Path) -> dict[str, Path]:
+    """A local plugin and the modules in its folder that it imports, by their paths within that folder."""
+    files, _ = reached_from({"": plugin_file}, ["fitkit", *libraries()])
+    folder = plugin_file.parent
+    return {
+        file.relative_to(folder).as_posix(): file
+        for name, file in files.items()
+        if file.parent == folder or file == folder / name
+    }
 
 
 def _hashed(files: Mapping[str, Path]) -> str:
@@ -156,4 +123,8 @@ def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[tuple
             found.append(("plugin", f"{title} is {new['version']}, not {old['version']}"))
         elif new["sha256"] != old["sha256"]:
             found.append(("plugin", f"{title} has other code under the same version ({old['version']})"))
+        # A library that only one side has may be one that the plugin can do without.
+        for library, release in (new or {}).get("libraries", {}).items():
+            if (was := old.get("libraries", {}).get(library, release)) != release:
+                found.append(("library", f"{library} is {release}, not {was}"))
     return found

@@ -6,14 +6,14 @@ import re
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, fields
+from dataclasses import fields
 from itertools import count
 from pathlib import Path
 from typing import Any
 from zlib import crc32
 
 from fitkit.errors import FitError
-from fitkit.experiment.files import UNFINISHED, RunError, json_bytes, reading, write_whole
+from fitkit.experiment.files import UNFINISHED, RunError, json_bytes, reading, write_together, write_whole
 from fitkit.experiment.plan import DataSet, ModelEntry, Plan, SolverEntry
 from fitkit.experiment.results import FORMAT
 from fitkit.experiment.spreadsheet import results_csv
@@ -23,7 +23,8 @@ from fitkit.inference.options import InferenceOptions
 from fitkit.lazy import plain
 
 MARKER, LOCK = ".fitkit-run.json", ".fitkit-lock"
-_OURS = re.compile(rf"[0-9a-f]{{16,32}}\.(json|csv|npz)|\.[0-9a-f]{{12}}\{UNFINISHED}")
+_STORED = re.compile(r"[0-9a-f]{16,32}\.(json|csv|npz)")
+_LEFTOVER = re.compile(rf"\.[0-9a-f]{{12}}\{UNFINISHED}")
 
 
 class Occupied(FitError):
@@ -57,6 +58,7 @@ class RunFolder:
             data_sets = [
                 DataSet(
                     **{key: data[key] for key in ("label", "summary", "source", "credit", "truth")},
+                    by=data.get("by", ()),
                     curves=read_data(self.path, data["file"]),
                     models=[ModelEntry(**model) for model in data["models"]],
                     solvers=[SolverEntry(**solver) for solver in data["solvers"]],
@@ -70,7 +72,7 @@ class RunFolder:
 
     def outcome(self, key: str) -> Outcome | None:
         """None if it was never stored, or is no longer as it was stored."""
-        if not _OURS.fullmatch(f"{key}.json"):
+        if not _STORED.fullmatch(f"{key}.json"):
             return None
         try:
             content = (self.path / "fits" / f"{key}.json").read_bytes()
@@ -112,7 +114,7 @@ class RunFolder:
         names = set(os.listdir(self.path)) - {LOCK} if self.path.exists() else set()
         # A copy may have lost its hidden files.
         is_ours = MARKER in names or ({"experiment.json", "results.json", "fits"} <= names and self._saved())
-        if not is_ours and any(not name.endswith(UNFINISHED) for name in names):
+        if not is_ours and not all(map(_LEFTOVER.fullmatch, names)):
             raise Occupied(
                 f"{self.path} holds files that fitkit did not make, so nothing was written. "
                 "Give a new or empty folder for the results."
@@ -124,25 +126,25 @@ class RunFolder:
         return None
 
     def _identity(self, plan: Plan) -> dict[str, Any]:
-        """The relative path lets a project move together with its runs."""
-        relative = None
+        """Paths are hashed, as folders get sent on. The relative one lets a project move with its runs."""
+        paths = [plan.origin] if plan.origin else []
         with suppress(ValueError):
-            relative = plan.origin and os.path.relpath(plan.origin, self.path.resolve())
-        return {"name": plan.name, "origin": plan.origin, "relative_origin": relative}
+            paths += [os.path.relpath(path, self.path.resolve()) for path in paths]
+        return {"name": plan.name, "origin": plan.origin_name, "places": list(map(hashed, paths))}
 
     def _refuse_other_experiment(self, plan: Plan) -> None:
         saved = self._saved()
         earlier = self._read(MARKER) if (self.path / MARKER).exists() else saved
         if earlier is None or (saved is None and not any((self.path / "fits").glob("*"))):
             return
-        now = self._identity(plan)
-        is_same_file = any(now[key] and earlier.get(key) == now[key] for key in ("origin", "relative_origin"))
-        if is_same_file and earlier.get("name") == plan.name:
-            return
-        if saved is None and earlier.get("name") == plan.name:
+        places = self._identity(plan)["places"]
+        is_same_file = any(place in earlier.get("places", ()) for place in places)
+        # An unfinished run that came from no file has only its name to go by.
+        is_unplaced = saved is None and not places and not earlier.get("places")
+        if earlier.get("name") == plan.name and (is_same_file or is_unplaced):
             return
         with reading(self.path / "experiment.json"):
-            if saved is not None and _grid(saved) <= _grid(_resolved(plan)):
+            if saved is not None and _grid(saved) <= _grid(self._resolved(plan)):
                 return
         source = f", from {earlier['origin']}" if earlier.get("origin") else ""
         raise Occupied(
@@ -154,22 +156,30 @@ class RunFolder:
         """results.json goes last, so whatever it names is there."""
         for data in {file_of(data): data for data in plan.data}.values():
             write_data(self.path, data, len(plan.data))
-        write_whole(self.path / "results.csv", results_csv(results))
-        write_whole(self.path / "experiment.json", json_bytes(_resolved(plan)), durable=True)
-        write_whole(self.path / "results.json", json_bytes(results), durable=True)
+        contents = {
+            "results.csv": results_csv(results),
+            "experiment.json": json_bytes(self._resolved(plan)),
+            "results.json": json_bytes(results),
+        }
+        write_together({self.path / name: content for name, content in contents.items()}, durable=True)
         self._prune("fits", {row["key"] for row in results["fits"]})
         self._prune("data", {Path(data["file"]).stem for data in results["data"]})
-        self._prune("", ())
+        self._prune("plots")
+        self._prune("")
 
-    def _prune(self, part: str, wanted: Collection[str]) -> None:
+    def _prune(self, part: str, wanted: Collection[str] | None = None) -> None:
+        """Remove what a killed run left, and the stored files that are not `wanted`."""
         with suppress(OSError):
             for name in os.listdir(self.path / part):
-                if (
-                    _OURS.fullmatch(name)
-                    and name.partition(".")[0] not in wanted
-                    and (part or name[0] == ".")
-                ):
+                is_unwanted = wanted is not None and name.partition(".")[0] not in wanted
+                if _LEFTOVER.fullmatch(name) or (is_unwanted and _STORED.fullmatch(name)):
                     (self.path / part / name).unlink()
+
+    def _resolved(self, plan: Plan) -> dict[str, Any]:
+        settings = {key: value for key, value in vars(plan).items() if key != "data"}
+        return (
+            {"format": FORMAT} | settings | self._identity(plan) | {"data": list(map(_described, plan.data))}
+        )
 
 
 @contextmanager
@@ -191,26 +201,21 @@ def _heading(key: str, body: bytes) -> bytes:
     return b'{"format": %d, "key": "%s", "crc32": %d,\n' % (FORMAT, key.encode(), crc32(body))
 
 
-def _resolved(plan: Plan) -> dict[str, Any]:
-    data = [
-        {key: getattr(one, key) for key in ("label", "summary", "credit", "truth", "sha256")}
-        | {"file": file_of(one), "source": plain(one.source)}
-        | {
-            "models": [vars(model) for model in one.models],
-            "solvers": [asdict(solver) for solver in one.solvers],
-        }
-        for one in plan.data
-    ]
+def _described(data: DataSet) -> dict[str, Any]:
+    source = dict(data.source)
+    if os.path.isabs(source.get("path") or ""):
+        source["path"] = os.path.basename(source["path"])
     return (
-        {"format": FORMAT}
-        | {key: value for key, value in vars(plan).items() if key != "data"}
-        | {"data": data}
+        {key: getattr(data, key) for key in ("label", "summary", "credit", "truth", "sha256", "by")}
+        | {"file": file_of(data), "source": plain(source)}
+        | {"models": list(map(vars, data.models)), "solvers": list(map(vars, data.solvers))}
     )
 
 
 def _grid(resolved: Mapping[str, Any]) -> set[str]:
+    settings = resolved["seed"], resolved["inference"]
     return {
-        hashed([resolved["seed"], data["sha256"], model["options"], model["shared"], solver["options"]])
+        hashed([settings, data["sha256"], model["options"], model["shared"], solver["options"]])
         for data in resolved["data"]
         for model in data["models"]
         for solver in data["solvers"]

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
+from os.path import basename
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,8 @@ class DataSet:
     """The options with which the data were read or simulated, for the record."""
     credit: str | None = None
     truth: Mapping[str, float] | None = None
+    by: Sequence[str] = ()
+    """The columns that named each row's curve."""
 
     @cached_property
     def usable(self) -> dict[int, Data]:
@@ -72,6 +75,11 @@ class Plan:
     plot_all: bool = False
     origin: str | None = None
     """The file that the experiment came from. With the name, it tells one experiment from another."""
+
+    @property
+    def origin_name(self) -> str | None:
+        """All that is written of the origin: its folders would tell a reader about the user's machine."""
+        return self.origin and basename(self.origin)
 
 
 def digest(data: Data) -> str:

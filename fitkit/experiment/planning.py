@@ -57,7 +57,7 @@ def plan(given: Mapping[str, Any], folder: Path, name: str, origin: str | None =
         for place, _, entry in entries
     ]
     data_sets: list[DataSet] = []
-    checks, fits = _ParameterChecks(), 0
+    checks, fits = _ParameterChecks(is_timed=experiment.timeout is not None), 0
     for (place, source, entry), (models, solvers) in zip(entries, grids):
         with under(*place):
             data_set, models = _data_set(entry, folder, experiment.seed, models, defaults)
@@ -221,7 +221,7 @@ def _data_set(
     simulated = None
     if entry.simulate is None:
         loaded = load(entry, folder)
-        data_set = DataSet(entry.label or loaded.label, loaded.summary, loaded.curves, (), ())
+        data_set = DataSet(entry.label or loaded.label, loaded.summary, loaded.curves, (), (), by=loaded.by)
     else:
         with under("simulate"):
             simulated = simulate(entry.simulate, seed)
@@ -268,7 +268,8 @@ def _guesses(curves: Sequence[Data], defaults: Mapping[str, Any]) -> list[_Asked
 class _ParameterChecks:
     """Parameter names can only be checked against data. They are a mistake if they suit none."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_timed: bool) -> None:
+        self.is_timed = is_timed
         self.mistakes: dict[int, OptionError | None] = {}
         self.seen: list[_Asked] = []
 
@@ -278,6 +279,8 @@ class _ParameterChecks:
             options = asked.model.options
             if entry.guessed or not (options.params or options.derived or entry.shared):
                 continue
+            if self.is_timed and entry.options["name"] not in registry().built_in["model"]:
+                continue  # Its code would run here, where no timeout can stop it.
             if self.mistakes.get(id(asked), True) is not None:
                 self.seen.append(asked)  # Keeps its id from being used again.
                 shared_at = (*(asked.place if asked.entry.shared else data_place), "shared")

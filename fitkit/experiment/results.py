@@ -48,7 +48,7 @@ def results_of(
         "fits": rows,
         "rankings": rankings,
         "solvers": {"comparisons": comparisons, "summary": summarize_solvers(comparisons)},
-        "provenance": {"created": created, "origin": plan.origin, "platform": system, **code},
+        "provenance": {"created": created, "origin": plan.origin_name, "platform": system, **code},
     }
 
 
@@ -61,6 +61,7 @@ def _describe(data: DataSet) -> dict[str, Any]:
         "curves": len(data.curves),
         "x": list(first.names),
         "y": first.y_name,
+        "by": list(data.by),
         "time_axes": {name: asdict(axis) for name, axis in (first.dates or {}).items()},
         "truth": data.truth,
         "sha256": data.sha256,

@@ -154,6 +154,8 @@ def _entry(fit: Fit, task: Task, options: InferenceOptions, seconds: float) -> d
         return no_fit(fit.status, str(fit.reason))
     saved = to_saved(fit)
     saved["result"] = saved["result"] | assess(fit, options, task.seed, task.ranked) | {"seconds": seconds}
+    # Whatever a plugin gave as words must not upset the writing of everyone's results.
+    saved["result"]["warnings"] = list(map(str, fit.warnings))
     return saved
 
 

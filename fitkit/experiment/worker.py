@@ -14,7 +14,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, BinaryIO
 
 from fitkit.errors import FitError, listing
 from fitkit.experiment import ONE_THREAD, fingerprints
@@ -26,12 +26,9 @@ from fitkit.registry import registry
 
 # Ctrl-C reaches every process of the terminal; the parent alone decides what it means.
 _PROGRAM = """\
-import pickle, signal, sys
+import signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
-try:
-    sys.path[:] = pickle.load(sys.stdin.buffer)
-except EOFError:
-    sys.exit()
+sys.path[:] = sys.argv[1:]
 from fitkit.experiment.worker import serve
 serve()
 """
@@ -83,7 +80,7 @@ class Worker:
                 raise RunError("The run was stopped.")
             if self._process is not None:
                 return
-            command, pipe = [sys.executable, "-P", "-c", _PROGRAM], subprocess.PIPE
+            command, pipe = [sys.executable, "-P", "-c", _PROGRAM, *map(str, sys.path)], subprocess.PIPE
             try:
                 self._process = subprocess.Popen(
                     command, stdin=pipe, stdout=pipe, env=os.environ | ONE_THREAD
@@ -91,7 +88,7 @@ class Worker:
             except OSError as error:
                 raise RunError(f"Could not start a worker process: {error.strerror}.") from None
         self._curves_key = ""
-        if refusal := self._ask(sys.path, self.setup):
+        if refusal := self._ask(self.setup):
             raise FitError(refusal)
 
     def perform(self, task: Task) -> Outcome:
@@ -117,12 +114,11 @@ class Worker:
             return [entry for one in task.one_by_one() for entry in self.perform(one)]
         return unfitted(task, "failed", reason)
 
-    def _ask(self, *messages: Any) -> Any:
+    def _ask(self, message: Any) -> Any:
         process = self._process
         assert process is not None and process.stdin is not None and process.stdout is not None
         try:
-            for message in messages:
-                pickle.dump(message, process.stdin, protocol=5)
+            pickle.dump(message, process.stdin, protocol=5)
             process.stdin.flush()
             return pickle.load(process.stdout)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
@@ -155,8 +151,8 @@ class Worker:
 
 def serve() -> None:
     """The child's end."""
-    requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # A plugin's prints must not enter the replies.
+    requests, replies = _private_pipes()
+    sys.dont_write_bytecode = True  # Its cache misses an edit made within the same second.
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
 
     def reply(message: Any) -> None:
@@ -173,6 +169,23 @@ def serve() -> None:
             curves = task.curves or curves
             reply(perform(replace(task, curves=curves), timeout=setup.timeout))
     os._exit(0)
+
+
+def _private_pipes() -> tuple[BinaryIO, BinaryIO]:
+    """The pipes to the parent, taken out of the reach of a plugin and of any process that it starts."""
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere, 0)
+    os.dup2(2, 1)
+
+    def let_go() -> None:
+        for pipe in (requests, replies):
+            os.dup2(nowhere, pipe.fileno())
+
+    # A fork that kept them open would hide this process's death from the parent.
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=let_go)
+    return requests, replies
 
 
 def _exit_with_parent(parent: int) -> None:

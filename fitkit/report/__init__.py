@@ -30,13 +30,13 @@ def write(
     from fitkit.experiment.files import write_whole
 
     sets, plots = data_sets(results), folder / "plots"
+    # Drawing takes seconds, and a run that is stopped then must not leave an old report beside new results.
+    for path in [folder / "report.html", *(one for one in plots.glob("*") if _OWN_FILE.fullmatch(one.name))]:
+        path.unlink(missing_ok=True)
     pictures, files = _draw(sets, get_fit, formats, every) if formats else (Pictures(), {})
     for name, content in files.items():
         plots.mkdir(exist_ok=True)
         write_whole(plots / name, content)
-    for path in plots.glob("*"):
-        if _OWN_FILE.fullmatch(path.name) and path.name not in files:
-            path.unlink(missing_ok=True)
     write_whole(
         folder / "report.html", as_page(results["name"], story(results, sets, PAGE, pictures)).encode()
     )

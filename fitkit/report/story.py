@@ -151,7 +151,7 @@ def _provenance(results: Mapping[str, Any], room: Room) -> Facts:
     facts = results["provenance"]
     pairs = [
         ("created", facts.get("created")),
-        ("experiment", facts.get("origin")),
+        ("source", facts.get("origin")),
         ("seed", results["seed"]),
     ]
     for entry in results["data"][: room.notes]:

@@ -1,35 +1,41 @@
 """A fitted curve, with its bands, at the rows of a table."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from fitkit.data.source import Source, load_predictors
+from fitkit.arrays import Array, Indices
+from fitkit.data.source import Source, load_grouped_predictors
 from fitkit.engine import Fit, load
 from fitkit.errors import FitError, counted, listing
-from fitkit.plugin import Array
+from fitkit.plugin import Data
 from fitkit.runs.result import Run
 
-BANDS = ("confidence", "prediction")
+BANDS: tuple[Literal["confidence", "prediction"], ...] = ("confidence", "prediction")
+_COLUMNS = ("predicted", *(f"{kind}_{edge}" for kind in BANDS for edge in ("low", "high")))
 
 
 @dataclass(frozen=True)
 class Prediction:
     group: str | None
-    fit: Fit
+    model: str | None
+    """None if the group has no fit."""
+    data: Data
+    """Fitted data, for their names and dates."""
     x: Array
+    rows: Indices | None
+    """Which of the table's rows these are, if each went to its own group."""
     columns: dict[str, Array]
     """`predicted`, then the low and high edge of each band; NaN where there is none."""
     notes: list[str]
 
     def predictor_cells(self, rows: slice) -> list[list[Any]]:
         """Each predictor as the user would write it: dates as dates."""
-        data = self.fit.data
-        axes = [(data.dates or {}).get(name) for name in data.names]
+        axes = [(self.data.dates or {}).get(name) for name in self.data.names]
         return [
             [axis.text(value) if value == value else value for value in row.tolist()]
             if axis
@@ -38,38 +44,71 @@ class Prediction:
         ]
 
 
-def fits_in(path: Path, labels: Mapping[str, str | None]) -> list[tuple[str | None, Fit]]:
-    """A saved fit; or the recommended fit of each curve of one of a run's data sets."""
+def predict_table(
+    path: Path, labels: Mapping[str, str | None], source: Source, level: float
+) -> list[Prediction]:
+    """Each row by the curve that its group column names; with no such column, by each curve."""
+    fits, by = _fits_in(path, labels)
+    like = next(fit for fit in fits.values() if fit is not None).data
+    if labels.get("group") is not None:
+        by = []
+    if source.by is not None and not by:
+        raise FitError("--by needs a run whose curves came from a group column, and cannot go with --group.")
+    x, groups = load_grouped_predictors(source, Path(), like, by)
+    if groups is None:
+        return [_prediction(group, fit, like, x, None, level) for group, fit in fits.items()]
+    # With several y columns, a curve's label is its group's and then its column's.
+    curves: dict[str | None, list[str | None]] = {}
+    for label, fit in fits.items():
+        suffix = "" if fit is None or label in groups else f", {fit.data.y_name}"
+        curves.setdefault(label and label.removesuffix(suffix), []).append(label)
+    if not any(fits[label] is not None for group in groups for label in curves.get(group, ())):
+        found, fitted = (listing(list(map(repr, names)), most=5) for names in (groups, fits))
+        raise FitError(
+            f"The table's groups are {found}, but the run's are {fitted}. Choose one with --group."
+        )
+    return [
+        _prediction(label, fits.get(label), like, x[:, rows], rows, level)
+        for group, rows in groups.items()
+        for label in curves.get(group, [group])
+    ]
+
+
+def _fits_in(path: Path, labels: Mapping[str, str | None]) -> tuple[dict[str | None, Fit | None], list[str]]:
+    """A saved fit; or the recommended fit of each curve of a run's data set, and its group columns."""
     if path.is_file() and path.name != "results.json":
         if any(labels.values()):
             raise FitError(f"{path} is one saved fit, so there is no {listing(list(labels))} to choose.")
-        return [(None, load(path))]
+        return {None: load(path)}, []
     run = Run.open(path)
     rows = run.best_of_each_curve(**labels)
     names = list(dict.fromkeys(repr(row["data"]) for row in rows))
     if len(names) > 1:
         raise FitError(f"The run has several data sets. Choose one with --data: {listing(names)}.")
-    return [(row["group"], run.fits.build(row["index"])) for row in rows]
+    label = rows[0]["data"]
+    fits: dict[str | None, Fit | None] = {row["group"]: None for row in run.rows(**{**labels, "data": label})}
+    fits |= {row["group"]: run.fits.build(row["index"]) for row in rows}
+    return fits, next(data.get("by", []) for data in run.results["data"] if data["label"] == label)
 
 
-def predictions(fits: Sequence[tuple[str | None, Fit]], source: Source, level: float) -> Iterator[Prediction]:
-    x = load_predictors(source, Path(), fits[0][1].data)
-    known = np.isfinite(x).all(axis=0)
-    for group, fit in fits:
-        given, notes = dict(zip(fit.data.names, x[:, known])), list(fit.warnings)
-        found = {"predicted": fit.predict(given)} if known.any() else {}
-        for kind in BANDS if known.any() else ():
+def _prediction(
+    group: str | None, fit: Fit | None, like: Data, x: Array, rows: Indices | None, level: float
+) -> Prediction:
+    columns = {name: np.full(x.shape[1], np.nan) for name in _COLUMNS}
+    if fit is None:
+        return Prediction(group, None, like, x, rows, columns, ["Left blank: the run has no converged fit."])
+    known, notes = np.isfinite(x).all(axis=0), list(fit.warnings)
+    if known.any():
+        given = dict(zip(fit.data.names, x[:, known]))
+        columns["predicted"][known] = fit.predict(given)
+        for kind in BANDS:
             try:
-                found[f"{kind}_low"], found[f"{kind}_high"] = fit.band(given, level, kind)  # type: ignore[arg-type]
+                columns[f"{kind}_low"][known], columns[f"{kind}_high"][known] = fit.band(given, level, kind)
             except FitError as refusal:
                 notes.append(f"There is no {kind} band. {refusal}")
         with suppress(FitError):
-            if known.any() and (outside := int(np.sum(fit.extrapolates(given)))):
+            if outside := int(np.sum(fit.extrapolates(given))):
                 notes.append(
                     f"Outside the range of the fitted data, and so extrapolated: {counted(outside, 'row')}."
                 )
-        columns = {}
-        for name in ("predicted", *(f"{kind}_{edge}" for kind in BANDS for edge in ("low", "high"))):
-            columns[name] = np.full(x.shape[1], np.nan)
-            columns[name][known] = found.get(name, np.nan)
-        yield Prediction(group, fit, x, columns, notes)
+    return Prediction(group, fit.label, fit.data, x, rows, columns, notes)

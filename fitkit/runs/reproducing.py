@@ -21,7 +21,19 @@ TOLERANCE = 1e-6
 """For values and costs, relative to the value or to its standard error."""
 SPREAD_TOLERANCE = 1e-3
 """For standard errors and intervals, which come from derivatives or searches, relative to their width."""
-_ANSWER = (*NAMED_FIGURES, *FIGURES, "status", "n", "dof", "intervals", "details")
+_DEDUCED = ("p_values", "t_values", "correlation", "breakpoint_test")
+_ANSWER = (
+    *NAMED_FIGURES,
+    *FIGURES,
+    *_DEDUCED,
+    "status",
+    "n",
+    "dof",
+    "intervals",
+    "details",
+    "equation",
+    "warnings",
+)
 _MOST_SHOWN = 20
 
 Row = Mapping[str, Any]
@@ -119,6 +131,7 @@ def compare(before: Mapping[str, Any], now: Mapping[str, Any]) -> Reproduction:
             is_identical = False
             if movement := next(_movements(old, new), None):
                 moved.append(Moved(*labels, movement))
+    moved = moved or list(_dethroned(before, now))
     changes = list(_changes(before, now, old_rows, new_rows))
     if moved:
         return Reproduction("different", len(every), moved, changes)
@@ -158,6 +171,42 @@ def _movements(old: Row, new: Row) -> Iterator[str]:
         noise = 2 * sqrt(rounding / new["cost"]) if new["cost"] else 0
         size = (TOLERANCE + noise) * (abs(new[key] or 0) + (1 if key == "r_squared" else new["n"]))
         yield from _beyond(key, old[key], new[key], size)
+    if not is_exact and not _is_undetermined(new):
+        yield from _further_movements(old, new)
+
+
+def _further_movements(old: Row, new: Row) -> Iterator[str]:
+    """The numbers that have no error to be judged by. A tree's details are its whole answer."""
+    for key in ("details", *_DEDUCED):
+        was, now = (dict(_numbers_in(row.get(key), key)) for row in (old, new))
+        # Below the floor, a number is what rounding left of zero.
+        floor = 1e-9 * max(map(abs, now.values()), default=0) if key == "details" else SPREAD_TOLERANCE
+        for name in filter(was.__contains__, now):
+            yield from _beyond(name, was[name], now[name], 2 * SPREAD_TOLERANCE * abs(now[name]) + floor)
+
+
+def _numbers_in(value: Any, name: str) -> Iterator[tuple[str, float]]:
+    """Whole numbers are left out: they count a solver's steps, or show in the degrees of freedom."""
+    if isinstance(value, float):
+        yield name, value
+    elif isinstance(value, Mapping | list):
+        for key, entry in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _numbers_in(entry, f"{name}.{key}")
+
+
+def _dethroned(before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[Moved]:
+    """The models that were recommended, and now do not even tie for first."""
+    leaders = {
+        (ranking["data"], ranking["group"], one["model"])
+        for ranking in now["rankings"]
+        for group in ranking["groups"]
+        for one in group["models"]
+        if one["recommended"] or one["tied"]
+    }
+    for ranking in before["rankings"]:
+        for group in ranking["groups"]:
+            if (place := (ranking["data"], ranking["group"], group["recommended"])) not in leaders:
+                yield Moved(*place, "", "was recommended, and no longer is")
 
 
 def _is_undetermined(row: Row) -> bool:

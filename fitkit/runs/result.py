@@ -11,7 +11,7 @@ from fitkit.engine import Fit, NoFit, from_saved, resolve_model
 from fitkit.errors import FitError, listing, suggest
 from fitkit.experiment.files import reading
 from fitkit.experiment.folder import RunFolder
-from fitkit.experiment.plan import LabelledCurve
+from fitkit.experiment.plan import DataSet, LabelledCurve
 from fitkit.experiment.results import succeeded
 from fitkit.experiment.stored_data import read_data
 from fitkit.experiment.tasks import Outcome
@@ -108,7 +108,7 @@ class Run:
         folder = RunFolder(Path(path).parent if Path(path).name == "results.json" else Path(path))
         results = folder.results()
         with reading(folder.path / "results.json"):
-            files = {data["label"]: data["file"] for data in results["data"]}
+            files = {data["label"]: (data["file"], data["sha256"]) for data in results["data"]}
             for row in results["fits"]:
                 _ = (
                     files[row["data"]],
@@ -117,7 +117,14 @@ class Run:
 
             @cache
             def curves_of(label: str) -> Sequence[LabelledCurve]:
-                return read_data(folder.path, files[label])
+                file, sha256 = files[label]
+                curves = read_data(folder.path, file)
+                if DataSet(label, "", curves, (), ()).sha256 != sha256:
+                    raise FitError(
+                        f"The columns of {folder.path / file} are not those that were fitted. "
+                        "Run the experiment again."
+                    )
+                return curves
 
             return cls(results, cache(folder.outcome), curves_of, folder.path, len(results["fits"]))
 

@@ -15,8 +15,10 @@ from typing import Literal
 import numpy as np
 from fitkit.plugin import Options, Solution, Solver, hookimpl
 
+Act = Literal["solve", "raise", "exit", "hang", "die_once", "kill_parent_once", "ask", "fork", "odd"]
+
 class Settings(Options):
-    act: Literal["solve", "raise", "exit", "hang", "die_once", "kill_parent_once"] = "solve"
+    act: Act = "solve"
     only_if_y: float | None = None
     pause: float = 0
     log: str | None = None
@@ -35,6 +37,17 @@ class Moody(Solver):
             with open(options.log, "a") as log:
                 log.write(f"{options.tag}\\n")
         time.sleep(3600 if act == "hang" else options.pause)
+        if act == "ask":
+            input()
+        if act == "fork":
+            if os.fork():
+                os._exit(9)
+            while not os.path.exists("released") and time.time() < os.path.getmtime(__file__) + 120:
+                time.sleep(0.1)
+            open("outlived", "w").close()
+            os._exit(0)
+        if act == "odd":
+            return Solution(np.linalg.lstsq(*problem.design())[0], warnings=[3])
         if act == "raise":
             raise RuntimeError("a plugin's bug")
         if act == "kill_parent_once" and is_first:
@@ -62,6 +75,17 @@ class Project:
         experiment = {"data": "a.csv", "models": ["linear"], "plots": []} | changes
         (self.folder / file).write_text(yaml.safe_dump(experiment))
         return self.folder / file
+
+    def add_helper(self, shift, name="moody_helper"):
+        """Has the plugin import, inside a function, a module beside it that imports another."""
+        (self.folder / f"{name}.py").write_text(
+            f"try:\n    from {name}_inner import SHIFT\nfinally:\n    pass\n"
+        )
+        (self.folder / f"{name}_inner.py").write_text(f"SHIFT = {shift}\n")
+        edited = PLUGIN.replace("+ 0.0", "+ SHIFT")
+        self.plugin.write_text(
+            edited.replace("options = self.options", f"from {name} import SHIFT; options = self.options")
+        )
 
     def command(self, *arguments, status=0, input=None):
         result = CliRunner().invoke(
@@ -91,6 +115,7 @@ class Project:
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
     registry.cache_clear()
     yield Project(tmp_path)
     registry.cache_clear()

@@ -150,6 +150,48 @@ def test_predict_gives_each_group_with_dates_as_dates(project):
     assert found["predictions"][0]["predicted"][:2] == pytest.approx([3, 6])
 
 
+def test_predict_gives_each_row_to_its_own_group_in_the_files_order(project):
+    def predicted(text, *arguments):
+        lines = project.command("predict", "out", "-", *arguments, input=text).stdout.splitlines()[1:]
+        return [(row[0], row[2] and round(float(row[2]))) for row in csv.reader(lines)]
+
+    rows = [f"{x},{group},{slope * x},{-slope * x}" for group, slope in (("a", 1), ("b", 3)) for x in X]
+    Path("a.csv").write_text("\n".join(["x,g,y,z", *rows]))
+    project.write(data={"path": "a.csv", "x": "x", "y": "y", "by": 2})
+    project.run()
+    table = "G,x\nb,10\na,20\nc,5\nb,1\n"
+    assert predicted(table) == [("b", 30), ("a", 20), ("c", ""), ("b", 3)]
+    assert predicted(table.replace("G", "id"), "--by", "id", "--set", "where=x < 15") == [
+        ("b", 30),
+        ("c", ""),
+        ("b", 3),
+    ]
+    assert predicted(table, "--group", "a") == [("a", 10), ("a", 20), ("a", 5), ("a", 1)]
+    found = json.loads(project.command("predict", "out", "-", "--json", input=table).stdout)["predictions"]
+    assert [one["rows"] for one in found] == [[1, 4], [2], [3]] and found[2]["model"] is None
+    assert "'a' and 'b'" in project.command("predict", "out", "-", input="g,x\nq,1\n", status=2).stderr
+    project.write(data={"path": "a.csv", "x": "x", "y": ["y", "z"], "by": "g"})
+    project.run()
+    assert predicted("g,x\nb,10\na,20\n") == [("b, y", 30), ("b, z", -30), ("a, y", 20), ("a, z", -20)]
+
+
+def test_predict_refuses_a_model_that_was_edited_since(project):
+    source = (
+        "from fitkit.plugin import FormulaCurve, Model, hookimpl\n"
+        "class Line(Model):\n    name = 'line'\n"
+        "    def curve(self, data): print('chatter'); return FormulaCurve('a*x + b', ['x'])\n"
+        "@hookimpl\ndef fitkit_models(): return [Line]\n"
+    )
+    project.plugin.write_text(source)
+    project.write(models="line")
+    project.run()
+    command = ["predict", "out", "a.csv", "--plugin", "moody.py"]
+    project.plugin.write_text(source + "# A harmless edit.\n")
+    assert project.command(*command).stdout.startswith("x,predicted")
+    project.plugin.write_text(source.replace("+ b", "+ b + 1"))
+    assert "not the one that was fitted" in project.command(*command, status=2).stderr
+
+
 def test_list_shows_names_options_and_plugins(project):
     overview = project.command("list", "--plugin", "moody.py").stdout
     assert all(name in overview for name in ("polynomial", "nelder_mead", "(from moody, local)"))

@@ -30,6 +30,27 @@ def test_a_fit_that_raises_crashes_or_hangs_fails_alone(project):
         assert words in row["reason"]
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
+def test_a_plugin_that_asks_forks_or_warns_oddly_disturbs_no_other_fit(project):
+    project.write(solvers={"name": "moody", "sweep": {"act": ["ask", "fork", "odd"]}})
+    try:
+        ask, fork, odd = project.run(status=1)
+        assert not os.path.exists("outlived")
+    finally:
+        (project.folder / "released").touch()
+    assert "EOFError" in ask["reason"] and "status 9" in fork["reason"] and odd["warnings"] == ["3"]
+
+
+def test_a_timeout_stops_a_model_that_hangs_as_its_parameters_are_checked(project):
+    project.plugin.write_text(
+        "import time\nfrom fitkit.plugin import Model, hookimpl\n"
+        "class Slow(Model):\n    name = 'slow'\n    def curve(self, data): time.sleep(60)\n"
+        "@hookimpl\ndef fitkit_models(): return [Slow]\n"
+    )
+    project.write(models={"name": "slow", "params": {"a": 1}}, timeout=0.2)
+    assert "timeout" in project.run(status=1)[0]["reason"]
+
+
 def test_a_curve_that_kills_its_worker_fails_alone_in_its_batch(project):
     project.write(data=TWO_CURVES, solvers={"name": "moody", "act": "exit", "only_if_y": 5})
     assert statuses(project.run(status=1)) == ["converged", "failed"]
@@ -116,6 +137,7 @@ def test_the_same_bits_serially_in_processes_and_on_a_cluster_that_loses_a_worke
     def numbers(**options):
         return project.numbers(fitkit.run(path, plugins=[project.plugin], **options).results["fits"])
 
+    project.add_helper(0.0)  # It must travel with the plugin.
     log.touch()  # Only a Dask worker may be the parent that is killed.
     serial = numbers()
     assert set(statuses(serial)) == {"converged"}

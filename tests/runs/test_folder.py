@@ -12,7 +12,7 @@ import pytest
 
 import fitkit
 from fitkit import FitError, Run
-from fitkit.experiment.files import write_whole
+from fitkit.experiment.files import write_together, write_whole
 
 POLYNOMIALS = {"name": "polynomial", "sweep": {"degree": [1, 2, 3]}}
 needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and limits")
@@ -43,6 +43,75 @@ def test_an_edited_plugin_refits_its_own_fits_only(project):
     project.plugin.write_text(project.plugin.read_text().replace("+ 0.0", "+ 0.5"))
     after = project.run()
     assert after[0] == before[0] and after[1]["params"] != before[1]["params"]
+
+
+def test_an_edit_to_any_module_that_a_plugin_imports_refits(project):
+    project.write(solvers="moody")
+    slopes = []
+    for shift in (0.0, 0.5):
+        project.add_helper(shift)
+        slopes.append(project.run(status=int(shift > 0))[0]["params"]["x"])
+    assert slopes[0] != slopes[1]
+
+
+def test_an_upgrade_of_a_library_that_a_plugin_imports_refits(project, monkeypatch):
+    site = project.folder / "site-packages"
+    (site / "rates-1.dist-info").mkdir(parents=True)
+    (site / "rates.py").touch()
+    record = site / "rates-1.dist-info" / "METADATA"
+    record.write_text("Name: rates\nVersion: 1\n")
+    monkeypatch.syspath_prepend(site)
+    project.plugin.write_text(project.plugin.read_text() + "\ndef later():\n    import rates\n")
+    project.write(solvers="moody")
+    [before] = project.run()
+    record.write_text("Name: rates\nVersion: 2\n")
+    assert "library: rates is 2, not 1" in project.command("reproduce", "out", "--plugin", "moody.py").stdout
+    assert project.run()[0]["key"] != before["key"]
+
+
+def test_a_folder_tells_nothing_of_the_users_folders(project):
+    project.write(data=str(project.folder / "a.csv"))
+    project.run()
+    project.command("fit", project.folder / "a.csv", "-m", "linear", "--out", "fit", "--set", "plots=[]")
+    written = contents(project.out) | contents(project.folder / "fit")
+    assert not [path for path, content in written.items() if project.folder.name.encode() in content]
+
+
+def test_a_run_that_lost_its_hidden_files_or_moved_with_its_project_is_still_its_own(project):
+    project.run()
+    (project.out / ".fitkit-run.json").unlink()
+    project.write(seed=1)
+    project.run()
+    project.write(seed=2)
+    shutil.copytree(project.folder, project.folder / "copy")
+    project.command("run", "copy/e.yaml", "--out", "copy/out")
+
+
+def test_an_unfinished_run_or_other_intervals_belong_to_their_experiment(project):
+    project.write(level=0.5)
+    project.run()
+    other = ["run", project.write("other.yaml", name="e"), "--out", "out"]
+    project.command(*other, status=2)
+    for name in ("experiment.json", "results.json"):
+        (project.out / name).unlink()
+    project.command(*other, status=2)
+
+
+def test_a_download_is_not_taken_for_a_leftover(project):
+    project.out.mkdir()
+    (project.out / "film.part").touch()
+    project.command("run", "e.yaml", "--out", "out", status=2)
+
+
+def test_a_run_stopped_as_it_draws_leaves_no_old_report(project, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    project.run()
+    project.write(seed=1, plots="png")
+    monkeypatch.setattr("fitkit.report._draw", interrupt)
+    project.command("run", "e.yaml", "--out", "out", status=130)
+    assert Run.open("out").results["seed"] == 1 and not (project.out / "report.html").exists()
 
 
 def test_a_damaged_stored_fit_is_made_again(project):
@@ -102,7 +171,7 @@ def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
 
     write_whole(tmp_path / "a", b"old")
     with pytest.raises(FitError, match="No space left"):
-        write_whole(tmp_path / "a", fail)
+        write_together({tmp_path / "a": b"new", tmp_path / "b": fail})
     assert contents(tmp_path) == {tmp_path / "a": b"old"}
 
 

@@ -55,12 +55,27 @@ def test_a_moved_number_is_judged_by_its_size(project, factor, expected, figure)
     assert verdict(project, status=int(expected == "different"))["verdict"] == expected
 
 
+def test_a_moved_detail_p_value_or_recommendation_is_a_difference(project):
+    project.write(models=["linear", "a*x + 3", {"name": "piecewise", "breakpoints": [4]}])
+    project.run()
+    original = (project.out / "results.json").read_text()
+    for words, change in {
+        "details.slopes.0": lambda results: results["fits"][2]["details"]["slopes"].__setitem__(0, 5.0),
+        "p_values.intercept": lambda results: results["fits"][0]["p_values"].update(intercept=0.001),
+        "was recommended": lambda results: results["rankings"][0]["groups"][0].update(recommended="a*x + 3"),
+    }.items():
+        (project.out / "results.json").write_text(original)
+        edit(project.out / "results.json", change)
+        assert words in verdict(project, status=1)["moved"][0]["what"]
+
+
 def test_changed_data_are_named(project):
     project.run()
     [table] = project.out.glob("data/*.csv")
     table.write_text(table.read_text().replace("6.2", "6.9"))
     found = verdict(project, status=1)
     assert kinds(found) == ["data"] and found["moved"][0]["model"] == "linear"
+    assert "not those that were fitted" in project.command("predict", "out", "a.csv", status=2).stderr
 
 
 def test_changed_options_are_named(project):
