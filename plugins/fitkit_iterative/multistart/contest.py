@@ -267,7 +267,10 @@ class Contest:
                 "Give starts or bounds, or raise the effort of the solver multistart."
             )
         others = sorted((one for one in self.finalists if one is not best), key=lambda one: one.cost)
+        expects_outliers = self.problem.objective.loss != "squared"
         for other in others:
+            if other.flaw is not None and other.flaw.is_spike and expects_outliers:
+                continue
             if other.flaw is not None and not other.is_natural and self._lead(other, best) > 2.5 * DECISIVE:
                 doubts.append(
                     f"A curve with {other.flaw.text} fits better, by {self._lead(other, best):.3g} in "
