@@ -79,7 +79,8 @@ def fit_shared(
     alone = np.array([_cost_alone(member, separate[position]) for position, member in zip(problems, members)])
     typicals = np.array([member.curve.values_for(typical) for member in members])
     started = next(iter(problems.values())).layout.started
-    values = SharedSearch(joint, typicals, alone, refit if is_global else None, started).best_from(table)
+    with np.errstate(all="ignore"):
+        values = SharedSearch(joint, typicals, alone, refit if is_global else None, started).best_from(table)
 
     solver = solver or default_solver(model, members[0])
     details = {"shared": shared, "joint_cost": joint.cost(values), "curves": len(members)}

@@ -89,12 +89,14 @@ def judge(problem: "Problem", values: Array) -> Verdict:
 
 def lost_in_rounding(values: Array, root: Array, rounding: Any) -> Mask:
     """Which values only rounding error tells from 0. Takes one fit's arrays, or a stack of them."""
-    return np.asarray(values**2 <= EXACT * rounding * (root**2).sum(axis=-1))
+    with np.errstate(all="ignore"):
+        return np.asarray(values**2 <= EXACT * rounding * (root**2).sum(axis=-1))
 
 
 def _judge_exact(problem: "Problem", values: Array, verdict: Verdict) -> Verdict:
     """A term whose size is only rounding error tells nothing of its shape, though its slopes are not 0."""
-    assert verdict.lengths is not None
+    if verdict.lengths is None:  # there is no finite slope
+        return verdict
     idle = np.zeros(len(values), dtype=bool)
     for index in np.flatnonzero((values * verdict.lengths) ** 2 <= EXACT * verdict.rounding).tolist():
         if problem.lower[index] <= 0 <= problem.upper[index] and not idle[index]:
@@ -141,7 +143,9 @@ def judge_factor(problem: "Problem", values: Array, factor: Array) -> Verdict:
     root, null, interior_gain = _invert(problem, triangle, lengths, ~on_bound, reachable)
     gain = max(gain, interior_gain)
     converged = bool(gain <= allowed)
-    reason = "" if converged else f"a further step could lower the cost by {_share(gain / cost)}"
+    reason = (
+        "" if converged else f"a further step could lower the cost by {_share(gain / cost if cost else 1)}"
+    )
     inflation = float((np.einsum("ij,ij->i", root, root) * squares[:-1]).max(initial=1.0))
     bounded = tuple(np.flatnonzero(on_bound).tolist())
     return Verdict(converged, cost, root, reason, bounded, null, lengths, float(rounding), inflation)

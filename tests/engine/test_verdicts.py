@@ -48,3 +48,8 @@ def test_naming_the_predictor_twice_draws_a_warning():
 
 def test_an_equation_keeps_the_constant_e_beside_a_parameter_e():
     assert fitkit.fit("a*e^x + e", X, 2 * np.exp(X) + 3).equation == "y = 2*e^x + 3"
+
+
+def test_an_exact_fit_with_no_finite_slope_is_reported():
+    with pytest.warns(fitkit.FitWarning, match="no finite slope"):
+        fitkit.fit("sqrt(x - m)", X, np.sqrt(X), LOCAL, params={"m": 0})
