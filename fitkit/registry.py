@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from functools import cache
@@ -204,6 +204,15 @@ class Registry:
             return str(cls.name)
         is_unique = sum(other.cls.name == cls.name for other in self.entries(role)) == 1
         return str(cls.name) if is_unique else entry.full_name
+
+    def as_recorded(self, role: Role, options: Mapping[str, Any], used: Collection[str]) -> dict[str, Any]:
+        """Saved options that still mean the plugin that was `used`, if another has taken their name since."""
+        name = options["name"]
+        if name not in self.built_in[role] and name != _RESERVED[role]:
+            rivals = [entry for entry in self.entries(role) if entry.cls.name == name]
+            meant = [entry for entry in rivals if entry.provider.name in used]
+            name = meant[0].full_name if len(meant) == 1 < len(rivals) else name
+        return {**options, "name": name}
 
     def clashes(self) -> list[str]:
         """A sentence for each name that several plugins use."""

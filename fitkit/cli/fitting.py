@@ -21,6 +21,7 @@ from fitkit.cli.common import (
 from fitkit.errors import FitError, counted, listing
 
 if TYPE_CHECKING:
+    from fitkit.experiment.plan import DataSet
     from fitkit.runs import Run
 
 
@@ -107,15 +108,21 @@ def fit(
         experiment = experiment_of(data, models, solvers, parse_settings(settings))
         origin = None if file == "-" else str(Path(file).resolve())
         resolved = plan(experiment, Path(), "", origin)
-        # Another column or sheet is another experiment, whose run folder must not be replaced.
-        fitted = dict.fromkeys(curve.y_name for curve in resolved.data[0].usable.values())
-        chosen = ", ".join(filter(None, [columns["sheet"], listing(list(fitted), most=3)]))
-        name = resolved.name or f"{'stdin' if file == '-' else Path(file).stem}: {chosen}"
+        name = resolved.name or _title(resolved.data[0])
         finished = run_plan(replace(resolved, name=name), out, jobs, scheduler, progress)
     rows = finished.results["fits"]
     if len(rows) == 1 and rows[0]["status"] == "skipped":
         raise FitError(f"{rows[0]['reason'].rstrip('.')}.")
     _conclude(finished, as_json)
+
+
+def _title(data: "DataSet") -> str:
+    """It names the choice of rows and columns, since another choice must not replace this one's results."""
+    curves, source = data.usable.values(), data.source
+    y = listing(list(dict.fromkeys(curve.y_name for curve in curves)), most=3)
+    parts = [source.get("sheet"), f"{y} against {listing(next(iter(curves)).names, most=3)}"]
+    parts += [data.by and f"by {listing(data.by)}", source.get("where") and f"where {source['where']}"]
+    return f"{data.label}: {', '.join(str(part) for part in parts if part)}"
 
 
 def _conclude(finished: "Run", as_json: bool) -> None:

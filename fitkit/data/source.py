@@ -19,7 +19,7 @@ from fitkit.data.values import Moments
 from fitkit.errors import FitError, counted, listing
 from fitkit.options import OptionError
 
-__all__ = ["Loaded", "Source", "load", "load_grouped_predictors", "load_predictors"]
+__all__ = ["Loaded", "Source", "load", "load_predictors"]
 
 Curve = tuple[str | None, Data | FitError]
 
@@ -78,18 +78,14 @@ def load(source: Source, folder: Path, content: bytes | None = None) -> Loaded:
         return Loaded(_label(source), summary, curves, [choice.name for choice in roles.by])
 
 
-def load_predictors(source: Source, folder: Path, like: Data, content: bytes | None = None) -> Array:
+def load_predictors(
+    source: Source, folder: Path, like: Data, content: bytes | None = None, by: Sequence[str] = ()
+) -> tuple[Array, dict[str, Indices] | None]:
     """The predictors of `like` from a table that needs no y: k by m, with NaN for a blank.
 
     They are found by name, unless `source.x` gives them in order or the table has just one column.
+    With them come each group's points, by `source.by` or the columns `by`; None if the table has neither.
     """
-    return load_grouped_predictors(source, folder, like, (), content)[0]
-
-
-def load_grouped_predictors(
-    source: Source, folder: Path, like: Data, by: Sequence[str], content: bytes | None = None
-) -> tuple[Array, dict[str, Indices] | None]:
-    """Also each group's points, by `source.by` or else by the columns `by`; None if the table has neither."""
     with _naming_the_file(source), open_table(source, Path(folder), content) as table:
         finder, reading = Finder(table), Reading(table, source)
         choices = _predictor_choices(source, finder, like.names)

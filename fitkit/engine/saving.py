@@ -160,8 +160,8 @@ def _refuse_other_curve(curve: Curve, values: Array, data: Data, rss: float) -> 
         distance = np.linalg.norm((data.y - curve.predict(data.x, values)) * weights)
     if not abs(distance - rss**0.5) <= 1e-3 * rss**0.5 + 1e-6 * np.linalg.norm(data.y * weights):
         raise FitError(
-            f"The model is not the one that was fitted: its RSS is now {distance**2:.6g}, "
-            f"not {rss:.6g}. Fit it again."
+            f"The model predicts other values than when it was fitted: its RSS is {distance**2:.6g}, not "
+            f"{rss:.6g}. If it was edited, fit it again; otherwise its `save` and `restore` lose something."
         )
 
 

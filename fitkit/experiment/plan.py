@@ -74,12 +74,12 @@ class Plan:
     plots: Sequence[str] = ("png",)
     plot_all: bool = False
     origin: str | None = None
-    """The file that the experiment came from. With the name, it tells one experiment from another."""
+    """Its file, or else its folder with a final slash. With the name, it tells experiments apart."""
 
     @property
     def origin_name(self) -> str | None:
         """All that is written of the origin: its folders would tell a reader about the user's machine."""
-        return self.origin and basename(self.origin)
+        return basename(self.origin or "") or None
 
 
 def digest(data: Data) -> str:

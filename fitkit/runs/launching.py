@@ -39,7 +39,7 @@ def run(
     with one_blas_thread():
         if isinstance(experiment, Mapping):
             # With no file to go by, only a name can say that this is the same experiment as before.
-            origin = os.getcwd() if experiment.get("name") else None
+            origin = os.path.join(os.getcwd(), "") if experiment.get("name") else None
             resolved = plan(experiment, Path(), "experiment", origin)
         else:
             resolved = plan_file(Path(experiment))

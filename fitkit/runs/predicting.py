@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from fitkit.arrays import Array, Indices
-from fitkit.data.source import Source, load_grouped_predictors
+from fitkit.data.source import Source, load_predictors
 from fitkit.engine import Fit, load
 from fitkit.errors import FitError, counted, listing
 from fitkit.plugin import Data
@@ -54,7 +54,7 @@ def predict_table(
         by = []
     if source.by is not None and not by:
         raise FitError("--by needs a run whose curves came from a group column, and cannot go with --group.")
-    x, groups = load_grouped_predictors(source, Path(), like, by)
+    x, groups = load_predictors(source, Path(), like, by=by)
     if groups is None:
         return [_prediction(group, fit, like, x, None, level) for group, fit in fits.items()]
     # With several y columns, a curve's label is its group's and then its column's.

@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import product
 from math import sqrt
 from typing import Any, Literal
 
@@ -12,9 +13,10 @@ from fitkit.errors import FitError, counted, listing
 from fitkit.experiment.files import reading
 from fitkit.experiment.fingerprints import differences
 from fitkit.experiment.folder import RunFolder
+from fitkit.experiment.plan import Plan
 from fitkit.experiment.running import Progress, execute
 from fitkit.inference.options import InferenceOptions
-from fitkit.registry import registry
+from fitkit.registry import Role, registry
 from fitkit.runs.result import Labels, Run
 
 TOLERANCE = 1e-6
@@ -35,6 +37,7 @@ _ANSWER = (
     "warnings",
 )
 _MOST_SHOWN = 20
+_ROLES: tuple[Role, ...] = ("model", "solver")
 
 Row = Mapping[str, Any]
 
@@ -100,11 +103,13 @@ def reproduce(
     assert run.folder is not None
     before, plan = run.results, RunFolder(run.folder).plan()
     with reading(run.folder / "results.json"):
-        absent = before["provenance"]["plugins"].keys() - {"fitkit"}
-    absent -= {provider.name for provider in registry().providers()} if absent else set()
+        used = before["provenance"]["plugins"].keys() - {"fitkit"}
+        for row, role in product(before["fits"], _ROLES):
+            row[f"{role}_options"] = registry().as_recorded(role, row[f"{role}_options"], used)
+    absent = used and used - {provider.name for provider in registry().providers() if not provider.error}
     with reading(run.folder / "experiment.json"):
         try:
-            now = execute(plan, None, jobs, scheduler, progress).results
+            now = execute(_as_recorded(plan, used), None, jobs, scheduler, progress).results
         except FitError as error:
             if not absent:
                 raise
@@ -112,6 +117,17 @@ def reproduce(
             raise FitError(f"The run used the plugin {listing(sorted(absent))}. {advice} {error}") from None
     with reading(run.folder / "results.json"):
         return compare(before, now)
+
+
+def _as_recorded(plan: Plan, used: Collection[str]) -> Plan:
+    def named(role: Role, entries: Sequence[Any]) -> list[Any]:
+        return [replace(one, options=registry().as_recorded(role, one.options, used)) for one in entries]
+
+    data = [
+        replace(one, models=named("model", one.models), solvers=named("solver", one.solvers))
+        for one in plan.data
+    ]
+    return replace(plan, data=data)
 
 
 def compare(before: Mapping[str, Any], now: Mapping[str, Any]) -> Reproduction:

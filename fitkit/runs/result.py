@@ -16,6 +16,7 @@ from fitkit.experiment.results import succeeded
 from fitkit.experiment.stored_data import read_data
 from fitkit.experiment.tasks import Outcome
 from fitkit.plugin import Data, Model
+from fitkit.registry import registry
 
 OutcomeOf = Callable[[str], Outcome | None]
 CurvesOf = Callable[[str], Sequence[LabelledCurve]]
@@ -33,8 +34,9 @@ class Labels(NamedTuple):
 class RunFits(Sequence[Fit]):
     """A Fit for each row of the results. Each also has `labels`, and its `to_dict()` is the whole row."""
 
-    def __init__(self, rows: Sequence[Mapping[str, Any]], outcome_of: OutcomeOf, curves_of: CurvesOf) -> None:
-        self._rows, self._outcome_of, self._curves_of = rows, outcome_of, curves_of
+    def __init__(self, results: Mapping[str, Any], outcome_of: OutcomeOf, curves_of: CurvesOf) -> None:
+        self._rows, self._outcome_of, self._curves_of = results["fits"], outcome_of, curves_of
+        self._plugins = results["provenance"]["plugins"].keys()
         self._built: dict[int, Fit] = {}
 
     def __len__(self) -> int:
@@ -65,7 +67,10 @@ class RunFits(Sequence[Fit]):
                     f"The run's fits/{row['key']}.json is missing or damaged. Run the experiment again."
                 )
             saved = outcome[row["member"]]
-            fit = from_saved(saved | {"result": saved["result"] | {"model": labels.model}}, data)
+            model = registry().as_recorded("model", saved["model"], self._plugins)
+            fit = from_saved(
+                saved | {"model": model, "result": saved["result"] | {"model": labels.model}}, data
+            )
         vars(fit).update(labels=labels, label=labels.model, to_dict=partial(deepcopy, row))
         return fit
 
@@ -100,7 +105,7 @@ class Run:
         reused: int,
     ) -> None:
         self.results, self.folder, self.reused = results, folder, reused
-        self.fits = RunFits(results["fits"], outcome_of, curves_of)
+        self.fits = RunFits(results, outcome_of, curves_of)
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Self:

@@ -43,7 +43,7 @@ class Check:
                 self.body()
         except NotApplicable as reason:
             return Outcome(self.name, "skipped", str(reason))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             return Outcome(self.name, "failed", describe(error))
         return Outcome(self.name, "passed")
 
@@ -63,7 +63,7 @@ def require_all(checks: Iterable[Check]) -> list[Outcome]:
     return outcomes
 
 
-def describe(error: Exception) -> str:
+def describe(error: BaseException) -> str:
     """A crash is placed at the last line outside fitkit and the numerical libraries."""
     if isinstance(error, FitError) or (isinstance(error, AssertionError) and error.args):
         return str(error)

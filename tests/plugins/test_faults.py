@@ -1,5 +1,7 @@
 """Each plugin here has one fault, which the check that is named for it must catch."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -156,6 +158,7 @@ def squared_only(self, problem):
 
 
 SOLVER_FAULTS = [
+    (with_solver(solve=lambda self, problem: sys.exit(0)), "is_deterministic", "SystemExit"),
     (
         with_solver(solve=lambda self, problem: Solution(problem.start)),
         "recovers_known_parameters",

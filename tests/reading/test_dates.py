@@ -112,7 +112,7 @@ def test_where_takes_dates(read):
 def test_new_dates_go_on_the_fitted_axis(read, tmp_path):
     [(_, data)] = read(table(MOMENTS)).curves
     for content in (b"when\n2024-01-06 12:00\n2024-02-05 00:00\n", b"6 Jan 2024 12:00\n5 Feb 2024\n"):
-        assert load_predictors(Source(path="new"), tmp_path, data, content).tolist() == [[1.5, 31]]
+        assert load_predictors(Source(path="new"), tmp_path, data, content)[0].tolist() == [[1.5, 31]]
 
 
 @given(st.lists(st.datetimes(dt.datetime(1700, 1, 1), dt.datetime(2200, 1, 1)), min_size=1, max_size=4))

@@ -175,7 +175,7 @@ def test_predict_gives_each_row_to_its_own_group_in_the_files_order(project):
     assert predicted("g,x\nb,10\na,20\n") == [("b, y", 30), ("b, z", -30), ("a, y", 20), ("a, z", -20)]
 
 
-def test_predict_refuses_a_model_that_was_edited_since(project):
+def test_a_run_outlasts_a_clashing_plugin_but_not_an_edit_to_its_curve(project):
     source = (
         "from fitkit.plugin import FormulaCurve, Model, hookimpl\n"
         "class Line(Model):\n    name = 'line'\n"
@@ -188,8 +188,11 @@ def test_predict_refuses_a_model_that_was_edited_since(project):
     command = ["predict", "out", "a.csv", "--plugin", "moody.py"]
     project.plugin.write_text(source + "# A harmless edit.\n")
     assert project.command(*command).stdout.startswith("x,predicted")
+    Path("rival.py").write_text(source.replace("+ b", "+ b^3"))
+    assert project.command(*command, "--plugin", "rival.py").stdout.startswith("x,predicted")
+    assert project.command("reproduce", "out", "--plugin", "rival.py").stdout.startswith("identical")
     project.plugin.write_text(source.replace("+ b", "+ b + 1"))
-    assert "not the one that was fitted" in project.command(*command, status=2).stderr
+    assert "predicts other values" in project.command(*command, status=2).stderr
 
 
 def test_list_shows_names_options_and_plugins(project):

@@ -103,7 +103,10 @@ def scheduler(tmp_path_factory):
         command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
         command += ["--host", "127.0.0.1", "--nthreads", "1", "--no-nanny", "--no-dashboard"]
         command += ["--dashboard-address", "127.0.0.1:0", "--local-directory", folder]
-        workers = [subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) for _ in range(2)]
+        env = os.environ | {"TMPDIR": str(folder)}  # A killed worker cannot tidy up.
+        workers = [
+            subprocess.Popen(command, cwd=folder, env=env, stderr=subprocess.DEVNULL) for _ in range(2)
+        ]
         try:
             cluster.wait_for_workers(2, timeout=120)
             yield cluster.scheduler_address

@@ -73,7 +73,8 @@ def test_a_folder_tells_nothing_of_the_users_folders(project):
     project.write(data=str(project.folder / "a.csv"))
     project.run()
     project.command("fit", project.folder / "a.csv", "-m", "linear", "--out", "fit", "--set", "plots=[]")
-    written = contents(project.out) | contents(project.folder / "fit")
+    fitkit.run({"name": "mapping", "data": "a.csv", "models": "linear", "plots": []}, "mapping")
+    written = contents(project.out) | contents(Path("fit")) | contents(Path("mapping"))
     assert not [path for path, content in written.items() if project.folder.name.encode() in content]
 
 
@@ -142,6 +143,8 @@ def test_a_fit_of_another_column_is_another_experiment(project):
     project.command(*fit, "-x", "x", "-y", "y", "-m", "linear")
     project.command(*fit, "-x", "1", "-y", "2", "-m", "polynomial", "--set", "degree=2")
     project.command(*fit, "-x", "y", "-y", "x", "-m", "linear", status=2)
+    project.command(*fit, "-x", "log(x)", "-y", "y", "-m", "linear", status=2)
+    project.command(*fit, "-x", "x", "-y", "y", "-m", "linear", "--set", "where=x > 2", status=2)
 
 
 def test_the_default_folder_steps_aside(project):
