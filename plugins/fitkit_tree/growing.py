@@ -6,6 +6,7 @@ from fitkit.plugin import Indices, Problem, Solution, Solver
 from fitkit_tree.criterion import TIE, Criterion
 from fitkit_tree.leaves import Regression
 from fitkit_tree.model import TreeProblem
+from fitkit_tree.reordering import Reorderer, Window
 from fitkit_tree.revising import revise
 from fitkit_tree.tree import Node, Split, Tree
 
@@ -25,11 +26,12 @@ class SplitSearch(Solver):
 
     def solve(self, problem: Problem) -> Solution:
         assert isinstance(problem, TreeProblem)
-        root = _Grower(problem).grow()
-        if problem.options.revise:
-            root = revise(problem, root)
+        grower, points = _Grower(problem), np.arange(problem.data.n)
+        root = grower.grow(points)
+        if problem.options.revise and problem.options.criterion != "none":
+            root = Reorderer(problem, grower.grow).visit(root, points, 0)
         if problem.options.leaf != "ols":
-            root = _penalised(problem, root, np.arange(problem.data.n))
+            root = _penalised(problem, root, points)
         return Solution(np.empty(0), curve=Tree(root))
 
 
@@ -45,20 +47,28 @@ class _Grower:
         self.has_ties = (np.diff(np.take_along_axis(data.x, self.order, axis=1)) == 0).any(axis=1)
         self.goes_left = np.empty(data.n, dtype=bool)
 
-    def grow(self) -> Node:
-        return self._subtree(self.order, self._regression(self.order), 0, _TRIAL_SPLITS)[0]
+    def grow(self, points: Indices, depth: int = 0, first: Window | None = None) -> Node:
+        order = self.order
+        if len(points) < self.data.n:
+            order = order[np.isin(order, points)].reshape(len(order), -1)
+        root = self._subtree(order, self._regression(order), depth, _TRIAL_SPLITS, first)[0]
+        return revise(self.problem, root, points) if self.options.revise else root
 
     def _regression(self, order: Indices) -> Regression:
         self.problem.evaluations += 1
         return Regression(self.data, order[0])
 
-    def _subtree(self, order: Indices, whole: Regression, depth: int, trials: int) -> tuple[Node, float]:
+    def _subtree(
+        self, order: Indices, whole: Regression, depth: int, trials: int, first: Window | None = None
+    ) -> tuple[Node, float]:
         """A node's subtree, and by how much its splits' gains exceed their prices."""
-        if depth < self.options.max_depth and (found := self._split(order, whole, depth, trials)):
+        if depth < self.options.max_depth and (found := self._split(order, whole, depth, trials, first)):
             return found
         return whole.leaf("ols", None), 0.0
 
-    def _split(self, order: Indices, whole: Regression, depth: int, trials: int) -> tuple[Node, float] | None:
+    def _split(
+        self, order: Indices, whole: Regression, depth: int, trials: int, first: Window | None
+    ) -> tuple[Node, float] | None:
         least = self.problem.min_points
         if whole.n < 2 * least or whole.rss <= whole.rounding:
             return None
@@ -70,6 +80,10 @@ class _Grower:
         if not (candidates := np.count_nonzero(cuttable)):
             return None
         price = self.criterion.price(whole, int(candidates))
+        if first is not None:
+            values = self.data.x[first.predictor][order[first.predictor]]
+            cuttable &= (np.arange(len(order)) == first.predictor)[:, None]
+            cuttable &= (first.low < values) & (values <= first.high)
         may_try = trials > 0 and whole.n <= _MOST_POINTS_FOR_TRIALS and depth + 1 < self.options.max_depth
 
         from fitkit_tree.scanning import best_split

@@ -18,13 +18,13 @@ _WORTHWHILE = 3
 """In variances of the noise. Smaller gains are mostly chance, and made predictions worse."""
 
 
-def revise(problem: TreeProblem, root: Node) -> Node:
+def revise(problem: TreeProblem, root: Node, points: Indices) -> Node:
     """`root` and the result have least-squares leaves. No pass deepens the tree or breaks `min_points`."""
-    reviser, count = _Reviser(problem), problem.data.n
+    reviser = _Reviser(problem)
     # The first two passes bring most of the gain; small data can afford to settle fully.
-    for _ in range(min(max(2, 50_000 // count), 30)):
+    for _ in range(min(max(2, 50_000 // problem.data.n), 30)):
         reviser.has_changed = False
-        root = reviser.visit(root, np.arange(count), is_stale=False)
+        root = reviser.visit(root, points, is_stale=False)
         if not reviser.has_changed:
             break
     return root

@@ -185,3 +185,16 @@ def test_predictors_that_are_redundant_on_one_side_mislead_no_split(seed):
     y = np.abs(b) + dummy + random.normal(0, 0.5, 90)
     fit = fitkit.fit("linear_tree", x, y, max_depth=1, min_points=random.integers(8, 20), criterion="none")
     assert fit.rss == pytest.approx(brute_force(x, y, np.ones(90), fit.model.options.min_points, 1), rel=1e-9)
+
+
+def test_a_boundary_found_late_costs_no_leaf():
+    right = 0
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        x = random.uniform(size=(600, 3))
+        planes = np.column_stack([np.ones(600), x]) @ random.normal(0, 2, (4, 3))
+        region = np.where(x[:, 0] > 0.45, 0, np.where(x[:, 2] > 0.55, 1, 2))
+        fit = fitkit.fit("linear_tree", x, planes[np.arange(600), region] + random.normal(0, 0.1, 600))
+        assert fit.status == "converged"
+        right += len(leaf_sizes(fit)) == 3
+    assert right >= 18
