@@ -14,6 +14,7 @@ import numpy as np
 from fitkit.arrays import EPSILON, Array
 from fitkit.inference.criteria import penalty, search_charge
 from fitkit.inference.crossvalidation import fold_numbers, held_out_error
+from fitkit.inference.digits import last_digit
 from fitkit.inference.estimate import Refit
 from fitkit.inference.nuisance import MOST_CORRELATION, calibrate
 from fitkit.inference.robust import robust_scale
@@ -24,6 +25,9 @@ Solve = Callable[[Sequence[Problem]], list[Solution]]
 
 FOLDS = 10
 _OUTLIER_COST = 8.0
+_WIDE_SWINGS = 0.7
+_FURTHER_KINK = 8.0
+"""Under BIC, each kink after the first costs at most this more than one parameter does."""
 _CORRELATIONS = MOST_CORRELATION * np.sin(np.linspace(-np.pi / 2, np.pi / 2, 201))
 
 
@@ -74,7 +78,7 @@ def choose(
     else:
         candidates, scores = _robust_scores(problems, criterion, solve, refit)
     index = _winner(scores, criterion)
-    preferred = rival is not None and _prefers_correlation(scores, rival, problems[0].data.n)
+    preferred = rival is not None and _prefers_correlation(candidates, scores, rival)
     details: dict[str, Any] = {"criterion": criterion}
     warnings = []
     if rival is not None and (preferred or wanted.noise == "ar1"):
@@ -87,9 +91,7 @@ def choose(
         solution = solve([problem])[0]
     if preferred and wanted.noise != "ar1":
         details["noise"] = "ar1"
-        warnings.append(
-            _correlation_warning(problem, None if independent == index else _facts(candidates, independent))
-        )
+        warnings.append(_correlation_warning(problem, candidates, index, independent))
     if index == len(problems) - 1:
         warnings.append(
             getattr(problem.curve, "last_candidate", "The best candidate is the most complex one tried.")
@@ -102,14 +104,32 @@ def choose(
     return Choice(problem, solution, details, warnings)
 
 
-def _prefers_correlation(independent: Array, correlated: Array, n: int) -> bool:
-    winner, rival = independent.argmin(), correlated.argmin()
+def _prefers_correlation(candidates: Sequence[Candidate], independent: Array, correlated: Array) -> bool:
+    winner, rival, n = int(independent.argmin()), int(correlated.argmin()), candidates[0].problem.data.n
     # Where even the most complex candidate leaves a pattern, that is misfit and not noise.
     if not correlated[rival] < independent[winner] or rival == len(correlated) - 1:
+        return False
+    if rival < winner and _leaves_a_curve(candidates[rival], is_cut_short=winner == len(candidates) - 1):
         return False
     # Nor does correlation overrule a far better curve that leaves none in its residuals.
     leaves_none = independent[winner] - (correlated[winner] - log(n)) < 2
     return not (leaves_none and independent[rival] - independent[winner] > 20)
+
+
+def _leaves_a_curve(candidate: Candidate, is_cut_short: bool) -> bool:
+    """Whether the residuals swing widely, and not as lag-1 noise does, whose earlier lags add nothing.
+
+    Their gain is chi-square on 5 degrees of freedom. Less evidence will do if the candidates ran out.
+    """
+    series, lags = candidate.standardized()[series_order(candidate.problem.data)], 6
+    if len(series) < 4 * lags or series[1:] @ series[:-1] < _WIDE_SWINGS * (series @ series):
+        return False
+    windows = np.lib.stride_tricks.sliding_window_view(series, lags + 1)
+    # With the lags from the nearest back and then the value, each adds its own square to what is explained.
+    parts = np.asarray(np.linalg.qr(np.roll(windows[:, ::-1], -1, axis=1), mode="r"))[:, -1] ** 2
+    return bool(
+        parts[1:].sum() > parts[-1] * np.exp((11.0 if is_cut_short else 20.0) / (len(windows) - lags))
+    )
 
 
 def _plain(number: float) -> float | None:
@@ -120,12 +140,13 @@ def _facts(candidates: Sequence[Candidate], index: int) -> Mapping[str, Any]:
     return getattr(candidates[index].curve, "candidate", {"candidate": index + 1})
 
 
-def _correlation_warning(problem: Problem, otherwise: Mapping[str, Any] | None) -> str:
-    facts = ", ".join(f"{name}: {value}" for name, value in (otherwise or {}).items())
+def _correlation_warning(problem: Problem, candidates: Sequence[Candidate], chosen: int, other: int) -> str:
+    facts = ", ".join(f"{name}: {value}" for name, value in _facts(candidates, other).items())
+    facts += ", the largest tried" * (other == len(candidates) - 1)
     return (
         f"Correlated noise explains the data better than independent noise (lag-1 correlation "
         f"{problem.objective.correlation:.2f}), so the fit and its errors allow for it. "
-        + (f"Independent noise would have led to {facts}. " if facts else "")
+        + (f"Independent noise would have led to {facts}. " if other != chosen else "")
         + "Set noise: normal if the points are independent, or noise: ar1 to accept this."
     )
 
@@ -165,6 +186,9 @@ def _charge(candidate: Candidate, criterion: str) -> float:
     charge = penalty(criterion, count, n) + search_charge(candidate.curve, criterion, n)
     if criterion != "bic":
         return charge
+    if candidate.curve.continuous:
+        # What noise offers a further kink hardly grows with n, and kinks that bend one way hide each other.
+        charge -= max(candidate.curve.searched - 1, 0) * max(2 * log(n) - _FURTHER_KINK, 0.0)
     return charge + 3 * count * (count + 1) / max(n - count - 1, 0.5)
 
 
@@ -196,39 +220,22 @@ def _scores(candidates: Sequence[Candidate], criterion: str, solve: Solve) -> Ar
 
 def _rounding(candidates: Sequence[Candidate]) -> float:
     """A sum of squared residuals that the digits of the data account for, which no candidate can beat."""
-    data, objective = candidates[0].problem.data, candidates[0].problem.objective
+    best = min(candidates, key=lambda candidate: candidate.cost)
+    data, objective = best.problem.data, best.problem.objective
     spread = float(np.ptp(data.y))
     # A curve of this size moves that much when x is rounded.
     reach = max((np.abs(x).max() / np.ptp(x) for x in data.x if np.ptp(x)), default=1.0)
     errors = np.full(data.n, 16 * EPSILON * (np.abs(data.y).max() + spread * reach * len(candidates)))
     with np.errstate(all="ignore"):
         weights = Objective().weigh(data, 1 / objective.relative_deviation(data.y)) ** 2
-    if min(each.cost for each in candidates) < 1e-6 * spread**2 * weights.sum():
-        errors = np.maximum(errors, _last_digit(data.y, 1e-3 * spread) / np.sqrt(6))
+    if best.cost < 1e-6 * spread**2 * weights.sum():
+        errors = np.maximum(errors, last_digit(data.y, 1e-3 * spread) / np.sqrt(6))
+        # Steps near the spacing of x are a grid, and a fit far closer than the steps allow shows x is exact.
+        steps = np.array([last_digit(x, np.ptp(x) / (20 * data.n)) for x in data.x])
+        shifts = (best.curve.predict(data.x + steps, best.values) - best.fitted(data)) / np.sqrt(6)
+        if weights @ shifts**2 < 500 * best.cost:
+            errors = np.hypot(errors, shifts)
     return max(float(weights @ errors**2), 1e-300)
-
-
-def _last_digit(y: Array, largest: float) -> Array:
-    """The step to which y was rounded (to digits, decimals or single precision), if below `largest`."""
-    sizes = 10.0 ** np.floor(np.log10(np.maximum(np.abs(y), 1e-290)))
-    with np.errstate(all="ignore"):
-        single = np.spacing(np.abs(y).astype(np.float32)).astype(np.float64)
-        shifts = 10.0 ** -np.arange(14.0)[:, None]
-        sample = slice(None, None, len(y) // 200 + 1)
-        found = np.zeros(len(y))
-        for base, factors in (
-            (sizes, shifts),
-            (np.full(len(y), sizes.max()), shifts),
-            (single, shifts[:1]),
-        ):
-            multiples = y[sample] / (base[sample] * factors)
-            whole = (np.abs(multiples - np.rint(multiples)) <= 8 * EPSILON * np.abs(multiples)).all(axis=1)
-            if whole.any():
-                steps = base * factors[whole.argmax()]
-                if steps.max() > largest:
-                    return np.zeros(len(y))
-                found = np.maximum(found, steps)
-    return found
 
 
 def _correlated_scores(candidates: Sequence[Candidate], criterion: str, assumed: bool) -> Array:

@@ -127,7 +127,8 @@ def warnings(curve: "BrokenLine", values: Array, data: Data) -> list[str]:
                 if distinct == len(inside)
                 else f"{counted(distinct, 'value')} of {name}"
             )
-            thin.append(f"segment {j + 1} ({places[j]} to {places[j + 1]}) rests on only {support}")
+            support = f"only {support}" if distinct else "no points"
+            thin.append(f"segment {j + 1} ({places[j]} to {places[j + 1]}) rests on {support}")
     found = []
     if thin:
         remedy = "Raise min_points or use fewer segments" if curve.searched else "Move or drop a breakpoint"

@@ -1,7 +1,7 @@
 """The `piecewise` model: which broken lines to offer for some data, and which requests to refuse."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +19,21 @@ def _distinct(x: Array, enough: int) -> int:
     """How many distinct values there are, or at least `enough` of them."""
     found = len(np.unique(x[: 4 * enough]))
     return found if found >= enough or len(x) <= 4 * enough else len(np.unique(x))
+
+
+def _check_order(named: Mapping[str, Any], shown: Callable[[float], str]) -> None:
+    """Breakpoints are numbered from the left, and the limits in `params` must allow for that."""
+    earlier, floor = "", -np.inf
+    for name in sorted(named, key=lambda name: (len(name), name)):
+        known = named[name]
+        least, most = (known.min, known.max) if known.fixed is None else (known.fixed, known.fixed)
+        if most is not None and most <= floor:
+            raise FitError(
+                f"{name} must lie to the right of {earlier}, but params keeps {earlier} at or above "
+                f"{shown(floor)} and {name} at or below {shown(most)}."
+            )
+        if least is not None and least > floor:
+            earlier, floor = name, least
 
 
 class Piecewise(Model):
@@ -177,6 +192,7 @@ class Piecewise(Model):
                 f"{shown(first)} to {shown(last)}; {listing(outside)} "
                 f"{'does' if len(outside) == 1 else 'do'} not."
             )
+        _check_order(named, shown)
         if options.breakpoints and "min_points" in options.model_fields_set:
             levels, knots = np.unique(x), np.array([first, *given, last])
             stops = levels.searchsorted(knots[1:], "right")

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from fitkit.plugin import ModelOptions, counted
+from fitkit.plugin import ModelOptions, counted, listing
 
 DEFAULT_MAX_SEGMENTS, MOST_SEGMENTS = 12, 100
 
@@ -101,7 +101,26 @@ class PiecewiseOptions(ModelOptions):
         for x, y in self.through:
             if heights.setdefault(x, y) != y:
                 raise ValueError(f"through gives two heights, {heights[x]:g} and {y:g}, at x = {x:g}.")
+        self._check_shape_of(sorted(heights.items()))
         return self
+
+    def _check_shape_of(self, points: list[tuple[float, float]]) -> None:
+        """No search can find a line of a shape that the points in `through` do not have."""
+        x, y = np.reshape(points, (-1, 2)).T
+        rises = np.diff(y)
+        above_chord = rises[:-1] - (y[2:] - y[:-2]) * np.diff(x)[:-1] / (x[2:] - x[:-2])
+        for words, span, wrong in (
+            (("increasing", "decreasing"), 2, self.direction * rises < 0),
+            (
+                ("convex", "concave"),
+                3,
+                self.continuous * self.curvature * above_chord > 1e-9 * np.ptp([0, *y]),
+            ),
+        ):
+            if wrong.any():
+                shown = listing([f"({a:g}, {b:g})" for a, b in points[wrong.argmax() :][:span]])
+                shape = next(word for word in words if word in self.shapes)
+                raise ValueError(f"No {shape} line can pass through {shown}.")
 
     @property
     def shapes(self) -> tuple[str, ...]:

@@ -88,8 +88,15 @@ def counts(_):
             segments,
             lambda rng, k=segments, m=each: clear_kinks(rng, k, m),
         )
+    for segments, each in ((5, 15), (7, 15)):
+        report(
+            f"{segments} segments of {each} points, errors for known breakpoints",
+            segments,
+            lambda rng, k=segments, m=each: clear_kinks(rng, k, m, known=True),
+        )
     for n in (20, 30, 50, 100, 500):
-        report(f"a line of {n} points, correlation 0.5", 1, lambda rng, n=n: straight_series(rng, n, 0.5))
+        label, runs = f"a line of {n} points, correlation 0.5", 2000 if n == 20 else 300
+        report(label, 1, lambda rng, n=n: straight_series(rng, n, 0.5), runs)
 
 
 STUDIES = {"brute_force": brute_force, "effort": effort, "pwlf": against_pwlf, "counts": counts}

@@ -49,10 +49,13 @@ def straight_series(rng, n, correlation=0.0):
     return x, 2 * x + noise
 
 
-def clear_kinks(rng, segments, points_each):
-    """A line with unit noise whose changes of slope are 10 standard errors each, up or down."""
+def clear_kinks(rng, segments, points_each, known=False):
+    """A line with unit noise whose changes of slope are 10 standard errors each, up or down.
+
+    Errors that take the breakpoints as `known` are smaller, and so are the kinks.
+    """
     x, breaks = np.linspace(0, segments, segments * points_each), np.arange(1, segments)
     hinges = np.maximum(x[:, None] - breaks, 0)
-    jacobian = np.column_stack([hinges, hinges > 0, np.ones(len(x)), x])
+    jacobian = np.column_stack([hinges, np.ones(len(x)), x, *([] if known else [hinges > 0])])
     errors = np.sqrt(np.diag(np.linalg.inv(jacobian.T @ jacobian)))[: segments - 1]
     return x, hinges @ (10 * errors * rng.choice([-1, 1], segments - 1)) + rng.normal(size=len(x))

@@ -95,13 +95,14 @@ def test_each_count_shows_its_score(criterion):
     assert details["scores"][2]["score"] < details["scores"][1]["score"]
 
 
-def test_the_documented_penalty_is_the_one_used():
-    n = 60
-    for row in fitkit.fit("piecewise", *clear_kinks(np.random.default_rng(0), 3, 20), max_segments=4).details[
-        "scores"
-    ]:
+@pytest.mark.parametrize("n", [30, 600])
+def test_the_documented_penalty_is_the_one_used(n):
+    for row in fitkit.fit(
+        "piecewise", *clear_kinks(np.random.default_rng(0), 3, n // 3), max_segments=4
+    ).details["scores"]:
         p = 2 * row["segments"] + 1
         penalty = (p + row["segments"] - 1) * np.log(n) + 3 * p * (p + 1) / (n - p - 1)
+        penalty -= max(row["segments"] - 2, 0) * max(2 * np.log(n) - 8, 0)
         assert row["score"] == pytest.approx(n * np.log(row["cost"] / n) + penalty)
 
 
@@ -133,3 +134,33 @@ def test_general_solvers_choose_too(solver):
     fit = fitkit.fit("piecewise", x, y, solver=solver)
     assert (fit.details["segments"], fit.details["optimality"]) == (3, "best_found")
     assert fit.rss == pytest.approx(fitkit.fit("piecewise", x, y).rss, rel=0.02)
+
+
+@pytest.mark.parametrize(("n", "true", "most"), [(200, 6, 3), (500, 10, 4), (1000, 20, 12)])
+def test_too_few_segments_do_not_turn_a_zigzag_into_noise(n, true, most):
+    x = np.linspace(0, true, n)
+    y = np.abs(x % 2 - 1) + np.random.default_rng(0).normal(0, 0.05, n)
+    fit = fitkit.fit("piecewise", x, y, max_segments=most)
+    assert fit.details["segments"] == most
+    assert "noise" not in fit.details
+    assert any("largest tried" in warning for warning in fit.warnings)
+
+
+def test_strongly_correlated_noise_is_still_noise():
+    rng = np.random.default_rng(0)
+    assert sum(chosen(*straight_series(rng, 300, 0.9), max_segments=6) > 1 for _ in range(20)) <= 3
+
+
+@pytest.mark.parametrize("rounding", ["single", "decimals", "digits"])
+def test_exact_data_gain_no_segments_from_rounded_x(rounding):
+    rng = np.random.default_rng(0)
+    for _ in range(12):
+        x = rng.uniform(0, 10, 100)
+        y = np.interp(x, [0, 3, 7, 10], [1, 1.5, 50, 40])
+        assert chosen(ROUNDINGS[rounding](x), y, max_segments=7) == 3
+
+
+@pytest.mark.parametrize("x", [np.arange(3000.0), np.arange(60.0) ** 2 + np.arange(60) % 7])
+def test_whole_numbers_in_x_hide_no_slight_kink(x):
+    noise = np.random.default_rng(0).normal(0, 0.005, len(x))
+    assert chosen(x, x + 2e-4 * np.abs(x - 1500) + noise, max_segments=4) == 2

@@ -168,11 +168,23 @@ def test_auto_offers_only_counts_that_can_meet_the_constraints():
 @pytest.mark.parametrize(
     "options, words",
     [
-        ({"segments": 1, "through": [[0, 0], [1, 1], [2, 5]]}, "No line of 1 segment meets all of through"),
-        ({"segments": 2, "through": [[1, 5], [2, 1]], "shape": "increasing"}, "through, shape"),
-        ({"max_segments": 3, "through": [[1, 5], [2, 1]], "shape": "increasing"}, "through, shape"),
+        ({"segments": 1, "through": [[0, 0], [1, 1], [2, 5]]}, "No line of 1 segment can keep to through"),
+        (
+            {"shape": "increasing", "through": [[0, 0], [5, 5], [9, 0]]},
+            r"increasing line .* \(5, 5\) and \(9, 0\)",
+        ),
+        ({"shape": "convex", "through": [[0, 0], [5, 5], [9, 6]]}, "No convex line can pass through"),
+        (
+            {"params": {"break1": {"fixed": 7}, "break2": {"fixed": 3}}},
+            "break2 must lie to the right of break1",
+        ),
+        (
+            {"params": {"break1": {"min": 7}, "break3": {"max": 3}}},
+            "break1 at or above 7 and break3 at or below 3",
+        ),
+        ({"max_segments": 3, "through": [0, 5], "params": {"intercept": {"max": 1}}}, "through, params"),
         ({"segments": 2, "shape": "increasing", "params": {"slope1": {"max": -1}}}, "increasing.*slope1"),
-        ({"segments": 3, "params": {"break1": {"min": 6}, "break2": {"max": 5}}}, "No line of 3 segments"),
+        ({"segments": 3, "min_points": 9, "params": {"break2": {"max": 0.5}}}, "No line of 3 segments"),
         ({"shape": ["convex", "concave"]}, "both convex and concave"),
         ({"through": [[1, 2], [1, 3]]}, "two heights"),
         ({"through": [1, 2, 3]}, "as pairs"),
@@ -194,3 +206,11 @@ def test_a_general_solver_never_drops_a_constraint(options):
 def test_a_general_solver_takes_a_direction_as_bounds():
     fit = fitkit.fit("piecewise", *kinked(), solver="curve_fit", segments=3, shape="increasing")
     assert min(fit.details["slopes"]) >= 0
+
+
+def test_a_line_that_is_held_at_zero_has_converged():
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        x, y = rng.uniform(1, 10, 50), rng.normal(1, 1, 50)
+        fit = fitkit.fit("piecewise", x, y, segments=1, through=[0, 0], params={"slope1": {"fixed": 0}})
+        assert fit.status == "converged"

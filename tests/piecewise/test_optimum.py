@@ -183,3 +183,10 @@ def test_batches_agree_with_single_fits(segments):
         for at in starts[:, segments + 1]
     ]
     assert costs == pytest.approx([each.rss for each in singly])
+
+
+def test_a_breakpoint_a_hair_from_a_point_has_converged():
+    rng, x = np.random.default_rng(0), np.arange(12.0)
+    for _ in range(30):
+        y = np.interp(x, [0, 4, 8, 11], [0, 5, -3, 2]) + rng.normal(0, 1e-7, 12)
+        assert fitkit.fit("piecewise", x, y, segments=3).status == "converged"

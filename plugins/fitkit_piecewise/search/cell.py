@@ -137,9 +137,9 @@ class Cell:
         return values
 
     def cost(self, linear: Array) -> float:
-        return self._cost_of(linear @ self.design)
+        return self.cost_of(linear @ self.design)
 
-    def _cost_of(self, fitted: Array) -> float:
+    def cost_of(self, fitted: Array) -> float:
         residuals = self.problem.objective.residuals(self.data, fitted)[0]
         with np.errstate(all="ignore"):
             cost = float(residuals @ residuals)
@@ -155,7 +155,7 @@ class Cell:
             linear, np.where(zero, np.maximum(fitted, _CLEAR_OF_ZERO), fitted), self._above_zero(fitted)
         )
         # The step also saves what the line pays for dipping below 0.
-        return step._replace(gain=step.gain + self._cost_of(fitted) - self._cost_of(np.maximum(fitted, 0)))
+        return step._replace(gain=step.gain + self.cost_of(fitted) - self.cost_of(np.maximum(fitted, 0)))
 
     def _step_from(self, linear: Array, fitted: Array, limits: Limits) -> Step:
         objective, data, design = self.problem.objective, self.data, self.design

@@ -75,7 +75,8 @@ def _contenders(problems: Sequence[BreakpointProblem], costs: Sequence[float]) -
     scores = np.array(costs)
     if not (problem.data.has_sigma or problem.objective.noise == "poisson"):
         scores = n * np.log(np.maximum(scores, 1e-300)) * (2 if problem.objective.loss == "absolute" else 1)
-    scores += [3 * each.curve.segments * log(n) for each in problems[: len(costs)]]
+    price = min(3 * log(n), log(n) + 8)
+    scores += [each.curve.segments * price for each in problems[: len(costs)]]
     return np.asarray(scores <= scores.min() + CONTENDING)
 
 
@@ -244,8 +245,8 @@ def _why_impossible(problem: BreakpointProblem) -> str:
     asked = [name for name in ("through", "shape", "params") if getattr(options, name)]
     asked += [f"min_points ({options.min_points})"] * (not problem.rules.pinned)
     return (
-        f"No line of {counted(problem.curve.segments, 'segment')} meets all of {listing(asked)}. "
-        "Relax one of them, or change the number of segments."
+        f"No line of {counted(problem.curve.segments, 'segment')} can keep to {listing(asked)}. "
+        "Ask for less, or change the number of segments."
     )
 
 

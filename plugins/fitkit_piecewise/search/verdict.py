@@ -34,11 +34,14 @@ def judge_line(problem: "BreakpointProblem", free_values: Array) -> Verdict:
     cells = [Cell.beside(problem, data, values, -1)]
     if (gaps_beside(problem, np.sort(values[curve.breaks]), 1)[0] != cells[0].low).any():
         cells.append(Cell.beside(problem, data, values, 1))
+    here = cells[0].cost_of(curve.predict(data.x, values))
     for cell in cells:
         linear = cell.linear_values(values)
+        # A breakpoint just short of a point is also tried beyond it, where the same lines fit worse.
+        handicap = max(cell.cost(linear) - here, 0.0)
         if _breaks_a_rule(cell, linear):
             verdict.converged, verdict.reason = False, "the line does not meet its constraints"
-        elif cost > verdict.rounding and (gain := cell.step(linear).gain) > allowed:
+        elif cost > verdict.rounding and (gain := cell.step(linear).gain - handicap) > allowed:
             verdict.converged, verdict.reason = (
                 False,
                 f"a further step could lower the cost by {gain / cost:.2g} of itself",
@@ -51,7 +54,8 @@ def _breaks_a_rule(cell: Cell, linear: Array) -> bool:
     if not count:
         return False
     sizes = np.abs(cell.design).max(axis=1)
-    typical = np.abs(linear) @ sizes / np.where(sizes > 0, sizes, np.inf)
+    # A line that is held at 0 has no size of its own, but carries the rounding of y.
+    typical = (np.abs(linear) @ sizes + np.abs(cell.data.y).max()) / np.where(sizes > 0, sizes, np.inf)
     rows, bounds, equalities = cell.limits
     missing = (bounds - rows @ linear)[:count]
     missing[:equalities] = np.abs(missing[:equalities])
