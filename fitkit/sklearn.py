@@ -53,6 +53,12 @@ class FitRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         except KeyError:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}") from None
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.__dict__.get("_options", ()):
+            self.set_params(**{name: value})
+        else:
+            super().__setattr__(name, value)
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`sample_weight` holds relative weights; a row of weight 0 is left out."""
         model, solver = resolve_model(self.model, self._options), resolve_solver(self.solver)

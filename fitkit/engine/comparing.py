@@ -87,7 +87,9 @@ def rank(
     if len(kinds) > 1:
         described = set(kinds.values())
         difference = (
-            " against ".join(sorted(described)) if len(described) > 1 else "their y or weights differ"
+            " against ".join(sorted(described))
+            if len(described) > 1
+            else "their y, weights or row order differ"
         )
         raise FitError(f"Only fits of the same rows, weights and loss can be ranked together: {difference}.")
     labels = [str(label) for label in fits] if isinstance(fits, Mapping) else _labels(given)
@@ -111,11 +113,16 @@ def rank(
     return Ranking(group["criterion"], entries, recommended, group["verdict"], unranked)
 
 
+def _predictors(fit: Fit) -> tuple[Any, ...]:
+    """A line in x and a line in log(x) are two models, although both call their predictor x."""
+    return (fit.data.names, hash(fit.data.x.tobytes())) if fit.n else ()
+
+
 def _labels(fits: list[Fit]) -> list[str]:
     """Each model's label, with the options that tell it from its namesakes, or else a number."""
-    settings = [fit.model.options.model_dump(mode="json", by_alias=True) for fit in fits]
+    settings = [fit.model.options.model_dump(mode="json", by_alias=True, exclude_none=True) for fit in fits]
     identities: list[Any] = [
-        (fit.label, repr(options), getattr(fit.model, "function", None), fit.data.names if fit.n else ())
+        (fit.label, repr(options), getattr(fit.model, "function", None), _predictors(fit))
         for fit, options in zip(fits, settings)
     ]
     labels: dict[Any, str] = {}
@@ -129,9 +136,9 @@ def _labels(fits: list[Fit]) -> list[str]:
             if other.label == fit.label and options.get("formula") == own.get("formula")
         ]
         differing = [key for key in own if any(options.get(key) != own[key] for options in namesakes)]
-        label = own["formula"] if "formula" in own and not own["label"] else fit.label
+        label = own["formula"] if "formula" in own and not own.get("label") else fit.label
         if shown := ", ".join(
-            f"{key}={own[key]}" for key in differing if key != "formula" and own[key] not in ({}, None)
+            f"{key}={own[key]}" for key in differing if key != "formula" and own[key] != {}
         ):
             label = f"{label} ({shown})"
         used[label] += 1

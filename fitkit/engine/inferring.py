@@ -130,8 +130,7 @@ class Inferring:
         def band(x: Array) -> tuple[Array, Array]:
             return self.uncertainty.band(x, level, kind, "auto", variance)
 
-        if np.isnan(band(data.x[:, :1].copy())).any():
-            band = lambda x: (np.full(x.shape[1], -np.inf), np.full(x.shape[1], np.inf))  # noqa: E731
+        band(data.x[:, :1].copy())  # refuses a bad level or kind, also where y is never reached
         found = crossings(
             self.estimate, float(target), band, None if limits is None else (limits[0], limits[1])
         )

@@ -1,7 +1,7 @@
 """All that an experiment keeps of a fit's inference, as plain JSON."""
 
 from hashlib import sha1
-from math import isfinite, isnan, sqrt
+from math import inf, isfinite, isnan, sqrt
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -82,10 +82,12 @@ def score(
     """
     data, objective = estimate.data, estimate.objective
     criterion = options.rank_by if objective.loss == "squared" else "cv"
-    value, folds, reason = None, None, "it was not compared with another model"
+    value, aic, folds, reason = None, None, None, "it was not compared with another model"
     if criterion != "cv":
         value = information_criterion(estimate, criterion)
         reason = f"AICc needs more than {counted(data.n, 'point')} for a model of this size; try rank_by: aic"
+        if value == inf and estimate.dof > 0:
+            aic = information_criterion(estimate, "aic")
     elif ranked:
         try:
             folds = cross_validate(estimate, refit, fold_numbers(dealt_by or data, options.folds, seed))
@@ -108,6 +110,7 @@ def score(
     return {
         "criterion": criterion,
         "value": value,
+        "aic": aic,
         "reason": reason if value is None else None,
         "folds": folds,
         "comparable": digest.hexdigest()[:16],
@@ -126,6 +129,7 @@ def _is_straight(estimate: Estimate) -> bool:
     if not estimate.curve.names or not estimate.curve.linear_in(estimate.problem.free):
         return False
     low, high = estimate.data.x.min(axis=1)[:, None], estimate.data.x.max(axis=1)[:, None]
+    x = low + (high - low) * np.linspace(0, 1, 6)
     with np.errstate(all="ignore"):
-        heights = estimate.curve.predict(low + (high - low) * np.linspace(0, 1, 6), estimate.values)
-        return bool(np.abs(np.diff(heights, 2)).max() <= 1e-12 * np.abs(heights).max())
+        terms = np.vstack([estimate.curve.predict(x, estimate.values), estimate.curve_slopes(x).T])
+        return bool((np.abs(np.diff(terms, 2)).max(axis=1) <= 1e-6 * np.abs(terms).max(axis=1)).all())

@@ -11,6 +11,8 @@ from fitkit.inference.estimate import Estimate
 from fitkit.inference.robust import robust_scale
 
 Limits = tuple[Array, Array]
+_SLACK = 1.5
+"""A rival curve this many margins from the fit is taken in whole, and a nearer one by degrees."""
 
 
 def wald_band(estimate: Estimate, x: Array, fitted: Array, t: float) -> Limits:
@@ -24,9 +26,24 @@ def wald_band(estimate: Estimate, x: Array, fitted: Array, t: float) -> Limits:
     # Counts and proportions keep their sign, so go by the logarithm; linearly again where that would explode.
     relative = margin / np.abs(fitted)
     inner = fitted * np.exp(-relative)
-    outer = np.where(relative < 1, fitted * np.exp(relative), np.copysign(e * margin, fitted))
+    outer = np.where(relative < 1, fitted * np.exp(relative), np.where(fitted < 0, -e, e) * margin)
     inner[fitted == 0] = 0.0
     return np.minimum(inner, outer), np.maximum(inner, outer)
+
+
+def taking_in(estimate: Estimate, x: Array, fitted: Array, band: Limits, rivals: list[Array]) -> Limits:
+    """Widen a Wald band to the curves that fit well enough, where they lie far outside it.
+
+    A tangent cannot see them in a peak's tail, between the doses of a steep curve, or near a count of 0.
+    Where they lie only a little outside, the band's other side is as much too wide, and the two even out.
+    """
+    low, high = band
+    below, above = _SLACK * (fitted - low), _SLACK * (high - fitted)
+    for values in rivals:
+        heights = estimate.curve.predict(x, values)
+        low = np.fmin(low, np.maximum(heights, 2 * heights - fitted + below))
+        high = np.fmax(high, np.minimum(heights, 2 * heights - fitted - above))
+    return low, high
 
 
 def bootstrap_band(estimate: Estimate, x: Array, resampled: Array, t: float) -> Limits:

@@ -4,8 +4,10 @@ from math import inf, log, nan, pi
 
 import numpy as np
 
+from fitkit.arrays import EPSILON
 from fitkit.inference.estimate import Estimate
-from fitkit.plugin import Curve
+from fitkit.inference.faint import faint_charge
+from fitkit.plugin import Curve, Objective
 
 # The best of many places gains more from noise than an ordinary parameter does, and more still with a jump.
 _PRICE_OF_KINK, _PRICE_OF_JUMP = 6.0, 10.0
@@ -22,11 +24,10 @@ def r_squared(estimate: Estimate) -> float:
 
 def deviance(estimate: Estimate) -> float:
     """-2 log likelihood, or chi-square if sigma is known. NaN under a robust loss, which has neither."""
-    data, objective, verdict = estimate.data, estimate.objective, estimate.verdict
+    data, objective = estimate.data, estimate.objective
     if objective.loss != "squared":
         return nan
-    # Exact fits differ only by rounding, which must not rank them.
-    cost = max(verdict.cost, verdict.rounding, 1e-300)
+    cost = estimate.verdict.cost if estimate.scale_is_known else _cost_above_rounding(estimate)
     linked = (data.n - 1) * log(1 - objective.correlation**2)
     if data.has_sigma:
         return cost + linked
@@ -41,6 +42,16 @@ def deviance(estimate: Estimate) -> float:
     if objective.noise == "proportional":
         stretch += 2 * float(np.log(np.abs(data.y)).sum())
     return data.n * (log(2 * pi * cost / data.n) + 1) + stretch + linked
+
+
+def _cost_above_rounding(estimate: Estimate) -> float:
+    """Exact fits differ only by rounding, which must not rank them: all get one cost, set by the data."""
+    data, verdict = estimate.data, estimate.verdict
+    sizes = Objective().weigh(data, np.ones(data.n) if estimate.objective.noise == "proportional" else data.y)
+    floor = max((32 * EPSILON) ** 2 * float(sizes @ sizes), 1e-300)
+    # A curve whose terms cancel has so much rounding that a poor fit could hide in it.
+    is_exact = verdict.cost <= verdict.rounding <= 1e8 * floor
+    return floor if is_exact else max(verdict.cost, verdict.rounding, floor)
 
 
 def counted_parameters(estimate: Estimate) -> float:
@@ -74,4 +85,4 @@ def search_charge(curve: Curve, criterion: str, n: int) -> float:
 def information_criterion(estimate: Estimate, criterion: str) -> float:
     n = estimate.data.n
     charge = penalty(criterion, counted_parameters(estimate), n) + search_charge(estimate.curve, criterion, n)
-    return deviance(estimate) + charge
+    return deviance(estimate) + charge + (0.0 if criterion == "bic" else faint_charge(estimate))

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from fitkit.arrays import Array, Mask
+from fitkit.arrays import Array, Indices, Mask
 from fitkit.data.columns import Data
 from fitkit.formula import Formula
 from fitkit.inference.robust import robust_cost_unit, robust_variance, robust_weights
@@ -15,6 +15,7 @@ from fitkit.lazy import lazy
 from fitkit.plugin import Batch, Objective, Problem, Solution, Verdict
 from fitkit.plugin.curve import blocks_of
 from fitkit.plugin.differences import slopes_of
+from fitkit.plugin.function_curve import FunctionCurve
 
 
 class Refit(Protocol):
@@ -60,13 +61,25 @@ class Estimate:
     def fitted(self) -> Array:
         return self.curve.predict(self.data.x, self.values)
 
+    @property
+    def needs_all_x(self) -> bool:
+        """A user's function may count from x[0] or sum along x, so it is never given only part of x."""
+        return isinstance(self.curve, FunctionCurve)
+
+    def fitted_at(self, points: Indices | slice) -> Array:
+        """The curve at some of the data's points, without the memory for all where that can be spared."""
+        if self.needs_all_x:
+            return self.fitted[points]
+        return self.curve.predict(np.ascontiguousarray(self.data.x[:, points]), self.values)
+
     @lazy
     def rss(self) -> float:
         """The weighted sum of squares, whatever was minimised."""
         if self.objective.is_plain:
             return self.verdict.cost
-        residuals = Objective().residuals(self.data, self.fitted)[0]
-        return float(residuals @ residuals)
+        with np.errstate(all="ignore"):
+            residuals = Objective().residuals(self.data, self.fitted)[0]
+            return float(residuals @ residuals)
 
     @lazy
     def standardized(self) -> Array:
@@ -123,9 +136,15 @@ class Estimate:
     @lazy
     def information(self) -> Verdict:
         """The verdict whose `root` gives the covariance: by Fisher's weights, and with no loss in it."""
-        objective, data = self.objective, self.data
+        objective = self.objective
         if objective.keeps_linear or (objective.loss == "absolute" and objective.noise == "normal"):
             return self.verdict
+        found = self.as_squares().check(Solution(self.free_values))
+        return replace(found, on_bound=self.verdict.on_bound)
+
+    def as_squares(self) -> Problem:
+        """Least squares on the fitted curve itself, which holds the same information as the fit."""
+        objective, data = self.objective, self.data
         with np.errstate(all="ignore"):
             root_weights = 1 / objective.relative_deviation(self.fitted)
         if data.root_weights is not None:
@@ -134,8 +153,7 @@ class Estimate:
             noise="ar1" if objective.correlation else "normal", correlation=objective.correlation
         )
         exact = replace(data, y=self.fitted, root_weights=root_weights)
-        found = self.problem.replace(data=exact, objective=squared).check(Solution(self.free_values))
-        return replace(found, on_bound=self.verdict.on_bound)
+        return self.problem.replace(data=exact, objective=squared)
 
     def spread(self, slopes: Array) -> Array:
         """For rows of derivatives by the free values, rows S such that S @ S.T is the covariance.
@@ -259,14 +277,24 @@ class Estimate:
 
     def curve_slopes(self, x: Array) -> Array:
         """The derivative of the curve by each free value, with a row for each point."""
-        problem = self.problem
+        curve, free, bounds = self.curve, self.problem.free, (self.problem.lower, self.problem.upper)
         with np.errstate(all="ignore"):
-            return slopes_of(self.curve, x, self.values, problem.free, (problem.lower, problem.upper))[0].T
+            if (exact := curve.jacobian(x, self.values, free)) is not None:
+                return exact.T
+            # Points that are differenced together share a step, which a huge or undefined one would spoil.
+            sizes = np.abs(curve.predict(x, self.values)) / (np.abs(self.fitted).max() or 1.0)
+            tiers = np.floor(np.log10(np.maximum(sizes, 1.0)) / 3)
+            slopes = np.full((x.shape[1], len(free)), nan)
+            for tier in np.unique(tiers[np.isfinite(tiers)]):
+                alike = np.ascontiguousarray(x[:, tiers == tier])
+                slopes[tiers == tier] = slopes_of(curve, alike, self.values, free, bounds)[0].T
+        return slopes
 
     def curve_errors(self, x: Array) -> Array:
         """The standard error of the curve at each point, by the delta method."""
         errors = np.zeros(x.shape[1])
-        for points in blocks_of(len(errors), len(self.values)) if len(self.problem.free) else ():
+        blocks = [slice(None)] if self.needs_all_x else blocks_of(len(errors), len(self.values))
+        for points in blocks if len(self.problem.free) and len(errors) else ():
             spread = self.spread(self.curve_slopes(np.ascontiguousarray(x[:, points])))
             errors[points] = np.hypot.reduce(np.abs(spread), axis=1)
         return errors

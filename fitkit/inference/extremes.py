@@ -81,7 +81,11 @@ def furthest(estimate: Estimate, quantity: int, side: int, allowed: float) -> fl
             trial_height, trial_factor = side * float(there.quantities[quantity]), problem.factor(trial)
             if trial_height == inf and merit(0.0, trial_factor, 1.0) >= 0:
                 return side * inf
-            if isfinite(trial_height) and merit(trial_height, trial_factor, price) > before:
+            # Beyond a pole the quantity comes back from the other infinity.
+            is_back = gain > 0 and trial_height < origin and merit(0.0, trial_factor, 1.0) >= 0
+            if is_back and _has_pole(estimate, quantity, side, values, trial):
+                return side * inf
+            if origin <= trial_height < inf and merit(trial_height, trial_factor, price) > before:
                 break
             share /= 2
         else:
@@ -91,6 +95,16 @@ def furthest(estimate: Estimate, quantity: int, side: int, allowed: float) -> fl
         if height - origin > 10 * first_reach:  # far out, and still on its way
             return side * inf
     return side * height
+
+
+def _has_pole(estimate: Estimate, quantity: int, side: int, start: Array, stop: Array) -> bool:
+    """Whether the quantity runs off to that side on the way between two sets of free values."""
+    first, last = estimate.problem.expand(start), estimate.problem.expand(stop)
+
+    def heights_at(shares: Array) -> Array:
+        return estimate.quantities_at(first + shares[:, None] * (last - first))[:, quantity]
+
+    return side * inf in range_along(heights_at, np.linspace(0, 1, 17), side)
 
 
 def _step(

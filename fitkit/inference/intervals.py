@@ -1,5 +1,6 @@
 """Wald and profile limits for each parameter and derived quantity: a row of (low, high) for each."""
 
+from dataclasses import replace
 from math import inf, isfinite, sqrt
 
 import numpy as np
@@ -9,7 +10,7 @@ from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.extremes import furthest, range_along
 from fitkit.inference.positions import Sweep
 from fitkit.inference.profile import End, Profile
-from fitkit.plugin import Objective
+from fitkit.plugin import Objective, Solution
 
 _SAMPLE = 20_000
 _SIDES = np.array([-1.0, 1.0])
@@ -88,25 +89,45 @@ def swept_limits(estimate: Estimate, sweep: Sweep) -> Array:
     return within_bounds(estimate, limits, estimate.problem.free)
 
 
-def profile_limits(estimate: Estimate, refit: Refit, t: float) -> Array:
-    problem, allowed = estimate.problem, t**2 * estimate.cost_unit
-    limits = wald_limits(estimate, t)
-    is_absolute = estimate.objective.loss == "absolute"
-    tolerance = 1e-2 if is_absolute else 3e-4
-    lost = estimate.undetermined_by(np.eye(len(problem.free))).tolist()
-    ends = {
-        row: Profile(estimate, refit, index, allowed).ends(tolerance)
-        for row, index in enumerate(problem.free.tolist())
+def profile_ends(estimate: Estimate, refit: Refit, t: float) -> dict[int, list[End]]:
+    """The two ends for each free value that the data determine, by its place among the free values."""
+    free, allowed = estimate.problem.free, t**2 * estimate.cost_unit
+    tolerance = 1e-2 if estimate.objective.loss == "absolute" else 3e-4
+    lost = estimate.undetermined_by(np.eye(len(free))).tolist()
+    return {
+        row: _unmirrored(estimate, index, Profile(estimate, refit, index, allowed).ends(tolerance))
+        for row, index in enumerate(free.tolist())
         if not lost[row]
     }
+
+
+def _unmirrored(estimate: Estimate, index: int, ends: list[End]) -> list[End]:
+    """A value whose sign does not matter, such as a width, ends at 0: beyond it the same curves return."""
+    if not ends[0].place < 0 < ends[1].place:
+        return ends
+    curve, x, far = estimate.curve, estimate.data.x, int(estimate.values[index] < 0)
+    signs = np.where(np.arange(len(estimate.values)) == index, -1.0, 1.0)
+    fits = estimate.values, ends[1 - far].values
+    if all(np.array_equal(curve.predict(x, values * signs), curve.predict(x, values)) for values in fits):
+        ends[far] = ends[far]._replace(place=0.0)
+    return ends
+
+
+def profile_limits(estimate: Estimate, ends: dict[int, list[End]], t: float) -> Array:
+    limits, smooth = wald_limits(estimate, t), estimate
+    allowed = t**2 * estimate.cost_unit
+    if estimate.objective.loss == "absolute":  # its cost has corners, which no linearised step can follow
+        verdict = replace(estimate.information, cost=0.0)
+        smooth = Estimate(estimate.as_squares(), Solution(estimate.free_values), verdict, estimate.derived)
+        allowed = t**2 * estimate.variance
     depends = estimate.quantity_slopes != 0
     for quantity in np.flatnonzero(depends.any(axis=1) & ~np.isinf(limits).any(axis=1)).tolist():
         rows = np.flatnonzero(depends[quantity]).tolist()
         if len(rows) == 1 and rows[0] in ends:
             limits[quantity] = _mapped(estimate, quantity, rows[0], ends[rows[0]])
             continue
-        if not is_absolute and problem.obstacle() is None:
-            limits[quantity] = [furthest(estimate, quantity, side, allowed) for side in (-1, 1)]
+        if estimate.problem.obstacle() is None:
+            limits[quantity] = [furthest(smooth, quantity, side, allowed) for side in (-1, 1)]
         # Past a pole the quantity comes back from the other infinity, which no interval can show.
         if not np.isinf(limits[quantity]).any():
             _widen_to(estimate, limits, quantity, [end for row in rows for end in ends.get(row, ())])

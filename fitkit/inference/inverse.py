@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitkit.arrays import EPSILON, Array, Mask
+from fitkit.errors import FitError
 from fitkit.inference.estimate import Estimate
 
 _GRID = 4000
@@ -41,21 +42,42 @@ def crossings(estimate: Estimate, y: float, band: Band, within: tuple[float, flo
 
     def is_plausible(x: Array) -> Mask:
         low, high = band(np.ascontiguousarray(x.reshape(1, -1)))
-        return np.asarray((low <= y) & (y <= high)).reshape(x.shape)
+        is_unknown = np.isnan(low + high).reshape(x.shape) & ~np.isnan(excess(x))  # as where it overflows
+        return np.asarray(((low <= y) & (y <= high)).reshape(x.shape) | is_unknown)
 
-    with np.errstate(all="ignore"):
+    slack = 1e-12 * (stop - start)
+
+    def search(grid: Array) -> tuple[Array, Array, Array]:
         roots = _roots(excess, grid, 16 * EPSILON * abs(y))
-        slack = 1e-12 * (stop - start)
         chosen = roots[(roots >= start - slack) & (roots <= stop + slack)]
         if not len(chosen) and within is None:
             chosen = np.concatenate([roots[roots < first][-1:], roots[roots > last][:1]])
-        if not len(chosen):
-            return []
-        lows, highs = _ends(is_plausible, grid, chosen)
+        return (chosen, *_ends(is_plausible, grid, chosen)) if len(chosen) else (chosen, chosen, chosen)
+
+    with np.errstate(all="ignore"):
+        _require_pointwise(estimate)
+        try:
+            chosen, lows, highs = search(grid)
+        except FitError:  # a function may refuse x beyond the data, as one that interpolates a table does
+            chosen, lows, highs = search(grid[(grid >= start) & (grid <= stop)])
+    if first >= 0 and estimate.curve.log_x:  # there is no dose below none
+        lows = np.maximum(lows, 0.0)
     return [
         Crossing(x, low, high, not first - slack <= x <= last + slack)
         for x, low, high in zip(chosen.tolist(), lows.tolist(), highs.tolist())
     ]
+
+
+def _require_pointwise(estimate: Estimate) -> None:
+    """The search asks for scattered places, so the height at one must not depend on the others."""
+    x, fitted = estimate.data.x, estimate.fitted
+    later = np.flatnonzero(x[0] >= np.median(x[0]))
+    apart = np.abs(estimate.curve.predict(np.ascontiguousarray(x[:, later]), estimate.values) - fitted[later])
+    if apart.max() > 1e-3 * np.ptp(fitted) + 1e-9 * np.abs(fitted).max():
+        raise FitError(
+            "This curve cannot be inverted: its height at one x depends on which other x it is given. "
+            "If the function counts from x[0], as an integrator does, give it a fixed origin instead."
+        )
 
 
 def _grid(estimate: Estimate, first: float, last: float, start: float, stop: float) -> Array:

@@ -12,35 +12,53 @@ CLEAR_DIFFERENCE = 4.0
 """Below this gap in an information criterion, chance alone often puts one of several rivals ahead."""
 CRITERION_NAMES = {"aic": "AIC", "aicc": "AICc", "bic": "BIC", "cv": "cross-validated error"}
 
+Score = Mapping[str, Any]
+
 
 def rank_records(records: Sequence[Record]) -> dict[str, Any]:
     """The models of one data set, each by its best solver, in groups that can be compared."""
-    groups: dict[str, list[int]] = {}
-    unranked = []
+    scores: dict[int, Score] = {}
+    reasons = {}
     for model, indices in by_model(records).items():
         converged = [index for index in indices if records[index]["status"] == "converged"]
         if not converged:
             tried = [index for index in indices if records[index]["status"] != "skipped"] or indices
-            unranked.append({"model": model, "reason": records[tried[0]].get("reason") or "it has no fit"})
+            reasons[model] = records[tried[0]].get("reason") or "it has no fit"
             continue
         best = best_of(records, converged)
-        score = records[best]["score"]
+        scores[best] = records[best]["score"]
+    groups: dict[str, dict[int, Score]] = {}
+    for index, score in _for_few_points(scores).items():
         if score["value"] is None:
-            unranked.append({"model": model, "reason": score["reason"]})
+            reasons[records[index]["model"]] = score["reason"]
         else:
-            groups.setdefault(score["comparable"], []).append(best)
-    ordered = sorted(groups.values(), key=len, reverse=True)
-    return {"groups": [_rank_group(records, indices) for indices in ordered], "unranked": unranked}
+            groups.setdefault(score["comparable"], {})[index] = score
+    return {
+        "groups": [_rank_group(records, group) for group in sorted(groups.values(), key=len, reverse=True)],
+        "unranked": [{"model": model, "reason": reason} for model, reason in reasons.items()],
+    }
 
 
-def _rank_group(records: Sequence[Record], indices: Sequence[int]) -> dict[str, Any]:
-    scores = {index: records[index]["score"] for index in indices}
+def _for_few_points(scores: dict[int, Score]) -> dict[int, Score]:
+    """Where AICc has too few points for every model, rank the smallest by AIC: it orders them the same."""
+    short = {index: score for index, score in scores.items() if score.get("aic") is not None}
+    if not short or any(score["value"] is not None for score in scores.values()):
+        return scores
+    fewest = min(score["parameters"] for score in short.values())
+    return scores | {
+        index: {**score, "criterion": "aic", "value": score["aic"]}
+        for index, score in short.items()
+        if score["parameters"] == fewest
+    }
+
+
+def _rank_group(records: Sequence[Record], scores: Mapping[int, Score]) -> dict[str, Any]:
     leader = min(scores.values(), key=lambda score: score["value"])
     criterion = leader["criterion"]
     # One curve under two names differs by rounding alone, and then the first that was named leads.
     grain = (1e-7 * leader["value"] or 1e-300) if criterion == "cv" else 1e-5
     deltas = {index: score["value"] - leader["value"] for index, score in scores.items()}
-    order = sorted(indices, key=lambda index: round(min(deltas[index] / grain, 1e300)))
+    order = sorted(scores, key=lambda index: round(min(deltas[index] / grain, 1e300)))
     tied = [index for index in order if deltas[index] <= _margin(scores[index], leader) + grain]
     chosen = min(tied, key=lambda index: _complexity(scores[index]))
     total = sum(exp(-delta / 2) for delta in deltas.values())
@@ -67,12 +85,12 @@ def _rank_group(records: Sequence[Record], indices: Sequence[int]) -> dict[str, 
     }
 
 
-def _complexity(score: Mapping[str, Any]) -> tuple[bool, float, bool]:
+def _complexity(score: Score) -> tuple[bool, float, bool]:
     """A fit with a parameter that the data leave open comes last, however few it has."""
     return not score["determined"], score["parameters"], not score["straight"]
 
 
-def _margin(score: Mapping[str, Any], leader: Mapping[str, Any]) -> float:
+def _margin(score: Score, leader: Score) -> float:
     """How far behind the leader a model can be without the data telling the two apart."""
     if score["criterion"] != "cv":
         return CLEAR_DIFFERENCE

@@ -74,14 +74,13 @@ def examine_residuals(estimate: Estimate) -> Iterator[Finding]:
         yield outliers
 
 
-def _standardized(estimate: Estimate, data: Data) -> tuple[Array, Array]:
-    """The curve and the standardized residuals at some points, which must be neighbours if correlated."""
-    if data is estimate.data:
-        return estimate.fitted, estimate.standardized
-    fitted = estimate.curve.predict(data.x, estimate.values)
-    return fitted, estimate.objective.weigh(
-        data, (data.y - fitted) / estimate.objective.relative_deviation(fitted)
-    )
+def _standardized(estimate: Estimate, data: Data, points: Indices | slice) -> tuple[Array, Array]:
+    """The curve and the standardized residuals at some points, which `data` holds."""
+    objective = estimate.objective
+    if data is estimate.data or objective.correlation:
+        return estimate.fitted[points], estimate.standardized[points]
+    fitted = estimate.fitted_at(points)
+    return fitted, objective.weigh(data, (data.y - fitted) / objective.relative_deviation(fitted))
 
 
 class _Sample:
@@ -91,11 +90,8 @@ class _Sample:
         self.estimate, self.is_whole = estimate, isinstance(points, slice)
         self.data = data = estimate.data if isinstance(points, slice) else estimate.data.take(points)
         objective = estimate.objective
-        if objective.correlation:
-            self.fitted, residuals = estimate.fitted[points], estimate.standardized[points]
-        else:
-            self.fitted, residuals = _standardized(estimate, data)
-        self.pulls = scores(estimate, residuals)
+        self.fitted, self.residuals = _standardized(estimate, data, points)
+        self.pulls = scores(estimate, self.residuals)
         self.basis = np.zeros((0, data.n))
         self.dof = _own_dof(estimate) if self.is_whole else data.n
         if self.is_whole and len(estimate.problem.free):
@@ -169,7 +165,7 @@ def _correlation(sample: _Sample) -> Finding | None:
             low, high = np.quantile(data.x[0], [0.5, min(0.5 + _SAMPLE / whole.n, 1.0)])
             run = np.flatnonzero((whole.x[0] >= low) & (whole.x[0] <= high))[: 2 * _SAMPLE]
         data = whole.take(run)
-        pulls = scores(estimate, _standardized(estimate, data)[1])
+        pulls = scores(estimate, _standardized(estimate, data, run)[1])
     order = series_order(data)
     # Rows that were sorted by y, as replicates often are, have neighbours alike for that reason alone.
     if len(data.x) == 1:
@@ -202,7 +198,7 @@ def _growing_scatter(sample: _Sample) -> Finding | None:
     ordered = np.sort(heights)
     ranks = ordered.searchsorted(heights) + ordered.searchsorted(heights, "right") - float(len(heights))
     if sample.estimate.objective.loss == "absolute":
-        residuals = np.abs(_standardized(sample.estimate, sample.data)[1])
+        residuals = np.abs(sample.residuals)
         sizes = np.minimum(residuals, 3 * np.median(residuals))
     else:
         sizes = np.abs(sample.pulls) / np.sqrt(sample.spare)
@@ -242,7 +238,7 @@ def _outliers(sample: _Sample, only_glaring: bool) -> Finding | None:
         for points in blocks_of(data.n, 1):
             weights = None if data.root_weights is None else data.root_weights[points]
             part = Data(data.names, np.ascontiguousarray(data.x[:, points]), data.y[points], weights)
-            fitted = estimate.curve.predict(part.x, estimate.values)
+            fitted = estimate.fitted_at(points)
             squares[points] = Objective(noise=objective.noise).residuals(part, fitted)[0] ** 2
     total = float(squares.sum())
     if sample.is_whole:

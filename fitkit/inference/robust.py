@@ -66,12 +66,10 @@ def _stiffness(objective: Objective, weights: Array) -> Array:
 
 def _variance_of_median(residuals: Array) -> float:
     """1 / (2 * density at 0)^2, with the density from quantiles at Hall and Sheather's bandwidth."""
-    if len(residuals) < 2:
-        return nan
     half_width = (NORMAL.inv_cdf(0.975) ** 2 * 1.5 / (2 * pi) / len(residuals)) ** (1 / 3)
     half_width = min(half_width, 0.35)
     low, high = np.quantile(residuals, [0.5 - half_width, 0.5 + half_width], method="median_unbiased")
-    if low == high:  # many ties, as in rounded data
+    if low == high:  # a single residual, or many ties, as in rounded data
         return float(np.mean(residuals**2)) * pi / 2
     # Not high - low over the width, which is a tenth too large even for normal noise.
     return float((high - low) / (2 * NORMAL.inv_cdf(0.5 + half_width))) ** 2 * pi / 2

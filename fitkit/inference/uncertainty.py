@@ -1,8 +1,9 @@
 """A fit's intervals and bands: which method serves, and the refits that have been made for it."""
 
+from collections.abc import Callable
 from math import isfinite, nan
 from numbers import Integral, Real
-from typing import Any, get_args
+from typing import Any, TypeVar, cast, get_args
 
 import numpy as np
 
@@ -13,9 +14,11 @@ from fitkit.inference.distributions import critical_value
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.options import FEWEST_RESAMPLES, MOST_RESAMPLES, BandKind, Method
 from fitkit.inference.positions import Sweep, free_positions
+from fitkit.inference.profile import End
 from fitkit.plugin import Solution
 
-_MOST_KEPT = 8
+_MOST_KEPT = 12
+_Kept = TypeVar("_Kept")
 
 
 def require_parameters(estimate: Estimate, wanted: str) -> None:
@@ -38,14 +41,14 @@ class Uncertainty:
         self.estimate, self.refit, self.seed = estimate, refit, seed
         self._kept: dict[tuple[Any, ...], Any] = {}
 
-    def _once(self, key: tuple[Any, ...], compute: Any) -> Any:
+    def _once(self, key: tuple[Any, ...], compute: Callable[[], _Kept]) -> _Kept:
         found = self._kept.get(key)
         if found is None:
             if len(self._kept) >= _MOST_KEPT:
                 self._kept.clear()
             with np.errstate(all="ignore"):
                 found = self._kept[key] = compute()
-        return found
+        return cast(_Kept, found)
 
     def critical(self, level: float) -> float:
         if not isinstance(level, Real) or not 0 < float(level) < 1:
@@ -92,12 +95,16 @@ class Uncertainty:
                 ("limits", level), lambda: intervals.swept_limits(estimate, self._sweep(level))
             )
         else:
-            found = self._once(("limits", level), lambda: intervals.profile_limits(estimate, self.refit, t))
+            found = self._once(
+                ("limits", level), lambda: intervals.profile_limits(estimate, self._ends(t), t)
+            )
         return np.array(found)
 
+    def _ends(self, t: float) -> dict[int, list[End]]:
+        return self._once(("ends", t), lambda: intervals.profile_ends(self.estimate, self.refit, t))
+
     def _sweep(self, level: float) -> Sweep:
-        sweep: Sweep = self._once(("sweep", level), lambda: Sweep(self.estimate, self.refit, level))
-        return sweep
+        return self._once(("sweep", level), lambda: Sweep(self.estimate, self.refit, level))
 
     def _resampled(self, resamples: int, seed: int | None) -> Array:
         if not isinstance(resamples, Integral) or not FEWEST_RESAMPLES <= int(resamples) <= MOST_RESAMPLES:
@@ -106,11 +113,10 @@ class Uncertainty:
                 f"got {resamples!r}."
             )
         chosen = self.seed if seed is None else seed
-        values: Array = self._once(
+        return self._once(
             ("bootstrap", resamples, chosen),
             lambda: bootstrap.resampled_values(self.estimate, self.refit, int(resamples), chosen),
         )
-        return values
 
     def band(
         self,
@@ -126,21 +132,21 @@ class Uncertainty:
         require_parameters(self.estimate, "bands")
         _check_choice("kind", kind, BandKind)
         estimate, t = self.estimate, self.critical(level)
-        has_positions = bool(free_positions(estimate))
-        if method == "profile" and not has_positions and not estimate.problem.is_linear:
-            raise FitError("Only a curve with breakpoints has a profile band. Use wald or bootstrap.")
-        method = self.method_for(level, "wald" if method == "auto" and not has_positions else method)
+        method = self.method_for(level, method)
         with np.errstate(all="ignore"):
             fitted = estimate.curve.predict(x, estimate.values)
             if method == "bootstrap":
                 low, high = bands.bootstrap_band(estimate, x, self._resampled(resamples, seed), t)
-            elif method == "profile" and has_positions:
+            elif method == "profile" and free_positions(estimate):
                 low, high = self._sweep(level).widest(
                     lambda held: (held.curve.predict(x, held.values), held.curve_errors(x)),
                     near_kink=estimate.curve.continuous,
                 )
             else:
                 low, high = bands.wald_band(self._off_bounds(), x, fitted, t)
+                if method == "profile":
+                    rivals = [end.values for ends in self._ends(t).values() for end in ends]
+                    low, high = bands.taking_in(estimate, x, fitted, (low, high), rivals)
             if estimate.objective.noise == "poisson":
                 low = np.maximum(low, np.minimum(fitted, 0.0))
             if kind == "prediction":
@@ -161,5 +167,4 @@ class Uncertainty:
             loose.variance = estimate.variance
             return loose if np.isfinite(loose.information.root).all() else estimate
 
-        found: Estimate = self._once(("loose",), loosened)
-        return found
+        return self._once(("loose",), loosened)

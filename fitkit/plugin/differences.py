@@ -7,6 +7,7 @@ from math import inf, isfinite, sqrt
 import numpy as np
 
 from fitkit.arrays import EPSILON, Array, Indices
+from fitkit.errors import FitError
 from fitkit.plugin.curve import Curve
 
 _STEP = 6e-6  # the cube root of the precision balances rounding against curvature
@@ -36,7 +37,10 @@ def slopes_of(
         spent += 1
         changed = values.copy()
         changed[index] = value
-        return curve.predict(x, changed)
+        try:
+            return curve.predict(x, changed)
+        except FitError:  # a function that refuses the step has an edge to its domain there
+            return np.full(x.shape[1], np.nan)
 
     rows = np.empty((len(wanted), x.shape[1]))
     with np.errstate(all="ignore"):
@@ -50,7 +54,7 @@ def _slope(curve_at: Callable[[float], Array], value: float, centre: Array, low:
     """A step in proportion to the value is too small near 0 and too large for a peak at 1e9, so adapt it."""
     rounding = EPSILON * sqrt(centre @ centre)
     step = _STEP * (abs(value) or 1.0)
-    best, least_error = np.zeros_like(centre), inf
+    best, least_error, is_level = np.zeros_like(centre), inf, False
     for _ in range(8):
         step = min(step, (high - low) / 4)
         near, far = value + step, value - step
@@ -64,13 +68,14 @@ def _slope(curve_at: Callable[[float], Array], value: float, centre: Array, low:
         slope = first - bend * (near - value)
         change, curvature = step * sqrt(slope @ slope), step**2 * sqrt(bend @ bend)
         if not isfinite(change + curvature):
-            if least_error < inf:
+            if least_error < inf or is_level:
                 break
             if np.isfinite(first).all() != np.isfinite(second).all():  # at the edge of the curve's domain
                 low, high = (value, high) if np.isfinite(first).all() == (near > value) else (low, value)
             else:
                 best, step = slope, step / 1e3
             continue
+        is_level = not change
         noise = rounding / change if change else inf
         truncation = min(curvature / change, 1e100) ** 2 if curvature > 8 * rounding and change else 0.0
         if noise + truncation < least_error:

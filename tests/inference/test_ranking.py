@@ -147,3 +147,27 @@ def test_a_curve_gains_nothing_by_a_parameter_that_it_cannot_determine():
 def test_one_point_cannot_be_cross_validated():
     with pytest.raises(fitkit.FitError, match="folds"):
         fitkit.rank([fitkit.fit("a*x", [1.0], [2.0])], "cv")
+
+
+@pytest.mark.filterwarnings("ignore::fitkit.FitWarning")
+@pytest.mark.parametrize("slope", [0, 2])
+def test_rounding_does_not_rank_exact_fits(slope):
+    x = X + 1
+    models = ("dose_response", "logarithm", "linear", "piecewise")
+    ranking = fitkit.rank([fitkit.fit(model, x, 3 + slope * x) for model in models])
+    assert ranking.recommended.label == "linear"
+
+
+def test_the_smallest_models_are_ranked_where_aicc_has_too_few_points():
+    x, y = X[1:5], 2 * X[1:5] + 0.01 * NOISE[:4]
+    fits = [fitkit.fit("logarithm", x, y), fitkit.fit("linear", x, y)]
+    ranking = fitkit.rank([*fits, fitkit.fit("polynomial", x, y, degree=2)])
+    assert (ranking.criterion, ranking.recommended, list(ranking.unranked)) == (
+        "aic",
+        fits[1],
+        ["polynomial"],
+    )
+
+
+def test_one_model_on_two_predictors_is_ranked_twice():
+    assert len(fitkit.rank([fitkit.fit("linear", x, LINE) for x in (X, np.log1p(X))])) == 2

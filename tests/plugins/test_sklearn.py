@@ -80,3 +80,9 @@ def test_more_features_than_samples_fit_with_a_warning():
         regressor = FitRegressor().fit(x, NOISE[:5])
     assert regressor.predict(x) == pytest.approx(NOISE[:5])
     assert np.isnan(list(regressor.fit_.stderr.values())).all()
+
+
+def test_an_option_can_be_set_as_an_attribute():
+    regressor = FitRegressor("polynomial", degree=1)
+    regressor.degree = 2
+    assert list(regressor.fit([[0], [1], [2], [3]], [0, 1, 4, 10]).params_) == ["c0", "c1", "c2"]
