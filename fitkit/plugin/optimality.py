@@ -20,6 +20,8 @@ COST_TOLERANCE = 1e-9
 _DIFFERENCES_RANK_TOLERANCE = 2e-8
 PLAINLY_FULL_RANK = 1e12
 """A variance inflation below which no closer look at the rank is needed."""
+_VANISHING = 1e-145
+"""The length below which the factorization takes a column for zero."""
 EXACT = 100.0
 """A fit is exact when its cost is within this factor of rounding error."""
 
@@ -146,9 +148,28 @@ def judge_factor(problem: "Problem", values: Array, factor: Array) -> Verdict:
     reason = (
         "" if converged else f"a further step could lower the cost by {_share(gain / cost if cost else 1)}"
     )
+    if (index := _out_of_range(problem, values, lengths, converged)) is not None:
+        converged = False
+        reason = (
+            f"{problem.curve.names[problem.free[index]]} has run to {values[index]:.0e}, the end of the "
+            "range of numbers. If x is far from 0, count it from a nearer origin, as in exp(-k*(x - 2000))"
+        )
     inflation = float((np.einsum("ij,ij->i", root, root) * squares[:-1]).max(initial=1.0))
     bounded = tuple(np.flatnonzero(on_bound).tolist())
     return Verdict(converged, cost, root, reason, bounded, null, lengths, float(rounding), inflation)
+
+
+def _out_of_range(problem: "Problem", values: Array, lengths: Array, converged: bool) -> int | None:
+    """An amplitude whose slopes can hardly be squared. If they underflow, any point passes for a minimum."""
+    least = _VANISHING if converged else 1e5 * _VANISHING
+    is_extreme = (lengths < least) & (np.abs(values) > 1e20) | (lengths * least > 1) & (not converged)
+    for index in np.flatnonzero(is_extreme).tolist():
+        halved = values.copy()
+        halved[index] /= 2
+        is_stuck = abs(values[index]) > 1e300 or problem.curve.linear_in(problem.free[[index]])
+        if is_stuck and problem.cost(halved) != problem.cost(values):
+            return int(index)
+    return None
 
 
 def _share(fraction: float) -> str:
