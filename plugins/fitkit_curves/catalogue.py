@@ -1,5 +1,6 @@
 """The named curves."""
 
+import re
 from collections.abc import Mapping
 from types import MappingProxyType as Fixed
 from typing import Literal
@@ -109,8 +110,20 @@ class Logistic(Named):
 
 class DoseOptions(NamedOptions):
     doses: Literal["auto", "plain", "log10", "log2", "ln"] = Field(
-        "auto", description="What x holds. auto means log10 if any x is negative, else plain doses."
+        "auto", description="What x holds. auto means logarithms if its name says so or any x is negative."
     )
+
+
+_LOG_BASES = {"plain": "", "log10": "10", "log2": "2", "ln": "e"}
+_LARGEST_LOGARITHM = 40
+
+
+def _doses_in(data: Data) -> str:
+    """What x holds, by a column name such as log_dose or ln(conc), or else by its sign."""
+    named = re.match(r"log_?2(?!\d)|ln|log", data.names[0].lower())
+    if named and data.x.max() <= _LARGEST_LOGARITHM:
+        return {"log": "log10", "ln": "ln"}.get(named.group(), "log2")
+    return "log10" if data.x.min() < 0 else "plain"
 
 
 class DoseResponse(Named):
@@ -127,8 +140,8 @@ class DoseResponse(Named):
     log_x = has_constant = True
 
     def part(self, data: Data) -> Part:
-        bases = {"auto": "10" if data.x.min() < 0 else "", "plain": "", "log10": "10", "log2": "2", "ln": "e"}
-        return super().part(data)._replace(log_base=bases[self.options.doses])
+        doses = _doses_in(data) if self.options.doses == "auto" else self.options.doses
+        return super().part(data)._replace(log_base=_LOG_BASES[doses])
 
     @staticmethod
     def guess(seen: Features) -> Values:

@@ -187,3 +187,75 @@ def test_only_curves_that_suit_the_data_are_guessed():
 def test_a_local_solver_finds_an_exponential_of_the_other_sign(name, rate):
     fit = fitkit.fit(name, X, noisy(9 * np.exp(rate * X)), solver="levenberg_marquardt")
     assert fit.params["rate"] == pytest.approx(-abs(rate), rel=0.01)
+
+
+def jitter(size, count, seed=0):
+    return np.random.default_rng(seed).normal(0, size, count)
+
+
+@pytest.mark.parametrize("starts", [{"ec50": 1e-7}, {"bottom": 0, "top": 100}, {"top": 90, "ec50": 1e-6}])
+def test_partial_starts_keep_the_bottom_below_the_top(starts):
+    y = 100 / (1 + DOSES / 3e-7) + jitter(1, len(DOSES))
+    for seed in range(3):
+        params = fitkit.fit("dose_response", DOSES, y, params=starts, seed=seed).params
+        assert params["top"] == pytest.approx(100, abs=2)
+        assert params["hill"] == pytest.approx(-1, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("starts", "centres"),
+    [
+        ({"exponential_decay_rate": 0.4}, [3, 6]),
+        ({"gaussian1_fwhm": 1, "gaussian2_fwhm": 1}, [3, 6]),
+        ({"gaussian1_height": 3, "gaussian2_height": 3}, [3, 6]),
+        ({"gaussian1_height": 2, "gaussian2_height": 4}, [6, 3]),
+        ({"gaussian1_centre": 6}, [6, 3]),
+    ],
+)
+def test_like_parts_are_in_order_unless_starts_tell_them_apart(starts, centres):
+    y = bell(X, 4, 3, 1) + bell(X, 2, 6, 1.4) + 3 * np.exp(-X / 2) + jitter(0.05, len(X))
+    for seed in range(4):
+        params = fitkit.fit("gaussian + gaussian + exponential_decay", X, y, params=starts, seed=seed).params
+        assert [params["gaussian1_centre"], params["gaussian2_centre"]] == pytest.approx(centres, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("column", "logarithm"),
+    [("log_nM", np.log10), ("Log10(dose)", np.log10), ("log2 dose", np.log2), ("ln_conc", np.log)],
+)
+def test_a_column_named_as_a_logarithm_holds_logged_doses(column, logarithm):
+    dose = np.repeat(np.logspace(0, 4, 9), 2)
+    y = 100 / (1 + dose / 300) + jitter(1, len(dose))
+    plain = fitkit.fit("dose_response", {"log scale dose": dose}, y)
+    logged = fitkit.fit("dose_response", {column: logarithm(dose)}, y)
+    assert "doses" not in plain.details
+    assert logged.params["ec50"] == pytest.approx(plain.params["ec50"], rel=1e-6)
+
+
+@pytest.mark.parametrize("name", ["exponential_growth", "exponential_decay"])
+@pytest.mark.parametrize("rate", [-1.0, 0.3])
+def test_a_local_solver_starts_with_the_rate_of_the_data(name, rate):
+    y = 5 * np.exp(rate * X) + jitter(0.05, len(X))
+    local = fitkit.fit(name, X, y, solver="levenberg_marquardt")
+    assert local.rss == pytest.approx(fitkit.fit(name, X, y).rss, rel=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::fitkit.FitWarning")
+@pytest.mark.parametrize(
+    ("name", "clean"), [("gaussian", bell(X, 4, 3, 1)), ("sine", np.sin(3 * X))], ids=["peak", "wave"]
+)
+def test_a_spare_term_that_fits_noise_is_seldom_recommended(name, clean):
+    leads = []
+    for seed in range(16):
+        y = clean + jitter(0.1, len(X), seed)
+        one, two = (fitkit.fit(f"{name} + " * count + "constant", X, y) for count in (1, 2))
+        leads.append(one.aicc - two.aicc)
+    assert sum(lead > 4 for lead in leads) <= 1
+    assert np.median(leads) < 0
+
+
+def test_a_clear_peak_keeps_the_textbook_aic_and_a_small_one_is_still_found():
+    y = bell(X, 4, 3, 1) + bell(X, 0.25, 7, 1) + jitter(0.1, len(X))
+    one, two = fitkit.fit("gaussian", X, y), fitkit.fit("gaussian + gaussian", X, y)
+    assert one.aic == pytest.approx(len(X) * (np.log(2 * np.pi * one.rss / len(X)) + 1) + 2 * 4)
+    assert two.aicc < one.aicc - 4

@@ -340,3 +340,21 @@ def test_a_phase_named_first_does_not_keep_the_frequency_negative(seed):
     formula = "sin(p + w*x)*a"
     y = simulate(formula, X, 0.05, p=-2, w=3, a=2)
     assert_recovers(fitkit.fit(opaque(formula), X, y, seed=seed), p=-2, w=3, a=2)
+
+
+def test_every_valley_of_a_single_parameter_is_tried():
+    formula, x = "a*exp(-t/x) + c + d*x", np.linspace(0.01, 1, 200)
+    truth = {"a": 5, "t": 1.05, "c": 0.3, "d": -0.2}
+    y = simulate(formula, x, 0.005, **truth)
+    local = fitkit.fit(formula, x, y, params=truth, solver="levenberg_marquardt")
+    for seed in range(20):
+        assert fitkit.fit(formula, x, y, seed=seed).rss <= local.rss * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("rate", [-0.25, -0.6, 0.25])
+def test_an_amplitude_beyond_the_range_of_numbers_is_not_called_converged(rate):
+    y = np.exp(rate * X) + 0.01 * noise(len(X))
+    with pytest.warns(fitkit.FitWarning) as caught:
+        fit = fitkit.fit("a*exp(k*x) + c", X + 2000, y)
+    assert fit.status == "not_converged"
+    assert "nearer origin" in str(caught[0].message)

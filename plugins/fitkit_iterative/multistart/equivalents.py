@@ -28,10 +28,8 @@ class Equivalents:
     def natural(self) -> Array:
         self._turn_signs()
         self._turn_phases()
-        if not self.is_started[self.landscape.nonlinear].any():
-            self._order_parts()
-        if not self.is_started.any():
-            self._take_conventional()
+        self._order_parts()
+        self._take_conventional()
         return self.values
 
     def _same(self, candidates: Array) -> Iterator[Array]:
@@ -103,10 +101,23 @@ class Equivalents:
     def _order_parts(self) -> None:
         """Sort parts that can change places by their first parameter: a position, if they have one."""
         for first, second in combinations(self.parts, 2):
-            if len(first) == len(second) and self.values[first[0]] > self.values[second[0]]:
-                swapped = self.values.copy()
-                swapped[first], swapped[second] = self.values[second], self.values[first]
-                self.values = next(self._same(swapped[None]), self.values)
+            if len(first) != len(second) or (self.liked[first] != self.liked[second]).any():
+                continue
+            is_sorted = self.values[first[0]] <= self.values[second[0]]
+            if is_sorted and not self.is_started[self.landscape.linear].any():
+                continue
+            swapped = self.values.copy()
+            swapped[first], swapped[second] = self.values[second], self.values[first]
+            swapped = next(self._same(swapped[None]), self.values)
+            if swapped is not self.values and self._is_preferred(swapped, in_a_tie=not is_sorted):
+                self.values = swapped
+
+    def _is_preferred(self, other: Array, in_a_tie: bool) -> bool:
+        """Whether equivalent values lie nearer to the user's starts, if those tell the two apart."""
+        here, there = (np.abs(one - self.liked)[self.is_started] for one in (self.values, other))
+        moved = np.abs(here - there) > 1e-6 * np.abs(other[self.is_started])
+        lead = float((here**2 - there**2)[moved].sum())
+        return lead > 0 if abs(lead) > 1e-4 * (here**2 + there**2)[moved].sum() else in_a_tie
 
     def _take_conventional(self) -> None:
         land = self.landscape
@@ -114,7 +125,8 @@ class Equivalents:
         is_held = np.ones(len(chosen), dtype=bool)
         is_held[land.order] = False
         is_allowed = np.where(is_held, chosen == self.values, (land.low <= chosen) & (chosen <= land.high))
-        if is_allowed.all():
+        changes_start = (self.is_started & (chosen != self.values))[land.nonlinear].any()
+        if is_allowed.all() and not changes_start and self._is_preferred(chosen, in_a_tie=True):
             self.values = chosen
 
 

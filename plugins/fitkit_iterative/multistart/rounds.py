@@ -159,12 +159,21 @@ class Search:
         wanted[-1] = bool(self.descents)  # the curve's own guess runs once
         self.drawer.draw(values, wanted)
         costs = self.landscape.screen(values)
+        valleys = self._valleys(values, costs)[:keep] if self.dimensions == 1 else []
         if not self.minima:
-            return values[self._survivors(costs, keep)]
+            return values[list(dict.fromkeys([*self._survivors(costs, keep).tolist(), *valleys]))]
         # A wide basin would supply all the best again, so take the best in each range of one parameter.
         ranked = np.argsort(values[:, self.rng.choice(self.landscape.nonlinear)])
         winners = [heat[costs[heat].argmin()] for heat in np.array_split(ranked, min(keep, len(ranked)))]
-        return values[[winner for winner in winners if costs[winner] < np.inf]]
+        return values[[winner for winner in dict.fromkeys([*winners, *valleys]) if costs[winner] < np.inf]]
+
+    def _valleys(self, values: Array, costs: Array) -> list[int]:
+        """Along a single parameter, the candidates that beat both neighbours, best first."""
+        ranked = np.argsort(values[:, self.landscape.nonlinear[0]])
+        profile = costs[ranked]
+        rim = np.minimum(profile[:-2], profile[2:])
+        lowest = ranked[1:-1][profile[1:-1] < rim * (1 - 1e-6)]
+        return list(lowest[np.argsort(costs[lowest])].tolist())
 
     def _varied(self, leader: Minimum, growth: float) -> Array:
         """Good minima with a part drawn again, or with a few parameters moved some way towards new draws."""
