@@ -24,6 +24,7 @@ def registers_for(program: Indices) -> Array:
 @_inner
 def run_scalars(program: Indices, registers: Array, values: Array, points: int) -> None:
     """Run the part that is the same for all `points`. Do this once for each set of values."""
+    one = min(points, 1)  # a literal 1 would have the operations compiled a second time
     for row in range(1, program[0, 0]):
         op, target = program[row, 0], program[row, 1]
         if op == Op.SPREAD:
@@ -36,7 +37,7 @@ def run_scalars(program: Indices, registers: Array, values: Array, points: int) 
         elif op == Op.VARIABLE:
             registers[target, 0] = values[program[row, 2]]
         else:
-            _operate(program, row, registers, np.int64(1))
+            _operate(program, row, registers, one)
 
 
 @_inner

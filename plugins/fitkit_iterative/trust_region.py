@@ -66,7 +66,7 @@ def _adjust_radius(state: Array, cost: float, gain: float) -> bool:
         # The costs differ only by rounding, but the gradient still tells which point is nearer.
         if gain < state[GAIN]:
             state[STALLS] += 0.0 if gain < 0.9 * state[GAIN] else 0.25
-            return state[STALLS] <= 2
+            return bool(state[STALLS] <= 2)
         state[STALLS] += 1
         state[RADIUS] = 0.4 * state[STEP_SIZE]
         return False
