@@ -1,4 +1,4 @@
-"""Run a program (see `fitkit.formula.program`) on one block of points, so that no formula is ever compiled."""
+"""Run a program (see `fitkit.formula.program`) on one block of points, so that no formula is compiled."""
 
 import math
 
@@ -51,7 +51,7 @@ def run_block(
     in_y: int,
     count: int,
 ) -> int:
-    """Leave the outputs for `count` points in the first registers, padded with zeros to the length returned."""
+    """Leave the outputs for `count` points in the first registers, zero-padded to the length returned."""
     padded = _padded(count)
     for row in range(program[0, 0], len(program)):
         op = program[row, 0]
