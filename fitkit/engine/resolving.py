@@ -72,7 +72,7 @@ def _read(text: str) -> tuple[type[Model], Mapping[str, Any]]:
     for cls in built_in.values():
         if (implied := cls.read(text, built_in)) is not None:
             return cls, implied
-    raise OptionError(f"{text[:80]!r} is neither a model's name nor a formula.", ("name",))
+    return _find("model", text), {}  # it raises, and names any plugin that could not be loaded
 
 
 def _find(role: Role, name: str) -> Any:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from math import inf
 from types import MappingProxyType as Fixed
 from typing import Literal
 
@@ -188,6 +189,7 @@ class MichaelisMenten(Named):
     formula = "vmax*x/(km + x)"
     parameters = "vmax km"
     landmarks = ("km",)
+    bounds = Fixed({"km": (0.0, inf)})
     domain = "0 or more"
 
     @staticmethod

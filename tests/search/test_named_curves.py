@@ -259,3 +259,10 @@ def test_a_clear_peak_keeps_the_textbook_aic_and_a_small_one_is_still_found():
     one, two = fitkit.fit("gaussian", X, y), fitkit.fit("gaussian + gaussian", X, y)
     assert one.aic == pytest.approx(len(X) * (np.log(2 * np.pi * one.rss / len(X)) + 1) + 2 * 4)
     assert two.aicc < one.aicc - 4
+
+
+def test_data_that_never_saturate_get_no_negative_km():
+    x = np.linspace(1, 10, 12)
+    fit = fitkit.fit("michaelis_menten", x, x + 0.02 * x**2)
+    assert fit.params["km"] >= 0
+    assert fit.warnings

@@ -1,0 +1,1 @@
+"""A regular package, so that a `tests` which some peer installs cannot shadow it."""
