@@ -13,7 +13,8 @@ from fitkit.errors import FitError
 
 
 def data_to_json(data: Data) -> dict[str, Any]:
-    return {
+    order: dict[str, Any] = {"by_point": True} if np.isfortran(data.x) else {}
+    return order | {
         "names": list(data.names),
         "x": data.x.tolist(),
         "y_name": data.y_name,
@@ -35,6 +36,8 @@ def data_from_json(saved: Any) -> Data:
     _require(isinstance(saved.get("y"), list) and len(saved["y"]) > 0, "y", "a list of numbers")
     n = len(saved["y"])
     data = Data(names, _numbers(saved, "x", (len(names), n)), _numbers(saved, "y", (n,)))
+    if saved.get("by_point") is True:  # the last bits of a sum follow the order in memory
+        data.x = np.asfortranarray(data.x)
     if saved.get("root_weights") is not None:
         data.root_weights = _numbers(saved, "root_weights", (n,))
         _require(bool((data.root_weights > 0).all()), "root_weights", "positive")

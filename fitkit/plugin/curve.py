@@ -111,6 +111,10 @@ class LinearCurve(Curve):
     def design(self, x: Array) -> Array:
         """A row for each term and a column for each point."""
 
+    def design_after_constant(self, x: Array) -> Array | None:
+        """If the first term is 1, the other rows may be given here: for large data that saves a copy."""
+        return None
+
     def predict(self, x: Array, values: Array) -> Array:
         result = np.empty(x.shape[1])
         for points in blocks_of(len(result), len(values)):

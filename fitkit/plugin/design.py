@@ -53,6 +53,23 @@ class Design:
     def blocks(self) -> Iterator[tuple[Array, Array]]:
         return iter([self._only_block]) if len(self.spans) == 1 else map(self._block, self.spans)
 
+    def _split_blocks(self) -> Iterator[tuple[Array, Array, Array]]:
+        """As `blocks`, with A in two parts: its constant row, if the curve keeps it apart, and the rest."""
+        curve, data = self._curve, self._data
+        can_split = len(self.spans) > 1 and len(self._free) == len(curve.names)
+        for points in self.spans:
+            rest = None
+            if can_split and isinstance(curve, LinearCurve):
+                rest = curve.design_after_constant(data.x[:, points])
+            if rest is None:
+                block, target = self._only_block if len(self.spans) == 1 else self._block(points)
+                yield block[:0], block, target
+            elif data.root_weights is None:
+                yield np.ones((1, rest.shape[1])), rest, data.y[points]
+            else:
+                weights = data.root_weights[points]
+                yield weights[None], rest * weights, data.y[points] * weights
+
     def for_responses(self, responses: Array) -> tuple[Array, Array]:
         """A with a row for each point, and a row b for each row of y in `responses`."""
         block, target = self.unweighted(slice(None))
@@ -65,9 +82,14 @@ class Design:
         size = len(self._free)
         gram, moments = np.zeros((size, size)), np.zeros(size)
         with np.errstate(all="ignore"):
-            for block, target in self.blocks():
-                gram += block @ block.T
-                moments += block @ target
+            for constant, rest, target in self._split_blocks():
+                first = len(constant)
+                gram[first:, first:] += rest @ rest.T
+                moments[first:] += rest @ target
+                if first:
+                    gram[0, 0] += constant[0] @ constant[0]
+                    gram[0, 1:] = gram[1:, 0] = gram[0, 1:] + rest @ constant[0]
+                    moments[0] += constant[0] @ target
             if not np.isfinite(gram.trace() + moments.sum()):
                 raise FitError(self._what_is_not_finite())
         return gram, moments
@@ -141,9 +163,13 @@ class Design:
                     change = gram @ move
                     return gradient + change, cost + float(move @ (2 * gradient + change))
             gradient, cost = np.zeros(len(values)), 0.0
-            for block, target in self.blocks():
-                residuals = values @ block - target
-                gradient += block @ residuals
+            for constant, rest, target in self._split_blocks():
+                first = len(constant)
+                residuals = values[first:] @ rest - target
+                if first:
+                    residuals += values[0] * constant[0]
+                    gradient[0] += constant[0] @ residuals
+                gradient[first:] += rest @ residuals
                 cost += float(residuals @ residuals)
         self._last = values.copy(), gradient, cost
         return gradient, cost

@@ -77,6 +77,7 @@ class TermsCurve(RebasedCurve):
             ["intercept"] * self.constants + names, [""] * self.constants + shown, options.params
         )
         self.centres = np.zeros(len(names))
+        self._tiled_centres = np.empty((0, len(names)))
         if options.intercept:
             some = slice(None, None, max(1, data.n // 1000))
             sample = self._terms(data.x[:, some])
@@ -117,6 +118,17 @@ class TermsCurve(RebasedCurve):
         basis[: self.constants] = 1.0
         np.subtract(terms, self.centres[:, None], out=basis[self.constants :])
         return basis
+
+    def design_after_constant(self, x: Array) -> Array | None:
+        if not self.constants or self._pinned:
+            return None
+        terms = self._terms(x)
+        if terms.strides[0] != terms.itemsize:
+            return terms - self.centres[:, None]
+        # A row for each point: NumPy's overhead is for each row, unless the centres come as a block too.
+        if len(self._tiled_centres) < x.shape[1]:
+            self._tiled_centres = np.tile(self.centres, (x.shape[1], 1))
+        return np.asarray(terms.T - self._tiled_centres[: x.shape[1]]).T
 
     def term_offsets(self) -> Array | None:
         if not self.constants:

@@ -1,5 +1,6 @@
 """Formulas and functions from a given start, one curve and many. Every job reads its standard errors."""
 
+import logging
 from importlib.util import find_spec
 
 import iminuit
@@ -68,12 +69,17 @@ def by_nlsq(x, y):
     import jax.numpy as jnp
     import nlsq
 
+    logging.disable()  # it would spend its time describing each step
     fitter = nlsq.CurveFit()
 
     def curve(x, a, k, c):
         return a * jnp.exp(-k * x) + c
 
-    return lambda: np.sum((decay(x, *fitter.curve_fit(curve, x, y, p0=list(START.values()))[0]) - y) ** 2)
+    def job():
+        values, _ = fitter.curve_fit(curve, x, y, p0=list(START.values()))
+        return np.sum((decay(x, *values) - y) ** 2)
+
+    return job
 
 
 def one_curve():

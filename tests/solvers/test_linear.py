@@ -160,3 +160,15 @@ def test_a_robust_polynomial_keeps_its_weights_bounds_and_fixed_values(loss):
         ftol=1e-15,
     )
     assert list(fit.params.values()) == pytest.approx([1, *expected.x, 0.25], rel=1e-6)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_wide_matrix_fits_alike_in_either_memory_order_and_saves_exactly(intercept, tmp_path):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(6000, 9)) + 50 * intercept, rng.normal(size=6000)
+    by_point = fitkit.fit("linear", x, y, intercept=intercept)
+    by_column = fitkit.fit("linear", np.asfortranarray(x), y, intercept=intercept)
+    assert by_point.params == pytest.approx(by_column.params, rel=1e-10)
+    assert by_point.stderr == pytest.approx(by_column.stderr, rel=1e-12)
+    by_point.save(tmp_path / "fit.json")
+    assert np.array_equal(fitkit.load(tmp_path / "fit.json").band(x), by_point.band(x))
