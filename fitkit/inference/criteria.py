@@ -16,9 +16,10 @@ _PRICE_OF_KINK, _PRICE_OF_JUMP = 6.0, 10.0
 def r_squared(estimate: Estimate) -> float:
     """1 - RSS / the weighted sum of squares about the mean, or about 0 for a model with no intercept."""
     data = estimate.data
-    weights = np.ones(data.n) if data.root_weights is None else data.root_weights**2
-    baseline = weights @ data.y / weights.sum() if estimate.curve.has_baseline else 0.0
-    total = float(weights @ (data.y - baseline) ** 2)
+    weights = None if data.root_weights is None else data.root_weights**2
+    baseline = np.average(data.y, weights=weights) if estimate.curve.has_baseline else 0.0
+    deviations = Objective().weigh(data, data.y - baseline)
+    total = float(deviations @ deviations)
     return 1 - estimate.rss / total if (np.ptp(data.y) or not baseline) and total else nan
 
 

@@ -23,7 +23,11 @@ def faint_charge(estimate: Estimate) -> float:
         return 0.0
     charge, faint = 0.0, (2 * log(data.n) + _CLEAR) * estimate.variance
     with np.errstate(all="ignore"):
-        for position in range(len(problem.free)):
+        # Dropping a linear term costs at least its t squared, so a clear one needs no pass over the data.
+        variances = (estimate.verdict.root**2).sum(axis=1)
+        is_clear = (estimate.free_values**2 >= faint * variances) & (variances > 0)
+        is_clear &= problem.objective.keeps_linear and estimate.verdict.null is None
+        for position in np.flatnonzero(~is_clear).tolist():
             if curve.linear_in(problem.free[[position]]):
                 without = estimate.free_values.copy()
                 without[position] = 0.0
