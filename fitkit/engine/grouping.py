@@ -7,14 +7,14 @@ import numpy as np
 
 from fitkit.arrays import Array, Indices
 from fitkit.engine.batching import Solved, can_judge_together, solve_together
-from fitkit.engine.borrowing import can_borrow, solve_from_neighbours
+from fitkit.engine.borrowing import solve_from_neighbours
 from fitkit.engine.fits import Block, Fits
 from fitkit.engine.fitting import Refitter, Unsuitable, conclude, derived_of, fit_data, pose
 from fitkit.engine.resolving import default_for, default_solver
 from fitkit.engine.result import Fit, NoFit
 from fitkit.errors import FitError
 from fitkit.options import OptionError
-from fitkit.plugin import Batch, Curve, Data, LinearCurve, Model, Problem, Solution, Solver
+from fitkit.plugin import Batch, Curve, Data, LinearCurve, Model, Problem, Solution, Solver, shaping_values
 
 _FEWEST_TO_BATCH = 8
 _PILOTS = (2, 4, 8)
@@ -106,7 +106,7 @@ class Group:
                 positions = self._keep_clean(
                     positions, batch, solve_together(batch, solver, self.threads), solver
                 )
-            elif can_borrow(problem):
+            elif shaping_values(problem) is not None:
                 positions = self._borrow(positions, batch, solver)
         for position in positions.tolist():
             self.add_alone(position)

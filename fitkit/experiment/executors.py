@@ -18,8 +18,8 @@ from fitkit.registry import Provider
 Finished = Callable[[Task, Outcome], None]
 
 MOST_JOBS = 1024
-_WORTH_A_PROCESS = 0.5
-"""Seconds that a run lasts before it starts workers, which is about what starting one costs."""
+_WORTH_A_PROCESS = 0.2
+"""Seconds that a run lasts before it starts workers. They start on another core, while it goes on."""
 
 
 class Executor(Protocol):

@@ -8,6 +8,7 @@ from fitkit.plugin.absolute import least_absolute
 from fitkit.plugin.batch import Batch
 from fitkit.plugin.curve import Curve, LinearCurve
 from fitkit.plugin.design import RANK_TOLERANCE, Design, pseudo_inverse, triangular_factor, upper_triangle
+from fitkit.plugin.doubt import beyond_doubt, is_beyond_doubt, shaping_values
 from fitkit.plugin.formula_curve import FormulaCurve, predictor_rows
 from fitkit.plugin.function_curve import FunctionCurve
 from fitkit.plugin.marker import API_VERSION, hookimpl
@@ -42,14 +43,17 @@ __all__ = [
     "Solver",
     "Verdict",
     "allowance",
+    "beyond_doubt",
     "counted",
     "hookimpl",
+    "is_beyond_doubt",
     "judge",
     "judge_factor",
     "least_absolute",
     "listing",
     "predictor_rows",
     "pseudo_inverse",
+    "shaping_values",
     "step_along_kink",
     "suggest",
     "triangular_factor",

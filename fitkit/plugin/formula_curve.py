@@ -69,12 +69,10 @@ class FormulaCurve(Curve):
         return {name: x[row] for name, row in self.predictors.items()} | dict(zip(self.names, values))
 
     def predict(self, x: Array, values: Array) -> Array:
-        """`values` may also have a column for each point."""
         result = np.empty(x.shape[1])
         for start in range(0, len(result), _BLOCK):  # so that the temporaries stay in the cache
             points = slice(start, start + _BLOCK)
-            own = values if values.ndim == 1 else values[:, points]
-            result[points] = self.formula.evaluate(self.variables(x[:, points], own))
+            result[points] = self.formula.evaluate(self.variables(x[:, points], values))
         return result
 
     def jacobian(self, x: Array, values: Array, wanted: Indices) -> Array:

@@ -57,7 +57,7 @@ def allowance(cost: Any, size: Any, n: Any) -> tuple[Any, Any]:
 
 
 @cache
-def _kernels() -> Any:
+def kernels() -> Any:
     """Imported on first use, as numba is slow to load; an import statement would slow every fit."""
     return import_module("fitkit.kernels")
 
@@ -68,10 +68,9 @@ def judge(problem: "Problem", values: Array) -> Verdict:
         return _judge_absolute(problem, values)
     layout = problem.layout
     at_bound = layout.bounded and not ((problem.lower < values) & (values < problem.upper)).all()
-    program = None if at_bound or problem.is_linear else problem.program()
-    if program is not None:
-        root, measures = _kernels().examine(program, problem.expand(values), layout.free, *problem.columns())
-        cost, gain, size, inflation = measures
+    examined = None if at_bound or problem.is_linear else problem.examine(values)
+    if examined is not None:
+        root, (cost, gain, size, inflation, *_) = examined
         if size < 1e150:
             allowed, rounding = allowance(cost, size, problem.data.n)
             if (

@@ -13,7 +13,7 @@ from fitkit.plugin.design import Design, triangular_factor
 from fitkit.plugin.differences import slopes_of
 from fitkit.plugin.formula_curve import FormulaCurve
 from fitkit.plugin.objective import Objective
-from fitkit.plugin.optimality import Verdict, judge
+from fitkit.plugin.optimality import Verdict, judge, kernels
 from fitkit.plugin.parameters import Layout
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ class Problem:
     _iteration = 0
     _start: Array | None = None
     _design: Design | None = None
+    _examined: tuple[bytes, tuple[Array, list[float]]] | None = None
     _last_factor: tuple[bytes, Array] | None = None
 
     def __init__(self, curve: Curve, data: Data, layout: Layout, objective: Objective) -> None:
@@ -144,10 +145,8 @@ class Problem:
                 residuals, jacobian = self.linearize(values)
                 self._last_factor = values.tobytes(), triangular_factor([(jacobian.T, residuals)])
             return self._last_factor[1].copy()
-        from fitkit.kernels import factor
-
         self.evaluations += 1
-        return factor(program, self.expand(values), *self.columns())
+        return np.asarray(kernels().factor(program, self.expand(values), *self.columns()))
 
     def cost(self, values: Array) -> float:
         """The sum of the squared residuals; infinite where the curve is undefined."""
@@ -162,6 +161,17 @@ class Problem:
             return None
         weighted = self.data.root_weights is not None
         return self.curve.program(self.free if wanted is None else wanted, self.objective, weighted)
+
+    def examine(self, values: Array, doubt: bool = False) -> tuple[Array, list[float]] | None:
+        """`fitkit.kernels.examine`, if there is a program. The last answer is kept for the engine's check."""
+        key = values.tobytes()
+        if doubt or self._examined is None or self._examined[0] != key:
+            program = self.program()
+            if program is None:
+                return None
+            found = kernels().examine(program, self.expand(values), self.free, *self.columns(), 4 + doubt)
+            self._examined = key, found
+        return self._examined[1]
 
     def columns(self) -> tuple[Array, Array, Array]:
         """x, y and the root weights, as `fitkit.kernels` takes them."""
@@ -206,7 +216,7 @@ class Problem:
         new.data, new.objective = data or self.data, objective or self.objective
         new.curve = curve or self.curve
         new.evaluations, new.history, new._iteration, new._start, new._design = 0, None, 0, None, None
-        new._last_factor = None
+        new._last_factor = new._examined = None
         if start is not None or hold:
             layout, held = self.layout, dict(hold or {})
             given = layout.given.copy()

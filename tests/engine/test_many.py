@@ -265,3 +265,14 @@ def test_a_redundant_shared_parameter_gets_no_error_at_any_size(size):
 
 def test_none_shares_nothing():
     assert np.ptp(fitkit.fit_many(DECAY, X, decays(2), shared=None).params["k"]) > 0
+
+
+@pytest.mark.parametrize("model", ["a*exp(-k/x) + b + m*x", "a*exp(-k*x) + b*exp(-m*x)"])
+def test_terms_that_can_share_a_shape_are_searched_for_each_curve(model):
+    rng = np.random.default_rng(1)
+    x = np.linspace(0.1, 8, 10)
+    truths = dict(zip("abkm", np.exp(rng.normal(0, 0.6, (4, 40, 1)))))
+    curves = fitkit.formula.parse(model).evaluate(truths | {"x": x})
+    curves += np.ptp(curves, axis=1, keepdims=True) * 0.02 * rng.normal(size=curves.shape)
+    expected = [fitkit.fit(model, x, y).rss for y in curves]
+    np.testing.assert_allclose(fitkit.fit_many(model, x, curves).rss, expected, rtol=1e-6)

@@ -358,3 +358,34 @@ def test_an_amplitude_beyond_the_range_of_numbers_is_not_called_converged(rate):
         fit = fitkit.fit("a*exp(k*x) + c", X + 2000, y)
     assert fit.status == "not_converged"
     assert "nearer origin" in str(caught[0].message)
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_good_start_spares_the_search_and_a_misleading_one_does_not(shuffled):
+    rng = np.random.default_rng(0)
+    x = np.linspace(0, 100, 4000)
+    x = rng.permutation(x) if shuffled else x
+
+    def peak(height, centre, width):
+        return height * np.exp(-(((x - centre) / width) ** 2))
+
+    y = peak(5, 30, 8) + rng.normal(0, 0.1, len(x))
+    start = {"a": 4, "m": 28, "s": {"fixed": 8}}
+    fit = fitkit.fit("a*exp(-((x - m)/s)^2)", x, y, params=start)
+    assert fit.details["search"]["starts"] == 1
+    assert fit.params == pytest.approx(
+        fitkit.fit("a*exp(-((x - m)/s)^2)", x, y, params={"s": {"fixed": 8}}).params, rel=1e-6
+    )
+
+    # The second term is started on a faint peak, and the stronger one leaves little correlation.
+    y = y + peak(0.2, 60, 0.3) + peak(0.35, 85, 0.3)
+    formula = "a*exp(-((x - m)/s)^2) + b*exp(-((x - n)/t)^2)"
+    fit = fitkit.fit(formula, x, y, params=start | {"b": 0.2, "n": 60, "t": 0.3})
+    assert fit.details["search"]["starts"] > 1
+
+
+def test_a_start_beside_a_pole_is_searched_beyond():
+    x = np.linspace(0, 10, 30)
+    y = 5 / (x + 2) + np.random.default_rng(0).normal(0, 0.02, 30)
+    fit = fitkit.fit("a/(x + b) + c/(x - d)", x, y, params={"a": 5, "b": 2, "c": 1e-3, "d": 5.1})
+    assert fit.details["search"]["starts"] > 1

@@ -141,7 +141,7 @@ class Hazards(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _hazards(
+def hazards_of(
     root: Node, linear: tuple[str, ...], nonlinear: tuple[str, ...], axes: tuple[str, ...]
 ) -> Hazards:
     names = names_under(root)
@@ -179,7 +179,7 @@ class FormulaInspector(Inspector):
         linear, nonlinear = (
             tuple(names[i] for i in some) for some in (landscape.linear, landscape.nonlinear)
         )
-        self.hazards = _hazards(self.curve.formula.root, linear, nonlinear, tuple(self.curve.predictors))
+        self.hazards = hazards_of(self.curve.formula.root, linear, nonlinear, tuple(self.curve.predictors))
 
     def _at(self, roots: Sequence[Node], x: Array, values: Array) -> list[Any]:
         return evaluate(roots, self.curve.variables(x, values)) if roots else []

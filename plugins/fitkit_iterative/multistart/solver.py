@@ -25,11 +25,13 @@ class Multistart(Solver):
     default_for = ("nonlinear",)
 
     def solve(self, problem: Problem) -> Solution:
-        solution: Solution = _contest().Contest(problem, self.options.effort).decide()
+        effort = self.options.effort
+        settled = _module("shortcut").settled_from_start(problem) if effort <= 1 else None
+        solution: Solution = settled or _module("contest").Contest(problem, effort).decide()
         return solution
 
 
 @cache
-def _contest() -> Any:
+def _module(name: str) -> Any:
     """Imported on first use, as numba is slow to load."""
-    return import_module("fitkit_iterative.multistart.contest")
+    return import_module(f"fitkit_iterative.multistart.{name}")
