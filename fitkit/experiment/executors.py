@@ -84,8 +84,7 @@ class LocalExecutor:
                 if not over.wait(_WORTH_A_PROCESS if helping else 0) and queue:
                     worker.start()
                     busy.add(worker)
-                    for task in taken_from(queue):
-                        finished(task, worker.perform(task))
+                    _keep_busy(worker, queue, finished)
             except BaseException:
                 if worker in busy or not over.is_set():
                     queue.clear()
@@ -109,6 +108,16 @@ class LocalExecutor:
                 over.set()
                 for worker in crew:
                     worker.kill()
+
+
+def _keep_busy(worker: Worker, queue: deque[Task], finished: Finished) -> None:
+    """Each outcome is stored while the worker is already at its next task."""
+    with ThreadPoolExecutor(1) as clerk:
+        storing = clerk.submit(lambda: None)
+        for task in taken_from(queue):
+            earlier, storing = storing, clerk.submit(finished, task, worker.perform(task))
+            earlier.result()
+        storing.result()
 
 
 def taken_from(queue: deque[Task]) -> Iterator[Task]:

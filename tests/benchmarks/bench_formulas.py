@@ -1,4 +1,4 @@
-"""Formulas and functions from a given start, one curve and many. Every job reads its standard errors."""
+"""Formulas and functions under levenberg_marquardt from a start, one curve and many."""
 
 import logging
 from importlib.util import find_spec
@@ -90,11 +90,13 @@ def one_curve():
         if find_spec("nlsq"):  # it needs Python 3.12
             peers["NLSQ"] = by_nlsq(x, y)
         yield Job(f"formula, {count:,} points, model reused", ours(model, x, y, **LOCAL), peers, target)
+        if target == 3:
+            yield Job("the same, with `auto`", ours(model, x, y), peers, target)
     x, (y,) = sample(100)
     scipy = {"curve_fit": by_curve_fit(x, y)}
     yield Job("formula, 100 points, model reused", ours(model, x, y, **LOCAL), {"lmfit": by_lmfit(x, y)}, 20)
     yield Job("formula as text, 100 points", ours(FORMULA, x, y, params=START, **LOCAL), scipy)
-    yield Job("formula, 100 points, start given, `auto`", ours(model, x, y), scipy)
+    yield Job("formula, 100 points, no start (the peer has one)", ours(FORMULA, x, y), scipy)
     sigma = 0.05 + 0.01 * x
     peers = {"curve_fit": by_curve_fit(x, y, sigma=sigma, absolute_sigma=True)}
     yield Job("formula, 100 points, sigma", ours(model, x, y, sigma=sigma, **LOCAL), peers)
