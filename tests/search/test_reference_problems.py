@@ -53,7 +53,7 @@ def test_nist_problems_reach_the_certified_minimum(nist, seed):
     assert [name for name, fit in fits.items() if fit.warnings] == []
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(10))
 def test_nist_problems_renamed_reordered_and_shuffled(nist, seed):
     rng = np.random.default_rng(seed)
     for problem in nist:
