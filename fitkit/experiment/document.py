@@ -151,9 +151,7 @@ class _Builder:
         else:
             self.grow(line, 1, depth)
             is_list = isinstance(event, yaml.SequenceStartEvent)
-            node = (
-                self.sequence(line, depth + 1) if is_list else self.mapping(line, depth + 1, event.flow_style)
-            )
+            node = (self.sequence if is_list else self.mapping)(line, depth + 1, event.flow_style)
         if event.anchor:
             self.anchors[event.anchor] = node, self.size - before, self.deepest - depth
         self.deepest = max(outer, self.deepest)
@@ -171,8 +169,13 @@ class _Builder:
         while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
             yield event
 
-    def sequence(self, line: int, depth: int) -> _Node:
-        children = [self.node(event, depth) for event in self.inside()]
+    def sequence(self, line: int, depth: int, is_flow: bool) -> _Node:
+        children = []
+        for event in self.inside():
+            children.append(self.node(event, depth))
+            text = event.value if is_flow and isinstance(event, yaml.ScalarEvent) and not event.style else ""
+            if len(children) > 1 and text.count(")") > text.count("("):
+                self.refuse_split_text(text.replace(":", ""), children[-1].line)
         return _Node([child.value for child in children], line, children)
 
     def mapping(self, line: int, depth: int, is_flow: bool) -> _Node:
@@ -204,6 +207,6 @@ class _Builder:
         if key.count(")") > key.count("(") or key.isdigit():
             self.fail(
                 line,
-                f"Inside braces a comma ends a value, which leaves {key[:80]!r} on its own. "
+                f"Inside brackets or braces a comma ends a value, which leaves {key[:80]!r} on its own. "
                 "Put the whole formula in quotes, and write numbers with a decimal point.",
             )

@@ -104,3 +104,8 @@ VALUES = st.recursive(
 @given(VALUES, st.booleans())
 def test_reads_what_pyyaml_writes(value, flow):
     assert read(yaml.safe_dump({"k": value}, default_flow_style=flow)) == {"k": value}
+
+
+def test_a_formula_cut_at_its_comma_in_a_list_is_named():
+    with pytest.raises(FitError, match="line 1: .*'b\\)' on its own.*in quotes"):
+        parse_document(b"models: [min(a*x, b)]", "e.yaml")
