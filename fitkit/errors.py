@@ -29,6 +29,11 @@ def listing(items: Sequence[object], most: int = 10) -> str:
     return " and ".join([", ".join(words[:-1]), words[-1]]) if len(words) > 1 else "".join(words)
 
 
+def named_rows(rows: Sequence[object]) -> str:
+    """'row 7', 'rows 7 and 19'."""
+    return f"row{'s' * (len(rows) > 1)} {listing(rows)}"
+
+
 def counted(count: int, noun: str) -> str:
     """'1 row', '2 rows'."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -7,7 +7,7 @@ import numpy as np
 
 from fitkit.arrays import Array, Indices, Mask
 from fitkit.data.columns import Data
-from fitkit.errors import FitError, listing
+from fitkit.errors import FitError, named_rows
 
 # Residuals are squared, down to their rounding error, and the squares must stay within a double's range.
 SMALLEST, LARGEST = 1e-120, 1e120
@@ -35,7 +35,7 @@ def checked(
 
     def place(points: Mask) -> str:
         rows = np.unique(data.row_numbers[points])
-        shown = f"row{'s' * (len(rows) > 1)} {listing(rows.tolist())}"
+        shown = named_rows(rows.tolist())
         return shown + (line_of(rows) if line_of else "")
 
     columns = [*zip(data.names, data.x), (data.y_name, data.y)]

@@ -10,7 +10,7 @@ from fitkit.data.columns import Data
 from fitkit.data.dates import TimeAxis
 from fitkit.data.reading import Labels, Reading, Series
 from fitkit.data.values import Moments
-from fitkit.errors import FitError, listing
+from fitkit.errors import FitError, listing, named_rows
 
 BLANK_LABEL = "(blank)"
 Group = tuple[str | None, Indices | None]
@@ -110,7 +110,7 @@ class CurveMaker:
         return f" ({table.noun}{'s' * (len(lines) > 1)} {listing(lines)} of the {where})"
 
     def unlabelled(self, column: str, rows: Indices) -> FitError:
-        shown = f"row{'s' * (len(rows) > 1)} {listing((rows + 1).tolist())}{self._lines(rows + 1)}"
+        shown = f"{named_rows((rows + 1).tolist())}{self._lines(rows + 1)}"
         return FitError(
             f"Column {column!r} is blank in {shown}. Label them, or leave them out with `missing: drop`."
         )

@@ -9,7 +9,7 @@ import numpy as np
 
 from fitkit.engine.resolving import default_for, default_solver
 from fitkit.engine.result import Fit
-from fitkit.errors import FitError, counted, listing, suggest
+from fitkit.errors import FitError, counted, listing, named_rows, suggest
 from fitkit.formula import Formula, parse, substitute
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.nuisance import calibrate, check_noise
@@ -92,7 +92,7 @@ def _require_finite(problem: Problem, values: Array) -> None:
         curve, rows = problem.curve, problem.data.row_numbers[undefined].tolist()
         parameters = curve.report(problem.expand(values))[0]
         at = listing([f"{name}={value:.6g}" for name, value in zip(curve.names, parameters)])
-        where = f" in data row{'s' * (len(rows) > 1)} {listing(rows)}" if rows else ""
+        where = f" in data {named_rows(rows)}" if rows else ""
         sign = "" if problem.objective.keeps_linear else ", or of a sign that the noise model forbids,"
         raise FitError(
             f"The model is undefined or too large{sign}{where} at {at or 'its fixed values'}. "

@@ -142,9 +142,13 @@ class Estimate:
         found = self.as_squares().check(Solution(self.free_values))
         return replace(found, on_bound=self.verdict.on_bound)
 
-    def as_squares(self) -> Problem:
-        """Least squares on the fitted curve itself, which holds the same information as the fit."""
-        objective, data = self.objective, self.data
+    def as_squares(self, problem: Problem | None = None) -> Problem:
+        """Least squares on the fitted curve itself, which holds the same information as the fit.
+
+        `problem` is this fit's with other values free.
+        """
+        problem = problem or self.problem
+        objective, data = problem.objective, problem.data
         with np.errstate(all="ignore"):
             root_weights = 1 / objective.relative_deviation(self.fitted)
         if data.root_weights is not None:
@@ -153,7 +157,7 @@ class Estimate:
             noise="ar1" if objective.correlation else "normal", correlation=objective.correlation
         )
         exact = replace(data, y=self.fitted, root_weights=root_weights)
-        return self.problem.replace(data=exact, objective=squared)
+        return problem.replace(data=exact, objective=squared)
 
     def spread(self, slopes: Array) -> Array:
         """For rows of derivatives by the free values, rows S such that S @ S.T is the covariance.

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fitkit.arrays import EPSILON, Array
-from fitkit.errors import FitError, listing
+from fitkit.errors import FitError, named_rows
 from fitkit.inference.robust import robust_scale
 from fitkit.plugin import Objective, Problem
 from fitkit.plugin.objective import TUNING, series_order
@@ -32,7 +32,7 @@ def check_noise(problem: Problem) -> None:
         )
     if wrong.any():
         rows = data.row_numbers[wrong].tolist()
-        place = f"data row{'s' * (len(rows) > 1)} {listing(rows)}"
+        place = f"data {named_rows(rows)}"
         raise FitError(f"noise: {noise} needs {data.y_name} to hold {need} in {place}.")
 
 

@@ -267,7 +267,7 @@ def pooled_estimates(
 
     weighted = joint.members
     if not is_plain:
-        weighted = [_as_least_squares(member, estimate.fitted) for estimate, member in zip(alone, weighted)]
+        weighted = [estimate.as_squares(member) for estimate, member in zip(alone, weighted)]
     factor, following = joint.eliminate(weighted, values)
     with np.errstate(all="ignore"):
         common = judge_factor(joint, shared, factor)
@@ -309,17 +309,6 @@ def pooled_estimates(
         }
         estimates.append(PooledEstimate(member, row[member.free], pooled, derived, pool))
     return estimates
-
-
-def _as_least_squares(problem: Problem, fitted: Array) -> Problem:
-    """The problem whose Jacobian gives the covariance: by Fisher's weights, and with no loss in it."""
-    objective, data = problem.objective, problem.data
-    with np.errstate(all="ignore"):
-        root_weights = 1 / objective.relative_deviation(fitted)
-    if data.root_weights is not None:
-        root_weights = root_weights * data.root_weights
-    squared = Objective(noise="ar1" if objective.correlation else "normal", correlation=objective.correlation)
-    return problem.replace(data=replace(data, y=fitted, root_weights=root_weights), objective=squared)
 
 
 def _joined(

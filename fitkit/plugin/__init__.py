@@ -2,7 +2,7 @@
 
 from fitkit.arrays import EPSILON, Array, Indices, Mask
 from fitkit.data.columns import Data
-from fitkit.errors import FitError, counted, listing, suggest
+from fitkit.errors import FitError, counted, listing, named_rows, suggest
 from fitkit.options import Options
 from fitkit.plugin.absolute import least_absolute
 from fitkit.plugin.batch import Batch
@@ -51,6 +51,7 @@ __all__ = [
     "judge_factor",
     "least_absolute",
     "listing",
+    "named_rows",
     "predictor_rows",
     "pseudo_inverse",
     "shaping_values",

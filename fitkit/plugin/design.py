@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fitkit.arrays import EPSILON, Array, Mask
-from fitkit.errors import FitError, listing
+from fitkit.errors import FitError, listing, named_rows
 from fitkit.plugin.curve import LinearCurve, blocks_of
 
 if TYPE_CHECKING:
@@ -102,9 +102,7 @@ class Design:
             return "The model's terms are too large to square. Change their units, so they stay below 1e150."
         names = [self._curve.names[index] for index in self._free[broken.any(axis=1)]]
         subject = f"The term for {listing(names)}" if names else "The model"
-        return (
-            f"{subject} is undefined or infinite in data row{'s' * (len(rows) > 1)} {listing(rows.tolist())}."
-        )
+        return f"{subject} is undefined or infinite in data {named_rows(rows.tolist())}."
 
     @cached_property
     def units(self) -> Array:

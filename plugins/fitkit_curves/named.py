@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from fitkit.formula import Formula, parse, quote
-from fitkit.plugin import Array, Curve, Data, FitError, FormulaCurve, Model, ModelOptions, listing
+from fitkit.plugin import Array, Curve, Data, FitError, FormulaCurve, Model, ModelOptions, named_rows
 from fitkit_curves.features import Features
 
 _FAR = 3
@@ -101,7 +101,7 @@ class Named(Model):
                 rows = data.row_numbers[is_outside].tolist()
                 raise FitError(
                     f"{self.name} needs {data.names[0]} to be {self.domain}, "
-                    f"which fails in data row{'s' * (len(rows) > 1)} {listing(rows)}."
+                    f"which fails in data {named_rows(rows)}."
                 )
         return part
 

@@ -22,8 +22,8 @@ def _machine() -> Any:
 
 
 @cache
-def _whole_span(count: int) -> Any:
-    return np.array([[0, 0, count]], dtype=np.int64)
+def _kernels() -> Any:
+    return import_module("fitkit.kernels")
 
 
 def _is_pointwise(problem: Problem, sample: Problem, points: Any, values: Array) -> bool:
@@ -80,7 +80,7 @@ class LevenbergMarquardt(Solver):
                 problem.lower,
                 problem.upper,
                 *compiled.columns(),
-                _whole_span(problem.data.n),
+                _kernels().whole_span(problem.data.n),
                 options.max_iterations + 1,
                 options.tolerance,
                 np.empty(1),

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fitkit.plugin import Array, Data, FitError, Objective, Problem, Solution, listing
+from fitkit.plugin import Array, Data, FitError, Objective, Problem, Solution, listing, named_rows
 from fitkit_iterative.levenberg_marquardt import LevenbergMarquardt
 from fitkit_iterative.multistart.axes import looks_like_noise
 from fitkit_iterative.multistart.equivalents import Equivalents
@@ -310,11 +310,7 @@ class Contest:
         ]
         always = np.logical_and.reduce([~np.isfinite(problem.residuals(row[problem.free])) for row in tried])
         rows = problem.data.row_numbers[always].tolist()
-        where = (
-            f" Look at data row{'s' * (len(rows) > 1)} {listing(rows)}."
-            if 0 < len(rows) < len(always)
-            else ""
-        )
+        where = f" Look at data {named_rows(rows)}." if 0 < len(rows) < len(always) else ""
         sign = "" if problem.objective.keeps_linear else ", and of the sign that the noise model needs,"
         return FitError(
             f"The search found no parameters at which the model is finite{sign} for every point.{where} "
