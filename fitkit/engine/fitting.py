@@ -26,12 +26,15 @@ def fit_data(
     model: Model, data: Data, solver: Solver | None = None, seed: int = 0, record: bool = False
 ) -> Fit:
     """Fit validated data. `solver` None is `auto`, and `record` keeps the solver's path."""
-    problems = pose(model, data, seed)
+    return _fit(model, pose(model, data, seed), solver, seed, record)
+
+
+def _fit(model: Model, problems: list[Problem], solver: Solver | None, seed: int, record: bool) -> Fit:
     chosen = solver or default_solver(model, problems[-1])
     for problem in problems:
         if refusal := chosen.refusal(problem):
             raise Unsuitable(refusal)
-    refit = Refitter(model, seed)
+    refit = Refitter(model, seed, () if model.depends_on_y else [problem.curve for problem in problems])
 
     def solve(candidates: Sequence[Problem]) -> list[Solution]:
         if record:
@@ -49,10 +52,10 @@ def fit_data(
     return conclude(model, chosen, choice.problem, choice.solution, refit, choice.details, choice.warnings)
 
 
-def pose(model: Model, data: Data, seed: int, shared: int = 0) -> list[Problem]:
+def pose(model: Model, data: Data, seed: int, shared: int = 0, curves: Sequence[Curve] = ()) -> list[Problem]:
     """A problem for each of the model's candidates. Other data help to determine `shared` parameters."""
     try:
-        problems = [model.problem(curve, data) for curve in model.candidates(data)]
+        problems = [model.problem(curve, data) for curve in curves or model.candidates(data)]
     except OptionError:
         raise
     except FitError as error:
@@ -136,6 +139,9 @@ def fit_of(
     warnings: Sequence[str] = (),
 ) -> Fit:
     problem, verdict = estimate.problem, estimate.verdict
+    if not problem.curve.pointwise:
+        with np.errstate(all="ignore"):
+            _ = estimate.grid  # now, so that a later change to what the curve reads is noticed
     reason = None
     found = [*doubts(estimate), *solution.warnings, *warnings]
     if not verdict.converged:
@@ -184,10 +190,10 @@ def _derived(
 
 
 class Refitter:
-    """The `Refit` that inference is given."""
+    """The `Refit` that inference is given. `curves` are kept where they did not come from y."""
 
-    def __init__(self, model: Model, seed: int) -> None:
-        self.model, self.seed = model, seed
+    def __init__(self, model: Model, seed: int, curves: Sequence[Curve] = ()) -> None:
+        self.model, self.seed, self.curves = model, seed, curves
 
     def _local(self, problem: Problem) -> Solver:
         solver = default_solver(self.model, problem)
@@ -211,4 +217,6 @@ class Refitter:
         return _run(default_solver(self.model, problems[-1]), problems)
 
     def anew(self, data: Data) -> Estimate:
-        return fit_data(self.model, data, seed=self.seed).estimate
+        return _fit(
+            self.model, pose(self.model, data, self.seed, curves=self.curves), None, self.seed, False
+        ).estimate

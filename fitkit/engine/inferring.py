@@ -34,8 +34,13 @@ class Inferring:
         facts = self.__dict__
         raise FitError(facts.get("_no_estimate") or f"There is no fitted curve: {facts.get('reason')}")
 
-    @lazy
+    @property
     def uncertainty(self) -> "Uncertainty":
+        self.estimate.require_unchanged()
+        return self._uncertainty
+
+    @lazy
+    def _uncertainty(self) -> "Uncertainty":
         from fitkit.inference.uncertainty import Uncertainty
 
         return Uncertainty(self.estimate, self.refit, self.seed)
@@ -127,8 +132,10 @@ class Inferring:
             raise FitError(f"within must be two finite values of {data.names[0]}, the lower first.")
         variance = self._relative_variance(kind, sigma, weights, 1)
 
+        uncertainty = self.uncertainty
+
         def band(x: Array) -> tuple[Array, Array]:
-            return self.uncertainty.band(x, level, kind, "auto", variance)
+            return uncertainty.band(x, level, kind, "auto", variance)
 
         band(data.x[:, :1].copy())  # refuses a bad level or kind, also where y is never reached
         found = crossings(
@@ -182,6 +189,7 @@ class Inferring:
         from fitkit.inference.kinks import another_breakpoint
 
         estimate = self._with_parameters("test for a breakpoint")
+        estimate.require_unchanged()
         with np.errstate(all="ignore"):
             result = another_breakpoint(estimate, self.seed if seed is None else checked_seed(seed))
         return result._replace(position=self._place(result.position))

@@ -166,8 +166,9 @@ class Fit(Inferring):
     def predict(self, x: Any) -> Any:
         """The curve at `x`, given as it was for the fit. A number for a number, else an array."""
         estimate = self.estimate
+        estimate.require_unchanged()
         with np.errstate(all="ignore"):
-            predicted = estimate.curve.predict(predictors_like(estimate.data, x), estimate.values)
+            predicted = estimate.predict(predictors_like(estimate.data, x))
         return float(predicted[0]) if np.isscalar(x) else predicted
 
     def to_dict(self) -> dict[str, Any]:

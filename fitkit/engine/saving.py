@@ -139,12 +139,19 @@ class _Rebuilder:
         )
         self.derived = derived_of(model, curve)
         self.cost, self.pool = saved["result"]["cost"], state.get("pool")
-        if model.name not in registry().built_in["model"] and saved["result"]["rss"] is not None:
-            _refuse_other_curve(curve, values, data, saved["result"]["rss"])
+        self.rss = None if model.name in registry().built_in["model"] else saved["result"]["rss"]
+        self._check_curve()
         if self.pool is not None:
             self().curve_errors(data.x[:, :1])  # Only use shows whether the pool's matrices fit the curve.
 
+    def _check_curve(self) -> None:
+        if self.rss is not None:
+            _refuse_other_curve(
+                self.problem.curve, self.problem.expand(self.values), self.problem.data, self.rss
+            )
+
     def __call__(self) -> Estimate:
+        self._check_curve()
         solution = Solution(self.values, remainder=self.remainder)
         verdict = self.problem.check(solution)
         # The last bits of a cost depend on the path to it, and the bands are to be the same.

@@ -126,7 +126,9 @@ def score(
 
 def _is_straight(estimate: Estimate) -> bool:
     """Whether the curve is a line or a plane, which is simpler than any bent curve of as many parameters."""
-    if not estimate.curve.names or not estimate.curve.linear_in(estimate.problem.free):
+    if not (
+        estimate.curve.names and estimate.curve.linear_in(estimate.problem.free) and estimate.is_pointwise
+    ):
         return False
     low, high = estimate.data.x.min(axis=1)[:, None], estimate.data.x.max(axis=1)[:, None]
     x = low + (high - low) * np.linspace(0, 1, 6)

@@ -40,7 +40,7 @@ def taking_in(estimate: Estimate, x: Array, fitted: Array, band: Limits, rivals:
     low, high = band
     below, above = _SLACK * (fitted - low), _SLACK * (high - fitted)
     for values in rivals:
-        heights = estimate.curve.predict(x, values)
+        heights = estimate.predict(x, values)
         low = np.fmin(low, np.maximum(heights, 2 * heights - fitted + below))
         high = np.fmax(high, np.minimum(heights, 2 * heights - fitted - above))
     return low, high
@@ -48,10 +48,10 @@ def taking_in(estimate: Estimate, x: Array, fitted: Array, band: Limits, rivals:
 
 def bootstrap_band(estimate: Estimate, x: Array, resampled: Array, t: float) -> Limits:
     limits = np.empty((x.shape[1], 2))
-    at_once = max(1, (1 << 22) // len(resampled))
+    at_once = max(1, (1 << 22) // len(resampled) if estimate.is_pointwise else len(limits))
     for start in range(0, len(limits), at_once):
         block = np.ascontiguousarray(x[:, start : start + at_once])
-        curves = np.array([estimate.curve.predict(block, values) for values in resampled])
+        curves = np.array([estimate.predict(block, values) for values in resampled])
         limits[start : start + at_once] = percentiles(curves, t)
     return limits[:, 0], limits[:, 1]
 

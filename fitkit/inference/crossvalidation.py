@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from fitkit.arrays import Array, Indices
+from fitkit.arrays import Array, Indices, Mask
 from fitkit.data.columns import Data
 from fitkit.errors import FitError
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.plugin import Objective
+from fitkit.plugin.pointwise import AtPoints
 
 
 def fold_numbers(data: Data, folds: int, seed: int) -> Indices:
@@ -36,14 +37,24 @@ def cross_validate(estimate: Estimate, refit: Refit, numbers: Indices) -> list[f
     data = estimate.data
     if data.n < 2:
         raise FitError("one point cannot be divided into folds")
+    estimate.require_unchanged()
     errors = []
     for fold in range(numbers.max() + 1):
-        held_out = data.take(numbers == fold)
         try:
-            trained = refit.anew(data.take(numbers != fold))
+            predicted = _predicted(estimate, refit, numbers == fold)
         except FitError as error:
             raise FitError(f"it cannot be fitted with a fold left out: {error}") from None
-        with np.errstate(all="ignore"):
-            predicted = trained.curve.predict(held_out.x, trained.values)
-        errors.append(held_out_error(held_out, predicted, estimate.objective) / data.n)
+        errors.append(held_out_error(data.take(numbers == fold), predicted, estimate.objective) / data.n)
     return errors
+
+
+def _predicted(estimate: Estimate, refit: Refit, is_held_out: Mask) -> Array:
+    data, kept = estimate.data, np.flatnonzero(~is_held_out)
+    if estimate.is_pointwise:
+        trained = refit.anew(data.take(kept))
+        with np.errstate(all="ignore"):
+            return trained.curve.predict(data.take(is_held_out).x, trained.values)
+    curve = AtPoints(estimate.curve, data.x, kept)
+    problem = estimate.problem.replace(data=data.take(kept), curve=curve, start=estimate.values)
+    with np.errstate(all="ignore"):
+        return estimate.curve.predict(data.x, problem.expand(refit.nearby(problem).values))[is_held_out]

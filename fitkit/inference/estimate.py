@@ -15,7 +15,7 @@ from fitkit.lazy import lazy
 from fitkit.plugin import Batch, Objective, Problem, Solution, Verdict
 from fitkit.plugin.curve import blocks_of
 from fitkit.plugin.differences import slopes_of
-from fitkit.plugin.function_curve import FunctionCurve
+from fitkit.plugin.pointwise import FittedGrid
 
 
 class Refit(Protocol):
@@ -58,17 +58,34 @@ class Estimate:
         self.dof = self.data.n - self.parameter_count
 
     @lazy
+    def grid(self) -> FittedGrid | None:
+        """None for a curve that vouches for itself at any x."""
+        return None if self.curve.pointwise else FittedGrid(self.curve, self.data.x, self.values)
+
+    @lazy
     def fitted(self) -> Array:
-        return self.curve.predict(self.data.x, self.values)
+        return self.grid.fitted if self.grid else self.curve.predict(self.data.x, self.values)
 
     @property
-    def needs_all_x(self) -> bool:
-        """A user's function may count from x[0] or sum along x, so it is never given only part of x."""
-        return isinstance(self.curve, FunctionCurve)
+    def is_pointwise(self) -> bool:
+        return self.grid is None or self.grid.is_pointwise
+
+    def require_unchanged(self) -> None:
+        if self.grid:
+            self.grid.require_unchanged()
+
+    def embed(self, x: Array) -> tuple[Array, Indices | slice]:
+        """What to give the curve so as to learn of it at `x`, and which of its answers those are."""
+        return self.grid.embed(x) if self.grid else (x, slice(None))
+
+    def predict(self, x: Array, values: Array | None = None) -> Array:
+        """The curve at any x, by default at the fitted values. Raises FitError if it is unknown there."""
+        grid, wanted = self.embed(x)
+        return self.curve.predict(grid, self.values if values is None else values)[wanted]
 
     def fitted_at(self, points: Indices | slice) -> Array:
         """The curve at some of the data's points, without the memory for all where that can be spared."""
-        if self.needs_all_x:
+        if self.grid:
             return self.fitted[points]
         return self.curve.predict(np.ascontiguousarray(self.data.x[:, points]), self.values)
 
@@ -139,6 +156,7 @@ class Estimate:
         objective = self.objective
         if objective.keeps_linear or (objective.loss == "absolute" and objective.noise == "normal"):
             return self.verdict
+        self.require_unchanged()
         found = self.as_squares().check(Solution(self.free_values))
         return replace(found, on_bound=self.verdict.on_bound)
 
@@ -283,6 +301,9 @@ class Estimate:
         """The derivative of the curve by each free value, with a row for each point."""
         curve, free, bounds = self.curve, self.problem.free, (self.problem.lower, self.problem.upper)
         with np.errstate(all="ignore"):
+            if not self.is_pointwise:
+                grid, wanted = self.embed(x)
+                return slopes_of(curve, grid, self.values, free, bounds)[0].T[wanted]
             if (exact := curve.jacobian(x, self.values, free)) is not None:
                 return exact.T
             # Points that are differenced together share a step, which a huge or undefined one would spoil.
@@ -297,7 +318,7 @@ class Estimate:
     def curve_errors(self, x: Array) -> Array:
         """The standard error of the curve at each point, by the delta method."""
         errors = np.zeros(x.shape[1])
-        blocks = [slice(None)] if self.needs_all_x else blocks_of(len(errors), len(self.values))
+        blocks = blocks_of(len(errors), len(self.values)) if self.is_pointwise else [slice(None)]
         for points in blocks if len(self.problem.free) and len(errors) else ():
             spread = self.spread(self.curve_slopes(np.ascontiguousarray(x[:, points])))
             errors[points] = np.hypot.reduce(np.abs(spread), axis=1)

@@ -39,12 +39,14 @@ def faint_charge(estimate: Estimate) -> float:
 def _price(estimate: Estimate, without: Array) -> float:
     """Of the term that is missing from the values `without`."""
     curve, free, n = estimate.curve, estimate.problem.free, estimate.data.n
-    x = np.sort(estimate.data.x[:, :: n // _MOST_POINTS + 1])
+    x, order = estimate.data.x, np.argsort(estimate.data.x[0, :: n // _MOST_POINTS + 1])
+    order *= n // _MOST_POINTS + 1
+    x, order = (x[:, order], np.arange(len(order))) if estimate.is_pointwise else (x, order)
     before, after = (curve.jacobian(x, values, free) for values in (estimate.values, without))
     if before is None or after is None:
         return 0.0
     own = int((before.any(axis=1) & ~after.any(axis=1)).sum())  # the parameters that shape only this term
-    steps = np.diff(curve.predict(x, estimate.values) - curve.predict(x, without))
+    steps = np.diff((curve.predict(x, estimate.values) - curve.predict(x, without))[order])
     rises = steps[np.abs(steps) > 1e-3 * np.abs(steps).max(initial=0.0)] > 0
     turns = int((rises[1:] != rises[:-1]).sum())
     if own and turns > 2:

@@ -42,7 +42,8 @@ def wald_suffices(estimate: Estimate, t: float) -> bool:
     """Whether Wald's limits are the profile's: for a linear model, or to 1% with very many points."""
     problem, objective = estimate.problem, estimate.objective
     is_linear = objective.noise in ("normal", "ar1") and estimate.curve.linear_in(problem.free)
-    if not is_linear and (estimate.data.n <= 2 * _SAMPLE or not estimate.curve.continuous):
+    can_sample = estimate.data.n > 2 * _SAMPLE and estimate.curve.continuous and estimate.is_pointwise
+    if not (is_linear or can_sample):
         return False
     if problem.layout.bounded:
         limits = wald_limits(estimate, t)[problem.free]

@@ -35,10 +35,7 @@ def crossings(estimate: Estimate, y: float, band: Band, within: tuple[float, flo
     grid = _grid(estimate, first, last, start, stop)
 
     def excess(x: Array) -> Array:
-        return (
-            estimate.curve.predict(np.ascontiguousarray(x.reshape(1, -1)), estimate.values).reshape(x.shape)
-            - y
-        )
+        return estimate.predict(np.ascontiguousarray(x.reshape(1, -1))).reshape(x.shape) - y
 
     def is_plausible(x: Array) -> Mask:
         low, high = band(np.ascontiguousarray(x.reshape(1, -1)))
@@ -55,7 +52,6 @@ def crossings(estimate: Estimate, y: float, band: Band, within: tuple[float, flo
         return (chosen, *_ends(is_plausible, grid, chosen)) if len(chosen) else (chosen, chosen, chosen)
 
     with np.errstate(all="ignore"):
-        _require_pointwise(estimate)
         try:
             chosen, lows, highs = search(grid)
         except FitError:  # a function may refuse x beyond the data, as one that interpolates a table does
@@ -66,18 +62,6 @@ def crossings(estimate: Estimate, y: float, band: Band, within: tuple[float, flo
         Crossing(x, low, high, not first - slack <= x <= last + slack)
         for x, low, high in zip(chosen.tolist(), lows.tolist(), highs.tolist())
     ]
-
-
-def _require_pointwise(estimate: Estimate) -> None:
-    """The search asks for scattered places, so the height at one must not depend on the others."""
-    x, fitted = estimate.data.x, estimate.fitted
-    later = np.flatnonzero(x[0] >= np.median(x[0]))
-    apart = np.abs(estimate.curve.predict(np.ascontiguousarray(x[:, later]), estimate.values) - fitted[later])
-    if apart.max() > 1e-3 * np.ptp(fitted) + 1e-9 * np.abs(fitted).max():
-        raise FitError(
-            "This curve cannot be inverted: its height at one x depends on which other x it is given. "
-            "If the function counts from x[0], as an integrator does, give it a fixed origin instead."
-        )
 
 
 def _grid(estimate: Estimate, first: float, last: float, start: float, stop: float) -> Array:

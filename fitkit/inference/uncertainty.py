@@ -134,12 +134,12 @@ class Uncertainty:
         estimate, t = self.estimate, self.critical(level)
         method = self.method_for(level, method)
         with np.errstate(all="ignore"):
-            fitted = estimate.curve.predict(x, estimate.values)
+            fitted = estimate.predict(x)
             if method == "bootstrap":
                 low, high = bands.bootstrap_band(estimate, x, self._resampled(resamples, seed), t)
             elif method == "profile" and free_positions(estimate):
                 low, high = self._sweep(level).widest(
-                    lambda held: (held.curve.predict(x, held.values), held.curve_errors(x)),
+                    lambda held: (held.predict(x), held.curve_errors(x)),
                     near_kink=estimate.curve.continuous,
                 )
             else:

@@ -166,7 +166,8 @@ def _checked_kind(fit: "Fit", kind: Kind) -> Kind:
         raise FitError(f"There is no fitted curve to draw: {fit.reason}")
     predictors = len(fit.estimate.data.x)
     if kind == "auto":
-        return "curve" if curves.has_profile(fit) else "surface" if predictors == 2 else "predicted"
+        has_surface = predictors == 2 and fit.estimate.is_pointwise
+        return "curve" if curves.has_profile(fit) else "surface" if has_surface else "predicted"
     if (kind == "curve" and not curves.has_profile(fit)) or (kind == "surface" and predictors != 2):
         raise FitError(
             f"This fit has {counted(predictors, 'predictor')}, so no {kind}. Use kind='predicted'."

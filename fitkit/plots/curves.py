@@ -32,7 +32,8 @@ class Profile:
     def __init__(self, fit: "Fit", log_x: bool | None = None) -> None:
         self.fit, self.estimate = fit, fit.estimate
         data, curve = self.estimate.data, self.estimate.curve
-        self.row = curve.along
+        self.estimate.require_unchanged()
+        self.row, self._is_on_data = curve.along, False
         self.scale = Scale(data, self.row, log_x, curve.log_x)
         self.x, self.y, self.y_name = data.x[self.row], data.y, data.y_name
         self._means = data.x.mean(axis=1, keepdims=True)
@@ -48,11 +49,27 @@ class Profile:
 
     def at(self, x: Array) -> Array:
         with np.errstate(all="ignore"):
-            y = self.estimate.curve.predict(self.predictors(x), self.estimate.values)
+            y = self.estimate.predict(self.predictors(x))
         return np.where(np.isfinite(y), y, np.nan)
 
     def trace(self, count: int = 600) -> tuple[Array, Array]:
-        """The curve, with NaN at its jumps and poles. The data's own x catch narrow peaks."""
+        """The curve, with NaN at its jumps and poles."""
+        try:
+            return self._trace_anywhere(count)
+        except FitError:
+            self._is_on_data = True
+            return self._on_data(self.x), self._on_data(self.estimate.fitted)
+
+    def _on_data(self, column: Array) -> Array:
+        """In order of x; or, for stacked responses, as the rows go, with a gap where x turns back."""
+        order = np.argsort(self.x, kind="stable")
+        if not np.diff(self.estimate.fitted[order])[np.diff(self.x[order]) == 0].any():
+            return column[order]
+        steps = np.diff(self.x)
+        return np.insert(column, np.flatnonzero(steps * np.median(steps) < 0) + 1, np.nan)
+
+    def _trace_anywhere(self, count: int) -> tuple[Array, Array]:
+        """The data's own x catch narrow peaks."""
         scale = self.scale
         own = self.x[:: max(1, len(self.x) // (5 * count))]
         corners = [self.breakpoints, np.nextafter(self.breakpoints, np.inf)]
@@ -84,6 +101,9 @@ class Profile:
 
     def band(self, x: Array, y: Array, level: float, kind: BandKind) -> tuple[Array, Array] | None:
         """A band around a trace, found at fewer points: most where the curve moves most."""
+        if self._is_on_data:
+            limits = self.limits(self.x, level, kind)
+            return limits and (self._on_data(limits[0]), self._on_data(limits[1]))
         known = np.flatnonzero(np.isfinite(y))
         if not len(known):
             return None

@@ -39,13 +39,14 @@ def draw_agreement(main: Axes, beneath: Axes | None, fit: "Fit", small: bool = F
 def draw_surface(figure: Figure, fit: "Fit") -> tuple[Axes, Key]:
     """The surface is translucent, and each point is drawn before or behind it by the side it lies on."""
     estimate = fit.estimate
+    estimate.require_unchanged()
     data, scales = estimate.data, [Scale(estimate.data, row) for row in (0, 1)]
     axes: Any = figure.add_subplot(projection="3d", computed_zorder=False)
     figure.set_size_inches(WIDTH, 5.2)
     count = 31 if estimate.curve.smooth else 61
     mesh = np.meshgrid(*(scale.spread(count) for scale in scales))
     with np.errstate(all="ignore"):
-        heights = estimate.curve.predict(np.stack([side.ravel() for side in mesh]), estimate.values)
+        heights = estimate.predict(np.stack([side.ravel() for side in mesh]))
         reach = np.ptp(data.y) or abs(data.y[0]) or 1.0
         is_near = (heights > data.y.min() - reach) & (heights < data.y.max() + reach)
     heights = np.where(is_near, heights, np.nan).reshape(count, count)

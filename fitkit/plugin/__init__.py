@@ -15,6 +15,7 @@ from fitkit.plugin.marker import API_VERSION, hookimpl
 from fitkit.plugin.model import Model, ModelOptions, Parameter
 from fitkit.plugin.objective import Objective
 from fitkit.plugin.optimality import Verdict, allowance, judge, judge_factor, step_along_kink
+from fitkit.plugin.pointwise import is_pointwise
 from fitkit.plugin.problem import Problem
 from fitkit.plugin.solver import Solution, Solver
 
@@ -47,6 +48,7 @@ __all__ = [
     "counted",
     "hookimpl",
     "is_beyond_doubt",
+    "is_pointwise",
     "judge",
     "judge_factor",
     "least_absolute",

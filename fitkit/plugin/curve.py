@@ -26,6 +26,11 @@ class Curve(ABC):
     """Quantities to report with propagated errors, as formulas in the parameters."""
     smooth = True
     """False if the cost may have kinks, which are then judged from each side."""
+    pointwise: bool | None = None
+    """True if the height at one x never depends on the other x, nor on anything that may change.
+
+    False if it must always be given all of the data's x. None has it found out by trial.
+    """
     searched = 0
     """How many positions (breakpoints, thresholds) were searched for. A ranking charges for them."""
     positions: tuple[int, ...] = ()
@@ -117,7 +122,7 @@ class LinearCurve(Curve):
 
     def predict(self, x: Array, values: Array) -> Array:
         result = np.empty(x.shape[1])
-        for points in blocks_of(len(result), len(values)):
+        for points in blocks_of(len(result), len(values)) if self.pointwise else [slice(None)]:
             result[points] = values @ self.design(x[:, points])
         return result
 

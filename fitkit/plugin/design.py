@@ -27,7 +27,7 @@ class Design:
         self._free = problem.free
         self._origin = problem.expand(np.zeros(len(problem.free)))
         self._has_offset = not isinstance(self._curve, LinearCurve) or bool(self._origin.any())
-        whole = bool(self._objective.correlation)
+        whole = bool(self._objective.correlation) or not self._curve.pointwise
         self.spans = [slice(None)] if whole else blocks_of(self._data.n, len(self._free))
         self._last: tuple[Array, Array, float] | None = None
 

@@ -38,6 +38,8 @@ class FormulaCurve(Curve):
     are parameters although they look like constants (`e`, `pi`).
     """
 
+    pointwise = True
+
     def __init__(
         self,
         formula: str | Formula,

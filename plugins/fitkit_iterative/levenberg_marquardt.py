@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from fitkit.plugin import Array, Batch, FitError, Options, Problem, Solution, Solver, step_along_kink
+from fitkit.plugin import Array, Batch, Options, Problem, Solution, Solver, is_pointwise, step_along_kink
 from fitkit_iterative.line_search import backtrack, out_of_iterations
 from fitkit_iterative.linear_program import descend_absolute
 from fitkit_iterative.tabulated import tabulated
@@ -24,16 +24,6 @@ def _machine() -> Any:
 @cache
 def _kernels() -> Any:
     return import_module("fitkit.kernels")
-
-
-def _is_pointwise(problem: Problem, sample: Problem, points: Any, values: Array) -> bool:
-    """Whether the curve at a point is the same without the others, as a convolution's is not."""
-    expected = problem.curve.predict(problem.data.x, values)[points]
-    try:
-        found = problem.curve.predict(sample.data.x, values)
-    except FitError:
-        return False
-    return bool(np.ptp(expected) > 0 and np.allclose(found, expected, rtol=1e-9, atol=0))
 
 
 class LevenbergMarquardtOptions(Options):
@@ -107,10 +97,10 @@ class LevenbergMarquardt(Solver):
 
     def _approach_on_sample(self, problem: Problem, start: Array) -> Array:
         """Take the long first steps on a sample, which leaves only the last few to all the points."""
+        if not is_pointwise(problem.curve, problem.data.x, problem.expand(start)):
+            return start
         points = np.sort(np.random.default_rng(0).integers(problem.data.n, size=problem.data.n // 32))
         sample = problem.replace(data=problem.data.take(points))
-        if problem.program() is None and not _is_pointwise(problem, sample, points, problem.expand(start)):
-            return start
         found = self._descend(sample, start.copy())
         verdict = sample.check(Solution(found))
         # A sample that missed a narrow feature leaves its parameters loose, and may have led them astray.

@@ -22,6 +22,8 @@ class RebasedCurve(LinearCurve):
     one basis function, and the other functions are adjusted to leave it alone.
     """
 
+    pointwise = True
+
     def __init__(self, names: Sequence[str], terms: Sequence[str], params: Mapping[str, Parameter]) -> None:
         self.names, self.terms = tuple(names), terms
         self.has_baseline = not all(terms) or "1" in terms

@@ -33,6 +33,7 @@ class BrokenLine(Curve):
     """
 
     smooth = False
+    pointwise = True
 
     def __init__(
         self,

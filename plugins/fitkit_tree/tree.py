@@ -56,6 +56,7 @@ class Tree(Curve):
     """It has no named parameters. Until a solver has grown it, it has no `root` either."""
 
     smooth = continuous = False
+    pointwise = True
 
     def __init__(self, root: Node | None = None) -> None:
         self.root = root

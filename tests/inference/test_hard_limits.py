@@ -93,9 +93,3 @@ def test_a_function_that_counts_from_its_first_x_is_given_all_of_a_long_series()
     own, formula = (fitkit.fit(model, x, y, "levenberg_marquardt") for model in (decay, "a*exp(-k*x)"))
     assert_allclose(own.band(x, method="wald"), formula.band(x, method="wald"), 1e-5)
     assert own.diagnose() == []
-
-
-def test_a_function_that_counts_from_its_first_x_is_not_inverted():
-    fit = fitkit.fit(decay, X, decay(X) + 0.1 * NOISE, "levenberg_marquardt")
-    with pytest.raises(fitkit.FitError, match="fixed origin"):
-        fit.invert(1)

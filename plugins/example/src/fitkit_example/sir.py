@@ -48,6 +48,7 @@ class Epidemic(Curve):
     """`infected0` is the count at `origin`, the first time in the data, when nobody has yet recovered."""
 
     names = ("beta", "gamma", "infected0")
+    pointwise = True
     derived = MappingProxyType({"r0": parse("beta/gamma"), "infectious_period": parse("1/gamma")})
 
     def __init__(self, population: float, origin: float) -> None:

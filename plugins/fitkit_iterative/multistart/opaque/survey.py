@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fitkit.plugin import Array, Indices, Mask, Problem
+from fitkit.plugin import Array, Indices, Mask, Problem, is_pointwise
 from fitkit_iterative.multistart.axes import Axis
 from fitkit_iterative.multistart.opaque.draws import BlindDrawer
 from fitkit_iterative.multistart.opaque.landscape import OpaqueLandscape
@@ -31,7 +31,9 @@ class Survey:
                 self.probes.append((point, curve))
             if len(self.probes) == (8 if whole[0].data.n < 20_000 else 4):
                 break
-        self.is_pointwise = self._is_pointwise()
+        self.is_pointwise = bool(self.probes) and all(
+            is_pointwise(problem.curve, problem.data.x, point) for point, _ in self.probes[:3]
+        )
         """Whether the curve may be called on other points than the data's, or in another order."""
         if self.is_pointwise and data.n > 400:
             some = np.linspace(0, data.n - 1, 400).astype(np.int64)
@@ -45,16 +47,6 @@ class Survey:
         self.linear = np.array(linear, dtype=np.int64)
         self.nonlinear = np.setdiff1d(problem.free, self.linear)
         self._draws = values[1:25]
-
-    def _is_pointwise(self) -> bool:
-        data, failure = self.landscape.data, self.landscape.failure
-        some = np.arange(data.n)[:: -max(2, data.n // 50)]
-        for point, curve in self.probes[:3]:
-            again = self.landscape.call(np.ascontiguousarray(data.x[:, some]), point)
-            self.landscape.failure = failure
-            if not np.abs(again - curve[some]).max() <= 1e-9 * np.abs(curve).max():
-                return False
-        return bool(self.probes)
 
     def _is_linear(self, indices: list[int]) -> bool:
         has_effect = False
