@@ -28,6 +28,9 @@ class Parsed(Generic[Values]):
     unreadable: dict[int, str] = field(default_factory=dict)
     """For each such row, what is wrong with its cell."""
     note: str = ""
+    unit: str = ""
+    spelling: dict[str, str] = field(default_factory=dict)
+    """What was settled in reading it, by the name of the option."""
 
 
 SHEET_ERRORS: tuple[str, ...] = (

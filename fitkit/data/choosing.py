@@ -10,6 +10,7 @@ from fitkit.data.cells import quoted
 from fitkit.data.kinds import is_value
 from fitkit.data.options import Column, Source
 from fitkit.data.table import Table
+from fitkit.data.units import without_unit
 from fitkit.errors import FitError, counted, listing, suggest
 from fitkit.options import OptionError, Place
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from fitkit.formula import Formula
 
 _UNIT_SUFFIX = re.compile(r" ?(\(.*\)|\[.*\]|/.*)$")
+_AMOUNT = re.compile(r"(\d*\.?\d+(?:e-?\d+)?) ?([%‰]|(?!e[-+\d])(?:[^\W\d_]|°)+(?:/[^\W\d_]+)?)")
 _OPERATOR = re.compile(r"[-+*/^(<>=`]")
 
 
@@ -29,6 +31,8 @@ class Choice:
     formula: "Formula | None" = None
     constant: float | None = None
     is_date_and_time: bool = False
+    unit: str = ""
+    """That of a constant."""
 
     @property
     def position(self) -> int:
@@ -50,19 +54,20 @@ def _folded(name: str) -> str:
 
 
 class Finder:
-    """Looks a column up by its exact name, then in any case, then by other header rows or less its unit."""
+    """Looks a column up by its exact name, then less its unit, then in any case, then by other headers."""
 
     def __init__(self, table: Table) -> None:
         self.table = table
-        self._indexes: list[dict[str, list[int]]] = [defaultdict(list) for _ in range(3)]
+        self._indexes: list[dict[str, list[int]]] = [defaultdict(list) for _ in range(4)]
         for at, name in enumerate(table.names):
             others = {*table.aliases[at], _UNIT_SUFFIX.sub("", _folded(name[:200])), f"column{at + 1}"}
-            for index, keys in zip(self._indexes, ({name}, {_folded(name)}, set(map(_folded, others)))):
+            tiers = ({name}, {without_unit(name)}, {_folded(name)}, set(map(_folded, others)))
+            for index, keys in zip(self._indexes, tiers):
                 for key in keys:
                     index[key].append(at)
 
     def matches(self, name: str) -> list[int]:
-        keys = (name.strip(), _folded(name), _folded(name))
+        keys = (name.strip(), name.strip(), _folded(name), _folded(name))
         return next((index[key] for index, key in zip(self._indexes, keys) if key in index), [])
 
     def named(self, name: str, place: Place) -> int:
@@ -90,6 +95,8 @@ class Finder:
         if re.fullmatch(r"-?[0-9]{1,9}", text):
             return self._numbered(text, width, place)
         name = text[1:-1] if re.fullmatch(r"`[^`]*`", text) else text
+        if place[0] == "sigma" and not self.matches(name) and (amount := _AMOUNT.fullmatch(text)):
+            return Choice(text, constant=float(amount[1]), unit=amount[2])
         if (
             self.matches(name)
             or name != text
@@ -198,13 +205,16 @@ def _complete(
     def called(pattern: str) -> list[int]:
         return [at for at in free if re.fullmatch(pattern, table.names[at], re.IGNORECASE)]
 
-    if source.y is None and len(called("y")) == 1:
-        y = take(called("y"))
+    named_x, named_y = called("x") or called(r"x\d+"), called("y")
+    if source.x is None and not _is_plainly_x(table, free, named_x, named_y, y, source.y == "*"):
+        raise _choose(["x"] if source.y else ["x", "y"], table)
+    if source.y is None and len(named_y) == 1:
+        y = take(named_y)
     if source.x is None:
         moments = [at for at in free if table.kind(at) != "numbers"]
-        if called("x") or (y and called(r"x\d+")):
-            x = take(called("x")[:1] or called(r"x\d+"))
-        elif [table.kind(at) for at in moments] == ["dates", "times"]:
+        if called("x") or (y and named_x):
+            x = take(named_x)
+        elif [table.kind(at) for at in moments] == ["dates", "times"] and moments[1] == moments[0] + 1:
             parts = take(moments)
             name = " + ".join(part.name for part in parts)
             x = [Choice(name, {part.name: part.position for part in parts}, is_date_and_time=True)]
@@ -221,13 +231,34 @@ def _complete(
     if x and y:
         return x, y
     lacking = [role for role, found in (("x", x), ("y", y)) if not found]
-    names = listing([repr(name) for name in table.names], most=20)
     if len(free) < len(lacking) or (source.y == "*" and not y):
         raise OptionError(
             f"There are too few columns of numbers for {listing(lacking)}. {_why_not(table)}", (lacking[0],)
         )
+    raise _choose(lacking, table)
+
+
+def _is_plainly_x(
+    table: Table, free: list[int], named_x: list[int], named_y: list[int], y: list[Choice], is_all_y: bool
+) -> bool:
+    """Whether the names and the order of the columns leave no doubt of x. In 't, x', x may be a position."""
+    if len(free) <= 1 or (not y and not is_all_y and named_x and named_y):
+        return len({table.names[at].lower() for at in named_x}) == len(named_x)
+    if any(table.kind(at) != "numbers" for at in free) and not named_x:
+        return True
+    if not y:
+        return named_x[:1] in ([], free[:1]) and named_y != free[:1]
+    if named_x:
+        # R's read.csv gives the name X to the row numbers.
+        is_index = table.names[named_x[0]] == "X" and y[0].name != "Y" and _counts_rows(table, named_x[0])
+        return not is_index and len({table.names[at].lower() for at in named_x}) == len(named_x)
+    return sum(at < min((at for one in y for at in one.positions.values()), default=0) for at in free) == 1
+
+
+def _choose(lacking: list[str], table: Table) -> OptionError:
+    names = listing([repr(name) for name in table.names], most=20)
     flags = listing([f"-{role}" for role in lacking])
-    raise OptionError(
+    return OptionError(
         f"Choose {listing(lacking)} ({flags} on the command line) from the columns {names}: "
         "by name, by position, or '*' for all the rest.",
         (lacking[0],),
@@ -237,12 +268,16 @@ def _complete(
 def _is_incidental(table: Table, position: int, may_be_index: bool) -> bool:
     """Whether an unnamed column is a note in the margin, or the row numbers that pandas and R write."""
     cells = table.sample(position)
-    if may_be_index and position == 0 and table.has_header:
-        first = int(cells[:1] == ["1"])
-        if cells == list(map(str, range(first, first + len(cells)))):
-            return True
+    if may_be_index and position == 0 and table.has_header and _counts_rows(table, position):
+        return True
     filled = sum(map(bool, cells))
     return filled <= 3 and 2 * filled < len(cells)
+
+
+def _counts_rows(table: Table, position: int) -> bool:
+    cells = table.sample(position)
+    first = int(cells[:1] == ["1"])
+    return cells == list(map(str, range(first, first + len(cells))))
 
 
 def _has_failed(table: Table, position: int) -> bool:

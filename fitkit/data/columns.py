@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -33,6 +33,19 @@ class Data:
     """The columns of the file that are not predictors."""
     dates: "Mapping[str, TimeAxis] | None" = None
     """For each predictor that held dates, how they became numbers."""
+    units: Mapping[str, str] | None = None
+    """The unit of each predictor that stated one, and of each column in a predictor's expression.
+
+    As written in the cells, the header or the quantity: '°C', 'mg/L'. A header's may be any remark.
+    """
+    y_unit: str = ""
+    """The unit of y, if it was a quantity or a duration, or its table stated one."""
+    spelling: Mapping[str, Any] | None = None
+    """How the table's cells were read: `decimal`, `thousands`, `clock`, `date_order`, `missing_values`."""
+    predictors_as_rows: bool = False
+    """Whether x was given with a row for each predictor."""
+    records_units: bool = True
+    """False if saved by a release that kept no units."""
 
     @property
     def n(self) -> int:

@@ -1,6 +1,7 @@
 """From the columns that were read to one `Data` for each curve."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -50,13 +51,17 @@ class CurveMaker:
     is_sigma: bool
     missing: str | None
     """'error', 'drop', or 'blanks' to drop only what is blank."""
+    units: dict[str, str]
+    spelling: dict[str, Any]
 
     def __post_init__(self) -> None:
         columns = [numbers_of(one, self.axes.get(one.name)) for one in self.x]
         self._x = columns[0][None] if len(columns) == 1 else np.stack(columns)
         self._names = tuple(one.name for one in self.x)
 
-    def make(self, name: str, ys: list[Series], spreads: list[Series], rows: Indices | None) -> Data:
+    def make(
+        self, name: str, ys: list[Series], spreads: list[Series], rows: Indices | None, y_unit: str
+    ) -> Data:
         """`ys` are replicates, laid end to end; `spreads` is empty or has one for each."""
         for series in self.x + ys + spreads:
             self.reading.refuse_unreadable(series, rows)
@@ -70,18 +75,9 @@ class CurveMaker:
         if len(ys) > 1:
             row_numbers = np.tile(np.arange(1, x.shape[1] + 1) if rows is None else rows + 1, len(ys))
             x = np.tile(x, len(ys))
-        data = Data(
-            self._names,
-            x,
-            joined(ys),
-            None,
-            False,
-            name,
-            row_numbers,
-            0,
-            self.other_columns,
-            self.axes or None,
-        )
+        data = Data(self._names, x, joined(ys), y_name=name, rows=row_numbers, y_unit=y_unit)
+        data.other_columns, data.dates = self.other_columns, self.axes or None
+        data.units, data.spelling = self.units or None, self.spelling or None
         spread = Spread(spreads[0].name, joined(spreads), self.is_sigma) if spreads else None
         if spread is None and all_finite(data.y) and all_finite(x):
             return data

@@ -203,7 +203,8 @@ class DateReader:
             unzoned = np.flatnonzero(known & ~zones).tolist()
             unreadable |= dict.fromkeys(unzoned, "this date has no time zone, though others do")
         note = f"has dates in the order {_ORDERS[order]}" if varies else ""
-        return Parsed(Moments(stamps.view("M8[us]"), utc), unreadable, note)
+        spelling = {"date_order": _ORDERS[order]} if varies else {}
+        return Parsed(Moments(stamps.view("M8[us]"), utc), unreadable, note, spelling=spelling)
 
     def _refuse_days_with_no_year(self, days: Indices) -> None:
         """Spreadsheets write a month as Jan-24. Read so, days such as Jan-23 and Jan-24 are a year apart."""
@@ -276,9 +277,9 @@ class ClockReader:
         self._count += len(cells)
 
     def finish(self) -> Parsed[Array]:
-        return Parsed(
-            np.concatenate(self._blocks), self._unreadable, f"has times as {self._style}, counted in seconds"
-        )
+        note = f"has times as {self._style}, counted in seconds"
+        spelling = {} if self._style == "h:m:s" else {"clock": self._style}
+        return Parsed(np.concatenate(self._blocks), self._unreadable, note, "s", spelling)
 
     def _seconds(self, cell: str) -> float:
         time = CLOCK.fullmatch(plain(cell))

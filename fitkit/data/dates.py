@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fitkit.arrays import Array
+from fitkit.errors import FitError
 
 Dates = NDArray[np.datetime64]
 TimeUnit = Literal["second", "minute", "hour", "day", "year"]
@@ -46,6 +47,15 @@ class TimeAxis:
     def description(self) -> str:
         """Such as 'days since 2024-03-01'."""
         return f"{self.unit}s since {self.origin.replace('T', ' ')}{' UTC' if self.utc else ''}"
+
+    def refuse_other_zoning(self, name: str, has_zone: bool) -> None:
+        if has_zone and not self.utc:
+            raise FitError(f"{name!r} had no time zone when this fit was made. Give its dates without one.")
+        if self.utc and not has_zone:
+            raise FitError(
+                f"{name!r} had time zones when this fit was made, so a date without one is ambiguous. "
+                "Add the zone, as in 2024-03-01T12:00+01:00 or 2024-03-01T11:00Z."
+            )
 
     def to_numbers(self, dates: ArrayLike) -> Array:
         """NaT becomes NaN."""

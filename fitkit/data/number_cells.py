@@ -8,6 +8,7 @@ import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.data.cells import INFINITY, NUMBER, Gaps, Parsed, Stored, commonest, plain, quoted, unit_of
+from fitkit.data.units import converted
 from fitkit.options import OptionError
 
 _OTHER = {".": ",", ",": "."}
@@ -44,6 +45,14 @@ def decimal_marks(cells: Iterable[str]) -> tuple[str | None, str | None]:
     return commonest(proven, None), doubtful
 
 
+class _OtherUnit(ValueError):
+    """A cell that is unreadable unless its unit converts to the column's."""
+
+    def __init__(self, reason: str, value: float, unit: str) -> None:
+        super().__init__(reason)
+        self.value, self.unit = value, unit
+
+
 class NumberReader:
     """Learns a column's spelling from its first cells, then reads it a block at a time."""
 
@@ -67,6 +76,10 @@ class NumberReader:
         self.unit = commonest(map(unit_of, numbers), "")
         self._is_truth = bool(some) and all(cell.casefold() in _TRUTH for cell in some)
         self._has_commas = self.mark == "," and any("," in cell for cell in sample)
+        self._spelling = {"decimal": self.mark} if any(self.mark in cell for cell in some) else {}
+        if given_mark or any(_OTHER[self.mark] in cell for cell in some):
+            self._spelling = {"decimal": self.mark, "thousands": _OTHER[self.mark]}
+        self._other_units: dict[str, list[int]] = {}
         self._doubles = bytearray()  # Grows in place, where joining blocks would need twice the memory.
         self._count = 0
         self._unreadable: dict[int, str] = {}
@@ -86,7 +99,15 @@ class NumberReader:
         if self._gaps.numbers:
             values[np.isin(values, self._gaps.numbers)] = np.nan
         notes = ["has decimal commas"] * self._has_commas + [f"is in {self.unit}"] * bool(self.unit)
-        return Parsed(values, self._unreadable, " and ".join(notes))
+        for unit, rows in self._other_units.items():
+            if (same := converted(values[rows], unit, self.unit)) is not None:
+                values[rows] = same
+                notes.append(f"has {unit} converted to it")
+                for row in rows:
+                    del self._unreadable[row]
+            else:
+                values[rows] = np.nan
+        return Parsed(values, self._unreadable, " and ".join(notes), self.unit, self._spelling)
 
     def _block(self, cells: list[str]) -> Array:
         if self.is_plain and not _UNUSUAL[self.mark].search("".join(cells)):
@@ -100,6 +121,9 @@ class NumberReader:
             try:
                 values[index] = self._number(cell)
             except ValueError as reason:
+                if isinstance(reason, _OtherUnit):
+                    values[index] = reason.value
+                    self._other_units.setdefault(reason.unit, []).append(self._count + index)
                 self._unreadable[self._count + index] = f"{quoted(cell)} {reason}"
         return values
 
@@ -125,9 +149,11 @@ class NumberReader:
             raise ValueError("has two signs")
         bare = re.sub(f"[ '{_OTHER[self.mark]}]", "", digits).replace(",", ".")
         value = float(f"{bare}e{number['exponent'] or 0}")
-        if unit_of(number) != self.unit and (value or unit_of(number)):
-            raise ValueError(f"is not in {self.unit}, as the others are" if self.unit else "is not a number")
-        return -value if any(signs) and number["sign"] != "+" else value
+        value = -value if any(signs) and number["sign"] != "+" else value
+        if (unit := unit_of(number)) != self.unit and (value or unit):
+            reason = f"is not in {self.unit}, as the others are" if self.unit else "is not a number"
+            raise _OtherUnit(reason, value, unit) if unit and self.unit else ValueError(reason)
+        return value
 
 
 def _presumed_mark(

@@ -11,6 +11,8 @@ from fitkit.data.columns import Data
 from fitkit.data.dates import SECONDS, TimeAxis
 from fitkit.errors import FitError
 
+_SPELLINGS = {"decimal": (".", ","), "clock": ("h:m", "m:s"), "date_order": ("dmy", "mdy", "ymd")}
+
 
 def data_to_json(data: Data) -> dict[str, Any]:
     order: dict[str, Any] = {"by_point": True} if np.isfortran(data.x) else {}
@@ -25,7 +27,30 @@ def data_to_json(data: Data) -> dict[str, Any]:
         "dropped": data.dropped,
         "other_columns": list(data.other_columns),
         "dates": {name: asdict(axis) for name, axis in (data.dates or {}).items()},
+        **units_to_json(data),
     }
+
+
+def units_to_json(data: Data) -> dict[str, Any]:
+    """The keys that format 1 began without."""
+    if not data.records_units:
+        return {}
+    optional = {key: getattr(data, key) for key in ("y_unit", "spelling", "predictors_as_rows")}
+    return {"units": dict(data.units or {})} | {key: value for key, value in optional.items() if value}
+
+
+def restore_units(data: Data, saved: dict[str, Any]) -> None:
+    units, spelling = saved.get("units", {}), saved.get("spelling", {})
+    _require(isinstance(units, dict) and all(type(one) is str for one in units.values()), "units", "text")
+    _require(isinstance(spelling, dict), "spelling", "an object")
+    for key, allowed in _SPELLINGS.items():
+        _require(spelling.get(key, allowed[0]) in allowed, key, f"one of {allowed}")
+    marks = spelling.get("missing_values", [])
+    is_valid = isinstance(marks, list) and all(type(mark) in (str, int, float) for mark in marks)
+    _require(is_valid, "missing_values", "a list of words and numbers")
+    data.units, data.spelling, data.records_units = units or None, spelling or None, "units" in saved
+    data.y_unit, data.predictors_as_rows = saved.get("y_unit", ""), saved.get("predictors_as_rows") is True
+    _require(type(data.y_unit) is str, "y_unit", "text")
 
 
 def data_from_json(saved: Any) -> Data:
@@ -54,6 +79,7 @@ def data_from_json(saved: Any) -> Data:
     dates = saved.get("dates") or {}
     _require(isinstance(dates, dict) and set(dates) <= set(names), "dates", "keyed by predictor")
     data.dates = {name: _axis(axis) for name, axis in dates.items()} or None
+    restore_units(data, saved)
     return data
 
 

@@ -1,20 +1,28 @@
 """From a `Source` to the curves that it describes."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from fitkit.arrays import Array, Indices
+from fitkit.data.cells import quoted
 from fitkit.data.choosing import Choice, Finder, Roles, assign_roles
 from fitkit.data.columns import Data
 from fitkit.data.curves import CurveMaker, groups_of, numbers_of
 from fitkit.data.dates import TimeAxis
+from fitkit.data.matching import Request, in_fitted_unit, match_replicates, sigma_like_y, stated, stated_for
+from fitkit.data.number_cells import decimal_marks
 from fitkit.data.opening import open_table
 from fitkit.data.options import Source
 from fitkit.data.reading import Reading, Series
+from fitkit.data.table import Table
+from fitkit.data.units import unit_in_name, without_unit
 from fitkit.data.values import Moments
 from fitkit.errors import FitError, counted, listing
 from fitkit.options import OptionError
@@ -55,6 +63,13 @@ def load(source: Source, folder: Path, content: bytes | None = None) -> Loaded:
             reading.want(choice.position, "text")
         rows = _read_rows(source, finder, reading)
         x, ys, spreads = ([reading.series(*request) for request in requests] for requests in asked)
+        notes: list[str] = []
+        if source.sigma is not None:
+            spreads = [sigma_like_y(reading, *pair, notes) for pair in zip(asked[2], asked[1])]
+        y_units = []
+        for span in _spans(roles):
+            match_replicates(reading, asked[1][span], ys[span], spreads[span] if source.sigma else [], notes)
+            y_units.append(next(filter(None, (stated_for(reading, one).unit for one in asked[1][span])), ""))
         if not roles.by and source.clock is None and _is_clock(roles.x[0], finder):
             _refuse_midnight(x[0], rows, reading)
         axes = {
@@ -69,13 +84,31 @@ def load(source: Source, folder: Path, content: bytes | None = None) -> Loaded:
             name for at, name in enumerate(table.names) if at not in predictors and table.is_named[at]
         )
         missing = source.missing or ("blanks" if roles.by or len(ys) > 1 else "error")
-        maker = CurveMaker(reading, x, axes, others, source.sigma is not None, missing)
-        curves, unlabelled = _curves(maker, roles, ys, spreads, rows, source)
+        inputs = {name: key for choice, keys in asked[0] for name, key in zip(choice.positions, keys)}
+        units = {name: unit for name, key in inputs.items() if (unit := stated(reading, key).unit)}
+        spelling = _spelling(source, reading, list(inputs.values()))
+        maker = CurveMaker(reading, x, axes, others, source.sigma is not None, missing, units, spelling)
+        curves, unlabelled = _curves(maker, roles, ys, y_units, spreads, rows, source)
         errors = [outcome for _, outcome in curves if isinstance(outcome, FitError)]
         if len(errors) == len(curves):
             raise errors[0] if errors else FitError(f"Column {roles.by[0].name!r} is blank in every row.")
-        summary = _summary(maker, roles, curves, rows, unlabelled)
+        summary = _summary(maker, roles, curves, rows, unlabelled, notes)
         return Loaded(_label(source), summary, curves, [choice.name for choice in roles.by])
+
+
+def _spans(roles: Roles) -> list[slice]:
+    """Where each curve's replicates lie among the y columns."""
+    ends = accumulate((len(replicates) for _, replicates in roles.curves), initial=0)
+    return [slice(*pair) for pair in pairwise(ends)]
+
+
+def _spelling(source: Source, reading: Reading, keys: list[tuple[int, str]]) -> dict[str, Any]:
+    """What was settled in reading these columns, or else the others, or was given."""
+    spelling: dict[str, Any] = {}
+    for parsed in [*reading.parsed.values(), *(reading.parsed[key] for key in keys)]:
+        spelling |= parsed.spelling
+    options = ("clock", "date_order", "missing_values")
+    return spelling | {option: getattr(source, option) for option in options if getattr(source, option)}
 
 
 def load_predictors(
@@ -85,10 +118,38 @@ def load_predictors(
 
     They are found by name, unless `source.x` gives them in order or the table has just one column.
     With them come each group's points, by `source.by` or the columns `by`; None if the table has neither.
+    What the table leaves in doubt is read as the fitted table was, and units become the fit's.
     """
+    spelling = like.spelling or {}
+    source = source.model_copy(
+        update={
+            "clock": source.clock or spelling.get("clock"),
+            "missing_values": [*source.missing_values, *spelling.get("missing_values", [])],
+        }
+    )
+    if content is None and source.path == "-" and sys.stdin and not sys.stdin.isatty():
+        content = sys.stdin.buffer.read()
+    try:
+        return _predictors(source, folder, like, content, by)
+    except OptionError as failure:
+        # Only now: the table's own dates may prove another order, and its commas may separate columns.
+        fitted = {"date_order": spelling.get("date_order")}
+        if failure.place != ("date_order",):
+            fitted = {"delimiter": ";" if spelling.get("decimal") == "," else None}
+        if all(value and getattr(source, option) is None for option, value in fitted.items()):
+            with suppress(FitError):
+                return _predictors(source.model_copy(update=fitted), folder, like, content, by)
+        raise
+
+
+def _predictors(
+    source: Source, folder: Path, like: Data, content: bytes | None, by: Sequence[str]
+) -> tuple[Array, dict[str, Indices] | None]:
     with _naming_the_file(source), open_table(source, Path(folder), content) as table:
         finder, reading = Finder(table), Reading(table, source)
-        choices = _predictor_choices(source, finder, like.names)
+        choices = _predictor_choices(source, finder, like)
+        if source.decimal is None and table.decimal_mark is None:
+            table.decimal_mark = _fitted_mark(table, choices, like.spelling or {})
         asked = [(choice, reading.want_choice(choice, "x")) for choice in choices]
         grouping = _group_positions(source, finder, by)
         for position in grouping:
@@ -96,14 +157,14 @@ def load_predictors(
         rows = _read_rows(source, finder, reading)
         columns = []
         for name, request in zip(like.names, asked):
-            series, axis = reading.series(*request), (like.dates or {}).get(name)
+            series, axis = _in_fitted_units(reading, request, name, like), (like.dates or {}).get(name)
             reading.refuse_unreadable(series, rows)
             values = series.values
             if isinstance(values, Moments) != (axis is not None):
                 held = "numbers" if axis is None else "dates"
                 raise FitError(f"Column {series.name!r} must hold {held}, as it did when the fit was made.")
-            if isinstance(values, Moments) and axis is not None and values.utc and not axis.utc:
-                raise FitError(f"Column {series.name!r} has time zones, but the fitted dates had none.")
+            if isinstance(values, Moments) and axis is not None:
+                axis.refuse_other_zoning(series.name, values.utc)
             columns.append(numbers_of(series, axis)[slice(None) if rows is None else rows])
         x = np.stack(columns)
         if not grouping or not x.size:
@@ -113,6 +174,38 @@ def load_predictors(
             str(label): np.asarray(members if rows is None else rows.searchsorted(np.asarray(members)))
             for label, members in groups
         }
+
+
+def _fitted_mark(table: Table, choices: list[Choice], spelling: Mapping[str, Any]) -> str | None:
+    """The decimal mark for a table that proves none. 1.500 is 1500 only if the fitted table wrote so too."""
+    mark: str | None = spelling.get("decimal")
+    for position in (at for choice in choices for at in choice.positions.values()):
+        doubtful = decimal_marks(table.sample(position))[1]
+        if mark and doubtful and mark not in doubtful and "thousands" not in spelling:
+            raise OptionError(
+                f"{table.placer(position)(doubtful)}: {quoted(doubtful)} is ambiguous, as the fitted table "
+                f"marked decimals with {mark!r}. Set `decimal` to this table's mark.",
+                ("decimal",),
+            )
+    return mark
+
+
+def _in_fitted_units(reading: Reading, request: Request, name: str, like: Data) -> Series:
+    """The fit's own expression is given its columns in the fit's units; any other is taken as written."""
+    choice, keys = request
+    if choice.formula and choice.name != name:
+        return reading.series(choice, keys)
+    as_read = dict(reading.parsed)
+    for column, key in zip(choice.positions, keys):
+        own, fitted_name = stated(reading, key), column if choice.formula else name
+        is_clock = key[1] == "times"
+        fitted = (like.units or {}).get(fitted_name) or unit_in_name(fitted_name)
+        if name not in (like.dates or {}) and not (is_clock and not like.records_units):
+            values = in_fitted_unit(as_read[key].values, column, own, fitted, fitted_name)
+            reading.parsed[key] = replace(as_read[key], values=values)
+    series = reading.series(choice, keys)
+    reading.parsed = as_read
+    return series
 
 
 def _group_positions(source: Source, finder: Finder, names: Sequence[str]) -> list[int]:
@@ -127,8 +220,8 @@ def _group_positions(source: Source, finder: Finder, names: Sequence[str]) -> li
     return [choice.position for choice in chosen]
 
 
-def _predictor_choices(source: Source, finder: Finder, names: tuple[str, ...]) -> list[Choice]:
-    table = finder.table
+def _predictor_choices(source: Source, finder: Finder, like: Data) -> list[Choice]:
+    table, names = finder.table, like.names
     if source.x is not None:
         given = source.x if isinstance(source.x, list) else [source.x]
         if len(given) != len(names):
@@ -142,12 +235,24 @@ def _predictor_choices(source: Source, finder: Finder, names: tuple[str, ...]) -
         raise OptionError(message, ("x",))
     if not table.has_header:
         return [finder.at(position) for position in range(len(names))]
-    try:
-        return [finder.choose(f"`{name}`" if name.isdigit() else name, ("x",)) for name in names]
-    except OptionError:
-        if len(names) == 1 and (finder.matches("x") or (names == ("x",) and len(table.names) == 1)):
-            return [finder.at(next(iter(finder.matches("x")), 0))]
-        raise
+    choices = []
+    for name in names:
+        # 'Mass (mg)' stands for 'Mass (g)', but 'time' does not for 'time/60'.
+        is_column = name in (like.units or {}) or name.endswith((")", "]"))
+        stem = without_unit(name) if is_column and not finder.matches(name) else name
+        try:
+            is_quoted = name.isdigit() or (stem != name and finder.matches(stem))
+            choice = finder.choose(f"`{stem}`" if is_quoted else name, ("x",))
+        except OptionError:
+            if len(names) > 1 or not (finder.matches("x") or (names == ("x",) and len(table.names) == 1)):
+                raise
+            choice = finder.at(next(iter(finder.matches("x")), 0))
+        found = table.names[choice.position] if choice.positions and not choice.formula else name
+        if found != name and found in (*like.other_columns, like.y_name):
+            message = f"There is no column {name!r}; in the fit, {found!r} was another column."
+            raise OptionError(f"{message} Name the one to use with `x`.", ("x",))
+        choices.append(choice)
+    return choices
 
 
 @contextmanager
@@ -200,6 +305,7 @@ def _curves(
     maker: CurveMaker,
     roles: Roles,
     ys: list[Series],
+    y_units: list[str],
     spreads: list[Series],
     rows: Indices | None,
     source: Source,
@@ -210,7 +316,7 @@ def _curves(
         not source.stack and (source.y == "*" or isinstance(source.y, dict))
     )
     curves: list[Curve] = []
-    unlabelled = 0
+    unlabelled, spans = 0, _spans(roles)
     for group, members in groups_of(labels, rows):
         if members is not None:
             blank = [by.name for by, one in zip(roles.by, labels) if not one.names[one.codes[members[0]]]]
@@ -220,19 +326,22 @@ def _curves(
                 curves.append((group, maker.unlabelled(blank[0], members)))
             if blank:
                 continue
-        start = 0
-        for name, replicates in roles.curves:
-            span = slice(start, start := start + len(replicates))
+        for (name, _), span, y_unit in zip(roles.curves, spans, y_units):
             label = ", ".join(filter(None, [group, name if is_one_of_many else None])) or None
             try:
-                curves.append((label, maker.make(name, ys[span], spreads[span], members)))
+                curves.append((label, maker.make(name, ys[span], spreads[span], members, y_unit)))
             except FitError as failure:
                 curves.append((label, failure.with_traceback(None)))
     return curves, unlabelled
 
 
 def _summary(
-    maker: CurveMaker, roles: Roles, curves: list[Curve], rows: Indices | None, unlabelled: int
+    maker: CurveMaker,
+    roles: Roles,
+    curves: list[Curve],
+    rows: Indices | None,
+    unlabelled: int,
+    notes: list[str],
 ) -> str:
     table = maker.reading.table
     how, *passed = table.remarks() or [""]
@@ -240,6 +349,7 @@ def _summary(
     y = listing([repr(choice.name) for _, replicates in roles.curves for choice in replicates], most=3)
     size = f"Read {counted(table.row_count, 'row')} of {counted(len(table.names), 'column')}"
     parts = [f"{size} ({how})" if how else size, *passed, f"x is {x}, y is {y}", *maker.reading.notes()]
+    parts += list(dict.fromkeys(notes))[:5]
     parts += [f"{name!r} is counted in {axis.description}" for name, axis in maker.axes.items()]
     if rows is not None:
         parts.append(f"`where` kept {counted(len(rows), 'row')}")

@@ -86,6 +86,8 @@ def digest(data: Data) -> str:
     """A hash of all that a fit can see of its data."""
     dates = {name: (axis.origin, axis.unit, axis.utc) for name, axis in (data.dates or {}).items()}
     facts = [list(data.names), data.y_name, data.n, data.has_sigma, data.dropped, list(data.other_columns)]
+    if data.units or data.y_unit:
+        facts += [sorted((data.units or {}).items()), data.y_unit]
     hashed = sha256(ascii([*facts, sorted(dates.items()), data.root_weights is None]).encode())
     for column in (data.x, data.y, data.root_weights):
         if column is not None:

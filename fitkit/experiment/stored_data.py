@@ -10,6 +10,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from fitkit.data.dates import TimeAxis
+from fitkit.data.saving import restore_units, units_to_json
 from fitkit.errors import FitError
 from fitkit.experiment.files import json_bytes, reading, write_whole
 from fitkit.experiment.plan import DataSet, LabelledCurve, has_own_rows
@@ -56,6 +57,7 @@ def write_data(folder: Path, data: DataSet, among: int) -> None:
         "has_sigma": first.has_sigma,
         "other_columns": list(first.other_columns),
         "dates": {name: asdict(axis) for name, axis in (first.dates or {}).items()},
+        **{key: value for key, value in units_to_json(first).items() if key != "y_unit"},
         "curves": [_describe(*curve) for curve in data.curves],
     }
     write_whole(path, json_bytes(description))
@@ -68,7 +70,8 @@ def _joined(parts: list[Any]) -> Any:
 def _describe(group: str | None, data: Data | FitError) -> dict[str, Any]:
     if isinstance(data, FitError):
         return {"group": group, "error": str(data)}
-    return {"group": group, "points": data.n, "y_name": data.y_name, "dropped": data.dropped}
+    unit = {"y_unit": data.y_unit} if data.y_unit else {}
+    return {"group": group, "points": data.n, "y_name": data.y_name, "dropped": data.dropped, **unit}
 
 
 def read_data(folder: Path, name: str) -> list[LabelledCurve]:
@@ -104,6 +107,7 @@ def read_data(folder: Path, name: str) -> list[LabelledCurve]:
                 tuple(saved["other_columns"]),
                 dates,
             )
+            restore_units(data, saved | curve)
             curves.append((curve["group"], data))
         return curves
 

@@ -136,7 +136,7 @@ def test_the_summary_says_what_was_passed_over(read):
         ("1,<0.1\n2,6\n3,7\n", "Line 1, column 'y': '<0.1'", {"skip_lines": 1}, [6, 7]),
         ("t,v\n1,5\n2,1_000\n3,7\n", "'1_000' is not a number", {"skip_lines": 3}, [5, 7]),
         ("t,v\n1,5\n2,10²\n3,7\n", "'10²' is not a number", {"skip_lines": 3}, [5, 7]),
-        ("t,v\n1,5 g\n2,6 mg\n3,7 g\n", "'6 mg' is not in g", {"skip_lines": 3}, [5, 7]),
+        ("t,v\n1,5 g\n2,6 mL\n3,7 g\n", "'6 mL' is not in g", {"skip_lines": 3}, [5, 7]),
         ("t,v\n#DIV/0!,5\n2,6\n3,7\n", "'t' has a missing", {"missing": "drop"}, [6, 7]),
         ("t,v\nNA,NA\n2,6\n3,7\nNA,NA\n", "rows 1 and 4", {"missing": "drop"}, [6, 7]),
         (

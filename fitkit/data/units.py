@@ -1,0 +1,132 @@
+"""Units: finding them in names, and converting between them. Pint is imported only when two differ."""
+
+import re
+import unicodedata
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+
+from fitkit.arrays import Array
+from fitkit.errors import FitError
+
+Unit = Any
+"""Text, or a unit of pint or astropy. Empty text is no unit."""
+
+_FRACTIONS = {"%": 0.01, "‰": 0.001}
+_IN_NAME = re.compile(
+    r"(?P<stem>.*?) ?(?:\((?P<round>(?:[^()]|\([^()]*\))+)\)|\[(?P<square>[^][]+)\]"
+    r"|(?:/|, | in ) ?(?P<bare>[^()]+)|(?P<sign>[%‰]|°[CF]|℃))"
+)
+_PERCENT = re.compile(r"(?<!\d)(?<!\d )(%|(?<![a-z])(pct|per ?cent(age)?)(?![a-z]))", re.IGNORECASE)
+_FUNCTION = re.compile(r"(?<![a-z])(log|ln|lg|sqrt|exp)(?![a-z])", re.IGNORECASE)
+_RELATIVE = re.compile(r"(?<![a-z])(cv|rsd|rse|rel|relative)(?![a-z])", re.IGNORECASE)
+# Pint evaluates arithmetic, so it sees only names with small powers.
+_FACTOR = r"\(?(?:[^\W\d]|[°%‰])++(?:(?:\^|\*\*)?-?\d(?!\d))?\)?"
+_SPELLING = re.compile(rf"(?:1 ?/ ?)?{_FACTOR}(?: ?[ */·.] ?{_FACTOR})*")
+_TEMPERATURES = {"C": "°C", "F": "°F", "oC": "°C", "ºC": "°C", "deg C": "°C", "deg_C": "°C", "deg_F": "°F"}
+_LEVELS = ("dB", "dex", "mag")
+
+
+def unit_in_name(name: str) -> str:
+    """What a header puts where a unit goes: 'Mass (g)', 'Mass [g]', 'm/g', 'Mass, g'. It may be no unit."""
+    found = _IN_NAME.fullmatch(name[:200].strip())
+    if found is None or not found["stem"] or _FUNCTION.search(found["stem"]):
+        return ""
+    return str(found[found.lastgroup or 0]).strip()
+
+
+def without_unit(name: str) -> str:
+    return found["stem"] if unit_in_name(name) and (found := _IN_NAME.fullmatch(name[:200].strip())) else name
+
+
+def unit_text(unit: Unit) -> str:
+    if not hasattr(unit, "_REGISTRY"):
+        return str(unit)
+    symbol = f"{unit:~C}"
+    return symbol if unit._REGISTRY.Unit(symbol) == unit else f"{unit:C}"
+
+
+def converted(values: Array, unit: Unit, target: Unit) -> Array | None:
+    """`values` in the unit `target`; None if they cannot be."""
+    source, wanted = unit_text(unit), unit_text(target)
+    if source == wanted:
+        return values
+    if not isinstance(unit, str) and not hasattr(unit, "_REGISTRY"):
+        from astropy.units import temperature
+
+        try:
+            return np.asarray(unit.to(wanted, values, temperature()))
+        except (ValueError, TypeError):
+            pass
+    registry = getattr(unit, "_REGISTRY", None) or getattr(target, "_REGISTRY", None) or _registry()
+    start, end = _parsed(source, registry), _parsed(wanted, registry)
+    if start is None or end is None:
+        return None
+    # Pint would also turn radians a second into hertz, and counts into percent.
+    if registry.get_root_units(start)[1] != registry.get_root_units(end)[1]:
+        return None
+    try:
+        with np.errstate(all="ignore"):
+            return np.asarray(registry.Quantity(values, start).m_as(end))
+    except TypeError:
+        return None
+
+
+def step(unit: Unit, target: Unit) -> float | None:
+    """A difference of one `unit`, in `target`: 1 from K to °C. None if there is no one answer."""
+    source, wanted = (re.sub("Δ|delta_", "", unit_text(one)) for one in (unit, target))
+    if source == wanted or (source in _LEVELS and wanted.startswith(source)):
+        return 1.0
+    has_delta = (source, wanted) != (unit_text(unit), unit_text(target))
+    marks = converted(np.array([0.0, 1, 2]), *((source, wanted) if has_delta else (unit, target)))
+    if marks is None or not np.isclose(marks[2] - marks[1], marks[1] - marks[0], rtol=1e-9, atol=0):
+        return None
+    return float(f"{marks[1] - marks[0]:.12g}") if marks[0] else float(marks[1])
+
+
+def are_at_odds(label: str, other: str) -> bool:
+    """Whether two labels from headers, which do not convert, are still units: not '(g)' and '(n = 3)'."""
+    if label.endswith(other) or other.endswith(label) or ("/" in label and "/" in other):
+        return True
+    return all(_parsed(one, _registry()) is not None for one in (label, other))
+
+
+def is_percent(text: str) -> bool:
+    return _PERCENT.search(text) is not None
+
+
+def fraction_of_y(unit: Unit, y_unit: Unit, name: str) -> float | None:
+    """0.01 if the sigma `name` is a percentage of y; None if it is in a unit of its own, or in y's."""
+    text, y_text = unit_text(unit), unit_text(y_unit)
+    fraction = _FRACTIONS.get("%" if is_percent(text) else text)
+    if fraction is None or not (is_percent(y_text) or y_text in _FRACTIONS):
+        return fraction
+    if _RELATIVE.search(name + " " + text):
+        raise FitError(
+            f"y is in {y_text}, so the sigma {name!r} could be in y's unit or a share of y. Work it out "
+            f"in `sigma`: the number times 1 for the first, or times {fraction} * abs(y) for the second."
+        )
+    return None
+
+
+@cache
+def _registry() -> Any:
+    import pint
+
+    return pint.UnitRegistry()
+
+
+@lru_cache(maxsize=256)
+def _parsed(text: str, registry: Any) -> Any:
+    """Pint's unit for text as people write it, or None. In a header, C is Celsius and sigma no constant."""
+    text = unicodedata.normalize("NFKC", _TEMPERATURES.get(text, text)).replace("−", "-")
+    if text in ("σ", "sigma") or (text and not (len(text) < 60 and _SPELLING.fullmatch(text))):
+        return None
+    text = re.sub(r"(?<=[^\W\d])(-?\d)", r"^\1", text).replace(".", "*")
+    for spelling in (text, re.sub(r"[A-Za-z]{3,}|Kg", lambda word: word[0].lower(), text)):
+        try:
+            return registry.parse_units(spelling)
+        except Exception:  # its parser raises anything from TokenError to AssertionError
+            continue
+    return None
