@@ -1,22 +1,31 @@
-"""numba set up once: cached kernels that announce their compilation and never run stale."""
+"""numba set up once: cached kernels that announce their compilation and never run stale.
 
+numba has no public way to add to a cache's key or to survive a failed write, so pyproject.toml bounds
+its version, and `_Cache` holds all that depends on its insides.
+"""
+
+import inspect
+import os
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from enum import Enum
 from functools import cache
+from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar, cast, overload
-from zlib import crc32
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, TypeVar, overload
 
 import numba
-from numba.core import event
+import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_stamps: dict[str, int] = {}
+_KNOWN_TO_NUMBA = {"numba", "numpy", *sys.stdlib_module_names}
+_PLAIN = (int, float, complex, str, bytes, slice, Enum, np.generic, np.dtype, numba.types.Type)
 
 
 @overload
@@ -32,6 +41,8 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     if function is None:
         return lambda later: kernel(later, **options)
     internal = options.pop("internal", False)
+    if numba.config.DISABLE_JIT:
+        return np.errstate(all="ignore")(function)
     compiled = numba.njit(
         function,
         nogil=True,
@@ -40,39 +51,27 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
         no_cfunc_wrapper=True,
         **options,
     )
-    _stamps[function.__code__.co_filename] = _stamp(function.__code__.co_filename)
-    if not internal and not numba.config.DISABLE_JIT:
-        with suppress(RuntimeError):  # nowhere to write: compile in each process
-            compiled._cache = _CalleeAwareCache(function)
-    return cast(Any, compiled)
+    if not internal:
+        with suppress(RuntimeError, OSError):  # no source file, or nowhere to write: compile in each process
+            compiled._cache = _Cache(function)
+    return compiled
 
 
-@cache
-def _stamp(filename: str) -> int:
-    return crc32(Path(filename).read_bytes())
-
-
-def _sources(function: Any, seen: set[Any]) -> set[int]:
-    """The stamps of the files that hold a function and all the kernels it calls."""
-    seen.add(function)
-    stamps = {_stamp(function.__code__.co_filename)}
-    for name in function.__code__.co_names:
-        callee = function.__globals__.get(name)
-        callee = (
-            getattr(callee, "py_func", None)
-            if isinstance(callee, numba.core.registry.CPUDispatcher)
-            else None
-        )
-        if callee is not None and callee not in seen:
-            stamps |= _sources(callee, seen)
-    return stamps
-
-
-class _CalleeAwareCache(FunctionCache):  # type: ignore[misc]
-    """numba keys its cache on the caller's file alone, and would keep a callee's old code."""
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """numba's own key covers one file, and misses the callees and constants that come from others."""
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return (*super()._index_key(signature, codegen), tuple(sorted(_sources(self._py_func, set()))))
+        return (*super()._index_key(signature, codegen), _fingerprint(self._py_func))
+
+    @contextmanager
+    def _guard_against_spurious_io_errors(self) -> Iterator[None]:
+        """A full disk or a damaged file costs only a compilation."""
+        try:
+            yield
+        except Exception:
+            # The index is written first, and would now lead to an older version's machine code.
+            with suppress(OSError):
+                os.unlink(self._cache_file._index_path)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """numba would first import all that it can compile, and scipy.linalg: a quarter of a second.
@@ -82,19 +81,73 @@ class _CalleeAwareCache(FunctionCache):  # type: ignore[misc]
         import_module("numba.cpython.hashing")
         rtsys.initialize(context)
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+            if loaded := self._load_overload(signature, context):
+                return loaded
+        _announce()
+        return None
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
-    announced = False
-
-    def on_start(self, compilation: Any) -> None:
-        if not self.announced and compilation.data["dispatcher"].py_func.__code__.co_filename in _stamps:
-            self.announced = True
-            print("fitkit: compiling its numerical kernels, once; this takes some seconds.", file=sys.stderr)
-
-    def on_end(self, compilation: Any) -> None:
-        pass
+@cache
+def _announce() -> None:
+    print("fitkit: compiling its numerical kernels, once; this takes some seconds.", file=sys.stderr)
 
 
-event.register("numba:compile", _Announcer())
+def _fingerprint(function: FunctionType) -> str:
+    """A hash of the code and constants of a function and of all that it calls."""
+    reached, hashed = [function], sha256()
+    for one in reached:
+        description, callees = _contents(one)
+        hashed.update(description.encode(errors="replace"))
+        reached += [callee for callee in dict.fromkeys(callees) if callee not in reached]
+    return hashed.hexdigest()
+
+
+@cache  # as numba also reads a function's constants only once
+def _contents(function: FunctionType) -> tuple[str, list[FunctionType]]:
+    """What numba builds into one function's machine code, and the functions that it names."""
+    names, callees = _names(function.__code__), list[FunctionType]()
+    modules: set[ModuleType] = set()
+
+    def among(namespace: dict[str, Any]) -> list[Any]:
+        return [(name, namespace[name]) for name in names if name in namespace]
+
+    def described(value: Any) -> Any:
+        if isinstance(value, tuple | list):
+            return getattr(value, "_fields", None), list(map(described, value))
+        if isinstance(value, set | frozenset):
+            return sorted(map(repr, value))
+        if isinstance(value, dict):
+            return described(sorted(value.items(), key=repr))
+        if isinstance(value, np.ndarray):
+            return value.dtype, value.shape, sha256(value.tobytes()).digest()
+        if isinstance(value, CodeType):
+            return value.co_code, value.co_names, described(value.co_consts)
+        if isinstance(value, ModuleType) and _is_own(value.__name__) and value not in modules:
+            modules.add(value)
+            return described(among(vars(value)))
+        if isinstance(value, type):  # an enumeration or a named tuple
+            return value.__name__, getattr(value, "_fields", None), repr(getattr(value, "__members__", None))
+        if callable(value) and isinstance(inner := inspect.unwrap(value), FunctionType):
+            if _is_own(inner.__module__ or ""):
+                callees.append(inner)
+            return inner.__qualname__, described(getattr(value, "targetoptions", None))
+        return value if isinstance(value, _PLAIN) else getattr(value, "__name__", type(value).__name__)
+
+    cells = [cell.cell_contents for cell in function.__closure__ or ()]
+    parts = [function.__code__, function.__defaults__, cells, among(function.__globals__)]
+    # The file may also hold what numba compiles in the function's place, by `overload`.
+    return repr([described(parts), _file_hash(function.__code__.co_filename)]), callees
+
+
+def _names(code: CodeType) -> Sequence[str]:
+    nested = [name for inner in code.co_consts if isinstance(inner, CodeType) for name in _names(inner)]
+    return [*code.co_names, *nested]
+
+
+def _is_own(module: str) -> bool:
+    return module.partition(".")[0] not in _KNOWN_TO_NUMBA
+
+
+@cache
+def _file_hash(filename: str) -> bytes:
+    return sha256(Path(filename).read_bytes()).digest() if os.path.isfile(filename) else b""

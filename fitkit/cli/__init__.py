@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import warnings
 from typing import Any
 
 import click
@@ -13,7 +14,7 @@ from fitkit.cli.common import say
 from fitkit.cli.plugin import plugin
 from fitkit.errors import FitError
 from fitkit.experiment import ONE_THREAD
-from fitkit.experiment.files import RunError
+from fitkit.files import RunError
 
 
 class _Commands(click.Group):
@@ -75,9 +76,11 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
+    # A label in a script that no installed font has is drawn as boxes, which says as much.
+    warnings.filterwarnings("ignore", "Glyph .* missing")
     # Imports make a great many objects and little garbage; searching them costs a sixth of a short run.
     gc.set_threshold(50_000)
     try:
-        cli()
+        cli(windows_expand_args=False)  # On Windows, click would take the * of a formula for a file pattern.
     finally:
         gc.freeze()

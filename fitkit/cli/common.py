@@ -129,6 +129,6 @@ class _Bar:
 
 
 def print_json(value: Any) -> None:
-    from fitkit.experiment.files import json_bytes
+    from fitkit.files import json_bytes
 
     click.echo(json_bytes(value).decode(), nl=False)

@@ -15,6 +15,7 @@ import click
 
 from fitkit.cli.common import PATH, json_option, load_plugins, parse_settings, plugin_option, set_option
 from fitkit.errors import FitError, counted, suggest
+from fitkit.files import visible_names
 
 if TYPE_CHECKING:
     from fitkit.registry import Entry
@@ -42,7 +43,7 @@ def new(folder: Path) -> None:
     from fitkit.plugin import API_VERSION
 
     try:
-        if folder.exists() and not (folder.is_dir() and {path.name for path in folder.iterdir()} <= {".git"}):
+        if folder.is_file() or visible_names(folder):
             raise FitError(f"{folder} already exists and is not an empty folder. Name a new one.")
         names = _names(folder.resolve().name) | {"api": str(API_VERSION)}
         for source, target in _FILES.items():

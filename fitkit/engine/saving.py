@@ -1,7 +1,6 @@
 """Saved fits: versioned JSON that holds the data and the figures, and names no code."""
 
 import json
-import os
 from collections.abc import Callable, Mapping
 from math import nan
 from pathlib import Path
@@ -15,6 +14,7 @@ from fitkit.engine.function_model import FunctionModel
 from fitkit.engine.resolving import ModelLike, resolve_model
 from fitkit.engine.result import FIGURES, NAMED_FIGURES, Fit
 from fitkit.errors import FitError, listing
+from fitkit.files import write_whole
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.pooling import PooledEstimate
 from fitkit.lazy import FrozenDict, lazy, plain
@@ -49,14 +49,7 @@ def to_saved(fit: Fit) -> dict[str, Any]:
 
 def save(fit: Fit, path: Path) -> None:
     text = json.dumps(to_saved(fit) | {"data": data_to_json(fit.data)}, allow_nan=False)
-    unfinished = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        unfinished.write_text(text, encoding="utf-8")
-        unfinished.replace(path)
-    except OSError as error:
-        if unfinished.exists():
-            unfinished.unlink()
-        raise FitError(f"Could not save the fit to {path}: {error.strerror}.") from None
+    write_whole(path, text.encode())
 
 
 def load(path: str | Path, model: ModelLike | None = None) -> Fit:

@@ -20,10 +20,10 @@ from typing import Any
 
 from fitkit.errors import FitError
 from fitkit.experiment.executors import Finished, raise_first_failure, taken_from
-from fitkit.experiment.files import RunError
 from fitkit.experiment.fingerprints import beside
 from fitkit.experiment.tasks import Outcome, Task, unfitted
 from fitkit.experiment.worker import Setup, Worker
+from fitkit.files import RunError
 from fitkit.plugin import Data
 
 _PATIENCE = 30

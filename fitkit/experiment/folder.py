@@ -13,12 +13,12 @@ from typing import Any
 from zlib import crc32
 
 from fitkit.errors import FitError
-from fitkit.experiment.files import UNFINISHED, RunError, json_bytes, reading, write_together, write_whole
 from fitkit.experiment.plan import DataSet, ModelEntry, Plan, SolverEntry
 from fitkit.experiment.results import FORMAT
 from fitkit.experiment.spreadsheet import results_csv
 from fitkit.experiment.stored_data import file_of, read_data, write_data
 from fitkit.experiment.tasks import Outcome, hashed
+from fitkit.files import UNFINISHED, RunError, json_bytes, reading, write_together, write_whole
 from fitkit.inference.options import InferenceOptions
 from fitkit.lazy import plain
 
@@ -83,7 +83,7 @@ class RunFolder:
 
     def store(self, key: str, outcome: Outcome) -> None:
         body = b'"fits": %s}\n' % json.dumps(outcome, allow_nan=False).encode()
-        write_whole(self.path / "fits" / f"{key}.json", _heading(key, body) + body)
+        write_whole(self.path / "fits" / f"{key}.json", _heading(key, body) + body, durable=False)
 
     @contextmanager
     def claimed(self, plan: Plan) -> Iterator[None]:

@@ -12,9 +12,9 @@ import numpy as np
 from fitkit.data.dates import TimeAxis
 from fitkit.data.saving import restore_units, units_to_json
 from fitkit.errors import FitError
-from fitkit.experiment.files import json_bytes, reading, write_whole
 from fitkit.experiment.plan import DataSet, LabelledCurve, has_own_rows
 from fitkit.experiment.spreadsheet import csv_text
+from fitkit.files import json_bytes, reading, write_whole
 from fitkit.plugin import Array, Data
 
 MOST_NUMBERS_AS_TEXT = 200_000

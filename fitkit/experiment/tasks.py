@@ -3,12 +3,13 @@
 import gc
 import json
 import os
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Any
+
+import numpy as np
 
 from fitkit import engine
 from fitkit.engine import Fit, Unsuitable, fit_data, resolve_model, resolve_solver, to_saved
@@ -121,8 +122,7 @@ def one_blas_thread() -> Iterator[None]:
 def perform(task: Task, threads: int | None = 1, timeout: float | None = None) -> Outcome:
     """Never raises for a fit's own fault. Past `timeout`, it ends the process."""
     try:
-        with warnings.catch_warnings(), Stopwatch(timeout) as watch:
-            warnings.simplefilter("ignore")
+        with np.errstate(all="ignore"), Stopwatch(timeout) as watch:
             fits = _fits(task, threads)
             seconds = watch.seconds / len(fits)
             options = InferenceOptions.model_construct(**task.inference)

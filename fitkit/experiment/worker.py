@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,9 +19,9 @@ from typing import Any, BinaryIO
 
 from fitkit.errors import FitError, listing
 from fitkit.experiment import ONE_THREAD, fingerprints
-from fitkit.experiment.files import RunError
 from fitkit.experiment.stopwatch import TIMED_OUT
 from fitkit.experiment.tasks import Outcome, Task, perform, unfitted
+from fitkit.files import RunError
 from fitkit.plugin import Data
 from fitkit.registry import registry
 
@@ -152,6 +153,7 @@ class Worker:
 def serve() -> None:
     """The child's end."""
     requests, replies = _private_pipes()
+    warnings.simplefilter("ignore")
     sys.dont_write_bytecode = True  # Its cache misses an edit made within the same second.
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
 

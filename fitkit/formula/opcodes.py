@@ -27,9 +27,12 @@ class Op(IntEnum):
     MAX = auto()
     SIGN = auto()
     FLOOR = auto()
+    LOG10 = auto()
+    LOG2 = auto()
     LOG1P = auto()
     EXPM1 = auto()
     CBRT = auto()
+    HYPOT = auto()
     TAN = auto()
     ARCSIN = auto()
     ARCCOS = auto()
@@ -51,6 +54,8 @@ class Op(IntEnum):
     """(base, exponent, power) -> exponent * base**(exponent - 1), mostly without a second power."""
 
     # Only in programs.
+    EXACT_POWER = auto()
+    """The C library's power, which is slower, for a value whose last bit can decide a comparison."""
     COPY = auto()
     SPREAD = auto()
     LOAD_X = auto()
@@ -58,6 +63,5 @@ class Op(IntEnum):
     LOAD_WEIGHT = auto()
 
 
-KINKED = frozenset(
-    {Op.ABS, Op.LESS, Op.LESS_EQUAL, Op.EQUAL, Op.WHERE, Op.MIN, Op.MAX, Op.SIGN, Op.FLOOR, Op.ARCTAN2}
-)
+STEPS = frozenset({Op.LESS, Op.LESS_EQUAL, Op.EQUAL, Op.SIGN, Op.FLOOR})
+KINKED = STEPS | {Op.ABS, Op.WHERE, Op.MIN, Op.MAX, Op.ARCTAN2}

@@ -20,18 +20,16 @@ from fitkit.formula.tokens import Token, tokenize
 MAX_NESTING = 100
 
 _ONE_ARGUMENT = (
-    "exp log log1p expm1 sqrt cbrt sin cos tan arcsin arccos arctan "
+    "exp log log10 log2 log1p expm1 sqrt cbrt sin cos tan arcsin arccos arctan "
     "sinh cosh tanh arcsinh arccosh arctanh erf erfc abs sign floor"
 )
 # Each function's number of arguments (0 for two or more), and how to build it.
 FUNCTIONS: dict[str, tuple[int, Callable[..., Node]]] = {
     **{name: (1, partial(apply, Op[name.upper()])) for name in _ONE_ARGUMENT.split()},
-    "log10": (1, lambda u: apply(Op.LOG, u) / math.log(10)),
-    "log2": (1, lambda u: apply(Op.LOG, u) / math.log(2)),
     "ceil": (1, lambda u: -apply(Op.FLOOR, -u)),
     "arctan2": (2, partial(apply, Op.ARCTAN2)),
     "pow": (2, partial(apply, Op.POWER)),
-    "hypot": (2, lambda u, v: apply(Op.SQRT, u**2 + v**2)),
+    "hypot": (2, partial(apply, Op.HYPOT)),
     "where": (3, partial(apply, Op.WHERE)),
     "min": (0, lambda *args: reduce(partial(apply, Op.MIN), args)),
     "max": (0, lambda *args: reduce(partial(apply, Op.MAX), args)),

@@ -11,7 +11,7 @@ import numpy as np
 
 from fitkit.arrays import Indices
 from fitkit.formula.graph import Node, depending_on, in_order
-from fitkit.formula.opcodes import Op
+from fitkit.formula.opcodes import STEPS, Op
 
 RESPONSE, ROOT_WEIGHT = "`y", "`w"  # no formula can spell a backtick inside a name
 THRESHOLD = "`c"
@@ -25,6 +25,7 @@ def assemble(outputs: Sequence[Node], parameters: Sequence[str], predictors: Map
     loads |= {RESPONSE: (Op.LOAD_Y, 0), ROOT_WEIGHT: (Op.LOAD_WEIGHT, 0)}
     order = in_order(outputs)
     pointwise = depending_on(order, loads)
+    deciding = set(in_order(node for node in order if node.op in STEPS))
     loads |= {name: (Op.VARIABLE, index) for index, name in enumerate(parameters)}
     loads[THRESHOLD] = (Op.CONSTANT, _BLANK)
 
@@ -39,7 +40,10 @@ def assemble(outputs: Sequence[Node], parameters: Sequence[str], predictors: Map
         elif node.op is Op.VARIABLE:
             rows.append((loads[node.name][0], target, loads[node.name][1]))
         else:
-            rows.append((node.op, target, *[register[arg] for arg in node.args]))
+            is_exact = node.op is Op.POWER and (node in deciding or node not in pointwise)
+            rows.append(
+                (Op.EXACT_POWER if is_exact else node.op, target, *[register[arg] for arg in node.args])
+            )
 
     for node in order:
         if node not in pointwise:

@@ -15,7 +15,7 @@ from fitkit.formula.parser import FUNCTIONS, INFIX
 _COMPARISONS = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "=="}
 _COMPARISONS |= {"not_equal": "!=", "logical_and": "and", "logical_or": "or"}
 _BUILDERS: dict[str, Callable[..., Node]] = {
-    **{name: FUNCTIONS[name][1] for name in ("log10", "log2", "ceil", "hypot", "erf", "erfc", "where")},
+    **{name: FUNCTIONS[name][1] for name in ("ceil", "erf", "erfc", "where")},
     **{ufunc.__name__: partial(apply, op) for op, ufunc in UFUNCS.items()},
     **{name: INFIX[symbol][1] for name, symbol in _COMPARISONS.items()},
     "fabs": partial(apply, Op.ABS),

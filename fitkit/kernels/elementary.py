@@ -8,8 +8,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from fitkit.arrays import Array
 from fitkit.compiling import kernel
@@ -26,23 +24,21 @@ _ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
 SMALLEST_NORMAL, LARGEST = 2.2250738585072014e-308, 1.7976931348623157e308
 
 
-def _reinterpreter(source: Any, target: Any) -> Any:
-    def reinterpret(typing_context: Any, value: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.bitcast(args[0], context.get_value_type(target))
-
-        return target(source), generate
-
-    return intrinsic(reinterpret)
-
-
-bits_of = _reinterpreter(types.float64, types.int64)
-from_bits = _reinterpreter(types.int64, types.float64)
-
 _loop = kernel(internal=True, _nrt=False, fastmath={"contract"})
+_inline = kernel(internal=True, _nrt=False, fastmath={"contract"}, forceinline=True)
 
 
-@kernel(internal=True, _nrt=False, fastmath={"contract"}, forceinline=True)
+@_inline
+def bits_of(value: float) -> Any:
+    return np.float64(value).view(np.int64)
+
+
+@_inline
+def from_bits(bits: int) -> Any:
+    return np.int64(bits).view(np.float64)
+
+
+@_inline
 def _series(coefficients: tuple[float, ...], x: float) -> float:
     total = coefficients[0]
     for index in range(1, len(coefficients)):
@@ -84,7 +80,26 @@ def log_into(out: Array, source: Array, count: int) -> None:
     if unusual:
         for i in range(count):
             if not (source[i] >= SMALLEST_NORMAL and source[i] <= LARGEST):
-                out[i] = math.log(source[i])
+                out[i] = np.log(source[i])
+
+
+@_loop
+def log_base_into(out: Array, source: Array, count: int, is_ten: bool) -> None:
+    """log10 or log2. The C library gives those near a whole number, so that log10(1000) is 3."""
+    log_into(out, source, count)
+    scale, whole = 0.4342944819032518 if is_ten else 1.4426950408889634, 0
+    for i in range(count):
+        out[i] *= scale
+        whole += 1 if _is_nearly_whole(out[i]) else 0
+    if whole:
+        for i in range(count):
+            if _is_nearly_whole(out[i]):
+                out[i] = np.log10(source[i]) if is_ten else np.log2(source[i])
+
+
+@_inline
+def _is_nearly_whole(value: float) -> bool:
+    return abs(value - ((value + _ROUNDER) - _ROUNDER)) < 1e-12
 
 
 @_loop
@@ -106,4 +121,4 @@ def sin_into(out: Array, source: Array, count: int, quarter_turns: int) -> None:
     if unusual:
         for i in range(count):
             if not abs(source[i]) < 1e6:
-                out[i] = math.cos(source[i]) if quarter_turns else math.sin(source[i])
+                out[i] = np.cos(source[i]) if quarter_turns else np.sin(source[i])

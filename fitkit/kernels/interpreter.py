@@ -1,13 +1,22 @@
 """Run a program (see `fitkit.formula.program`) on one block of points, so that no formula is compiled."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from fitkit.arrays import Array, Indices
 from fitkit.compiling import kernel
 from fitkit.formula import Op
-from fitkit.kernels.elementary import LARGEST, SMALLEST_NORMAL, exp_into, from_bits, log_into, sin_into
+from fitkit.kernels.elementary import (
+    LARGEST,
+    SMALLEST_NORMAL,
+    exp_into,
+    from_bits,
+    log_base_into,
+    log_into,
+    sin_into,
+)
 
 BLOCK = 256
 """The most points in a block. A program's registers then stay in the first-level cache."""
@@ -112,7 +121,7 @@ def _operate(program: Indices, row: int, registers: Array, count: int) -> None:
             out[i] = a[i]
     elif op == Op.SQRT:
         for i in range(count):
-            out[i] = math.sqrt(a[i])
+            out[i] = np.sqrt(a[i])
     elif op == Op.ABS:
         for i in range(count):
             out[i] = abs(a[i])
@@ -133,6 +142,8 @@ def _operate(program: Indices, row: int, registers: Array, count: int) -> None:
         exp_into(out, a, count)
     elif op == Op.LOG:
         log_into(out, a, count)
+    elif op == Op.LOG10 or op == Op.LOG2:
+        log_base_into(out, a, count, op == Op.LOG10)
     elif op == Op.SIN or op == Op.COS:
         sin_into(out, a, count, 1 if op == Op.COS else 0)
     elif op == Op.POWER:
@@ -142,7 +153,7 @@ def _operate(program: Indices, row: int, registers: Array, count: int) -> None:
             if abs(c[i]) >= SMALLEST_NORMAL and abs(c[i]) <= LARGEST and a[i] != 0.0:
                 out[i] = b[i] * c[i] / a[i]
             else:
-                out[i] = 0.0 if b[i] == 0.0 else b[i] * math.pow(a[i], b[i] - 1.0)
+                out[i] = 0.0 if b[i] == 0.0 else b[i] * a[i] ** (b[i] - 1.0)
     else:
         for i in range(count):
             out[i] = _one_at_a_time(op, a[i], b[i])
@@ -157,11 +168,14 @@ def _power(out: Array, base: Array, exponent: Array, spare: Array, count: int) -
     # exp(exponent * log(base)) loses a digit for each factor of ten in its argument, and needs base > 0.
     for i in range(count):
         if not abs(spare[i]) < 32.0:
-            out[i] = math.pow(base[i], exponent[i])
+            out[i] = base[i] ** exponent[i]
 
 
 @_inner
-def _one_at_a_time(op: int, a: float, b: float) -> float:
+def _one_at_a_time(op: int, a: float, b: float) -> Any:
+    """NumPy's functions, since those of `math` raise errors when numba is switched off."""
+    if op == Op.EXACT_POWER:
+        return a**b
     if op == Op.SIGN:
         return 1.0 if a > 0.0 else -1.0 if a < 0.0 else a
     if op == Op.MIN:
@@ -169,35 +183,39 @@ def _one_at_a_time(op: int, a: float, b: float) -> float:
     if op == Op.MAX:
         return a if a > b or a != a else b
     if op == Op.FLOOR:
-        return float(np.floor(a))
+        return np.floor(a)
     if op == Op.LOG1P:
-        return math.log1p(a)
+        return np.log1p(a)
     if op == Op.EXPM1:
-        return math.expm1(a)
+        return np.expm1(a)
     if op == Op.CBRT:
-        return math.copysign(math.pow(abs(a), 1 / 3), a)
+        root = math.copysign(abs(a) ** (1 / 3), a)
+        # A Newton step makes up for the rounding of 1/3.
+        return root - (root - a / (root * root)) / 3 if 0.0 < abs(a) <= LARGEST else a
+    if op == Op.HYPOT:
+        return np.hypot(a, b)
     if op == Op.TAN:
-        return math.tan(a)
+        return np.tan(a)
     if op == Op.ARCSIN:
-        return math.asin(a)
+        return np.arcsin(a)
     if op == Op.ARCCOS:
-        return math.acos(a)
+        return np.arccos(a)
     if op == Op.ARCTAN:
         return math.atan(a)
     if op == Op.ARCTAN2:
         return math.atan2(a, b)
     if op == Op.SINH:
-        return math.sinh(a)
+        return np.sinh(a)
     if op == Op.COSH:
-        return math.cosh(a)
+        return np.cosh(a)
     if op == Op.TANH:
         return math.tanh(a)
     if op == Op.ARCSINH:
         return math.asinh(a)
     if op == Op.ARCCOSH:
-        return math.acosh(a)
+        return np.arccosh(a)
     if op == Op.ARCTANH:
-        return math.atanh(a)
+        return np.arctanh(a)
     if op == Op.ERF:
         return math.erf(a)
     return math.erfc(a)

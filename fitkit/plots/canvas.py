@@ -1,9 +1,9 @@
 """Where figures come from, and how they become files."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from io import BytesIO
+from threading import RLock
 from typing import Any
 
 import matplotlib
@@ -15,6 +15,7 @@ from fitkit.plots.style import WIDTH
 SCREEN_DPI = 192
 _PADDING: dict[str, Any] = {"w_pad": 0.09, "h_pad": 0.06, "hspace": 0.0}
 _UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_SETTINGS = RLock()  # matplotlib's are global, and two threads would restore each other's
 
 
 class ShownOnce(Figure):
@@ -49,11 +50,9 @@ def drawing_on(figure: Figure | None) -> Iterator[Figure]:
 
 def render(draw: Callable[..., object], formats: Sequence[str]) -> dict[str, bytes]:
     """A drawing's file in each format, without pyplot. The same drawing gives the same bytes."""
-    with matplotlib.rc_context(), warnings.catch_warnings():
+    with _SETTINGS, matplotlib.rc_context():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update({"svg.hashsalt": "fitkit", "svg.fonttype": "none"})
-        # A label in a script that no installed font has is drawn as boxes, which says as much.
-        warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(WIDTH, 4.8), dpi=SCREEN_DPI)
         FigureCanvasAgg(figure)
         draw(figure=figure)

@@ -1,5 +1,6 @@
 """A curve given by a Python function, as SciPy's curve_fit takes."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +11,12 @@ from fitkit.data.columns import Data
 from fitkit.errors import FitError
 from fitkit.plugin.curve import Curve
 from fitkit.plugin.signatures import signature_of
+
+# Only its words tell an error of the math module from a function's own. Python 3.14 has the longer ones.
+_OUT_OF_DOMAIN = re.compile(
+    r"math domain|expected (a (nonnegative|positive|finite) input|a noninteger or positive integer"
+    r"|a number (in range from|between) -1|argument value (>|not less than))"
+)
 
 
 class FunctionCurve(Curve):
@@ -40,7 +47,7 @@ class FunctionCurve(Curve):
         except ArithmeticError:
             return np.nan
         except Exception as error:
-            if isinstance(error, ValueError) and "math domain" in str(error):
+            if isinstance(error, ValueError) and _OUT_OF_DOMAIN.match(str(error)):
                 return np.nan
             shown = ", ".join(f"{name}={value:.6g}" for name, value in zip(self.names, values))
             message = f"{self.title}(x, {shown}) raised {type(error).__name__}: {error}"

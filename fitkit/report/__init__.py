@@ -27,7 +27,7 @@ def write(
     `get_fit(i)` is the Fit of `results["fits"][i]`. `every` lifts the bound on the number of plots.
     """
     from fitkit.display.as_html import as_page
-    from fitkit.experiment.files import write_whole
+    from fitkit.files import write_whole
 
     sets, plots = data_sets(results), folder / "plots"
     # Drawing takes seconds, and a run that is stopped then must not leave an old report beside new results.
@@ -36,7 +36,7 @@ def write(
     pictures, files = _draw(sets, get_fit, formats, every) if formats else (Pictures(), {})
     for name, content in files.items():
         plots.mkdir(exist_ok=True)
-        write_whole(plots / name, content)
+        write_whole(plots / name, content, durable=False)
     write_whole(
         folder / "report.html", as_page(results["name"], story(results, sets, PAGE, pictures)).encode()
     )

@@ -10,11 +10,11 @@ from typing import Any, Literal
 
 from fitkit.engine.result import FIGURES, NAMED_FIGURES
 from fitkit.errors import FitError, counted, listing
-from fitkit.experiment.files import reading
 from fitkit.experiment.fingerprints import differences
 from fitkit.experiment.folder import RunFolder
 from fitkit.experiment.plan import Plan
 from fitkit.experiment.running import Progress, execute
+from fitkit.files import reading
 from fitkit.inference.options import InferenceOptions
 from fitkit.registry import Role, registry
 from fitkit.runs.result import Labels, Run

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, Self, overload
 
 from fitkit.engine import Fit, NoFit, from_saved, resolve_model
 from fitkit.errors import FitError, listing, suggest
-from fitkit.experiment.files import reading
 from fitkit.experiment.folder import RunFolder
 from fitkit.experiment.plan import DataSet, LabelledCurve
 from fitkit.experiment.results import succeeded
 from fitkit.experiment.stored_data import read_data
 from fitkit.experiment.tasks import Outcome
+from fitkit.files import reading
 from fitkit.plugin import Data, Model
 from fitkit.registry import registry
 

@@ -2,7 +2,6 @@
 
 import random
 import traceback
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -38,8 +37,7 @@ class Check:
 
     def run(self) -> Outcome:
         try:
-            with warnings.catch_warnings(), np.errstate(all="ignore"):
-                warnings.simplefilter("ignore")
+            with np.errstate(all="ignore"):
                 self.body()
         except NotApplicable as reason:
             return Outcome(self.name, "skipped", str(reason))

@@ -1,6 +1,5 @@
 """SciPy's curve_fit and Nelder-Mead, set up so that no tolerance depends on the units."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -40,7 +39,7 @@ class CurveFit(Solver):
     handles_bounds = True
 
     def solve(self, problem: Problem) -> Solution:
-        from scipy.optimize import curve_fit
+        from scipy.optimize import least_squares, leastsq
 
         best, least = problem.start, problem.cost(problem.start)
         if not 0 < least < np.inf:
@@ -49,33 +48,38 @@ class CurveFit(Solver):
         size = np.sqrt(least)
         units = _units(problem, best) if problem.layout.bounded else np.ones(len(best))
 
-        def residuals(_: Any, *scaled: float) -> Array:
+        def residuals(scaled: Array) -> Array:
             nonlocal best, least
-            values = np.clip(np.array(scaled) * units, problem.lower, problem.upper)
+            values = np.clip(scaled * units, problem.lower, problem.upper)
             found = problem.residuals(values)
             if found @ found < least:
                 best, least = values, float(found @ found)
                 problem.record(best, least)
             return np.asarray(np.nan_to_num(found / size, nan=1e100, posinf=1e100, neginf=-1e100))
 
-        def jacobian(_: Any, *scaled: float) -> Array:
-            return np.asarray(np.nan_to_num(problem.jacobian(np.array(scaled) * units) * units / size))
+        def jacobian(scaled: Array) -> Array:
+            return np.asarray(np.nan_to_num(problem.jacobian(scaled * units) * units / size))
 
-        settings: dict[str, Any] = {"ftol": 1e-15, "xtol": 1e-15, "maxfev": self.options.max_iterations}
-        if problem.layout.bounded:
-            settings |= {
-                "bounds": (problem.lower / units, problem.upper / units),
-                "x_scale": "jac",
-                "gtol": None,
-            }
-        zeros = np.zeros(problem.data.n)
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore")  # about its covariance, which is not used
-            try:
-                curve_fit(residuals, zeros, zeros, best / units, jac=jacobian, **settings)
-            except RuntimeError as error:
-                return Solution(best, "SciPy says: " + " ".join(str(error).split()).rstrip("."))
-        return Solution(best)
+        # curve_fit's own two calls. It would also warn about its covariance, which is not used.
+        start, most = best / units, self.options.max_iterations
+        tolerances = {"ftol": 1e-15, "xtol": 1e-15}
+        with np.errstate(all="ignore"):
+            if problem.layout.bounded:
+                bounds = problem.lower / units, problem.upper / units
+                result = least_squares(
+                    residuals, start, jacobian, bounds, x_scale="jac", gtol=None, max_nfev=most, **tolerances
+                )
+                succeeded, message = result.success, result.message
+            else:
+                *_, message, status = leastsq(
+                    residuals, start, Dfun=jacobian, full_output=True, maxfev=most, **tolerances
+                )
+                succeeded = status in (1, 2, 3, 4)
+        if succeeded:
+            return Solution(best)
+        return Solution(
+            best, f"SciPy says: Optimal parameters not found: {' '.join(message.split()).rstrip('.')}"
+        )
 
 
 class NelderMeadOptions(Options):

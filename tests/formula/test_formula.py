@@ -207,3 +207,28 @@ def test_an_equation_means_what_the_formula_did(numbers):
     for text in ("-a*x + b - c", "a^2 - b^2*x^c", "x - -a + (b - c)/a", "x/-a - c*exp(-b*x)", "2^-a*x"):
         written = parse(write_equation(text, values))
         assert written.evaluate({"x": 1.5}) == pytest.approx(parse(text).evaluate(values | {"x": 1.5}))
+
+
+@pytest.mark.parametrize("value_of", [by_numpy, compiled])
+def test_round_answers_are_exact(value_of):
+    def values(text, xs):
+        return [value_of(parse(text).root, x) for x in xs]
+
+    whole = list(range(-20, 21))
+    tens = [float(f"1e{power}") for power in whole]
+    assert values("log10(x)", tens) == whole
+    assert values("log2(x)", [2.0**power for power in range(-80, 80)]) == list(range(-80, 80))
+    assert values("cbrt(x)", [root**3 for root in range(-200, 200)]) == list(range(-200, 200))
+    assert values("floor(10^x)", range(15)) == tens[20:35]
+    assert values("x == 2^20", [1048576]) == values("3^x >= 243", [5]) == [1]
+    for size in (2.0**-600, 1.0, 2.0**600):
+        assert values(f"hypot(3*x, 4*x)/{size}", [size]) == [5]
+
+
+@pytest.mark.parametrize("value_of", [by_numpy, compiled])
+def test_other_logarithms_and_hypot_have_their_slopes(value_of):
+    root = parse("log10(a*x) + log2(a + x) + hypot(a, x)").root
+    slope = 1 / (3 * np.log(10)) + 1 / (7 * np.log(2)) + 3 / 5
+    assert value_of(root, 4.0, a=3.0) == pytest.approx(np.log10(12) + np.log2(7) + 5, rel=1e-15)
+    assert value_of(gradient(root, ["a"])[0], 4.0, a=3.0) == pytest.approx(slope, rel=1e-15)
+    assert value_of(gradient(parse("hypot(a, x)").root, ["a"])[0], 0.0, a=0.0) == 0

@@ -12,7 +12,7 @@ import pytest
 
 import fitkit
 from fitkit import FitError, Run
-from fitkit.experiment.files import write_together, write_whole
+from fitkit.files import write_together, write_whole
 
 POLYNOMIALS = {"name": "polynomial", "sweep": {"degree": [1, 2, 3]}}
 needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and limits")

@@ -1,5 +1,6 @@
 """Questions about a formula's graph: its terms, and how a part of it depends on one parameter."""
 
+import math
 from collections.abc import Collection, Container
 from enum import Enum, auto
 
@@ -67,7 +68,7 @@ def factors(root: Node) -> list[Node]:
 
 
 def with_exponentials(root: Node, predictors: Collection[str]) -> Node:
-    """`root` with powers such as 10**p and r**x written as the exponentials that they are."""
+    """`root` with powers such as 10**p and r**x written by exp, and log10, log2 and hypot spelt out."""
     names = names_under(root)
     new: dict[Node, Node] = {}
     for node in names:
@@ -76,6 +77,10 @@ def with_exponentials(root: Node, predictors: Collection[str]) -> Node:
             base, exponent = node.args
             if not names[base] or not names[exponent].isdisjoint(predictors):
                 new[node] = apply(Op.EXP, new[exponent] * apply(Op.LOG, new[base]))
+        elif node.op in (Op.LOG10, Op.LOG2):
+            new[node] = apply(Op.LOG, *new[node].args) / math.log(10 if node.op is Op.LOG10 else 2)
+        elif node.op is Op.HYPOT:
+            new[node] = apply(Op.SQRT, new[node].args[0] ** 2 + new[node].args[1] ** 2)
     return new[root]
 
 

@@ -18,6 +18,8 @@ from fitkit.formula import parse
 from fitkit.plugin import Array, Curve, Data, FitError, Indices, Model, ModelOptions
 
 _INTEGRATOR = Lock()  # odeint keeps global state
+# It also warns of the failures that are handled below. This hides only those of this module's calls.
+warnings.filterwarnings("ignore", ".*Run with full_output", module=__name__)
 
 
 class SIROptions(ModelOptions):
@@ -110,7 +112,7 @@ def _integrate(beta: float, gamma: float, share: float, times: Array) -> Array:
 
     They are log(S/N) and log(I/N), then that pair's derivatives by beta, gamma and log(infected0).
     """
-    from scipy.integrate import ODEintWarning, odeint
+    from scipy.integrate import odeint
 
     def rates(time: float, states: Array) -> list[float]:
         log_s, log_i, s_beta, i_beta, s_gamma, i_gamma, s_first, i_first = states.tolist()
@@ -126,9 +128,17 @@ def _integrate(beta: float, gamma: float, share: float, times: Array) -> Array:
     sign = -1 if times[0] < 0 else 1
     stops, places = np.unique(np.abs(np.append(times, 0)), return_inverse=True)
     tolerances = 1e-12 * np.array([1, 1, *[stops[-1] or 1] * 4, 1, 1])
-    with _INTEGRATOR, warnings.catch_warnings(action="error", category=ODEintWarning):
-        try:
-            states = odeint(rates, first, sign * stops, tfirst=True, rtol=1e-12, atol=tolerances, mxstep=5000)
-        except ODEintWarning:
-            return np.full((8, len(times)), np.nan)
+    with _INTEGRATOR:
+        states, report = odeint(
+            rates,
+            first,
+            sign * stops,
+            tfirst=True,
+            full_output=True,
+            rtol=1e-12,
+            atol=tolerances,
+            mxstep=5000,
+        )
+    if stops[-1] and report["message"] != "Integration successful.":
+        return np.full((8, len(times)), np.nan)
     return np.asarray(states[places[:-1]].T)

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 from fitkit.errors import FitError
 
 UNFINISHED = ".part"
+_HIDDEN_NAMES = ("thumbs.db", "desktop.ini", "icon\r", "lost+found")
 
 
 class RunError(FitError):
@@ -20,12 +21,12 @@ class RunError(FitError):
 Content = bytes | Callable[[BinaryIO], object]
 
 
-def write_whole(path: Path, content: Content, durable: bool = False) -> None:
+def write_whole(path: Path, content: Content, durable: bool = True) -> None:
     """Write bytes, or what a function writes. `durable` waits for the disk, and so survives a power cut."""
     write_together({path: content}, durable)
 
 
-def write_together(contents: Mapping[Path, Content], durable: bool = False) -> None:
+def write_together(contents: Mapping[Path, Content], durable: bool = True) -> None:
     """No file is replaced until all have been written, so a full disk cannot mix old ones with new."""
     unfinished = {path: path.with_name(f".{secrets.token_hex(6)}{UNFINISHED}") for path in contents}
     try:
@@ -37,6 +38,8 @@ def write_together(contents: Mapping[Path, Content], durable: bool = False) -> N
                     os.fsync(file.fileno())
         for path in contents:
             unfinished[path].replace(path)
+        for folder in {path.parent for path in contents} if durable else ():
+            sync_folder(folder)
     except BaseException as error:
         for leftover in unfinished.values():
             with suppress(OSError):
@@ -44,6 +47,22 @@ def write_together(contents: Mapping[Path, Content], durable: bool = False) -> N
         if isinstance(error, OSError):
             raise RunError(f"Could not write {path}: {error.strerror or error}.") from None
         raise
+
+
+def sync_folder(folder: Path) -> None:
+    """A new name lasts through a power cut only once its folder is on the disk."""
+    with suppress(OSError):  # Windows and some network drives cannot do this.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def visible_names(folder: Path) -> set[str]:
+    """What a person sees in a folder: not the .DS_Store or Thumbs.db that a file manager leaves there."""
+    names = os.listdir(folder) if folder.exists() else ()
+    return {name for name in names if name[0] != "." and name.lower() not in _HIDDEN_NAMES}
 
 
 @contextmanager
