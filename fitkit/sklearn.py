@@ -85,7 +85,9 @@ class FitRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _columns(self, X: Array) -> Any:
         """A data frame's names are kept, for formulas to use."""
-        return dict(zip(self.feature_names_in_, X.T)) if hasattr(self, "feature_names_in_") else X
+        if hasattr(self, "feature_names_in_"):
+            return dict(zip(self.feature_names_in_, X.T))
+        return dict(enumerate(X.T)) if X.shape[0] == X.shape[1] else X  # a square's rows are the samples
 
 
 def _checked_weights(given: Any, count: int) -> Array:

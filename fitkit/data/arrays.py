@@ -10,18 +10,29 @@ from fitkit.arrays import Array
 from fitkit.data.checks import SMALLEST, Spread, all_finite, checked
 from fitkit.data.columns import Data
 from fitkit.data.dates import TimeAxis
-from fitkit.data.values import Moments, as_array, convert, is_pandas, numbers
+from fitkit.data.quantities import in_unit, sigma_factor, split_unit
+from fitkit.data.units import Unit, converted, fraction_of_y, step, unit_in_name, unit_text
+from fitkit.data.values import Moments, as_array, listed, measured, numbers
 from fitkit.errors import FitError, counted, listing, suggest
 
 _DOUBLE = np.dtype(np.float64)
 _JUST_X = ("x",)
+_NO_UNIT = ""
 # The dispatch to array subclasses, which cannot reach the fast path, costs as much as the product.
 _vdot = getattr(np.vdot, "__wrapped__", np.vdot)
 
 
-def from_arrays(x: Any, y: Any, sigma: Any = None, weights: Any = None, missing: str = "error") -> Data:
-    """Check and copy what a user passed to `fitkit.fit`."""
-    if _is_clean(x) and _is_clean(y) and len(x) == len(y) and missing in ("error", "drop"):
+def from_arrays(
+    x: Any, y: Any, sigma: Any = None, weights: Any = None, missing: str = "error", y_unit: Unit = _NO_UNIT
+) -> Data:
+    """Check and copy what a user passed to `fitkit.fit`. `y_unit` is that of a y of bare numbers."""
+    if (
+        _is_clean(x)
+        and _is_clean(y)
+        and len(x) == len(y)
+        and missing in ("error", "drop")
+        and y_unit is _NO_UNIT
+    ):
         if sigma is weights is None:
             return Data(_JUST_X, x[None].copy(), y.copy())
         given = weights if sigma is None else sigma if weights is None else None
@@ -34,17 +45,14 @@ def from_arrays(x: Any, y: Any, sigma: Any = None, weights: Any = None, missing:
         raise FitError(f"`missing` must be 'error' or 'drop'; got {missing!r}.")
     if sigma is not None and weights is not None:
         raise FitError("Give `sigma` (known standard deviations) or `weights` (relative), not both.")
-    names, predictors, dates = _predictors(x)
     y_name = _own_name(y, "y")
-    response = _vector(numbers(y, y_name), y_name)
-    if predictors.shape[1] != len(response):
-        is_turned = len(names) == len(response) > 1
-        hint = " Give x a row for each point and a column for each predictor (try x.T)." * is_turned
-        raise FitError(f"x has {counted(predictors.shape[1], 'row')} but y has {len(response):,}.{hint}")
-    data = Data(names, predictors, response, y_name=y_name, dates=dates or None)
+    response, own_unit = numbers(y, y_name)
+    response, y_unit = _vector(response, y_name), own_unit if unit_text(own_unit) else y_unit
+    data = _with_predictors(listed(x), response)
+    data.y_name, data.y_unit, predictors = y_name, unit_text(y_unit), data.x
     spread = None
     if sigma is not None or weights is not None:
-        spread = _spread(weights if sigma is None else sigma, sigma is not None, data.n)
+        spread = _spread(weights if sigma is None else sigma, sigma is not None, data, y_unit)
     if not all_finite(response):
         filled = ~(np.isnan(response) & np.isnan(predictors).all(axis=0))
         data = data.take(filled)
@@ -59,48 +67,108 @@ def _is_clean(column: Any) -> TypeGuard[Array]:
 
 
 def predictors_like(data: Data, x: Any) -> Array:
-    """What a user passed to `predict`, in the layout of `data.x`: k by m. It may hold NaN."""
-    names, axes = data.names, data.dates or {}
+    """What a user passed to `predict`, in the layout and units of `data.x`: k by m. It may hold NaN."""
+    names, x = data.names, listed(x)
     if (named := _named_columns(x)) is not None:
-        return _stacked(names, [_on_axis(_find(named, name, names), name, axes.get(name)) for name in names])
+        keys = [_find(named, name, data) for name in names]
+        for key, name in zip(keys, names):
+            _refuse_other_label(key, name, data)
+        return _stacked(names, [_on_axis(named[key], name, data) for key, name in zip(keys, names)])
     if len(names) == 1:
-        values = _on_axis(x, names[0], axes.get(names[0]))
-        return _vector(values if values.ndim else values[None], names[0])[None]
-    array = as_array(x, "x")
-    if array.ndim not in (1, 2) or array.shape[-1] != len(names):
+        _refuse_other_label(_own_name(x, names[0]), names[0], data)
+        values = _on_axis(x, names[0], data)
+        is_row = values.ndim == 0 or (data.predictors_as_rows and values.shape[:-1] == (1,))
+        return _vector(values.ravel() if is_row else values, names[0])[None]
+    shape, count = _shape(x), len(names)
+    if shape == (count, count):
+        is_tuple = isinstance(x, tuple) and not isinstance(x[0], tuple)
+        if is_tuple != data.predictors_as_rows:
+            raise _square(names)
+        is_by_predictor = is_tuple
+    else:
+        is_by_predictor = len(shape) in (1, 2) and shape[0] == count
+    if not is_by_predictor and (len(shape) != 2 or shape[1] != count):
         raise FitError(
-            f"This fit has {len(names)} predictors ({listing(names)}), so x needs a column for each, "
-            f"or their names; its shape is {array.shape}."
+            f"This fit has {count} predictors ({listing(names)}), so x needs a column for each, "
+            f"or their names; its shape is {shape}."
         )
-    if not axes:
-        return np.atleast_2d(numbers(array, "x")).T
-    columns = array.reshape(-1, len(names)).T
-    return _stacked(names, [_on_axis(column, name, axes.get(name)) for name, column in zip(names, columns)])
+    if _is_plain(x) and len(shape) == 2:
+        values = numbers(x, "x")[0]
+        return values if is_by_predictor else values.T
+    parts = _parts(x, is_by_predictor)
+    return _stacked(names, [_on_axis(part, name, data) for name, part in zip(names, parts)])
 
 
-def _predictors(x: Any) -> tuple[tuple[str, ...], Array, dict[str, TimeAxis]]:
-    named = _named_columns(x)
-    if named is None:
-        array = x if is_pandas(x, "Series", "Index") or isinstance(x, list) else as_array(x, "x")
-        shape = as_array(array, "x").shape if isinstance(array, list) else array.shape
-        if len(shape) != 2:
-            named = {_own_name(x, "x"): array}
-        else:
-            array = as_array(array, "x")
-            names = tuple(f"x{index + 1}" for index in range(shape[1]))
-            if names and array.dtype.kind in "fiub":
-                return names, numbers(array, "x").T, {}
-            named = dict(zip(names, (array if array.dtype.kind != "U" else np.array(x, dtype=object)).T))
+def _with_predictors(x: Any, y: Array) -> Data:
+    """Of a matrix, the side that is as long as y runs over the points."""
+    named, is_by_predictor = _named_columns(x), False
+    if named is None and len(shape := _shape(x)) == 2:
+        is_by_predictor = shape[0] != len(y) == shape[1]
+        names = tuple(f"x{index + 1}" for index in range(shape[not is_by_predictor]))
+        if shape[0] == shape[1] == len(y) > 1:
+            raise _square(names)
+        if len(y) not in shape:
+            raise FitError(f"x has {counted(shape[0], 'row')} of {shape[1]:,} but y has {len(y):,} values.")
+        if names and _is_plain(x):
+            values = numbers(x, "x")[0]
+            return Data(names, values if is_by_predictor else values.T, y, predictors_as_rows=is_by_predictor)
+        named = dict(zip(names, _parts(x, is_by_predictor)))
+    elif named is None:
+        named = {_own_name(x, "x"): x}
     if not named:
         raise FitError("x has no columns.")
-    columns, axes = [], {}
+    columns, axes, units = [], {}, {}
     for name, given in named.items():
-        values = convert(given, name)
-        if isinstance(values, Moments):
-            axes[name] = TimeAxis.spanning(values.dates.ravel(), values.utc)
-            values = axes[name].to_numbers(values.dates)
-        columns.append(_vector(values, name))
-    return tuple(named), _stacked(tuple(named), columns, repeat_scalars=False), axes
+        column, unit = measured(given, name)
+        if isinstance(column, Moments):
+            axes[name] = TimeAxis.spanning(column.dates.ravel(), column.utc)
+            column = axes[name].to_numbers(column.dates)
+        if text := unit_text(unit):
+            units[name] = text
+        columns.append(_vector(column, name))
+    data = Data(tuple(named), _stacked(tuple(named), columns, repeat_scalars=False), y, dates=axes or None)
+    if data.x.shape[1] != len(y):
+        raise FitError(f"x has {counted(data.x.shape[1], 'row')} but y has {len(y):,}.")
+    data.units, data.predictors_as_rows = units or None, is_by_predictor
+    return data
+
+
+def _shape(x: Any) -> tuple[int, ...]:
+    """Without making an array, which would lose units. Beside arrays, a single value takes their length."""
+    if isinstance(x, list | tuple):
+        is_flat = not any(hasattr(kind, "__len__") and kind is not str for kind in set(map(type, x)))
+        return (len(x), *(() if is_flat else max(map(_shape, x[:100]), key=len)))
+    if hasattr(x, "toarray"):
+        as_array(x, "x")
+    return tuple(x.shape) if hasattr(x, "shape") else as_array(split_unit(x, "x")[0], "x").shape
+
+
+def _is_plain(x: Any) -> bool:
+    """Whether x is a matrix of bare numbers, which need not be taken apart."""
+    if isinstance(x, list):
+        return set(map(type, x)) == {list} and {type(item) for row in x for item in row} <= {float, int}
+    return type(x) is np.ndarray and x.dtype.kind in "fiub"
+
+
+def _parts(x: Any, is_by_predictor: bool) -> list[Any]:
+    """Each predictor of a matrix, with its unit, mask and time zone."""
+    if not isinstance(x, list | tuple):
+        x = x if hasattr(x, "T") else as_array(x, "x")
+        return list(x if is_by_predictor else x.T)
+    if is_by_predictor:
+        return list(x)
+    try:
+        return list(map(list, zip(*x, strict=True)))
+    except (TypeError, ValueError):
+        raise FitError("'x' is not a rectangular array: its rows differ in length or type.") from None
+
+
+def _square(names: tuple[str, ...]) -> FitError:
+    example = ", ".join(f"{name!r}: ..." for name in names[:2]) + ", ..." * (len(names) > 2)
+    return FitError(
+        f"x is {len(names)} by {len(names)}, so its rows could be the points or the predictors. "
+        f"Name the predictors: {{{example}}}."
+    )
 
 
 def _named_columns(x: Any) -> dict[str, Any] | None:
@@ -144,43 +212,85 @@ def _stacked(names: tuple[str, ...], columns: list[Array], repeat_scalars: bool 
     return columns[0][None] if len(columns) == 1 else np.stack(columns)
 
 
-def _spread(given: Any, is_sigma: bool, n: int) -> Spread:
-    option = "sigma" if is_sigma else "weights"
+def _spread(given: Any, is_sigma: bool, data: Data, y_unit: Unit) -> Spread:
+    option, n = "sigma" if is_sigma else "weights", data.n
     name = _own_name(given, option)
-    values = numbers(given, name)
+    values, unit = numbers(given, name)
     if values.ndim == 2 and values.shape == (n, n) and n > 1:
         raise FitError(f"`{option}` takes one value for each point, not a covariance matrix.")
     values = _vector(values, name) if values.ndim else np.full(n, values)
     if len(values) != n:
         raise FitError(f"`{option}` has {counted(len(values), 'value')} but y has {n:,}.")
+    if is_sigma and unit_text(unit):
+        values = values * sigma_factor(unit, y_unit, name, data.y)
+    elif is_sigma and (label := unit_in_name(name)):
+        y_label = data.y_unit or unit_in_name(data.y_name)
+        if fraction_of_y(label, y_label, name) or (y_label and step(label, y_label) not in (None, 1)):
+            raise _only_named(name, data.y_name, "sigma")
     return Spread(name, values, is_sigma)
 
 
-def _find(named: dict[str, Any], name: str, names: tuple[str, ...]) -> Any:
+def _refuse_other_label(given: str, name: str, data: Data) -> None:
+    label, fitted = unit_in_name(given), (data.units or {}).get(name) or unit_in_name(name)
+    if given != name and label and fitted and label != fitted:
+        ones = np.ones(1)
+        if (same := converted(ones, label, fitted)) is not None and not np.allclose(same, ones, rtol=1e-9):
+            raise _only_named(given, name, "x")
+
+
+def _only_named(name: str, other: str, argument: str) -> FitError:
+    """Arithmetic on a column keeps its name, so in memory a name does not prove a unit."""
+    return FitError(
+        f"By its name, {name!r} is not in the unit of {other!r}, but it may have been converted since. "
+        f"Give `{argument}` as a quantity of pint or astropy, or convert it and pass its `.to_numpy()`."
+    )
+
+
+def _find(named: dict[str, Any], name: str, data: Data) -> str:
+    """The key for a predictor. No column that the fit knew as another can stand for it."""
     if name in named:
-        return named[name]
-    alike = [key for key in named if key.strip().casefold() == name.strip().casefold() and key not in names]
+        return name
+    spare = [key for key in named if key not in (*data.names, *data.other_columns, data.y_name)]
+    alike = [key for key in spare if key.strip().casefold() == name.strip().casefold()]
     if len(alike) == 1:
-        return named[alike[0]]
-    if len(names) == 1 and ("x" in named or (name == "x" and len(named) == 1)):
-        return named.get("x", next(iter(named.values())))
+        return alike[0]
+    if len(data.names) == 1 and list(named) == ["x"]:
+        return "x"
+    if len(data.names) == 1 and ("x" in spare or (name == "x" and len(named) == len(spare) == 1)):
+        return "x" if "x" in spare else spare[0]
     raise FitError(f"x has no column {name!r}, which this fit needs. {suggest(name, named)}")
 
 
-def _on_axis(given: Any, name: str, axis: TimeAxis | None) -> Array:
-    """Dates, or ISO text, go onto the fit's time axis; numbers are taken to be on it already."""
-    if axis is not None and not is_pandas(given, "Series", "Index"):
-        given = as_array(given, name)
-        if given.dtype.kind == "U":
-            given = np.array([_iso_date(str(text), name) for text in given.ravel()]).reshape(given.shape)
-    values = convert(given, name)
+def _on_axis(given: Any, name: str, data: Data) -> Array:
+    """Dates, or ISO text, go onto the fit's time axis; plain numbers are taken to be on its scale already."""
+    axis = (data.dates or {}).get(name)
+    if axis is not None and isinstance(given, str | list | tuple | np.ndarray):
+        text = as_array(split_unit(given, name)[0], name)
+        if text.dtype.kind == "U":
+            given = np.array([_iso_date(str(cell), name) for cell in text.ravel()]).reshape(text.shape)
+    values, unit = measured(given, name)
     if not isinstance(values, Moments):
-        return values
+        if not unit_text(unit) or (not data.records_units and isinstance(unit, str) and axis is None):
+            return values  # earlier releases also fitted durations in seconds
+        fitted = axis.unit if axis else (data.units or {}).get(name) or unit_in_name(name)
+        return in_unit(values, unit, fitted, name)
     if axis is None:
         raise FitError(f"{name!r} held numbers when this fit was made, so it cannot be given dates.")
-    if values.utc and not axis.utc:
-        raise FitError(f"{name!r} had no time zone when this fit was made. Give its dates without one.")
+    # NumPy's dates cannot have a zone, and are how a fit gives dates back.
+    is_numpy = isinstance(given, np.ndarray | np.datetime64) and given.dtype.kind == "M"
+    axis.refuse_other_zoning(name, axis.utc if is_numpy else values.utc)
     return axis.to_numbers(values.dates)
+
+
+def in_unit_of_y(data: Data, y: Any) -> Array:
+    """A new value of y."""
+    return in_unit(*numbers(y, "y"), data.y_unit, "y")
+
+
+def new_sigma(data: Data, sigma: Any) -> Array:
+    """The sigma of new measurements, in the unit of y."""
+    values, unit = numbers(sigma, "sigma")
+    return values * sigma_factor(unit, data.y_unit, "sigma", None)
 
 
 def _iso_date(text: str, name: str) -> object:

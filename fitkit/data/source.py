@@ -1,9 +1,9 @@
 """From a `Source` to the curves that it describes."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
@@ -11,18 +11,21 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array, Indices
-from fitkit.data.cells import quoted
 from fitkit.data.choosing import Choice, Finder, Roles, assign_roles
 from fitkit.data.columns import Data
 from fitkit.data.curves import CurveMaker, groups_of, numbers_of
 from fitkit.data.dates import TimeAxis
-from fitkit.data.matching import Request, in_fitted_unit, match_replicates, sigma_like_y, stated, stated_for
-from fitkit.data.number_cells import decimal_marks
+from fitkit.data.matching import match_replicates, sigma_like_y, stated, stated_for
+from fitkit.data.new_predictors import (
+    fitted_mark,
+    group_positions,
+    in_fitted_units,
+    is_split_at_units,
+    predictor_choices,
+)
 from fitkit.data.opening import open_table
 from fitkit.data.options import Source
 from fitkit.data.reading import Reading, Series
-from fitkit.data.table import Table
-from fitkit.data.units import unit_in_name, without_unit
 from fitkit.data.values import Moments
 from fitkit.errors import FitError, counted, listing
 from fitkit.options import OptionError
@@ -129,35 +132,38 @@ def load_predictors(
     )
     if content is None and source.path == "-" and sys.stdin and not sys.stdin.isatty():
         content = sys.stdin.buffer.read()
-    try:
-        return _predictors(source, folder, like, content, by)
-    except OptionError as failure:
-        # Only now: the table's own dates may prove another order, and its commas may separate columns.
-        fitted = {"date_order": spelling.get("date_order")}
-        if failure.place != ("date_order",):
-            fitted = {"delimiter": ";" if spelling.get("decimal") == "," else None}
-        if all(value and getattr(source, option) is None for option, value in fitted.items()):
-            with suppress(FitError):
-                return _predictors(source.model_copy(update=fitted), folder, like, content, by)
-        raise
+    with _naming_the_file(source):
+        try:
+            return _predictors(source, folder, like, content, by)
+        except OptionError as failure:
+            # Only now: the table's own dates may prove another order, and its commas may separate columns.
+            fitted = {"date_order": spelling.get("date_order")}
+            if failure.place != ("date_order",):
+                fitted = {"delimiter": ";" if spelling.get("decimal") == "," else None}
+            if all(value and getattr(source, option) is None for option, value in fitted.items()):
+                with suppress(FitError):
+                    return _predictors(source.model_copy(update=fitted), folder, like, content, by)
+            raise
 
 
 def _predictors(
     source: Source, folder: Path, like: Data, content: bytes | None, by: Sequence[str]
 ) -> tuple[Array, dict[str, Indices] | None]:
-    with _naming_the_file(source), open_table(source, Path(folder), content) as table:
+    with open_table(source, Path(folder), content) as table:
+        if source.delimiter is None and is_split_at_units(table, like):
+            return _predictors(source.model_copy(update={"delimiter": ";"}), folder, like, content, by)
         finder, reading = Finder(table), Reading(table, source)
-        choices = _predictor_choices(source, finder, like)
+        choices = predictor_choices(source, finder, like)
         if source.decimal is None and table.decimal_mark is None:
-            table.decimal_mark = _fitted_mark(table, choices, like.spelling or {})
+            table.decimal_mark = fitted_mark(table, choices, like.spelling or {})
         asked = [(choice, reading.want_choice(choice, "x")) for choice in choices]
-        grouping = _group_positions(source, finder, by)
+        grouping = group_positions(source, finder, by)
         for position in grouping:
             reading.want(position, "text")
         rows = _read_rows(source, finder, reading)
         columns = []
         for name, request in zip(like.names, asked):
-            series, axis = _in_fitted_units(reading, request, name, like), (like.dates or {}).get(name)
+            series, axis = in_fitted_units(reading, request, name, like), (like.dates or {}).get(name)
             reading.refuse_unreadable(series, rows)
             values = series.values
             if isinstance(values, Moments) != (axis is not None):
@@ -174,85 +180,6 @@ def _predictors(
             str(label): np.asarray(members if rows is None else rows.searchsorted(np.asarray(members)))
             for label, members in groups
         }
-
-
-def _fitted_mark(table: Table, choices: list[Choice], spelling: Mapping[str, Any]) -> str | None:
-    """The decimal mark for a table that proves none. 1.500 is 1500 only if the fitted table wrote so too."""
-    mark: str | None = spelling.get("decimal")
-    for position in (at for choice in choices for at in choice.positions.values()):
-        doubtful = decimal_marks(table.sample(position))[1]
-        if mark and doubtful and mark not in doubtful and "thousands" not in spelling:
-            raise OptionError(
-                f"{table.placer(position)(doubtful)}: {quoted(doubtful)} is ambiguous, as the fitted table "
-                f"marked decimals with {mark!r}. Set `decimal` to this table's mark.",
-                ("decimal",),
-            )
-    return mark
-
-
-def _in_fitted_units(reading: Reading, request: Request, name: str, like: Data) -> Series:
-    """The fit's own expression is given its columns in the fit's units; any other is taken as written."""
-    choice, keys = request
-    if choice.formula and choice.name != name:
-        return reading.series(choice, keys)
-    as_read = dict(reading.parsed)
-    for column, key in zip(choice.positions, keys):
-        own, fitted_name = stated(reading, key), column if choice.formula else name
-        is_clock = key[1] == "times"
-        fitted = (like.units or {}).get(fitted_name) or unit_in_name(fitted_name)
-        if name not in (like.dates or {}) and not (is_clock and not like.records_units):
-            values = in_fitted_unit(as_read[key].values, column, own, fitted, fitted_name)
-            reading.parsed[key] = replace(as_read[key], values=values)
-    series = reading.series(choice, keys)
-    reading.parsed = as_read
-    return series
-
-
-def _group_positions(source: Source, finder: Finder, names: Sequence[str]) -> list[int]:
-    if source.by is None:
-        has_any = finder.table.has_header and any(map(finder.matches, names))
-        return [finder.named(name, ("by",)) for name in names] if has_any else []
-    chosen = [
-        finder.choose(one, ("by",)) for one in (source.by if isinstance(source.by, list) else [source.by])
-    ]
-    if any(choice.formula or len(choice.positions) != 1 for choice in chosen):
-        raise OptionError("`by` takes columns, not expressions.", ("by",))
-    return [choice.position for choice in chosen]
-
-
-def _predictor_choices(source: Source, finder: Finder, like: Data) -> list[Choice]:
-    table, names = finder.table, like.names
-    if source.x is not None:
-        given = source.x if isinstance(source.x, list) else [source.x]
-        if len(given) != len(names):
-            raise OptionError(f"The fit has {counted(len(names), 'predictor')}: {listing(names)}.", ("x",))
-        return [finder.choose(column, ("x",)) for column in given]
-    if not table.has_header and len(table.names) != len(names):
-        message = f"The table has no header, so give the position of {listing(names)} with `x`."
-        message += ' If it is one column with decimal commas, set `delimiter: ";"`.' * (
-            table.delimiter == ","
-        )
-        raise OptionError(message, ("x",))
-    if not table.has_header:
-        return [finder.at(position) for position in range(len(names))]
-    choices = []
-    for name in names:
-        # 'Mass (mg)' stands for 'Mass (g)', but 'time' does not for 'time/60'.
-        is_column = name in (like.units or {}) or name.endswith((")", "]"))
-        stem = without_unit(name) if is_column and not finder.matches(name) else name
-        try:
-            is_quoted = name.isdigit() or (stem != name and finder.matches(stem))
-            choice = finder.choose(f"`{stem}`" if is_quoted else name, ("x",))
-        except OptionError:
-            if len(names) > 1 or not (finder.matches("x") or (names == ("x",) and len(table.names) == 1)):
-                raise
-            choice = finder.at(next(iter(finder.matches("x")), 0))
-        found = table.names[choice.position] if choice.positions and not choice.formula else name
-        if found != name and found in (*like.other_columns, like.y_name):
-            message = f"There is no column {name!r}; in the fit, {found!r} was another column."
-            raise OptionError(f"{message} Name the one to use with `x`.", ("x",))
-        choices.append(choice)
-    return choices
 
 
 @contextmanager

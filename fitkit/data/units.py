@@ -89,7 +89,11 @@ def are_at_odds(label: str, other: str) -> bool:
     """Whether two labels from headers, which do not convert, are still units: not '(g)' and '(n = 3)'."""
     if label.endswith(other) or other.endswith(label) or ("/" in label and "/" in other):
         return True
-    return all(_parsed(one, _registry()) is not None for one in (label, other))
+    return is_unit(label) and is_unit(other)
+
+
+def is_unit(text: str) -> bool:
+    return bool(text) and _parsed(text, _registry()) is not None
 
 
 def is_percent(text: str) -> bool:

@@ -3,12 +3,15 @@
 import datetime
 import sys
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.data.dates import Dates
+from fitkit.data.quantities import is_duration, split_unit, unmasked
+from fitkit.data.units import Unit
 from fitkit.errors import FitError
 
 
@@ -27,6 +30,7 @@ def is_pandas(given: object, *kinds: str) -> bool:
 
 def as_array(given: Any, name: str) -> Any:
     """`given` as a NumPy array of any shape and type, perhaps sharing its memory."""
+    given = unmasked(given)
     if isinstance(given, np.ma.MaskedArray):
         return given
     if is_pandas(given, "PeriodIndex") or str(getattr(given, "dtype", "")).startswith("period"):
@@ -34,23 +38,58 @@ def as_array(given: Any, name: str) -> Any:
     if hasattr(given, "toarray"):
         raise FitError(f"{name!r} is a sparse matrix. Pass its `.toarray()`.")
     try:
-        return np.asarray(list(given) if _is_lazy(given) else given)
+        if _holds_masks(given):
+            return _with_masks([one if one is np.ma.masked else as_array(one, name) for one in given])
+        return np.asarray(given)
     except (ValueError, TypeError):
         raise FitError(f"{name!r} is not a rectangular array: its rows differ in length or type.") from None
 
 
-def _is_lazy(given: object) -> bool:
-    return hasattr(given, "__next__") or isinstance(given, type({}.values()) | type({}.keys()))
+def _holds_masks(given: Any) -> bool:
+    kinds = set(map(type, given)) if isinstance(given, list | tuple) else set()
+    if kinds and kinds <= {list, tuple}:
+        kinds = set(map(type, chain.from_iterable(given)))
+    return any(hasattr(kind, "mask") for kind in kinds)
 
 
-def convert(given: Any, name: str) -> Array | Moments:
-    """A new array in the shape and memory order of `given`. Durations become seconds; gaps, NaN or NaT."""
+def _with_masks(items: list[Any]) -> Any:
+    """`np.asarray` would drop the masks of a list's items. A masked item has no type of its own."""
+    filler = next((item for item in items if item is not np.ma.masked), np.nan)
+    blank = np.ma.array(filler, mask=True)
+    return np.ma.stack([blank if item is np.ma.masked else item for item in items])
+
+
+def listed(given: Any) -> Any:
+    """An iterator as a list, which can be read twice."""
+    is_lazy = hasattr(given, "__next__") or isinstance(given, type({}.values()) | type({}.keys()))
+    return list(given) if is_lazy else given
+
+
+def measured(given: Any, name: str) -> tuple[Array | Moments, Unit]:
+    """A new array in the shape and memory order of `given`, and its unit.
+
+    Durations become seconds; gaps, NaN or NaT.
+    """
     if is_pandas(given, "Series", "Index") and getattr(given.dtype, "tz", None) is not None:
-        return Moments(sys.modules["pandas"].DatetimeIndex(given).tz_convert(None).to_numpy(), utc=True)
-    array = as_array(given, name)
+        return Moments(sys.modules["pandas"].DatetimeIndex(given).tz_convert(None).to_numpy(), utc=True), ""
+    if (time := sys.modules.get("astropy.time")) and isinstance(given, time.Time):
+        given, has_zone = given.utc.datetime64, True
+    else:  # polars and pyarrow hand over their dates in UTC
+        kind = getattr(given, "dtype", None) if hasattr(given, "dtype") else getattr(given, "type", None)
+        has_zone = bool(getattr(kind, "time_zone", None) or getattr(kind, "tz", None))
+    bare, unit = split_unit(listed(given), name)
+    array = as_array(bare, name)
+    values = _convert(array, bare, name)
+    if isinstance(values, Moments):
+        return Moments(values.dates, values.utc or has_zone), ""
+    return values, "s" if is_duration(array) else unit
+
+
+def _convert(array: Any, given: Any, name: str) -> Array | Moments:
     if isinstance(array, np.ma.MaskedArray):
-        hidden = np.ma.getmaskarray(array)
-        values = convert(array.data if array.dtype != object else np.where(hidden, None, array.data), name)  # type: ignore[call-overload]
+        hidden, shown = np.ma.getmaskarray(array), np.asarray(array.data)
+        shown = shown if shown.dtype != object else np.where(hidden, None, shown)  # type: ignore[call-overload]
+        values = _convert(shown, shown, name)
         if isinstance(values, Moments):
             return Moments(np.where(hidden, np.datetime64("NaT", "s"), values.dates), values.utc)
         values[hidden] = np.nan
@@ -71,11 +110,11 @@ def convert(given: Any, name: str) -> Array | Moments:
     return _from_objects(array if kind == "O" else np.asarray(given, dtype=object), name)
 
 
-def numbers(given: Any, name: str) -> Array:
-    values = convert(given, name)
+def numbers(given: Any, name: str) -> tuple[Array, Unit]:
+    values, unit = measured(given, name)
     if isinstance(values, Moments):
         raise FitError(f"{name!r} holds dates, and only a predictor can.")
-    return values
+    return values, unit
 
 
 def _is_gap(item: object) -> bool:

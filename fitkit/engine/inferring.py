@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitkit.arrays import Array
-from fitkit.data.arrays import predictors_like
+from fitkit.data.arrays import in_unit_of_y, new_sigma, predictors_like
+from fitkit.data.quantities import is_single
 from fitkit.data.values import numbers
 from fitkit.errors import FitError, listing
 from fitkit.inference.estimate import Estimate, Refit
@@ -84,7 +85,7 @@ class Inferring:
         variance = self._relative_variance(kind, sigma, weights, rows.shape[1])
         seed = seed if seed is None else checked_seed(seed)
         low, high = self.uncertainty.band(rows, level, kind, method, variance, resamples, seed)
-        return (float(low[0]), float(high[0])) if np.isscalar(x) else (low, high)
+        return (float(low[0]), float(high[0])) if is_single(x) else (low, high)
 
     def _relative_variance(self, kind: str, sigma: Any, weights: Any, count: int) -> Array | None:
         if sigma is None and weights is None:
@@ -96,7 +97,7 @@ class Inferring:
             raise FitError(
                 f"This fit {'has' if name == 'sigma' else 'has no'} known sigma, so give {name} only."
             )
-        given = numbers(weights if sigma is None else sigma, name)
+        given = numbers(weights, name)[0] if sigma is None else new_sigma(self.estimate.data, sigma)
         if given.size not in (1, count) or not (np.isfinite(given) & (given > 0)).all():
             raise FitError(f"{name} must be a positive number{', or one for each x' * (count > 1)}.")
         return np.broadcast_to((1 / given if sigma is None else given**2).ravel(), count)
@@ -122,7 +123,7 @@ class Inferring:
         data = self._with_parameters("inverse predictions").data
         if len(data.names) > 1:
             raise FitError(f"Only a fit with one predictor can be inverted; this has {listing(data.names)}.")
-        target = numbers(y, "y")
+        target = in_unit_of_y(data, y)
         if target.ndim or not isfinite(target):
             raise FitError("y must be one finite number. For several, call invert for each.")
         limits = None if within is None else predictors_like(data, within)[0]
@@ -154,7 +155,7 @@ class Inferring:
         from fitkit.inference.diagnostics import extrapolated
 
         outside = extrapolated(self.estimate.data, predictors_like(self.estimate.data, x))
-        return bool(outside[0]) if np.isscalar(x) else outside
+        return bool(outside[0]) if is_single(x) else outside
 
     @property
     def covariance(self) -> Array:

@@ -9,6 +9,8 @@ import numpy as np
 
 from fitkit.data.arrays import from_arrays
 from fitkit.data.checks import LARGEST, SMALLEST
+from fitkit.data.quantities import in_one_unit, is_single, split_unit
+from fitkit.data.units import Unit, fraction_of_y
 from fitkit.data.values import numbers
 from fitkit.engine.fits import Fits
 from fitkit.engine.grouping import Group
@@ -87,22 +89,28 @@ class _Curves:
 
     def __init__(self, x: Any, responses: Any, sigma: Any, weights: Any, missing: Any) -> None:
         self.missing = missing
-        self.rows: Any = _rows_of(responses)
+        self.rows, self.y_unit = _rows_of(responses)
         is_matrix = isinstance(self.rows, np.ndarray)
         self.given = [x, sigma, weights]
         self.own = [_has_a_row_for_each(part, self.rows) for part in self.given]
         for name, part, own in zip(("x", "sigma", "weights"), self.given, self.own):
-            if not (own or is_matrix or part is None or np.isscalar(part)):
+            if not (own or is_matrix or part is None or is_single(part)):
                 raise FitError(
                     f"The curves differ in length, so {name} must be a list with an entry for each."
                 )
-        self.given = [
-            np.asarray(part) if own and is_matrix else part for part, own in zip(self.given, self.own)
-        ]
+        if self.own[0] and is_matrix and isinstance(x, tuple) and not isinstance(responses, tuple):
+            raise FitError(
+                f"x holds {len(x)} arrays and Y as many curves, so they could be predictors or each curve's "
+                "own x. Name the predictors ({'x1': ..., 'x2': ...}), or give each curve's x in a list."
+            )
+        if self.own[0]:
+            self.given[0] = in_one_unit(x, "x")
+        sigma_unit = "" if self.own[1] or sigma is None else split_unit(sigma, "sigma")[1]
+        follows_y = fraction_of_y(sigma_unit, self.y_unit, "sigma") is not None
         self.template: Data | None = None
-        if is_matrix and not any(self.own):
+        if is_matrix and not any(self.own) and not follows_y:
             try:  # a mistake in what all curves share is the caller's, not one curve's
-                template = from_arrays(x, np.ones(self.rows.shape[1]), sigma, weights, missing)
+                template = from_arrays(x, np.ones(self.rows.shape[1]), sigma, weights, missing, self.y_unit)
             except FitError as error:
                 shape = f"Y is {counted(len(self.rows), 'curve')} by {counted(self.rows.shape[1], 'point')}."
                 raise FitError(f"{error} {shape}") from None
@@ -116,7 +124,7 @@ class _Curves:
     def _read(self, position: int) -> Data | FitError:
         x, sigma, weights = (part[position] if own else part for part, own in zip(self.given, self.own))
         try:
-            return from_arrays(x, self.rows[position], sigma, weights, self.missing)
+            return from_arrays(x, self.rows[position], sigma, weights, self.missing, self.y_unit)
         except FitError as error:
             return error
 
@@ -126,19 +134,20 @@ class _Curves:
         return replace(self.template, y=self.rows[position])
 
 
-def _rows_of(responses: Any) -> Any:
-    """A matrix, or a list of curves of different lengths."""
+def _rows_of(responses: Any) -> tuple[Any, Unit]:
+    """A matrix, or a list of curves of different lengths; and their one unit."""
     if isinstance(responses, Mapping):
         responses = list(responses.values())
-    is_nested = isinstance(responses, list | tuple) and all(hasattr(row, "__len__") for row in responses)
+    responses, unit = split_unit(responses, "Y")
+    is_nested = isinstance(responses, list | tuple) and all(_is_sequence(row) for row in responses)
     if is_nested and len({len(row) for row in responses}) > 1:
-        return list(responses)
-    rows = np.ascontiguousarray(numbers(responses, "Y"))
+        return list(responses), unit
+    rows, duration_unit = numbers(responses, "Y")
     if rows.ndim != 2 or not rows.size:
         raise FitError(
             f"Y must have a row for each curve and a column for each point, but has shape {rows.shape}."
         )
-    return rows
+    return np.ascontiguousarray(rows), duration_unit or unit
 
 
 def _has_a_row_for_each(part: Any, rows: Any) -> bool:
@@ -146,7 +155,11 @@ def _has_a_row_for_each(part: Any, rows: Any) -> bool:
         if isinstance(part, Mapping) or hasattr(part, "columns"):
             return False
         shape = getattr(part, "shape", None)
-        if shape is None and isinstance(part, list | tuple) and len(part) and hasattr(part[0], "__len__"):
+        if shape is None and isinstance(part, list | tuple) and len(part) and _is_sequence(part[0]):
             shape = (len(part), len(part[0]))
         return shape is not None and tuple(shape[:2]) == rows.shape
-    return isinstance(part, list | tuple) and len(part) == len(rows) and not np.isscalar(part[0])
+    return isinstance(part, list | tuple) and len(part) == len(rows) and not is_single(part[0])
+
+
+def _is_sequence(item: Any) -> bool:
+    return hasattr(item, "__len__") and not is_single(item)

@@ -11,6 +11,7 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.data.arrays import predictors_like
 from fitkit.data.columns import Data
+from fitkit.data.quantities import is_single
 from fitkit.engine.inferring import Inferring
 from fitkit.inference import criteria
 from fitkit.lazy import FrozenDict, lazy, plain
@@ -169,7 +170,7 @@ class Fit(Inferring):
         estimate.require_unchanged()
         with np.errstate(all="ignore"):
             predicted = estimate.predict(predictors_like(estimate.data, x))
-        return float(predicted[0]) if np.isscalar(x) else predicted
+        return float(predicted[0]) if is_single(x) else predicted
 
     def to_dict(self) -> dict[str, Any]:
         """The result in strict JSON's types, with None for a number that is not finite."""

@@ -91,7 +91,7 @@ def test_sigma_and_weights():
     ("arguments", "message"),
     [
         ({"x": [1, 2]}, "x has 2 rows but y has 3"),
-        ({"x": np.ones((3, 5)).T}, "x.T"),
+        ({"x": np.ones((5, 4))}, "5 rows of 4 but y has 3"),
         ({"x": [1, "two", 3]}, "row 2 has the text 'two'"),
         ({"x": [1j, 2, 3]}, "complex"),
         ({"x": [[1], [2, 3], [4]]}, "differ in length"),

@@ -1,0 +1,108 @@
+"""Finding a fit's predictors in another table, and reading them as the fitted ones were."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from fitkit.data.cells import quoted
+from fitkit.data.choosing import Choice, Finder
+from fitkit.data.columns import Data
+from fitkit.data.matching import Request, in_fitted_unit, stated
+from fitkit.data.number_cells import decimal_marks
+from fitkit.data.options import Source
+from fitkit.data.reading import Reading, Series
+from fitkit.data.table import Table
+from fitkit.data.units import is_unit, step, unit_in_name, without_unit
+from fitkit.errors import counted, listing
+from fitkit.options import OptionError
+
+
+def is_split_at_units(table: Table, like: Data) -> bool:
+    """Whether a lone column such as '500 mg' was taken for a column of numbers, a space and a word."""
+    if table.delimiter != " " or len(table.names) > 2:
+        return False
+    words = set(table.sample(1)) - {""} if table.names[1:] else set()
+    fitted = (like.units or {}).values()
+    converts = any(
+        step(word, unit) for word in words for unit in fitted if word[0].isalpha() or word[0] in "°%"
+    )
+    return converts or (not table.has_header and all(map(is_unit, words)))
+
+
+def fitted_mark(table: Table, choices: list[Choice], spelling: Mapping[str, Any]) -> str | None:
+    """The decimal mark for a table that proves none. 1.500 is 1500 only if the fitted table wrote so too."""
+    mark: str | None = spelling.get("decimal")
+    for position in (at for choice in choices for at in choice.positions.values()):
+        doubtful = decimal_marks(table.sample(position))[1]
+        if mark and doubtful and mark not in doubtful and "thousands" not in spelling:
+            raise OptionError(
+                f"{table.placer(position)(doubtful)}: {quoted(doubtful)} is ambiguous, as the fitted table "
+                f"marked decimals with {mark!r}. Set `decimal` to this table's mark.",
+                ("decimal",),
+            )
+    return mark
+
+
+def in_fitted_units(reading: Reading, request: Request, name: str, like: Data) -> Series:
+    """The fit's own expression is given its columns in the fit's units; any other is taken as written."""
+    choice, keys = request
+    if choice.formula and choice.name != name:
+        return reading.series(choice, keys)
+    as_read = dict(reading.parsed)
+    for column, key in zip(choice.positions, keys):
+        own, fitted_name = stated(reading, key), column if choice.formula else name
+        is_clock = key[1] == "times"
+        fitted = (like.units or {}).get(fitted_name) or unit_in_name(fitted_name)
+        if name not in (like.dates or {}) and not (is_clock and not like.records_units):
+            values = in_fitted_unit(as_read[key].values, column, own, fitted, fitted_name)
+            reading.parsed[key] = replace(as_read[key], values=values)
+    series = reading.series(choice, keys)
+    reading.parsed = as_read
+    return series
+
+
+def group_positions(source: Source, finder: Finder, names: Sequence[str]) -> list[int]:
+    if source.by is None:
+        has_any = finder.table.has_header and any(map(finder.matches, names))
+        return [finder.named(name, ("by",)) for name in names] if has_any else []
+    chosen = [
+        finder.choose(one, ("by",)) for one in (source.by if isinstance(source.by, list) else [source.by])
+    ]
+    if any(choice.formula or len(choice.positions) != 1 for choice in chosen):
+        raise OptionError("`by` takes columns, not expressions.", ("by",))
+    return [choice.position for choice in chosen]
+
+
+def predictor_choices(source: Source, finder: Finder, like: Data) -> list[Choice]:
+    table, names = finder.table, like.names
+    if source.x is not None:
+        given = source.x if isinstance(source.x, list) else [source.x]
+        if len(given) != len(names):
+            raise OptionError(f"The fit has {counted(len(names), 'predictor')}: {listing(names)}.", ("x",))
+        return [finder.choose(column, ("x",)) for column in given]
+    if not table.has_header and len(table.names) != len(names):
+        message = f"The table has no header, so give the position of {listing(names)} with `x`."
+        message += ' If it is one column with decimal commas, set `delimiter: ";"`.' * (
+            table.delimiter == ","
+        )
+        raise OptionError(message, ("x",))
+    if not table.has_header:
+        return [finder.at(position) for position in range(len(names))]
+    choices = []
+    for name in names:
+        # 'Mass (mg)' stands for 'Mass (g)', but 'time' does not for 'time/60'.
+        is_column = name in (like.units or {}) or name.endswith((")", "]"))
+        stem = without_unit(name) if is_column and not finder.matches(name) else name
+        try:
+            is_quoted = name.isdigit() or (stem != name and finder.matches(stem))
+            choice = finder.choose(f"`{stem}`" if is_quoted else name, ("x",))
+        except OptionError:
+            if len(names) > 1 or not (finder.matches("x") or (names == ("x",) and len(table.names) == 1)):
+                raise
+            choice = finder.at(next(iter(finder.matches("x")), 0))
+        found = table.names[choice.position] if choice.positions and not choice.formula else name
+        if found != name and found in (*like.other_columns, like.y_name):
+            message = f"There is no column {name!r}; in the fit, {found!r} was another column."
+            raise OptionError(f"{message} Name the one to use with `x`.", ("x",))
+        choices.append(choice)
+    return choices
