@@ -101,7 +101,8 @@ class NumberReader:
         notes = ["has decimal commas"] * self._has_commas + [f"is in {self.unit}"] * bool(self.unit)
         for unit, rows in self._other_units.items():
             if (same := converted(values[rows], unit, self.unit)) is not None:
-                values[rows] = same
+                # Rounded, so that 1000 nM and 1 µM are the same dose.
+                values[rows] = [float(f"{value:.15g}") for value in same.tolist()]
                 notes.append(f"has {unit} converted to it")
                 for row in rows:
                     del self._unreadable[row]

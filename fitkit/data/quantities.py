@@ -24,7 +24,7 @@ class _Quantity:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return np.shape(self.bare)
+        return tuple(np.shape(self.bare))
 
 
 def split_unit(given: Any, name: str) -> tuple[Any, Unit]:
@@ -67,8 +67,10 @@ def _split_each(items: Any, name: str) -> tuple[Any, Unit]:
         if is_gap or unit is first or unit_text(unit) == unit_text(first):
             same.append(bare)
             continue
-        values = np.ma.filled(np.ma.asarray(unmasked(bare), dtype=float), np.nan) if unit_text(unit) else None
-        if values is None or (values := converted(values, unit, first)) is None:
+        values: Array | None = None
+        if unit_text(unit):
+            values = converted(np.ma.filled(np.ma.asarray(unmasked(bare), dtype=float), np.nan), unit, first)
+        if values is None:
             kinds = " with ".join(unit_text(one) or "plain numbers" for one in (first, unit))
             raise FitError(f"{name!r} mixes {kinds}. Give all its values units that convert to each other.")
         same.append(values[()])

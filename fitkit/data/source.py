@@ -69,9 +69,13 @@ def load(source: Source, folder: Path, content: bytes | None = None) -> Loaded:
         notes: list[str] = []
         if source.sigma is not None:
             spreads = [sigma_like_y(reading, *pair, notes) for pair in zip(asked[2], asked[1])]
+        # One bare sigma for all the replicates is in the unit of their curve, not of each.
+        follows_y = isinstance(source.sigma, list) or bool(
+            source.sigma and stated_for(reading, asked[2][0]).label
+        )
         y_units = []
         for span in _spans(roles):
-            match_replicates(reading, asked[1][span], ys[span], spreads[span] if source.sigma else [], notes)
+            match_replicates(reading, asked[1][span], ys[span], spreads[span] if follows_y else [], notes)
             y_units.append(next(filter(None, (stated_for(reading, one).unit for one in asked[1][span])), ""))
         if not roles.by and source.clock is None and _is_clock(roles.x[0], finder):
             _refuse_midnight(x[0], rows, reading)

@@ -55,7 +55,7 @@ def _holds_masks(given: Any) -> bool:
 def _with_masks(items: list[Any]) -> Any:
     """`np.asarray` would drop the masks of a list's items. A masked item has no type of its own."""
     filler = next((item for item in items if item is not np.ma.masked), np.nan)
-    blank = np.ma.array(filler, mask=True)
+    blank: Any = np.ma.array(filler, mask=True)
     return np.ma.stack([blank if item is np.ma.masked else item for item in items])
 
 

@@ -6,10 +6,12 @@ from contextlib import suppress
 import numpy as np
 
 from fitkit.arrays import Array, Mask
-from fitkit.data.cells import CLOCK, NUMBER, Gaps, label_of
+from fitkit.data.cells import CLOCK, NUMBER, Gaps, label_of, unit_of
 from fitkit.data.choosing import Finder
 from fitkit.data.date_cells import ClockReader, DateReader, is_date
+from fitkit.data.matching import stated
 from fitkit.data.reading import Labels, Reading
+from fitkit.data.units import converted
 from fitkit.data.values import Moments
 from fitkit.errors import FitError, suggest
 from fitkit.formula import parse
@@ -78,6 +80,17 @@ class Where:
             return np.asarray((values.dates - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
         return values
 
+    def _in_unit_of_columns(self, amount: float, unit: str, text: str) -> float:
+        """A literal such as "500 mg" in the unit of the one kind of column that it can be compared with."""
+        units = {stated(self._reading, key).unit for key in self._keys.values()} if unit else set()
+        amounts = (converted(np.array(amount), unit, target) for target in units if target)
+        found = {float(f"{one:.15g}") for one in amounts if one is not None}
+        if unit and len(found) != 1:
+            raise OptionError(
+                f"where: {text!r} has no one column's unit to convert to. Write a plain number.", _PLACE
+            )
+        return found.pop() if unit else amount
+
     def _literal(self, text: str) -> float:
         text, kinds = label_of(text), {kind for _, kind in self._keys.values()}
         if text in self._codes:
@@ -94,8 +107,11 @@ class Where:
         if "numbers" in kinds:
             number = NUMBER.fullmatch(text)
             if number and re.fullmatch(r"[\d.]+", number["digits"]) and not number["open"]:
+                amount = None
                 with suppress(ValueError):
-                    return float(f"{number['sign']}{number['digits']}e{number['exponent'] or 0}")
+                    amount = float(f"{number['sign']}{number['digits']}e{number['exponent'] or 0}")
+                if amount is not None:
+                    return self._in_unit_of_columns(amount, unit_of(number), text)
             if text.casefold() in ("true", "false"):
                 return float(text.casefold() == "true")
         hint = f" {suggest(text, self._codes)}" if self._codes else ""

@@ -104,7 +104,15 @@ def test_replicates_and_cells_are_brought_to_one_unit(read, points):
     assert sigmas(loaded.curves[0][1]) == [0.005] * 4 and "converted from mg to g" in loaded.summary
     assert points("t,v (A),v (C),v (F)\n1,2,3,4\n2,5,6,7\n", y="*", stack=True)[1] == [2, 5, 3, 6, 4, 7]
     doses = points("dose,v\n500 nM,1\n1 µM,2\n10 µM,3\n1 mM,4\n", x=1, y=2)[0]
-    assert doses == pytest.approx([0.5, 1, 10, 1000])
+    assert doses == [0.5, 1, 10, 1000]
+    assert sigmas(read(content, x=1, y=[2, 3], sigma=0.5, stack=True).curves[0][1]) == [0.5] * 4
+
+
+def test_an_amount_in_where_is_converted(points):
+    content = "m (g),v\n0.3,1\n0.7,2\n600,3\n"
+    assert points(content, where='m >= "700 mg"')[1] == [2, 3]
+    with pytest.raises(FitError, match="plain number"):
+        points(content, where='m > "5 mL"')
 
 
 def predicted_x(read, fitted, new, options=None, **new_options):
