@@ -18,6 +18,8 @@ _LOPSIDED = 10.0
 """An interval with one arm this many times the other is nearly without an end."""
 _ENTANGLED = 1e4
 """The variance inflation at which a parameter is all but a mix of the others."""
+_CLEAR, _DOUBTFUL = 0.01, 0.05
+"""The p values below which a change in y is taken as shown, and as too likely to deny."""
 _WRONG_SHAPE = Finding("flat", "The curve fits no better than a flat line.", "Do not report its parameters.")
 
 
@@ -67,19 +69,50 @@ def flatness(estimate: Estimate, unfinished: bool = False) -> Iterator[Finding]:
     terms = max(len(estimate.problem.free) + curve.hidden_parameters + curve.searched - 1, 1)
     # A curve that can bend anywhere finds more in noise than the F test expects.
     is_linear = bool(curve.names) and curve.linear_in(estimate.problem.free)
+    p_value = 1.0
     if gain > 100 * estimate.verdict.rounding:
         ratio = gain / terms / estimate.cost_unit if estimate.cost_unit else inf
-        if not beyond_f(ratio, terms, estimate.error_dof) > (0.05 if is_linear else 0.01):
+        p_value = beyond_f(ratio, terms, estimate.error_dof)
+        if not p_value > (_DOUBTFUL if is_linear else _CLEAR):
             return
     elif estimate.parameter_count == 1 and np.ptp(estimate.fitted) == 0 and len(estimate.problem.free) == 1:
         return  # a level line is what was asked for
+    trend_p_value, trend_gain = _trend(estimate, residuals) if np.ptp(data.y) else (1.0, 0.0)
+    if trend_p_value < _CLEAR:
+        if gain < trend_gain / 2:
+            yield _WRONG_SHAPE
+        return
     named = [name for name in curve.landmarks if name in estimate.quantity_names]
-    yield Finding(
-        "flat",
-        f"The curve fits no better than a flat line: the data show no clear change in {data.y_name}.",
-        f"Do not report {listing(named) if named else 'its shape'}; "
-        "report no effect, or measure more points or a wider range.",
-    )
+    withheld = f"Do not report {listing(named) if named else 'its shape'}"
+    if min(p_value, trend_p_value) < _DOUBTFUL or (p_value < 1 and gain > estimate.verdict.cost):
+        message = "The points are too few or too noisy to tell the curve from a flat line."
+        yield Finding("flat", message, f"{withheld}, nor rule out an effect; measure more points.")
+    else:
+        yield Finding(
+            "flat",
+            f"The curve fits no better than a flat line: the data show no clear change in {data.y_name}.",
+            f"{withheld}; report no effect, or measure more points or a wider range.",
+        )
+
+
+def _trend(estimate: Estimate, residuals: Array) -> tuple[float, float]:
+    """The p value and the fall in cost of the clearest line or parabola in the ranks of a predictor.
+
+    `residuals` are the level line's. With few points this finds a change that a curve's many parameters hide.
+    """
+    data, tests = estimate.data, []
+    for x in data.x:
+        levels, ranks = np.unique(x, return_inverse=True)
+        powers = np.vander(ranks / len(levels), min(len(levels), 3), increasing=True)
+        gains = (residuals @ np.linalg.qr(estimate.objective.weigh(data, powers.T).T)[0]) ** 2
+        for terms in range(1, min(len(gains), data.n - 1)):
+            gain, dof = float(gains[1 : terms + 1].sum()), data.n - terms - 1
+            left = max(float(residuals @ residuals - gains[0]) - gain, 1e-300)
+            variance = estimate.cost_unit if estimate.scale_is_known else left / dof
+            error_dof = estimate.error_dof * dof / max(estimate.dof, 1)
+            tests.append((beyond_f(gain / terms / variance, terms, error_dof), gain))
+    p_value, gain = min(tests, default=(1.0, 0.0))
+    return p_value * max(len(tests), 1), gain
 
 
 def _loose(estimate: Estimate, limits: Array) -> Iterator[Finding]:

@@ -9,12 +9,11 @@ import numpy as np
 
 from fitkit.arrays import Array, Indices
 from fitkit.errors import listing
-from fitkit.inference.distributions import beyond_f, beyond_t, special
+from fitkit.inference.distributions import NORMAL, beyond_f, beyond_t, special
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.robust import robust_weights
 from fitkit.plugin import Data, Objective
 from fitkit.plugin.curve import blocks_of
-from fitkit.plugin.objective import series_order
 
 RARE = 0.005
 _SAMPLE = 10_000
@@ -154,40 +153,42 @@ def _pattern(sample: _Sample) -> Finding | None:
 
 
 def _correlation(sample: _Sample) -> Finding | None:
-    """Durbin and Watson's test, with the mean that the fitted curve leaves it."""
-    estimate, data, pulls = sample.estimate, sample.data, sample.pulls
-    if estimate.objective.noise == "ar1" or sample.dof < 8:
+    """Durbin and Watson's test along each predictor, so that the order of the rows plays no part."""
+    if sample.estimate.objective.noise == "ar1":
         return None
+    names = sample.data.names
+    for predictor, name in enumerate(names):
+        correlation, p_value = _lag_correlation(sample, predictor)
+        if p_value < RARE / len(names):
+            remedy = f"sort the rows by {name} and set" if len(names) > 1 else "set"
+            return Finding(
+                "correlation",
+                f"Neighbouring residuals are alike along {name} (lag-1 correlation {correlation:.2f}), "
+                "so the errors and intervals are too small.",
+                f"If the data are a series, {remedy} noise: ar1; "
+                "if not, try a model that follows them more closely.",
+            )
+    return None
+
+
+def _lag_correlation(sample: _Sample, predictor: int) -> tuple[float, float]:
+    """Beyond what the fitted curve leaves, and its p value. Replicates have no order, so count as one."""
+    estimate, x, rows = sample.estimate, sample.data.x[predictor], np.vstack([sample.pulls, sample.basis])
     if not sample.is_whole:  # a sample has lost its neighbours, so take a run from the middle
-        whole = estimate.data
-        run = np.arange(_SAMPLE)
-        if len(whole.x) == 1:
-            low, high = np.quantile(data.x[0], [0.5, min(0.5 + _SAMPLE / whole.n, 1.0)])
-            run = np.flatnonzero((whole.x[0] >= low) & (whole.x[0] <= high))[: 2 * _SAMPLE]
-        data = whole.take(run)
-        pulls = scores(estimate, _standardized(estimate, data, run)[1])
-    order = series_order(data)
-    # Rows that were sorted by y, as replicates often are, have neighbours alike for that reason alone.
-    if len(data.x) == 1:
-        apart = np.diff(data.x[0][order]) > 0
-        if not apart.all():
-            order = np.lexsort((np.random.default_rng(0).random(data.n), data.x[0]))
-    elif (np.diff(data.y) >= 0).all() or (np.diff(data.y) <= 0).all():
-        return None
-    pulls = pulls[order]
-    if not pulls.any():
-        return None
-    correlation = float(pulls[1:] @ pulls[:-1] / (pulls @ pulls))
-    basis = sample.basis[:, order] if sample.is_whole else np.zeros((0, data.n))
-    expected = -float(np.einsum("ij,ij", basis[:, 1:], basis[:, :-1])) / sample.dof
-    if correlation**2 < _LEAST_EFFECT or (correlation - expected) * sqrt(data.n + 2) < 2.576:
-        return None
-    return Finding(
-        "correlation",
-        f"Neighbouring residuals are alike (lag-1 correlation {correlation - expected:.2f}), "
-        "so the errors and intervals are too small.",
-        "If the data are a series, set noise: ar1; if not, try a model that follows them more closely.",
-    )
+        low, high = np.quantile(x, [0.5, min(0.5 + _SAMPLE / estimate.data.n, 1.0)])
+        x = estimate.data.x[predictor]
+        run = np.flatnonzero((x >= low) & (x <= high))
+        x, rows = x[run], scores(estimate, _standardized(estimate, estimate.data.take(run), run)[1])[None]
+    order = np.argsort(x)
+    starts = np.flatnonzero(np.diff(x[order], prepend=-inf))
+    rows = np.add.reduceat(rows[:, order], starts, axis=1) / np.sqrt(np.diff(starts, append=len(x)))
+    pulls, basis = rows[0], rows[1:]
+    dof = min(len(pulls) - float(np.einsum("ij,ij", basis, basis)), sample.dof)
+    if round(dof) < 8 or not pulls.any():
+        return 0.0, 1.0
+    found = float(pulls[1:] @ pulls[:-1] / (pulls @ pulls))
+    excess = found + float(np.einsum("ij,ij", basis[:, 1:], basis[:, :-1])) / dof
+    return excess, NORMAL.cdf(-excess * sqrt(len(pulls) + 2)) if found**2 >= _LEAST_EFFECT else 1.0
 
 
 def _growing_scatter(sample: _Sample) -> Finding | None:
@@ -232,14 +233,17 @@ def _outliers(sample: _Sample, only_glaring: bool) -> Finding | None:
     estimate = sample.estimate
     data, objective = estimate.data, estimate.objective
     if objective.correlation or (sample.is_whole and objective.keeps_linear):
-        squares = (sample.pulls if sample.is_whole else estimate.standardized) ** 2
+        residuals = sample.pulls if sample.is_whole else estimate.standardized
     else:  # the deviance's residuals are nearer to normal than the plain ones
-        squares = np.empty(data.n)
+        residuals = np.empty(data.n)
         for points in blocks_of(data.n, 1):
             weights = None if data.root_weights is None else data.root_weights[points]
             part = Data(data.names, np.ascontiguousarray(data.x[:, points]), data.y[points], weights)
             fitted = estimate.fitted_at(points)
-            squares[points] = Objective(noise=objective.noise).residuals(part, fitted)[0] ** 2
+            residuals[points] = Objective(noise=objective.noise).residuals(part, fitted)[0]
+        if sample.is_whole:
+            residuals -= (sample.basis @ residuals) @ sample.basis
+    squares = residuals**2
     total = float(squares.sum())
     if sample.is_whole:
         squares /= sample.spare
@@ -251,12 +255,13 @@ def _outliers(sample: _Sample, only_glaring: bool) -> Finding | None:
         else _largest(squares, suspects, most)
     )
     dofs = _own_dof(estimate) - 1 - np.arange(len(suspects))
-    variances = np.maximum(total - np.cumsum(squares[suspects]), 0.0) / dofs
+    basis = sample.basis[:, suspects] if sample.is_whole else np.zeros((0, len(suspects)))
+    gains = _deletion_gains(residuals[suspects], basis)
+    variances = np.maximum(total - np.cumsum(gains), 0.0) / dofs
     if estimate.scale_is_known:
         variances = np.maximum(variances, 1.0)
-    distances = np.sqrt(squares[suspects] / variances)
     limit = RARE / data.n * (1e-3 if only_glaring else 1.0)
-    beyond = np.flatnonzero(beyond_t(distances, dofs) < limit)
+    beyond = np.flatnonzero(beyond_t(np.sqrt(gains / variances), dofs) < limit)
     if not len(beyond):
         return None
     count = int(beyond[-1]) + 1
@@ -269,6 +274,22 @@ def _outliers(sample: _Sample, only_glaring: bool) -> Finding | None:
         f"{subject} far from the curve{how_far}.",
         f"Check {'those values' if count > 1 else 'that value'}, or fit with loss: huber.",
     )
+
+
+def _deletion_gains(residuals: Array, basis: Array) -> Array:
+    """How far the sum of squares falls as each point in turn is left out and the curve is fitted again.
+
+    Points that pull on the same part of the curve share their gain, so their own squares would overstate it.
+    """
+    if not basis.size:
+        return residuals**2
+    from scipy.linalg import solve_triangular
+
+    # The ridge is for points that alone determine a parameter.
+    root = np.linalg.cholesky(
+        (1 + 1e-9) * np.eye(len(residuals)) - basis.T @ basis / max(np.linalg.norm(basis, 2) ** 2, 1.0)
+    )
+    return np.asarray(solve_triangular(root, residuals, lower=True, check_finite=False) ** 2)
 
 
 def _largest(squares: Array, among: Indices, count: int) -> Indices:

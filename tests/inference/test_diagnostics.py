@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
@@ -125,3 +126,64 @@ def test_a_line_through_a_hill_is_not_told_that_y_does_not_change():
     flat, pattern = fitkit.fit("linear", X, -np.abs(X - 5) + 0.1 * NOISE).diagnose()
     assert (flat.kind, pattern.kind) == ("flat", "pattern")
     assert "no effect" not in str(flat)
+
+
+@pytest.mark.parametrize("model", ["dose_response", "logistic"])
+@pytest.mark.parametrize("deaths", [[0, 2, 6, 10, 12, 16], [20, 17, 15, 9, 7, 1]])
+def test_a_steady_change_in_few_points_is_not_flat(model, deaths):
+    assert "flat" not in kinds(fitkit.fit(model, 2.0 ** np.arange(6), deaths))
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [("gaussian", [2, 1, 16, 4, 2]), ("linear", [0, 9, 15, 16, 8, 1]), ("linear", [0, 7, 9, 16])],
+)
+def test_a_large_change_is_never_called_no_effect(model, y):
+    assert "no effect" not in str(fitkit.fit(model, np.arange(len(y)), y).diagnose())
+
+
+def test_noise_alone_is_called_no_effect():
+    fits = [fitkit.fit("linear", X[::5], np.random.default_rng(seed).normal(size=20)) for seed in range(100)]
+    assert sum("no effect" in str(fit.diagnose()) for fit in fits) >= 85
+
+
+def test_the_order_of_replicates_changes_no_finding(shared_data):
+    rows = pd.read_csv(shared_data("field") / "herbicides.csv").query("Herbicide == 'Glyphosate'")
+    for table in (
+        rows,
+        rows.sort_values("DryMatter"),
+        *(rows.sample(frac=1, random_state=k) for k in range(8)),
+    ):
+        assert kinds(fitkit.fit("dose_response", table.Dose, table.DryMatter)) == {"uneven_scatter"}
+
+
+@pytest.mark.parametrize("x", [np.round(X * 7), np.column_stack([np.cos(X**3), X])])
+def test_a_series_is_found_in_any_order_of_the_rows(x):
+    y = X + 0.3 * np.sin(6 * X) + 0.1 * NOISE
+    found = [
+        [
+            str(each)
+            for each in fitkit.fit("linear", x[order], y[order]).diagnose()
+            if each.kind == "correlation"
+        ]
+        for order in (np.arange(100), np.argsort(y), np.argsort(NOISE))
+    ]
+    assert found[0] and found[0] == found[1] == found[2]
+
+
+def test_an_outlier_is_measured_against_the_fit_without_it(shared_data):
+    rows = pd.read_csv(shared_data("field") / "screen.csv").query("cell == 'A549' and drug == '17AAG'")
+    fit = fitkit.fit("dose_response", rows.uM, rows.viability)
+    rest = rows.drop(rows.index[38])
+    without = fitkit.fit("dose_response", rest.uM, rest.viability)
+    (message,) = [finding.message for finding in fit.diagnose() if finding.kind == "outliers"]
+    assert message.startswith("Data row 39 lies")
+    distance = float(message.split("(")[1].split()[0])
+    assert distance == pytest.approx(np.sqrt((fit.rss / without.rss - 1) * without.dof), rel=0.15)
+
+
+def test_replicates_that_alone_set_a_parameter_do_not_inflate_an_outlier():
+    x = np.r_[np.zeros(38), 1, 1]
+    y = np.r_[NOISE[:38], 5, -5]
+    (message,) = [each.message for each in fitkit.fit("linear", x, y).diagnose() if each.kind == "outliers"]
+    assert f"({np.sqrt(50) / NOISE[:38].std(ddof=1):.1f} standard" in message
