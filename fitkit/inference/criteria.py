@@ -4,13 +4,17 @@ from math import inf, log, nan, pi
 
 import numpy as np
 
-from fitkit.arrays import EPSILON
+from fitkit.arrays import EPSILON, Array
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.faint import faint_charge
 from fitkit.plugin import Curve, Objective
 
 # The best of many places gains more from noise than an ordinary parameter does, and more still with a jump.
 _PRICE_OF_KINK, _PRICE_OF_JUMP = 6.0, 10.0
+_SHAPE_STEPS = 6
+"""Each step cuts the error of the gamma's shape at least fivefold, and the likelihood's by its square."""
+_LARGE_SHAPE = 1e3
+"""Beyond it Stirling's series is exact to rounding, and the closed forms cancel."""
 
 
 def r_squared(estimate: Estimate) -> float:
@@ -39,10 +43,27 @@ def deviance(estimate: Estimate) -> float:
         return cost - 2 * float(
             np.sum(saturated if data.root_weights is None else saturated * data.root_weights**2)
         )
-    stretch = 0.0 if data.root_weights is None else -2 * float(np.log(data.root_weights).sum())
     if objective.noise == "proportional":
-        stretch += 2 * float(np.log(np.abs(data.y)).sum())
+        weights = np.ones(1) if data.root_weights is None else data.root_weights**2
+        return data.n * _gamma_misfit(cost / data.n, weights) + 2 * float(np.log(np.abs(data.y)).sum())
+    stretch = 0.0 if data.root_weights is None else -2 * float(np.log(data.root_weights).sum())
     return data.n * (log(2 * pi * cost / data.n) + 1) + stretch + linked
+
+
+def _gamma_misfit(mean_deviance: float, weights: Array) -> float:
+    """The mean of -2 log density of log y, at the best shape. A point's shape is that times its weight."""
+    from scipy.special import digamma, gammaln
+
+    shape = 1 / mean_deviance
+    with np.errstate(all="ignore"):
+        for _ in range(_SHAPE_STEPS):
+            k = shape * weights
+            excess = np.where(k > _LARGE_SHAPE, 1 + 1 / (6 * k), 2 * k * (np.log(k) - digamma(k)))
+            shape = float(excess.mean()) / mean_deviance
+        k = shape * weights
+        stirling = np.log(2 * pi / k) / 2 + 1 / (12 * k)
+        constants = np.where(k > _LARGE_SHAPE, stirling, gammaln(k) - k * np.log(k) + k)
+    return shape * mean_deviance + 2 * float(constants.mean())
 
 
 def _cost_above_rounding(estimate: Estimate) -> float:

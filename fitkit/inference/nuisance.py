@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fitkit.arrays import EPSILON, Array
+from fitkit.arrays import EPSILON, Array, Mask
 from fitkit.errors import FitError, named_rows
 from fitkit.inference.robust import robust_scale
 from fitkit.plugin import Objective, Problem
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from fitkit.inference.estimate import Refit
 
 MOST_CORRELATION = 0.995
+_COUNT_SLACK, _MOST_COUNT_SLACK = 1e-4, 0.01
+"""How far a count may be from whole, as a share and at most: instruments export 7 as 7.0001."""
 
 
 def check_noise(problem: Problem) -> None:
@@ -34,6 +36,21 @@ def check_noise(problem: Problem) -> None:
         rows = data.row_numbers[wrong].tolist()
         place = f"data {named_rows(rows)}"
         raise FitError(f"noise: {noise} needs {data.y_name} to hold {need} in {place}.")
+    if noise == "poisson" and (wrong := _fractional(data.y)).any():
+        if data.root_weights is not None:  # y is then a rate, and its weight the exposure
+            wrong = _fractional(data.y * data.root_weights**2)
+        if wrong.any():
+            counts = data.y_name + " times its weight" * (data.root_weights is not None)
+            raise FitError(
+                f"noise: poisson needs {counts} to hold counts, but it is not a whole number in data "
+                f"{named_rows(data.row_numbers[wrong].tolist())}. Fit the raw counts; for a rate, give the "
+                "exposure as weights; for other values, use noise: proportional or give sigma."
+            )
+
+
+def _fractional(counts: Array) -> Mask:
+    slack = np.minimum(_COUNT_SLACK * counts, _MOST_COUNT_SLACK)
+    return np.asarray(np.abs(counts - np.round(counts)) > slack)
 
 
 def calibrate(problem: Problem, refit: "Refit") -> Problem:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -100,15 +101,20 @@ class Case:
     def __init__(self, specimen: Specimen, options: dict[str, Any], solver: Solver) -> None:
         self.specimen, self.solver = specimen, solver
         self.model = specimen.model(**options)
+        self._data = specimen.noisy
+        if options.get("noise") == "poisson":  # rates of whole counts, at an exposure of 100
+            self._data = replace(
+                self._data, y=np.round(self._data.y, 2), root_weights=np.full(self._data.n, 10.0)
+            )
         self.title = self.model.name + "".join(
             f" with {key}: {value}" for key, value in options.items() if isinstance(value, str)
         )
 
     def problems(self, data: Data | None = None) -> list[Problem]:
-        return pose(self.model, data or self.specimen.noisy, 0)
+        return pose(self.model, data or self._data, 0)
 
     def refusal(self) -> str | None:
         return next(filter(None, map(self.solver.refusal, self.problems())), None)
 
     def fit(self, data: Data | None = None) -> Fit:
-        return fit_data(self.model, data or self.specimen.noisy, self.solver)
+        return fit_data(self.model, data or self._data, self.solver)

@@ -178,3 +178,38 @@ def test_a_series_that_the_curve_fits_exactly(coefficients, count):
     fit = fitkit.fit("polynomial", x, np.polyval(coefficients, x), degree=2, noise="ar1")
     assert_allclose(values(fit.params), coefficients[::-1], atol=1e-9)
     assert {finding.kind for finding in fit.diagnose()} <= {"flat"}
+
+
+@pytest.mark.parametrize("y", [[1, 2.5, 3, 4.2], [0, 1e-5, 0, 3e-5], [1e6, 1e6 + 0.5, 2e6, 3e6 + 0.1]])
+@pytest.mark.parametrize("weights", [None, [1, 3, 1, 3]])
+def test_fractions_are_not_counts(y, weights):
+    with pytest.raises(fitkit.FitError, match=r"not a whole number in data rows 2 and 4.*proportional"):
+        fitkit.fit("linear", [1, 2, 3, 4], y, weights=weights, noise="poisson")
+
+
+def test_counts_may_be_exported_inexactly_or_given_as_rates():
+    plain = values(fitkit.fit("a*exp(-k*x)", X, COUNTS, noise="poisson").stderr)
+    inexact = fitkit.fit("a*exp(-k*x)", X, COUNTS * 1.00002, noise="poisson")
+    rates = fitkit.fit("a*exp(-k*x)/7", X, COUNTS / 7, weights=np.full(200, 7), noise="poisson")
+    assert_allclose([values(inexact.stderr), values(rates.stderr)], [plain, plain], 1e-4)
+
+
+def test_a_saved_fit_of_fractional_counts_still_opens(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("fitkit.engine.fitting.check_noise", lambda problem: None)
+        fit = fitkit.fit("a*exp(-k*x)", X, POSITIVE, noise="poisson")
+        fit.save(tmp_path / "fit.json")
+    assert fitkit.load(tmp_path / "fit.json").interval()["k"] == pytest.approx(fit.interval()["k"])
+
+
+@pytest.mark.parametrize("shape", [0.3, 4, 3000])
+@pytest.mark.parametrize("weights", [None, 1 + X])
+def test_the_aic_of_proportional_noise_is_the_gamma_likelihoods(shape, weights):
+    y = 20 * np.exp(-0.3 * X) * np.random.default_rng(0).gamma(shape, 1 / shape, 200)
+    fit = fitkit.fit("a*exp(-k*x)", X, y, weights=weights, noise="proportional")
+
+    def deviance(log_shape):
+        k = np.exp(log_shape) * (1 if weights is None else weights)
+        return -2 * stats.gamma.logpdf(y, k, scale=fit.predict(X) / k).sum()
+
+    assert fit.aic == pytest.approx(optimize.minimize_scalar(deviance, (0, 1)).fun + 2 * 3, abs=1e-6)
