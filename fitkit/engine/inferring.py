@@ -180,10 +180,9 @@ class Inferring:
 
     @lazy
     def p_values(self) -> Mapping[str, float]:
-        """Two-sided, against zero, for the parameters in `t_values`."""
-        from fitkit.inference.significance import p_values
-
-        return FrozenDict(p_values(self._with_parameters("p values")))
+        """Two-sided, against zero, by the method of `interval()`: below 0.05 if that leaves zero out."""
+        self._with_parameters("p values")
+        return FrozenDict(self.uncertainty.p_values())
 
     def test_breakpoint(self, *, seed: int | None = None) -> "BreakpointTest":
         """Test this curve against one with a further breakpoint: k segments against k+1."""

@@ -11,7 +11,7 @@ from fitkit.inference.criteria import information_criterion
 from fitkit.inference.crossvalidation import cross_validate, fold_numbers
 from fitkit.inference.diagnostics import diagnose, flatness
 from fitkit.inference.estimate import Estimate, Refit
-from fitkit.inference.options import InferenceOptions
+from fitkit.inference.options import InferenceOptions, Method
 from fitkit.inference.residuals import Finding
 from fitkit.lazy import plain
 from fitkit.plugin import Data
@@ -26,7 +26,7 @@ _MOST_CORRELATED = 50
 def assess(fit: "Fit", options: InferenceOptions, seed: int = 0, ranked: bool = True) -> dict[str, Any]:
     """What to add to `fit.to_dict()`. `seed` deals the folds, so it must be the same for every model."""
     record: dict[str, Any] = {"intervals": {}, "interval_method": None, "level": options.level}
-    record |= {"t_values": {}, "p_values": {}, "correlation": None, "diagnostics": []}
+    record |= {"t_values": {}, "p_values": {}, "p_method": None, "correlation": None, "diagnostics": []}
     record |= {"breakpoint_test": None, "score": None}
     if fit.status not in ("converged", "not_converged"):
         return record
@@ -39,7 +39,7 @@ def assess(fit: "Fit", options: InferenceOptions, seed: int = 0, ranked: bool = 
         return record
     estimate, limits = fit.estimate, None
     if estimate.curve.names and estimate.curve.hidden_parameters <= 0:
-        record["t_values"], record["p_values"] = dict(fit.t_values), dict(fit.p_values)
+        record["t_values"] = dict(fit.t_values)
         if 1 < len(estimate.values) <= _MOST_CORRELATED:
             record["correlation"] = {"names": list(estimate.curve.names), "matrix": plain(fit.correlation)}
         if options.interval != "none":
@@ -54,6 +54,9 @@ def assess(fit: "Fit", options: InferenceOptions, seed: int = 0, ranked: bool = 
                     for name, ends in zip(estimate.quantity_names, limits.tolist())
                     if not any(map(isnan, ends))
                 }
+        method: Method = record["interval_method"] or "wald"
+        record["p_method"] = method
+        record["p_values"] = fit.uncertainty.p_values(options.level, method, options.resamples)
         if options.breakpoint_test:
             try:
                 record["breakpoint_test"] = plain(fit.test_breakpoint()._asdict())

@@ -86,3 +86,15 @@ def percentiles(samples: Array, t: float) -> Array:
     with np.errstate(invalid="ignore"):
         between = below + ranks % 1 * (above - below)
     return np.asarray(np.where(np.isnan(between), np.where([True, False], below, above), between))
+
+
+def t_at_zero(samples: Array) -> float:
+    """The t at which the `percentiles` of one quantity reach zero."""
+    ordered = np.sort(samples[~np.isnan(samples)])
+    tail = float(np.interp(0.0, ordered, np.arange(1, len(ordered) + 1))) / (len(ordered) + 1)
+    t = abs(NORMAL.inv_cdf(tail))
+    if ordered[0] <= 0 <= ordered[-1]:
+        return t
+    # Beyond the last resample, carry on at the rate from the median to there.
+    middle, nearest = np.median(np.abs(ordered)), np.abs(ordered).min()
+    return float(t * middle / (middle - nearest))

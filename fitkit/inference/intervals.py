@@ -1,5 +1,6 @@
 """Wald and profile limits for each parameter and derived quantity: a row of (low, high) for each."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from math import inf, isfinite, sqrt
 
@@ -90,7 +91,9 @@ def swept_limits(estimate: Estimate, sweep: Sweep) -> Array:
     return within_bounds(estimate, limits, estimate.problem.free)
 
 
-def profile_ends(estimate: Estimate, refit: Refit, t: float) -> dict[int, list[End]]:
+def profile_ends(
+    estimate: Estimate, refit: Refit, t: float, only: Collection[int] = ()
+) -> dict[int, list[End]]:
     """The two ends for each free value that the data determine, by its place among the free values."""
     free, allowed = estimate.problem.free, t**2 * estimate.cost_unit
     tolerance = 1e-2 if estimate.objective.loss == "absolute" else 3e-4
@@ -98,7 +101,7 @@ def profile_ends(estimate: Estimate, refit: Refit, t: float) -> dict[int, list[E
     return {
         row: _unmirrored(estimate, index, Profile(estimate, refit, index, allowed).ends(tolerance))
         for row, index in enumerate(free.tolist())
-        if not lost[row]
+        if not lost[row] and (not only or row in only)
     }
 
 
@@ -114,7 +117,10 @@ def _unmirrored(estimate: Estimate, index: int, ends: list[End]) -> list[End]:
     return ends
 
 
-def profile_limits(estimate: Estimate, ends: dict[int, list[End]], t: float) -> Array:
+def profile_limits(
+    estimate: Estimate, ends: dict[int, list[End]], t: float, only: Sequence[int] = ()
+) -> Array:
+    """With `only`, the other quantities keep Wald's limits."""
     limits, smooth = wald_limits(estimate, t), estimate
     allowed = t**2 * estimate.cost_unit
     if estimate.objective.loss == "absolute":  # its cost has corners, which no linearised step can follow
@@ -122,7 +128,7 @@ def profile_limits(estimate: Estimate, ends: dict[int, list[End]], t: float) -> 
         smooth = Estimate(estimate.as_squares(), Solution(estimate.free_values), verdict, estimate.derived)
         allowed = t**2 * estimate.variance
     depends = estimate.quantity_slopes != 0
-    for quantity in np.flatnonzero(depends.any(axis=1) & ~np.isinf(limits).any(axis=1)).tolist():
+    for quantity in only or np.flatnonzero(depends.any(axis=1) & ~np.isinf(limits).any(axis=1)).tolist():
         rows = np.flatnonzero(depends[quantity]).tolist()
         if len(rows) == 1 and rows[0] in ends:
             limits[quantity] = _mapped(estimate, quantity, rows[0], ends[rows[0]])

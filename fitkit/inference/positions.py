@@ -23,6 +23,8 @@ _MOST_POINTS_FOR_GRID = 20_000
 _MOST_TERMS = 12
 _SLICES = 10
 _TOLERANCE = 2e-3
+_HOPELESS = 2.5
+"""A rise so far past an interval's end that the places beyond it are not worth a fit."""
 _FAINT_EXCESS, _FAINT_CLARITY = 0.6, 5.0
 """Set by simulation, so that the interval keeps its level even where the kink is hardly there."""
 
@@ -138,7 +140,7 @@ class _PositionProfile(Profile):
         """Go outwards until the cost is far too high, past which another valley is unlikely."""
         edge = float(self.grid[-(side > 0)])
         stride = 2 * (self.grid[-1] - self.grid[0]) / _GRID
-        while (outer := self.points[-(side > 0)]).rise < 2.5 and side * (edge - outer.place) > 0:
+        while (outer := self.points[-(side > 0)]).rise < _HOPELESS and side * (edge - outer.place) > 0:
             step = min(max(abs(outer.place - self.best.place), reach), stride) or stride
             self.visit([edge if step >= abs(edge - outer.place) else outer.place + side * step])
             if self.points[-(side > 0)].place == outer.place:
@@ -171,6 +173,8 @@ class Sweep:
         grid = _grid(estimate.data.x[estimate.curve.along])
         self.limits: dict[int, tuple[float, float]] = {}
         self.slices: list[tuple[Estimate, float, float]] = []
+        self._t = t
+        self._profiles: list[_PositionProfile] = []
         for index in free_positions(estimate):
             widening = _widening(estimate, index, level, grid)
             profile = _PositionProfile(estimate, refit, index, widening * t**2 * estimate.cost_unit, grid)
@@ -179,6 +183,22 @@ class Sweep:
             self.limits[index] = ends[0].place, ends[1].place
             for point in [profile.best, *profile.slices(ends)]:
                 self.slices.append((profile.estimate_at(point), t * sqrt(1 - point.rise**2), widening))
+            self._profiles.append(profile)
+
+    def t_at_zero(self) -> Array:
+        """For each parameter, the t at which its limits reach zero, wherever the breakpoints lie."""
+        fits = [(held, self._t**2 - spare**2) for held, spare, _ in self.slices]
+        fits += [
+            (profile.estimate_at(point), (self._t * point.rise) ** 2)
+            for profile in self._profiles
+            for point in profile.points
+            if 1 < point.rise < _HOPELESS
+        ]
+        squares = []
+        for held, spent in fits:
+            errors = np.hypot.reduce(np.abs(held.spread(held.parameter_slopes)), axis=1)
+            squares.append(spent + np.where(np.isnan(errors), 0.0, held.parameters / errors) ** 2)
+        return np.asarray(np.sqrt(np.fmin.reduce(squares)))
 
     def widest(
         self, measure: Callable[[Estimate], tuple[Array, Array]], near_kink: bool = False

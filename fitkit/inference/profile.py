@@ -1,6 +1,7 @@
 """Profile likelihood: how far one value can be pushed while the others make up for it."""
 
 from collections.abc import Generator, Sequence
+from copy import copy
 from math import inf, isfinite, sqrt
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from fitkit.inference.estimate import Estimate, Refit
 from fitkit.plugin import Batch
 
 _MOST_STEPS = 80
+_ROUGH = 0.05
+"""The tolerance of a walk that only supplies a start."""
 
 
 class Point(NamedTuple):
@@ -79,6 +82,24 @@ class Profile:
 
     def ends(self, tolerance: float) -> list[End]:
         """The lower and the upper end of the interval around the best fit."""
+        reach, trend = self._tangent()
+        return self.finish([self._walk(side, reach, trend, tolerance) for side in (-1, 1)])
+
+    def rise_at(self, place: float) -> float:
+        """The rise with the value held at `place`. A refit from afar can miss its minimum, so walk there."""
+        if place == self.best.place:
+            return 0.0
+        side = 1 if place > self.best.place else -1
+        reach, trend = self._tangent()
+        towards = copy(self)
+        towards.bounds = min(place, self.best.place), max(place, self.best.place)
+        reach = min(reach, abs(place - self.best.place)) / 2
+        (end,) = towards.finish([towards._walk(side, reach, trend, _ROUGH)])
+        starts = [self.moved(start, place) for start in (end.values, self.best.values)]
+        return min(point.rise for point in self.at(starts))
+
+    def _tangent(self) -> tuple[float, Array]:
+        """How far off Wald's end is, and how the other values follow this one."""
         estimate = self.estimate
         row = int(estimate.problem.free.searchsorted(self.index))
         root = estimate.information.root
@@ -90,7 +111,7 @@ class Profile:
         else:  # on a bound
             lengths = estimate.information.lengths
             reach = sqrt(self.allowed) / lengths[row] if lengths is not None and lengths[row] else 1.0
-        return self.finish([self._walk(side, reach, trend, tolerance) for side in (-1, 1)])
+        return reach, trend
 
     def _walk(self, side: int, reach: float, trend: Array, tolerance: float) -> Walk:
         """Step outwards from Wald's end, along the line of the last two fits, until the cost is too high."""

@@ -1,12 +1,23 @@
 """The parameters' correlations, and their t and p values against zero."""
 
-from math import isfinite
+from collections.abc import Callable
+from math import inf, isfinite, isnan, nan
 
 import numpy as np
 
 from fitkit.arrays import Array
-from fitkit.inference.distributions import beyond_t
-from fitkit.inference.estimate import Estimate
+from fitkit.inference import intervals
+from fitkit.inference.distributions import beyond_t, critical_value
+from fitkit.inference.estimate import Estimate, Refit
+from fitkit.inference.profile import Profile
+
+_CERTAIN = 1e-4
+"""The p value down to which a profile is followed step by step. Tables show none smaller."""
+_NEARLY_ZERO = 1e-9
+"""The share of its value that stands for zero, at which a curve that divides by a parameter is undefined."""
+_FAR = 40.0
+"""A t whose p value is so small that its digits do not matter."""
+_MOST_STEPS, _TOLERANCE = 20, 1e-3
 
 
 def covariance(estimate: Estimate) -> Array:
@@ -42,10 +53,49 @@ def t_values(estimate: Estimate) -> dict[str, float]:
     }
 
 
-def p_values(estimate: Estimate) -> dict[str, float]:
-    named = t_values(estimate)
-    return (
-        dict(zip(named, beyond_t(np.array(list(named.values())), estimate.error_dof).tolist()))
-        if named
-        else {}
-    )
+def profile_t(estimate: Estimate, refit: Refit, index: int, t: float, limits: Array) -> float:
+    """The t at which a parameter's profile interval reaches zero. `limits` are that interval at `t`."""
+    value = float(estimate.parameters[index])
+    side, holds_zero = int(value < 0), limits[0] <= 0 <= limits[1]
+    rows = np.flatnonzero(estimate.parameter_slopes[index]).tolist()
+    if estimate.reports_values:
+        certain = max(critical_value(1 - _CERTAIN, estimate.error_dof), t)
+        profile = Profile(estimate, refit, index, certain**2 * estimate.cost_unit)
+        found = certain * profile.rise_at(_NEARLY_ZERO * value)
+        if (found <= t) == holds_zero:
+            return found
+
+    # The parameter is a mix of the curve's values, or the cost does not rise steadily on the way to zero.
+    def share_at(trial: float) -> float:
+        ends = intervals.profile_ends(estimate, refit, trial, rows) if len(rows) == 1 else {}
+        return float(1 - intervals.profile_limits(estimate, ends, trial, [index])[index, side] / value)
+
+    return _reaching_one(share_at, t, float(1 - limits[side] / value))
+
+
+def _reaching_one(share_at: Callable[[float], float], t: float, share: float) -> float:
+    """Where a function that grows from (0, 0) through (t, share) is 1: the secant method within a bracket."""
+    low, high, before = 0.0, inf, (0.0, 0.0)
+    for _ in range(_MOST_STEPS):
+        low, high = (t, high) if share < 1 else (low, t)
+        slope = (share - before[1]) / (t - before[0])
+        trial = t + (1 - share) / slope if 0 < slope < inf else nan
+        if not low <= trial <= high:
+            trial = (low + high) / 2 if high < inf else 2 * low
+        if abs(trial - t) <= _TOLERANCE * t or low > _FAR:
+            break
+        before, t, share = (t, share), trial, share_at(trial)
+    return trial
+
+
+def agreeing(t_at_zero: dict[str, float], estimate: Estimate, t: float, limits: Array) -> dict[str, float]:
+    """The p values, without any that the interval at `t` does not bear out.
+
+    An interval that ends exactly at zero shows that the parameter can go no further, as for a width.
+    """
+    ends = dict(zip(estimate.curve.names, limits.tolist()))
+    return {
+        name: float(beyond_t(found, estimate.error_dof))
+        for name, found in t_at_zero.items()
+        if all(ends[name]) and not isnan(found) and (abs(found) <= t) == (ends[name][0] < 0 < ends[name][1])
+    }

@@ -9,7 +9,7 @@ import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.errors import FitError, suggest
-from fitkit.inference import bands, bootstrap, intervals
+from fitkit.inference import bands, bootstrap, intervals, significance
 from fitkit.inference.distributions import critical_value
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.options import FEWEST_RESAMPLES, MOST_RESAMPLES, BandKind, Method
@@ -99,6 +99,31 @@ class Uncertainty:
                 ("limits", level), lambda: intervals.profile_limits(estimate, self._ends(t), t)
             )
         return np.array(found)
+
+    def p_values(
+        self, level: float = 0.95, method: Method = "auto", resamples: int = 1000
+    ) -> dict[str, float]:
+        """Against zero, by the method of `limits`: one minus the level at which those reach zero."""
+        estimate, t, method = self.estimate, self.critical(level), self.method_for(level, method)
+        found = significance.t_values(estimate)
+        if not found:
+            return {}
+        limits = self.limits(level, method, resamples)
+        tested = {name: estimate.curve.names.index(name) for name in found}
+        with np.errstate(all="ignore"):
+            if method == "bootstrap":
+                samples = estimate.quantities_at(self._resampled(resamples, None))
+                found = {name: bootstrap.t_at_zero(samples[:, index]) for name, index in tested.items()}
+            elif method == "profile" and free_positions(estimate):
+                swept = self._sweep(level).t_at_zero()
+                found = {name: float(swept[index]) for name, index in tested.items()}
+            elif method == "profile":
+                found |= {
+                    name: significance.profile_t(estimate, self.refit, index, t, limits[index])
+                    for name, index in tested.items()
+                    if found[name] and limits[index].all()
+                }
+        return significance.agreeing(found, estimate, t, limits)
 
     def _ends(self, t: float) -> dict[int, list[End]]:
         return self._once(("ends", t), lambda: intervals.profile_ends(self.estimate, self.refit, t))

@@ -194,6 +194,8 @@ def _movements(old: Row, new: Row) -> Iterator[str]:
 def _further_movements(old: Row, new: Row) -> Iterator[str]:
     """The numbers that have no error to be judged by. A tree's details are its whole answer."""
     for key in ("details", *_DEDUCED):
+        if key == "p_values" and old.get("p_method", "wald") != new.get("p_method", "wald"):
+            continue  # Those of another test are no movement of the fit.
         was, now = (dict(_numbers_in(row.get(key), key)) for row in (old, new))
         # Below the floor, a number is what rounding left of zero.
         floor = 1e-9 * max(map(abs, now.values()), default=0) if key == "details" else SPREAD_TOLERANCE
