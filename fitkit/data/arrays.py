@@ -1,6 +1,7 @@
 """The arguments of the Python API, as `Data`."""
 
 from collections.abc import Mapping
+from itertools import chain
 from math import sqrt
 from typing import Any, TypeGuard
 
@@ -17,6 +18,7 @@ from fitkit.errors import FitError, counted, listing, suggest
 
 _DOUBLE = np.dtype(np.float64)
 _JUST_X = ("x",)
+_NUMBERS = {float, np.float64}
 _NO_UNIT = ""
 # The dispatch to array subclasses, which cannot reach the fast path, costs as much as the product.
 _vdot = getattr(np.vdot, "__wrapped__", np.vdot)
@@ -93,7 +95,7 @@ def predictors_like(data: Data, x: Any) -> Array:
             f"or their names; its shape is {shape}."
         )
     if _is_plain(x) and len(shape) == 2:
-        values = numbers(x, "x")[0]
+        values: Array = as_array(x, "x").astype(np.float64)
         return values if is_by_predictor else values.T
     parts = _parts(x, is_by_predictor)
     return _stacked(names, [_on_axis(part, name, data) for name, part in zip(names, parts)])
@@ -110,7 +112,7 @@ def _with_predictors(x: Any, y: Array) -> Data:
         if len(y) not in shape:
             raise FitError(f"x has {counted(shape[0], 'row')} of {shape[1]:,} but y has {len(y):,} values.")
         if names and _is_plain(x):
-            values = numbers(x, "x")[0]
+            values = as_array(x, "x").astype(np.float64)
             return Data(names, values if is_by_predictor else values.T, y, predictors_as_rows=is_by_predictor)
         named = dict(zip(names, _parts(x, is_by_predictor)))
     elif named is None:
@@ -146,8 +148,8 @@ def _shape(x: Any) -> tuple[int, ...]:
 def _is_plain(x: Any) -> bool:
     """Whether x is a matrix of bare numbers, which need not be taken apart."""
     if isinstance(x, list):
-        return set(map(type, x)) == {list} and {type(item) for row in x for item in row} <= {float, int}
-    return type(x) is np.ndarray and x.dtype.kind in "fiub"
+        return set(map(type, x)) <= {list, tuple} and set(map(type, chain.from_iterable(x))) <= _NUMBERS
+    return type(x) in (np.ndarray, np.matrix) and x.dtype.kind in "fiub" and x.itemsize <= 8
 
 
 def _parts(x: Any, is_by_predictor: bool) -> list[Any]:
@@ -198,6 +200,7 @@ def _vector(values: Array, name: str) -> Array:
     if values.ndim != 1:
         found = f"its shape is {values.shape}" if values.ndim else "it is a single value"
         hint = " For several curves, use fitkit.fit_many." if name == "y" and values.ndim == 2 else ""
+        hint += " Of a grid, give each coordinate's and y's `.ravel()`." * (values.ndim > 2)
         raise FitError(f"{name!r} must have one value for each point, but {found}.{hint}")
     return values
 

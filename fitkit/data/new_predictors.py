@@ -1,5 +1,6 @@
 """Finding a fit's predictors in another table, and reading them as the fitted ones were."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,16 +18,16 @@ from fitkit.errors import counted, listing
 from fitkit.options import OptionError
 
 
-def is_split_at_units(table: Table, like: Data) -> bool:
-    """Whether a lone column such as '500 mg' was taken for a column of numbers, a space and a word."""
-    if table.delimiter != " " or len(table.names) > 2:
-        return False
-    words = set(table.sample(1)) - {""} if table.names[1:] else set()
-    fitted = (like.units or {}).values()
-    converts = any(
-        step(word, unit) for word in words for unit in fitted if word[0].isalpha() or word[0] in "°%"
-    )
-    return converts or (not table.has_header and all(map(is_unit, words)))
+def delimiters_around_units(table: Table, like: Data) -> list[str]:
+    """Those to try in turn if cells such as '500 mg' were split at their space; else none."""
+    if table.delimiter != " " or len(table.names) < 2:
+        return []
+    rows = [" ".join(cells) for cells in zip(*map(table.sample, range(len(table.names))))][:100]
+    marks = [mark for mark in ";,|" if all(mark in row for row in rows)]
+    words = {word for row in rows for word in re.findall(r"\d ((?:[^\W\d]|[°%])[^\s,;|]*)", row)}
+    converts = any(step(word, unit) for word in words for unit in (like.units or {}).values())
+    is_lone = not table.has_header and (len(table.names) == 2 or bool(marks))
+    return ["\t", *marks] if converts or (is_lone and any(map(is_unit, words))) else []
 
 
 def fitted_mark(table: Table, choices: list[Choice], spelling: Mapping[str, Any]) -> str | None:

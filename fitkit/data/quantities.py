@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array
-from fitkit.data.units import Unit, converted, fraction_of_y, step, unit_text
+from fitkit.data.units import DIMENSIONLESS, Unit, converted, fraction_of_y, step, unit_text
 from fitkit.errors import FitError
 
 _LIBRARIES = ("pint", "astropy", "unyt")
@@ -41,7 +41,7 @@ def split_unit(given: Any, name: str) -> tuple[Any, Unit]:
     if any(kind.startswith("pint.") for kind in kinds) and hasattr(given, "magnitude"):
         return given.magnitude, given.units
     if "unyt.unyt_array" in kinds:
-        return given.value, str(given.units).replace("dimensionless", "")
+        return given.value, str(given.units)
     if "astropy.TimeDelta" in kinds:
         return given.sec, "s"
     if kinds & {"astropy.Quantity", "astropy.BaseColumn"}:
@@ -116,7 +116,7 @@ def is_single(x: Any) -> bool:
 
 def in_unit(values: Array, unit: Unit, fitted: str, name: str) -> Array:
     """New values in the unit that a fit used. Plain numbers are taken to be in it."""
-    if not unit_text(unit):
+    if not unit_text(unit) or (not fitted and unit_text(unit) == DIMENSIONLESS):
         return values
     if not fitted:
         raise FitError(
@@ -134,7 +134,7 @@ def in_unit(values: Array, unit: Unit, fitted: str, name: str) -> Array:
 def sigma_factor(unit: Unit, y_unit: Unit, name: str, y: Array | None) -> float | Array:
     """What puts a sigma in the unit of y. A percentage is of y, unless y is one too."""
     text, y_text = unit_text(unit), unit_text(y_unit)
-    if not text:
+    if not text or (not y_text and text == DIMENSIONLESS):
         return 1.0
     if fraction := fraction_of_y(unit, y_unit, name):
         if y is not None:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -17,10 +17,10 @@ from fitkit.data.curves import CurveMaker, groups_of, numbers_of
 from fitkit.data.dates import TimeAxis
 from fitkit.data.matching import match_replicates, sigma_like_y, stated, stated_for
 from fitkit.data.new_predictors import (
+    delimiters_around_units,
     fitted_mark,
     group_positions,
     in_fitted_units,
-    is_split_at_units,
     predictor_choices,
 )
 from fitkit.data.opening import open_table
@@ -154,8 +154,10 @@ def _predictors(
     source: Source, folder: Path, like: Data, content: bytes | None, by: Sequence[str]
 ) -> tuple[Array, dict[str, Indices] | None]:
     with open_table(source, Path(folder), content) as table:
-        if source.delimiter is None and is_split_at_units(table, like):
-            return _predictors(source.model_copy(update={"delimiter": ";"}), folder, like, content, by)
+        marks = [] if source.delimiter else delimiters_around_units(table, like)
+        for mark in marks:
+            with nullcontext() if mark == marks[-1] else suppress(FitError):
+                return _predictors(source.model_copy(update={"delimiter": mark}), folder, like, content, by)
         finder, reading = Finder(table), Reading(table, source)
         choices = predictor_choices(source, finder, like)
         if source.decimal is None and table.decimal_mark is None:

@@ -13,6 +13,7 @@ from fitkit.errors import FitError
 Unit = Any
 """Text, or a unit of pint or astropy. Empty text is no unit."""
 
+DIMENSIONLESS = "dimensionless"
 _FRACTIONS = {"%": 0.01, "‰": 0.001}
 _IN_NAME = re.compile(
     r"(?P<stem>.*?) ?(?:\((?P<round>(?:[^()]|\([^()]*\))+)\)|\[(?P<square>[^][]+)\]"
@@ -41,9 +42,11 @@ def without_unit(name: str) -> str:
 
 
 def unit_text(unit: Unit) -> str:
+    if isinstance(unit, str):
+        return unit
     if not hasattr(unit, "_REGISTRY"):
-        return str(unit)
-    symbol = f"{unit:~C}"
+        return str(unit) or DIMENSIONLESS
+    symbol = f"{unit:~C}" or DIMENSIONLESS
     return symbol if unit._REGISTRY.Unit(symbol) == unit else f"{unit:C}"
 
 
@@ -104,12 +107,12 @@ def fraction_of_y(unit: Unit, y_unit: Unit, name: str) -> float | None:
     """0.01 if the sigma `name` is a percentage of y; None if it is in a unit of its own, or in y's."""
     text, y_text = unit_text(unit), unit_text(y_unit)
     fraction = _FRACTIONS.get("%" if is_percent(text) else text)
-    if fraction is None or not (is_percent(y_text) or y_text in _FRACTIONS):
+    if fraction is None or not (is_percent(y_text) or y_text in (*_FRACTIONS, DIMENSIONLESS)):
         return fraction
-    if _RELATIVE.search(name + " " + text):
+    if y_text == DIMENSIONLESS or _RELATIVE.search(name + " " + text):
         raise FitError(
-            f"y is in {y_text}, so the sigma {name!r} could be in y's unit or a share of y. Work it out "
-            f"in `sigma`: the number times 1 for the first, or times {fraction} * abs(y) for the second."
+            f"y is itself a ratio ({y_text}), so the sigma {name!r} could be absolute or a share of y. Work "
+            f"it out in `sigma`, as in `sd * 1` for the first or `sd * {fraction} * abs(y)` for the second."
         )
     return None
 

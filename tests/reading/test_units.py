@@ -131,6 +131,13 @@ COMMAS, DAY_FIRST = "m;v\n1,5;3\n2,25;5\n", "d,v\n01/02/2024,3\n20/02/2024,5\n"
         (GRAMS, {}, "m\n500 mg\n", [0.5]),
         (GRAMS, {}, "m\n500 mg\n2 kg\n", [0.5, 2000]),
         (GRAMS, {}, "m\n7\n", [7]),
+        (GRAMS, {}, "m,note\n500 mg,a\n2 kg,b\n", [0.5, 2000]),
+        (GRAMS, {}, "note,m\na,500 mg\nb,2 kg\n", [0.5, 2000]),
+        (GRAMS, {}, "id,m\n1,500 mg\n2,600 mg\n", [0.5, 0.6]),
+        (GRAMS, {}, "m;note\n500 mg;a\n2 kg;b\n", [0.5, 2000]),
+        (GRAMS, {}, "m\tnote\n500 mg\ta\n2 kg\tb\n", [0.5, 2000]),
+        ("m;v\n1,5 g;3\n2,5 g;5\n", {}, "m\n1,5 kg\n2,5 kg\n", [1500, 2500]),
+        (GRAMS, {}, "m plate\n1 A\n2 B\n", [1, 2]),
         (GRAMS, {}, "m (kg)\n2\n", [2000]),
         (GRAMS, {"x": "log10(m)"}, "m\n100 mg\n", [-1]),
         (HEADED, {}, "Mass (mg)\n500\n", [0.5]),
@@ -228,9 +235,13 @@ def test_the_sigma_of_a_quantity(u):
     celsius = pu.Quantity(Y, "degC") if u is pu else Y * au.deg_C
     assert sigmas(from_arrays(X, celsius, 500 * u.mK)) == [0.5] * 4
     assert predictors_like(from_arrays(celsius, Y), 300 * u.K)[0] == pytest.approx([26.85])
-    for y, sigma in ((Y * u.g, 1 * u.s), (Y, 1 * u.mg)):
+    for y, sigma in ((Y * u.g, 1 * u.s), (Y, 1 * u.mg), (Y * u.g, 1 * u.m / u.m)):
         with pytest.raises(FitError, match="`sigma` as plain numbers"):
             from_arrays(X, y, sigma)
+    assert predictors_like(from_arrays(X * u.percent, Y), 0.5 * u.m / u.m)[0] == pytest.approx([50])
+    assert sigmas(from_arrays(X, Y, 2 * u.m / u.m)) == [2] * 4
+    with pytest.raises(FitError, match="absolute or a share"):
+        from_arrays(X, Y * u.m / u.m, 5 * u.percent)
     with pytest.raises(FitError, match="mixes g with plain numbers"):
         from_arrays(X[:2], [1 * u.g, 2])
 
