@@ -95,8 +95,8 @@ def predictors_like(data: Data, x: Any) -> Array:
             f"or their names; its shape is {shape}."
         )
     if _is_plain(x) and len(shape) == 2:
-        values: Array = as_array(x, "x").astype(np.float64)
-        return values if is_by_predictor else values.T
+        matrix: Array = as_array(x, "x").astype(np.float64)
+        return matrix if is_by_predictor else matrix.T
     parts = _parts(x, is_by_predictor)
     return _stacked(names, [_on_axis(part, name, data) for name, part in zip(names, parts)])
 
