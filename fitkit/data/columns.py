@@ -46,6 +46,8 @@ class Data:
     """Whether x was given with a row for each predictor."""
     records_units: bool = True
     """False if saved by a release that kept no units."""
+    computed: tuple[str, ...] = ()
+    """The predictors that were computed from a file's columns. The name of each is its expression."""
 
     @property
     def n(self) -> int:

@@ -35,7 +35,7 @@ def units_to_json(data: Data) -> dict[str, Any]:
     """The keys that format 1 began without."""
     if not data.records_units:
         return {}
-    optional = {key: getattr(data, key) for key in ("y_unit", "spelling", "predictors_as_rows")}
+    optional = {key: getattr(data, key) for key in ("y_unit", "spelling", "predictors_as_rows", "computed")}
     return {"units": dict(data.units or {})} | {key: value for key, value in optional.items() if value}
 
 
@@ -51,6 +51,7 @@ def restore_units(data: Data, saved: dict[str, Any]) -> None:
     data.units, data.spelling, data.records_units = units or None, spelling or None, "units" in saved
     data.y_unit, data.predictors_as_rows = saved.get("y_unit", ""), saved.get("predictors_as_rows") is True
     _require(type(data.y_unit) is str, "y_unit", "text")
+    data.computed = _texts(list(saved.get("computed", ())), "computed")
 
 
 def data_from_json(saved: Any) -> Data:

@@ -96,6 +96,9 @@ def load(source: Source, folder: Path, content: bytes | None = None) -> Loaded:
         spelling = _spelling(source, reading, list(inputs.values()))
         maker = CurveMaker(reading, x, axes, others, source.sigma is not None, missing, units, spelling)
         curves, unlabelled = _curves(maker, roles, ys, y_units, spreads, rows, source)
+        for _, outcome in curves:
+            if not isinstance(outcome, FitError):
+                outcome.computed = tuple(choice.name for choice in roles.x if choice.formula)
         errors = [outcome for _, outcome in curves if isinstance(outcome, FitError)]
         if len(errors) == len(curves):
             raise errors[0] if errors else FitError(f"Column {roles.by[0].name!r} is blank in every row.")

@@ -24,6 +24,8 @@ def fit_blocks(record: Record) -> list[Block]:
         return [Paragraph(record["reason"] or "", "bad", record["status"].capitalize())]
     tone: Any = "warning" if record["status"] == "converged" else "bad"
     blocks: list[Block] = [Code(_abridged(record["equation"]))]
+    if note := record["details"].get("note"):
+        blocks.append(Paragraph(str(note), "quiet"))
     blocks += [Paragraph(warning, tone, "Warning") for warning in record["warnings"]]
     blocks += [_parameters(record), _dated_breakpoints(record), Facts(_figures(record))]
     blocks += _segment_scores(record["details"])

@@ -148,6 +148,12 @@ def fit_of(
         reason = "; ".join(filter(None, [solution.message, verdict.reason]))
         found.insert(0, f"{solver} did not converge: {reason}. Do not trust these values.")
     found += problem.curve.warnings(estimate.values, problem.data)
+    if absent := [name for name in model.options.derived if name not in estimate.derived]:
+        size = listing([f"{key}: {value}" for key, value in getattr(problem.curve, "candidate", {}).items()])
+        found.append(
+            f"The best fit ({size}) lacks a parameter that derived needs for {listing(absent)}, "
+            "which is left out. To have it, set a larger number."
+        )
     return Fit(
         model=model,
         solver=solver,
@@ -167,7 +173,19 @@ def derived_of(model: Model, curve: Curve) -> Mapping[str, Formula]:
     """The curve's own derived quantities, then the user's, each as a formula in the parameters alone."""
     if not model.options.derived:
         return curve.derived
-    return _derived(tuple(model.options.derived.items()), curve.names, tuple(curve.derived.items()))
+    asked: dict[str, str] = {}
+    absent: set[str] = set()
+    for name, text in model.options.derived.items():
+        if any(used in absent or curve.lacks(used) for used in _names_in(text)):
+            absent.add(name)
+        else:
+            asked[name] = text
+    return _derived(tuple(asked.items()), curve.names, tuple(curve.derived.items()))
+
+
+@lru_cache(maxsize=256)
+def _names_in(text: str) -> tuple[str, ...]:
+    return parse(text).names
 
 
 @lru_cache(maxsize=256)

@@ -14,7 +14,7 @@ from fitkit.data.units import Unit, fraction_of_y
 from fitkit.data.values import numbers
 from fitkit.engine.fits import Fits
 from fitkit.engine.grouping import Group
-from fitkit.engine.resolving import ModelLike, SolverLike, resolve_model, resolve_solver
+from fitkit.engine.resolving import ModelLike, SolverLike, for_all, resolve_model, resolve_solver
 from fitkit.engine.sharing import fit_shared
 from fitkit.errors import FitError, FitWarning, counted
 from fitkit.options import checked_seed
@@ -45,11 +45,11 @@ def fit_many(
     curves = _Curves(x, Y, sigma, weights, missing)
     if threads is not None and not (isinstance(threads, int) and threads >= 1):
         raise FitError(f"threads must be a whole number, 1 or more; got {threads!r}.")
-    if shared is not None and len(shared):
+    shared = [shared] if isinstance(shared, str) and shared else list(() if shared is None else shared)
+    prepared = for_all(prepared, [curves.template] if curves.template else curves.datas.values(), shared)
+    if shared:
         datas = [curves.data_at(position) for position in range(len(curves.rows))]
-        fits = fit_shared(
-            prepared, datas, [shared] if isinstance(shared, str) else shared, chosen, checked_seed(seed)
-        )
+        fits = fit_shared(prepared, datas, shared, chosen, checked_seed(seed))
     else:
         fits = _fit_separately(Group(prepared, chosen, checked_seed(seed), threads, curves.data_at), curves)
     if troubled := fits.troubled:

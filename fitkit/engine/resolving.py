@@ -2,7 +2,7 @@
 
 import pickle
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from types import FunctionType
 from typing import Any
@@ -10,13 +10,14 @@ from typing import Any
 from fitkit.engine.function_model import FunctionModel
 from fitkit.errors import FitError
 from fitkit.options import OptionError
-from fitkit.plugin import Model, Problem, Solver
+from fitkit.plugin import Data, Model, Problem, Solver
 from fitkit.registry import Role, registry
 
 ModelLike = str | Mapping[str, Any] | Callable[..., Any] | Model
 SolverLike = str | Mapping[str, Any] | Solver | type[Solver]
 
 _NAME = re.compile(r"(?:[\w.-]+:)?[^\W\d]\w*")
+_SYMBOL = re.compile(r"[^\W\d_]_?\d*")
 _MOST_PREPARED = 64
 _prepared: dict[tuple[Any, bytes], Model] = {}
 
@@ -40,6 +41,12 @@ def resolve_model(given: ModelLike, options: Mapping[str, Any] | None = None) ->
     return model
 
 
+def for_all(model: Model, datas: Iterable[Data | FitError], shared: Sequence[str] = ()) -> Model:
+    """The model with what it would read from each data set settled once for all of them."""
+    usable = [data for data in datas if isinstance(data, Data)]
+    return resolve_model(model, model.common_options(usable, shared)) if usable else model
+
+
 def _resolve(given: ModelLike, options: dict[str, Any]) -> Model:
     if isinstance(given, Model):
         if not options:
@@ -52,7 +59,7 @@ def _resolve(given: ModelLike, options: dict[str, Any]) -> Model:
             raise OptionError("A model needs a name, as in {name: polynomial, degree: 2}.")
         given = options.pop("name" if "name" in options else "formula")
     if isinstance(given, str):
-        cls, implied = _read(given.strip())
+        cls, implied = _read(given.strip(), options.get("params"))
         options = dict(implied) | options
     elif isinstance(given, type) and issubclass(given, Model):
         cls = given
@@ -65,9 +72,14 @@ def _resolve(given: ModelLike, options: dict[str, Any]) -> Model:
     return cls(cls.Options.parse(options, cls.name))
 
 
-def _read(text: str) -> tuple[type[Model], Mapping[str, Any]]:
+def _read(text: str, params: Any) -> tuple[type[Model], Mapping[str, Any]]:
+    """A lone word is a model's name, lest a misspelt one become a constant; c or b0 is a parameter."""
     if _NAME.fullmatch(text):
-        return _find("model", text), {}
+        try:
+            return _find("model", text), {}
+        except OptionError:
+            if not (_SYMBOL.fullmatch(text) or (isinstance(params, Mapping) and text in params)):
+                raise
     built_in = registry().built_in["model"]
     for cls in built_in.values():
         if (implied := cls.read(text, built_in)) is not None:

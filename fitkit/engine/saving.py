@@ -116,7 +116,9 @@ class _Rebuilder:
 
     def __init__(self, model: Model, data: Data, saved: Mapping[str, Any]) -> None:
         state = saved["state"]
-        curve = model.restore(state["curve"], data)
+        is_built_in = model.name in registry().built_in["model"]
+        # The named curves of 0.1.0 recorded their origin and base only in the details.
+        curve = model.restore(state["curve"] or (saved["result"]["details"] if is_built_in else {}), data)
         if curve.names != tuple(saved["result"]["params"]):
             raise FitError(
                 f"The fit has the parameters {listing(list(saved['result']['params']))}, "
@@ -132,7 +134,7 @@ class _Rebuilder:
         )
         self.derived = derived_of(model, curve)
         self.cost, self.pool = saved["result"]["cost"], state.get("pool")
-        self.rss = None if model.name in registry().built_in["model"] else saved["result"]["rss"]
+        self.rss = None if is_built_in else saved["result"]["rss"]
         self._check_curve()
         if self.pool is not None:
             self().curve_errors(data.x[:, :1])  # Only use shows whether the pool's matrices fit the curve.

@@ -88,6 +88,7 @@ def digest(data: Data) -> str:
     facts = [list(data.names), data.y_name, data.n, data.has_sigma, data.dropped, list(data.other_columns)]
     if data.units or data.y_unit:
         facts += [sorted((data.units or {}).items()), data.y_unit]
+    facts += data.computed
     hashed = sha256(ascii([*facts, sorted(dates.items()), data.root_weights is None]).encode())
     for column in (data.x, data.y, data.root_weights):
         if column is not None:

@@ -10,6 +10,7 @@ from typing import Any
 from fitkit.data.source import load
 from fitkit.engine import resolve_model, resolve_solver
 from fitkit.engine.fitting import derived_of
+from fitkit.engine.resolving import for_all
 from fitkit.errors import FitError, counted, suggest
 from fitkit.experiment import sweeps
 from fitkit.experiment.config import DataEntry, Experiment, ModelExtras, under
@@ -232,7 +233,7 @@ def _data_set(
     models = models or _guesses(list(data_set.usable.values()), defaults)
     entries = [
         replace(
-            asked.entry,
+            _for_all_curves(asked, list(data_set.usable.values()), asked.entry.shared or entry.shared),
             shared=asked.entry.shared or entry.shared,
             reference_rss=entry.reference_rss
             if asked.entry.reference_rss is None
@@ -242,6 +243,17 @@ def _data_set(
         for asked in models
     ]
     return replace(data_set, models=entries, credit=entry.credit), models
+
+
+def _for_all_curves(asked: _Asked, curves: Sequence[Data], shared: Sequence[str]) -> ModelEntry:
+    """Settled here, since the curves are fitted in batches that know nothing of each other."""
+    try:
+        model = for_all(asked.model, curves, shared) if len(curves) > 1 else asked.model
+    except FitError as error:
+        if asked.entry.guessed:
+            return asked.entry
+        raise OptionError(f"{asked.entry.label}: {error}") from None
+    return asked.entry if model is asked.model else replace(asked.entry, options=_spelled_out(model))
 
 
 def _guesses(curves: Sequence[Data], defaults: Mapping[str, Any]) -> list[_Asked]:

@@ -91,6 +91,10 @@ class Curve(ABC):
         """Degrees of freedom that are not among `names`, such as those of a tree's leaves."""
         return 0
 
+    def lacks(self, name: str) -> bool:
+        """Whether only a larger candidate has this quantity. A `derived` that needs it is left out."""
+        return False
+
     def equation(self, values: Array, data: Data) -> str:
         """The fitted curve as readable text."""
         shown = ", ".join(f"{name}={value:.6g}" for name, value in zip(self.names, self.report(values)[0]))

@@ -52,10 +52,13 @@ class FormulaCurve(Curve):
         self.formula = formula
         self.predictors = predictor_rows(predictors)
         """The row of x that each predictor's name stands for."""
-        if not any(name in self.predictors for name in formula.names):
+        # In a*exp(-k*t), t may be a misspelt predictor. A lone name, or declared ones, cannot be.
+        is_meant = names or formula.root.name or (formula.names and set(formula.names) <= set(declared))
+        if not is_meant and not any(name in self.predictors for name in formula.names):
             raise FitError(
                 f"The formula {formula.text[:80]!r} uses no predictor. It can use "
-                f"{listing([quote(name) for name in self.predictors])}, spelled exactly so."
+                f"{listing([quote(name) for name in self.predictors])}, spelled exactly so. "
+                "If it is meant to be a constant, list its parameters under params."
             )
         self.names = tuple(names or (name for name in formula.names if name not in self.predictors))
         if len(self.names) > MAX_PARAMETERS:

@@ -130,6 +130,10 @@ class Model:
         """The curve that wrote `saved`, for a fit of these data that is being loaded."""
         return self.curve(data)
 
+    def common_options(self, datas: Sequence[Data], shared: Sequence[str]) -> Mapping[str, Any]:
+        """Options that make the parameters mean the same for all these data sets, where that takes any."""
+        return {}
+
     @classmethod
     def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
         """The options with which to try this model when the user names none. None by default."""

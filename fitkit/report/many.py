@@ -37,6 +37,12 @@ def curve_table(fits: Sequence[Named], room: Room) -> list[Block]:
         first, true = fitted[0], f" (truth {general(truth[name])})" if name in truth else ""
         text = f"{name} = {with_error(first, name, *estimates(first)[name])}{true}"
         blocks.append(Paragraph(text, lead="Fixed" if name in first["fixed"] else "Shared"))
+    noted: dict[str, list[str]] = {}
+    for label, fit in fits:
+        if note := fit["details"].get("note"):
+            noted.setdefault(str(note), []).append(label)
+    for note, labels in list(noted.items())[: room.notes]:
+        blocks.append(Paragraph(note, "quiet", "" if len(labels) == len(fitted) else listing(labels, 4)))
     if len(fitted) > _WORTH_SUMMARIZING:
         blocks.append(_spread_table(fitted, own[:_MOST_COLUMNS], truth))
     shown, columns = room.choose(fits, lambda named: trouble(named[1])), own[:_MOST_COLUMNS]

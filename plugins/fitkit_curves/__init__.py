@@ -3,9 +3,9 @@
 from fitkit.plugin import Model, hookimpl
 from fitkit_curves.catalogue import CATALOGUE
 from fitkit_curves.expression import Expression
-from fitkit_curves.sums import Sum
+from fitkit_curves.sums import Constant, Sum
 
 
 @hookimpl
 def fitkit_models() -> list[type[Model]]:
-    return [*CATALOGUE, Sum, Expression]  # Expression reads any text, so it comes last
+    return [*CATALOGUE, Constant, Sum, Expression]  # Expression reads any text, so it comes last

@@ -1,16 +1,15 @@
 """The named curves."""
 
-import re
 from collections.abc import Mapping
 from math import inf
 from types import MappingProxyType as Fixed
-from typing import Literal
 
 from pydantic import Field
 
 from fitkit.plugin import Data
+from fitkit_curves.axes import COLDEST, Axis, Doses, Temperature, doses_in, temperature_in
 from fitkit_curves.features import Features
-from fitkit_curves.named import FromOrigin, Named, NamedOptions, Part
+from fitkit_curves.named import FromOrigin, Named, NamedOptions
 
 Values = Mapping[str, float]
 
@@ -21,6 +20,7 @@ class ExponentialDecay(FromOrigin):
     name = "exponential_decay"
     formula = "amplitude*exp(-rate*x)"
     parameters = "amplitude rate"
+    at_origin = Fixed({"amplitude": "rate"})
     derived = Fixed({"half_life": "log(2)/rate", "time_constant": "1/rate"})
 
     @staticmethod
@@ -38,6 +38,7 @@ class ExponentialGrowth(FromOrigin):
     name = "exponential_growth"
     formula = "amplitude*exp(rate*x)"
     parameters = "amplitude rate"
+    at_origin = ExponentialDecay.at_origin
     derived = Fixed({"doubling_time": "log(2)/rate"})
 
     @staticmethod
@@ -55,6 +56,7 @@ class DoubleExponential(FromOrigin):
     name = "double_exponential"
     formula = "amplitude1*exp(-rate1*x) + amplitude2*exp(-rate2*x)"
     parameters = "amplitude1 rate1 amplitude2 rate2"
+    at_origin = Fixed({"amplitude1": "rate1", "amplitude2": "rate2"})
     derived = Fixed({"half_life1": "log(2)/rate1", "half_life2": "log(2)/rate2"})
 
     @staticmethod
@@ -110,21 +112,10 @@ class Logistic(Named):
 
 
 class DoseOptions(NamedOptions):
-    doses: Literal["auto", "plain", "log10", "log2", "ln"] = Field(
-        "auto", description="What x holds. auto means logarithms if its name says so or any x is negative."
+    doses: Doses = Field(
+        "auto",
+        description="What x holds. auto takes a base from x's expression or name, and else asks for it.",
     )
-
-
-_LOG_BASES = {"plain": "", "log10": "10", "log2": "2", "ln": "e"}
-_LARGEST_LOGARITHM = 40
-
-
-def _doses_in(data: Data) -> str:
-    """What x holds, by a column name such as log_dose or ln(conc), or else by its sign."""
-    named = re.match(r"log_?2(?!\d)|ln|log", data.names[0].lower())
-    if named and data.x.max() <= _LARGEST_LOGARITHM:
-        return {"log": "log10", "ln": "ln"}.get(named.group(), "log2")
-    return "log10" if data.x.min() < 0 else "plain"
 
 
 class DoseResponse(Named):
@@ -139,10 +130,10 @@ class DoseResponse(Named):
     landmarks = ("ec50",)
     domain = "0 or more"
     log_x = has_constant = True
+    axis_options = ("doses",)
 
-    def part(self, data: Data) -> Part:
-        doses = _doses_in(data) if self.options.doses == "auto" else self.options.doses
-        return super().part(data)._replace(log_base=_LOG_BASES[doses])
+    def axis(self, data: Data) -> Axis:
+        return Axis(doses=doses_in(data) if self.options.doses == "auto" else self.options.doses)
 
     @staticmethod
     def guess(seen: Features) -> Values:
@@ -211,14 +202,29 @@ class Hill(Named):
         return {"k": seen.halfway, "n": seen.direction}
 
 
+class TemperatureOptions(NamedOptions):
+    temperature: Temperature = Field(
+        "auto", description="The scale of x. auto takes it from x's unit, and else expects kelvin."
+    )
+
+
 class Arrhenius(Named):
-    """prefactor*exp(-activation_energy/(R*x)), for x in kelvin and the energy in J/mol."""
+    """prefactor*exp(-activation_energy/(R*x)), for a temperature x and the energy in J/mol."""
 
     name = "arrhenius"
+    Options = TemperatureOptions
+    options: TemperatureOptions
+    depends_on_data = True
     gas_constant = 8.31446261815324
     formula = f"prefactor*exp(-activation_energy/({gas_constant}*x))"
     parameters = "prefactor activation_energy"
-    domain = "positive"
+    domain = "above absolute zero"
+    axis_options = ("temperature",)
+    example = Fixed({"temperature": "kelvin"})
+
+    def axis(self, data: Data) -> Axis:
+        asked = self.options.temperature
+        return Axis(temperature=temperature_in(data) if asked == "auto" else asked)
 
     @staticmethod
     def guess(seen: Features) -> Values:
@@ -226,7 +232,8 @@ class Arrhenius(Named):
 
     @classmethod
     def suits(cls, data: Data, levels: int) -> bool:
-        return bool(data.x.min() >= 150 and data.x.max() <= 1800 and data.y.min() > 0)
+        kelvin = cls().axis(data).convert(data.x)
+        return bool(kelvin.min() >= COLDEST and kelvin.max() <= 1800 and data.y.min() > 0)
 
 
 _BELL, _CAUCHY = "exp(-log(16)*((x - centre)/fwhm)^2)", "(1 + 4*((x - centre)/fwhm)^2)"
@@ -279,6 +286,7 @@ class Sine(FromOrigin):
     name = "sine"
     formula = "amplitude*sin(2*pi*frequency*x + phase)"
     parameters = "amplitude frequency phase"
+    at_origin = Fixed({"phase": "frequency"})
     derived = Fixed({"period": "1/frequency"})
 
     @staticmethod
@@ -296,6 +304,7 @@ class DampedSine(Sine):
     name = "damped_sine"
     formula = "amplitude*exp(-rate*x)*sin(2*pi*frequency*x + phase)"
     parameters = "amplitude rate frequency phase"
+    at_origin = Fixed({"amplitude": "rate", "phase": "frequency"})
     derived = Fixed({"period": "1/frequency", "quality_factor": "pi*frequency/rate"})
 
     @staticmethod

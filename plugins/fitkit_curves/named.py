@@ -1,8 +1,11 @@
 """The base of the named curves, and the formula curve that one or a sum of them becomes."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple
 
@@ -11,10 +14,9 @@ from pydantic import Field
 
 from fitkit.formula import Formula, parse, quote
 from fitkit.plugin import Array, Curve, Data, FitError, FormulaCurve, Model, ModelOptions, named_rows
+from fitkit_curves.axes import LOG_BASES, Axis, is_far, origin_of
 from fitkit_curves.features import Features
 
-_FAR = 3
-"""x is far from 0 when its nearest value is more than this many ranges away."""
 _MOST_FOR_A_START = 20_000
 
 
@@ -35,33 +37,96 @@ class Part(NamedTuple):
 
     kind: type["Named"]
     has_offset: bool
-    origin: float = 0.0
-    log_base: str = ""
-    """If x holds logarithms, their base as a formula spells it."""
+    axis: Axis
 
     @property
     def text(self) -> str:
-        text = self.kind.formula + " + offset" * self.has_offset
-        if self.origin:
-            return _renamed(text, {"x": f"(x {'-' if self.origin > 0 else '+'} {abs(self.origin)!r})"})
-        return _renamed(text, {"x": f"{self.log_base}^x"}) if self.log_base else text
+        return _renamed(self.kind.formula + " + offset" * self.has_offset, {"x": self.axis.text})
 
     @property
     def names(self) -> list[str]:
         return self.kind.parameters.split() + ["offset"] * self.has_offset
 
-    def own_x(self, x: Array) -> Array:
-        """What `x` stands for in the declared formula."""
-        return {"10": 10.0, "2": 2.0, "e": np.e}[self.log_base] ** x if self.log_base else x - self.origin
+
+class Composed(Model):
+    """A model whose curve is a sum of parts, or just one."""
+
+    depends_on_y = False
+
+    def members(self) -> Sequence["Named"]:
+        raise NotImplementedError
+
+    def candidates(self, data: Data) -> Sequence[Curve]:
+        return [self.curve(data)]  # x is checked every time; the curve itself is shared
+
+    def curve(self, data: Data) -> "NamedCurve":
+        curve = curve_of(tuple(member.checked_part(data) for member in self.members()))
+        if self.options.params:
+            self._require_origin(curve, data, self._limited(curve), "params limits")
+        return curve
+
+    def restore(self, saved: Mapping[str, Any], data: Data) -> Curve:
+        axis = Axis.restore(saved)
+        return curve_of(
+            tuple(
+                member.part(Axis(**{name: axis.options[name] for name in member.axis_options}))
+                for member in self.members()
+            )
+        )
+
+    def common_options(self, datas: Sequence[Data], shared: Sequence[str]) -> Mapping[str, Any]:
+        """x stands for the same in every curve. Only curves that lie far apart keep their own origins."""
+        if not any(member.axis_options for member in self.members()):
+            return {}
+        alone = []
+        for data in datas:
+            with suppress(FitError):
+                alone.append((data, curve_of(tuple(one.checked_part(data) for one in self.members()))))
+        if not alone:
+            return {}  # each fit gives its own reason
+        (data, curve), x = alone[0], np.hstack([data.x for data in datas if len(data.names) == 1])
+        whole = replace(data, x=x)
+        options = curve_of(tuple(member.part(member.axis(whole)) for member in self.members())).save()
+        if far := [pair for pair in alone if pair[1].save().get("origin")]:
+            data, curve = far[0]
+            self._require_origin(curve, data, self._limited(curve), "params limits")
+            held = {*shared, *(name for name, one in self.options.params.items() if one.fixed is not None)}
+            loose = [name for name in shared if not held.issuperset(curve.at_origin.get(name, ()))]
+            self._require_origin(curve, data, loose, "the curves share")
+            for origin in (options["origin"], float(x.min())):
+                if curve.at_origin.keys() & shared or not any(is_far(origin, data.x) for data, _ in alone):
+                    return options | {"origin": origin}
+            return {name: value for name, value in options.items() if name != "origin"}
+        is_alike = len(alone) == len(datas) and all(curve.save() == options for _, curve in alone)
+        return {} if is_alike else options | ({"origin": 0.0} if "origin" in options else {})
+
+    def _limited(self, curve: "NamedCurve") -> list[str]:
+        """The parameters whose limits depend on the origin, as a sign or a full turn does not."""
+        found = []
+        for name, known in self.options.params.items():
+            limits = [limit for limit in (known.fixed, known.min, known.max) if limit is not None]
+            is_sign = "amplitude" in name and not any(limits)
+            is_turn = name.endswith("phase") and known.fixed is None and len(limits) == 2
+            is_turn = is_turn and limits[1] - limits[0] > 0.999 * math.tau
+            if name in curve.at_origin and limits and not (is_sign or is_turn):
+                found.append(name)
+        return found
+
+    def _require_origin(self, curve: "NamedCurve", data: Data, names: Sequence[str], cause: str) -> None:
+        if names and (origin := curve.save()["origin"]) and getattr(self.options, "origin", None) is None:
+            raise FitError(
+                f"{data.names[0]} starts at {origin:.15g}, far from 0, and {cause} {names[0]}, whose value "
+                f"depends on where {data.names[0]} is counted from. Set the model's option origin to the "
+                f"{data.names[0]} at which {names[0]} applies, such as 0 or {origin:.15g}."
+            )
 
 
-class Named(Model):
+class Named(Composed):
     """A curve in one predictor, declared by the class attributes below."""
 
     Options: ClassVar[type[ModelOptions]] = NamedOptions
     options: NamedOptions
     depends_on_data = False
-    depends_on_y = False
 
     formula: ClassVar[str]
     parameters: ClassVar[str]
@@ -69,6 +134,10 @@ class Named(Model):
     bounds: ClassVar[Mapping[str, tuple[float, float]]] = {}
     landmarks: ClassVar[tuple[str, ...]] = ()
     """The parameters that are positions along x."""
+    at_origin: ClassVar[Mapping[str, str]] = {}
+    """The parameters that change with the origin, each with those that say by how much."""
+    axis_options: ClassVar[tuple[str, ...]] = ()
+    """The fields of `Axis` that apply."""
     domain: ClassVar[str] = ""
     """What x must be: positive, or not negative."""
     log_x: ClassVar[bool] = False
@@ -88,28 +157,29 @@ class Named(Model):
         """Changes that leave the curve as it is and make the names true."""
         return {}
 
-    def part(self, data: Data) -> Part:
+    def members(self) -> Sequence["Named"]:
+        return (self,)
+
+    def axis(self, data: Data) -> Axis:
+        return Axis()
+
+    def part(self, axis: Axis) -> Part:
         asked = self.options.offset
-        return Part(type(self), self.has_offset if asked is None else asked and not self.has_constant)
+        return Part(type(self), self.has_offset if asked is None else asked and not self.has_constant, axis)
 
     def checked_part(self, data: Data) -> Part:
         self.require_one_predictor(data)
-        part = self.part(data)
-        if self.domain and not part.log_base:
-            is_outside = data.x[0] <= 0 if self.domain == "positive" else data.x[0] < 0
+        axis = self.axis(data)
+        if self.domain and not axis.is_logged:
+            x = axis.convert(data.x[0])
+            is_outside = x < 0 if self.domain == "0 or more" else x <= 0
             if is_outside.any():
                 rows = data.row_numbers[is_outside].tolist()
                 raise FitError(
                     f"{self.name} needs {data.names[0]} to be {self.domain}, "
                     f"which fails in data {named_rows(rows)}."
                 )
-        return part
-
-    def candidates(self, data: Data) -> Sequence[Curve]:
-        return [self.curve(data)]  # x is checked every time; the curve itself is shared
-
-    def curve(self, data: Data) -> Curve:
-        return curve_of((self.checked_part(data),))
+        return self.part(axis)
 
     @classmethod
     def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
@@ -122,7 +192,7 @@ class Named(Model):
                 part = cls(cls.Options.parse(options, cls.name)).checked_part(data)
             except FitError:
                 continue
-            if not part.log_base and levels >= len(part.names) + 2 and cls.suits(data, levels):
+            if not part.axis.is_logged and levels >= len(part.names) + 2 and cls.suits(data, levels):
                 suitable.append(options)
         return suitable
 
@@ -139,13 +209,10 @@ class FromOrigin(Named):
     options: OriginOptions
     depends_on_data = True
     has_offset = True
+    axis_options = ("origin",)
 
-    def part(self, data: Data) -> Part:
-        origin = self.options.origin
-        if origin is None:
-            first, last = float(data.x.min()), float(data.x.max())
-            origin = first if max(first, -last) > _FAR * (last - first) else 0.0
-        return super().part(data)._replace(origin=origin)
+    def axis(self, data: Data) -> Axis:
+        return Axis(origin_of(data) if self.options.origin is None else self.options.origin)
 
 
 class NamedCurve(FormulaCurve):
@@ -158,20 +225,24 @@ class NamedCurve(FormulaCurve):
         names: list[str] = []
         derived: dict[str, Formula] = {}
         bounds: dict[str, tuple[float, float]] = {}
+        self.at_origin: dict[str, list[str]] = {}
         for part, prefix in zip(parts, self.prefixes):
             kind, own = part.kind, {name: prefix + name for name in part.names}
             texts.append(_renamed(part.text, own))
             names += own.values()
             derived |= {prefix + name: parse(_renamed(text, own)) for name, text in kind.derived.items()}
             bounds |= {prefix + name: limits for name, limits in kind.bounds.items()}
-            if part.log_base:
+            self.at_origin |= {
+                own[name]: [own[other] for other in others.split()] for name, others in kind.at_origin.items()
+            }
+            if part.axis.doses in LOG_BASES:
                 for name in kind.landmarks:
-                    base = "1" if part.log_base == "e" else f"log({part.log_base})"
-                    derived[f"{prefix}log_{name}"] = parse(f"log({own[name]})/{base}")
-            landmarks += [prefix + "log_" * bool(part.log_base) + name for name in kind.landmarks]
+                    base = LOG_BASES[part.axis.doses][1]
+                    derived[f"{prefix}log_{name}"] = parse(f"log({own[name]})/log({base!r})")
+            landmarks += [prefix + "log_" * part.axis.is_logged + name for name in kind.landmarks]
         super().__init__(" + ".join(texts), ["x"], names)
         self.derived, self.bounds, self.landmarks = derived, bounds, tuple(landmarks)
-        self.log_x = any(part.kind.log_x and not part.log_base for part in parts)
+        self.log_x = any(part.kind.log_x and not part.axis.is_logged for part in parts)
 
     def start(self, data: Data) -> Array:
         """Each part guesses from what the earlier ones leave, and the linear parameters are solved."""
@@ -183,14 +254,16 @@ class NamedCurve(FormulaCurve):
         with np.errstate(all="ignore"):
             guessed = {}
             for part, prefix in zip(self.parts, self.prefixes):
-                guessed[prefix] = part.kind.guess(Features(part.own_x(x[0]), y))
+                guessed[prefix] = part.kind.guess(Features(part.axis.convert(x[0]), y))
                 for name, value in guessed[prefix].items():
                     values[self.names.index(prefix + name)] = value
             # Baselines first, so that a peak is measured from them.
             for part, prefix in sorted(
                 zip(self.parts, self.prefixes), key=lambda pair: bool(guessed[pair[1]])
             ):
-                guess = part.kind.guess(Features(part.own_x(x[0]), left)) if linear else guessed[prefix]
+                guess = (
+                    part.kind.guess(Features(part.axis.convert(x[0]), left)) if linear else guessed[prefix]
+                )
                 for name in part.names:
                     index = self.names.index(prefix + name)
                     values[index] = guess.get(name, 0.0)
@@ -231,13 +304,16 @@ class NamedCurve(FormulaCurve):
         return f"{response} = {_renamed(curve, {'x': quote(data.names[0])})}"
 
     def details(self, values: Array, data: Data, stderr: Mapping[str, float]) -> Mapping[str, Any]:
-        details: dict[str, Any] = {"formula": self.formula.text}
-        for part in self.parts:
-            if issubclass(part.kind, FromOrigin):
-                details["origin"] = part.origin
-            if part.log_base:
-                details["doses"] = "ln" if part.log_base == "e" else f"log{part.log_base}"
+        details = {"formula": self.formula.text} | self.save()
+        if details.get("doses") == "plain":
+            del details["doses"]
+        sentences = dict.fromkeys(part.axis.in_words(data.names[0]) for part in self.parts)
+        if note := " ".join(filter(None, sentences)):
+            details["note"] = note
         return details
+
+    def save(self) -> dict[str, Any]:
+        return {name: value for part in self.parts for name, value in part.axis.options.items()}
 
     def warnings(self, values: Array, data: Data) -> list[str]:
         return []  # the user chose none of the names, so none was meant as a column

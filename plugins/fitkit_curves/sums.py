@@ -1,35 +1,45 @@
 """Sums of named curves, such as gaussian + gaussian + linear."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
 from pydantic import Field, field_validator
 
-from fitkit.plugin import Curve, Data, Model, ModelOptions, suggest
-from fitkit_curves.catalogue import CATALOGUE
-from fitkit_curves.named import FromOrigin, Named, OriginOptions, curve_of
+from fitkit.plugin import Data, Model, ModelOptions, suggest
+from fitkit_curves.axes import Doses, Temperature
+from fitkit_curves.catalogue import CATALOGUE, DoseOptions, TemperatureOptions
+from fitkit_curves.named import Composed, FromOrigin, Named, OriginOptions
 
 MAX_PARTS = 40
 
 
 class Constant(Named):
+    """One level, whatever x is: the mean of y, or its weighted or robust counterpart."""
+
     name = "constant"
     formula = parameters = "level"
     has_constant = True
+    tried = ()
+
+    def require_one_predictor(self, data: Data) -> None:
+        """It uses none, so any number will do."""
 
 
-class Line(Constant):
+class Line(Named):
     name = "linear"
     formula = "intercept + slope*x"
     parameters = "intercept slope"
+    has_constant = True
 
 
 class Quadratic(FromOrigin):
     name = "quadratic"
     formula = "c0 + c1*x + c2*x^2"
     parameters = "c0 c1 c2"
+    at_origin = MappingProxyType({"c0": "c1 c2", "c1": "c2"})
     has_offset, has_constant = False, True
 
 
@@ -37,6 +47,7 @@ class Cubic(Quadratic):
     name = "cubic"
     formula = "c0 + c1*x + c2*x^2 + c3*x^3"
     parameters = "c0 c1 c2 c3"
+    at_origin = MappingProxyType({"c0": "c1 c2 c3", "c1": "c2 c3", "c2": "c3"})
 
 
 BASELINES: tuple[type[Named], ...] = (Constant, Line, Quadratic, Cubic)
@@ -50,6 +61,8 @@ class SumOptions(ModelOptions):
         description="Named curves, and any of the baselines constant, linear, quadratic and cubic.",
     )
     origin: float | None = OriginOptions.model_fields["origin"]  # type: ignore[assignment]
+    doses: Doses = DoseOptions.model_fields["doses"]  # type: ignore[assignment]
+    temperature: Temperature = TemperatureOptions.model_fields["temperature"]  # type: ignore[assignment]
 
     @field_validator("parts")
     @classmethod
@@ -62,28 +75,29 @@ class SumOptions(ModelOptions):
         return parts
 
 
-class Sum(Model):
+class Sum(Composed):
     """Named curves added up. Write it as gaussian + gaussian + linear."""
 
     name = "sum"
     Options = SumOptions
     options: SumOptions
     example = MappingProxyType({"parts": ("gaussian", "linear")})
-    depends_on_y = False
 
-    def curve(self, data: Data) -> Curve:
-        self.require_one_predictor(data)
+    def members(self) -> Sequence[Named]:
+        return self._members
+
+    @cached_property
+    def _members(self) -> list[Named]:
         kinds = [PARTS[name] for name in self.options.parts]
         # The data can determine only one constant.
         has_constant = any(kind.has_constant for kind in kinds)
-        parts = []
+        members = []
         for kind in kinds:
             options: dict[str, Any] = {"offset": kind.has_offset and not has_constant}
             has_constant |= options["offset"]
-            if issubclass(kind, FromOrigin):
-                options["origin"] = self.options.origin
-            parts.append(kind(kind.Options.parse(options, kind.name)).checked_part(data))
-        return curve_of(tuple(parts))
+            options |= {name: getattr(self.options, name) for name in kind.axis_options}
+            members.append(kind(kind.Options.parse(options, kind.name)))
+        return members
 
     @classmethod
     def read(cls, text: str, models: Mapping[str, type[Model]]) -> Mapping[str, Any] | None:

@@ -1,5 +1,6 @@
 """The broken line as a function of its values."""
 
+import re
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -10,6 +11,14 @@ from fitkit.formula import Formula, parse
 from fitkit.plugin import Array, Curve, Data, Indices
 from fitkit_piecewise import describe
 from fitkit_piecewise.options import DEFAULT_MAX_SEGMENTS, PiecewiseOptions
+
+_NUMBERED = re.compile(r"(slope|break|jump|intercept)([1-9]\d{0,2})")
+
+
+def segments_needed(name: str) -> int:
+    """The fewest segments of a line that has this parameter."""
+    found = _NUMBERED.fullmatch(name)
+    return int(found[2]) + (found[1] in ("break", "jump")) if found else 1
 
 
 @cache
@@ -64,6 +73,14 @@ class BrokenLine(Curve):
     @property
     def candidate(self) -> dict[str, int]:
         return {"segments": self.segments}
+
+    def lacks(self, name: str) -> bool:
+        options = self.options
+        if options.segments != "auto" or options.breakpoints is not None or name in self.names:
+            return False
+        is_possible = not (self.continuous and name.startswith("jump"))
+        most = options.max_segments or DEFAULT_MAX_SEGMENTS
+        return is_possible and self.segments < segments_needed(name) <= most
 
     @property
     def last_candidate(self) -> str:

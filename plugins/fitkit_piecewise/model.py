@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from fitkit.plugin import Array, Curve, Data, FitError, Model, counted, listing, suggest
-from fitkit_piecewise.curve import BrokenLine, own_names
+from fitkit_piecewise.curve import BrokenLine, own_names, segments_needed
 from fitkit_piecewise.options import DEFAULT_MAX_SEGMENTS, MOST_SEGMENTS, PiecewiseOptions
 from fitkit_piecewise.problem import BreakpointProblem
-
-_NUMBERED = re.compile(r"\b(slope|break|jump|intercept)([1-9]\d{0,2})\b")
 
 
 def _distinct(x: Array, enough: int) -> int:
@@ -133,13 +131,13 @@ class Piecewise(Model):
         elif options.segments != "auto":
             fewest = most = options.segments
         else:
-            fewest = self._fewest_named()
+            fewest = max((segments_needed(key) for key in options.params if key not in data.names), default=1)
             spare = data.n - len(data.names) + 1
             affordable = max(2 if spare >= 6 else 1, (spare - 2) // (4 - shared))
             most = max(fewest, min(options.max_segments or DEFAULT_MAX_SEGMENTS, affordable))
             if fewest > (options.max_segments or MOST_SEGMENTS):
                 limit = options.max_segments or MOST_SEGMENTS
-                raise FitError(f"params or derived needs {fewest} segments, but at most {limit} are allowed.")
+                raise FitError(f"params needs {fewest} segments, but at most {limit} are allowed.")
         distinct = _distinct(x, most * each + shared)
         possible = (distinct - shared) // each
         if possible < fewest:
@@ -150,11 +148,6 @@ class Piecewise(Model):
                 + (f" Use at most {counted(possible, 'segment')}." if possible else "")
             )
         return range(fewest, min(most, possible) + 1)
-
-    def _fewest_named(self) -> int:
-        """The fewest segments that have every parameter which the options mention."""
-        mentioned = _NUMBERED.findall(" ".join([*self.options.params, *self.options.derived.values()]))
-        return max((int(number) + (kind in ("break", "jump")) for kind, number in mentioned), default=1)
 
     def _given_breakpoints(self, data: Data, name: str) -> tuple[float, ...]:
         """In ascending order, with dates as numbers on the data's time axis."""

@@ -164,3 +164,16 @@ def test_exact_data_gain_no_segments_from_rounded_x(rounding):
 def test_whole_numbers_in_x_hide_no_slight_kink(x):
     noise = np.random.default_rng(0).normal(0, 0.005, len(x))
     assert chosen(x, x + 2e-4 * np.abs(x - 1500) + noise, max_segments=4) == 2
+
+
+def test_derived_does_not_change_the_count():
+    x = np.linspace(0, 10, 120)
+    y = np.interp(x, [0, 2, 5, 8, 10], [0, 3, 1, 4, 2]) + np.random.default_rng(0).normal(0, 0.1, 120)
+    derived = {"last": "slope5/slope1", "twice": "2*last", "turn": "slope4 - slope3"}
+    with pytest.warns(fitkit.FitWarning, match=r"segments: 4.*last and twice"):
+        fit = fitkit.fit("piecewise", x, y, derived=derived)
+    assert fit.params == fitkit.fit("piecewise", x, y).params
+    assert fit.derived["turn"] == pytest.approx(-2, abs=0.2)
+    assert "last" not in fit.derived
+    with pytest.raises(fitkit.FitError, match="slope5"):
+        fitkit.fit("piecewise", x, y, segments=4, derived=derived)

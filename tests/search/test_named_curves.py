@@ -221,7 +221,7 @@ def test_like_parts_are_in_order_unless_starts_tell_them_apart(starts, centres):
 
 @pytest.mark.parametrize(
     ("column", "logarithm"),
-    [("log_nM", np.log10), ("Log10(dose)", np.log10), ("log2 dose", np.log2), ("ln_conc", np.log)],
+    [("log10_nM", np.log10), ("Log10(dose)", np.log10), ("log2 dose", np.log2), ("ln_conc", np.log)],
 )
 def test_a_column_named_as_a_logarithm_holds_logged_doses(column, logarithm):
     dose = np.repeat(np.logspace(0, 4, 9), 2)
