@@ -30,6 +30,9 @@ class Stated:
     last_word: str = ""
     """As in 'mass_g': a unit only if another column's converts to it."""
 
+    has_lost_case: bool = False
+    """As in 'SD (MG)': the header is in capitals, so its M may be milli or mega."""
+
     @property
     def label(self) -> str:
         return self.unit or self.last_word
@@ -45,7 +48,17 @@ def stated(reading: Reading, key: tuple[int, str]) -> Stated:
     unit = unit_in_name(name) or next((re.sub(r"^[(\[](.*)[)\]]$", r"\1", row) for row in aliases[:1]), "")
     if is_percent(name) and not is_percent(unit):
         return Stated("%")
-    return Stated(unit, False, _last_word(name))
+    label = unit or _last_word(name)
+    has_lost_case = (name.isupper() or name.istitle()) and bool(re.search(r"\b[MP][A-Za-z]", label))
+    return Stated(unit, False, _last_word(name), has_lost_case)
+
+
+def _refuse_lost_case(one: Stated, other: Stated, name: str, advice: str, option: str) -> None:
+    if one.label != other.label and (doubtful := [unit.label for unit in (one, other) if unit.has_lost_case]):
+        message = (
+            f"{name!r} is in {one.label}, not {other.label}, and in capitals {doubtful[0]} is ambiguous."
+        )
+        raise OptionError(f"{message} {advice}", (option,))
 
 
 def _last_word(name: str) -> str:
@@ -99,6 +112,7 @@ def sigma_like_y(reading: Reading, sigma: Request, y: Request, notes: list[str])
         raise OptionError(f"{message} {advice}", ("sigma",))
     if factor in (None, 1):
         return series
+    _refuse_lost_case(own, wanted, name, advice, "sigma")
     notes.append(f"{name!r} is converted from {own.label} to {wanted.label}")
     return replace(series, values=numbers_of(series) * factor)
 
@@ -123,6 +137,8 @@ def match_replicates(
         return
     for at, (one, factor) in enumerate(zip(units, factors)):
         if one.unit not in ("", target.unit):
+            advice = "Give the replicates as expressions, which are taken as written."
+            _refuse_lost_case(one, target, ys[at].name, advice, "y")
             values = converted(numbers_of(ys[at]), one.unit, target.unit)
             assert values is not None and factor is not None
             ys[at].values = values
@@ -134,13 +150,11 @@ def match_replicates(
 def in_fitted_unit(values: Array, name: str, own: Stated, fitted: str, fitted_name: str) -> Array:
     """A column of new predictors. Bare numbers are taken to be in the fit's unit."""
     wanted = Stated(fitted, False, _last_word(fitted_name))
+    advice = f"Give `x` as an expression with the right factor, such as -x '`{name}` * 1'."
     if own.label and wanted.label and (result := converted(values, own.label, wanted.label)) is not None:
+        _refuse_lost_case(own, wanted, name, advice, "x")
         return result
     if own.is_certain or _conflict(own, wanted):
         reason = f"which does not convert to {fitted}" if fitted else "but the fit records no unit"
-        raise OptionError(
-            f"Column {name!r} is in {own.unit}, {reason}. Give `x` as an "
-            f"expression, which is taken as written: -x '`{name}` * 1', or another factor.",
-            ("x",),
-        )
+        raise OptionError(f"Column {name!r} is in {own.unit}, {reason}. {advice}", ("x",))
     return values

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.data.cells import plain
 from fitkit.errors import FitError
 
 Unit = Any
@@ -29,16 +30,20 @@ _TEMPERATURES = {"C": "°C", "F": "°F", "oC": "°C", "ºC": "°C", "deg C": "°
 _LEVELS = ("dB", "dex", "mag")
 
 
+def _in_name(name: str) -> re.Match[str] | None:
+    return _IN_NAME.fullmatch(plain(name[:200]).strip())
+
+
 def unit_in_name(name: str) -> str:
     """What a header puts where a unit goes: 'Mass (g)', 'Mass [g]', 'm/g', 'Mass, g'. It may be no unit."""
-    found = _IN_NAME.fullmatch(name[:200].strip())
+    found = _in_name(name)
     if found is None or not found["stem"] or _FUNCTION.search(found["stem"]):
         return ""
     return str(found[found.lastgroup or 0]).strip()
 
 
 def without_unit(name: str) -> str:
-    return found["stem"] if unit_in_name(name) and (found := _IN_NAME.fullmatch(name[:200].strip())) else name
+    return found["stem"] if unit_in_name(name) and (found := _in_name(name)) else name
 
 
 def unit_text(unit: Unit) -> str:
@@ -92,7 +97,7 @@ def are_at_odds(label: str, other: str) -> bool:
     """Whether two labels from headers, which do not convert, are still units: not '(g)' and '(n = 3)'."""
     if label.endswith(other) or other.endswith(label) or ("/" in label and "/" in other):
         return True
-    return is_unit(label) and is_unit(other)
+    return all(is_unit(one) or is_unit(one.lower()) for one in (label, other))
 
 
 def is_unit(text: str) -> bool:
@@ -128,7 +133,9 @@ def _registry() -> Any:
 def _parsed(text: str, registry: Any) -> Any:
     """Pint's unit for text as people write it, or None. In a header, C is Celsius and sigma no constant."""
     text = unicodedata.normalize("NFKC", _TEMPERATURES.get(text, text)).replace("−", "-")
-    if text in ("σ", "sigma") or (text and not (len(text) < 60 and _SPELLING.fullmatch(text))):
+    if text in ("σ", "sigma", "rms", "Rms", "RMS") or (
+        text and not (len(text) < 60 and _SPELLING.fullmatch(text))
+    ):
         return None
     text = re.sub(r"(?<=[^\W\d])(-?\d)", r"^\1", text).replace(".", "*")
     for spelling in (text, re.sub(r"[A-Za-z]{3,}|Kg", lambda word: word[0].lower(), text)):
