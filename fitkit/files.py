@@ -10,7 +10,6 @@ from typing import Any, BinaryIO
 
 from fitkit.errors import FitError
 
-UNFINISHED = ".part"
 _HIDDEN_NAMES = ("thumbs.db", "desktop.ini", "icon\r", "lost+found")
 
 
@@ -28,7 +27,7 @@ def write_whole(path: Path, content: Content, durable: bool = True) -> None:
 
 def write_together(contents: Mapping[Path, Content], durable: bool = True) -> None:
     """No file is replaced until all have been written, so a full disk cannot mix old ones with new."""
-    unfinished = {path: path.with_name(f".{secrets.token_hex(6)}{UNFINISHED}") for path in contents}
+    unfinished = {path: path.with_name(f".{secrets.token_hex(6)}.part") for path in contents}
     try:
         for path, content in contents.items():
             with _created(unfinished[path]) as file:
@@ -47,6 +46,11 @@ def write_together(contents: Mapping[Path, Content], durable: bool = True) -> No
         if isinstance(error, OSError):
             raise RunError(f"Could not write {path}: {error.strerror or error}.") from None
         raise
+
+
+def unfinished_in(folder: Path) -> list[Path]:
+    """What `write_together` left there when it was killed."""
+    return list(folder.glob(f".{'[0-9a-f]' * 12}.part"))
 
 
 def sync_folder(folder: Path) -> None:

@@ -1,21 +1,27 @@
 """Which code a fit runs, told by its content: a version number does not change with each edit."""
 
+import ast
 import inspect
 import platform
 import secrets
+import sys
+import sysconfig
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from hashlib import sha256
-from importlib.metadata import version
+from importlib.machinery import ModuleSpec
+from importlib.metadata import PackageNotFoundError, packages_distributions, version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import fitkit
-from fitkit.experiment.sources import files_of, reached_from
 from fitkit.registry import Provider, registry
 
 # How results are shown has no bearing on them.
 _PRESENTATION = ("cli", "display", "plots", "report", "testing")
+_CODE_SUFFIXES = (".py", ".so", ".pyd")
 
 
 @cache
@@ -52,11 +58,11 @@ def is_in_memory(provider: Provider) -> bool:
 def of_fitkit() -> dict[str, str]:
     """The engine and its built-in plugins. Cached, like the modules themselves."""
     files = {
-        name: path for name, path in files_of("fitkit").items() if name.split("/")[1] not in _PRESENTATION
+        name: path for name, path in _files_of("fitkit").items() if name.split("/")[1] not in _PRESENTATION
     }
     for role in registry().built_in.values():
         for package in {cls.__module__.partition(".")[0] for cls in role.values()} - {"fitkit"}:
-            files |= files_of(package)
+            files |= _files_of(package)
     return {"version": fitkit.__version__, "sha256": _hashed(files)}
 
 
@@ -68,24 +74,25 @@ def of_plugin(provider: Provider) -> dict[str, Any]:
     if is_in_memory(provider):
         return {"version": provider.version, "sha256": secrets.token_hex(32)}
     if id(provider) not in _KNOWN:
-        files, used = _code_of(provider)
+        files, used = code_of(provider)
         code = {"version": provider.version, "sha256": _hashed(files), "libraries": used}
         _KNOWN[id(provider)] = provider, code
     return _KNOWN[id(provider)][1]
 
 
-def _code_of(provider: Provider) -> tuple[dict[str, Path], dict[str, str]]:
+def code_of(provider: Provider) -> tuple[dict[str, Path], dict[str, str]]:
+    """The files that a plugin can run, found by reading its imports; and its libraries' versions."""
     if path := local_file(provider):
         files = {"": path}
     else:
         module = inspect.getmodule(provider.module) or provider.module
-        files = files_of(module.__name__.partition(".")[0])
-    return reached_from(files, ["fitkit", *libraries()])
+        files = _files_of(module.__name__.partition(".")[0], with_data=True)
+    return _reached_from(files)
 
 
 def beside(plugin_file: Path) -> dict[str, Path]:
     """A local plugin and the modules in its folder that it imports, by their paths within that folder."""
-    files, _ = reached_from({"": plugin_file}, ["fitkit", *libraries()])
+    files, _ = _reached_from({"": plugin_file})
     folder = plugin_file.parent
     return {
         file.relative_to(folder).as_posix(): file
@@ -128,3 +135,86 @@ def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[tuple
             if (was := old.get("libraries", {}).get(library, release)) != release:
                 found.append(("library", f"{library} is {release}, not {was}"))
     return found
+
+
+def _files_of(name: str, with_data: bool = False) -> dict[str, Path]:
+    """A top-level module's file, or all the code of a package, by names that hold on every machine."""
+    spec = _spec(name)
+    if spec is None:
+        return {}
+    if spec.submodule_search_locations is None:
+        return {name: Path(str(spec.origin))} if spec.has_location else {}
+    return {
+        f"{name}/{file.relative_to(folder).as_posix()}": file
+        for folder in spec.submodule_search_locations
+        for file in Path(folder).rglob("*")
+        # An editor's lock file may be a link to nowhere.
+        if not file.name.startswith(".") and file.parent.name != "__pycache__"
+        if file.suffix in _CODE_SUFFIXES or (with_data and file.is_file())
+    }
+
+
+def _reached_from(files: Mapping[str, Path]) -> tuple[dict[str, Path], dict[str, str]]:
+    """These files with the user's own modules that they import, however deep; and the libraries' versions."""
+    found, releases = dict(files), {}
+    seen = {
+        "__main__",
+        *sys.stdlib_module_names,
+        "fitkit",
+        *libraries(),
+        *(key.partition("/")[0] for key in files),
+    }
+    waiting = list(files.values())
+    while waiting:
+        for name in _imported_names(waiting.pop()) - seen:
+            seen.add(name)
+            if _is_installed(name) and (release := _release(name)):
+                releases[name] = release
+            else:
+                found |= (more := _files_of(name))
+                waiting += more.values()
+    return found, dict(sorted(releases.items()))
+
+
+def _spec(name: str) -> ModuleSpec | None:
+    try:
+        return find_spec(name)
+    except (ImportError, ValueError):
+        return None
+
+
+def _is_installed(name: str) -> bool:
+    spec = _spec(name)
+    place = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
+    homes = sysconfig.get_path("purelib"), sysconfig.get_path("platlib")
+    return bool(place and (place.startswith(homes) or "site-packages" in place or "dist-packages" in place))
+
+
+def _release(name: str) -> str:
+    with suppress(PackageNotFoundError):
+        return version(name)
+    return ", ".join(sorted(map(version, packages_distributions().get(name, ()))))
+
+
+def _imported_names(file: Path) -> set[str]:
+    """Top-level names, wherever the import stands: a function's imports run too."""
+    names: set[str] = set()
+    for node in _syntax(file):
+        if isinstance(node, ast.Import):
+            names.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            names.add(node.module)
+    return {name.partition(".")[0] for name in names}
+
+
+def texts_in(file: Path) -> list[str]:
+    return [
+        node.value for node in _syntax(file) if isinstance(node, ast.Constant) and type(node.value) is str
+    ]
+
+
+def _syntax(file: Path) -> Iterable[ast.AST]:
+    try:
+        return ast.walk(ast.parse(file.read_bytes() if file.suffix == ".py" else ""))
+    except (OSError, SyntaxError, ValueError):
+        return ()

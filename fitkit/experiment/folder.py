@@ -16,15 +16,23 @@ from fitkit.errors import FitError
 from fitkit.experiment.plan import DataSet, ModelEntry, Plan, SolverEntry
 from fitkit.experiment.results import FORMAT
 from fitkit.experiment.spreadsheet import results_csv
-from fitkit.experiment.stored_data import file_of, read_data, write_data
+from fitkit.experiment.stored_data import file_of, read_data, table_of, write_data
 from fitkit.experiment.tasks import Outcome, hashed
-from fitkit.files import UNFINISHED, RunError, json_bytes, reading, write_together, write_whole
+from fitkit.files import (
+    RunError,
+    json_bytes,
+    reading,
+    sync_folder,
+    unfinished_in,
+    visible_names,
+    write_together,
+    write_whole,
+)
 from fitkit.inference.options import InferenceOptions
 from fitkit.lazy import plain
 
 MARKER, LOCK = ".fitkit-run.json", ".fitkit-lock"
-_STORED = re.compile(r"[0-9a-f]{16,32}\.(json|csv|npz)")
-_LEFTOVER = re.compile(rf"\.[0-9a-f]{{12}}\{UNFINISHED}")
+_KEY = re.compile(r"[0-9a-f]{16,32}")
 
 
 class Occupied(FitError):
@@ -72,7 +80,7 @@ class RunFolder:
 
     def outcome(self, key: str) -> Outcome | None:
         """None if it was never stored, or is no longer as it was stored."""
-        if not _STORED.fullmatch(f"{key}.json"):
+        if not _KEY.fullmatch(key):
             return None
         try:
             content = (self.path / "fits" / f"{key}.json").read_bytes()
@@ -101,7 +109,8 @@ class RunFolder:
                     print(f"fitkit: waiting for another run that is using {self.path}", file=sys.stderr)
                     held.enter_context(lock.acquire())
                 self._refuse_other_experiment(plan)
-                write_whole(self.path / MARKER, json_bytes({"format": FORMAT} | self._identity(plan)), True)
+                write_whole(self.path / MARKER, json_bytes({"format": FORMAT} | self._identity(plan)))
+                sync_folder(self.path.parent)
                 for part in ("fits", "data"):
                     (self.path / part).mkdir(exist_ok=True)
             except OSError as error:
@@ -111,10 +120,10 @@ class RunFolder:
     def _refuse_strangers(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise Occupied(f"{self.path} is a file. Give a new or empty folder for the results.")
-        names = set(os.listdir(self.path)) - {LOCK} if self.path.exists() else set()
+        names = visible_names(self.path)
         # A copy may have lost its hidden files.
-        is_ours = MARKER in names or ({"experiment.json", "results.json", "fits"} <= names and self._saved())
-        if not is_ours and not all(map(_LEFTOVER.fullmatch, names)):
+        is_copy = {"experiment.json", "results.json", "fits"} <= names and self._saved()
+        if names and not (self.path / MARKER).exists() and not is_copy:
             raise Occupied(
                 f"{self.path} holds files that fitkit did not make, so nothing was written. "
                 "Give a new or empty folder for the results."
@@ -135,7 +144,7 @@ class RunFolder:
     def _refuse_other_experiment(self, plan: Plan) -> None:
         saved = self._saved()
         earlier = self._read(MARKER) if (self.path / MARKER).exists() else saved
-        if earlier is None or (saved is None and not any((self.path / "fits").glob("*"))):
+        if earlier is None or (saved is None and not visible_names(self.path / "fits")):
             return
         places = self._identity(plan)["places"]
         is_same_file = any(place in earlier.get("places", ()) for place in places)
@@ -154,6 +163,8 @@ class RunFolder:
 
     def write(self, plan: Plan, results: Mapping[str, Any]) -> None:
         """results.json goes last, so whatever it names is there."""
+        earlier_data = self._data_files()
+        sync_folder(self.path / "fits")
         for data in {file_of(data): data for data in plan.data}.values():
             write_data(self.path, data, len(plan.data))
         contents = {
@@ -161,19 +172,28 @@ class RunFolder:
             "experiment.json": json_bytes(self._resolved(plan)),
             "results.json": json_bytes(results),
         }
-        write_together({self.path / name: content for name, content in contents.items()}, durable=True)
-        self._prune("fits", {row["key"] for row in results["fits"]})
-        self._prune("data", {Path(data["file"]).stem for data in results["data"]})
-        self._prune("plots")
-        self._prune("")
+        write_together({self.path / name: content for name, content in contents.items()})
+        self._prune(earlier_data - self._data_files(), {row["key"] for row in results["fits"]})
 
-    def _prune(self, part: str, wanted: Collection[str] | None = None) -> None:
-        """Remove what a killed run left, and the stored files that are not `wanted`."""
-        with suppress(OSError):
-            for name in os.listdir(self.path / part):
-                is_unwanted = wanted is not None and name.partition(".")[0] not in wanted
-                if _LEFTOVER.fullmatch(name) or (is_unwanted and _STORED.fullmatch(name)):
-                    (self.path / part / name).unlink()
+    def _data_files(self) -> set[Path]:
+        """Those that experiment.json names, each with its table."""
+        files: set[Path] = set()
+        with suppress(LookupError, TypeError):
+            for data in self._saved()["data"]:
+                with suppress(FitError):
+                    files |= {table_of(self.path, data["file"]), self.path / data["file"]}
+        return files
+
+    def _prune(self, old_data: Collection[Path], wanted_fits: Collection[str]) -> None:
+        """Remove only what a run is proved to have written. A stored fit holds its own key and checksum."""
+        fits = (self.path / "fits").glob("*.json")
+        old_fits = [path for path in fits if path.stem not in wanted_fits and self.outcome(path.stem)]
+        leftovers = [
+            path for part in ("", "data", "fits", "plots") for path in unfinished_in(self.path / part)
+        ]
+        for path in [*old_data, *old_fits, *leftovers]:
+            with suppress(OSError):
+                path.unlink()
 
     def _resolved(self, plan: Plan) -> dict[str, Any]:
         settings = {key: value for key, value in vars(plan).items() if key != "data"}

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from fitkit.engine.batching import core_count
 from fitkit.experiment.executors import executor_for
-from fitkit.experiment.fingerprints import provenance
+from fitkit.experiment.files_read import CurrentFiles
+from fitkit.experiment.fingerprints import local_file, provenance
 from fitkit.experiment.folder import RunFolder
 from fitkit.experiment.plan import Plan
 from fitkit.experiment.results import results_of
@@ -43,10 +44,13 @@ def execute(
     executor = executor_for(_default_jobs(plan) if jobs is None else jobs, scheduler, plan.timeout, plugins)
     tasks = {task.key: task for cell in cells for _, task in cell.batches}
     outcomes: dict[str, Outcome] = {}
+    files = CurrentFiles(filter(None, map(local_file, plugins)))
     for key in tasks if folder is not None else ():
         stored = folder and folder.outcome(key)
         # A failure may have been the machine's, so it is tried again.
-        if stored and all(entry["result"]["status"] != "failed" for entry in stored):
+        if stored and all(
+            entry["result"]["status"] != "failed" and files.match(entry.get("files", {})) for entry in stored
+        ):
             outcomes[key] = stored
     total = sum(len(task.curves) for task in tasks.values())
     done = reused = sum(map(len, outcomes.values()))

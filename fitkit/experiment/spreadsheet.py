@@ -1,12 +1,12 @@
 """CSV that a spreadsheet shows as it was written."""
 
-import csv
-import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-_RUNS_AS_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+# A spreadsheet that splits at another separator than the comma pays no heed to quotes within a line.
+_FORMULA_START = re.compile(r'^(?=[\t\r])|(?:^|(?<=[;|\t\r\n]))(?=[\s"]*[=+\-@＝＋－＠])')
+_NEEDS_QUOTES = re.compile(r'[,;|"\t\r\n]|[ :][=+\-@]\S')
 _SIGNED_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _LEADING = ("data", "group", "model", "solver", "status")
 _FIGURES = ("n", "dof", "rss", "cost", "r_squared", "aic", "aicc", "bic", "evaluations", "seconds")
@@ -14,16 +14,16 @@ _TRAILING = ("solver_used", "interval_method", "equation", "reason", "warnings")
 _MOST_NAMES = 500
 
 
-def as_text(cell: Any) -> Any:
+def _cell(value: Any) -> str:
     """An apostrophe keeps a spreadsheet from running text such as =1+1."""
-    is_risky = isinstance(cell, str) and _RUNS_AS_FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell)
-    return f"'{cell}" if is_risky else cell
+    if not isinstance(value, str) or _SIGNED_NUMBER.fullmatch(value):
+        return "" if value is None else str(value)
+    text = _FORMULA_START.sub("'", value)
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def csv_text(rows: Iterable[Sequence[Any]]) -> str:
-    text = io.StringIO()
-    csv.writer(text).writerows([as_text(cell) for cell in row] for row in rows)
-    return text.getvalue()
+    return "".join(",".join(map(_cell, row)) + "\r\n" for row in rows)
 
 
 def results_csv(results: Mapping[str, Any]) -> bytes:

@@ -74,12 +74,18 @@ def _describe(group: str | None, data: Data | FitError) -> dict[str, Any]:
     return {"group": group, "points": data.n, "y_name": data.y_name, "dropped": data.dropped, **unit}
 
 
-def read_data(folder: Path, name: str) -> list[LabelledCurve]:
+def table_of(folder: Path, name: str) -> Path:
     if not _NAME.fullmatch(name):
         raise FitError(f"{folder} is damaged: {name[:80]!r} is not one of its data files.")
     with reading(folder / name):
+        is_text = json.loads((folder / name).read_bytes())["table"] == "csv"
+    return (folder / name).with_suffix(".csv" if is_text else ".npz")
+
+
+def read_data(folder: Path, name: str) -> list[LabelledCurve]:
+    table = table_of(folder, name)
+    with reading(folder / name):
         saved = json.loads((folder / name).read_bytes())
-        table = (folder / name).with_suffix(".csv" if saved["table"] == "csv" else ".npz")
         names = tuple(map(str, saved["names"]))
         dates = {name: TimeAxis(**axis) for name, axis in saved["dates"].items()} or None
         columns = _read_table(table, saved["columns"])

@@ -15,10 +15,12 @@ import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from queue import SimpleQueue
 from typing import Any, BinaryIO
 
 from fitkit.errors import FitError, listing
 from fitkit.experiment import ONE_THREAD, fingerprints
+from fitkit.experiment.files_read import FilesRead
 from fitkit.experiment.stopwatch import TIMED_OUT
 from fitkit.experiment.tasks import Outcome, Task, perform, unfitted
 from fitkit.files import RunError
@@ -155,22 +157,43 @@ def serve() -> None:
     requests, replies = _private_pipes()
     warnings.simplefilter("ignore")
     sys.dont_write_bytecode = True  # Its cache misses an edit made within the same second.
-    threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
+    messages: SimpleQueue[Any] = SimpleQueue()
+    threading.Thread(target=_receive, args=(requests, messages), daemon=True).start()
 
     def reply(message: Any) -> None:
         sys.stdout.flush()
         pickle.dump(message, replies, protocol=5)
         replies.flush()
 
+    setup: Setup = messages.get()
+    files = FilesRead(setup.plugin_files)
     curves: Sequence[Data] = ()
-    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
-        setup: Setup = pickle.load(requests)
-        reply(_refusal(setup))
+    with suppress(BrokenPipeError):
+        reply(_refusal(setup, files))
         while True:
-            task: Task = pickle.load(requests)
+            task: Task = messages.get()
             curves = task.curves or curves
-            reply(perform(replace(task, curves=curves), timeout=setup.timeout))
+            files.add_named(_texts([task.model, task.solver]) if task.plugins else ())
+            outcome = perform(replace(task, curves=curves), timeout=setup.timeout)
+            read = files.hashes() if task.plugins else {}
+            reply([entry | {"files": read} for entry in outcome] if read else outcome)
     os._exit(0)
+
+
+def _receive(requests: BinaryIO, messages: "SimpleQueue[Any]") -> None:
+    """On every system the pipe closes when the parent dies, and then no fit is worth finishing."""
+    try:
+        while True:
+            messages.put(pickle.load(requests))
+    finally:
+        os._exit(0)
+
+
+def _texts(options: Any) -> list[str]:
+    if isinstance(options, Mapping | list | tuple):
+        values = options.values() if isinstance(options, Mapping) else options
+        return [text for value in values for text in _texts(value)]
+    return [options] if isinstance(options, str) else []
 
 
 def _private_pipes() -> tuple[BinaryIO, BinaryIO]:
@@ -190,13 +213,8 @@ def _private_pipes() -> tuple[BinaryIO, BinaryIO]:
     return requests, replies
 
 
-def _exit_with_parent(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    os._exit(0)
-
-
-def _refusal(setup: Setup) -> str | None:
+def _refusal(setup: Setup, files: FilesRead) -> str | None:
+    """Load the plugins, and say why if they are not the parent's."""
     try:
         for path in setup.plugin_files:
             registry().load_file(path)
@@ -206,7 +224,12 @@ def _refusal(setup: Setup) -> str | None:
     present = (
         [one for one in registry().providers() if one.name in wanted and not one.error] if wanted else []
     )
+    files.is_watching = False
     found = [text for _, text in fingerprints.differences(setup.expected, fingerprints.provenance(present))]
+    code = [file for plugin in present for file in fingerprints.code_of(plugin)[0].values()]
+    files.ignore(code)
+    files.add_named(text for file in code for text in fingerprints.texts_in(file))
+    files.is_watching = bool(present)
     return (
         f"A worker's code differs from what this process loaded: there, {listing(found)}." if found else None
     )

@@ -1,18 +1,22 @@
 """A run's report: as a page with its plots, for notebooks, and (in `terminal`) as text."""
 
-import re
+import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 from fitkit.display.document import Block, Paragraph, Picture
+from fitkit.files import json_bytes, write_whole
 from fitkit.report.results import DataSet, GetFit, data_sets
 from fitkit.report.room import NOTEBOOK, PAGE
 from fitkit.report.story import Pictures, story
 
 __all__ = ["html", "write"]
 
-_OWN_FILE = re.compile(r"\d+-[\w-]*-(fit|curves|models|history|scores|tree)\.(png|svg|pdf)")
+_DRAWN = ".fitkit-plots.json"
+"""The checksum of each plot, so that the next run removes no file of the user's."""
 
 
 def write(
@@ -27,13 +31,18 @@ def write(
     `get_fit(i)` is the Fit of `results["fits"][i]`. `every` lifts the bound on the number of plots.
     """
     from fitkit.display.as_html import as_page
-    from fitkit.files import write_whole
 
     sets, plots = data_sets(results), folder / "plots"
     # Drawing takes seconds, and a run that is stopped then must not leave an old report beside new results.
-    for path in [folder / "report.html", *(one for one in plots.glob("*") if _OWN_FILE.fullmatch(one.name))]:
-        path.unlink(missing_ok=True)
+    (folder / "report.html").unlink(missing_ok=True)
+    with suppress(OSError, ValueError, AttributeError):
+        drawn = json.loads((folder / _DRAWN).read_bytes())
+        for path in plots.glob("*"):
+            if path.name in drawn and drawn.get(path.name) == crc32(path.read_bytes()):
+                path.unlink()
     pictures, files = _draw(sets, get_fit, formats, every) if formats else (Pictures(), {})
+    if files:
+        write_whole(folder / _DRAWN, json_bytes({name: crc32(content) for name, content in files.items()}))
     for name, content in files.items():
         plots.mkdir(exist_ok=True)
         write_whole(plots / name, content, durable=False)

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 import fitkit
 from fitkit import FitError
-from fitkit.experiment.spreadsheet import results_csv
+from fitkit.experiment.spreadsheet import csv_text, results_csv
 from fitkit.experiment.stopwatch import Stopwatch
 
 CONFIGS = Path(__file__).parents[2] / "configs"
@@ -132,3 +134,15 @@ def test_imports_are_not_counted_in_a_fits_time(tmp_path, monkeypatch):
 
         now[0] += 2
     assert (watch.seconds, now[0]) == (3, 103)
+
+
+@settings(derandomize=True)
+@given(st.lists(st.text('a1=+-@;|,"\t\r\n ', max_size=6).map("{}a".format), min_size=1, max_size=3))
+@example(["a", "a;=1+1"])
+def test_no_text_runs_as_a_formula_whatever_the_separator(cells):
+    text = csv_text([cells])
+    for separator in ",;|\t":
+        rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=separator))
+        assert not [cell for row in rows for cell in row if cell.lstrip().startswith(tuple("=+-@"))]
+    [back] = csv.reader(io.StringIO(text, newline=""))
+    assert [cell.replace("'", "") for cell in back] == cells

@@ -114,7 +114,7 @@ def test_each_plot_is_written_in_each_format(compared, awkward):
 
 
 def test_a_new_report_removes_old_plots_and_nothing_else(compared, tmp_path):
-    shutil.copytree(compared.folder / "plots", tmp_path / "plots")
+    shutil.copytree(compared.folder, tmp_path, dirs_exist_ok=True)
     (tmp_path / "plots" / "mine.png").touch()
     report.write(tmp_path, compared.results, compared.fits.__getitem__, formats=())
     assert [path.name for path in (tmp_path / "plots").iterdir()] == ["mine.png"]

@@ -244,3 +244,21 @@ def test_the_manuals_experiments_and_commands_work(project, page):
         else:
             for line in block.splitlines():
                 project.command(*shlex.split(line)[1:])
+
+
+def test_a_star_in_a_formula_is_no_file_pattern_on_windows(project):
+    (project.folder / "a times x").touch()
+    program = (
+        "import os, types, click.core, fitkit.cli\n"
+        "click.core.os = types.SimpleNamespace(**vars(os) | {'name': 'nt'})\n"
+        "fitkit.cli.main()"
+    )
+    command = [sys.executable, "-c", program, "fit", "a.csv", "-m", "a*x", "--json"]
+    [row] = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["fits"]
+    assert row["model"] == "a*x"
+
+
+def test_a_filter_keeps_the_row_on_its_edge(project):
+    (project.folder / "a.csv").write_text("dose,y\n10,1\n100,2\n1000,3\n10000,4\n100000,6\n1000000,7\n")
+    arguments = ["-m", "linear", "--set", "where=log10(dose) >= 3", "--json"]
+    assert json.loads(project.command("fit", "a.csv", *arguments).stdout)["fits"][0]["n"] == 4

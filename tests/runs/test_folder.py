@@ -3,6 +3,7 @@ import os
 import random
 import shutil
 import signal
+import stat
 import sys
 import time
 from pathlib import Path
@@ -232,3 +233,88 @@ def test_two_runs_on_one_folder_take_turns(project):
         first.communicate(), second.communicate()
     assert (first.returncode, second.returncode) == (0, 0)
     assert project.saved() == expected and solves() == len(expected)
+
+
+READERS = {
+    "at import": ("SHIFT = float((HERE / 'shift.txt').read_text())", "SHIFT"),
+    "by a computed name": ("", "float(np.loadtxt(HERE / ('shift' + '.' + 'txt')))"),
+    "from the working folder": ("", "float(open('shift' + '.' + 'txt').read())"),
+    "unseen by Python": ("import pyarrow", "float(pyarrow.OSFile(str(HERE / 'shift.txt')).read())"),
+    "among all of its kind": ("", "sum(float(one.read_text()) for one in HERE.glob('*.txt'))"),
+}
+
+
+@pytest.mark.parametrize("how", READERS)
+def test_a_fit_is_reused_until_a_file_that_its_plugin_reads_changes(project, how):
+    def run():
+        finished = fitkit.run("e.yaml", "out", plugins=[project.plugin])
+        return finished.reused, finished.fits[0].params["x"]
+
+    opening, shift = READERS[how]
+    source = project.plugin.read_text().replace("+ 0.0", f"+ {shift}")
+    project.plugin.write_text(f"{source}\nimport pathlib\nHERE = pathlib.Path(__file__).parent\n{opening}\n")
+    project.write(solvers="moody")
+    Path("shift.txt").write_text("0")
+    _, slope = run()
+    assert run() == (1, slope)
+    Path("more.txt" if "glob" in shift else "shift.txt").write_text("1")
+    reused, moved = run()
+    assert reused == 0 and moved != slope
+    assert not [path for path, text in contents(project.out).items() if project.folder.name.encode() in text]
+
+
+def test_a_fit_that_read_a_file_elsewhere_is_made_afresh(project, tmp_path_factory):
+    far = tmp_path_factory.mktemp("private") / "shift"
+    far.write_text("0")
+    project.plugin.write_text(
+        project.plugin.read_text().replace("+ 0.0", f"+ float(open({str(far)!r}).read())")
+    )
+    project.write(solvers="moody")
+    assert [fitkit.run("e.yaml", "out", plugins=[project.plugin]).reused for _ in range(2)] == [0, 0]
+    assert not [path for path, text in contents(project.out).items() if b"private" in text]
+
+
+def test_a_rerun_removes_its_own_old_files_and_none_of_the_users(project):
+    fitkit.run(project.write(plots="svg"), "out")
+    old = [path for part in ("data", "fits", "plots") for path in (project.out / part).iterdir()]
+    names = ["data/2024010112000000.csv", "data/2024010112000000.json", f"fits/{'ab' * 16}.json"]
+    mine = [project.out / name for name in [*names, "plots/1-my-fit.png"]]
+    mine.append(next(project.out.glob("data/*.csv")).with_suffix(".npz"))
+    for path in mine:
+        path.write_text('{"table": "csv"}')
+    (project.folder / "a.csv").write_text("x,y\n1,2\n2,4\n3,7\n4,8\n")
+    fitkit.run(project.write(), "out")
+    assert all(path.exists() for path in mine) and len(old) > 3 and not any(path.exists() for path in old)
+
+
+@pytest.mark.parametrize("name", [".DS_Store", "._out", "Thumbs.db", "desktop.ini", ".gitkeep"])
+def test_a_folder_that_looks_empty_is_empty(project, name):
+    for folder in (project.out, project.folder / "my_rates"):
+        folder.mkdir()
+        (folder / name).touch()
+    project.command("run", "e.yaml", "--out", "out")
+    project.command("plugin", "new", "my_rates")
+    assert (project.out / name).exists()
+
+
+@needs_posix
+def test_a_folder_is_synced_after_a_file_takes_its_name(project, monkeypatch):
+    def fsync(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            synced.update(os.listdir(descriptor))
+
+    synced = set()
+    monkeypatch.setattr(os, "fsync", fsync)
+    fitkit.run("e.yaml", "out").fits[0].save("saved.json")
+    assert {"out", "saved.json", *(path.name for path in contents(project.out))} <= synced
+
+
+@needs_posix
+def test_a_worker_ends_with_its_parent_in_the_middle_of_a_fit(project):
+    project.write(solvers={"name": "moody", "act": "hang", "log": "log"})
+    with project.start() as process:
+        while not solves() and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+        process.communicate(timeout=60)  # The worker holds the same stderr for as long as it lives.
+    assert solves() == 1
