@@ -98,10 +98,11 @@ class BrokenLine(Curve):
         return -min(len(set(self.options.through)), 2 * self.segments)
 
     def predict(self, x: Array, values: Array) -> Array:
-        from fitkit_piecewise.search.evaluate import evaluate
+        from fitkit_piecewise.evaluate import evaluate
 
         fitted = np.empty(x.shape[1])
         along, values = np.require(x[self.along], np.float64, ["C", "W"]), np.array(values, dtype=np.float64)
+        values[self.breaks].sort()
         evaluate(along, self.origin, values[: self.jumps.stop], self.segments, fitted)
         return fitted + values[self.coefficients] @ x[self.others] if self.others else fitted
 

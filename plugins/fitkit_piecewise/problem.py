@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from fitkit.plugin import Array, Problem, Solution, Verdict
+from fitkit_piecewise.constraints import Constraints
 from fitkit_piecewise.curve import BrokenLine
-from fitkit_piecewise.rules import Rules
 
 if TYPE_CHECKING:
-    from fitkit_piecewise.search.series import Series
+    from fitkit_piecewise.series import SortedSeries
 
 
 class BreakpointProblem(Problem):
@@ -21,7 +21,7 @@ class BreakpointProblem(Problem):
     """Whether the start comes from an earlier fit and not from the user."""
     scatter = 0.0
     """The noise that the last check found, kept for a check of the fitted curve itself, which has none."""
-    _series: "Series | None" = None
+    _series: "SortedSeries | None" = None
 
     @property
     def kind(self) -> str:
@@ -49,17 +49,17 @@ class BreakpointProblem(Problem):
         return None
 
     @cached_property
-    def rules(self) -> Rules:
-        return Rules(self)
+    def rules(self) -> Constraints:
+        return Constraints(self, self.curve)
 
     @property
-    def series(self) -> "Series":
-        from fitkit_piecewise.search.series import Series
+    def series(self) -> "SortedSeries":
+        from fitkit_piecewise.series import SortedSeries
 
         # Correlation links tied points in the order of their rows.
         stable = bool(self.objective.correlation)
         if self._series is None or self._series.data is not self.data or stable > self._series.stable:
-            self._series = Series(self.data, self.curve.along, stable)
+            self._series = SortedSeries(self.data, self.curve.along, stable)
         return self._series
 
     def share_series(self, other: "BreakpointProblem") -> None:
@@ -68,8 +68,8 @@ class BreakpointProblem(Problem):
     @cached_property
     def stops(self) -> Array:
         """The x at which a moving breakpoint passes a point, be it of the data or of `through`."""
-        levels, landmarks = self.series.levels, self.rules.landmarks
-        inside = landmarks[(landmarks > levels[0]) & (landmarks < levels[-1])]
+        levels, through = self.series.levels, self.rules.through
+        inside = through[(through > levels[0]) & (through < levels[-1])]
         return np.union1d(levels, inside) if len(inside) else levels
 
     def _guess(self) -> Array:
@@ -85,7 +85,7 @@ class BreakpointProblem(Problem):
         return values
 
     def check(self, solution: Solution) -> Verdict:
-        from fitkit_piecewise.search.verdict import judge_line
+        from fitkit_piecewise.optimality import judge_line
 
         with np.errstate(all="ignore"):
             return judge_line(self, solution.values)

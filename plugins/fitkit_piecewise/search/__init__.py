@@ -1,1 +1,1 @@
-"""The numerical search for breakpoints. Importing any module here imports numba."""
+"""The searches for breakpoints. `driver` gives each problem to one of them."""

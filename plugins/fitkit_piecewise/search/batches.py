@@ -4,10 +4,10 @@ import numpy as np
 
 from fitkit.plugin import Array, Batch
 from fitkit_piecewise.problem import BreakpointProblem
+from fitkit_piecewise.range_sums import fill_tree
 from fitkit_piecewise.search.driver import is_ordinary, values_at
 from fitkit_piecewise.search.free import FreeSearch
-from fitkit_piecewise.search.lines import fill_tree
-from fitkit_piecewise.search.series import Scale, Series
+from fitkit_piecewise.series import BinaryScale, SortedSeries
 
 
 def solve_alike(batch: Batch) -> tuple[Array, Array]:
@@ -18,7 +18,7 @@ def solve_alike(batch: Batch) -> tuple[Array, Array]:
         return values, costs
     rules, data = problem.rules, problem.data
     shares_x = batch.x is data.x and not batch.spans[:, 0].any() and (batch.spans[:, 2] == data.n).all()
-    if rules.linear or not shares_x or len(problem.series.x) <= problem.curve.segments * (rules.least - 1):
+    if len(rules.rows) or not shares_x or len(problem.series.x) <= problem.curve.segments * (rules.least - 1):
         return values, costs
     limited = np.flatnonzero(np.isfinite(rules.earliest) | np.isfinite(rules.latest))
     if not len(limited):
@@ -48,7 +48,7 @@ def _profile(problem: BreakpointProblem, held: int, values: Array, costs: Array)
 def _responses(batch: Batch, problem: BreakpointProblem, values: Array, costs: Array) -> None:
     """Many y for one x, as a bootstrap brings."""
     data, count = problem.data, problem.curve.segments
-    series = Series(data, problem.curve.along)
+    series = SortedSeries(data, problem.curve.along)
     weights = np.ones(data.n) if series.weights is None else series.weights
     sums, starts = series.sums, _knots(problem, values)
     for index, first in enumerate(batch.spans[:, 1].tolist()):
@@ -57,7 +57,7 @@ def _responses(batch: Batch, problem: BreakpointProblem, values: Array, costs: A
         own_weights = batch.root_weights[first : first + data.n]
         if not high - low < np.inf or (len(own_weights) and (own_weights != data.root_weights).any()):
             continue
-        series.y_scale = Scale(low, high)
+        series.y_scale = BinaryScale(low, high)
         y = series.y_scale.inward(y)
         sums.points[:, 1] = y if series.firsts is None else series.by_level(weights * y) / sums.points[:, 2]
         fill_tree(sums.points, sums.tree)

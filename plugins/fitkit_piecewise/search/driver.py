@@ -6,13 +6,13 @@ from math import log
 import numpy as np
 
 from fitkit.plugin import EPSILON, Array, FitError, Solution, counted, listing
+from fitkit_piecewise.local_fit import Fitted, fit_at, polish
 from fitkit_piecewise.problem import BreakpointProblem
-from fitkit_piecewise.search.cell import Fitted, fit_at, polish
 from fitkit_piecewise.search.constrained import ConstrainedSearch
 from fitkit_piecewise.search.free import FreeSearch
 from fitkit_piecewise.search.jumps import best_splits
 from fitkit_piecewise.search.reweighted import ReweightedSearch
-from fitkit_piecewise.search.series import Series
+from fitkit_piecewise.series import SortedSeries
 
 CONTENDING = 12.0
 """A count whose rough BIC is within this of the best one's gets the whole search."""
@@ -111,7 +111,7 @@ def _free_lines(problems: Sequence[BreakpointProblem], effort: int) -> list[tupl
     return results
 
 
-def values_at(problem: BreakpointProblem, series: Series, search: FreeSearch, knots: Array) -> Array:
+def values_at(problem: BreakpointProblem, series: SortedSeries, search: FreeSearch, knots: Array) -> Array:
     places = series.x_scale.outward(knots)
     heights = search.heights(series.x_scale.inward(places))
     slopes = (heights[1:] - heights[:-1]) * series.y_scale.unit / (places[1:] - places[:-1])

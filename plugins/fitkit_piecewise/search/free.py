@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitkit.plugin import Array
-from fitkit_piecewise.search.features import feature_knots
-from fitkit_piecewise.search.lines import Sums
-from fitkit_piecewise.search.moves import descend, survey
-from fitkit_piecewise.search.paths import Paths
-from fitkit_piecewise.search.proof import Prover
+from fitkit_piecewise.range_sums import RangeSums
+from fitkit_piecewise.search.branch_and_bound import Prover
+from fitkit_piecewise.search.candidates import Paths, feature_knots
+from fitkit_piecewise.search.descent import Chain, descend, survey
 
 GOLDEN = 0.6180339887498949
 """Multiples of it spread evenly over [0, 1), so each round looks somewhere new with no random number."""
@@ -29,15 +28,18 @@ class Placement:
     proven: bool = False
 
 
+def even_knots(x: Array, segments: int) -> Array:
+    return x[np.arange(segments + 1) * (len(x) - 1) // segments]
+
+
 class FreeSearch:
     """Keeps the best placements found for each segment count, since each count feeds its neighbours."""
 
-    def __init__(self, sums: Sums, least: int, most: int, effort: int = 1) -> None:
-        self.sums, self.least, self.effort = sums, least, effort
-        self.most = most
+    def __init__(self, sums: RangeSums, least: int, most: int, effort: int = 1) -> None:
+        self.sums, self.least, self.most, self.effort = sums, least, most, effort
         self.found: dict[int, list[Placement]] = {k: [] for k in range(1, most + 2)}
-        self._counts = np.zeros((2, most + 2), np.int64)
-        self._chain, self._spare = np.zeros((3, most + 1, 6)), np.zeros((2, most + 2))
+        work = np.zeros((2, most + 2), np.int64), np.zeros((3, most + 1, 6)), np.zeros((2, most + 2))
+        self._chain = Chain(sums.x, sums.points, sums.tree, least, *work)
         self._coarse, self._fine = np.empty((COARSE_SCAN, 6)), np.empty((min(FINE_SCAN, len(sums)), 6))
         self._features: Array | None = None
         self._prover: Prover | None = None
@@ -48,11 +50,10 @@ class FreeSearch:
 
     def sketch(self, counts: list[int]) -> None:
         """Find a good placement for each count: nearly always the best basin, if not yet its lowest point."""
-        self.descend(self._even(1))
-        self.best(1).proven = True
-        if 2 in counts:
-            self.descend(self._even(2), np.empty((len(self.sums), 6)))
-            self.best(2).proven = True
+        for k in (k for k in counts if k <= 2):
+            # One scan of every gap settles a single breakpoint.
+            self.descend(even_knots(self.sums.x, k), np.empty((len(self.sums), 6)))
+            self.best(k).proven = True
         hard = [k for k in counts if k > 2]
         if not hard:
             return
@@ -61,7 +62,7 @@ class FreeSearch:
         self._recombine(grid, hard, 2)
         for k in hard:
             if not self.found[k]:
-                self.descend(self._even(k))
+                self.descend(even_knots(self.sums.x, k))
         for k in hard:
             if k - 1 in counts:
                 self._grow(self.best(k - 1).knots, 1)
@@ -102,14 +103,10 @@ class FreeSearch:
         self, start: Array, scan: Array | None = None, goal: float = np.inf, held: int = 0
     ) -> Placement:
         """The local minimum from `start`, in which knot `held` has not moved."""
-        knots, work = (
-            start.copy(),
-            (self._counts, self._chain, self._spare, self._coarse if scan is None else scan),
-        )
+        knots = start.copy()
         self.descents += 1
-        return Placement(
-            descend(self.sums.points, self.sums.tree, knots, self.least, *work, goal, held), knots
-        )
+        rss = descend(self._chain, knots, self._coarse if scan is None else scan, goal, held)
+        return Placement(rss, knots)
 
     def profile(self, starts: Array, held: int) -> list[Placement]:
         """For each row of knots, the best placement found that keeps its knot `held`."""
@@ -154,12 +151,8 @@ class FreeSearch:
 
     def _survey(self, knots: Array, scan: Array | None = None) -> Array:
         found = np.zeros((len(knots), 5))
-        work = self._counts, self._chain, self._coarse if scan is None else scan
-        survey(self.sums.points, self.sums.tree, knots, self.least, *work, found)
+        survey(self._chain, knots, self._coarse if scan is None else scan, found)
         return found
-
-    def _even(self, segments: int) -> Array:
-        return self.sums.x[np.arange(segments + 1) * (len(self.sums) - 1) // segments]
 
     def _grid(self, size: int) -> Array:
         """Candidates spread by rank, and a third as many by value for where the points are sparse."""

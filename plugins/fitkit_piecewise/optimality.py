@@ -6,7 +6,7 @@ import numpy as np
 
 from fitkit.plugin import Array, Data, Indices, Verdict, allowance, judge, judge_factor, triangular_factor
 from fitkit_piecewise.describe import straight_breaks
-from fitkit_piecewise.search.cell import Cell, gaps_beside, owners
+from fitkit_piecewise.local_fit import GapProblem, gaps_beside
 
 if TYPE_CHECKING:
     from fitkit_piecewise.problem import BreakpointProblem
@@ -31,9 +31,9 @@ def judge_line(problem: "BreakpointProblem", free_values: Array) -> Verdict:
     if objective.loss == "absolute":
         verdict.rounding = float(np.sqrt(verdict.rounding * data.n))
         allowed = 1e-9 * cost + verdict.rounding
-    cells = [Cell.beside(problem, data, values, -1)]
+    cells = [GapProblem.beside(problem, data, values, -1)]
     if (gaps_beside(problem, np.sort(values[curve.breaks]), 1)[0] != cells[0].low).any():
-        cells.append(Cell.beside(problem, data, values, 1))
+        cells.append(GapProblem.beside(problem, data, values, 1))
     here = cells[0].cost_of(curve.predict(data.x, values))
     for cell in cells:
         linear = cell.linear_values(values)
@@ -42,15 +42,13 @@ def judge_line(problem: "BreakpointProblem", free_values: Array) -> Verdict:
         if _breaks_a_rule(cell, linear):
             verdict.converged, verdict.reason = False, "the line does not meet its constraints"
         elif cost > verdict.rounding and (gain := cell.step(linear).gain - handicap) > allowed:
-            verdict.converged, verdict.reason = (
-                False,
-                f"a further step could lower the cost by {gain / cost:.2g} of itself",
-            )
+            verdict.converged = False
+            verdict.reason = f"a further step could lower the cost by {gain / cost:.2g} of itself"
     return verdict
 
 
-def _breaks_a_rule(cell: Cell, linear: Array) -> bool:
-    count = len(cell.problem.rules.linear)
+def _breaks_a_rule(cell: GapProblem, linear: Array) -> bool:
+    count = len(cell.problem.rules.rows)
     if not count:
         return False
     sizes = np.abs(cell.design).max(axis=1)
@@ -73,7 +71,9 @@ def _determination(problem: "BreakpointProblem", data: Data, values: Array, cost
     fitted = curve.predict(data.x, values)
 
     def examine(rightward: list[int]) -> Verdict:
-        segment = owners(breaks, data.x[curve.along], np.array(rightward, dtype=np.int64))
+        edges = breaks.copy()
+        edges[rightward] = np.nextafter(edges[rightward], -np.inf)
+        segment = edges.searchsorted(data.x[curve.along])
         jacobian = curve.jacobian(data.x, values, np.arange(len(values)), segment)
         jacobian[curve.breaks][straight if curve.continuous else slice(None)] = 0.0
         weighted = objective.residuals(data, fitted, jacobian[free])[1]
@@ -153,8 +153,8 @@ def _jump_information(problem: "BreakpointProblem", values: Array, cost: float) 
 def _hold_to_rules(problem: "BreakpointProblem", values: Array, straight: Indices, verdict: Verdict) -> None:
     """Take from the covariance the directions that `through` and a binding curvature forbid."""
     curve, options = problem.curve, problem.curve.options
-    x = np.zeros((len(problem.data.x), len(options.through)))
-    x[curve.along] = [place for place, _ in options.through]
+    x = np.zeros((len(problem.data.x), len(problem.rules.through)))
+    x[curve.along] = problem.rules.through
     rows = curve.jacobian(x, values, np.arange(len(values))).T
     if not curve.continuous:
         rows[:, curve.breaks] = 0.0

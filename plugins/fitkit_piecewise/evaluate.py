@@ -8,16 +8,11 @@ from fitkit.plugin.jit import kernel
 
 @kernel
 def evaluate(x: Array, origin: float, values: Array, segments: int, fitted: Array) -> None:
-    """`values` are those of `BrokenLine`, less the coefficients of further predictors."""
+    """`values` are those of `BrokenLine`, with ascending breakpoints and no further predictors."""
     starts, heights = np.empty(segments), np.empty(segments)
     starts[0], heights[0] = origin, values[0]
     for j in range(1, segments):
-        place = j
-        while place > 1 and starts[place - 1] > values[segments + j]:
-            starts[place] = starts[place - 1]
-            place -= 1
-        starts[place] = values[segments + j]
-    for j in range(1, segments):
+        starts[j] = values[segments + j]
         jump = values[2 * segments + j - 1] if len(values) > 2 * segments else 0.0
         heights[j] = heights[j - 1] + values[j] * (starts[j] - starts[j - 1]) + jump
     for index in range(len(x)):

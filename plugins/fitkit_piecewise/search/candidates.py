@@ -1,19 +1,30 @@
-"""Dynamic programming over candidate knots, which finds the basins of every segment count in one pass."""
+"""Where to start a descent: dynamic programming over candidate knots, and the candidates that a grid misses.
+
+One pass of the dynamic program finds the basins of every segment count.
+"""
 
 import numpy as np
 
 from fitkit.plugin import Array, Indices
-from fitkit_piecewise.search.lines import EMPTY, RSS, Sums, inner, load, merge, message, outer
+from fitkit_piecewise.range_sums import (
+    EMPTY,
+    RSS,
+    RangeSums,
+    disagreement,
+    fill_suffixes,
+    inner,
+    load,
+    merge,
+    message,
+    outer,
+    short_span,
+    span,
+)
 
 PRECISION, VALUE, COST, SCORE, PARENT = range(5)
 """A kept path: the message at its last knot, its cost with the points ahead, and the path that it extends."""
 KEPT = 2
-
-
-@inner
-def disagreement(precision1: float, precision2: float, apart: float) -> float:
-    both = precision1 * precision2
-    return both / (precision1 + precision2) * apart * apart if both > 0.0 else 0.0
+MOST_JUMP_PLACES = 4096
 
 
 @outer
@@ -46,9 +57,8 @@ def extend_paths(stops: Array, cells: Array, upto: Indices, below: Indices, leas
                     precision, value = paths[start, k, slot, PRECISION], paths[start, k, slot, VALUE]
                     if slot and cost == paths[start, k, 0, COST]:
                         continue
-                    sent = message(
-                        merge((precision, stops[start], value, 0.0, 0.0, cost), segment), stops[end]
-                    )
+                    arrived = precision, stops[start], value, 0.0, 0.0, cost
+                    sent = message(merge(arrived, segment), stops[end])
                     for into in range(KEPT):
                         probe = far if into else near
                         score = sent[RSS] + disagreement(sent[0], probe[0], sent[2] - probe[2])
@@ -83,7 +93,7 @@ def join_paths(forward: Array, backward: Array, costs: Array, routes: Indices) -
 class Paths:
     """Good placements of up to `most` segments with their knots among `candidates`."""
 
-    def __init__(self, sums: Sums, candidates: Array, least: int, most: int) -> None:
+    def __init__(self, sums: RangeSums, candidates: Array, least: int, most: int) -> None:
         self.stops = np.unique(np.concatenate([candidates, sums.x[:1], sums.x[-1:]]))
         upto, below = sums.x.searchsorted(self.stops, "right"), sums.x.searchsorted(self.stops)
         upto[0] = 0
@@ -121,3 +131,66 @@ class Paths:
             if len(distinct) == wanted:
                 break
         return list(distinct.values())
+
+
+@inner
+def offer(row: Array, score: float, first: int, second: int, third: int) -> None:
+    if score > row[0]:
+        row[0], row[1], row[2], row[3] = score, first, second, third
+
+
+@outer
+def find_bumps(pull: Array, mass: Array, features: Array) -> None:
+    """In each stretch of the data, the strongest bump or step in the residuals, of any width.
+
+    `pull` and `mass` are cumulative sums of weighted residuals and of weights. A row of `features`
+    is a score and the indices of three points at which knots would capture it.
+    """
+    size, width = len(pull) - 1, 1
+    zones = len(features) / size
+    while width < size:
+        for start in range(0, size - width + 1, (width + 3) // 4):
+            stop, beyond = start + width, min(size, start + 2 * width)
+            one, other = pull[stop] - pull[start], pull[beyond] - pull[stop]
+            weight1, weight2 = mass[stop] - mass[start], mass[beyond] - mass[stop]
+            row = features[int(start * zones)]
+            if one * one > row[0] * weight1 and weight1 > 0.0:
+                offer(row, one * one / weight1, start - 1 - width // 4, start + width // 2, stop + width // 4)
+            step, scale = one * weight2 - other * weight1, weight1 * weight2 * (weight1 + weight2)
+            if step * step > row[0] * scale and scale > 0.0:
+                offer(row, step * step / scale, stop - 1, stop, beyond)
+        width += (width + 1) // 2
+
+
+@outer
+def find_jumps(points: Array, tree: Array, edges: Indices, rights: Array, features: Array) -> None:
+    """In each segment, where two separate lines gain most over one, with and without a spike between them."""
+    for j in range(len(edges) - 1):
+        start, stop = edges[j], edges[j + 1]
+        stride = (stop - start) // (len(rights) - 2) + 1
+        steps = (stop - start) // stride
+        rest = span(points, tree, start + steps * stride, stop)
+        fill_suffixes(points, tree, start, stride, rest, rights[: steps + 1])
+        left = EMPTY
+        for step in range(1, steps):
+            split = start + step * stride
+            left = merge(left, short_span(points, tree, split - stride, stride))
+            gain = rights[0, RSS] - left[RSS]
+            offer(features[2 * j], gain - rights[step, RSS], split - 1, split, split)
+            if stride == 1:
+                offer(features[2 * j + 1], 0.8 * (gain - rights[step + 1, RSS]), split - 1, split, split + 1)
+
+
+def feature_knots(sums: RangeSums, knots: Array, values: Array, wanted: int) -> Array:
+    """Knots for the `wanted` strongest features of each kind (bumps and jumps) that the line misses."""
+    weights = sums.points[:, 2]
+    pull, mass = np.zeros((2, len(sums) + 1))
+    np.cumsum(weights * (sums.points[:, 1] - np.interp(sums.x, knots, values)), out=pull[1:])
+    np.cumsum(weights, out=mass[1:])
+    bumps, jumps = np.zeros((min(len(sums), 8 * wanted), 4)), np.zeros((2 * len(knots) - 2, 4))
+    find_bumps(pull, mass, bumps)
+    edges = sums.x.searchsorted(knots)
+    edges[-1] = len(sums)
+    find_jumps(sums.points, sums.tree, edges, np.empty((min(len(sums) + 3, MOST_JUMP_PLACES), 6)), jumps)
+    strongest = [found[np.argsort(-found[:, 0], kind="stable")[:wanted], 1:] for found in (bumps, jumps)]
+    return sums.x.take(np.concatenate(strongest).astype(np.int64).ravel(), mode="clip")

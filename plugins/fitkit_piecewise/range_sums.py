@@ -1,10 +1,10 @@
 """Least-squares lines through runs of points, and how two of them combine.
 
-A `Line` is (weight, mean x, mean y, spread of x, slope, RSS). Differences of cumulative sums would
+A `LineFit` is (weight, mean x, mean y, spread of x, slope, RSS). Differences of cumulative sums would
 cancel on clustered x or nearly exact y, so lines are only ever merged, by sums of squares.
 
 All that the data on one side of a knot say about the value there is a quadratic in that value. It
-is the cost of one weighted point, so it is a `Line` too (a "message"), and continuity is a merge.
+is the cost of one weighted point, so it is a `LineFit` too (a "message"), and continuity is a merge.
 
 `points` has a row (x, mean y, weight) for each distinct x, ascending. `tree` is a binary heap of the
 lines through aligned runs of `LEAF`, 2 `LEAF`, ... points.
@@ -15,7 +15,7 @@ import numpy as np
 from fitkit.plugin import Array, Indices
 from fitkit.plugin.jit import kernel
 
-Line = tuple[float, float, float, float, float, float]
+LineFit = tuple[float, float, float, float, float, float]
 
 EMPTY = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 RSS = 5
@@ -27,7 +27,7 @@ outer = kernel(_nrt=False)
 
 
 @inner
-def merge(one: Line, other: Line) -> Line:
+def merge(one: LineFit, other: LineFit) -> LineFit:
     """The line through both sets of points."""
     w1, x1, y1, spread1, slope1, rss1 = one
     w2, x2, y2, spread2, slope2, rss2 = other
@@ -45,7 +45,7 @@ def merge(one: Line, other: Line) -> Line:
 
 
 @inner
-def message(line: Line, knot: float) -> Line:
+def message(line: LineFit, knot: float) -> LineFit:
     """What the points of `line` say about its value at `knot`."""
     weight, x, y, spread, slope, rss = line
     lever = weight * (knot - x) * (knot - x)
@@ -54,46 +54,46 @@ def message(line: Line, knot: float) -> Line:
 
 
 @inner
-def joined_cost(left: Line, right: Line, knot: float) -> float:
-    """The RSS of two lines that are made to meet at `knot`."""
-    one, other = message(left, knot), message(right, knot)
-    both, apart = one[0] * other[0], one[2] - other[2]
-    return left[RSS] + right[RSS] + (both / (one[0] + other[0]) * apart * apart if both > 0.0 else 0.0)
+def disagreement(precision1: float, precision2: float, apart: float) -> float:
+    """What it costs to make two messages about one knot agree."""
+    both = precision1 * precision2
+    return both / (precision1 + precision2) * apart * apart if both > 0.0 else 0.0
 
 
 @inner
-def crossing(left: Line, right: Line, near: float) -> float:
+def crossing(left: LineFit, right: LineFit, near: float) -> float:
     """Where two lines cross; not finite if they never do. `near` only serves to keep digits."""
     apart = (left[2] + left[4] * (near - left[1])) - (right[2] + right[4] * (near - right[1]))
     return near + apart / (right[4] - left[4])
 
 
 @inner
-def best_in_gap(left: Line, right: Line, start: float, end: float) -> tuple[float, float]:
+def best_in_gap(left: LineFit, right: LineFit, start: float, end: float) -> tuple[float, float]:
     """The cost and place of the best knot from `start` up to, but not on, the next point `end`."""
     knot = crossing(left, right, start)
     if start < knot < end and left[3] > 0.0 and right[3] > 0.0:
         return left[RSS] + right[RSS], knot
-    return joined_cost(left, right, start), start
+    one, other = message(left, start), message(right, start)
+    return left[RSS] + right[RSS] + disagreement(one[0], other[0], one[2] - other[2]), start
 
 
 @inner
-def load(table: Array, row: int) -> Line:
+def load(table: Array, row: int) -> LineFit:
     return table[row, 0], table[row, 1], table[row, 2], table[row, 3], table[row, 4], table[row, 5]
 
 
 @inner
-def store(table: Array, row: int, line: Line) -> None:
+def store(table: Array, row: int, line: LineFit) -> None:
     table[row, 0], table[row, 1], table[row, 2], table[row, 3], table[row, 4], table[row, 5] = line
 
 
 @inner
-def point(points: Array, index: int) -> Line:
+def point(points: Array, index: int) -> LineFit:
     return points[index, 2], points[index, 0], points[index, 1], 0.0, 0.0, 0.0
 
 
 @inner
-def span(points: Array, tree: Array, start: int, stop: int) -> Line:
+def span(points: Array, tree: Array, start: int, stop: int) -> LineFit:
     """The line through points `start` to `stop - 1`."""
     head, tail = EMPTY, EMPTY
     while start < stop and start % LEAF:
@@ -113,12 +113,26 @@ def span(points: Array, tree: Array, start: int, stop: int) -> Line:
 
 
 @inner
-def count_upto(points: Array, x: float) -> int:
-    """How many points lie at or below `x`."""
-    low, high = 0, len(points)
+def short_span(points: Array, tree: Array, start: int, length: int) -> LineFit:
+    return point(points, start) if length == 1 else span(points, tree, start, start + length)
+
+
+@inner
+def fill_suffixes(points: Array, tree: Array, first: int, stride: int, rest: LineFit, lines: Array) -> None:
+    """Row k of `lines` gets the line from point `first + k * stride` on. `rest` is that of the last row."""
+    for row in range(len(lines) - 1, -1, -1):
+        store(lines, row, rest)
+        if row:
+            rest = merge(rest, short_span(points, tree, first + (row - 1) * stride, stride))
+
+
+@inner
+def count_upto(x: Array, value: float) -> int:
+    """How many of the ascending `x` lie at or below `value`."""
+    low, high = 0, len(x)
     while low < high:
         middle = (low + high) >> 1
-        if points[middle, 0] <= x:
+        if x[middle] <= value:
             low = middle + 1
         else:
             high = middle
@@ -143,7 +157,7 @@ def fill_spans(points: Array, tree: Array, edges: Indices, lines: Array) -> None
         store(lines, run, span(points, tree, edges[run], edges[run + 1]))
 
 
-class Sums:
+class RangeSums:
     """Sorted, distinct, weighted points, ready to give the line through any run of them."""
 
     def __init__(self, x: Array, y: Array, weights: Array | float) -> None:

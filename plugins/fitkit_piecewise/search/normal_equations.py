@@ -1,8 +1,8 @@
 """The least-squares cost of one placement of the knots, with constraints, further predictors and correlation.
 
 The unknowns are each segment's values at its two ends, shared where segments are tied together,
-then the further coefficients. Their normal equations come from sums over runs of points, which
-are kept in a binary heap, each about its own first x so that none cancels.
+then the further coefficients. Their normal equations come from each segment's least-squares lines
+through the "targets", which are y and the further predictors.
 
 A knot is "loose" if its two lines are fitted apart: always at a jump, and in a continuous line
 while it lies between two `stops`, where the lines must then turn out to cross.
@@ -13,27 +13,32 @@ from typing import NamedTuple
 import numpy as np
 
 from fitkit.plugin import Array, Indices
-from fitkit_piecewise.rules import BEND, COEFFICIENT, CONTAINING, HEIGHT, JUMP, SLOPE
-from fitkit_piecewise.search.lines import inner, outer
-from fitkit_piecewise.search.quadratic import cholesky, dot, shortest_step, solve_lower, solve_upper
+from fitkit_piecewise.constrained_step import cholesky, dot, shortest_step, solve_lower, solve_upper
+from fitkit_piecewise.range_sums import LineFit, count_upto, inner, load, merge, outer, span, store
 
-ANCHOR, S0, S1, S2, STIFFNESS, LINK, TARGETS = range(7)
-"""The columns of `heap`: sums of w, w dx and w dx^2, two for correlation, then w t and w t dx per target."""
-START, STOP, LEFT, RIGHT, LOOSE = range(5)
-"""The rows of `layout`: each segment's points, its two unknowns, and whether its first knot is loose."""
+START, STOP, LEFT, RIGHT, LOOSE, SUMMED_START, SUMMED_STOP = range(7)
+"""The rows of `layout`: each segment's points, its two unknowns, whether its first knot is loose, and
+the points that its `lines` go through."""
 FROM, TO, CROSSING = range(3)
 """The rows of `ends`: the x of each segment's two unknowns, and where it crosses the one before."""
 
 
-class Setting(NamedTuple):
+class Workspace(NamedTuple):
     """A problem in scaled units, and the space in which the kernels work on it."""
 
     x: Array
     stops: Array
-    heap: Array
+    points: Array
+    trees: Array
+    """Range sums for each target; with correlated noise then for the links, and for any negative weights."""
+    links: Array
+    """The weight that correlated noise puts on the squared difference from each point to the next."""
     products: Array
-    """The weighted products of the targets, which are y and the further predictors."""
-    rules: Array
+    """The weighted products of the targets."""
+    rows: Array
+    bounds: Array
+    through: Array
+    origin: float
     ranges: Array
     """The earliest and the latest place of each breakpoint."""
     equalities: int
@@ -41,7 +46,7 @@ class Setting(NamedTuple):
     continuous: bool
     layout: Indices
     ends: Array
-    sums: Array
+    lines: Array
     gram: Array
     vectors: Array
     normals: Array
@@ -51,70 +56,31 @@ class Setting(NamedTuple):
 
 
 @inner
-def upto(x: Array, value: float) -> int:
-    low, high = 0, len(x)
-    while low < high:
-        middle = (low + high) >> 1
-        if x[middle] <= value:
-            low = middle + 1
-        else:
-            high = middle
-    return low
-
-
-@inner
-def add_sums(total: Array, part: Array, linked: bool) -> None:
-    shift = part[ANCHOR] - total[ANCHOR]
-    total[S0] += part[S0]
-    total[S1] += part[S1] + shift * part[S0]
-    total[S2] += part[S2] + shift * (2 * part[S1] + shift * part[S0])
-    if linked:
-        total[STIFFNESS] += part[STIFFNESS]
-    for column in range(TARGETS, len(total), 2):
-        total[column] += part[column]
-        total[column + 1] += part[column + 1] + shift * part[column]
-
-
-@outer
-def fill_heap(heap: Array) -> None:
-    for node in range(len(heap) // 2 - 1, 0, -1):
-        heap[node, ANCHOR] = heap[2 * node, ANCHOR]
-        for child in range(2 * node, 2 * node + 2):
-            add_sums(heap[node], heap[child], node > 0)
-
-
-@inner
-def gather(heap: Array, start: int, stop: int, anchor: float, total: Array) -> None:
-    """The sums over points `start` to `stop - 1`; the link from the last one leads out of the segment."""
-    for column in range(len(total)):
-        total[column] = 0.0
-    total[ANCHOR] = anchor
-    low, high = start + len(heap) // 2, stop - 1 + len(heap) // 2
-    if start < stop:
-        add_sums(total, heap[high], start > stop)
-    while low < high:
-        if low & 1:
-            add_sums(total, heap[low], low < high)
-        if high & 1:
-            add_sums(total, heap[high - 1], low < high)
-        low, high = (low + 1) >> 1, high >> 1
-
-
-@inner
-def add_height(s: Setting, row: Array, j: int, x: float, factor: float) -> None:
+def add_height(s: Workspace, row: Array, j: int, x: float, factor: float) -> None:
     share = (x - s.ends[FROM, j]) / (s.ends[TO, j] - s.ends[FROM, j])
     row[s.layout[LEFT, j]] += factor * (1 - share)
     row[s.layout[RIGHT, j]] += factor * share
 
 
 @inner
-def add_slope(s: Setting, row: Array, j: int, factor: float) -> None:
+def add_slope(s: Workspace, row: Array, j: int, factor: float) -> None:
     row[s.layout[LEFT, j]] -= factor / (s.ends[TO, j] - s.ends[FROM, j])
     row[s.layout[RIGHT, j]] += factor / (s.ends[TO, j] - s.ends[FROM, j])
 
 
 @inner
-def assemble(s: Setting, knots: Array) -> int:
+def add_squares(gram: Array, a: int, line: LineFit, left: float, inverse: float, stiffness: float) -> None:
+    """Add the points of `line`, and a weight on the squared slope, at the unknowns a and a + 1."""
+    weight, share = line[0], (line[1] - left) * inverse
+    # A faint pull towards level decides the slope of a segment with one point or none.
+    tilt = (line[3] + stiffness) * inverse * inverse + 1e-13 * abs(weight) + 1e-30
+    gram[a, a] += weight * (1 - share) * (1 - share) + tilt
+    gram[a + 1, a] += weight * share * (1 - share) - tilt
+    gram[a + 1, a + 1] += weight * share * share + tilt
+
+
+@inner
+def assemble(s: Workspace, knots: Array) -> int:
     """Write the normal equations into `gram` and `vectors[0]`, and return how many heights they have."""
     count, others = len(knots) - 1, len(s.products) - 1
     heights = 0
@@ -127,34 +93,32 @@ def assemble(s: Setting, knots: Array) -> int:
         s.ends[FROM, j], s.ends[TO, j] = left, right
         heights += s.layout[LOOSE, j] + 1
         s.layout[LEFT, j], s.layout[RIGHT, j] = heights - 2, heights - 1
-        # A segment's sums have no link, so that place notes which points they are for.
-        if s.sums[j, ANCHOR] != left or s.sums[j, LINK] != start * len(s.heap) + stop:
-            gather(s.heap, start, stop, left, s.sums[j])
-            s.sums[j, LINK] = start * len(s.heap) + stop
+        summed = s.layout[SUMMED_STOP, j]
+        # Scans move to the right, so a segment has often only gained a point.
+        grown = s.layout[SUMMED_START, j] == start < summed <= stop
+        for k in range(0 if grown and summed == stop else len(s.points)):
+            short = k == others + 1  # the link from the last point leads out of the segment
+            line = span(s.points[k], s.trees[k], summed - short if grown else start, stop - short)
+            store(s.lines[j], k, merge(load(s.lines[j], k), line) if grown else line)
+        s.layout[SUMMED_START, j], s.layout[SUMMED_STOP, j] = start, stop
     gram, moments, row = s.gram, s.vectors[0], s.vectors[1]
     for a in range(heights + others):
         moments[a] = s.products[a - heights + 1, 0] if a >= heights else 0.0
         for b in range(a + 1):
             gram[a, b] = s.products[a - heights + 1, b - heights + 1] if b >= heights else 0.0
     for j in range(count):
-        sums, a, b = s.sums[j], s.layout[LEFT, j], s.layout[RIGHT, j]
-        inverse = 1 / (s.ends[TO, j] - s.ends[FROM, j])
-        first, second = sums[S1] * inverse, (sums[S2] + sums[STIFFNESS]) * inverse * inverse
-        faint = 1e-13 * abs(sums[S0]) + 1e-30
-        gram[a, a] += sums[S0] - 2 * first + second + faint
-        gram[b, a] += first - second - faint
-        gram[b, b] += second + faint
+        lines, start, a, b = s.lines[j], s.layout[START, j], s.layout[LEFT, j], s.layout[RIGHT, j]
+        left, inverse = s.ends[FROM, j], 1 / (s.ends[TO, j] - s.ends[FROM, j])
+        add_squares(gram, a, load(lines, 0), left, inverse, lines[others + 1, 0])
+        if lines[others + 2, 0]:
+            add_squares(gram, a, load(lines, others + 2), left, inverse, 0.0)
         for target in range(others + 1):
             into = gram[heights + target - 1] if target else moments
-            tilted = sums[TARGETS + 2 * target + 1] * inverse
-            into[a] += sums[TARGETS + 2 * target] - tilted
+            weight, x, y, spread, slope, _ = load(lines, target)
+            tilted = (weight * y * (x - left) + spread * slope) * inverse
+            into[a] += weight * y - tilted
             into[b] += tilted
-        start = s.layout[START, j]
-        if (
-            j
-            and s.layout[START, j - 1] < start < s.layout[STOP, j]
-            and s.heap[len(s.x) + start - 1, LINK] != 0.0
-        ):
+        if j and s.layout[START, j - 1] < start < s.layout[STOP, j] and s.links[start - 1] != 0.0:
             lowest = s.layout[LEFT, j - 1]
             for p in range(lowest, b + 1):
                 row[p] = 0.0
@@ -162,48 +126,41 @@ def assemble(s: Setting, knots: Array) -> int:
             add_height(s, row, j - 1, s.x[start - 1], -1.0)
             for p in range(lowest, b + 1):
                 for q in range(lowest, p + 1):
-                    gram[p, q] += s.heap[len(s.x) + start - 1, LINK] * row[p] * row[q]
+                    gram[p, q] += s.links[start - 1] * row[p] * row[q]
     return heights
 
 
 @inner
-def solve(s: Setting, knots: Array, ceiling: float) -> float:
+def solve(s: Workspace, knots: Array, ceiling: float) -> float:
     """The cost, with the unknowns left in `vectors[0]`; or a lower bound that is already above `ceiling`."""
-    heights = assemble(s, knots)
+    count, heights = len(knots) - 1, assemble(s, knots)
     size, solution = heights + len(s.products) - 1, s.vectors[0]
     cholesky(s.gram, size)
     solve_lower(s.gram, solution, size)
     cost = s.products[0, 0] - dot(solution, solution, size)
     if cost >= ceiling:
         return float(cost)
-    for r in range(len(s.rules)):
-        quantity, j, x, sign, row = (
-            s.rules[r, 1],
-            int(s.rules[r, 2]),
-            s.rules[r, 3],
-            s.rules[r, 4],
-            s.normals[r],
-        )
+    for r in range(len(s.rows)):
+        given, row = s.rows[r], s.normals[r]
         for a in range(size):
-            row[a] = 0.0
-        if j == CONTAINING:
-            j = 0
-            while j < len(knots) - 2 and x > knots[j + 1]:
+            row[a] = given[2 * count + a - heights] if a >= heights else 0.0
+        if given[0]:
+            j, x = 0, s.through[r] if r < len(s.through) else s.origin
+            while r < len(s.through) and j < count - 1 and x > knots[j + 1]:
                 j += 1
-        if quantity == COEFFICIENT:
-            row[heights + j] = sign
-        for side in range(2):
-            factor = sign if side or quantity in (HEIGHT, SLOPE) else -sign
-            if quantity == JUMP or (quantity == HEIGHT and not side):
-                add_height(s, row, j + side, knots[j + 1] if quantity == JUMP else x, factor)
-            elif quantity == BEND or (quantity == SLOPE and not side):
-                add_slope(s, row, j + side, factor)
+            add_height(s, row, j, x, given[0])
+        for j in range(count):
+            if given[1 + j]:
+                add_slope(s, row, j, given[1 + j])
+            if j and given[count + j]:
+                add_height(s, row, j - 1, knots[j], -given[count + j])
+                add_height(s, row, j, knots[j], given[count + j])
         solve_lower(s.gram, row, size)
         length = np.sqrt(dot(row, row, size)) + 1e-300
-        s.needs[r] = (s.rules[r, 5] - dot(row, solution, size)) / length
+        s.needs[r] = (s.bounds[r] - dot(row, solution, size)) / length
         for a in range(size):
             row[a] /= length
-    if len(s.rules):
+    if len(s.rows):
         for a in range(shortest_step(s.normals, s.needs, s.equalities, size, s.vectors[1], s.work, s.active)):
             cost += s.work[-1, a] * s.needs[s.active[a]]
         for a in range(size):
@@ -213,15 +170,13 @@ def solve(s: Setting, knots: Array, ceiling: float) -> float:
 
 
 @inner
-def slope_of(s: Setting, j: int) -> float:
-    return float(
-        (s.vectors[0, s.layout[RIGHT, j]] - s.vectors[0, s.layout[LEFT, j]])
-        / (s.ends[TO, j] - s.ends[FROM, j])
-    )
+def slope_of(s: Workspace, j: int) -> float:
+    rise = s.vectors[0, s.layout[RIGHT, j]] - s.vectors[0, s.layout[LEFT, j]]
+    return float(rise / (s.ends[TO, j] - s.ends[FROM, j]))
 
 
 @outer
-def settle(s: Setting, knots: Array, ceiling: float) -> float:
+def settle(s: Workspace, knots: Array, ceiling: float) -> float:
     """Move each knot to its best place in its gap, and return the cost; infinite if not allowed.
 
     A loose knot whose lines cross outside the gap is tied to the nearer end.
@@ -233,7 +188,7 @@ def settle(s: Setting, knots: Array, ceiling: float) -> float:
         if j == 0:
             s.layout[START, 0] = 0
             continue
-        reached = upto(s.x, knots[j])
+        reached = count_upto(s.x, knots[j])
         pinned = j < count and s.ranges[0, j - 1] == s.ranges[1, j - 1]
         given = (j == count or pinned) and (j == 1 or s.ranges[0, j - 2] == s.ranges[1, j - 2])
         if knots[j] <= knots[j - 1] or (reached - below < s.least and not given):
@@ -244,7 +199,7 @@ def settle(s: Setting, knots: Array, ceiling: float) -> float:
             break
         if not s.ranges[0, j - 1] <= knots[j] <= s.ranges[1, j - 1] or reached == len(s.x):
             return np.inf
-        if s.continuous and (pinned or s.stops[upto(s.stops, knots[j]) - 1] == knots[j]):
+        if s.continuous and (pinned or s.stops[count_upto(s.stops, knots[j]) - 1] == knots[j]):
             s.layout[LOOSE, j] = 0
     for attempt in range(count):
         cost, valid = solve(s, knots, ceiling), True
@@ -252,7 +207,7 @@ def settle(s: Setting, knots: Array, ceiling: float) -> float:
             break
         for j in range(1, count):
             if s.layout[LOOSE, j]:
-                before, after, above = slope_of(s, j - 1), slope_of(s, j), upto(s.stops, knots[j])
+                before, after, above = slope_of(s, j - 1), slope_of(s, j), count_upto(s.stops, knots[j])
                 apart = s.vectors[0, s.layout[RIGHT, j - 1]] + before * (knots[j] - s.ends[TO, j - 1])
                 apart -= s.vectors[0, s.layout[LEFT, j]] + after * (knots[j] - s.ends[FROM, j])
                 crossing = knots[j] + apart / (after - before)

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import Array, Data, Indices, Objective
-from fitkit_piecewise.rules import BEND, COEFFICIENT, CONTAINING, HEIGHT, JUMP, SLOPE
-from fitkit_piecewise.search.steps import Limits, Step, absolute_step, squared_step
+from fitkit.plugin import Array, Data, Objective
+from fitkit_piecewise.constrained_step import ConstrainedStep, Inequalities, absolute_step, squared_step
 
 if TYPE_CHECKING:
     from fitkit_piecewise.problem import BreakpointProblem
@@ -54,7 +53,7 @@ def gaps_beside(problem: "BreakpointProblem", breaks: Array, side: int) -> tuple
     return np.clip(low, rules.earliest, rules.latest), np.clip(high, rules.earliest, rules.latest)
 
 
-class Cell:
+class GapProblem:
     """Its linear values are the height, the slopes, the jumps that may not be 0, and the coefficients."""
 
     def __init__(
@@ -69,34 +68,24 @@ class Cell:
         terms = curve.terms(along, low, low.searchsorted(along))[self.kept]
         self.design = np.concatenate([terms, data.x[curve.others]]) if curve.others else terms
         self.limits = self._limits(signs)
+        self._has_zero_counts = problem.objective.noise == "poisson" and not data.y.all()
 
-    def _limits(self, signs: Array) -> Limits:
+    def _limits(self, signs: Array) -> Inequalities:
         curve, rules, count = self.problem.curve, self.problem.rules, self.problem.curve.segments
         crossing = np.flatnonzero(self.loose) if curve.continuous else np.empty(0, np.int64)
-        rows = np.zeros((len(rules.linear) + 2 * len(crossing), 2 * count + len(curve.others)))
-        firsts = {SLOPE: 1, JUMP: count + 1, COEFFICIENT: 2 * count}
-        for row, rule in zip(rows, rules.linear):
-            if rule.quantity == HEIGHT:
-                x = np.array([rule.x])
-                segment = self.low.searchsorted(x) if rule.place == CONTAINING else np.array([rule.place])
-                row[: 2 * count] = rule.sign * curve.terms(x, self.low, segment)[:, 0]
-            elif rule.quantity == BEND:
-                row[rule.place + 1 : rule.place + 3] = -rule.sign, rule.sign
-            else:
-                row[firsts[rule.quantity] + rule.place] = rule.sign
-        for at_low, at_high, j in zip(
-            rows[len(rules.linear) :: 2], rows[len(rules.linear) + 1 :: 2], crossing
-        ):
+        rows = np.vstack([rules.rows, np.zeros((2 * len(crossing), rules.rows.shape[1]))])
+        if len(x := rules.through):
+            rows[: len(x), : 2 * count] = curve.terms(x, self.low, self.low.searchsorted(x)).T
+        for at_low, at_high, j in zip(rows[len(rules.rows) :: 2], rows[len(rules.rows) + 1 :: 2], crossing):
             reach = signs[j] * (self.high[j] - self.low[j])
             at_low[count + 1 + j], at_high[count + 1 + j] = -signs[j], signs[j]
             at_high[j + 1 : j + 3] = -reach, reach
-        bounds = np.zeros(len(rows))
-        bounds[: len(rules.linear)] = [rule.bound for rule in rules.linear]
+        bounds = np.concatenate([rules.bounds, np.zeros(2 * len(crossing))])
         kept = np.concatenate([self.kept, np.ones(len(curve.others), dtype=bool)])
-        return Limits(rows[:, kept], bounds, rules.equalities)
+        return Inequalities(rows[:, kept], bounds, rules.equalities)
 
     @classmethod
-    def beside(cls, problem: "BreakpointProblem", data: Data, values: Array, side: int) -> "Cell":
+    def beside(cls, problem: "BreakpointProblem", data: Data, values: Array, side: int) -> "GapProblem":
         curve = problem.curve
         bends = np.diff(values[curve.slopes])
         signs = np.where(bends < 0, -1.0, 1.0)
@@ -145,33 +134,31 @@ class Cell:
             cost = float(residuals @ residuals)
         return cost if cost < np.inf else np.inf
 
-    def step(self, linear: Array) -> Step:
+    def step(self, linear: Array) -> ConstrainedStep:
         """The Newton step, or under the absolute loss the linear program's."""
         self.problem.evaluations += 1
-        fitted, zero = linear @ self.design, self.data.y == 0
-        if self.problem.objective.noise != "poisson" or not zero.any():
+        fitted = linear @ self.design
+        if not self._has_zero_counts:
             return self._step_from(linear, fitted, self.limits)
-        step = self._step_from(
-            linear, np.where(zero, np.maximum(fitted, _CLEAR_OF_ZERO), fitted), self._above_zero(fitted)
-        )
+        lifted = np.where(self.data.y == 0, np.maximum(fitted, _CLEAR_OF_ZERO), fitted)
+        step = self._step_from(linear, lifted, self._above_zero(fitted))
         # The step also saves what the line pays for dipping below 0.
         return step._replace(gain=step.gain + self.cost_of(fitted) - self.cost_of(np.maximum(fitted, 0)))
 
-    def _step_from(self, linear: Array, fitted: Array, limits: Limits) -> Step:
+    def _step_from(self, linear: Array, fitted: Array, limits: Inequalities) -> ConstrainedStep:
         objective, data, design = self.problem.objective, self.data, self.design
         if objective.keeps_linear or objective.loss == "absolute":
             residuals, jacobian = objective._replace(loss="squared").residuals(data, fitted, design)
             assert jacobian is not None
-            return (squared_step if objective.keeps_linear else absolute_step)(
-                jacobian, residuals, linear, limits
-            )
+            solve = squared_step if objective.keeps_linear else absolute_step
+            return solve(jacobian, residuals, linear, limits)
         if objective.correlation:
             design, fitted = objective.weigh(data, design), objective.weigh(data, fitted)
             data = Data(data.names, data.x, objective.weigh(data, data.y))
         pull, root = _newton_terms(objective._replace(correlation=0.0), data, fitted)
         return squared_step(design * root, pull / root, linear, limits)
 
-    def _above_zero(self, fitted: Array) -> Limits:
+    def _above_zero(self, fitted: Array) -> Inequalities:
         """A rate may reach 0 at counts of 0, but not pass it. Only a segment's outermost such points can."""
         curve, zeros = self.problem.curve, np.flatnonzero(self.data.y == 0)
         along = self.data.x[curve.along, zeros]
@@ -181,11 +168,8 @@ class Cell:
         if curve.others:
             guarded = np.append(guarded, zeros[np.argsort(fitted[zeros])[: 10 * len(self.design)]])
         rows = self.design[:, np.unique(guarded)].T
-        return Limits(
-            np.vstack([self.limits.rows, rows]),
-            np.append(self.limits.bounds, np.zeros(len(rows))),
-            self.limits.equalities,
-        )
+        limits, bounds, equalities = self.limits
+        return Inequalities(np.vstack([limits, rows]), np.append(bounds, np.zeros(len(rows))), equalities)
 
     def least_squares(self, root_weights: Array | None) -> Array | None:
         """The fit with these weights and no loss; None if the limits contradict each other."""
@@ -195,9 +179,7 @@ class Cell:
         self.problem.evaluations += 1
         for _ in range(2):  # the second pass takes up the rounding of the first
             fitted = linear @ self.design
-            limits = (
-                self._above_zero(fitted) if objective.noise == "poisson" and not data.y.all() else self.limits
-            )
+            limits = self._above_zero(fitted) if self._has_zero_counts else self.limits
             step = squared_step(design, objective.weigh(weighted, fitted - data.y), linear, limits)
             linear = linear + step.change
         return linear if step.feasible else None
@@ -243,7 +225,7 @@ def _newton_terms(objective: Objective, data: Data, fitted: Array) -> tuple[Arra
 def fit_at(problem: "BreakpointProblem", breaks: Array, root_weights: Array | None) -> Fitted | None:
     """Weighted least squares with the breakpoints held, kept where the noise model is defined."""
     data = problem.data
-    cell = Cell(problem, data, breaks, breaks, breaks)
+    cell = GapProblem(problem, data, breaks, breaks, breaks)
     for _ in range(40):
         if (solved := cell.least_squares(root_weights)) is None:
             return None
@@ -259,7 +241,7 @@ def polish(problem: "BreakpointProblem", start: Fitted) -> Fitted:
     """Walk from cell to cell, to a true local minimum of the problem's own cost."""
     best, seen, idle, limit = start, set(), 0, problem.evaluations + MOST_STEPS_IN_ALL
     for attempt in itertools.count():
-        cell = Cell.beside(problem, problem.data, best.values, 1 if attempt % 2 else -1)
+        cell = GapProblem.beside(problem, problem.data, best.values, 1 if attempt % 2 else -1)
         idle += 1
         if (key := cell.low.tobytes() + cell.high.tobytes()) not in seen:
             seen.add(key)
@@ -270,10 +252,3 @@ def polish(problem: "BreakpointProblem", start: Fitted) -> Fitted:
         if idle == 2 or problem.evaluations > limit:
             break
     return best
-
-
-def owners(breaks: Array, x: Array, rightward: Indices) -> Indices:
-    """The segment of each x, when the points on the breakpoints listed in `rightward` go to the right."""
-    edges = breaks.copy()
-    edges[rightward] = np.nextafter(edges[rightward], -np.inf)
-    return edges.searchsorted(x)

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from fitkit.plugin import Array, Data, Indices
-from fitkit_piecewise.search.lines import Sums
+from fitkit_piecewise.range_sums import RangeSums
 
 
-class Scale:
+class BinaryScale:
     """A shift and a power of two, chosen so that neither changes a digit of the data."""
 
     def __init__(self, low: float, high: float) -> None:
@@ -24,7 +24,7 @@ class Scale:
         return scaled * self.unit + self.offset
 
 
-class Series:
+class SortedSeries:
     """`levels` are the distinct x in the user's units; `x` and `y` are scaled, and `y` has every row."""
 
     def __init__(self, data: Data, along: int, stable: bool = False) -> None:
@@ -37,7 +37,7 @@ class Series:
         distinct = x[1:] != x[:-1]
         self.firsts = None if distinct.all() else np.concatenate([[0], np.flatnonzero(distinct) + 1])
         self.levels = x if self.firsts is None else x[self.firsts]
-        self.x_scale, self.y_scale = Scale(x[0], x[-1]), Scale(data.y.min(), data.y.max())
+        self.x_scale, self.y_scale = BinaryScale(x[0], x[-1]), BinaryScale(data.y.min(), data.y.max())
         self.x, self.y = self.x_scale.inward(self.levels), self.y_scale.inward(data.y[self.order])
         root = data.root_weights
         self.root_unit = 1.0 if root is None else float(root.max())
@@ -54,15 +54,15 @@ class Series:
     def by_row(self, levels: Array) -> Array:
         return levels if self.firsts is None else np.repeat(levels, np.diff(self.firsts, append=len(self.y)))
 
-    def sums_of(self, y: Array, weights: Array | None) -> Sums:
+    def sums_of(self, y: Array, weights: Array | None) -> RangeSums:
         if self.firsts is None:
-            return Sums(self.x, y, 1.0 if weights is None else weights)
+            return RangeSums(self.x, y, 1.0 if weights is None else weights)
         weights = np.ones(len(y)) if weights is None else weights
         totals = self.by_level(weights)
-        return Sums(self.x, self.by_level(weights * y) / totals, totals)
+        return RangeSums(self.x, self.by_level(weights * y) / totals, totals)
 
     @cached_property
-    def sums(self) -> Sums:
+    def sums(self) -> RangeSums:
         return self.sums_of(self.y, self.weights)
 
     @cached_property

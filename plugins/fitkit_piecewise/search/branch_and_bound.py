@@ -9,10 +9,10 @@ and a lower bound for the points that remain exceed the best known.
 import numpy as np
 
 from fitkit.plugin import Array, Indices
-from fitkit_piecewise.search.lines import (
+from fitkit_piecewise.range_sums import (
     EMPTY,
     RSS,
-    Sums,
+    RangeSums,
     best_in_gap,
     crossing,
     inner,
@@ -23,7 +23,7 @@ from fitkit_piecewise.search.lines import (
     point,
     store,
 )
-from fitkit_piecewise.search.moves import GAIN
+from fitkit_piecewise.search.descent import GAIN
 
 OWN, BEHIND, LEFT = 0, 1, 2
 """The layers of `stack`: each segment's own line, the message that reaches it, and the two merged."""
@@ -127,7 +127,7 @@ def branch(
 class Prover:
     """The bounds that the proofs for up to `most` segments share. They take time quadratic in the points."""
 
-    def __init__(self, sums: Sums, least: int, most: int) -> None:
+    def __init__(self, sums: RangeSums, least: int, most: int) -> None:
         self.points, self.least = sums.points, least
         self.tails = np.zeros((len(sums) + 1, 6))
         self.floors = np.zeros((len(sums) + 1, max(3, most)))
