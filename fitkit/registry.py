@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from importlib import invalidate_caches
@@ -78,7 +78,7 @@ class Registry:
             name = _as_name(f"{point.dist.name}.{name}")
         try:
             # What a plugin prints as it loads must not end up in a command's JSON.
-            with redirect_stdout(sys.stderr):
+            with nullcontext() if built_in else redirect_stdout(sys.stderr):
                 self._add(Provider(name, version, built_in, point.load()))
         except (Exception, SystemExit) as error:
             self._providers.append(Provider(name, version, built_in, error=_describe(error)))
@@ -132,7 +132,7 @@ class Registry:
             raise FitError(f"The plugin {path} is not a Python file.")
         module = sys.modules[spec.name] = module_from_spec(spec)
         try:
-            with redirect_stdout(sys.stderr), self._with_neighbours(path):
+            with self._lock, redirect_stdout(sys.stderr), self._with_neighbours(path):
                 # Not the loader: its bytecode cache misses an edit made within the same second.
                 exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), module.__dict__)
                 return self.register(module, path.stem)

@@ -65,7 +65,7 @@ def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
     """A value is YAML if it begins with a bracket, and otherwise a number, true, false, null or text."""
     parsed = {}
     for setting in settings:
-        from fitkit.experiment.document import parse_document, scalar
+        from fitkit.experiment.yaml_reader import parse_document, scalar
 
         key, is_given, text = setting.partition("=")
         key, text = key.strip().replace("-", "_") if "." not in key else key.strip(), text.strip() or text

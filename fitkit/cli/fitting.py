@@ -21,7 +21,7 @@ from fitkit.cli.common import (
 from fitkit.errors import FitError, counted, listing
 
 if TYPE_CHECKING:
-    from fitkit.experiment.plan import DataSet
+    from fitkit.experiment.plan import PlannedDataSet
     from fitkit.runs import Run
 
 
@@ -116,7 +116,7 @@ def fit(
     _conclude(finished, as_json)
 
 
-def _title(data: "DataSet") -> str:
+def _title(data: "PlannedDataSet") -> str:
     """It names the choice of rows and columns, since another choice must not replace this one's results."""
     curves, source = data.usable.values(), data.source
     y = listing(list(dict.fromkeys(curve.y_name for curve in curves)), most=3)

@@ -19,14 +19,14 @@ from pathlib import Path
 from typing import Any
 
 from fitkit.errors import FitError
-from fitkit.experiment.executors import Finished, raise_first_failure, taken_from
 from fitkit.experiment.fingerprints import beside
-from fitkit.experiment.tasks import Outcome, Task, unfitted
-from fitkit.experiment.worker import Setup, Worker
+from fitkit.experiment.local import Finished, raise_first_failure, taken_from
+from fitkit.experiment.tasks import Task, TaskOutcome, unfitted
+from fitkit.experiment.worker import Worker, WorkerSetup
 from fitkit.files import RunError
 from fitkit.plugin import Data
 
-_PATIENCE = 30
+_WAIT_SECONDS = 30
 """Seconds to wait for a cluster's first worker, or for another after its last has gone."""
 _SECONDS_A_MESSAGE = 0.25
 _MOST_IN_A_MESSAGE = 64
@@ -36,15 +36,15 @@ _IDLE_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class _Session:
+class _ClusterRun:
     name: str
-    setup: Setup
+    setup: WorkerSetup
     plugin_sources: Mapping[str, bytes]
     """By relative path, as the setup's plugin files are."""
 
 
 class ClusterExecutor:
-    def __init__(self, address: str, setup: Setup) -> None:
+    def __init__(self, address: str, setup: WorkerSetup) -> None:
         files = dict(enumerate(map(Path, setup.plugin_files)))
         sources = {
             f"{at}/{name}": path.read_bytes()
@@ -52,7 +52,7 @@ class ClusterExecutor:
             for name, path in beside(file).items()
         }
         setup = replace(setup, plugin_files=[f"{at}/{file.name}" for at, file in files.items()])
-        self.address, self.session = address, _Session(secrets.token_hex(8), setup, sources)
+        self.address, self.session = address, _ClusterRun(secrets.token_hex(8), setup, sources)
         self._scattered: dict[str, Any] = {}
         self._lock = threading.Lock()
 
@@ -94,7 +94,7 @@ class ClusterExecutor:
 
     def _check_workers(self, client: Any) -> None:
         try:
-            client.wait_for_workers(1, timeout=_PATIENCE)
+            client.wait_for_workers(1, timeout=_WAIT_SECONDS)
         except TimeoutError:
             raise RunError(f"The cluster has no workers. Start some: dask worker {self.address}") from None
         for address, answer in client.run(_perform, self.session, [], {}, on_error="return").items():
@@ -115,13 +115,13 @@ class ClusterExecutor:
             affordable = int(_SECONDS_A_MESSAGE * len(tasks) / (time.monotonic() - began))
             size = max(1, min(affordable, 2 * size, _MOST_IN_A_MESSAGE, len(queue) // feeders))
 
-    def _outcomes(self, client: Any, tasks: list[Task]) -> list[Outcome]:
+    def _outcomes(self, client: Any, tasks: list[Task]) -> list[TaskOutcome]:
         from distributed import KilledWorker
 
         bare = [replace(task, curves=()) for task in tasks]
         for _ in range(4):
             try:
-                curves = {task.curves_key: self._travelling(client, task) for task in tasks}
+                curves = {task.curves_key: self._sendable(client, task) for task in tasks}
                 return self._result(client, client.submit(_perform, self.session, bare, curves, pure=False))
             except CancelledError:
                 # Scattered data are lost with the worker that held them.
@@ -137,29 +137,29 @@ class ClusterExecutor:
                 raise RunError(f"The cluster could not run a fit: {type(error).__name__}: {error}") from None
         raise RunError(f"Lost the cluster at {self.address}.")
 
-    def _travelling(self, client: Any, task: Task) -> Any:
-        parcel = _Parcel(task.curves)
+    def _sendable(self, client: Any, task: Task) -> Any:
+        wrapped = _OpaqueCurves(task.curves)
         if sum(data.x.size + data.n for data in task.curves) < _WORTH_SCATTERING:
-            return parcel
+            return wrapped
         with self._lock:
             if task.curves_key not in self._scattered:
-                self._scattered[task.curves_key] = client.scatter(parcel, hash=False, timeout=_PATIENCE)
+                self._scattered[task.curves_key] = client.scatter(wrapped, hash=False, timeout=_WAIT_SECONDS)
             return self._scattered[task.curves_key]
 
-    def _result(self, client: Any, future: Any) -> list[Outcome]:
+    def _result(self, client: Any, future: Any) -> list[TaskOutcome]:
         waited = unstaffed = 0
         while not self._over.is_set():
             with suppress(TimeoutError):
                 return list(future.result(timeout=1))
             if (waited := waited + 1) % 5 == 0:
                 unstaffed = 0 if client.nthreads() else unstaffed + 5
-            if unstaffed > _PATIENCE:
+            if unstaffed > _WAIT_SECONDS:
                 raise RunError(f"The cluster at {self.address} has lost all its workers.")
         future.cancel()
         raise RunError("The run was stopped.")
 
 
-class _Parcel:
+class _OpaqueCurves:
     """Keeps Dask from looking inside."""
 
     def __init__(self, curves: Sequence[Data]) -> None:
@@ -169,54 +169,56 @@ class _Parcel:
 # The rest runs on the Dask workers.
 
 
-class _Crew:
+class _WorkerPool:
     """One run's processes on one Dask worker. They go when the run ends, or has been silent for a while."""
 
-    def __init__(self, session: _Session) -> None:
+    def __init__(self, session: _ClusterRun) -> None:
         self.name, self.folder = session.name, Path(tempfile.mkdtemp(prefix="fitkit-"))
         for name, source in session.plugin_sources.items():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).write_bytes(source)
         files = [str(self.folder / name) for name in session.setup.plugin_files]
         self.setup = replace(session.setup, plugin_files=files)
-        self.everyone: list[Worker] = []
+        self.workers: list[Worker] = []
         self.idle: list[Worker] = []
         self.last_used = time.monotonic()
         threading.Thread(target=self._end_when_abandoned, daemon=True).start()
 
     def _end_when_abandoned(self) -> None:
-        while self.name in _crews:
+        while self.name in _pools:
             time.sleep(5)
-            with _crews_lock:
-                if len(self.idle) == len(self.everyone) and time.monotonic() - self.last_used > _IDLE_SECONDS:
+            with _pools_lock:
+                if len(self.idle) == len(self.workers) and time.monotonic() - self.last_used > _IDLE_SECONDS:
                     _end(self.name)
 
 
-_crews: dict[str, _Crew] = {}
-_crews_lock = threading.RLock()
+_pools: dict[str, _WorkerPool] = {}
+_pools_lock = threading.RLock()
 
 
-def _perform(session: _Session, tasks: Sequence[Task], parcels: Mapping[str, _Parcel]) -> list[Outcome]:
-    with _crews_lock:
-        crew = _crews[session.name] = _crews.get(session.name) or _Crew(session)
-        if not crew.idle:
-            crew.everyone.append(Worker(crew.setup))
-        worker = crew.idle.pop() if crew.idle else crew.everyone[-1]
+def _perform(
+    session: _ClusterRun, tasks: Sequence[Task], wrapped: Mapping[str, _OpaqueCurves]
+) -> list[TaskOutcome]:
+    with _pools_lock:
+        pool = _pools[session.name] = _pools.get(session.name) or _WorkerPool(session)
+        if not pool.idle:
+            pool.workers.append(Worker(pool.setup))
+        worker = pool.idle.pop() if pool.idle else pool.workers[-1]
     try:
         worker.start()
-        return [worker.perform(replace(task, curves=parcels[task.curves_key].curves)) for task in tasks]
+        return [worker.perform(replace(task, curves=wrapped[task.curves_key].curves)) for task in tasks]
     except BaseException:
         worker.close()
         raise
     finally:
-        with _crews_lock:
-            crew.idle.append(worker)
-            crew.last_used = time.monotonic()
+        with _pools_lock:
+            pool.idle.append(worker)
+            pool.last_used = time.monotonic()
 
 
 def _end(name: str) -> None:
-    with _crews_lock:
-        if crew := _crews.pop(name, None):
-            for worker in crew.everyone:
-                worker.close() if worker in crew.idle else worker.kill()
-            shutil.rmtree(crew.folder, ignore_errors=True)
+    with _pools_lock:
+        if pool := _pools.pop(name, None):
+            for worker in pool.workers:
+                worker.close() if worker in pool.idle else worker.kill()
+            shutil.rmtree(pool.folder, ignore_errors=True)

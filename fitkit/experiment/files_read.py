@@ -62,12 +62,14 @@ class FilesRead:
     def ignore(self, paths: Iterable[str | Path]) -> None:
         self._ignored.update(map(os.path.abspath, paths))
 
-    def add_named(self, texts: Iterable[str]) -> None:
+    def add_named(self, values: Iterable[Any]) -> None:
         """Text that may name a file: a library in C opens one unseen, and an optional one may appear."""
-        for text in texts:
-            for folder in self._folders.values():
-                if os.path.isfile(folder / text) or _FILE_NAME.fullmatch(text):
-                    self._add(folder / text)
+        for value in values:
+            if isinstance(value, list | tuple):
+                self.add_named(value)
+            for folder in self._folders.values() if isinstance(value, str) else ():
+                if os.path.isfile(folder / value) or _FILE_NAME.fullmatch(value):
+                    self._add(folder / value)
 
     def hashes(self) -> dict[str, str | None]:
         seen = [(path, name, hashed) for path, (name, hashed) in list(self._seen.items()) if name]

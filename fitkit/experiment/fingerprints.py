@@ -207,10 +207,8 @@ def _imported_names(file: Path) -> set[str]:
     return {name.partition(".")[0] for name in names}
 
 
-def texts_in(file: Path) -> list[str]:
-    return [
-        node.value for node in _syntax(file) if isinstance(node, ast.Constant) and type(node.value) is str
-    ]
+def constants_in(file: Path) -> list[Any]:
+    return [node.value for node in _syntax(file) if isinstance(node, ast.Constant)]
 
 
 def _syntax(file: Path) -> Iterable[ast.AST]:

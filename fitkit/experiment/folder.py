@@ -13,11 +13,11 @@ from typing import Any
 from zlib import crc32
 
 from fitkit.errors import FitError
-from fitkit.experiment.plan import DataSet, ModelEntry, Plan, SolverEntry
+from fitkit.experiment.plan import ExperimentPlan, ModelEntry, PlannedDataSet, SolverEntry
 from fitkit.experiment.results import FORMAT
 from fitkit.experiment.spreadsheet import results_csv
 from fitkit.experiment.stored_data import file_of, read_data, table_of, write_data
-from fitkit.experiment.tasks import Outcome, hashed
+from fitkit.experiment.tasks import TaskOutcome, hashed
 from fitkit.files import (
     RunError,
     json_bytes,
@@ -35,7 +35,7 @@ MARKER, LOCK = ".fitkit-run.json", ".fitkit-lock"
 _KEY = re.compile(r"[0-9a-f]{16,32}")
 
 
-class Occupied(FitError):
+class FolderOccupied(FitError):
     """The folder holds something that a run must not replace."""
 
 
@@ -60,11 +60,11 @@ class RunFolder:
     def results(self) -> dict[str, Any]:
         return dict(self._read("results.json"))
 
-    def plan(self) -> Plan:
+    def plan(self) -> ExperimentPlan:
         saved = self._read("experiment.json")
         with reading(self.path / "experiment.json"):
             data_sets = [
-                DataSet(
+                PlannedDataSet(
                     **{key: data[key] for key in ("label", "summary", "source", "credit", "truth")},
                     by=data.get("by", ()),
                     curves=read_data(self.path, data["file"]),
@@ -73,12 +73,12 @@ class RunFolder:
                 )
                 for data in saved["data"]
             ]
-            facts = {field.name: saved[field.name] for field in fields(Plan) if field.name in saved}
+            facts = {field.name: saved[field.name] for field in fields(ExperimentPlan) if field.name in saved}
             inference = InferenceOptions.parse(saved["inference"], "experiment.json").model_dump()
             facts |= {"data": data_sets, "inference": inference}
-            return Plan(**facts)
+            return ExperimentPlan(**facts)
 
-    def outcome(self, key: str) -> Outcome | None:
+    def outcome(self, key: str) -> TaskOutcome | None:
         """None if it was never stored, or is no longer as it was stored."""
         if not _KEY.fullmatch(key):
             return None
@@ -89,18 +89,18 @@ class RunFolder:
         body = content.partition(b"\n")[2]
         return list(json.loads(content)["fits"]) if content.startswith(_heading(key, body)) else None
 
-    def store(self, key: str, outcome: Outcome) -> None:
+    def store(self, key: str, outcome: TaskOutcome) -> None:
         body = b'"fits": %s}\n' % json.dumps(outcome, allow_nan=False).encode()
         write_whole(self.path / "fits" / f"{key}.json", _heading(key, body) + body, durable=False)
 
     @contextmanager
-    def claimed(self, plan: Plan) -> Iterator[None]:
+    def claimed(self, plan: ExperimentPlan) -> Iterator[None]:
         """Hold the folder for one run of `plan`. A second run waits, and then finds its fits done."""
         from filelock import FileLock, Timeout
 
         with ExitStack() as held:
             try:
-                self._refuse_strangers()
+                self._refuse_other_files()
                 self.path.mkdir(parents=True, exist_ok=True)
                 lock = FileLock(self.path / LOCK)
                 try:
@@ -117,14 +117,14 @@ class RunFolder:
                 raise RunError(f"Could not write to {self.path}: {error.strerror}.") from None
             yield
 
-    def _refuse_strangers(self) -> None:
+    def _refuse_other_files(self) -> None:
         if self.path.exists() and not self.path.is_dir():
-            raise Occupied(f"{self.path} is a file. Give a new or empty folder for the results.")
+            raise FolderOccupied(f"{self.path} is a file. Give a new or empty folder for the results.")
         names = visible_names(self.path)
         # A copy may have lost its hidden files.
         is_copy = {"experiment.json", "results.json", "fits"} <= names and self._saved()
         if names and not (self.path / MARKER).exists() and not is_copy:
-            raise Occupied(
+            raise FolderOccupied(
                 f"{self.path} holds files that fitkit did not make, so nothing was written. "
                 "Give a new or empty folder for the results."
             )
@@ -134,14 +134,14 @@ class RunFolder:
             return self._read("experiment.json")
         return None
 
-    def _identity(self, plan: Plan) -> dict[str, Any]:
+    def _identity(self, plan: ExperimentPlan) -> dict[str, Any]:
         """Paths are hashed, as folders get sent on. The relative one lets a project move with its runs."""
         paths = [plan.origin] if plan.origin else []
         with suppress(ValueError):
             paths += [os.path.relpath(path, self.path.resolve()) for path in paths]
         return {"name": plan.name, "origin": plan.origin_name, "places": list(map(hashed, paths))}
 
-    def _refuse_other_experiment(self, plan: Plan) -> None:
+    def _refuse_other_experiment(self, plan: ExperimentPlan) -> None:
         saved = self._saved()
         earlier = self._read(MARKER) if (self.path / MARKER).exists() else saved
         if earlier is None or (saved is None and not visible_names(self.path / "fits")):
@@ -156,12 +156,12 @@ class RunFolder:
             if saved is not None and _grid(saved) <= _grid(self._resolved(plan)):
                 return
         source = f", from {earlier['origin']}" if earlier.get("origin") else ""
-        raise Occupied(
+        raise FolderOccupied(
             f"{self.path} holds the results of another experiment ({earlier.get('name')!r}{source}), "
             "so nothing was written. Give another folder, or delete that one."
         )
 
-    def write(self, plan: Plan, results: Mapping[str, Any]) -> None:
+    def write(self, plan: ExperimentPlan, results: Mapping[str, Any]) -> None:
         """results.json goes last, so whatever it names is there."""
         earlier_data = self._data_files()
         sync_folder(self.path / "fits")
@@ -195,7 +195,7 @@ class RunFolder:
             with suppress(OSError):
                 path.unlink()
 
-    def _resolved(self, plan: Plan) -> dict[str, Any]:
+    def _resolved(self, plan: ExperimentPlan) -> dict[str, Any]:
         settings = {key: value for key, value in vars(plan).items() if key != "data"}
         return (
             {"format": FORMAT} | settings | self._identity(plan) | {"data": list(map(_described, plan.data))}
@@ -203,7 +203,7 @@ class RunFolder:
 
 
 @contextmanager
-def claim(plan: Plan, out: Path, or_beside: bool = False) -> Iterator[RunFolder]:
+def claim(plan: ExperimentPlan, out: Path, or_beside: bool = False) -> Iterator[RunFolder]:
     """With `or_beside`, an occupied `out` gives way to out-2, out-3 and so on."""
     with ExitStack() as held:
         for number in count(1):
@@ -211,7 +211,7 @@ def claim(plan: Plan, out: Path, or_beside: bool = False) -> Iterator[RunFolder]
             try:
                 held.enter_context(folder.claimed(plan))
                 break
-            except Occupied:
+            except FolderOccupied:
                 if not or_beside:
                     raise
         yield folder
@@ -221,7 +221,7 @@ def _heading(key: str, body: bytes) -> bytes:
     return b'{"format": %d, "key": "%s", "crc32": %d,\n' % (FORMAT, key.encode(), crc32(body))
 
 
-def _described(data: DataSet) -> dict[str, Any]:
+def _described(data: PlannedDataSet) -> dict[str, Any]:
     source = dict(data.source)
     if os.path.isabs(source.get("path") or ""):
         source["path"] = os.path.basename(source["path"])

@@ -34,7 +34,7 @@ class SolverEntry:
 
 
 @dataclass(frozen=True)
-class DataSet:
+class PlannedDataSet:
     label: str
     summary: str
     curves: Sequence[LabelledCurve]
@@ -63,9 +63,9 @@ class DataSet:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ExperimentPlan:
     name: str
-    data: Sequence[DataSet]
+    data: Sequence[PlannedDataSet]
     seed: int
     inference: Mapping[str, Any]
     """The fields of `InferenceOptions`."""

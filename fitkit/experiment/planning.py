@@ -1,4 +1,4 @@
-"""From what the user wrote to a Plan. Every mistake is found here, before anything is fitted."""
+"""From what the user wrote to a ExperimentPlan. Every mistake is found here, before anything is fitted."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,13 +14,13 @@ from fitkit.engine.resolving import for_all
 from fitkit.errors import FitError, counted, suggest
 from fitkit.experiment import sweeps
 from fitkit.experiment.config import DataEntry, Experiment, ModelExtras, under
-from fitkit.experiment.document import read_document
-from fitkit.experiment.plan import DataSet, ModelEntry, Plan, SolverEntry
-from fitkit.experiment.simulating import simulate
+from fitkit.experiment.plan import ExperimentPlan, ModelEntry, PlannedDataSet, SolverEntry
+from fitkit.experiment.simulation import simulate
+from fitkit.experiment.yaml_reader import read_document
 from fitkit.inference.options import InferenceOptions
 from fitkit.options import OptionError, Place
-from fitkit.plugin import Data, Model
-from fitkit.registry import registry
+from fitkit.plugin import Data, Model, Solver
+from fitkit.registry import Role, registry
 
 MOST_COMBINATIONS = 100_000
 MOST_FITS = 1_000_000
@@ -28,7 +28,7 @@ MOST_SIMULATED_IN_ALL = 100_000_000
 _NOT_ABOUT_THE_DATA = ("label", "credit", "models", "solvers", "columns", "shared", "reference_rss")
 
 
-def plan_file(path: Path, overrides: Mapping[str, Any] | None = None) -> Plan:
+def plan_file(path: Path, overrides: Mapping[str, Any] | None = None) -> ExperimentPlan:
     """`overrides` replace top-level options; their keys may be dotted."""
     document = read_document(path)
     given = document.value
@@ -42,7 +42,7 @@ def plan_file(path: Path, overrides: Mapping[str, Any] | None = None) -> Plan:
         raise FitError(f"{document.locate(error.place)}: {error}") from None
 
 
-def plan(given: Mapping[str, Any], folder: Path, name: str, origin: str | None = None) -> Plan:
+def plan(given: Mapping[str, Any], folder: Path, name: str, origin: str | None = None) -> ExperimentPlan:
     """Data paths are relative to `folder`. Raises OptionError, with the mistake's place in `given`."""
     experiment = Experiment.parse(given, "")
     _check_grid_size(experiment)
@@ -57,7 +57,7 @@ def plan(given: Mapping[str, Any], folder: Path, name: str, origin: str | None =
         )
         for place, _, entry in entries
     ]
-    data_sets: list[DataSet] = []
+    data_sets: list[PlannedDataSet] = []
     checks, fits = _ParameterChecks(is_timed=experiment.timeout is not None), 0
     for (place, source, entry), (models, solvers) in zip(entries, grids):
         with under(*place):
@@ -69,7 +69,7 @@ def plan(given: Mapping[str, Any], folder: Path, name: str, origin: str | None =
         data_sets.append(replace(data_set, solvers=solvers, source=source))
     checks.raise_unless_each_suits_some_data()
     labels = sweeps.labels([(one.label, one.source.get("simulate") or one.source) for one in data_sets])
-    return Plan(
+    return ExperimentPlan(
         name=experiment.name or name,
         data=[replace(data_set, label=label) for data_set, label in zip(data_sets, labels)],
         seed=experiment.seed,
@@ -134,7 +134,7 @@ def _data_entries(experiment: Experiment) -> Iterator[tuple[Place, dict[str, Any
 
 
 @dataclass(frozen=True)
-class _Asked:
+class _RequestedModel:
     """A model entry, with what is needed to check it against data."""
 
     entry: ModelEntry
@@ -142,19 +142,20 @@ class _Asked:
     place: Place = ()
 
 
-def _models(written: Sequence[Any], defaults: Mapping[str, Any], place: Place) -> list[_Asked]:
-    found: dict[str, tuple[_Asked, dict[str, Any]]] = {}
+def _models(written: Sequence[Any], defaults: Mapping[str, Any], place: Place) -> list[_RequestedModel]:
+    found: dict[str, tuple[_RequestedModel, dict[str, Any]]] = {}
     for at, one in enumerate(written):
         for given in sweeps.expand({"name": one} if isinstance(one, str) else one):
             with _blaming_defaults(given, defaults, (*place, at)), sweeps.blaming_sweep(one):
                 entry, model, options = _model(given, defaults)
             identity = json.dumps([entry.label, entry.options, entry.shared], sort_keys=True)
-            found.setdefault(identity, (_Asked(entry, model, (*place, at)), options))
-    labels = sweeps.labels([(asked.entry.label, options) for asked, options in found.values()])
-    return [
-        replace(asked, entry=replace(asked.entry, label=label))
-        for (asked, _), label in zip(found.values(), labels)
-    ]
+            found.setdefault(identity, (_RequestedModel(entry, model, (*place, at)), options))
+    return _labelled(list(found.values()))
+
+
+def _labelled(models: Sequence[tuple[_RequestedModel, Mapping[str, Any]]]) -> list[_RequestedModel]:
+    labels = sweeps.labels([(asked.entry.label, options) for asked, options in models])
+    return [replace(asked, entry=replace(asked.entry, label=new)) for (asked, _), new in zip(models, labels)]
 
 
 @contextmanager
@@ -175,7 +176,9 @@ def _model(given: Any, defaults: Mapping[str, Any]) -> tuple[ModelEntry, Model, 
     with _offering(given, ["sweep", *ModelExtras.model_fields]):
         model = resolve_model(options)
     asked = options.pop("name" if "name" in options else "formula").strip()
-    entry = ModelEntry(extras.label or asked, _spelled_out(model), extras.shared, extras.reference_rss)
+    entry = ModelEntry(
+        extras.label or asked, _spelled_out("model", model), extras.shared, extras.reference_rss
+    )
     return entry, model, options | ({"shared": extras.shared} if extras.shared else {})
 
 
@@ -192,8 +195,8 @@ def _offering(given: Mapping[str, Any], extra_keys: Sequence[str]) -> Iterator[N
         raise
 
 
-def _spelled_out(model: Model) -> dict[str, Any]:
-    return model.to_dict() | {"name": registry().name_of("model", type(model))}
+def _spelled_out(role: Role, chosen: Model | Solver) -> dict[str, Any]:
+    return chosen.to_dict() | {"name": registry().name_of(role, type(chosen))}
 
 
 def _solvers(written: Sequence[Any], place: Place) -> list[SolverEntry]:
@@ -205,9 +208,7 @@ def _solvers(written: Sequence[Any], place: Place) -> list[SolverEntry]:
                 label = ModelExtras.parse({"label": options.pop("label", None)}, "solver").label
                 with _offering(options, ["sweep", "label"]):
                     solver = resolve_solver(options)
-            resolved = {"name": "auto"}
-            if solver is not None:
-                resolved = solver.to_dict() | {"name": registry().name_of("solver", type(solver))}
+            resolved = {"name": "auto"} if solver is None else _spelled_out("solver", solver)
             name = options.pop("name")
             found.setdefault(
                 json.dumps([label, resolved], sort_keys=True), (label or name, options, resolved)
@@ -217,17 +218,19 @@ def _solvers(written: Sequence[Any], place: Place) -> list[SolverEntry]:
 
 
 def _data_set(
-    entry: DataEntry, folder: Path, seed: int, models: list[_Asked], defaults: Mapping[str, Any]
-) -> tuple[DataSet, list[_Asked]]:
+    entry: DataEntry, folder: Path, seed: int, models: list[_RequestedModel], defaults: Mapping[str, Any]
+) -> tuple[PlannedDataSet, list[_RequestedModel]]:
     simulated = None
     if entry.simulate is None:
         loaded = load(entry, folder)
-        data_set = DataSet(entry.label or loaded.label, loaded.summary, loaded.curves, (), (), by=loaded.by)
+        data_set = PlannedDataSet(
+            entry.label or loaded.label, loaded.summary, loaded.curves, (), (), by=loaded.by
+        )
     else:
         with under("simulate"):
             simulated = simulate(entry.simulate, seed)
         curves = [(None, simulated.data)]
-        data_set = DataSet(
+        data_set = PlannedDataSet(
             entry.label or "simulated", simulated.summary, curves, (), (), truth=simulated.params
         )
     models = models or _guesses(list(data_set.usable.values()), defaults)
@@ -245,7 +248,7 @@ def _data_set(
     return replace(data_set, models=entries, credit=entry.credit), models
 
 
-def _for_all_curves(asked: _Asked, curves: Sequence[Data], shared: Sequence[str]) -> ModelEntry:
+def _for_all_curves(asked: _RequestedModel, curves: Sequence[Data], shared: Sequence[str]) -> ModelEntry:
     """Settled here, since the curves are fitted in batches that know nothing of each other."""
     try:
         model = for_all(asked.model, curves, shared) if len(curves) > 1 else asked.model
@@ -253,10 +256,10 @@ def _for_all_curves(asked: _Asked, curves: Sequence[Data], shared: Sequence[str]
         if asked.entry.guessed:
             return asked.entry
         raise OptionError(f"{asked.entry.label}: {error}") from None
-    return asked.entry if model is asked.model else replace(asked.entry, options=_spelled_out(model))
+    return asked.entry if model is asked.model else replace(asked.entry, options=_spelled_out("model", model))
 
 
-def _guesses(curves: Sequence[Data], defaults: Mapping[str, Any]) -> list[_Asked]:
+def _guesses(curves: Sequence[Data], defaults: Mapping[str, Any]) -> list[_RequestedModel]:
     """What each built-in model offers for the fullest curve. A model that refuses a default is left out."""
     fullest = max(curves, key=lambda data: data.n)
     found, refusals = [], []
@@ -268,13 +271,12 @@ def _guesses(curves: Sequence[Data], defaults: Mapping[str, Any]) -> list[_Asked
                 refusals.append(refusal)
                 continue
             label = model.options.label or sweeps.named(name, options)
-            spelled = {key: value for key, value in _spelled_out(model).items() if key != "label"}
-            found.append(_Asked(ModelEntry(label, spelled, guessed=True), model))
+            spelled = {key: value for key, value in _spelled_out("model", model).items() if key != "label"}
+            found.append(_RequestedModel(ModelEntry(label, spelled, guessed=True), model))
     if not found:
         size = f"{counted(fullest.n, 'point')} and {counted(len(fullest.names), 'predictor')}"
         raise refusals[0] if refusals else OptionError(f"No built-in model suits {size}. Name a model.")
-    labels = sweeps.labels([(asked.entry.label, asked.entry.options) for asked in found])
-    return [replace(asked, entry=replace(asked.entry, label=label)) for asked, label in zip(found, labels)]
+    return _labelled([(asked, asked.entry.options) for asked in found])
 
 
 class _ParameterChecks:
@@ -283,9 +285,9 @@ class _ParameterChecks:
     def __init__(self, is_timed: bool) -> None:
         self.is_timed = is_timed
         self.mistakes: dict[int, OptionError | None] = {}
-        self.seen: list[_Asked] = []
+        self.seen: list[_RequestedModel] = []
 
-    def add(self, models: Sequence[_Asked], data_set: DataSet, data_place: Place) -> None:
+    def add(self, models: Sequence[_RequestedModel], data_set: PlannedDataSet, data_place: Place) -> None:
         data = next(iter(data_set.usable.values()))
         for asked, entry in zip(models, data_set.models):
             options = asked.model.options
@@ -304,7 +306,9 @@ class _ParameterChecks:
                 raise mistake
 
 
-def _mistake(asked: _Asked, data: Data, shared: Sequence[str], shared_at: Place) -> OptionError | None:
+def _mistake(
+    asked: _RequestedModel, data: Data, shared: Sequence[str], shared_at: Place
+) -> OptionError | None:
     try:
         curves = asked.model.candidates(data)
         for curve in curves:

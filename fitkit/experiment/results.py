@@ -7,21 +7,24 @@ from datetime import UTC, datetime
 from typing import Any
 
 from fitkit.engine.result import FIGURES, NAMED_FIGURES
-from fitkit.experiment.plan import DataSet, Plan
+from fitkit.experiment.plan import ExperimentPlan, PlannedDataSet
 from fitkit.experiment.stored_data import file_of
-from fitkit.experiment.tasks import Cell, Outcome, no_fit
+from fitkit.experiment.tasks import GridCell, TaskOutcome, no_fit
 from fitkit.inference.ranking import rank_records
 from fitkit.inference.solvers import compare_solvers, summarize_solvers
 
 FORMAT = 1
-Row = dict[str, Any]
+ResultRow = dict[str, Any]
 
 
 def results_of(
-    plan: Plan, cells: Sequence[Cell], outcomes: Mapping[str, Outcome], code: Mapping[str, Any]
+    plan: ExperimentPlan,
+    cells: Sequence[GridCell],
+    outcomes: Mapping[str, TaskOutcome],
+    code: Mapping[str, Any],
 ) -> dict[str, Any]:
     rows = [row for cell in cells for row in _rows(cell, outcomes)]
-    by_curve: dict[tuple[str, int], list[Row]] = {}
+    by_curve: dict[tuple[str, int], list[ResultRow]] = {}
     for index, row in enumerate(rows):
         row["index"] = index
         by_curve.setdefault((row["data"], row["curve"]), []).append(row)
@@ -52,7 +55,7 @@ def results_of(
     }
 
 
-def _describe(data: DataSet) -> dict[str, Any]:
+def _describe(data: PlannedDataSet) -> dict[str, Any]:
     first = next(iter(data.usable.values()))
     return {
         "label": data.label,
@@ -69,14 +72,14 @@ def _describe(data: DataSet) -> dict[str, Any]:
     }
 
 
-def _rows(cell: Cell, outcomes: Mapping[str, Outcome]) -> list[Row]:
+def _rows(cell: GridCell, outcomes: Mapping[str, TaskOutcome]) -> list[ResultRow]:
     stored = {
         position: (task.key, member)
         for positions, task in cell.batches
         for member, position in enumerate(positions)
     }
     model, rows = cell.model, []
-    asked: Row = {"shared": list(model.shared), "guessed": model.guessed, "truth": model.truth}
+    asked: ResultRow = {"shared": list(model.shared), "guessed": model.guessed, "truth": model.truth}
     asked |= {"reference_rss": model.reference_rss}
     asked |= {"model_options": model.options, "solver_options": cell.solver.options}
     for position, (group, data) in enumerate(cell.data.curves):
@@ -91,8 +94,8 @@ def _rows(cell: Cell, outcomes: Mapping[str, Outcome]) -> list[Row]:
     return rows
 
 
-def _blank() -> Row:
-    row: Row = {"status": None, "reason": None} | {name: {} for name in (*NAMED_FIGURES, "details")}
+def _blank() -> ResultRow:
+    row: ResultRow = {"status": None, "reason": None} | {name: {} for name in (*NAMED_FIGURES, "details")}
     row |= dict.fromkeys((*FIGURES, "seconds")) | {"n": 0, "dof": 0, "evaluations": 0, "equation": ""}
     return row | {"fixed": [], "warnings": [], "history": []}
 

@@ -1,49 +1,71 @@
 """Fit what a plan asks for, and a folder does not yet hold."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from fitkit.engine.batching import core_count
-from fitkit.experiment.executors import executor_for
+from fitkit.errors import FitError
+from fitkit.experiment.cluster import ClusterExecutor
 from fitkit.experiment.files_read import CurrentFiles
-from fitkit.experiment.fingerprints import local_file, provenance
+from fitkit.experiment.fingerprints import is_in_memory, local_file, provenance
 from fitkit.experiment.folder import RunFolder
-from fitkit.experiment.plan import Plan
+from fitkit.experiment.local import LocalExecutor
+from fitkit.experiment.plan import ExperimentPlan
 from fitkit.experiment.results import results_of
-from fitkit.experiment.tasks import Outcome, Task, cells_of
+from fitkit.experiment.tasks import Task, TaskOutcome, cells_of
+from fitkit.experiment.worker import WorkerSetup
+from fitkit.registry import Provider
 
 Progress = Callable[[int, int], None]
 """Is told how many fits are done, and how many there are."""
 
-
+MOST_JOBS = 1024
 _CURVES_A_PROCESS = 200
 
 
-class Executed(NamedTuple):
+class ExecutionResult(NamedTuple):
     results: dict[str, Any]
-    outcomes: dict[str, Outcome]
+    outcomes: dict[str, TaskOutcome]
     reused: int
     """How many fits came from the folder."""
 
 
-def _default_jobs(plan: Plan) -> int:
+def _default_jobs(plan: ExperimentPlan) -> int:
     """Only many curves use every core unasked. Each process must earn its start and its memory."""
     curves = max(len(data.curves) for data in plan.data)
     return max(1, min(core_count(), curves // _CURVES_A_PROCESS))
 
 
+def executor_for(
+    jobs: int, scheduler: str | None, timeout: float | None, plugins: Sequence[Provider]
+) -> LocalExecutor | ClusterExecutor:
+    if type(jobs) is not int or not 1 <= jobs <= MOST_JOBS:
+        raise FitError(f"jobs must be a whole number from 1 to {MOST_JOBS}; got {jobs!r}.")
+    in_memory = {plugin.name for plugin in plugins if is_in_memory(plugin)}
+    if in_memory and (timeout or scheduler):
+        raise FitError(
+            f"The plugin {min(in_memory)} exists only in this process, but a timeout or a cluster "
+            "needs others. Put it in a file, or install it."
+        )
+    files = [str(path) for plugin in plugins if (path := local_file(plugin))]
+    setup = WorkerSetup(files, provenance(one for one in plugins if one.name not in in_memory), timeout)
+    if scheduler is None:
+        return LocalExecutor(jobs, setup, in_memory)
+    return ClusterExecutor(scheduler, setup)
+
+
 def execute(
-    plan: Plan,
+    plan: ExperimentPlan,
     folder: RunFolder | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
-) -> Executed:
+) -> ExecutionResult:
     cells, plugins = cells_of(plan)
     executor = executor_for(_default_jobs(plan) if jobs is None else jobs, scheduler, plan.timeout, plugins)
     tasks = {task.key: task for cell in cells for _, task in cell.batches}
-    outcomes: dict[str, Outcome] = {}
+    outcomes: dict[str, TaskOutcome] = {}
     files = CurrentFiles(filter(None, map(local_file, plugins)))
     for key in tasks if folder is not None else ():
         stored = folder and folder.outcome(key)
@@ -56,7 +78,7 @@ def execute(
     done = reused = sum(map(len, outcomes.values()))
     lock = threading.Lock()
 
-    def finished(task: Task, outcome: Outcome) -> None:
+    def finished(task: Task, outcome: TaskOutcome) -> None:
         nonlocal done
         if folder is not None:
             folder.store(task.key, outcome)
@@ -72,4 +94,4 @@ def execute(
     results = results_of(plan, cells, outcomes, provenance(plugins))
     if folder is not None:
         folder.write(plan, results)
-    return Executed(results, outcomes, reused)
+    return ExecutionResult(results, outcomes, reused)

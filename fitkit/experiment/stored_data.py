@@ -12,7 +12,7 @@ import numpy as np
 from fitkit.data.dates import TimeAxis
 from fitkit.data.saving import restore_units, units_to_json
 from fitkit.errors import FitError
-from fitkit.experiment.plan import DataSet, LabelledCurve, has_own_rows
+from fitkit.experiment.plan import LabelledCurve, PlannedDataSet, has_own_rows
 from fitkit.experiment.spreadsheet import csv_text
 from fitkit.files import json_bytes, reading, write_whole
 from fitkit.plugin import Array, Data
@@ -22,11 +22,11 @@ _SMALL = 1000
 _NAME = re.compile(r"data/\w+\.json", re.ASCII)
 
 
-def file_of(data: DataSet) -> str:
+def file_of(data: PlannedDataSet) -> str:
     return f"data/{data.sha256[:16]}.json"
 
 
-def write_data(folder: Path, data: DataSet, among: int) -> None:
+def write_data(folder: Path, data: PlannedDataSet, among: int) -> None:
     """Written afresh by every run, which is quicker than proving that the files are still right.
 
     Text is for people, but slow to write, so the `among` data sets of a run share one allowance of it.

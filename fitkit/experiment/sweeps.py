@@ -80,7 +80,7 @@ def blaming_sweep(entry: Any) -> Iterator[None]:
 def labels(entries: Sequence[tuple[str, Mapping[str, Any]]]) -> list[str]:
     """For (name, options) pairs: each name, with the options that differ among those of that name."""
     namesakes = defaultdict(list)
-    flat = [dict(_flattened(options)) for _, options in entries]
+    flat = [dict(flattened(options)) for _, options in entries]
     for (name, _), options in zip(entries, flat):
         namesakes[name].append(options)
     telling = {name: _differing(group) for name, group in namesakes.items()}
@@ -96,7 +96,7 @@ def labels(entries: Sequence[tuple[str, Mapping[str, Any]]]) -> list[str]:
 
 
 def named(name: str, options: Mapping[str, Any]) -> str:
-    shown = [f"{key}={_shown(value)}" for key, value in _flattened(options)]
+    shown = [f"{key}={_shown(value)}" for key, value in flattened(options)]
     return f"{name}({', '.join(shown)})" if shown else name
 
 
@@ -113,10 +113,10 @@ def _differing(group: Sequence[Mapping[str, Any]]) -> set[str]:
     return unlike | {key for key, given in values.items() if len(given) < len(group)}
 
 
-def _flattened(options: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(options: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in options.items():
         if isinstance(value, Mapping):
-            yield from _flattened(value, f"{prefix}{key}.")
+            yield from flattened(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
 

@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from fitkit import engine
 from fitkit.engine import Fit, Unsuitable, fit_data, resolve_model, resolve_solver, to_saved
 from fitkit.errors import FitError
 from fitkit.experiment.fingerprints import outside_providers, provenance
-from fitkit.experiment.plan import DataSet, ModelEntry, Plan, SolverEntry
+from fitkit.experiment.plan import ExperimentPlan, ModelEntry, PlannedDataSet, SolverEntry
 from fitkit.experiment.stopwatch import Stopwatch
 from fitkit.inference.assessment import assess
 from fitkit.inference.options import InferenceOptions
@@ -26,7 +27,7 @@ from fitkit.registry import Provider
 BATCH = 32
 _LARGE = 100_000
 
-Outcome = list[dict[str, Any]]
+TaskOutcome = list[dict[str, Any]]
 """For each curve of a task: what `to_saved` gives, with the assessment and the time in its `result`."""
 
 
@@ -53,16 +54,16 @@ class Task:
 
 
 @dataclass(frozen=True, slots=True)
-class Cell:
+class GridCell:
     """One model and solver on one data set, and the task of each batch of its curves' positions."""
 
-    data: DataSet
+    data: PlannedDataSet
     model: ModelEntry
     solver: SolverEntry
     batches: Sequence[tuple[Sequence[int], Task]]
 
 
-def cells_of(plan: Plan) -> tuple[list[Cell], list[Provider]]:
+def cells_of(plan: ExperimentPlan) -> tuple[list[GridCell], list[Provider]]:
     """The grid, and the plugins other than built-ins that it needs."""
     cells = []
     providers: dict[str, Provider] = {}
@@ -88,11 +89,11 @@ def cells_of(plan: Plan) -> tuple[list[Cell], list[Provider]]:
                     (positions, Task(hashed([*job, code_key, curves_key]), *job, curves, curves_key, plugins))
                     for positions, curves, curves_key in batches[bool(model.shared)]
                 ]
-                cells.append(Cell(data, model, solver, tasks))
+                cells.append(GridCell(data, model, solver, tasks))
     return cells, list(providers.values())
 
 
-def _batches(data: DataSet, together: bool) -> list[tuple[list[int], list[Data], str]]:
+def _batches(data: PlannedDataSet, together: bool) -> list[tuple[list[int], list[Data], str]]:
     batches: dict[int, list[int]] = {}
     for position in data.usable:
         batches.setdefault(0 if together else position // BATCH, []).append(position)
@@ -107,6 +108,10 @@ def hashed(value: Any) -> str:
     return sha256(json.dumps(value).encode()).hexdigest()[:32]
 
 
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """A BLAS sum's last bits depend on the number of threads, so every executor uses one."""
@@ -115,14 +120,20 @@ def one_blas_thread() -> Iterator[None]:
     if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
         import scipy.linalg  # noqa: F401  It has a BLAS of its own, which must be loaded to be limited.
 
-    with threadpool_limits(1, user_api="blas"):
-        yield
-
-
-def perform(task: Task, threads: int | None = 1, timeout: float | None = None) -> Outcome:
-    """Never raises for a fit's own fault. Past `timeout`, it ends the process."""
+    with _blas_lock:
+        _blas_limits.append(threadpool_limits(1, user_api="blas"))
     try:
-        with np.errstate(all="ignore"), Stopwatch(timeout) as watch:
+        yield
+    finally:
+        # The limit is the whole process's, so runs in several threads undo the latest, not their own.
+        with _blas_lock:
+            _blas_limits.pop().restore_original_limits()
+
+
+def perform(task: Task, watch: Stopwatch, threads: int | None = 1) -> TaskOutcome:
+    """Never raises for a fit's own fault. Past the stopwatch's limit, it ends the process."""
+    try:
+        with np.errstate(all="ignore"), watch.timing():
             fits = _fits(task, threads)
             seconds = watch.seconds / len(fits)
             options = InferenceOptions.model_construct(**task.inference)
@@ -131,7 +142,7 @@ def perform(task: Task, threads: int | None = 1, timeout: float | None = None) -
         return unfitted(task, "skipped", str(refusal))
     except (Exception, SystemExit) as error:
         if len(task.curves) > 1 and not task.shared:
-            return [entry for one in task.one_by_one() for entry in perform(one, threads, timeout)]
+            return [entry for one in task.one_by_one() for entry in perform(one, watch, threads)]
         reason = str(error) if isinstance(error, FitError) else f"{type(error).__name__}: {error}"
         return unfitted(task, "failed", reason)
     finally:
@@ -159,7 +170,7 @@ def _entry(fit: Fit, task: Task, options: InferenceOptions, seconds: float) -> d
     return saved
 
 
-def unfitted(task: Task, status: str, reason: str) -> Outcome:
+def unfitted(task: Task, status: str, reason: str) -> TaskOutcome:
     return [no_fit(status, reason) for _ in task.curves]
 
 

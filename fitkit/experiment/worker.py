@@ -1,7 +1,8 @@
 """A process that performs tasks, so that a fit that hangs or crashes takes nothing else with it.
 
 It is a fresh interpreter that talks over pipes: a fork would inherit locks and threads, and
-multiprocessing's spawn would run the user's script again.
+multiprocessing's spawn, on which pebble builds, would run the user's script again. loky has no timeout
+for a task, and one crash fails all of its pool's tasks.
 """
 
 import os
@@ -21,8 +22,9 @@ from typing import Any, BinaryIO
 from fitkit.errors import FitError, listing
 from fitkit.experiment import ONE_THREAD, fingerprints
 from fitkit.experiment.files_read import FilesRead
-from fitkit.experiment.stopwatch import TIMED_OUT
-from fitkit.experiment.tasks import Outcome, Task, perform, unfitted
+from fitkit.experiment.stopwatch import TIMED_OUT, Stopwatch
+from fitkit.experiment.sweeps import flattened
+from fitkit.experiment.tasks import Task, TaskOutcome, perform, unfitted
 from fitkit.files import RunError
 from fitkit.plugin import Data
 from fitkit.registry import registry
@@ -38,7 +40,7 @@ serve()
 
 
 @dataclass(frozen=True)
-class Setup:
+class WorkerSetup:
     """What a worker must load, and what its code must then be."""
 
     plugin_files: Sequence[str]
@@ -46,7 +48,7 @@ class Setup:
     timeout: float | None
 
 
-class _Died(Exception):
+class _WorkerDied(Exception):
     pass
 
 
@@ -61,7 +63,7 @@ def _ending(status: int) -> str:
 class Worker:
     """The parent's end. The process starts when it is first needed, and again after each death."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: WorkerSetup) -> None:
         self.setup = setup
         self._process: subprocess.Popen[bytes] | None = None
         self._curves_key = ""
@@ -73,8 +75,8 @@ class Worker:
             try:
                 self._start()
                 return
-            except _Died:
-                status = self._bury()
+            except _WorkerDied:
+                status = self._reap()
         raise RunError(f"A worker process {_ending(status)} as it started.")
 
     def _start(self) -> None:
@@ -94,7 +96,7 @@ class Worker:
         if refusal := self._ask(self.setup):
             raise FitError(refusal)
 
-    def perform(self, task: Task) -> Outcome:
+    def perform(self, task: Task) -> TaskOutcome:
         """A death may be no fault of the task, so it gets a second try. A batch is retried by curve."""
         timeout = self.setup.timeout
         for _ in range(2):
@@ -103,10 +105,10 @@ class Worker:
             message = replace(task, curves=()) if task.curves_key == self._curves_key else task
             self._curves_key = task.curves_key
             try:
-                outcome: Outcome = self._ask(message)
+                outcome: TaskOutcome = self._ask(message)
                 return outcome
-            except _Died:
-                status = self._bury()
+            except _WorkerDied:
+                status = self._reap()
             if self._closed:
                 raise RunError("The run was stopped.")
             reason = f"The process that ran this fit {_ending(status)}, twice."
@@ -125,9 +127,9 @@ class Worker:
             process.stdin.flush()
             return pickle.load(process.stdout)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
-            raise _Died from None
+            raise _WorkerDied from None
 
-    def _bury(self) -> int:
+    def _reap(self) -> int:
         """Collect the process, and give its exit status."""
         process, self._process = self._process, None
         if process is None:
@@ -149,7 +151,7 @@ class Worker:
 
     def close(self) -> None:
         self.kill()
-        self._bury()
+        self._reap()
 
 
 def serve() -> None:
@@ -165,16 +167,17 @@ def serve() -> None:
         pickle.dump(message, replies, protocol=5)
         replies.flush()
 
-    setup: Setup = messages.get()
+    setup: WorkerSetup = messages.get()
     files = FilesRead(setup.plugin_files)
     curves: Sequence[Data] = ()
-    with suppress(BrokenPipeError):
+    with suppress(BrokenPipeError), Stopwatch(setup.timeout) as watch:
         reply(_refusal(setup, files))
         while True:
             task: Task = messages.get()
             curves = task.curves or curves
-            files.add_named(_texts([task.model, task.solver]) if task.plugins else ())
-            outcome = perform(replace(task, curves=curves), timeout=setup.timeout)
+            for options in (task.model, task.solver) if task.plugins else ():
+                files.add_named(value for _, value in flattened(options))
+            outcome = perform(replace(task, curves=curves), watch)
             read = files.hashes() if task.plugins else {}
             reply([entry | {"files": read} for entry in outcome] if read else outcome)
     os._exit(0)
@@ -187,13 +190,6 @@ def _receive(requests: BinaryIO, messages: "SimpleQueue[Any]") -> None:
             messages.put(pickle.load(requests))
     finally:
         os._exit(0)
-
-
-def _texts(options: Any) -> list[str]:
-    if isinstance(options, Mapping | list | tuple):
-        values = options.values() if isinstance(options, Mapping) else options
-        return [text for value in values for text in _texts(value)]
-    return [options] if isinstance(options, str) else []
 
 
 def _private_pipes() -> tuple[BinaryIO, BinaryIO]:
@@ -213,7 +209,7 @@ def _private_pipes() -> tuple[BinaryIO, BinaryIO]:
     return requests, replies
 
 
-def _refusal(setup: Setup, files: FilesRead) -> str | None:
+def _refusal(setup: WorkerSetup, files: FilesRead) -> str | None:
     """Load the plugins, and say why if they are not the parent's."""
     try:
         for path in setup.plugin_files:
@@ -228,7 +224,7 @@ def _refusal(setup: Setup, files: FilesRead) -> str | None:
     found = [text for _, text in fingerprints.differences(setup.expected, fingerprints.provenance(present))]
     code = [file for plugin in present for file in fingerprints.code_of(plugin)[0].values()]
     files.ignore(code)
-    files.add_named(text for file in code for text in fingerprints.texts_in(file))
+    files.add_named(value for file in code for value in fingerprints.constants_in(file))
     files.is_watching = bool(present)
     return (
         f"A worker's code differs from what this process loaded: there, {listing(found)}." if found else None

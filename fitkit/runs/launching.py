@@ -8,7 +8,7 @@ from typing import Any
 
 from fitkit.errors import FitError
 from fitkit.experiment.folder import claim
-from fitkit.experiment.plan import Plan
+from fitkit.experiment.plan import ExperimentPlan
 from fitkit.experiment.planning import plan, plan_file
 from fitkit.experiment.running import Progress, execute
 from fitkit.experiment.tasks import one_blas_thread
@@ -47,7 +47,7 @@ def run(
 
 
 def run_plan(
-    plan: Plan,
+    plan: ExperimentPlan,
     out: Path | None,
     jobs: int | None = None,
     scheduler: str | None = None,

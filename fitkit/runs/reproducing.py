@@ -12,7 +12,7 @@ from fitkit.engine.result import FIGURES, NAMED_FIGURES
 from fitkit.errors import FitError, counted, listing
 from fitkit.experiment.fingerprints import differences
 from fitkit.experiment.folder import RunFolder
-from fitkit.experiment.plan import Plan
+from fitkit.experiment.plan import ExperimentPlan
 from fitkit.experiment.running import Progress, execute
 from fitkit.files import reading
 from fitkit.inference.options import InferenceOptions
@@ -119,7 +119,7 @@ def reproduce(
         return compare(before, now)
 
 
-def _as_recorded(plan: Plan, used: Collection[str]) -> Plan:
+def _as_recorded(plan: ExperimentPlan, used: Collection[str]) -> ExperimentPlan:
     def named(role: Role, entries: Sequence[Any]) -> list[Any]:
         return [replace(one, options=registry().as_recorded(role, one.options, used)) for one in entries]
 

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple, Self, overload
 from fitkit.engine import Fit, NoFit, from_saved, resolve_model
 from fitkit.errors import FitError, listing, suggest
 from fitkit.experiment.folder import RunFolder
-from fitkit.experiment.plan import DataSet, LabelledCurve
+from fitkit.experiment.plan import LabelledCurve, PlannedDataSet
 from fitkit.experiment.results import succeeded
 from fitkit.experiment.stored_data import read_data
-from fitkit.experiment.tasks import Outcome
+from fitkit.experiment.tasks import TaskOutcome
 from fitkit.files import reading
 from fitkit.plugin import Data, Model
 from fitkit.registry import registry
 
-OutcomeOf = Callable[[str], Outcome | None]
+OutcomeOf = Callable[[str], TaskOutcome | None]
 CurvesOf = Callable[[str], Sequence[LabelledCurve]]
 
 
@@ -124,7 +124,7 @@ class Run:
             def curves_of(label: str) -> Sequence[LabelledCurve]:
                 file, sha256 = files[label]
                 curves = read_data(folder.path, file)
-                if DataSet(label, "", curves, (), ()).sha256 != sha256:
+                if PlannedDataSet(label, "", curves, (), ()).sha256 != sha256:
                     raise FitError(
                         f"The columns of {folder.path / file} are not those that were fitted. "
                         "Run the experiment again."

@@ -1,13 +1,18 @@
 """fitkit shares a process with other code, on any version of Python."""
 
+import builtins
 import math
+import sys
+import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import threadpoolctl
 
 import fitkit
+from fitkit.experiment import tasks
 
 X = np.linspace(1, 5, 30)
 Y = 2 * np.sqrt(X - 0.99) + np.random.default_rng(0).normal(0, 0.01, 30)
@@ -55,3 +60,31 @@ def test_fits_in_threads_leave_the_warning_filters_alone():
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(fit, range(8))) == pytest.approx([2] * 8, abs=0.02)
     assert warnings.filters == before and seen == {id(warnings.filters)}
+
+
+def test_a_run_patches_nothing_while_it_fits(monkeypatch):
+    def state():
+        hooks = builtins.__import__, list(sys.meta_path), sys.getprofile(), sys.gettrace()
+        return *hooks, sys.getswitchinterval(), sys.stdout, id(warnings.filters)
+
+    def fit_data(*arguments, usual=tasks.fit_data, **options):
+        seen.append(state())
+        return usual(*arguments, **options)
+
+    seen, before, threads = [], state(), set(threading.enumerate())
+    monkeypatch.setattr(tasks, "fit_data", fit_data)
+    fitkit.run({"data": {"columns": {"x": list(X), "y": list(Y)}}, "models": ["linear", "a*x^b"]}, jobs=2)
+    assert seen and all(during == before for during in seen) and set(threading.enumerate()) <= threads
+
+
+def test_runs_that_overlap_keep_one_blas_thread_until_the_last_ends():
+    def counts():
+        return {one["num_threads"] for one in threadpoolctl.threadpool_info() if one["user_api"] == "blas"}
+
+    with threadpoolctl.threadpool_limits(2, user_api="blas"):
+        before, first, second = counts(), tasks.one_blas_thread(), tasks.one_blas_thread()
+        first.__enter__()
+        with second:
+            first.__exit__(None, None, None)
+            assert counts() <= {1}
+        assert counts() == before

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fitkit import FitError
-from fitkit.experiment.document import DEEPEST, MOST_BYTES, parse_document
+from fitkit.experiment.yaml_reader import DEEPEST, MOST_BYTES, parse_document
 
 
 def read(text):

@@ -1,8 +1,10 @@
 import csv
 import io
 import json
+import time
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import example, given, settings
@@ -122,18 +124,33 @@ def test_text_stays_text_in_a_spreadsheet():
     assert not any(cell.startswith(("=", "@", "+")) for cell in [*row, *row.values()])
 
 
-def test_imports_are_not_counted_in_a_fits_time(tmp_path, monkeypatch):
-    now = [0.0]
-    monkeypatch.setattr("fitkit.experiment.stopwatch.perf_counter", lambda: now[0])
-    monkeypatch.setattr("builtins.clock_for_test", now, raising=False)
+def test_imports_and_compilation_are_not_counted_in_a_fits_time(tmp_path, monkeypatch):
+    def take(seconds):
+        """Move the clock on, and stay until it has been sampled."""
+        now[0] += seconds
+        enough = len(readings) + 3
+        while len(readings) < enough:
+            time.sleep(0.001)
+
+    def compile_slowly(value):
+        take(1000)
+        return lambda value: value
+
+    now, readings = [0.0], []
+    monkeypatch.setattr("fitkit.experiment.stopwatch.perf_counter", lambda: readings.append(0) or now[0])
+    monkeypatch.setattr("builtins.take_for_test", take, raising=False)
     monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "slow_to_import.py").write_text("clock_for_test[0] += 100")
-    with Stopwatch() as watch:
-        now[0] += 1
+    (tmp_path / "slow_to_import.py").write_text("take_for_test(0); take_for_test(100)")
+    slow_to_compile = lambda value: value  # noqa: E731
+    numba.extending.overload(slow_to_compile)(compile_slowly)
+    with Stopwatch() as watch, watch.timing():
+        take(1)
         import slow_to_import  # noqa: F401
 
-        now[0] += 2
-    assert (watch.seconds, now[0]) == (3, 103)
+        numba.njit(lambda value: slow_to_compile(value))(1)
+        take(0)
+        take(2)
+    assert watch.seconds == 3 and now[0] >= 1103
 
 
 @settings(derandomize=True)

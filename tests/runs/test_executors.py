@@ -8,8 +8,8 @@ import pytest
 
 import fitkit
 from fitkit import FitError
-from fitkit.experiment.executors import executor_for
 from fitkit.experiment.planning import plan_file
+from fitkit.experiment.running import executor_for
 from fitkit.experiment.tasks import cells_of, perform
 from fitkit.experiment.worker import Worker
 
@@ -51,6 +51,15 @@ def test_a_timeout_stops_a_model_that_hangs_as_its_parameters_are_checked(projec
     assert "timeout" in project.run(status=1)[0]["reason"]
 
 
+def test_a_slow_import_is_no_timeout_and_a_hang_that_holds_the_gil_is_one(project):
+    (project.folder / "slow.py").write_text("import time\ntime.sleep(1.5)")
+    source = project.plugin.read_text().replace("print(", "import slow; print(")
+    project.plugin.write_text(source.replace("time.sleep(3600 if", "time.sleep(sum(range(10**12)) if"))
+    project.write(solvers={"name": "moody", "sweep": {"act": ["solve", "hang"]}}, timeout=1)
+    solved, hung = project.run(status=1)
+    assert solved["status"] == "converged" and "timeout" in hung["reason"]
+
+
 def test_a_curve_that_kills_its_worker_fails_alone_in_its_batch(project):
     project.write(data=TWO_CURVES, solvers={"name": "moody", "act": "exit", "only_if_y": 5})
     assert statuses(project.run(status=1)) == ["converged", "failed"]
@@ -69,16 +78,16 @@ def test_a_failure_is_tried_again_by_the_next_run(project):
 
 
 def test_a_small_experiment_starts_no_process(project, monkeypatch):
-    monkeypatch.setattr("fitkit.experiment.executors._WORTH_A_PROCESS", 600)
+    monkeypatch.setattr("fitkit.experiment.local._WORTH_A_PROCESS", 600)
     monkeypatch.setattr("fitkit.experiment.worker.subprocess", None)
     project.write(solvers=["qr", "normal_equation"])
     assert statuses(project.run("--jobs", 8)) == ["converged"] * 2
 
 
 def test_workers_that_join_a_run_give_the_same_bits(project, monkeypatch):
-    def perform_after_a_worker(task, threads):
+    def perform_after_a_worker(task, watch, threads):
         assert joined.wait(120)
-        return perform(task, threads)
+        return perform(task, watch, threads)
 
     def perform_in_worker(worker, task):
         joined.set()
@@ -87,7 +96,7 @@ def test_workers_that_join_a_run_give_the_same_bits(project, monkeypatch):
     columns = {"x": [1, 2, 3, 4]} | {f"w{n}": [n, 2.2 * n, 3.1 * n + 1, 4 * n] for n in range(1, 71)}
     project.write(data={"columns": columns, "x": "x", "y": list(columns)[1:]}, models=["a*x^b"])
     serial, joined, in_worker = fitkit.run("e.yaml"), threading.Event(), Worker.perform
-    monkeypatch.setattr("fitkit.experiment.executors.perform", perform_after_a_worker)
+    monkeypatch.setattr("fitkit.experiment.local.perform", perform_after_a_worker)
     monkeypatch.setattr(Worker, "perform", perform_in_worker)
     parallel = fitkit.run("e.yaml", jobs=2)
     assert project.numbers(parallel.results["fits"]) == project.numbers(serial.results["fits"])

@@ -40,7 +40,7 @@ _HINTS = {
 }
 
 
-class _Node(NamedTuple):
+class _YamlNode(NamedTuple):
     value: Any
     line: int
     children: Any = None
@@ -48,9 +48,9 @@ class _Node(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Document:
+class YamlDocument:
     name: str
-    root: _Node
+    root: _YamlNode
 
     @property
     def value(self) -> Any:
@@ -68,7 +68,7 @@ class Document:
         return f"{self.name}, line {node.line}"
 
 
-def read_document(path: Path) -> Document:
+def read_document(path: Path) -> YamlDocument:
     try:
         with path.open("rb") as file:
             content = file.read(MOST_BYTES + 1)
@@ -77,7 +77,7 @@ def read_document(path: Path) -> Document:
     return parse_document(content, str(path))
 
 
-def parse_document(content: bytes, name: str) -> Document:
+def parse_document(content: bytes, name: str) -> YamlDocument:
     if len(content) > MOST_BYTES:
         raise FitError(f"{name} is over the limit of {MOST_BYTES:,} bytes. Keep long tables in data files.")
     try:
@@ -87,7 +87,7 @@ def parse_document(content: bytes, name: str) -> Document:
         raise FitError(f"{name}, line 1: This is not a text file. Save it as UTF-8.") from None
     try:
         events = yaml.parse(content, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        return Document(name, _Builder(events, name).document())
+        return YamlDocument(name, _YamlBuilder(events, name).document())
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         problem = ", ".join(filter(None, [error.context, error.problem]))
@@ -110,10 +110,10 @@ def scalar(text: str) -> Any:
     return text
 
 
-class _Builder:
+class _YamlBuilder:
     def __init__(self, events: Iterator[Any], name: str) -> None:
         self.events, self.name = events, name
-        self.anchors: dict[str, tuple[_Node, int, int]] = {}
+        self.anchors: dict[str, tuple[_YamlNode, int, int]] = {}
         self.size = 0
         """How many values there are so far, with aliases expanded."""
         self.deepest = 0
@@ -121,8 +121,8 @@ class _Builder:
     def fail(self, line: int, message: str) -> NoReturn:
         raise FitError(f"{self.name}, line {line}: {message}")
 
-    def document(self) -> _Node:
-        root = _Node(None, 1)
+    def document(self) -> _YamlNode:
+        root = _YamlNode(None, 1)
         for event in self.events:
             if isinstance(event, yaml.NodeEvent):
                 found = self.node(event, 1)
@@ -131,7 +131,7 @@ class _Builder:
                 root = root if found.value is None else found
         return root
 
-    def node(self, event: Any, depth: int) -> _Node:
+    def node(self, event: Any, depth: int) -> _YamlNode:
         line, before = event.start_mark.line + 1, self.size
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
@@ -147,7 +147,7 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             self.grow(line, 1 + len(event.value) // _CHARACTERS_PER_VALUE, depth)
             is_text = event.style or (event.tag or "").endswith(":str")
-            node = _Node(event.value if is_text else scalar(event.value), line)
+            node = _YamlNode(event.value if is_text else scalar(event.value), line)
         else:
             self.grow(line, 1, depth)
             is_list = isinstance(event, yaml.SequenceStartEvent)
@@ -169,18 +169,18 @@ class _Builder:
         while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
             yield event
 
-    def sequence(self, line: int, depth: int, is_flow: bool) -> _Node:
+    def sequence(self, line: int, depth: int, is_flow: bool) -> _YamlNode:
         children = []
         for event in self.inside():
             children.append(self.node(event, depth))
             text = event.value if is_flow and isinstance(event, yaml.ScalarEvent) and not event.style else ""
             if len(children) > 1 and text.count(")") > text.count("("):
                 self.refuse_split_text(text.replace(":", ""), children[-1].line)
-        return _Node([child.value for child in children], line, children)
+        return _YamlNode([child.value for child in children], line, children)
 
-    def mapping(self, line: int, depth: int, is_flow: bool) -> _Node:
-        own: dict[str, _Node] = {}
-        merged: dict[str, _Node] = {}
+    def mapping(self, line: int, depth: int, is_flow: bool) -> _YamlNode:
+        own: dict[str, _YamlNode] = {}
+        merged: dict[str, _YamlNode] = {}
         for event in self.inside():
             at = self.node(event, depth).line
             if not isinstance(event, yaml.ScalarEvent):
@@ -198,7 +198,7 @@ class _Builder:
                 self.refuse_split_text(key, at)
             own[key] = child._replace(line=at)
         children = merged | own
-        return _Node({key: child.value for key, child in children.items()}, line, children)
+        return _YamlNode({key: child.value for key, child in children.items()}, line, children)
 
     def refuse_split_text(self, key: str, line: int) -> None:
         """Inside {braces}, these slips are valid YAML: a key with no value."""

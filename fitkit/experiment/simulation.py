@@ -16,7 +16,7 @@ _LARGEST_COUNT = 1e15
 
 
 @dataclass(frozen=True)
-class Simulated:
+class SimulatedData:
     data: Data
     summary: str
     params: Mapping[str, float]
@@ -40,7 +40,7 @@ class Simulated:
         return None
 
 
-def simulate(simulation: Simulation, default_seed: int) -> Simulated:
+def simulate(simulation: Simulation, default_seed: int) -> SimulatedData:
     seed = default_seed if simulation.seed is None else simulation.seed
     random = np.random.default_rng(seed)
     with under("x"):
@@ -65,7 +65,7 @@ def simulate(simulation: Simulation, default_seed: int) -> Simulated:
         noise = f"{simulation.noise_model} noise of {simulation.noise:g}" if simulation.noise else "no noise"
     asked = simulation.model if isinstance(simulation.model, str) else model.to_dict().get("formula")
     summary = f"Simulated {counted(data.n, 'point')} from {asked or model.name} with {noise}; seed {seed}."
-    return Simulated(data, summary, {name: params[name] for name in curve.names}, noiseless)
+    return SimulatedData(data, summary, {name: params[name] for name in curve.names}, noiseless)
 
 
 def _check_names(curve: Curve, params: Mapping[str, float]) -> None:
