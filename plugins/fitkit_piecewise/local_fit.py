@@ -1,6 +1,6 @@
 """The one inner fit, for any loss, noise and constraint: each breakpoint is free within one gap.
 
-Within such a cell no point changes its segment, so the line is linear in its height, its slopes and
+Within those gaps no point changes its segment, so the line is linear in its height, its slopes and
 a jump at each provisional breakpoint. A continuous line needs its neighbouring lines to cross in
 the gap: given the sign of the kink, that is one linear inequality at each end of the gap.
 """
@@ -38,9 +38,8 @@ def gaps_beside(problem: "BreakpointProblem", breaks: Array, side: int) -> tuple
     above = np.clip(stops.searchsorted(breaks), 1, len(stops) - 1)
     low, high = stops[above - 1], stops[above]
     nearest = np.where(breaks - low < high - breaks, above - 1, above)
-    behind = np.abs(
-        stops[nearest] - stops.take(np.where(nearest < above, nearest - 1, nearest + 1), mode="clip")
-    )
+    further = np.where(nearest < above, nearest - 1, nearest + 1)
+    behind = np.abs(stops[nearest] - stops.take(further, mode="clip"))
     on_point = np.abs(breaks - stops[nearest]) <= ON_POINT * np.minimum(high - low, behind)
     here = np.where(on_point, stops[nearest], breaks)
     beside = stops.take(nearest + side, mode="clip")
@@ -238,7 +237,7 @@ def fit_at(problem: "BreakpointProblem", breaks: Array, root_weights: Array | No
 
 
 def polish(problem: "BreakpointProblem", start: Fitted) -> Fitted:
-    """Walk from cell to cell, to a true local minimum of the problem's own cost."""
+    """Walk from gap to gap, to a true local minimum of the problem's own cost."""
     best, seen, idle, limit = start, set(), 0, problem.evaluations + MOST_STEPS_IN_ALL
     for attempt in itertools.count():
         cell = GapProblem.beside(problem, problem.data, best.values, 1 if attempt % 2 else -1)

@@ -27,9 +27,6 @@ class BreakpointSearch(Solver):
     default_for = ("breakpoints",)
     options: SearchOptions
 
-    def refusal(self, problem: Problem) -> str | None:
-        return None if isinstance(problem, BreakpointProblem) else f"{self.name} fits only piecewise models"
-
     def solve(self, problem: Problem) -> Solution:
         return self.solve_candidates([problem])[0]
 

@@ -1,8 +1,8 @@
 """Trees with a linear model in each leaf."""
 
 from fitkit.plugin import Model, Solver, hookimpl
-from fitkit_tree.growing import SplitSearch
 from fitkit_tree.model import LinearTree
+from fitkit_tree.solver import SplitSearch
 
 
 @hookimpl

@@ -9,7 +9,7 @@ TIE = 1e-11
 """Sums of squares that differ by less than this share are equal, so that rounding decides nothing."""
 
 
-class Criterion:
+class SplitCriterion:
     """Gains and prices are in units of deviance. `whole` is the node before it is split."""
 
     def __init__(self, problem: TreeProblem) -> None:

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import fitkit
-from fitkit_tree.growing import SplitSearch
+from fitkit_tree.solver import SplitSearch
 from fitkit_tree.tree import Tree
 
 X = np.arange(30.0)

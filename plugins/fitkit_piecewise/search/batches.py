@@ -21,8 +21,8 @@ def solve_alike(batch: Batch) -> tuple[Array, Array]:
     if len(rules.rows) or not shares_x or len(problem.series.x) <= problem.curve.segments * (rules.least - 1):
         return values, costs
     limited = np.flatnonzero(np.isfinite(rules.earliest) | np.isfinite(rules.latest))
-    if not len(limited):
-        _responses(batch, problem, values, costs)
+    if not len(limited) and (responses := batch.responses()) is not None:
+        _responses(problem, responses, values, costs)
     elif len(limited) == 1 and batch.y is data.y and rules.earliest[limited] == rules.latest[limited]:
         _profile(problem, int(limited[0]) + 1, values, costs)
     return values, costs
@@ -45,17 +45,15 @@ def _profile(problem: BreakpointProblem, held: int, values: Array, costs: Array)
     problem.evaluations += search.descents
 
 
-def _responses(batch: Batch, problem: BreakpointProblem, values: Array, costs: Array) -> None:
+def _responses(problem: BreakpointProblem, responses: Array, values: Array, costs: Array) -> None:
     """Many y for one x, as a bootstrap brings."""
     data, count = problem.data, problem.curve.segments
     series = SortedSeries(data, problem.curve.along)
     weights = np.ones(data.n) if series.weights is None else series.weights
     sums, starts = series.sums, _knots(problem, values)
-    for index, first in enumerate(batch.spans[:, 1].tolist()):
-        y = batch.y[first : first + data.n][series.order]
+    for index, y in enumerate(responses[:, series.order]):
         low, high = y.min(), y.max()
-        own_weights = batch.root_weights[first : first + data.n]
-        if not high - low < np.inf or (len(own_weights) and (own_weights != data.root_weights).any()):
+        if not high - low < np.inf:
             continue
         series.y_scale = BinaryScale(low, high)
         y = series.y_scale.inward(y)
@@ -67,8 +65,6 @@ def _responses(batch: Batch, problem: BreakpointProblem, values: Array, costs: A
             search.descend(starts[index])
         best = search.finish(count, prove=True)
         tied = 0.0 if series.firsts is None else weights @ (y - series.by_row(sums.points[:, 1])) ** 2
-        values[index], costs[index] = (
-            values_at(problem, series, search, best.knots),
-            (best.rss + tied) * series.cost_unit,
-        )
+        values[index] = values_at(problem, series, search, best.knots)
+        costs[index] = (best.rss + tied) * series.cost_unit
         problem.evaluations += search.descents

@@ -124,7 +124,7 @@ def branch(
     return best, True
 
 
-class Prover:
+class BranchAndBound:
     """The bounds that the proofs for up to `most` segments share. They take time quadratic in the points."""
 
     def __init__(self, sums: RangeSums, least: int, most: int) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fitkit.plugin import Array
 from fitkit_piecewise.range_sums import RangeSums
-from fitkit_piecewise.search.branch_and_bound import Prover
+from fitkit_piecewise.search.branch_and_bound import BranchAndBound
 from fitkit_piecewise.search.candidates import Paths, feature_knots
 from fitkit_piecewise.search.descent import Chain, descend, survey
 
@@ -42,7 +42,7 @@ class FreeSearch:
         self._chain = Chain(sums.x, sums.points, sums.tree, least, *work)
         self._coarse, self._fine = np.empty((COARSE_SCAN, 6)), np.empty((min(FINE_SCAN, len(sums)), 6))
         self._features: Array | None = None
-        self._prover: Prover | None = None
+        self._prover: BranchAndBound | None = None
         self._rounds = self.descents = 0
 
     def best(self, segments: int) -> Placement:
@@ -81,9 +81,8 @@ class FreeSearch:
         idle, patience = 0, 2
         for _ in range(30 * self.effort):
             before = self.best(segments).rss
-            self._recombine(
-                self._candidates(segments, 12 if patience == 2 else 30), [segments], 2 + segments // 2
-            )
+            candidates = self._candidates(segments, 12 if patience == 2 else 30)
+            self._recombine(candidates, [segments], 2 + segments // 2)
             self._exchange(segments)
             if patience == 2 and self._is_contested(segments):
                 patience = 8 if segments <= 16 else 3
@@ -232,7 +231,7 @@ class FreeSearch:
     def _prove(self, segments: int, steps: int) -> bool:
         if len(self.sums) > PROOF_POINTS * self.effort**0.5:
             return False
-        self._prover = self._prover or Prover(self.sums, self.least, self.most)
+        self._prover = self._prover or BranchAndBound(self.sums, self.least, self.most)
         best = self.best(segments)
         best.rss, best.proven = self._prover.prove(best.knots, best.rss, steps * self.effort)
         return best.proven

@@ -3,11 +3,10 @@
 import numpy as np
 
 from fitkit.plugin import Indices, Problem, Solution, Solver
-from fitkit_tree.criterion import TIE, Criterion
-from fitkit_tree.leaves import Regression
+from fitkit_tree.criterion import TIE, SplitCriterion
+from fitkit_tree.leaves import Leaf, Regression
 from fitkit_tree.model import TreeProblem
-from fitkit_tree.reordering import Reorderer, Window
-from fitkit_tree.revising import revise
+from fitkit_tree.revision import Reviser, Window
 from fitkit_tree.tree import Node, Split, Tree
 
 # In a small node the structure that a first split leaves over can hide that split's gain. So there,
@@ -29,7 +28,7 @@ class SplitSearch(Solver):
         grower, points = _Grower(problem), np.arange(problem.data.n)
         root = grower.grow(points)
         if problem.options.revise and problem.options.criterion != "none":
-            root = Reorderer(problem, grower.grow).visit(root, points, 0)
+            root = grower.reviser.regrow(root, points, 0, grower.grow)
         if problem.options.leaf != "ols":
             root = _penalised(problem, root, points)
         return Solution(np.empty(0), curve=Tree(root))
@@ -38,7 +37,7 @@ class SplitSearch(Solver):
 class _Grower:
     def __init__(self, problem: TreeProblem) -> None:
         self.problem, self.data, self.options = problem, problem.data, problem.options
-        self.criterion, data = Criterion(problem), self.data
+        self.criterion, self.reviser, data = SplitCriterion(problem), Reviser(problem), self.data
         self.order = np.argsort(data.x, axis=1)
         medians = np.take_along_axis(data.x, self.order[:, [data.n // 2]], axis=1)
         self.rows = np.empty((data.n, len(data.x) + 2))
@@ -52,7 +51,7 @@ class _Grower:
         if len(points) < self.data.n:
             order = order[np.isin(order, points)].reshape(len(order), -1)
         root = self._subtree(order, self._regression(order), depth, _TRIAL_SPLITS, first)[0]
-        return revise(self.problem, root, points) if self.options.revise else root
+        return self.reviser.move_thresholds(root, points) if self.options.revise else root
 
     def _regression(self, order: Indices) -> Regression:
         self.problem.evaluations += 1
@@ -86,7 +85,7 @@ class _Grower:
             cuttable &= (first.low < values) & (values <= first.high)
         may_try = trials > 0 and whole.n <= _MOST_POINTS_FOR_TRIALS and depth + 1 < self.options.max_depth
 
-        from fitkit_tree.scanning import best_split
+        from fitkit_tree.best_split import best_split
 
         # Either side's plane absorbs the node's own, and the sums of what is left lose fewer digits.
         self.rows[order[0], -2] = whole.residuals()
@@ -114,13 +113,9 @@ class _Grower:
 
 def _penalised(problem: TreeProblem, node: Node, points: Indices) -> Node:
     """The same splits, with leaves of the kind that was asked for."""
-    if isinstance(node, Split):
-        goes_left = problem.data.x[node.predictor][points] <= node.threshold
-        left, right = points[goes_left], points[~goes_left]
-        return node._replace(
-            left=_penalised(problem, node.left, left), right=_penalised(problem, node.right, right)
-        )
-    options = problem.options
-    return Regression(problem.data, points).leaf(
-        options.leaf, None if options.alpha == "auto" else options.alpha
-    )
+    if isinstance(node, Leaf):
+        alpha = None if problem.options.alpha == "auto" else problem.options.alpha
+        return Regression(problem.data, points).leaf(problem.options.leaf, alpha)
+    goes_left = problem.data.x[node.predictor][points] <= node.threshold
+    left = _penalised(problem, node.left, points[goes_left])
+    return node._replace(left=left, right=_penalised(problem, node.right, points[~goes_left]))
