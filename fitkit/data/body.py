@@ -1,37 +1,37 @@
 """The rows below the header: data, comments, a footer, or something that must not be guessed at."""
 
-import re
 from itertools import takewhile
 
 from fitkit.data.cells import Row, quoted
+from fitkit.data.extra_rows import SUMMARY_LABEL
 from fitkit.data.layout import Layout
 from fitkit.errors import FitError, counted
-
-_SUMMARY = re.compile(
-    r"(grand |sub)?(totals?|sum|summe|gesamt|mean|mittelwert|average|avg|median|min(imum)?|max(imum)?|"
-    r"s\.?d\.?|sem|std\.? ?(dev)?|stdev|count|standardabweichung|somme|moyenne|[eé]cart[- ]type|"
-    r"合计|总计|平均值?)\W*",
-    re.IGNORECASE,
-)
 
 
 class Body:
     """Takes the rows in order. Text is held back until it proves to be a footer or an interruption."""
 
-    def __init__(self, layout: Layout, width: int, delimiter: str | None, pad: bool) -> None:
+    def __init__(
+        self, layout: Layout, first: list[str], width: int, delimiter: str | None, pad: bool
+    ) -> None:
         self._shape, self._width, self._delimiter, self._pad = layout.shape, width, delimiter, pad
         self._headers = [cells for _, cells in layout.headers]
         self._longest = max([layout.shape.length, *map(len, self._headers[:1])])
-        self._has_later_names = any(any(names[layout.shape.end :]) for names in self._headers[:1])
+        # In aligned text, a column that begins with marks such as --- is one of numbers too.
+        self._end = layout.shape.end
+        while delimiter == " " and self._end < len(first) and first[self._end] in layout.shape.gaps:
+            self._end += 1
+        self._has_later_names = any(any(names[self._end :]) for names in self._headers[:1])
         self._held: list[Row] = []
         self._last_line = 0
-        self.passed_over: list[int] = []
+        self.comments: list[Row] = []
+        self.repeated_headers: list[int] = []
         self.footer: list[Row] = []
 
     def add(self, rows: list[Row]) -> list[Row]:
         """The rows now known to be data, each with at least a cell for every column."""
         for at in range(len(rows) - 1, -1, -1):
-            if self._shape.is_clean(rows[at][1]) and not self._summary_word(rows[at][1]):
+            if self._shape.is_clean(rows[at][1]):
                 settled, self._held = self._held + rows[: at + 1], rows[at + 1 :]
                 return self._data(settled)
         self._held += rows
@@ -48,16 +48,13 @@ class Body:
 
     def finish(self) -> list[Row]:
         held = [row for row in self._held if not self._shape.is_comment(row[1])]
-        words = [self._summary_word(cells) for _, cells in held]
         end, previous = 0, self._last_line
-        for at, (line, cells) in enumerate(held):
-            if words[at]:
-                # A group that is called Total has many rows; a total has one.
-                neighbours = words[max(0, at - 1) : at + 2]
-                end = at + 1 if self._shape.first > 0 and neighbours.count(words[at]) > 1 else end
-            elif end == at and self._is_flawed_data(cells, is_adjacent=line == previous + 1):
-                end = at + 1
-            previous = line
+        for line, cells in held:
+            if not self._is_flawed_data(cells, is_adjacent=line == previous + 1):
+                break
+            end, previous = end + 1, line
+        # One short row may have been cut off; several with only their time are filler, and have no y.
+        self._pad |= end > 1 and all(self._shape.count(cells) == (1, 0) for _, cells in held[:end])
         self.footer = held[end:]
         footer_lines = {line for line, _ in self.footer}
         self._held = [row for row in self._held if row[0] not in footer_lines]
@@ -68,35 +65,51 @@ class Body:
         shape = self._shape
         values, words = shape.count(cells)
         is_full = len(cells) == shape.length
+        if SUMMARY_LABEL.fullmatch(next(filter(None, cells))) and not shape.test(shape.lead(cells)):
+            return False
         if shape.test(shape.lead(cells)):
             return is_full or not words or (is_adjacent and self._delimiter != " ")
         if not (is_adjacent and is_full) or cells[0].endswith((":", "=")):
             return False
         return values > 0 if words else any(cells[at] for at in shape.numeric)
 
-    def _summary_word(self, cells: list[str]) -> str:
-        lead = next(filter(None, cells))
-        return lead if _SUMMARY.fullmatch(lead) else ""
-
     def _data(self, rows: list[Row]) -> list[Row]:
         kept = []
         length, width, headers = self._shape.length, self._width, self._headers
+        previous = self._last_line
         for row in rows:
             cells = row[1]
             if not cells[0][:1].isdigit() and (self._shape.is_comment(cells) or cells in headers):
-                self.passed_over.append(row[0])
+                self.comments.append(row)
+                if self._is_header(cells):
+                    self.repeated_headers.append(row[0])
                 continue
+            if (
+                self._headers
+                and row[0] > previous + 1 > 1
+                and self._shape.is_words(cells)
+                and len({cells[at] for at in self._shape.numeric}) > 1
+            ):
+                raise FitError(
+                    f"Line {row[0]:,} seems to begin another table: {quoted(' '.join(cells))}. "
+                    f"Name x and y to choose one, or end the first with `skip_lines: {row[0]}-`."
+                )
+            previous = row[0]
             if len(cells) != length:
                 self._check_length(*row)
             kept.append(row if len(cells) >= width else (row[0], cells + [""] * (width - len(cells))))
         self._last_line = rows[-1][0] if rows else self._last_line
         return kept
 
+    def _is_header(self, cells: list[str]) -> bool:
+        names = [name for cell in cells if (name := cell.lstrip("# "))]
+        return any(names == list(filter(None, header)) for header in self._headers[:1])
+
     def _check_length(self, line: int, cells: list[str]) -> None:
         """A row may lack cells after its numbers, or add a remark, so long as no number can have moved."""
         shape = self._shape
-        later = list(takewhile(lambda cell: not cell.startswith("#"), cells[shape.end :]))
-        beyond_names = later[self._longest - shape.end :]
+        later = list(takewhile(lambda cell: not cell.startswith("#"), cells[self._end :]))
+        beyond_names = later[max(0, self._longest - self._end) :]
         values, words = shape.count(cells)
         is_short = len(cells) < shape.end
         is_long = bool(beyond_names) and (
@@ -108,7 +121,8 @@ class Body:
         if not values or (words and not shape.test(shape.lead(cells)) and is_short):
             raise FitError(
                 f"Line {line:,} is text in the middle of the numbers: {shown}. Pass over it with "
-                f"`skip_lines: {line}`, or end the table there with `skip_lines: {line}-`."
+                f"`skip_lines: {line}`, or end the table there with `skip_lines: {line}-`. If the table to "
+                f"fit comes after it, name its columns, or set `skip_lines: 1-{line}`."
             )
         fix = "If it lacks only its last cells, set `pad: true`"
         fix = fix if is_short else "If a cell contains the delimiter, put it in quotes"

@@ -15,7 +15,10 @@ Values = TypeVar("Values")
 
 
 class Stored(str):
-    """A number that its format stores as a number, written by `repr`: its point is a decimal point."""
+    """A number that its format stores as a number, written by `repr`: its point is a decimal point.
+
+    One that is shown as a percentage is written as shown, with its sign.
+    """
 
     __slots__ = ()
 
@@ -56,20 +59,27 @@ SHEET_ERRORS += (
 )
 MISSING_SPELLINGS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "None", *SHEET_ERRORS)
 _MISSING = {word.casefold() for word in MISSING_SPELLINGS} | {"-nan", "nat", "<na>", "n.a.", "missing"}
-_MISSING |= {"-", "--", "---", "–", "—", "?", "."}
+_MISSING |= {mark * count for mark in "-–—?." for count in range(1, 9)} | {"*", "…", ":"}
+_MISSING |= {f": {reason}" for reason in "bcdenuz"}  # Eurostat says why a value is missing.
 
 # Not NFKC, which would turn 10² into 102.
 _TO_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _TO_ASCII |= {ord(mark): ord(plain) for mark, plain in zip("−–\xa0\u202f\u2009\u3000’", "--    '")}
 
 _MONEY = "$€£¥￥₹"
+# What an agency puts after a number: break in the series, estimated, provisional, revised, unreliable.
+_FLAG_LETTERS = r"(?:[bepruEPR]|b?[de]p|b?d?e)"
+_FLAG = rf" ?(?:[*#†‡]{{1,3}}|\({_FLAG_LETTERS}\)|\[{_FLAG_LETTERS}\])| {_FLAG_LETTERS}|[prP]"
 NUMBER = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+]?)(?:(?P<money>[{_MONEY}]) ?(?P<late_sign>-?))?"
     r"(?P<digits>\d{1,3}(?:[ ',.]\d{2,3}){0,6}[ ',.]\d{3}(?:[.,]\d*)?|\d+(?:[.,]\d*)?|[.,]\d+)"
     r"(?:[eEdD](?P<exponent>[-+]?\d+))?(?P<minus>-)?"
-    rf"(?: ?(?P<symbol>[%‰°{_MONEY}])| ?(?P<unit>[A-Za-z°µμΩÅ℃\u4e00-\u9fff][^\s,;|]{{0,11}}))?(?(open)\))",
+    rf"(?:(?: ?(?P<symbol>[%‰°{_MONEY}]))?(?P<flag>{_FLAG})?"
+    r"| ?(?P<unit>[A-Za-z°µμΩÅ℃\u4e00-\u9fff][^\s,;|]{0,11}))(?(open)\))",
     re.ASCII,
 )
+SPOILED_NUMBER = re.compile(r"[<>~≤≥]=? ?[-\w.]|[-+]?\d*[.,]\d")
+"""The start of a result that is no plain number: <0.1, <LOD, 1.5 ± 0.2."""
 INFINITY = re.compile(r"[-+]?(inf|infinity|∞)", re.IGNORECASE)
 CLOCK = re.compile(
     r"(?:(?P<days>\d{1,5}) days?,? )?(?P<sign>-?)"
@@ -89,6 +99,16 @@ def label_of(cell: str) -> str:
     return " ".join(unicodedata.normalize("NFC", cell).replace("\0", " ").split())
 
 
+def folded(name: str) -> str:
+    """A column's name, whatever its case and spacing."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def folded_stem(name: str) -> str:
+    """Likewise, and less its unit."""
+    return re.sub(r" ?(\(.*\)|\[.*\]|/.*)$", "", folded(name[:200]))
+
+
 def quoted(text: str) -> str:
     return repr(text[:60] + "..." * (len(text) > 60))
 
@@ -97,9 +117,15 @@ class Gaps:
     """The cells that mean 'missing': the usual ones, and the user's `missing_values`."""
 
     def __init__(self, extra: Iterable[str | float] = ()) -> None:
+        self._words = set(_MISSING)
+        self.numbers: list[float] = []
+        self.add(extra)
+
+    def add(self, extra: Iterable[str | float]) -> None:
+        extra = list(extra)
         words = [item.strip() for item in extra if isinstance(item, str)]
-        self._words = _MISSING | {word.casefold() for word in words}
-        self.numbers = [item for item in extra if not isinstance(item, str)]
+        self._words |= {word.casefold() for word in words}
+        self.numbers += [item for item in extra if not isinstance(item, str)]
         self.numbers += [float(word) for word in words if re.fullmatch(r"[-+]?\d+\.?\d*(e[-+]?\d+)?", word)]
 
     def __contains__(self, cell: str) -> bool:

@@ -1,12 +1,11 @@
 """Which columns a name, a position or an expression means, and which to fit when none is given."""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from fitkit.data.cells import quoted
+from fitkit.data.cells import SPOILED_NUMBER, folded, folded_stem, quoted
 from fitkit.data.kinds import is_value
 from fitkit.data.options import Column, Source
 from fitkit.data.table import Table
@@ -17,7 +16,6 @@ from fitkit.options import OptionError, Place
 if TYPE_CHECKING:
     from fitkit.formula import Formula
 
-_UNIT_SUFFIX = re.compile(r" ?(\(.*\)|\[.*\]|/.*)$")
 _AMOUNT = re.compile(r"(\d*\.?\d+(?:e-?\d+)?) ?([%‰]|(?!e[-+\d])(?:[^\W\d_]|°)+(?:/[^\W\d_]+)?)")
 _OPERATOR = re.compile(r"[-+*/^(<>=`]")
 
@@ -49,10 +47,6 @@ class Roles:
     by: list[Choice]
 
 
-def _folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
-
-
 class Finder:
     """Looks a column up by its exact name, then less its unit, then in any case, then by other headers."""
 
@@ -60,14 +54,14 @@ class Finder:
         self.table = table
         self._indexes: list[dict[str, list[int]]] = [defaultdict(list) for _ in range(4)]
         for at, name in enumerate(table.names):
-            others = {*table.aliases[at], _UNIT_SUFFIX.sub("", _folded(name[:200])), f"column{at + 1}"}
-            tiers = ({name}, {without_unit(name)}, {_folded(name)}, set(map(_folded, others)))
+            others = {*table.aliases[at], folded_stem(name), f"column{at + 1}"}
+            tiers = ({name}, {without_unit(name)}, {folded(name)}, set(map(folded, others)))
             for index, keys in zip(self._indexes, tiers):
                 for key in keys:
                     index[key].append(at)
 
     def matches(self, name: str) -> list[int]:
-        keys = (name.strip(), name.strip(), _folded(name), _folded(name))
+        keys = (name.strip(), name.strip(), folded(name), folded(name))
         return next((index[key] for index, key in zip(self._indexes, keys) if key in index), [])
 
     def named(self, name: str, place: Place) -> int:
@@ -194,6 +188,15 @@ def _complete(
     may_be_index = bool(x) or not (source.y == "*" or len(y) > 1)
     proper = [at for at in free if table.is_named[at] or not _is_incidental(table, at, may_be_index)]
     free = proper if len(proper) >= (not x) + (not y) else free
+    # A column of results that are mostly words, such as <LOD, may be the one that is meant.
+    spoiled = (at for at in range(len(table.names)) if at not in used and _is_spoiled(table, at))
+    is_named = {"x", "y"} <= {table.names[at].lower() for at in free}
+    if source.y != "*" and not is_named and (at := next(spoiled, None)) is not None:
+        lacking = [role for role, found in (("x", x), ("y", y)) if not found]
+        message = f"Column {table.names[at]!r} mixes numbers and text, so choose {listing(lacking)} by name"
+        raise OptionError(
+            f"{message} ({listing([f'-{role}' for role in lacking])}). {_why_not(table)}", (lacking[0],)
+        )
     if source.x == "*" == source.y:
         raise OptionError("x and y cannot both be '*'.", ("y",))
 
@@ -278,6 +281,13 @@ def _counts_rows(table: Table, position: int) -> bool:
     cells = table.sample(position)
     first = int(cells[:1] == ["1"])
     return cells == list(map(str, range(first, first + len(cells))))
+
+
+def _is_spoiled(table: Table, position: int) -> bool:
+    if not table.is_named[position] or table.kind(position) != "text":
+        return False
+    cells = set(table.sample(position)[:200])
+    return any(map(SPOILED_NUMBER.match, cells)) or sum(map(is_value, cells)) > 1
 
 
 def _has_failed(table: Table, position: int) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from fitkit.arrays import Array, Indices
 from fitkit.data.cells import CLOCK, Gaps, Parsed, plain, quoted
 from fitkit.data.values import Moments
+from fitkit.errors import FitError
 from fitkit.options import OptionError
 
 _FLAGS = re.ASCII | re.IGNORECASE
@@ -61,9 +62,12 @@ _ISO_SHAPE = re.compile(r"0000-00-00(?:[T ]00:00(?::00(?:\.0{1,6})?)?(Z|\+00:00)
 _DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
 _DATE_NAME = re.compile(r"(?<![a-z])(date(time)?|datum|day|timestamp)(?![a-z])|日期", re.IGNORECASE)
 _MONTH_NAME = re.compile(r"month|monat|mois|月", re.IGNORECASE)
+_ONLY_DATE_NAME = re.compile(r"date(\W?time)?|datum|日期", re.IGNORECASE)
 _DAY_NUMBER = re.compile(r"(\d{5})(?:[.,]\d+)?", re.ASCII)
 _LIKELY_DAYS = range(32874, 51136)  # 1990 to 2039
 _LONGEST_QUARTER = 92
+_MIDDLE_YEARS_FROM = 1945
+"""The middle of a series with two-digit years is taken to lie in the century from this year."""
 _ORDERS = ("dmy", "mdy", "ymd")
 _NAT = np.iinfo(np.int64).min
 _DAY_LENGTH = 86_400_000_000
@@ -144,15 +148,24 @@ def are_packed_dates(name: str, cells: Sequence[str]) -> bool:
 def are_day_numbers(name: str, cells: Sequence[str]) -> bool:
     """Whether a column is dates that lost their format in a spreadsheet, and show as 45292."""
     days = [_DAY_NUMBER.fullmatch(cell) for cell in cells]
-    return bool(_DATE_NAME.search(name) and days) and all(day and int(day[1]) in _LIKELY_DAYS for day in days)
+    return bool(_ONLY_DATE_NAME.fullmatch(name) and days) and all(
+        day and int(day[1]) in _LIKELY_DAYS for day in days
+    )
 
 
-def from_day_numbers(parsed: Parsed[Array]) -> Parsed[Moments]:
+def are_unknown_dates(name: str, cells: Sequence[str]) -> bool:
+    """As numbers, 240131 and 240201 would be 70 apart."""
+    return bool(_ONLY_DATE_NAME.fullmatch(name) and cells) and all(
+        cell.isdigit() and 6 <= len(cell) <= 8 for cell in cells
+    )
+
+
+def from_day_numbers(parsed: Parsed[Array], day_zero: str) -> Parsed[Moments]:
     elapsed = np.rint(np.where(np.abs(parsed.values) < 1e7, parsed.values, np.nan) * 86_400_000).astype(
         "m8[ms]"
     )
     return Parsed(
-        Moments(np.datetime64("1899-12-30") + elapsed), parsed.unreadable, "has spreadsheet day numbers"
+        Moments(np.datetime64(day_zero) + elapsed), parsed.unreadable, "has spreadsheet day numbers"
     )
 
 
@@ -185,11 +198,17 @@ class DateReader:
     def finish(self) -> Parsed[Moments]:
         codes, times, zones = (np.concatenate(parts) for parts in zip(*self._blocks))
         self._blocks.clear()
-        readings = np.array([_days(text) for text in self._codes])
+        # With points, the day comes first unless the user says otherwise.
+        texts = (
+            [re.sub(r"^(\d\d?)\.(\d\d?)\.", r"\1/\2/", text) for text in self._codes]
+            if self._order
+            else self._codes
+        )
+        readings = np.array([_days(text) for text in texts])
         order = _ORDERS.index(self._order) if self._order else self._only_order(readings)
         if not self._order:
-            self._refuse_days_with_no_year(readings[:, 0])
-        days = readings[codes, order]
+            self._refuse_false_months(readings[:, 0])
+        days = self._in_their_century(readings[:, order], codes)
         known = days != _NAT
         stamps = np.where(known, np.where(known, days, 0) * _DAY_LENGTH + times, _NAT)
         varies = (readings != readings[:, :1]).any()
@@ -206,18 +225,47 @@ class DateReader:
         spelling = {"date_order": _ORDERS[order]} if varies else {}
         return Parsed(Moments(stamps.view("M8[us]"), utc), unreadable, note, spelling=spelling)
 
-    def _refuse_days_with_no_year(self, days: Indices) -> None:
-        """Spreadsheets write a month as Jan-24. Read so, days such as Jan-23 and Jan-24 are a year apart."""
-        cell = self._first_cells[2:3]
-        if not cell or not re.fullmatch(_MONTH_AND_TWO_DIGITS, cell[0], _FLAGS):
+    def _refuse_false_months(self, days: Indices) -> None:
+        """Jan-23 and Jan-24 may be days, and 2010-11 and 2011-12 seasons, if as months they are far apart."""
+        texts, steps = list(self._codes)[2:], np.diff(np.unique(days[2:][days[2:] != _NAT]))
+        if not len(steps) or np.median(steps) <= _LONGEST_QUARTER:
             return
-        steps = np.diff(np.unique(days[2:][days[2:] != _NAT]))
-        if len(steps) and np.median(steps) > _LONGEST_QUARTER:
-            raise OptionError(
-                f"{self._place(cell[0])}: the date {quoted(cell[0])} is ambiguous. "
-                "If it ends with the day, add the year; if with the year, set `date_order: dmy`.",
-                ("date_order",),
+        if re.fullmatch(_MONTH_AND_TWO_DIGITS, texts[0], _FLAGS):
+            advice = "If it ends with the day, add the year; if with the year, set `date_order: dmy`."
+        elif all(re.fullmatch(r"\d{4}.\d\d", one) and int(one[5:]) == int(one[2:4]) + 1 for one in texts):
+            advice = "If it is a season, write one year; if a month, set `date_order: ymd`."
+        else:
+            return
+        cell = self._first_cells[2]
+        raise OptionError(
+            f"{self._place(cell)}: the date {quoted(cell)} is ambiguous. {advice}", ("date_order",)
+        )
+
+    def _in_their_century(self, days: Indices, codes: Indices) -> Indices:
+        """Each row's day, with two-digit years made the shortest run that holds them all."""
+        is_short = np.array([not re.search(r"\d{4}", text) for text in self._codes]) & (days != _NAT)
+        if not is_short.any():
+            return days[codes]
+        dates = days[is_short].astype("M8[D]")
+        years = dates.astype("M8[Y]").astype(np.int64) + 1970
+        endings = np.unique(years % 100)
+        gaps = np.diff(endings, prepend=endings[-1] - 100)
+        half_span = (100 - gaps.max()) // 2
+        first = (
+            _MIDDLE_YEARS_FROM + (endings[gaps.argmax()] + half_span - _MIDDLE_YEARS_FROM) % 100 - half_span
+        )
+        months = dates.astype("M8[M]")
+        moved = months + 12 * (first + (years - first) % 100 - years)
+        days = days.copy()
+        days[is_short] = (moved + (dates - months)).astype(np.int64)
+        steps = np.diff(days[codes[is_short[codes]]])
+        if len(gaps) > 1 and gaps.max() <= 2 * np.sort(gaps)[-2] and steps.min() < 0 < steps.max():
+            cell = self._first_cells[int(is_short.argmax())]
+            raise FitError(
+                f"{self._place(cell)}: the century of {quoted(cell)} is ambiguous, as the years spread so "
+                "widely. Write them with four digits."
             )
+        return days[codes]
 
     def _only_order(self, readings: Indices) -> int:
         valid = (readings != _NAT).sum(axis=0)
@@ -291,6 +339,33 @@ class ClockReader:
         return float(f"{time['sign']}{whole + 86400 * int(time['days'] or 0)}.{time['fraction'] or 0}")
 
 
+def clock_in_name(name: str) -> str | None:
+    """The style that a header such as 'Time (mm:ss)' states."""
+    found = re.search(r"(?<![a-z:])(?:(hh?|hr):m(?:m|in)?|m(?:m|in)?:s(?:s|ec)?)(?![a-z:])", name, _FLAGS)
+    return None if found is None else "h:m" if found[1] else "m:s"
+
+
+def first_turn(seconds: Array, is_minutes: bool = False) -> tuple[int, str] | None:
+    """Where times in sequence go round the clock's face and begin again, and what they pass there."""
+    rows = np.flatnonzero(np.isfinite(seconds))
+    hours = seconds[rows] / 3600
+    steps = np.diff(hours)
+    steps *= -1 if (steps < 0).sum() > (steps > 0).sum() + 1 else 1
+    back = np.flatnonzero(steps < 0)
+    if not len(back):
+        return None
+    faces = [(1, "the hour")] if is_minutes else [(12, "12 o'clock with no AM or PM"), (24, "midnight")]
+    for period, what in faces:
+        is_on_face = ((hours % 24 >= 1) & (hours % 24 < 13)).all() if period == 12 else hours.max() < period
+        is_on_face &= (
+            period == 24 or (hours[back + 1] != hours[0]).any()
+        )  # A replicate begins as the first did.
+        onward = steps[back] + period
+        if is_on_face and ((onward > 0) & (onward < max(period / 2, 1.5 * steps.max()))).all():
+            return int(rows[back[0] + 1]), what
+    return None
+
+
 def _clock_style(sample: Sequence[str], place: Callable[[str], str]) -> str:
     times = {cell: time for cell in sample if (time := CLOCK.fullmatch(plain(cell)))}
     short = {cell: time for cell, time in times.items() if not time["third"] and not time["half"]}
@@ -298,10 +373,6 @@ def _clock_style(sample: Sequence[str], place: Callable[[str], str]) -> str:
         return "h:m:s"
     if any(time["fraction"] for time in short.values()):
         return "m:s"
-    leading = [int(time["first"]) for time in short.values()]
-    # A stopwatch starts near zero, and may run on into h:m:s.
-    if len(short) == len(times) and min(leading) >= 5 and max(leading) < 24:
-        return "h:m"
     cell = next((cell for cell in short if cell.strip("0:")), next(iter(short)))
     raise OptionError(
         f'{place(cell)}: the time {quoted(cell)} is ambiguous. Set `clock: "h:m"` for hours and minutes '

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from fitkit.data.cells import SHEET_ERRORS, Gaps, IsValue, Row, quoted
+from fitkit.data.cells import SHEET_ERRORS, SPOILED_NUMBER, Gaps, IsValue, Row, quoted
 from fitkit.data.date_cells import is_date
 from fitkit.data.kinds import DATA_TESTS
 from fitkit.errors import FitError
@@ -12,7 +12,9 @@ from fitkit.options import OptionError
 
 _RULE = re.compile(r"[-=_*~+:`| ]{3,}|```\w*")
 _COMMENT_MARKS = "#%!;/ "
-_SPOILED_NUMBER = re.compile(r"[<>~≤≥]=? ?[-\d.]|[-+]?\d*[.,]\d")
+_NO_RESULT = re.compile(r"[<>≤≥]=? ?[\w.]+|n\.?[dq]\.?|N\.?[DQ]\.?|BDL|BL[OQ]+|LO[DQ]|ERR|OVER|OVRFLW")
+_YEARS = frozenset(range(1800, 2101))
+_DECIMAL = re.compile(r"-?\d{1,15}([.,]\d+)?")
 _UNIT = re.compile(
     r"[(\[（].*[)\]）]|units?|-|%|°.?|1?/\w+|.*[/^²³·].*|a\.?u\.?|secs?|seconds|min|minutes|hr?s?|hours|days|deg\w*|"
     r"second|[vV]olts?|Deg [CF]|yr|mo|dy|mn|counts|cps|pp[mb]|rpm|psi|dB|bits|#|\d+[a-z]|OD|R[FL]U|TS|RN|"
@@ -95,6 +97,8 @@ def find_layout(rows: list[Row], header: bool | int | None, gaps: Gaps, delimite
         layout = _look_above(rows, anchor, shape, delimiter)
         if header is False:
             return Layout(shape, layout.start)
+        if _is_years(rows, layout):
+            return Layout(shape, layout.start + 1, [rows[layout.start], *layout.headers])
         if not (layout.headers and layout.is_certain):
             return _with_numeric_header(rows, layout)
         _refuse_shifted_names(layout, rows)
@@ -111,11 +115,9 @@ def find_layout(rows: list[Row], header: bool | int | None, gaps: Gaps, delimite
         start += 1
     line, names = rows[at]
     names = _without_mark(names, shape) if len(names) > shape.length or names[0].startswith("# ") else names
-    return Layout(
-        shape,
-        start,
-        [(line, _aligned(names, rows[start : start + 20], shape, delimiter) or names), *rows[at + 1 : start]],
-    )
+    if not _has_status(rows[start : start + 20], shape):
+        names = _aligned(names, rows[start : start + 20], shape, delimiter) or names
+    return Layout(shape, start, [(line, names), *rows[at + 1 : start]])
 
 
 def _find_shape(rows: list[Row], gaps: Gaps) -> Shape:
@@ -171,7 +173,9 @@ def _look_above(rows: list[Row], anchor: int, shape: Shape, delimiter: str | Non
         if cells[0].startswith("@") or set(cells) <= {"", "-"}:
             continue  # A directive to a plotting program, or the units of pure numbers.
         aligned = _aligned(cells, rows[anchor : anchor + 20], shape, delimiter)
-        if aligned and _is_header(aligned, rows, at, headers, shape):
+        if not headers and not values and _has_no_result(rows, at, shape):
+            start = start_if_headed = at
+        elif aligned and _is_header(aligned, rows, at, headers, shape):
             headers.append((line, aligned))
             if len(headers) == _MOST_HEADER_ROWS:
                 break
@@ -195,6 +199,54 @@ def _look_above(rows: list[Row], anchor: int, shape: Shape, delimiter: str | Non
     return Layout(shape, start_if_headed if headers else start, headers, is_certain)
 
 
+def _has_no_result(rows: list[Row], at: int, shape: Shape) -> bool:
+    """Whether a row of words below the header is a sample that gave no number, as in 'blank, n.d.'."""
+    cells = rows[at][1]
+    is_marked = any(_NO_RESULT.fullmatch(cells[one]) for one in shape.numeric if one < len(cells))
+    return is_marked and _is_under_header(rows, at, shape)
+
+
+def _first_numbers(rows: list[Row], layout: Layout) -> list[tuple[float, list[float]]]:
+    """If the first row's numbers are in order, as names would be: each, and some of those below it."""
+    shape = layout.shape
+    table = [cells for _, cells in rows[layout.start :][:50] if len(cells) >= shape.end]
+    columns = [
+        [float(cells[at].replace(",", ".")) for cells in table if _DECIMAL.fullmatch(cells[at])]
+        for at in sorted(shape.numeric)[:200]
+        if table and _DECIMAL.fullmatch(table[0][at])
+    ]
+    firsts = [column[0] for column in columns]
+    if len(columns) < 2 or min(map(len, columns)) < 3 or sorted(set(firsts)) not in (firsts, firsts[::-1]):
+        return []
+    return [(column[0], column[1:]) for column in columns]
+
+
+def _is_apart(number: float, column: list[float]) -> bool:
+    """Whether the number lies much farther from the column than the column is wide."""
+    return max(min(column) - number, number - max(column)) > 2 * (max(column) - min(column))
+
+
+def _is_years(rows: list[Row], layout: Layout) -> bool:
+    """As in 'plot, 2019, 2023', where nothing else names the columns and nothing below is near them."""
+    names = [cells for _, cells in layout.headers if layout.is_certain]
+    if not layout.shape.first or any(len(set(filter(None, cells))) >= layout.shape.end for cells in names):
+        return False
+    numbers = _first_numbers(rows, layout)
+    return bool(numbers) and all(
+        one in _YEARS and _YEARS.isdisjoint(rest) and _is_apart(one, rest) for one, rest in numbers
+    )
+
+
+def _may_be_name(number: float, column: list[float], has_label: bool) -> bool:
+    """A year above what are not years; or beside a label, any number that is unlike those below."""
+    if number in _YEARS:
+        return 2 * sum(one in _YEARS for one in column) < len(column)
+    is_lone_whole = (
+        number.is_integer() and number != 0 and 2 * sum(map(float.is_integer, column)) < len(column)
+    )
+    return has_label and len(column) > 2 and (is_lone_whole or _is_apart(number, column))
+
+
 def _with_numeric_header(rows: list[Row], layout: Layout) -> Layout:
     """The first row of numbers may be names: doses above a blank corner, years, or pandas' 0, 1, 2."""
     shape = layout.shape
@@ -207,20 +259,28 @@ def _with_numeric_header(rows: list[Row], layout: Layout) -> Layout:
         return Layout(shape, layout.start + 1, [(line, cells)])
     names = [int(cells[at]) for at in positions if re.fullmatch(r"[0-9]{1,9}", cells[at])]
     is_size = sorted(names) == sorted([len(rows) - layout.start - 1, shape.length])
+    numbers = _first_numbers(rows, layout)
+    if numbers and all(_may_be_name(*pair, shape.first > 0) for pair in numbers):
+        raise _ambiguous(line, cells, "looks like names", f"`header: {line}` if it is names")
     if len(names) == len(positions) > 1 and (
         is_size or names == list(range(names[0], names[0] + len(names)))
     ):
         judged = positions[len(positions) > 2 :]
         if not any(row[at].lstrip("-").isdigit() for row in below for at in judged if at < len(row)):
-            oddity, fix = "counts upwards", f"`header: {line}` if it is names"
             if is_size:
-                oddity, fix = "has whole numbers", f"`skip_lines: {line}` if it is the table's size"
-            raise OptionError(
-                f"Line {line:,} is ambiguous: {quoted(' '.join(cells))} {oddity}, unlike the rows "
-                f"below. Set {fix}, or `header: false` if it is data.",
-                ("header",),
-            )
+                raise _ambiguous(
+                    line, cells, "has whole numbers", f"`skip_lines: {line}` if it is the table's size"
+                )
+            raise _ambiguous(line, cells, "counts upwards", f"`header: {line}` if it is names")
     return layout
+
+
+def _ambiguous(line: int, cells: list[str], oddity: str, fix: str) -> OptionError:
+    return OptionError(
+        f"Line {line:,} is ambiguous: {quoted(' '.join(cells))} {oddity}, unlike the rows below. "
+        f"Set {fix}, or `header: false` if it is data.",
+        ("header",),
+    )
 
 
 def _aligned(cells: list[str], data: list[Row], shape: Shape, delimiter: str | None) -> list[str] | None:
@@ -229,7 +289,8 @@ def _aligned(cells: list[str], data: list[Row], shape: Shape, delimiter: str | N
         cells = ["", *cells]
     if delimiter == " " and len(cells) == shape.length + 1 and cells[0].endswith(":"):
         cells = cells[1:]  # Columns: y x
-    if len(cells) < shape.end or (delimiter == " " and len(cells) != shape.length):
+    lengths = {shape.length, *(len(row) for _, row in data if len(row) == shape.end)}  # Less a flag.
+    if len(cells) < shape.end or (delimiter == " " and len(cells) not in lengths):
         return None
     return cells if any(cells[1:]) or shape.length == 1 else None
 
@@ -238,15 +299,25 @@ def _lacks_row_names(names: list[str], data: list[Row], shape: Shape) -> bool:
     """Whether the header is one name short, above a first column that could be R's row names."""
     if len(names) != shape.length - 1 or len(names) < 2 or any(map(shape.test, names)) or not all(names):
         return False
+    if any(len(cells) == len(names) and shape.is_clean(cells) for _, cells in data):
+        return False
     rows = [cells for _, cells in data if len(cells) == shape.length]
     firsts = {cells[0] for cells in rows if shape.first > 0 or re.fullmatch(r"[1-9][0-9]*", cells[0])}
     return len(firsts) == len(rows) > 1 and all(cells[-1] for cells in rows)
 
 
+def _has_status(data: list[Row], shape: Shape) -> bool:
+    """Whether rows of numbers end in one that hardly varies."""
+    return not shape.first and len({cells[-1] for _, cells in data}) <= min(2, len(data) - 2)
+
+
 def _refuse_shifted_names(layout: Layout, rows: list[Row]) -> None:
-    """With words in the last column, the column that has no name may be either the first or the last."""
+    """With words or a status in the last column, the one that has no name may be the first or the last."""
     line, names = layout.headers[0]
-    if _lacks_row_names(names, rows[layout.start :][:20], layout.shape):
+    data, shape = rows[layout.start :][:20], layout.shape
+    if _has_status(data, shape) and names[1:] == dict(rows[: layout.start])[line]:
+        names = names[1:]
+    if _lacks_row_names(names, data, shape):
         raise OptionError(
             f"Line {line:,} has {len(names)} names but the rows below have {len(names) + 1} cells. Set "
             f"`header: {line}` if the last column has no name. If the first has none, as with R's row names, "
@@ -261,7 +332,7 @@ def _is_header(cells: list[str], rows: list[Row], at: int, below: list[Row], sha
     if not words or not values:
         return words > 0
     lead = shape.lead(cells)
-    if lead in shape.gaps or shape.test(lead) or _SPOILED_NUMBER.match(lead) or lead.endswith((":", "=")):
+    if lead in shape.gaps or shape.test(lead) or SPOILED_NUMBER.match(lead) or lead.endswith((":", "=")):
         return False
     is_likely = len(shape.numeric) > 2 or any(cells[position].isdigit() for position in shape.numeric)
     return is_likely and _only_units(below) and not _is_under_header(rows, at, shape)

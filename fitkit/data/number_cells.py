@@ -64,8 +64,13 @@ class NumberReader:
         table_mark: Callable[[], str | None],
         delimiter: str | None,
         place: Callable[[str], str],
+        flags: Sequence[str] = (),
     ) -> None:
         self._gaps = gaps
+        self._flags = re.compile(rf"(?<=\d) ?(?:{'|'.join(map(re.escape, flags))})$") if flags else None
+        sample = [self._unflagged(cell) for cell in sample] if flags else sample
+        self._is_flagged = False
+        self._has_minus = any(cell[:1] == "-" and cell[1:2].isdigit() for cell in sample)
         proven, doubtful = (given_mark, None) if given_mark else decimal_marks(sample)
         proven = proven or table_mark()
         self._is_proven = proven is not None
@@ -99,6 +104,7 @@ class NumberReader:
         if self._gaps.numbers:
             values[np.isin(values, self._gaps.numbers)] = np.nan
         notes = ["has decimal commas"] * self._has_commas + [f"is in {self.unit}"] * bool(self.unit)
+        notes += ["has flags after some numbers"] * self._is_flagged
         for unit, rows in self._other_units.items():
             if (same := converted(values[rows], unit, self.unit)) is not None:
                 # Rounded, so that 1000 nM and 1 µM are the same dose.
@@ -128,12 +134,18 @@ class NumberReader:
                 self._unreadable[self._count + index] = f"{quoted(cell)} {reason}"
         return values
 
+    def _unflagged(self, cell: str) -> str:
+        return self._flags.sub("", cell) if self._flags and type(cell) is not Stored else cell
+
     def _number(self, cell: str) -> float:
         if type(cell) is Stored:
-            return float(cell)
+            value = float(cell.removesuffix("%"))
+            if value and cell.endswith("%") != (self.unit == "%"):
+                raise ValueError(f"is {'not ' * (self.unit == '%')}shown as a percentage, unlike the others")
+            return value
         if cell in self._gaps:
             return np.nan
-        text = plain(cell)
+        text = plain(self._unflagged(cell))
         number = NUMBER.fullmatch(text)
         if number is None:
             if self._is_truth and text.casefold() in _TRUTH:
@@ -141,6 +153,7 @@ class NumberReader:
             if INFINITY.fullmatch(text):
                 return -np.inf if text[0] == "-" else np.inf
             raise ValueError("is not a number")
+        self._is_flagged |= bool(number["flag"])
         digits = number["digits"]
         is_doubtful = not self._is_proven and _OTHER[self.mark] in digits and _EITHER_WAY.fullmatch(digits)
         if is_doubtful or not _WRITTEN_WITH[self.mark].fullmatch(digits):
@@ -148,6 +161,8 @@ class NumberReader:
         signs = [number["open"], number["sign"], number["late_sign"], number["minus"]]
         if sum(map(bool, signs)) > 1:
             raise ValueError("has two signs")
+        if number["open"] and self._has_minus:
+            raise ValueError("is in brackets, though the column writes negatives with a minus")
         bare = re.sub(f"[ '{_OTHER[self.mark]}]", "", digits).replace(",", ".")
         value = float(f"{bare}e{number['exponent'] or 0}")
         value = -value if any(signs) and number["sign"] != "+" else value

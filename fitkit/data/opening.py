@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from fitkit.data.options import Source
 from fitkit.data.table import Table
-from fitkit.data.text import TextTable
+from fitkit.data.text import open_text
 from fitkit.errors import FitError, suggest
 from fitkit.options import OptionError
 
@@ -43,7 +43,7 @@ def open_table(source: Source, folder: Path, content: bytes | None) -> Iterator[
         elif signature[:2] == b"\x1f\x8b":
             raise FitError("The file is compressed. Unpack it first, or pipe it in: zcat FILE | fitkit fit -")
         else:
-            yield TextTable(file, source)
+            yield open_text(file, source)
 
 
 def _open(given: str, folder: Path) -> BinaryIO:

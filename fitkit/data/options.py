@@ -81,10 +81,17 @@ class Source(Options):
     skip_lines: list[Column] = Field(
         [], description="Lines of the file to pass over: numbers, or ranges such as 20-25 and 40-."
     )
+    keep_lines: list[Column] = Field(
+        [], description="Lines that are data, though they look like a total or filler; as for skip_lines."
+    )
+    hidden_rows: Literal["keep", "drop"] | None = Field(
+        None, description="Whether to fit a sheet's hidden or filtered rows. By default they are an error."
+    )
+    flags: list[str] = Field([], description="Further marks that may follow a number, such as d in '14.1 d'.")
     pad: bool = Field(False, description="Read a short row as if its last cells were blank.")
     encoding: str | None = Field(None, description="The text encoding, such as cp1252. Found by default.")
 
-    @field_validator("missing_values", "skip_lines", mode="before")
+    @field_validator("missing_values", "skip_lines", "keep_lines", "flags", mode="before")
     @classmethod
     def _one_is_a_list(cls, given: Any) -> Any:
         return given if isinstance(given, list | tuple) else [given]
@@ -94,7 +101,7 @@ class Source(Options):
     def _keys_are_names(cls, given: Any) -> Any:
         return {str(key): value for key, value in given.items()} if isinstance(given, dict) else given
 
-    @field_validator("skip_lines")
+    @field_validator("skip_lines", "keep_lines")
     @classmethod
     def _lines_or_ranges(cls, given: list[int | str]) -> list[int | str]:
         for item in given:
@@ -130,6 +137,10 @@ class Source(Options):
     @property
     def skipped_ranges(self) -> list[range]:
         return [_line_range(item) for item in self.skip_lines]
+
+    @property
+    def kept_ranges(self) -> list[range]:
+        return [_line_range(item) for item in self.keep_lines]
 
 
 def _line_range(item: int | str) -> range:

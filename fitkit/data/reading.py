@@ -1,8 +1,9 @@
 """Reading the chosen columns of a table in one pass, and evaluating expressions on them."""
 
 import re
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -16,11 +17,16 @@ from fitkit.data.date_cells import (
     DateReader,
     are_day_numbers,
     are_packed_dates,
+    are_unknown_dates,
+    clock_in_name,
+    first_turn,
     from_day_numbers,
 )
+from fitkit.data.extra_rows import filler_rows, refuse_unlabelled_total, summary_rows
 from fitkit.data.kinds import is_value
 from fitkit.data.number_cells import NumberReader
 from fitkit.data.options import Source
+from fitkit.data.sections import second_table
 from fitkit.data.table import Table, Wanted
 from fitkit.data.values import Moments
 from fitkit.errors import FitError, listing
@@ -61,6 +67,13 @@ class Series:
     """For an expression: where an input is missing, as opposed to the result undefined."""
 
 
+def _numbers(values: Array | Moments, rows: Indices | slice = slice(None)) -> Array:
+    """Dates become seconds since 1970."""
+    if isinstance(values, Moments):
+        return np.asarray((values.dates[rows] - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
+    return values[rows]
+
+
 class Reading:
     """Ask for columns, `run`, then collect them."""
 
@@ -69,6 +82,8 @@ class Reading:
         self._readers: dict[tuple[int, str], Any] = {}
         self._wanted = Wanted()
         self.parsed: dict[tuple[int, str], Parsed[Any]] = {}
+        self._roles: dict[str, list[tuple[int, str]]] = defaultdict(list)
+        self._left_out: list[str] = []
 
     def want(self, position: int, kind: str, clock: str | None = None) -> tuple[int, str]:
         table, source, key = self.table, self._source, (position, kind)
@@ -78,16 +93,21 @@ class Reading:
         reader: Any
         if kind in ("numbers", "day numbers"):
             reader = NumberReader(
-                sample, table.gaps, source.decimal, lambda: table.decimal_mark, table.delimiter, place
+                sample,
+                table.gaps,
+                source.decimal,
+                lambda: table.decimal_mark,
+                table.delimiter,
+                place,
+                source.flags,
             )
         elif kind == "dates":
             reader = DateReader(table.gaps, source.date_order, place)
+        elif kind == "times":
+            stated = clock_in_name(" ".join([table.names[position], *table.aliases[position]]))
+            reader = ClockReader(sample, table.gaps, clock or source.clock or stated, place)
         else:
-            reader = (
-                ClockReader(sample, table.gaps, clock or source.clock, place)
-                if kind == "times"
-                else LabelReader()
-            )
+            reader = LabelReader()
         if kind == "numbers" and reader.is_plain and position not in self._wanted.dates:
             self._wanted.numbers[position] = reader.mark
         elif kind == "dates" and position not in self._wanted.numbers:
@@ -101,7 +121,9 @@ class Reading:
         """Only a predictor that is a column by itself may hold dates."""
         if choice.is_date_and_time and option == "x":
             day, time = choice.positions.values()
-            return [self.want(day, "dates"), self.want(time, "times", clock="h:m")]
+            keys = [self.want(day, "dates"), self.want(time, "times", clock="h:m")]
+            self._roles[option] += keys
+            return keys
         keys = []
         for name, position in choice.positions.items():
             kind: str = self.table.kind(position)
@@ -119,9 +141,16 @@ class Reading:
                 )
             if kind == "numbers" and are_day_numbers(name, filled):
                 kind = "day numbers"
+            elif kind == "numbers" and are_unknown_dates(name, filled):
+                raise OptionError(
+                    f"{name!r} seems to hold dates, such as {quoted(filled[0])}, in an unknown order. "
+                    f"Write them as 2024-01-31, or keep the numbers with `x: {name} * 1`.",
+                    (option,),
+                )
             if kind == "text" and self._source.y != "*":
                 self._refuse_long_text(name, position, option)
             keys.append(self.want(position, "numbers" if kind in ("text", "empty") else kind))
+        self._roles[option] += keys
         return keys
 
     def _refuse_long_text(self, name: str, position: int, option: str) -> None:
@@ -134,8 +163,114 @@ class Reading:
         self.table.read([(position, reader) for (position, _), reader in self._readers.items()], self._wanted)
         self.parsed = {key: reader.finish() for key, reader in self._readers.items()}
         self.parsed |= {
-            key: from_day_numbers(one) for key, one in self.parsed.items() if key[1] == "day numbers"
+            key: from_day_numbers(one, self.table.day_zero)
+            for key, one in self.parsed.items()
+            if key[1] == "day numbers"
         }
+        self._leave_out(self._summaries(), "sums up others")
+        self._leave_out(self._filler(), "is filler")
+        last = self.table.line_of(self.table.row_count - 1)
+        if self._roles["y"] and self.table.remarks() and not self._is_kept(last):
+            refuse_unlabelled_total(
+                [self.parsed[key].values for key in self._fitted if key[1] in ("numbers", "times")], last
+            )
+
+    @property
+    def _fitted(self) -> list[tuple[int, str]]:
+        return list(dict.fromkeys(self._roles["x"] + self._roles["y"]))
+
+    def _summaries(self) -> list[int]:
+        table, source = self.table, self._source
+        labelled = {
+            line: (position, label)
+            for line, (position, label) in table.summary_labels.items()
+            if not self._is_kept(line)
+            and not re.search(rf"""["']{re.escape(label)}["']""", source.where or "")
+        }
+        if not (labelled and self._fitted):
+            return []
+        # A label that recurs in a column that sorts the rows is a group's, such as each year's Total.
+        counts = Counter(labelled.values())
+        groups = {label for at, label in counts if (at, "text") in self.parsed and counts[at, label] > 1}
+        labels = {
+            table.row_of(line): label
+            for line, (_, label) in labelled.items()
+            if source.by is None or label not in groups
+        }
+        values = np.column_stack([_numbers(self.parsed[key].values) for key in self._fitted])
+        return summary_rows(labels, values, groups, table.line_of, self._is_kept) if labels else []
+
+    def _filler(self) -> list[int]:
+        source, table = self._source, self.table
+        ys = [self.parsed[key] for key in self._roles["y"]]
+        if not ys or not self._roles["x"] or not table.remarks() or source.missing == "error":
+            return []
+        if self._is_kept(table.line_of(table.row_count - 1)):
+            return []
+        key = self._roles["x"][0]
+        x = _numbers(self.parsed[key].values)
+        rows = filler_rows(x, [y.values for y in ys], key[1] == "times", table.line_of)
+        # Neither a cell of text nor a group with no values may vanish.
+        if any(row in y.unreadable for y in ys if y.unreadable for row in rows):
+            return []
+        groups = [one.values.codes for one in self.parsed.values() if isinstance(one.values, Labels)]
+        return [] if rows and source.by and any(one[-1] not in one[: rows[0]] for one in groups) else rows
+
+    def _is_kept(self, line: int) -> bool:
+        return any(line in kept for kept in self._source.kept_ranges)
+
+    def _leave_out(self, rows: list[int], reason: str) -> None:
+        if not rows:
+            return
+        table = self.table
+        lines = listing([table.line_of(row) for row in rows], most=5)
+        self._left_out.append(f"passed over what {reason}: {table.noun}{'s' * (len(rows) > 1)} {lines}")
+        kept = np.ones(table.row_count, dtype=bool)
+        kept[rows] = False
+        renumbered = np.cumsum(kept) - 1
+        table.leave_out(rows)
+        for key, parsed in self.parsed.items():
+            values = parsed.values
+            if isinstance(values, Labels):
+                values = Labels(values.names, values.codes[kept])
+            else:
+                values = (
+                    Moments(values.dates[kept], values.utc) if isinstance(values, Moments) else values[kept]
+                )
+            unreadable = {int(renumbered[row]): why for row, why in parsed.unreadable.items() if kept[row]}
+            self.parsed[key] = replace(parsed, values=values, unreadable=unreadable)
+
+    @np.errstate(all="ignore")
+    def refuse_restarts(self, x: Series, rows: Indices | None) -> None:
+        """Refuse a curve whose x begins again: below a repeated header, or as a clock goes round."""
+        table, chosen = self.table, slice(None) if rows is None else rows
+        clock = next((self.parsed[key] for key in self._roles["x"][:1] if key[1] == "times"), None)
+        is_timed = self._source.clock is None and (clock is not None or isinstance(x.values, Moments))
+        if not (is_timed or table.repeated_headers):
+            return
+        numbered = np.arange(table.row_count) if rows is None else rows
+        values = _numbers(x.values, chosen)
+        if table.repeated_headers:
+            cuts = numbered.searchsorted(self._rows_below_headers)
+            highest, lowest = np.fmax.accumulate(values), np.fmin.accumulate(values)
+            is_rising = np.nansum(np.sign(np.diff(values))) >= 0
+            for line, cut in zip(table.repeated_headers, cuts):
+                if 0 < cut < len(values) and values[cut] != values[cut - 1]:
+                    is_onward = values[cut] > highest[cut - 1] if is_rising else values[cut] < lowest[cut - 1]
+                    if not is_onward and not self._is_kept(line):
+                        raise second_table(line, len(cuts))
+        seconds = values if clock is None else clock.values[chosen]
+        if is_timed and (turn := first_turn(seconds, clock is not None and "as m:s" in clock.note)):
+            raise OptionError(
+                f"Column {x.name!r} seems to pass {turn[1]} at {table.noun} "
+                f"{table.line_of(int(numbered[turn[0]])):,}. Write the times in full, or add the day, "
+                'as in `x: date + time`; or set `clock: "h:m"` to take them as they stand.',
+                ("x",),
+            )
+
+    @cached_property
+    def _rows_below_headers(self) -> list[int]:
+        return list(map(self.table.row_of, self.table.repeated_headers))
 
     def series(self, choice: Choice, keys: list[tuple[int, str]]) -> Series:
         count, parts = self.table.row_count, [self.parsed[key] for key in keys]
@@ -178,6 +313,8 @@ class Reading:
         fixes = ["correct it"]
         if cell := re.match(r"""'[^']*'|"[^"]*\"""", reason):
             fixes.append(f"count it as missing with `missing_values: {cell[0]}` and `missing: drop`")
+        if flag := re.match(r"'[-\d.,]+ ?([A-Za-z]{1,3})' is not a number$", reason):
+            fixes.append(f"set `flags: {flag[1]}` if {flag[1]!r} only flags the number")
         if self._source.columns is None and table.remarks():
             fixes.append(f"pass over the {table.noun} with `skip_lines: {line}`")
         advice = ", or ".join(fixes)
@@ -189,7 +326,7 @@ class Reading:
         for (position, _), parsed in self.parsed.items():
             if parsed.note:
                 columns[parsed.note].append(repr(self.table.names[position]))
-        return [
+        return self._left_out + [
             f"{'each of ' * (len(names) > 1)}{listing(names, most=3)} {note}"
             for note, names in columns.items()
         ]

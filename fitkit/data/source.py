@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array, Indices
-from fitkit.data.choosing import Choice, Finder, Roles, assign_roles
+from fitkit.data.choosing import Finder, Roles, assign_roles
 from fitkit.data.columns import Data
 from fitkit.data.curves import CurveMaker, groups_of, numbers_of
 from fitkit.data.dates import TimeAxis
@@ -77,8 +77,6 @@ def load(source: Source, folder: Path, content: bytes | None = None) -> Loaded:
         for span in _spans(roles):
             match_replicates(reading, asked[1][span], ys[span], spreads[span] if follows_y else [], notes)
             y_units.append(next(filter(None, (stated_for(reading, one).unit for one in asked[1][span])), ""))
-        if not roles.by and source.clock is None and _is_clock(roles.x[0], finder):
-            _refuse_midnight(x[0], rows, reading)
         axes = {
             one.name: TimeAxis.spanning(
                 one.values.dates if rows is None else one.values.dates[rows], one.values.utc, source.time_unit
@@ -205,12 +203,6 @@ def _label(source: Source) -> str:
     return "stdin" if source.path == "-" else Path(source.path or "data").stem
 
 
-def _is_clock(choice: Choice, finder: Finder) -> bool:
-    return [finder.table.kind(position) for position in choice.positions.values()] == [
-        "times"
-    ] and not choice.formula
-
-
 def _read_rows(source: Source, finder: Finder, reading: Reading) -> Indices | None:
     """Read the table. Gives the rows that `where` keeps, or None for all."""
     if source.where is None:
@@ -221,20 +213,6 @@ def _read_rows(source: Source, finder: Finder, reading: Reading) -> Indices | No
     where = Where(source.where, finder, reading, source.date_order)
     reading.run()
     return np.flatnonzero(where.rows())
-
-
-def _refuse_midnight(times: Series, rows: Indices | None, reading: Reading) -> None:
-    """A log that runs past midnight would otherwise have its last hours put first."""
-    hours = numbers_of(times)[slice(None) if rows is None else rows] / 3600
-    steps = np.diff(hours)
-    back = np.flatnonzero(steps < 0)
-    if len(back) and (steps[back] < -12).all() and not (hours >= 24).any():
-        line = reading.table.line_of(int(back[0] + 1 if rows is None else rows[back[0] + 1]))
-        raise OptionError(
-            f"Column {times.name!r} seems to pass midnight at {reading.table.noun} {line:,}. Add the day's "
-            'column, as in `x: date + time`, or set `clock: "h:m"` to take the times as they stand.',
-            ("x",),
-        )
 
 
 def _curves(
@@ -254,6 +232,7 @@ def _curves(
     curves: list[Curve] = []
     unlabelled, spans = 0, _spans(roles)
     for group, members in groups_of(labels, rows):
+        maker.reading.refuse_restarts(maker.x[0], members)
         if members is not None:
             blank = [by.name for by, one in zip(roles.by, labels) if not one.names[one.codes[members[0]]]]
             if blank and source.missing == "drop":

@@ -2,25 +2,36 @@
 
 import re
 from abc import ABC, abstractmethod
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, islice
 from typing import Any, Protocol
 
+import numpy as np
+
 from fitkit.data.body import Body
 from fitkit.data.cells import Gaps, Kind, Row, quoted
+from fitkit.data.extra_rows import SUMMARY_WORD
 from fitkit.data.kinds import kind_of
 from fitkit.data.layout import find_layout
 from fitkit.data.number_cells import decimal_marks
 from fitkit.data.options import Source
-from fitkit.errors import FitError, counted, listing
+from fitkit.data.sections import Section
+from fitkit.errors import FitError, counted, listing, named_rows
+from fitkit.options import OptionError
 
 MOST_COLUMNS = 200_000
-# The number must look like a mark: 'Missing: 3' is a count.
-_MISSING_MARK = re.compile(
-    r"\W*(?:missing|no[ _]?data|fill)(?:[ _]?(?:values?|data|flag))?\s*[:=]?\s*(-\d+\.?\d*|99[9.]+\d?)$",
+_LONGEST_LABEL = 60
+_WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
+# The number must look like a code: 'Missing: 3' is a count, and 'no data below -5' a remark.
+_CODE = r"(?<![\w.-])(-9+(?:[.,][09]+)?|99(?:9+|9*[.,]9)(?:[.,]?[09]+)?)(?![.,]?\w)"
+_ABSENT = r"(?:missing|no[ _]?data|no[ _](?:value|measurement)|not (?:available|measured)|fill[ _]?value)"
+_MISSING_CODE = re.compile(
+    rf"^\W*(?:{_ABSENT}|fill)(?:[ _]?(?:values?|data|flag))?\s*[:=]?\s*(-\d+\.?\d*)$"
+    rf"|{_ABSENT}[^\d;]{{0,40}}?{_CODE}"
+    rf"|{_CODE}\W{{0,2}}(?:[=:]|means|indicates?|denotes?|marks?|represents?|is|for|if)[^\d;]{{0,20}}?{_ABSENT}",
     re.IGNORECASE,
 )
 
@@ -56,6 +67,8 @@ class Table(ABC):
     noun = "row"
     delimiter: str | None = None
     has_header = True
+    day_zero = "1899-12-30"
+    """The date that a spreadsheet's day numbers count from."""
 
     def __init__(self, names: list[str], sample: list[Row], source: Source) -> None:
         if len(names) > MOST_COLUMNS:
@@ -68,6 +81,9 @@ class Table(ABC):
         self._sample = sample
         self._kinds: dict[int, Kind] = {}
         self._lines: list[Sequence[int]] = []
+        self.summary_labels: dict[int, tuple[int, str]] = {}
+        """By line, the position and text of a label that has a word such as 'total'."""
+        self.repeated_headers: list[int] = []
 
     @abstractmethod
     def blocks(self, wanted: Wanted) -> Iterator[Block]: ...
@@ -83,6 +99,13 @@ class Table(ABC):
                 self._lines.append(block.lines)
                 for position, reader in readers:
                     reader.add(block.columns[position])
+        self._count_rows()
+
+    def leave_out(self, rows: list[int]) -> None:
+        self._lines = [np.delete(np.concatenate(self._lines), rows).tolist()]
+        self._count_rows()
+
+    def _count_rows(self) -> None:
         self._starts = list(accumulate(map(len, self._lines), initial=0))
         self.row_count = self._starts[-1]
         if not self.row_count:
@@ -91,6 +114,10 @@ class Table(ABC):
     def line_of(self, row: int) -> int:
         block = bisect_right(self._starts, row) - 1
         return self._lines[block][row - self._starts[block]]
+
+    def row_of(self, line: int) -> int:
+        """The first row at or after this line."""
+        return bisect_left(range(self.row_count), line, key=self.line_of)
 
     def sample(self, position: int) -> list[str]:
         return [cells[position] for _, cells in self._sample]
@@ -123,8 +150,14 @@ class Table(ABC):
 class Grid(Table):
     """A table that has to be found among rows of cells: a text file or a sheet."""
 
-    def __init__(self, head: list[Row], source: Source, description: str) -> None:
+    def __init__(
+        self, head: list[Row], source: Source, description: str, hidden: Collection[int] = ()
+    ) -> None:
+        self.section = Section(source, self.delimiter)
+        start = self.section.start(head)
+        earlier, head = head[:start], self.section.own(head[start:])
         layout = find_layout(head, source.header, Gaps(source.missing_values), self.delimiter)
+        self.section.refuse_earlier(head[: layout.start])
         headers = [cells for _, cells in layout.headers]
         self.has_header = bool(headers)
         usual = (cells for _, cells in head[layout.start :] if len(cells) == layout.shape.length)
@@ -133,16 +166,19 @@ class Grid(Table):
         self.shape = layout.shape
         self._description = description
         self._header_lines = [line for line, _ in layout.headers]
-        self._above = [line for line, _ in head[: layout.start] if line not in self._header_lines]
+        self._above = [line for line, _ in earlier + head[: layout.start] if line not in self._header_lines]
         self._skipped = source.skip_lines
-        self._body = Body(layout, width, self.delimiter, source.pad)
+        self._body = Body(layout, head[layout.start][1], width, self.delimiter, source.pad)
+        self._hidden, self._hidden_rows = hidden, source.hidden_rows
+        self._concealed: list[int] = []
         self._head = self._body.add(head[layout.start :])
         if not self.has_more():
             self._head += self._body.finish()
         super().__init__([next(iter(names), "") for names in titles], self._head, source)
-        preamble = (" ".join(filter(None, cells))[:200] for _, cells in head[: layout.start])
-        self._declared = [found[1] for text in preamble if (found := _MISSING_MARK.match(text))]
-        self.gaps = Gaps([*source.missing_values, *self._declared])
+        self.repeated_headers = self._body.repeated_headers
+        self._declared: list[str] = []
+        self._note_codes(earlier + head[: layout.start] + self._body.comments + self._body.footer)
+        self._labels = [at for at in range(width) if at == self.shape.first or at not in self.shape.numeric]
         for at, names in enumerate(titles):
             self.aliases[at] = [*names[1:], " ".join(names), " ".join(names[::-1])] if names[1:] else []
         used = [at for at in range(width) if at in layout.shape.numeric or self.is_named[at]]
@@ -150,6 +186,12 @@ class Grid(Table):
             for at, name in zip(used, "xy"):
                 self.aliases[at].append(name)
                 self.names[at] = self.names[at] if self.is_named[at] else name
+
+    def _note_codes(self, rows: list[Row]) -> None:
+        texts = (" ".join(filter(None, cells))[:500] for _, cells in rows)
+        codes = ["".join(found) for text in texts for found in _MISSING_CODE.findall(text)]
+        self._declared = list(dict.fromkeys(self._declared + codes))
+        self.gaps.add(code.replace(",", ".") for code in codes)
 
     def has_more(self) -> bool:
         return False
@@ -159,17 +201,49 @@ class Grid(Table):
         return iter(())
 
     def blocks(self, wanted: Wanted) -> Iterator[Block]:
-        positions = wanted.all
-        yield block_of(self._head, positions)
-        if self.has_more():
-            for part in self.more(wanted):
-                if isinstance(part, Block):
-                    yield block_of(self._body.release(), positions)
-                    self._body.passed_through(part.lines[-1])
-                    yield part
-                else:
-                    yield block_of(self._body.add(part), positions)
-            yield block_of(self._body.finish(), positions)
+        concealed = [line for line, _ in self._head if line in self._hidden]
+        if concealed and self._hidden_rows is None:
+            raise OptionError(
+                f"The sheet hides {named_rows(concealed)}. Set `hidden_rows: drop` to fit what it shows, "
+                "or `hidden_rows: keep` to fit every row.",
+                ("hidden_rows",),
+            )
+        if self._hidden_rows == "drop":
+            self._head = [row for row in self._head if row[0] not in self._hidden]
+            self._concealed = concealed
+        yield self._block(self._head, wanted)
+        if not self.has_more():
+            return
+        # The quick way reads no labels, except those among which the head had a total.
+        watched = {at for at, _ in self.summary_labels.values()}
+        for part in self.more(replace(wanted, cells=wanted.cells | watched)):
+            if not isinstance(part, Block):
+                yield self._block(self._body.add(self.section.own(part)), wanted)
+            elif not self.section.end:
+                yield self._block(self._body.release(), wanted)
+                self._body.passed_through(part.lines[-1])
+                for at in watched:
+                    self._note_labels(part.lines, at, part.columns[at])
+                yield part
+        yield self._block(self._body.finish(), wanted)
+        self._note_codes(self._body.comments + self._body.footer)
+
+    def _block(self, rows: list[Row], wanted: Wanted) -> Block:
+        block = block_of(rows, wanted.all | set(self._labels))
+        for at in self._labels:
+            self._note_labels(block.lines, at, block.columns[at])
+        return block
+
+    def _note_labels(self, lines: Sequence[int], position: int, cells: list[str]) -> None:
+        # Less their digits, numbers and identifiers are only a few distinct texts to search.
+        stems = set("\n".join(cells).translate(_WITHOUT_DIGITS).split("\n"))
+        if any(SUMMARY_WORD.search(stem[:_LONGEST_LABEL]) for stem in stems):
+            labels = {
+                cell for cell in set(cells) if len(cell) <= _LONGEST_LABEL and SUMMARY_WORD.search(cell)
+            }
+            for line, cell in zip(lines, cells):
+                if cell in labels:
+                    self.summary_labels.setdefault(line, (position, cell))
 
     def remarks(self) -> list[str]:
         noun, footer = self.noun, self._body.footer
@@ -177,7 +251,7 @@ class Grid(Table):
         passed = []
         if self._above or self._header_lines[1:]:
             passed.append(f"{counted(len(self._above + self._header_lines[1:]), noun)} above the data")
-        if inside := self._body.passed_over:
+        if inside := sorted([line for line, _ in self._body.comments] + self._concealed):
             passed.append(f"{noun}{'s' * (len(inside) > 1)} {listing(inside, most=5)}")
         if self._skipped:
             passed.append(f"the skipped {noun}s")
@@ -186,6 +260,8 @@ class Grid(Table):
             passed.append(
                 f"a footer of {counted(len(footer), noun)} from {noun} {footer[0][0]:,} ({opening})"
             )
+        if self.section.end:
+            passed.append(f"another table from {noun} {self.section.end:,}")
         remarks = [f"{self._description}, {header}", *[f"passed over {listing(passed)}"] * bool(passed)]
         return remarks + [f"the file says that {mark} means missing" for mark in self._declared]
 

@@ -37,6 +37,9 @@ class TextTable(Grid):
         self._stream = io.TextIOWrapper(file, self._encoding)
         self._skips = source.skipped_ranges
         self._next_line = 1
+        for skip in sorted(self._skips, key=lambda skip: skip.start):
+            while self._next_line in skip and self._line():
+                self._next_line += 1
         text = self._read(HEAD_CHARACTERS).removeprefix("\ufeff")
         while (
             text.count("\n") < _HEAD_LINES
@@ -47,7 +50,7 @@ class TextTable(Grid):
         self._ahead = self._read(TAIL_CHARACTERS)
         self._has_more = bool(self._ahead)
         if not text.strip():
-            raise FitError("The file is empty.")
+            raise FitError("The file is empty." if self._next_line == 1 else "Every line is skipped.")
         lines = self._numbered(text)
         self._splitter = choose_splitter(lines, source.delimiter)
         self.delimiter = self._splitter.delimiter
@@ -56,8 +59,25 @@ class TextTable(Grid):
         _name_row_names(head, lines)
         super().__init__(head, source, f"separated by {self._splitter.description}")
 
+    def release_file(self) -> None:
+        self._stream.detach()
+
     def has_more(self) -> bool:
         return self._has_more
+
+    def later_header(self) -> int | None:
+        """The line beyond the head that has the named columns. The table is spent afterwards."""
+        text = self._ahead
+        while text := text + self._read(BLOCK_CHARACTERS):
+            if self.section.may_be_named_in(text):
+                rows = self._splitter.split(self._numbered(text))
+                for line, cells in rows:
+                    if self.section.is_named_in(cells):
+                        return line
+            else:
+                self._next_line += text.count("\n")
+            text = ""
+        return None
 
     def more(self, wanted: Wanted) -> Iterator[list[Row] | Block]:
         is_quick = self._is_large and (self._splitter.cell is None or self._splitter is SPACES)
@@ -115,6 +135,17 @@ class TextTable(Grid):
         return lines
 
 
+def open_text(file: BinaryIO, source: Source) -> TextTable:
+    """The table at the head of the file, unless only a later one has the named columns."""
+    table = TextTable(file, source)
+    if not (table.has_more() and table.has_header and table.section.is_lacking):
+        return table
+    line = table.later_header()
+    table.release_file()
+    earlier = [f"1-{line - 1}"] if line else []
+    return TextTable(file, source.model_copy(update={"skip_lines": [*earlier, *source.skip_lines]}))
+
+
 def encoding_of(file: BinaryIO) -> str:
     import chardet
 
@@ -135,12 +166,11 @@ def _with_names_split(rows: list[Row], lines: list[Line], is_aligned: bool) -> l
     length = len(rows[len(rows) // 2][1]) if rows else 0
     texts = dict(lines)
     for at, (line, cells) in enumerate(rows[:500]):
-        mark = "# " * cells[0].startswith(("#", "% "))
-        splitters = []
-        if mark and (is_aligned or len(cells) == 1):
-            splitters = [COMMAS] if is_aligned else [SPACES]
+        mark = "# " * texts[line].lstrip().startswith(("#", "% "))
+        splitters = [SPACES] * bool(mark and not is_aligned and len(cells) == 1)
         if is_aligned and len(cells) > length:
             splitters += [WIDE_GAPS, UP_TO_UNITS]
+        splitters += [COMMAS] * ("," in texts[line] and (is_aligned or len(cells) == 1))
         if not splitters or length < 2 or any(map(is_value, cells)):
             continue
         text = texts[line].lstrip("#% " if mark else " ")

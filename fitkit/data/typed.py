@@ -19,7 +19,7 @@ from fitkit.options import OptionError
 def cell_of(value: Any) -> str:
     """A typed value as a cell that reads back exactly."""
     if isinstance(value, str):
-        return value.strip()
+        return value if type(value) is Stored else value.strip()
     if isinstance(value, float):
         return Stored(repr(float(value)).removesuffix(".0"))
     if value is None:

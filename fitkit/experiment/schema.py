@@ -58,7 +58,8 @@ def _singular_too(properties: Schema) -> Schema:
         key: {"$ref": f"#/$defs/{key.removesuffix('s')}"} for key in ("data", "models", "solvers")
     }
     items |= {"shared": {"type": "string"}, "plots": {"enum": ["png", "svg", "pdf"]}}
-    items |= {key: {"type": ["string", "number"]} for key in ("skip_lines", "missing_values")}
+    items |= {key: {"type": ["string", "number"]} for key in ("skip_lines", "keep_lines", "missing_values")}
+    items |= {"flags": {"type": "string"}}
     return properties | {
         key: {
             "description": properties[key]["description"],
