@@ -16,7 +16,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import fitkit
 from fitkit.registry import Provider, registry
 
 # How results are shown has no bearing on them.
@@ -63,7 +62,7 @@ def of_fitkit() -> dict[str, str]:
     for role in registry().built_in.values():
         for package in {cls.__module__.partition(".")[0] for cls in role.values()} - {"fitkit"}:
             files |= _files_of(package)
-    return {"version": fitkit.__version__, "sha256": _hashed(files)}
+    return {"version": version("fitkit"), "sha256": _hashed(files)}
 
 
 _KNOWN: dict[int, tuple[Provider, dict[str, Any]]] = {}

@@ -1,4 +1,4 @@
-"""From what the user wrote to a ExperimentPlan. Every mistake is found here, before anything is fitted."""
+"""From what the user wrote to a plan. Every mistake is found here, before anything is fitted."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,5 +1,7 @@
 """SciPy's curve_fit and Nelder-Mead, set up so that no tolerance depends on the units."""
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,6 +28,12 @@ def _units(problem: Problem, values: Array) -> Array:
     return np.where((units > 0) & np.isfinite(units), units, np.where(size > 0, size, 1.0))
 
 
+def _remembering(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """SciPy asks about the start several times over."""
+    latest = lru_cache(maxsize=1)(lambda key: function(np.frombuffer(key)))
+    return lambda values: latest(values.tobytes())
+
+
 class CurveFitOptions(Options):
     max_iterations: int = Field(5000, ge=1, le=10**9, description="The most evaluations to spend.")
 
@@ -48,6 +56,7 @@ class CurveFit(Solver):
         size = np.sqrt(least)
         units = _units(problem, best) if problem.layout.bounded else np.ones(len(best))
 
+        @_remembering
         def residuals(scaled: Array) -> Array:
             nonlocal best, least
             values = np.clip(scaled * units, problem.lower, problem.upper)
@@ -57,6 +66,7 @@ class CurveFit(Solver):
                 problem.record(best, least)
             return np.asarray(np.nan_to_num(found / size, nan=1e100, posinf=1e100, neginf=-1e100))
 
+        @_remembering
         def jacobian(scaled: Array) -> Array:
             return np.asarray(np.nan_to_num(problem.jacobian(scaled * units) * units / size))
 
