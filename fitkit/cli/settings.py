@@ -61,8 +61,10 @@ def _keys(options: type[Options]) -> set[str]:
 
 def _model_keys(text: str) -> set[str]:
     # A named model may need options, and so cannot be built yet; a formula can.
-    is_name = text.strip().replace(":", "_").isidentifier()
-    return _keys((registry().find("model", text.strip()) if is_name else resolve_model(text)).Options)
+    try:
+        return _keys(registry().find("model", text.strip()).Options)
+    except FitError:
+        return _keys(resolve_model(text).Options)
 
 
 def _solver_keys(name: str) -> set[str]:

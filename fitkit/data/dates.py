@@ -17,6 +17,7 @@ _LONGEST_SPAN: dict[TimeUnit, int] = {"second": 600, "minute": 360, "hour": 96, 
 _NUMPY_UNIT = {"second": "s", "minute": "m", "hour": "h", "day": "D", "year": "D"}
 _ONE_SECOND = np.timedelta64(1, "s")
 _FURTHEST_MICROSECONDS = 2.0**62
+_YEARS_NEARBY = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +56,14 @@ class TimeAxis:
             raise FitError(
                 f"{name!r} had time zones when this fit was made, so a date without one is ambiguous. "
                 "Add the zone, as in 2024-03-01T12:00+01:00 or 2024-03-01T11:00Z."
+            )
+
+    def refuse_year(self, number: float, last: float, option: str) -> None:
+        """A number that an option places on this axis, whose data end at `last`, may be meant as a year."""
+        if number > last and abs(number - int(self.origin[:4])) < _YEARS_NEARBY:
+            raise FitError(
+                f"{option} has {number:g}, which looks like a year, but x holds dates, counted in "
+                f"{self.description} (up to {last:.6g}). Give it in those units."
             )
 
     def to_numbers(self, dates: ArrayLike) -> Array:

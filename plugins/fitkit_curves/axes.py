@@ -37,7 +37,7 @@ _DEGREES = re.compile(
     r"(?i:(?:°|(?<![a-z])deg(?:rees?)?\.?)[ _]*(?P<marked>[cfk])(?![a-z])"
     r"|(?P<named>celsius|centigrade|fahrenheit|kelvin)"
     r"|(?:[(\[]o?|[/,] ?o?|temp(?:erature)?[ _.-]*(?:in[ _])?(?:deg|o)?)(?P<bare>[cfk])[)\]]?$)"
-    r"|[ _](?P<capital>[CFK])$"
+    r"|(?<![^\W_])T[ _](?P<capital>[CFK])$"
 )
 
 
@@ -94,7 +94,8 @@ class Axis(NamedTuple):
             return f"{name} is taken as degrees {self.temperature.capitalize()}, and converted to kelvin."
         if self.temperature:
             return f"{name} is taken as kelvin."
-        return f"Amplitudes and phases apply at {name} = {self.origin:.15g}, not 0." if self.origin else ""
+        where = f"Amplitudes, phases and powers of {name} count from {name} = {self.origin or 0:.15g}, not 0."
+        return where if self.origin else ""
 
 
 def is_far(origin: float, x: Array) -> bool:

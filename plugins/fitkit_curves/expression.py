@@ -1,5 +1,6 @@
 """The model made of any formula."""
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, ClassVar
@@ -53,4 +54,12 @@ def _curve(formula: str, predictors: tuple[str, ...], declared: tuple[str, ...])
             f"The formula uses x, but the predictors are {', '.join(predictors)}. "
             "Name one of them or, if x is a parameter, list it under params."
         )
+    if curve.formula.has_euler:
+        powers = re.findall(r"(\w+|\))\s*(?:\^|\*\*)\s*(\w+)", formula)
+        for exponent in {power for base, power in powers if base == "e" and power in curve.names}:
+            if any(power == exponent and base != "e" for base, power in powers):
+                raise FitError(
+                    f"In e^{exponent}, e may be Euler's number or a parameter, as the formula raises "
+                    f"something else to {exponent} too. Write exp({exponent}), or list e under params."
+                )
     return curve

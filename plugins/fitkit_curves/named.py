@@ -212,7 +212,11 @@ class FromOrigin(Named):
     axis_options = ("origin",)
 
     def axis(self, data: Data) -> Axis:
-        return Axis(origin_of(data) if self.options.origin is None else self.options.origin)
+        if self.options.origin is None:
+            return Axis(origin_of(data))
+        for dates in (data.dates or {}).values():
+            dates.refuse_year(self.options.origin, float(data.x.max()), "origin")
+        return Axis(self.options.origin)
 
 
 class NamedCurve(FormulaCurve):

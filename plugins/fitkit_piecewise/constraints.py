@@ -20,7 +20,7 @@ class Constraints:
         self.low, self.high = low, high
         self.earliest: Array = low[curve.breaks]
         self.latest: Array = high[curve.breaks]
-        self.least = options.min_points
+        self.least = curve.min_points
         self.pinned = bool((self.earliest == self.latest).all())
         through = dict(options.through)
         self.through = np.array(list(through), dtype=np.float64)

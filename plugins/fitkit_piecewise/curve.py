@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from copy import copy
 from functools import cache
 from typing import Any
 
@@ -19,6 +20,10 @@ def segments_needed(name: str) -> int:
     """The fewest segments of a line that has this parameter."""
     found = _NUMBERED.fullmatch(name)
     return int(found[2]) + (found[1] in ("break", "jump")) if found else 1
+
+
+def fewest_segments(options: PiecewiseOptions, predictors: tuple[str, ...]) -> int:
+    return max((segments_needed(name) for name in options.params if name not in predictors), default=1)
 
 
 @cache
@@ -53,7 +58,9 @@ class BrokenLine(Curve):
         given: tuple[float, ...],
     ) -> None:
         self.options, self.segments, self.origin = options, segments, origin
-        self.given = given
+        self.given, self.min_points = given, options.min_points
+        self.is_chosen = options.segments == "auto" and options.breakpoints is None
+        self.fewest = fewest_segments(options, predictors)
         self.continuous = options.continuous
         self.along = 0 if options.along is None else predictors.index(options.along)
         self.others = [row for row in range(len(predictors)) if row != self.along]
@@ -74,12 +81,21 @@ class BrokenLine(Curve):
     def candidate(self) -> dict[str, int]:
         return {"segments": self.segments}
 
+    @property
+    def may_widen(self) -> bool:
+        """Whether the width of the segments is left to the search."""
+        return "min_points" not in self.options.model_fields_set
+
+    def widened(self, min_points: int) -> "BrokenLine":
+        wider = copy(self)
+        wider.min_points = min_points
+        return wider
+
     def lacks(self, name: str) -> bool:
-        options = self.options
-        if options.segments != "auto" or options.breakpoints is not None or name in self.names:
+        if not self.is_chosen or name in self.names:
             return False
         is_possible = not (self.continuous and name.startswith("jump"))
-        most = options.max_segments or DEFAULT_MAX_SEGMENTS
+        most = self.options.max_segments or DEFAULT_MAX_SEGMENTS
         return is_possible and self.segments < segments_needed(name) <= most
 
     @property
@@ -187,4 +203,5 @@ class BrokenLine(Curve):
         return describe.warnings(self, values, data)
 
     def save(self) -> dict[str, Any]:
-        return {"segments": self.segments, "origin": self.origin}
+        widened = {} if self.min_points == self.options.min_points else {"min_points": self.min_points}
+        return {"segments": self.segments, "origin": self.origin} | widened

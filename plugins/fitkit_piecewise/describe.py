@@ -101,6 +101,13 @@ def details(curve: "BrokenLine", values: Array, data: Data, stderr: Mapping[str,
         # A solver that has proved more says so in its own details.
         "optimality": "best_found",
     }
+    if curve.min_points > curve.options.min_points:
+        facts["note"] = (
+            f"Each segment is held to {curve.min_points} points, as a narrower one would only reach for an "
+            "outlier. Set min_points: 2 to allow that."
+        )
+    elif curve.is_chosen and curve.fewest == count > 1:
+        facts["note"] = f"Fewer than {count} segments were not tried, since params names the last of them."
     if not curve.continuous:
         facts["jumps"] = values[curve.jumps].tolist()
     if axis := _time_axis(curve, data):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.plugin import Array, Curve, Data, FitError, Model, counted, listing, suggest
-from fitkit_piecewise.curve import BrokenLine, own_names, segments_needed
+from fitkit_piecewise.curve import BrokenLine, fewest_segments, own_names
 from fitkit_piecewise.options import DEFAULT_MAX_SEGMENTS, MOST_SEGMENTS, PiecewiseOptions
 from fitkit_piecewise.problem import BreakpointProblem
 
@@ -65,6 +65,9 @@ class Piecewise(Model):
         counts = self._counts(x, name, data)
         given = self._given_breakpoints(data, name)
         self._check_breakpoints(data, name, given)
+        if axis := (data.dates or {}).get(name):
+            for place, _ in options.through:
+                axis.refuse_year(place, float(x.max()), "through")
         taken = {
             *own_names(counts[-1], options.continuous),
             *(f"intercept{j + 1}" for j in range(1, counts[-1])),
@@ -85,7 +88,8 @@ class Piecewise(Model):
         if not 1 <= segments <= MOST_SEGMENTS:
             raise FitError(f"A saved piecewise fit cannot have {segments} segments.")
         given = self._given_breakpoints(data, self.options.along or data.names[0])
-        return BrokenLine(self.options, segments, data.names, float(saved["origin"]), given)
+        curve = BrokenLine(self.options, segments, data.names, float(saved["origin"]), given)
+        return curve.widened(max(int(saved.get("min_points", 0)), curve.min_points))
 
     def problem(self, curve: Curve, data: Data) -> BreakpointProblem:
         return BreakpointProblem(curve, data, self.layout(curve), self.objective)
@@ -131,7 +135,7 @@ class Piecewise(Model):
         elif options.segments != "auto":
             fewest = most = options.segments
         else:
-            fewest = max((segments_needed(key) for key in options.params if key not in data.names), default=1)
+            fewest = fewest_segments(options, data.names)
             spare = data.n - len(data.names) + 1
             affordable = max(2 if spare >= 6 else 1, (spare - 2) // (4 - shared))
             most = max(fewest, min(options.max_segments or DEFAULT_MAX_SEGMENTS, affordable))

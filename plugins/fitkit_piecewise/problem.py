@@ -44,7 +44,7 @@ class BreakpointProblem(Problem):
             )
         if searched and not options.continuous:
             return "only breakpoint_search can place jumps, since no gradient leads to them"
-        if searched and options.min_points > 2:
+        if searched and self.curve.min_points > 2:
             return "only breakpoint_search can keep to min_points"
         return None
 

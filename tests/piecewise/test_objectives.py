@@ -40,7 +40,7 @@ def compare_with_grid(name, seed, n, segments):
     elif name == "proportional":
         y = np.exp(y / 2)
     option = "noise" if name in ("poisson", "proportional") else "loss"
-    fit = fitkit.fit("piecewise", x, y, segments=segments, **{option: name})
+    fit = fitkit.fit("piecewise", x, y, segments=segments, min_points=2, **{option: name})
     weight_of, cost_of = costs_and_weights(name, y, fit.details.get("scale", 1.0))
     design = brute_force.designs(x, brute_force.grid_of_breakpoints(x, segments))
     assert fit.cost == pytest.approx(
@@ -66,6 +66,27 @@ def test_outliers_neither_move_the_kink_nor_add_segments(loss):
     fit = fitkit.fit("piecewise", x, y, loss=loss, max_segments=6)
     assert fit.details["breakpoints"] == pytest.approx([4], abs=0.1)
     assert {11, 51, 71} <= set(fit.details["downweighted"])
+
+
+@pytest.mark.parametrize(("place", "size"), [(20, 15), (59, 15), (0, -15), (33, 3000)])
+@pytest.mark.parametrize("heights", [[0, 4, 8, 5, 2], [0, 8, 2, 9, 3]])
+def test_cauchy_spends_no_segments_on_an_outlier(heights, place, size, tmp_path):
+    x = np.linspace(0, 10, 60)
+    line = np.interp(x, np.linspace(0, 10, 5), heights)
+    y = line + np.random.default_rng(place).normal(0, 0.3, 60) + size * (np.arange(60) == place)
+    fit = fitkit.fit("piecewise", x, y, segments=4, loss="cauchy")
+    assert fit.status == "converged"
+    assert fit.predict(x) == pytest.approx(line, abs=1)
+    fit.save(tmp_path / "fit.json")
+    assert fitkit.load(tmp_path / "fit.json").estimate.verdict.converged
+
+
+def test_cauchy_keeps_a_short_segment_that_neighbours_agree_on():
+    x = np.arange(40.0)
+    line = np.interp(x, [0, 36, 39], [0, 3, 33])
+    y = line + np.random.default_rng(0).normal(0, 0.2, 40)
+    fit = fitkit.fit("piecewise", x, y, segments=2, loss="cauchy")
+    assert fit.params["break1"] == pytest.approx(36, abs=0.2)
 
 
 @pytest.mark.parametrize("seed", [15, 19, 21, 26])

@@ -112,7 +112,7 @@ def test_one_curve_of_logarithms_keeps_another_from_passing_as_plain():
         *((name, KELVIN - 273.15) for name in ("Temp (°C)", "T/℃", "temp_c", "T [degC]", "T_C", "TempC")),
         *((name, KELVIN - 273.15) for name in ("Celsius", "T (C)", "T (ºC)", "Temp, deg C", "T_degC")),
         *((name, KELVIN * 1.8 - 459.67) for name in ("T (°F)", "temp_f")),
-        *((name, KELVIN) for name in ("T (K)", "T", "T_c", "temperature", "T_calc")),
+        *((name, KELVIN) for name in ("T (K)", "T", "T_c", "temperature", "T_calc", "Sensor C")),
     ],
 )
 def test_a_temperature_is_converted_from_its_stated_scale(name, values, tmp_path):
@@ -166,7 +166,7 @@ def test_a_limit_that_depends_on_the_origin_asks_for_it(model, params):
 def test_a_sign_or_a_start_needs_no_origin(amplitude):
     fit = fitkit.fit("exponential_decay", T + 100, decay(T), params={"amplitude": amplitude})
     assert list(fit.params.values()) == pytest.approx([5, 0.3, 1], rel=1e-3)
-    assert "apply at x = 100" in str(fit)
+    assert "from x = 100" in str(fit)
 
 
 def test_a_shared_amplitude_has_one_origin():
@@ -230,3 +230,23 @@ def test_a_constant_takes_weights_and_losses():
 def test_a_misspelling_is_no_constant(model, params, message):
     with pytest.raises(fitkit.FitError, match=message):
         fitkit.fit(model, {"time": T}, DOSE, params=params)
+
+
+def test_e_beside_a_like_power_may_be_a_parameter():
+    with pytest.raises(fitkit.FitError, match="list e under params"):
+        fitkit.fit("d*x^b/(e^b + x^b)", DOSE, RESPONSE)
+    fit = fitkit.fit("d*x^b/(e^b + x^b)", DOSE, RESPONSE, params={"e": 1})
+    assert fit.params["e"] == pytest.approx(3, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "model", [{"name": "sine", "origin": 2018}, {"name": "piecewise", "through": [2018, 4]}]
+)
+def test_a_year_is_no_place_on_an_axis_of_days(model):
+    with pytest.raises(fitkit.FitError, match=r"like a year.*days since 2018"):
+        fitkit.fit(model, np.datetime64("2018-01-01") + np.arange(12), RESPONSE)
+
+
+def test_the_command_takes_a_constant(tmp_path):
+    fits = fits_of(table(tmp_path, x=T, y=DOSE), "-m", "constant", "-m", "c")
+    assert [next(iter(fit["params"].values())) for fit in fits] == pytest.approx([DOSE.mean()] * 2)

@@ -12,6 +12,7 @@ from fitkit_piecewise.search.constrained import ConstrainedSearch
 from fitkit_piecewise.search.free import FreeSearch
 from fitkit_piecewise.search.jumps import best_splits
 from fitkit_piecewise.search.reweighted import ReweightedSearch
+from fitkit_piecewise.search.spikes import without_spikes
 from fitkit_piecewise.series import SortedSeries
 
 CONTENDING = 12.0
@@ -39,23 +40,24 @@ def _has_room(problem: BreakpointProblem) -> bool:
 
 
 def _solve_possible(problems: Sequence[BreakpointProblem], effort: int) -> list[Solution]:
-    first = problems[0]
+    first, posed = problems[0], list(problems)
     if all(is_free(problem) and problem.series is first.series for problem in problems):
         found = (_free_lines if first.curve.continuous else _separate_lines)(problems, effort)
     else:
         found = []
         costs: list[float] = []
-        for problem in problems:
+        for at, problem in enumerate(problems):
             # Once two more segments have brought nothing, still more will hardly be chosen.
             idle = len(costs) > 2 and not _contenders(problems, costs)[-2:].any()
             try:
-                found.append(_general_line(problem, 0 if idle or problem.is_refit else effort))
+                posed[at], best, proven = _robust_line(problem, 0 if idle or problem.is_refit else effort)
+                found.append((best, proven))
             except FitError:
                 if len(problems) == 1 or (problem is problems[-1] and min(costs) == np.inf):
                     raise
                 found.append((Fitted(np.inf, np.full(len(problem.curve.names), np.nan)), False))
             costs.append(found[-1][0].cost)
-    return [_solution(problem, *result) for problem, result in zip(problems, found)]
+    return [_solution(problem, *result) for problem, result in zip(posed, found)]
 
 
 def is_free(problem: BreakpointProblem) -> bool:
@@ -148,6 +150,13 @@ def _starts(problem: BreakpointProblem) -> list[Array]:
             np.sort(np.clip(np.interp(np.arange(len(knots)), known, knots[known]), series.x[0], series.x[-1]))
         ]
     return []
+
+
+def _robust_line(problem: BreakpointProblem, effort: int) -> tuple[BreakpointProblem, Fitted, bool]:
+    best, proven = _general_line(problem, effort)
+    if not problem.is_refit:  # which keeps the width that the first fit had
+        problem, best = without_spikes(problem, best, lambda wider: _general_line(wider, effort)[0])
+    return problem, best, proven
 
 
 def _general_line(problem: BreakpointProblem, effort: int) -> tuple[Fitted, bool]:
@@ -271,4 +280,5 @@ def _solution(problem: BreakpointProblem, best: Fitted, proven: bool) -> Solutio
             elif gain > 1e-6:
                 best, proven = local, False
     details = {"optimality": "proven" if proven else "best_found"}
-    return Solution(best.values[problem.free], details=details, warnings=warnings)
+    widened = problem.curve if problem.curve.min_points > problem.curve.options.min_points else None
+    return Solution(best.values[problem.free], details=details, warnings=warnings, curve=widened)
