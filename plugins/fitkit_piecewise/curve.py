@@ -41,6 +41,15 @@ def _later_intercepts(segments: int, continuous: bool) -> dict[str, Formula]:
     return formulas
 
 
+def filled_evenly(first: float, breaks: Array, last: float) -> Array:
+    """All the knots, with the breakpoints that are NaN spaced evenly between the others."""
+    knots: Array = np.concatenate([[first], breaks, [last]])
+    known = np.flatnonzero(~np.isnan(knots))
+    knots = np.interp(np.arange(len(knots)), known, knots[known])
+    knots[1:-1].sort()
+    return knots
+
+
 class BrokenLine(Curve):
     """The values are the first segment's height at `origin`, then slopes, breakpoints, jumps and the
     coefficients of further predictors. A point on a breakpoint belongs to the segment that ends there.
@@ -157,14 +166,9 @@ class BrokenLine(Curve):
 
     def start(self, data: Data, given: Array | None = None) -> Array:
         """The least-squares line for evenly spaced breakpoints, around any that are `given` (not NaN)."""
-        along, count = data.x[self.along], self.segments
-        knots = np.concatenate(
-            [[along.min()], np.full(count - 1, np.nan) if given is None else given, [along.max()]]
-        )
-        known = np.flatnonzero(~np.isnan(knots))
-        breaks = np.sort(np.interp(np.arange(1, count), known, knots[known]))
-        values = np.zeros(len(self.names))
-        values[self.breaks] = breaks
+        along, values = data.x[self.along], np.zeros(len(self.names))
+        given = np.full(self.segments - 1, np.nan) if given is None else given
+        values[self.breaks] = filled_evenly(along.min(), given, along.max())[1:-1]
         linear = np.delete(np.arange(len(values)), self.breaks)
         root = np.ones(data.n) if data.root_weights is None else data.root_weights
         design = self.jacobian(data.x, values, linear) * root

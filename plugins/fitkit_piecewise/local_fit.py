@@ -43,8 +43,7 @@ def gaps_beside(problem: "BreakpointProblem", breaks: Array, side: int) -> tuple
     on_point = np.abs(breaks - stops[nearest]) <= ON_POINT * np.minimum(high - low, behind)
     here = np.where(on_point, stops[nearest], breaks)
     beside = stops.take(nearest + side, mode="clip")
-    knots = np.concatenate([levels[:1], here, levels[-1:]])
-    room = levels.searchsorted(knots[1:], "right") - levels.searchsorted(knots[:-1]) > rules.least
+    room = problem.series.levels_in_segments(here) > rules.least
     is_level = levels.take(levels.searchsorted(here), mode="clip") == here
     beside = np.where((room[1:] if side > 0 else room[:-1]) | ~is_level, beside, here)
     low = np.where(on_point, np.minimum(here, beside), np.minimum(low, breaks))

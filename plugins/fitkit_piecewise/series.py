@@ -54,6 +54,12 @@ class SortedSeries:
     def by_row(self, levels: Array) -> Array:
         return levels if self.firsts is None else np.repeat(levels, np.diff(self.firsts, append=len(self.y)))
 
+    def levels_in_segments(self, breaks: Array, shared: bool = True) -> Indices:
+        """How many levels each segment has. If `shared`, one on a breakpoint counts on both sides."""
+        upto = self.levels.searchsorted(breaks, "right")
+        below = self.levels.searchsorted(breaks) if shared else upto
+        return np.asarray(np.concatenate([upto, [len(self.levels)]]) - np.concatenate([[0], below]))
+
     def sums_of(self, y: Array, weights: Array | None) -> RangeSums:
         if self.firsts is None:
             return RangeSums(self.x, y, 1.0 if weights is None else weights)
@@ -90,10 +96,8 @@ class SortedSeries:
         weight[wide] *= after / (before + after)
         x = np.concatenate([first, np.minimum(mean_x[wide] + after, self.x[edges[1:] - 1][wide])])
         # Far from 0 the new x are rounded, and their y must follow.
-        x, runs = (
-            self.x_scale.inward(self.x_scale.outward(x)),
-            np.append(np.arange(len(first)), np.flatnonzero(wide)),
-        )
+        x = self.x_scale.inward(self.x_scale.outward(x))
+        runs = np.append(np.arange(len(first)), np.flatnonzero(wide))
         y = mean_y[runs] + slope[runs] * (x - mean_x[runs])
         root = np.sqrt(np.concatenate([weight, second])) * self.root_unit
         return Data(self.data.names, self.x_scale.outward(x)[None], self.y_scale.outward(y), root)

@@ -6,6 +6,7 @@ from math import log
 import numpy as np
 
 from fitkit.plugin import EPSILON, Array, FitError, Solution, counted, listing
+from fitkit_piecewise.curve import filled_evenly
 from fitkit_piecewise.local_fit import Fitted, fit_at, polish
 from fitkit_piecewise.problem import BreakpointProblem
 from fitkit_piecewise.search.constrained import ConstrainedSearch
@@ -144,11 +145,8 @@ def _starts(problem: BreakpointProblem) -> list[Array]:
     """The scaled knots that the user or an earlier fit gave; any that are missing are spaced evenly."""
     series, given = problem.series, problem.layout.given[problem.curve.breaks]
     if problem.layout.started.any() and not np.isnan(given).all():
-        knots = np.concatenate([series.x[:1], series.x_scale.inward(given), series.x[-1:]])
-        known = np.flatnonzero(~np.isnan(knots))
-        return [
-            np.sort(np.clip(np.interp(np.arange(len(knots)), known, knots[known]), series.x[0], series.x[-1]))
-        ]
+        first, last = series.x[0], series.x[-1]
+        return [np.clip(filled_evenly(first, series.x_scale.inward(given), last), first, last)]
     return []
 
 
@@ -224,21 +222,15 @@ def _refined(
 def _nudged(problem: BreakpointProblem, best: Fitted) -> Fitted:
     """Try each breakpoint in the next gaps: a cost that is not quadratic has minima that no weights show."""
     curve, levels, rules = problem.curve, problem.series.levels, problem.rules
-    shared = int(curve.continuous)
     moves = [(j, side) for j in np.flatnonzero(rules.earliest < rules.latest) for side in (-1, 1)]
     idle = 0
     for attempt in range(10 * len(moves)):
         j, side = moves[attempt % len(moves)]
         breaks = best.values[curve.breaks].copy()
-        above = np.clip(
-            levels.searchsorted(breaks[j], "right" if side > 0 else "left") + side, 1, len(levels) - 1
-        )
+        here = levels.searchsorted(breaks[j], "right" if side > 0 else "left")
+        above = np.clip(here + side, 1, len(levels) - 1)
         breaks[j] = np.clip((levels[above - 1] + levels[above]) / 2, rules.earliest[j], rules.latest[j])
-        knots = np.r_[levels[0], breaks, levels[-1]]
-        counts = levels.searchsorted(knots[1:], "right") - levels.searchsorted(
-            knots[:-1], "left" if shared else "right"
-        )
-        counts[0] += not shared
+        counts = problem.series.levels_in_segments(breaks, curve.continuous)
         idle += 1
         if (counts[j : j + 2] >= rules.least).all():
             fitted = fit_at(problem, breaks, problem.data.root_weights)

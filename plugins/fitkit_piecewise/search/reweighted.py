@@ -100,10 +100,8 @@ class ReweightedSearch:
 
     def _propose(self, weights: Array, starts: list[Array], effort: int) -> list[Array]:
         if not self.is_free:
-            return [
-                placement.knots
-                for placement in ConstrainedSearch(self.problem, weights).search(starts, effort)
-            ]
+            found = ConstrainedSearch(self.problem, weights).search(starts, effort)
+            return [placement.knots for placement in found]
         free, count = self._free(weights), self.problem.curve.segments
         free.sketch([count])
         if not effort:
@@ -117,14 +115,12 @@ class ReweightedSearch:
         found = []
         for points in (5, max(9, len(y) // (4 * self.problem.curve.segments)))[: 2 if effort else 1]:
             width = min(points, len(y))
-            starts = np.unique(
-                np.linspace(0, len(y) - width, min(len(y), 20 * len(y) // width)).astype(np.int64)
-            )
+            windows = min(len(y), 20 * len(y) // width)
+            starts = np.unique(np.linspace(0, len(y) - width, windows).astype(np.int64))
             medians = np.median(np.lib.stride_tricks.sliding_window_view(y, width)[starts], axis=1)
             found.append(self.weigh(np.interp(np.arange(len(y)), starts + (width - 1) / 2, medians), 1.0)[1])
-        return [*found, np.ones(len(y)) if self.series.weights is None else self.series.weights][
-            : 3 if effort else 1
-        ]
+        given = np.ones(len(y)) if self.series.weights is None else self.series.weights
+        return [*found, given] if effort else found
 
     def search(self, starts: list[Array], fitted: Array | None, effort: int) -> list[Proposal]:
         """Proposals, the best first. `fitted` is the scaled curve of a refit's start."""

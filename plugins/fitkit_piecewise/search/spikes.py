@@ -29,7 +29,7 @@ def without_spikes(
         return problem, best
     shared = int(curve.continuous)
     knots = np.r_[levels[0], np.sort(best.values[curve.breaks]), levels[-1]]
-    widths = levels.searchsorted(knots[1:], "right") - levels.searchsorted(knots[:-1])
+    widths = problem.series.levels_in_segments(knots[1:-1])
     x, is_backed = problem.data.x[curve.along], np.ones(problem.data.n, dtype=bool)
     for j in np.flatnonzero(widths <= _FEATURE):  # one of them is the point that it starts from
         is_backed &= (x < knots[j]) | (x > knots[j + 1])
