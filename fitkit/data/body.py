@@ -92,7 +92,8 @@ class Body:
             ):
                 raise FitError(
                     f"Line {row[0]:,} seems to begin another table: {quoted(' '.join(cells))}. "
-                    f"Name x and y to choose one, or end the first with `skip_lines: {row[0]}-`."
+                    f"If so, name x and y, or end the first with `skip_lines: {row[0]}-`; "
+                    f"if not, set `skip_lines: {row[0]}`."
                 )
             previous = row[0]
             if len(cells) != length:

@@ -62,6 +62,19 @@ _MISSING = {word.casefold() for word in MISSING_SPELLINGS} | {"-nan", "nat", "<n
 _MISSING |= {mark * count for mark in "-–—?." for count in range(1, 9)} | {"*", "…", ":"}
 _MISSING |= {f": {reason}" for reason in "bcdenuz"}  # Eurostat says why a value is missing.
 
+# Unless the wording leaves no doubt, the number must look like a code: 'Missing: 3' is a count.
+_ANY = r"(-?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)(?![.,]?\w)"
+_CODE = rf"(?<![\w.-])(?=-|99[9.,]+\d?\b){_ANY}"
+_ABSENT = r"(?:missing|no[ _]?(?:data|value|measurement)|not (?:available|measured|recorded)|fill[ _]?value)"
+_LEADS_TO_CODE = r"[^\d;]{0,40}?(?:[:=]|\b(?:as|by|coded|with|is|are|to)\b|values?|flag|data)"
+_FOLLOWS_CODE = r"\W{0,2}(?:[=:]|(?:mean|indicate|denote|mark|represent|is|are|for|if)s?\b)[^\d;]{0,20}?"
+_DECLARED_CODE = re.compile(
+    rf"(?:{_ABSENT}|^\W*fill)(?:{_LEADS_TO_CODE})?\W{{0,4}}?{_CODE}|{_CODE}{_FOLLOWS_CODE}{_ABSENT}"
+    rf"|(?:^|[#(,;] ?){_ANY} ?= ?{_ABSENT}"
+    rf"|(?:(?:missing|no[ _]?data|fill)[ _]?(?:value|code)\s*[:=]?|no[ _]?data ?=)\s*{_ANY}",
+    re.IGNORECASE,
+)
+
 # Not NFKC, which would turn 10² into 102.
 _TO_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _TO_ASCII |= {ord(mark): ord(plain) for mark, plain in zip("−–\xa0\u202f\u2009\u3000’", "--    '")}
@@ -130,6 +143,11 @@ class Gaps:
 
     def __contains__(self, cell: str) -> bool:
         return cell.casefold() in self._words
+
+
+def declared_codes(note: str) -> list[str]:
+    """The numbers that a note says stand for missing values."""
+    return ["".join(found).replace(",", ".").lower() for found in _DECLARED_CODE.findall(note)]
 
 
 def unit_of(number: re.Match[str]) -> str:

@@ -2,7 +2,8 @@
 
 import re
 
-from fitkit.data.cells import Row, folded, folded_stem
+from fitkit.data.cells import Row, folded, folded_stem, quoted
+from fitkit.data.extra_rows import SUMMARY_LABEL
 from fitkit.data.options import Source
 from fitkit.options import OptionError
 
@@ -14,14 +15,18 @@ _MOST_HEADER_ROWS = 4
 class Section:
     """Takes the rows in order, and keeps those of the table whose header names x and y."""
 
-    def __init__(self, source: Source, delimiter: str | None) -> None:
+    def __init__(self, source: Source) -> None:
         self._names = [name for name in _flat([source.x, source.y]) if re.search(r"[^\d*\s]", name)]
+        self._names += [
+            name for name in _flat([source.sigma, source.by]) if name[:1].isalpha() and self._names
+        ]
         self._names *= source.header is None
         self._is_open = not self._names and source.header is None
         self._header: list[Row] = []
-        self._data: Row | None = None
-        self._lead = 0
-        self._is_aligned = delimiter == " "
+        self._first: list[str] = []
+        self._last: Row = (0, [])
+        self._lead = self._count = 0
+        """Where the first number of a row of data stands, and how many such rows there have been."""
         self.end: int | None = None
         """The line at which the next table's header stands."""
 
@@ -77,35 +82,62 @@ class Section:
         for at, (line, cells) in enumerate(rows):
             if line <= self._header[0][0]:
                 continue
-            if any(map(_BEGINS_AS_NUMBER, cells)):
-                if self._data is None and len(_numbers(cells)) > 1:
-                    self._data, self._lead = rows[at], _numbers(cells)[0]
-                if self._data and self._lead < len(cells) and _BEGINS_AS_NUMBER(cells[self._lead]):
-                    self._data, last = rows[at], at
-            elif self._data is None or not (data := _data_below(rows, at)):
+            if not self._first and len(numbers := _numbers(cells)) > 1:
+                self._first, self._lead = cells, numbers[0]
+            is_plate = cells[1:4] == ["1", "2", "3"] and line > self._last[0] + 1 and not self._lead
+            if self._lead < len(cells) and _BEGINS_AS_NUMBER(cells[self._lead]):
+                self._last, self._count, last = rows[at], self._count + 1, at
+            elif not self._first or (_numbers(cells) and not is_plate) or not (data := _data_below(rows, at)):
                 continue
             elif self.is_named_in(cells):
-                if self.end:
+                if self.end or self._is_rival(cells, rows[data][1]):
                     raise second_table(line)
-            elif not self.end and self._is_new_header(rows[at], self._data, rows[data][1]):
+            elif not self.end and self._is_new_header(rows[at], rows[data][1]):
                 # What is indented otherwise than the data is a setting, and no flawed row of it.
-                after = [row for row in rows[last + 1 : at] if bool(row[1][0]) == bool(self._data[1][0])]
+                after = [row for row in rows[last + 1 : at] if bool(row[1][0]) == bool(self._first[0])]
                 self.end, kept = line, rows[: last + 1] + after
         return kept
 
-    def _is_new_header(self, row: Row, above: Row, below: list[str]) -> bool:
+    def _is_rival(self, cells: list[str], below: list[str]) -> bool:
+        """Whether a header with the named columns is neither a repeat nor that of some statistics."""
+        is_other = cells != self._header[0][1] and len(cells) == len(below) and not cells[0].startswith("#")
+        return is_other and self._count > 1 and not SUMMARY_LABEL.fullmatch(below[0])
+
+    def _is_new_header(self, row: Row, below: list[str]) -> bool:
         """A message amid the data, such as 'sensor restarted', must not end the table."""
         line, cells = row
-        names = cells[cells[0] in ("#", "%") and len(cells) > len(below) :]
+        names, own = (one[one[0] in ("#", "%") :] for one in (cells, self._header[0][1]))
         columns = _numbers(below)
         heads = {names[at] for at in columns if at < len(names)} - {""}
-        if len(heads) < len(columns) or any(cells == own for _, own in self._header):
+        if len(heads) < len(columns) or any(cells == header for _, header in self._header):
             return False
-        if len(below) != len(above[1]) or not heads.isdisjoint(self._header[0][1]):
+        is_apart, is_comment = line > self._last[0] + 1, cells[0].startswith("#")
+        if any(one == other != "" for one, other in zip(names, own)) and (is_apart or not is_comment):
             return True
-        # In a comment or in aligned text, any title of two words looks like two names.
-        is_apart = line > above[0] + 1 and not (self._is_aligned or cells[0].startswith("#"))
-        return is_apart or len(columns) > len(_numbers(above[1]))
+        is_alike = len(columns) <= len(own) and len(below) <= len(self._first) + 1
+        if (is_alike and self._carries_on(below)) or (
+            is_comment and not self._header[0][1][0].startswith("#")
+        ):
+            return False
+        if is_comment and is_apart and len(names) == len(below) == len(self._first):
+            raise OptionError(
+                f"Line {line:,} may name the columns of another table: {quoted(' '.join(cells))}. If so, set "
+                f"`skip_lines: {line}-`; if it is only a comment, `skip_lines: {line}`.",
+                ("skip_lines",),
+            )
+        is_unlike = len(below) != len(self._first) or columns[0] != self._lead
+        return (is_unlike and len(names) == len(below)) or (is_apart and not is_comment)
+
+    def _carries_on(self, below: list[str]) -> bool:
+        """Whether the first number of the rows goes on the way it went."""
+        if _numbers(below)[0] != self._lead:
+            return False
+        cells = [row[self._lead] for row in (self._first, self._last[1], below)]
+        try:
+            first, last, following = (float(cell.replace(",", ".")) for cell in cells)
+        except ValueError:
+            return cells == sorted(cells)
+        return last <= following if first <= last else last >= following
 
 
 def second_table(line: int, repeats: int = 1) -> OptionError:

@@ -86,12 +86,13 @@ def _unquoted(cell: str) -> str:
 
 
 COMMAS = Splitter(",", "commas")
+SEMICOLONS = Splitter(";", "semicolons")
 SPACES = Splitter(" ", "spaces", re.compile(f"{_QUOTED}|{_WORD}"))
 WIDE_GAPS = Splitter(" ", "spaces", re.compile(rf"{_QUOTED}|\S+(?: \S+)*"))
 UP_TO_UNITS = Splitter(" ", "spaces", re.compile(r"\S[^)\]]*[)\]]?"))
 _CANDIDATES = (
     Splitter("\t", "tabs"),
-    Splitter(";", "semicolons"),
+    SEMICOLONS,
     Splitter("|", "bars"),
     COMMAS,
     Splitter("，", "full-width commas"),

@@ -1,6 +1,5 @@
 """A table whose header is known and whose body is yet to be read, whatever its format."""
 
-import re
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -12,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from fitkit.data.body import Body
-from fitkit.data.cells import Gaps, Kind, Row, quoted
+from fitkit.data.cells import Gaps, Kind, Row, declared_codes, quoted
 from fitkit.data.extra_rows import SUMMARY_WORD
 from fitkit.data.kinds import kind_of
 from fitkit.data.layout import find_layout
@@ -25,15 +24,6 @@ from fitkit.options import OptionError
 MOST_COLUMNS = 200_000
 _LONGEST_LABEL = 60
 _WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
-# The number must look like a code: 'Missing: 3' is a count, and 'no data below -5' a remark.
-_CODE = r"(?<![\w.-])(-9+(?:[.,][09]+)?|99(?:9+|9*[.,]9)(?:[.,]?[09]+)?)(?![.,]?\w)"
-_ABSENT = r"(?:missing|no[ _]?data|no[ _](?:value|measurement)|not (?:available|measured)|fill[ _]?value)"
-_MISSING_CODE = re.compile(
-    rf"^\W*(?:{_ABSENT}|fill)(?:[ _]?(?:values?|data|flag))?\s*[:=]?\s*(-\d+\.?\d*)$"
-    rf"|{_ABSENT}[^\d;]{{0,40}}?{_CODE}"
-    rf"|{_CODE}\W{{0,2}}(?:[=:]|means|indicates?|denotes?|marks?|represents?|is|for|if)[^\d;]{{0,20}}?{_ABSENT}",
-    re.IGNORECASE,
-)
 
 
 @dataclass
@@ -153,7 +143,7 @@ class Grid(Table):
     def __init__(
         self, head: list[Row], source: Source, description: str, hidden: Collection[int] = ()
     ) -> None:
-        self.section = Section(source, self.delimiter)
+        self.section = Section(source)
         start = self.section.start(head)
         earlier, head = head[:start], self.section.own(head[start:])
         layout = find_layout(head, source.header, Gaps(source.missing_values), self.delimiter)
@@ -188,10 +178,9 @@ class Grid(Table):
                 self.names[at] = self.names[at] if self.is_named[at] else name
 
     def _note_codes(self, rows: list[Row]) -> None:
-        texts = (" ".join(filter(None, cells))[:500] for _, cells in rows)
-        codes = ["".join(found) for text in texts for found in _MISSING_CODE.findall(text)]
+        codes = [code for _, cells in rows for code in declared_codes(" ".join(filter(None, cells))[:500])]
         self._declared = list(dict.fromkeys(self._declared + codes))
-        self.gaps.add(code.replace(",", ".") for code in codes)
+        self.gaps.add(codes)
 
     def has_more(self) -> bool:
         return False

@@ -9,7 +9,7 @@ from fitkit.data.cells import Row
 from fitkit.data.clean_blocks import read_clean_block
 from fitkit.data.kinds import is_value
 from fitkit.data.options import Source
-from fitkit.data.splitting import COMMAS, SPACES, UP_TO_UNITS, WIDE_GAPS, Line, choose_splitter
+from fitkit.data.splitting import COMMAS, SEMICOLONS, SPACES, UP_TO_UNITS, WIDE_GAPS, Line, choose_splitter
 from fitkit.data.table import Block, Grid, Wanted
 from fitkit.errors import FitError
 from fitkit.options import OptionError
@@ -170,7 +170,8 @@ def _with_names_split(rows: list[Row], lines: list[Line], is_aligned: bool) -> l
         splitters = [SPACES] * bool(mark and not is_aligned and len(cells) == 1)
         if is_aligned and len(cells) > length:
             splitters += [WIDE_GAPS, UP_TO_UNITS]
-        splitters += [COMMAS] * ("," in texts[line] and (is_aligned or len(cells) == 1))
+        if is_aligned or len(cells) == 1:
+            splitters += [one for one in (COMMAS, SEMICOLONS) if one.delimiter in texts[line]]
         if not splitters or length < 2 or any(map(is_value, cells)):
             continue
         text = texts[line].lstrip("#% " if mark else " ")

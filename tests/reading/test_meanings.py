@@ -85,6 +85,9 @@ def test_recorded_files(points, shared_data, name):
         ("# t, v\n" + PLAIN[4:].replace(",", "\t"), FOUR),
         ("p,q\n1,9\n2,9\n3,9\n4,9\n5,9\n\n" + PLAIN, FOUR),
         (PLAIN + "\np,q\n1,9\n2,9\n3,9\n4,9\n5,9\n", FOUR),
+        (PLAIN + "\nResults\n,1,2,3\n" + "A,5,6,7\n" * 8, FOUR),
+        ("t v\n1 5\n2 6\n# v changed\n3 7\n", [5, 6, 7]),
+        ("t v\n1 5\n2 6\n\np q\n1 8\n2 9\n", [5, 6]),
         (PLAIN + "t,q\n1,9\n2,9\n", FOUR),
         ("a,b,c\n" + "1,2,3\n" * 9 + "Sweep\n" + PLAIN + "Rest\na,b,c\n" + "1,2,3\n" * 9, FOUR),
         ("t,w\n1,9\n2,9\n\nt (s),v (mV)\n" + PLAIN[4:], FOUR),
@@ -135,12 +138,19 @@ def test_doubtful_rows_are_refused(points, content, message, fix, y):
     assert points(content, **fix)[1] == y
 
 
-def test_a_message_does_not_end_the_named_table(points):
-    with pytest.raises(FitError, match="Line 6"):
-        points(PLAIN + "sensor,restarted\n5,9.9\n", **NAMES)
+@pytest.mark.parametrize(
+    "rest", ["sensor,restarted\n0,9.9\n", "\nsensor,restarted\n5,9.9\n", "note,paused,Ann\n5,9.9,x\n"]
+)
+def test_a_message_does_not_end_the_named_table(points, rest):
+    with pytest.raises(FitError, match=r"Line [67]"):
+        points(PLAIN + rest, **NAMES)
 
 
 def test_two_tables_with_the_named_columns(points):
+    with pytest.raises(FitError, match="second table"):
+        points(PLAIN + "\nid,t,v\n" + "a,1,9\n" * 9, **NAMES)
+    with pytest.raises(FitError, match="only a comment"):
+        points("# t v\n1 5\n2 6\n\n# p q\n1 8\n2 9\n", **NAMES)
     with pytest.raises(FitError, match="second table with the same columns begins at line 11"):
         points(PLAIN + "\np,q\n1,9\n2,9\n\n" + PLAIN, **NAMES)
 
@@ -172,6 +182,7 @@ def test_joined_files_of_different_groups(read):
         "# Buoy 7 (-99.9 = no data)",
         "# Missing values are given as -99.9.",
         "# -99.9 indicates a missing value",
+        "# Values of -99.9 are missing",
         "# _FillValue: -99.9; units: m",
     ],
 )
@@ -184,6 +195,13 @@ def test_a_code_for_missing_values_above_or_below(points, note):
 @pytest.mark.parametrize("mark", [":", ": c", "..", "...", "?????"])
 def test_agencies_marks_for_missing(points, mark):
     assert points(PLAIN.replace("3,6.2", f"2.5,{mark}\n3,6.2"), missing="drop")[1] == FOUR
+
+
+@pytest.mark.parametrize(
+    ("note", "code"), [("# 99 = missing", 99), ("# _FillValue = 1e20", 1e20), ("Missing is coded -1", -1)]
+)
+def test_any_number_may_be_declared_missing(points, note, code):
+    assert points(f"{note}\n{PLAIN}5,{code}\n", missing="drop")[1] == FOUR
 
 
 def test_a_labelled_first_row_of_whole_numbers_is_data(points):
