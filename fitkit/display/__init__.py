@@ -29,8 +29,8 @@ def fit_html(fit: "Fit") -> str:
 
 
 def _blocks(fit: "Fit") -> list[Block]:
+    from fitkit.engine.assessment import assess
     from fitkit.errors import FitError
-    from fitkit.inference.assessment import assess
     from fitkit.inference.options import InferenceOptions
 
     record = fit.to_dict()

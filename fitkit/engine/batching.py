@@ -9,8 +9,8 @@ from typing import TypeVar
 import numpy as np
 
 from fitkit.arrays import Array, Mask
+from fitkit.core.convergence import EXACT, PLAINLY_FULL_RANK, allowance, lost_in_rounding
 from fitkit.plugin import Batch, Solver
-from fitkit.plugin.optimality import EXACT, PLAINLY_FULL_RANK, allowance, lost_in_rounding
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

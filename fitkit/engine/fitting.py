@@ -12,8 +12,8 @@ from fitkit.engine.result import Fit
 from fitkit.errors import FitError, counted, listing, named_rows, suggest
 from fitkit.formula import Formula, parse, substitute
 from fitkit.inference.estimate import Estimate
+from fitkit.inference.fit_warnings import doubts
 from fitkit.inference.nuisance import calibrate, check_noise
-from fitkit.inference.trust import doubts
 from fitkit.options import OptionError
 from fitkit.plugin import Array, Batch, Curve, Data, Model, Problem, Solution, Solver
 
@@ -46,7 +46,7 @@ def _fit(model: Model, problems: list[Problem], solver: Solver | None, seed: int
         problem = problems[0] if problems[0].objective.is_plain else calibrate(problems[0], refit)
         return conclude(model, chosen, problem, solve([problem])[0], refit)
 
-    from fitkit.inference.selection import choose
+    from fitkit.selection.candidates import choose
 
     choice = choose(problems, model.criterion, solve, refit, chosen.is_local)
     return conclude(model, chosen, choice.problem, choice.solution, refit, choice.details, choice.warnings)

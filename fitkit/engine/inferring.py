@@ -17,9 +17,9 @@ from fitkit.lazy import FrozenDict, lazy
 from fitkit.options import checked_seed
 
 if TYPE_CHECKING:
+    from fitkit.inference.breakpoint_test import BreakpointTest
     from fitkit.inference.inverse import Crossing
-    from fitkit.inference.kinks import BreakpointTest
-    from fitkit.inference.residuals import Finding
+    from fitkit.inference.residual_checks import Finding
     from fitkit.inference.uncertainty import Uncertainty
 
 
@@ -186,7 +186,7 @@ class Inferring:
 
     def test_breakpoint(self, *, seed: int | None = None) -> "BreakpointTest":
         """Test this curve against one with a further breakpoint: k segments against k+1."""
-        from fitkit.inference.kinks import another_breakpoint
+        from fitkit.inference.breakpoint_test import another_breakpoint
 
         estimate = self._with_parameters("test for a breakpoint")
         estimate.require_unchanged()

@@ -12,10 +12,10 @@ from fitkit.data.checks import LARGEST, SMALLEST
 from fitkit.data.quantities import in_one_unit, is_single, split_unit
 from fitkit.data.units import Unit, fraction_of_y
 from fitkit.data.values import numbers
+from fitkit.engine.batch import Group
 from fitkit.engine.fits import Fits
-from fitkit.engine.grouping import Group
+from fitkit.engine.joint import fit_shared
 from fitkit.engine.resolving import ModelLike, SolverLike, for_all, resolve_model, resolve_solver
-from fitkit.engine.sharing import fit_shared
 from fitkit.errors import FitError, FitWarning, counted
 from fitkit.options import checked_seed
 from fitkit.plugin import Batch, Data

@@ -13,8 +13,8 @@ from fitkit.data.arrays import predictors_like
 from fitkit.data.columns import Data
 from fitkit.data.quantities import is_single
 from fitkit.engine.inferring import Inferring
-from fitkit.inference import criteria
 from fitkit.lazy import FrozenDict, lazy, plain
+from fitkit.selection import criteria
 
 if TYPE_CHECKING:
     from fitkit.plugin import Model

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from fitkit.core.objective import Loss, Noise
 from fitkit.errors import FitError
-from fitkit.plugin.objective import Loss, Noise
 
 Figure = float | None
 """JSON has null for a number that is not finite."""

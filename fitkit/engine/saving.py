@@ -16,7 +16,7 @@ from fitkit.engine.result import FIGURES, NAMED_FIGURES, Fit
 from fitkit.errors import FitError, listing
 from fitkit.files import write_whole
 from fitkit.inference.estimate import Estimate
-from fitkit.inference.pooling import PooledEstimate
+from fitkit.inference.joint import PooledEstimate
 from fitkit.lazy import FrozenDict, lazy, plain
 from fitkit.plugin import Array, Curve, Data, Model, Objective, Solution
 from fitkit.registry import registry

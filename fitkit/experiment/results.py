@@ -10,8 +10,8 @@ from fitkit.engine.result import FIGURES, NAMED_FIGURES
 from fitkit.experiment.plan import ExperimentPlan, PlannedDataSet
 from fitkit.experiment.stored_data import file_of
 from fitkit.experiment.tasks import GridCell, TaskOutcome, no_fit
-from fitkit.inference.ranking import rank_records
-from fitkit.inference.solvers import compare_solvers, summarize_solvers
+from fitkit.selection.ranking import rank_records
+from fitkit.selection.solver_comparison import compare_solvers, summarize_solvers
 
 FORMAT = 1
 ResultRow = dict[str, Any]

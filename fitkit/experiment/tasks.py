@@ -14,11 +14,11 @@ import numpy as np
 
 from fitkit import engine
 from fitkit.engine import Fit, Unsuitable, fit_data, resolve_model, resolve_solver, to_saved
+from fitkit.engine.assessment import assess
 from fitkit.errors import FitError
 from fitkit.experiment.fingerprints import outside_providers, provenance
 from fitkit.experiment.plan import ExperimentPlan, ModelEntry, PlannedDataSet, SolverEntry
 from fitkit.experiment.stopwatch import Stopwatch
-from fitkit.inference.assessment import assess
 from fitkit.inference.options import InferenceOptions
 from fitkit.plugin import Data
 from fitkit.registry import Provider

@@ -5,11 +5,11 @@ from math import sqrt
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.objective import series_order
 from fitkit.errors import FitError
 from fitkit.inference.distributions import NORMAL
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.plugin import Batch
-from fitkit.plugin.objective import series_order
 
 _NUMBERS_AT_ONCE = 1 << 21
 _MOST_FAILURES = 0.1

@@ -7,11 +7,11 @@ import numpy as np
 
 from fitkit.arrays import Array, Mask
 from fitkit.errors import counted, listing
+from fitkit.inference.breakpoint_profile import free_positions
 from fitkit.inference.distributions import beyond_f
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.intervals import can_profile
-from fitkit.inference.positions import free_positions
-from fitkit.inference.residuals import Finding, examine_residuals
+from fitkit.inference.residual_checks import Finding, examine_residuals
 from fitkit.plugin import Data
 
 _LOPSIDED = 10.0

@@ -8,14 +8,14 @@ from typing import Protocol
 import numpy as np
 
 from fitkit.arrays import Array, Indices, Mask
+from fitkit.core.curve import blocks_of
+from fitkit.core.differences import slopes_of
+from fitkit.core.pointwise import FittedGrid
 from fitkit.data.columns import Data
 from fitkit.formula import Formula
 from fitkit.inference.robust import robust_cost_unit, robust_variance, robust_weights
 from fitkit.lazy import lazy
 from fitkit.plugin import Batch, Objective, Problem, Solution, Verdict
-from fitkit.plugin.curve import blocks_of
-from fitkit.plugin.differences import slopes_of
-from fitkit.plugin.pointwise import FittedGrid
 
 
 class Refit(Protocol):

@@ -7,9 +7,9 @@ from math import inf, isfinite, sqrt
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.inference.breakpoint_profile import Sweep
+from fitkit.inference.derived_profile import furthest, range_along
 from fitkit.inference.estimate import Estimate, Refit
-from fitkit.inference.extremes import furthest, range_along
-from fitkit.inference.positions import Sweep
 from fitkit.inference.profile import End, Profile
 from fitkit.plugin import Objective, Solution
 

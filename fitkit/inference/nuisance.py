@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fitkit.arrays import EPSILON, Array, Mask
+from fitkit.core.objective import TUNING, series_order
 from fitkit.errors import FitError, named_rows
 from fitkit.inference.robust import robust_scale
 from fitkit.plugin import Objective, Problem
-from fitkit.plugin.objective import TUNING, series_order
 
 if TYPE_CHECKING:
     from fitkit.inference.estimate import Refit

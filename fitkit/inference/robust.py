@@ -5,9 +5,9 @@ from math import nan, pi, sqrt
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.objective import TUNING
 from fitkit.inference.distributions import NORMAL
 from fitkit.plugin import Objective
-from fitkit.plugin.objective import TUNING
 
 _EFFICIENCY = {"huber": 0.95, "cauchy": 0.95, "absolute": 2 / pi}
 

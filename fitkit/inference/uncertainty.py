@@ -10,10 +10,10 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.errors import FitError, suggest
 from fitkit.inference import bands, bootstrap, intervals, significance
+from fitkit.inference.breakpoint_profile import Sweep, free_positions
 from fitkit.inference.distributions import critical_value
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.options import FEWEST_RESAMPLES, MOST_RESAMPLES, BandKind, Method
-from fitkit.inference.positions import Sweep, free_positions
 from fitkit.inference.profile import End
 from fitkit.plugin import Solution
 

@@ -166,8 +166,8 @@ class Run:
 
     def best_of_each_curve(self, **labels: str | None) -> list[dict[str, Any]]:
         """The recommended row of each curve that has a converged fit with these labels."""
-        from fitkit.inference.ranking import rank_records
-        from fitkit.inference.solvers import best_of, by_model
+        from fitkit.selection.ranking import rank_records
+        from fitkit.selection.solver_comparison import best_of, by_model
 
         rows, by_curve = self.rows(**labels), dict[tuple[str, int], list[dict[str, Any]]]()
         for row in rows:

@@ -93,8 +93,8 @@ def jobs():
 def bookkeeping():
     """A whole process, less the fits and their assessments, which a bare loop times."""
     from fitkit.engine import fit_data, resolve_model
+    from fitkit.engine.assessment import assess
     from fitkit.experiment.planning import plan_file
-    from fitkit.inference.assessment import assess
     from fitkit.inference.options import InferenceOptions
 
     models = [{"name": "polynomial", "sweep": {"degree": [1, 2, 3, 4, 5]}}]

@@ -4,7 +4,7 @@ import pytest
 from scipy.signal import lfilter
 
 import fitkit
-from fitkit.inference.assessment import assess
+from fitkit.engine.assessment import assess
 from fitkit.inference.options import InferenceOptions
 
 X = np.linspace(0, 10, 100)

@@ -5,7 +5,7 @@ import statsmodels.api as sm
 from scipy import optimize, stats
 
 import fitkit
-from fitkit.inference.assessment import assess
+from fitkit.engine.assessment import assess
 from fitkit.inference.options import InferenceOptions
 
 X = np.linspace(1, 10, 20)

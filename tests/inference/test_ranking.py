@@ -5,11 +5,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fitkit
-from fitkit.inference.assessment import assess
-from fitkit.inference.crossvalidation import fold_numbers
+from fitkit.engine.assessment import assess
 from fitkit.inference.options import InferenceOptions
-from fitkit.inference.ranking import rank_records
-from fitkit.inference.solvers import compare_solvers, summarize_solvers
+from fitkit.selection.cross_validation import fold_numbers
+from fitkit.selection.ranking import rank_records
+from fitkit.selection.solver_comparison import compare_solvers, summarize_solvers
 
 X = np.linspace(0, 10, 60)
 NOISE = np.random.default_rng(10).normal(size=60)

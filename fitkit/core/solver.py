@@ -6,12 +6,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.batch import Batch
+from fitkit.core.curve import Curve
+from fitkit.core.problem import Problem
 from fitkit.errors import FitError
 from fitkit.lazy import FrozenDict
 from fitkit.options import Options as BaseOptions
-from fitkit.plugin.batch import Batch
-from fitkit.plugin.curve import Curve
-from fitkit.plugin.problem import Problem
 
 
 class Solution(NamedTuple):

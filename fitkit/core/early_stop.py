@@ -5,11 +5,11 @@ from functools import lru_cache
 import numpy as np
 
 from fitkit.arrays import Array, Mask
+from fitkit.core.batch import Batch
+from fitkit.core.convergence import kernels
+from fitkit.core.formula_curve import FormulaCurve
+from fitkit.core.problem import Problem
 from fitkit.formula import Op, gradient, in_order
-from fitkit.plugin.batch import Batch
-from fitkit.plugin.formula_curve import FormulaCurve
-from fitkit.plugin.optimality import kernels
-from fitkit.plugin.problem import Problem
 
 
 def shaping_values(problem: Problem) -> list[int] | None:

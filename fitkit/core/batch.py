@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitkit.arrays import Array, Indices
+from fitkit.core.problem import Problem
 from fitkit.data.columns import Data
-from fitkit.plugin.problem import Problem
 
 
 @dataclass(eq=False)

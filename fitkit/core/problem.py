@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from fitkit.arrays import Array, Indices
+from fitkit.core.convergence import Verdict, judge, kernels
+from fitkit.core.curve import Curve
+from fitkit.core.design import Design, triangular_factor
+from fitkit.core.differences import slopes_of
+from fitkit.core.formula_curve import FormulaCurve
+from fitkit.core.objective import Objective
+from fitkit.core.parameters import Layout
 from fitkit.data.columns import Data
-from fitkit.plugin.curve import Curve
-from fitkit.plugin.design import Design, triangular_factor
-from fitkit.plugin.differences import slopes_of
-from fitkit.plugin.formula_curve import FormulaCurve
-from fitkit.plugin.objective import Objective
-from fitkit.plugin.optimality import Verdict, judge, kernels
-from fitkit.plugin.parameters import Layout
 
 if TYPE_CHECKING:
-    from fitkit.plugin.solver import Solution
+    from fitkit.core.solver import Solution
 
 _NO_WEIGHTS = np.empty(0)
 _MOST_RECORDED = 1000

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitkit.arrays import EPSILON, Array, Mask
-from fitkit.plugin.absolute import least_absolute
-from fitkit.plugin.design import RANK_TOLERANCE
+from fitkit.core.design import RANK_TOLERANCE
+from fitkit.core.least_absolute import least_absolute
 
 if TYPE_CHECKING:
-    from fitkit.plugin.problem import Problem
+    from fitkit.core.problem import Problem
 
 COST_TOLERANCE = 1e-9
 """A point is a minimum when a Newton step could take no more than this share off the cost."""

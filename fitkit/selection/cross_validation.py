@@ -3,11 +3,11 @@
 import numpy as np
 
 from fitkit.arrays import Array, Indices, Mask
+from fitkit.core.pointwise import AtPoints
 from fitkit.data.columns import Data
 from fitkit.errors import FitError
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.plugin import Objective
-from fitkit.plugin.pointwise import AtPoints
 
 
 def fold_numbers(data: Data, folds: int, seed: int) -> Indices:

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitkit.errors import FitError, counted
-from fitkit.inference.criteria import information_criterion
-from fitkit.inference.crossvalidation import cross_validate, fold_numbers
 from fitkit.inference.diagnostics import diagnose, flatness
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.options import InferenceOptions, Method
-from fitkit.inference.residuals import Finding
+from fitkit.inference.residual_checks import Finding
 from fitkit.lazy import plain
 from fitkit.plugin import Data
+from fitkit.selection.criteria import information_criterion
+from fitkit.selection.cross_validation import cross_validate, fold_numbers
 
 if TYPE_CHECKING:
     from fitkit.engine import Fit

@@ -8,14 +8,14 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from fitkit.core.curve import Curve
+from fitkit.core.objective import Loss, Noise, Objective
+from fitkit.core.parameters import Layout
+from fitkit.core.problem import Problem
 from fitkit.data.columns import Data
 from fitkit.errors import FitError, listing
 from fitkit.formula import parse
 from fitkit.options import Options as BaseOptions
-from fitkit.plugin.curve import Curve
-from fitkit.plugin.objective import Loss, Noise, Objective
-from fitkit.plugin.parameters import Layout
-from fitkit.plugin.problem import Problem
 
 Limit = Annotated[float | None, Field(allow_inf_nan=True)]
 

@@ -10,15 +10,15 @@ from contextlib import suppress
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.engine.batch import fit_group
 from fitkit.engine.batching import judge_together
 from fitkit.engine.fits import Fits
 from fitkit.engine.fitting import Refitter, Unsuitable, derived_of, fit_of, pose
-from fitkit.engine.grouping import fit_group
+from fitkit.engine.joint_search import SharedSearch
 from fitkit.engine.resolving import default_solver, resolve_model
 from fitkit.engine.result import Fit, NoFit
-from fitkit.engine.shared_search import SharedSearch
 from fitkit.errors import FitError, suggest
-from fitkit.inference.pooling import SharedProblem, pooled_estimates
+from fitkit.inference.joint import SharedProblem, pooled_estimates
 from fitkit.options import OptionError
 from fitkit.plugin import Data, Model, Problem, Solution, Solver, Verdict
 

@@ -7,8 +7,8 @@ from math import inf, isfinite, sqrt
 import numpy as np
 
 from fitkit.arrays import EPSILON, Array, Indices
+from fitkit.core.curve import Curve
 from fitkit.errors import FitError
-from fitkit.plugin.curve import Curve
 
 _STEP = 6e-6  # the cube root of the precision balances rounding against curvature
 

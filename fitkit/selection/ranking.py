@@ -6,7 +6,7 @@ from statistics import stdev
 from typing import Any
 
 from fitkit.errors import listing
-from fitkit.inference.solvers import Record, best_of, by_model
+from fitkit.selection.solver_comparison import Record, best_of, by_model
 
 CLEAR_DIFFERENCE = 4.0
 """Below this gap in an information criterion, chance alone often puts one of several rivals ahead."""

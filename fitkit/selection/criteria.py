@@ -6,8 +6,8 @@ import numpy as np
 
 from fitkit.arrays import EPSILON, Array
 from fitkit.inference.estimate import Estimate
-from fitkit.inference.faint import faint_charge
 from fitkit.plugin import Curve, Objective
+from fitkit.selection.faint_terms import faint_charge
 
 # The best of many places gains more from noise than an ordinary parameter does, and more still with a jump.
 _PRICE_OF_KINK, _PRICE_OF_JUMP = 6.0, 10.0

@@ -1,8 +1,8 @@
 """The reasons not to trust a fit that every fit is checked for."""
 
+from fitkit.core.convergence import PLAINLY_FULL_RANK
 from fitkit.errors import counted, listing
 from fitkit.inference.estimate import Estimate
-from fitkit.plugin.optimality import PLAINLY_FULL_RANK
 
 
 def doubts(estimate: Estimate) -> list[str]:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array, Indices
+from fitkit.core.curve import Curve
+from fitkit.core.signatures import signature_of
 from fitkit.data.columns import Data
 from fitkit.errors import FitError
-from fitkit.plugin.curve import Curve
-from fitkit.plugin.signatures import signature_of
 
 # Only its words tell an error of the math module from a function's own. Python 3.14 has the longer ones.
 _OUT_OF_DOMAIN = re.compile(

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.curve import blocks_of
+from fitkit.core.objective import series_order
 from fitkit.errors import FitError, counted
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.nuisance import best_correlation
-from fitkit.inference.residuals import scores
+from fitkit.inference.residual_checks import scores
 from fitkit.plugin import Solution
-from fitkit.plugin.curve import blocks_of
-from fitkit.plugin.objective import series_order
 
 _PLACES = 60
 _SIMULATIONS = 9999

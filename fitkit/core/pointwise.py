@@ -3,9 +3,9 @@
 import numpy as np
 
 from fitkit.arrays import Array, Indices
+from fitkit.core.curve import Curve
 from fitkit.errors import FitError
 from fitkit.lazy import lazy
-from fitkit.plugin.curve import Curve
 
 _MOST_PROBES = 64
 _INTEGRATION_ERROR = 1e-3

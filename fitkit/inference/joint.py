@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array, Indices
+from fitkit.core.parameters import Layout
 from fitkit.errors import FitError
 from fitkit.formula import Formula
 from fitkit.inference.estimate import Estimate
@@ -24,7 +25,6 @@ from fitkit.plugin import (
     step_along_kink,
     upper_triangle,
 )
-from fitkit.plugin.parameters import Layout
 
 
 class _SharedCurve(Curve):

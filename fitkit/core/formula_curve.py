@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array, Indices
+from fitkit.core.curve import Curve
+from fitkit.core.objective import TUNING, Objective
 from fitkit.data.columns import Data
 from fitkit.errors import FitError, listing
 from fitkit.formula import (
@@ -24,8 +26,6 @@ from fitkit.formula import (
     write_equation,
 )
 from fitkit.formula.opcodes import KINKED
-from fitkit.plugin.curve import Curve
-from fitkit.plugin.objective import TUNING, Objective
 
 MAX_PARAMETERS = 500
 _BLOCK = 15_000

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitkit.arrays import EPSILON, Array
-from fitkit.inference.criteria import penalty, search_charge
-from fitkit.inference.crossvalidation import fold_numbers, held_out_error
-from fitkit.inference.digits import last_digit
+from fitkit.core.objective import series_order
 from fitkit.inference.estimate import Refit
 from fitkit.inference.nuisance import MOST_CORRELATION, calibrate
 from fitkit.inference.robust import robust_scale
 from fitkit.plugin import Data, Objective, Problem, Solution
-from fitkit.plugin.objective import series_order
+from fitkit.selection.criteria import penalty, search_charge
+from fitkit.selection.cross_validation import fold_numbers, held_out_error
+from fitkit.selection.rounding import last_digit
 
 Solve = Callable[[Sequence[Problem]], list[Solution]]
 

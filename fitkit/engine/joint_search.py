@@ -7,7 +7,7 @@ import numpy as np
 from fitkit.arrays import Array, Mask
 from fitkit.engine.fitting import Refitter
 from fitkit.engine.resolving import default_for
-from fitkit.inference.pooling import SharedProblem, State
+from fitkit.inference.joint import SharedProblem, State
 from fitkit.plugin import Curve, Solution
 
 _FEW_CURVES = 12

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fitkit.arrays import Array, Indices, Mask
+from fitkit.core.curve import Curve
 from fitkit.errors import suggest
 from fitkit.options import OptionError
-from fitkit.plugin.curve import Curve
 
 if TYPE_CHECKING:
-    from fitkit.plugin.model import Parameter
+    from fitkit.core.model import Parameter
 
 
 @dataclass(eq=False)

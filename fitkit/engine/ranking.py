@@ -69,8 +69,8 @@ def rank(
     rank_by: aicc, aic, bic or cv. Fits with a robust loss always rank by cross-validated absolute error.
     folds, seed: for cross-validation.
     """
-    from fitkit.inference.assessment import score
-    from fitkit.inference.ranking import rank_records
+    from fitkit.engine.assessment import score
+    from fitkit.selection.ranking import rank_records
 
     options = InferenceOptions.parse({"rank_by": rank_by, "folds": folds}, "rank")
     given = list(fits.values() if isinstance(fits, Mapping) else fits) if isinstance(fits, Iterable) else []

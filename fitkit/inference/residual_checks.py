@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fitkit.arrays import Array, Indices
+from fitkit.core.curve import blocks_of
 from fitkit.errors import listing
 from fitkit.inference.distributions import NORMAL, beyond_f, beyond_t, special
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.robust import robust_weights
 from fitkit.plugin import Data, Objective
-from fitkit.plugin.curve import blocks_of
 
 RARE = 0.005
 _SAMPLE = 10_000

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fitkit.arrays import EPSILON, Array, Mask
+from fitkit.core.curve import LinearCurve, blocks_of
 from fitkit.errors import FitError, listing, named_rows
-from fitkit.plugin.curve import LinearCurve, blocks_of
 
 if TYPE_CHECKING:
-    from fitkit.plugin.problem import Problem
+    from fitkit.core.problem import Problem
 
 # Cholesky squares the condition number; up to here the standard errors still keep 8 digits.
 _MOST_CONDITION_FOR_CHOLESKY = 1e4
