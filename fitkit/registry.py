@@ -1,4 +1,4 @@
-"""Find models and solvers. Built-ins load at once; other plugins only when a name needs them."""
+"""Find models, solvers and noises. Built-ins load at once; other plugins only when a name needs them."""
 
 import re
 import sys
@@ -11,19 +11,36 @@ from importlib.metadata import EntryPoint, entry_points
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from threading import RLock
-from typing import Any, Literal, cast
+from typing import Any, ClassVar, Literal, cast
 from zlib import crc32
 
 import pluggy
 
 from fitkit import hookspecs
 from fitkit.errors import FitError, listing, suggest
-from fitkit.plugin import API_VERSION, Model, Solver
+from fitkit.hookspecs import API_VERSION
+from fitkit.options import Options as BaseOptions
 
-Role = Literal["model", "solver"]
-_BASES: dict[Role, Any] = {"model": Model, "solver": Solver}
-_RESERVED: dict[Role, str] = {"model": "function", "solver": "auto"}
+Role = Literal["model", "solver", "noise"]
+ROLES: tuple[Role, ...] = ("model", "solver", "noise")
+_RESERVED: dict[Role, str] = {"model": "function", "solver": "auto", "noise": "auto"}
 _LOCAL = "local"
+
+
+class Extension:
+    """What a plugin provides: a Model, a Solver or a Noise. Its docstring is its help text."""
+
+    role: ClassVar[Role]
+    name: ClassVar[str]
+    Options: ClassVar[type[BaseOptions]] = BaseOptions
+
+    def __init__(self, options: Any = None) -> None:
+        self.options = self.Options() if options is None else options
+
+    def to_dict(self) -> dict[str, Any]:
+        """As an experiment file names it."""
+        given: dict[str, Any] = self.options.model_dump(mode="json", exclude_defaults=True, by_alias=True)
+        return {"name": self.name} | given
 
 
 @dataclass(frozen=True)
@@ -67,7 +84,7 @@ class Registry:
                 self._waiting.append(point)
         self.built_in: dict[Role, dict[str, Any]] = {
             role: {entry.cls.name: entry.cls for entry in self._entries if entry.role == role}
-            for role in _BASES
+            for role in ROLES
         }
 
     def _load(self, point: EntryPoint, built_in: bool = False) -> None:
@@ -95,9 +112,11 @@ class Registry:
         manager.register(provider.module)
         manager.check_pending()
         if not manager.get_hookcallers(provider.module):
-            raise FitError("it has no function fitkit_models or fitkit_solvers that is marked @hookimpl")
+            raise FitError(
+                "it has no function fitkit_models, fitkit_solvers or fitkit_noises that is marked @hookimpl"
+            )
         found = []
-        for role in _BASES:
+        for role in ROLES:
             for classes in getattr(manager.hook, f"fitkit_{role}s")():
                 if isinstance(classes, type):
                     raise FitError(f"fitkit_{role}s must return a list, as in [{classes.__name__}]")
@@ -170,6 +189,17 @@ class Registry:
         self.providers()
         return [entry for entry in self._entries if entry.role == role]
 
+    def loaded_names(self, role: Role) -> list[str]:
+        """Those known so far, for a schema, which may be asked for while a plugin is loading."""
+        return list(dict.fromkeys(entry.cls.name for entry in self._entries if entry.role == role))
+
+    def adopt(self, cls: type[Extension]) -> str:
+        """A name for a class that a program gave directly."""
+        if self.entry_of(cls) is None:
+            hook = hookspecs.hookimpl(lambda: [cls])
+            self.register(type("Hooks", (), {f"fitkit_{cls.role}s": staticmethod(hook)}), cls.__name__)
+        return self.name_of(cls.role, cls)
+
     def entry_of(self, cls: type) -> Entry | None:
         return next((entry for entry in self._entries if entry.cls is cls), None)
 
@@ -217,7 +247,7 @@ class Registry:
     def clashes(self) -> list[str]:
         """A sentence for each name that several plugins use."""
         sentences = []
-        for role in _BASES:
+        for role in ROLES:
             entries = self.entries(role)
             for name in dict.fromkeys(entry.cls.name for entry in entries):
                 rivals = [entry for entry in entries if entry.cls.name == name]
@@ -234,13 +264,16 @@ def _as_name(text: str) -> str:
 
 
 def _check(entry: Entry) -> None:
-    if not (isinstance(entry.cls, type) and issubclass(entry.cls, _BASES[entry.role])):
-        base = _BASES[entry.role].__name__
+    base = entry.role.title()
+    if not (
+        isinstance(entry.cls, type) and issubclass(entry.cls, Extension) and entry.cls.role == entry.role
+    ):
         raise FitError(f"fitkit_{entry.role}s gave {entry.cls!r}, which is not a subclass of {base}")
     title, name, reserved = entry.cls.__name__, getattr(entry.cls, "name", None), _RESERVED[entry.role]
     if not (isinstance(name, str) and name.isidentifier()) or name == reserved:
         raise FitError(f"{title} needs a name of letters, digits and underscores, other than {reserved}")
-    options, wanted = getattr(entry.cls, "Options", None), _BASES[entry.role].Options
+    contract: Any = next(cls for cls in entry.cls.__mro__ if Extension in cls.__bases__)
+    options, wanted = entry.cls.Options, contract.Options
     if not (isinstance(options, type) and issubclass(options, wanted)):
         raise FitError(f"{title}.Options must be a subclass of fitkit.plugin.{wanted.__name__}")
     if not entry.provider.built_in:

@@ -6,6 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.model import Model
+from fitkit.core.solver import Solver
 from fitkit.data.arrays import from_arrays
 from fitkit.data.columns import Data
 from fitkit.engine import Fit, Unsuitable, fit_data, resolve_model, resolve_solver
@@ -13,7 +15,6 @@ from fitkit.engine.fitting import Refitter, conclude
 from fitkit.engine.resolving import ModelLike, SolverLike, default_solver
 from fitkit.errors import FitError, FitWarning
 from fitkit.options import checked_seed
-from fitkit.plugin import Model, Solver
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from fitkit.options import Options
     from fitkit.registry import Entry, Role
 
-_ROLES: tuple["Role", ...] = ("model", "solver")
+_ROLES: tuple["Role", ...] = ("model", "solver", "noise")
 _AUTO = "The model's default solver, else the built-in one for its kind of problem."
 
 
@@ -25,7 +25,7 @@ _AUTO = "The model's default solver, else the built-in one for its kind of probl
 @click.argument("name", required=False)
 @plugin_option
 def list_(name: str | None, plugins: tuple[Path, ...]) -> None:
-    """List the models, the solvers and any broken plugin.
+    """List the models, the solvers, the noises and any broken plugin.
 
     With NAME, show the options of that model or solver. NAME may also be `experiment`, `data` or
     `simulate`, for the keys of an experiment file.

@@ -40,7 +40,7 @@ def plugin() -> None:
 @click.argument("folder", metavar="DIR", type=PATH)
 def new(folder: Path) -> None:
     """Write an installable package, named after DIR, with a working model, solver and test."""
-    from fitkit.plugin import API_VERSION
+    from fitkit.hookspecs import API_VERSION
 
     try:
         if folder.is_file() or visible_names(folder):

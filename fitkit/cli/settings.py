@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from fitkit.core.model import ModelOptions
 from fitkit.engine import resolve_model
 from fitkit.errors import FitError, suggest
 from fitkit.experiment.config import DataEntry, Experiment
 from fitkit.experiment.sweeps import with_option
 from fitkit.options import Options
-from fitkit.plugin import ModelOptions
 from fitkit.registry import Role, registry
 
 _FLAGS: dict[Role, str] = {"model": "-m", "solver": "--solver"}

@@ -2,19 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fitkit.arrays import Array, Indices
-from fitkit.core.problem import Problem
 from fitkit.data.columns import Data
+
+if TYPE_CHECKING:
+    from fitkit.core.problem import Problem
+
+
+@lru_cache(maxsize=64)
+def _whole_span(count: int) -> Indices:
+    return np.array([[0, 0, count]], dtype=np.int64)
 
 
 @dataclass(eq=False)
 class Batch:
     """Variations on `problem`. Member i starts from, and holds its fixed values at, `values[i]`."""
 
-    problem: Problem
+    problem: "Problem"
     values: Array
     """A row of all the curve's values for each member."""
     x: Array
@@ -25,15 +34,24 @@ class Batch:
     """For each member: where its points begin in `x`, where in `y`, and how many they are."""
     patience: int | None = None
     """The most iterations worth spending on a member, where a cost near the minimum will do."""
+    is_its_problem: bool = False
+    """Whether it only stands for `problem`, at some values."""
 
     @classmethod
-    def of_starts(cls, problem: Problem, values: Array) -> "Batch":
+    def of_one(cls, problem: "Problem", values: Array) -> "Batch":
+        """`values` are the free ones."""
+        return cls(
+            problem, problem.expand(values)[None], *problem.columns(), _whole_span(problem.data.n), None, True
+        )
+
+    @classmethod
+    def of_starts(cls, problem: "Problem", values: Array) -> "Batch":
         spans = np.zeros((len(values), 3), dtype=np.int64)
         spans[:, 2] = problem.data.n
         return cls(problem, np.array(values, dtype=np.float64, order="C"), *problem.columns(), spans)
 
     @classmethod
-    def of_responses(cls, problem: Problem, responses: Array, values: Array) -> "Batch":
+    def of_responses(cls, problem: "Problem", responses: Array, values: Array) -> "Batch":
         """A member for each row of `responses`. `values` is one row for all, or a row for each."""
         batch = cls.of_starts(problem, np.broadcast_to(values, (len(responses), values.shape[-1])))
         batch.y = np.ascontiguousarray(responses, dtype=np.float64).ravel()
@@ -42,7 +60,7 @@ class Batch:
         return batch
 
     @classmethod
-    def of_data(cls, problem: Problem, datas: Sequence[Data], values: Array) -> "Batch":
+    def of_data(cls, problem: "Problem", datas: Sequence[Data], values: Array) -> "Batch":
         """A member for each data set. They are all weighted if the problem's own data are."""
         batch = cls.of_starts(problem, np.broadcast_to(values, (len(datas), values.shape[-1])))
         batch.x = np.ascontiguousarray(np.hstack([data.x for data in datas]))
@@ -59,20 +77,25 @@ class Batch:
     def take(self, members: Indices | slice, values: Array | None = None) -> "Batch":
         """Some members, from other starts if `values` is given."""
         chosen = np.array(self.values[members] if values is None else values, dtype=np.float64, order="C")
-        return replace(self, values=chosen, spans=np.ascontiguousarray(self.spans[members]))
+        return replace(
+            self, values=chosen, spans=np.ascontiguousarray(self.spans[members]), is_its_problem=False
+        )
 
-    def responses(self) -> Array | None:
-        """A row of y for each member, if they all have the problem's own x and weights."""
-        data = self.problem.data
+    @property
+    def has_one_design(self) -> bool:
+        """Whether the members all have the problem's own x and weights."""
+        data, weights = self.problem.data, self.root_weights
         if self.x is not data.x or self.spans[:, 0].any() or (self.spans[:, 2] != data.n).any():
-            return None
-        rows = self.spans[:, 1] // data.n
-        if (
-            len(self.root_weights)
-            and (self.root_weights.reshape(-1, data.n)[rows] != data.root_weights).any()
-        ):
-            return None
-        return self.y.reshape(-1, data.n)[rows]
+            return False
+        return not len(weights) or bool((weights.reshape(-1, data.n)[self._rows] == data.root_weights).all())
+
+    @property
+    def _rows(self) -> Indices:
+        return self.spans[:, 1] // self.problem.data.n
+
+    def responses(self) -> Array:
+        """A row of y for each member, if the batch `has_one_design`."""
+        return self.y.reshape(-1, self.problem.data.n)[self._rows]
 
     def data(self, index: int) -> Data:
         in_x, in_y, count = self.spans[index].tolist()
@@ -87,7 +110,9 @@ class Batch:
             rows=shared.rows if self.x is shared.x else None,
         )
 
-    def member(self, index: int) -> Problem:
+    def member(self, index: int) -> "Problem":
+        if self.is_its_problem:
+            return self.problem
         values = self.values[index]
         held = {position: value for position, value in enumerate(values) if position not in self.problem.free}
         return self.problem.replace(data=self.data(index), start=values, hold=held)

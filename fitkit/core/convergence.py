@@ -1,15 +1,15 @@
 """The engine's own test of a minimum. No tolerance in it is absolute."""
 
 from dataclasses import dataclass
-from functools import cache
-from importlib import import_module
 from math import inf, isfinite, sqrt
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fitkit.arrays import EPSILON, Array, Mask
+from fitkit.core.batch import Batch
 from fitkit.core.design import RANK_TOLERANCE
+from fitkit.core.evaluators import VANISHING
 from fitkit.core.least_absolute import least_absolute
 
 if TYPE_CHECKING:
@@ -20,8 +20,6 @@ COST_TOLERANCE = 1e-9
 _DIFFERENCES_RANK_TOLERANCE = 2e-8
 PLAINLY_FULL_RANK = 1e12
 """A variance inflation below which no closer look at the rank is needed."""
-_VANISHING = 1e-145
-"""The length below which the factorization takes a column for zero."""
 EXACT = 100.0
 """A fit is exact when its cost is within this factor of rounding error."""
 
@@ -56,42 +54,68 @@ def allowance(cost: Any, size: Any, n: Any) -> tuple[Any, Any]:
     return COST_TOLERANCE * cost + 2 * (rounding * cost / n) ** 0.5 + rounding, rounding
 
 
-@cache
-def kernels() -> Any:
-    """Imported on first use, as numba is slow to load; an import statement would slow every fit."""
-    return import_module("fitkit.kernels")
+def _is_plain_minimum(
+    problem: "Problem", values: Array, roots: Array, measures: Any, n: Any
+) -> tuple[Any, Any]:
+    """Whether no step would gain, inside the bounds and at full rank; and the cost that is only rounding.
+
+    It takes one fit's arrays and numbers, or a stack of them. Whatever fails here gets a closer look.
+    """
+    cost, gain, size, inflation = measures[:4]
+    allowed, rounding = allowance(cost, size, n)
+    passes = (gain <= allowed) & (allowed < inf) & (inflation < PLAINLY_FULL_RANK)
+    if problem.layout.bounded:
+        passes &= ((problem.lower < values) & (values < problem.upper)).all(axis=-1)
+    is_exact = cost <= EXACT * rounding
+    if is_exact is not False and not problem.is_linear:  # a term may be no more than rounding error
+        with np.errstate(all="ignore"):
+            is_lost = values**2 <= EXACT * np.expand_dims(rounding, -1) * (roots**2).sum(axis=-1)
+        passes &= ~(is_exact & is_lost.any(axis=-1))
+    return passes, rounding
+
+
+class BatchVerdict(NamedTuple):
+    """Each array has an entry for each member."""
+
+    costs: Array
+    roots: Array
+    roundings: Array
+    is_minimum: Mask
+    """True where `judge` would find a minimum with nothing to remark on."""
+
+    def verdict(self, member: int) -> Verdict:
+        return Verdict(
+            True, float(self.costs[member]), self.roots[member], rounding=float(self.roundings[member])
+        )
+
+
+def judge_batch(batch: Batch) -> BatchVerdict:
+    """Judge each member at its `values`."""
+    problem = batch.problem
+    with np.errstate(all="ignore"):
+        _, roots, measures = problem.evaluator.examine(batch)
+        values, counts = batch.values[:, problem.free], batch.spans[:, 2]
+        passes, roundings = _is_plain_minimum(problem, values, roots, measures.T, counts)
+    return BatchVerdict(np.where(measures[:, 0] < inf, measures[:, 0], inf), roots, roundings, passes)
 
 
 def judge(problem: "Problem", values: Array) -> Verdict:
     """Whether `values` is a local minimum within the bounds, and how well it is determined."""
-    if problem.objective.loss == "absolute":
+    if not problem.objective.loss.is_smooth:
         return _judge_absolute(problem, values)
-    layout = problem.layout
-    at_bound = layout.bounded and not ((problem.lower < values) & (values < problem.upper)).all()
-    examined = None if at_bound or problem.is_linear else problem.examine(values)
-    if examined is not None:
-        root, (cost, gain, size, inflation, *_) = examined
-        if size < 1e150:
-            allowed, rounding = allowance(cost, size, problem.data.n)
-            if (
-                gain <= allowed < inf
-                and inflation < PLAINLY_FULL_RANK
-                and (cost > EXACT * rounding or not lost_in_rounding(values, root, rounding).any())
-            ):
-                return Verdict(True, cost, root, rounding=rounding, inflation=inflation)
+    triangles, roots, measured = problem.examine(values)
+    measures = measured[0].tolist()  # Python's numbers are several times as quick as NumPy's
+    if measures[2] < 1e150:
+        passes, rounding = _is_plain_minimum(problem, values, roots[0], measures, problem.data.n)
+        if passes:
+            return Verdict(True, measures[0], roots[0], rounding=rounding, inflation=measures[3])
     with np.errstate(all="ignore"):
-        verdict = judge_factor(problem, values, problem.factor(values))
+        verdict = judge_factor(problem, values, triangles[0])
         if not verdict.converged and not problem.curve.smooth and isfinite(verdict.cost):
             verdict.converged = step_along_kink(problem, values, verdict) is None
         if verdict.cost <= EXACT * verdict.rounding and not problem.is_linear:
             return _judge_exact(problem, values, verdict)
     return verdict
-
-
-def lost_in_rounding(values: Array, root: Array, rounding: Any) -> Mask:
-    """Which values only rounding error tells from 0. Takes one fit's arrays, or a stack of them."""
-    with np.errstate(all="ignore"):
-        return np.asarray(values**2 <= EXACT * rounding * (root**2).sum(axis=-1))
 
 
 def _judge_exact(problem: "Problem", values: Array, verdict: Verdict) -> Verdict:
@@ -122,7 +146,9 @@ def judge_factor(problem: "Problem", values: Array, factor: Array) -> Verdict:
         cost = problem.cost(values)
         what = "slope" if isfinite(cost) else "value"
         return Verdict(False, cost, np.full((count, count), np.nan), f"the model has no finite {what} there")
-    allowed, rounding = allowance(cost, _size_of_y(problem) + np.abs(values) @ lengths, problem.data.n)
+    allowed, rounding = allowance(
+        cost, problem.objective.size_of_y(problem.data) + np.abs(values) @ lengths, problem.data.n
+    )
 
     if problem.is_linear and problem.design_in_blocks().cholesky is None:
         lengths = np.maximum(lengths, problem.design_in_blocks().units)
@@ -160,7 +186,7 @@ def judge_factor(problem: "Problem", values: Array, factor: Array) -> Verdict:
 
 def _out_of_range(problem: "Problem", values: Array, lengths: Array, converged: bool) -> int | None:
     """An amplitude whose slopes can hardly be squared. If they underflow, any point passes for a minimum."""
-    least = _VANISHING if converged else 1e5 * _VANISHING
+    least = VANISHING if converged else 1e5 * VANISHING
     is_extreme = (lengths < least) & (np.abs(values) > 1e20) | (lengths * least > 1) & (not converged)
     for index in np.flatnonzero(is_extreme).tolist():
         halved = values.copy()
@@ -173,16 +199,6 @@ def _out_of_range(problem: "Problem", values: Array, lengths: Array, converged: 
 
 def _share(fraction: float) -> str:
     return f"{fraction:.0%}" if fraction >= 0.01 else f"{fraction:.1g} of itself"
-
-
-def _size_of_y(problem: "Problem") -> float:
-    data, noise = problem.data, problem.objective.noise
-    scaled = data.y
-    if noise in ("poisson", "proportional"):
-        scaled = np.sqrt(np.abs(scaled)) if noise == "poisson" else np.ones(data.n)
-    if data.root_weights is not None:
-        scaled = scaled * data.root_weights
-    return sqrt(scaled @ scaled)
 
 
 def _invert(
@@ -285,7 +301,7 @@ def _factor_along_wall(problem: "Problem", values: Array, cost: float, allowed: 
 
 def _judge_absolute(problem: "Problem", values: Array) -> Verdict:
     """A minimum when the linear program at this point finds nothing lower."""
-    squared = problem.replace(objective=problem.objective._replace(loss="squared"))
+    squared = problem.replace(objective=problem.objective.squared)
     with np.errstate(all="ignore"):
         factor = squared.factor(values)
         factor[:-1, -1] = 0.0

@@ -1,50 +1,33 @@
-"""A curve: what a model becomes once it knows its predictors."""
+"""A curve: what a model becomes once it knows its predictors. It holds no y and never changes.
+
+Only `CurveFunction` must be supplied. The other two parts have defaults that suit most curves.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from math import inf
 from typing import Any
 
 import numpy as np
 
 from fitkit.arrays import Array, Indices
+from fitkit.core.objective import Objective
 from fitkit.data.columns import Data
 from fitkit.formula import Formula
 from fitkit.lazy import FrozenDict
 
 
-class Curve(ABC):
-    """A function of the predictors and some values. It holds no y and never changes.
-
-    `x` is always laid out as `Data.x`: a row for each predictor. `values` has one entry for each
-    of `names`. They are the parameters themselves, unless the curve overrides `report`.
-    """
+class CurveFunction(ABC):
+    """The mathematics. `x` has a row for each predictor, and `values` an entry for each of `names`."""
 
     names: tuple[str, ...] = ()
-    bounds: Mapping[str, tuple[float, float]] = FrozenDict()
-    """Limits that hold unless the user sets others."""
-    derived: Mapping[str, Formula] = FrozenDict()
-    """Quantities to report with propagated errors, as formulas in the parameters."""
-    smooth = True
-    """False if the cost may have kinks, which are then judged from each side."""
     pointwise: bool | None = None
     """True if the height at one x never depends on the other x, nor on anything that may change.
 
     False if it must always be given all of the data's x. None has it found out by trial.
     """
-    searched = 0
-    """How many positions (breakpoints, thresholds) were searched for. A ranking charges for them."""
-    positions: tuple[int, ...] = ()
-    """Which values are breakpoints. Intervals and bands then try each place, as derivatives mislead there."""
-    continuous = True
-    """False if the curve may jump at a searched position, for which a ranking charges more."""
-    landmarks: tuple[str, ...] = ()
-    """The parameters and derived quantities that are places on the x axis, such as a midpoint or a centre."""
-    along = 0
-    """The row of x on which `positions` and `landmarks` lie."""
-    has_baseline = True
-    """False for a linear model with no intercept, whose R^2 is by custom taken about 0, not the mean."""
-    log_x = False
-    """Whether the curve is best drawn on a logarithmic x axis."""
+    derived: Mapping[str, Formula] = FrozenDict()
+    """Quantities to report with propagated errors, as formulas in the parameters."""
 
     @abstractmethod
     def predict(self, x: Array, values: Array) -> Array:
@@ -58,21 +41,9 @@ class Curve(ABC):
         """Whether the curve is linear in all of these values at once. It then needs a `jacobian`."""
         return False
 
-    def jacobian_remainder(self, x: Array, wanted: Indices) -> Array | None:
-        """What rounding took from a linear curve's Jacobian, for solvers that use more digits."""
+    def program(self, wanted: Indices, objective: Objective, weighted: bool) -> Indices | None:
+        """For `fitkit.kernels`: the residual's derivatives by `wanted`, then the residual."""
         return None
-
-    def term_offsets(self) -> Array | None:
-        """For each value of a linear curve, the constant that was taken off its term, if any."""
-        return None
-
-    def start(self, data: Data) -> Array | None:
-        """Values for a local solver to begin from, where the user gives none."""
-        return None
-
-    def conventional(self, values: Array) -> Array:
-        """Values that draw the same curve and that a global search should return instead, if any."""
-        return values
 
     def report(self, values: Array, remainder: Array | None = None) -> tuple[Array, Array | None]:
         """The parameters for some values, and d parameters / d values (None for the identity).
@@ -86,14 +57,61 @@ class Curve(ABC):
         """The inverse of `report`."""
         return parameters
 
+    def save(self) -> dict[str, Any]:
+        """The plain JSON from which `Model.restore` rebuilds this curve."""
+        return {}
+
+
+class CurveFacts:
+    """What a search, the intervals and a ranking need to know."""
+
+    bounds: Mapping[str, tuple[float, float]] = FrozenDict()
+    """Limits that hold unless the user sets others."""
+    smooth = True
+    """False if the cost may have kinks, which are then judged from each side."""
+    continuous = True
+    """False if the curve may jump at a searched position, for which a ranking charges more."""
+    searched = 0
+    """How many positions (breakpoints, thresholds) were searched for. A ranking charges for them."""
+    positions: tuple[int, ...] = ()
+    """Which values are breakpoints. Intervals and bands then try each place, as derivatives mislead there."""
+    landmarks: tuple[str, ...] = ()
+    """The parameters and derived quantities that are places on the x axis, such as a midpoint or a centre."""
+    along = 0
+    """The row of x on which `positions` and `landmarks` lie."""
+    least_x = -inf
+    """Where that axis begins. No interval of a landmark or of an inverse prediction reaches below it."""
+    is_ordered = False
+    """Whether it has one form of its own, by `conventional`, so that like parts cannot swap names."""
+    has_baseline = True
+    """False for a linear model with no intercept, whose R^2 is by custom taken about 0, not the mean."""
+    candidate: Mapping[str, Any] = FrozenDict()
+    """What tells it from the model's other candidates, such as {"terms": 3}. By default, its number."""
+
     @property
     def hidden_parameters(self) -> float:
-        """Degrees of freedom that are not among `names`, such as those of a tree's leaves."""
+        """Degrees of freedom that are not among `names`."""
         return 0
+
+    def start(self, data: Data) -> Array | None:
+        """Values for a local solver to begin from, where the user gives none."""
+        return None
+
+    def conventional(self, values: Array) -> Array:
+        """Values that draw the same curve and that a global search should return instead; else `values`."""
+        return values
 
     def lacks(self, name: str) -> bool:
         """Whether only a larger candidate has this quantity. A `derived` that needs it is left out."""
         return False
+
+
+class CurvePresentation(CurveFunction):
+    """How a fit is told. Nothing here changes a number."""
+
+    log_x = False
+    """Whether the curve is best drawn on a logarithmic x axis."""
+    warning_if_largest = "The best candidate is the most complex one tried."
 
     def equation(self, values: Array, data: Data) -> str:
         """The fitted curve as readable text."""
@@ -108,9 +126,9 @@ class Curve(ABC):
         """Reasons, particular to this curve, not to trust a fit."""
         return []
 
-    def save(self) -> dict[str, Any]:
-        """The plain JSON from which `Model.restore` rebuilds this curve."""
-        return {}
+
+class Curve(CurvePresentation, CurveFacts):
+    """What a model subclasses: supply `names` and `predict`."""
 
 
 class LinearCurve(Curve):
@@ -122,6 +140,14 @@ class LinearCurve(Curve):
 
     def design_after_constant(self, x: Array) -> Array | None:
         """If the first term is 1, the other rows may be given here: for large data that saves a copy."""
+        return None
+
+    def design_remainder(self, x: Array) -> Array | None:
+        """What rounding took from the design, for solvers that use more digits."""
+        return None
+
+    def term_offsets(self) -> Array | None:
+        """For each value, the constant that was taken off its term, if any."""
         return None
 
     def predict(self, x: Array, values: Array) -> Array:

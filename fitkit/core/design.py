@@ -26,8 +26,10 @@ class Design:
         self._curve, self._data, self._objective = problem.curve, problem.data, problem.objective
         self._free = problem.free
         self._origin = problem.expand(np.zeros(len(problem.free)))
-        self._has_offset = not isinstance(self._curve, LinearCurve) or bool(self._origin.any())
-        whole = bool(self._objective.correlation) or not self._curve.pointwise
+        self.terms = self._curve if isinstance(self._curve, LinearCurve) else None
+        """The curve, if it is a plain sum of terms."""
+        self._has_offset = self.terms is None or bool(self._origin.any())
+        whole = self._objective.links_points or not self._curve.pointwise
         self.spans = [slice(None)] if whole else blocks_of(self._data.n, len(self._free))
         self._last: tuple[Array, Array, float] | None = None
 
@@ -40,7 +42,7 @@ class Design:
 
     def _block(self, points: slice) -> tuple[Array, Array]:
         block, target = self.unweighted(points)
-        if self._objective.correlation:
+        if self._objective.links_points:
             return self._objective.weigh(self._data, block), self._objective.weigh(self._data, target)
         if self._data.root_weights is None:
             return block, target
@@ -59,8 +61,8 @@ class Design:
         can_split = len(self.spans) > 1 and len(self._free) == len(curve.names)
         for points in self.spans:
             rest = None
-            if can_split and isinstance(curve, LinearCurve):
-                rest = curve.design_after_constant(data.x[:, points])
+            if can_split and self.terms is not None:
+                rest = self.terms.design_after_constant(data.x[:, points])
             if rest is None:
                 block, target = self._only_block if len(self.spans) == 1 else self._block(points)
                 yield block[:0], block, target
@@ -108,7 +110,7 @@ class Design:
     def units(self) -> Array:
         """The size by which each column is judged: its length, or more if centring left mostly rounding."""
         lengths = np.sqrt(self.normal_equations[0].diagonal())
-        offsets = self._curve.term_offsets()
+        offsets = None if self.terms is None else self.terms.term_offsets()
         if offsets is None:
             return lengths
         weights = self._data.root_weights

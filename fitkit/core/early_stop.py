@@ -6,7 +6,7 @@ import numpy as np
 
 from fitkit.arrays import Array, Mask
 from fitkit.core.batch import Batch
-from fitkit.core.convergence import kernels
+from fitkit.core.evaluators import COMPILED
 from fitkit.core.formula_curve import FormulaCurve
 from fitkit.core.problem import Problem
 from fitkit.formula import Op, gradient, in_order
@@ -18,7 +18,7 @@ def shaping_values(problem: Problem) -> list[int] | None:
     Only a search tells apart the aliases of a wave, the minima that a kink has between the points, or
     the ways in which several terms can share a shape among them, which the residuals hardly show.
     """
-    if not isinstance(problem.curve, FormulaCurve) or problem.objective.correlation:
+    if not isinstance(problem.curve, FormulaCurve) or problem.objective.links_points:
         return None
     return _shaping(problem.curve, problem.free.tobytes())
 
@@ -50,23 +50,18 @@ def _is_one_shape(curve: FormulaCurve, linear: list[int]) -> bool:
 
 def beyond_doubt(batch: Batch) -> Mask:
     """Whether each member's `values` leave only noise along every predictor, and are sharply determined."""
-    problem, passes = batch.problem, None
-    program = problem.program()
-    for row in range(len(batch.x)):
-        one = _in_order_of(batch, row)
-        found = kernels().beyond_doubt(
-            program, one.values, problem.free, one.x, one.y, one.root_weights, one.spans
-        )
-        passes = found if passes is None else passes * found
-    return np.asarray(passes, dtype=bool)
+    passes = [COMPILED.examine(_in_order_of(batch, row), 5).measures[:, 4] for row in range(len(batch.x))]
+    return np.asarray(np.all(passes, axis=0))
 
 
 def is_beyond_doubt(problem: Problem, values: Array) -> bool:
     """The same for one problem, at some free values."""
-    x = problem.data.x
-    if len(x) == 1 and _is_sorted(x[0]) and (examined := problem.examine(values, doubt=True)):
-        return bool(examined[1][4])
-    return bool(beyond_doubt(Batch.of_starts(problem, problem.expand(values)[None]))[0])
+    batch = Batch.of_one(problem, values)
+    if len(batch.x) > 1 or not _is_sorted(batch.x[0]):
+        return bool(beyond_doubt(batch)[0])
+    examined = COMPILED.examine(batch, 5)
+    problem.remember(values, examined)  # the engine's own test needs the same pass over the data
+    return bool(examined.measures[0, 4])
 
 
 def _is_sorted(column: Array) -> bool:

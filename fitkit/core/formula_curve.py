@@ -8,7 +8,7 @@ import numpy as np
 
 from fitkit.arrays import Array, Indices
 from fitkit.core.curve import Curve
-from fitkit.core.objective import TUNING, Objective
+from fitkit.core.objective import Objective
 from fitkit.data.columns import Data
 from fitkit.errors import FitError, listing
 from fitkit.formula import (
@@ -21,7 +21,7 @@ from fitkit.formula import (
     is_linear,
     parse,
     quote,
-    with_threshold,
+    with_constants,
     without_response,
     write_equation,
 )
@@ -94,16 +94,16 @@ class FormulaCurve(Curve):
         return self._linear[key]
 
     def program(self, wanted: Indices, objective: Objective, weighted: bool) -> Indices:
-        """The program whose outputs are the residual's derivatives by `wanted`, then the residual."""
-        key = (wanted.tobytes(), objective.loss, objective.noise, weighted)
+        key = (wanted.tobytes(), objective.loss.residual, objective.noise.residual, weighted)
         program = self._programs.get(key)
         if program is None:
             if len(self._programs) > 64:
                 self._programs.clear()
             residual = objective.residual_node(self.formula.root, weighted)
             slopes = gradient(residual, [self.names[index] for index in wanted])
-            program = self._programs[key] = assemble([*slopes, residual], self.names, self.predictors)
-        return with_threshold(program, objective.threshold) if objective.loss in TUNING else program
+            program = assemble([*slopes, residual], self.names, self.predictors, list(objective.constants))
+            self._programs[key] = program
+        return with_constants(program, objective.constants.values()) if objective.has_nuisance else program
 
     def equation(self, values: Array, data: Data) -> str:
         x = data.x[:, :: max(1, data.n // 200)]

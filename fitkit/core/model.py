@@ -6,18 +6,36 @@ from functools import cached_property
 from numbers import Real
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from fitkit.core.curve import Curve
-from fitkit.core.objective import Loss, Noise, Objective
+from fitkit.core.loss import LossName
+from fitkit.core.noise import Noise
+from fitkit.core.objective import Objective
 from fitkit.core.parameters import Layout
 from fitkit.core.problem import Problem
 from fitkit.data.columns import Data
 from fitkit.errors import FitError, listing
 from fitkit.formula import parse
 from fitkit.options import Options as BaseOptions
+from fitkit.registry import Extension, registry
 
 Limit = Annotated[float | None, Field(allow_inf_nan=True)]
+
+
+def _noise_name(given: Any) -> Any:
+    if isinstance(given, type) and issubclass(given, Noise):
+        return registry().adopt(given)
+    if isinstance(given, str):
+        registry().find("noise", given)
+    return given
+
+
+NoiseName = Annotated[
+    str,
+    BeforeValidator(_noise_name),
+    Field(json_schema_extra=lambda schema: schema.update(enum=[*registry().loaded_names("noise")])),
+]
 
 
 class Parameter(BaseOptions):
@@ -66,8 +84,8 @@ class ModelOptions(BaseOptions):
     params: dict[str, Parameter] = Field(
         {}, description="For each parameter a start, or a mapping of start, min, max and fixed."
     )
-    loss: Loss = Field("squared", description="How a residual counts; all but squared resist outliers.")
-    noise: Noise = Field("normal", description="How the points scatter around the curve.")
+    loss: LossName = Field("squared", description="How a residual counts; all but squared resist outliers.")
+    noise: NoiseName = Field("normal", description="How the points scatter around the curve.")
     derived: dict[str, str] = Field(
         {}, description="Formulas in the parameters, reported with propagated errors."
     )
@@ -90,10 +108,11 @@ class ModelOptions(BaseOptions):
         return derived
 
 
-class Model:
+class Model(Extension):
     """A family of curves. Set `name` and supply `curve`; the docstring is its help text."""
 
-    name: ClassVar[str]
+    role = "model"
+    options: ModelOptions
     Options: ClassVar[type[ModelOptions]] = ModelOptions
     default_solver: ClassVar[str | None] = None
     """What `auto` means for this model; else the built-in default for its kind of problem."""
@@ -105,7 +124,7 @@ class Model:
     """For `fitkit plugin check`: any options that the model needs, and `x` and `truth` if it is choosy."""
 
     def __init__(self, options: ModelOptions | None = None) -> None:
-        self.options = self.Options() if options is None else options
+        super().__init__(options)
         self._curves: dict[tuple[str, ...], Sequence[Curve]] = {}
         self._layouts: dict[Any, Layout] = {}
 
@@ -151,7 +170,7 @@ class Model:
 
     @cached_property
     def objective(self) -> Objective:
-        return Objective(self.options.loss, self.options.noise)
+        return Objective.named(self.options.loss, self.options.noise)
 
     def layout(self, curve: Curve) -> Layout:
         """The user's `params`, applied to a curve."""
@@ -172,12 +191,6 @@ class Model:
     def require_one_predictor(self, data: Data) -> None:
         if len(data.names) != 1:
             raise FitError(f"{self.name} takes one predictor, but was given {listing(data.names)}.")
-
-    def to_dict(self) -> dict[str, Any]:
-        """The model as an experiment file names it."""
-        return {"name": self.name} | self.options.model_dump(
-            mode="json", exclude_defaults=True, by_alias=True
-        )
 
     def __repr__(self) -> str:
         return f"fitkit.model({self.to_dict()!r})"

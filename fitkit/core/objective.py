@@ -1,156 +1,169 @@
-"""What is minimised. Every loss and noise model is a change of the residuals whose squares are summed.
+"""What is minimised. Every noise model and loss is a change of the residuals whose squares are summed.
 
 So a least-squares solver honours them without knowing them. Each change is written once, as a formula,
 which NumPy evaluates for any curve and the compiled kernel evaluates as part of a formula's program.
 """
 
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from math import sqrt
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.loss import LOSSES, SQUARED, Loss
+from fitkit.core.noise import NORMAL, Noise, parsed
+from fitkit.core.whitening import INDEPENDENT, Whitening
 from fitkit.data.columns import Data
-from fitkit.formula import (
-    RESPONSE,
-    ROOT_WEIGHT,
-    THRESHOLD,
-    Node,
-    evaluate,
-    gradient,
-    parse,
-    substitute,
-    variable,
-)
+from fitkit.formula import RESPONSE, ROOT_WEIGHT, Node, constant, evaluate, gradient, substitute, variable
+from fitkit.registry import registry
 
-Loss = Literal["squared", "absolute", "huber", "cauchy"]
-Noise = Literal["normal", "poisson", "proportional", "ar1"]
-
-# In standard deviations; each keeps 95% of least squares' efficiency under normal noise.
-TUNING = {"huber": 1.345, "cauchy": 2.385}
-
-# 2*(u - log(1 + u))/u^2, by its series where the closed form cancels.
-_DEVIANCE = (
-    "where(abs(u) < 0.01, 1 - u*(2/3 - u*(1/2 - u*(2/5 - u*(1/3 - u*(2/7 - u*(1/4 - u*2/9)))))),"
-    " 2*(u - log(ratio))/u^2)"
-)
-_NOISES = {
-    # The Poisson deviance. At a count of 0 it is 2f, which is rounded off into a wall at f = 0.
-    "poisson": (f"where(y > 0, u*sqrt(y*{_DEVIANCE}), f*sqrt(2/(max(f, 0) + 1e-8)))", "(f - y)/y", "f/y"),
-    # The gamma deviance, whose minimum is the fit weighted by 1/f^2.
-    "proportional": (f"-u*sqrt({_DEVIANCE})", "(y - f)/f", "y/f"),
-}
-_LOSSES = {
-    "squared": "r",
-    "absolute": "sign(r)*sqrt(abs(r))",
-    "huber": "where(abs(r) <= c, r, sign(r)*sqrt(c*(2*abs(r) - c)))",
-    "cauchy": "r*sqrt(where((r/c)^2 < 1e-8, 1 - (r/c)^2/2, log1p((r/c)^2)/(r/c)^2))",
-}
+_THRESHOLD = "`c"  # no formula can spell a backtick inside a name
 
 
 class Objective(NamedTuple):
-    """A loss and a noise model, with the nuisance values that the engine estimates and holds."""
+    """The noise, then the whitening, then the loss; each holds the nuisance values that were estimated."""
 
-    loss: Loss = "squared"
-    noise: Noise = "normal"
-    scale: float = 1.0
-    """The robust standard deviation of the weighted residuals, for `huber` and `cauchy`."""
-    correlation: float = 0.0
-    """Between neighbouring points, for `ar1`. Neighbours are in order of x, for a single predictor."""
+    loss: Loss = SQUARED
+    noise: Noise = NORMAL
+    whitening: Whitening = INDEPENDENT
+
+    @classmethod
+    def named(
+        cls,
+        loss: str,
+        noise: str,
+        scale: float = 1.0,
+        correlation: float = 0.0,
+        nuisance: Mapping[str, float] | None = None,
+    ) -> "Objective":
+        """From a model's options, or from what `saved` gave."""
+        made: Noise = registry().find("noise", noise)()
+        whitening = type(made.whitening)(correlation) if made.whitening.parameter_count else made.whitening
+        return cls(LOSSES[loss](scale), made.with_nuisance(nuisance) if nuisance else made, whitening)
+
+    def saved(self) -> dict[str, Any]:
+        names = {"loss": self.loss.name, "noise": registry().name_of("noise", type(self.noise))}
+        values = {"scale": self.loss.scale, "correlation": self.whitening.correlation}
+        return names | values | ({"nuisance": dict(self.noise.nuisance)} if self.noise.nuisance else {})
 
     @property
     def is_plain(self) -> bool:
         """Whether the cost is the weighted sum of squares."""
-        return self.loss == "squared" and self.noise == "normal"
+        return self.keeps_linear and type(self.whitening) is Whitening
 
     @property
     def keeps_linear(self) -> bool:
         """Whether a linear curve has linear residuals."""
-        return self.loss == "squared" and self.noise not in _NOISES
-
-    def residual_node(self, curve: Node, weighted: bool) -> Node:
-        """The residual as a formula. Correlation, which links points, is not in it."""
-        return _loss_node(self.loss, _noise_node(self.noise, curve, weighted))
+        return self.noise.is_additive and not self.loss.is_robust
 
     @property
-    def threshold(self) -> float:
-        """The residual at which a robust loss bends: the value of THRESHOLD in `residual_node`."""
-        return TUNING.get(self.loss, 1.0) * self.scale
+    def links_points(self) -> bool:
+        return self.whitening.links_points
+
+    @property
+    def has_nuisance(self) -> bool:
+        """Whether values must be estimated, and then held, before the cost is defined."""
+        return bool(self.loss.has_scale or self.whitening.parameter_count or self.noise.nuisance)
+
+    @property
+    def squared(self) -> "Objective":
+        """The same without a robust loss."""
+        return self._replace(loss=SQUARED)
+
+    @property
+    def independent(self) -> "Objective":
+        """The same without correlation."""
+        return self._replace(whitening=INDEPENDENT)
+
+    def scale_is_known(self, data: Data) -> bool:
+        return data.has_sigma or self.noise.scale_is_known
+
+    def residual_node(self, curve: Node, weighted: bool) -> Node:
+        """The residual as a formula, with `constants` left open. Whitening is not in it."""
+        return _loss_node(self.loss.residual, _noise_node(self.noise.residual, curve, weighted))
+
+    @property
+    def constants(self) -> dict[str, float]:
+        """The nuisance values that `residual_node` uses."""
+        found = {f"`{name}`": value for name, value in self.noise.nuisance.items()}
+        return found | {_THRESHOLD: self.loss.threshold} if self.loss.has_scale else found
 
     def residuals(self, data: Data, fitted: Array, slopes: Array | None = None) -> tuple[Array, Array | None]:
         """The residuals (curve minus data) and, given the curve's Jacobian, theirs."""
         with np.errstate(all="ignore"):
-            if self.noise in _NOISES:
-                nodes = _noise_transform(self.noise, data.root_weights is not None)
-                known: dict[str, Array | float | None] = {
-                    "f": fitted,
-                    RESPONSE: data.y,
-                    ROOT_WEIGHT: data.root_weights,
-                }
-                residuals, slopes = _transform(nodes, known, slopes)
-            else:
+            if self.noise.is_additive:
                 residuals = self.weigh(data, fitted - data.y)
                 slopes = None if slopes is None else self.weigh(data, slopes)
-            if self.loss == "squared":
+            else:
+                nodes = _noise_transform(self.noise.residual, data.root_weights is not None)
+                known = {"f": fitted, RESPONSE: data.y, ROOT_WEIGHT: data.root_weights, **self.constants}
+                residuals, slopes = _transform(nodes, known, slopes)
+                residuals = self.whitening.whiten(data, residuals)
+                slopes = None if slopes is None else self.whitening.whiten(data, slopes)
+            if not self.loss.is_robust:
                 return residuals, slopes
-            return _transform(_loss_transform(self.loss), {"r": residuals, THRESHOLD: self.threshold}, slopes)
+            known = {"r": residuals, _THRESHOLD: self.loss.threshold}
+            return _transform(_loss_transform(self.loss.residual), known, slopes)
+
+    def cost(self, data: Data, fitted: Array) -> float:
+        """The sum of the squared residuals; infinite where they are undefined."""
+        return sum_of_squares(self.residuals(data, fitted)[0])
 
     def weigh(self, data: Data, rows: Array) -> Array:
-        """Apply the weights along the last axis, then take out the correlation between neighbours."""
-        if data.root_weights is not None:
-            rows = rows * data.root_weights
-        if not self.correlation:
-            return rows
-        order = series_order(data)
-        whitened = rows.copy()
-        innovations = rows[..., order[1:]] - self.correlation * rows[..., order[:-1]]
-        whitened[..., order[1:]] = innovations / np.sqrt(1 - self.correlation**2)
-        return whitened
+        """Apply the weights along the last axis, then take out the correlation between points."""
+        return self.whitening.whiten(data, rows if data.root_weights is None else rows * data.root_weights)
 
-    def relative_deviation(self, fitted: Array) -> Array:
-        """How the noise's standard deviation follows the curve."""
-        if self.noise == "poisson":
-            return np.sqrt(np.maximum(fitted, 1e-8))
-        return np.abs(fitted) if self.noise == "proportional" else np.ones_like(fitted)
+    def deviation(self, data: Data, fitted: Array) -> Array:
+        """How the noise's standard deviation follows the curve, apart from the weights."""
+        return self.noise.deviation(fitted, 1.0 if data.root_weights is None else data.root_weights**2)
 
+    def root_information(self, data: Data, fitted: Array) -> Array:
+        """The root weights under which least squares holds as much information as this noise."""
+        with np.errstate(all="ignore"):
+            return Objective().weigh(data, 1 / self.deviation(data, fitted))
 
-def series_order(data: Data) -> np.ndarray:
-    """The order in which points are neighbours: that of a single predictor, else that of the rows."""
-    return np.argsort(data.x[0], kind="stable") if len(data.x) == 1 else np.arange(data.n)
+    def size_of_y(self, data: Data) -> float:
+        """The length of y in the units of the residuals, by which rounding error is judged."""
+        scaled = data.y if self.noise.is_additive else data.y / self.deviation(data, data.y)
+        scaled = scaled if data.root_weights is None else scaled * data.root_weights
+        return sqrt(scaled @ scaled)
 
 
-@lru_cache
-def _parsed(text: str) -> Node:
-    return parse(text).root
+def sum_of_squares(residuals: Array) -> float:
+    """Infinite where it is undefined."""
+    with np.errstate(all="ignore"):
+        total = float(residuals @ residuals)
+    return total if total < np.inf else np.inf
 
 
-def _loss_node(loss: str, residual: Node) -> Node:
-    return substitute(_parsed(_LOSSES[loss]), {"r": residual, "c": variable(THRESHOLD)})
+def _loss_node(formula: str, residual: Node) -> Node:
+    return substitute(parsed(formula).root, {"r": residual, "c": variable(_THRESHOLD)})
 
 
-def _noise_node(noise: str, curve: Node, weighted: bool) -> Node:
-    residual = curve - variable(RESPONSE)
-    if noise in _NOISES:
-        whole, relative, ratio = map(_parsed, _NOISES[noise])
-        residual = substitute(whole, {"u": relative, "ratio": ratio})
-        residual = substitute(residual, {"f": curve, "y": variable(RESPONSE)})
-    return residual * variable(ROOT_WEIGHT) if weighted else residual
+def _noise_node(formula: str, curve: Node, weighted: bool) -> Node:
+    root_weight = variable(ROOT_WEIGHT) if weighted else constant(1)
+    meanings = {name: variable(f"`{name}`") for name in parsed(formula).names}
+    meanings |= {"f": curve, "y": variable(RESPONSE), "w": root_weight * root_weight}
+    residual = substitute(parsed(formula).root, meanings)
+    return residual * root_weight if weighted else residual
 
 
 @lru_cache
-def _noise_transform(noise: str, weighted: bool) -> list[Node]:
-    node = _noise_node(noise, variable("f"), weighted)
+def _noise_transform(formula: str, weighted: bool) -> list[Node]:
+    node = _noise_node(formula, variable("f"), weighted)
     return [node, *gradient(node, ["f"])]
 
 
 @lru_cache
-def _loss_transform(loss: str) -> list[Node]:
-    node = _loss_node(loss, variable("r"))
+def _loss_transform(formula: str) -> list[Node]:
+    node = _loss_node(formula, variable("r"))
     return [node, *gradient(node, ["r"])]
 
 
 def _transform(
-    nodes: list[Node], known: dict[str, Array | float | None], slopes: Array | None
+    nodes: list[Node], known: Mapping[str, Any], slopes: Array | None
 ) -> tuple[Array, Array | None]:
     """`nodes` are a change of the residuals and its derivative."""
     if slopes is None:

@@ -1,26 +1,44 @@
 """A problem: a curve, data and an objective, offered on each rung of the ladder."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
-from typing import TYPE_CHECKING, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fitkit.arrays import Array, Indices
-from fitkit.core.convergence import Verdict, judge, kernels
+from fitkit.core.batch import Batch
+from fitkit.core.convergence import Verdict, judge
 from fitkit.core.curve import Curve
-from fitkit.core.design import Design, triangular_factor
+from fitkit.core.design import Design
 from fitkit.core.differences import slopes_of
-from fitkit.core.formula_curve import FormulaCurve
-from fitkit.core.objective import Objective
+from fitkit.core.evaluators import COMPILED, GRAM, NUMPY, Evaluator, Examined
+from fitkit.core.objective import Objective, sum_of_squares
 from fitkit.core.parameters import Layout
+from fitkit.core.pointwise import is_pointwise
 from fitkit.data.columns import Data
+from fitkit.lazy import FrozenDict
 
-if TYPE_CHECKING:
-    from fitkit.core.solver import Solution
-
+GENERAL_KINDS = ("linear", "absolute", "reweighted", "nonlinear")
+"""The kinds of a problem that is no more than its curve, data and objective."""
 _NO_WEIGHTS = np.empty(0)
 _MOST_RECORDED = 1000
+
+
+class Solution(NamedTuple):
+    """Where a solver stopped. The engine decides whether that is a minimum."""
+
+    values: Array
+    """The free values."""
+    message: str = ""
+    """Why the solver gave up, if it did. Shown when the fit has not converged."""
+    details: Mapping[str, Any] = FrozenDict()
+    """Plain JSON facts for `Fit.details`."""
+    warnings: Sequence[str] = ()
+    remainder: Array | None = None
+    """What rounding took from `values`, if the solver found more digits than a double holds."""
+    curve: Curve | None = None
+    """The curve, if the solver had to build it, as for a tree."""
 
 
 class Problem:
@@ -38,10 +56,14 @@ class Problem:
     """(iteration, cost, values) from `record`, when the engine asks for a path."""
     differenced = False
     """Whether the last Jacobian came from differences."""
+    may_be_correlated = False
+    """Whether a choice among candidates weighs correlated noise as a rival to the larger ones."""
     _iteration = 0
+    _evaluator: Evaluator | None = None
+    _program: Indices | None = None
     _start: Array | None = None
     _design: Design | None = None
-    _examined: tuple[bytes, tuple[Array, list[float]]] | None = None
+    _examined: tuple[bytes, Examined] | None = None
     _last_factor: tuple[bytes, Array] | None = None
 
     def __init__(self, curve: Curve, data: Data, layout: Layout, objective: Objective) -> None:
@@ -59,7 +81,7 @@ class Problem:
             return "nonlinear"
         if self.objective.keeps_linear:
             return "linear"
-        return "absolute" if self.objective.loss == "absolute" else "reweighted"
+        return "reweighted" if self.objective.loss.is_smooth else "absolute"
 
     def obstacle(self) -> str | None:
         """Why a solver that does not know this `kind` cannot take the problem, such as a constraint."""
@@ -91,9 +113,9 @@ class Problem:
             return np.ones(len(self.curve.names))
         if self.objective.keeps_linear:
             return np.zeros(len(self.curve.names))
-        # Counts and proportions need a curve with the data's sign, which a fit to their mean has.
-        positive = self.objective.noise in ("poisson", "proportional")
-        data = self.data.with_y(np.full(self.data.n, self.data.y.mean())) if positive else self.data
+        # A noise that follows the curve needs one within its limits, as a fit to the data's mean is.
+        data = self.data
+        data = data if self.objective.noise.is_additive else data.with_y(np.full(data.n, data.y.mean()))
         return self.expand(self.replace(data=data, objective=Objective()).design_in_blocks().solve())
 
     def expand(self, values: Array) -> Array:
@@ -133,50 +155,52 @@ class Problem:
     def jacobian(self, values: Array) -> Array:
         return self.linearize(values)[1]
 
+    @property
+    def evaluator(self) -> Evaluator:
+        """Chosen by the problem alone, and never by what happens to be compiled already."""
+        if self._evaluator is None:
+            self._evaluator = GRAM if self.is_linear else NUMPY if self.program() is None else COMPILED
+        return self._evaluator
+
     def factor(self, values: Array) -> Array:
         """The square upper triangle R of [Jacobian | residuals] = QR: all that a Newton step needs."""
-        if self.is_linear:
-            self.evaluations += 1
-            return self.design_in_blocks().factor(values)
-        program = self.program()
-        if program is None:
-            # The solver's last point is the engine's first, and differences are dear.
-            if self._last_factor is None or self._last_factor[0] != values.tobytes():
-                residuals, jacobian = self.linearize(values)
-                self._last_factor = values.tobytes(), triangular_factor([(jacobian.T, residuals)])
-            return self._last_factor[1].copy()
-        self.evaluations += 1
-        return np.asarray(kernels().factor(program, self.expand(values), *self.columns()))
+        # The solver's last point is the engine's first, and differences are dear.
+        if self._last_factor is None or self._last_factor[0] != values.tobytes():
+            self._last_factor = values.tobytes(), self.evaluator.factor(self, values)
+        return self._last_factor[1].copy()
+
+    def examine(self, values: Array) -> Examined:
+        """What the test of a minimum goes by."""
+        if self._examined is None or self._examined[0] != values.tobytes():
+            self.remember(values, self.evaluator.examine(Batch.of_one(self, values)))
+        assert self._examined is not None
+        return self._examined[1]
+
+    def remember(self, values: Array, examined: Examined) -> None:
+        self._examined = values.tobytes(), examined
 
     def cost(self, values: Array) -> float:
         """The sum of the squared residuals; infinite where the curve is undefined."""
-        residuals = self.residuals(values)
-        with np.errstate(all="ignore"):
-            cost = float(residuals @ residuals)
-        return cost if cost < np.inf else np.inf
+        return sum_of_squares(self.residuals(values))
 
     def program(self, wanted: Indices | None = None) -> Indices | None:
         """The program that `fitkit.kernels` runs for the Jacobian and residuals, if there is one."""
-        if not isinstance(self.curve, FormulaCurve) or self.objective.correlation:
+        if self.objective.links_points:
             return None
-        weighted = self.data.root_weights is not None
-        return self.curve.program(self.free if wanted is None else wanted, self.objective, weighted)
+        if wanted is not None:
+            return self.curve.program(wanted, self.objective, self.data.root_weights is not None)
+        if self._program is None:
+            self._program = self.program(self.free)
+        return self._program
 
-    def examine(self, values: Array, doubt: bool = False) -> tuple[Array, list[float]] | None:
-        """`fitkit.kernels.examine`, if there is a program. The last answer is kept for the engine's check."""
-        key = values.tobytes()
-        if doubt or self._examined is None or self._examined[0] != key:
-            program = self.program()
-            if program is None:
-                return None
-            found = kernels().examine(program, self.expand(values), self.free, *self.columns(), 4 + doubt)
-            self._examined = key, found
-        return self._examined[1]
+    def can_be_sampled(self, values: Array) -> bool:
+        """Whether some of the points make a smaller problem of the same kind."""
+        return not self.objective.links_points and is_pointwise(self.curve, self.data.x, self.expand(values))
 
     def columns(self) -> tuple[Array, Array, Array]:
         """x, y and the root weights, as `fitkit.kernels` takes them."""
         data = self.data
-        if not data.x.flags.c_contiguous:
+        if not data.x.flags.c_contiguous and self.program() is not None:
             data.x = np.ascontiguousarray(data.x)
         return data.x, data.y, _NO_WEIGHTS if data.root_weights is None else data.root_weights
 
@@ -191,7 +215,7 @@ class Problem:
             self.history.append((self._iteration, float(cost), np.array(values)))
             self._iteration += 1
 
-    def check(self, solution: "Solution") -> Verdict:
+    def check(self, solution: Solution) -> Verdict:
         """The engine's judgement of a solution. A new kind of problem may bring its own."""
         return judge(self, solution.values)
 
@@ -216,7 +240,7 @@ class Problem:
         new.data, new.objective = data or self.data, objective or self.objective
         new.curve = curve or self.curve
         new.evaluations, new.history, new._iteration, new._start, new._design = 0, None, 0, None, None
-        new._last_factor = new._examined = None
+        new._last_factor = new._examined = new._evaluator = new._program = None
         if start is not None or hold:
             layout, held = self.layout, dict(hold or {})
             given = layout.given.copy()

@@ -1,40 +1,21 @@
 """The Solver contract."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.core.batch import Batch
-from fitkit.core.curve import Curve
-from fitkit.core.problem import Problem
+from fitkit.core.problem import Problem, Solution
 from fitkit.errors import FitError
-from fitkit.lazy import FrozenDict
-from fitkit.options import Options as BaseOptions
+from fitkit.registry import Extension
 
 
-class Solution(NamedTuple):
-    """Where a solver stopped. The engine decides whether that is a minimum."""
-
-    values: Array
-    """The free values."""
-    message: str = ""
-    """Why the solver gave up, if it did. Shown when the fit has not converged."""
-    details: Mapping[str, Any] = FrozenDict()
-    """Plain JSON facts for `Fit.details`."""
-    warnings: Sequence[str] = ()
-    remainder: Array | None = None
-    """What rounding took from `values`, if the solver found more digits than a double holds."""
-    curve: Curve | None = None
-    """The curve, if the solver had to build it, as for a tree."""
-
-
-class Solver:
+class Solver(Extension):
     """Problem in, solution out, with no state. Set `name` and supply `solve`; the docstring is its help."""
 
-    name: ClassVar[str]
-    Options: ClassVar[type[BaseOptions]] = BaseOptions
+    role = "solver"
     needs: ClassVar[str] = "residuals"
     """A rung of the ladder (`design`, `residuals` or `cost`), or the `kind` of a plugin's problem."""
     handles_bounds: ClassVar[bool] = False
@@ -42,14 +23,13 @@ class Solver:
     """That loss has a kink wherever a residual is 0, which defeats derivatives."""
     is_local: ClassVar[bool] = True
     """Whether it walks from `problem.start`, which the engine then checks first."""
+    batches_in_parallel: ClassVar[bool] = False
+    """Whether `solve_batch` works outside the interpreter's lock, so that threads are worth starting."""
     default_for: ClassVar[tuple[str, ...]] = ()
     """The kinds of problem for which `auto` means this solver. Only built-ins are asked.
 
     The kind `refit` is a search from a good start, as profiles and the bootstrap make.
     """
-
-    def __init__(self, options: BaseOptions | None = None) -> None:
-        self.options = self.Options() if options is None else options
 
     def refusal(self, problem: Problem) -> str | None:
         """Why this solver cannot take the problem, or None if it can."""
@@ -64,7 +44,7 @@ class Solver:
             return f"{self.name} needs the squared loss, and noise that does not follow the curve"
         if problem.layout.bounded and not self.handles_bounds:
             return f"{self.name} cannot keep to bounds"
-        if problem.objective.loss == "absolute" and not (self.handles_absolute_loss or self.needs == "cost"):
+        if not problem.objective.loss.is_smooth and not (self.handles_absolute_loss or self.needs == "cost"):
             return f"{self.name} cannot minimise the absolute loss"
         return None
 
@@ -90,9 +70,3 @@ class Solver:
             values[index], costs[index] = member.expand(solution.values), member.cost(solution.values)
             batch.problem.evaluations += member.evaluations
         return values, costs
-
-    def to_dict(self) -> dict[str, Any]:
-        """The solver as an experiment file names it."""
-        return {"name": self.name} | self.options.model_dump(
-            mode="json", exclude_defaults=True, by_alias=True
-        )

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fitkit.data.columns import Data
 from fitkit.errors import FitError, counted
 from fitkit.inference.diagnostics import diagnose, flatness
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.options import InferenceOptions, Method
 from fitkit.inference.residual_checks import Finding
 from fitkit.lazy import plain
-from fitkit.plugin import Data
 from fitkit.selection.criteria import information_criterion
 from fitkit.selection.cross_validation import cross_validate, fold_numbers
 
@@ -84,7 +84,7 @@ def score(
     `dealt_by` gives fits of the same rows the same folds, although their predictors differ.
     """
     data, objective = estimate.data, estimate.objective
-    criterion = options.rank_by if objective.loss == "squared" else "cv"
+    criterion = options.rank_by if not objective.loss.is_robust else "cv"
     value, aic, folds, reason = None, None, None, "it was not compared with another model"
     if criterion != "cv":
         value = information_criterion(estimate, criterion)
@@ -101,8 +101,8 @@ def score(
         value = folds = None
 
     # Densities of the same y can be compared, but not with probabilities of counts or errors in other units.
-    is_apart = objective.noise == "poisson" or (objective.noise == "proportional" and criterion == "cv")
-    facts = [f"{objective.loss} loss", *([f"{objective.noise} noise"] * is_apart)]
+    is_apart = objective.noise.is_discrete or (not objective.noise.is_additive and criterion == "cv")
+    facts = [f"{objective.loss.name} loss", *([f"{objective.noise.name} noise"] * is_apart)]
     facts += [] if data.root_weights is None else ["given sigma" if data.has_sigma else "weighted"]
     description = ", ".join([*facts, counted(data.n, "point")])
     digest = sha1(f"{description} {criterion}".encode(), usedforsecurity=False)
@@ -121,9 +121,9 @@ def score(
         "parameters": len(estimate.problem.free) + estimate.curve.hidden_parameters,
         "determined": estimate.verdict.null is None,
         "straight": _is_straight(estimate),
-        "noise": objective.noise,
+        "noise": objective.noise.name,
         "cost_rounding": rounding,
-        "rounding": 100 * (sqrt(per_point) if objective.loss in ("huber", "cauchy") else per_point),
+        "rounding": 100 * (sqrt(per_point) if objective.loss.has_scale else per_point),
     }
 
 

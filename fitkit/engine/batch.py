@@ -6,15 +6,21 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fitkit.arrays import Array, Indices
-from fitkit.engine.batching import Solved, can_judge_together, solve_together
-from fitkit.engine.borrowing import solve_from_neighbours
-from fitkit.engine.fits import Block, Fits
+from fitkit.core.batch import Batch
+from fitkit.core.convergence import BatchVerdict
+from fitkit.core.curve import LinearCurve
+from fitkit.core.early_stop import shaping_values
+from fitkit.core.model import Model
+from fitkit.core.problem import GENERAL_KINDS, Problem, Solution
+from fitkit.core.solver import Solver
+from fitkit.data.columns import Data
+from fitkit.engine.batch_solving import solve_from_neighbours, solve_together
+from fitkit.engine.fits import Fits, Tabulated
 from fitkit.engine.fitting import Refitter, Unsuitable, conclude, derived_of, fit_data, pose
 from fitkit.engine.resolving import default_for, default_solver
 from fitkit.engine.result import Fit, NoFit
 from fitkit.errors import FitError
 from fitkit.options import OptionError
-from fitkit.plugin import Batch, Curve, Data, LinearCurve, Model, Problem, Solution, Solver, shaping_values
 
 _FEWEST_TO_BATCH = 8
 _PILOTS = (2, 4, 8)
@@ -43,10 +49,10 @@ class Group:
     threads: int | None
     data_at: Callable[[int], Data | FitError]
     fits: dict[int, Fit] = field(default_factory=dict)
-    blocks: list[Block] = field(default_factory=list)
+    tables: list[Tabulated] = field(default_factory=list)
 
     def finish(self, count: int) -> Fits:
-        return Fits(count, self.fits, self.blocks)
+        return Fits(count, self.fits, self.tables)
 
     def add_alone(self, position: int) -> Fit:
         data = self.data_at(position)
@@ -90,8 +96,8 @@ class Group:
         except Exception:
             return None
         problem = problems[0]
-        is_simple = len(problems) == 1 and type(problem) is Problem and 0 < len(problem.free) < data.n
-        is_simple = is_simple and problem.objective.loss == "squared" and problem.objective.noise != "ar1"
+        is_simple = len(problems) == 1 and problem.kind in GENERAL_KINDS and 0 < len(problem.free) < data.n
+        is_simple = is_simple and not (problem.objective.loss.is_robust or problem.objective.has_nuisance)
         if not is_simple or data.dropped or (self.solver and self.solver.refusal(problem)):
             return None
         return problem
@@ -100,11 +106,11 @@ class Group:
         problem = batch.problem
         derived_of(self.model, problem.curve)  # a mistake in it is raised now, and once
         solver = self.solver or default_solver(self.model, problem)
-        if len(batch) >= _FEWEST_TO_BATCH and can_judge_together(batch):
+        if len(batch) >= _FEWEST_TO_BATCH and problem.evaluator.is_quick_for(batch):
             if solver.is_local or solver.needs == "design":
                 batch.values[:] = self._starts(batch)
                 positions = self._keep_clean(
-                    positions, batch, solve_together(batch, solver, self.threads), solver
+                    positions, batch, *solve_together(batch, solver, self.threads), solver
                 )
             elif shaping_values(problem) is not None:
                 positions = self._borrow(positions, batch, solver)
@@ -132,15 +138,17 @@ class Group:
             starts += [fit.estimate.values for fit in fits if fit.status == "converged" and not fit.warnings]
             others = np.delete(np.arange(len(positions)), pilots)
             positions, batch = positions[others], batch.take(others)
-            solved = solve_from_neighbours(batch, np.array(starts), local, self.threads)
-            positions = self._keep_clean(positions, batch, solved, solver)
-            batch, starts = batch.take(np.flatnonzero(~solved.clean)), []
+            values, solved = solve_from_neighbours(batch, np.array(starts), local, self.threads)
+            positions = self._keep_clean(positions, batch, values, solved, solver)
+            batch, starts = batch.take(np.flatnonzero(~solved.is_minimum)), []
         return positions
 
-    def _keep_clean(self, positions: Indices, batch: Batch, solved: Solved, solver: Solver) -> Indices:
-        """Make a block of the clean members, and return the positions of the others."""
-        problem, clean = batch.problem, solved.clean
-        kept, values, costs = positions[clean], solved.values[clean], solved.costs[clean]
+    def _keep_clean(
+        self, positions: Indices, batch: Batch, values: Array, solved: BatchVerdict, solver: Solver
+    ) -> Indices:
+        """Make a table of the clean members, and return the positions of the others."""
+        problem, clean = batch.problem, solved.is_minimum
+        kept, values, costs = positions[clean], values[clean], solved.costs[clean]
         evaluations = max(1, problem.evaluations // len(batch))
 
         def make(row: int) -> Fit:
@@ -153,8 +161,9 @@ class Group:
 
         figures = {}
         curve = problem.curve
-        if len(kept) and (type(curve).report is Curve.report or isinstance(curve, LinearCurve)):
-            conversion = curve.report(values[0])[1]
+        if len(kept) and (
+            (conversion := curve.report(values[0])[1]) is None or isinstance(curve, LinearCurve)
+        ):
             conversion = np.eye(len(curve.names)) if conversion is None else conversion
             figures["params"] = values @ conversion.T
             if problem.objective.is_plain:
@@ -163,5 +172,5 @@ class Group:
                 spreads = conversion[:, problem.free] @ solved.roots[clean]
                 figures["stderr"] = np.sqrt(np.einsum("ijk,ijk->ij", spreads, spreads)) * deviations[:, None]
                 figures["rss"] = costs[:, None]
-        self.blocks.append(Block(kept, curve.names, figures, make))
+        self.tables.append(Tabulated(kept, curve.names, figures, make))
         return positions[~clean]

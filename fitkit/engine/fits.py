@@ -13,7 +13,7 @@ from fitkit.lazy import FrozenDict, lazy
 
 
 @dataclass
-class Block:
+class Tabulated:
     """Curves that converged with nothing to warn of. Each array has a row for each."""
 
     positions: Indices
@@ -26,13 +26,13 @@ class Block:
 class Fits(Sequence[Fit]):
     """A Fit for each curve, in order. `params[name]`, `stderr[name]`, `rss` and `status` are arrays."""
 
-    def __init__(self, count: int, fits: Mapping[int, Fit], blocks: Sequence[Block] = ()) -> None:
-        self._count, self._made, self._blocks = count, dict(fits), blocks
+    def __init__(self, count: int, fits: Mapping[int, Fit], tables: Sequence[Tabulated] = ()) -> None:
+        self._count, self._made, self._tables = count, dict(fits), tables
         self._alone = sorted(fits)
         self._homes = np.full((count, 2), -1)
-        for number, block in enumerate(blocks):
-            self._homes[block.positions, 0] = number
-            self._homes[block.positions, 1] = np.arange(len(block.positions))
+        for number, table in enumerate(tables):
+            self._homes[table.positions, 0] = number
+            self._homes[table.positions, 1] = np.arange(len(table.positions))
 
     def __len__(self) -> int:
         return self._count
@@ -46,8 +46,8 @@ class Fits(Sequence[Fit]):
             return [self[position] for position in range(self._count)[index]]
         position = range(self._count)[index]
         if position not in self._made:
-            block, row = self._homes[position].tolist()
-            self._made[position] = self._blocks[block].make(row)
+            table, row = self._homes[position].tolist()
+            self._made[position] = self._tables[table].make(row)
         return self._made[position]
 
     def __iter__(self) -> Iterator[Fit]:
@@ -65,12 +65,12 @@ class Fits(Sequence[Fit]):
             columns[name][positions] = values
 
         one_by_one = list(self._alone)
-        for block in self._blocks:
-            if figure not in block.figures:
-                one_by_one += block.positions.tolist()
+        for table in self._tables:
+            if figure not in table.figures:
+                one_by_one += table.positions.tolist()
                 continue
-            for name, column in zip([""] if figure == "rss" else block.names, block.figures[figure].T):
-                put(name, block.positions, column)
+            for name, column in zip([""] if figure == "rss" else table.names, table.figures[figure].T):
+                put(name, table.positions, column)
         for position in one_by_one:
             found = getattr(self[position], figure)
             for name, value in found.items() if isinstance(found, Mapping) else [("", found)]:

@@ -1,25 +1,76 @@
 """One fit: pose the problems, run the solver, and mark its work."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from math import isfinite
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from fitkit.engine.resolving import default_for, default_solver
+from fitkit.arrays import Array
+from fitkit.core.batch import Batch
+from fitkit.core.curve import Curve
+from fitkit.core.model import Model
+from fitkit.core.problem import Problem, Solution
+from fitkit.core.solver import Solver
+from fitkit.data.arrays import from_arrays
+from fitkit.data.columns import Data
+from fitkit.engine.resolving import (
+    ModelLike,
+    SolverLike,
+    default_for,
+    default_solver,
+    resolve_model,
+    resolve_solver,
+)
 from fitkit.engine.result import Fit
-from fitkit.errors import FitError, counted, listing, named_rows, suggest
+from fitkit.errors import FitError, FitWarning, counted, listing, named_rows, suggest
 from fitkit.formula import Formula, parse, substitute
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.fit_warnings import doubts
-from fitkit.inference.nuisance import calibrate, check_noise
-from fitkit.options import OptionError
-from fitkit.plugin import Array, Batch, Curve, Data, Model, Problem, Solution, Solver
+from fitkit.inference.nuisance import calibrate
+from fitkit.options import OptionError, checked_seed
 
 
 class Unsuitable(FitError):
     """The model does not suit the data, or the solver the problem. In a grid this is a skipped row."""
+
+
+def fit(
+    model: ModelLike,
+    x: Any,
+    y: Any,
+    solver: SolverLike = "auto",
+    sigma: Any = None,
+    weights: Any = None,
+    missing: Literal["error", "drop"] = "error",
+    seed: int = 0,
+    **model_options: Any,
+) -> Fit:
+    """Fit a model to data.
+
+    model: a name, a formula, a mapping as in YAML, a function f(x, a, b, ...), or `fitkit.model(...)`.
+    x: one column, a rows-by-columns array, or a mapping or data frame of named columns.
+    solver: a name, or a mapping with its options.
+    sigma: each point's known standard deviation; errors are then not rescaled by the scatter.
+    weights: relative weights, in proportion to 1/variance.
+    missing: "drop" leaves out rows with a missing value.
+    model_options: params, loss, noise, derived, label, and the model's own.
+    """
+    prepared = (
+        model if isinstance(model, Model) and not model_options else resolve_model(model, model_options)
+    )
+    data = from_arrays(x, y, sigma, weights, missing)
+    result = fit_data(prepared, data, resolve_solver(solver), checked_seed(seed))
+    for message in result.warnings:
+        warnings.warn(message, FitWarning, stacklevel=2)
+    return result
+
+
+def model(model: ModelLike, **model_options: Any) -> Model:
+    """Validate and prepare a model once, to use in many fits."""
+    return resolve_model(model, model_options)
 
 
 def fit_data(
@@ -43,7 +94,7 @@ def _fit(model: Model, problems: list[Problem], solver: Solver | None, seed: int
         return _run(chosen, candidates)
 
     if len(problems) == 1:
-        problem = problems[0] if problems[0].objective.is_plain else calibrate(problems[0], refit)
+        problem = calibrate(problems[0], refit)
         return conclude(model, chosen, problem, solve([problem])[0], refit)
 
     from fitkit.selection.candidates import choose
@@ -68,8 +119,10 @@ def pose(model: Model, data: Data, seed: int, shared: int = 0, curves: Sequence[
             f"The model has {counted(len(problems[0].free), 'free parameter')}, "
             f"but the data have only {counted(data.n, 'point')}."
         )
-    if not problems[0].objective.keeps_linear:
-        check_noise(problems[0])
+    noise = problems[0].objective.noise
+    if not noise.is_additive and data.has_sigma:
+        raise FitError(f"sigma and noise: {noise.name} both say how the points scatter. Give one of them.")
+    noise.check(data)
     return problems
 
 
@@ -110,7 +163,7 @@ def conclude(
     solution: Solution,
     refit: "Refitter",
     details: Mapping[str, Any] | None = None,
-    warnings: Sequence[str] = (),
+    remarks: Sequence[str] = (),
 ) -> Fit:
     """Judge a solution and make it a Fit. A solver's word alone never makes it converged."""
     evaluations, history = problem.evaluations, problem.history
@@ -124,7 +177,7 @@ def conclude(
     if not isfinite(verdict.cost) and solver.needs in ("residuals", "cost"):
         _require_finite(problem, problem.start)
     estimate = Estimate(problem, solution, verdict, derived_of(model, problem.curve))
-    return fit_of(model, solver.name, estimate, solution, refit, evaluations, history, details, warnings)
+    return fit_of(model, solver.name, estimate, solution, refit, evaluations, history, details, remarks)
 
 
 def fit_of(
@@ -136,20 +189,20 @@ def fit_of(
     evaluations: int,
     history: list[tuple[int, float, Array]] | None = None,
     details: Mapping[str, Any] | None = None,
-    warnings: Sequence[str] = (),
+    remarks: Sequence[str] = (),
 ) -> Fit:
     problem, verdict = estimate.problem, estimate.verdict
     if not problem.curve.pointwise:
         with np.errstate(all="ignore"):
             _ = estimate.grid  # now, so that a later change to what the curve reads is noticed
     reason = None
-    found = [*doubts(estimate), *solution.warnings, *warnings]
+    found = [*doubts(estimate), *solution.warnings, *remarks]
     if not verdict.converged:
         reason = "; ".join(filter(None, [solution.message, verdict.reason]))
         found.insert(0, f"{solver} did not converge: {reason}. Do not trust these values.")
     found += problem.curve.warnings(estimate.values, problem.data)
     if absent := [name for name in model.options.derived if name not in estimate.derived]:
-        size = listing([f"{key}: {value}" for key, value in getattr(problem.curve, "candidate", {}).items()])
+        size = listing([f"{key}: {value}" for key, value in problem.curve.candidate.items()])
         found.append(
             f"The best fit ({size}) lacks a parameter that derived needs for {listing(absent)}, "
             "which is left out. To have it, set a larger number."
@@ -215,6 +268,8 @@ class Refitter:
 
     def _local(self, problem: Problem) -> Solver:
         solver = default_solver(self.model, problem)
+        if problem.kind == "joint":
+            return default_for("refit") or solver
         if solver.needs in ("residuals", "cost") and not solver.is_local:
             return default_for("refit") or solver
         return solver

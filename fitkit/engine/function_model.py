@@ -6,9 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from fitkit.arrays import Array
+from fitkit.core.curve import Curve
+from fitkit.core.formula_curve import FormulaCurve
+from fitkit.core.function_curve import FunctionCurve
+from fitkit.core.model import Model, ModelOptions
+from fitkit.data.columns import Data
 from fitkit.formula import Formula, Node, in_order
 from fitkit.formula.tracing import trace
-from fitkit.plugin import Array, Curve, Data, FormulaCurve, FunctionCurve, Model, ModelOptions
 
 _MOST_KEPT = 128
 _traced: dict[tuple[Any, ...], "TracedCurve | None"] = {}

@@ -1,26 +1,26 @@
-"""Fit curves together with parameters in common, in time linear in the number of curves.
-
-For given shared values each curve's own parameters are a small fit of their own. What those fits
-leave of the shared columns of each Jacobian is a problem in the shared values alone.
-"""
+"""Fit curves together, as the blocks of one problem in which equal names are one parameter."""
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
-from fitkit.arrays import Array
+from fitkit.core.joint import Block, JointProblem, SolveBatch
+from fitkit.core.model import Model
+from fitkit.core.objective import Objective
+from fitkit.core.problem import Problem, Solution
+from fitkit.core.solver import Solver
+from fitkit.data.columns import Data
 from fitkit.engine.batch import fit_group
-from fitkit.engine.batching import judge_together
 from fitkit.engine.fits import Fits
 from fitkit.engine.fitting import Refitter, Unsuitable, derived_of, fit_of, pose
-from fitkit.engine.joint_search import SharedSearch
+from fitkit.engine.joint_search import JointSearch
 from fitkit.engine.resolving import default_solver, resolve_model
 from fitkit.engine.result import Fit, NoFit
 from fitkit.errors import FitError, suggest
-from fitkit.inference.joint import SharedProblem, pooled_estimates
+from fitkit.inference.joint import SolvedJoint
 from fitkit.options import OptionError
-from fitkit.plugin import Data, Model, Problem, Solution, Solver, Verdict
 
 _FAR = 1e300
 
@@ -61,37 +61,69 @@ def fit_shared(
         )
 
     table = np.array([list(fit.params.values()) for fit in known])
-    typical = np.median(table, axis=0)
-    objective = known[0].estimate.objective._replace(
-        scale=float(np.median([fit.estimate.objective.scale for fit in known])),
-        correlation=float(np.mean([fit.estimate.objective.correlation for fit in known])),
+    typical, objective = (
+        np.median(table, axis=0),
+        _typical_objective([fit.estimate.objective for fit in known]),
     )
-    members = []
-    for position, problem in list(problems.items()):
+    members, names, costs_alone = [], [], []
+    for position, problem in problems.items():
         own = separate[position]
         start = typical if isinstance(own, NoFit) else np.array(list(own.params.values()))
-        members.append(problem.replace(objective=objective, start=problem.curve.values_for(start)))
-    common = [members[0].curve.names.index(parameter) for parameter in shared]
+        member = problem.replace(objective=objective, start=problem.curve.values_for(start))
+        members.append(member)
+        names.append([name if name in shared else f"{name}[{position + 1}]" for name in problem.curve.names])
+        costs_alone.append(own.cost if objective.is_plain and own.n else member.cost(member.start))
     refit = Refitter(model, seed)
     is_global = solver is None or not (solver.is_local or solver.needs == "design")
-    inner = refit.batch if solver is None or is_global else solver.solve_batch
-    joint = SharedProblem(members, common, inner)
-    alone = np.array([_cost_alone(member, separate[position]) for position, member in zip(problems, members)])
-    typicals = np.array([member.curve.values_for(typical) for member in members])
+    joint = _joined(
+        members, names, shared, refit.batch if solver is None or is_global else solver.solve_batch
+    )
+    starts = [joint.best.values, joint.best.values.copy()]
+    for member, index in joint.blocks:
+        starts[1][index[member.free]] = member.curve.values_for(typical)[member.free]
     started = next(iter(problems.values())).layout.started
+    search = JointSearch(joint, starts, np.array(costs_alone), refit, is_global, started)
     with np.errstate(all="ignore"):
-        values = SharedSearch(joint, typicals, alone, refit if is_global else None, started).best_from(table)
+        common = search.best_from(table[:, [members[0].curve.names.index(name) for name in shared]])
 
+    solved = SolvedJoint(joint, common, [derived_of(model, members[0].curve)] * len(members))
     solver = solver or default_solver(model, members[0])
-    details = {"shared": shared, "joint_cost": joint.cost(values), "curves": len(members)}
-    derived = derived_of(model, members[0].curve)
-    for position, estimate in zip(
-        problems, pooled_estimates(joint, values, derived, _plain_verdicts(joint, values))
-    ):
-        fits[position] = fit_of(
-            model, solver.name, estimate, Solution(values, details=details), refit, joint.rounds
-        )
+    solution = Solution(
+        common, details={"shared": shared, "joint_cost": joint.cost(common), "curves": len(members)}
+    )
+    for position, estimate in zip(problems, solved.estimates):
+        fits[position] = fit_of(model, solver.name, estimate, solution, refit, joint.sweeps[0])
     return Fits(len(datas), fits)
+
+
+def _joined(
+    problems: Sequence[Problem], names: Sequence[Sequence[str]], common: Sequence[str], solve: SolveBatch
+) -> JointProblem:
+    """`names` has the joint name of each value of each problem. The `common` ones come first."""
+    places = {name: place for place, name in enumerate(common)}
+    blocks = [
+        Block(problem, np.array([places.setdefault(name, len(places)) for name in own]))
+        for problem, own in zip(problems, names)
+    ]
+    start = np.empty(len(places))
+    for problem, index in blocks:
+        start[index] = problem.expand(problem.start)
+    return JointProblem(blocks, tuple(places), np.arange(len(common)), start, solve)
+
+
+def _typical_objective(objectives: Sequence[Objective]) -> Objective:
+    """One set of nuisance values for all the curves."""
+    loss, noise, whitening = objectives[0]
+    if not objectives[0].has_nuisance:
+        return objectives[0]
+    nuisance = {
+        name: float(np.median([one.noise.nuisance[name] for one in objectives])) for name in noise.nuisance
+    }
+    return Objective(
+        replace(loss, scale=float(np.median([one.loss.scale for one in objectives]))),
+        noise.with_nuisance(nuisance),
+        replace(whitening, correlation=float(np.mean([one.whitening.correlation for one in objectives]))),
+    )
 
 
 def _is_started(model: Model, datas: Sequence[Data | FitError], seed: int) -> bool:
@@ -136,7 +168,7 @@ def _pose(model: Model, data: Data, shared: list[str], solver: Solver | None, se
         raise Unsuitable(
             "Parameters can be shared only when the model's size is given, not chosen from the data."
         )
-    if problem.objective.loss == "absolute":
+    if not problem.objective.loss.is_smooth:
         raise Unsuitable("Parameters cannot be shared under the absolute loss. Use loss: huber.")
     if obstacle := problem.obstacle():
         raise Unsuitable(f"Parameters cannot be shared in this model: {obstacle}.")
@@ -158,20 +190,3 @@ def _on_all_points(model: Model, problems: Sequence[Problem], seed: int) -> list
     x, y = np.hstack([data.x for data in datas]), np.concatenate([data.y for data in datas])
     fit = fit_group(model, [Data(datas[0].names, x, y)], None, seed)[0]
     return [] if isinstance(fit, NoFit) else [fit]
-
-
-def _cost_alone(member: Problem, separate: Fit) -> float:
-    is_known = member.objective.is_plain and not isinstance(separate, NoFit)
-    return separate.cost if is_known else member.cost(member.start)
-
-
-def _plain_verdicts(joint: SharedProblem, shared: Array) -> dict[int, Verdict]:
-    """For the members whose own values are plainly at a minimum, judged together."""
-    values, verdicts = joint.settled(shared).values, {}
-    for members, batch in joint.batches:
-        if len(joint.own) and batch.problem.program() is not None:
-            solved = judge_together(batch.take(slice(None), values[members]))
-            for at in np.flatnonzero(solved.clean).tolist():
-                cost, rounding = float(solved.costs[at]), float(solved.roundings[at])
-                verdicts[members[at]] = Verdict(True, cost, solved.roots[at], rounding=rounding)
-    return verdicts

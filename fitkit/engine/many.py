@@ -7,8 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from fitkit.core.batch import Batch
 from fitkit.data.arrays import from_arrays
 from fitkit.data.checks import LARGEST, SMALLEST
+from fitkit.data.columns import Data
 from fitkit.data.quantities import in_one_unit, is_single, split_unit
 from fitkit.data.units import Unit, fraction_of_y
 from fitkit.data.values import numbers
@@ -18,7 +20,6 @@ from fitkit.engine.joint import fit_shared
 from fitkit.engine.resolving import ModelLike, SolverLike, for_all, resolve_model, resolve_solver
 from fitkit.errors import FitError, FitWarning, counted
 from fitkit.options import checked_seed
-from fitkit.plugin import Batch, Data
 
 
 def fit_many(

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from fitkit.data.columns import Data
 from fitkit.engine.result import Fit
 from fitkit.errors import FitError, listing
 from fitkit.inference.options import Criterion, InferenceOptions
 from fitkit.lazy import FrozenDict, plain
 from fitkit.options import checked_seed
-from fitkit.plugin import Data
 
 
 class Ranked(NamedTuple):

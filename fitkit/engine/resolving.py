@@ -7,10 +7,13 @@ from functools import cache
 from types import FunctionType
 from typing import Any
 
+from fitkit.core.model import Model
+from fitkit.core.problem import Problem
+from fitkit.core.solver import Solver
+from fitkit.data.columns import Data
 from fitkit.engine.function_model import FunctionModel
 from fitkit.errors import FitError
 from fitkit.options import OptionError
-from fitkit.plugin import Data, Model, Problem, Solver
 from fitkit.registry import Role, registry
 
 ModelLike = str | Mapping[str, Any] | Callable[..., Any] | Model
@@ -34,7 +37,9 @@ def resolve_model(given: ModelLike, options: Mapping[str, Any] | None = None) ->
     model = _prepared.get(key)
     if model is None:
         model = _resolve(given, dict(options or {}))
-        if isinstance(model, FunctionModel) or type(model) in registry().built_in["model"].values():
+        built_in = registry().built_in
+        is_ours = isinstance(model, FunctionModel) or type(model) in built_in["model"].values()
+        if is_ours and model.options.noise in built_in["noise"]:  # another's class may be defined anew
             if len(_prepared) >= _MOST_PREPARED:
                 _prepared.clear()
             _prepared[key] = model

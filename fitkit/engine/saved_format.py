@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from fitkit.core.objective import Loss, Noise
+from fitkit.core.loss import LossName
 from fitkit.errors import FitError
 
 Figure = float | None
@@ -17,8 +17,9 @@ class _Part(BaseModel):
 
 
 class _Objective(_Part):
-    loss: Loss
-    noise: Noise
+    loss: LossName
+    noise: str
+    nuisance: dict[str, float] = {}
     scale: Size
     correlation: float = Field(gt=-1, lt=1)
 
@@ -42,7 +43,6 @@ class _State(_Part):
 
 
 class _Score(_Part):
-    segments: int
     score: Figure
 
 

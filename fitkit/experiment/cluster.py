@@ -18,13 +18,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from fitkit.data.columns import Data
 from fitkit.errors import FitError
 from fitkit.experiment.fingerprints import beside
 from fitkit.experiment.local import Finished, raise_first_failure, taken_from
 from fitkit.experiment.tasks import Task, TaskOutcome, unfitted
 from fitkit.experiment.worker import Worker, WorkerSetup
 from fitkit.files import RunError
-from fitkit.plugin import Data
 
 _WAIT_SECONDS = 30
 """Seconds to wait for a cluster's first worker, or for another after its last has gone."""

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictInt, model_validator
 
+from fitkit.core.model import NoiseName
 from fitkit.data.options import Source
 from fitkit.errors import FitError
 from fitkit.inference.options import InferenceOptions
@@ -70,9 +71,7 @@ class Simulation(Options):
     noise: float = Field(
         0.0, ge=0, description="The noise's standard deviation; for `proportional`, as a share of the curve."
     )
-    noise_model: Literal["normal", "poisson", "proportional", "ar1"] = Field(
-        "normal", description="How the points scatter."
-    )
+    noise_model: NoiseName = Field("normal", description="How the points scatter.")
     correlation: float = Field(0.5, gt=-1, lt=1, description="Between neighbours, for `ar1`.")
     known_sigma: bool = Field(False, description="Give the fits the noise's standard deviation as `sigma`.")
     seed: Seed | None = Field(None, description="By default, the experiment's seed.")

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from fitkit.data.columns import Data
 from fitkit.errors import FitError
-from fitkit.plugin import Data
 
 LabelledCurve = tuple[str | None, Data | FitError]
 

@@ -7,6 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from fitkit.core.model import Model
+from fitkit.core.solver import Solver
+from fitkit.data.columns import Data
 from fitkit.data.source import load
 from fitkit.engine import resolve_model, resolve_solver
 from fitkit.engine.fitting import derived_of
@@ -19,7 +22,6 @@ from fitkit.experiment.simulation import simulate
 from fitkit.experiment.yaml_reader import read_document
 from fitkit.inference.options import InferenceOptions
 from fitkit.options import OptionError, Place
-from fitkit.plugin import Data, Model, Solver
 from fitkit.registry import Role, registry
 
 MOST_COMBINATIONS = 100_000

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from fitkit.engine.batching import core_count
+from fitkit.engine.batch_solving import core_count
 from fitkit.errors import FitError
 from fitkit.experiment.cluster import ClusterExecutor
 from fitkit.experiment.files_read import CurrentFiles

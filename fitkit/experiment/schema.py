@@ -4,9 +4,9 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
+from fitkit.core.model import ModelOptions
 from fitkit.experiment.config import DataEntry, Experiment, ModelExtras
 from fitkit.options import Options
-from fitkit.plugin import ModelOptions
 from fitkit.registry import Role, registry
 
 Schema = dict[str, Any]

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from fitkit.arrays import Array
+from fitkit.core.curve import Curve
+from fitkit.core.model import Model
+from fitkit.core.objective import Objective
+from fitkit.data.columns import Data
 from fitkit.engine import resolve_model
 from fitkit.errors import counted, listing, suggest
 from fitkit.experiment.config import MOST_SIMULATED, Simulation, Span, under
 from fitkit.options import OptionError
-from fitkit.plugin import Array, Curve, Data, Model
-
-_LARGEST_COUNT = 1e15
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,8 @@ def simulate(simulation: Simulation, default_seed: int) -> SimulatedData:
             raise OptionError(f"With these parameters the model is undefined at {at}.")
     with under("noise"), np.errstate(all="ignore"):
         _add_noise(data, noiseless, simulation, random)
-    noise = "Poisson noise"
-    if simulation.noise_model != "poisson":
-        noise = f"{simulation.noise_model} noise of {simulation.noise:g}" if simulation.noise else "no noise"
+    noise = f"{simulation.noise_model} noise" + f" of {simulation.noise:g}" * bool(simulation.noise)
+    noise = "no noise" if np.array_equal(data.y, noiseless) else noise
     asked = simulation.model if isinstance(simulation.model, str) else model.to_dict().get("formula")
     summary = f"Simulated {counted(data.n, 'point')} from {asked or model.name} with {noise}; seed {seed}."
     return SimulatedData(data, summary, {name: params[name] for name in curve.names}, noiseless)
@@ -108,23 +109,22 @@ def _spaced(span: Span, n: int, default: str, random: np.random.Generator) -> Ar
 
 
 def _add_noise(data: Data, noiseless: Array, simulation: Simulation, random: np.random.Generator) -> None:
-    kind = simulation.noise_model
-    if kind == "poisson":
-        if simulation.noise or simulation.known_sigma:
-            raise OptionError("Counts set their own scatter: leave out `noise` and `known_sigma`.")
-        if noiseless.min() < 0 or noiseless.max() > _LARGEST_COUNT:
-            raise OptionError(f"Counts need a curve between 0 and {_LARGEST_COUNT:g}.")
-        data.y = random.poisson(noiseless).astype(np.float64)
-        return
-    deviation = simulation.noise * (np.abs(noiseless) if kind == "proportional" else np.ones(data.n))
-    draws = random.standard_normal(data.n)
-    if kind == "ar1":
-        from scipy.signal import lfilter
-
-        draws[1:] *= np.sqrt(1 - simulation.correlation**2)
-        order = np.argsort(data.x[0], kind="stable") if len(data.x) == 1 else slice(None)
-        draws[order] = lfilter([1.0], [1.0, -simulation.correlation], draws)
-    data.y = noiseless + deviation * draws
+    objective = Objective.named("squared", simulation.noise_model, correlation=simulation.correlation)
+    noise, (low, high) = objective.noise, objective.noise.limits
+    if noise.scale_is_known and (simulation.noise or simulation.known_sigma):
+        raise OptionError(
+            f"noise_model: {noise.name} sets its own scatter: leave out `noise` and `known_sigma`."
+        )
+    if noiseless.min() < low or noiseless.max() > high:
+        raise OptionError(f"noise_model: {noise.name} needs a curve between {low:g} and {high:g}.")
+    deviation = simulation.noise * noise.deviation(noiseless)
+    if objective.links_points:
+        data.y = noiseless + deviation * objective.whitening.colour(data, random.standard_normal(data.n))
+    elif noise.scale_is_known or simulation.noise:
+        dispersion = np.full(data.n, 1.0 if noise.scale_is_known else np.float64(simulation.noise) ** 2)
+        data.y = np.asarray(noise.sample(noiseless, dispersion, random), dtype=np.float64)
+    else:
+        data.y = noiseless.copy()
     if not np.isfinite(data.y).all():
         raise OptionError("The noise is too large for floating-point numbers.")
     if simulation.known_sigma:

@@ -9,13 +9,14 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from fitkit.arrays import Array
+from fitkit.data.columns import Data
 from fitkit.data.dates import TimeAxis
 from fitkit.data.saving import restore_units, units_to_json
 from fitkit.errors import FitError
 from fitkit.experiment.plan import LabelledCurve, PlannedDataSet, has_own_rows
 from fitkit.experiment.spreadsheet import csv_text
 from fitkit.files import json_bytes, reading, write_whole
-from fitkit.plugin import Array, Data
 
 MOST_NUMBERS_AS_TEXT = 200_000
 _SMALL = 1000

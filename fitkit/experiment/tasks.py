@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from fitkit import engine
+from fitkit.data.columns import Data
 from fitkit.engine import Fit, Unsuitable, fit_data, resolve_model, resolve_solver, to_saved
 from fitkit.engine.assessment import assess
 from fitkit.errors import FitError
@@ -20,7 +21,6 @@ from fitkit.experiment.fingerprints import outside_providers, provenance
 from fitkit.experiment.plan import ExperimentPlan, ModelEntry, PlannedDataSet, SolverEntry
 from fitkit.experiment.stopwatch import Stopwatch
 from fitkit.inference.options import InferenceOptions
-from fitkit.plugin import Data
 from fitkit.registry import Provider
 
 # A curve's fit may start from its neighbours', so batches must not depend on the number of workers.

@@ -19,6 +19,7 @@ from dataclasses import dataclass, replace
 from queue import SimpleQueue
 from typing import Any, BinaryIO
 
+from fitkit.data.columns import Data
 from fitkit.errors import FitError, listing
 from fitkit.experiment import ONE_THREAD, fingerprints
 from fitkit.experiment.files_read import FilesRead
@@ -26,7 +27,6 @@ from fitkit.experiment.stopwatch import TIMED_OUT, Stopwatch
 from fitkit.experiment.sweeps import flattened
 from fitkit.experiment.tasks import Task, TaskOutcome, perform, unfitted
 from fitkit.files import RunError
-from fitkit.plugin import Data
 from fitkit.registry import registry
 
 # Ctrl-C reaches every process of the terminal; the parent alone decides what it means.

@@ -6,13 +6,12 @@ from fitkit.formula.graph import Node, apply, constant, in_order, is_linear, sub
 from fitkit.formula.opcodes import Op
 from fitkit.formula.operations import evaluate
 from fitkit.formula.parser import FUNCTIONS, Formula, parse, without_response
-from fitkit.formula.program import RESPONSE, ROOT_WEIGHT, THRESHOLD, assemble, with_threshold
+from fitkit.formula.program import RESPONSE, ROOT_WEIGHT, assemble, with_constants
 
 __all__ = [
     "FUNCTIONS",
     "RESPONSE",
     "ROOT_WEIGHT",
-    "THRESHOLD",
     "Formula",
     "Node",
     "Op",
@@ -28,7 +27,7 @@ __all__ = [
     "quote",
     "substitute",
     "variable",
-    "with_threshold",
+    "with_constants",
     "without_response",
     "write_equation",
 ]

@@ -5,7 +5,7 @@ number of outputs. Each other row is (operation, target, a, b, c), naming regist
 once for each set of parameters; the rest runs on each block of points and leaves output i in register i.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -14,20 +14,26 @@ from fitkit.formula.graph import Node, depending_on, in_order
 from fitkit.formula.opcodes import STEPS, Op
 
 RESPONSE, ROOT_WEIGHT = "`y", "`w"  # no formula can spell a backtick inside a name
-THRESHOLD = "`c"
-"""A constant that `with_threshold` fills in, so that one program serves a robust loss at every scale."""
-_BLANK = -1  # as a float, a NaN that no arithmetic gives
 
 
-def assemble(outputs: Sequence[Node], parameters: Sequence[str], predictors: Mapping[str, int]) -> Indices:
-    """The program for `outputs`. `predictors` gives each predictor's row of x."""
+def assemble(
+    outputs: Sequence[Node],
+    parameters: Sequence[str],
+    predictors: Mapping[str, int],
+    blanks: Sequence[str] = (),
+) -> Indices:
+    """The program for `outputs`. `predictors` gives each predictor's row of x.
+
+    `blanks` are constants for `with_constants`, so that one program serves a robust loss at every scale.
+    """
     loads = {name: (Op.LOAD_X, row) for name, row in predictors.items()}
     loads |= {RESPONSE: (Op.LOAD_Y, 0), ROOT_WEIGHT: (Op.LOAD_WEIGHT, 0)}
     order = in_order(outputs)
     pointwise = depending_on(order, loads)
     deciding = set(in_order(node for node in order if node.op in STEPS))
     loads |= {name: (Op.VARIABLE, index) for index, name in enumerate(parameters)}
-    loads[THRESHOLD] = (Op.CONSTANT, _BLANK)
+    # As floats these are NaNs that no arithmetic gives.
+    loads |= {name: (Op.CONSTANT, -1 - index) for index, name in enumerate(blanks)}
 
     register: dict[Node, int] = {}
     rows: list[Sequence[int]] = []
@@ -75,8 +81,10 @@ def assemble(outputs: Sequence[Node], parameters: Sequence[str], predictors: Map
     return program
 
 
-def with_threshold(program: Indices, threshold: float) -> Indices:
+def with_constants(program: Indices, constants: Iterable[float]) -> Indices:
+    """A copy with the blanks filled in."""
     filled = program.copy()
-    is_blank = (program[:, 0] == Op.CONSTANT) & (program[:, 2] == _BLANK)
-    filled[is_blank, 2] = np.float64(threshold).view(np.int64)
+    for index, value in enumerate(constants):
+        is_blank = (program[:, 0] == Op.CONSTANT) & (program[:, 2] == -1 - index)
+        filled[is_blank, 2] = np.float64(value).view(np.int64)
     return filled

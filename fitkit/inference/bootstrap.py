@@ -5,14 +5,16 @@ from math import sqrt
 import numpy as np
 
 from fitkit.arrays import Array
-from fitkit.core.objective import series_order
+from fitkit.core.batch import Batch
+from fitkit.core.loss import Loss
 from fitkit.errors import FitError
 from fitkit.inference.distributions import NORMAL
 from fitkit.inference.estimate import Estimate, Refit
-from fitkit.plugin import Batch
 
 _NUMBERS_AT_ONCE = 1 << 21
 _MOST_FAILURES = 0.1
+_LEAST_SHARE = 1e-3
+"""Of the curve, for a simulated y that must keep its sign."""
 
 
 def resampled_values(estimate: Estimate, refit: Refit, resamples: int, seed: int) -> Array:
@@ -26,7 +28,10 @@ def resampled_values(estimate: Estimate, refit: Refit, resamples: int, seed: int
         with np.errstate(all="ignore"):
             values, costs = refit.batch(Batch.of_responses(problem, responses, estimate.values))
         found.append(values[np.isfinite(costs)])
-    values = np.concatenate(found)
+    return enough(np.concatenate(found), resamples)
+
+
+def enough(values: Array, resamples: int) -> Array:
     if len(values) < (1 - _MOST_FAILURES) * resamples:
         raise FitError(
             f"Only {len(values):,} of {resamples:,} resamples could be refitted. Use profile intervals."
@@ -34,43 +39,36 @@ def resampled_values(estimate: Estimate, refit: Refit, resamples: int, seed: int
     return values
 
 
-def simulate(estimate: Estimate, count: int, generator: np.random.Generator) -> Array:
-    """Rows of y. Known noise is drawn from its distribution, and other noise from the residuals."""
+def residual_pool(loss: Loss, standardized: Array, dof: float) -> Array:
+    """What stands for the noise: the residuals, as large as they were before the fit shrank them."""
+    if not loss.is_smooth:  # it passes through as many points as it has parameters
+        return standardized[np.argsort(np.abs(standardized))[int(len(standardized) - dof) :]]
+    centre = 0.0 if loss.is_robust else standardized.mean()
+    return (standardized - centre) * sqrt(len(standardized) / dof)
+
+
+def simulate(
+    estimate: Estimate, count: int, generator: np.random.Generator, pool: Array | None = None
+) -> Array:
+    """Rows of y. Unknown noise is drawn from the residuals if it may be, and else from its distribution."""
     data, objective, fitted = estimate.data, estimate.objective, estimate.fitted
-    shape = count, data.n
-    root_weights = 1.0 if data.root_weights is None else data.root_weights
-    if objective.noise == "poisson":
-        exposure = root_weights**2
-        return np.asarray(generator.poisson(np.maximum(fitted, 0.0) * exposure, shape) / exposure)
+    shape, noise = (count, data.n), objective.noise
+    root_weights = np.ones(1) if data.root_weights is None else data.root_weights
+    if not noise.resamples_residuals:
+        dispersion = (1.0 if estimate.scale_is_known else estimate.variance) / root_weights**2
+        return noise.sample(np.broadcast_to(fitted, shape), dispersion, generator)
     if estimate.scale_is_known:
-        noise = generator.standard_normal(shape)
+        draws = generator.standard_normal(shape)
     else:
-        residuals = estimate.standardized
-        if objective.loss == "absolute":  # it passes through as many points as it has parameters
-            residuals = residuals[np.argsort(np.abs(residuals))[int(estimate.parameter_count) :]]
-        elif objective.loss == "squared":
-            residuals = residuals - residuals.mean()
-        pool = residuals * (1.0 if objective.loss == "absolute" else sqrt(data.n / estimate.dof))
-        noise = pool[generator.integers(len(pool), size=shape)]
-    if objective.correlation:
-        noise[:, series_order(data)] = _correlated(noise, objective.correlation)
-    if objective.noise == "proportional":
-        return np.asarray(fitted * np.maximum(1 + np.sign(fitted) * noise / root_weights, 1e-3))
-    if data.root_weights is not None:
-        noise /= root_weights
-    noise += fitted
-    return noise
-
-
-def _correlated(independent: Array, correlation: float) -> Array:
-    """The inverse of the whitening in `Objective.weigh`, by doubling the lag that has been summed."""
-    series = independent * sqrt(1 - correlation**2)
-    series[:, 0] = independent[:, 0]
-    lag = 1
-    while lag < series.shape[1] and abs(correlation) ** lag > 1e-17:
-        series[:, lag:] += correlation**lag * series[:, :-lag]
-        lag *= 2
-    return series
+        pool = residual_pool(objective.loss, estimate.standardized, estimate.dof) if pool is None else pool
+        draws = pool[generator.integers(len(pool), size=shape)]
+    draws = objective.whitening.colour(data, draws)
+    if data.root_weights is not None or not noise.is_additive:
+        draws *= objective.deviation(data, fitted) / root_weights
+    draws += fitted
+    return (
+        np.where(draws / fitted > _LEAST_SHARE, draws, _LEAST_SHARE * fitted) if noise.keeps_sign else draws
+    )
 
 
 def percentiles(samples: Array, t: float) -> Array:

@@ -11,10 +11,11 @@ from math import cos, inf, isfinite, log, pi, sqrt
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.convergence import Verdict
+from fitkit.core.problem import Solution
 from fitkit.inference.distributions import critical_value
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.profile import End, Point, Profile
-from fitkit.plugin import Solution, Verdict
 
 _LADDER = (0.6, 1.2, 2.0, 3.2)
 """The first places to try on each side, in lengths of Wald's interval."""

@@ -5,18 +5,18 @@ linearised. Without a kink its distribution depends only on the design, and is s
 against two segments this is the likelihood-ratio test, and its level is exact.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.core.curve import blocks_of
-from fitkit.core.objective import series_order
+from fitkit.core.problem import Solution
+from fitkit.core.whitening import Whitening, series_order
 from fitkit.errors import FitError, counted
 from fitkit.inference.estimate import Estimate
-from fitkit.inference.nuisance import best_correlation
 from fitkit.inference.residual_checks import scores
-from fitkit.plugin import Solution
 
 _PLACES = 60
 _SIMULATIONS = 9999
@@ -36,7 +36,7 @@ class BreakpointTest(NamedTuple):
 def another_breakpoint(estimate: Estimate, seed: int) -> BreakpointTest:
     terms = 1 if estimate.curve.continuous else 2
     places = _places(estimate.data.x[estimate.curve.along], terms)
-    is_series = estimate.objective.noise == "ar1"
+    is_series = estimate.objective.whitening.parameter_count > 0
     if is_series:
         estimate = _with_correlation_beside_kink(estimate, places, terms)
     search = _Search(estimate, places, terms)
@@ -46,7 +46,7 @@ def another_breakpoint(estimate: Estimate, seed: int) -> BreakpointTest:
     noise = generator.standard_normal((_SIMULATIONS, search.size))
     simulated = search.gains(noise).max(axis=1)
     statistic = search.gain / terms
-    if not (estimate.scale_is_known and estimate.objective.loss == "squared"):
+    if not (estimate.scale_is_known and not estimate.objective.loss.is_robust):
         spare = estimate.dof - terms
         statistic *= spare / max(search.total - search.gain, 1e-16 * search.total)
         if not is_series:
@@ -88,15 +88,15 @@ def _with_correlation_beside_kink(estimate: Estimate, places: Array, terms: int)
     """A missing kink passes for strong correlation, so estimate that with the kink allowed for."""
     data = estimate.data
 
-    def under(correlation: float) -> Estimate:
-        problem = estimate.problem.replace(objective=estimate.objective._replace(correlation=correlation))
+    def under(whitening: Whitening) -> Estimate:
+        problem = estimate.problem.replace(objective=estimate.objective._replace(whitening=whitening))
         return Estimate(problem, Solution(estimate.free_values), estimate.verdict, {})
 
-    independent, order = under(0.0), series_order(data)
+    independent = under(replace(estimate.objective.whitening, correlation=0.0))
     beyond = data.x[estimate.curve.along] - _Search(independent, places, terms).place
     slopes = np.vstack([estimate.curve_slopes(data.x).T, np.maximum(beyond, 0.0), beyond > 0])
     weighted = independent.objective.weigh(data, slopes).T
-    return under(best_correlation(scores(independent)[order], weighted[order], data.has_sigma))
+    return under(estimate.objective.whitening.estimated(data, scores(independent), weighted))
 
 
 def _places(x: Array, terms: int) -> Array:
@@ -116,12 +116,12 @@ def _gram_beyond_curve(estimate: Estimate, places: Array, terms: int) -> Array:
     data, objective = estimate.data, estimate.objective
     along, residuals = data.x[estimate.curve.along], scores(estimate)
     root, span = estimate.information.root, np.ptp(along)
-    weights = 1 / objective.relative_deviation(estimate.fitted)
+    weights = 1 / objective.deviation(data, estimate.fitted)
     # Each hinge opens towards the nearer end, so that little of it cancels against a line.
     outwards = np.where(places > np.median(along), 1.0, -1.0)[:, None]
     own = root.shape[1]
     gram = np.zeros((own + terms * len(places) + 1,) * 2)
-    order = series_order(data) if objective.correlation else np.arange(data.n)
+    order = series_order(data) if objective.links_points else np.arange(data.n)
     for span_of_points in blocks_of(data.n, len(gram)):
         # A block begins one point early, whose only use is to take the correlation out of the next.
         overlap = int(span_of_points.start > 0)

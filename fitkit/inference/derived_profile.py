@@ -6,8 +6,9 @@ from math import inf, isfinite, sqrt
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.design import pseudo_inverse
+from fitkit.core.problem import Problem, Solution
 from fitkit.inference.estimate import Estimate
-from fitkit.plugin import Problem, Solution, pseudo_inverse
 
 _MOST_STEPS = 100
 _TOLERANCE = 1e-4

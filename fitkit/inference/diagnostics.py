@@ -6,13 +6,13 @@ from math import inf, isinf
 import numpy as np
 
 from fitkit.arrays import Array, Mask
+from fitkit.data.columns import Data
 from fitkit.errors import counted, listing
 from fitkit.inference.breakpoint_profile import free_positions
 from fitkit.inference.distributions import beyond_f
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.intervals import can_profile
 from fitkit.inference.residual_checks import Finding, examine_residuals
-from fitkit.plugin import Data
 
 _LOPSIDED = 10.0
 """An interval with one arm this many times the other is nearly without an end."""
@@ -55,9 +55,9 @@ def flatness(estimate: Estimate, unfinished: bool = False) -> Iterator[Finding]:
     data, objective, curve = estimate.data, estimate.objective, estimate.curve
     if not estimate.parameter_count or not estimate.stands_alone or not estimate.error_dof > 0:
         return
-    if objective.loss != "squared":
+    if objective.loss.is_robust:
         level = float(np.median(data.y))
-    elif objective.correlation or data.root_weights is not None:
+    elif objective.links_points or data.root_weights is not None:
         ones = objective.weigh(data, np.ones(data.n))
         level = float(ones @ objective.weigh(data, data.y) / (ones @ ones))
     else:
@@ -132,7 +132,7 @@ def _loose(estimate: Estimate, limits: Array) -> Iterator[Finding]:
             continue  # the fit's own warnings name these
         shorter, longer = sorted([value - low, high - value])
         at_bound = low == problem.layout.low[index] or high == problem.layout.high[index]
-        if low == 0 and not at_bound:  # the edge of the curve's domain, as for a dose
+        if low == 0 and not at_bound:  # the edge of the curve's domain
             low = -inf
         if isinf(low) or isinf(high):
             side = "" if isinf(low) and isinf(high) else "lower " if isinf(low) else "upper "
@@ -170,8 +170,8 @@ def _outlying_landmarks(estimate: Estimate) -> Iterator[Finding]:
         return
     x = estimate.data.x[curve.along]
     low, high = float(x.min()), float(x.max())
-    if curve.log_x and low == 0 < high:  # a zero dose says nothing of where the curve turns
-        low = float(x[x > 0].min())
+    if low == curve.least_x < high:  # a control at the very end says nothing of where the curve turns
+        low = float(x[x > low].min())
     moves = np.asarray(estimate.quantity_slopes.any(axis=1))
     for name, value, is_free in zip(estimate.quantity_names, estimate.quantities.tolist(), moves):
         if name in curve.landmarks and is_free and (value < low or value > high):

@@ -3,19 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import hypot, inf, nan, sqrt
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from fitkit.arrays import Array, Indices, Mask
+from fitkit.core.batch import Batch
+from fitkit.core.convergence import Verdict
 from fitkit.core.curve import blocks_of
 from fitkit.core.differences import slopes_of
+from fitkit.core.objective import Objective
 from fitkit.core.pointwise import FittedGrid
+from fitkit.core.problem import Problem, Solution
 from fitkit.data.columns import Data
 from fitkit.formula import Formula
-from fitkit.inference.robust import robust_cost_unit, robust_variance, robust_weights
 from fitkit.lazy import lazy
-from fitkit.plugin import Batch, Objective, Problem, Solution, Verdict
 
 
 class Refit(Protocol):
@@ -94,67 +96,49 @@ class Estimate:
         """The weighted sum of squares, whatever was minimised."""
         if self.objective.is_plain:
             return self.verdict.cost
-        with np.errstate(all="ignore"):
-            residuals = Objective().residuals(self.data, self.fitted)[0]
-            return float(residuals @ residuals)
+        return Objective().cost(self.data, self.fitted)
 
     @lazy
     def standardized(self) -> Array:
         """Data minus curve, less the weights and the noise model: alike in spread, and independent."""
         with np.errstate(all="ignore"):
-            relative = (self.data.y - self.fitted) / self.objective.relative_deviation(self.fitted)
+            relative = (self.data.y - self.fitted) / self.objective.deviation(self.data, self.fitted)
         return self.objective.weigh(self.data, relative)
 
     @property
     def scale_is_known(self) -> bool:
         """Whether errors are not rescaled by the scatter, so that quantiles are normal and not Student's."""
-        return self.data.has_sigma or self.objective.noise == "poisson"
+        return self.objective.scale_is_known(self.data)
 
     @lazy
     def variance(self) -> float:
         """What the covariance at unit noise is multiplied by."""
-        if self.objective.loss != "squared":
-            return robust_variance(self.objective, self.standardized, self.dof, self.scale_is_known)
-        if self.scale_is_known:
-            return 1.0
-        if self.dof <= 0:
-            return nan
-        if self.objective.keeps_linear:
-            return self.verdict.cost / self.dof
-        return float(self.standardized @ self.standardized) / self.dof
+        return noise_variance([self], self.dof)
 
     @lazy
     def robust_weights(self) -> Array:
         """Each point's weight under a robust loss, against 1 for a point near the curve."""
         residuals = self.standardized
-        if self.objective.loss == "absolute":  # its scale is 0 where most points lie on the curve
+        if not self.objective.loss.is_smooth:  # its scale is 0 where most points lie on the curve
             residuals = np.where(np.abs(residuals) > self.verdict.rounding, residuals, 0.0)
-        return robust_weights(self.objective, residuals, self.parameter_count)
+        return self.objective.loss.weights(residuals, self.parameter_count)
 
     @lazy
     def error_dof(self) -> float:
-        """The degrees of freedom of Student's t; infinite if the noise is known.
-
-        An estimated correlation makes the errors less sure themselves, by Satterthwaite's approximation.
-        """
-        if self.objective.noise != "ar1":
-            return inf if self.scale_is_known else self.dof
-        rho = self.objective.correlation
-        share = (1 - rho**2) / 2 if self.scale_is_known else (1 - rho) / (3 + rho)
-        return max(self.dof * share, min(self.dof, 2.0))
+        """The degrees of freedom of Student's t; infinite if the noise is known."""
+        return self.objective.whitening.error_dof(self.dof, self.scale_is_known)
 
     @lazy
     def cost_unit(self) -> float:
         """How much the cost rises one standard error from the minimum."""
-        if self.objective.loss == "squared":
-            return self.variance
-        return robust_cost_unit(self.objective, self.standardized, self.variance)
+        loss = self.objective.loss
+        return loss.cost_unit(self.standardized, self.variance) if loss.is_robust else self.variance
 
     @lazy
     def information(self) -> Verdict:
         """The verdict whose `root` gives the covariance: by Fisher's weights, and with no loss in it."""
         objective = self.objective
-        if objective.keeps_linear or (objective.loss == "absolute" and objective.noise == "normal"):
+        if objective.keeps_linear or (not objective.loss.is_smooth and objective.squared.is_plain):
             return self.verdict
         self.require_unchanged()
         found = self.as_squares().check(Solution(self.free_values))
@@ -167,15 +151,13 @@ class Estimate:
         """
         problem = problem or self.problem
         objective, data = problem.objective, problem.data
-        with np.errstate(all="ignore"):
-            root_weights = 1 / objective.relative_deviation(self.fitted)
-        if data.root_weights is not None:
-            root_weights = root_weights * data.root_weights
-        squared = Objective(
-            noise="ar1" if objective.correlation else "normal", correlation=objective.correlation
-        )
-        exact = replace(data, y=self.fitted, root_weights=root_weights)
-        return problem.replace(data=exact, objective=squared)
+        exact = replace(data, y=self.fitted, root_weights=objective.root_information(data, self.fitted))
+        return problem.replace(data=exact, objective=Objective(whitening=objective.whitening))
+
+    def saved_state(self) -> dict[str, Any]:
+        """What rebuilds this estimate, given its model and data."""
+        state = {"curve": self.curve.save(), "values": self.values, "remainder": self.remainder}
+        return state | {"objective": self.objective.saved()}
 
     def spread(self, slopes: Array) -> Array:
         """For rows of derivatives by the free values, rows S such that S @ S.T is the covariance.
@@ -214,12 +196,12 @@ class Estimate:
 
     @lazy
     def bounds(self) -> tuple[Array, Array]:
-        """The lowest and highest that each parameter can be. A place on a logarithmic axis is positive."""
+        """The lowest and highest that each parameter can be. A landmark lies on the curve's axis."""
         curve, layout = self.curve, self.problem.layout
-        if not (curve.log_x and curve.landmarks):
+        if curve.least_x == -inf:
             return layout.low, layout.high
-        positive = np.isin(curve.names, curve.landmarks) & (self.parameters > 0)
-        return np.where(positive, np.maximum(layout.low, 0.0), layout.low), layout.high
+        is_on_axis = np.isin(curve.names, curve.landmarks) & (self.parameters > curve.least_x)
+        return np.where(is_on_axis, np.maximum(layout.low, curve.least_x), layout.low), layout.high
 
     @lazy
     def on_bound(self) -> list[int]:
@@ -323,3 +305,15 @@ class Estimate:
             spread = self.spread(self.curve_slopes(np.ascontiguousarray(x[:, points])))
             errors[points] = np.hypot.reduce(np.abs(spread), axis=1)
         return errors
+
+
+def noise_variance(parts: Sequence[Estimate], dof: float) -> float:
+    """What the covariance at unit noise is multiplied by, for blocks that share one noise."""
+    objective = parts[0].objective
+    if parts[0].scale_is_known:
+        return 1 / objective.loss.efficiency
+    if dof <= 0:
+        return nan
+    if objective.keeps_linear:
+        return sum(part.verdict.cost for part in parts) / dof
+    return objective.loss.variance(np.concatenate([part.standardized for part in parts]), dof)

@@ -7,11 +7,11 @@ from math import inf, isfinite, sqrt
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.problem import Solution
 from fitkit.inference.breakpoint_profile import Sweep
 from fitkit.inference.derived_profile import furthest, range_along
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.profile import End, Profile
-from fitkit.plugin import Objective, Solution
 
 _SAMPLE = 20_000
 _SIDES = np.array([-1.0, 1.0])
@@ -35,14 +35,14 @@ def within_bounds(estimate: Estimate, limits: Array, parameters: np.ndarray) -> 
 def can_profile(estimate: Estimate) -> bool:
     """False where the rise in cost that is sought would be lost in rounding, as in an exact fit."""
     cost, rounding = estimate.verdict.cost, estimate.verdict.rounding
-    blur = rounding if estimate.objective.loss == "absolute" else rounding + 2 * sqrt(rounding * cost)
+    blur = rounding if not estimate.objective.loss.is_smooth else rounding + 2 * sqrt(rounding * cost)
     return estimate.cost_unit > 100 * blur and bool(np.isfinite(estimate.information.root).all())
 
 
 def wald_suffices(estimate: Estimate, t: float) -> bool:
     """Whether Wald's limits are the profile's: for a linear model, or to 1% with very many points."""
     problem, objective = estimate.problem, estimate.objective
-    is_linear = objective.noise in ("normal", "ar1") and estimate.curve.linear_in(problem.free)
+    is_linear = objective.noise.is_additive and estimate.curve.linear_in(problem.free)
     can_sample = estimate.data.n > 2 * _SAMPLE and estimate.curve.continuous and estimate.is_pointwise
     if not (is_linear or can_sample):
         return False
@@ -70,7 +70,7 @@ def _is_nearly_linear(estimate: Estimate, steps: Array, ends: Array, t: float) -
     """Whether the curve follows its tangent as far as each end, on a sample that does the data justice."""
     sample = estimate.data.take(np.sort(np.random.default_rng(0).integers(estimate.data.n, size=_SAMPLE)))
     fitted = estimate.curve.predict(sample.x, estimate.values)
-    weights = Objective().weigh(sample, 1 / estimate.objective.relative_deviation(fitted))
+    weights = estimate.objective.root_information(sample, fitted)
     expected = t**2 * estimate.variance * _SAMPLE / estimate.data.n
     for tangent, end in zip(steps @ estimate.curve_slopes(sample.x).T * weights, ends):
         bend = (estimate.curve.predict(sample.x, end) - fitted) * weights - tangent
@@ -96,7 +96,7 @@ def profile_ends(
 ) -> dict[int, list[End]]:
     """The two ends for each free value that the data determine, by its place among the free values."""
     free, allowed = estimate.problem.free, t**2 * estimate.cost_unit
-    tolerance = 1e-2 if estimate.objective.loss == "absolute" else 3e-4
+    tolerance = 1e-2 if not estimate.objective.loss.is_smooth else 3e-4
     lost = estimate.undetermined_by(np.eye(len(free))).tolist()
     return {
         row: _unmirrored(estimate, index, Profile(estimate, refit, index, allowed).ends(tolerance))
@@ -123,7 +123,7 @@ def profile_limits(
     """With `only`, the other quantities keep Wald's limits."""
     limits, smooth = wald_limits(estimate, t), estimate
     allowed = t**2 * estimate.cost_unit
-    if estimate.objective.loss == "absolute":  # its cost has corners, which no linearised step can follow
+    if not estimate.objective.loss.is_smooth:  # its cost has corners, which no linearised step can follow
         verdict = replace(estimate.information, cost=0.0)
         smooth = Estimate(estimate.as_squares(), Solution(estimate.free_values), verdict, estimate.derived)
         allowed = t**2 * estimate.variance

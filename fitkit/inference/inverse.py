@@ -56,8 +56,8 @@ def crossings(estimate: Estimate, y: float, band: Band, within: tuple[float, flo
             chosen, lows, highs = search(grid)
         except FitError:  # a function may refuse x beyond the data, as one that interpolates a table does
             chosen, lows, highs = search(grid[(grid >= start) & (grid <= stop)])
-    if first >= 0 and estimate.curve.log_x:  # there is no dose below none
-        lows = np.maximum(lows, 0.0)
+    if first >= estimate.curve.least_x:
+        lows = np.maximum(lows, estimate.curve.least_x)
     return [
         Crossing(x, low, high, not first - slack <= x <= last + slack)
         for x, low, high in zip(chosen.tolist(), lows.tolist(), highs.tolist())
@@ -71,10 +71,10 @@ def _grid(estimate: Estimate, first: float, last: float, start: float, stop: flo
     sample = np.unique(x[:: max(1, len(x) // 100_000)])
     parts = [np.linspace(start, stop, _GRID), sample, sample[:-1] + np.diff(sample) / 2, [0.0]]
     parts += [first - outwards, last + outwards, estimate.values[list(estimate.curve.positions)]]
-    if first >= 0 and last > 0:  # doses span decades, and may lie decades below the least
+    if first >= 0 and last > 0:  # x may span decades, and the answer lie decades below the least
         parts.append(np.geomspace(x[x > 0].min() / _FURTHEST, last, _GRID // 2))
-    if first >= 0 and estimate.curve.log_x:
-        parts = [np.maximum(part, 0.0) for part in parts]
+    if first >= estimate.curve.least_x:
+        parts = [np.maximum(part, estimate.curve.least_x) for part in parts]
     return np.unique(np.concatenate(parts))
 
 

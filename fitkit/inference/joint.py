@@ -1,220 +1,36 @@
-"""Curves with parameters in common: the problem in those alone, and each curve's share of the uncertainty."""
+"""A solved joint problem: each block's share of the uncertainty, and refits of all the blocks."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from math import sqrt
 from typing import Any
 
 import numpy as np
 
 from fitkit.arrays import Array, Indices
-from fitkit.core.parameters import Layout
-from fitkit.errors import FitError
+from fitkit.core.convergence import Verdict, judge_batch, judge_factor
+from fitkit.core.design import triangular_factor
+from fitkit.core.joint import Eliminated, JointProblem
+from fitkit.core.problem import Problem, Solution
 from fitkit.formula import Formula
-from fitkit.inference.estimate import Estimate
-from fitkit.inference.robust import robust_variance
-from fitkit.plugin import (
-    RANK_TOLERANCE,
-    Batch,
-    Curve,
-    Data,
-    Objective,
-    Problem,
-    Solution,
-    Verdict,
-    judge_factor,
-    step_along_kink,
-    upper_triangle,
-)
+from fitkit.inference import bootstrap
+from fitkit.inference.estimate import Estimate, Refit, noise_variance
+
+_MOST_BLOCKS_SWEPT_ANEW = 30
+_ANCHOR_SPACING = 0.05
+"""With more blocks, their profiles share sweeps on a lattice this fine, in standard errors of the common
+values. Between its points a quadratic is exact to some millionths of the cost's allowed rise."""
+_MOST_SWEEPS_KEPT = 256
 
 
-class _SharedCurve(Curve):
-    def __init__(self, names: tuple[str, ...], smooth: bool) -> None:
-        self.names, self.smooth = names, smooth
-
-    def predict(self, x: Array, values: Array) -> Array:
-        raise NotImplementedError("The shared values alone make no curve.")
-
-
-@dataclass
-class State:
-    """Each member's best values for some shared ones. Copies of the problem keep one between them."""
-
-    values: Array
-    costs: Array
-    evaluations: int = 0
-
-
-class SharedProblem(Problem):
-    """The total cost as a function of the shared values, with each member's own values at their best."""
-
-    def __init__(
-        self, members: Sequence[Problem], common: Sequence[int], solve: Callable[[Batch], tuple[Array, Array]]
-    ) -> None:
-        first = members[0]
-        self.members, self.common, self._solve = members, list(common), solve
-        self.own = np.array([index for index in first.free if index not in common], dtype=np.int64)
-        self._columns = [*np.searchsorted(first.free, [*self.own, *common]), len(first.free)]
-        self.separate = np.array([member.expand(member.start) for member in members])
-        alike: dict[object, list[int]] = {}
-        for index, member in enumerate(members):
-            alike.setdefault((member.curve, member.data.root_weights is None), []).append(index)
-        self.batches = [
-            (
-                some,
-                Batch.of_data(
-                    self.held(some[0], self.separate[some[0]]),
-                    [members[i].data for i in some],
-                    self.separate[some],
-                ),
-            )
-            for some in alike.values()
-        ]
-        self._best = State(self.separate, np.full(len(members), np.inf))
-        low = np.max([member.layout.low[self.common] for member in members], axis=0)
-        high = np.min([member.layout.high[self.common] for member in members], axis=0)
-        # One point for each member, as large as its data: all that judging the rounding needs.
-        sizes = np.array(
-            [np.linalg.norm(Objective().weigh(member.data, member.data.y)) for member in members]
-        )
-        super().__init__(
-            _SharedCurve(tuple(first.curve.names[index] for index in common), first.curve.smooth),
-            Data(("member",), np.zeros((1, len(members))), sizes),
-            Layout(np.full(len(common), np.nan), low, high, np.arange(len(common))),
-            Objective(),
-        )
-
-    def held(self, index: int, values: Array) -> Problem:
-        """A member's problem in its own values, starting from `values`, which has the shared ones too."""
-        return self.members[index].replace(start=values, hold=dict(zip(self.common, values[self.common])))
-
-    def settled(self, shared: Array) -> State:
-        """Fit each member's own values, from where they were at the best point so far."""
-        best = self._best
-        if np.isfinite(best.costs).all() and np.array_equal(best.values[0, self.common], shared):
-            return best
-        state = State(best.values.copy(), np.empty(len(self.members)))
-        state.values[:, self.common] = shared
-        for members, batch in self.batches:
-            if len(self.own):
-                state.values[members], state.costs[members] = self._solve(
-                    batch.take(slice(None), state.values[members])
-                )
-            else:
-                state.costs[members] = [
-                    self.members[index].cost(shared[np.argsort(self.common)]) for index in members
-                ]
-        best.evaluations += 1
-        if state.costs.sum() <= best.costs.sum() * (1 + 1e-12):
-            best.values, best.costs = state.values, state.costs
-        return state
-
-    @property
-    def rounds(self) -> int:
-        return self._best.evaluations
-
-    def cost(self, values: Array) -> float:
-        return float(self.settled(values).costs.sum())
-
-    def restart(self, shared: Array, own: Sequence[Array]) -> State:
-        """Forget the best point, and settle each member from whichever of its `own` starts does best."""
-        best, found = self._best, []
-        for values in own:
-            best.values, best.costs = values, np.full(len(self.members), np.inf)
-            found.append(self.settled(shared))
-        costs = np.array([np.where(state.costs < np.inf, state.costs, np.inf) for state in found])
-        # A later start must do plainly better, or a curve's equivalent forms would be mixed.
-        chosen = (costs * np.linspace(1, 1 + 1e-6, len(costs))[:, None]).argmin(axis=0)
-        every = np.arange(len(self.members))
-        best.values = np.array([state.values for state in found])[chosen, every]
-        best.costs = costs[chosen, every]
-        return replace(best)
-
-    def resume(self, state: State) -> Array:
-        """Go back to a state that was kept, and return its shared values."""
-        self._best.values, self._best.costs = state.values, state.costs
-        return state.values[0, self.common]
-
-    def search_members(
-        self, shared: Array, alone: Array, search: Callable[[Sequence[Problem]], list[Solution]]
-    ) -> bool:
-        """Search anew each member whose cost is far above that `alone`. Returns whether any improved."""
-        state = self.settled(shared)
-        points = np.array([member.data.n for member in self.members])
-        suspects = ~(state.costs - alone <= (10 + 4 * len(self.common)) * alone / points)
-        improved = False
-        for index in np.flatnonzero(suspects).tolist() if len(self.own) else ():
-            member = self.held(index, state.values[index])
-            if not member.curve.linear_in(member.free):
-                try:
-                    found = search([member])[0].values
-                except FitError:
-                    continue
-                if member.cost(found) < state.costs[index] * (1 - 1e-6):
-                    state.values[index, self.own], state.costs[index], improved = (
-                        found,
-                        member.cost(found),
-                        True,
-                    )
-        return improved
-
-    def _factors(self, members: Sequence[Problem], values: Array) -> Array:
-        program = members[0].program()
-        if program is None or len(self.batches) > 1 or members[0] is not self.members[0]:
-            return np.array([member.factor(row[member.free]) for member, row in zip(members, values)])
-        from fitkit.kernels import examine_batch
-
-        batch = self.batches[0][1]
-        return examine_batch(
-            program, values, members[0].free, batch.x, batch.y, batch.root_weights, batch.spans
-        )[0]
-
-    def eliminate(
-        self, members: Sequence[Problem], values: Array, hold_kinks: bool = False
-    ) -> tuple[Array, Array]:
-        """The triangle of the shared problem, and how each member's own values follow the shared ones.
-
-        An own value that rests on a kink stays there under a small change, as one on a bound does.
-        """
-        factors = self._factors(members, values)
-        if not np.isfinite(factors).all():
-            return np.full((len(self.common) + 1,) * 2, np.nan), np.zeros(
-                (len(members), len(self.own), len(self.common))
-            )
-        layout = members[0].layout
-        inside = (layout.low < values) & (values < layout.high)
-        factors = factors[:, :, self._columns]
-        own, rest = factors[:, :, : len(self.own)] * inside[:, None, self.own], factors[:, :, len(self.own) :]
-        lengths = np.linalg.norm(own, axis=1, keepdims=True)
-        lengths[lengths == 0] = 1.0
-        if hold_kinks:
-            residuals = rest[:, :, -1:]
-            pulls = np.abs((own * residuals).sum(axis=1, keepdims=True))
-            own = own * (pulls <= 1e-4 * lengths * np.linalg.norm(residuals, axis=1, keepdims=True))
-        following = np.linalg.pinv(own / lengths, rtol=RANK_TOLERANCE) @ rest / lengths.transpose(0, 2, 1)
-        left = rest - own @ following
-        # A column that the members' own values absorb leaves only rounding, which is no information.
-        left[:, :, :-1] *= np.linalg.norm(left[:, :, :-1], axis=(0, 1)) > 1e-10 * np.linalg.norm(
-            rest[:, :, :-1], axis=(0, 1)
-        )
-        return upper_triangle(left.reshape(-1, left.shape[2])), -following[:, :, :-1]
-
-    def factor(self, values: Array) -> Array:
-        return self.eliminate(self.members, self.settled(values).values, not self.curve.smooth)[0]
-
-    def check(self, solution: Solution) -> Verdict:
-        state = replace(self.settled(solution.values))
-        with np.errstate(all="ignore"):
-            verdict = judge_factor(self, solution.values, self.factor(solution.values))
-            if not (verdict.converged or self.curve.smooth) and np.isfinite(verdict.cost):
-                verdict.converged = step_along_kink(self, solution.values, verdict) is None
-        self.resume(state)
-        return verdict
-
-
-class PooledEstimate(Estimate):
-    """One curve of a joint fit. Its noise and its shared parameters rest on all the curves."""
+class BlockEstimate(Estimate):
+    """One block of a joint fit. Its noise and its common values rest on all the blocks."""
 
     stands_alone = False
+    joint: "SolvedJoint | None" = None
+    """None in a loaded fit, which has only its own data."""
+    number = 0
 
     def __init__(
         self,
@@ -228,15 +44,15 @@ class PooledEstimate(Estimate):
         self.dof, self.parameter_count = pool["dof"], pool["parameter_count"]
         self.__dict__.update(variance=pool["variance"], information=verdict)
 
-    def save(self) -> dict[str, Any]:
-        """What a single curve's data cannot give again."""
+    def saved_state(self) -> dict[str, Any]:
+        """With what a single block's data cannot give again."""
         verdict = self.verdict
-        return {"dof": self.dof, "parameter_count": self.parameter_count, "variance": self.variance} | {
-            field: getattr(verdict, field) for field in ("root", "null", "lengths", "on_bound")
-        }
+        pool = {"dof": self.dof, "parameter_count": self.parameter_count, "variance": self.variance}
+        arrays = {"root": verdict.root, "null": verdict.null, "lengths": verdict.lengths}
+        return super().saved_state() | {"pool": pool | arrays | {"on_bound": verdict.on_bound}}
 
     @classmethod
-    def restore(cls, alone: Estimate, saved: Mapping[str, Any]) -> "PooledEstimate":
+    def restore(cls, alone: Estimate, saved: Mapping[str, Any]) -> "BlockEstimate":
         arrays: dict[str, Any] = {
             field: None if saved[field] is None else np.array(saved[field], dtype=np.float64)
             for field in ("root", "null", "lengths")
@@ -245,80 +61,179 @@ class PooledEstimate(Estimate):
         pool = {**saved, "variance": np.nan if saved["variance"] is None else saved["variance"]}
         return cls(alone.problem, alone.free_values, verdict, alone.derived, pool)
 
+    def with_others_following(self) -> "BlockEstimate":
+        """The same, but its cost is that of all the blocks, so that its profile is the joint fit's."""
+        assert self.joint is not None
+        whole, overall = copy(self), self.joint.verdict
+        whole.problem = _MarginalProblem(self.joint, self.number)
+        whole.verdict = replace(self.verdict, cost=overall.cost, rounding=overall.rounding)
+        whole.cost_unit = self.joint.cost_unit
+        return whole
 
-def pooled_estimates(
-    joint: SharedProblem, shared: Array, derived: Mapping[str, Formula], known: Mapping[int, Verdict]
-) -> list[PooledEstimate]:
-    """`known` has the verdicts on members' own values that were found for many at once."""
-    values = joint.settled(shared).values
-    overall = joint.check(Solution(shared))
-    first = joint.members[0]
-    is_plain = first.objective.keeps_linear
-    alone = []
-    for index, (member, row) in enumerate(zip(joint.members, values)):
-        if index in known and is_plain:  # only the verdict is read, so nothing need be held
-            estimate = Estimate(member, Solution(row[member.free]), known[index], {})
-            estimate.parameter_count -= len(shared)
-            estimate.dof += len(shared)
-        else:
-            member, solution = joint.held(index, row), Solution(row[joint.own])
-            estimate = Estimate(member, solution, member.check(solution), {})
-        alone.append(estimate)
 
-    weighted = joint.members
-    if not is_plain:
-        weighted = [estimate.as_squares(member) for estimate, member in zip(alone, weighted)]
-    factor, following = joint.eliminate(weighted, values)
-    with np.errstate(all="ignore"):
-        common = judge_factor(joint, shared, factor)
-    common_count = len(shared) - (0 if common.null is None else common.null.shape[1])
-    dof = sum(estimate.dof for estimate in alone) - common_count
-    if first.objective.loss != "squared":
-        residuals = np.concatenate([estimate.standardized for estimate in alone])
-        variance = robust_variance(first.objective, residuals, dof, alone[0].scale_is_known)
-    else:
-        squares = sum(one.verdict.cost if is_plain else one.standardized @ one.standardized for one in alone)
-        variance = 1.0 if alone[0].scale_is_known else float(squares) / dof if dof > 0 else np.nan
+class SolvedJoint:
+    """`estimates` has one for each block, and `verdict` is on the common values."""
 
-    own_rows, common_rows = np.searchsorted(first.free, joint.own), np.searchsorted(first.free, joint.common)
-    estimates = []
-    for estimate, member, row, follows in zip(alone, joint.members, values, following):
-        own, verdict = estimate.information, estimate.verdict
+    def __init__(
+        self, problem: JointProblem, common: Array, derived: Sequence[Mapping[str, Formula]]
+    ) -> None:
+        self.problem, self.common, self.values = problem, common, problem.settled(common).values
+        self.verdict = problem.check(Solution(common))
+        objective = problem.blocks[0].problem.objective
+        alone = self._alone(objective.keeps_linear)
+        weighted = problem
+        if not objective.keeps_linear:
+            squares = [one.as_squares(block.problem) for one, block in zip(alone, problem.blocks)]
+            weighted = problem.with_blocks(squares, self.values)
+        with np.errstate(all="ignore"):
+            rows, _, following = weighted.eliminate(self.values)
+            self._information = judge_factor(problem, common, triangular_factor([(rows.T[:-1], rows[:, -1])]))
+        null = self._information.null
+        self.common_count = len(common) - (0 if null is None else null.shape[1])
+        self.dof = sum(one.dof for one in alone) - self.common_count
+        self.variance = noise_variance(alone, self.dof)
+        self.estimates = [
+            self._estimate(*facts) for facts in zip(range(len(alone)), alone, following, derived)
+        ]
+        self._sweeps: dict[bytes, Eliminated] = {}
+        self._resampled: dict[tuple[int, int], Array] = {}
+
+    def _alone(self, is_linearly_weighted: bool) -> list[Estimate]:
+        """Each block with the common values held."""
+        problem, found = self.problem, {}
+        for group in problem.groups if is_linearly_weighted else ():
+            batch = group.held.take(slice(None), self.values[group.index])
+            if not (len(group.own) and batch.problem.evaluator.is_quick_for(batch)):
+                continue
+            judged = judge_batch(batch)
+            for at in np.flatnonzero(judged.is_minimum).tolist():
+                # Only the verdict is read, so no problem with held values need be made.
+                block = problem.blocks[group.members[at]].problem
+                one = Estimate(block, Solution(batch.values[at, block.free]), judged.verdict(at), {})
+                one.parameter_count, one.dof = len(group.own), block.data.n - len(group.own)
+                found[group.members[at]] = one
+        for number, (_, index) in enumerate(problem.blocks):
+            if number not in found:
+                held = problem.held(number, self.values)
+                solution = Solution(self.values[index[held.free]])
+                found[number] = Estimate(held, solution, held.check(solution), {})
+        return [found[number] for number in range(len(found))]
+
+    def _estimate(
+        self, number: int, alone: Estimate, follows: Array, derived: Mapping[str, Formula]
+    ) -> BlockEstimate:
+        (problem, index), group = self.problem.blocks[number], self.problem.group_of[number]
+        own, common, verdict, values = (
+            alone.information,
+            self._information,
+            alone.verdict,
+            self.values[index[problem.free]],
+        )
+        own_rows, tied_rows = problem.free.searchsorted(group.own), problem.free.searchsorted(group.tied)
+
+        def joined(own: Array | None, common: Array | None) -> Array:
+            """Directions in the block's free values: its own, then the common ones with its own following."""
+            own = np.zeros((len(own_rows), 0)) if own is None else own
+            common = np.zeros((len(self.common), 0)) if common is None else common
+            directions = np.zeros((len(values), own.shape[1] + common.shape[1]))
+            directions[own_rows] = np.hstack([own, follows @ common])
+            directions[tied_rows, own.shape[1] :] = common[group.columns]
+            return directions
+
         null = lengths = None
         if own.null is not None or common.null is not None:
-            null = _joined(own.null, common.null, follows, own_rows, common_rows)
-            lengths = np.linalg.norm(member.factor(row[member.free])[:, :-1], axis=0)
+            lengths = np.linalg.norm(problem.factor(values)[:, :-1], axis=0)
+            null = joined(own.null, common.null)
             # Directions are judged by how far they move each value beside its effect on this curve.
-            null /= np.linalg.norm(null * np.where(lengths > 0, lengths, 1.0)[:, None], axis=0)
+            sizes = np.linalg.norm(null * np.where(lengths > 0, lengths, 1.0)[:, None], axis=0)
+            null = null[:, sizes > 0] / sizes[sizes > 0] if sizes.any() else None
+        bounded = [
+            row for row, column in zip(tied_rows.tolist(), group.columns) if column in self.verdict.on_bound
+        ]
         pooled = replace(
             verdict,
-            converged=verdict.converged and overall.converged,
-            reason=verdict.reason or overall.reason,
-            root=_joined(own.root, common.root, follows, own_rows, common_rows),
+            converged=verdict.converged and self.verdict.converged,
+            reason=verdict.reason or self.verdict.reason,
+            root=joined(own.root, common.root),
             null=null,
             lengths=lengths,
-            on_bound=(
-                *(int(own_rows[at]) for at in verdict.on_bound),
-                *(int(common_rows[at]) for at in overall.on_bound),
-            ),
+            on_bound=(*(int(own_rows[at]) for at in verdict.on_bound), *bounded),
         )
-        pool = {
-            "dof": dof,
-            "variance": variance,
-            "parameter_count": estimate.parameter_count + common_count / len(alone),
-        }
-        estimates.append(PooledEstimate(member, row[member.free], pooled, derived, pool))
-    return estimates
+        count = alone.parameter_count + self.common_count / len(self.problem.blocks)
+        pool = {"dof": self.dof, "variance": self.variance, "parameter_count": count}
+        estimate = BlockEstimate(problem, values, pooled, derived, pool)
+        estimate.joint, estimate.number = self, number
+        return estimate
+
+    @property
+    def cost_unit(self) -> float:
+        loss = self.estimates[0].objective.loss
+        return loss.cost_unit(self._standardized(), self.variance) if loss.is_robust else self.variance
+
+    def _standardized(self) -> Array:
+        return np.concatenate([estimate.standardized for estimate in self.estimates])
+
+    def others(self, number: int, common: Array) -> Array:
+        """Rows of [Jacobian | residuals] by the common values, for all blocks but one, each at its best."""
+        problem, anchor, root = self.problem, common, self.verdict.root
+        if len(problem.blocks) > _MOST_BLOCKS_SWEPT_ANEW and root.shape == (len(common),) * 2:
+            steps = root * (_ANCHOR_SPACING * sqrt(self.variance))
+            anchor = self.common + steps @ np.rint(np.linalg.solve(steps, common - self.common))
+            anchor = np.clip(anchor, problem.lower, problem.upper)
+        found = self._sweeps.get(anchor.tobytes())
+        if found is None:
+            if len(self._sweeps) >= _MOST_SWEEPS_KEPT:
+                self._sweeps.clear()
+            found = problem.eliminate(problem.sweep(anchor, self.values).values, not problem.curve.smooth)
+            self._sweeps[anchor.tobytes()] = found
+        rows: Array = found.rows[found.owners != number]
+        rows[:, -1] += rows[:, :-1] @ (common - anchor)
+        return rows
+
+    def resampled(self, refit: Refit, resamples: int, seed: int) -> Array:
+        """A row of all the values for each refit of simulated data."""
+        if (resamples, seed) not in self._resampled:
+            generator, found = np.random.default_rng(seed), []
+            pool = bootstrap.residual_pool(self.estimates[0].objective.loss, self._standardized(), self.dof)
+            for _ in range(resamples):
+                datas = [
+                    one.data.with_y(bootstrap.simulate(one, 1, generator, pool)[0]) for one in self.estimates
+                ]
+                problems = [one.problem.replace(data=data) for one, data in zip(self.estimates, datas)]
+                again = self.problem.with_blocks(problems, self.values)
+                again._start = self.common
+                state = again.settled(refit.nearby(again).values)
+                found += [state.values] * (state.total < np.inf)
+            self._resampled = {(resamples, seed): bootstrap.enough(np.array(found), resamples)}
+        return self._resampled[resamples, seed]
 
 
-def _joined(
-    own: Array | None, common: Array | None, follows: Array, own_rows: Indices, common_rows: Indices
-) -> Array:
-    """Directions in a member's free values: its own ones, then the shared ones with its own following."""
-    own = np.zeros((len(own_rows), 0)) if own is None else own
-    common = np.zeros((len(common_rows), 0)) if common is None else common
-    joined = np.zeros((len(own_rows) + len(common_rows), own.shape[1] + common.shape[1]))
-    joined[own_rows, : own.shape[1]] = own
-    joined[own_rows, own.shape[1] :] = follows @ common
-    joined[common_rows, own.shape[1] :] = common
-    return joined
+class _MarginalProblem(Problem):
+    """The cost of all the blocks, as a function of one block's values."""
+
+    is_linear, kind = False, "joint"
+
+    def __init__(self, joint: SolvedJoint, number: int) -> None:
+        self.joint, self.number, self.block = joint, number, joint.problem.blocks[number].problem
+        super().__init__(self.block.curve, self.block.data, self.block.layout, self.block.objective)
+
+    def program(self, wanted: Indices | None = None) -> None:
+        return None
+
+    def can_be_sampled(self, values: Array) -> bool:
+        return False
+
+    def residuals(self, values: Array) -> Array:
+        return self.linearize(values)[0]
+
+    def linearize(self, values: Array) -> tuple[Array, Array]:
+        every, block, group = self.expand(values), self.block, self.joint.problem.group_of[self.number]
+        common = self.joint.common.copy()
+        common[group.columns] = every[group.tied]
+        own, others = block.factor(every[block.free]), self.joint.others(self.number, common)
+        rows = np.zeros((len(own) + len(others), len(every) + 1))
+        rows[: len(own), [*block.free, -1]] = own
+        rows[len(own) :, [*group.tied, -1]] = others[:, [*group.columns, -1]]
+        self.evaluations += 1
+        self.differenced = block.differenced
+        return rows[:, -1], rows[:, self.free]

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.batch import Batch
 from fitkit.inference.estimate import Estimate, Refit
-from fitkit.plugin import Batch
 
 _MOST_STEPS = 80
 _ROUGH = 0.05
@@ -160,7 +160,7 @@ class Profile:
         for step in range(_MOST_STEPS):
             width = outer.place - inner.place
             scale = abs(inner.place - self.best.place)
-            if doubt and inner.place:  # a value such as a dose can end far nearer to 0 than its error
+            if doubt and inner.place:  # a positive value can end far nearer to 0 than its error
                 scale = min(scale, max(abs(inner.place), 1e-6 * scale))
             if abs(width) <= tolerance * scale:
                 break

@@ -9,11 +9,11 @@ import numpy as np
 
 from fitkit.arrays import Array, Indices
 from fitkit.core.curve import blocks_of
+from fitkit.core.objective import Objective
+from fitkit.data.columns import Data
 from fitkit.errors import listing
 from fitkit.inference.distributions import NORMAL, beyond_f, beyond_t, special
 from fitkit.inference.estimate import Estimate
-from fitkit.inference.robust import robust_weights
-from fitkit.plugin import Data, Objective
 
 RARE = 0.005
 _SAMPLE = 10_000
@@ -36,11 +36,11 @@ class Finding(NamedTuple):
 def scores(estimate: Estimate, standardized: Array | None = None) -> Array:
     """How hard each point pulls on the fit: its standardized residual, tamed by a robust loss."""
     residuals = estimate.standardized if standardized is None else standardized
-    if estimate.objective.loss == "absolute":
+    if not estimate.objective.loss.is_smooth:
         return np.asarray(np.sign(residuals) * (np.abs(residuals) > 1e-8 * np.abs(residuals).mean()))
-    if estimate.objective.loss == "squared":
+    if not estimate.objective.loss.is_robust:
         return residuals
-    return residuals * robust_weights(estimate.objective, residuals, estimate.parameter_count)
+    return residuals * estimate.objective.loss.weights(residuals, estimate.parameter_count)
 
 
 def _own_dof(estimate: Estimate) -> float:
@@ -52,7 +52,7 @@ def examine_residuals(estimate: Estimate) -> Iterator[Finding]:
     verdict, data, objective = estimate.verdict, estimate.data, estimate.objective
     if _own_dof(estimate) < 1:
         return
-    dispersion = _dispersion(estimate) if estimate.scale_is_known and objective.loss == "squared" else None
+    dispersion = _dispersion(estimate) if estimate.scale_is_known and not objective.loss.is_robust else None
     if dispersion:
         yield dispersion
     if verdict.cost <= 1e4 * verdict.rounding or _own_dof(estimate) < 3:
@@ -69,17 +69,17 @@ def examine_residuals(estimate: Estimate) -> Iterator[Finding]:
         found[:2] = [found[0]._replace(advice=advice)]
     yield from filter(None, found)
     # The largest residuals of a wrong curve, or of a wrong noise model, are no outliers.
-    if objective.loss == "squared" and not found[-1] and (outliers := _outliers(sample, any(found))):
+    if not objective.loss.is_robust and not found[-1] and (outliers := _outliers(sample, any(found))):
         yield outliers
 
 
 def _standardized(estimate: Estimate, data: Data, points: Indices | slice) -> tuple[Array, Array]:
     """The curve and the standardized residuals at some points, which `data` holds."""
     objective = estimate.objective
-    if data is estimate.data or objective.correlation:
+    if data is estimate.data or objective.links_points:
         return estimate.fitted[points], estimate.standardized[points]
     fitted = estimate.fitted_at(points)
-    return fitted, objective.weigh(data, (data.y - fitted) / objective.relative_deviation(fitted))
+    return fitted, objective.weigh(data, (data.y - fitted) / objective.deviation(data, fitted))
 
 
 class _Sample:
@@ -95,9 +95,7 @@ class _Sample:
         self.dof = _own_dof(estimate) if self.is_whole else data.n
         if self.is_whole and len(estimate.problem.free):
             slopes = (estimate.curve_slopes(data.x) @ estimate.information.root).T
-            self.basis = _orthonormal(
-                objective.weigh(data, slopes / objective.relative_deviation(self.fitted))
-            )
+            self.basis = _orthonormal(objective.weigh(data, slopes / objective.deviation(data, self.fitted)))
             # A minimum on a kink leaves a little that the linearised curve could still take up.
             self.pulls = self.pulls - (self.basis @ self.pulls) @ self.basis
         self.spare = np.maximum(1 - np.einsum("ij,ij->j", self.basis, self.basis), 1e-3)
@@ -154,7 +152,7 @@ def _pattern(sample: _Sample) -> Finding | None:
 
 def _correlation(sample: _Sample) -> Finding | None:
     """Durbin and Watson's test along each predictor, so that the order of the rows plays no part."""
-    if sample.estimate.objective.noise == "ar1":
+    if sample.estimate.objective.whitening.parameter_count > 0:
         return None
     names = sample.data.names
     for predictor, name in enumerate(names):
@@ -193,17 +191,18 @@ def _lag_correlation(sample: _Sample, predictor: int) -> tuple[float, float]:
 
 def _growing_scatter(sample: _Sample) -> Finding | None:
     """Whether the size of a residual goes with the rank of the curve's size."""
-    if sample.estimate.objective.noise == "proportional" or sample.dof < 6 or not np.ptp(sample.fitted):
+    noise = sample.estimate.objective.noise
+    if not (noise.is_additive or noise.is_discrete) or sample.dof < 6 or not np.ptp(sample.fitted):
         return None
     heights = np.abs(sample.fitted)
     ordered = np.sort(heights)
     ranks = ordered.searchsorted(heights) + ordered.searchsorted(heights, "right") - float(len(heights))
-    if sample.estimate.objective.loss == "absolute":
+    if not sample.estimate.objective.loss.is_smooth:
         residuals = np.abs(sample.residuals)
         sizes = np.minimum(residuals, 3 * np.median(residuals))
     else:
         sizes = np.abs(sample.pulls) / np.sqrt(sample.spare)
-    is_counted = sample.estimate.objective.noise == "poisson"
+    is_counted = noise.is_discrete
     if is_counted:  # the residuals of rare counts are nearly all small, by their nature
         ranks, sizes = ranks[heights > 5], sizes[heights > 5]
         if len(ranks) < 8:
@@ -232,7 +231,7 @@ def _outliers(sample: _Sample, only_glaring: bool) -> Finding | None:
     """The largest residuals, each against the scatter of all smaller ones, so that none hides another."""
     estimate = sample.estimate
     data, objective = estimate.data, estimate.objective
-    if objective.correlation or (sample.is_whole and objective.keeps_linear):
+    if objective.links_points or (sample.is_whole and objective.keeps_linear):
         residuals = sample.pulls if sample.is_whole else estimate.standardized
     else:  # the deviance's residuals are nearer to normal than the plain ones
         residuals = np.empty(data.n)
@@ -300,7 +299,7 @@ def _largest(squares: Array, among: Indices, count: int) -> Indices:
 def _dispersion(estimate: Estimate) -> Finding | None:
     """Chi-square against its degrees of freedom, where the noise is said to be known."""
     dof = shape = float(_own_dof(estimate))
-    is_counted = estimate.objective.noise == "poisson"
+    is_counted = estimate.objective.noise.is_discrete
     ratio = estimate.verdict.cost / dof
     if is_counted:
         # Pearson's chi-square, without the points so rare that one count would swamp it.

@@ -8,14 +8,16 @@ from typing import Any, TypeVar, cast, get_args
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.noise import Limits
+from fitkit.core.problem import Solution
 from fitkit.errors import FitError, suggest
 from fitkit.inference import bands, bootstrap, intervals, significance
 from fitkit.inference.breakpoint_profile import Sweep, free_positions
 from fitkit.inference.distributions import critical_value
 from fitkit.inference.estimate import Estimate, Refit
+from fitkit.inference.joint import BlockEstimate
 from fitkit.inference.options import FEWEST_RESAMPLES, MOST_RESAMPLES, BandKind, Method
 from fitkit.inference.profile import End
-from fitkit.plugin import Solution
 
 _MOST_KEPT = 12
 _Kept = TypeVar("_Kept")
@@ -59,10 +61,6 @@ class Uncertainty:
         """What `auto` means; and `wald` wherever there is nothing to refit or no scatter to go by."""
         _check_choice("method", method, Method)
         estimate, t = self.estimate, self.critical(level)
-        if method != "wald" and not estimate.stands_alone:
-            if method != "auto":
-                raise FitError(f"A fit with shared parameters has only wald intervals, not {method}.")
-            return "wald"
         if method == "wald" or not (
             isfinite(t) and len(estimate.problem.free) and intervals.can_profile(estimate)
         ):
@@ -140,8 +138,11 @@ class Uncertainty:
         chosen = self.seed if seed is None else seed
         return self._once(
             ("bootstrap", resamples, chosen),
-            lambda: bootstrap.resampled_values(self.estimate, self.refit, int(resamples), chosen),
+            lambda: self._resample(int(resamples), chosen),
         )
+
+    def _resample(self, resamples: int, seed: int) -> Array:
+        return bootstrap.resampled_values(self.estimate, self.refit, resamples, seed)
 
     def band(
         self,
@@ -152,7 +153,7 @@ class Uncertainty:
         relative_variance: Array | None = None,
         resamples: int = 1000,
         seed: int | None = None,
-    ) -> bands.Limits:
+    ) -> Limits:
         """`x` is laid out as `Data.x`. `relative_variance` is a new point's sigma^2 or 1/weight."""
         require_parameters(self.estimate, "bands")
         _check_choice("kind", kind, BandKind)
@@ -172,8 +173,8 @@ class Uncertainty:
                 if method == "profile":
                     rivals = [end.values for ends in self._ends(t).values() for end in ends]
                     low, high = bands.taking_in(estimate, x, fitted, (low, high), rivals)
-            if estimate.objective.noise == "poisson":
-                low = np.maximum(low, np.minimum(fitted, 0.0))
+            least, most = estimate.objective.noise.limits
+            low, high = np.maximum(low, np.minimum(fitted, least)), np.minimum(high, np.maximum(fitted, most))
             if kind == "prediction":
                 variance = bands.variance_at(estimate, x) if relative_variance is None else relative_variance
                 low, high = bands.prediction_band(estimate, fitted, (low, high), variance, level, t)
@@ -193,3 +194,32 @@ class Uncertainty:
             return loose if np.isfinite(loose.information.root).all() else estimate
 
         return self._once(("loose",), loosened)
+
+
+class BlockUncertainty(Uncertainty):
+    """Of one block of a joint fit, where each refit is of all the blocks."""
+
+    def __init__(self, estimate: BlockEstimate, refit: Refit, seed: int) -> None:
+        super().__init__(estimate.with_others_following() if estimate.joint else estimate, refit, seed)
+        self.joint, self.number = estimate.joint, estimate.number
+
+    def method_for(self, level: float, method: Method) -> Method:
+        chosen = super().method_for(level, "wald" if method == "auto" else method)
+        if self.joint is None and method not in ("auto", "wald"):
+            raise FitError(
+                f"A saved fit with shared parameters holds only its own curve's data, so it has no {method} "
+                "intervals. Use wald, or fit the curves again."
+            )
+        return chosen
+
+    def _resample(self, resamples: int, seed: int) -> Array:
+        assert self.joint is not None
+        return self.joint.resampled(self.refit, resamples, seed)[
+            :, self.joint.problem.blocks[self.number].places
+        ]
+
+
+def uncertainty_of(estimate: Estimate, refit: Refit, seed: int) -> Uncertainty:
+    if isinstance(estimate, BlockEstimate):
+        return BlockUncertainty(estimate, refit, seed)
+    return Uncertainty(estimate, refit, seed)

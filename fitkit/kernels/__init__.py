@@ -3,16 +3,14 @@
 A plugin's own kernels may call `run_scalars`, `run_block`, `triangulate`, `absorb` and `invert_triangle`.
 """
 
-from fitkit.kernels.examining import beyond_doubt, examine, examine_batch, factor, whole_span
+from fitkit.kernels.examining import examine_batch, factor
 from fitkit.kernels.factoring import absorb, dot, invert_triangle, triangulate
 from fitkit.kernels.interpreter import BLOCK, registers_for, run_block, run_scalars
 
 __all__ = [
     "BLOCK",
     "absorb",
-    "beyond_doubt",
     "dot",
-    "examine",
     "examine_batch",
     "factor",
     "invert_triangle",
@@ -20,5 +18,4 @@ __all__ = [
     "run_block",
     "run_scalars",
     "triangulate",
-    "whole_span",
 ]

@@ -1,7 +1,6 @@
 """Measure a program at a supposed minimum."""
 
 import math
-from functools import lru_cache
 
 import numpy as np
 
@@ -137,16 +136,6 @@ def _examine(
             )
 
 
-def beyond_doubt(
-    program: Indices, values: Array, free: Indices, x: Array, y: Array, root_weights: Array, spans: Indices
-) -> Array:
-    """1 for each member whose minimum no search would better, else 0. Its points must be in order.
-
-    A better minimum would have to explain something that this one leaves over, or move a loose part.
-    """
-    return examine_batch(program, values, free, x, y, root_weights, spans, 5)[2][:, 4]
-
-
 def examine_batch(
     program: Indices,
     values: Array,
@@ -160,7 +149,8 @@ def examine_batch(
     """For each member of a batch: R, the inverse of its Jacobian part, and what the engine judges by.
 
     That is the cost, the Newton step's gain, the size of the terms, and the summed variance inflations.
-    A `width` of 5 adds `beyond_doubt`.
+    A `width` of 5 adds 1 for a minimum that no search would better, if the points are in order: a better
+    one would have to explain something that this one leaves over, or move a loose part.
     """
     members, size = len(values), int(program[0, 2])
     triangles, roots = np.empty((members, size, size)), np.empty((members, size - 1, size - 1))
@@ -169,25 +159,7 @@ def examine_batch(
     return triangles, roots, measures
 
 
-@lru_cache(maxsize=64)
-def whole_span(count: int) -> Indices:
-    """The spans of a batch of one."""
-    return np.array([[0, 0, count]], dtype=np.int64)
-
-
-def examine(
-    program: Indices, values: Array, free: Indices, x: Array, y: Array, root_weights: Array, width: int = 4
-) -> tuple[Array, list[float]]:
-    """The inverse and the measures of `examine_batch`, for one problem."""
-    _, roots, measures = examine_batch(
-        program, values[None], free, x, y, root_weights, whole_span(len(y)), width
-    )
-    return roots[0], measures.tolist()[0]
-
-
 def factor(program: Indices, values: Array, x: Array, y: Array, root_weights: Array) -> Array:
     """R of the QR of the program's outputs."""
-    none_free = np.empty(0, dtype=np.int64)
-    return np.asarray(
-        examine_batch(program, values[None], none_free, x, y, root_weights, whole_span(len(y)))[0][0]
-    )
+    none_free, span = np.empty(0, dtype=np.int64), np.array([[0, 0, len(y)]], dtype=np.int64)
+    return np.asarray(examine_batch(program, values[None], none_free, x, y, root_weights, span)[0][0])

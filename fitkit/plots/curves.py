@@ -143,7 +143,7 @@ def _extent(y: Array) -> float:
 
 
 def downweighted(fit: "Fit") -> Mask | None:
-    if fit.estimate.objective.loss == "squared":
+    if not fit.estimate.objective.loss.is_robust:
         return None
     return np.isin(fit.estimate.data.row_numbers, fit.details["downweighted"])
 
@@ -252,9 +252,8 @@ def draw_residuals(axes: Axes, fit: "Fit", x: Array) -> None:
     data, objective = estimate.data, estimate.objective
     with np.errstate(all="ignore"):
         residuals, label = fit.residuals, "residual"
-        if data.root_weights is not None or objective.noise in ("poisson", "proportional"):
-            residuals = residuals / objective.relative_deviation(estimate.fitted)
-            residuals *= 1.0 if data.root_weights is None else data.root_weights
+        if data.root_weights is not None or not objective.noise.is_additive:
+            residuals = residuals * objective.root_information(data, estimate.fitted)
             label = "residual / σ" if estimate.scale_is_known else "weighted\nresidual"
         residuals[~(np.abs(residuals) < 1e300)] = np.nan
     axes.axhline(0, color=BLUE if fit.status == "converged" else GREY, linewidth=1, zorder=3)

@@ -1,4 +1,4 @@
-"""All that a plugin needs: the Model and Solver contracts, and the hook marker."""
+"""All that a plugin needs: the Model, Solver and Noise contracts, and the hook marker."""
 
 from fitkit.arrays import EPSILON, Array, Indices, Mask
 from fitkit.core.batch import Batch
@@ -9,15 +9,18 @@ from fitkit.core.early_stop import beyond_doubt, is_beyond_doubt, shaping_values
 from fitkit.core.formula_curve import FormulaCurve, predictor_rows
 from fitkit.core.function_curve import FunctionCurve
 from fitkit.core.least_absolute import least_absolute
+from fitkit.core.loss import Huber
 from fitkit.core.model import Model, ModelOptions, Parameter
+from fitkit.core.noise import Noise, Normal, SerialNormal
 from fitkit.core.objective import Objective
 from fitkit.core.pointwise import is_pointwise
-from fitkit.core.problem import Problem
-from fitkit.core.solver import Solution, Solver
+from fitkit.core.problem import Problem, Solution
+from fitkit.core.solver import Solver
 from fitkit.data.columns import Data
 from fitkit.errors import FitError, counted, listing, named_rows, suggest
+from fitkit.hookspecs import API_VERSION, hookimpl
 from fitkit.options import Options
-from fitkit.plugin.marker import API_VERSION, hookimpl
+from fitkit.selection.criteria import candidate_charge, misfit
 
 __all__ = [
     "API_VERSION",
@@ -31,20 +34,25 @@ __all__ = [
     "FitError",
     "FormulaCurve",
     "FunctionCurve",
+    "Huber",
     "Indices",
     "LinearCurve",
     "Mask",
     "Model",
     "ModelOptions",
+    "Noise",
+    "Normal",
     "Objective",
     "Options",
     "Parameter",
     "Problem",
+    "SerialNormal",
     "Solution",
     "Solver",
     "Verdict",
     "allowance",
     "beyond_doubt",
+    "candidate_charge",
     "counted",
     "hookimpl",
     "is_beyond_doubt",
@@ -53,6 +61,7 @@ __all__ = [
     "judge_factor",
     "least_absolute",
     "listing",
+    "misfit",
     "named_rows",
     "predictor_rows",
     "pseudo_inverse",

@@ -7,6 +7,8 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self, overload
 
+from fitkit.core.model import Model
+from fitkit.data.columns import Data
 from fitkit.engine import Fit, NoFit, from_saved, resolve_model
 from fitkit.errors import FitError, listing, suggest
 from fitkit.experiment.folder import RunFolder
@@ -15,7 +17,6 @@ from fitkit.experiment.results import succeeded
 from fitkit.experiment.stored_data import read_data
 from fitkit.experiment.tasks import TaskOutcome
 from fitkit.files import reading
-from fitkit.plugin import Data, Model
 from fitkit.registry import registry
 
 OutcomeOf = Callable[[str], TaskOutcome | None]

@@ -1,9 +1,4 @@
-"""Choosing among one model's candidates, such as the numbers of segments of a broken line.
-
-A candidate's curve may have `candidate`, the facts that tell it from the others, and `last_candidate`,
-the warning to give if the most complex one wins. Its problem may set `may_be_correlated`, to have
-lag-1 correlated noise weighed as a rival explanation of what the complex candidates follow.
-"""
+"""Choosing among one model's candidates, by a criterion or by cross-validation."""
 
 from collections.abc import Callable, Mapping, Sequence
 from math import inf, isfinite, log
@@ -11,23 +6,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitkit.arrays import EPSILON, Array
-from fitkit.core.objective import series_order
+from fitkit.arrays import Array, Mask
+from fitkit.core.loss import robust_scale
+from fitkit.core.noise import SerialNormal
+from fitkit.core.objective import Objective
+from fitkit.core.problem import Problem, Solution
+from fitkit.core.whitening import MOST_CORRELATION, SerialLikelihood, series_order
 from fitkit.inference.estimate import Refit
-from fitkit.inference.nuisance import MOST_CORRELATION, calibrate
-from fitkit.inference.robust import robust_scale
-from fitkit.plugin import Data, Objective, Problem, Solution
-from fitkit.selection.criteria import penalty, search_charge
-from fitkit.selection.cross_validation import fold_numbers, held_out_error
-from fitkit.selection.rounding import last_digit
+from fitkit.inference.nuisance import calibrate
+from fitkit.selection.criteria import candidate_charge, misfit
+from fitkit.selection.cross_validation import Fold, fold_numbers, held_out_errors
+from fitkit.selection.rounding import rounding_cost
 
 Solve = Callable[[Sequence[Problem]], list[Solution]]
 
 FOLDS = 10
 _OUTLIER_COST = 8.0
 _WIDE_SWINGS = 0.7
-_FURTHER_KINK = 8.0
-"""Under BIC, each kink after the first costs at most this more than one parameter does."""
 _CORRELATIONS = MOST_CORRELATION * np.sin(np.linspace(-np.pi / 2, np.pi / 2, 201))
 
 
@@ -47,18 +42,13 @@ class Candidate:
         self.parameters = len(problem.free) + self.curve.hidden_parameters
         self.values = problem.expand(solution.values)
         with np.errstate(all="ignore"):
-            residuals = problem.objective.residuals(problem.data, self.fitted(problem.data))[0]
-            cost = float(residuals @ residuals)
-        self.cost = cost if cost < inf else inf
+            self.fitted = self.curve.predict(problem.data.x, self.values)
+        self.cost = problem.objective.cost(problem.data, self.fitted)
 
-    def fitted(self, data: Data) -> Array:
-        with np.errstate(all="ignore"):
-            return self.curve.predict(data.x, self.values)
-
-    def standardized(self) -> Array:
-        """The residuals with the weights and the noise's spread taken out, but not its correlation."""
-        data = self.problem.data
-        return Objective(noise=self.problem.objective.noise).residuals(data, self.fitted(data))[0]
+    def series(self) -> Array:
+        """The residuals in order, less the weights and the noise's spread but not its correlation."""
+        data, objective = self.problem.data, self.problem.objective
+        return objective.squared.independent.residuals(data, self.fitted)[0][series_order(data)]
 
 
 def choose(
@@ -66,42 +56,43 @@ def choose(
 ) -> Choice:
     """Solve the candidates, which come simplest first, and pick one. `is_local` describes the solver."""
     wanted, rival = problems[0].objective, None
-    if wanted.loss == "squared":
+    if wanted.noise.nuisance:  # the largest candidate leaves the least misfit to pass for noise
+        wanted = wanted._replace(noise=calibrate(problems[-1], refit).objective.noise)
+        problems = [problem.replace(objective=wanted) for problem in problems]
+    is_serial = wanted.whitening.parameter_count > 0
+    if not wanted.loss.is_robust:
         if is_local and criterion != "cv":
             candidates = _solved_while_hopeful(problems, criterion, solve, refit)
         else:
             candidates = _solved(problems, wanted, solve)
         scores = _scores(candidates, criterion, solve)
-        is_series = wanted.is_plain and getattr(candidates[0].problem, "may_be_correlated", False)
-        if criterion != "cv" and (wanted.noise == "ar1" or is_series):
-            rival = _correlated_scores(candidates, criterion, assumed=not is_series)
+        if criterion != "cv" and (is_serial or (wanted.is_plain and candidates[0].problem.may_be_correlated)):
+            rival = _correlated_scores(candidates, criterion, assumed=is_serial)
     else:
         candidates, scores = _robust_scores(problems, criterion, solve, refit)
     index = _winner(scores, criterion)
     preferred = rival is not None and _prefers_correlation(candidates, scores, rival)
     details: dict[str, Any] = {"criterion": criterion}
     warnings = []
-    if rival is not None and (preferred or wanted.noise == "ar1"):
+    if rival is not None and (preferred or is_serial):
         independent, index, scores = index, int(rival.argmin()), rival
     problem, solution = candidates[index].problem, candidates[index].solution
-    if preferred or wanted.noise == "ar1" or wanted.loss in ("huber", "cauchy"):
-        problem = calibrate(
-            problems[index].replace(objective=wanted._replace(noise="ar1") if preferred else wanted), refit
-        )
+    is_unasked = preferred and not is_serial
+    if is_unasked or wanted.has_nuisance:
+        final = Objective(wanted.loss, SerialNormal(), SerialNormal.whitening) if is_unasked else wanted
+        problem = calibrate(problems[index].replace(objective=final), refit)
         solution = solve([problem])[0]
-    if preferred and wanted.noise != "ar1":
-        details["noise"] = "ar1"
+    if is_unasked:
+        details["noise"] = problem.objective.noise.name
         warnings.append(_correlation_warning(problem, candidates, index, independent))
     if index == len(problems) - 1:
-        warnings.append(
-            getattr(problem.curve, "last_candidate", "The best candidate is the most complex one tried.")
-        )
+        warnings.append(problem.curve.warning_if_largest)
     shown = scores if criterion != "cv" else scores.mean(axis=1)
     details["scores"] = [
         {**_facts(candidates, each), "score": _plain(shown[each]), "cost": _plain(candidates[each].cost)}
         for each in range(len(candidates))
     ]
-    return Choice(problem, solution, details, warnings)
+    return Choice(problem, solution, {**details, **_facts(candidates, index)}, warnings)
 
 
 def _prefers_correlation(candidates: Sequence[Candidate], independent: Array, correlated: Array) -> bool:
@@ -121,7 +112,7 @@ def _leaves_a_curve(candidate: Candidate, is_cut_short: bool) -> bool:
 
     Their gain is chi-square on 5 degrees of freedom. Less evidence will do if the candidates ran out.
     """
-    series, lags = candidate.standardized()[series_order(candidate.problem.data)], 6
+    series, lags = candidate.series(), 6
     if len(series) < 4 * lags or series[1:] @ series[:-1] < _WIDE_SWINGS * (series @ series):
         return False
     windows = np.lib.stride_tricks.sliding_window_view(series, lags + 1)
@@ -137,7 +128,7 @@ def _plain(number: float) -> float | None:
 
 
 def _facts(candidates: Sequence[Candidate], index: int) -> Mapping[str, Any]:
-    return getattr(candidates[index].curve, "candidate", {"candidate": index + 1})
+    return candidates[index].curve.candidate or {"candidate": index + 1}
 
 
 def _correlation_warning(problem: Problem, candidates: Sequence[Candidate], chosen: int, other: int) -> str:
@@ -145,7 +136,7 @@ def _correlation_warning(problem: Problem, candidates: Sequence[Candidate], chos
     facts += ", the largest tried" * (other == len(candidates) - 1)
     return (
         f"Correlated noise explains the data better than independent noise (lag-1 correlation "
-        f"{problem.objective.correlation:.2f}), so the fit and its errors allow for it. "
+        f"{problem.objective.whitening.correlation:.2f}), so the fit and its errors allow for it. "
         + (f"Independent noise would have led to {facts}. " if other != chosen else "")
         + "Set noise: normal if the points are independent, or noise: ar1 to accept this."
     )
@@ -180,79 +171,38 @@ def _winner(scores: Array, criterion: str) -> int:
     return int(np.argmax(means <= means.min() + error))
 
 
-def _charge(candidate: Candidate, criterion: str) -> float:
-    """The penalty, with searched positions counted twice, and for BIC a term for small samples."""
-    n, count = candidate.problem.data.n, candidate.parameters + (not _scale_is_known(candidate.problem))
-    charge = penalty(criterion, count, n) + search_charge(candidate.curve, criterion, n)
-    if criterion != "bic":
-        return charge
-    if candidate.curve.continuous:
-        # What noise offers a further kink hardly grows with n, and kinks that bend one way hide each other.
-        charge -= max(candidate.curve.searched - 1, 0) * max(2 * log(n) - _FURTHER_KINK, 0.0)
-    return charge + 3 * count * (count + 1) / max(n - count - 1, 0.5)
-
-
-def _scale_is_known(problem: Problem) -> bool:
-    return problem.data.has_sigma or problem.objective.noise == "poisson"
-
-
 def _charges(candidates: Sequence[Candidate], criterion: str) -> Array:
-    return np.array([_charge(candidate, criterion) for candidate in candidates])
+    return np.array([candidate_charge(each.problem, criterion, each.curve) for each in candidates])
 
 
 def _scores(candidates: Sequence[Candidate], criterion: str, solve: Solve) -> Array:
     """A score for each candidate; by cross-validation, a row of one for each fold."""
     problem, costs = candidates[0].problem, np.array([each.cost for each in candidates])
     floor = _rounding(candidates)
-    exact = costs <= floor
     if criterion == "cv":
-        scores = _held_out(candidates, solve)
-    elif _scale_is_known(problem):
-        scores = np.maximum(costs, floor) + _charges(candidates, criterion)
-    else:
-        scores = problem.data.n * np.log(np.maximum(costs, floor) / problem.data.n) + _charges(
-            candidates, criterion
-        )
-    if exact.any() and criterion == "cv":
-        scores[exact] = 0.0
-    return scores
+        return np.where(costs[:, None] <= floor, 0.0, _held_out(candidates, solve))
+    return np.asarray(misfit(problem, np.maximum(costs, floor)) + _charges(candidates, criterion))
 
 
 def _rounding(candidates: Sequence[Candidate]) -> float:
-    """A sum of squared residuals that the digits of the data account for, which no candidate can beat."""
     best = min(candidates, key=lambda candidate: candidate.cost)
-    data, objective = best.problem.data, best.problem.objective
-    spread = float(np.ptp(data.y))
-    # A curve of this size moves that much when x is rounded.
-    reach = max((np.abs(x).max() / np.ptp(x) for x in data.x if np.ptp(x)), default=1.0)
-    errors = np.full(data.n, 16 * EPSILON * (np.abs(data.y).max() + spread * reach * len(candidates)))
-    with np.errstate(all="ignore"):
-        weights = Objective().weigh(data, 1 / objective.relative_deviation(data.y)) ** 2
-    if best.cost < 1e-6 * spread**2 * weights.sum():
-        errors = np.maximum(errors, last_digit(data.y, 1e-3 * spread) / np.sqrt(6))
-        # Steps near the spacing of x are a grid, and a fit far closer than the steps allow shows x is exact.
-        steps = np.array([last_digit(x, np.ptp(x) / (20 * data.n)) for x in data.x])
-        shifts = (best.curve.predict(data.x + steps, best.values) - best.fitted(data)) / np.sqrt(6)
-        if weights @ shifts**2 < 500 * best.cost:
-            errors = np.hypot(errors, shifts)
-    return max(float(weights @ errors**2), 1e-300)
+    return rounding_cost(best.problem, best.curve, best.values, best.cost, len(candidates))
 
 
 def _correlated_scores(candidates: Sequence[Candidate], criterion: str, assumed: bool) -> Array:
     """The scores if each candidate's residuals are a series with lag-1 correlation, which is charged for."""
     problem, floor = candidates[0].problem, _rounding(candidates)
-    n, order = problem.data.n, series_order(problem.data)
-    rho = _CORRELATIONS if assumed else _CORRELATIONS[_CORRELATIONS > 0]
-    deviances = np.full(len(candidates), inf)
+    is_known = problem.objective.scale_is_known(problem.data)
+    correlations = _CORRELATIONS if assumed else _CORRELATIONS[_CORRELATIONS > 0]
+    misfits = np.full(len(candidates), inf)
     for index, candidate in enumerate(candidates):
-        if candidate.cost < inf:
-            series = candidate.standardized()[order]
-            inner = series[1:-1] @ series[1:-1]
-            costs = (series @ series - 2 * rho * (series[1:] @ series[:-1]) + rho**2 * inner) / (1 - rho**2)
-            misfit = costs if _scale_is_known(problem) else n * np.log(np.maximum(costs, floor) / n)
-            exact = candidate.cost <= floor and not _scale_is_known(problem)
-            deviances[index] = n * log(floor / n) if exact else (misfit + (n - 1) * np.log(1 - rho**2)).min()
-    return np.asarray(deviances + _charges(candidates, criterion) + log(n))
+        if candidate.cost <= floor:
+            misfits[index] = misfit(problem, floor)
+        elif candidate.cost < inf:
+            misfits[index] = (
+                SerialLikelihood(candidate.series()[:, None], is_known).misfits(correlations).min()
+            )
+    return np.asarray(misfits + _charges(candidates, criterion) + log(problem.data.n))
 
 
 def _robust_scores(
@@ -260,7 +210,7 @@ def _robust_scores(
 ) -> tuple[list[Candidate], Array]:
     """Costs under a robust loss compare only at one scale, which is that of the winner's residuals."""
     wanted = problems[0].objective
-    pilot = _solved(problems, Objective(noise=wanted.noise), refit.search)
+    pilot = _solved(problems, wanted.squared.independent, refit.search)
     index = int(_scores(pilot, "bic", solve).argmin())
     objective, floor = calibrate(problems[index], refit).objective, _rounding(pilot)
     for _ in range(4):
@@ -272,8 +222,8 @@ def _robust_scores(
             break
         index, before, objective = winner, objective, calibrate(problems[winner], refit).objective
         if (
-            abs(objective.scale / before.scale - 1) < 0.2
-            and abs(objective.correlation - before.correlation) < 0.1
+            abs(objective.loss.scale / before.loss.scale - 1) < 0.2
+            and abs(objective.whitening.correlation - before.whitening.correlation) < 0.1
         ):
             break
     return candidates, scores
@@ -289,18 +239,18 @@ def _at_one_scale(candidates: Sequence[Candidate], criterion: str, floor: float)
 
     def scores_at(unit: float) -> Array:
         costs = [
-            np.minimum(objective.residuals(data, each.fitted(data))[0] ** 2 / unit, _OUTLIER_COST).sum()
+            np.minimum(objective.residuals(data, each.fitted)[0] ** 2 / unit, _OUTLIER_COST).sum()
             if each.cost < inf
             else inf
             for each in candidates
         ]
         return np.asarray(costs + charges)
 
-    if objective.loss != "absolute":
-        return scores_at(max(objective.scale, least) ** 2)
+    if objective.loss.is_smooth:
+        return scores_at(max(objective.loss.scale, least) ** 2)
     winner = [each for each in candidates if each.cost < inf][-1]
     for _ in range(3):
-        residuals = objective._replace(loss="squared").residuals(data, winner.fitted(data))[0]
+        residuals = objective.squared.residuals(data, winner.fitted)[0]
         scores = scores_at(max(robust_scale(residuals, winner.parameters), least) * np.sqrt(2 * np.pi) / 4)
         winner = candidates[int(scores.argmin())]
     return scores
@@ -309,13 +259,11 @@ def _at_one_scale(candidates: Sequence[Candidate], criterion: str, floor: float)
 def _held_out(candidates: Sequence[Candidate], solve: Solve) -> Array:
     """Each candidate's mean cost on each fold, when fitted without it."""
     problem = candidates[0].problem
-    data, folds = problem.data, fold_numbers(problem.data, FOLDS, problem.seed)
-    scores = np.empty((len(candidates), folds.max() + 1))
-    for fold in range(scores.shape[1]):
-        rest, held = data.take(folds != fold), data.take(folds == fold)
-        posed = [candidate.problem.replace(data=rest) for candidate in candidates]
-        for index, pair in enumerate(zip(posed, solve(posed))):
-            scores[index, fold] = (
-                held_out_error(held, Candidate(*pair).fitted(held), problem.objective) / held.n
-            )
-    return scores
+
+    def predict(is_held_out: Mask) -> list[Array]:
+        rest = problem.data.take(~is_held_out)
+        folds = [Fold(each.problem, each.values, is_held_out, rest) for each in candidates]
+        return [fold.predicted(found) for fold, found in zip(folds, solve([fold.problem for fold in folds]))]
+
+    numbers = fold_numbers(problem.data, FOLDS, problem.seed)
+    return np.asarray(held_out_errors(problem, numbers, predict) / np.bincount(numbers))

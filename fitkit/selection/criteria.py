@@ -1,20 +1,21 @@
 """How well a fit does, and what it paid for that."""
 
-from math import inf, log, nan, pi
+from math import inf, log, nan
+from typing import Any
 
 import numpy as np
 
-from fitkit.arrays import EPSILON, Array
+from fitkit.arrays import EPSILON
+from fitkit.core.curve import Curve
+from fitkit.core.objective import Objective
+from fitkit.core.problem import Problem
 from fitkit.inference.estimate import Estimate
-from fitkit.plugin import Curve, Objective
 from fitkit.selection.faint_terms import faint_charge
 
 # The best of many places gains more from noise than an ordinary parameter does, and more still with a jump.
 _PRICE_OF_KINK, _PRICE_OF_JUMP = 6.0, 10.0
-_SHAPE_STEPS = 6
-"""Each step cuts the error of the gamma's shape at least fivefold, and the likelihood's by its square."""
-_LARGE_SHAPE = 1e3
-"""Beyond it Stirling's series is exact to rounding, and the closed forms cancel."""
+_FURTHER_KINK = 8.0
+"""Among candidates under BIC, each kink after the first costs at most this more than one parameter does."""
 
 
 def r_squared(estimate: Estimate) -> float:
@@ -30,54 +31,29 @@ def r_squared(estimate: Estimate) -> float:
 def deviance(estimate: Estimate) -> float:
     """-2 log likelihood, or chi-square if sigma is known. NaN under a robust loss, which has neither."""
     data, objective = estimate.data, estimate.objective
-    if objective.loss != "squared":
+    if objective.loss.is_robust:
         return nan
     cost = estimate.verdict.cost if estimate.scale_is_known else _cost_above_rounding(estimate)
-    linked = (data.n - 1) * log(1 - objective.correlation**2)
-    if data.has_sigma:
-        return cost + linked
-    if objective.noise == "poisson":
-        from scipy.special import gammaln, xlogy
-
-        saturated = xlogy(data.y, data.y) - data.y - gammaln(data.y + 1)
-        return cost - 2 * float(
-            np.sum(saturated if data.root_weights is None else saturated * data.root_weights**2)
-        )
-    if objective.noise == "proportional":
-        weights = np.ones(1) if data.root_weights is None else data.root_weights**2
-        return data.n * _gamma_misfit(cost / data.n, weights) + 2 * float(np.log(np.abs(data.y)).sum())
-    stretch = 0.0 if data.root_weights is None else -2 * float(np.log(data.root_weights).sum())
-    return data.n * (log(2 * pi * cost / data.n) + 1) + stretch + linked
+    return objective.noise.deviance(data, cost) + objective.whitening.log_determinant(data.n)
 
 
-def _gamma_misfit(mean_deviance: float, weights: Array) -> float:
-    """The mean of -2 log density of log y, at the best shape. A point's shape is that times its weight."""
-    from scipy.special import digamma, gammaln
-
-    shape = 1 / mean_deviance
-    with np.errstate(all="ignore"):
-        for _ in range(_SHAPE_STEPS):
-            k = shape * weights
-            excess = np.where(k > _LARGE_SHAPE, 1 + 1 / (6 * k), 2 * k * (np.log(k) - digamma(k)))
-            shape = float(excess.mean()) / mean_deviance
-        k = shape * weights
-        stirling = np.log(2 * pi / k) / 2 + 1 / (12 * k)
-        constants = np.where(k > _LARGE_SHAPE, stirling, gammaln(k) - k * np.log(k) + k)
-    return shape * mean_deviance + 2 * float(constants.mean())
+def misfit(problem: Problem, costs: Any) -> Any:
+    """The deviance of each cost, less what all fits of these data under this noise have in common."""
+    n = problem.data.n
+    return costs if problem.objective.scale_is_known(problem.data) else n * np.log(costs / n)
 
 
 def _cost_above_rounding(estimate: Estimate) -> float:
     """Exact fits differ only by rounding, which must not rank them: all get one cost, set by the data."""
-    data, verdict = estimate.data, estimate.verdict
-    sizes = Objective().weigh(data, np.ones(data.n) if estimate.objective.noise == "proportional" else data.y)
-    floor = max((32 * EPSILON) ** 2 * float(sizes @ sizes), 1e-300)
+    verdict = estimate.verdict
+    floor = max((32 * EPSILON * estimate.objective.size_of_y(estimate.data)) ** 2, 1e-300)
     # A curve whose terms cancel has so much rounding that a poor fit could hide in it.
     is_exact = verdict.cost <= verdict.rounding <= 1e8 * floor
     return floor if is_exact else max(verdict.cost, verdict.rounding, floor)
 
 
 def counted_parameters(estimate: Estimate) -> float:
-    """The curve's parameters, and the noise's: its variance if unknown, and its correlation."""
+    """The curve's parameters, and the noise's: its variance if unknown, its correlation and any others."""
     count = estimate.parameter_count
     # A nonlinear curve that has run off to a limit used every parameter to get there.
     if (
@@ -86,7 +62,13 @@ def counted_parameters(estimate: Estimate) -> float:
         and not estimate.curve.linear_in(estimate.problem.free)
     ):
         count += estimate.verdict.null.shape[1]
-    return count + (not estimate.scale_is_known) + (estimate.objective.noise == "ar1")
+    objective = estimate.objective
+    return (
+        count
+        + (not estimate.scale_is_known)
+        + objective.whitening.parameter_count
+        + len(objective.noise.nuisance)
+    )
 
 
 def penalty(criterion: str, count: float, n: int) -> float:
@@ -108,3 +90,16 @@ def information_criterion(estimate: Estimate, criterion: str) -> float:
     n = estimate.data.n
     charge = penalty(criterion, counted_parameters(estimate), n) + search_charge(estimate.curve, criterion, n)
     return deviance(estimate) + charge + (0.0 if criterion == "bic" else faint_charge(estimate))
+
+
+def candidate_charge(problem: Problem, criterion: str, curve: Curve | None = None) -> float:
+    """What one of a model's candidates adds to its `misfit`. `curve` is the one that its solver built."""
+    curve, n = curve or problem.curve, problem.data.n
+    count = len(problem.free) + curve.hidden_parameters + (not problem.objective.scale_is_known(problem.data))
+    charge = penalty(criterion, count, n) + search_charge(curve, criterion, n)
+    if criterion != "bic":
+        return charge
+    if curve.continuous:
+        # What noise offers a further kink hardly grows with n, and kinks that bend one way hide each other.
+        charge -= max(curve.searched - 1, 0) * max(2 * log(n) - _FURTHER_KINK, 0.0)
+    return charge + 3 * count * (count + 1) / max(n - count - 1, 0.5)  # BIC alone overfits small samples

@@ -1,13 +1,17 @@
 """Cross-validation, with the same folds for every model."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fitkit.arrays import Array, Indices, Mask
-from fitkit.core.pointwise import AtPoints
+from fitkit.core.loss import Absolute
+from fitkit.core.objective import Objective
+from fitkit.core.pointwise import AtPoints, is_pointwise
+from fitkit.core.problem import Problem, Solution
 from fitkit.data.columns import Data
 from fitkit.errors import FitError
 from fitkit.inference.estimate import Estimate, Refit
-from fitkit.plugin import Objective
 
 
 def fold_numbers(data: Data, folds: int, seed: int) -> Indices:
@@ -21,15 +25,40 @@ def fold_numbers(data: Data, folds: int, seed: int) -> Indices:
     return numbers
 
 
-def held_out_error(data: Data, predicted: Array, objective: Objective) -> float:
-    """The sum of the weighted errors: absolute under a robust loss, else squared, or the noise's deviance."""
-    if objective.loss != "squared":
-        total = float(np.abs(Objective().residuals(data, predicted)[0]).sum())
-    else:
-        residuals = Objective(noise=objective.noise).residuals(data, predicted)[0]
+def held_out_errors(problem: Problem, numbers: Indices, predict: Callable[[Mask], list[Array]]) -> Array:
+    """For each rival, the sum of its errors on each fold. `predict` is told which points are held out.
+
+    Errors are absolute under a robust loss, and else the noise's deviance.
+    """
+    objective, errors = problem.objective, []
+    for fold in range(numbers.max() + 1):
+        held_out = problem.data.take(numbers == fold)
         with np.errstate(all="ignore"):
-            total = float(residuals @ residuals)
-    return total if total < np.inf else np.inf
+            predictions = predict(numbers == fold)
+            if objective.loss.is_robust:
+                errors.append([Objective(Absolute()).cost(held_out, each) for each in predictions])
+            else:
+                errors.append([objective.independent.cost(held_out, each) for each in predictions])
+    return np.transpose(errors)
+
+
+class Fold:
+    """A problem without some of its points. A curve that needs all of x is still given them."""
+
+    def __init__(self, whole: Problem, values: Array, is_held_out: Mask, rest: Data) -> None:
+        self.whole, self.is_held_out, kept = whole, is_held_out, np.flatnonzero(~is_held_out)
+        self.problem = whole.replace(data=rest)
+        self.is_pointwise = is_pointwise(whole.curve, whole.data.x, values)
+        if not self.is_pointwise:
+            self.problem = self.problem.replace(curve=AtPoints(whole.curve, whole.data.x, kept), start=values)
+
+    def predicted(self, solution: Solution) -> Array:
+        values, x = self.problem.expand(solution.values), self.whole.data.x
+        if not self.is_pointwise:
+            return self.whole.curve.predict(x, values)[self.is_held_out]
+        return (solution.curve or self.whole.curve).predict(
+            np.ascontiguousarray(x[:, self.is_held_out]), values
+        )
 
 
 def cross_validate(estimate: Estimate, refit: Refit, numbers: Indices) -> list[float]:
@@ -38,23 +67,16 @@ def cross_validate(estimate: Estimate, refit: Refit, numbers: Indices) -> list[f
     if data.n < 2:
         raise FitError("one point cannot be divided into folds")
     estimate.require_unchanged()
-    errors = []
-    for fold in range(numbers.max() + 1):
+
+    def predict(is_held_out: Mask) -> list[Array]:
+        rest = data.take(~is_held_out)
         try:
-            predicted = _predicted(estimate, refit, numbers == fold)
+            if estimate.is_pointwise:
+                trained = refit.anew(rest)
+                return [trained.curve.predict(data.take(is_held_out).x, trained.values)]
+            fold = Fold(estimate.problem, estimate.values, is_held_out, rest)
+            return [fold.predicted(refit.nearby(fold.problem))]
         except FitError as error:
             raise FitError(f"it cannot be fitted with a fold left out: {error}") from None
-        errors.append(held_out_error(data.take(numbers == fold), predicted, estimate.objective) / data.n)
-    return errors
 
-
-def _predicted(estimate: Estimate, refit: Refit, is_held_out: Mask) -> Array:
-    data, kept = estimate.data, np.flatnonzero(~is_held_out)
-    if estimate.is_pointwise:
-        trained = refit.anew(data.take(kept))
-        with np.errstate(all="ignore"):
-            return trained.curve.predict(data.take(is_held_out).x, trained.values)
-    curve = AtPoints(estimate.curve, data.x, kept)
-    problem = estimate.problem.replace(data=data.take(kept), curve=curve, start=estimate.values)
-    with np.errstate(all="ignore"):
-        return estimate.curve.predict(data.x, problem.expand(refit.nearby(problem).values))[is_held_out]
+    return list((held_out_errors(estimate.problem, numbers, predict)[0] / data.n).tolist())

@@ -1,8 +1,29 @@
-"""How finely a column was rounded."""
+"""The misfit that the digits of the data account for, which no candidate can beat."""
 
 import numpy as np
 
 from fitkit.arrays import EPSILON, Array
+from fitkit.core.curve import Curve
+from fitkit.core.problem import Problem
+
+
+def rounding_cost(problem: Problem, curve: Curve, values: Array, cost: float, pieces: int) -> float:
+    """A sum of squared residuals, from the best candidate so far. It has up to `pieces` pieces."""
+    data = problem.data
+    spread = float(np.ptp(data.y))
+    # A curve of this size moves that much when x is rounded.
+    reach = max((np.abs(x).max() / np.ptp(x) for x in data.x if np.ptp(x)), default=1.0)
+    errors = np.full(data.n, 16 * EPSILON * (np.abs(data.y).max() + spread * reach * pieces))
+    weights = problem.objective.root_information(data, data.y) ** 2
+    if cost < 1e-6 * spread**2 * weights.sum():
+        errors = np.maximum(errors, last_digit(data.y, 1e-3 * spread) / np.sqrt(6))
+        # Steps near the spacing of x are a grid, and a fit far closer than the steps allow shows x is exact.
+        steps = np.array([last_digit(x, np.ptp(x) / (20 * data.n)) for x in data.x])
+        with np.errstate(all="ignore"):
+            shifts = (curve.predict(data.x + steps, values) - curve.predict(data.x, values)) / np.sqrt(6)
+        if weights @ shifts**2 < 500 * cost:
+            errors = np.hypot(errors, shifts)
+    return max(float(weights @ errors**2), 1e-300)
 
 
 def last_digit(y: Array, largest: float) -> Array:

@@ -129,7 +129,7 @@ class DoseResponse(Named):
     parameters = "bottom top ec50 hill"
     landmarks = ("ec50",)
     domain = "0 or more"
-    log_x = has_constant = True
+    takes_doses = has_constant = True
     axis_options = ("doses",)
 
     def axis(self, data: Data) -> Axis:

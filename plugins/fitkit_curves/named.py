@@ -140,7 +140,8 @@ class Named(Composed):
     """The fields of `Axis` that apply."""
     domain: ClassVar[str] = ""
     """What x must be: positive, or not negative."""
-    log_x: ClassVar[bool] = False
+    takes_doses: ClassVar[bool] = False
+    """Whether x is an amount that spans decades, and that the landmarks are amounts too."""
     has_offset: ClassVar[bool] = False
     has_constant: ClassVar[bool] = False
     """Whether the formula itself can move up and down."""
@@ -246,7 +247,8 @@ class NamedCurve(FormulaCurve):
             landmarks += [prefix + "log_" * part.axis.is_logged + name for name in kind.landmarks]
         super().__init__(" + ".join(texts), ["x"], names)
         self.derived, self.bounds, self.landmarks = derived, bounds, tuple(landmarks)
-        self.log_x = any(part.kind.log_x and not part.axis.is_logged for part in parts)
+        has_doses = any(part.kind.takes_doses and not part.axis.is_logged for part in parts)
+        self.log_x, self.least_x, self.is_ordered = has_doses, 0.0 if has_doses else -np.inf, True
 
     def start(self, data: Data) -> Array:
         """Each part guesses from what the earlier ones leave, and the linear parameters are solved."""

@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from fitkit.plugin import Array, Batch, Options, Problem, Solution, Solver, is_pointwise, step_along_kink
+from fitkit.plugin import (
+    Array,
+    Batch,
+    Huber,
+    Options,
+    Problem,
+    Solution,
+    Solver,
+    step_along_kink,
+)
 from fitkit_iterative.line_search import backtrack, out_of_iterations
 from fitkit_iterative.linear_program import descend_absolute
 from fitkit_iterative.tabulated import tabulated
@@ -19,11 +28,6 @@ _LARGE = 50_000
 def _machine() -> Any:
     """Imported on first use, as numba is slow to load."""
     return import_module("fitkit_iterative.trust_region")
-
-
-@cache
-def _kernels() -> Any:
-    return import_module("fitkit.kernels")
 
 
 class LevenbergMarquardtOptions(Options):
@@ -38,15 +42,15 @@ class LevenbergMarquardt(Solver):
     Options = LevenbergMarquardtOptions
     options: LevenbergMarquardtOptions
     handles_bounds = True
-    handles_absolute_loss = True
+    handles_absolute_loss = batches_in_parallel = True
     default_for = ("refit", "reweighted")
 
     def solve(self, problem: Problem) -> Solution:
-        if problem.objective.loss == "absolute":
+        if not problem.objective.loss.is_smooth:
             return descend_absolute(problem, self._approach_absolute(problem))
         before = problem.evaluations
         start = problem.start
-        if problem.data.n > _LARGE and not problem.objective.correlation:
+        if problem.data.n > _LARGE and problem.can_be_sampled(start):
             start = self._approach_on_sample(problem, start)
         values = self._descend(problem, start)
         if not problem.curve.smooth:
@@ -57,25 +61,13 @@ class LevenbergMarquardt(Solver):
 
     def _descend(self, problem: Problem, start: Array) -> Array:
         machine, options = _machine(), self.options
-        compiled, program = problem, problem.program()
-        if program is None and problem.history is None:
-            compiled = tabulated(problem)
-            program = compiled.program()
-        if program is not None and problem.history is None:
-            values = problem.expand(start)
-            problem.evaluations += machine.descend_batch(
-                program,
-                values[None],
-                problem.free,
-                problem.lower,
-                problem.upper,
-                *compiled.columns(),
-                _kernels().whole_span(problem.data.n),
-                options.max_iterations + 1,
-                options.tolerance,
-                np.empty(1),
-            )
-            return values if problem.layout.all_free else values[problem.free]
+        if problem.history is None:
+            compiled = tabulated(problem) if problem.program() is None else problem
+            if compiled.program() is not None:
+                batch = Batch.of_one(compiled, start)
+                problem.evaluations += self._descend_compiled(batch, np.empty(1))
+                values: Array = batch.values[0]
+                return values if problem.layout.all_free else values[problem.free]
 
         size = len(start)
         vectors, matrices = machine.workspace(size)
@@ -95,10 +87,16 @@ class LevenbergMarquardt(Solver):
                 break
         return np.array(point)
 
+    def _descend_compiled(self, batch: Batch, costs: Array) -> int:
+        """Moves the batch's values, fills in `costs`, and returns the evaluations spent."""
+        problem, options = batch.problem, self.options
+        unknowns = batch.values, problem.free, problem.lower, problem.upper
+        points = batch.x, batch.y, batch.root_weights, batch.spans
+        limits = options.max_iterations + 1, options.tolerance
+        return int(_machine().descend_batch(problem.program(), *unknowns, *points, *limits, costs))
+
     def _approach_on_sample(self, problem: Problem, start: Array) -> Array:
         """Take the long first steps on a sample, which leaves only the last few to all the points."""
-        if not is_pointwise(problem.curve, problem.data.x, problem.expand(start)):
-            return start
         points = np.sort(np.random.default_rng(0).integers(problem.data.n, size=problem.data.n // 32))
         sample = problem.replace(data=problem.data.take(points))
         found = self._descend(sample, start.copy())
@@ -127,12 +125,12 @@ class LevenbergMarquardt(Solver):
     def _approach_absolute(self, problem: Problem) -> Array:
         """Huber's loss with an ever smaller scale leads near the minimum, at a fraction of the cost."""
         values = problem.start
-        squared = problem.replace(objective=problem.objective._replace(loss="squared"))
+        squared = problem.replace(objective=problem.objective.squared)
         for shrink in (1.0, 0.3, 0.03):
             scale = shrink * float(np.median(np.abs(squared.residuals(values))))
             if not 0 < scale < np.inf:
                 break
-            smoothed = problem.replace(objective=problem.objective._replace(loss="huber", scale=scale))
+            smoothed = problem.replace(objective=problem.objective._replace(loss=Huber(scale)))
             found = self._descend(smoothed, values.copy())
             problem.evaluations += smoothed.evaluations
             values = found if problem.cost(found) <= problem.cost(values) else values
@@ -142,27 +140,15 @@ class LevenbergMarquardt(Solver):
         if batch.patience is not None and batch.patience < self.options.max_iterations:
             return _hasty(batch.patience, self.options.tolerance).solve_batch(batch)
         problem = batch.problem
-        program = problem.program()
-        if program is None or problem.objective.loss == "absolute":
+        if problem.program() is None or not problem.objective.loss.is_smooth:
             return super().solve_batch(batch)
-        values, costs = batch.values.copy(), np.empty(len(batch))
+        batch, costs = batch.take(slice(None)), np.empty(len(batch))
         if problem.layout.bounded:
-            values[:, problem.free] = np.clip(values[:, problem.free], problem.lower, problem.upper)
-        problem.evaluations += _machine().descend_batch(
-            program,
-            values,
-            problem.free,
-            problem.lower,
-            problem.upper,
-            batch.x,
-            batch.y,
-            batch.root_weights,
-            batch.spans,
-            self.options.max_iterations + 1,
-            self.options.tolerance,
-            costs,
-        )
-        return values, costs
+            batch.values[:, problem.free] = np.clip(
+                batch.values[:, problem.free], problem.lower, problem.upper
+            )
+        problem.evaluations += self._descend_compiled(batch, costs)
+        return batch.values, costs
 
 
 @cache

@@ -14,7 +14,7 @@ class LinearProgram(Solver):
     default_for = ("absolute",)
 
     def refusal(self, problem: Problem) -> str | None:
-        if problem.objective.loss != "absolute":
+        if problem.objective.loss.is_smooth:
             return "linear_program minimises only the absolute loss"
         return super().refusal(problem)
 
@@ -24,7 +24,7 @@ class LinearProgram(Solver):
 
 def descend_absolute(problem: Problem, values: Array) -> Solution:
     """Solve the linearised problem within a box that shrinks where the curve bends."""
-    squared = problem.replace(objective=problem.objective._replace(loss="squared"))
+    squared = problem.replace(objective=problem.objective.squared)
     cost = problem.cost(values)
     reach = np.inf if squared.is_linear else 1.0  # in units of a typical residual
     for _ in range(300):

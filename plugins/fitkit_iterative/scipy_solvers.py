@@ -17,8 +17,8 @@ _STINT = 300  # steps for each value
 def _units(problem: Problem, values: Array) -> Array:
     """For each value, a change that moves the curve by about the size of the residuals."""
     smooth = problem
-    if problem.objective.loss == "absolute":
-        smooth = problem.replace(objective=problem.objective._replace(loss="squared"))
+    if not problem.objective.loss.is_smooth:
+        smooth = problem.replace(objective=problem.objective.squared)
     with np.errstate(all="ignore"):
         lengths = np.linalg.norm(smooth.factor(values), axis=0)
         units = lengths[-1] / lengths[:-1]

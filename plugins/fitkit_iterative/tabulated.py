@@ -15,9 +15,9 @@ def tabulated(problem: Problem) -> Problem:
     """A problem with the same residuals at the same values, and a program; else the problem itself."""
     curve, data = problem.curve, problem.data
     count = len(curve.names)
-    if type(problem) is not Problem or not isinstance(curve, LinearCurve) or problem.is_linear:
+    if problem.kind not in ("reweighted", "absolute") or not isinstance(curve, LinearCurve):
         return problem
-    if problem.objective.correlation or count > _MOST_TERMS or count * data.n > _MOST_ENTRIES:
+    if problem.objective.links_points or count > _MOST_TERMS or count * data.n > _MOST_ENTRIES:
         return problem
     terms = np.ascontiguousarray(curve.design(data.x), dtype=np.float64)
     return Problem(_sum_of(count), replace(data, x=terms), problem.layout, problem.objective)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.formula import enough_digits
-from fitkit.plugin import Array, Data, FitError, Indices, LinearCurve, Parameter
+from fitkit.plugin import Array, Data, FitError, LinearCurve, Parameter
 from fitkit_linear.double_double import DoubleDouble
 
 Number = Callable[[float], Any]  # float, or Fraction for exact work
@@ -77,11 +77,11 @@ class RebasedCurve(LinearCurve):
     def design(self, x: Array) -> Array:
         return self._to_basis.T @ self.basis(x) if self._pinned else self.basis(x)
 
-    def jacobian_remainder(self, x: Array, wanted: Indices) -> Array | None:
+    def design_remainder(self, x: Array) -> Array | None:
         if self._pinned:
             return None
         precise = self.precise_basis(x)
-        return np.asarray((precise.high - self.basis(x) + precise.low)[wanted])
+        return np.asarray(precise.high - self.basis(x) + precise.low)
 
     def report(self, values: Array, remainder: Array | None = None) -> tuple[Array, Array]:
         matrix = self._to_parameters

@@ -19,7 +19,7 @@ def refine(problem: Problem, values: Array, inverse: Array) -> tuple[Array, Arra
         gradient, cost = design.gradient(values)
         if design.cholesky is not None:  # else the gradient's rounding would undo what QR achieved
             values = values - inverse @ (gradient @ inverse)
-        if problem.objective.correlation or _is_accurate(problem, values, inverse, cost):
+        if problem.objective.links_points or _is_accurate(problem, values, inverse, cost):
             return values, None
         return _refine_precisely(problem, values, inverse)
 
@@ -48,8 +48,8 @@ def _refine_precisely(problem: Problem, values: Array, inverse: Array) -> tuple[
 
     def precise_block(points: slice) -> tuple[DoubleDouble, Array]:
         block, target = design.unweighted(points)
-        remainder = problem.curve.jacobian_remainder(data.x[:, points], problem.free)
-        return DoubleDouble(block, 0.0 if remainder is None else remainder), target
+        remainder = None if design.terms is None else design.terms.design_remainder(data.x[:, points])
+        return DoubleDouble(block, 0.0 if remainder is None else remainder[problem.free]), target
 
     first = precise_block(design.spans[0])
     best = current = DoubleDouble(values, np.zeros_like(values))

@@ -10,7 +10,7 @@ from fitkit_linear.refinement import refine
 
 class DirectSolver(Solver):
     needs = "design"
-    handles_bounds = True
+    handles_bounds = batches_in_parallel = True
     is_local = False
 
     @abstractmethod
@@ -34,16 +34,12 @@ class DirectSolver(Solver):
 
     def solve_batch(self, batch: Batch) -> tuple[Array, Array]:
         """Members that differ only in y share one factorisation."""
-        problem, responses = batch.problem, batch.responses()
-        design = problem.design_in_blocks()
-        if (
-            responses is None
-            or problem.layout.bounded
-            or not problem.layout.all_free
-            or design.cholesky is None
+        problem, design = batch.problem, batch.problem.design_in_blocks()
+        if problem.layout.bounded or not (
+            problem.layout.all_free and batch.has_one_design and design.cholesky
         ):
             return super().solve_batch(batch)
-        matrix, targets = design.for_responses(responses)
+        matrix, targets = design.for_responses(batch.responses())
         inverse = self.factorize(design)[1]
         values = targets @ matrix @ inverse @ inverse.T
         values += (targets - values @ matrix.T) @ matrix @ inverse @ inverse.T

@@ -69,6 +69,7 @@ class BrokenLine(Curve):
         self.options, self.segments, self.origin = options, segments, origin
         self.given, self.min_points = given, options.min_points
         self.is_chosen = options.segments == "auto" and options.breakpoints is None
+        self.candidate, self.is_ordered = {"segments": segments}, segments > 1
         self.fewest = fewest_segments(options, predictors)
         self.continuous = options.continuous
         self.along = 0 if options.along is None else predictors.index(options.along)
@@ -85,10 +86,6 @@ class BrokenLine(Curve):
     @property
     def derived(self) -> Mapping[str, Formula]:  # type: ignore[override]
         return _later_intercepts(self.segments, self.continuous)
-
-    @property
-    def candidate(self) -> dict[str, int]:
-        return {"segments": self.segments}
 
     @property
     def may_widen(self) -> bool:
@@ -108,7 +105,7 @@ class BrokenLine(Curve):
         return is_possible and self.segments < segments_needed(name) <= most
 
     @property
-    def last_candidate(self) -> str:
+    def warning_if_largest(self) -> str:  # type: ignore[override]
         limited = self.segments == (self.options.max_segments or DEFAULT_MAX_SEGMENTS)
         remedy = (
             "Raise max_segments, or try a smooth model" if limited else "The data are too few to judge more"

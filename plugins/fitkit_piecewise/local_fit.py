@@ -66,7 +66,7 @@ class GapProblem:
         terms = curve.terms(along, low, low.searchsorted(along))[self.kept]
         self.design = np.concatenate([terms, data.x[curve.others]]) if curve.others else terms
         self.limits = self._limits(signs)
-        self._has_zero_counts = problem.objective.noise == "poisson" and not data.y.all()
+        self._has_zero_counts = problem.objective.noise.is_discrete and not data.y.all()
 
     def _limits(self, signs: Array) -> Inequalities:
         curve, rules, count = self.problem.curve, self.problem.rules, self.problem.curve.segments
@@ -145,15 +145,15 @@ class GapProblem:
 
     def _step_from(self, linear: Array, fitted: Array, limits: Inequalities) -> ConstrainedStep:
         objective, data, design = self.problem.objective, self.data, self.design
-        if objective.keeps_linear or objective.loss == "absolute":
-            residuals, jacobian = objective._replace(loss="squared").residuals(data, fitted, design)
+        if objective.keeps_linear or not objective.loss.is_smooth:
+            residuals, jacobian = objective.squared.residuals(data, fitted, design)
             assert jacobian is not None
             solve = squared_step if objective.keeps_linear else absolute_step
             return solve(jacobian, residuals, linear, limits)
-        if objective.correlation:
+        if objective.links_points:
             design, fitted = objective.weigh(data, design), objective.weigh(data, fitted)
             data = Data(data.names, data.x, objective.weigh(data, data.y))
-        pull, root = _newton_terms(objective._replace(correlation=0.0), data, fitted)
+        pull, root = _newton_terms(objective.independent, data, fitted)
         return squared_step(design * root, pull / root, linear, limits)
 
     def _above_zero(self, fitted: Array) -> Inequalities:
@@ -185,7 +185,7 @@ class GapProblem:
     def minimise(self, linear: Array) -> Fitted:
         """Descend from values that meet the limits."""
         cost, objective = self.cost(linear), self.problem.objective
-        exact = objective.loss in ("squared", "absolute") and objective.noise in ("normal", "ar1")
+        exact = not objective.loss.has_scale and objective.noise.is_additive
         for _ in range(MOST_STEPS if cost < np.inf else 0):
             step = self.step(linear)
             if not (step.feasible and step.gain > CONVERGED * cost):
@@ -213,7 +213,7 @@ def _newton_terms(objective: Objective, data: Data, fitted: Array) -> tuple[Arra
         assert further_slopes is not None
         curvature = (further * further_slopes[0] - pull) / (nudged - fitted)
         floor = 0.01 * slopes[0] ** 2
-        if objective.noise == "poisson":
+        if objective.noise.is_discrete:
             curvature = np.where(data.y == 0, 0.0, curvature)
             floor = np.where(data.y == 0, 0.01 * pull / (data.y.mean() + fitted), floor)
         curvature = np.where(np.abs(nudged - fitted) > 1e-13 * np.abs(fitted), curvature, slopes[0] ** 2)
@@ -228,7 +228,7 @@ def fit_at(problem: "BreakpointProblem", breaks: Array, root_weights: Array | No
         if (solved := cell.least_squares(root_weights)) is None:
             return None
         linear = solved
-        if (cost := cell.cost(linear)) < np.inf or problem.objective.noise not in ("poisson", "proportional"):
+        if (cost := cell.cost(linear)) < np.inf or not problem.objective.noise.keeps_sign:
             break
         astray = (linear @ cell.design * np.sign(data.y) <= 0) & (data.y != 0)
         root_weights = np.where(astray, 3.0, 1.0) * (1.0 if root_weights is None else root_weights)

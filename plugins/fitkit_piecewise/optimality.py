@@ -28,7 +28,7 @@ def judge_line(problem: "BreakpointProblem", free_values: Array) -> Verdict:
     if not verdict.converged:
         return verdict
     allowed = allowance(cost, np.sqrt(verdict.rounding) / (8 * np.finfo(float).eps), problem.data.n)[0]
-    if objective.loss == "absolute":
+    if not objective.loss.is_smooth:
         verdict.rounding = float(np.sqrt(verdict.rounding * data.n))
         allowed = 1e-9 * cost + verdict.rounding
     cells = [GapProblem.beside(problem, data, values, -1)]
@@ -65,8 +65,8 @@ def _determination(problem: "BreakpointProblem", data: Data, values: Array, cost
     curve, free = problem.curve, problem.free
     breaks = np.sort(values[curve.breaks])
     objective = problem.objective
-    if objective.loss == "absolute":
-        objective = objective._replace(loss="squared")
+    if not objective.loss.is_smooth:
+        objective = objective.squared
     straight = straight_breaks(curve, values, data)
     fitted = curve.predict(data.x, values)
 
@@ -127,7 +127,7 @@ def _jump_information(problem: "BreakpointProblem", values: Array, cost: float) 
     curve, data, levels = problem.curve, problem.data, problem.series.levels
     breaks = values[curve.breaks]
     if cost:
-        squared = problem.objective.loss != "absolute"
+        squared = problem.objective.loss.is_smooth
         problem.scatter = (
             np.sqrt(cost / max(1, data.n - len(problem.free))) if squared else 1.25 * cost / data.n
         )
@@ -135,7 +135,7 @@ def _jump_information(problem: "BreakpointProblem", values: Array, cost: float) 
     weight = 1.0 if data.root_weights is None else np.mean(data.root_weights**2)
     heights = np.zeros((len(data.x), len(breaks)))
     heights[curve.along] = breaks
-    spread = problem.objective.relative_deviation(curve.predict(heights, values)) * noise
+    spread = problem.objective.noise.deviation(curve.predict(heights, values)) * noise
     above = levels.searchsorted(breaks, "right").clip(1, len(levels) - 1)
     first, last = np.maximum(above - 5, 0), np.minimum(above + 4, len(levels) - 1)
     spacing = (levels[last] - levels[first]) / (last - first) * len(levels) / data.n

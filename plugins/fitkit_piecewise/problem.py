@@ -28,7 +28,7 @@ class BreakpointProblem(Problem):
         return "breakpoints"
 
     @property
-    def may_be_correlated(self) -> bool:
+    def may_be_correlated(self) -> bool:  # type: ignore[override]
         """Replicates are no series: their order is the rows', on which a default fit must not depend."""
         if "noise" in self.curve.options.model_fields_set or self.curve.others:
             return False
@@ -57,7 +57,7 @@ class BreakpointProblem(Problem):
         from fitkit_piecewise.series import SortedSeries
 
         # Correlation links tied points in the order of their rows.
-        stable = bool(self.objective.correlation)
+        stable = bool(self.objective.links_points)
         if self._series is None or self._series.data is not self.data or stable > self._series.stable:
             self._series = SortedSeries(self.data, self.curve.along, stable)
         return self._series
@@ -74,7 +74,7 @@ class BreakpointProblem(Problem):
 
     def _guess(self) -> Array:
         values = self.curve.start(self.data, self.layout.given[self.curve.breaks])
-        if self.objective.noise in ("poisson", "proportional"):
+        if self.objective.noise.keeps_sign:
             # These are undefined where the line has the wrong sign; a level line never has.
             level = np.zeros(len(values))
             level[0], level[self.curve.breaks] = self.data.y.mean(), values[self.curve.breaks]

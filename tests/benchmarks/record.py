@@ -210,9 +210,7 @@ def main(path, earlier=None):
         for figure in ("seconds", "reading"):
             ratios = {name: new[name][figure] / old[name][figure] for name in old}
             slowest = ", ".join(f"{name} {ratios[name]:.2f}" for name in sorted(ratios, key=ratios.get)[-8:])
-            print(
-                f"{len(old)} cases; {figure}, now over before: median {np.median([*ratios.values()]):.2f}; {slowest}"
-            )
+            print(f"{figure}, now over before: median {np.median([*ratios.values()]):.2f}; {slowest}")
 
 
 if __name__ == "__main__":

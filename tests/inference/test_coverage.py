@@ -35,4 +35,5 @@ def test_the_breakpoint_test_keeps_its_level():
 
 
 def test_a_true_line_is_recommended():
-    assert study.recommended_lines(10, seed=0)["a true line"] >= 0.8
+    runs = 100
+    assert study.recommended_lines(runs, seed=0)["a true line"] >= 0.93 - 2 * np.sqrt(0.93 * 0.07 / runs)

@@ -260,10 +260,3 @@ def test_a_tree_refuses_what_needs_parameters():
     for ask in asks:
         with pytest.raises(fitkit.FitError, match="not described by parameters"):
             ask()
-
-
-def test_a_shared_parameter_keeps_the_interval_of_the_joint_fit():
-    fits = fitkit.fit_many(DECAY, X, [Y, 2 * Y[::1] - 0.8 * NOISE + 0.4 * NOISE[::-1]], shared=["k"])
-    assert_allclose(fits[0].interval()["k"], fits[1].interval()["k"])
-    with pytest.raises(fitkit.FitError, match="shared"):
-        fits[0].interval(method="bootstrap")

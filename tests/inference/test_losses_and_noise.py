@@ -152,7 +152,9 @@ def test_residuals_square_to_the_deviance_and_have_its_slope(count, power, gap, 
     y = float(count) if noise == "poisson" else 10.0**power
     fitted = (y or 1.0) * np.exp(gap**3 / 25)
     data = Data(("x",), np.zeros((1, 1)), np.array([y]))
-    (residual,), ((slope,),) = Objective(noise=noise).residuals(data, np.array([fitted]), np.ones((1, 1)))
+    (residual,), ((slope,),) = Objective.named("squared", noise).residuals(
+        data, np.array([fitted]), np.ones((1, 1))
+    )
     deviance = 2 * (special.kl_div(y, fitted) if noise == "poisson" else special.kl_div(1.0, y / fitted))
     assert residual**2 == pytest.approx(deviance, rel=1e-5, abs=1e-14 * (1 + count))
     pull = (fitted - y) / fitted ** (1 if noise == "poisson" else 2)
@@ -196,7 +198,7 @@ def test_counts_may_be_exported_inexactly_or_given_as_rates():
 
 def test_a_saved_fit_of_fractional_counts_still_opens(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("fitkit.engine.fitting.check_noise", lambda problem: None)
+        patch.setattr("fitkit_noise.Poisson.check", lambda noise, data: None)
         fit = fitkit.fit("a*exp(-k*x)", X, POSITIVE, noise="poisson")
         fit.save(tmp_path / "fit.json")
     assert fitkit.load(tmp_path / "fit.json").interval()["k"] == pytest.approx(fit.interval()["k"])

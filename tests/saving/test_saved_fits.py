@@ -131,11 +131,20 @@ DAMAGE = [..., None, "text", -1, 10**12, 1e308, [], [[1]], {}, {"a": 1}]
 
 
 def use(saved, path):
-    with suppress(fitkit.FitError), warnings.catch_warnings():
+    """Damage is refused when the file is opened, or else each use works or gives a FitError of its own."""
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        fit = loaded(saved, path)
+        try:
+            fit = loaded(saved, path)
+        except fitkit.FitError as error:
+            assert str(path) in str(error)
+            return
+        assert fit.to_dict()["params"].keys() == fit.params.keys()
+        assert fit.status.replace("_", " ") in str(fit)
         x = dict(zip(fit.data.names, fit.data.x[:, :2]))
-        fit.to_dict(), fit.predict(x), fit.band(x), str(fit)
+        for call in (fit.predict, lambda x: fit.band(x)[0]):
+            with suppress(fitkit.FitError):
+                assert len(call(x)) == 2
 
 
 @settings(max_examples=200)

@@ -102,7 +102,8 @@ def test_a_plateau_is_never_a_clean_convergence(solver, model, centre):
     fit = fitkit.fit(
         model, X, y, solver={"name": solver, "max_iterations": 300}, params={"a": 1, "m": centre, "c": 1}
     )
-    assert fit.warnings or 0 < fit.params["m"] < 5
+    said = " ".join(fit.warnings)
+    assert 0 < fit.params["m"] < 5 or "did not converge" in said or "cannot determine" in said
 
 
 def test_a_solver_that_cannot_keep_to_bounds_refuses():
@@ -125,6 +126,7 @@ def test_plain_gradient_descent_is_the_textbook_method():
     fit = recorded(fitkit.model("linear"), {"name": "gradient_descent", "learning_rate": 0.05}, x, y)
     design, theta = np.column_stack([x**0, x]), np.zeros(2)
     path = {step["iteration"]: list(step["params"].values()) for step in fit.history}
+    assert len([iteration for iteration in path if iteration < 20]) >= 10
     for iteration in range(20):
         assert iteration not in path or path[iteration] == pytest.approx(theta)
         theta = theta - 0.05 * design.T @ (design @ theta - y) / 5

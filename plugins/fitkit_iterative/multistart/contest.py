@@ -42,7 +42,7 @@ class Contest:
             self.terrain = terrain = Terrain(problem)
             if problem.layout.all_started:
                 self.started = finish(terrain, terrain.template)
-            if problem.objective.loss == "squared":
+            if not problem.objective.loss.is_robust:
                 self._explore()
             else:
                 self._explore_robustly()
@@ -267,7 +267,7 @@ class Contest:
                 "Give starts or bounds, or raise the effort of the solver multistart."
             )
         others = sorted((one for one in self.finalists if one is not best), key=lambda one: one.cost)
-        expects_outliers = self.problem.objective.loss != "squared"
+        expects_outliers = self.problem.objective.loss.is_robust
         for other in others:
             if other.flaw is not None and other.flaw.is_spike and expects_outliers:
                 continue
@@ -292,7 +292,7 @@ class Contest:
         if lead > CLOSE or other.cost == best.cost:
             return False
         problem = self.problem
-        squared = problem.replace(objective=problem.objective._replace(loss="squared"))
+        squared = problem.replace(objective=problem.objective.squared)
         here, there = (squared.residuals(one.values[problem.free]) for one in (best, other))
         # Within one basin the curves' distance equals the difference in chi-square.
         return bool((here - there) @ (here - there) > best.variance * (CLOSE + 2 * max(lead, 0)))

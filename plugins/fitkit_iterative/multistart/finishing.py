@@ -6,7 +6,7 @@ from math import pi, sqrt
 import numpy as np
 
 from fitkit.kernels import factor
-from fitkit.plugin import Array, Objective, Problem, Solution, Solver
+from fitkit.plugin import Array, Huber, Objective, Problem, Solution, Solver
 from fitkit_iterative.levenberg_marquardt import LevenbergMarquardt, LevenbergMarquardtOptions
 from fitkit_iterative.multistart.flaws import Flaw
 from fitkit_iterative.multistart.samples import MEDIAN_TO_DEVIATION, reweighted
@@ -41,7 +41,7 @@ class Finalist:
 def finish(terrain: Terrain, values: Array, is_brief: bool = False) -> Finalist | None:
     """None if the model is undefined there."""
     problem = terrain.problem
-    is_smoothed = is_brief and problem.objective.loss == "absolute"
+    is_smoothed = is_brief and not problem.objective.loss.is_smooth
     solver = _brief if is_brief else _thorough if problem.program(_NONE) is not None else _uncompiled
     try:
         if not problem.objective.keeps_linear and _cost(problem, values) == np.inf:
@@ -60,7 +60,7 @@ def finish(terrain: Terrain, values: Array, is_brief: bool = False) -> Finalist 
         return None
     variance = _variance(problem, values, cost)
     # Near its minimum, a sum of absolute normal residuals rises by sqrt(pi/8) deviations for each unit.
-    unit = sqrt(pi / 8 * variance) if problem.objective.loss == "absolute" else variance
+    unit = sqrt(pi / 8 * variance) if not problem.objective.loss.is_smooth else variance
     return Finalist(values, cost, 1, None, message, is_final, variance, unit)
 
 
@@ -77,7 +77,7 @@ def _projected(terrain: Terrain, objective: Objective, values: Array) -> Array:
     That straightens valleys in which a step in all parameters crawls. Far from x = 0, for one, the
     amplitudes of a sine and a cosine must circle each other as their frequency changes.
     """
-    if objective.correlation or not (len(terrain.linear) and len(terrain.nonlinear)):
+    if objective.links_points or not (len(terrain.linear) and len(terrain.nonlinear)):
         return values
     problem = terrain.problem.replace(objective=objective)
     data, cost = terrain.ordered, _cost(problem, values)
@@ -101,16 +101,16 @@ def _projected(terrain: Terrain, objective: Objective, values: Array) -> Array:
 
 def _variance(problem: Problem, values: Array, cost: float) -> float:
     data, objective = problem.data, problem.objective
-    if data.has_sigma or (objective.noise == "poisson" and objective.loss == "squared"):
+    if data.has_sigma or (objective.noise.scale_is_known and not objective.loss.is_robust):
         return 1.0
-    if objective.loss == "squared":
+    if not objective.loss.is_robust:
         variance = cost / max(data.n - len(problem.free), 1)
-    elif objective.loss == "absolute":
+    elif not objective.loss.is_smooth:
         # As many residuals as there are parameters are 0 by construction.
         sizes = np.sort(problem.residuals(values[problem.free]) ** 2)[min(len(problem.free), data.n - 1) :]
         variance = float(MEDIAN_TO_DEVIATION * np.median(sizes)) ** 2
     else:
-        variance = objective.scale**2
+        variance = objective.loss.scale**2
     some = slice(None, None, data.n // 1000 + 1)
     size = data.y[some] * (1.0 if data.root_weights is None else data.root_weights[some])
     rounding = 1e-22 * (float(size @ size) if objective.keeps_linear else 1.0)
@@ -128,10 +128,10 @@ def _cost(problem: Problem, values: Array) -> float:
 
 def _smoothed(problem: Problem, values: Array) -> Objective:
     """Huber's loss with a small scale stands in for the absolute loss, and needs no linear programs."""
-    squared = problem.objective._replace(loss="squared")
+    squared = problem.objective.squared
     residuals = problem.replace(objective=squared).residuals(values[problem.free])
     scale = 0.2 * float(np.median(np.abs(residuals)))
-    return squared._replace(loss="huber", scale=scale) if scale > 0 else squared
+    return squared._replace(loss=Huber(scale)) if scale > 0 else squared
 
 
 def _of_the_right_sign(terrain: Terrain, values: Array) -> Array:

@@ -30,16 +30,15 @@ def reweighted(data: Data, factors: Array) -> Data:
 
 def with_noise_weights(data: Data, objective: Objective) -> Data:
     """Weights under which least squares is close to a noise model that follows the curve."""
-    if objective.noise == "poisson":
+    if objective.noise.is_additive:
+        return data
+    if objective.noise.is_discrete:
         level = data.y if len(data.x) > 1 else (data.y + running_median(data.y, 2)) / 2
-        least = min(1.0, float(data.y.mean())) or 1.0
-        return reweighted(data, 1 / np.sqrt(level + least))
-    if objective.noise == "proportional":
+        level = level + (min(1.0, float(data.y.mean())) or 1.0)
+    else:
         level = np.abs(data.y)
-        return reweighted(
-            data, 1 / (level if len(data.x) > 1 else np.maximum(level, running_median(level, 1)))
-        )
-    return data
+        level = np.sign(data.y) * (level if len(data.x) > 1 else np.maximum(level, running_median(level, 1)))
+    return replace(data, root_weights=objective.root_information(data, level))
 
 
 def running_median(y: Array, reach: int) -> Array:

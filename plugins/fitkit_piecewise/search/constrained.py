@@ -128,7 +128,7 @@ class ConstrainedSearch:
         count, limits, size = self.count, len(rules.rows), 2 * self.count + len(others)
         # With several predictors it is rows that are correlated, and they need not be neighbours in x.
         is_in_order = not curve.others or isinstance(series.order, slice)
-        self.is_exact = is_in_order or not problem.objective.correlation
+        self.is_exact = is_in_order or not problem.objective.links_points
         sums, links, products = self._sums()
         self.work = Workspace(
             x=series.x,
@@ -159,7 +159,7 @@ class ConstrainedSearch:
 
     def _sums(self) -> tuple[list[RangeSums], Array, Array]:
         """Correlated noise weighs each point, and also the squared difference between neighbours (a link)."""
-        series, correlation = self.series, self.problem.objective.correlation
+        series, correlation = self.series, self.problem.objective.whitening.correlation
         targets = np.concatenate([series.y[None] - self.level, self.others])
         given = np.ones(len(series.y)) if self.weights is None else self.weights
         if not (correlation and self.is_exact):

@@ -1,11 +1,10 @@
 """Which search each problem gets, and how its knots become the curve's values."""
 
 from collections.abc import Sequence
-from math import log
 
 import numpy as np
 
-from fitkit.plugin import EPSILON, Array, FitError, Solution, counted, listing
+from fitkit.plugin import EPSILON, Array, FitError, Solution, candidate_charge, counted, listing, misfit
 from fitkit_piecewise.curve import filled_evenly
 from fitkit_piecewise.local_fit import Fitted, fit_at, polish
 from fitkit_piecewise.problem import BreakpointProblem
@@ -67,19 +66,18 @@ def is_free(problem: BreakpointProblem) -> bool:
 
 def is_ordinary(problem: BreakpointProblem) -> bool:
     """Whether it is weighted least squares in one predictor."""
-    return problem.objective.keeps_linear and not (problem.objective.correlation or problem.curve.others)
+    return problem.objective.keeps_linear and not (problem.objective.links_points or problem.curve.others)
 
 
 def _contenders(problems: Sequence[BreakpointProblem], costs: Sequence[float]) -> Array:
     """Which counts the criterion might choose, judged by the costs so far."""
-    problem, n = problems[0], problems[0].data.n
+    problem = problems[0]
     if problem.curve.options.criterion != "bic":
         return np.ones(len(costs), dtype=bool)
-    scores = np.array(costs)
-    if not (problem.data.has_sigma or problem.objective.noise == "poisson"):
-        scores = n * np.log(np.maximum(scores, 1e-300)) * (2 if problem.objective.loss == "absolute" else 1)
-    price = min(3 * log(n), log(n) + 8)
-    scores += [each.curve.segments * price for each in problems[: len(costs)]]
+    scores = misfit(problem, np.maximum(costs, 1e-300))
+    if not (problem.objective.loss.is_smooth or problem.objective.scale_is_known(problem.data)):
+        scores *= 2  # a sum of absolute residuals is in the units of y, not of its square
+    scores += [candidate_charge(each, "bic") for each in problems[: len(costs)]]
     return np.asarray(scores <= scores.min() + CONTENDING)
 
 
@@ -160,9 +158,9 @@ def _robust_line(problem: BreakpointProblem, effort: int) -> tuple[BreakpointPro
 def _general_line(problem: BreakpointProblem, effort: int) -> tuple[Fitted, bool]:
     """Proposals from a weighted search, each refined by the inner fit."""
     series, objective, rules = problem.series, problem.objective, problem.rules
-    convex = objective.loss != "cauchy" and objective.noise != "proportional"
+    convex = objective.loss.is_convex and objective.noise.is_convex
     if rules.pinned and (
-        objective.keeps_linear or (objective.loss == "absolute" and objective.noise == "normal")
+        objective.keeps_linear or (not objective.loss.is_smooth and objective.squared.is_plain)
     ):
         fitted = fit_at(problem, rules.earliest, problem.data.root_weights)
         found = [] if fitted is None else [fitted if objective.keeps_linear else polish(problem, fitted)]
@@ -189,12 +187,12 @@ def _general_line(problem: BreakpointProblem, effort: int) -> tuple[Fitted, bool
     best = min(found, key=lambda fitted: fitted.cost)
     if not best.cost < np.inf:
         raise FitError(
-            f"No line that meets the constraints has the sign that noise: {objective.noise} needs."
+            f"No line that meets the constraints has the sign that noise: {objective.noise.name} needs."
         )
     if (
         effort
         and not rules.pinned
-        and (objective.loss == "absolute" or (objective.correlation and not proven))
+        and (not objective.loss.is_smooth or (objective.links_points and not proven))
     ):
         best = _nudged(problem, best) if problem.data.n <= 300 * effort else best
     return best, proven
@@ -261,7 +259,7 @@ def _solution(problem: BreakpointProblem, best: Fitted, proven: bool) -> Solutio
     ):
         knots = ConstrainedSearch(problem, problem.series.weights).descend(starts[0], far=False).knots
         for local in _refined(problem, [(knots, problem.series.weights)]):
-            known = problem.data.has_sigma or problem.objective.noise == "poisson"
+            known = problem.objective.scale_is_known(problem.data)
             gain = (local.cost - best.cost) / (1.0 if known else max(best.cost, 1e-300) / problem.data.n)
             if gain > START_GIVES_WAY:
                 places = listing([f"{place:.6g}" for place in local.values[problem.curve.breaks]])

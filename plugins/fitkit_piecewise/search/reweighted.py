@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import Array, Data
+from fitkit.plugin import Array, Data, Objective
 from fitkit_piecewise.search.constrained import ConstrainedSearch
 from fitkit_piecewise.search.free import FreeSearch
 
@@ -22,11 +22,11 @@ class Proposal(NamedTuple):
 class ReweightedSearch:
     def __init__(self, problem: "BreakpointProblem") -> None:
         self.problem, self.series, curve = problem, problem.series, problem.curve
-        self.objective = problem.objective._replace(correlation=0.0)
+        self.objective = problem.objective.independent
         self.data = problem.data.take(np.arange(problem.data.n)[self.series.order])
         self._zero = Data(self.data.names, self.data.x, np.zeros(self.data.n))
         self.is_free = problem.rules.is_empty and curve.continuous and not curve.others
-        self.is_free &= not problem.objective.correlation
+        self.is_free &= not problem.objective.links_points
 
     def weigh(self, fitted: Array, softness: float) -> tuple[float, Array]:
         """The cost of a scaled curve, and its weights.
@@ -37,24 +37,24 @@ class ReweightedSearch:
         y, objective = self.data.y, self.objective
         fitted = self.series.y_scale.outward(fitted)
         penalty = 0.0
-        if objective.noise in ("poisson", "proportional"):
+        if objective.noise.keeps_sign:
             sign = -1.0 if y.mean() < 0 else 1.0
             least = 0.02 * np.maximum(
-                np.abs(y), 0.1 * np.abs(y).mean() if objective.noise == "poisson" else 0.0
+                np.abs(y), 0.1 * np.abs(y).mean() if objective.noise.is_discrete else 0.0
             )
             penalty = float((np.maximum(-sign * fitted, 0) / np.maximum(least, 1e-300)).sum()) * 0.1
             fitted = sign * np.maximum(sign * fitted, np.maximum(least, 1e-300))
-        residuals = objective._replace(loss="squared").residuals(self.data, fitted)[0]
-        weights = 1 / objective.relative_deviation(fitted) ** 2
+        residuals = objective.squared.residuals(self.data, fitted)[0]
+        weights = 1 / objective.deviation(self.data, fitted) ** 2
         if self.series.weights is not None:
             weights = weights * self.series.weights
         cost = np.abs(residuals)
-        if objective.loss == "absolute":
+        if not objective.loss.is_smooth:
             weights = weights / np.maximum(cost, softness * np.median(cost) + 1e-9 * cost.mean() + 1e-300)
-        elif objective.loss == "squared":
+        elif not objective.loss.is_robust:
             cost = cost**2
         else:
-            changed = self.problem.objective._replace(noise="normal", correlation=0.0)
+            changed = Objective(objective.loss)
             rooted, slopes = changed.residuals(self._zero, residuals, np.ones((1, len(y))))
             assert slopes is not None
             cost = rooted**2
@@ -94,7 +94,7 @@ class ReweightedSearch:
             settled = step > 2 and not cost < best.cost * (1 - 0.002 / len(weights))
             if cost < best.cost:
                 best = Proposal(cost, knots, weights)
-            if settled and (self.objective.loss != "absolute" or step > 7):
+            if settled and (self.objective.loss.is_smooth or step > 7):
                 break
         return best
 

@@ -25,7 +25,7 @@ def without_spikes(
 ) -> tuple[BreakpointProblem, Fitted]:
     """The best line of wider segments, and its problem, if all that `best` gains over it is outliers."""
     curve, levels = problem.curve, problem.series.levels
-    if problem.objective.loss != "cauchy" or problem.rules.pinned or not curve.may_widen:
+    if problem.objective.loss.is_convex or problem.rules.pinned or not curve.may_widen:
         return problem, best
     shared = int(curve.continuous)
     knots = np.r_[levels[0], np.sort(best.values[curve.breaks]), levels[-1]]
@@ -43,7 +43,8 @@ def without_spikes(
         except FitError:
             continue
         lost = (
-            _misses(problem, rival.values) > _misses(problem, best.values) + _WILD * problem.objective.scale
+            _misses(problem, rival.values)
+            > _misses(problem, best.values) + _WILD * problem.objective.loss.scale
         )
         if not lost.any():
             break
@@ -54,5 +55,5 @@ def without_spikes(
 
 
 def _misses(problem: BreakpointProblem, values: Array) -> Array:
-    objective, data = problem.objective._replace(loss="squared", correlation=0.0), problem.data
+    objective, data = problem.objective.squared.independent, problem.data
     return np.abs(objective.residuals(data, problem.curve.predict(data.x, values))[0])

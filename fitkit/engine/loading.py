@@ -1,0 +1,159 @@
+"""Opening a saved fit. Its figures are those saved, and its curve is rebuilt when it is needed."""
+
+import json
+from collections.abc import Callable, Mapping
+from math import nan
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fitkit.arrays import Array
+from fitkit.core.curve import Curve
+from fitkit.core.model import Model
+from fitkit.core.objective import Objective
+from fitkit.core.problem import Solution
+from fitkit.data.columns import Data
+from fitkit.data.saving import data_from_json
+from fitkit.engine.fitting import Refitter, derived_of
+from fitkit.engine.function_model import FunctionModel
+from fitkit.engine.resolving import ModelLike, resolve_model
+from fitkit.engine.result import Fit
+from fitkit.engine.saving import FIGURES, FORMAT, NAMED_FIGURES
+from fitkit.errors import FitError, listing
+from fitkit.inference.estimate import Estimate
+from fitkit.inference.joint import BlockEstimate
+from fitkit.lazy import FrozenDict, lazy
+from fitkit.registry import registry
+
+
+def load(path: str | Path, model: ModelLike | None = None) -> Fit:
+    """Read what `Fit.save` wrote. A fit of your own function needs it again, as `model`, to predict."""
+    from fitkit.engine.saved_format import check_parts
+
+    try:
+        saved = json.loads(Path(path).read_bytes())
+        _check_format(saved)
+        check_parts(saved)
+        return from_saved(saved, data_from_json(saved.pop("data")), model)
+    except OSError as error:
+        raise FitError(f"Could not read {path}: {error.strerror}.") from None
+    except FitError as error:
+        raise FitError(f"{path}: {error}") from None
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
+        raise FitError(
+            f"{path} is not a saved fit, or is damaged ({type(error).__name__}: {error})."
+        ) from None
+
+
+def _check_format(saved: Any) -> None:
+    if saved["format"] != FORMAT:
+        raise FitError(
+            f"It has format {saved['format']!r}; this fitkit reads format {FORMAT}. Upgrade fitkit."
+        )
+
+
+def from_saved(saved: Mapping[str, Any], data: Data, model: ModelLike | None = None) -> Fit:
+    """The Fit that `to_saved` described. Its figures are those saved; its curve is rebuilt when needed."""
+    _check_format(saved)
+    result = saved["result"]
+    facts = {
+        name: result[name] for name in ("solver", "status", "reason", "n", "dof", "equation", "evaluations")
+    }
+    facts |= {name: _number(result[name]) for name in FIGURES}
+    facts |= {name: _numbers(result[name]) for name in NAMED_FIGURES}
+    facts |= {name: tuple(result[name]) for name in ("warnings", "fixed")}
+    facts["history"] = tuple(
+        FrozenDict(step, cost=_number(step["cost"]), params=_numbers(step["params"]))
+        for step in result["history"]
+    )
+    facts |= {"label": result["model"], "seed": saved["seed"], "_details": result["details"]}
+    facts |= {"_data": data, "_saved": saved}
+
+    options = {key: value for key, value in saved["model"].items() if key != "name"}
+    if model is None and saved["model"]["name"] == FunctionModel.name:
+        problem = (
+            "This is a fit of your own function. To use its curve, give it again: fitkit.load(path, model=f)."
+        )
+        return Fit(**facts, _no_estimate=problem)
+    try:
+        prepared = resolve_model(saved["model"]["name"] if model is None else model, options)
+    except FitError as error:
+        if model is not None:
+            raise
+        return Fit(**facts, _no_estimate=f"The saved fit's model cannot be rebuilt. {error}")
+    rebuild: Callable[[], Estimate] = _Rebuilder(prepared, data, saved)
+    return _LoadedFit(**facts, model=prepared, refit=Refitter(prepared, saved["seed"]), _rebuild=rebuild)
+
+
+class _Rebuilder:
+    """Checks the saved state at once, and leaves the costly judging until an error bar needs it."""
+
+    def __init__(self, model: Model, data: Data, saved: Mapping[str, Any]) -> None:
+        state = saved["state"]
+        is_built_in = model.name in registry().built_in["model"]
+        # The named curves of 0.1.0 recorded their origin and base only in the details.
+        curve = model.restore(state["curve"] or (saved["result"]["details"] if is_built_in else {}), data)
+        if curve.names != tuple(saved["result"]["params"]):
+            raise FitError(
+                f"The fit has the parameters {listing(list(saved['result']['params']))}, "
+                f"but the model has {listing(curve.names)}."
+            )
+        objective = Objective.named(**state["objective"])
+        self.problem = model.problem(curve, data).replace(objective=objective)
+        self.problem.seed = saved["seed"]
+        values = np.array(state["values"], dtype=np.float64).reshape(len(curve.names))
+        self.values = values[self.problem.free]
+        remainder = state["remainder"]
+        self.remainder = (
+            None if remainder is None else np.array(remainder, np.float64).reshape(len(self.values))
+        )
+        self.derived = derived_of(model, curve)
+        self.cost, self.pool = saved["result"]["cost"], state.get("pool")
+        self.rss = None if is_built_in else saved["result"]["rss"]
+        self._check_curve()
+        if self.pool is not None:
+            self().curve_errors(data.x[:, :1])  # Only use shows whether the pool's matrices fit the curve.
+
+    def _check_curve(self) -> None:
+        if self.rss is not None:
+            _refuse_other_curve(
+                self.problem.curve, self.problem.expand(self.values), self.problem.data, self.rss
+            )
+
+    def __call__(self) -> Estimate:
+        self._check_curve()
+        solution = Solution(self.values, remainder=self.remainder)
+        verdict = self.problem.check(solution)
+        # The last bits of a cost depend on the path to it, and the bands are to be the same.
+        verdict.cost = verdict.cost if self.cost is None else self.cost
+        estimate = Estimate(self.problem, solution, verdict, self.derived)
+        return estimate if self.pool is None else BlockEstimate.restore(estimate, self.pool)
+
+
+def _refuse_other_curve(curve: Curve, values: Array, data: Data, rss: float) -> None:
+    """A plugin or a function may have been edited since, and the old values then mean nothing to it."""
+    weights = 1.0 if data.root_weights is None else data.root_weights
+    with np.errstate(all="ignore"):
+        distance = np.linalg.norm((data.y - curve.predict(data.x, values)) * weights)
+    if not abs(distance - rss**0.5) <= 1e-3 * rss**0.5 + 1e-6 * np.linalg.norm(data.y * weights):
+        raise FitError(
+            f"The model predicts other values than when it was fitted: its RSS is {distance**2:.6g}, not "
+            f"{rss:.6g}. If it was edited, fit it again; otherwise its `save` and `restore` lose something."
+        )
+
+
+class _LoadedFit(Fit):
+    _rebuild: Callable[[], Estimate]
+
+    @lazy
+    def estimate(self) -> Estimate:
+        return self._rebuild()
+
+
+def _number(value: float | None) -> float:
+    return nan if value is None else float(value)
+
+
+def _numbers(named: Mapping[str, float | None]) -> Mapping[str, float]:
+    return FrozenDict({name: _number(value) for name, value in named.items()})
