@@ -72,7 +72,7 @@ def predict(
 
     RUN is a run folder, or a file that Fit.save wrote.
     """
-    from fitkit.data.options import Source
+    from fitkit.readers.options import Source
     from fitkit.runs.predicting import predict_table
 
     load_plugins(plugins)

@@ -1,0 +1,1 @@
+"""What a fit holds: validated columns, with their dates and units."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array
-from fitkit.data.cells import plain
+from fitkit.data.characters import plain
 from fitkit.errors import FitError
 
 Unit = Any

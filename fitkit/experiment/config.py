@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, StrictInt, model_validator
 
 from fitkit.core.model import NoiseName
-from fitkit.data.options import Source
 from fitkit.errors import FitError
 from fitkit.inference.options import InferenceOptions
 from fitkit.options import OptionError, Options, Place
+from fitkit.readers.options import Source
 
 MOST_SIMULATED = 10_000_000
 

@@ -10,7 +10,6 @@ from typing import Any
 from fitkit.core.model import Model
 from fitkit.core.solver import Solver
 from fitkit.data.columns import Data
-from fitkit.data.source import load
 from fitkit.engine import resolve_model, resolve_solver
 from fitkit.engine.fitting import derived_of
 from fitkit.engine.resolving import for_all
@@ -22,6 +21,7 @@ from fitkit.experiment.simulation import simulate
 from fitkit.experiment.yaml_reader import read_document
 from fitkit.inference.options import InferenceOptions
 from fitkit.options import OptionError, Place
+from fitkit.readers.source import load
 from fitkit.registry import Role, registry
 
 MOST_COMBINATIONS = 100_000

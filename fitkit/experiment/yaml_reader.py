@@ -13,9 +13,9 @@ from typing import Any, NamedTuple, NoReturn
 
 import yaml
 
-from fitkit.data.text import encoding_of
 from fitkit.errors import FitError
 from fitkit.options import Place
+from fitkit.readers.text import encoding_of
 
 MOST_BYTES = 2_000_000
 MOST_VALUES = 100_000

@@ -10,9 +10,9 @@ import numpy as np
 
 from fitkit.arrays import Array, Indices
 from fitkit.data.columns import Data
-from fitkit.data.source import Source, load_predictors
 from fitkit.engine import Fit, load
 from fitkit.errors import FitError, counted, listing
+from fitkit.readers.source import Source, load_predictors
 from fitkit.runs.result import Run
 
 BANDS: tuple[Literal["confidence", "prediction"], ...] = ("confidence", "prediction")

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
 import fitkit
-from fitkit.data.source import Source, load
+from fitkit.readers.source import Source, load
 from tests.benchmarks.bench_cli import write_table
 from tests.benchmarks.harness import Job
 

@@ -1,7 +1,7 @@
 import pytest
 
-from fitkit.data import text
-from fitkit.data.source import Source, load
+from fitkit.readers import text
+from fitkit.readers.source import Source, load
 
 
 @pytest.fixture(scope="session")

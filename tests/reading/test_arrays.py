@@ -131,7 +131,8 @@ def test_what_predict_takes():
 def test_arrays_and_small_files_import_no_heavy_library(tmp_path):
     (tmp_path / "a.csv").write_text("day;v\n13.01.2024;1,5\n14.01.2024;2,5\n")
     script = (
-        "import sys; from fitkit.data.arrays import from_arrays; from fitkit.data.source import Source, load;"
+        "import sys; from fitkit.data.arrays import from_arrays;"
+        "from fitkit.readers.source import Source, load;"
         "from_arrays({'a': [1, 2]}, [1, 2], sigma=1); load(Source(path='a.csv'), '.');"
         "print({'pandas', 'scipy', 'numba'} & set(sys.modules))"
     )

@@ -6,8 +6,8 @@ import pytest
 
 from fitkit import FitError
 from fitkit.data.arrays import from_arrays
-from fitkit.data.source import Source, load, load_predictors
 from fitkit.options import OptionError
+from fitkit.readers.source import Source, load, load_predictors
 
 DECAY = "Sample,Time (s),Counts,Error\nA,0,100,10\nB,0,80,9\nA,1,50,7\nB,1,,6\nA,2,25,5\nB,2,20,4\n"
 PLATE = "time,A1,A2,A3\n0,1,2,3\n1,2,,OVER\n2,3,6,9\n"

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from fitkit import FitError
 from fitkit.data.dates import TimeAxis
-from fitkit.data.source import Source, load_predictors
+from fitkit.readers.source import Source, load_predictors
 
 MOMENTS = [dt.datetime(2024, 1, 5, 0, 30), dt.datetime(2024, 1, 28, 12, 15), dt.datetime(2024, 3, 2, 17, 45)]
 

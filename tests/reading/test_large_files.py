@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fitkit import FitError
-from fitkit.data import text
+from fitkit.readers import text
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 

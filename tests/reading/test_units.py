@@ -21,8 +21,8 @@ import fitkit
 from fitkit import FitError
 from fitkit.data.arrays import from_arrays, predictors_like
 from fitkit.data.saving import data_from_json, data_to_json
-from fitkit.data.source import Source, load_predictors
 from fitkit.data.units import converted, step
+from fitkit.readers.source import Source, load_predictors
 from fitkit.runs.predicting import predict_table
 
 pu = pint.UnitRegistry()

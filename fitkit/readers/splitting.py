@@ -11,10 +11,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from fitkit.data.cells import IsValue, Row, commonest, quoted
-from fitkit.data.date_cells import is_date
-from fitkit.data.kinds import DATA_TESTS, is_value
 from fitkit.errors import FitError
+from fitkit.readers.cells import IsValue, Row, commonest, quoted
+from fitkit.readers.date_cells import is_date
+from fitkit.readers.kinds import DATA_TESTS, is_value
 
 Line = tuple[int, str]
 

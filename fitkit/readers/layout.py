@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from fitkit.data.cells import SHEET_ERRORS, SPOILED_NUMBER, Gaps, IsValue, Row, quoted
-from fitkit.data.date_cells import is_date
-from fitkit.data.kinds import DATA_TESTS
 from fitkit.errors import FitError
 from fitkit.options import OptionError
+from fitkit.readers.cells import SHEET_ERRORS, SPOILED_NUMBER, Gaps, IsValue, Row, quoted
+from fitkit.readers.date_cells import is_date
+from fitkit.readers.kinds import DATA_TESTS
 
 _RULE = re.compile(r"[-=_*~+:`| ]{3,}|```\w*")
 _COMMENT_MARKS = "#%!;/ "

@@ -11,24 +11,24 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array, Indices
-from fitkit.data.choosing import Finder, Roles, assign_roles
 from fitkit.data.columns import Data
-from fitkit.data.curves import CurveMaker, groups_of, numbers_of
 from fitkit.data.dates import TimeAxis
-from fitkit.data.matching import match_replicates, sigma_like_y, stated, stated_for
-from fitkit.data.new_predictors import (
+from fitkit.data.values import Moments
+from fitkit.errors import FitError, counted, listing
+from fitkit.options import OptionError
+from fitkit.readers.choosing import Finder, Roles, assign_roles
+from fitkit.readers.curves import CurveMaker, groups_of, numbers_of
+from fitkit.readers.matching import match_replicates, sigma_like_y, stated, stated_for
+from fitkit.readers.new_predictors import (
     delimiters_around_units,
     fitted_mark,
     group_positions,
     in_fitted_units,
     predictor_choices,
 )
-from fitkit.data.opening import open_table
-from fitkit.data.options import Source
-from fitkit.data.reading import Reading, Series
-from fitkit.data.values import Moments
-from fitkit.errors import FitError, counted, listing
-from fitkit.options import OptionError
+from fitkit.readers.opening import open_table
+from fitkit.readers.options import Source
+from fitkit.readers.reading import Reading, Series
 
 __all__ = ["Loaded", "Source", "load", "load_predictors"]
 
@@ -208,7 +208,7 @@ def _read_rows(source: Source, finder: Finder, reading: Reading) -> Indices | No
     if source.where is None:
         reading.run()
         return None
-    from fitkit.data.where import Where
+    from fitkit.readers.where import Where
 
     where = Where(source.where, finder, reading, source.date_order)
     reading.run()

@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from fitkit.data.cells import Row
-from fitkit.data.clean_blocks import read_clean_block
-from fitkit.data.kinds import is_value
-from fitkit.data.options import Source
-from fitkit.data.splitting import COMMAS, SEMICOLONS, SPACES, UP_TO_UNITS, WIDE_GAPS, Line, choose_splitter
-from fitkit.data.table import Block, Grid, Wanted
 from fitkit.errors import FitError
 from fitkit.options import OptionError
+from fitkit.readers.cells import Row
+from fitkit.readers.clean_blocks import read_clean_block
+from fitkit.readers.kinds import is_value
+from fitkit.readers.options import Source
+from fitkit.readers.splitting import COMMAS, SEMICOLONS, SPACES, UP_TO_UNITS, WIDE_GAPS, Line, choose_splitter
+from fitkit.readers.table import Block, Grid, Wanted
 
 LONGEST_LINE = 10_000_000
 HEAD_CHARACTERS = 250_000

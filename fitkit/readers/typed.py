@@ -8,12 +8,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from fitkit.data.cells import Stored
-from fitkit.data.options import Source
-from fitkit.data.table import Block, Table, Wanted, block_of
 from fitkit.data.values import Moments
 from fitkit.errors import FitError, listing
 from fitkit.options import OptionError
+from fitkit.readers.cells import Stored
+from fitkit.readers.options import Source
+from fitkit.readers.table import Block, Table, Wanted, block_of
 
 
 def cell_of(value: Any) -> str:

@@ -2,10 +2,10 @@
 
 import re
 
-from fitkit.data.cells import Row, folded, folded_stem, quoted
-from fitkit.data.extra_rows import SUMMARY_LABEL
-from fitkit.data.options import Source
 from fitkit.options import OptionError
+from fitkit.readers.cells import Row, folded, folded_stem, quoted
+from fitkit.readers.extra_rows import SUMMARY_LABEL
+from fitkit.readers.options import Source
 
 _BEGINS_AS_NUMBER = re.compile(r"[-+−]?\.?\d").match
 _OPERAND = re.compile(r"`([^`]+)`|\b([^\W\d]\w*)\b(?!\s*\()")

@@ -10,16 +10,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fitkit.data.body import Body
-from fitkit.data.cells import Gaps, Kind, Row, declared_codes, quoted
-from fitkit.data.extra_rows import SUMMARY_WORD
-from fitkit.data.kinds import kind_of
-from fitkit.data.layout import find_layout
-from fitkit.data.number_cells import decimal_marks
-from fitkit.data.options import Source
-from fitkit.data.sections import Section
 from fitkit.errors import FitError, counted, listing, named_rows
 from fitkit.options import OptionError
+from fitkit.readers.body import Body
+from fitkit.readers.cells import Gaps, Kind, Row, declared_codes, quoted
+from fitkit.readers.extra_rows import SUMMARY_WORD
+from fitkit.readers.kinds import kind_of
+from fitkit.readers.layout import find_layout
+from fitkit.readers.number_cells import decimal_marks
+from fitkit.readers.options import Source
+from fitkit.readers.sections import Section
 
 MOST_COLUMNS = 200_000
 _LONGEST_LABEL = 60

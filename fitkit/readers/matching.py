@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitkit.arrays import Array
-from fitkit.data.choosing import Choice
-from fitkit.data.curves import numbers_of
-from fitkit.data.reading import Reading, Series
 from fitkit.data.units import are_at_odds, converted, fraction_of_y, is_percent, step, unit_in_name
 from fitkit.options import OptionError
+from fitkit.readers.choosing import Choice
+from fitkit.readers.curves import numbers_of
+from fitkit.readers.reading import Reading, Series
 
 _SUFFIX = re.compile(
     r"[_ .]([pnuµμmckMG]?(?:[gmslLVAWKMJN]|Hz|Pa|mol|eV|bar)|min|hr?|sec|(?:second|minute|hour|day)s?)"

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from fitkit.data.options import Source
-from fitkit.data.table import Table
-from fitkit.data.text import open_text
 from fitkit.errors import FitError, suggest
 from fitkit.options import OptionError
+from fitkit.readers.options import Source
+from fitkit.readers.table import Table
+from fitkit.readers.text import open_text
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -19,7 +19,7 @@ _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 @contextmanager
 def open_table(source: Source, folder: Path, content: bytes | None) -> Iterator[Table]:
     if source.columns is not None:
-        from fitkit.data.typed import InlineTable
+        from fitkit.readers.typed import InlineTable
 
         yield InlineTable(source.columns, source)
         return
@@ -29,7 +29,7 @@ def open_table(source: Source, folder: Path, content: bytes | None) -> Iterator[
         signature = file.read(8)
         file.seek(0)
         if signature[:4] in _WORKBOOK_SIGNATURES:
-            from fitkit.data.workbooks import open_sheet
+            from fitkit.readers.workbooks import open_sheet
 
             yield open_sheet(file, source)
         elif source.sheet is not None:
@@ -37,7 +37,7 @@ def open_table(source: Source, folder: Path, content: bytes | None) -> Iterator[
         elif (
             signature[:4] == b"PAR1" and not signature[4:].decode("latin-1").replace("\t", " ").isprintable()
         ):
-            from fitkit.data.typed import ParquetTable
+            from fitkit.readers.typed import ParquetTable
 
             yield ParquetTable(file, source)
         elif signature[:2] == b"\x1f\x8b":

@@ -6,16 +6,16 @@ from contextlib import suppress
 import numpy as np
 
 from fitkit.arrays import Array, Mask
-from fitkit.data.cells import CLOCK, NUMBER, Gaps, label_of, unit_of
-from fitkit.data.choosing import Finder
-from fitkit.data.date_cells import ClockReader, DateReader, is_date
-from fitkit.data.matching import stated
-from fitkit.data.reading import Labels, Reading
 from fitkit.data.units import converted
 from fitkit.data.values import Moments
 from fitkit.errors import FitError, suggest
 from fitkit.formula import parse
 from fitkit.options import OptionError
+from fitkit.readers.cells import CLOCK, NUMBER, Gaps, label_of, unit_of
+from fitkit.readers.choosing import Finder
+from fitkit.readers.date_cells import ClockReader, DateReader, is_date
+from fitkit.readers.matching import stated
+from fitkit.readers.reading import Labels, Reading
 
 _PLACE = ("where",)
 # Labels become multiples of this, so that none can equal a number or a date.

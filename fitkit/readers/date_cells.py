@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array, Indices
-from fitkit.data.cells import CLOCK, Gaps, Parsed, plain, quoted
+from fitkit.data.characters import plain
 from fitkit.data.values import Moments
 from fitkit.errors import FitError
 from fitkit.options import OptionError
+from fitkit.readers.cells import CLOCK, Gaps, Parsed, quoted
 
 _FLAGS = re.ASCII | re.IGNORECASE
 _MONTHS = (

@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from fitkit.data.cells import SPOILED_NUMBER, folded, folded_stem, quoted
-from fitkit.data.kinds import is_value
-from fitkit.data.options import Column, Source
-from fitkit.data.table import Table
 from fitkit.data.units import without_unit
 from fitkit.errors import FitError, counted, listing, suggest
 from fitkit.options import OptionError, Place
+from fitkit.readers.cells import SPOILED_NUMBER, folded, folded_stem, quoted
+from fitkit.readers.kinds import is_value
+from fitkit.readers.options import Column, Source
+from fitkit.readers.table import Table
 
 if TYPE_CHECKING:
     from fitkit.formula import Formula

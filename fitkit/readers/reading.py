@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array, Indices, Mask
-from fitkit.data.cells import Parsed, label_of, quoted
-from fitkit.data.choosing import Choice
-from fitkit.data.date_cells import (
+from fitkit.data.values import Moments
+from fitkit.errors import FitError, listing
+from fitkit.options import OptionError
+from fitkit.readers.cells import Parsed, label_of, quoted
+from fitkit.readers.choosing import Choice
+from fitkit.readers.date_cells import (
     ClockReader,
     DateReader,
     are_day_numbers,
@@ -22,15 +25,12 @@ from fitkit.data.date_cells import (
     first_turn,
     from_day_numbers,
 )
-from fitkit.data.extra_rows import filler_rows, refuse_unlabelled_total, summary_rows
-from fitkit.data.kinds import is_value
-from fitkit.data.number_cells import NumberReader
-from fitkit.data.options import Source
-from fitkit.data.sections import second_table
-from fitkit.data.table import Table, Wanted
-from fitkit.data.values import Moments
-from fitkit.errors import FitError, listing
-from fitkit.options import OptionError
+from fitkit.readers.extra_rows import filler_rows, refuse_unlabelled_total, summary_rows
+from fitkit.readers.kinds import is_value
+from fitkit.readers.number_cells import NumberReader
+from fitkit.readers.options import Source
+from fitkit.readers.sections import second_table
+from fitkit.readers.table import Table, Wanted
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fitkit.data.cells import MISSING_SPELLINGS
-from fitkit.data.table import Wanted
+from fitkit.readers.cells import MISSING_SPELLINGS
+from fitkit.readers.table import Wanted
 
 
 def read_clean_block(

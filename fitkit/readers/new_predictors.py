@@ -5,17 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fitkit.data.cells import quoted
-from fitkit.data.choosing import Choice, Finder
 from fitkit.data.columns import Data
-from fitkit.data.matching import Request, in_fitted_unit, stated
-from fitkit.data.number_cells import decimal_marks
-from fitkit.data.options import Source
-from fitkit.data.reading import Reading, Series
-from fitkit.data.table import Table
 from fitkit.data.units import is_unit, step, unit_in_name, without_unit
 from fitkit.errors import counted, listing
 from fitkit.options import OptionError
+from fitkit.readers.cells import quoted
+from fitkit.readers.choosing import Choice, Finder
+from fitkit.readers.matching import Request, in_fitted_unit, stated
+from fitkit.readers.number_cells import decimal_marks
+from fitkit.readers.options import Source
+from fitkit.readers.reading import Reading, Series
+from fitkit.readers.table import Table
 
 
 def delimiters_around_units(table: Table, like: Data) -> list[str]:

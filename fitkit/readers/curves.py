@@ -9,9 +9,9 @@ from fitkit.arrays import Array, Indices
 from fitkit.data.checks import Spread, all_finite, checked
 from fitkit.data.columns import Data
 from fitkit.data.dates import TimeAxis
-from fitkit.data.reading import Labels, Reading, Series
 from fitkit.data.values import Moments
 from fitkit.errors import FitError, listing, named_rows
+from fitkit.readers.reading import Labels, Reading, Series
 
 BLANK_LABEL = "(blank)"
 Group = tuple[str | None, Indices | None]

@@ -8,14 +8,14 @@ from typing import Any, BinaryIO
 
 from python_calamine import CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum, SheetVisibleEnum
 
-from fitkit.data.cells import Row, Stored
-from fitkit.data.layout import NoNumbers
-from fitkit.data.options import Source
-from fitkit.data.sheet_marks import Marks, marks_of, refuse_huge
-from fitkit.data.table import Grid
-from fitkit.data.typed import cell_of
 from fitkit.errors import FitError, counted, listing, suggest
 from fitkit.options import OptionError
+from fitkit.readers.cells import Row, Stored
+from fitkit.readers.layout import NoNumbers
+from fitkit.readers.options import Source
+from fitkit.readers.sheet_marks import Marks, marks_of, refuse_huge
+from fitkit.readers.table import Grid
+from fitkit.readers.typed import cell_of
 
 
 def open_sheet(file: BinaryIO, source: Source) -> Grid:

@@ -8,8 +8,8 @@ from itertools import chain, groupby
 import numpy as np
 
 from fitkit.arrays import Array, Mask
-from fitkit.data.cells import quoted
 from fitkit.options import OptionError
+from fitkit.readers.cells import quoted
 
 Statistic = Callable[[Array], list[Array]]
 """The values that a summary may have in each column."""

@@ -2,10 +2,10 @@
 
 from itertools import takewhile
 
-from fitkit.data.cells import Row, quoted
-from fitkit.data.extra_rows import SUMMARY_LABEL
-from fitkit.data.layout import Layout
 from fitkit.errors import FitError, counted
+from fitkit.readers.cells import Row, quoted
+from fitkit.readers.extra_rows import SUMMARY_LABEL
+from fitkit.readers.layout import Layout
 
 
 class Body:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array
-from fitkit.data.cells import INFINITY, NUMBER, Gaps, Parsed, Stored, commonest, plain, quoted, unit_of
+from fitkit.data.characters import plain
 from fitkit.data.units import converted
 from fitkit.options import OptionError
+from fitkit.readers.cells import INFINITY, NUMBER, Gaps, Parsed, Stored, commonest, quoted, unit_of
 
 _OTHER = {".": ",", ",": "."}
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")

@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from fitkit.data.cells import CLOCK, INFINITY, NUMBER, Gaps, IsValue, Kind, plain, unit_of
-from fitkit.data.date_cells import is_date
+from fitkit.data.characters import plain
+from fitkit.readers.cells import CLOCK, INFINITY, NUMBER, Gaps, IsValue, Kind, unit_of
+from fitkit.readers.date_cells import is_date
 
 _SIMPLE_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?", re.ASCII)
 _LONGEST_VALUE = 400
