@@ -32,8 +32,8 @@ class Fitted(NamedTuple):
 
 def gaps_beside(problem: "BreakpointProblem", breaks: Array, side: int) -> tuple[Array, Array]:
     """The ends of each breakpoint's gap; for one on a point, the gap on `side`, if it may enter."""
-    rules, levels, stops = problem.rules, problem.series.levels, problem.stops
-    if not problem.curve.continuous or rules.pinned:
+    constraints, levels, stops = problem.constraints, problem.series.levels, problem.stops
+    if not problem.curve.continuous or constraints.pinned:
         return breaks, breaks
     above = np.clip(stops.searchsorted(breaks), 1, len(stops) - 1)
     low, high = stops[above - 1], stops[above]
@@ -43,12 +43,13 @@ def gaps_beside(problem: "BreakpointProblem", breaks: Array, side: int) -> tuple
     on_point = np.abs(breaks - stops[nearest]) <= ON_POINT * np.minimum(high - low, behind)
     here = np.where(on_point, stops[nearest], breaks)
     beside = stops.take(nearest + side, mode="clip")
-    room = problem.series.levels_in_segments(here) > rules.least
+    room = problem.series.levels_in_segments(here) > constraints.least
     is_level = levels.take(levels.searchsorted(here), mode="clip") == here
     beside = np.where((room[1:] if side > 0 else room[:-1]) | ~is_level, beside, here)
     low = np.where(on_point, np.minimum(here, beside), np.minimum(low, breaks))
     high = np.where(on_point, np.maximum(here, beside), np.maximum(high, breaks))
-    return np.clip(low, rules.earliest, rules.latest), np.clip(high, rules.earliest, rules.latest)
+    allowed = constraints.earliest, constraints.latest
+    return np.clip(low, *allowed), np.clip(high, *allowed)
 
 
 class GapProblem:
@@ -69,18 +70,19 @@ class GapProblem:
         self._has_zero_counts = problem.objective.noise.is_discrete and not data.y.all()
 
     def _limits(self, signs: Array) -> Inequalities:
-        curve, rules, count = self.problem.curve, self.problem.rules, self.problem.curve.segments
+        curve, constraints, count = self.problem.curve, self.problem.constraints, self.problem.curve.segments
         crossing = np.flatnonzero(self.loose) if curve.continuous else np.empty(0, np.int64)
-        rows = np.vstack([rules.rows, np.zeros((2 * len(crossing), rules.rows.shape[1]))])
-        if len(x := rules.through):
+        rows = np.vstack([constraints.rows, np.zeros((2 * len(crossing), constraints.rows.shape[1]))])
+        if len(x := constraints.through):
             rows[: len(x), : 2 * count] = curve.terms(x, self.low, self.low.searchsorted(x)).T
-        for at_low, at_high, j in zip(rows[len(rules.rows) :: 2], rows[len(rules.rows) + 1 :: 2], crossing):
+        ends = rows[len(constraints.rows) :].reshape(-1, 2, rows.shape[1])
+        for j, (at_low, at_high) in zip(crossing, ends):
             reach = signs[j] * (self.high[j] - self.low[j])
             at_low[count + 1 + j], at_high[count + 1 + j] = -signs[j], signs[j]
             at_high[j + 1 : j + 3] = -reach, reach
-        bounds = np.concatenate([rules.bounds, np.zeros(2 * len(crossing))])
+        bounds = np.concatenate([constraints.bounds, np.zeros(2 * len(crossing))])
         kept = np.concatenate([self.kept, np.ones(len(curve.others), dtype=bool)])
-        return Inequalities(rows[:, kept], bounds, rules.equalities)
+        return Inequalities(rows[:, kept], bounds, constraints.equalities)
 
     @classmethod
     def beside(cls, problem: "BreakpointProblem", data: Data, values: Array, side: int) -> "GapProblem":
@@ -100,7 +102,8 @@ class GapProblem:
 
     def curve_values(self, linear: Array) -> Array:
         """Values that rounding has left beside a bound or a point are put on it."""
-        curve, rules, stop = self.problem.curve, self.problem.rules, self.problem.curve.slopes.stop
+        curve, constraints = self.problem.curve, self.problem.constraints
+        stop = curve.slopes.stop
         values = np.empty(len(curve.names))
         values[:stop], values[curve.breaks] = linear[:stop], self.low
         values[curve.coefficients] = linear[len(linear) - len(curve.others) :]
@@ -113,14 +116,14 @@ class GapProblem:
             values[curve.breaks][self.loose] = np.where(share > 1 - 1e-12, high, inside)
         else:
             values[curve.jumps] = jumps
-        if not rules.is_empty:
+        if not constraints.is_empty:
             sizes = np.abs(self.design).max(axis=1)
             noise = 1e-12 * (np.abs(linear) @ sizes) / np.where(sizes > 0, sizes, np.inf)
             if curve.continuous:
                 noise = np.delete(noise, slice(stop, stop + len(jumps)))
             noise = np.insert(noise, stop, np.zeros(len(self.low)))
-            values = np.where(values <= rules.low + noise, rules.low, values)
-            values = np.where(values >= rules.high - noise, rules.high, values)
+            values = np.where(values <= constraints.low + noise, constraints.low, values)
+            values = np.where(values >= constraints.high - noise, constraints.high, values)
         return values
 
     def cost(self, linear: Array) -> float:
@@ -223,27 +226,27 @@ def _newton_terms(objective: Objective, data: Data, fitted: Array) -> tuple[Arra
 def fit_at(problem: "BreakpointProblem", breaks: Array, root_weights: Array | None) -> Fitted | None:
     """Weighted least squares with the breakpoints held, kept where the noise model is defined."""
     data = problem.data
-    cell = GapProblem(problem, data, breaks, breaks, breaks)
+    gaps = GapProblem(problem, data, breaks, breaks, breaks)
     for _ in range(40):
-        if (solved := cell.least_squares(root_weights)) is None:
+        if (solved := gaps.least_squares(root_weights)) is None:
             return None
         linear = solved
-        if (cost := cell.cost(linear)) < np.inf or not problem.objective.noise.keeps_sign:
+        if (cost := gaps.cost(linear)) < np.inf or not problem.objective.noise.keeps_sign:
             break
-        astray = (linear @ cell.design * np.sign(data.y) <= 0) & (data.y != 0)
+        astray = (linear @ gaps.design * np.sign(data.y) <= 0) & (data.y != 0)
         root_weights = np.where(astray, 3.0, 1.0) * (1.0 if root_weights is None else root_weights)
-    return Fitted(cost, cell.curve_values(linear))
+    return Fitted(cost, gaps.curve_values(linear))
 
 
 def polish(problem: "BreakpointProblem", start: Fitted) -> Fitted:
     """Walk from gap to gap, to a true local minimum of the problem's own cost."""
     best, seen, idle, limit = start, set(), 0, problem.evaluations + MOST_STEPS_IN_ALL
     for attempt in itertools.count():
-        cell = GapProblem.beside(problem, problem.data, best.values, 1 if attempt % 2 else -1)
+        gaps = GapProblem.beside(problem, problem.data, best.values, 1 if attempt % 2 else -1)
         idle += 1
-        if (key := cell.low.tobytes() + cell.high.tobytes()) not in seen:
+        if (key := gaps.low.tobytes() + gaps.high.tobytes()) not in seen:
             seen.add(key)
-            found = cell.minimise(cell.linear_values(best.values))
+            found = gaps.minimise(gaps.linear_values(best.values))
             if found.cost < best.cost:
                 idle = 0 if found.cost < best.cost * (1 - 100 * CONVERGED) else idle
                 best = found

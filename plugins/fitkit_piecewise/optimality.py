@@ -20,7 +20,7 @@ def judge_line(problem: "BreakpointProblem", free_values: Array) -> Verdict:
     curve, objective, data = problem.curve, problem.objective, problem.data
     values = problem.expand(free_values)
     cost = problem.cost(free_values)
-    if not cost < np.inf or (problem.rules.pinned and problem.obstacle() is None):
+    if not cost < np.inf or (problem.constraints.pinned and problem.obstacle() is None):
         return judge(problem, free_values)
     if objective.is_plain and not curve.others and data.n > _CONDENSE_ABOVE:
         data = problem.series.condensed(values[curve.breaks])
@@ -31,30 +31,30 @@ def judge_line(problem: "BreakpointProblem", free_values: Array) -> Verdict:
     if not objective.loss.is_smooth:
         verdict.rounding = float(np.sqrt(verdict.rounding * data.n))
         allowed = 1e-9 * cost + verdict.rounding
-    cells = [GapProblem.beside(problem, data, values, -1)]
-    if (gaps_beside(problem, np.sort(values[curve.breaks]), 1)[0] != cells[0].low).any():
-        cells.append(GapProblem.beside(problem, data, values, 1))
-    here = cells[0].cost_of(curve.predict(data.x, values))
-    for cell in cells:
-        linear = cell.linear_values(values)
+    sides = [GapProblem.beside(problem, data, values, -1)]
+    if (gaps_beside(problem, np.sort(values[curve.breaks]), 1)[0] != sides[0].low).any():
+        sides.append(GapProblem.beside(problem, data, values, 1))
+    here = sides[0].cost_of(curve.predict(data.x, values))
+    for gaps in sides:
+        linear = gaps.linear_values(values)
         # A breakpoint just short of a point is also tried beyond it, where the same lines fit worse.
-        handicap = max(cell.cost(linear) - here, 0.0)
-        if _breaks_a_rule(cell, linear):
+        handicap = max(gaps.cost(linear) - here, 0.0)
+        if _breaks_a_constraint(gaps, linear):
             verdict.converged, verdict.reason = False, "the line does not meet its constraints"
-        elif cost > verdict.rounding and (gain := cell.step(linear).gain - handicap) > allowed:
+        elif cost > verdict.rounding and (gain := gaps.step(linear).gain - handicap) > allowed:
             verdict.converged = False
             verdict.reason = f"a further step could lower the cost by {gain / cost:.2g} of itself"
     return verdict
 
 
-def _breaks_a_rule(cell: GapProblem, linear: Array) -> bool:
-    count = len(cell.problem.rules.rows)
+def _breaks_a_constraint(gaps: GapProblem, linear: Array) -> bool:
+    count = len(gaps.problem.constraints.rows)
     if not count:
         return False
-    sizes = np.abs(cell.design).max(axis=1)
+    sizes = np.abs(gaps.design).max(axis=1)
     # A line that is held at 0 has no size of its own, but carries the rounding of y.
-    typical = (np.abs(linear) @ sizes + np.abs(cell.data.y).max()) / np.where(sizes > 0, sizes, np.inf)
-    rows, bounds, equalities = cell.limits
+    typical = (np.abs(linear) @ sizes + np.abs(gaps.data.y).max()) / np.where(sizes > 0, sizes, np.inf)
+    rows, bounds, equalities = gaps.limits
     missing = (bounds - rows @ linear)[:count]
     missing[:equalities] = np.abs(missing[:equalities])
     return bool((missing > _BROKEN * (np.abs(rows[:count]) @ typical)).any())
@@ -96,25 +96,25 @@ def _determination(problem: "BreakpointProblem", data: Data, values: Array, cost
             verdict, rightward = other, [*rightward, j]
     verdict.cost = cost
     if problem.obstacle() and np.isfinite(verdict.root).all():
-        _hold_to_rules(problem, values, straight, verdict)
+        _constrain(problem, values, straight, verdict)
     return verdict
 
 
 def _sides(problem: "BreakpointProblem", breaks: Array) -> tuple[list[int], list[int]]:
     """Of the breakpoints on points: those that must give the point to the right, and those that may."""
-    levels, rules = problem.series.levels, problem.rules
+    levels, constraints = problem.series.levels, problem.constraints
     rightward: list[int] = []
     either: list[int] = []
     if not problem.curve.continuous:
         return rightward, either
     upto = levels.searchsorted(breaks, "right")
-    on_point = (levels[upto - 1] == breaks) & (rules.earliest < rules.latest)
+    on_point = (levels[upto - 1] == breaks) & (constraints.earliest < constraints.latest)
     owned = np.diff(upto, prepend=0, append=len(levels))
     for j in np.flatnonzero(on_point)[::-1].tolist():
-        if owned[j + 1] < rules.least:
+        if owned[j + 1] < constraints.least:
             rightward.append(j)
             owned[j] -= 1
-        elif owned[j] > rules.least:
+        elif owned[j] > constraints.least:
             either.append(j)
     return rightward, either
 
@@ -150,11 +150,11 @@ def _jump_information(problem: "BreakpointProblem", values: Array, cost: float) 
     return information
 
 
-def _hold_to_rules(problem: "BreakpointProblem", values: Array, straight: Indices, verdict: Verdict) -> None:
+def _constrain(problem: "BreakpointProblem", values: Array, straight: Indices, verdict: Verdict) -> None:
     """Take from the covariance the directions that `through` and a binding curvature forbid."""
     curve, options = problem.curve, problem.curve.options
-    x = np.zeros((len(problem.data.x), len(problem.rules.through)))
-    x[curve.along] = problem.rules.through
+    x = np.zeros((len(problem.data.x), len(problem.constraints.through)))
+    x[curve.along] = problem.constraints.through
     rows = curve.jacobian(x, values, np.arange(len(values))).T
     if not curve.continuous:
         rows[:, curve.breaks] = 0.0

@@ -49,7 +49,7 @@ class BreakpointProblem(Problem):
         return None
 
     @cached_property
-    def rules(self) -> Constraints:
+    def constraints(self) -> Constraints:
         return Constraints(self, self.curve)
 
     @property
@@ -68,7 +68,7 @@ class BreakpointProblem(Problem):
     @cached_property
     def stops(self) -> Array:
         """The x at which a moving breakpoint passes a point, be it of the data or of `through`."""
-        levels, through = self.series.levels, self.rules.through
+        levels, through = self.series.levels, self.constraints.through
         inside = through[(through > levels[0]) & (through < levels[-1])]
         return np.union1d(levels, inside) if len(inside) else levels
 
@@ -92,7 +92,7 @@ class BreakpointProblem(Problem):
 
     def replace(self, **changes: Any) -> Self:
         new = super().replace(**changes)
-        for name in ("rules", "stops"):
+        for name in ("constraints", "stops"):
             vars(new).pop(name, None)
         new.is_refit = self.is_refit or changes.get("start") is not None
         return new

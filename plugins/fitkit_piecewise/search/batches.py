@@ -5,7 +5,7 @@ import numpy as np
 from fitkit.plugin import Array, Batch
 from fitkit_piecewise.problem import BreakpointProblem
 from fitkit_piecewise.range_sums import fill_tree
-from fitkit_piecewise.search.driver import is_ordinary, values_at
+from fitkit_piecewise.search.driver import has_room, is_ordinary, values_at
 from fitkit_piecewise.search.free import FreeSearch
 from fitkit_piecewise.series import BinaryScale, SortedSeries
 
@@ -16,14 +16,15 @@ def solve_alike(batch: Batch) -> tuple[Array, Array]:
     values, costs = batch.values.copy(), np.full(len(batch), np.inf)
     if not (isinstance(problem, BreakpointProblem) and is_ordinary(problem) and problem.curve.continuous):
         return values, costs
-    rules, data = problem.rules, problem.data
+    constraints, data = problem.constraints, problem.data
     shares_x = batch.x is data.x and not batch.spans[:, 0].any() and (batch.spans[:, 2] == data.n).all()
-    if len(rules.rows) or not shares_x or len(problem.series.x) <= problem.curve.segments * (rules.least - 1):
+    if len(constraints.rows) or not (shares_x and has_room(problem)):
         return values, costs
-    limited = np.flatnonzero(np.isfinite(rules.earliest) | np.isfinite(rules.latest))
+    earliest, latest = constraints.earliest, constraints.latest
+    limited = np.flatnonzero(np.isfinite(earliest) | np.isfinite(latest))
     if not len(limited) and (responses := batch.responses()) is not None:
         _responses(problem, responses, values, costs)
-    elif len(limited) == 1 and batch.y is data.y and rules.earliest[limited] == rules.latest[limited]:
+    elif len(limited) == 1 and batch.y is data.y and earliest[limited] == latest[limited]:
         _profile(problem, int(limited[0]) + 1, values, costs)
     return values, costs
 
@@ -37,7 +38,7 @@ def _knots(problem: BreakpointProblem, values: Array) -> Array:
 def _profile(problem: BreakpointProblem, held: int, values: Array, costs: Array) -> None:
     """The same data, with one breakpoint held at many places."""
     series = problem.series
-    search = FreeSearch(series.sums, problem.rules.least, problem.curve.segments)
+    search = FreeSearch(series.sums, problem.constraints.least, problem.curve.segments)
     for index, best in enumerate(search.profile(_knots(problem, values), held)):
         if best.rss < np.inf:
             values[index] = values_at(problem, series, search, best.knots)
@@ -59,7 +60,7 @@ def _responses(problem: BreakpointProblem, responses: Array, values: Array, cost
         y = series.y_scale.inward(y)
         sums.points[:, 1] = y if series.firsts is None else series.by_level(weights * y) / sums.points[:, 2]
         fill_tree(sums.points, sums.tree)
-        search = FreeSearch(sums, problem.rules.least, count)
+        search = FreeSearch(sums, problem.constraints.least, count)
         search.sketch([count])
         if count > 2:
             search.descend(starts[index])

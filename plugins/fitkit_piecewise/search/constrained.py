@@ -112,20 +112,20 @@ class ConstrainedSearch:
 
     def __init__(self, problem: BreakpointProblem, weights: Array | None) -> None:
         self.problem, self.series, self.weights = problem, problem.series, weights
-        curve, series, rules = problem.curve, problem.series, problem.rules
+        curve, series, constraints = problem.curve, problem.series, problem.constraints
         self.count = curve.segments
         others = problem.data.x[curve.others][:, series.order]
         units = np.where(np.ptp(others, axis=1) > 0, np.ptp(others, axis=1), 1.0)
         # Heights are those at 0 in the further predictors, so a constraint on one forbids centring them.
-        centres = 0.0 if rules.rows[:, 0].any() else others.mean(axis=1, keepdims=True)
+        centres = 0.0 if constraints.rows[:, 0].any() else others.mean(axis=1, keepdims=True)
         self.others = (others - centres) / units[:, None]
         self.level = float(series.y.mean())
-        ranges = series.x_scale.inward(np.array([rules.earliest, rules.latest]))
-        stops, through = series.x, series.x_scale.inward(rules.through)
-        if curve.continuous and not rules.is_empty:
+        ranges = series.x_scale.inward(np.array([constraints.earliest, constraints.latest]))
+        stops, through = series.x, series.x_scale.inward(constraints.through)
+        if curve.continuous and not constraints.is_empty:
             marks = np.concatenate([through, ranges.ravel()])
             stops = np.union1d(stops, marks[(marks > stops[0]) & (marks < stops[-1])])
-        count, limits, size = self.count, len(rules.rows), 2 * self.count + len(others)
+        count, limits, size = self.count, len(constraints.rows), 2 * self.count + len(others)
         # With several predictors it is rows that are correlated, and they need not be neighbours in x.
         is_in_order = not curve.others or isinstance(series.order, slice)
         self.is_exact = is_in_order or not problem.objective.links_points
@@ -137,13 +137,13 @@ class ConstrainedSearch:
             trees=np.array([each.tree for each in sums]),
             links=links,
             products=products,
-            rows=rules.rows,
+            rows=constraints.rows,
             bounds=self._scaled_bounds(units),
             through=through,
             origin=(curve.origin - series.x_scale.offset) / series.x_scale.unit,
             ranges=ranges,
-            equalities=rules.equalities,
-            least=rules.least,
+            equalities=constraints.equalities,
+            least=constraints.least,
             continuous=curve.continuous,
             layout=np.zeros((7, count + 1), np.int64),
             ends=np.zeros((3, count + 1)),
@@ -184,11 +184,11 @@ class ConstrainedSearch:
 
     def _scaled_bounds(self, other_units: Array) -> Array:
         """The rows need no scaling, since the values in any one of them have the same unit."""
-        rules, count, y_scale = self.problem.rules, self.count, self.series.y_scale
+        rows, count, y_scale = self.problem.constraints.rows, self.count, self.series.y_scale
         units = np.concatenate([np.ones(2 * count), other_units])
         units[1 : count + 1] = self.series.x_scale.unit
-        bounds = (rules.bounds - rules.rows[:, 0] * y_scale.offset) / y_scale.unit
-        return np.asarray(bounds * units[(rules.rows != 0).argmax(axis=1)] - rules.rows[:, 0] * self.level)
+        bounds = (self.problem.constraints.bounds - rows[:, 0] * y_scale.offset) / y_scale.unit
+        return np.asarray(bounds * units[(rows != 0).argmax(axis=1)] - rows[:, 0] * self.level)
 
     def descend(self, start: Array, far: bool = True) -> Placement:
         knots = self.allowed(start)

@@ -27,16 +27,16 @@ def solve_all(problems: Sequence[BreakpointProblem], effort: int) -> list[Soluti
         if problem.data is first.data and problem.curve.along == first.curve.along:
             problem.share_series(first)
     # A refit on fewer points may be unable to hold every count.
-    possible = [problem for problem in problems if _has_room(problem)]
+    possible = [problem for problem in problems if has_room(problem)]
     if not possible:
         raise FitError(_why_impossible(first))
     solved = dict(zip(map(id, possible), _solve_possible(possible, effort)))
     return [solved.get(id(problem)) or Solution(np.full(len(problem.free), np.nan)) for problem in problems]
 
 
-def _has_room(problem: BreakpointProblem) -> bool:
+def has_room(problem: BreakpointProblem) -> bool:
     shared = int(problem.curve.continuous)
-    return len(problem.series.x) >= problem.curve.segments * (problem.rules.least - shared) + shared
+    return len(problem.series.x) >= problem.curve.segments * (problem.constraints.least - shared) + shared
 
 
 def _solve_possible(problems: Sequence[BreakpointProblem], effort: int) -> list[Solution]:
@@ -61,7 +61,7 @@ def _solve_possible(problems: Sequence[BreakpointProblem], effort: int) -> list[
 
 
 def is_free(problem: BreakpointProblem) -> bool:
-    return is_ordinary(problem) and problem.rules.is_empty
+    return is_ordinary(problem) and problem.constraints.is_empty
 
 
 def is_ordinary(problem: BreakpointProblem) -> bool:
@@ -83,7 +83,7 @@ def _contenders(problems: Sequence[BreakpointProblem], costs: Sequence[float]) -
 
 def _free_lines(problems: Sequence[BreakpointProblem], effort: int) -> list[tuple[Fitted, bool]]:
     series, counts = problems[0].series, [problem.curve.segments for problem in problems]
-    search = FreeSearch(series.sums, problems[0].rules.least, max(counts), effort)
+    search = FreeSearch(series.sums, problems[0].constraints.least, max(counts), effort)
     search.sketch(counts)
     for problem in problems:
         for start in _starts(problem):
@@ -122,7 +122,7 @@ def values_at(problem: BreakpointProblem, series: SortedSeries, search: FreeSear
 
 def _separate_lines(problems: Sequence[BreakpointProblem], effort: int) -> list[tuple[Fitted, bool]]:
     series, counts = problems[0].series, [problem.curve.segments for problem in problems]
-    found = best_splits(series.sums, counts, problems[0].rules.least, effort)
+    found = best_splits(series.sums, counts, problems[0].constraints.least, effort)
     x_scale, y_scale, results = series.x_scale, series.y_scale, []
     for problem, count in zip(problems, counts):
         splits, proven = found[count]
@@ -157,12 +157,12 @@ def _robust_line(problem: BreakpointProblem, effort: int) -> tuple[BreakpointPro
 
 def _general_line(problem: BreakpointProblem, effort: int) -> tuple[Fitted, bool]:
     """Proposals from a weighted search, each refined by the inner fit."""
-    series, objective, rules = problem.series, problem.objective, problem.rules
+    series, objective, constraints = problem.series, problem.objective, problem.constraints
     convex = objective.loss.is_convex and objective.noise.is_convex
-    if rules.pinned and (
+    if constraints.pinned and (
         objective.keeps_linear or (not objective.loss.is_smooth and objective.squared.is_plain)
     ):
-        fitted = fit_at(problem, rules.earliest, problem.data.root_weights)
+        fitted = fit_at(problem, constraints.earliest, problem.data.root_weights)
         found = [] if fitted is None else [fitted if objective.keeps_linear else polish(problem, fitted)]
         proven = True
     elif objective.keeps_linear:
@@ -179,7 +179,7 @@ def _general_line(problem: BreakpointProblem, effort: int) -> tuple[Fitted, bool
                 problem.curve.predict(problem.data.x, problem.expand(problem.start))[series.order]
             )
         proposals = ReweightedSearch(problem).search(_starts(problem), curve, effort)
-        proven = rules.pinned and convex
+        proven = constraints.pinned and convex
         close = [each for each in proposals if each.cost <= proposals[0].cost * (1 + 1 / problem.data.n)]
         found = _refined(problem, [(each.knots, each.weights) for each in close], 3 if effort else 1)
     if not found:
@@ -191,7 +191,7 @@ def _general_line(problem: BreakpointProblem, effort: int) -> tuple[Fitted, bool
         )
     if (
         effort
-        and not rules.pinned
+        and not constraints.pinned
         and (not objective.loss.is_smooth or (objective.links_points and not proven))
     ):
         best = _nudged(problem, best) if problem.data.n <= 300 * effort else best
@@ -201,7 +201,7 @@ def _general_line(problem: BreakpointProblem, effort: int) -> tuple[Fitted, bool
 def _refined(
     problem: BreakpointProblem, proposals: list[tuple[Array, Array | None]], most: int = 4
 ) -> list[Fitted]:
-    series, rules, found = problem.series, problem.rules, []
+    series, constraints, found = problem.series, problem.constraints, []
     seen: set[bytes] = set()
     for knots, weights in proposals:
         if (key := series.x.searchsorted(knots).tobytes()) in seen or len(seen) == most:
@@ -211,7 +211,7 @@ def _refined(
         if weights is not None:
             root_weights = np.empty(len(weights))
             root_weights[series.order] = np.sqrt(weights)
-        breaks = np.clip(series.x_scale.outward(knots[1:-1]), rules.earliest, rules.latest)
+        breaks = np.clip(series.x_scale.outward(knots[1:-1]), constraints.earliest, constraints.latest)
         if (fitted := fit_at(problem, breaks, root_weights)) is not None:
             found.append(polish(problem, fitted))
     return found
@@ -219,18 +219,19 @@ def _refined(
 
 def _nudged(problem: BreakpointProblem, best: Fitted) -> Fitted:
     """Try each breakpoint in the next gaps: a cost that is not quadratic has minima that no weights show."""
-    curve, levels, rules = problem.curve, problem.series.levels, problem.rules
-    moves = [(j, side) for j in np.flatnonzero(rules.earliest < rules.latest) for side in (-1, 1)]
+    curve, levels, constraints = problem.curve, problem.series.levels, problem.constraints
+    moves = [(j, side) for j in np.flatnonzero(constraints.earliest < constraints.latest) for side in (-1, 1)]
     idle = 0
     for attempt in range(10 * len(moves)):
         j, side = moves[attempt % len(moves)]
         breaks = best.values[curve.breaks].copy()
         here = levels.searchsorted(breaks[j], "right" if side > 0 else "left")
         above = np.clip(here + side, 1, len(levels) - 1)
-        breaks[j] = np.clip((levels[above - 1] + levels[above]) / 2, rules.earliest[j], rules.latest[j])
+        middle = (levels[above - 1] + levels[above]) / 2
+        breaks[j] = np.clip(middle, constraints.earliest[j], constraints.latest[j])
         counts = problem.series.levels_in_segments(breaks, curve.continuous)
         idle += 1
-        if (counts[j : j + 2] >= rules.least).all():
+        if (counts[j : j + 2] >= constraints.least).all():
             fitted = fit_at(problem, breaks, problem.data.root_weights)
             if fitted is not None and (fitted := polish(problem, fitted)).cost < best.cost * (1 - 1e-9):
                 best, idle = fitted, 0
@@ -242,7 +243,7 @@ def _nudged(problem: BreakpointProblem, best: Fitted) -> Fitted:
 def _why_impossible(problem: BreakpointProblem) -> str:
     options = problem.curve.options
     asked = [name for name in ("through", "shape", "params") if getattr(options, name)]
-    asked += [f"min_points ({options.min_points})"] * (not problem.rules.pinned)
+    asked += [f"min_points ({options.min_points})"] * (not problem.constraints.pinned)
     return (
         f"No line of {counted(problem.curve.segments, 'segment')} can keep to {listing(asked)}. "
         "Ask for less, or change the number of segments."
@@ -253,7 +254,7 @@ def _solution(problem: BreakpointProblem, best: Fitted, proven: bool) -> Solutio
     warnings = []
     if (
         not problem.is_refit
-        and not problem.rules.pinned
+        and not problem.constraints.pinned
         and best.cost < np.inf
         and (starts := _starts(problem))
     ):

@@ -1,15 +1,13 @@
 """Robust losses and noise that follows the curve: least squares proposes, and the true cost decides."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fitkit.plugin import Array, Data, Objective
+from fitkit_piecewise.problem import BreakpointProblem
 from fitkit_piecewise.search.constrained import ConstrainedSearch
 from fitkit_piecewise.search.free import FreeSearch
-
-if TYPE_CHECKING:
-    from fitkit_piecewise.problem import BreakpointProblem
 
 
 class Proposal(NamedTuple):
@@ -20,12 +18,12 @@ class Proposal(NamedTuple):
 
 
 class ReweightedSearch:
-    def __init__(self, problem: "BreakpointProblem") -> None:
+    def __init__(self, problem: BreakpointProblem) -> None:
         self.problem, self.series, curve = problem, problem.series, problem.curve
         self.objective = problem.objective.independent
         self.data = problem.data.take(np.arange(problem.data.n)[self.series.order])
         self._zero = Data(self.data.names, self.data.x, np.zeros(self.data.n))
-        self.is_free = problem.rules.is_empty and curve.continuous and not curve.others
+        self.is_free = problem.constraints.is_empty and curve.continuous and not curve.others
         self.is_free &= not problem.objective.links_points
 
     def weigh(self, fitted: Array, softness: float) -> tuple[float, Array]:
@@ -65,7 +63,7 @@ class ReweightedSearch:
 
     def _free(self, weights: Array) -> FreeSearch:
         sums = self.series.sums_of(self.series.y, weights)
-        return FreeSearch(sums, self.problem.rules.least, self.problem.curve.segments)
+        return FreeSearch(sums, self.problem.constraints.least, self.problem.curve.segments)
 
     def _step(self, knots: Array, weights: Array, move: bool) -> tuple[Array, Array] | None:
         """The weighted fit at these knots, or downhill from them: its knots and scaled curve."""

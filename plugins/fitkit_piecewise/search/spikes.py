@@ -25,7 +25,7 @@ def without_spikes(
 ) -> tuple[BreakpointProblem, Fitted]:
     """The best line of wider segments, and its problem, if all that `best` gains over it is outliers."""
     curve, levels = problem.curve, problem.series.levels
-    if problem.objective.loss.is_convex or problem.rules.pinned or not curve.may_widen:
+    if problem.objective.loss.is_convex or problem.constraints.pinned or not curve.may_widen:
         return problem, best
     shared = int(curve.continuous)
     knots = np.r_[levels[0], np.sort(best.values[curve.breaks]), levels[-1]]
