@@ -84,7 +84,7 @@ def _describe(name: str) -> None:
 
 
 def _options(title: str, documented: type, options: "type[Options]") -> None:
-    from fitkit.display.text import visible
+    from fitkit.text import visible
 
     about = getdoc(documented) if documented.__doc__ else ""
     click.echo(visible("\n\n".join(filter(None, [title, about])), keep_lines=True) + "\n")
@@ -109,7 +109,7 @@ def option_rows(options: "type[Options]") -> list[tuple[str, str]]:
 
 
 def _section(title: str, rows: Iterable[tuple[str, str]]) -> None:
-    from fitkit.display.text import visible
+    from fitkit.text import visible
 
     if not (rows := [(visible(name), visible(text)) for name, text in rows]):
         return

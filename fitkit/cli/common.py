@@ -48,7 +48,7 @@ def executor_options(command: Command) -> Command:
 
 def say(message: str) -> None:
     """To standard error, with users' text made harmless."""
-    from fitkit.display.text import visible
+    from fitkit.text import visible
 
     click.echo(visible(message, keep_lines=True), err=True)
 

@@ -101,7 +101,7 @@ def check(name: str, plugins: tuple[Path, ...], settings: tuple[str, ...], as_js
 
     NAME is a model, a solver, or a plugin, for all that it provides. The exit status is 1 if a check fails.
     """
-    from fitkit.display.text import visible
+    from fitkit.text import visible
 
     load_plugins(plugins)
     entries, options = _entries(name), parse_settings(settings)

@@ -109,8 +109,8 @@ def _as_json(one: "Prediction") -> dict[str, Any]:
 
 
 def _print_csv(predictions: Sequence["Prediction"]) -> None:
-    from fitkit.display.text import visible
     from fitkit.experiment.spreadsheet import csv_text
+    from fitkit.text import visible
 
     def lines_of(one: "Prediction") -> Iterator[list[Any]]:
         group = [] if one.group is None else [visible(one.group)]
@@ -140,8 +140,8 @@ def reproduce(
     The verdict is identical, equal within tolerance, or different (exit status 1).
     """
     with working("Fitting again") as progress:
-        from fitkit.display.text import visible
         from fitkit.runs import reproducing
+        from fitkit.text import visible
 
         load_plugins(plugins)
         found = reproducing.reproduce(run, jobs, scheduler, progress)

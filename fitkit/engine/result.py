@@ -376,12 +376,12 @@ class Fit:
         return plot_fit(self, **options)
 
     def __str__(self) -> str:
-        from fitkit.display import fit_text
+        from fitkit.report.fit_summary import fit_text
 
         return fit_text(self)
 
     def _repr_html_(self) -> str:
-        from fitkit.display import fit_html
+        from fitkit.report.fit_summary import fit_html
 
         return fit_html(self)
 

@@ -19,7 +19,7 @@ from typing import Any
 from fitkit.registry import Provider, registry
 
 # How results are shown has no bearing on them.
-_PRESENTATION = ("cli", "display", "plots", "report", "testing")
+_PRESENTATION = ("cli", "plots", "report", "testing", "text.py")
 _CODE_SUFFIXES = (".py", ".so", ".pyd")
 
 

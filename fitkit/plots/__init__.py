@@ -8,16 +8,16 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fitkit.display.fits import FITTED
 from fitkit.errors import FitError, counted, suggest
 from fitkit.inference.options import BandKind
 from fitkit.plots import curves
 from fitkit.plots.canvas import drawing_on
-from fitkit.plots.diagram import draw_tree
 from fitkit.plots.grid import draw_grid, run_label
 from fitkit.plots.predictors import draw_agreement, draw_surface
 from fitkit.plots.progress import draw_histories, draw_scores
 from fitkit.plots.style import WIDTH, add_key, line_style, name_axes, set_title, tidy
+from fitkit.plots.tree import draw_tree
+from fitkit.text import FITTED
 
 if TYPE_CHECKING:
     from fitkit.engine.result import Fit
@@ -87,14 +87,14 @@ def plot_models(
     if any(len(fit.estimate.data.x) > 1 for fit in fits):
         raise FitError("Only fits of one predictor can share a plot. Use plot_groups for the others.")
     with drawing_on(figure) as figure:
-        axes, first = tidy(figure.add_subplot()), curves.Profile(fits[0], log_x)
+        axes, first = tidy(figure.add_subplot()), curves.Slice(fits[0], log_x)
         key, heights = curves.draw_data(axes, first, log_y), []
         for index, (fit, label) in enumerate(zip(fits, labels)):
-            profile = curves.Profile(fit, first.scale.log)
-            x, y = profile.trace()
+            view = curves.Slice(fit, first.scale.log)
+            x, y = view.trace()
             look = line_style(index) | {"linewidth": 1.5, "zorder": 3 + 1 / (1 + len(fits) - index)}
             label += " (not converged)" * (fit.status != "converged")
-            key.append((curves.draw_line(axes, profile, x, y, **look), label))
+            key.append((curves.draw_line(axes, view, x, y, **look), label))
             heights.append(y)
         curves.limit_y(axes, first, heights)
         name_axes(axes, first.scale.label, first.y_name)
@@ -167,8 +167,8 @@ def _checked_kind(fit: "Fit", kind: Kind) -> Kind:
     predictors = len(fit.estimate.data.x)
     if kind == "auto":
         has_surface = predictors == 2 and fit.estimate.is_pointwise
-        return "curve" if curves.has_profile(fit) else "surface" if has_surface else "predicted"
-    if (kind == "curve" and not curves.has_profile(fit)) or (kind == "surface" and predictors != 2):
+        return "curve" if curves.has_slice(fit) else "surface" if has_surface else "predicted"
+    if (kind == "curve" and not curves.has_slice(fit)) or (kind == "surface" and predictors != 2):
         raise FitError(
             f"This fit has {counted(predictors, 'predictor')}, so no {kind}. Use kind='predicted'."
         )
@@ -208,7 +208,7 @@ def _draw_flat(
     log_y: bool,
 ) -> curves.Key:
     if kind == "curve":
-        return curves.draw_profile(main, beneath, curves.Profile(fit, log_x), bands, level, log_y)
+        return curves.draw_slice(main, beneath, curves.Slice(fit, log_x), bands, level, log_y)
     if kind == "predicted":
         return draw_agreement(main, beneath, fit)
     return (

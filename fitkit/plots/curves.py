@@ -26,7 +26,7 @@ _BAND_POINTS = 160
 _JUMP = 30  # times the steps on either side
 
 
-class Profile:
+class Slice:
     """A fit along one predictor. Any others are held at their means, and the points moved to match."""
 
     def __init__(self, fit: "Fit", log_x: bool | None = None) -> None:
@@ -132,7 +132,7 @@ class Profile:
         return (low, high) if np.isfinite(high - low).any() else None
 
 
-def has_profile(fit: "Fit") -> bool:
+def has_slice(fit: "Fit") -> bool:
     """Whether one predictor stands out to be drawn along."""
     return len(fit.estimate.data.x) == 1 or "breakpoints" in fit.details
 
@@ -153,15 +153,15 @@ def sigma_of(fit: "Fit") -> Array | None:
     return 1 / data.root_weights if data.has_sigma and data.root_weights is not None else None
 
 
-def draw_data(axes: Axes, profile: Profile, log_y: bool = False, small: bool = False) -> Key:
+def draw_data(axes: Axes, view: Slice, log_y: bool = False, small: bool = False) -> Key:
     """Set up the axes for the points, and draw them. No curve then changes the limits much."""
-    y, sigma, hollow = profile.y, sigma_of(profile.fit), downweighted(profile.fit)
+    y, sigma, hollow = view.y, sigma_of(view.fit), downweighted(view.fit)
     if log_y and not (y > 0).any():
-        raise FitError(f"{profile.y_name!r} has no positive value, so it cannot be drawn on a log axis.")
-    profile.scale.apply(axes, ticks=4 if small else 7)
+        raise FitError(f"{view.y_name!r} has no positive value, so it cannot be drawn on a log axis.")
+    view.scale.apply(axes, ticks=4 if small else 7)
     if log_y:
         axes.set_yscale("log")
-    handle = draw_points(axes, profile.scale.place(profile.x), y, sigma, hollow, 0.65 if small else 1)
+    handle = draw_points(axes, view.scale.place(view.x), y, sigma, hollow, 0.65 if small else 1)
     label = "data ± σ" if sigma is not None and len(y) <= MOST_BARS else "data"
     if log_y and (hidden := int((y <= 0).sum())):
         label += f" ({counted(hidden, 'point')} ≤ 0 not shown)"
@@ -171,13 +171,13 @@ def draw_data(axes: Axes, profile: Profile, log_y: bool = False, small: bool = F
     return key
 
 
-def draw_line(axes: Axes, profile: Profile, x: Array, y: Array, **look: Any) -> Line2D:
+def draw_line(axes: Axes, view: Slice, x: Array, y: Array, **look: Any) -> Line2D:
     look = {"linewidth": 1.7, "zorder": 3, "gid": "curve", **look}
-    if len(profile.x) > MOST_VECTOR:  # A white edge lifts the line off a dark cloud.
+    if len(view.x) > MOST_VECTOR:  # A white edge lifts the line off a dark cloud.
         look["path_effects"] = [withStroke(linewidth=look["linewidth"] + 1.2, foreground="white")]
-    if (zero := profile.scale.zero) is not None:
-        axes.plot(_around(profile.scale, zero), profile.at(np.zeros(2)), **look)[0].set_gid("curve-at-zero")
-    return axes.plot(profile.scale.place(x), y, **look)[0]
+    if (zero := view.scale.zero) is not None:
+        axes.plot(_around(view.scale, zero), view.at(np.zeros(2)), **look)[0].set_gid("curve-at-zero")
+    return axes.plot(view.scale.place(x), y, **look)[0]
 
 
 def _around(scale: Scale, zero: float) -> Array:
@@ -185,18 +185,18 @@ def _around(scale: Scale, zero: float) -> Array:
 
 
 def draw_curve(
-    axes: Axes, profile: Profile, bands: Sequence[BandKind], level: float, small: bool = False
+    axes: Axes, view: Slice, bands: Sequence[BandKind], level: float, small: bool = False
 ) -> tuple[Key, list[Array]]:
     """Returns the legend's entries, and the heights that were drawn."""
-    fit, scale = profile.fit, profile.scale
-    x, y = profile.trace(150 if small else 600)
+    fit, scale = view.fit, view.scale
+    x, y = view.trace(150 if small else 600)
     is_sound = fit.status == "converged"
     look = {"color": BLUE} if is_sound else {"color": VERMILION, "linestyle": "--"}
-    line = draw_line(axes, profile, x, y, linewidth=1.3 if small else 1.7, **look)
+    line = draw_line(axes, view, x, y, linewidth=1.3 if small else 1.7, **look)
     key: Key = [(line, "fit" if is_sound else "fit (not converged)")]
     heights = [y]
     for kind in bands if is_sound else ():
-        if (band := profile.band(x, y, level, kind)) is None:
+        if (band := view.band(x, y, level, kind)) is None:
             continue
         shade: Any = {
             "color": BLUE,
@@ -208,19 +208,19 @@ def draw_curve(
             (axes.fill_between(scale.place(x), *band, gid=kind, **shade), f"{100 * level:g}% {kind} band")
         )
         heights += band
-        if scale.zero is not None and (limits := profile.limits(np.zeros(2), level, kind)):
+        if scale.zero is not None and (limits := view.limits(np.zeros(2), level, kind)):
             axes.fill_between(_around(scale, scale.zero), *limits, **shade)
-    if marks := mark_breakpoints(axes, profile):
+    if marks := mark_breakpoints(axes, view):
         key.append((marks[0], "breakpoint" + "s" * (len(marks) > 1)))
     return key, heights
 
 
-def mark_breakpoints(axes: Axes, profile: Profile) -> list[Line2D]:
+def mark_breakpoints(axes: Axes, view: Slice) -> list[Line2D]:
     look: Any = {"color": VERMILION, "linestyle": ":", "linewidth": 1.1, "zorder": 2.5, "gid": "breakpoint"}
-    return [axes.axvline(place, **look) for place in profile.scale.place(profile.breakpoints)]
+    return [axes.axvline(place, **look) for place in view.scale.place(view.breakpoints)]
 
 
-def limit_y(axes: Axes, profile: Profile, heights: Sequence[Array]) -> None:
+def limit_y(axes: Axes, view: Slice, heights: Sequence[Array]) -> None:
     """All the data, and as much of the curves and bands as does not flatten them."""
     is_log = axes.get_yscale() == "log"
 
@@ -231,7 +231,7 @@ def limit_y(axes: Axes, profile: Profile, heights: Sequence[Array]) -> None:
         highs = [array.max(where=np.isfinite(array), initial=-np.inf) for array in placed]
         return float(min(lows)), float(max(highs))
 
-    y, sigma = profile.y, sigma_of(profile.fit)
+    y, sigma = view.y, sigma_of(view.fit)
     low, high = ends([y])
     extent = (high - low) or abs(high) / 10 or 1.0
     bars = [] if sigma is None or len(y) > MOST_BARS else [y - sigma, y + sigma]
@@ -274,16 +274,16 @@ def panels(figure: Figure, residuals: bool) -> tuple[Axes, Axes | None]:
     return tidy(main), tidy(beneath)
 
 
-def draw_profile(
-    main: Axes, beneath: Axes | None, profile: Profile, bands: Sequence[BandKind], level: float, log_y: bool
+def draw_slice(
+    main: Axes, beneath: Axes | None, view: Slice, bands: Sequence[BandKind], level: float, log_y: bool
 ) -> Key:
-    key = draw_data(main, profile, log_y)
-    curve_key, heights = draw_curve(main, profile, bands, level)
-    limit_y(main, profile, heights)
-    name_axes(main, y=profile.y_name)
-    name_axes(beneath or main, x=profile.scale.label)
+    key = draw_data(main, view, log_y)
+    curve_key, heights = draw_curve(main, view, bands, level)
+    limit_y(main, view, heights)
+    name_axes(main, y=view.y_name)
+    name_axes(beneath or main, x=view.scale.label)
     if beneath is not None:
-        profile.scale.apply(beneath)
-        draw_residuals(beneath, profile.fit, profile.scale.place(profile.x))
-        mark_breakpoints(beneath, profile)
+        view.scale.apply(beneath)
+        draw_residuals(beneath, view.fit, view.scale.place(view.x))
+        mark_breakpoints(beneath, view)
     return key + curve_key

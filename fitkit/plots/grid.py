@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from fitkit.display.fits import FITTED, STATUS_WORDS
 from fitkit.inference.options import BandKind
-from fitkit.plots.curves import Profile, draw_curve, draw_data, has_profile, limit_y
+from fitkit.plots.curves import Slice, draw_curve, draw_data, has_slice, limit_y
 from fitkit.plots.predictors import draw_agreement
 from fitkit.plots.style import GREY, VERMILION, fitted_text, literal, tidy
+from fitkit.text import FITTED, STATUS_WORDS
 
 if TYPE_CHECKING:
     from fitkit.engine.result import Fit
@@ -114,11 +114,11 @@ def _draw_panel(
     axes: Axes, fit: "Fit", bands: Sequence[BandKind], log_x: bool | None, log_y: bool
 ) -> tuple[str, str]:
     axes.tick_params(length=2.5, pad=2)
-    if has_profile(fit):
-        profile = Profile(fit, log_x)
-        draw_data(axes, profile, log_y, small=True)
-        limit_y(axes, profile, draw_curve(axes, profile, bands, 0.95, small=True)[1])
-        names = profile.scale.label, profile.y_name
+    if has_slice(fit):
+        view = Slice(fit, log_x)
+        draw_data(axes, view, log_y, small=True)
+        limit_y(axes, view, draw_curve(axes, view, bands, 0.95, small=True)[1])
+        names = view.scale.label, view.y_name
     else:
         draw_agreement(axes, None, fit, small=True)
         axes.locator_params(axis="x", nbins=3)

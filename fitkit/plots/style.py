@@ -10,7 +10,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fitkit.display.text import shortened, visible
+from fitkit.text import shortened, visible
 
 # Okabe and Ito's colours, less their yellow. Lines differ in their dashes too, for print in grey.
 BLUE, VERMILION = "#0072b2", "#d55e00"

@@ -5,14 +5,14 @@ from itertools import takewhile
 from fitkit.errors import FitError, counted
 from fitkit.readers.cells import Row, quoted
 from fitkit.readers.extra_rows import SUMMARY_LABEL
-from fitkit.readers.layout import Layout
+from fitkit.readers.layout import TableLayout
 
 
 class Body:
     """Takes the rows in order. Text is held back until it proves to be a footer or an interruption."""
 
     def __init__(
-        self, layout: Layout, first: list[str], width: int, delimiter: str | None, pad: bool
+        self, layout: TableLayout, first: list[str], width: int, delimiter: str | None, pad: bool
     ) -> None:
         self._shape, self._width, self._delimiter, self._pad = layout.shape, width, delimiter, pad
         self._headers = [cells for _, cells in layout.headers]

@@ -11,7 +11,7 @@ from fitkit.options import OptionError, Place
 from fitkit.readers.cells import SPOILED_NUMBER, folded, folded_stem, quoted
 from fitkit.readers.kinds import is_value
 from fitkit.readers.options import Column, Source
-from fitkit.readers.table import Table
+from fitkit.readers.table import SourceTable
 
 if TYPE_CHECKING:
     from fitkit.formula import Formula
@@ -21,7 +21,7 @@ _OPERATOR = re.compile(r"[-+*/^(<>=`]")
 
 
 @dataclass(frozen=True)
-class Choice:
+class Variable:
     """One column, or an expression in several."""
 
     name: str
@@ -39,18 +39,18 @@ class Choice:
 
 @dataclass
 class Roles:
-    x: list[Choice]
-    curves: list[tuple[str, list[Choice]]]
+    x: list[Variable]
+    curves: list[tuple[str, list[Variable]]]
     """Each curve's label and its replicate columns."""
-    spreads: list[Choice]
+    spreads: list[Variable]
     """Sigma or weights: none, or one for each y column in turn."""
-    by: list[Choice]
+    by: list[Variable]
 
 
 class Finder:
     """Looks a column up by its exact name, then less its unit, then in any case, then by other headers."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: SourceTable) -> None:
         self.table = table
         self._indexes: list[dict[str, list[int]]] = [defaultdict(list) for _ in range(4)]
         for at, name in enumerate(table.names):
@@ -78,33 +78,33 @@ class Finder:
             raise OptionError(f"There is no column {name[:100]!r}. {hint}", place)
         return found[0]
 
-    def at(self, position: int) -> Choice:
+    def at(self, position: int) -> Variable:
         name = self.table.names[position]
-        return Choice(name, {name: position})
+        return Variable(name, {name: position})
 
-    def choose(self, given: Column | float, place: Place) -> Choice:
+    def choose(self, given: Column | float, place: Place) -> Variable:
         if isinstance(given, float):
-            return Choice(str(place[0]), constant=given)
+            return Variable(str(place[0]), constant=given)
         text, width = str(given).strip(), len(self.table.names)
         if re.fullmatch(r"-?[0-9]{1,9}", text):
             return self._numbered(text, width, place)
         name = text[1:-1] if re.fullmatch(r"`[^`]*`", text) else text
         if place[0] == "sigma" and not self.matches(name) and (amount := _AMOUNT.fullmatch(text)):
-            return Choice(text, constant=float(amount[1]), unit=amount[2])
+            return Variable(text, constant=float(amount[1]), unit=amount[2])
         if (
             self.matches(name)
             or name != text
             or not (_OPERATOR.search(text) or re.fullmatch(r"[\d.eE]+", text))
         ):
-            return Choice(name, {name: self.named(name, place)})
+            return Variable(name, {name: self.named(name, place)})
         parts = [part.strip(" `") for part in text.split("+")]
         if len(parts) == 2 and all(len(self.matches(part)) == 1 for part in parts):
             positions = {part: self.matches(part)[0] for part in parts}
             if [self.table.kind(at) for at in positions.values()] == ["dates", "times"]:
-                return Choice(text, positions, is_date_and_time=True)
+                return Variable(text, positions, is_date_and_time=True)
         return self._expression(text, place)
 
-    def _numbered(self, text: str, width: int, place: Place) -> Choice:
+    def _numbered(self, text: str, width: int, place: Place) -> Variable:
         namesakes = self.matches(text)
         if not 1 <= int(text) <= width and not namesakes:
             message = f"There is no column {text}: the table has {counted(width, 'column')}, counted from 1."
@@ -117,7 +117,7 @@ class Finder:
             )
         return self.at(self.named(text, place) if namesakes else int(text) - 1)
 
-    def _expression(self, text: str, place: Place) -> Choice:
+    def _expression(self, text: str, place: Place) -> Variable:
         from fitkit.formula import parse
 
         try:
@@ -127,11 +127,11 @@ class Finder:
             hint = suggest(text, self.table.names)
             message = f"There is no column {text[:100]!r}. {hint} Read as an expression: {failure}"
             raise OptionError(message, place) from None
-        return Choice(text, positions, formula)
+        return Variable(text, positions, formula)
 
 
 def assign_roles(source: Source, finder: Finder) -> Roles:
-    def chosen(given: Column | float | list[Column] | None, *place: str) -> list[Choice]:
+    def chosen(given: Column | float | list[Column] | None, *place: str) -> list[Variable]:
         if given is None or given == "*":
             return []
         if not isinstance(given, list):
@@ -171,14 +171,14 @@ def assign_roles(source: Source, finder: Finder) -> Roles:
     return Roles(x, curves, spreads * len(y) if len(spreads) == 1 else spreads, by)
 
 
-def _labels(choices: list[Choice]) -> list[str]:
+def _labels(choices: list[Variable]) -> list[str]:
     counts = Counter(choice.name for choice in choices)
     return [one.name if counts[one.name] == 1 else f"{one.name} ({at})" for at, one in enumerate(choices, 1)]
 
 
 def _complete(
-    source: Source, finder: Finder, x: list[Choice], y: list[Choice], taken: list[Choice]
-) -> tuple[list[Choice], list[Choice]]:
+    source: Source, finder: Finder, x: list[Variable], y: list[Variable], taken: list[Variable]
+) -> tuple[list[Variable], list[Variable]]:
     """Fill in '*', and whatever is left out but can only mean one thing."""
     table = finder.table
     used = {at for choice in x + y + taken for at in choice.positions.values()}
@@ -200,7 +200,7 @@ def _complete(
     if source.x == "*" == source.y:
         raise OptionError("x and y cannot both be '*'.", ("y",))
 
-    def take(positions: list[int]) -> list[Choice]:
+    def take(positions: list[int]) -> list[Variable]:
         leaving = set(positions)
         free[:] = [at for at in free if at not in leaving]
         return list(map(finder.at, positions))
@@ -220,7 +220,7 @@ def _complete(
         elif [table.kind(at) for at in moments] == ["dates", "times"] and moments[1] == moments[0] + 1:
             parts = take(moments)
             name = " + ".join(part.name for part in parts)
-            x = [Choice(name, {part.name: part.position for part in parts}, is_date_and_time=True)]
+            x = [Variable(name, {part.name: part.position for part in parts}, is_date_and_time=True)]
         elif free and (len(free) == 1 + (not y) or source.y == "*" or len(y) > 1):
             x = take(moments[:1] or free[:1])
     if source.y == "*":
@@ -242,7 +242,12 @@ def _complete(
 
 
 def _is_plainly_x(
-    table: Table, free: list[int], named_x: list[int], named_y: list[int], y: list[Choice], is_all_y: bool
+    table: SourceTable,
+    free: list[int],
+    named_x: list[int],
+    named_y: list[int],
+    y: list[Variable],
+    is_all_y: bool,
 ) -> bool:
     """Whether the names and the order of the columns leave no doubt of x. In 't, x', x may be a position."""
     if len(free) <= 1 or (not y and not is_all_y and named_x and named_y):
@@ -258,7 +263,7 @@ def _is_plainly_x(
     return sum(at < min((at for one in y for at in one.positions.values()), default=0) for at in free) == 1
 
 
-def _choose(lacking: list[str], table: Table) -> OptionError:
+def _choose(lacking: list[str], table: SourceTable) -> OptionError:
     names = listing([repr(name) for name in table.names], most=20)
     flags = listing([f"-{role}" for role in lacking])
     return OptionError(
@@ -268,7 +273,7 @@ def _choose(lacking: list[str], table: Table) -> OptionError:
     )
 
 
-def _is_incidental(table: Table, position: int, may_be_index: bool) -> bool:
+def _is_incidental(table: SourceTable, position: int, may_be_index: bool) -> bool:
     """Whether an unnamed column is a note in the margin, or the row numbers that pandas and R write."""
     cells = table.sample(position)
     if may_be_index and position == 0 and table.has_header and _counts_rows(table, position):
@@ -277,20 +282,20 @@ def _is_incidental(table: Table, position: int, may_be_index: bool) -> bool:
     return filled <= 3 and 2 * filled < len(cells)
 
 
-def _counts_rows(table: Table, position: int) -> bool:
+def _counts_rows(table: SourceTable, position: int) -> bool:
     cells = table.sample(position)
     first = int(cells[:1] == ["1"])
     return cells == list(map(str, range(first, first + len(cells))))
 
 
-def _is_spoiled(table: Table, position: int) -> bool:
+def _is_spoiled(table: SourceTable, position: int) -> bool:
     if not table.is_named[position] or table.kind(position) != "text":
         return False
     cells = set(table.sample(position)[:200])
     return any(map(SPOILED_NUMBER.match, cells)) or sum(map(is_value, cells)) > 1
 
 
-def _has_failed(table: Table, position: int) -> bool:
+def _has_failed(table: SourceTable, position: int) -> bool:
     """A column among the curves that has no numbers, such as an overflowed well: it must not just vanish."""
     if not table.is_named[position] or table.kind(position) not in ("text", "empty"):
         return False
@@ -300,7 +305,7 @@ def _has_failed(table: Table, position: int) -> bool:
     return (is_between and len(cells) <= 2) or is_marked or any(map(is_value, cells))
 
 
-def _why_not(table: Table) -> str:
+def _why_not(table: SourceTable) -> str:
     described = []
     for at, name in enumerate(table.names[:12]):
         example = f", such as {quoted(max(table.sample(at), key=bool))}" if table.kind(at) == "text" else ""

@@ -78,7 +78,7 @@ class Shape:
 
 
 @dataclass
-class Layout:
+class TableLayout:
     shape: Shape
     start: int
     """The index of the first row of data."""
@@ -88,7 +88,7 @@ class Layout:
     """False if the header may be only a comment or a line of the preamble."""
 
 
-def find_layout(rows: list[Row], header: bool | int | None, gaps: Gaps, delimiter: str | None) -> Layout:
+def find_layout(rows: list[Row], header: bool | int | None, gaps: Gaps, delimiter: str | None) -> TableLayout:
     """`delimiter` is None for a sheet, whose rows all have the same length."""
     if header is None or header is False:
         shape = _find_shape(rows, gaps)
@@ -96,9 +96,9 @@ def find_layout(rows: list[Row], header: bool | int | None, gaps: Gaps, delimite
         anchor = next(at for at in clean if not _is_setting(rows, at, shape))
         layout = _look_above(rows, anchor, shape, delimiter)
         if header is False:
-            return Layout(shape, layout.start)
+            return TableLayout(shape, layout.start)
         if _is_years(rows, layout):
-            return Layout(shape, layout.start + 1, [rows[layout.start], *layout.headers])
+            return TableLayout(shape, layout.start + 1, [rows[layout.start], *layout.headers])
         if not (layout.headers and layout.is_certain):
             return _with_numeric_header(rows, layout)
         _refuse_shifted_names(layout, rows)
@@ -117,7 +117,7 @@ def find_layout(rows: list[Row], header: bool | int | None, gaps: Gaps, delimite
     names = _without_mark(names, shape) if len(names) > shape.length or names[0].startswith("# ") else names
     if not _has_status(rows[start : start + 20], shape):
         names = _aligned(names, rows[start : start + 20], shape, delimiter) or names
-    return Layout(shape, start, [(line, names), *rows[at + 1 : start]])
+    return TableLayout(shape, start, [(line, names), *rows[at + 1 : start]])
 
 
 def _find_shape(rows: list[Row], gaps: Gaps) -> Shape:
@@ -152,7 +152,7 @@ def _is_setting(rows: list[Row], at: int, shape: Shape) -> bool:
     return next_line > line + 1 or len(cells) != len(names) or is_stamp
 
 
-def _look_above(rows: list[Row], anchor: int, shape: Shape, delimiter: str | None) -> Layout:
+def _look_above(rows: list[Row], anchor: int, shape: Shape, delimiter: str | None) -> TableLayout:
     """Walk up from the first clean row, through any flawed rows of data, to the header."""
     start = start_if_headed = anchor
     headers: list[Row] = []
@@ -196,7 +196,7 @@ def _look_above(rows: list[Row], anchor: int, shape: Shape, delimiter: str | Non
         headers.sort(key=lambda row: (-sum(map(bool, row[1])), row[0]))
     else:
         headers.sort(key=lambda row: (_only_units([row]), -sum(bool(row[1][at]) for at in shape.numeric)))
-    return Layout(shape, start_if_headed if headers else start, headers, is_certain)
+    return TableLayout(shape, start_if_headed if headers else start, headers, is_certain)
 
 
 def _has_no_result(rows: list[Row], at: int, shape: Shape) -> bool:
@@ -206,7 +206,7 @@ def _has_no_result(rows: list[Row], at: int, shape: Shape) -> bool:
     return is_marked and _is_under_header(rows, at, shape)
 
 
-def _first_numbers(rows: list[Row], layout: Layout) -> list[tuple[float, list[float]]]:
+def _first_numbers(rows: list[Row], layout: TableLayout) -> list[tuple[float, list[float]]]:
     """If the first row's numbers are in order, as names would be: each, and some of those below it."""
     shape = layout.shape
     table = [cells for _, cells in rows[layout.start :][:50] if len(cells) >= shape.end]
@@ -226,7 +226,7 @@ def _is_apart(number: float, column: list[float]) -> bool:
     return max(min(column) - number, number - max(column)) > 2 * (max(column) - min(column))
 
 
-def _is_years(rows: list[Row], layout: Layout) -> bool:
+def _is_years(rows: list[Row], layout: TableLayout) -> bool:
     """As in 'plot, 2019, 2023', where nothing else names the columns and nothing below is near them."""
     names = [cells for _, cells in layout.headers if layout.is_certain]
     if not layout.shape.first or any(len(set(filter(None, cells))) >= layout.shape.end for cells in names):
@@ -247,7 +247,7 @@ def _may_be_name(number: float, column: list[float], has_label: bool) -> bool:
     return has_label and len(column) > 2 and (is_lone_whole or _is_apart(number, column))
 
 
-def _with_numeric_header(rows: list[Row], layout: Layout) -> Layout:
+def _with_numeric_header(rows: list[Row], layout: TableLayout) -> TableLayout:
     """The first row of numbers may be names: doses above a blank corner, years, or pandas' 0, 1, 2."""
     shape = layout.shape
     (line, cells), below = rows[layout.start], [row for _, row in rows[layout.start + 1 :][:50]]
@@ -256,7 +256,7 @@ def _with_numeric_header(rows: list[Row], layout: Layout) -> Layout:
         return layout
     is_corner = len(positions) > 2 and not shape.lead(cells) and all(cells[at] for at in positions[1:])
     if is_corner or cells == ["", "0"]:
-        return Layout(shape, layout.start + 1, [(line, cells)])
+        return TableLayout(shape, layout.start + 1, [(line, cells)])
     names = [int(cells[at]) for at in positions if re.fullmatch(r"[0-9]{1,9}", cells[at])]
     is_size = sorted(names) == sorted([len(rows) - layout.start - 1, shape.length])
     numbers = _first_numbers(rows, layout)
@@ -311,7 +311,7 @@ def _has_status(data: list[Row], shape: Shape) -> bool:
     return not shape.first and len({cells[-1] for _, cells in data}) <= min(2, len(data) - 2)
 
 
-def _refuse_shifted_names(layout: Layout, rows: list[Row]) -> None:
+def _refuse_shifted_names(layout: TableLayout, rows: list[Row]) -> None:
     """With words or a status in the last column, the one that has no name may be the first or the last."""
     line, names = layout.headers[0]
     data, shape = rows[layout.start :][:20], layout.shape

@@ -8,7 +8,7 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.data.units import are_at_odds, converted, fraction_of_y, is_percent, step, unit_in_name
 from fitkit.options import OptionError
-from fitkit.readers.choosing import Choice
+from fitkit.readers.choosing import Variable
 from fitkit.readers.curves import numbers_of
 from fitkit.readers.reading import Reading, Series
 
@@ -16,7 +16,7 @@ _SUFFIX = re.compile(
     r"[_ .]([pnuµμmckMG]?(?:[gmslLVAWKMJN]|Hz|Pa|mol|eV|bar)|min|hr?|sec|(?:second|minute|hour|day)s?)"
     r"(?:_(?:per_)?([uµμmd]?[lL]))?$"
 )
-Request = tuple[Choice, list[tuple[int, str]]]
+Request = tuple[Variable, list[tuple[int, str]]]
 """A choice, and the keys under which its columns were read."""
 
 
@@ -81,7 +81,7 @@ def _conflict(one: Stated, other: Stated) -> bool:
     return (one.is_certain and other.is_certain) or are_at_odds(one.unit, other.unit)
 
 
-def _escape(choice: Choice) -> str:
+def _escape(choice: Variable) -> str:
     return f'"`{choice.name}` * 1"' if choice.positions else str(choice.constant)
 
 

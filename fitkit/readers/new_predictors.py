@@ -10,15 +10,15 @@ from fitkit.data.units import is_unit, step, unit_in_name, without_unit
 from fitkit.errors import counted, listing
 from fitkit.options import OptionError
 from fitkit.readers.cells import quoted
-from fitkit.readers.choosing import Choice, Finder
+from fitkit.readers.choosing import Finder, Variable
 from fitkit.readers.matching import Request, in_fitted_unit, stated
 from fitkit.readers.number_cells import decimal_marks
 from fitkit.readers.options import Source
 from fitkit.readers.reading import Reading, Series
-from fitkit.readers.table import Table
+from fitkit.readers.table import SourceTable
 
 
-def delimiters_around_units(table: Table, like: Data) -> list[str]:
+def delimiters_around_units(table: SourceTable, like: Data) -> list[str]:
     """Those to try in turn if cells such as '500 mg' were split at their space; else none."""
     if table.delimiter != " " or len(table.names) < 2:
         return []
@@ -30,7 +30,7 @@ def delimiters_around_units(table: Table, like: Data) -> list[str]:
     return ["\t", *marks] if converts or (is_lone and any(map(is_unit, words))) else []
 
 
-def fitted_mark(table: Table, choices: list[Choice], spelling: Mapping[str, Any]) -> str | None:
+def fitted_mark(table: SourceTable, choices: list[Variable], spelling: Mapping[str, Any]) -> str | None:
     """The decimal mark for a table that proves none. 1.500 is 1500 only if the fitted table wrote so too."""
     mark: str | None = spelling.get("decimal")
     for position in (at for choice in choices for at in choice.positions.values()):
@@ -74,7 +74,7 @@ def group_positions(source: Source, finder: Finder, names: Sequence[str]) -> lis
     return [choice.position for choice in chosen]
 
 
-def predictor_choices(source: Source, finder: Finder, like: Data) -> list[Choice]:
+def predictor_choices(source: Source, finder: Finder, like: Data) -> list[Variable]:
     table, names = finder.table, like.names
     if source.x is not None:
         given = source.x if isinstance(source.x, list) else [source.x]

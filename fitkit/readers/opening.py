@@ -10,14 +10,14 @@ from typing import BinaryIO
 from fitkit.errors import FitError, suggest
 from fitkit.options import OptionError
 from fitkit.readers.options import Source
-from fitkit.readers.table import Table
+from fitkit.readers.table import SourceTable
 from fitkit.readers.text import open_text
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 @contextmanager
-def open_table(source: Source, folder: Path, content: bytes | None) -> Iterator[Table]:
+def open_table(source: Source, folder: Path, content: bytes | None) -> Iterator[SourceTable]:
     if source.columns is not None:
         from fitkit.readers.typed import InlineTable
 

@@ -14,7 +14,7 @@ from fitkit.data.values import Moments
 from fitkit.errors import FitError, listing
 from fitkit.options import OptionError
 from fitkit.readers.cells import Parsed, label_of, quoted
-from fitkit.readers.choosing import Choice
+from fitkit.readers.choosing import Variable
 from fitkit.readers.date_cells import (
     ClockReader,
     DateReader,
@@ -30,7 +30,7 @@ from fitkit.readers.kinds import is_value
 from fitkit.readers.number_cells import NumberReader
 from fitkit.readers.options import Source
 from fitkit.readers.sections import second_table
-from fitkit.readers.table import Table, Wanted
+from fitkit.readers.table import SourceTable, Wanted
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def _numbers(values: Array | Moments, rows: Indices | slice = slice(None)) -> Ar
 class Reading:
     """Ask for columns, `run`, then collect them."""
 
-    def __init__(self, table: Table, source: Source) -> None:
+    def __init__(self, table: SourceTable, source: Source) -> None:
         self.table, self._source = table, source
         self._readers: dict[tuple[int, str], Any] = {}
         self._wanted = Wanted()
@@ -117,7 +117,7 @@ class Reading:
         self._readers[key] = reader
         return key
 
-    def want_choice(self, choice: Choice, option: str) -> list[tuple[int, str]]:
+    def want_choice(self, choice: Variable, option: str) -> list[tuple[int, str]]:
         """Only a predictor that is a column by itself may hold dates."""
         if choice.is_date_and_time and option == "x":
             day, time = choice.positions.values()
@@ -272,7 +272,7 @@ class Reading:
     def _rows_below_headers(self) -> list[int]:
         return list(map(self.table.row_of, self.table.repeated_headers))
 
-    def series(self, choice: Choice, keys: list[tuple[int, str]]) -> Series:
+    def series(self, choice: Variable, keys: list[tuple[int, str]]) -> Series:
         count, parts = self.table.row_count, [self.parsed[key] for key in keys]
         series = Series(choice.name, np.empty(0))
         if choice.constant is not None:

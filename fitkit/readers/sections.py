@@ -12,7 +12,7 @@ _OPERAND = re.compile(r"`([^`]+)`|\b([^\W\d]\w*)\b(?!\s*\()")
 _MOST_HEADER_ROWS = 4
 
 
-class Section:
+class SectionFilter:
     """Takes the rows in order, and keeps those of the table whose header names x and y."""
 
     def __init__(self, source: Source) -> None:

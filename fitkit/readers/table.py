@@ -19,7 +19,7 @@ from fitkit.readers.kinds import kind_of
 from fitkit.readers.layout import find_layout
 from fitkit.readers.number_cells import decimal_marks
 from fitkit.readers.options import Source
-from fitkit.readers.sections import Section
+from fitkit.readers.sections import SectionFilter
 
 MOST_COLUMNS = 200_000
 _LONGEST_LABEL = 60
@@ -27,7 +27,7 @@ _WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
 
 
 @dataclass
-class Block:
+class Chunk:
     """Some rows. A column is a list of cells, or already an array or `Moments`."""
 
     lines: Sequence[int]
@@ -53,7 +53,7 @@ class Reader(Protocol):
     def add(self, cells: Any) -> None: ...
 
 
-class Table(ABC):
+class SourceTable(ABC):
     noun = "row"
     delimiter: str | None = None
     has_header = True
@@ -76,7 +76,7 @@ class Table(ABC):
         self.repeated_headers: list[int] = []
 
     @abstractmethod
-    def blocks(self, wanted: Wanted) -> Iterator[Block]: ...
+    def blocks(self, wanted: Wanted) -> Iterator[Chunk]: ...
 
     def remarks(self) -> list[str]:
         """Once the table has been read: how, and what was passed over."""
@@ -137,13 +137,13 @@ class Table(ABC):
         return marks.pop() if len(marks) == 1 else None
 
 
-class Grid(Table):
+class Grid(SourceTable):
     """A table that has to be found among rows of cells: a text file or a sheet."""
 
     def __init__(
         self, head: list[Row], source: Source, description: str, hidden: Collection[int] = ()
     ) -> None:
-        self.section = Section(source)
+        self.section = SectionFilter(source)
         start = self.section.start(head)
         earlier, head = head[:start], self.section.own(head[start:])
         layout = find_layout(head, source.header, Gaps(source.missing_values), self.delimiter)
@@ -185,11 +185,11 @@ class Grid(Table):
     def has_more(self) -> bool:
         return False
 
-    def more(self, wanted: Wanted) -> Iterator[list[Row] | Block]:
+    def more(self, wanted: Wanted) -> Iterator[list[Row] | Chunk]:
         """What follows the head: rows, or a block known to be nothing but data."""
         return iter(())
 
-    def blocks(self, wanted: Wanted) -> Iterator[Block]:
+    def blocks(self, wanted: Wanted) -> Iterator[Chunk]:
         concealed = [line for line, _ in self._head if line in self._hidden]
         if concealed and self._hidden_rows is None:
             raise OptionError(
@@ -206,7 +206,7 @@ class Grid(Table):
         # The quick way reads no labels, except those among which the head had a total.
         watched = {at for at, _ in self.summary_labels.values()}
         for part in self.more(replace(wanted, cells=wanted.cells | watched)):
-            if not isinstance(part, Block):
+            if not isinstance(part, Chunk):
                 yield self._block(self._body.add(self.section.own(part)), wanted)
             elif not self.section.end:
                 yield self._block(self._body.release(), wanted)
@@ -217,7 +217,7 @@ class Grid(Table):
         yield self._block(self._body.finish(), wanted)
         self._note_codes(self._body.comments + self._body.footer)
 
-    def _block(self, rows: list[Row], wanted: Wanted) -> Block:
+    def _block(self, rows: list[Row], wanted: Wanted) -> Chunk:
         block = block_of(rows, wanted.all | set(self._labels))
         for at in self._labels:
             self._note_labels(block.lines, at, block.columns[at])
@@ -255,11 +255,11 @@ class Grid(Table):
         return remarks + [f"the file says that {mark} means missing" for mark in self._declared]
 
 
-def block_of(rows: list[Row], positions: Collection[int]) -> Block:
+def block_of(rows: list[Row], positions: Collection[int]) -> Chunk:
     lines: Sequence[int] = [line for line, _ in rows]
     if rows and lines[-1] - lines[0] == len(rows) - 1:
         lines = range(lines[0], lines[-1] + 1)
-    return Block(lines, {at: [cells[at] for _, cells in rows] for at in positions})
+    return Chunk(lines, {at: [cells[at] for _, cells in rows] for at in positions})
 
 
 def _reach(cells: list[str]) -> int:

@@ -12,7 +12,7 @@ from fitkit.readers.clean_blocks import read_clean_block
 from fitkit.readers.kinds import is_value
 from fitkit.readers.options import Source
 from fitkit.readers.splitting import COMMAS, SEMICOLONS, SPACES, UP_TO_UNITS, WIDE_GAPS, Line, choose_splitter
-from fitkit.readers.table import Block, Grid, Wanted
+from fitkit.readers.table import Chunk, Grid, Wanted
 
 LONGEST_LINE = 10_000_000
 HEAD_CHARACTERS = 250_000
@@ -79,7 +79,7 @@ class TextTable(Grid):
             text = ""
         return None
 
-    def more(self, wanted: Wanted) -> Iterator[list[Row] | Block]:
+    def more(self, wanted: Wanted) -> Iterator[list[Row] | Chunk]:
         is_quick = self._is_large and (self._splitter.cell is None or self._splitter is SPACES)
         while self._ahead:
             text = self._ahead + self._read(BLOCK_CHARACTERS)
@@ -94,13 +94,13 @@ class TextTable(Grid):
             if text:
                 yield self._splitter.split(self._numbered(text))
 
-    def _parts(self, text: str, wanted: Wanted, is_quick: bool) -> Iterator[list[Row] | Block]:
+    def _parts(self, text: str, wanted: Wanted, is_quick: bool) -> Iterator[list[Row] | Chunk]:
         lines = range(self._next_line, self._next_line + text.count("\n"))
         if is_quick and not any(skip.start < lines.stop and lines.start < skip.stop for skip in self._skips):
             columns = read_clean_block(text, len(lines), self._splitter.delimiter, self.shape.length, wanted)
             if columns is not None:
                 self._next_line = lines.stop
-                yield Block(lines, columns)
+                yield Chunk(lines, columns)
                 return
         yield self._splitter.split(self._numbered(text))
 

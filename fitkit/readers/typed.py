@@ -13,7 +13,7 @@ from fitkit.errors import FitError, listing
 from fitkit.options import OptionError
 from fitkit.readers.cells import Stored
 from fitkit.readers.options import Source
-from fitkit.readers.table import Block, Table, Wanted, block_of
+from fitkit.readers.table import Chunk, SourceTable, Wanted, block_of
 
 
 def cell_of(value: Any) -> str:
@@ -33,7 +33,7 @@ def cell_of(value: Any) -> str:
     return str(value)
 
 
-class InlineTable(Table):
+class InlineTable(SourceTable):
     def __init__(self, columns: dict[str, list[Any]], source: Source) -> None:
         if len({len(values) for values in columns.values()}) != 1:
             lengths = listing([f"{name!r} has {len(values):,}" for name, values in columns.items()])
@@ -47,11 +47,11 @@ class InlineTable(Table):
         self._rows = [row for row in rows if any(row[1])]
         super().__init__(list(columns), self._rows, source)
 
-    def blocks(self, wanted: Wanted) -> Iterator[Block]:
+    def blocks(self, wanted: Wanted) -> Iterator[Chunk]:
         yield block_of(self._rows, wanted.all)
 
 
-class ParquetTable(Table):
+class ParquetTable(SourceTable):
     def __init__(self, file: BinaryIO, source: Source) -> None:
         try:
             import pyarrow.parquet
@@ -68,7 +68,7 @@ class ParquetTable(Table):
             raise FitError(f"The Parquet file cannot be read: {failure}") from None
         super().__init__(self._fields, rows, source)
 
-    def blocks(self, wanted: Wanted) -> Iterator[Block]:
+    def blocks(self, wanted: Wanted) -> Iterator[Chunk]:
         import pyarrow
 
         names = {at: self._fields[at] for at in wanted.all}
@@ -76,7 +76,7 @@ class ParquetTable(Table):
         try:
             for batch in self._file.iter_batches(batch_size=500_000, columns=sorted(set(names.values()))):
                 columns = {at: _column(batch.column(name), at, wanted) for at, name in names.items()}
-                yield Block(range(count + 1, count + batch.num_rows + 1), columns)
+                yield Chunk(range(count + 1, count + batch.num_rows + 1), columns)
                 count += batch.num_rows
         except (pyarrow.ArrowException, OSError, KeyError, ValueError, OverflowError) as failure:
             raise FitError(f"The Parquet file cannot be read: {failure}") from None

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from fitkit.display.fits import FITTED, Record
+from fitkit.report.fit_summary import Record
+from fitkit.text import FITTED
 
 if TYPE_CHECKING:
     from fitkit.engine import Fit
@@ -17,7 +18,7 @@ _STATUS_ORDER = ("converged", "not_converged", "failed", "skipped")
 
 
 @dataclass
-class Curve:
+class CurveResults:
     """All that was fitted to one set of points."""
 
     data: str
@@ -57,7 +58,7 @@ def _merit(fit: Record) -> tuple[int, float]:
     return _STATUS_ORDER.index(fit["status"]), float("inf") if fit["cost"] is None else fit["cost"]
 
 
-def trouble(fit: Record) -> int:
+def severity(fit: Record) -> int:
     """How much a reader needs to see this fit: 0 if nothing is amiss."""
     return 3 if fit["status"] != "converged" else 2 if fit["warnings"] else int(bool(fit.get("diagnostics")))
 
@@ -65,7 +66,7 @@ def trouble(fit: Record) -> int:
 @dataclass
 class DataSet:
     entry: Record
-    curves: list[Curve]
+    curves: list[CurveResults]
 
     @property
     def label(self) -> str:
@@ -78,11 +79,11 @@ class DataSet:
 
 def data_sets(results: Mapping[str, Any]) -> list[DataSet]:
     sets = {entry["label"]: DataSet(entry, []) for entry in results["data"]}
-    curves: dict[tuple[str, str | None], Curve] = {}
+    curves: dict[tuple[str, str | None], CurveResults] = {}
     for index, fit in enumerate(results["fits"]):
         key, owner = (fit["data"], fit["group"]), sets[fit["data"]]
         if key not in curves:
-            curves[key] = Curve(*key)
+            curves[key] = CurveResults(*key)
             owner.curves.append(curves[key])
         curves[key].fits.append({"time_axes": owner.entry.get("time_axes"), **fit, "index": index})
     for ranking in results["rankings"]:

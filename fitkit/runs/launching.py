@@ -61,7 +61,7 @@ def run_plan(
             results, outcomes.get, curves.__getitem__, None if folder is None else folder.path, reused
         )
         if folder is not None:
-            from fitkit import report
+            from fitkit.report import page
 
-            report.write(folder.path, results, finished.fits.build, plan.plots, every=plan.plot_all)
+            page.write(folder.path, results, finished.fits.build, plan.plots, every=plan.plot_all)
     return finished

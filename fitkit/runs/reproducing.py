@@ -17,7 +17,7 @@ from fitkit.experiment.running import Progress, execute
 from fitkit.files import reading
 from fitkit.inference.options import InferenceOptions
 from fitkit.registry import Role, registry
-from fitkit.runs.result import Labels, Run
+from fitkit.runs.result import Run, RunLabels
 
 TOLERANCE = 1e-6
 """For values and costs, relative to the value or to its standard error."""
@@ -132,7 +132,7 @@ def _as_recorded(plan: ExperimentPlan, used: Collection[str]) -> ExperimentPlan:
 
 def compare(before: Mapping[str, Any], now: Mapping[str, Any]) -> Reproduction:
     old_rows, new_rows = (
-        {Labels(*(row[key] for key in Labels._fields)): row for row in results["fits"]}
+        {RunLabels(*(row[key] for key in RunLabels._fields)): row for row in results["fits"]}
         for results in (before, now)
     )
     moved, is_identical = [], True
@@ -241,8 +241,8 @@ def _beyond(name: str, was: float | None, now: float | None, allowed: float) -> 
 def _changes(
     before: Mapping[str, Any],
     now: Mapping[str, Any],
-    old_rows: Mapping[Labels, Row],
-    new_rows: Mapping[Labels, Row],
+    old_rows: Mapping[RunLabels, Row],
+    new_rows: Mapping[RunLabels, Row],
 ) -> Iterator[Change]:
     hashes = {data["label"]: data["sha256"] for data in before["data"]}
     for data in now["data"]:

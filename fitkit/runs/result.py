@@ -23,7 +23,7 @@ OutcomeOf = Callable[[str], TaskOutcome | None]
 CurvesOf = Callable[[str], Sequence[LabelledCurve]]
 
 
-class Labels(NamedTuple):
+class RunLabels(NamedTuple):
     """A fit's place in an experiment."""
 
     data: str
@@ -58,7 +58,7 @@ class RunFits(Sequence[Fit]):
     def build(self, index: int) -> Fit:
         """The fit, which is not kept here."""
         row = self._rows[index]
-        labels = Labels(*(row[key] for key in Labels._fields))
+        labels = RunLabels(*(row[key] for key in RunLabels._fields))
         if row["status"] in ("skipped", "failed"):
             fit: Fit = NoFit(_model_of(row), row["solver"], row["status"], row["reason"])
         else:
@@ -118,7 +118,7 @@ class Run:
             for row in results["fits"]:
                 _ = (
                     files[row["data"]],
-                    [row[key] for key in (*Labels._fields, "status", "key", "curve", "index")],
+                    [row[key] for key in (*RunLabels._fields, "status", "key", "curve", "index")],
                 )
 
             @cache
@@ -143,8 +143,8 @@ class Run:
         """The rows of the results with these labels: any of data, group, model and solver."""
         rows: list[dict[str, Any]] = self.results["fits"]
         for key, label in labels.items():
-            if key not in Labels._fields:
-                raise FitError(f"Fits have no label called {key!r}. {suggest(key, Labels._fields)}")
+            if key not in RunLabels._fields:
+                raise FitError(f"Fits have no label called {key!r}. {suggest(key, RunLabels._fields)}")
             if label is not None:
                 known = dict.fromkeys(row[key] for row in rows if row[key] is not None)
                 if str(label) not in known:
@@ -189,9 +189,9 @@ class Run:
         return terminal.text(self.results)
 
     def _repr_html_(self) -> str:
-        from fitkit import report
+        from fitkit.report import page
 
-        return report.html(self.results, self.fits.build)
+        return page.html(self.results, self.fits.build)
 
     def __repr__(self) -> str:
         return f"<Run {self.results['name']}: {len(self.fits):,} fits>"

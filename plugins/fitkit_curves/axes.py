@@ -41,7 +41,7 @@ _DEGREES = re.compile(
 )
 
 
-class Axis(NamedTuple):
+class Abscissa(NamedTuple):
     """How the column becomes the x of a declared formula. None is for what does not apply to the curve."""
 
     origin: float | None = None
@@ -49,7 +49,7 @@ class Axis(NamedTuple):
     temperature: str | None = None
 
     @classmethod
-    def restore(cls, saved: Mapping[str, Any]) -> "Axis":
+    def restore(cls, saved: Mapping[str, Any]) -> "Abscissa":
         """A fit that records no base had plain doses, and one that records no scale had kelvin."""
         axis = cls(
             float(saved.get("origin", 0)), saved.get("doses", "plain"), saved.get("temperature", "kelvin")

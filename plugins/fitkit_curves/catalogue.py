@@ -7,7 +7,7 @@ from types import MappingProxyType as Fixed
 from pydantic import Field
 
 from fitkit.plugin import Data
-from fitkit_curves.axes import COLDEST, Axis, Doses, Temperature, doses_in, temperature_in
+from fitkit_curves.axes import COLDEST, Abscissa, Doses, Temperature, doses_in, temperature_in
 from fitkit_curves.features import Features
 from fitkit_curves.named import FromOrigin, Named, NamedOptions
 
@@ -132,8 +132,8 @@ class DoseResponse(Named):
     takes_doses = has_constant = True
     axis_options = ("doses",)
 
-    def axis(self, data: Data) -> Axis:
-        return Axis(doses=doses_in(data) if self.options.doses == "auto" else self.options.doses)
+    def axis(self, data: Data) -> Abscissa:
+        return Abscissa(doses=doses_in(data) if self.options.doses == "auto" else self.options.doses)
 
     @staticmethod
     def guess(seen: Features) -> Values:
@@ -222,9 +222,9 @@ class Arrhenius(Named):
     axis_options = ("temperature",)
     example = Fixed({"temperature": "kelvin"})
 
-    def axis(self, data: Data) -> Axis:
+    def axis(self, data: Data) -> Abscissa:
         asked = self.options.temperature
-        return Axis(temperature=temperature_in(data) if asked == "auto" else asked)
+        return Abscissa(temperature=temperature_in(data) if asked == "auto" else asked)
 
     @staticmethod
     def guess(seen: Features) -> Values:

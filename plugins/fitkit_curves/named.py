@@ -14,7 +14,7 @@ from pydantic import Field
 
 from fitkit.formula import Formula, parse, quote
 from fitkit.plugin import Array, Curve, Data, FitError, FormulaCurve, Model, ModelOptions, named_rows
-from fitkit_curves.axes import LOG_BASES, Axis, is_far, origin_of
+from fitkit_curves.axes import LOG_BASES, Abscissa, is_far, origin_of
 from fitkit_curves.features import Features
 
 _MOST_FOR_A_START = 20_000
@@ -32,12 +32,12 @@ class OriginOptions(NamedOptions):
     )
 
 
-class Part(NamedTuple):
+class Summand(NamedTuple):
     """A named curve as it applies to some data."""
 
     kind: type["Named"]
     has_offset: bool
-    axis: Axis
+    axis: Abscissa
 
     @property
     def text(self) -> str:
@@ -66,10 +66,10 @@ class Composed(Model):
         return curve
 
     def restore(self, saved: Mapping[str, Any], data: Data) -> Curve:
-        axis = Axis.restore(saved)
+        axis = Abscissa.restore(saved)
         return curve_of(
             tuple(
-                member.part(Axis(**{name: axis.options[name] for name in member.axis_options}))
+                member.part(Abscissa(**{name: axis.options[name] for name in member.axis_options}))
                 for member in self.members()
             )
         )
@@ -137,7 +137,7 @@ class Named(Composed):
     at_origin: ClassVar[Mapping[str, str]] = {}
     """The parameters that change with the origin, each with those that say by how much."""
     axis_options: ClassVar[tuple[str, ...]] = ()
-    """The fields of `Axis` that apply."""
+    """The fields of `Abscissa` that apply."""
     domain: ClassVar[str] = ""
     """What x must be: positive, or not negative."""
     takes_doses: ClassVar[bool] = False
@@ -161,14 +161,16 @@ class Named(Composed):
     def members(self) -> Sequence["Named"]:
         return (self,)
 
-    def axis(self, data: Data) -> Axis:
-        return Axis()
+    def axis(self, data: Data) -> Abscissa:
+        return Abscissa()
 
-    def part(self, axis: Axis) -> Part:
+    def part(self, axis: Abscissa) -> Summand:
         asked = self.options.offset
-        return Part(type(self), self.has_offset if asked is None else asked and not self.has_constant, axis)
+        return Summand(
+            type(self), self.has_offset if asked is None else asked and not self.has_constant, axis
+        )
 
-    def checked_part(self, data: Data) -> Part:
+    def checked_part(self, data: Data) -> Summand:
         self.require_one_predictor(data)
         axis = self.axis(data)
         if self.domain and not axis.is_logged:
@@ -212,18 +214,18 @@ class FromOrigin(Named):
     has_offset = True
     axis_options = ("origin",)
 
-    def axis(self, data: Data) -> Axis:
+    def axis(self, data: Data) -> Abscissa:
         if self.options.origin is None:
-            return Axis(origin_of(data))
+            return Abscissa(origin_of(data))
         for dates in (data.dates or {}).values():
             dates.refuse_year(self.options.origin, float(data.x.max()), "origin")
-        return Axis(self.options.origin)
+        return Abscissa(self.options.origin)
 
 
 class NamedCurve(FormulaCurve):
     """The sum of some parts. With several, each name has its part's prefix."""
 
-    def __init__(self, parts: tuple[Part, ...]) -> None:
+    def __init__(self, parts: tuple[Summand, ...]) -> None:
         self.parts = parts
         self.prefixes = _prefixes([part.kind.name for part in parts])
         texts, landmarks = [], []
@@ -325,7 +327,7 @@ class NamedCurve(FormulaCurve):
         return []  # the user chose none of the names, so none was meant as a column
 
 
-def curve_of(parts: tuple[Part, ...]) -> NamedCurve:
+def curve_of(parts: tuple[Summand, ...]) -> NamedCurve:
     """One object for equal parts, so that its programs are prepared once."""
     return _shared(parts)  # type: ignore[arg-type]  # mypy takes a class in a tuple for unhashable
 

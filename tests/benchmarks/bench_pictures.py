@@ -10,9 +10,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import fitkit
-from fitkit import report
 from fitkit.plots import plot_fit, plot_groups
 from fitkit.plots.canvas import SCREEN_DPI, render
+from fitkit.report import page as report
 from tests.benchmarks.harness import Job
 
 START = {"a": 4.0, "k": 0.4}

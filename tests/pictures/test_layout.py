@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from fitkit.display.as_html import as_fragment
-from fitkit.display.as_text import as_text
-from fitkit.display.document import Code, Column, Facts, Paragraph, Row, Section, Table
-from fitkit.display.text import visible
+from fitkit.report.as_html import as_fragment
+from fitkit.report.as_text import as_text
+from fitkit.report.document import Code, Column, Facts, Paragraph, Row, Section, Table
+from fitkit.text import visible
 
 PIECES = [
     "<script>",

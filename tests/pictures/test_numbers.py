@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fitkit.display.numbers import decimals, duration, measured, near_one, plus_minus, span
+from fitkit.report.numbers import decimals, duration, measured, near_one, plus_minus, span
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from fitkit import report
+from fitkit.report import page as report
 
 FLAGS = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
 FLAGS += " --disable-component-update --disable-sync"

@@ -7,8 +7,8 @@ import numpy as np
 from rich.cells import cell_len
 
 import fitkit
-from fitkit.display.numbers import measured
 from fitkit.report import terminal
+from fitkit.report.numbers import measured
 
 
 class Screen(io.StringIO):

@@ -111,7 +111,7 @@ def test_a_run_stopped_as_it_draws_leaves_no_old_report(project, monkeypatch):
 
     project.run()
     project.write(seed=1, plots="png")
-    monkeypatch.setattr("fitkit.report._draw", interrupt)
+    monkeypatch.setattr("fitkit.report.page._draw", interrupt)
     project.command("run", "e.yaml", "--out", "out", status=130)
     assert Run.open("out").results["seed"] == 1 and not (project.out / "report.html").exists()
 

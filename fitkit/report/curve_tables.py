@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from statistics import quantiles
 
-from fitkit.display.document import Block, Column, Paragraph, Row, Table, Tone
-from fitkit.display.fits import FITTED, STATUS_WORDS, Record, estimates, with_error
-from fitkit.display.numbers import duration, general, near_one, significant, to_error
-from fitkit.display.text import shortened
 from fitkit.errors import counted, listing
-from fitkit.report.results import Curve, trouble
-from fitkit.report.room import Room, left_out
+from fitkit.report.document import Column, Paragraph, Part, Row, Table, Tone
+from fitkit.report.fit_summary import Record, estimates, with_error
+from fitkit.report.limits import Limits, left_out
+from fitkit.report.numbers import duration, general, near_one, significant, to_error
+from fitkit.report.results import CurveResults, severity
+from fitkit.text import FITTED, STATUS_WORDS, shortened
 
 Named = tuple[str, Record]
 
@@ -20,10 +20,10 @@ _WORTH_SUMMARIZING = 30
 def tone_of(fit: Record) -> Tone:
     if fit["status"] != "converged":
         return "quiet" if fit["status"] == "skipped" else "bad"
-    return "warning" if trouble(fit) else "plain"
+    return "warning" if severity(fit) else "plain"
 
 
-def curve_table(fits: Sequence[Named], room: Room) -> list[Block]:
+def curve_table(fits: Sequence[Named], limits: Limits) -> list[Part]:
     """One model's parameters on each curve. Those that all the curves share stand once, above."""
     fitted = [fit for _, fit in fits if fit["status"] in FITTED]
     names = list(dict.fromkeys(name for fit in fitted for name in (*fit["params"], *fit["derived"])))
@@ -32,32 +32,32 @@ def curve_table(fits: Sequence[Named], room: Room) -> list[Block]:
     ]
     own = [name for name in names if name not in common]
     truth = fitted[0].get("truth") or {} if fitted else {}
-    blocks: list[Block] = []
+    parts: list[Part] = []
     for name in common:
         first, true = fitted[0], f" (truth {general(truth[name])})" if name in truth else ""
         text = f"{name} = {with_error(first, name, *estimates(first)[name])}{true}"
-        blocks.append(Paragraph(text, lead="Fixed" if name in first["fixed"] else "Shared"))
+        parts.append(Paragraph(text, lead="Fixed" if name in first["fixed"] else "Shared"))
     noted: dict[str, list[str]] = {}
     for label, fit in fits:
         if note := fit["details"].get("note"):
             noted.setdefault(str(note), []).append(label)
-    for note, labels in list(noted.items())[: room.notes]:
-        blocks.append(Paragraph(note, "quiet", "" if len(labels) == len(fitted) else listing(labels, 4)))
+    for note, labels in list(noted.items())[: limits.notes]:
+        parts.append(Paragraph(note, "quiet", "" if len(labels) == len(fitted) else listing(labels, 4)))
     if len(fitted) > _WORTH_SUMMARIZING:
-        blocks.append(_spread_table(fitted, own[:_MOST_COLUMNS], truth))
-    shown, columns = room.choose(fits, lambda named: trouble(named[1])), own[:_MOST_COLUMNS]
+        parts.append(_spread_table(fitted, own[:_MOST_COLUMNS], truth))
+    shown, columns = limits.choose(fits, lambda named: severity(named[1])), own[:_MOST_COLUMNS]
     rows = [_curve_row(label, fit, columns) for label, fit in shown]
     if any(name in truth for name in columns):
         rows.insert(0, Row(["(truth)", *(general(truth.get(name)) for name in columns), "", ""], "quiet"))
     last = [Column("R^2", is_optional=bool(columns)), Column("points", is_optional=bool(columns))]
-    blocks.append(Table([Column("curve", is_text=True), *map(Column, columns), *last], rows))
-    if any(trouble(fit) for _, fit in shown):
-        blocks.append(Paragraph("! has a warning, a failed check or no fit", "quiet"))
-    return blocks + left_out(len(shown), len(fits), "curves") + left_out(len(columns), len(own), "parameters")
+    parts.append(Table([Column("curve", is_text=True), *map(Column, columns), *last], rows))
+    if any(severity(fit) for _, fit in shown):
+        parts.append(Paragraph("! has a warning, a failed check or no fit", "quiet"))
+    return parts + left_out(len(shown), len(fits), "curves") + left_out(len(columns), len(own), "parameters")
 
 
 def _curve_row(label: str, fit: Record, names: Sequence[str]) -> Row:
-    label += " !" * bool(trouble(fit))
+    label += " !" * bool(severity(fit))
     if fit["status"] not in FITTED:
         return Row([label, fit["status"], *[""] * (len(names) + 1)], tone_of(fit))
     found = estimates(fit)
@@ -79,7 +79,7 @@ def _spread_table(fits: Sequence[Record], names: Sequence[str], truth: Record) -
     return Table([Column("over the curves", is_text=True), *map(Column, titles)], rows).filled()
 
 
-def notes(fits: Sequence[Named], room: Room) -> list[Block]:
+def notes(fits: Sequence[Named], limits: Limits) -> list[Part]:
     """The warnings and diagnostics of many fits, the gravest first. Curves with the same one share it."""
     failures: dict[str, list[str]] = {}
     warnings: dict[str, list[str]] = {}
@@ -99,10 +99,10 @@ def notes(fits: Sequence[Named], room: Room) -> list[Block]:
         ],
         [_finding(found) for found in findings.values()],
     ]
-    blocks: list[Block] = [paragraph for kind in kinds for paragraph in kind[: room.notes]]
-    if rest := sum(map(len, kinds)) - len(blocks):
-        blocks.append(Paragraph(f"{counted(rest, 'more note')}: see results.json (or --json).", "quiet"))
-    return blocks
+    parts: list[Part] = [paragraph for kind in kinds for paragraph in kind[: limits.notes]]
+    if rest := sum(map(len, kinds)) - len(parts):
+        parts.append(Paragraph(f"{counted(rest, 'more note')}: see results.json (or --json).", "quiet"))
+    return parts
 
 
 def _finding(found: Sequence[tuple[str, Record]]) -> Paragraph:
@@ -113,12 +113,14 @@ def _finding(found: Sequence[tuple[str, Record]]) -> Paragraph:
     )
 
 
-def overview(curves: Sequence[Curve], room: Room) -> list[Block]:
+def overview(curves: Sequence[CurveResults], limits: Limits) -> list[Part]:
     """The answer for each of several data sets."""
-    shown, rows = room.choose(curves, lambda curve: trouble(curve.best)), []
+    shown, rows = limits.choose(curves, lambda curve: severity(curve.best)), []
     for curve in shown:
         fit = curve.best
-        status = "see notes" if fit["status"] == "converged" and trouble(fit) else STATUS_WORDS[fit["status"]]
+        status = (
+            "see notes" if fit["status"] == "converged" and severity(fit) else STATUS_WORDS[fit["status"]]
+        )
         figures = (
             [f"{fit['n']:,}", significant(fit["rss"], 6), near_one(fit["r_squared"])]
             if curve.has_fit
@@ -126,7 +128,7 @@ def overview(curves: Sequence[Curve], room: Room) -> list[Block]:
         )
         rows.append(
             Row(
-                [curve.name, shortened(fit["model"], 200 if room.folds else 30), status, *figures],
+                [curve.name, shortened(fit["model"], 200 if limits.folds else 30), status, *figures],
                 tone_of(fit),
             )
         )
@@ -135,8 +137,8 @@ def overview(curves: Sequence[Curve], room: Room) -> list[Block]:
     return [Table(columns, rows), *left_out(len(shown), len(curves), "data sets")]
 
 
-def every_fit(fits: Sequence[Record], room: Room) -> list[Block]:
-    shown, rows = room.choose(fits, trouble), []
+def every_fit(fits: Sequence[Record], limits: Limits) -> list[Part]:
+    shown, rows = limits.choose(fits, severity), []
     for fit in shown:
         found = list(estimates(fit).items()) if fit["status"] in FITTED else []
         told = [f"{name} = {with_error(fit, name, *pair)}" for name, pair in found[:12]] + ["..."] * (

@@ -1,6 +1,6 @@
-"""What is to be said, apart from where: the terminal and the page lay out the same blocks.
+"""What is to be said, apart from where: the terminal and the page lay out the same parts.
 
-Every string in a block is plain text. Only the two renderers make markup, so only they need to escape.
+Every string in a part is plain text. Only the two renderers make markup, so only they need to escape.
 """
 
 from collections.abc import Sequence
@@ -69,11 +69,11 @@ class Picture:
 @dataclass
 class Section:
     title: str
-    blocks: "list[Block]" = field(default_factory=list)
+    parts: "list[Part]" = field(default_factory=list)
     note: str = ""
     """Quiet words beside the title."""
     folded: bool = False
     """On a page, closed until it is clicked."""
 
 
-Block = Paragraph | Code | Facts | Table | Picture | Section
+Part = Paragraph | Code | Facts | Table | Picture | Section

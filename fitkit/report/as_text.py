@@ -1,12 +1,12 @@
-"""Lay blocks out as lines of a given width."""
+"""Lay parts out as lines of a given width."""
 
 import re
 from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len, chop_cells
 
-from fitkit.display.document import Block, Code, Facts, Paragraph, Section, Table
-from fitkit.display.text import visible
+from fitkit.report.document import Code, Facts, Paragraph, Part, Section, Table
+from fitkit.text import visible
 
 Line = list[tuple[str, str]]
 """Pieces of text, each with its rich style."""
@@ -19,62 +19,62 @@ _BETWEEN_WORDS = (r"(?<! )(?= )", r"(?<=[(/])")
 _BETWEEN_TERMS = (r"(?<! )(?=  )", r"(?= [+-] )", r"(?<! )(?= )", r"(?<=[^eE(*^/ ])(?=[-+/])")
 
 
-def as_text(blocks: Sequence[Block], width: int = 80) -> str:
-    return "\n".join("".join(text for text, _ in line).rstrip() for line in lines_of(blocks, width))
+def as_text(parts: Sequence[Part], width: int = 80) -> str:
+    return "\n".join("".join(text for text, _ in line).rstrip() for line in lines_of(parts, width))
 
 
-def lines_of(blocks: Sequence[Block], width: int, depth: int = 0) -> Iterator[Line]:
+def lines_of(parts: Sequence[Part], width: int, depth: int = 0) -> Iterator[Line]:
     previous = None
-    for block in blocks:
-        lines = list(_block(block, width, depth))
+    for part in parts:
+        lines = list(_part(part, width, depth))
         if lines:
-            if previous and not _follows_closely(previous, block):
+            if previous and not _follows_closely(previous, part):
                 yield []
             yield from lines
-            previous = block
+            previous = part
 
 
-def _follows_closely(previous: Block, block: Block) -> bool:
-    if not (isinstance(previous, Paragraph) and isinstance(block, Paragraph)):
+def _follows_closely(previous: Part, part: Part) -> bool:
+    if not (isinstance(previous, Paragraph) and isinstance(part, Paragraph)):
         return False
-    return bool(previous.lead) or not block.lead
+    return bool(previous.lead) or not part.lead
 
 
-def _block(block: Block, width: int, depth: int) -> Iterator[Line]:
-    if isinstance(block, Section):
-        yield from _section(block, width, depth)
-    elif isinstance(block, Paragraph):
-        yield from _paragraph(block, width)
-    elif isinstance(block, Code):
-        for line in visible(block.text, keep_lines=True).split("\n"):
+def _part(part: Part, width: int, depth: int) -> Iterator[Line]:
+    if isinstance(part, Section):
+        yield from _section(part, width, depth)
+    elif isinstance(part, Paragraph):
+        yield from _paragraph(part, width)
+    elif isinstance(part, Code):
+        for line in visible(part.text, keep_lines=True).split("\n"):
             margin = min(2 + len(line) - len(line.lstrip(" ")), width // 2)
-            for index, part in enumerate(wrap(line.lstrip(" "), width - margin, 4, _BETWEEN_TERMS)):
-                yield [(" " * (margin + 4 * bool(index)) + part, "")]
-    elif isinstance(block, Facts):
-        yield from _facts(block, width)
-    elif isinstance(block, Table) and block.rows:
-        yield from _table(block, width)
+            for index, chunk in enumerate(wrap(line.lstrip(" "), width - margin, 4, _BETWEEN_TERMS)):
+                yield [(" " * (margin + 4 * bool(index)) + chunk, "")]
+    elif isinstance(part, Facts):
+        yield from _facts(part, width)
+    elif isinstance(part, Table) and part.rows:
+        yield from _table(part, width)
 
 
 def _section(section: Section, width: int, depth: int) -> Iterator[Line]:
     title = wrap(visible(section.title), width)
-    yield from ([(part, "bold")] for part in title)
+    yield from ([(chunk, "bold")] for chunk in title)
     if depth < 3:
         yield [("=-~"[depth] * max(map(cell_len, title)), "dim")]
     if section.note:
         yield from _paragraph(Paragraph(section.note, "quiet"), width)
         yield []
-    yield from lines_of(section.blocks, width, depth + 1)
+    yield from lines_of(section.parts, width, depth + 1)
 
 
 def _paragraph(paragraph: Paragraph, width: int) -> Iterator[Line]:
     lead, style = f"{visible(paragraph.lead)}: " if paragraph.lead else "", _STYLES[paragraph.tone]
     hang = 2 * bool(lead)
-    for index, part in enumerate(wrap(lead + visible(paragraph.text), width, hang)):
+    for index, chunk in enumerate(wrap(lead + visible(paragraph.text), width, hang)):
         if index == 0 and lead:
-            yield [(part[: len(lead)], f"bold {style}"), (part[len(lead) :], "")]
+            yield [(chunk[: len(lead)], f"bold {style}"), (chunk[len(lead) :], "")]
         else:
-            yield [(" " * hang + part, "" if lead else style)]
+            yield [(" " * hang + chunk, "" if lead else style)]
 
 
 def _facts(facts: Facts, width: int) -> Iterator[Line]:
@@ -117,7 +117,7 @@ def _pieces(text: str, width: int, breaks: Sequence[str]) -> list[str]:
         return [text]
     if not breaks:
         return chop_cells(text, width)
-    return [piece for part in re.split(breaks[0], text) for piece in _pieces(part, width, breaks[1:])]
+    return [piece for chunk in re.split(breaks[0], text) for piece in _pieces(chunk, width, breaks[1:])]
 
 
 def _table(table: Table, width: int) -> Iterator[Line]:
@@ -140,18 +140,20 @@ def _table(table: Table, width: int) -> Iterator[Line]:
         if columns[index].is_optional and not fits(shown, _ROOMY_TEXT):
             shown.remove(index)
     narrowest = min(_NARROWEST_TEXT, width // 3)
-    parts = [shown[:1]]
+    chunks = [shown[:1]]
     for index in shown[1:]:
-        if len(parts[-1]) > 1 and not fits([*parts[-1], index], narrowest):
-            parts.append(shown[:1])
-        parts[-1].append(index)
-    for number, part in enumerate(parts):
+        if len(chunks[-1]) > 1 and not fits([*chunks[-1], index], narrowest):
+            chunks.append(shown[:1])
+        chunks[-1].append(index)
+    for number, chunk in enumerate(chunks):
         if number:
             yield []
-        sizes = widths(part, next((cap for cap in range(width, narrowest, -1) if fits(part, cap)), narrowest))
-        sides = [columns[index].is_text for index in part]
+        sizes = widths(
+            chunk, next((cap for cap in range(width, narrowest, -1) if fits(chunk, cap)), narrowest)
+        )
+        sides = [columns[index].is_text for index in chunk]
         for cells, style in zip(grid, styles):
-            yield from ([(line, style)] for line in _row([cells[index] for index in part], sizes, sides))
+            yield from ([(line, style)] for line in _row([cells[index] for index in chunk], sizes, sides))
 
 
 def _row(cells: list[str], sizes: list[int], left: list[bool]) -> Iterator[str]:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from fitkit.display.document import Block, Paragraph
+from fitkit.report.document import Paragraph, Part
 
 Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Room:
+class Limits:
     rows: int
     """A table that has more than this..."""
     excerpt: int
@@ -24,15 +24,15 @@ class Room:
     def choose(self, items: Sequence[Item], matters: Callable[[Item], int] = lambda item: 0) -> list[Item]:
         return list(items) if len(items) <= self.rows else selection(items, self.excerpt, matters)
 
-    def for_part(self, part: int, whole: int) -> "Room":
+    def for_part(self, part: int, whole: int) -> "Limits":
         """For one of several tables, which together have `whole` rows."""
         share = max(3, self.excerpt * part // whole)
         return self if whole <= self.rows else replace(self, rows=share, excerpt=share)
 
 
-TERMINAL = Room(rows=400, excerpt=20, notes=12, data_sets=6, folds=False)
-NOTEBOOK = Room(rows=100, excerpt=20, notes=12, data_sets=6, folds=True)
-PAGE = Room(rows=2000, excerpt=2000, notes=40, data_sets=100, folds=True)
+TERMINAL = Limits(rows=400, excerpt=20, notes=12, data_sets=6, folds=False)
+NOTEBOOK = Limits(rows=100, excerpt=20, notes=12, data_sets=6, folds=True)
+PAGE = Limits(rows=2000, excerpt=2000, notes=40, data_sets=100, folds=True)
 
 
 def selection(items: Sequence[Item], most: int, matters: Callable[[Item], int]) -> list[Item]:
@@ -46,6 +46,6 @@ def selection(items: Sequence[Item], most: int, matters: Callable[[Item], int]) 
     return [items[index] for index in sorted(chosen)]
 
 
-def left_out(shown: int, total: int, what: str) -> list[Block]:
+def left_out(shown: int, total: int, what: str) -> list[Part]:
     text = f"{shown:,} of {total:,} {what} are shown; results.json (or --json) has all."
     return [Paragraph(text, "quiet")] if shown < total else []

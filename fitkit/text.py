@@ -1,6 +1,14 @@
-"""Users' text, made safe to show."""
+"""What plots and reports both show: a fit's status, and users' text made safe."""
 
 import re
+
+FITTED = ("converged", "not_converged")
+STATUS_WORDS = {
+    "converged": "converged",
+    "not_converged": "not converged",
+    "skipped": "skipped",
+    "failed": "failed",
+}
 
 # Control characters, the marks that reorder or break a line, and what UTF-8 or XML cannot hold.
 _UNSEEN = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")

@@ -5,44 +5,45 @@ from collections.abc import Sequence
 from math import inf
 from statistics import median
 
-from fitkit.display.document import Block, Column, Paragraph, Row, Section, Table, Tone
-from fitkit.display.fits import FITTED, STATUS_WORDS, Record
-from fitkit.display.numbers import NO_VALUE, decimals, duration, general, near_one, significant
 from fitkit.errors import counted, listing
-from fitkit.report.results import Curve, trouble
-from fitkit.report.room import Room, left_out, selection
+from fitkit.report.document import Column, Paragraph, Part, Row, Section, Table, Tone
+from fitkit.report.fit_summary import Record
+from fitkit.report.limits import Limits, left_out, selection
+from fitkit.report.numbers import NO_VALUE, decimals, duration, general, near_one, significant
+from fitkit.report.results import CurveResults, severity
+from fitkit.text import FITTED, STATUS_WORDS
 
 _FEW_MODELS = 3
 _MOST_GUESSES = 10
 _CRITERIA = {"aic": "AIC", "aicc": "AICc", "bic": "BIC", "cv": "CV error"}
 
 
-def ranking_section(curve: Curve, room: Room) -> list[Block]:
+def ranking_section(curve: CurveResults, limits: Limits) -> list[Part]:
     if len(curve.by_model) < 2 or not curve.ranking["groups"]:
         return []
-    groups, blocks = curve.ranking["groups"], list[Block]()
+    groups, parts = curve.ranking["groups"], list[Part]()
     for number, group in enumerate(groups):
         if len(groups) > 1:
             lead = "Not comparable with those above" if number else "Compared"
-            blocks.append(Paragraph(f"{group['description']}.", lead=lead))
-        shown = room.choose(group["models"], lambda entry: entry["recommended"])
-        if curve.best.get("guessed") and not room.folds:
+            parts.append(Paragraph(f"{group['description']}.", lead=lead))
+        shown = limits.choose(group["models"], lambda entry: entry["recommended"])
+        if curve.best.get("guessed") and not limits.folds:
             shown = selection(shown, _MOST_GUESSES, lambda entry: entry["recommended"])
         titles = [_CRITERIA[group["criterion"]], "behind", "weight"]
         columns = [Column("model", is_text=True), Column("params"), *map(Column, titles)]
         columns += [Column("RSS", is_optional=True), Column("R^2", is_optional=True)]
         rows = [_ranked_row(entry, curve.by_model[entry["model"]], group) for entry in shown]
-        blocks += [Table(columns, rows).filled(), *left_out(len(shown), len(group["models"]), "models")]
-    marks = {row.cells[0][-1] for table in blocks if isinstance(table, Table) for row in table.rows}
+        parts += [Table(columns, rows).filled(), *left_out(len(shown), len(group["models"]), "models")]
+    marks = {row.cells[0][-1] for table in parts if isinstance(table, Table) for row in table.rows}
     meanings = ["* recommended", "~ as good, within chance"][: 1 + any(_is_rival(group) for group in groups)]
     if "!" in marks:
         meanings.append("! has a warning or a failed check")
-    blocks.append(Paragraph(";  ".join(meanings), "quiet"))
+    parts.append(Paragraph(";  ".join(meanings), "quiet"))
     # The models that have no converged fit are accounted for with the solvers.
-    for entry in curve.ranking["unranked"][: room.notes]:
+    for entry in curve.ranking["unranked"][: limits.notes]:
         if curve.by_model[entry["model"]]["status"] == "converged":
-            blocks.append(Paragraph(f"{entry['model']}: {_sentence(entry['reason'])}", lead="Not ranked"))
-    return [Section("Ranking", blocks)]
+            parts.append(Paragraph(f"{entry['model']}: {_sentence(entry['reason'])}", lead="Not ranked"))
+    return [Section("Ranking", parts)]
 
 
 def _is_rival(group: Record) -> bool:
@@ -50,7 +51,7 @@ def _is_rival(group: Record) -> bool:
 
 
 def _ranked_row(entry: Record, fit: Record, group: Record) -> Row:
-    marks = ("*" if entry["recommended"] else "~" if entry["tied"] else "") + "!" * bool(trouble(fit))
+    marks = ("*" if entry["recommended"] else "~" if entry["tied"] else "") + "!" * bool(severity(fit))
     is_error = group["criterion"] == "cv"
     score, delta = (
         general(entry[key], 4) if is_error else decimals(entry[key], 1) for key in ("score", "delta")
@@ -63,7 +64,7 @@ def _ranked_row(entry: Record, fit: Record, group: Record) -> Row:
     )
 
 
-def standings(curves: Sequence[Curve], room: Room) -> list[Block]:
+def standings(curves: Sequence[CurveResults], limits: Limits) -> list[Part]:
     """How each model fared over the curves of a grouped fit."""
     wins = Counter(curve.best["model"] for curve in curves if curve.best["status"] == "converged")
     converged: Counter[str] = Counter()
@@ -78,7 +79,7 @@ def standings(curves: Sequence[Curve], room: Room) -> list[Block]:
     if len(converged) < 2:
         return []
     gaps = {model: median(deltas) for model, deltas in behind.items()}
-    models = room.choose(sorted(converged, key=lambda model: (-wins[model], gaps.get(model, inf))))
+    models = limits.choose(sorted(converged, key=lambda model: (-wins[model], gaps.get(model, inf))))
     rows = [
         Row([model, f"{wins[model]:,}", f"{converged[model]:,}", general(gaps.get(model), 3)])
         for model in models
@@ -91,26 +92,26 @@ def standings(curves: Sequence[Curve], room: Room) -> list[Block]:
     ]
 
 
-def solver_section(curve: Curve, room: Room) -> list[Block]:
+def solver_section(curve: CurveResults, limits: Limits) -> list[Part]:
     """A table for each model that more than one solver tried, then what went wrong."""
     order = {model: place for place, model in enumerate(curve.by_model)}
-    compared = sorted(filter(_is_contest, curve.comparisons), key=lambda entry: order[entry["model"]])
+    compared = sorted(filter(_is_compared, curve.comparisons), key=lambda entry: order[entry["model"]])
     agreed = [entry for entry in compared[1:] if _all_reached(entry)] if len(compared) > _FEW_MODELS else []
     agreed_names = {entry["model"] for entry in agreed}
     told = [entry for entry in compared if entry["model"] not in agreed_names]
-    blocks = [block for entry in told[: room.notes] for block in _contest(entry, room)]
-    blocks += left_out(min(len(told), room.notes), len(told), "models")
+    parts = [part for entry in told[: limits.notes] for part in _solver_table(entry, limits)]
+    parts += left_out(min(len(told), limits.notes), len(told), "models")
     if agreed:
         names = listing([entry["model"] for entry in agreed], 6)
-        blocks.append(Paragraph(f"Every solver that took them reached the lowest cost of {names}."))
-        if room.folds:
-            tables = [block for entry in agreed[: room.notes] for block in _contest(entry, room)]
-            blocks.append(Section("Their evaluations and times", tables, folded=True))
-    blocks += setbacks([curve], room)
-    return [Section("Solvers" if compared else "Not fitted", blocks)] if blocks else []
+        parts.append(Paragraph(f"Every solver that took them reached the lowest cost of {names}."))
+        if limits.folds:
+            tables = [part for entry in agreed[: limits.notes] for part in _solver_table(entry, limits)]
+            parts.append(Section("Their evaluations and times", tables, folded=True))
+    parts += failures([curve], limits)
+    return [Section("Solvers" if compared else "Not fitted", parts)] if parts else []
 
 
-def _is_contest(entry: Record) -> bool:
+def _is_compared(entry: Record) -> bool:
     return entry["best"] is not None and (len(entry["solvers"]) > 1 or entry["reference_rss"] is not None)
 
 
@@ -119,11 +120,11 @@ def _all_reached(entry: Record) -> bool:
     return all(attempt["reached"] and attempt["status"] == "converged" for attempt in tried)
 
 
-def _contest(entry: Record, room: Room) -> list[Block]:
+def _solver_table(entry: Record, limits: Limits) -> list[Part]:
     target = f"lowest cost {general(entry['best'], 9)}"
     if entry["reference_rss"] is not None:
         target += f", reference RSS {general(entry['reference_rss'], 9)}"
-    attempts = room.choose(entry["solvers"])
+    attempts = limits.choose(entry["solvers"])
     columns = [Column("solver", is_text=True), Column("result", is_text=True)]
     columns += [Column("excess"), Column("evaluations"), Column("time")]
     table = Table(columns, [_attempt_row(attempt) for attempt in attempts]).filled()
@@ -160,21 +161,21 @@ def _excess(fraction: float | None) -> str:
 
 
 def solver_summary(
-    summary: Sequence[Record], curves: Sequence[Curve], untold: Sequence[Curve], room: Room
-) -> list[Block]:
+    summary: Sequence[Record], curves: Sequence[CurveResults], untold: Sequence[CurveResults], limits: Limits
+) -> list[Part]:
     """Each solver's record over all curves, and where it fell short on those not yet told of."""
     has_reference = any(entry["reference_rss"] is not None for curve in curves for entry in curve.comparisons)
-    blocks: list[Block] = []
+    parts: list[Part] = []
     if len(summary) > 1 or has_reference:
-        rows = [_summary_row(entry) for entry in room.choose(summary)]
+        rows = [_summary_row(entry) for entry in limits.choose(summary)]
         titles = ("reached", "failed", "skipped", "evaluations", "time")
         columns = [Column("solver", is_text=True), *map(Column, titles), Column("in all", is_optional=True)]
         target = "the reference RSS or else the lowest cost" if has_reference else "the lowest cost"
         note = f"How often each reached {target}, with its median evaluations and time."
-        blocks += [Paragraph(note, "quiet"), Table(columns, rows).filled(), *_shortfalls(untold, room)]
-    title = "Solvers over all fits" if blocks else "Not fitted"
-    blocks += setbacks(untold, room)
-    return [Section(title, blocks)] if blocks else []
+        parts += [Paragraph(note, "quiet"), Table(columns, rows).filled(), *_shortfalls(untold, limits)]
+    title = "Solvers over all fits" if parts else "Not fitted"
+    parts += failures(untold, limits)
+    return [Section(title, parts)] if parts else []
 
 
 def _summary_row(entry: Record) -> Row:
@@ -185,7 +186,7 @@ def _summary_row(entry: Record) -> Row:
     return Row([entry["solver"], reached, *counts, *effort, duration(entry["total_seconds"])])
 
 
-def _shortfalls(curves: Sequence[Curve], room: Room) -> list[Block]:
+def _shortfalls(curves: Sequence[CurveResults], limits: Limits) -> list[Part]:
     misses: dict[str, list[str]] = {}
     for curve in curves:
         for entry in curve.comparisons:
@@ -194,24 +195,24 @@ def _shortfalls(curves: Sequence[Curve], room: Room) -> list[Block]:
                     model = f", {entry['model']}" if len(curve.comparisons) > 1 else ""
                     excess = "" if attempt["excess"] is None else f" ({_excess(attempt['excess'])})"
                     misses.setdefault(attempt["solver"], []).append(f"{curve.name}{model}{excess}")
-    shown = list(misses.items())[: room.notes]
+    shown = list(misses.items())[: limits.notes]
     return [
         Paragraph(f"{solver} on {listing(places, 8)}.", "warning", "Worse minimum")
         for solver, places in shown
     ]
 
 
-def setbacks(curves: Sequence[Curve], room: Room) -> list[Block]:
+def failures(curves: Sequence[CurveResults], limits: Limits) -> list[Part]:
     """Why fits failed, did not converge or were skipped. Each reason is given once."""
-    cases: dict[tuple[str, str], list[tuple[Curve, Record]]] = {}
+    cases: dict[tuple[str, str], list[tuple[CurveResults, Record]]] = {}
     for curve in curves:
         for fit in curve.fits:
             if fit["status"] != "converged" and fit is not curve.best:
                 cases.setdefault((fit["status"], fit["reason"] or ""), []).append((curve, fit))
     several = len({fit["solver"] for curve in curves for fit in curve.fits}) > 1
     order = sorted(cases, key=lambda case: ("failed", "not_converged", "skipped").index(case[0]))
-    blocks: list[Block] = []
-    for status, reason in order[: room.notes]:
+    parts: list[Part] = []
+    for status, reason in order[: limits.notes]:
         found = cases[status, reason]
         who = listing(list(dict.fromkeys(fit["model"] for _, fit in found)), 4)
         if several:
@@ -219,12 +220,12 @@ def setbacks(curves: Sequence[Curve], room: Room) -> list[Block]:
         if len(curves) > 1:
             who += f" on {listing(list(dict.fromkeys(curve.name for curve, _ in found)), 3)}"
         tone: Tone = "plain" if status == "skipped" else "bad"
-        blocks.append(Paragraph(f"{who}: {_sentence(reason)}", tone, STATUS_WORDS[status].capitalize()))
-    rest = Counter(case[0] for case in order[room.notes :] for _ in cases[case])
+        parts.append(Paragraph(f"{who}: {_sentence(reason)}", tone, STATUS_WORDS[status].capitalize()))
+    rest = Counter(case[0] for case in order[limits.notes :] for _ in cases[case])
     if rest:
         counts = [f"{counted(count, 'more fit')} {STATUS_WORDS[status]}" for status, count in rest.items()]
-        blocks.append(Paragraph(f"{listing(counts)}; results.json (or --json) has each reason.", "quiet"))
-    return blocks
+        parts.append(Paragraph(f"{listing(counts)}; results.json (or --json) has each reason.", "quiet"))
+    return parts
 
 
 def _sentence(text: str) -> str:

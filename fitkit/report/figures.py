@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from fitkit.display.fits import FITTED, Record
-from fitkit.display.text import shortened
 from fitkit.plots import plot_fit, plot_groups, plot_histories, plot_models
-from fitkit.report.results import Curve, DataSet, GetFit, trouble
-from fitkit.report.room import selection
+from fitkit.report.fit_summary import Record
+from fitkit.report.limits import selection
+from fitkit.report.results import CurveResults, DataSet, GetFit, severity
+from fitkit.text import FITTED, shortened
 
 MOST_FULL = 6
 """With more data sets than this, each gets a small plot in a grid."""
@@ -67,7 +67,7 @@ class Planner:
     def __init__(self, get_fit: GetFit, with_one_predictor: set[str]) -> None:
         self.get_fit, self.with_one_predictor = get_fit, with_one_predictor
 
-    def fit(self, curve: Curve, record: Record, kind: str = "fit") -> Drawing:
+    def fit(self, curve: CurveResults, record: Record, kind: str = "fit") -> Drawing:
         model = record["model"]
         words = {"fit": "", "tree": ": the tree", "scores": ": the score of each segment count"}[kind]
 
@@ -81,9 +81,9 @@ class Planner:
         )
 
     def sheets(
-        self, data: str | None, curves: Sequence[Curve], labels: Sequence[str], most: int
+        self, data: str | None, curves: Sequence[CurveResults], labels: Sequence[str], most: int
     ) -> Iterator[Drawing]:
-        shown = selection(list(zip(curves, labels)), most, lambda pair: trouble(pair[0].best))
+        shown = selection(list(zip(curves, labels)), most, lambda pair: severity(pair[0].best))
         for start in range(0, len(shown), _SHEET):
             sheet = shown[start : start + _SHEET]
             text = f"The best fit of each, from {sheet[0][1]} to {sheet[-1][1]}"
@@ -96,7 +96,7 @@ class Planner:
                 draw = partial(draw, columns=4)
             yield Drawing(data, data or "all", "curves", text, draw, is_answer=True)
 
-    def further(self, curve: Curve, every: bool = False) -> Iterator[Drawing]:
+    def further(self, curve: CurveResults, every: bool = False) -> Iterator[Drawing]:
         fitted = [fit for fit in curve.by_model.values() if fit["status"] in FITTED]
         others = [fit for fit in fitted if fit is not curve.best]
         for fit in fitted if every else fitted[:_OVERLAID]:
@@ -112,7 +112,7 @@ class Planner:
         yield from self._histories(curve)
         yield from (self.fit(curve, fit) for fit in (others if every else [] if can_share else others[:2]))
 
-    def _histories(self, curve: Curve) -> Iterator[Drawing]:
+    def _histories(self, curve: CurveResults) -> Iterator[Drawing]:
         """Only where solvers are the subject: one was named, or several were."""
         paths: dict[str, list[Record]] = {model: [] for model in curve.by_model}
         for fit in curve.fits:

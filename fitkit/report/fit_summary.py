@@ -1,45 +1,75 @@
 """One fit in words and tables, from its plain record: `Fit.to_dict()` with what inference adds."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
 
-from fitkit.display.document import Block, Code, Column, Facts, Paragraph, Row, Table
-from fitkit.display.numbers import NO_VALUE, decimals, general, measured, near_one, plus_minus, span, to_error
+from fitkit.engine.assessment import assess
+from fitkit.errors import FitError
+from fitkit.inference.options import InferenceOptions
+from fitkit.report.document import Code, Column, Facts, Paragraph, Part, Row, Section, Table
+from fitkit.report.numbers import NO_VALUE, decimals, general, measured, near_one, plus_minus, span, to_error
+from fitkit.text import FITTED, STATUS_WORDS
+
+if TYPE_CHECKING:
+    from fitkit.engine.result import Fit
 
 Record = Mapping[str, Any]
 
-FITTED = ("converged", "not_converged")
-STATUS_WORDS = {
-    "converged": "converged",
-    "not_converged": "not converged",
-    "skipped": "skipped",
-    "failed": "failed",
-}
+_QUICK_TO_ASSESS = 200_000  # points times parameters
 _MOST_LINES = 70
 
 
-def fit_blocks(record: Record) -> list[Block]:
+def fit_text(fit: "Fit") -> str:
+    """What `print(fit)` shows."""
+    from fitkit.report.as_text import as_text
+
+    return as_text(_whole(fit))
+
+
+def fit_html(fit: "Fit") -> str:
+    """What a notebook shows."""
+    from fitkit.report.as_html import as_fragment
+
+    return as_fragment(_whole(fit))
+
+
+def _whole(fit: "Fit") -> list[Part]:
+
+    record = fit.to_dict()
+    is_quick = fit.n * len(fit.params) <= _QUICK_TO_ASSESS
+    try:
+        record["time_axes"] = {name: asdict(axis) for name, axis in (fit.estimate.data.dates or {}).items()}
+        record |= assess(
+            fit, InferenceOptions(interval="auto" if is_quick else "none"), fit.seed, ranked=False
+        )
+    except FitError:
+        pass  # The fit has no curve, or was loaded without its function; its own figures still show.
+    return [Section(f"{fit.label}: {STATUS_WORDS[fit.status]}", fit_parts(record))]
+
+
+def fit_parts(record: Record) -> list[Part]:
     """The equation, any reason to doubt it, the parameters, and how well it fits."""
     if record["status"] not in FITTED:
         return [Paragraph(record["reason"] or "", "bad", record["status"].capitalize())]
     tone: Any = "warning" if record["status"] == "converged" else "bad"
-    blocks: list[Block] = [Code(_abridged(record["equation"]))]
+    parts: list[Part] = [Code(_abridged(record["equation"]))]
     if note := record["details"].get("note"):
-        blocks.append(Paragraph(str(note), "quiet"))
-    blocks += [Paragraph(warning, tone, "Warning") for warning in record["warnings"]]
-    blocks += [_parameters(record), _dated_breakpoints(record), Facts(_figures(record))]
-    blocks += _segment_scores(record["details"])
+        parts.append(Paragraph(str(note), "quiet"))
+    parts += [Paragraph(warning, tone, "Warning") for warning in record["warnings"]]
+    parts += [_parameters(record), _dated_breakpoints(record), Facts(_figures(record))]
+    parts += _segment_scores(record["details"])
     if test := record.get("breakpoint_test"):
         axis = _time_axis(record)
         place = _date(axis, test["position"], 2) if axis else general(test["position"])
         found = f"p = {general(test['p_value'], 2)}, at {place}."
-        blocks.append(Paragraph(found, lead="Test for one more breakpoint"))
+        parts.append(Paragraph(found, lead="Test for one more breakpoint"))
     for finding in record.get("diagnostics") or ():
-        blocks.append(Paragraph(f"{finding['message']} {finding['advice']}", "warning", "Check"))
-    return blocks
+        parts.append(Paragraph(f"{finding['message']} {finding['advice']}", "warning", "Check"))
+    return parts
 
 
-def _segment_scores(details: Record) -> list[Block]:
+def _segment_scores(details: Record) -> list[Part]:
     scores = {row["segments"]: row["score"] for row in details.get("scores", ()) if row["score"] is not None}
     if len(scores) < 2:
         return []
