@@ -67,6 +67,8 @@ def run(
 @set_option("An option of the data, the models, the solvers or the experiment, as in --set degree=2.")
 @click.option("--solver", "solvers", multiple=True, metavar="NAME", help="A solver.  [default: auto]")
 @click.option("--sigma", metavar="COLUMN", help="Each point's known standard deviation.")
+@click.option("--trials", metavar="COLUMN", help="What y counts successes out of.")
+@click.option("--exposure", metavar="COLUMN", help="The time or population in which y was counted.")
 @click.option("--by", multiple=True, metavar="COLUMN", help="Fit a curve for each value of this column.")
 @click.option("--sheet", metavar="NAME", help="A workbook's sheet.")
 @click.option("--out", type=PATH, metavar="DIR", help="Write a run folder, with a report and plots.")

@@ -26,7 +26,7 @@ Limit = Annotated[float | None, Field(allow_inf_nan=True)]
 def _noise_name(given: Any) -> Any:
     if isinstance(given, type) and issubclass(given, Noise):
         return registry().adopt(given)
-    if isinstance(given, str):
+    if isinstance(given, str) and given != "auto":
         registry().find("noise", given)
     return given
 
@@ -34,7 +34,7 @@ def _noise_name(given: Any) -> Any:
 NoiseName = Annotated[
     str,
     BeforeValidator(_noise_name),
-    Field(json_schema_extra=lambda schema: schema.update(enum=[*registry().loaded_names("noise")])),
+    Field(json_schema_extra=lambda schema: schema.update(enum=["auto", *registry().loaded_names("noise")])),
 ]
 
 
@@ -85,7 +85,7 @@ class ModelOptions(BaseOptions):
         {}, description="For each parameter a start, or a mapping of start, min, max and fixed."
     )
     loss: LossName = Field("squared", description="How a residual counts; all but squared resist outliers.")
-    noise: NoiseName = Field("normal", description="How the points scatter around the curve.")
+    noise: NoiseName = Field("auto", description="How the points scatter around the curve.")
     derived: dict[str, str] = Field(
         {}, description="Formulas in the parameters, reported with propagated errors."
     )
@@ -171,6 +171,18 @@ class Model(Extension):
     @cached_property
     def objective(self) -> Objective:
         return Objective.named(self.options.loss, self.options.noise)
+
+    def objective_for(self, data: Data) -> Objective:
+        """With the noise that the data's trials or exposure imply, unless one is named."""
+        objective, role = self.objective, data.counted_by
+        if not role or objective.noise.counted_by == role:
+            return objective
+        able = [name for name, cls in registry().built_in["noise"].items() if cls.counted_by == role]
+        if not objective.is_auto:
+            raise FitError(
+                f"noise: {objective.noise.name} takes no `{role}`. Leave it out, or use {' or '.join(able)}."
+            )
+        return Objective.named(self.options.loss, able[0], is_auto=True)
 
     def layout(self, curve: Curve) -> Layout:
         """The user's `params`, applied to a curve."""

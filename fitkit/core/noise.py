@@ -38,6 +38,8 @@ class Noise(Extension):
     """Whether the dispersion is 1, so that errors are not rescaled by the scatter."""
     is_discrete: ClassVar[bool] = False
     """Whether y times its weight is a count. Probabilities cannot be ranked against densities."""
+    counted_by: ClassVar[str] = ""
+    """`trials` or `exposure`, if its weights are these. The first built-in for each is implied by them."""
     is_additive: ClassVar[bool] = False
     """Whether the residual is f - y, which leaves a linear curve a linear problem."""
     is_convex: ClassVar[bool] = False

@@ -28,6 +28,8 @@ class Objective(NamedTuple):
     loss: Loss = SQUARED
     noise: Noise = NORMAL
     whitening: Whitening = INDEPENDENT
+    is_auto: bool = False
+    """Whether the user left the noise open, so that intervals and choices may go by the residuals."""
 
     @classmethod
     def named(
@@ -37,15 +39,25 @@ class Objective(NamedTuple):
         scale: float = 1.0,
         correlation: float = 0.0,
         nuisance: Mapping[str, float] | None = None,
+        is_auto: bool = False,
     ) -> "Objective":
         """From a model's options, or from what `saved` gave."""
-        made: Noise = registry().find("noise", noise)()
+        made: Noise = NORMAL if noise == "auto" else registry().find("noise", noise)()
         whitening = type(made.whitening)(correlation) if made.whitening.parameter_count else made.whitening
-        return cls(LOSSES[loss](scale), made.with_nuisance(nuisance) if nuisance else made, whitening)
+        return cls(
+            LOSSES[loss](scale),
+            made.with_nuisance(nuisance) if nuisance else made,
+            whitening,
+            is_auto or noise == "auto",
+        )
 
     def saved(self) -> dict[str, Any]:
         names = {"loss": self.loss.name, "noise": registry().name_of("noise", type(self.noise))}
-        values = {"scale": self.loss.scale, "correlation": self.whitening.correlation}
+        values = {
+            "scale": self.loss.scale,
+            "correlation": self.whitening.correlation,
+            "is_auto": self.is_auto,
+        }
         return names | values | ({"nuisance": dict(self.noise.nuisance)} if self.noise.nuisance else {})
 
     @property

@@ -8,8 +8,8 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from fitkit.arrays import Array
-from fitkit.data.checks import SMALLEST, Spread, all_finite, checked
-from fitkit.data.columns import Data
+from fitkit.data.checks import SMALLEST, Spread, all_finite, checked, the_weighing
+from fitkit.data.columns import EXTRAS, Data
 from fitkit.data.dates import TimeAxis
 from fitkit.data.quantities import in_unit, sigma_factor, split_unit
 from fitkit.data.units import Unit, converted, fraction_of_y, step, unit_in_name, unit_text
@@ -25,11 +25,21 @@ _vdot = getattr(np.vdot, "__wrapped__", np.vdot)
 
 
 def from_arrays(
-    x: Any, y: Any, sigma: Any = None, weights: Any = None, missing: str = "error", y_unit: Unit = _NO_UNIT
+    x: Any,
+    y: Any,
+    sigma: Any = None,
+    weights: Any = None,
+    missing: str = "error",
+    y_unit: Unit = _NO_UNIT,
+    **columns: Any,
 ) -> Data:
-    """Check and copy what a user passed to `fitkit.fit`. `y_unit` is that of a y of bare numbers."""
+    """Check and copy what a user passed to `fitkit.fit`. `y_unit` is that of a y of bare numbers.
+
+    `columns` are the rest of `WEIGHINGS` and `EXTRAS`.
+    """
     if (
-        _is_clean(x)
+        not columns
+        and _is_clean(x)
         and _is_clean(y)
         and len(x) == len(y)
         and missing in ("error", "drop")
@@ -45,20 +55,20 @@ def from_arrays(
 
     if not isinstance(missing, str) or missing not in ("error", "drop"):
         raise FitError(f"`missing` must be 'error' or 'drop'; got {missing!r}.")
-    if sigma is not None and weights is not None:
-        raise FitError("Give `sigma` (known standard deviations) or `weights` (relative), not both.")
+    columns |= {"sigma": sigma, "weights": weights}
+    weighing = the_weighing(columns)
     y_name = _own_name(y, "y")
     response, own_unit = numbers(y, y_name)
     response, y_unit = _vector(response, y_name), own_unit if unit_text(own_unit) else y_unit
     data = _with_predictors(listed(x), response)
     data.y_name, data.y_unit, predictors = y_name, unit_text(y_unit), data.x
-    spread = None
-    if sigma is not None or weights is not None:
-        spread = _spread(weights if sigma is None else sigma, sigma is not None, data, y_unit)
+    spread = _spread(columns[weighing], weighing, data, y_unit) if weighing else None
+    extras = [role for role in EXTRAS if columns.get(role) is not None]
+    data.extras = {role: _spread(columns[role], role, data, y_unit).values for role in extras} or None
     if not all_finite(response):
         filled = ~(np.isnan(response) & np.isnan(predictors).all(axis=0))
         data = data.take(filled)
-        spread = spread and Spread(spread.name, spread.values[filled], spread.is_sigma)
+        spread = spread and Spread(spread.name, spread.values[filled], spread.role)
     return checked(data, spread, drop=missing == "drop")
 
 
@@ -215,8 +225,8 @@ def _stacked(names: tuple[str, ...], columns: list[Array], repeat_scalars: bool 
     return columns[0][None] if len(columns) == 1 else np.stack(columns)
 
 
-def _spread(given: Any, is_sigma: bool, data: Data, y_unit: Unit) -> Spread:
-    option, n = "sigma" if is_sigma else "weights", data.n
+def _spread(given: Any, option: str, data: Data, y_unit: Unit) -> Spread:
+    is_sigma, n = option == "sigma", data.n
     name = _own_name(given, option)
     values, unit = numbers(given, name)
     if values.ndim == 2 and values.shape == (n, n) and n > 1:
@@ -230,7 +240,7 @@ def _spread(given: Any, is_sigma: bool, data: Data, y_unit: Unit) -> Spread:
         y_label = data.y_unit or unit_in_name(data.y_name)
         if fraction_of_y(label, y_label, name) or (y_label and step(label, y_label) not in (None, 1)):
             raise _only_named(name, data.y_name, "sigma")
-    return Spread(name, values, is_sigma)
+    return Spread(name, values, option)
 
 
 def _refuse_other_label(given: str, name: str, data: Data) -> None:

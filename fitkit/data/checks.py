@@ -1,12 +1,13 @@
 """What missing values, sigma and weights mean: one set of rules for arrays and for files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from fitkit.arrays import Array, Indices, Mask
-from fitkit.data.columns import Data
+from fitkit.data.columns import WEIGHINGS, Data
 from fitkit.errors import FitError, named_rows
 
 # Residuals are squared, down to their rounding error, and the squares must stay within a double's range.
@@ -15,11 +16,26 @@ SMALLEST, LARGEST = 1e-120, 1e120
 
 @dataclass(frozen=True, slots=True)
 class Spread:
-    """Each point's sigma or weight, as given."""
+    """What sets each point's weight, as given."""
 
     name: str
     values: Array
-    is_sigma: bool
+    role: str
+    """One of `WEIGHINGS`."""
+
+    @property
+    def is_sigma(self) -> bool:
+        return self.role == "sigma"
+
+
+def the_weighing(given: Mapping[str, Any]) -> str | None:
+    """Which of `WEIGHINGS` is given."""
+    roles = [role for role in WEIGHINGS if given.get(role) is not None]
+    if roles == ["sigma", "weights"]:
+        raise FitError("Give `sigma` (known standard deviations) or `weights` (relative), not both.")
+    if len(roles) > 1:
+        raise FitError(f"`{roles[0]}` and `{roles[1]}` both say how far each point counts. Give one of them.")
+    return roles[0] if roles else None
 
 
 def all_finite(values: Array) -> bool:
@@ -38,7 +54,7 @@ def checked(
         shown = named_rows(rows.tolist())
         return shown + (line_of(rows) if line_of else "")
 
-    columns = [*zip(data.names, data.x), (data.y_name, data.y)]
+    columns = [*zip(data.names, data.x), (data.y_name, data.y), *(data.extras or {}).items()]
     wanted = None
     if spread is not None:
         columns.append((spread.name, spread.values))
@@ -50,12 +66,21 @@ def checked(
                 "bias the fit."
             )
         if refused.any():
-            raise FitError(f"A weight cannot be negative, but {spread.name!r} is in {place(refused)}.")
+            what = "A weight" if spread.role == "weights" else f"`{spread.role}`"
+            raise FitError(f"{what} cannot be negative, but {spread.name!r} is in {place(refused)}.")
+        if spread.role in ("trials", "exposure"):
+            if (refused := (spread.values == 0) & (np.abs(data.y) > 0)).any():
+                raise FitError(
+                    f"{data.y_name!r} counts something where {spread.name!r} is 0, in {place(refused)}."
+                )
+            with np.errstate(all="ignore"):  # a missing divisor is reported under its own name
+                y = data.y / np.where(spread.values > 0, spread.values, 1.0)
+            data = replace(data, y=y, counted_by=spread.role)
         if not spread.values.all():
             wanted = spread.values != 0
 
     dropped = 0
-    if not (all_finite(data.x) and all_finite(data.y) and (spread is None or all_finite(spread.values))):
+    if not (all_finite(data.x) and all(all_finite(values) for _, values in columns[len(data.x) :])):
         counts = np.ones(data.n, dtype=bool) if wanted is None else wanted
         gaps = [(name, gap) for name, values in columns if (gap := ~np.isfinite(values) & counts).any()]
         if gaps and not drop:

@@ -11,6 +11,11 @@ from fitkit.arrays import Array, Indices, Mask
 if TYPE_CHECKING:
     from fitkit.data.dates import TimeAxis
 
+WEIGHINGS = ("sigma", "weights", "trials", "exposure")
+"""The columns that set a point's weight. A fit has at most one of them."""
+EXTRAS = ("censored", "sigma_x")
+"""Further columns, which are kept as they were given."""
+
 
 @dataclass(slots=True, eq=False)
 class Data:
@@ -48,6 +53,12 @@ class Data:
     """False if saved by a release that kept no units."""
     computed: tuple[str, ...] = ()
     """The predictors that were computed from a file's columns. The name of each is its expression."""
+    counted_by: str = ""
+    """`trials` or `exposure`, if y was given as counts. It is then held over these, which are its weights."""
+    extras: Mapping[str, Array] | None = None
+    """Those of `EXTRAS` that were given, with an entry for each point."""
+    levels: Mapping[str, tuple[str, ...]] | None = None
+    """For each predictor that is a category, its levels. Its row of x holds their positions, from 0."""
 
     @property
     def n(self) -> int:
@@ -61,7 +72,9 @@ class Data:
         """Some of the points, in the order given."""
         root_weights = None if self.root_weights is None else self.root_weights[points]
         x = np.ascontiguousarray(self.x[:, points])
-        return replace(self, x=x, y=self.y[points], root_weights=root_weights, rows=self.row_numbers[points])
+        extras = self.extras and {role: column[points] for role, column in self.extras.items()}
+        rows = self.row_numbers[points]
+        return replace(self, x=x, y=self.y[points], root_weights=root_weights, rows=rows, extras=extras)
 
     def with_y(self, y: Array) -> "Data":
         return replace(self, y=y)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.data.checks import all_finite
-from fitkit.data.columns import Data
+from fitkit.data.columns import EXTRAS, Data
 from fitkit.data.dates import SECONDS, TimeAxis
 from fitkit.errors import FitError
 
@@ -28,6 +28,9 @@ def data_to_json(data: Data) -> dict[str, Any]:
         "other_columns": list(data.other_columns),
         "dates": {name: asdict(axis) for name, axis in (data.dates or {}).items()},
         **units_to_json(data),
+        **(
+            {"extras": {role: column.tolist() for role, column in data.extras.items()}} if data.extras else {}
+        ),
     }
 
 
@@ -35,7 +38,8 @@ def units_to_json(data: Data) -> dict[str, Any]:
     """The keys that format 1 began without."""
     if not data.records_units:
         return {}
-    optional = {key: getattr(data, key) for key in ("y_unit", "spelling", "predictors_as_rows", "computed")}
+    keys = ("y_unit", "spelling", "predictors_as_rows", "computed", "counted_by", "levels")
+    optional = {key: getattr(data, key) for key in keys}
     return {"units": dict(data.units or {})} | {key: value for key, value in optional.items() if value}
 
 
@@ -52,6 +56,14 @@ def restore_units(data: Data, saved: dict[str, Any]) -> None:
     data.y_unit, data.predictors_as_rows = saved.get("y_unit", ""), saved.get("predictors_as_rows") is True
     _require(type(data.y_unit) is str, "y_unit", "text")
     data.computed = _texts(list(saved.get("computed", ())), "computed")
+    data.counted_by, levels = saved.get("counted_by", ""), saved.get("levels", {})
+    _require(data.counted_by in ("", "trials", "exposure"), "counted_by", "trials or exposure")
+    _require(isinstance(levels, dict) and set(levels) <= set(data.names), "levels", "keyed by predictor")
+    data.levels = {name: _texts(list(own), "levels") for name, own in levels.items()} or None
+    for name, own in (data.levels or {}).items():
+        _require(
+            bool(np.isin(data.x[data.names.index(name)], range(len(own))).all()), "x", "positions of levels"
+        )
 
 
 def data_from_json(saved: Any) -> Data:
@@ -80,6 +92,9 @@ def data_from_json(saved: Any) -> Data:
     dates = saved.get("dates") or {}
     _require(isinstance(dates, dict) and set(dates) <= set(names), "dates", "keyed by predictor")
     data.dates = {name: _axis(axis) for name, axis in dates.items()} or None
+    extras = saved.get("extras", {})
+    _require(isinstance(extras, dict) and set(extras) <= set(EXTRAS), "extras", f"keyed by {EXTRAS}")
+    data.extras = {role: _numbers(extras, role, (n,)) for role in extras} or None
     restore_units(data, saved)
     return data
 

@@ -98,7 +98,7 @@ class Group:
         problem = problems[0]
         is_simple = len(problems) == 1 and problem.kind in GENERAL_KINDS and 0 < len(problem.free) < data.n
         is_simple = is_simple and not (problem.objective.loss.is_robust or problem.objective.has_nuisance)
-        if not is_simple or data.dropped or (self.solver and self.solver.refusal(problem)):
+        if not is_simple or data.dropped or data.extras or (self.solver and self.solver.refusal(problem)):
             return None
         return problem
 

@@ -15,7 +15,7 @@ from fitkit.core.model import Model
 from fitkit.core.problem import Problem, Solution
 from fitkit.core.solver import Solver
 from fitkit.data.arrays import from_arrays
-from fitkit.data.columns import Data
+from fitkit.data.columns import EXTRAS, WEIGHINGS, Data
 from fitkit.engine.resolving import (
     ModelLike,
     SolverLike,
@@ -56,16 +56,24 @@ def fit(
     sigma: each point's known standard deviation; errors are then not rescaled by the scatter.
     weights: relative weights, in proportion to 1/variance.
     missing: "drop" leaves out rows with a missing value.
-    model_options: params, loss, noise, derived, label, and the model's own.
+    model_options: params, loss, noise, derived, label, and the model's own; also the further
+        columns trials, exposure, censored and sigma_x.
     """
+    columns = further_columns(model_options) if model_options else {}
     prepared = (
         model if isinstance(model, Model) and not model_options else resolve_model(model, model_options)
     )
-    data = from_arrays(x, y, sigma, weights, missing)
+    data = from_arrays(x, y, sigma, weights, missing, **columns)
     result = fit_data(prepared, data, resolve_solver(solver), checked_seed(seed))
     for message in result.warnings:
         warnings.warn(message, FitWarning, stacklevel=2)
     return result
+
+
+def further_columns(options: dict[str, Any]) -> dict[str, Any]:
+    """Takes the arguments that hold columns out of `options`."""
+    found = {role: options.pop(role) for role in (*WEIGHINGS, *EXTRAS) if role in options}
+    return {role: column for role, column in found.items() if column is not None}
 
 
 def model(model: ModelLike, **model_options: Any) -> Model:
@@ -111,6 +119,11 @@ def pose(model: Model, data: Data, seed: int, shared: int = 0, curves: Sequence[
         raise
     except FitError as error:
         raise Unsuitable(str(error)) from error.__cause__
+    if data.counted_by:
+        objective = model.objective_for(data)
+        problems = [problem.replace(objective=objective) for problem in problems]
+    if data.extras:
+        raise Unsuitable(f"{model.name} cannot honour {listing(list(data.extras))}.")
     for problem in problems:
         problem.seed = seed
     # A searched position that the points leave open is reported as undetermined.

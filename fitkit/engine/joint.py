@@ -113,7 +113,7 @@ def _joined(
 
 def _typical_objective(objectives: Sequence[Objective]) -> Objective:
     """One set of nuisance values for all the curves."""
-    loss, noise, whitening = objectives[0]
+    loss, noise, whitening, is_auto = objectives[0]
     if not objectives[0].has_nuisance:
         return objectives[0]
     nuisance = {
@@ -123,6 +123,7 @@ def _typical_objective(objectives: Sequence[Objective]) -> Objective:
         replace(loss, scale=float(np.median([one.loss.scale for one in objectives]))),
         noise.with_nuisance(nuisance),
         replace(whitening, correlation=float(np.mean([one.whitening.correlation for one in objectives]))),
+        is_auto,
     )
 
 

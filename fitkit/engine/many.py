@@ -16,6 +16,7 @@ from fitkit.data.units import Unit, fraction_of_y
 from fitkit.data.values import numbers
 from fitkit.engine.batch import Group
 from fitkit.engine.fits import Fits
+from fitkit.engine.fitting import further_columns
 from fitkit.engine.joint import fit_shared
 from fitkit.engine.resolving import ModelLike, SolverLike, for_all, resolve_model, resolve_solver
 from fitkit.errors import FitError, FitWarning, counted
@@ -37,13 +38,14 @@ def fit_many(
 ) -> Fits:
     """Fit a model to each row of Y. A curve that cannot be fitted is a `failed` row, not an error.
 
-    x, sigma, weights: as for `fit`, for all curves; or with a row for each curve.
+    x, sigma, weights and the further columns: as for `fit`, for all curves; or with a row for each curve.
     Y: curves by points, or a list of curves of different lengths.
     shared: parameters that all curves have in common, which are then fitted together.
     threads: how many cores to use; all by default. The results do not depend on it.
     """
+    columns = {"sigma": sigma, "weights": weights, **further_columns(model_options)}
     prepared, chosen = resolve_model(model, model_options), resolve_solver(solver)
-    curves = _Curves(x, Y, sigma, weights, missing)
+    curves = _Curves(x, Y, {role: one for role, one in columns.items() if one is not None}, missing)
     if threads is not None and not (isinstance(threads, int) and threads >= 1):
         raise FitError(f"threads must be a whole number, 1 or more; got {threads!r}.")
     shared = [shared] if isinstance(shared, str) and shared else list(() if shared is None else shared)
@@ -88,13 +90,13 @@ def _fit_separately(group: Group, curves: "_Curves") -> Fits:
 class _Curves:
     """A private copy of the arguments, cut into one data set for each curve."""
 
-    def __init__(self, x: Any, responses: Any, sigma: Any, weights: Any, missing: Any) -> None:
-        self.missing = missing
+    def __init__(self, x: Any, responses: Any, columns: dict[str, Any], missing: Any) -> None:
+        self.missing, self.roles, sigma = missing, list(columns), columns.get("sigma")
         self.rows, self.y_unit = _rows_of(responses)
         is_matrix = isinstance(self.rows, np.ndarray)
-        self.given = [x, sigma, weights]
+        self.given = [x, *columns.values()]
         self.own = [_has_a_row_for_each(part, self.rows) for part in self.given]
-        for name, part, own in zip(("x", "sigma", "weights"), self.given, self.own):
+        for name, part, own in zip(("x", *columns), self.given, self.own):
             if not (own or is_matrix or part is None or is_single(part)):
                 raise FitError(
                     f"The curves differ in length, so {name} must be a list with an entry for each."
@@ -106,12 +108,15 @@ class _Curves:
             )
         if self.own[0]:
             self.given[0] = in_one_unit(x, "x")
-        sigma_unit = "" if self.own[1] or sigma is None else split_unit(sigma, "sigma")[1]
+        sigma_unit = "" if sigma is None or self.own[1] else split_unit(sigma, "sigma")[1]
         follows_y = fraction_of_y(sigma_unit, self.y_unit, "sigma") is not None
+        follows_y |= not set(columns) <= {"sigma", "weights"}
         self.template: Data | None = None
         if is_matrix and not any(self.own) and not follows_y:
             try:  # a mistake in what all curves share is the caller's, not one curve's
-                template = from_arrays(x, np.ones(self.rows.shape[1]), sigma, weights, missing, self.y_unit)
+                template = from_arrays(
+                    x, np.ones(self.rows.shape[1]), missing=missing, y_unit=self.y_unit, **columns
+                )
             except FitError as error:
                 shape = f"Y is {counted(len(self.rows), 'curve')} by {counted(self.rows.shape[1], 'point')}."
                 raise FitError(f"{error} {shape}") from None
@@ -123,9 +128,15 @@ class _Curves:
             self.datas = {at: self._read(at) for at in unusual.tolist()}
 
     def _read(self, position: int) -> Data | FitError:
-        x, sigma, weights = (part[position] if own else part for part, own in zip(self.given, self.own))
+        x, *columns = (part[position] if own else part for part, own in zip(self.given, self.own))
         try:
-            return from_arrays(x, self.rows[position], sigma, weights, self.missing, self.y_unit)
+            return from_arrays(
+                x,
+                self.rows[position],
+                missing=self.missing,
+                y_unit=self.y_unit,
+                **dict(zip(self.roles, columns)),
+            )
         except FitError as error:
             return error
 

@@ -39,7 +39,10 @@ def resolve_model(given: ModelLike, options: Mapping[str, Any] | None = None) ->
         model = _resolve(given, dict(options or {}))
         built_in = registry().built_in
         is_ours = isinstance(model, FunctionModel) or type(model) in built_in["model"].values()
-        if is_ours and model.options.noise in built_in["noise"]:  # another's class may be defined anew
+        if is_ours and model.options.noise in (
+            "auto",
+            *built_in["noise"],
+        ):  # another's class may be defined anew
             if len(_prepared) >= _MOST_PREPARED:
                 _prepared.clear()
             _prepared[key] = model

@@ -19,6 +19,7 @@ class _Part(BaseModel):
 class _Objective(_Part):
     loss: LossName
     noise: str
+    is_auto: bool = False
     nuisance: dict[str, float] = {}
     scale: Size
     correlation: float = Field(gt=-1, lt=1)

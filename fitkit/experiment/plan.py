@@ -89,8 +89,11 @@ def digest(data: Data) -> str:
     if data.units or data.y_unit:
         facts += [sorted((data.units or {}).items()), data.y_unit]
     facts += data.computed
+    facts += filter(
+        None, [data.counted_by, data.levels and sorted(data.levels.items()), list(data.extras or ())]
+    )
     hashed = sha256(ascii([*facts, sorted(dates.items()), data.root_weights is None]).encode())
-    for column in (data.x, data.y, data.root_weights):
+    for column in (data.x, data.y, data.root_weights, *(data.extras or {}).values()):
         if column is not None:
             hashed.update(np.ascontiguousarray(column, dtype="<f8").data)
     if has_own_rows(data):

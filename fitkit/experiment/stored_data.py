@@ -10,7 +10,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from fitkit.arrays import Array
-from fitkit.data.columns import Data
+from fitkit.data.columns import EXTRAS, Data
 from fitkit.data.dates import TimeAxis
 from fitkit.data.saving import restore_units, units_to_json
 from fitkit.errors import FitError
@@ -39,7 +39,10 @@ def write_data(folder: Path, data: PlannedDataSet, among: int) -> None:
     titles = [*first.names, first.y_name if len({one.y_name for one in curves}) == 1 else "y"]
     if first.root_weights is not None:
         columns["root_weight"] = _joined([one.root_weights for one in curves])
-        titles.append("1/sigma" if first.has_sigma else "sqrt(weight)")
+        titles.append("1/sigma" if first.has_sigma else f"sqrt({first.counted_by or 'weight'})")
+    for role in first.extras or ():
+        columns[role] = _joined([(one.extras or {})[role] for one in curves])
+        titles.append(role)
     if any(map(has_own_rows, curves)):
         rows = _joined([one.row_numbers for one in curves])
         columns["row"] = rows.astype(np.min_scalar_type(rows.max()))
@@ -114,6 +117,7 @@ def read_data(folder: Path, name: str) -> list[LabelledCurve]:
                 tuple(saved["other_columns"]),
                 dates,
             )
+            data.extras = {role: part[role] for role in EXTRAS if role in part} or None
             restore_units(data, saved | curve)
             curves.append((curve["group"], data))
         return curves

@@ -3,8 +3,10 @@
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import TYPE_CHECKING
 
+from fitkit.data.columns import EXTRAS
 from fitkit.data.units import without_unit
 from fitkit.errors import FitError, counted, listing, suggest
 from fitkit.options import OptionError, Place
@@ -43,7 +45,9 @@ class Roles:
     curves: list[tuple[str, list[Variable]]]
     """Each curve's label and its replicate columns."""
     spreads: list[Variable]
-    """Sigma or weights: none, or one for each y column in turn."""
+    """What sets the weights: none, or one for each y column in turn."""
+    extras: dict[str, list[Variable]]
+    """Likewise, for each of `EXTRAS` that is given."""
     by: list[Variable]
 
 
@@ -140,10 +144,10 @@ def assign_roles(source: Source, finder: Finder) -> Roles:
             raise OptionError(f"`{place[0]}` is an empty list.", place)
         return [finder.choose(item, (*place, index)) for index, item in enumerate(given)]
 
-    spread_option = "weights" if source.sigma is None else "sigma"
-    spreads = chosen(source.weights if source.sigma is None else source.sigma, spread_option)
+    roles = [source.weighing, *EXTRAS]
+    beside = {role: chosen(getattr(source, role), role) for role in roles}
     by, x = chosen(source.by, "by"), chosen(source.x, "x")
-    for option in {spread_option, "by"}:
+    for option in [*roles, "by"]:
         if getattr(source, option) == "*":
             raise OptionError(f"`{option}` cannot be '*'. Name its column.", (option,))
     if any(choice.formula or not choice.positions or choice.is_date_and_time for choice in by):
@@ -156,19 +160,21 @@ def assign_roles(source: Source, finder: Finder) -> Roles:
     else:
         y = chosen(source.y, "y")
     if not x or not y:
-        x, y = _complete(source, finder, x, y, spreads + by)
+        x, y = _complete(source, finder, x, y, [*chain(*beside.values()), *by])
     if len({choice.name for choice in x}) < len(x):
         raise OptionError("Two of the predictors have the same name.", ("x",))
     if not isinstance(source.y, dict) or not source.y:
         curves = list(zip(_labels(y), ([choice] for choice in y)))
     if source.stack:
         curves = [(listing(list(dict.fromkeys(choice.name for choice in y)), most=3), y)]
-    if len(spreads) not in (0, 1, len(y)):
-        message = (
-            f"`{spread_option}` has {len(spreads)} columns but y has {len(y)}. Give one, or one for each."
-        )
-        raise OptionError(message, (spread_option,))
-    return Roles(x, curves, spreads * len(y) if len(spreads) == 1 else spreads, by)
+    for role, columns in beside.items():
+        if len(columns) not in (0, 1, len(y)):
+            message = f"`{role}` has {len(columns)} columns but y has {len(y)}. Give one, or one for each."
+            raise OptionError(message, (role,))
+        columns *= len(y) if len(columns) == 1 else 1
+    return Roles(
+        x, curves, beside[source.weighing], {role: beside[role] for role in EXTRAS if beside[role]}, by
+    )
 
 
 def _labels(choices: list[Variable]) -> list[str]:

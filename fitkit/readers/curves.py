@@ -1,6 +1,7 @@
 """From the columns that were read to one `Data` for each curve."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ class CurveMaker:
     x: list[Series]
     axes: dict[str, TimeAxis]
     other_columns: tuple[str, ...]
-    is_sigma: bool
+    weighing: str
     missing: str | None
     """'error', 'drop', or 'blanks' to drop only what is blank."""
     units: dict[str, str]
@@ -60,10 +61,17 @@ class CurveMaker:
         self._names = tuple(one.name for one in self.x)
 
     def make(
-        self, name: str, ys: list[Series], spreads: list[Series], rows: Indices | None, y_unit: str
+        self,
+        name: str,
+        ys: list[Series],
+        spreads: list[Series],
+        extras: dict[str, list[Series]],
+        rows: Indices | None,
+        y_unit: str,
     ) -> Data:
-        """`ys` are replicates, laid end to end; `spreads` is empty or has one for each."""
-        for series in self.x + ys + spreads:
+        """`ys` are replicates, laid end to end; `spreads` is empty or has one for each, as do `extras`."""
+        every = [*self.x, *ys, *spreads, *chain(*extras.values())]
+        for series in every:
             self.reading.refuse_unreadable(series, rows)
 
         def joined(columns: list[Series]) -> Array:
@@ -78,12 +86,12 @@ class CurveMaker:
         data = Data(self._names, x, joined(ys), y_name=name, rows=row_numbers, y_unit=y_unit)
         data.other_columns, data.dates = self.other_columns, self.axes or None
         data.units, data.spelling = self.units or None, self.spelling or None
-        spread = Spread(spreads[0].name, joined(spreads), self.is_sigma) if spreads else None
-        if spread is None and all_finite(data.y) and all_finite(x):
+        spread = Spread(spreads[0].name, joined(spreads), self.weighing) if spreads else None
+        data.extras = {role: joined(columns) for role, columns in extras.items()} or None
+        if spread is None and not extras and all_finite(data.y) and all_finite(x):
             return data
         drop = self.missing == "drop" or (
-            self.missing == "blanks"
-            and not any(self._is_undefined(one, rows) for one in self.x + ys + spreads)
+            self.missing == "blanks" and not any(self._is_undefined(one, rows) for one in every)
         )
         return checked(data, spread, drop, self._lines)
 

@@ -6,6 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, field_validator, model_validator
 
+from fitkit.data.checks import the_weighing
+from fitkit.data.columns import WEIGHINGS
+from fitkit.errors import FitError
 from fitkit.options import OptionError, Options
 
 Column = StrictInt | str
@@ -39,6 +42,19 @@ class Source(Options):
     )
     weights: Column | StrictFloat | list[Column] | None = Field(
         None, description="Relative weights, proportional to 1/variance, given as for sigma."
+    )
+    trials: Column | StrictFloat | list[Column] | None = Field(
+        None, description="What y counts successes out of, given as for sigma. The curve is the probability."
+    )
+    exposure: Column | StrictFloat | list[Column] | None = Field(
+        None,
+        description="The time or population in which y was counted, as for sigma. The curve is the rate.",
+    )
+    censored: Column | list[Column] | None = Field(
+        None, description="-1 where the true value is at most y, 1 where it is at least y, else 0."
+    )
+    sigma_x: Column | StrictFloat | None = Field(
+        None, description="Known standard deviations of x, beside sigma."
     )
     by: Column | list[Column] | None = Field(
         None, description="Fit a curve for each value of this column, or each combination of these."
@@ -129,10 +145,17 @@ class Source(Options):
     def _no_contradiction(self) -> Self:
         if self.path is not None and self.columns is not None:
             raise OptionError("Give `path` or `columns`, not both.", ("columns",))
-        if self.sigma is not None and self.weights is not None:
-            message = "Give `sigma` (known standard deviations) or `weights` (relative), not both."
-            raise OptionError(message, ("weights",))
+        try:
+            the_weighing(vars(self))
+        except FitError as error:
+            raise OptionError(
+                str(error), ([role for role in WEIGHINGS if vars(self)[role] is not None][1],)
+            ) from None
         return self
+
+    @property
+    def weighing(self) -> str:
+        return the_weighing(vars(self)) or "weights"
 
     @property
     def skipped_ranges(self) -> list[range]:

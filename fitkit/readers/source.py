@@ -57,7 +57,8 @@ def load(source: Source, folder: Path, content: bytes | None = None) -> Loaded:
         choices = {
             "x": roles.x,
             "y": [choice for _, replicates in roles.curves for choice in replicates],
-            "weights" if source.sigma is None else "sigma": roles.spreads,
+            source.weighing: roles.spreads,
+            **roles.extras,
         }
         asked = [
             [(one, reading.want_choice(one, option)) for one in some] for option, some in choices.items()
@@ -65,7 +66,7 @@ def load(source: Source, folder: Path, content: bytes | None = None) -> Loaded:
         for choice in roles.by:
             reading.want(choice.position, "text")
         rows = _read_rows(source, finder, reading)
-        x, ys, spreads = ([reading.series(*request) for request in requests] for requests in asked)
+        x, ys, spreads, *extras = ([reading.series(*request) for request in requests] for requests in asked)
         notes: list[str] = []
         if source.sigma is not None:
             spreads = [sigma_like_y(reading, *pair, notes) for pair in zip(asked[2], asked[1])]
@@ -92,8 +93,10 @@ def load(source: Source, folder: Path, content: bytes | None = None) -> Loaded:
         inputs = {name: key for choice, keys in asked[0] for name, key in zip(choice.positions, keys)}
         units = {name: unit for name, key in inputs.items() if (unit := stated(reading, key).unit)}
         spelling = _spelling(source, reading, list(inputs.values()))
-        maker = CurveMaker(reading, x, axes, others, source.sigma is not None, missing, units, spelling)
-        curves, unlabelled = _curves(maker, roles, ys, y_units, spreads, rows, source)
+        maker = CurveMaker(reading, x, axes, others, source.weighing, missing, units, spelling)
+        curves, unlabelled = _curves(
+            maker, roles, ys, y_units, spreads, dict(zip(roles.extras, extras)), rows, source
+        )
         for _, outcome in curves:
             if not isinstance(outcome, FitError):
                 outcome.computed = tuple(choice.name for choice in roles.x if choice.formula)
@@ -221,6 +224,7 @@ def _curves(
     ys: list[Series],
     y_units: list[str],
     spreads: list[Series],
+    extras: dict[str, list[Series]],
     rows: Indices | None,
     source: Source,
 ) -> tuple[list[Curve], int]:
@@ -244,7 +248,8 @@ def _curves(
         for (name, _), span, y_unit in zip(roles.curves, spans, y_units):
             label = ", ".join(filter(None, [group, name if is_one_of_many else None])) or None
             try:
-                curves.append((label, maker.make(name, ys[span], spreads[span], members, y_unit)))
+                own = {role: columns[span] for role, columns in extras.items()}
+                curves.append((label, maker.make(name, ys[span], spreads[span], own, members, y_unit)))
             except FitError as failure:
                 curves.append((label, failure.with_traceback(None)))
     return curves, unlabelled

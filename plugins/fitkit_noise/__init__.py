@@ -30,6 +30,7 @@ class Poisson(Noise):
         f" f*sqrt(2/(max(f, 0) + {_LEAST_MEAN})))"
     )
     scale_is_known = is_discrete = is_convex = True
+    counted_by = "exposure"
 
     def log_density(self, y: Array, fitted: Array, dispersion: Array) -> Array:
         from scipy.special import gammaln, xlogy

@@ -121,8 +121,8 @@ class Piecewise(Model):
         return replace(layout, given=given, low=low, high=high, free=free)
 
     def to_dict(self) -> dict[str, Any]:
-        """Two options mean more when they are written out, even with their default values."""
-        written = self.options.model_fields_set & {"noise", "min_points"}
+        """`min_points` means more when it is written out, even with its default value."""
+        written = self.options.model_fields_set & {"min_points"}
         return super().to_dict() | {name: getattr(self.options, name) for name in sorted(written)}
 
     def _counts(self, x: Array, name: str, data: Data) -> range:

@@ -30,7 +30,7 @@ class BreakpointProblem(Problem):
     @property
     def may_be_correlated(self) -> bool:  # type: ignore[override]
         """Replicates are no series: their order is the rows', on which a default fit must not depend."""
-        if "noise" in self.curve.options.model_fields_set or self.curve.others:
+        if not self.objective.is_auto or self.curve.others:
             return False
         return len(self.series.levels) >= 0.9 * self.data.n
 

@@ -40,7 +40,7 @@ class TreeOptions(ModelOptions):
     @field_validator("loss", "noise")
     @classmethod
     def _is_least_squares(cls, given: str, info: ValidationInfo) -> str:
-        if given not in ("squared", "normal"):
+        if given not in ("squared", "normal", "auto"):
             raise ValueError(
                 f"A tree is grown by least squares, so it cannot honour {info.field_name}: {given}. "
                 "It does take sigma or weights; for one predictor, see piecewise."
