@@ -1,6 +1,5 @@
 """Arrays that carry a unit: those of pint and astropy, and durations."""
 
-import datetime
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -98,12 +97,6 @@ def unmasked(given: Any) -> Any:
     if masked is not None and isinstance(given, masked.Masked):
         return np.ma.array(given.unmasked, mask=given.mask)
     return given
-
-
-def is_duration(array: Any) -> bool:
-    if array.dtype.kind != "O":
-        return bool(array.dtype.kind == "m")
-    return any(issubclass(kind, datetime.timedelta | np.timedelta64) for kind in set(map(type, array.flat)))
 
 
 def is_single(x: Any) -> bool:

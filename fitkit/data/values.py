@@ -10,7 +10,7 @@ import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.data.dates import Dates
-from fitkit.data.quantities import is_duration, split_unit, unmasked
+from fitkit.data.quantities import split_unit, unmasked
 from fitkit.data.units import Unit
 from fitkit.errors import FitError
 
@@ -21,6 +21,9 @@ class Moments:
 
     dates: Dates
     utc: bool = False
+
+    def __getitem__(self, rows: Any) -> "Moments":
+        return Moments(self.dates[rows], self.utc)
 
 
 def is_pandas(given: object, *kinds: str) -> bool:
@@ -38,9 +41,12 @@ def as_array(given: Any, name: str) -> Any:
     if hasattr(given, "toarray"):
         raise FitError(f"{name!r} is a sparse matrix. Pass its `.toarray()`.")
     try:
-        if _holds_masks(given):
-            return _with_masks([one if one is np.ma.masked else as_array(one, name) for one in given])
-        return np.asarray(given)
+        if not _holds_masks(given):
+            return np.asarray(given)
+        # `np.asarray` would drop the masks of a list's items. A masked item has no type of its own.
+        items = [one if one is np.ma.masked else as_array(one, name) for one in given]
+        blank: Any = np.ma.array(next((one for one in items if one is not np.ma.masked), np.nan), mask=True)
+        return np.ma.stack([blank if one is np.ma.masked else one for one in items])
     except (ValueError, TypeError):
         raise FitError(f"{name!r} is not a rectangular array: its rows differ in length or type.") from None
 
@@ -50,13 +56,6 @@ def _holds_masks(given: Any) -> bool:
     if kinds and kinds <= {list, tuple}:
         kinds = set(map(type, chain.from_iterable(given)))
     return any(hasattr(kind, "mask") for kind in kinds)
-
-
-def _with_masks(items: list[Any]) -> Any:
-    """`np.asarray` would drop the masks of a list's items. A masked item has no type of its own."""
-    filler = next((item for item in items if item is not np.ma.masked), np.nan)
-    blank: Any = np.ma.array(filler, mask=True)
-    return np.ma.stack([blank if item is np.ma.masked else item for item in items])
 
 
 def listed(given: Any) -> Any:
@@ -82,7 +81,8 @@ def measured(given: Any, name: str) -> tuple[Array | Moments, Unit]:
     values = _convert(array, bare, name)
     if isinstance(values, Moments):
         return Moments(values.dates, values.utc or has_zone), ""
-    return values, "s" if is_duration(array) else unit
+    kinds = set(map(type, array.flat)) if array.dtype == object else {array.dtype.type}
+    return values, "s" if any(issubclass(one, datetime.timedelta | np.timedelta64) for one in kinds) else unit
 
 
 def _convert(array: Any, given: Any, name: str) -> Array | Moments:

@@ -11,7 +11,10 @@ Row = tuple[int, list[str]]
 """A line number and that line's cells, without their outer spaces."""
 Kind = Literal["numbers", "dates", "times", "text", "empty"]
 IsValue = Callable[[str], object]
+Locator = Callable[[str], str]
+"""Says where in its table a cell of some column is."""
 Values = TypeVar("Values")
+MOST_HEADER_ROWS = 4
 
 
 class Stored(str):
@@ -36,27 +39,9 @@ class Parsed(Generic[Values]):
     """What was settled in reading it, by the name of the option."""
 
 
-SHEET_ERRORS: tuple[str, ...] = (
-    "#N/A",
-    "#DIV/0!",
-    "#VALUE!",
-    "#REF!",
-    "#NAME?",
-    "#NUM!",
-    "#NULL!",
-    "#SPILL!",
-)
-SHEET_ERRORS += (
-    "#NV",
-    "#WERT!",
-    "#ZAHL!",
-    "#BEZUG!",
-    "#VALEUR!",
-    "#NOMBRE!",
-    "#NOM?",
-    "#¡DIV/0!",
-    "#¡VALOR!",
-)
+SHEET_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"]
+SHEET_ERRORS += ["#NV", "#WERT!", "#ZAHL!", "#BEZUG!", "#VALEUR!", "#NOMBRE!", "#NOM?"]
+SHEET_ERRORS += ["#¡DIV/0!", "#¡VALOR!"]
 MISSING_SPELLINGS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "None", *SHEET_ERRORS)
 _MISSING = {word.casefold() for word in MISSING_SPELLINGS} | {"-nan", "nat", "<na>", "n.a.", "missing"}
 _MISSING |= {mark * count for mark in "-–—?." for count in range(1, 9)} | {"*", "…", ":"}
@@ -66,7 +51,7 @@ _MISSING |= {f": {reason}" for reason in "bcdenuz"}  # Eurostat says why a value
 _ANY = r"(-?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)(?![.,]?\w)"
 _CODE = rf"(?<![\w.-])(?=-|99[9.,]+\d?\b){_ANY}"
 _ABSENT = r"(?:missing|no[ _]?(?:data|value|measurement)|not (?:available|measured|recorded)|fill[ _]?value)"
-_LEADS_TO_CODE = r"[^\d;]{0,40}?(?:[:=]|\b(?:as|by|coded|with|is|are|to)\b|values?|flag|data)"
+_LEADS_TO_CODE = r"[^\d;]{0,40}?(?:[:=]|\b(?:as|by|with|is|are|to)\b|(?:cod|flagg|mark)ed|values?|flag|data)"
 _FOLLOWS_CODE = r"\W{0,2}(?:[=:]|(?:mean|indicate|denote|mark|represent|is|are|for|if)s?\b)[^\d;]{0,20}?"
 _DECLARED_CODE = re.compile(
     rf"(?:{_ABSENT}|^\W*fill)(?:{_LEADS_TO_CODE})?\W{{0,4}}?{_CODE}|{_CODE}{_FOLLOWS_CODE}{_ABSENT}"

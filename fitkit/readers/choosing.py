@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from fitkit.formula import Formula
 
 _AMOUNT = re.compile(r"(\d*\.?\d+(?:e-?\d+)?) ?([%‰]|(?!e[-+\d])(?:[^\W\d_]|°)+(?:/[^\W\d_]+)?)")
+_TIME = r"(elapsed |run ?)?(time|zeit|temps|时间)(?![a-z]).*"
 _OPERATOR = re.compile(r"[-+*/^(<>=`]")
 
 
@@ -95,11 +96,8 @@ class Finder:
         name = text[1:-1] if re.fullmatch(r"`[^`]*`", text) else text
         if place[0] == "sigma" and not self.matches(name) and (amount := _AMOUNT.fullmatch(text)):
             return Variable(text, constant=float(amount[1]), unit=amount[2])
-        if (
-            self.matches(name)
-            or name != text
-            or not (_OPERATOR.search(text) or re.fullmatch(r"[\d.eE]+", text))
-        ):
+        is_expression = name == text and (_OPERATOR.search(text) or re.fullmatch(r"[\d.eE]+", text))
+        if self.matches(name) or not is_expression:
             return Variable(name, {name: self.named(name, place)})
         parts = [part.strip(" `") for part in text.split("+")]
         if len(parts) == 2 and all(len(self.matches(part)) == 1 for part in parts):
@@ -188,95 +186,76 @@ def _complete(
     """Fill in '*', and whatever is left out but can only mean one thing."""
     table = finder.table
     used = {at for choice in x + y + taken for at in choice.positions.values()}
+    lacking = [role for role, found in (("x", x), ("y", y)) if not found]
     kinds = ("numbers", "dates", "times")
     free = [at for at in range(len(table.names)) if at not in used and table.kind(at) in kinds]
     # Beside several curves, an unnamed first column is their x, even if it counts 0, 1, 2.
     may_be_index = bool(x) or not (source.y == "*" or len(y) > 1)
     proper = [at for at in free if table.is_named[at] or not _is_incidental(table, at, may_be_index)]
-    free = proper if len(proper) >= (not x) + (not y) else free
+    free = proper if len(proper) >= len(lacking) else free
     # A column of results that are mostly words, such as <LOD, may be the one that is meant.
     spoiled = (at for at in range(len(table.names)) if at not in used and _is_spoiled(table, at))
     is_named = {"x", "y"} <= {table.names[at].lower() for at in free}
     if source.y != "*" and not is_named and (at := next(spoiled, None)) is not None:
-        lacking = [role for role, found in (("x", x), ("y", y)) if not found]
         message = f"Column {table.names[at]!r} mixes numbers and text, so choose {listing(lacking)} by name"
         raise OptionError(
             f"{message} ({listing([f'-{role}' for role in lacking])}). {_why_not(table)}", (lacking[0],)
         )
     if source.x == "*" == source.y:
         raise OptionError("x and y cannot both be '*'.", ("y",))
+    is_enough = len(free) >= len(lacking)
 
     def take(positions: list[int]) -> list[Variable]:
-        leaving = set(positions)
-        free[:] = [at for at in free if at not in leaving]
+        free[:] = sorted(set(free) - set(positions))
         return list(map(finder.at, positions))
 
-    def called(pattern: str) -> list[int]:
-        return [at for at in free if re.fullmatch(pattern, table.names[at], re.IGNORECASE)]
-
-    named_x, named_y = called("x") or called(r"x\d+"), called("y")
-    if source.x is None and not _is_plainly_x(table, free, named_x, named_y, y, source.y == "*"):
-        raise _choose(["x"] if source.y else ["x", "y"], table)
-    if source.y is None and len(named_y) == 1:
-        y = take(named_y)
     if source.x is None:
-        moments = [at for at in free if table.kind(at) != "numbers"]
-        if called("x") or (y and named_x):
-            x = take(named_x)
-        elif [table.kind(at) for at in moments] == ["dates", "times"] and moments[1] == moments[0] + 1:
-            parts = take(moments)
-            name = " + ".join(part.name for part in parts)
-            x = [Variable(name, {part.name: part.position for part in parts}, is_date_and_time=True)]
-        elif free and (len(free) == 1 + (not y) or source.y == "*" or len(y) > 1):
-            x = take(moments[:1] or free[:1])
-    if source.y == "*":
+        x = take(_unasked_x(table, free, y, source.y == "*"))
+        if [table.kind(one.position) for one in x] == ["dates", "times"]:
+            positions = {one.name: one.position for one in x}
+            x = [Variable(" + ".join(positions), positions, is_date_and_time=True)]
+    if source.y == "*" and x:
         start = min(free, default=len(table.names))
         failed = [at for at in range(start, len(table.names)) if at not in used and _has_failed(table, at)]
         y = take(sorted({at for at in free if table.kind(at) == "numbers"} | set(failed)))
-    elif not y and x and len(free) == 1:
-        y = take(free[:])
+        is_enough = False
+    elif source.y is None and len(found := _called(table, free, "y") or free * bool(x)) == 1:
+        y = take(found)
     if source.x == "*" and y:
         x = take(free[:])
     if x and y:
         return x, y
-    lacking = [role for role, found in (("x", x), ("y", y)) if not found]
-    if len(free) < len(lacking) or (source.y == "*" and not y):
-        raise OptionError(
-            f"There are too few columns of numbers for {listing(lacking)}. {_why_not(table)}", (lacking[0],)
-        )
-    raise _choose(lacking, table)
+    lacking = [role for role, found in (("x", x), ("y", y or (source.y and not x))) if not found]
+    if is_enough:
+        names = listing([repr(name) for name in table.names], most=20)
+        flags = listing([f"-{role}" for role in lacking])
+        message = f"Choose {listing(lacking)} ({flags} on the command line) from the columns {names}"
+        raise OptionError(f"{message}: by name, by position, or '*' for all the rest.", (lacking[0],))
+    message = f"There are too few columns of numbers for {listing(lacking)}."
+    raise OptionError(f"{message} {_why_not(table)}", (lacking[0],))
 
 
-def _is_plainly_x(
-    table: SourceTable,
-    free: list[int],
-    named_x: list[int],
-    named_y: list[int],
-    y: list[Variable],
-    is_all_y: bool,
-) -> bool:
-    """Whether the names and the order of the columns leave no doubt of x. In 't, x', x may be a position."""
-    if len(free) <= 1 or (not y and not is_all_y and named_x and named_y):
-        return len({table.names[at].lower() for at in named_x}) == len(named_x)
-    if any(table.kind(at) != "numbers" for at in free) and not named_x:
-        return True
-    if not y:
-        return named_x[:1] in ([], free[:1]) and named_y != free[:1]
-    if named_x:
+def _called(table: SourceTable, positions: list[int], pattern: str) -> list[int]:
+    return [at for at in positions if re.fullmatch(pattern, table.names[at], re.IGNORECASE)]
+
+
+def _unasked_x(table: SourceTable, free: list[int], y: list[Variable], is_all_y: bool) -> list[int]:
+    """The columns that can only be x. None where names and order disagree, as in 't, x'."""
+    named, numbered, named_y = (_called(table, free, name) for name in ("x", r"x\d+", "y"))
+    moments = [at for at in free if table.kind(at) != "numbers"]
+    if (named or numbered) and (y or (named_y and not is_all_y)) and len(free) > 1:
         # R's read.csv gives the name X to the row numbers.
-        is_index = table.names[named_x[0]] == "X" and y[0].name != "Y" and _counts_rows(table, named_x[0])
-        return not is_index and len({table.names[at].lower() for at in named_x}) == len(named_x)
-    return sum(at < min((at for one in y for at in one.positions.values()), default=0) for at in free) == 1
-
-
-def _choose(lacking: list[str], table: SourceTable) -> OptionError:
-    names = listing([repr(name) for name in table.names], most=20)
-    flags = listing([f"-{role}" for role in lacking])
-    return OptionError(
-        f"Choose {listing(lacking)} ({flags} on the command line) from the columns {names}: "
-        "by name, by position, or '*' for all the rest.",
-        (lacking[0],),
-    )
+        is_index = y and named and table.names[named[0]] == "X" and y[0].name != "Y"
+        return [] if named[1:] or (is_index and _counts_rows(table, named[0])) else named or numbered
+    if named or (numbered and not moments and numbered[0] != free[0]):
+        return named if named == free[:1] else []
+    if [table.kind(at) for at in moments] == ["dates", "times"] and moments[1] == moments[0] + 1:
+        return moments
+    if len(free) == 1 + (not y) or is_all_y:
+        is_second_to_time = is_all_y and _called(table, free, _TIME)[:1] not in ([], free[:1])
+        return moments[:1] or ([] if is_second_to_time or (not y and named_y == free[:1]) else free[:1])
+    first_y = min((at for one in y for at in one.positions.values()), default=0)
+    return (moments[:1] or free[:1] * (sum(at < first_y for at in free) == 1)) if len(y) > 1 else []
 
 
 def _is_incidental(table: SourceTable, position: int, may_be_index: bool) -> bool:

@@ -1,7 +1,7 @@
 """A column of cells as dates, or as times with no date."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import date
 from functools import lru_cache
 from typing import Any
@@ -13,7 +13,8 @@ from fitkit.data.characters import plain
 from fitkit.data.values import Moments
 from fitkit.errors import FitError
 from fitkit.options import OptionError
-from fitkit.readers.cells import CLOCK, Gaps, Parsed, quoted
+from fitkit.readers.cells import CLOCK, Gaps, Locator, Parsed, quoted
+from fitkit.readers.number_cells import CellReader
 
 _FLAGS = re.ASCII | re.IGNORECASE
 _MONTHS = (
@@ -48,7 +49,7 @@ _CLEAR_DATES = [
         rf"{_DAY}[-/ ]?{_NAME},?[-/ ]?(?P<y>\d{{4}}|\d\d)",
         rf"{_NAME}[-/ ]+(?:{_DAY},?[-/ ]+)?(?P<y>\d{{4}})",
         rf"(?P<y>\d{{4}})[-/ ]{_NAME}(?:[-/ ]{_DAY})?",
-        r"(?P<y>\d{4})[-/M](?P<m>\d\d)",
+        r"(?P<y>\d{4})(?:[-/M]|(?<=18..|19..|20..)\.)(?P<m>\d\d)",
         r"(?P<m>\d\d?)/(?P<y>1[789]\d\d|20\d\d)",
         r"(?P<m>\d\d)\.(?P<y>19\d\d|20\d\d)",
         _MONTH_AND_TWO_DIGITS,
@@ -57,12 +58,14 @@ _CLEAR_DATES = [
         r"(?P<y>1[789]\d\d|20\d\d)(?P<m>\d\d)(?P<d>\d\d)?",
     )
 ]
-_PACKED = re.compile(r"\d+|\d\d\.(?:19|20)\d\d", re.ASCII)
+_PACKED = re.compile(r"\d+|\d+\.\d+", re.ASCII)
 _UNORDERED_DATE = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)", _FLAGS)
+_POINTED = re.compile(r"^(\d\d?)\.(\d\d?)\.")
 _ISO_SHAPE = re.compile(r"0000-00-00(?:[T ]00:00(?::00(?:\.0{1,6})?)?(Z|\+00:00)?)?")
 _DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
-_DATE_NAME = re.compile(r"(?<![a-z])(date(time)?|datum|day|timestamp)(?![a-z])|日期", re.IGNORECASE)
-_MONTH_NAME = re.compile(r"month|monat|mois|月", re.IGNORECASE)
+_DATE_NAME = re.compile(
+    r"(?<![a-z])(date(time)?|datum|day|timestamp)(?![a-z])|month|monat|mois|日期|月", _FLAGS
+)
 _ONLY_DATE_NAME = re.compile(r"date(\W?time)?|datum|日期", re.IGNORECASE)
 _DAY_NUMBER = re.compile(r"(\d{5})(?:[.,]\d+)?", re.ASCII)
 _LIKELY_DAYS = range(32874, 51136)  # 1990 to 2039
@@ -86,7 +89,7 @@ def _day_number(year: str, month: int, day: int) -> int:
 @lru_cache(maxsize=4096)
 def _days(text: str) -> tuple[int, ...]:
     """Days since 1970 when `text` is read in each of _ORDERS; _NAT where that gives no date."""
-    text = _WEEKDAY.sub("", text, count=1)
+    text = _WEEKDAY.sub("", text, count=1) + "0" * (text[4:] == ".1")  # A spreadsheet shortens 2020.10.
     for pattern in _CLEAR_DATES:
         if match := pattern.fullmatch(text):
             parts = match.groupdict()
@@ -96,11 +99,8 @@ def _days(text: str) -> tuple[int, ...]:
     if match := _UNORDERED_DATE.fullmatch(text):
         first, _, second, third = match.groups()
         year_first = _day_number(first, int(second), int(third)) if len(first) == len(third) else _NAT
-        return (
-            _day_number(third, int(second), int(first)),
-            _day_number(third, int(first), int(second)),
-            year_first,
-        )
+        one, other = int(first), int(second)
+        return _day_number(third, other, one), _day_number(third, one, other), year_first
     return (_NAT,) * 3
 
 
@@ -135,45 +135,34 @@ def is_date(cell: str) -> bool:
     return 6 <= len(cell) <= 60 and not _PACKED.fullmatch(cell) and _is_readable(cell)
 
 
-def are_packed_dates(name: str, cells: Sequence[str]) -> bool:
-    """Whether a column of numbers is really dates, such as 20240131, 202401 or 01.2024."""
-    distinct = set(cells)
-    if not distinct or not all(_PACKED.fullmatch(cell) and _is_readable(cell) for cell in distinct):
-        return False
-    if _DATE_NAME.search(name) or _MONTH_NAME.search(name):
-        return True
+def kind_of_numbers(name: str, cells: set[str]) -> str:
+    """A predictor's numbers may be "dates" (20240131, 202401, 2024.01) or a spreadsheet's "day numbers"."""
     # Round numbers such as 200010, and decimals such as 10.2024, pass for months too easily.
-    return len(distinct) >= (5 if min(map(len, distinct)) >= 8 else 13)
-
-
-def are_day_numbers(name: str, cells: Sequence[str]) -> bool:
-    """Whether a column is dates that lost their format in a spreadsheet, and show as 45292."""
-    days = [_DAY_NUMBER.fullmatch(cell) for cell in cells]
-    return bool(_ONLY_DATE_NAME.fullmatch(name) and days) and all(
-        day and int(day[1]) in _LIKELY_DAYS for day in days
-    )
-
-
-def are_unknown_dates(name: str, cells: Sequence[str]) -> bool:
-    """As numbers, 240131 and 240201 would be 70 apart."""
-    return bool(_ONLY_DATE_NAME.fullmatch(name) and cells) and all(
-        cell.isdigit() and 6 <= len(cell) <= 8 for cell in cells
-    )
+    least = 1 if _DATE_NAME.search(name) else 5 if min(map(len, cells), default=0) >= 8 else 13
+    if len(cells) >= least and all(_PACKED.fullmatch(cell) and _is_readable(cell) for cell in cells):
+        return "dates"
+    if not (cells and _ONLY_DATE_NAME.fullmatch(name)):
+        return "numbers"
+    if all(cell.isdigit() and 6 <= len(cell) <= 8 for cell in cells):
+        raise OptionError(
+            f"{name!r} seems to hold dates, such as {quoted(min(cells))}, in an unknown order. "
+            f"Write them as 2024-01-31, or keep the numbers with `x: {name} * 1`.",
+            ("x",),
+        )
+    days = map(_DAY_NUMBER.fullmatch, cells)
+    return "day numbers" if all(day and int(day[1]) in _LIKELY_DAYS for day in days) else "numbers"
 
 
 def from_day_numbers(parsed: Parsed[Array], day_zero: str) -> Parsed[Moments]:
-    elapsed = np.rint(np.where(np.abs(parsed.values) < 1e7, parsed.values, np.nan) * 86_400_000).astype(
-        "m8[ms]"
-    )
-    return Parsed(
-        Moments(np.datetime64(day_zero) + elapsed), parsed.unreadable, "has spreadsheet day numbers"
-    )
+    days = np.where(np.abs(parsed.values) < 1e7, parsed.values, np.nan)
+    dates = np.datetime64(day_zero) + np.rint(days * 86_400_000).astype("m8[ms]")
+    return Parsed(Moments(dates), parsed.unreadable, "has spreadsheet day numbers")
 
 
 class DateReader:
     """Reads a block at a time, but settles the order of day and month only when it has seen them all."""
 
-    def __init__(self, gaps: Gaps, order: str | None, place: Callable[[str], str]) -> None:
+    def __init__(self, gaps: Gaps, order: str | None, place: Locator) -> None:
         self._gaps, self._order, self._place = gaps, order, place
         self._codes: dict[str, int] = {"": 0, "1970-01-01": 1}
         self._first_cells = ["", ""]
@@ -200,11 +189,7 @@ class DateReader:
         codes, times, zones = (np.concatenate(parts) for parts in zip(*self._blocks))
         self._blocks.clear()
         # With points, the day comes first unless the user says otherwise.
-        texts = (
-            [re.sub(r"^(\d\d?)\.(\d\d?)\.", r"\1/\2/", text) for text in self._codes]
-            if self._order
-            else self._codes
-        )
+        texts = [_POINTED.sub(r"\1/\2/", text) if self._order else text for text in self._codes]
         readings = np.array([_days(text) for text in texts])
         order = _ORDERS.index(self._order) if self._order else self._only_order(readings)
         if not self._order:
@@ -252,9 +237,8 @@ class DateReader:
         endings = np.unique(years % 100)
         gaps = np.diff(endings, prepend=endings[-1] - 100)
         half_span = (100 - gaps.max()) // 2
-        first = (
-            _MIDDLE_YEARS_FROM + (endings[gaps.argmax()] + half_span - _MIDDLE_YEARS_FROM) % 100 - half_span
-        )
+        middle = _MIDDLE_YEARS_FROM + (endings[gaps.argmax()] + half_span - _MIDDLE_YEARS_FROM) % 100
+        first = middle - half_span
         months = dates.astype("M8[M]")
         moved = months + 12 * (first + (years - first) % 100 - years)
         days = days.copy()
@@ -295,45 +279,28 @@ def _from_iso(cells: list[str]) -> Moments | None:
     zones = {shape[1] for shape in shapes if shape}
     if len(zones) > 1 or joined.count("+") != joined.count("+00:00"):
         return None
-    zone = zones.pop()
+    zone = zones.pop() or ""
     try:
-        return Moments(
-            np.array(joined.replace(zone, "").split("\n") if zone else cells, "M8[us]"), bool(zone)
-        )
+        return Moments(np.array(joined.replace(zone, "").split("\n"), "M8[us]"), bool(zone))
     except ValueError:
         return None
 
 
-class ClockReader:
+class ClockReader(CellReader):
     """Times of day and durations, as seconds."""
 
-    def __init__(
-        self, sample: Sequence[str], gaps: Gaps, style: str | None, place: Callable[[str], str]
-    ) -> None:
-        self._gaps = gaps
+    def __init__(self, sample: Sequence[str], gaps: Gaps, style: str | None, place: Locator) -> None:
+        super().__init__(gaps)
         self._style = style or _clock_style(sample, place)
-        self._blocks: list[Array] = []
-        self._count = 0
-        self._unreadable: dict[int, str] = {}
-
-    def add(self, cells: list[str]) -> None:
-        known = {cell: self._seconds(cell) for cell in set(cells)}
-        seconds = np.array([known[cell] for cell in cells])
-        for index in np.flatnonzero(np.isnan(seconds)).tolist():
-            if cells[index] not in self._gaps:
-                self._unreadable[self._count + index] = f"{quoted(cells[index])} is not a time"
-        self._blocks.append(seconds)
-        self._count += len(cells)
 
     def finish(self) -> Parsed[Array]:
         note = f"has times as {self._style}, counted in seconds"
         spelling = {} if self._style == "h:m:s" else {"clock": self._style}
-        return Parsed(np.concatenate(self._blocks), self._unreadable, note, "s", spelling)
+        return Parsed(np.frombuffer(self._doubles, dtype=np.float64), self._unreadable, note, "s", spelling)
 
-    def _seconds(self, cell: str) -> float:
-        time = CLOCK.fullmatch(plain(cell))
-        if time is None:
-            return np.nan
+    def _number(self, cell: str) -> float:
+        if (time := CLOCK.fullmatch(plain(cell))) is None:
+            raise ValueError("is not a time")
         first, second = _hour(int(time["first"]), time["half"]), int(time["second"])
         has_hours = time["third"] or time["half"] or (self._style != "m:s" and not time["fraction"])
         whole = (first * 60 + second) * 60 + int(time["third"] or 0) if has_hours else first * 60 + second
@@ -358,16 +325,15 @@ def first_turn(seconds: Array, is_minutes: bool = False) -> tuple[int, str] | No
     faces = [(1, "the hour")] if is_minutes else [(12, "12 o'clock with no AM or PM"), (24, "midnight")]
     for period, what in faces:
         is_on_face = ((hours % 24 >= 1) & (hours % 24 < 13)).all() if period == 12 else hours.max() < period
-        is_on_face &= (
-            period == 24 or (hours[back + 1] != hours[0]).any()
-        )  # A replicate begins as the first did.
+        is_replicate = period != 24 and (hours[back + 1] == hours[0]).all()
         onward = steps[back] + period
-        if is_on_face and ((onward > 0) & (onward < max(period / 2, 1.5 * steps.max()))).all():
+        is_next = (onward > 0) & (onward < max(period / 2, 1.5 * steps.max()))
+        if is_on_face and is_next.all() and not is_replicate:
             return int(rows[back[0] + 1]), what
     return None
 
 
-def _clock_style(sample: Sequence[str], place: Callable[[str], str]) -> str:
+def _clock_style(sample: Sequence[str], place: Locator) -> str:
     times = {cell: time for cell in sample if (time := CLOCK.fullmatch(plain(cell)))}
     short = {cell: time for cell, time in times.items() if not time["third"] and not time["half"]}
     if not short:

@@ -3,7 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection
-from itertools import chain, groupby
+from functools import cache
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 
@@ -11,50 +13,30 @@ from fitkit.arrays import Array, Mask
 from fitkit.options import OptionError
 from fitkit.readers.cells import quoted
 
-Statistic = Callable[[Array], list[Array]]
-"""The values that a summary may have in each column."""
+Statistic = Callable[[Any], list[Any]]
+"""The values that a summary may have in each column of a masked array."""
 
 
-def _spreads(block: Array) -> list[Array]:
-    count = np.maximum(np.isfinite(block).sum(axis=0), 2)
-    squares = np.nansum((block - np.nansum(block, axis=0) / count) ** 2, axis=0)
-    return [np.sqrt(squares / divisor) for divisor in (count, count - 1, count * (count - 1))]
+def _spreads(block: Any) -> list[Any]:
+    return [block.std(0), block.std(0, ddof=1), block.std(0, ddof=1) / np.sqrt(block.count(0))]
 
 
-def _means(block: Array) -> list[Array]:
-    return [np.nansum(block, axis=0) / np.isfinite(block).sum(axis=0)]
-
-
-def _medians(block: Array) -> list[Array]:
-    return [np.nanmedian(np.where(np.isnan(block).all(axis=0), np.inf, block), axis=0)]
-
-
-def _sums(block: Array) -> list[Array]:
-    return [np.nansum(block, axis=0)]
-
-
+_TOTAL = "(?:grand |sub[- ]?)?totals?|sum|summe|gesamt|somme|合计|总计"
+_NONE = "(?!)"
 # For each statistic, the words that mean it, and those that may as well be a person, a place or a thing.
 _STATISTICS: tuple[tuple[str, str, Statistic], ...] = (
-    ("(?:grand |sub[- ]?)?totals?|sum|summe|gesamt|somme|合计|总计", "totale|totaal|suma|小计", _sums),
-    ("mean|mittelwert|average|avg|moyenne|平均值?", "media", _means),
-    ("median", "", _medians),
+    (_TOTAL, "totale|totaal|suma|小计", lambda block: [block.sum(0)]),
+    ("mean|mittelwert|average|avg|moyenne|平均值?", "media", lambda block: [block.mean(0)]),
+    ("median", _NONE, lambda block: [np.ma.median(block, 0)]),  # type: ignore[no-untyped-call]
     (r"std\.? ?(?:dev)?|stdev|standardabweichung|[eé]cart[- ]type", r"s\.?d\.?|sem?", _spreads),
-    ("", "min(?:imum)?", lambda block: [np.fmin.reduce(block)]),
-    ("", "max(?:imum)?", lambda block: [np.fmax.reduce(block)]),
-    ("", "count", lambda block: [np.isfinite(block).sum(axis=0)]),
-    ("", "all|overall", lambda block: _sums(block) + _means(block)),
+    (_NONE, "min(?:imum)?", lambda block: [block.min(0)]),
+    (_NONE, "max(?:imum)?", lambda block: [block.max(0)]),
+    (_NONE, "count", lambda block: [block.count(0)]),
+    (_NONE, "all|overall", lambda block: [block.sum(0), block.mean(0)]),
 )
-_PLAIN_LABEL = re.compile(rf"(?:{'|'.join(filter(None, (one[0] for one in _STATISTICS)))})\W*", re.I)
-SUMMARY_LABEL = re.compile(
-    rf"(?:{'|'.join(filter(None, chain(*(one[:2] for one in _STATISTICS))))})\W*", re.I
-)
-SUMMARY_WORD = re.compile(
-    "|".join(
-        "({})".format("|".join([rf"\b(?:{plain})\b"] * bool(plain) + [rf"^(?:{other})\W*$"] * bool(other)))
-        for plain, other, _ in _STATISTICS
-    ),
-    re.I,
-)
+_PLAIN_LABEL = re.compile("|".join(rf"(?:{plain})\W*" for plain, _, _ in _STATISTICS), re.I)
+SUMMARY_LABEL = re.compile("|".join(rf"(?:{plain}|{other})\W*" for plain, other, _ in _STATISTICS), re.I)
+SUMMARY_WORD = re.compile("|".join(rf"(\b(?:{one[0]})\b|^(?:{one[1]})\W*$)" for one in _STATISTICS), re.I)
 """It has a group for each statistic."""
 _ROUNDING = 0.005
 """A total of rounded cells is off by this fraction at most."""
@@ -120,29 +102,28 @@ def _runs(rows: list[int]) -> list[list[int]]:
     return [[row for _, row in part] for _, part in parts]
 
 
+@np.errstate(all="ignore")
 def _proven(labels: dict[int, str], values: Array) -> set[int]:
     """The rows that sum up the stretch above them, the one below, or all the unlabelled rows."""
     runs, proven = _runs(list(labels)), set()
-    others = np.delete(values, list(labels), axis=0)
-    overall: dict[int, list[Array]] = {}
-    with np.errstate(all="ignore"):
-        for at, run in enumerate(runs):
-            above = values[runs[at - 1][-1] + 1 if at else 0 : run[0]]
-            below = values[run[-1] + 1 : runs[at + 1][0] if at + 1 < len(runs) else None]
-            for row in run:
-                word = SUMMARY_WORD.search(labels[row])
-                assert word is not None and word.lastindex is not None
-                statistic = _STATISTICS[word.lastindex - 1][2]
-                # Amid a trend, some row is the mean of the rest; and any row is the total of itself.
-                is_plain = bool(_PLAIN_LABEL.fullmatch(labels[row]))
-                is_outside = not (len(above) and len(below)) or statistic is _sums
-                if len(others) > 1 and word.lastindex not in overall:
-                    overall[word.lastindex] = statistic(others)
-                trials = [(overall.get(word.lastindex, []), others[:0])] * is_outside
-                least = 1 if is_plain or word.end() == len(labels[row]) > len(word[0]) else 2
-                trials += [(statistic(block), block) for block in (above, below) if len(block) >= least]
-                if any(_agrees(values[row], *trial, is_plain) for trial in trials):
-                    proven.add(row)
+    others = np.ma.fix_invalid(np.delete(values, list(labels), axis=0))
+    overall: Callable[[Statistic], list[Any]] = cache(lambda one: one(others) if len(others) > 1 else [])
+    for at, run in enumerate(runs):
+        above = values[runs[at - 1][-1] + 1 if at else 0 : run[0]]
+        below = values[run[-1] + 1 : runs[at + 1][0] if at + 1 < len(runs) else None]
+        beside = above, below
+        for row in run:
+            word = SUMMARY_WORD.search(labels[row])
+            assert word is not None and word.lastindex is not None
+            words, _, statistic = _STATISTICS[word.lastindex - 1]
+            # Amid a trend, some row is the mean of the rest; and any row is the total of itself.
+            is_plain = bool(_PLAIN_LABEL.fullmatch(labels[row]))
+            is_outside = not (len(above) and len(below)) or words == _TOTAL
+            least = 1 if is_plain or word.end() == len(labels[row]) > len(word[0]) else 2
+            trials = [(overall(statistic), values[:0])] * is_outside
+            trials += [(statistic(np.ma.fix_invalid(one)), one) for one in beside if len(one) >= least]
+            if any(_agrees(values[row], *trial, is_plain) for trial in trials):
+                proven.add(row)
     return proven
 
 
@@ -153,7 +134,7 @@ def _agrees(row: Array, statistics: list[Array], block: Array, is_plain: bool) -
     slack = np.maximum(slack, _ROUNDING * is_plain * np.abs(row))
     is_statistic = np.zeros(len(row), dtype=bool)
     for statistic in statistics:
-        is_statistic |= np.abs(row - statistic) <= slack
+        is_statistic |= np.ma.filled(np.abs(row - statistic) <= slack, False)
     is_shared = (block == row).all(axis=0) & (len(block) > 1)
     return bool((is_statistic | is_shared | np.isnan(row)).all() and (is_statistic & ~is_shared).any())
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from fitkit.errors import FitError
 from fitkit.options import OptionError
-from fitkit.readers.cells import SHEET_ERRORS, SPOILED_NUMBER, Gaps, IsValue, Row, quoted
+from fitkit.readers.cells import MOST_HEADER_ROWS, SHEET_ERRORS, SPOILED_NUMBER, Gaps, IsValue, Row, quoted
 from fitkit.readers.date_cells import is_date
 from fitkit.readers.kinds import DATA_TESTS
 
@@ -20,7 +20,6 @@ _UNIT = re.compile(
     r"second|[vV]olts?|Deg [CF]|yr|mo|dy|mn|counts|cps|pp[mb]|rpm|psi|dB|bits|#|\d+[a-z]|OD|R[FL]U|TS|RN|"
     r"[pnuµμmcdkMG]?(?:s|m|g|[lL]|V|A|W|J|N|K|C|F|M|Pa|Hz|bar|mol|[oO]hms?|Ω|eV|Wh|rad)"
 )
-_MOST_HEADER_ROWS = 4
 _LONGEST_FLAWED_RUN = 30
 _CELLS_EXAMINED = 40_000
 
@@ -60,11 +59,8 @@ class Shape:
 
     def is_words(self, cells: list[str]) -> bool:
         """Whether the row has a word at every numeric position, as a header has."""
-        return (
-            len(cells) >= self.length
-            and self.count(cells) == (0, len(self.numeric))
-            and not self.is_comment(cells)
-        )
+        is_full = len(cells) >= self.length and not self.is_comment(cells)
+        return is_full and self.count(cells) == (0, len(self.numeric))
 
     def is_comment(self, cells: list[str]) -> bool:
         """A `#` line or a rule of dashes. '#DIV/0!' is a cell, and so is '#1' in a column of labels."""
@@ -111,7 +107,7 @@ def find_layout(rows: list[Row], header: bool | int | None, gaps: Gaps, delimite
     at = [line for line, _ in rows].index(lines[0] if header is True else header)
     shape = _find_shape(rows[at + 1 :], gaps)
     start = at + 1
-    while start - at < _MOST_HEADER_ROWS and (counts := shape.count(rows[start][1]))[1] and not counts[0]:
+    while start - at < MOST_HEADER_ROWS and (counts := shape.count(rows[start][1]))[1] and not counts[0]:
         start += 1
     line, names = rows[at]
     names = _without_mark(names, shape) if len(names) > shape.length or names[0].startswith("# ") else names
@@ -146,7 +142,7 @@ def _is_setting(rows: list[Row], at: int, shape: Shape) -> bool:
     if at + 3 >= len(rows) or not shape.is_words(rows[at + 1][1]) or not shape.is_clean(rows[at + 2][1]):
         return False
     (line, cells), (next_line, names) = rows[at : at + 2]
-    if any(names == above for _, above in rows[max(0, at - _MOST_HEADER_ROWS) : at]):
+    if any(names == above for _, above in rows[max(0, at - MOST_HEADER_ROWS) : at]):
         return False
     is_stamp = is_date(shape.lead(cells)) and not is_date(shape.lead(rows[at + 2][1]))
     return next_line > line + 1 or len(cells) != len(names) or is_stamp
@@ -161,12 +157,11 @@ def _look_above(rows: list[Row], anchor: int, shape: Shape, delimiter: str | Non
     for at in range(anchor - 1, -1, -1):
         line, cells = rows[at]
         values, words = shape.count(cells)
-        if shape.is_comment(cells) or (
-            cells[0].startswith(("%", "!", ";", "//")) and not headers and not values
-        ):
+        is_marked = cells[0].startswith(("%", "!", ";", "//")) and not headers and not values
+        if is_marked or shape.is_comment(cells):
             names = _without_mark(cells, shape) if cells[0] != "#" or delimiter != " " else cells[1:]
             fits = len(names) == shape.length and shape.count(names)[1] and not _RULE.fullmatch(names[0])
-            is_near = start - at <= _MOST_HEADER_ROWS + 1
+            is_near = start - at <= MOST_HEADER_ROWS + 1
             if fits and is_near and not shape.test(shape.lead(names)) and _only_units(headers + commented):
                 commented.append((line, names))
             continue
@@ -177,7 +172,7 @@ def _look_above(rows: list[Row], anchor: int, shape: Shape, delimiter: str | Non
             start = start_if_headed = at
         elif aligned and _is_header(aligned, rows, at, headers, shape):
             headers.append((line, aligned))
-            if len(headers) == _MOST_HEADER_ROWS:
+            if len(headers) == MOST_HEADER_ROWS:
                 break
         elif headers:
             break
@@ -262,15 +257,11 @@ def _with_numeric_header(rows: list[Row], layout: TableLayout) -> TableLayout:
     numbers = _first_numbers(rows, layout)
     if numbers and all(_may_be_name(*pair, shape.first > 0) for pair in numbers):
         raise _ambiguous(line, cells, "looks like names", f"`header: {line}` if it is names")
-    if len(names) == len(positions) > 1 and (
-        is_size or names == list(range(names[0], names[0] + len(names)))
-    ):
-        judged = positions[len(positions) > 2 :]
-        if not any(row[at].lstrip("-").isdigit() for row in below for at in judged if at < len(row)):
-            if is_size:
-                raise _ambiguous(
-                    line, cells, "has whole numbers", f"`skip_lines: {line}` if it is the table's size"
-                )
+    judged = (row[at] for row in below for at in positions[len(positions) > 2 :] if at < len(row))
+    if len(names) == len(positions) > 1 and not any(cell.lstrip("-").isdigit() for cell in judged):
+        if is_size:
+            raise _ambiguous(line, cells, "has whole numbers", f"`skip_lines: {line}` if it is the size")
+        if names == list(range(names[0], names[0] + len(names))):
             raise _ambiguous(line, cells, "counts upwards", f"`header: {line}` if it is names")
     return layout
 

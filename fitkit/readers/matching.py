@@ -1,7 +1,7 @@
 """Bringing columns of a table to one unit: sigma and replicates to y's, and new predictors to the fit's."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -29,7 +29,6 @@ class Stated:
     """It is in the cells. A header's brackets may hold something else."""
     last_word: str = ""
     """As in 'mass_g': a unit only if another column's converts to it."""
-
     has_lost_case: bool = False
     """As in 'SD (MG)': the header is in capitals, so its M may be milli or mega."""
 
@@ -53,14 +52,6 @@ def stated(reading: Reading, key: tuple[int, str]) -> Stated:
     return Stated(unit, False, _last_word(name), has_lost_case)
 
 
-def _refuse_lost_case(one: Stated, other: Stated, name: str, advice: str, option: str) -> None:
-    if one.label != other.label and (doubtful := [unit.label for unit in (one, other) if unit.has_lost_case]):
-        message = (
-            f"{name!r} is in {one.label}, not {other.label}, and in capitals {doubtful[0]} is ambiguous."
-        )
-        raise OptionError(f"{message} {advice}", (option,))
-
-
 def _last_word(name: str) -> str:
     found = _SUFFIX.search(name[-40:])
     return "/".join(filter(None, found.groups())) if found else ""
@@ -74,87 +65,70 @@ def stated_for(reading: Reading, request: Request) -> Stated:
     return stated(reading, keys[0])
 
 
-def _conflict(one: Stated, other: Stated) -> bool:
-    """Given that they do not convert."""
-    if not (one.unit and other.unit):
-        return False
-    return (one.is_certain and other.is_certain) or are_at_odds(one.unit, other.unit)
+def _wrong_unit(name: str, unit: str, reason: str, option: str) -> OptionError:
+    advice = f'Give `{option}` as an expression with the right factor, such as "`{name}` * 1".'
+    return OptionError(f"{name!r} is in {unit}, {reason}. {advice}", (option,))
 
 
-def _escape(choice: Variable) -> str:
-    return f'"`{choice.name}` * 1"' if choice.positions else str(choice.constant)
+def _factor(own: Stated, wanted: Stated, name: str, option: str) -> float | None:
+    """What converts a difference. None unless both labels are units; refused if these do not convert."""
+    if not (own.label and wanted.label):
+        return None
+    factor = step(own.label, wanted.label)
+    if factor is None and own.unit and wanted.unit:
+        if (own.is_certain and wanted.is_certain) or are_at_odds(own.unit, wanted.unit):
+            raise _wrong_unit(name, own.unit, f"which does not convert to {wanted.unit}", option)
+    elif factor not in (None, 1) and (own.has_lost_case or wanted.has_lost_case):
+        raise _wrong_unit(name, own.label, f"not {wanted.label}, and capitals hide the prefix", option)
+    return factor
 
 
 def sigma_like_y(reading: Reading, sigma: Request, y: Request, notes: list[str]) -> Series:
     """A sigma in the unit of its y."""
     series, name = reading.series(*sigma), sigma[0].name
     own, wanted = stated_for(reading, sigma), stated_for(reading, y)
-    if not own.label:
-        return series
-    advice = f"Give `sigma` as an expression with the right factor, such as {_escape(sigma[0])}."
     # A constant such as 5% beside a y in percent is as doubtful as a column named CV.
     fraction = fraction_of_y(own.unit, wanted.unit, name if sigma[0].positions else f"relative {name}")
-    if y[0].formula:
+    if y[0].formula and own.label:
         inputs = [stated(reading, key).label for key in y[1]]
         if fraction or any(label and step(own.label, label) not in (None, 1) for label in inputs):
-            message = f"{name!r} is in {own.label}, but the expression {y[0].name!r} has no known unit."
-            raise OptionError(f"{message} {advice}", ("sigma",))
-        return series
-    if fraction:
+            raise _wrong_unit(name, own.label, f"but the expression {y[0].name!r} has no known unit", "sigma")
+    elif fraction:
         notes.append(f"{name!r} is taken as {own.unit} of y")
-        sizes = np.abs(numbers_of(reading.series(*y)))
-        return replace(series, values=numbers_of(series) * fraction * sizes)
-    if not wanted.label or (is_percent(own.unit) and is_percent(wanted.unit)):
-        return series
-    factor = step(own.label, wanted.label)
-    if factor is None and _conflict(own, wanted):
-        message = f"{name!r} is in {own.unit}, which does not convert to the {wanted.unit} of {y[0].name!r}."
-        raise OptionError(f"{message} {advice}", ("sigma",))
-    if factor in (None, 1):
-        return series
-    _refuse_lost_case(own, wanted, name, advice, "sigma")
-    notes.append(f"{name!r} is converted from {own.label} to {wanted.label}")
-    return replace(series, values=numbers_of(series) * factor)
+        series.values = numbers_of(series) * fraction * np.abs(numbers_of(reading.series(*y)))
+    elif not is_percent(own.unit) and (factor := _factor(own, wanted, name, "sigma")) not in (None, 1):
+        notes.append(f"{name!r} is converted from {own.label} to {wanted.label}")
+        series.values = numbers_of(series) * (factor or 1)
+    return series
 
 
 def match_replicates(
     reading: Reading, requests: list[Request], ys: list[Series], sigmas: list[Series], notes: list[str]
 ) -> None:
     """Put the replicates of one curve, and their sigmas, in the unit of the first."""
-    units = [stated_for(reading, request) for request in requests]
-    if len({one.unit for one in units} - {""}) < 2:
-        return
-    target = next(one for one in units if one.unit)
-    factors = [step(one.unit or target.unit, target.unit) for one in units]
-    for (choice, _), one, factor in zip(requests, units, factors):
-        if factor is None and one.is_certain and target.is_certain:
-            raise OptionError(
-                f"The replicate {choice.name!r} is in {one.unit}, which does not convert to {target.unit}. "
-                f"Give it as an expression, which is taken as written: {_escape(choice)}.",
-                ("y",),
-            )
-    if None in factors:  # labels such as (A), (B), (C)
-        return
-    for at, (one, factor) in enumerate(zip(units, factors)):
-        if one.unit not in ("", target.unit):
-            advice = "Give the replicates as expressions, which are taken as written."
-            _refuse_lost_case(one, target, ys[at].name, advice, "y")
-            values = converted(numbers_of(ys[at]), one.unit, target.unit)
-            assert values is not None and factor is not None
-            ys[at].values = values
-            notes.append(f"{ys[at].name!r} is converted from {one.unit} to {target.unit}")
-            if sigmas:
-                sigmas[at].values = numbers_of(sigmas[at]) * factor
+    units = {at: one for at, request in enumerate(requests) if (one := stated_for(reading, request)).unit}
+    target = next(iter(units.values()), Stated())
+    others = {at: one for at, one in units.items() if one.unit != target.unit}
+    doubtful = (one for one in others.values() if not (one.is_certain and target.is_certain))
+    if any(step(one.unit, target.unit) is None for one in doubtful):
+        return  # labels such as (A), (B), (C)
+    for at, one in others.items():
+        factor = _factor(one, target, ys[at].name, "y")
+        values = converted(numbers_of(ys[at]), one.unit, target.unit)
+        if values is None or factor is None:
+            raise _wrong_unit(ys[at].name, one.unit, f"which does not convert to {target.unit}", "y")
+        ys[at].values = values
+        notes.append(f"{ys[at].name!r} is converted from {one.unit} to {target.unit}")
+        if sigmas:
+            sigmas[at].values = numbers_of(sigmas[at]) * factor
 
 
 def in_fitted_unit(values: Array, name: str, own: Stated, fitted: str, fitted_name: str) -> Array:
     """A column of new predictors. Bare numbers are taken to be in the fit's unit."""
     wanted = Stated(fitted, False, _last_word(fitted_name))
-    advice = f"Give `x` as an expression with the right factor, such as -x '`{name}` * 1'."
-    if own.label and wanted.label and (result := converted(values, own.label, wanted.label)) is not None:
-        _refuse_lost_case(own, wanted, name, advice, "x")
-        return result
-    if own.is_certain or _conflict(own, wanted):
+    if _factor(own, wanted, name, "x") and (same := converted(values, own.label, wanted.label)) is not None:
+        return same
+    if own.is_certain:
         reason = f"which does not convert to {fitted}" if fitted else "but the fit records no unit"
-        raise OptionError(f"Column {name!r} is in {own.unit}, {reason}. {advice}", ("x",))
+        raise _wrong_unit(name, own.unit, reason, "x")
     return values

@@ -1,17 +1,23 @@
 """A column of cells as numbers, each the double nearest to its digits."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from abc import ABC, abstractmethod
+from array import array
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.data.characters import plain
-from fitkit.data.units import converted
+from fitkit.data.units import converted, step
 from fitkit.options import OptionError
-from fitkit.readers.cells import INFINITY, NUMBER, Gaps, Parsed, Stored, commonest, quoted, unit_of
+from fitkit.readers.cells import INFINITY, NUMBER, Gaps, Locator, Parsed, Stored, commonest, quoted, unit_of
+from fitkit.readers.options import Source
 
+Mark = Callable[[], str | None]
 _OTHER = {".": ",", ",": "."}
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _WRITTEN_WITH = {
@@ -46,34 +52,51 @@ def decimal_marks(cells: Iterable[str]) -> tuple[str | None, str | None]:
     return commonest(proven, None), doubtful
 
 
-class _OtherUnit(ValueError):
-    """A cell that is unreadable unless its unit converts to the column's."""
+@lru_cache(maxsize=256)
+def _conversion(unit: str, target: str) -> tuple[float, float] | None:
+    """The factor and the offset."""
+    factor = step(unit, target) if unit and target else None
+    offset = None if factor is None else converted(np.zeros(1), unit, target)
+    return None if factor is None or offset is None else (factor, offset.item())
 
-    def __init__(self, reason: str, value: float, unit: str) -> None:
-        super().__init__(reason)
-        self.value, self.unit = value, unit
+
+class CellReader(ABC):
+    """Reads a column as doubles, a block at a time, and notes the cells that it cannot read."""
+
+    def __init__(self, gaps: Gaps) -> None:
+        self._gaps = gaps
+        self._doubles = array("d")  # Grows in place, where joining blocks would need twice the memory.
+        self._unreadable: dict[int, str] = {}
+
+    @abstractmethod
+    def _number(self, cell: str) -> float:
+        """Raises ValueError with what is wrong."""
+
+    def add(self, cells: Any) -> None:
+        if isinstance(cells, np.ndarray):
+            self._doubles.frombytes(cells.astype(np.float64, copy=False).tobytes())
+            return
+        for cell in cells:
+            try:
+                self._doubles.append(np.nan if cell in self._gaps else self._number(cell))
+            except ValueError as reason:
+                self._unreadable[len(self._doubles)] = f"{quoted(cell)} {reason}"
+                self._doubles.append(np.nan)
 
 
-class NumberReader:
-    """Learns a column's spelling from its first cells, then reads it a block at a time."""
+class NumberReader(CellReader):
+    """Learns a column's spelling from its first cells. `mark` is the one that the table proves, if any."""
 
     def __init__(
-        self,
-        sample: Sequence[str],
-        gaps: Gaps,
-        given_mark: str | None,
-        table_mark: Callable[[], str | None],
-        delimiter: str | None,
-        place: Callable[[str], str],
-        flags: Sequence[str] = (),
+        self, sample: list[str], gaps: Gaps, source: Source, place: Locator, mark: Mark, delimiter: str | None
     ) -> None:
-        self._gaps = gaps
-        self._flags = re.compile(rf"(?<=\d) ?(?:{'|'.join(map(re.escape, flags))})$") if flags else None
+        super().__init__(gaps)
+        flags = "|".join(map(re.escape, source.flags))
+        self._flags = re.compile(rf"(?<=\d) ?(?:{flags})$") if flags else None
         sample = [self._unflagged(cell) for cell in sample] if flags else sample
-        self._is_flagged = False
         self._has_minus = any(cell[:1] == "-" and cell[1:2].isdigit() for cell in sample)
-        proven, doubtful = (given_mark, None) if given_mark else decimal_marks(sample)
-        proven = proven or table_mark()
+        proven, doubtful = (source.decimal, None) if source.decimal else decimal_marks(sample)
+        proven = proven or mark()
         self._is_proven = proven is not None
         self.mark = proven or _presumed_mark(sample, doubtful, delimiter, place)
         filled = list(filter(None, sample))
@@ -81,14 +104,11 @@ class NumberReader:
         numbers = filter(None, (NUMBER.fullmatch(plain(cell)) for cell in some))
         self.unit = commonest(map(unit_of, numbers), "")
         self._is_truth = bool(some) and all(cell.casefold() in _TRUTH for cell in some)
-        self._has_commas = self.mark == "," and any("," in cell for cell in sample)
+        has_commas = self.mark == "," and any("," in cell for cell in sample)
+        self._notes = {"has decimal commas": has_commas, f"is in {self.unit}": bool(self.unit)}
         self._spelling = {"decimal": self.mark} if any(self.mark in cell for cell in some) else {}
-        if given_mark or any(_OTHER[self.mark] in cell for cell in some):
+        if source.decimal or any(_OTHER[self.mark] in cell for cell in some):
             self._spelling = {"decimal": self.mark, "thousands": _OTHER[self.mark]}
-        self._other_units: dict[str, list[int]] = {}
-        self._doubles = bytearray()  # Grows in place, where joining blocks would need twice the memory.
-        self._count = 0
-        self._unreadable: dict[int, str] = {}
 
     @property
     def is_plain(self) -> bool:
@@ -96,44 +116,18 @@ class NumberReader:
         return not self.unit and not self._is_truth
 
     def add(self, cells: Any) -> None:
-        values = cells if isinstance(cells, np.ndarray) else self._block(cells)
-        self._doubles += np.ascontiguousarray(values, dtype=np.float64).data
-        self._count += len(cells)
+        if isinstance(cells, list) and self.is_plain and not _UNUSUAL[self.mark].search("".join(cells)):
+            pointed = cells if self.mark == "." else [cell.replace(",", ".") for cell in cells]
+            with suppress(ValueError):
+                cells = np.array([float(cell or "nan") for cell in pointed])
+        super().add(cells)
 
     def finish(self) -> Parsed[Array]:
         values = np.frombuffer(self._doubles, dtype=np.float64)
         if self._gaps.numbers:
             values[np.isin(values, self._gaps.numbers)] = np.nan
-        notes = ["has decimal commas"] * self._has_commas + [f"is in {self.unit}"] * bool(self.unit)
-        notes += ["has flags after some numbers"] * self._is_flagged
-        for unit, rows in self._other_units.items():
-            if (same := converted(values[rows], unit, self.unit)) is not None:
-                # Rounded, so that 1000 nM and 1 µM are the same dose.
-                values[rows] = [float(f"{value:.15g}") for value in same.tolist()]
-                notes.append(f"has {unit} converted to it")
-                for row in rows:
-                    del self._unreadable[row]
-            else:
-                values[rows] = np.nan
-        return Parsed(values, self._unreadable, " and ".join(notes), self.unit, self._spelling)
-
-    def _block(self, cells: list[str]) -> Array:
-        if self.is_plain and not _UNUSUAL[self.mark].search("".join(cells)):
-            pointed = cells if self.mark == "." else [cell.replace(",", ".") for cell in cells]
-            try:
-                return np.array([float(cell or "nan") for cell in pointed])
-            except ValueError:
-                pass
-        values = np.full(len(cells), np.nan)
-        for index, cell in enumerate(cells):
-            try:
-                values[index] = self._number(cell)
-            except ValueError as reason:
-                if isinstance(reason, _OtherUnit):
-                    values[index] = reason.value
-                    self._other_units.setdefault(reason.unit, []).append(self._count + index)
-                self._unreadable[self._count + index] = f"{quoted(cell)} {reason}"
-        return values
+        note = " and ".join(note for note, holds in self._notes.items() if holds)
+        return Parsed(values, self._unreadable, note, self.unit, self._spelling)
 
     def _unflagged(self, cell: str) -> str:
         return self._flags.sub("", cell) if self._flags and type(cell) is not Stored else cell
@@ -144,8 +138,6 @@ class NumberReader:
             if value and cell.endswith("%") != (self.unit == "%"):
                 raise ValueError(f"is {'not ' * (self.unit == '%')}shown as a percentage, unlike the others")
             return value
-        if cell in self._gaps:
-            return np.nan
         text = plain(self._unflagged(cell))
         number = NUMBER.fullmatch(text)
         if number is None:
@@ -154,7 +146,8 @@ class NumberReader:
             if INFINITY.fullmatch(text):
                 return -np.inf if text[0] == "-" else np.inf
             raise ValueError("is not a number")
-        self._is_flagged |= bool(number["flag"])
+        if number["flag"] or number["open"]:
+            self._notes["has " + ("negatives in brackets" if number["open"] else "flagged numbers")] = True
         digits = number["digits"]
         is_doubtful = not self._is_proven and _OTHER[self.mark] in digits and _EITHER_WAY.fullmatch(digits)
         if is_doubtful or not _WRITTEN_WITH[self.mark].fullmatch(digits):
@@ -167,15 +160,16 @@ class NumberReader:
         bare = re.sub(f"[ '{_OTHER[self.mark]}]", "", digits).replace(",", ".")
         value = float(f"{bare}e{number['exponent'] or 0}")
         value = -value if any(signs) and number["sign"] != "+" else value
-        if (unit := unit_of(number)) != self.unit and (value or unit):
-            reason = f"is not in {self.unit}, as the others are" if self.unit else "is not a number"
-            raise _OtherUnit(reason, value, unit) if unit and self.unit else ValueError(reason)
-        return value
+        if (unit := unit_of(number)) == self.unit or not (value or unit):
+            return value
+        if (conversion := _conversion(unit, self.unit)) is None:
+            raise ValueError(f"is not in {self.unit}, as the others are" if self.unit else "is not a number")
+        self._notes[f"has {unit} converted to it"] = True
+        # Rounded, so that 1000 nM and 1 µM are the same dose.
+        return float(f"{value * conversion[0] + conversion[1]:.15g}")
 
 
-def _presumed_mark(
-    sample: Sequence[str], doubtful: str | None, delimiter: str | None, place: Callable[[str], str]
-) -> str:
+def _presumed_mark(sample: list[str], doubtful: str | None, delimiter: str | None, place: Locator) -> str:
     """The mark when no cell of the table proves one: the usual one for the delimiter, if it is plausible."""
     usual = "," if delimiter == ";" else "."
     if doubtful is None:

@@ -18,12 +18,10 @@ from fitkit.readers.choosing import Variable
 from fitkit.readers.date_cells import (
     ClockReader,
     DateReader,
-    are_day_numbers,
-    are_packed_dates,
-    are_unknown_dates,
     clock_in_name,
     first_turn,
     from_day_numbers,
+    kind_of_numbers,
 )
 from fitkit.readers.extra_rows import filler_rows, refuse_unlabelled_total, summary_rows
 from fitkit.readers.kinds import is_value
@@ -38,6 +36,9 @@ class Labels:
     names: list[str]
     """In order of first appearance."""
     codes: Indices
+
+    def __getitem__(self, rows: Mask) -> "Labels":
+        return Labels(self.names, self.codes[rows])
 
 
 class LabelReader:
@@ -62,16 +63,15 @@ class Series:
     values: Array | Moments
     flaws: list[tuple[int, dict[int, str]]] = field(default_factory=list)
     """Each column with unreadable cells, and those cells."""
-    unreadable: Mask | None = None
     blank: Mask | None = None
     """For an expression: where an input is missing, as opposed to the result undefined."""
 
 
-def _numbers(values: Array | Moments, rows: Indices | slice = slice(None)) -> Array:
+def as_numbers(values: Array | Moments) -> Array:
     """Dates become seconds since 1970."""
     if isinstance(values, Moments):
-        return np.asarray((values.dates[rows] - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
-    return values[rows]
+        return np.asarray((values.dates - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
+    return values
 
 
 class Reading:
@@ -89,23 +89,15 @@ class Reading:
         table, source, key = self.table, self._source, (position, kind)
         if key in self._readers:
             return key
-        sample, place = table.sample(position), table.placer(position)
+        sample, gaps, place = table.sample(position), table.gaps, table.placer(position)
         reader: Any
         if kind in ("numbers", "day numbers"):
-            reader = NumberReader(
-                sample,
-                table.gaps,
-                source.decimal,
-                lambda: table.decimal_mark,
-                table.delimiter,
-                place,
-                source.flags,
-            )
+            reader = NumberReader(sample, gaps, source, place, lambda: table.decimal_mark, table.delimiter)
         elif kind == "dates":
-            reader = DateReader(table.gaps, source.date_order, place)
+            reader = DateReader(gaps, source.date_order, place)
         elif kind == "times":
             stated = clock_in_name(" ".join([table.names[position], *table.aliases[position]]))
-            reader = ClockReader(sample, table.gaps, clock or source.clock or stated, place)
+            reader = ClockReader(sample, gaps, clock or source.clock or stated, place)
         else:
             reader = LabelReader()
         if kind == "numbers" and reader.is_plain and position not in self._wanted.dates:
@@ -119,61 +111,38 @@ class Reading:
 
     def want_choice(self, choice: Variable, option: str) -> list[tuple[int, str]]:
         """Only a predictor that is a column by itself may hold dates."""
-        if choice.is_date_and_time and option == "x":
+        is_x = option == "x" and choice.formula is None
+        if choice.is_date_and_time and is_x:
             day, time = choice.positions.values()
             keys = [self.want(day, "dates"), self.want(time, "times", clock="h:m")]
-            self._roles[option] += keys
-            return keys
-        keys = []
-        for name, position in choice.positions.items():
-            kind: str = self.table.kind(position)
-            may_be_dates = option == "x" and choice.formula is None
-            filled = (
-                [cell for cell in self.table.sample(position) if cell not in self.table.gaps]
-                if may_be_dates
-                else []
-            )
-            if kind == "numbers" and are_packed_dates(name, filled):
-                kind = "dates"
-            if kind == "dates" and not may_be_dates:
-                raise OptionError(
-                    f"{name!r} holds dates, which can only be x, and not in an expression.", (option,)
-                )
-            if kind == "numbers" and are_day_numbers(name, filled):
-                kind = "day numbers"
-            elif kind == "numbers" and are_unknown_dates(name, filled):
-                raise OptionError(
-                    f"{name!r} seems to hold dates, such as {quoted(filled[0])}, in an unknown order. "
-                    f"Write them as 2024-01-31, or keep the numbers with `x: {name} * 1`.",
-                    (option,),
-                )
-            if kind == "text" and self._source.y != "*":
-                self._refuse_long_text(name, position, option)
-            keys.append(self.want(position, "numbers" if kind in ("text", "empty") else kind))
+        else:
+            keys = [self.want(at, self._kind(one, at, option, is_x)) for one, at in choice.positions.items()]
         self._roles[option] += keys
         return keys
 
-    def _refuse_long_text(self, name: str, position: int, option: str) -> None:
-        """Say so now, rather than after noting millions of unreadable cells."""
-        cells = self.table.sample(position)
-        if len(cells) > 1000 and self._source.where is None and not any(map(is_value, set(cells))):
+    def _kind(self, name: str, position: int, option: str, may_be_dates: bool) -> str:
+        kind, cells, source = self.table.kind(position), self.table.sample(position), self._source
+        if kind == "numbers" and may_be_dates:
+            return kind_of_numbers(name, {cell for cell in set(cells) if cell not in self.table.gaps})
+        if kind == "dates" and not may_be_dates:
+            raise OptionError(f"{name!r} holds dates, so it can only be x, in no expression.", (option,))
+        # Say so now, rather than after noting millions of unreadable cells.
+        is_long_text = kind == "text" and len(cells) > 1000 and source.y != "*" and source.where is None
+        if is_long_text and not any(map(is_value, set(cells))):
             raise OptionError(f"{name!r} holds text, such as {quoted(max(cells))}, not numbers.", (option,))
+        return "numbers" if kind in ("text", "empty") else kind
 
     def run(self) -> None:
         self.table.read([(position, reader) for (position, _), reader in self._readers.items()], self._wanted)
-        self.parsed = {key: reader.finish() for key, reader in self._readers.items()}
-        self.parsed |= {
-            key: from_day_numbers(one, self.table.day_zero)
-            for key, one in self.parsed.items()
-            if key[1] == "day numbers"
-        }
+        for key, reader in self._readers.items():
+            one = reader.finish()
+            self.parsed[key] = from_day_numbers(one, self.table.day_zero) if key[1] == "day numbers" else one
         self._leave_out(self._summaries(), "sums up others")
-        self._leave_out(self._filler(), "is filler")
-        last = self.table.line_of(self.table.row_count - 1)
-        if self._roles["y"] and self.table.remarks() and not self._is_kept(last):
-            refuse_unlabelled_total(
-                [self.parsed[key].values for key in self._fitted if key[1] in ("numbers", "times")], last
-            )
+        if self._roles["y"] and self.table.remarks() and not self._is_kept(self.table.last_line):
+            self._leave_out(self._filler(), "is filler")
+            columns = [self.parsed[key].values for key in self._fitted if key[1] in ("numbers", "times")]
+            if not self._is_kept(self.table.last_line):
+                refuse_unlabelled_total(columns, self.table.last_line)
 
     @property
     def _fitted(self) -> list[tuple[int, str]]:
@@ -197,18 +166,16 @@ class Reading:
             for line, (_, label) in labelled.items()
             if source.by is None or label not in groups
         }
-        values = np.column_stack([_numbers(self.parsed[key].values) for key in self._fitted])
+        values = np.column_stack([as_numbers(self.parsed[key].values) for key in self._fitted])
         return summary_rows(labels, values, groups, table.line_of, self._is_kept) if labels else []
 
     def _filler(self) -> list[int]:
         source, table = self._source, self.table
         ys = [self.parsed[key] for key in self._roles["y"]]
-        if not ys or not self._roles["x"] or not table.remarks() or source.missing == "error":
-            return []
-        if self._is_kept(table.line_of(table.row_count - 1)):
+        if not self._roles["x"] or source.missing == "error":
             return []
         key = self._roles["x"][0]
-        x = _numbers(self.parsed[key].values)
+        x = as_numbers(self.parsed[key].values)
         rows = filler_rows(x, [y.values for y in ys], key[1] == "times", table.line_of)
         # Neither a cell of text nor a group with no values may vanish.
         if any(row in y.unreadable for y in ys if y.unreadable for row in rows):
@@ -223,22 +190,14 @@ class Reading:
         if not rows:
             return
         table = self.table
-        lines = listing([table.line_of(row) for row in rows], most=5)
-        self._left_out.append(f"passed over what {reason}: {table.noun}{'s' * (len(rows) > 1)} {lines}")
+        self._left_out.append(f"passed over what {reason}: {table.named(list(map(table.line_of, rows)))}")
         kept = np.ones(table.row_count, dtype=bool)
         kept[rows] = False
         renumbered = np.cumsum(kept) - 1
         table.leave_out(rows)
         for key, parsed in self.parsed.items():
-            values = parsed.values
-            if isinstance(values, Labels):
-                values = Labels(values.names, values.codes[kept])
-            else:
-                values = (
-                    Moments(values.dates[kept], values.utc) if isinstance(values, Moments) else values[kept]
-                )
             unreadable = {int(renumbered[row]): why for row, why in parsed.unreadable.items() if kept[row]}
-            self.parsed[key] = replace(parsed, values=values, unreadable=unreadable)
+            self.parsed[key] = replace(parsed, values=parsed.values[kept], unreadable=unreadable)
 
     @np.errstate(all="ignore")
     def refuse_restarts(self, x: Series, rows: Indices | None) -> None:
@@ -249,7 +208,7 @@ class Reading:
         if not (is_timed or table.repeated_headers):
             return
         numbered = np.arange(table.row_count) if rows is None else rows
-        values = _numbers(x.values, chosen)
+        values = as_numbers(x.values[chosen])
         if table.repeated_headers:
             cuts = numbered.searchsorted(self._rows_below_headers)
             highest, lowest = np.fmax.accumulate(values), np.fmin.accumulate(values)
@@ -280,32 +239,21 @@ class Reading:
         elif choice.is_date_and_time:
             day, seconds = (part.values for part in parts)
             series.values = Moments(day.dates + np.rint(seconds * 1e6).astype("m8[us]"), day.utc)
+        elif choice.formula is None:
+            series.values = parts[0].values
         else:
             inputs = [part.values for part in parts]
-            if choice.formula is None:
-                series.values = inputs[0]
-            else:
-                with np.errstate(all="ignore"):
-                    result = choice.formula.evaluate(dict(zip(choice.positions, inputs)))
-                series.values = np.array(np.broadcast_to(result, count), dtype=np.float64)
-                series.blank = np.any([np.zeros(count, dtype=bool), *map(np.isnan, inputs)], axis=0)
-                series.values[series.blank] = np.nan
+            with np.errstate(all="ignore"):
+                result = choice.formula.evaluate(dict(zip(choice.positions, inputs)))
+            series.blank = np.any([np.zeros(count, dtype=bool), *map(np.isnan, inputs)], axis=0)
+            series.values = np.where(series.blank, np.nan, result)
         series.flaws = [(key[0], part.unreadable) for key, part in zip(keys, parts) if part.unreadable]
-        for _, cells in series.flaws:
-            series.unreadable = (
-                np.zeros(count, dtype=bool) if series.unreadable is None else series.unreadable
-            )
-            series.unreadable[list(cells)] = True
         return series
 
     def refuse_unreadable(self, series: Series, rows: Indices | None) -> None:
-        if series.unreadable is None:
-            return
-        flawed = np.flatnonzero(series.unreadable) if rows is None else rows[series.unreadable[rows]]
-        if len(flawed):
-            row = int(flawed[0])
-            position, cells = next(flaw for flaw in series.flaws if row in flaw[1])
-            raise self.unreadable(position, row, cells[row], len(flawed) - 1)
+        for position, cells in series.flaws:
+            if flawed := cells.keys() if rows is None else cells.keys() & rows.tolist():
+                raise self.unreadable(position, min(flawed), cells[min(flawed)], len(flawed) - 1)
 
     def unreadable(self, position: int, row: int, reason: str, others: int) -> FitError:
         table, line = self.table, self.table.line_of(row)

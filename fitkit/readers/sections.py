@@ -3,24 +3,21 @@
 import re
 
 from fitkit.options import OptionError
-from fitkit.readers.cells import Row, folded, folded_stem, quoted
+from fitkit.readers.cells import MOST_HEADER_ROWS, Row, folded, folded_stem, quoted
 from fitkit.readers.extra_rows import SUMMARY_LABEL
 from fitkit.readers.options import Source
 
 _BEGINS_AS_NUMBER = re.compile(r"[-+−]?\.?\d").match
 _OPERAND = re.compile(r"`([^`]+)`|\b([^\W\d]\w*)\b(?!\s*\()")
-_MOST_HEADER_ROWS = 4
 
 
 class SectionFilter:
     """Takes the rows in order, and keeps those of the table whose header names x and y."""
 
     def __init__(self, source: Source) -> None:
-        self._names = [name for name in _flat([source.x, source.y]) if re.search(r"[^\d*\s]", name)]
-        self._names += [
-            name for name in _flat([source.sigma, source.by]) if name[:1].isalpha() and self._names
-        ]
-        self._names *= source.header is None
+        named = [name for name in _flat([source.x, source.y]) if re.search(r"[^\d*\s]", name)]
+        others = [name for name in _flat([source.sigma, source.by]) if name[:1].isalpha()]
+        self._names = named + others if named and source.header is None else []
         self._is_open = not self._names and source.header is None
         self._header: list[Row] = []
         self._first: list[str] = []
@@ -61,12 +58,8 @@ class SectionFilter:
     def refuse_earlier(self, above: list[Row]) -> None:
         """With no columns named, a table among what was passed over has as good a claim as the one found."""
         for at, (line, cells) in enumerate(above if self._is_open else ()):
-            below = [
-                row
-                for _, row in above[at + 1 :][:3]
-                if len(row) == len(cells) and _numbers(row)[:2] == [0, 1]
-            ]
-            if len(below) == 3 and all(cells[:2]) and not _numbers(cells):
+            below = [_numbers(row)[:2] for _, row in above[at + 1 : at + 4] if len(row) == len(cells)]
+            if below == [[0, 1]] * 3 and all(cells[:2]) and not _numbers(cells):
                 raise OptionError(
                     f"The file has several tables: one at line {line:,}, and another further down. "
                     "Name x and y to choose, or pass over the others with `skip_lines`.",
@@ -165,5 +158,5 @@ def _numbers(cells: list[str]) -> list[int]:
 
 def _data_below(rows: list[Row], header: int) -> int | None:
     """The index of the first row of numbers, if it is near enough for this to be its header."""
-    near = range(header + 1, min(len(rows), header + _MOST_HEADER_ROWS + 1))
+    near = range(header + 1, min(len(rows), header + MOST_HEADER_ROWS + 1))
     return next((at for at in near if len(_numbers(rows[at][1])) > 1), None)

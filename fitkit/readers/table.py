@@ -2,18 +2,18 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, islice
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from fitkit.errors import FitError, counted, listing, named_rows
 from fitkit.options import OptionError
 from fitkit.readers.body import Body
-from fitkit.readers.cells import Gaps, Kind, Row, declared_codes, quoted
+from fitkit.readers.cells import Gaps, Kind, Locator, Row, declared_codes, quoted
 from fitkit.readers.extra_rows import SUMMARY_WORD
 from fitkit.readers.kinds import kind_of
 from fitkit.readers.layout import find_layout
@@ -49,10 +49,6 @@ class Wanted:
         return self.cells | self.numbers.keys() | self.dates
 
 
-class Reader(Protocol):
-    def add(self, cells: Any) -> None: ...
-
-
 class SourceTable(ABC):
     noun = "row"
     delimiter: str | None = None
@@ -82,7 +78,7 @@ class SourceTable(ABC):
         """Once the table has been read: how, and what was passed over."""
         return []
 
-    def read(self, readers: Sequence[tuple[int, Reader]], wanted: Wanted) -> None:
+    def read(self, readers: Sequence[tuple[int, Any]], wanted: Wanted) -> None:
         """Give each reader its column, in one pass."""
         for block in self.blocks(wanted):
             if block.lines:
@@ -100,6 +96,10 @@ class SourceTable(ABC):
         self.row_count = self._starts[-1]
         if not self.row_count:
             raise FitError("The table has no rows of numbers.")
+        self.last_line = self.line_of(self.row_count - 1)
+
+    def named(self, lines: list[int]) -> str:
+        return f"{self.noun}{'s' * (len(lines) > 1)} {listing(lines, most=5)}"
 
     def line_of(self, row: int) -> int:
         block = bisect_right(self._starts, row) - 1
@@ -120,7 +120,7 @@ class SourceTable(ABC):
     def place(self, line: int, position: int) -> str:
         return f"{self.noun.capitalize()} {line:,}, column {self.names[position]!r}"
 
-    def placer(self, position: int) -> Callable[[str], str]:
+    def placer(self, position: int) -> Locator:
         """Says where a cell of this column is, if it is in the sample."""
 
         def place(cell: str) -> str:
@@ -139,6 +139,9 @@ class SourceTable(ABC):
 
 class Grid(SourceTable):
     """A table that has to be found among rows of cells: a text file or a sheet."""
+
+    has_more = False
+    """Whether rows follow the head."""
 
     def __init__(
         self, head: list[Row], source: Source, description: str, hidden: Collection[int] = ()
@@ -162,7 +165,7 @@ class Grid(SourceTable):
         self._hidden, self._hidden_rows = hidden, source.hidden_rows
         self._concealed: list[int] = []
         self._head = self._body.add(head[layout.start :])
-        if not self.has_more():
+        if not self.has_more:
             self._head += self._body.finish()
         super().__init__([next(iter(names), "") for names in titles], self._head, source)
         self.repeated_headers = self._body.repeated_headers
@@ -182,9 +185,6 @@ class Grid(SourceTable):
         self._declared = list(dict.fromkeys(self._declared + codes))
         self.gaps.add(codes)
 
-    def has_more(self) -> bool:
-        return False
-
     def more(self, wanted: Wanted) -> Iterator[list[Row] | Chunk]:
         """What follows the head: rows, or a block known to be nothing but data."""
         return iter(())
@@ -201,7 +201,7 @@ class Grid(SourceTable):
             self._head = [row for row in self._head if row[0] not in self._hidden]
             self._concealed = concealed
         yield self._block(self._head, wanted)
-        if not self.has_more():
+        if not self.has_more:
             return
         # The quick way reads no labels, except those among which the head had a total.
         watched = {at for at, _ in self.summary_labels.values()}
@@ -227,11 +227,8 @@ class Grid(SourceTable):
         # Less their digits, numbers and identifiers are only a few distinct texts to search.
         stems = set("\n".join(cells).translate(_WITHOUT_DIGITS).split("\n"))
         if any(SUMMARY_WORD.search(stem[:_LONGEST_LABEL]) for stem in stems):
-            labels = {
-                cell for cell in set(cells) if len(cell) <= _LONGEST_LABEL and SUMMARY_WORD.search(cell)
-            }
             for line, cell in zip(lines, cells):
-                if cell in labels:
+                if len(cell) <= _LONGEST_LABEL and SUMMARY_WORD.search(cell):
                     self.summary_labels.setdefault(line, (position, cell))
 
     def remarks(self) -> list[str]:
@@ -241,14 +238,12 @@ class Grid(SourceTable):
         if self._above or self._header_lines[1:]:
             passed.append(f"{counted(len(self._above + self._header_lines[1:]), noun)} above the data")
         if inside := sorted([line for line, _ in self._body.comments] + self._concealed):
-            passed.append(f"{noun}{'s' * (len(inside) > 1)} {listing(inside, most=5)}")
+            passed.append(self.named(inside))
         if self._skipped:
             passed.append(f"the skipped {noun}s")
         if footer:
-            opening = quoted(" ".join(filter(None, footer[0][1])))
-            passed.append(
-                f"a footer of {counted(len(footer), noun)} from {noun} {footer[0][0]:,} ({opening})"
-            )
+            line, opening = footer[0][0], quoted(" ".join(filter(None, footer[0][1])))
+            passed.append(f"a footer of {counted(len(footer), noun)} from {noun} {line:,} ({opening})")
         if self.section.end:
             passed.append(f"another table from {noun} {self.section.end:,}")
         remarks = [f"{self._description}, {header}", *[f"passed over {listing(passed)}"] * bool(passed)]

@@ -41,14 +41,12 @@ class TextTable(Grid):
             while self._next_line in skip and self._line():
                 self._next_line += 1
         text = self._read(HEAD_CHARACTERS).removeprefix("\ufeff")
-        while (
-            text.count("\n") < _HEAD_LINES
-            and len(text) < LONGEST_LINE
-            and (more := self._read(len(text) + 1))
-        ):
+        while text.count("\n") < _HEAD_LINES and len(text) < LONGEST_LINE:
+            if not (more := self._read(len(text) + 1)):
+                break
             text += more
         self._ahead = self._read(TAIL_CHARACTERS)
-        self._has_more = bool(self._ahead)
+        self.has_more = bool(self._ahead)
         if not text.strip():
             raise FitError("The file is empty." if self._next_line == 1 else "Every line is skipped.")
         lines = self._numbered(text)
@@ -59,25 +57,15 @@ class TextTable(Grid):
         _name_row_names(head, lines)
         super().__init__(head, source, f"separated by {self._splitter.description}")
 
-    def release_file(self) -> None:
-        self._stream.detach()
-
-    def has_more(self) -> bool:
-        return self._has_more
-
     def later_header(self) -> int | None:
         """The line beyond the head that has the named columns. The table is spent afterwards."""
-        text = self._ahead
-        while text := text + self._read(BLOCK_CHARACTERS):
-            if self.section.may_be_named_in(text):
-                rows = self._splitter.split(self._numbered(text))
-                for line, cells in rows:
-                    if self.section.is_named_in(cells):
-                        return line
-            else:
-                self._next_line += text.count("\n")
-            text = ""
-        return None
+        text, found = self._ahead, None
+        while found is None and (text := text + self._read(BLOCK_CHARACTERS)):
+            lines = self._numbered(text)
+            rows = self._splitter.split(lines) if self.section.may_be_named_in(text) else []
+            text, found = "", next((line for line, cells in rows if self.section.is_named_in(cells)), None)
+        self._stream.detach()
+        return found
 
     def more(self, wanted: Wanted) -> Iterator[list[Row] | Chunk]:
         is_quick = self._is_large and (self._splitter.cell is None or self._splitter is SPACES)
@@ -138,10 +126,9 @@ class TextTable(Grid):
 def open_text(file: BinaryIO, source: Source) -> TextTable:
     """The table at the head of the file, unless only a later one has the named columns."""
     table = TextTable(file, source)
-    if not (table.has_more() and table.has_header and table.section.is_lacking):
+    if not (table.has_more and table.has_header and table.section.is_lacking):
         return table
     line = table.later_header()
-    table.release_file()
     earlier = [f"1-{line - 1}"] if line else []
     return TextTable(file, source.model_copy(update={"skip_lines": [*earlier, *source.skip_lines]}))
 
@@ -188,13 +175,7 @@ def _name_row_names(rows: list[Row], lines: list[Line]) -> None:
         return
     (line, names), (_, cells) = rows[:2]
     header, first = lines[0][1], lines[1][1]
-    is_quoted = (
-        header.count('"') == 2 * len(names) > 2 and first[:1] == '"' and first.count('"') < 2 * len(cells)
-    )
-    if (
-        is_quoted
-        and len(cells) == len(names) + 1
-        and cells[-1]
-        and all(len(row) == len(cells) for _, row in rows[2:9])
-    ):
+    is_quoted = header.count('"') == 2 * len(names) > 2 and first[:1] == '"'
+    is_short = all(len(row) == len(names) + 1 for _, row in rows[1:9])
+    if is_quoted and is_short and cells[-1] and first.count('"') < 2 * len(cells):
         rows[0] = (line, ["", *names])

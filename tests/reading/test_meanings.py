@@ -183,6 +183,7 @@ def test_joined_files_of_different_groups(read):
         "# Missing values are given as -99.9.",
         "# -99.9 indicates a missing value",
         "# Values of -99.9 are missing",
+        "# Missing data are flagged -99.9",
         "# _FillValue: -99.9; units: m",
     ],
 )
@@ -255,6 +256,22 @@ def test_two_digit_years_stay_together(read, years):
 @pytest.mark.parametrize("name", ["timestamp", "day", "miles to date", "Modified Julian Date"])
 def test_the_size_of_a_number_does_not_make_it_a_date(points, name):
     assert points(timed("45000|45500", name))[0] == [45000, 45500]
+
+
+def test_a_year_and_its_month_are_no_decimal(points):
+    assert points(timed("2020.09|2020.1|2020.11|2020.12|2021.01", "month"))[0] == [0, 30, 61, 91, 122]
+    assert points(timed("2020.04|2020.12|2020.21", "date"))[0] == [2020.04, 2020.12, 2020.21]
+    assert points(timed("2000.01|2000.02|2000.03", "wavenumber"))[0] == [2000.01, 2000.02, 2000.03]
+
+
+def test_a_time_is_not_fitted_as_one_of_the_curves(read):
+    with pytest.raises(FitError, match="Choose x"):
+        read("Cycle,Time [s],A1,A2\n1,0,5,6\n2,30,7,8\n", y="*")
+    assert len(read("Cycle,A1,A2\n1,5,6\n2,7,8\n", y="*").curves) == 2
+
+
+def test_brackets_read_as_a_minus_are_reported(read):
+    assert "'v' has negatives in brackets" in read("t,v\n1,2\n2,(5)\n").summary
 
 
 def sheet(rows, formats=(), hidden=(), epoch=CALENDAR_WINDOWS_1900):
