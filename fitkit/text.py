@@ -1,4 +1,4 @@
-"""What plots and reports both show: a fit's status, and users' text made safe."""
+"""What plots and reports both show: the words for statuses and criteria, and users' text made safe."""
 
 import re
 
@@ -9,6 +9,7 @@ STATUS_WORDS = {
     "skipped": "skipped",
     "failed": "failed",
 }
+CRITERION_NAMES = {"aic": "AIC", "aicc": "AICc", "bic": "BIC", "cv": "CV error"}
 
 # Control characters, the marks that reorder or break a line, and what UTF-8 or XML cannot hold.
 _UNSEEN = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")

@@ -97,9 +97,9 @@ def _is_taken(module: str, package: str) -> bool:
 @plugin_option
 @json_option
 def check(name: str, plugins: tuple[Path, ...], settings: tuple[str, ...], as_json: bool) -> None:
-    """Check that a model or solver keeps to its contract.
+    """Check that a model, solver or noise keeps to its contract.
 
-    NAME is a model, a solver, or a plugin, for all that it provides. The exit status is 1 if a check fails.
+    NAME is one of those, or a plugin, for all that it provides. The exit status is 1 if a check fails.
     """
     from fitkit.text import visible
 
@@ -132,7 +132,7 @@ def _entries(name: str) -> list["Entry"]:
     from fitkit.registry import registry
 
     known = registry()
-    every = [*known.entries("model"), *known.entries("solver")]
+    every = [*known.entries("model"), *known.entries("solver"), *known.entries("noise")]
     named = [entry for entry in every if name in (entry.cls.name, entry.full_name)]
     if found := [entry for entry in named if entry.cls is known.find(entry.role, name)]:
         return found
@@ -144,15 +144,20 @@ def _entries(name: str) -> list["Entry"]:
         raise FitError(known.failures(providers[0].name))
     names = [*(entry.cls.name for entry in every), *(provider.name for provider in known.providers())]
     hint = "To check a file, give --plugin FILE and its name without .py." if name.endswith(".py") else ""
-    message = f"There is no model, solver or plugin called {name[:80]!r}. {hint or suggest(name, names)}"
+    message = (
+        f"There is no model, solver, noise or plugin called {name[:80]!r}. {hint or suggest(name, names)}"
+    )
     raise FitError(f"{message} {known.failures()}".strip())
 
 
 def _outcomes(entry: "Entry", options: dict[str, Any]) -> list["Outcome"]:
-    from fitkit.testing import model_checks, solver_checks
+    from fitkit.testing import model_checks, noise_checks, solver_checks
 
     # A mistake in --set is bad input, which is raised here, and not a fault of the plugin.
-    if entry.role == "solver":
+    if entry.role == "noise":
+        entry.cls.Options.parse(options, entry.cls.name)
+        checks = noise_checks(entry.cls)
+    elif entry.role == "solver":
         checks = solver_checks(
             entry.cls(entry.cls.Options.parse(options, entry.cls.name)) if options else entry.cls
         )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from numbers import Real
-from typing import Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -19,6 +19,11 @@ from fitkit.errors import FitError, listing
 from fitkit.formula import parse
 from fitkit.options import Options as BaseOptions
 from fitkit.registry import Extension, registry
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from fitkit.report.document import Part
 
 Limit = Annotated[float | None, Field(allow_inf_nan=True)]
 
@@ -146,8 +151,11 @@ class Model(Extension):
         return Problem(curve, data, self.layout(curve), self.objective)
 
     def restore(self, saved: Mapping[str, Any], data: Data) -> Curve:
-        """The curve that wrote `saved`, for a fit of these data that is being loaded."""
-        return self.curve(data)
+        """The curve that wrote `saved`, for a fit of these data that is being loaded.
+
+        If a chosen candidate saved nothing, `saved["candidate"]` is its number.
+        """
+        return self.curves(data)[int(saved.get("candidate", 1)) - 1]
 
     def common_options(self, datas: Sequence[Data], shared: Sequence[str]) -> Mapping[str, Any]:
         """Options that make the parameters mean the same for all these data sets, where that takes any."""
@@ -165,6 +173,22 @@ class Model(Extension):
         Only built-in models are asked, in the order of their registration.
         """
         return None
+
+    # A report is made from results.json, so these three are given a fit's `to_dict()` and no instance.
+
+    @classmethod
+    def summary(cls, record: Mapping[str, Any]) -> Sequence["Part"]:
+        """Tables and text to show below the parameters. `Facts` that are not `listed` join the figures."""
+        return ()
+
+    @classmethod
+    def plot_kinds(cls, record: Mapping[str, Any]) -> Mapping[str, str]:
+        """The further plots that this fit has, each with its caption. A report omits one that has none."""
+        return {}
+
+    @classmethod
+    def draw(cls, record: Mapping[str, Any], kind: str, figure: "Figure") -> None:
+        """Draw one of `plot_kinds` on an empty figure."""
 
     # What follows serves the engine and the methods above.
 

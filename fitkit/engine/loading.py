@@ -25,6 +25,7 @@ from fitkit.inference.estimate import Estimate
 from fitkit.inference.joint import BlockEstimate
 from fitkit.lazy import FrozenDict, lazy
 from fitkit.registry import registry
+from fitkit.selection.candidates import labels_of
 
 
 def load(path: str | Path, model: ModelLike | None = None) -> Fit:
@@ -92,8 +93,12 @@ class _Rebuilder:
     def __init__(self, model: Model, data: Data, saved: Mapping[str, Any]) -> None:
         state = saved["state"]
         is_built_in = model.name in registry().built_in["model"]
+        details = saved["result"]["details"]
         # The named curves of 0.1.0 recorded their origin and base only in the details.
-        curve = model.restore(state["curve"] or (saved["result"]["details"] if is_built_in else {}), data)
+        known = dict(details) if is_built_in else {}
+        if "criterion" in details and details.get("scores"):
+            known["candidate"] = labels_of(details)[2] + 1
+        curve = model.restore(state["curve"] or known, data)
         if curve.names != tuple(saved["result"]["params"]):
             raise FitError(
                 f"The fit has the parameters {listing(list(saved['result']['params']))}, "

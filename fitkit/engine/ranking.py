@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fitkit.data.columns import Data
+from fitkit.engine.function_model import FunctionModel
 from fitkit.engine.result import Fit
 from fitkit.errors import FitError, listing
 from fitkit.inference.options import Criterion, InferenceOptions
@@ -122,7 +123,12 @@ def _labels(fits: list[Fit]) -> list[str]:
     """Each model's label, with the options that tell it from its namesakes, or else a number."""
     settings = [fit.model.options.model_dump(mode="json", by_alias=True, exclude_none=True) for fit in fits]
     identities: list[Any] = [
-        (fit.label, repr(options), getattr(fit.model, "function", None), _predictors(fit))
+        (
+            fit.label,
+            repr(options),
+            isinstance(fit.model, FunctionModel) and fit.model.function,
+            _predictors(fit),
+        )
         for fit, options in zip(fits, settings)
     ]
     labels: dict[Any, str] = {}

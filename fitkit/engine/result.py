@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from math import isfinite, nan
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -31,6 +31,15 @@ if TYPE_CHECKING:
 _DOWNWEIGHTED = 0.5
 
 
+class RunLabels(NamedTuple):
+    """A fit's place in an experiment."""
+
+    data: str
+    group: str | None
+    model: str
+    solver: str
+
+
 class Fit:
     """A fitted model. It owns a copy of its data, and nothing that is asked of it changes it."""
 
@@ -45,6 +54,7 @@ class Fit:
     evaluations: int
     seed: int
     refit: Refit
+    labels: RunLabels | None = None
     _path: list[tuple[int, float, Array]] | None
     _solver_details: Mapping[str, Any]
 
@@ -376,14 +386,16 @@ class Fit:
         return plot_fit(self, **options)
 
     def __str__(self) -> str:
-        from fitkit.report.fit_summary import fit_text
+        from fitkit.report.as_text import as_text
+        from fitkit.report.fit_summary import fit_document
 
-        return fit_text(self)
+        return as_text(fit_document(self))
 
     def _repr_html_(self) -> str:
-        from fitkit.report.fit_summary import fit_html
+        from fitkit.report.as_html import as_fragment
+        from fitkit.report.fit_summary import fit_document
 
-        return fit_html(self)
+        return as_fragment(fit_document(self))
 
     def __repr__(self) -> str:
         return f"<Fit {self.label}: {self.status}; {self.reason or self.equation}>"

@@ -54,7 +54,6 @@ class _Details(_Part):
     lag1_correlation: Figure = None
     breakpoints: list[float] = []
     breakpoint_dates: list[str] = []
-    optimality: str = ""
     criterion: str = ""
     scores: list[_Score] = []
 

@@ -2,37 +2,34 @@
 
 from collections.abc import Sequence
 from math import ceil
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import Literal
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from fitkit.engine.result import Fit
 from fitkit.errors import FitError, counted, suggest
 from fitkit.inference.options import BandKind
 from fitkit.plots import curves
 from fitkit.plots.canvas import drawing_on
-from fitkit.plots.grid import draw_grid, run_label
+from fitkit.plots.grid import draw_grid
 from fitkit.plots.predictors import draw_agreement, draw_surface
 from fitkit.plots.progress import draw_histories, draw_scores
 from fitkit.plots.style import WIDTH, add_key, line_style, name_axes, set_title, tidy
-from fitkit.plots.tree import draw_tree
 from fitkit.text import FITTED
-
-if TYPE_CHECKING:
-    from fitkit.engine.result import Fit
 
 __all__ = ["plot_fit", "plot_groups", "plot_histories", "plot_models"]
 
-Kind = Literal["auto", "curve", "surface", "predicted", "tree", "scores", "history"]
+KINDS = ("auto", "curve", "surface", "predicted", "scores", "history")
 Band = Literal["confidence", "prediction", "both"] | bool | None
 
 MOST_PANELS = 400
 
 
 def plot_fit(
-    fit: "Fit",
-    kind: Kind = "auto",
+    fit: Fit,
+    kind: str = "auto",
     *,
     band: Band = "confidence",
     level: float = 0.95,
@@ -46,24 +43,25 @@ def plot_fit(
 ) -> Figure:
     """Draw a fit with its data.
 
-    `kind` is by default `curve` for one predictor, `surface` for two and `predicted` for more; `tree`,
-    `scores` and `history` draw what a fit has of those. `log_x` None leaves the axis to the model.
-    With `ax`, the plot goes into those axes, without residuals.
+    `kind` is by default `curve` for one predictor, `surface` for two and `predicted` for more; `scores`,
+    `history` and the model's own `plot_kinds` draw what a fit has of those. `log_x` None leaves the axis to
+    the model. With `ax`, the plot goes into those axes, without residuals.
     """
     kind, bands = _checked_kind(fit, kind), _bands(band)
     if not 0 < level < 1:
         raise FitError(f"`level` must lie between 0 and 1, such as 0.95; got {level!r}.")
-    if (log_x and kind != "curve") or (log_y and kind != "curve"):
+    if (log_x or log_y) and kind != "curve":
         raise FitError(f"Log axes are for the plot of a curve against one predictor, not for kind={kind!r}.")
     if ax is not None:
-        if kind in ("surface", "tree"):
+        if kind == "surface" or kind not in KINDS:
             raise FitError(f"kind={kind!r} makes its own axes. Give `figure`, or use kind='predicted'.")
         key = _draw_flat(ax, None, fit, kind, bands, level, log_x, log_y)
         _finish(ax, title, key if legend else [], inside=True)
         return ax.figure.figure
     with drawing_on(figure) as figure:
-        if kind == "tree":
-            main, key = draw_tree(figure, fit.details["nodes"], fit.details["leaves"]), []
+        if kind not in KINDS:
+            fit.model.draw(fit.to_dict(), kind, figure)
+            main, key = figure.axes[0] if figure.axes else figure.add_subplot(), curves.Key()
         elif kind == "surface":
             main, key = draw_surface(figure, fit)
         else:
@@ -74,7 +72,7 @@ def plot_fit(
 
 
 def plot_models(
-    fits: Sequence["Fit"],
+    fits: Sequence[Fit],
     labels: Sequence[str] | None = None,
     *,
     log_x: bool | None = None,
@@ -83,7 +81,7 @@ def plot_models(
     figure: Figure | None = None,
 ) -> Figure:
     """The curves of several fits over the data of the first."""
-    labels = _labels(fits, labels, [run_label(fit, "model") or fit.label for fit in fits])
+    labels = _labels(fits, labels, [fit.label for fit in fits])
     if any(len(fit.estimate.data.x) > 1 for fit in fits):
         raise FitError("Only fits of one predictor can share a plot. Use plot_groups for the others.")
     with drawing_on(figure) as figure:
@@ -103,15 +101,15 @@ def plot_models(
 
 
 def plot_histories(
-    fits: Sequence["Fit"],
+    fits: Sequence[Fit],
     labels: Sequence[str] | None = None,
     *,
     models: Sequence[str] | None = None,
     figure: Figure | None = None,
 ) -> Figure:
     """The cost at each step of each solver, with a panel for each of the names in `models`."""
-    labels = _labels(fits, labels, [run_label(fit, "solver") or fit.solver for fit in fits])
-    models = _labels(fits, models, [run_label(fit, "model") or fit.label for fit in fits])
+    labels = _labels(fits, labels, [(fit.labels or fit).solver for fit in fits])
+    models = _labels(fits, models, [fit.label for fit in fits])
     shown = list(dict.fromkeys(model for fit, model in zip(fits, models) if fit.history))
     if not shown:
         raise FitError(_NO_HISTORY)
@@ -133,7 +131,7 @@ def plot_histories(
 
 
 def plot_groups(
-    fits: Sequence["Fit"],
+    fits: Sequence[Fit],
     labels: Sequence[str] | None = None,
     *,
     columns: int | None = None,
@@ -150,7 +148,9 @@ def plot_groups(
         )
     if columns is not None and columns < 1:
         raise FitError(f"`columns` must be at least 1; got {columns}.")
-    labels = _labels(fits, labels, [run_label(fit, "group") or f"curve {n}" for n, fit in enumerate(fits, 1)])
+    labels = _labels(
+        fits, labels, [(fit.labels and fit.labels.group) or f"curve {n}" for n, fit in enumerate(fits, 1)]
+    )
     with drawing_on(figure) as figure:
         draw_grid(figure, fits, labels, columns, _bands(band), log_x, log_y, share_y)
     return figure
@@ -159,12 +159,12 @@ def plot_groups(
 _NO_HISTORY = "There is no history to draw. Iterative solvers record one in an experiment (fitkit.run)."
 
 
-def _checked_kind(fit: "Fit", kind: Kind) -> Kind:
-    if kind not in get_args(Kind):
-        raise FitError(f"There is no plot of kind {kind!r}. {suggest(str(kind), get_args(Kind))}")
+def _checked_kind(fit: Fit, kind: str) -> str:
     if fit.status not in FITTED:
         raise FitError(f"There is no fitted curve to draw: {fit.reason}")
     predictors = len(fit.estimate.data.x)
+    if kind not in KINDS and kind not in (own := fit.model.plot_kinds(fit.to_dict())):
+        raise FitError(f"This fit has no plot of kind {kind!r}. {suggest(str(kind), [*KINDS, *own])}")
     if kind == "auto":
         has_surface = predictors == 2 and fit.estimate.is_pointwise
         return "curve" if curves.has_slice(fit) else "surface" if has_surface else "predicted"
@@ -172,10 +172,8 @@ def _checked_kind(fit: "Fit", kind: Kind) -> Kind:
         raise FitError(
             f"This fit has {counted(predictors, 'predictor')}, so no {kind}. Use kind='predicted'."
         )
-    if kind == "tree" and "nodes" not in fit.details:
-        raise FitError("This fit is not a tree.")
     if kind == "scores" and not fit.details.get("scores"):
-        raise FitError("This fit did not choose among segment counts, so it has no scores to draw.")
+        raise FitError("This fit did not choose among candidates, so it has no scores to draw.")
     if kind == "history" and not fit.history:
         raise FitError(_NO_HISTORY)
     return kind
@@ -189,7 +187,7 @@ def _bands(band: Band) -> tuple[BandKind, ...]:
     return ("confidence", "prediction") if band == "both" else (band,)
 
 
-def _labels(fits: Sequence["Fit"], given: Sequence[str] | None, usual: list[str]) -> list[str]:
+def _labels(fits: Sequence[Fit], given: Sequence[str] | None, usual: list[str]) -> list[str]:
     if not len(fits):
         raise FitError("There are no fits to draw.")
     if given is not None and len(given) != len(fits):
@@ -200,8 +198,8 @@ def _labels(fits: Sequence["Fit"], given: Sequence[str] | None, usual: list[str]
 def _draw_flat(
     main: Axes,
     beneath: Axes | None,
-    fit: "Fit",
-    kind: Kind,
+    fit: Fit,
+    kind: str,
     bands: Sequence[BandKind],
     level: float,
     log_x: bool | None,

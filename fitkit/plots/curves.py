@@ -1,7 +1,7 @@
 """A fit against one predictor: the data, the curve, its bands and its breakpoints."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -11,14 +11,12 @@ from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
 from fitkit.arrays import Array, Mask
+from fitkit.engine.result import Fit
 from fitkit.errors import FitError, counted
 from fitkit.inference.options import BandKind
 from fitkit.plots.points import MOST_BARS, MOST_VECTOR, draw_points, hollow_look
 from fitkit.plots.scale import Scale
 from fitkit.plots.style import BLUE, GREY, VERMILION, name_axes, tidy
-
-if TYPE_CHECKING:
-    from fitkit.engine.result import Fit
 
 Key = list[tuple[Artist, str]]
 
@@ -29,7 +27,7 @@ _JUMP = 30  # times the steps on either side
 class Slice:
     """A fit along one predictor. Any others are held at their means, and the points moved to match."""
 
-    def __init__(self, fit: "Fit", log_x: bool | None = None) -> None:
+    def __init__(self, fit: Fit, log_x: bool | None = None) -> None:
         self.fit, self.estimate = fit, fit.estimate
         data, curve = self.estimate.data, self.estimate.curve
         self.estimate.require_unchanged()
@@ -69,7 +67,7 @@ class Slice:
         return np.insert(column, np.flatnonzero(steps * np.median(steps) < 0) + 1, np.nan)
 
     def _trace_anywhere(self, count: int) -> tuple[Array, Array]:
-        """The data's own x catch narrow peaks."""
+        """The data's own x catch narrow features."""
         scale = self.scale
         own = self.x[:: max(1, len(self.x) // (5 * count))]
         corners = [self.breakpoints, np.nextafter(self.breakpoints, np.inf)]
@@ -132,7 +130,7 @@ class Slice:
         return (low, high) if np.isfinite(high - low).any() else None
 
 
-def has_slice(fit: "Fit") -> bool:
+def has_slice(fit: Fit) -> bool:
     """Whether one predictor stands out to be drawn along."""
     return len(fit.estimate.data.x) == 1 or "breakpoints" in fit.details
 
@@ -142,13 +140,13 @@ def _extent(y: Array) -> float:
     return float(np.ptp(known)) if len(known) else 0.0
 
 
-def downweighted(fit: "Fit") -> Mask | None:
+def downweighted(fit: Fit) -> Mask | None:
     if not fit.estimate.objective.loss.is_robust:
         return None
     return np.isin(fit.estimate.data.row_numbers, fit.details["downweighted"])
 
 
-def sigma_of(fit: "Fit") -> Array | None:
+def sigma_of(fit: Fit) -> Array | None:
     data = fit.estimate.data
     return 1 / data.root_weights if data.has_sigma and data.root_weights is not None else None
 
@@ -246,7 +244,7 @@ def limit_y(axes: Axes, view: Slice, heights: Sequence[Array]) -> None:
     axes.set_ylim(*(10**limits if is_log else limits))
 
 
-def draw_residuals(axes: Axes, fit: "Fit", x: Array) -> None:
+def draw_residuals(axes: Axes, fit: Fit, x: Array) -> None:
     """In standard deviations where the fit weighs its points, since that is what should look even."""
     estimate = fit.estimate
     data, objective = estimate.data, estimate.objective

@@ -2,21 +2,19 @@
 
 from collections.abc import Sequence
 from math import ceil, sqrt
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from fitkit.engine.result import Fit
 from fitkit.inference.options import BandKind
 from fitkit.plots.curves import Slice, draw_curve, draw_data, has_slice, limit_y
 from fitkit.plots.predictors import draw_agreement
 from fitkit.plots.style import GREY, VERMILION, fitted_text, literal, tidy
 from fitkit.text import FITTED, STATUS_WORDS
-
-if TYPE_CHECKING:
-    from fitkit.engine.result import Fit
 
 # Inches. The margins are fixed, since measuring every panel's labels would double the time.
 _PANEL_WIDTH, _PANEL_HEIGHT = 2.0, 1.7
@@ -26,14 +24,14 @@ _EDGE = 0.3
 
 class Panel(NamedTuple):
     axes: Axes
-    fit: "Fit"
+    fit: Fit
     x_name: str
     y_name: str
 
 
 def draw_grid(
     figure: Figure,
-    fits: Sequence["Fit"],
+    fits: Sequence[Fit],
     labels: Sequence[str],
     columns: int | None,
     bands: Sequence[BandKind],
@@ -85,14 +83,14 @@ def _name_panels(figure: Figure, panels: Sequence[Panel], room: int) -> None:
     """What all have in common stands once, at the figure's edge; the rest goes beneath each."""
     width, height = figure.get_size_inches()
     has_one_frame = len({(panel.x_name, panel.y_name) for panel in panels}) == 1
-    has_one_model = len({_model_of(panel.fit) for panel in panels}) == 1
+    has_one_model = len({panel.fit.label for panel in panels}) == 1
     if has_one_frame:
         text = fitted_text(panels[0].x_name, int(width * 11), 1)
         figure.supxlabel(text, y=0.04 / height, **literal(text))
         text = fitted_text(panels[0].y_name, int(height * 11), 1)
         figure.supylabel(text, x=0.08 / width, **literal(text))
     for axes, fit, x_name, y_name in panels:
-        note, colour = "" if has_one_model else _model_of(fit), "#555555"
+        note, colour = "" if has_one_model else fit.label, "#555555"
         if not has_one_frame:
             note = f"{y_name} against {x_name}"
         if fit.status != "converged":
@@ -101,17 +99,8 @@ def _name_panels(figure: Figure, panels: Sequence[Panel], room: int) -> None:
         axes.set_xlabel(text, color=colour, **literal(text, 7))
 
 
-def _model_of(fit: "Fit") -> str:
-    return run_label(fit, "model") or fit.label
-
-
-def run_label(fit: "Fit", name: str) -> str | None:
-    """The fits of a run know their `data`, `group`, `model` and `solver`."""
-    return getattr(getattr(fit, "labels", None), name, None)
-
-
 def _draw_panel(
-    axes: Axes, fit: "Fit", bands: Sequence[BandKind], log_x: bool | None, log_y: bool
+    axes: Axes, fit: Fit, bands: Sequence[BandKind], log_x: bool | None, log_y: bool
 ) -> tuple[str, str]:
     axes.tick_params(length=2.5, pad=2)
     if has_slice(fit):

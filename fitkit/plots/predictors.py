@@ -1,6 +1,6 @@
 """Fits of several predictors: a surface for two, and observed against predicted for any number."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,20 +9,18 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from fitkit.engine.result import Fit
 from fitkit.plots.curves import Key, downweighted, draw_residuals, sigma_of
 from fitkit.plots.points import MOST_VECTOR, draw_points
 from fitkit.plots.scale import Scale, mark_dates
 from fitkit.plots.style import BLUE, GREY, INK, VERMILION, WIDTH, fitted_text, literal, name_axes
-
-if TYPE_CHECKING:
-    from fitkit.engine.result import Fit
 
 _HEIGHTS = LinearSegmentedColormap.from_list("heights", ["#dcf0fb", "#56b4e9"])
 _MOST_STEMS = 150
 _MOST_IN_SPACE = 4_000
 
 
-def draw_agreement(main: Axes, beneath: Axes | None, fit: "Fit", small: bool = False) -> Key:
+def draw_agreement(main: Axes, beneath: Axes | None, fit: Fit, small: bool = False) -> Key:
     data, fitted = fit.estimate.data, fit.estimate.fitted
     fitted = np.where(np.abs(fitted) < 1e300, fitted, np.nan)
     handle = draw_points(main, fitted, data.y, sigma_of(fit), downweighted(fit), 0.65 if small else 1)
@@ -36,7 +34,7 @@ def draw_agreement(main: Axes, beneath: Axes | None, fit: "Fit", small: bool = F
     return [(handle, "data"), (line, "perfect prediction" + " (not converged)" * (fit.status != "converged"))]
 
 
-def draw_surface(figure: Figure, fit: "Fit") -> tuple[Axes, Key]:
+def draw_surface(figure: Figure, fit: Fit) -> tuple[Axes, Key]:
     """The surface is translucent, and each point is drawn before or behind it by the side it lies on."""
     estimate = fit.estimate
     estimate.require_unchanged()
@@ -84,7 +82,7 @@ def _facing(heights: Any) -> float:
     return (-55.0, -125.0, 125.0, 55.0)[int(np.argmin(corners))]
 
 
-def _draw_cloud(axes: Any, fit: "Fit", scales: list[Scale]) -> Key:
+def _draw_cloud(axes: Any, fit: Fit, scales: list[Scale]) -> Key:
     data, fitted, residuals = fit.estimate.data, fit.estimate.fitted, fit.residuals
     chosen = np.arange(data.n)
     if data.n > _MOST_IN_SPACE:

@@ -1,29 +1,30 @@
-"""How a fit was arrived at: the score of each size of model, and each solver's descent."""
+"""How a fit was arrived at: the score of each candidate, and each solver's descent."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, MaxNLocator
 
+from fitkit.engine.result import Fit
 from fitkit.plots.curves import Key
-from fitkit.plots.style import BLUE, VERMILION, line_style, name_axes
-
-if TYPE_CHECKING:
-    from fitkit.engine.result import Fit
+from fitkit.plots.style import BLUE, SMALL, VERMILION, fitted_text, line_style, literal, name_axes
+from fitkit.selection.candidates import labels_of
+from fitkit.text import CRITERION_NAMES
 
 _FLOOR = 1e-12
-_CRITERIA = {"aic": "AIC", "aicc": "AICc", "bic": "BIC", "cv": "cross-validated error"}
 
 
 def draw_scores(axes: Axes, details: Mapping[str, Any]) -> Key:
     """Above the best score, on a scale that is linear near zero, where the choice is made."""
-    counts = np.array([entry["segments"] for entry in details["scores"]])
+    title, labels, chosen = labels_of(details)
+    is_numeric = all(type(label) in (int, float) for label in labels)
+    places = np.array(labels if is_numeric else range(len(labels)))
     scores = np.array([entry["score"] for entry in details["scores"]], dtype=np.float64)
     scores[~np.isfinite(scores)] = np.nan
     criterion = details.get("criterion", "score")
-    name = _CRITERIA.get(criterion, criterion)
+    name = CRITERION_NAMES.get(criterion, criterion)
     if criterion != "cv":
         scores -= scores.min(where=np.isfinite(scores), initial=np.inf)
         name += " above the best"
@@ -36,24 +37,23 @@ def draw_scores(axes: Axes, details: Mapping[str, Any]) -> Key:
             axes.yaxis.set_major_formatter("{x:,.0f}")
     elif (scores > 0).all() and scores.max() > 30 * scores.min():
         axes.set_yscale("log")
-    line = axes.plot(counts, scores, "o-", color=BLUE, markersize=4.5, linewidth=1.3, clip_on=False)[0]
-    chosen = counts == details["segments"]
-    ring = {
-        "color": VERMILION,
-        "fillstyle": "none",
-        "markersize": 11,
-        "markeredgewidth": 1.6,
-        "clip_on": False,
-    }
-    mark = axes.plot(counts[chosen], scores[chosen], "o", **ring)[0]  # type: ignore[arg-type]
+    line = axes.plot(
+        places, scores, "o-" if is_numeric else "o", color=BLUE, markersize=4.5, linewidth=1.3, clip_on=False
+    )[0]
+    ring: dict[str, Any] = {"fillstyle": "none", "markersize": 11, "markeredgewidth": 1.6, "clip_on": False}
+    mark = axes.plot(places[chosen], scores[chosen], "o", color=VERMILION, **ring)[0]
     if criterion != "cv":
         axes.set_ylim(-1.5, max(12.0, scores.max(where=np.isfinite(scores), initial=0) * 1.3))
-    axes.xaxis.set_major_locator(MaxNLocator(15, integer=True, min_n_ticks=1))
-    name_axes(axes, "segments", name)
-    return [(line, "best fit of each count"), (mark, f"chosen: {details['segments']}")]
+    if is_numeric:
+        axes.xaxis.set_major_locator(MaxNLocator(15, integer=places.dtype.kind == "i", min_n_ticks=1))
+    else:
+        texts = [fitted_text(str(label), 24, 1) for label in labels]
+        axes.set_xticks(places, texts, rotation=30, ha="right", **literal("".join(texts), SMALL))
+    name_axes(axes, title, name)
+    return [(line, "best fit of each"), (mark, f"chosen: {labels[chosen]}")]
 
 
-def draw_histories(axes: Axes, fits: Sequence["Fit"], labels: Sequence[str], styles: Sequence[int]) -> Key:
+def draw_histories(axes: Axes, fits: Sequence[Fit], labels: Sequence[str], styles: Sequence[int]) -> Key:
     """Each cost as its excess over the lowest that any of `fits` reached, so that the last digits show."""
     paths = [
         np.array([(step["iteration"], step["cost"]) for step in fit.history], dtype=np.float64)

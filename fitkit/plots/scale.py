@@ -14,7 +14,7 @@ from fitkit.plots.style import INK
 
 
 class Scale:
-    """On a log axis, zero (the control of a dose series) stands apart on the left, beyond a break."""
+    """On a log axis, zero (as for a control) stands apart on the left, beyond a break."""
 
     def __init__(self, data: Data, row: int = 0, log: bool | None = None, suggested: bool = False) -> None:
         values, self.name = data.x[row], data.names[row]

@@ -6,16 +6,14 @@ from math import inf
 from statistics import median
 
 from fitkit.errors import counted, listing
-from fitkit.report.document import Column, Paragraph, Part, Row, Section, Table, Tone
-from fitkit.report.fit_summary import Record
+from fitkit.report.document import Column, Paragraph, Part, Record, Row, Section, Table, Tone
 from fitkit.report.limits import Limits, left_out, selection
 from fitkit.report.numbers import NO_VALUE, decimals, duration, general, near_one, significant
 from fitkit.report.results import CurveResults, severity
-from fitkit.text import FITTED, STATUS_WORDS
+from fitkit.text import CRITERION_NAMES, FITTED, STATUS_WORDS
 
 _FEW_MODELS = 3
 _MOST_GUESSES = 10
-_CRITERIA = {"aic": "AIC", "aicc": "AICc", "bic": "BIC", "cv": "CV error"}
 
 
 def ranking_section(curve: CurveResults, limits: Limits) -> list[Part]:
@@ -29,7 +27,7 @@ def ranking_section(curve: CurveResults, limits: Limits) -> list[Part]:
         shown = limits.choose(group["models"], lambda entry: entry["recommended"])
         if curve.best.get("guessed") and not limits.folds:
             shown = selection(shown, _MOST_GUESSES, lambda entry: entry["recommended"])
-        titles = [_CRITERIA[group["criterion"]], "behind", "weight"]
+        titles = [CRITERION_NAMES[group["criterion"]], "behind", "weight"]
         columns = [Column("model", is_text=True), Column("params"), *map(Column, titles)]
         columns += [Column("RSS", is_optional=True), Column("R^2", is_optional=True)]
         rows = [_ranked_row(entry, curve.by_model[entry["model"]], group) for entry in shown]
@@ -73,7 +71,7 @@ def standings(curves: Sequence[CurveResults], limits: Limits) -> list[Part]:
     for curve in curves:
         converged.update({model: int(fit["status"] == "converged") for model, fit in curve.by_model.items()})
         for group in curve.ranking["groups"][:1]:
-            criterion = _CRITERIA[group["criterion"]]
+            criterion = CRITERION_NAMES[group["criterion"]]
             for entry in group["models"]:
                 behind.setdefault(entry["model"], []).append(entry["delta"])
     if len(converged) < 2:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from statistics import quantiles
 
 from fitkit.errors import counted, listing
-from fitkit.report.document import Column, Paragraph, Part, Row, Table, Tone
-from fitkit.report.fit_summary import Record, estimates, with_error
+from fitkit.report.document import Column, Paragraph, Part, Record, Row, Table, Tone
+from fitkit.report.fit_summary import estimates, with_error
 from fitkit.report.limits import Limits, left_out
 from fitkit.report.numbers import duration, general, near_one, significant, to_error
 from fitkit.report.results import CurveResults, severity

@@ -3,10 +3,12 @@
 Every string in a part is plain text. Only the two renderers make markup, so only they need to escape.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
+Record = Mapping[str, Any]
+"""A fit in plain values: `Fit.to_dict()`, or a row of results.json."""
 Tone = Literal["plain", "quiet", "good", "warning", "bad"]
 
 

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from fitkit.plots import plot_fit, plot_groups, plot_histories, plot_models
-from fitkit.report.fit_summary import Record
+from fitkit.report.document import Record
 from fitkit.report.limits import selection
 from fitkit.report.results import CurveResults, DataSet, GetFit, severity
 from fitkit.text import FITTED, shortened
@@ -67,12 +68,12 @@ class Planner:
     def __init__(self, get_fit: GetFit, with_one_predictor: set[str]) -> None:
         self.get_fit, self.with_one_predictor = get_fit, with_one_predictor
 
-    def fit(self, curve: CurveResults, record: Record, kind: str = "fit") -> Drawing:
+    def fit(self, curve: CurveResults, record: Record, kind: str = "fit", caption: str = "") -> Drawing:
         model = record["model"]
-        words = {"fit": "", "tree": ": the tree", "scores": ": the score of each segment count"}[kind]
+        words = f": {caption}" * bool(caption)
 
         def draw(figure: Any) -> None:
-            shape: Any = "auto" if kind == "fit" else kind
+            shape = "auto" if kind == "fit" else kind
             plot_fit(self.get_fit(record["index"]), shape, title=shortened(model, 100), figure=figure)
 
         is_answer = kind == "fit" and record is curve.best
@@ -100,10 +101,11 @@ class Planner:
         fitted = [fit for fit in curve.by_model.values() if fit["status"] in FITTED]
         others = [fit for fit in fitted if fit is not curve.best]
         for fit in fitted if every else fitted[:_OVERLAID]:
-            if len(fit["details"].get("nodes", ())) > 1:
-                yield self.fit(curve, fit, "tree")
+            with suppress(Exception):  # A plugin's lost plot must not lose the report.
+                kinds = curve.model_of(fit).plot_kinds(fit)
+                yield from [self.fit(curve, fit, kind, caption) for kind, caption in kinds.items() if caption]
             if len(fit["details"].get("scores", ())) > 1 and (every or fit is curve.best or len(fitted) <= 3):
-                yield self.fit(curve, fit, "scores")
+                yield self.fit(curve, fit, "scores", "the score of each candidate")
         can_share = bool(others) and curve.data in self.with_one_predictor
         if can_share:
             leaders = [curve.best, *others[: _OVERLAID - 1]]

@@ -1,54 +1,40 @@
 """One fit in words and tables, from its plain record: `Fit.to_dict()` with what inference adds."""
 
-from collections.abc import Mapping
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from fitkit.core.model import Model
+from fitkit.data.dates import SECONDS, TimeAxis
 from fitkit.engine.assessment import assess
+from fitkit.engine.result import Fit
 from fitkit.errors import FitError
 from fitkit.inference.options import InferenceOptions
-from fitkit.report.document import Code, Column, Facts, Paragraph, Part, Row, Section, Table
+from fitkit.report.document import Code, Column, Facts, Paragraph, Part, Record, Row, Section, Table
 from fitkit.report.numbers import NO_VALUE, decimals, general, measured, near_one, plus_minus, span, to_error
-from fitkit.text import FITTED, STATUS_WORDS
-
-if TYPE_CHECKING:
-    from fitkit.engine.result import Fit
-
-Record = Mapping[str, Any]
+from fitkit.selection.candidates import labels_of
+from fitkit.text import CRITERION_NAMES, FITTED, STATUS_WORDS
 
 _QUICK_TO_ASSESS = 200_000  # points times parameters
 _MOST_LINES = 70
 
 
-def fit_text(fit: "Fit") -> str:
-    """What `print(fit)` shows."""
-    from fitkit.report.as_text import as_text
+def fit_document(fit: Fit) -> list[Part]:
+    """What `print(fit)` and a notebook show."""
 
-    return as_text(_whole(fit))
-
-
-def fit_html(fit: "Fit") -> str:
-    """What a notebook shows."""
-    from fitkit.report.as_html import as_fragment
-
-    return as_fragment(_whole(fit))
-
-
-def _whole(fit: "Fit") -> list[Part]:
-
-    record = fit.to_dict()
+    record, model = fit.to_dict(), Model
     is_quick = fit.n * len(fit.params) <= _QUICK_TO_ASSESS
     try:
         record["time_axes"] = {name: asdict(axis) for name, axis in (fit.estimate.data.dates or {}).items()}
+        model = type(fit.model)
         record |= assess(
             fit, InferenceOptions(interval="auto" if is_quick else "none"), fit.seed, ranked=False
         )
     except FitError:
         pass  # The fit has no curve, or was loaded without its function; its own figures still show.
-    return [Section(f"{fit.label}: {STATUS_WORDS[fit.status]}", fit_parts(record))]
+    return [Section(f"{fit.label}: {STATUS_WORDS[fit.status]}", fit_parts(record, model))]
 
 
-def fit_parts(record: Record) -> list[Part]:
+def fit_parts(record: Record, model: type[Model]) -> list[Part]:
     """The equation, any reason to doubt it, the parameters, and how well it fits."""
     if record["status"] not in FITTED:
         return [Paragraph(record["reason"] or "", "bad", record["status"].capitalize())]
@@ -57,8 +43,9 @@ def fit_parts(record: Record) -> list[Part]:
     if note := record["details"].get("note"):
         parts.append(Paragraph(str(note), "quiet"))
     parts += [Paragraph(warning, tone, "Warning") for warning in record["warnings"]]
-    parts += [_parameters(record), _dated_breakpoints(record), Facts(_figures(record))]
-    parts += _segment_scores(record["details"])
+    pairs, own = _own_summary(record, model)
+    parts += [_parameters(record), _dated_breakpoints(record), Facts(_figures(record, pairs))]
+    parts += [*_scores(record["details"]), *own]
     if test := record.get("breakpoint_test"):
         axis = _time_axis(record)
         place = _date(axis, test["position"], 2) if axis else general(test["position"])
@@ -69,15 +56,26 @@ def fit_parts(record: Record) -> list[Part]:
     return parts
 
 
-def _segment_scores(details: Record) -> list[Part]:
-    scores = {row["segments"]: row["score"] for row in details.get("scores", ()) if row["score"] is not None}
+def _own_summary(record: Record, model: type[Model]) -> tuple[list[tuple[str, str]], list[Part]]:
+    """What the model adds: to the line of figures, and below it."""
+    try:
+        parts = list(model.summary(record))
+    except Exception as error:  # A plugin's lost table must not lose the report.
+        return [], [Paragraph(f"the summary of {model.name}: {error}", "warning", "Not shown")]
+    inline = [part for part in parts if isinstance(part, Facts) and not part.listed]
+    return [pair for facts in inline for pair in facts.pairs], [part for part in parts if part not in inline]
+
+
+def _scores(details: Record) -> list[Part]:
+    scores = {
+        at: row["score"] for at, row in enumerate(details.get("scores", ())) if row["score"] is not None
+    }
     if len(scores) < 2:
         return []
-    lowest = min(scores.values())
-    behind = ", ".join(f"{count}: {general(score - lowest, 3)}" for count, score in scores.items())
-    return [
-        Paragraph(behind, "quiet", f"{details.get('criterion', 'score').upper()} above the best, by segments")
-    ]
+    (name, labels, _), lowest = labels_of(details), min(scores.values())
+    behind = ", ".join(f"{labels[at]}: {general(score - lowest, 3)}" for at, score in scores.items())
+    criterion = CRITERION_NAMES.get(details.get("criterion", ""), "Score")
+    return [Paragraph(behind, "quiet", f"{criterion} above the best, by {name}")]
 
 
 def _abridged(equation: str) -> str:
@@ -164,8 +162,6 @@ def _dated_breakpoints(record: Record) -> Table:
 
 def _date(axis: Record, number: float | None, error: float) -> str:
     """To the day, the minute or finer, as the error allows."""
-    from fitkit.data.dates import SECONDS, TimeAxis
-
     if number is None:
         return "no limit"
     seconds = error * SECONDS[axis["unit"]]
@@ -175,7 +171,7 @@ def _date(axis: Record, number: float | None, error: float) -> str:
     )
 
 
-def _figures(record: Record) -> list[tuple[str, str]]:
+def _figures(record: Record, own: list[tuple[str, str]]) -> list[tuple[str, str]]:
     details = record["details"]
     pairs = [
         ("points", f"{record['n']:,}"),
@@ -189,9 +185,7 @@ def _figures(record: Record) -> list[tuple[str, str]]:
         pairs.append(("lag-1 correlation", to_error(details["lag1_correlation"], 0.1)))
     if "downweighted" in details:
         pairs.append(("down-weighted", f"{len(details['downweighted']):,}"))
-    pairs.append(("solver", record.get("solver_used") or record["solver"]))
-    if details.get("breakpoints") and "optimality" in details:
-        pairs.append(("optimum", details["optimality"].replace("_", " ")))
+    pairs += [("solver", record.get("solver_used") or record["solver"]), *own]
     if record.get("intervals") and record.get("interval_method"):
         pairs.append(("intervals", record["interval_method"]))
     return [pair for pair in pairs if pair[1] != NO_VALUE]

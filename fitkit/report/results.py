@@ -1,17 +1,18 @@
 """results.json, arranged as a report reads it: data sets, their curves, and each curve's fits."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
-from fitkit.report.fit_summary import Record
+from fitkit.core.model import Model
+from fitkit.engine import Fit
+from fitkit.errors import FitError
+from fitkit.registry import registry
+from fitkit.report.document import Record
 from fitkit.text import FITTED
 
-if TYPE_CHECKING:
-    from fitkit.engine import Fit
-
-GetFit = Callable[[int], "Fit"]
+GetFit = Callable[[int], Fit]
 """Gives the Fit of a row of the results."""
 
 _STATUS_ORDER = ("converged", "not_converged", "failed", "skipped")
@@ -23,6 +24,8 @@ class CurveResults:
 
     data: str
     group: str | None
+    plugins: Collection[str]
+    """Those that the run used."""
     fits: list[Record] = field(default_factory=list)
     """Each has its `index` in the results."""
     ranking: Record = field(default_factory=lambda: {"groups": [], "unranked": []})
@@ -52,6 +55,14 @@ class CurveResults:
     @property
     def has_fit(self) -> bool:
         return self.best["status"] in FITTED
+
+    def model_of(self, fit: Record) -> type[Model]:
+        """The class that adds its own tables and plots; if its plugin is gone, one that adds none."""
+        name = registry().as_recorded("model", fit["model_options"], self.plugins)["name"]
+        try:
+            return cast(type[Model], registry().find("model", name))
+        except FitError:
+            return Model
 
 
 def _merit(fit: Record) -> tuple[int, float]:
@@ -83,7 +94,7 @@ def data_sets(results: Mapping[str, Any]) -> list[DataSet]:
     for index, fit in enumerate(results["fits"]):
         key, owner = (fit["data"], fit["group"]), sets[fit["data"]]
         if key not in curves:
-            curves[key] = CurveResults(*key)
+            curves[key] = CurveResults(*key, results["provenance"]["plugins"])
             owner.curves.append(curves[key])
         curves[key].fits.append({"time_axes": owner.entry.get("time_axes"), **fit, "index": index})
     for ranking in results["rankings"]:

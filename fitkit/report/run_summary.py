@@ -98,14 +98,16 @@ def _data_set(data: DataSet, limits: Limits, pictures: Pictures, most_others: in
     if data.is_grouped:
         return [_source(data), *_grouped(data.curves, limits, answers)]
     curve = data.curves[0]
-    parts = [_source(data), *_headline(curve), *fit_parts(curve.best), *answers]
+    parts = [_source(data), *_headline(curve), *fit_parts(curve.best, curve.model_of(curve.best)), *answers]
     parts += [*comparisons.ranking_section(curve, limits), *comparisons.solver_section(curve, limits)]
     if further:
         parts.append(Section("Plots", further))
     others = [fit for fit in curve.by_model.values() if fit is not curve.best and fit["status"] in FITTED]
     if limits.folds and others[:most_others]:
         folded: list[Part] = [
-            Section(fit["model"], fit_parts(fit), STATUS_WORDS[fit["status"]], folded=True)
+            Section(
+                fit["model"], fit_parts(fit, curve.model_of(fit)), STATUS_WORDS[fit["status"]], folded=True
+            )
             for fit in others[:most_others]
         ]
         parts.append(Section("The other models", folded + left_out(len(folded), len(others), "models")))

@@ -8,6 +8,7 @@ from itertools import product
 from math import sqrt
 from typing import Any, Literal
 
+from fitkit.engine.result import RunLabels
 from fitkit.engine.saving import FIGURES, NAMED_FIGURES
 from fitkit.errors import FitError, counted, listing
 from fitkit.experiment.fingerprints import differences
@@ -17,7 +18,7 @@ from fitkit.experiment.running import Progress, execute
 from fitkit.files import reading
 from fitkit.inference.options import InferenceOptions
 from fitkit.registry import Role, registry
-from fitkit.runs.result import Run, RunLabels
+from fitkit.runs.result import Run
 
 TOLERANCE = 1e-6
 """For values and costs, relative to the value or to its standard error."""
@@ -192,7 +193,7 @@ def _movements(old: Row, new: Row) -> Iterator[str]:
 
 
 def _further_movements(old: Row, new: Row) -> Iterator[str]:
-    """The numbers that have no error to be judged by. A tree's details are its whole answer."""
+    """The numbers that have no error to be judged by. Details may be a model's whole answer."""
     for key in ("details", *_DEDUCED):
         if key == "p_values" and old.get("p_method", "wald") != new.get("p_method", "wald"):
             continue  # Those of another test are no movement of the fit.

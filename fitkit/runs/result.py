@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self, overload
+from typing import Any, Self, overload
 
 from fitkit.core.model import Model
 from fitkit.data.columns import Data
 from fitkit.engine import Fit, NoFit, from_saved, resolve_model
+from fitkit.engine.result import RunLabels
 from fitkit.errors import FitError, listing, suggest
 from fitkit.experiment.folder import RunFolder
 from fitkit.experiment.plan import LabelledCurve, PlannedDataSet
@@ -21,15 +22,6 @@ from fitkit.registry import registry
 
 OutcomeOf = Callable[[str], TaskOutcome | None]
 CurvesOf = Callable[[str], Sequence[LabelledCurve]]
-
-
-class RunLabels(NamedTuple):
-    """A fit's place in an experiment."""
-
-    data: str
-    group: str | None
-    model: str
-    solver: str
 
 
 class RunFits(Sequence[Fit]):

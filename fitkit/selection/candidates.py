@@ -131,6 +131,18 @@ def _facts(candidates: Sequence[Candidate], index: int) -> Mapping[str, Any]:
     return candidates[index].curve.candidate or {"candidate": index + 1}
 
 
+def labels_of(details: Mapping[str, Any]) -> tuple[str, list[Any], int]:
+    """From a fit's details: what its candidates differ in, each one's label, and the chosen one's index."""
+    labels = [{key: row[key] for key in row if key not in ("score", "cost")} for row in details["scores"]]
+    matching = [label for label in labels if label.items() <= details.items()]
+    chosen = labels.index(max(matching, key=len, default=labels[0]))
+    if len(keys := {key for label in labels for key in label}) == 1:
+        name = keys.pop()
+        return name, [label.get(name) for label in labels], chosen
+    texts = [" ".join(f"{key}={value}" for key, value in label.items()) for label in labels]
+    return "candidate", texts, chosen
+
+
 def _correlation_warning(problem: Problem, candidates: Sequence[Candidate], chosen: int, other: int) -> str:
     facts = ", ".join(f"{name}: {value}" for name, value in _facts(candidates, other).items())
     facts += ", the largest tried" * (other == len(candidates) - 1)

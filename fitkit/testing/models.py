@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.engine import Unsuitable, fit_data, from_saved, resolve_model, to_saved
+from fitkit.engine.function_model import FunctionModel
 from fitkit.engine.resolving import ModelLike
 from fitkit.errors import listing
 from fitkit.testing import curves
@@ -148,7 +149,7 @@ def saves_and_restores(specimen: Specimen) -> None:
     except (TypeError, ValueError) as error:
         raise AssertionError(f"save must return plain JSON: {error}.") from None
     saved = json.loads(json.dumps(to_saved(fit), allow_nan=False))
-    source = getattr(fit.model, "function", None) if fit.model.name == "function" else type(fit.model)
+    source = fit.model.function if isinstance(fit.model, FunctionModel) else type(fit.model)
     loaded = from_saved(saved, data, source).estimate
     require(agree(loaded.fitted, fit.estimate.fitted, 1e-12), "A loaded fit predicts other values.")
 

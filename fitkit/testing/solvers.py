@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.engine.resolving import ModelLike, SolverLike
-from fitkit.plugin import Batch, Solution, Solver
+from fitkit.plugin import Batch, Solution
 from fitkit.testing.cases import Case, Trials
 from fitkit.testing.checks import (
     Check,
@@ -144,10 +144,10 @@ def honours_the_absolute_loss(trials: Trials) -> None:
 
 
 def batches_match_single_fits(trials: Trials) -> None:
-    if type(trials.solver()).solve_batch is Solver.solve_batch:
-        raise NotApplicable("it has no solve_batch of its own")
     for case in trials.cases():
         problem = case.fit().estimate.problem.replace()
+        if not len(problem.free):
+            raise NotApplicable("its problems have no parameters")
         data, start = problem.data, problem.expand(problem.start)
         responses = data.y + 0.01 * np.ptp(data.y) * np.random.default_rng(3).normal(size=(3, data.n))
         parts = [data.take(np.arange(skipped, data.n)) for skipped in (0, 1, 4)]
@@ -170,8 +170,6 @@ def batches_match_single_fits(trials: Trials) -> None:
 
 
 def candidates_match_single_fits(trials: Trials) -> None:
-    if type(trials.solver()).solve_candidates is Solver.solve_candidates:
-        raise NotApplicable("it has no solve_candidates of its own")
     for case in trials.cases():
         problems = case.problems()[:3]
         solutions = case.solver.solve_candidates(problems)

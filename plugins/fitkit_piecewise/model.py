@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.plugin import Array, Curve, Data, FitError, Model, counted, listing, suggest
+from fitkit.plugin.report import Facts, Part, Record
 from fitkit_piecewise.curve import BrokenLine, fewest_segments, own_names
 from fitkit_piecewise.options import DEFAULT_MAX_SEGMENTS, MOST_SEGMENTS, PiecewiseOptions
 from fitkit_piecewise.problem import BreakpointProblem
@@ -52,6 +53,13 @@ class Piecewise(Model):
             [{"segments": "auto"}]
             if len(data.names) == 1 and data.n >= 8 and _distinct(data.x[0], 4) >= 4
             else []
+        )
+
+    @classmethod
+    def summary(cls, record: Record) -> Sequence[Part]:
+        details = record["details"]
+        return (
+            [Facts([("optimum", details["optimality"].replace("_", " "))])] if details["breakpoints"] else []
         )
 
     def curves(self, data: Data) -> Sequence[Curve]:

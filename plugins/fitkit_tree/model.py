@@ -124,6 +124,16 @@ class LinearTree(Model):
         return Tree.restore(saved, len(data.names))
 
     @classmethod
+    def plot_kinds(cls, record: Mapping[str, Any]) -> Mapping[str, str]:
+        return {"tree": "the tree" if len(record["details"]["nodes"]) > 1 else ""}
+
+    @classmethod
+    def draw(cls, record: Mapping[str, Any], kind: str, figure: Any) -> None:
+        from fitkit_tree.diagram import draw_tree
+
+        draw_tree(figure, record["details"]["nodes"], record["details"]["leaves"])
+
+    @classmethod
     def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
         """With one predictor piecewise does the job better, and many would make the guess slow."""
         return [{}] if 2 <= len(data.names) <= 20 and data.n >= 12 * (len(data.names) + 1) else []

@@ -235,7 +235,7 @@ def test_degenerate_data_stay_in_view(x, y):
     [
         ({"kind": "surfac"}, "Did you mean 'surface'"),
         ({"kind": "surface"}, "has 1 predictor"),
-        ({"kind": "tree"}, "not a tree"),
+        ({"kind": "tree"}, "no plot of kind 'tree'"),
         ({"kind": "scores"}, "no scores"),
         ({"kind": "history"}, "in an experiment"),
         ({"band": "wide"}, "`band` must be"),

@@ -8,15 +8,17 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
-from fitkit.errors import counted
-from fitkit.plots.style import BLUE, GREY, fitted_text, literal
+from fitkit.plugin import counted
+from fitkit.plugin.plots import BLUE, GREY, fitted_text, literal
 
 _MOST_LEAVES = 32
 _SIZE = 8.5
 _LINE, _PAD, _LINK = 0.15, 0.08, 0.5  # inches
 
 
-def draw_tree(figure: Figure, nodes: Sequence[Mapping[str, Any]], leaves: Sequence[Mapping[str, Any]]) -> Any:
+def draw_tree(
+    figure: Figure, nodes: Sequence[Mapping[str, Any]], leaves: Sequence[Mapping[str, Any]]
+) -> None:
     """The axes' unit is the inch, and the figure takes the size that the text needs."""
     deepest = _deepest_shown(nodes)
     shown = [index for index, node in enumerate(nodes) if node["depth"] <= deepest]
@@ -56,7 +58,6 @@ def draw_tree(figure: Figure, nodes: Sequence[Mapping[str, Any]], leaves: Sequen
     axes.set(xlim=(-_PAD / 2, width), ylim=(height, 0))
     axes.set_axis_off()
     figure.set_size_inches(width + 0.15, height + 0.4)
-    return axes
 
 
 def _deepest_shown(nodes: Sequence[Mapping[str, Any]]) -> int:
