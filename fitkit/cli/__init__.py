@@ -9,9 +9,11 @@ from typing import Any
 import click
 
 from fitkit import __version__
-from fitkit.cli import catalogue, fitting, using
+from fitkit.cli.catalogue import list_, schema
 from fitkit.cli.common import say
+from fitkit.cli.fitting import fit, run
 from fitkit.cli.plugin import plugin
+from fitkit.cli.using import predict, reproduce
 from fitkit.errors import FitError
 from fitkit.experiment import ONE_THREAD
 from fitkit.files import RunError
@@ -58,15 +60,7 @@ def cli() -> None:
     """
 
 
-for _command in (
-    fitting.fit,
-    fitting.run,
-    using.predict,
-    using.reproduce,
-    catalogue.list_,
-    catalogue.schema,
-    plugin,
-):
+for _command in (fit, run, predict, reproduce, list_, schema, plugin):
     cli.add_command(_command)
 
 

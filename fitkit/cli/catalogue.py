@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fitkit.cli.common import load_plugins, plugin_option
-from fitkit.errors import FitError
+from fitkit.errors import FitError, suggest
+from fitkit.text import visible
 
 if TYPE_CHECKING:
     from fitkit.options import Options
@@ -41,18 +42,12 @@ def _overview() -> None:
     from fitkit.registry import registry
 
     for role in _ROLES:
-        rows = [(_name(entry), _summary(entry)) for entry in registry().entries(role)]
+        rows = [(registry().name_of(role, entry.cls), _summary(entry)) for entry in registry().entries(role)]
         _section(f"{role.title()}s", [("auto", _AUTO)] * (role == "solver") + rows)
     _section("Broken plugins", [(one.name, one.error) for one in registry().providers() if one.error])
     for clash in registry().clashes():
         click.echo(textwrap.fill(clash, 80) + "\n")
     click.echo("`fitkit list NAME` shows the options. Any formula is a model too: a*exp(-k*x) + c")
-
-
-def _name(entry: "Entry") -> str:
-    from fitkit.registry import registry
-
-    return registry().name_of(entry.role, entry.cls)
 
 
 def _summary(entry: "Entry") -> str:
@@ -67,25 +62,22 @@ def _describe(name: str) -> None:
 
     parts: dict[str, Any] = {"experiment": Experiment, "data": DataEntry, "simulate": Simulation}
     entries = [entry for role in _ROLES for entry in registry().entries(role)]
+    names = {entry.cls: registry().name_of(entry.role, entry.cls) for entry in entries}
     found = [entry for entry in entries if name in (entry.cls.name, entry.full_name)]
     for entry in found:
-        _options(f"{_name(entry)}: a {entry.role}", entry.cls, entry.cls.Options)
+        _options(f"{names[entry.cls]}: a {entry.role}", entry.cls, entry.cls.Options)
     if name in parts:
         _options(name, parts[name], parts[name])
     elif name == "auto":
         click.echo(f"auto: {_AUTO}")
     elif not found:
-        from fitkit.errors import suggest
-
         broken = [one for one in registry().providers() if one.error and one.name == name.partition(":")[0]]
-        hint = suggest(name, [*map(_name, entries), *parts, "auto"])
+        hint = suggest(name, [*names.values(), *parts, "auto"])
         hint = f"That plugin could not be loaded: {broken[0].error}" if broken else hint
         raise FitError(f"There is no model or solver called {name[:80]!r}. {hint}")
 
 
 def _options(title: str, documented: type, options: "type[Options]") -> None:
-    from fitkit.text import visible
-
     about = getdoc(documented) if documented.__doc__ else ""
     click.echo(visible("\n\n".join(filter(None, [title, about])), keep_lines=True) + "\n")
     _section("Options", option_rows(options))
@@ -109,8 +101,6 @@ def option_rows(options: "type[Options]") -> list[tuple[str, str]]:
 
 
 def _section(title: str, rows: Iterable[tuple[str, str]]) -> None:
-    from fitkit.text import visible
-
     if not (rows := [(visible(name), visible(text)) for name, text in rows]):
         return
     indent = min(max(len(name) for name, _ in rows), 26) + 4

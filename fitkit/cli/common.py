@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 import click
 
 from fitkit.errors import FitError
+from fitkit.files import json_bytes
+from fitkit.text import visible
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -48,8 +50,6 @@ def executor_options(command: Command) -> Command:
 
 def say(message: str) -> None:
     """To standard error, with users' text made harmless."""
-    from fitkit.text import visible
-
     click.echo(visible(message, keep_lines=True), err=True)
 
 
@@ -84,51 +84,31 @@ def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
 @contextmanager
 def working(title: str) -> Iterator[Callable[[int, int], None]]:
     """Keeps plugins' prints off standard output. If the work lasts, a terminal gets a progress bar."""
+    is_terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
     with redirect_stdout(sys.stderr):
-        bar = _Bar(title)
-        timer = threading.Timer(_PATIENCE, bar.show)
-        if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
-            timer.start()
-        try:
-            yield bar.update
-        finally:
-            timer.cancel()
-            if timer.ident is not None:
-                timer.join()
-            bar.hide()
-
-
-class _Bar:
-    def __init__(self, title: str) -> None:
-        self.title = title
-        self.counts: tuple[int, int] | None = None
-        self.display: Any = None
-
-    def show(self) -> None:
+        if not is_terminal:
+            yield lambda done, total: None
+            return
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-        display = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-        self.task = display.add_task("Reading", total=None)
-        self.display = display
-        if self.counts:
-            self.update(*self.counts)
-        display.start()
+        bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+        task, timer = bar.add_task("Reading", total=None), threading.Timer(_PATIENCE, bar.start)
 
-    def update(self, done: int, total: int) -> None:
-        self.counts = done, total
-        if self.display is not None:
-            text = f"{self.title} {done:,}/{total:,}" if done < total else "Writing results"
+        def update(done: int, total: int) -> None:
+            text = f"{title} {done:,}/{total:,}" if done < total else "Writing results"
             # One more than the fits, for the report; rich would otherwise stop its clock.
-            self.display.update(self.task, completed=done, total=total + 1, description=text)
+            bar.update(task, completed=done, total=total + 1, description=text)
 
-    def hide(self) -> None:
-        if self.display is not None:
-            self.display.stop()
+        timer.start()
+        try:
+            yield update
+        finally:
+            timer.cancel()
+            timer.join()
+            bar.stop()
 
 
 def print_json(value: Any) -> None:
-    from fitkit.files import json_bytes
-
     click.echo(json_bytes(value).decode(), nl=False)

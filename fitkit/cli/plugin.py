@@ -16,6 +16,7 @@ import click
 from fitkit.cli.common import PATH, json_option, load_plugins, parse_settings, plugin_option, set_option
 from fitkit.errors import FitError, counted, suggest
 from fitkit.files import visible_names
+from fitkit.text import visible
 
 if TYPE_CHECKING:
     from fitkit.registry import Entry
@@ -74,13 +75,8 @@ def _names(folder: str) -> dict[str, str]:
         )
     stem = re.sub(r"^fitkit_(?=[a-z])", "", module)
     title = stem.title().replace("_", "")
-    names = {"model": f"{stem}_model", "solver": f"{stem}_solver"}
-    return names | {
-        "module": module,
-        "package": package,
-        "Model": f"{title}Model",
-        "Solver": f"{title}Solver",
-    }
+    names = {"module": module, "package": package, "model": f"{stem}_model", "solver": f"{stem}_solver"}
+    return names | {"Model": f"{title}Model", "Solver": f"{title}Solver"}
 
 
 def _is_taken(module: str, package: str) -> bool:
@@ -101,8 +97,6 @@ def check(name: str, plugins: tuple[Path, ...], settings: tuple[str, ...], as_js
 
     NAME is one of those, or a plugin, for all that it provides. The exit status is 1 if a check fails.
     """
-    from fitkit.text import visible
-
     load_plugins(plugins)
     entries, options = _entries(name), parse_settings(settings)
     if options and len(entries) > 1:

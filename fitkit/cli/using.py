@@ -24,6 +24,7 @@ from fitkit.cli.common import (
     working,
 )
 from fitkit.errors import listing
+from fitkit.text import visible
 
 if TYPE_CHECKING:
     from fitkit.runs.predicting import Prediction
@@ -110,7 +111,6 @@ def _as_json(one: "Prediction") -> dict[str, Any]:
 
 def _print_csv(predictions: Sequence["Prediction"]) -> None:
     from fitkit.experiment.spreadsheet import csv_text
-    from fitkit.text import visible
 
     def lines_of(one: "Prediction") -> Iterator[list[Any]]:
         group = [] if one.group is None else [visible(one.group)]
@@ -141,7 +141,6 @@ def reproduce(
     """
     with working("Fitting again") as progress:
         from fitkit.runs import reproducing
-        from fitkit.text import visible
 
         load_plugins(plugins)
         found = reproducing.reproduce(run, jobs, scheduler, progress)

@@ -1,6 +1,7 @@
 """Plots of fits. Each function returns a matplotlib `Figure`: the `figure` given, or a new pyplot one."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from math import ceil
 from typing import Literal
 
@@ -52,22 +53,30 @@ def plot_fit(
         raise FitError(f"`level` must lie between 0 and 1, such as 0.95; got {level!r}.")
     if (log_x or log_y) and kind != "curve":
         raise FitError(f"Log axes are for the plot of a curve against one predictor, not for kind={kind!r}.")
-    if ax is not None:
-        if kind == "surface" or kind not in KINDS:
-            raise FitError(f"kind={kind!r} makes its own axes. Give `figure`, or use kind='predicted'.")
-        key = _draw_flat(ax, None, fit, kind, bands, level, log_x, log_y)
-        _finish(ax, title, key if legend else [], inside=True)
-        return ax.figure.figure
-    with drawing_on(figure) as figure:
+    if ax is not None and (kind == "surface" or kind not in KINDS):
+        raise FitError(f"kind={kind!r} makes its own axes. Give `figure`, or use kind='predicted'.")
+    with drawing_on(figure) if ax is None else nullcontext(ax.figure.figure) as figure:
+        key: curves.Key = []
         if kind not in KINDS:
             fit.model.draw(fit.to_dict(), kind, figure)
-            main, key = figure.axes[0] if figure.axes else figure.add_subplot(), curves.Key()
+            main = figure.axes[0] if figure.axes else figure.add_subplot()
         elif kind == "surface":
             main, key = draw_surface(figure, fit)
         else:
-            main, beneath = curves.panels(figure, residuals and kind in ("curve", "predicted"))
-            key = _draw_flat(main, beneath, fit, kind, bands, level, log_x, log_y)
-        _finish(main, title, key if legend else [])
+            has_residuals = residuals and kind in ("curve", "predicted")
+            main, beneath = curves.panels(figure, has_residuals) if ax is None else (ax, None)
+            if kind == "curve":
+                key = curves.draw_slice(main, beneath, curves.Slice(fit, log_x), bands, level, log_y)
+            elif kind == "predicted":
+                key = draw_agreement(main, beneath, fit)
+            elif kind == "scores":
+                key = draw_scores(main, fit.details)
+            else:
+                key = draw_histories(main, [(fit, fit.solver)], [fit.solver])
+        if title:
+            set_title(main, title)
+        if key and legend:
+            add_key(figure if ax is None else ax, key)
     return figure
 
 
@@ -91,12 +100,13 @@ def plot_models(
             view = curves.Slice(fit, first.scale.log)
             x, y = view.trace()
             look = line_style(index) | {"linewidth": 1.5, "zorder": 3 + 1 / (1 + len(fits) - index)}
-            label += " (not converged)" * (fit.status != "converged")
-            key.append((curves.draw_line(axes, view, x, y, **look), label))
+            key.append((curves.draw_line(axes, view, x, y, **look), curves.flagged(label, fit)))
             heights.append(y)
         curves.limit_y(axes, first, heights)
         name_axes(axes, first.scale.label, first.y_name)
-        _finish(axes, title, key)
+        if title:
+            set_title(axes, title)
+        add_key(figure, key)
     return figure
 
 
@@ -122,9 +132,7 @@ def plot_histories(
         for place, model in enumerate(shown, 1):
             own = [(fit, label) for fit, label, name in zip(fits, labels, models) if name == model]
             axes = tidy(figure.add_subplot(rows, columns, place))
-            lines = [styles.index(label) if fit.history else 0 for fit, label in own]
-            entries = draw_histories(axes, [fit for fit, _ in own], [label for _, label in own], lines)
-            key |= {label: handle for handle, label in entries}
+            key |= {label: handle for handle, label in draw_histories(axes, own, styles)}
             set_title(axes, model, 64 // columns)
         add_key(figure, [(handle, label) for label, handle in key.items()])
     return figure
@@ -193,29 +201,3 @@ def _labels(fits: Sequence[Fit], given: Sequence[str] | None, usual: list[str]) 
     if given is not None and len(given) != len(fits):
         raise FitError(f"There are {counted(len(fits), 'fit')} but {counted(len(given), 'label')}.")
     return usual if given is None else [str(label) for label in given]
-
-
-def _draw_flat(
-    main: Axes,
-    beneath: Axes | None,
-    fit: Fit,
-    kind: str,
-    bands: Sequence[BandKind],
-    level: float,
-    log_x: bool | None,
-    log_y: bool,
-) -> curves.Key:
-    if kind == "curve":
-        return curves.draw_slice(main, beneath, curves.Slice(fit, log_x), bands, level, log_y)
-    if kind == "predicted":
-        return draw_agreement(main, beneath, fit)
-    return (
-        draw_scores(main, fit.details) if kind == "scores" else draw_histories(main, [fit], [fit.solver], [0])
-    )
-
-
-def _finish(axes: Axes, title: str | None, key: curves.Key, inside: bool = False) -> None:
-    if title:
-        set_title(axes, title)
-    if key:
-        add_key(axes if inside else axes.figure.figure, key)

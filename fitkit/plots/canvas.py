@@ -1,7 +1,7 @@
 """Where figures come from, and how they become files."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from io import BytesIO
 from threading import RLock
 from typing import Any
@@ -32,20 +32,16 @@ class ShownOnce(Figure):
 @contextmanager
 def drawing_on(figure: Figure | None) -> Iterator[Figure]:
     """The figure given, or a new one that `pyplot.show` will show unless the drawing fails."""
-    if figure is not None:
+    with ExitStack() as on_failure:
+        if figure is None:
+            from matplotlib import pyplot
+
+            figure = pyplot.figure(figsize=(WIDTH, 4.8), FigureClass=ShownOnce, layout="none")
+            on_failure.callback(pyplot.close, figure)
         if figure.get_layout_engine() is None:
             figure.set_layout_engine("constrained", **_PADDING)
         yield figure
-        return
-    from matplotlib import pyplot
-
-    figure = pyplot.figure(figsize=(WIDTH, 4.8), FigureClass=ShownOnce)
-    figure.set_layout_engine("constrained", **_PADDING)
-    try:
-        yield figure
-    except BaseException:
-        pyplot.close(figure)
-        raise
+        on_failure.pop_all()
 
 
 def render(draw: Callable[..., object], formats: Sequence[str]) -> dict[str, bytes]:

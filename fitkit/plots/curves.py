@@ -1,6 +1,7 @@
 """A fit against one predictor: the data, the curve, its bands and its breakpoints."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from fitkit.arrays import Array, Mask
 from fitkit.engine.result import Fit
 from fitkit.errors import FitError, counted
 from fitkit.inference.options import BandKind
-from fitkit.plots.points import MOST_BARS, MOST_VECTOR, draw_points, hollow_look
+from fitkit.plots.points import HOLLOW, MOST_BARS, MOST_VECTOR, draw_points
 from fitkit.plots.scale import Scale
 from fitkit.plots.style import BLUE, GREY, VERMILION, name_axes, tidy
 
@@ -135,6 +136,10 @@ def has_slice(fit: Fit) -> bool:
     return len(fit.estimate.data.x) == 1 or "breakpoints" in fit.details
 
 
+def flagged(label: str, fit: Fit) -> str:
+    return label if fit.status == "converged" else f"{label} (not converged)"
+
+
 def _extent(y: Array) -> float:
     known = y[np.isfinite(y)]
     return float(np.ptp(known)) if len(known) else 0.0
@@ -165,7 +170,7 @@ def draw_data(axes: Axes, view: Slice, log_y: bool = False, small: bool = False)
         label += f" ({counted(hidden, 'point')} ≤ 0 not shown)"
     key: Key = [(handle, label)]
     if hollow is not None and hollow.any():
-        key.append((Line2D([], [], markersize=4, **hollow_look()), "down-weighted"))
+        key.append((Line2D([], [], marker="o", linestyle="none", markersize=4, **HOLLOW), "down-weighted"))
     return key
 
 
@@ -191,23 +196,17 @@ def draw_curve(
     is_sound = fit.status == "converged"
     look = {"color": BLUE} if is_sound else {"color": VERMILION, "linestyle": "--"}
     line = draw_line(axes, view, x, y, linewidth=1.3 if small else 1.7, **look)
-    key: Key = [(line, "fit" if is_sound else "fit (not converged)")]
+    key: Key = [(line, flagged("fit", fit))]
     heights = [y]
     for kind in bands if is_sound else ():
         if (band := view.band(x, y, level, kind)) is None:
             continue
-        shade: Any = {
-            "color": BLUE,
-            "alpha": 0.25 if kind == "confidence" else 0.1,
-            "linewidth": 0,
-            "zorder": 1,
-        }
-        key.append(
-            (axes.fill_between(scale.place(x), *band, gid=kind, **shade), f"{100 * level:g}% {kind} band")
-        )
+        alpha = 0.25 if kind == "confidence" else 0.1
+        shade = partial(axes.fill_between, color=BLUE, alpha=alpha, linewidth=0, zorder=1)
+        key.append((shade(scale.place(x), *band, gid=kind), f"{100 * level:g}% {kind} band"))
         heights += band
         if scale.zero is not None and (limits := view.limits(np.zeros(2), level, kind)):
-            axes.fill_between(_around(scale, scale.zero), *limits, **shade)
+            shade(_around(scale, scale.zero), *limits)
     if marks := mark_breakpoints(axes, view):
         key.append((marks[0], "breakpoint" + "s" * (len(marks) > 1)))
     return key, heights
@@ -234,11 +233,9 @@ def limit_y(axes: Axes, view: Slice, heights: Sequence[Array]) -> None:
     extent = (high - low) or abs(high) / 10 or 1.0
     bars = [] if sigma is None or len(y) > MOST_BARS else [y - sigma, y + sigma]
     for drawn, reach in ((bars, 0.1 if is_log else 2.0), (heights, 0.3)):
-        lowest, highest = ends([np.array([low, high]) if not is_log else y[:1], *drawn])
-        low, high = (
-            min(low, max(lowest, low - reach * extent)),
-            max(high, min(highest, high + reach * extent)),
-        )
+        lowest, highest = ends([y[:1], *drawn])
+        low = min(low, max(lowest, low - reach * extent))
+        high = max(high, min(highest, high + reach * extent))
     margin = 0.05 * (high - low if high - low > 1e-12 * abs(high) else extent)
     limits = np.array([low - margin, high + margin])
     axes.set_ylim(*(10**limits if is_log else limits))

@@ -13,6 +13,7 @@ from fitkit.plots.style import GREY, INK
 MOST_BARS = 500
 MOST_VECTOR = 2_000
 MOST_SINGLY = 20_000
+HOLLOW: dict[str, Any] = {"color": INK, "markerfacecolor": "white", "markeredgewidth": 0.8}
 _CELLS_PER_INCH = 75
 _SHADES = ("#b4b4b4", "#969696", "#787878", "#5a5a5a")
 
@@ -37,18 +38,8 @@ def draw_points(
     alpha = float(np.interp(np.log10(max(count, 1)), [1.5, 3.5], [0.9, 0.35]))
     axes.plot(x[solid], y[solid], color=INK, alpha=alpha, gid="points", **look)
     if not solid.all():
-        axes.plot(x[~solid], y[~solid], gid="downweighted", **look | hollow_look())
+        axes.plot(x[~solid], y[~solid], gid="downweighted", **look | HOLLOW)
     return key
-
-
-def hollow_look() -> dict[str, Any]:
-    return {
-        "marker": "o",
-        "linestyle": "none",
-        "color": INK,
-        "markerfacecolor": "white",
-        "markeredgewidth": 0.8,
-    }
 
 
 def _draw_density(axes: Axes, x: Array, y: Array, look: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from fitkit.engine.result import Fit
-from fitkit.plots.curves import Key, downweighted, draw_residuals, sigma_of
+from fitkit.plots.curves import Key, downweighted, draw_residuals, flagged, sigma_of
 from fitkit.plots.points import MOST_VECTOR, draw_points
 from fitkit.plots.scale import Scale, mark_dates
 from fitkit.plots.style import BLUE, GREY, INK, VERMILION, WIDTH, fitted_text, literal, name_axes
@@ -31,7 +31,7 @@ def draw_agreement(main: Axes, beneath: Axes | None, fit: Fit, small: bool = Fal
         name_axes(beneath or main, x=f"predicted {data.y_name}")
     if beneath is not None:
         draw_residuals(beneath, fit, fitted)
-    return [(handle, "data"), (line, "perfect prediction" + " (not converged)" * (fit.status != "converged"))]
+    return [(handle, "data"), (line, flagged("perfect prediction", fit))]
 
 
 def draw_surface(figure: Figure, fit: Fit) -> tuple[Axes, Key]:
@@ -57,9 +57,7 @@ def draw_surface(figure: Figure, fit: Fit) -> tuple[Axes, Key]:
             *places, heights, rstride=step, cstride=step, color=BLUE, linewidth=0.4, alpha=0.7
         )
     key: Key = _draw_cloud(axes, fit, scales)
-    key.append(
-        (Patch(color="#56b4e9", alpha=0.6), "fit" if fit.status == "converged" else "fit (not converged)")
-    )
+    key.append((Patch(color="#56b4e9", alpha=0.6), flagged("fit", fit)))
     names = [scales[0].label, scales[1].label, data.y_name]
     for axis, name in zip((axes.xaxis, axes.yaxis, axes.zaxis), names):
         text = fitted_text(name, 32)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from fitkit.engine.result import Fit
-from fitkit.plots.curves import Key
+from fitkit.plots.curves import Key, flagged
 from fitkit.plots.style import BLUE, SMALL, VERMILION, fitted_text, line_style, literal, name_axes
 from fitkit.selection.candidates import labels_of
 from fitkit.text import CRITERION_NAMES
@@ -31,9 +31,8 @@ def draw_scores(axes: Axes, details: Mapping[str, Any]) -> Key:
         if (scores > 100).any():
             axes.set_yscale("symlog", linthresh=10, linscale=0.7)
             steps = [1, 2, 5] if np.nanmax(scores) < 3000 else [1]
-            axes.yaxis.set_major_locator(
-                FixedLocator([0, 5, *np.outer(10.0 ** np.arange(1, 12), steps).ravel()])
-            )
+            ticks = [0, 5, *np.outer(10.0 ** np.arange(1, 12), steps).ravel()]
+            axes.yaxis.set_major_locator(FixedLocator(ticks))
             axes.yaxis.set_major_formatter("{x:,.0f}")
     elif (scores > 0).all() and scores.max() > 30 * scores.min():
         axes.set_yscale("log")
@@ -53,27 +52,27 @@ def draw_scores(axes: Axes, details: Mapping[str, Any]) -> Key:
     return [(line, "best fit of each"), (mark, f"chosen: {labels[chosen]}")]
 
 
-def draw_histories(axes: Axes, fits: Sequence[Fit], labels: Sequence[str], styles: Sequence[int]) -> Key:
-    """Each cost as its excess over the lowest that any of `fits` reached, so that the last digits show."""
-    paths = [
-        np.array([(step["iteration"], step["cost"]) for step in fit.history], dtype=np.float64)
-        for fit in fits
-    ]
-    costs = [*(fit.cost for fit in fits), *(cost for path in paths if len(path) for cost in path[:, 1])]
+def draw_histories(axes: Axes, fits: Sequence[tuple[Fit, str]], styled: Sequence[str]) -> Key:
+    """Each cost as its excess over the lowest that any of `fits` reached, so that the last digits show.
+
+    A label's place in `styled` gives its line's style.
+    """
+    paths = [np.array([(step["iteration"], step["cost"]) for step in fit.history], float) for fit, _ in fits]
+    costs = [*(fit.cost for fit, _ in fits), *(cost for path in paths for _, cost in path)]
     lowest = min((cost for cost in costs if np.isfinite(cost)), default=1.0)
     unit = lowest or 1.0
     key: Key = []
     starts = []
-    for fit, path, label, style in zip(fits, paths, labels, styles):
+    for (fit, label), path in zip(fits, paths):
         if len(path) < min(2, max(map(len, paths))):
             continue
         with np.errstate(all="ignore"):
             steps, excess = path[:, 0], np.clip((path[:, 1] - lowest) / unit, _FLOOR, 1e200)
-        look = line_style(style)
+        look = line_style(styled.index(label))
         line = axes.plot(steps, excess, linewidth=1.5, **look)[0]
         end = "o" if fit.status == "converged" else "X"
         axes.plot(steps[-1:], excess[-1:], end, color=look["color"], markersize=5.5)
-        key.append((line, label + " (not converged)" * (fit.status != "converged")))
+        key.append((line, flagged(label, fit)))
         starts += [excess[0]] if np.isfinite(excess[0]) else []
     longest = max(path[-1, 0] for path in paths if len(path))
     # Limits come first: a diverging path would otherwise ask for more decades than there are.

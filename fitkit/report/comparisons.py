@@ -33,7 +33,9 @@ def ranking_section(curve: CurveResults, limits: Limits) -> list[Part]:
         rows = [_ranked_row(entry, curve.by_model[entry["model"]], group) for entry in shown]
         parts += [Table(columns, rows).filled(), *left_out(len(shown), len(group["models"]), "models")]
     marks = {row.cells[0][-1] for table in parts if isinstance(table, Table) for row in table.rows}
-    meanings = ["* recommended", "~ as good, within chance"][: 1 + any(_is_rival(group) for group in groups)]
+    meanings = ["* recommended"]
+    if any(entry["tied"] and not entry["recommended"] for group in groups for entry in group["models"]):
+        meanings.append("~ as good, within chance")
     if "!" in marks:
         meanings.append("! has a warning or a failed check")
     parts.append(Paragraph(";  ".join(meanings), "quiet"))
@@ -42,10 +44,6 @@ def ranking_section(curve: CurveResults, limits: Limits) -> list[Part]:
         if curve.by_model[entry["model"]]["status"] == "converged":
             parts.append(Paragraph(f"{entry['model']}: {_sentence(entry['reason'])}", lead="Not ranked"))
     return [Section("Ranking", parts)]
-
-
-def _is_rival(group: Record) -> bool:
-    return any(entry["tied"] and not entry["recommended"] for entry in group["models"])
 
 
 def _ranked_row(entry: Record, fit: Record, group: Record) -> Row:
@@ -134,22 +132,16 @@ def _solver_table(entry: Record, limits: Limits) -> list[Part]:
 
 
 def _attempt_row(attempt: Record) -> Row:
-    if attempt["status"] not in FITTED:
-        return Row(
-            [attempt["solver"], attempt["status"], "", "", ""],
-            "quiet" if attempt["status"] == "skipped" else "bad",
-        )
-    result, tone = _outcome(attempt)
+    solver, status = attempt["solver"], attempt["status"]
+    if status not in FITTED:
+        return Row([solver, status, "", "", ""], "quiet" if status == "skipped" else "bad")
     excess = "" if attempt["reached"] else _excess(attempt["excess"])
-    return Row(
-        [attempt["solver"], result, excess, f"{attempt['evaluations']:,}", duration(attempt["seconds"])], tone
-    )
-
-
-def _outcome(attempt: Record) -> tuple[str, Tone]:
-    if attempt["status"] != "converged":
-        return STATUS_WORDS[attempt["status"]], "bad"
-    return ("reached", "plain") if attempt["reached"] else ("worse minimum", "warning")
+    figures = [excess, f"{attempt['evaluations']:,}", duration(attempt["seconds"])]
+    if status != "converged":
+        return Row([solver, STATUS_WORDS[status], *figures], "bad")
+    if attempt["reached"]:
+        return Row([solver, "reached", *figures])
+    return Row([solver, "worse minimum", *figures], "warning")
 
 
 def _excess(fraction: float | None) -> str:

@@ -119,23 +119,9 @@ def _parameters(record: Record) -> Table:
         is_fixed = name in record["fixed"]
         interval = span(ends[0], ends[1], error) if (ends := intervals.get(name)) and not is_fixed else ""
         true = general(truth[name], 10) if name in truth else ""
-        note = (
-            "derived"
-            if name in record["derived"]
-            else "shared"
-            if name in (record.get("shared") or ())
-            else ""
-        )
-        cells = [
-            name,
-            shown,
-            "fixed" if is_fixed else spread,
-            interval,
-            true,
-            _p_value(p_values.get(name)),
-            note,
-        ]
-        rows.append(Row(cells))
+        note = "derived" if name in record["derived"] else "shared" * (name in (record.get("shared") or ()))
+        p_value = _p_value(p_values.get(name))
+        rows.append(Row([name, shown, "fixed" if is_fixed else spread, interval, true, p_value, note]))
     titles = ("value", "std. error", _interval_title(record), "truth")
     extras = [Column("p", is_optional=True), Column("", is_text=True, is_optional=True)]
     return Table([Column("parameter", is_text=True), *map(Column, titles), *extras], rows).filled()

@@ -1,16 +1,17 @@
 """A run's report with its plots: as a page, and for notebooks."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 from zlib import crc32
 
 from fitkit.files import json_bytes, write_whole
-from fitkit.report.document import Paragraph, Part, Picture
+from fitkit.report.as_html import as_fragment, as_page
+from fitkit.report.document import Paragraph, Part, Picture, Record
 from fitkit.report.limits import NOTEBOOK, PAGE
-from fitkit.report.results import DataSet, GetFit, data_sets
+from fitkit.report.results import GetFit, data_sets
 from fitkit.report.run_summary import Pictures, run_parts
 
 _DRAWN = ".fitkit-plots.json"
@@ -19,7 +20,7 @@ _DRAWN = ".fitkit-plots.json"
 
 def write(
     folder: Path,
-    results: Mapping[str, Any],
+    results: Record,
     get_fit: GetFit,
     formats: Sequence[str] = ("png",),
     every: bool = False,
@@ -28,9 +29,7 @@ def write(
 
     `get_fit(i)` is the Fit of `results["fits"][i]`. `every` lifts the bound on the number of plots.
     """
-    from fitkit.report.as_html import as_page
-
-    sets, plots = data_sets(results), folder / "plots"
+    plots = folder / "plots"
     # Drawing takes seconds, and a run that is stopped then must not leave an old report beside new results.
     (folder / "report.html").unlink(missing_ok=True)
     with suppress(OSError, ValueError, AttributeError):
@@ -38,33 +37,28 @@ def write(
         for path in plots.glob("*"):
             if path.name in drawn and drawn.get(path.name) == crc32(path.read_bytes()):
                 path.unlink()
-    pictures, files = _draw(sets, get_fit, formats, every) if formats else (Pictures(), {})
+    pictures, files = _draw(results, get_fit, formats, every) if formats else ({}, {})
     if files:
         write_whole(folder / _DRAWN, json_bytes({name: crc32(content) for name, content in files.items()}))
     for name, content in files.items():
         plots.mkdir(exist_ok=True)
         write_whole(plots / name, content, durable=False)
-    write_whole(
-        folder / "report.html", as_page(results["name"], run_parts(results, sets, PAGE, pictures)).encode()
-    )
+    write_whole(folder / "report.html", as_page(results["name"], run_parts(results, PAGE, pictures)).encode())
 
 
-def html(results: Mapping[str, Any], get_fit: GetFit) -> str:
+def html(results: Record, get_fit: GetFit) -> str:
     """What a notebook shows of a run."""
-    from fitkit.report.as_html import as_fragment
-
-    sets = data_sets(results)
-    return as_fragment(run_parts(results, sets, NOTEBOOK, _draw(sets, get_fit, (), every=False)[0]))
+    return as_fragment(run_parts(results, NOTEBOOK, _draw(results, get_fit, (), every=False)[0]))
 
 
 def _draw(
-    sets: Sequence[DataSet], get_fit: GetFit, formats: Sequence[str], every: bool
+    results: Record, get_fit: GetFit, formats: Sequence[str], every: bool
 ) -> tuple[Pictures, dict[str, bytes]]:
     from fitkit.plots.canvas import render
     from fitkit.report.figures import drawings
 
-    pictures, files = Pictures(), dict[str, bytes]()
-    for number, drawing in enumerate(drawings(sets, get_fit, every), 1):
+    pictures, files = defaultdict[tuple[str | None, bool], list[Part]](list), dict[str, bytes]()
+    for number, drawing in enumerate(drawings(data_sets(results), get_fit, every), 1):
         part: Part
         try:
             contents = render(drawing.draw, list(dict.fromkeys(["png", *formats])))
@@ -73,7 +67,5 @@ def _draw(
         else:
             part = Picture(contents["png"], drawing.description)
             files |= {f"{drawing.stem(number)}.{suffix}": contents[suffix] for suffix in formats}
-        (pictures.answers if drawing.is_answer else pictures.further).setdefault(drawing.data, []).append(
-            part
-        )
+        pictures[drawing.data, drawing.is_answer].append(part)
     return pictures, files

@@ -2,31 +2,24 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
 
 from fitkit.errors import counted, listing
 from fitkit.report import comparisons, curve_tables
-from fitkit.report.document import Facts, Paragraph, Part, Section
+from fitkit.report.document import Facts, Paragraph, Part, Record, Section
 from fitkit.report.fit_summary import fit_parts
 from fitkit.report.limits import Limits, left_out, selection
-from fitkit.report.results import CurveResults, DataSet, severity
+from fitkit.report.results import CurveResults, DataSet, data_sets, severity
 from fitkit.text import FITTED, STATUS_WORDS
 
 _MOST_OTHER_MODELS = 200
 
 
-@dataclass
-class Pictures:
-    """By the label of their data set; None is for those of several."""
-
-    answers: dict[str | None, list[Part]] = field(default_factory=dict)
-    further: dict[str | None, list[Part]] = field(default_factory=dict)
+Pictures = Mapping[tuple[str | None, bool], list[Part]]
+"""By the label of their data set (None for those of several), and whether they show the answer."""
 
 
-def run_parts(
-    results: Mapping[str, Any], sets: Sequence[DataSet], limits: Limits, pictures: Pictures
-) -> list[Part]:
+def run_parts(results: Record, limits: Limits, pictures: Pictures) -> list[Part]:
+    sets = data_sets(results)
     curves = [curve for data in sets for curve in data.curves]
     parts: list[Part] = [Paragraph(results["description"])] if results.get("description") else []
     if len(sets) == 1:
@@ -47,10 +40,8 @@ def run_parts(
 
 def _appendix(sets: Sequence[DataSet], curves: Sequence[CurveResults], limits: Limits) -> list[Part]:
     """Every fit in one table; or, if each already has a row of its own, those with something to say."""
-    title, fits = (
-        "Every fit",
-        sorted((fit for curve in curves for fit in curve.fits), key=lambda fit: fit["index"]),
-    )
+    title = "Every fit"
+    fits = sorted((fit for curve in curves for fit in curve.fits), key=lambda fit: fit["index"])
     if len(sets) == 1 and len(fits) == len(curves):
         title, fits = "Fits with notes", [fit for fit in fits if severity(fit)]
     if len(fits) < 2:
@@ -58,7 +49,7 @@ def _appendix(sets: Sequence[DataSet], curves: Sequence[CurveResults], limits: L
     return [Section(title, [Section(_tally(fits), curve_tables.every_fit(fits, limits), folded=True)])]
 
 
-def _tally(fits: Sequence[Mapping[str, Any]]) -> str:
+def _tally(fits: Sequence[Record]) -> str:
     counts = Counter(fit["status"] for fit in fits)
     parts = [f"{counts[status]:,} {words}" for status, words in STATUS_WORDS.items() if counts[status]]
     return f"{counted(len(fits), 'fit')}: {', '.join(parts)}"
@@ -81,7 +72,7 @@ def _several(sets: Sequence[DataSet], limits: Limits, pictures: Pictures) -> lis
         in_full = {data.label for data in told if data.is_grouped}
         rest = [curve for data in sets if data.label not in in_full for curve in data.curves]
         parts += curve_tables.notes([(curve.name, curve.best) for curve in rest], limits)
-    parts += pictures.answers.get(None, [])
+    parts += pictures.get((None, True), [])
     others = _MOST_OTHER_MODELS // max(len(told), 1)
     sections: list[Part] = [
         Section(data.label, _data_set(data, limits, pictures, others), folded=is_folded) for data in told
@@ -94,7 +85,7 @@ def _several(sets: Sequence[DataSet], limits: Limits, pictures: Pictures) -> lis
 
 
 def _data_set(data: DataSet, limits: Limits, pictures: Pictures, most_others: int) -> list[Part]:
-    answers, further = pictures.answers.get(data.label, []), pictures.further.get(data.label, [])
+    answers, further = pictures.get((data.label, True), []), pictures.get((data.label, False), [])
     if data.is_grouped:
         return [_source(data), *_grouped(data.curves, limits, answers)]
     curve = data.curves[0]
@@ -152,13 +143,9 @@ def _grouped(curves: Sequence[CurveResults], limits: Limits, answers: list[Part]
     return parts
 
 
-def _provenance(results: Mapping[str, Any], limits: Limits) -> Facts:
+def _provenance(results: Record, limits: Limits) -> Facts:
     facts = results["provenance"]
-    pairs = [
-        ("created", facts.get("created")),
-        ("source", facts.get("origin")),
-        ("seed", results["seed"]),
-    ]
+    pairs = [("created", facts.get("created")), ("source", facts.get("origin")), ("seed", results["seed"])]
     for entry in results["data"][: limits.notes]:
         digest = f"SHA-256 {entry['sha256'][:16]}" if entry.get("sha256") else None
         pairs.append((f"data: {entry['label']}", ", ".join(filter(None, [entry.get("file"), digest]))))

@@ -5,16 +5,14 @@ from collections.abc import Mapping
 from typing import Any, TextIO
 
 from fitkit.report.as_text import as_text, lines_of
-from fitkit.report.document import Part
 from fitkit.report.limits import TERMINAL
-from fitkit.report.results import data_sets
-from fitkit.report.run_summary import Pictures, run_parts
+from fitkit.report.run_summary import run_parts
 
 _WIDEST = 120
 
 
 def text(results: Mapping[str, Any], width: int = 80) -> str:
-    return as_text(_parts(results), width)
+    return as_text(run_parts(results, TERMINAL, {}), width)
 
 
 def show(results: Mapping[str, Any], file: TextIO | None = None) -> None:
@@ -34,10 +32,6 @@ def show(results: Mapping[str, Any], file: TextIO | None = None) -> None:
     from rich.text import Text
 
     console = Console(file=file)
-    lines = lines_of(_parts(results), max(40, min(console.width, _WIDEST)))
+    lines = lines_of(run_parts(results, TERMINAL, {}), max(40, min(console.width, _WIDEST)))
     styled = (Text.assemble(*((writable(piece), style) for piece, style in line)) for line in lines)
     console.print(Text("\n").join(styled), soft_wrap=True)
-
-
-def _parts(results: Mapping[str, Any]) -> list[Part]:
-    return run_parts(results, data_sets(results), TERMINAL, Pictures())

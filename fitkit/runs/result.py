@@ -19,6 +19,9 @@ from fitkit.experiment.stored_data import read_data
 from fitkit.experiment.tasks import TaskOutcome
 from fitkit.files import reading
 from fitkit.registry import registry
+from fitkit.report import terminal
+from fitkit.selection.ranking import rank_records
+from fitkit.selection.solver_comparison import best_of, by_model
 
 OutcomeOf = Callable[[str], TaskOutcome | None]
 CurvesOf = Callable[[str], Sequence[LabelledCurve]]
@@ -159,9 +162,6 @@ class Run:
 
     def best_of_each_curve(self, **labels: str | None) -> list[dict[str, Any]]:
         """The recommended row of each curve that has a converged fit with these labels."""
-        from fitkit.selection.ranking import rank_records
-        from fitkit.selection.solver_comparison import best_of, by_model
-
         rows, by_curve = self.rows(**labels), dict[tuple[str, int], list[dict[str, Any]]]()
         for row in rows:
             if row["status"] == "converged":
@@ -176,8 +176,6 @@ class Run:
         return chosen
 
     def __str__(self) -> str:
-        from fitkit.report import terminal
-
         return terminal.text(self.results)
 
     def _repr_html_(self) -> str:

@@ -1,13 +1,31 @@
 """The checks of a solver. Whether it reached a minimum is the engine's verdict, never its own."""
 
-from functools import partial
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from fitkit.arrays import Array
+from fitkit.data.columns import Data
+from fitkit.engine import Fit, fit_data, resolve_solver
+from fitkit.engine.fitting import pose
 from fitkit.engine.resolving import ModelLike, SolverLike
-from fitkit.plugin import Batch, Solution
-from fitkit.testing.cases import Case, Trials
+from fitkit.errors import FitError
+from fitkit.plugin import (
+    Batch,
+    Curve,
+    FormulaCurve,
+    FunctionCurve,
+    LinearCurve,
+    Model,
+    Problem,
+    Solution,
+    Solver,
+)
+from fitkit.registry import registry
 from fitkit.testing.checks import (
     Check,
     NotApplicable,
@@ -21,6 +39,118 @@ from fitkit.testing.checks import (
     untouched,
 )
 from fitkit.testing.specimens import Specimen
+
+LADDER = ("design", "residuals", "cost")
+_X = np.random.default_rng(0).permutation(np.linspace(0, 4, 30))
+
+
+class _Waves(LinearCurve):
+    names = ("a", "k", "c")
+
+    def design(self, x: Array) -> Array:
+        return np.array([np.sin(x[0]), np.cos(2 * x[0]), np.ones(x.shape[1])])
+
+
+def _decay(x: Array, a: float, k: float, c: float) -> Array:
+    return a * np.exp(-k * x) + c
+
+
+def _specimen(title: str, make: Callable[[Data], Curve]) -> Specimen:
+    class Trial(Model):
+        name = title
+
+        def curve(self, data: Data) -> Curve:
+            curve = make(data)
+            curve.start = lambda data: np.array([1.5, 1.0, 4.5])  # type: ignore[method-assign]
+            return curve
+
+    return Specimen(Trial, {"x": _X, "truth": {"a": 2.0, "k": 1.3, "c": 4.0}})
+
+
+def _limited(limit: str, specimen: Specimen) -> dict[str, Any]:
+    """Options that keep one parameter well above its true value."""
+    curve, values, _ = specimen.truth
+    if not curve.names:
+        raise NotApplicable("its problems have no parameters")
+    index = min(1, len(values) - 1)
+    value = float(curve.report(values)[0][index])
+    return {"params": {curve.names[index]: {limit: value + 0.2 * (abs(value) or 1.0)}}}
+
+
+class Trials:
+    """A solver, and the specimens on which it is tried: one for each rung, or those of its own kind."""
+
+    def __init__(self, solver: SolverLike, model: ModelLike | None) -> None:
+        self._solver, self._model = solver, model
+
+    def solver(self) -> Solver:
+        """A new instance."""
+        solver = resolve_solver(self._solver)
+        if solver is None:
+            raise FitError("auto is no solver of its own. Name the one to check.")
+        return type(solver)(solver.options)
+
+    @cached_property
+    def specimens(self) -> list[Specimen]:
+        needs = self.solver().needs
+        if self._model is not None:
+            return [Specimen(self._model, {})]
+        if needs in LADDER:
+            return [
+                _specimen("a linear curve", lambda data: _Waves()),
+                _specimen("a formula", lambda data: FormulaCurve("a*exp(-k*x) + c", data.names)),
+                _specimen("a Python function", lambda data: FunctionCurve(_decay)),
+            ]
+        found = [Specimen(entry.cls, {}) for entry in registry().entries("model")]
+        found = [specimen for specimen in found if specimen.poses(needs)]
+        require(
+            found, f"needs is {needs!r}, which is no rung of the ladder, and no installed model poses it."
+        )
+        return found
+
+    def cases(self, limit: str = "", claim: str = "", **options: Any) -> list["Case"]:
+        """The specimens that the solver takes, with these options and one parameter "fixed" or given a "min".
+
+        A solver for the absolute loss alone gets that loss, unless the options name one.
+        To take none is a failure if the solver makes a `claim` to them.
+        """
+        taken, refusal = [], "no model takes these options"
+        for specimen in self.specimens:
+            wanted = options | (_limited(limit, specimen) if limit else {})
+            for variant in (wanted, {"loss": "absolute"} | wanted):
+                with suppress(FitError):
+                    case = Case(specimen, variant, self.solver())
+                    if not (reason := case.refusal()):
+                        taken.append(case)
+                        break
+                    refusal = reason if variant is wanted else refusal
+        require(taken or not claim, f"{claim}, but it refused every trial problem: {refusal}.")
+        if not taken:
+            raise NotApplicable(refusal)
+        return taken
+
+
+class Case:
+    def __init__(self, specimen: Specimen, options: dict[str, Any], solver: Solver) -> None:
+        self.specimen, self.solver = specimen, solver
+        self.model = specimen.model(**options)
+        self._data = specimen.noisy
+        if options.get("noise") == "poisson":  # rates of whole counts, at an exposure of 100
+            self._data = replace(
+                self._data, y=np.round(self._data.y, 2), root_weights=np.full(self._data.n, 10.0)
+            )
+        self.title = self.model.name + "".join(
+            f" with {key}: {value}" for key, value in options.items() if isinstance(value, str)
+        )
+
+    def problems(self, data: Data | None = None) -> list[Problem]:
+        return pose(self.model, data or self._data, 0)
+
+    def refusal(self) -> str | None:
+        return next(filter(None, map(self.solver.refusal, self.problems())), None)
+
+    def fit(self, data: Data | None = None) -> Fit:
+        return fit_data(self.model, data or self._data, self.solver)
 
 
 def solver_checks(solver: SolverLike, model: ModelLike | None = None) -> list[Check]:
@@ -38,15 +168,8 @@ def check_solver(solver: SolverLike, model: ModelLike | None = None) -> list[Out
     return require_all(solver_checks(solver, model))
 
 
-def _required_cases(trials: Trials, claim: str, options: Any = lambda specimen: {}) -> list[Case]:
-    try:
-        return trials.cases(options)
-    except NotApplicable as refusal:
-        raise AssertionError(f"{claim}, but it refused every trial problem: {refusal}.") from None
-
-
 def recovers_known_parameters(trials: Trials) -> None:
-    for case in _required_cases(trials, f"It needs {trials.solver().needs}"):
+    for case in trials.cases(claim=f"It needs {trials.solver().needs}"):
         solution = case.solver.solve(case.problems()[-1])
         require(
             isinstance(solution, Solution), f"solve must return a Solution, not {type(solution).__name__}."
@@ -96,27 +219,13 @@ def honours_weights(trials: Trials) -> None:
         require_converged(case.fit(data), f"{case.title} with weights")
 
 
-def _limited(limit: str, specimen: Specimen) -> dict[str, Any]:
-    """Options that keep one parameter well above its true value."""
-    curve, values, _ = specimen.truth
-    if not curve.names:
-        raise NotApplicable("its problems have no parameters")
-    index = min(1, len(values) - 1)
-    value = float(curve.report(values)[0][index])
-    return {"params": {curve.names[index]: {limit: value + 0.2 * (abs(value) or 1.0)}}}
-
-
 def honours_fixed_parameters(trials: Trials) -> None:
-    for case in trials.cases(partial(_limited, "fixed")):
+    for case in trials.cases("fixed"):
         require_converged(case.fit(), f"{case.title} with a fixed parameter")
 
 
 def honours_bounds(trials: Trials) -> None:
-    options = partial(_limited, "min")
-    is_claimed = trials.solver().handles_bounds
-    for case in (
-        _required_cases(trials, "handles_bounds is set", options) if is_claimed else trials.cases(options)
-    ):
+    for case in trials.cases("min", "handles_bounds is set" if trials.solver().handles_bounds else ""):
         require_converged(case.fit(), f"{case.title} with a bound")
 
 
@@ -124,7 +233,7 @@ def honours_losses_and_noise(trials: Trials) -> None:
     cases, refusal = [], ""
     for options in ({"loss": "huber"}, {"loss": "cauchy"}, {"noise": "poisson"}, {"noise": "ar1"}):
         try:
-            cases += trials.cases(lambda specimen, options=options: options)  # type: ignore[misc]
+            cases += trials.cases(**options)
         except NotApplicable as reason:
             refusal = str(reason)
     if not cases:
@@ -134,12 +243,9 @@ def honours_losses_and_noise(trials: Trials) -> None:
 
 
 def honours_the_absolute_loss(trials: Trials) -> None:
-    def options(specimen: Specimen) -> dict[str, Any]:
-        return {"loss": "absolute"}
-
     if not trials.solver().handles_absolute_loss:
         raise NotApplicable("it does not declare handles_absolute_loss")
-    for case in _required_cases(trials, "handles_absolute_loss is set", options):
+    for case in trials.cases(claim="handles_absolute_loss is set", loss="absolute"):
         require_converged(case.fit(), case.title)
 
 
@@ -158,10 +264,8 @@ def batches_match_single_fits(trials: Trials) -> None:
                 values, costs = case.solver.solve_batch(batch)
             for index in range(len(batch)):
                 member = batch.member(index)
-                found, alone = (
-                    member.cost(values[index][member.free]),
-                    member.cost(case.solver.solve(member).values),
-                )
+                found = member.cost(values[index][member.free])
+                alone = member.cost(case.solver.solve(member).values)
                 require(found <= alone * (1 + 1e-6), f"On {case.title}, solve_batch did worse than solve.")
                 require(
                     abs(costs[index] - found) <= 1e-6 * found,
