@@ -2,13 +2,13 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
 from fitkit.arrays import Array
-from fitkit.data.characters import plain
 from fitkit.errors import FitError
 
 Unit = Any
@@ -27,23 +27,24 @@ _RELATIVE = re.compile(r"(?<![a-z])(cv|rsd|rse|rel|relative)(?![a-z])", re.IGNOR
 _FACTOR = r"\(?(?:[^\W\d]|[°%‰])++(?:(?:\^|\*\*)?-?\d(?!\d))?\)?"
 _SPELLING = re.compile(rf"(?:1 ?/ ?)?{_FACTOR}(?: ?[ */·.] ?{_FACTOR})*")
 _TEMPERATURES = {"C": "°C", "F": "°F", "oC": "°C", "ºC": "°C", "deg C": "°C", "deg_C": "°C", "deg_F": "°F"}
+_FULL_WIDTH = str.maketrans("（）［］／％，−–", "()[]/%,--")
 _LEVELS = ("dB", "dex", "mag")
 
 
-def _in_name(name: str) -> re.Match[str] | None:
-    return _IN_NAME.fullmatch(plain(name[:200]).strip())
+def _stem_and_unit(name: str) -> tuple[str, str]:
+    found = _IN_NAME.fullmatch(" ".join(name[:200].translate(_FULL_WIDTH).split()))
+    if found is None or not found["stem"] or _FUNCTION.search(found["stem"]):
+        return name, ""
+    return found["stem"], found[found.lastgroup or 0].strip()
 
 
 def unit_in_name(name: str) -> str:
     """What a header puts where a unit goes: 'Mass (g)', 'Mass [g]', 'm/g', 'Mass, g'. It may be no unit."""
-    found = _in_name(name)
-    if found is None or not found["stem"] or _FUNCTION.search(found["stem"]):
-        return ""
-    return str(found[found.lastgroup or 0]).strip()
+    return _stem_and_unit(name)[1]
 
 
 def without_unit(name: str) -> str:
-    return found["stem"] if unit_in_name(name) and (found := _in_name(name)) else name
+    return _stem_and_unit(name)[0]
 
 
 def unit_text(unit: Unit) -> str:
@@ -63,22 +64,17 @@ def converted(values: Array, unit: Unit, target: Unit) -> Array | None:
     if not isinstance(unit, str) and not hasattr(unit, "_REGISTRY"):
         from astropy.units import temperature
 
-        try:
+        with suppress(ValueError, TypeError):
             return np.asarray(unit.to(wanted, values, temperature()))
-        except (ValueError, TypeError):
-            pass
     registry = getattr(unit, "_REGISTRY", None) or getattr(target, "_REGISTRY", None) or _registry()
     start, end = _parsed(source, registry), _parsed(wanted, registry)
     if start is None or end is None:
         return None
     # Pint would also turn radians a second into hertz, and counts into percent.
-    if registry.get_root_units(start)[1] != registry.get_root_units(end)[1]:
-        return None
-    try:
-        with np.errstate(all="ignore"):
+    if registry.get_root_units(start)[1] == registry.get_root_units(end)[1]:
+        with suppress(TypeError), np.errstate(all="ignore"):
             return np.asarray(registry.Quantity(values, start).m_as(end))
-    except TypeError:
-        return None
+    return None
 
 
 def step(unit: Unit, target: Unit) -> float | None:
@@ -133,14 +129,11 @@ def _registry() -> Any:
 def _parsed(text: str, registry: Any) -> Any:
     """Pint's unit for text as people write it, or None. In a header, C is Celsius and sigma no constant."""
     text = unicodedata.normalize("NFKC", _TEMPERATURES.get(text, text)).replace("−", "-")
-    if text in ("σ", "sigma", "rms", "Rms", "RMS") or (
-        text and not (len(text) < 60 and _SPELLING.fullmatch(text))
-    ):
+    is_spelled = not text or (len(text) < 60 and _SPELLING.fullmatch(text))
+    if not is_spelled or text.lower() in ("σ", "sigma", "rms"):
         return None
     text = re.sub(r"(?<=[^\W\d])(-?\d)", r"^\1", text).replace(".", "*")
     for spelling in (text, re.sub(r"[A-Za-z]{3,}|Kg", lambda word: word[0].lower(), text)):
-        try:
+        with suppress(Exception):  # its parser raises anything from TokenError to AssertionError
             return registry.parse_units(spelling)
-        except Exception:  # its parser raises anything from TokenError to AssertionError
-            continue
     return None

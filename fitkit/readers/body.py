@@ -23,7 +23,8 @@ class Body:
             self._end += 1
         self._has_later_names = any(any(names[self._end :]) for names in self._headers[:1])
         self._held: list[Row] = []
-        self._last_line = 0
+        self.last_line = 0
+        """Whoever reads a stretch of data another way moves it on."""
         self.comments: list[Row] = []
         self.repeated_headers: list[int] = []
         self.footer: list[Row] = []
@@ -42,13 +43,9 @@ class Body:
         settled, self._held = self._held, []
         return self._data(settled)
 
-    def passed_through(self, last_line: int) -> None:
-        """Note a stretch of data that was read without coming here."""
-        self._last_line = last_line
-
     def finish(self) -> list[Row]:
         held = [row for row in self._held if not self._shape.is_comment(row[1])]
-        end, previous = 0, self._last_line
+        end, previous = 0, self.last_line
         for line, cells in held:
             if not self._is_flawed_data(cells, is_adjacent=line == previous + 1):
                 break
@@ -75,8 +72,8 @@ class Body:
 
     def _data(self, rows: list[Row]) -> list[Row]:
         kept = []
-        length, width, headers = self._shape.length, self._width, self._headers
-        previous = self._last_line
+        shape, width, headers = self._shape, self._width, self._headers
+        previous = self.last_line
         for row in rows:
             cells = row[1]
             if not cells[0][:1].isdigit() and (self._shape.is_comment(cells) or cells in headers):
@@ -84,22 +81,18 @@ class Body:
                 if self._is_header(cells):
                     self.repeated_headers.append(row[0])
                 continue
-            if (
-                self._headers
-                and row[0] > previous + 1 > 1
-                and self._shape.is_words(cells)
-                and len({cells[at] for at in self._shape.numeric}) > 1
-            ):
+            is_apart = headers and row[0] > previous + 1 > 1
+            if is_apart and shape.is_words(cells) and len({cells[at] for at in shape.numeric}) > 1:
                 raise FitError(
                     f"Line {row[0]:,} seems to begin another table: {quoted(' '.join(cells))}. "
                     f"If so, name x and y, or end the first with `skip_lines: {row[0]}-`; "
                     f"if not, set `skip_lines: {row[0]}`."
                 )
             previous = row[0]
-            if len(cells) != length:
+            if len(cells) != shape.length:
                 self._check_length(*row)
             kept.append(row if len(cells) >= width else (row[0], cells + [""] * (width - len(cells))))
-        self._last_line = rows[-1][0] if rows else self._last_line
+        self.last_line = rows[-1][0] if rows else self.last_line
         return kept
 
     def _is_header(self, cells: list[str]) -> bool:
@@ -113,10 +106,8 @@ class Body:
         beyond_names = later[max(0, self._longest - self._end) :]
         values, words = shape.count(cells)
         is_short = len(cells) < shape.end
-        is_long = bool(beyond_names) and (
-            any(map(shape.test, later)) or (self._has_later_names and any(beyond_names))
-        )
-        if not (is_long or (is_short and not (self._pad and values))):
+        is_long = any(map(shape.test, later)) or (self._has_later_names and any(beyond_names))
+        if not ((is_long and beyond_names) or (is_short and not (self._pad and values))):
             return
         shown = quoted((self._delimiter or " ").join(cells))
         if not values or (words and not shape.test(shape.lead(cells)) and is_short):

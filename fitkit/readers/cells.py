@@ -60,7 +60,6 @@ _DECLARED_CODE = re.compile(
     re.IGNORECASE,
 )
 
-
 _MONEY = "$€£¥￥₹"
 # What an agency puts after a number: break in the series, estimated, provisional, revised, unreliable.
 _FLAG_LETTERS = r"(?:[bepruEPR]|b?[de]p|b?d?e)"
@@ -82,6 +81,14 @@ CLOCK = re.compile(
     r"(?:[.,](?P<fraction>\d{1,12}))? ?(?:(?P<half>[AP])\.?M\.?)?",
     re.ASCII | re.IGNORECASE,
 )
+# Not NFKC, which would turn 10² into 102.
+_TO_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+_TO_ASCII |= {ord(mark): ord(plain) for mark, plain in zip("−–\xa0\u202f\u2009\u3000’", "--    '")}
+
+
+def plain(cell: str) -> str:
+    """With full-width forms, typographic minus signs and special spaces as ASCII."""
+    return cell if cell.isascii() else cell.translate(_TO_ASCII)
 
 
 def label_of(cell: str) -> str:
@@ -97,6 +104,10 @@ def folded(name: str) -> str:
 def folded_stem(name: str) -> str:
     """Likewise, and less its unit."""
     return re.sub(r" ?(\(.*\)|\[.*\]|/.*)$", "", folded(name[:200]))
+
+
+def is_remark(cells: list[str]) -> bool:
+    return cells[0][:2] in ("#", "# ")
 
 
 def quoted(text: str) -> str:

@@ -72,10 +72,8 @@ class Finder:
     def named(self, name: str, place: Place) -> int:
         found = self.matches(name)
         if len(found) > 1:
-            positions = listing([at + 1 for at in found])
-            raise OptionError(
-                f"{name!r} could be any of columns {positions}. Give its position instead.", place
-            )
+            message = f"{name!r} could be any of columns {listing([at + 1 for at in found])}."
+            raise OptionError(f"{message} Give its position instead.", place)
         if not found:
             hint = suggest(name, self.table.names)
             if not self.table.has_header:
@@ -106,6 +104,21 @@ class Finder:
                 return Variable(text, positions, is_date_and_time=True)
         return self._expression(text, place)
 
+    def choose_all(self, given: Column | float | list[Column] | None, *place: str) -> list[Variable]:
+        if given is None or given == "*":
+            return []
+        if not isinstance(given, list):
+            return [self.choose(given, place)]
+        if not given:
+            raise OptionError(f"`{place[0]}` is an empty list.", place)
+        return [self.choose(item, (*place, index)) for index, item in enumerate(given)]
+
+    def groups(self, given: Column | list[Column] | None) -> list[Variable]:
+        by = self.choose_all(given, "by")
+        if any(choice.formula or len(choice.positions) != 1 for choice in by):
+            raise OptionError("`by` takes columns, not expressions.", ("by",))
+        return by
+
     def _numbered(self, text: str, width: int, place: Place) -> Variable:
         namesakes = self.matches(text)
         if not 1 <= int(text) <= width and not namesakes:
@@ -133,23 +146,13 @@ class Finder:
 
 
 def assign_roles(source: Source, finder: Finder) -> Roles:
-    def chosen(given: Column | float | list[Column] | None, *place: str) -> list[Variable]:
-        if given is None or given == "*":
-            return []
-        if not isinstance(given, list):
-            return [finder.choose(given, place)]
-        if not given:
-            raise OptionError(f"`{place[0]}` is an empty list.", place)
-        return [finder.choose(item, (*place, index)) for index, item in enumerate(given)]
-
+    chosen = finder.choose_all
     roles = [source.weighing, *EXTRAS]
     beside = {role: chosen(getattr(source, role), role) for role in roles}
-    by, x = chosen(source.by, "by"), chosen(source.x, "x")
+    by, x = finder.groups(source.by), chosen(source.x, "x")
     for option in [*roles, "by"]:
         if getattr(source, option) == "*":
             raise OptionError(f"`{option}` cannot be '*'. Name its column.", (option,))
-    if any(choice.formula or not choice.positions or choice.is_date_and_time for choice in by):
-        raise OptionError("`by` takes columns, not expressions.", ("by",))
     if isinstance(source.y, dict):
         curves = [(label, chosen(columns, "y", label)) for label, columns in source.y.items()]
         y = [choice for _, choices in curves for choice in choices]
@@ -198,9 +201,7 @@ def _complete(
     is_named = {"x", "y"} <= {table.names[at].lower() for at in free}
     if source.y != "*" and not is_named and (at := next(spoiled, None)) is not None:
         message = f"Column {table.names[at]!r} mixes numbers and text, so choose {listing(lacking)} by name"
-        raise OptionError(
-            f"{message} ({listing([f'-{role}' for role in lacking])}). {_why_not(table)}", (lacking[0],)
-        )
+        raise OptionError(f"{message} ({_flags(lacking)}). {_why_not(table)}", (lacking[0],))
     if source.x == "*" == source.y:
         raise OptionError("x and y cannot both be '*'.", ("y",))
     is_enough = len(free) >= len(lacking)
@@ -228,11 +229,14 @@ def _complete(
     lacking = [role for role, found in (("x", x), ("y", y or (source.y and not x))) if not found]
     if is_enough:
         names = listing([repr(name) for name in table.names], most=20)
-        flags = listing([f"-{role}" for role in lacking])
-        message = f"Choose {listing(lacking)} ({flags} on the command line) from the columns {names}"
+        message = f"Choose {listing(lacking)} ({_flags(lacking)} on the command line) from {names}"
         raise OptionError(f"{message}: by name, by position, or '*' for all the rest.", (lacking[0],))
     message = f"There are too few columns of numbers for {listing(lacking)}."
     raise OptionError(f"{message} {_why_not(table)}", (lacking[0],))
+
+
+def _flags(roles: list[str]) -> str:
+    return listing([f"-{role}" for role in roles])
 
 
 def _called(table: SourceTable, positions: list[int], pattern: str) -> list[int]:

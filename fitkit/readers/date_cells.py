@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array, Indices
-from fitkit.data.characters import plain
 from fitkit.data.values import Moments
 from fitkit.errors import FitError
 from fitkit.options import OptionError
-from fitkit.readers.cells import CLOCK, Gaps, Locator, Parsed, quoted
+from fitkit.readers.cells import CLOCK, Gaps, Locator, Parsed, plain, quoted
 from fitkit.readers.number_cells import CellReader
 
 _FLAGS = re.ASCII | re.IGNORECASE

@@ -4,8 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from fitkit.data.characters import plain
-from fitkit.readers.cells import CLOCK, INFINITY, NUMBER, Gaps, IsValue, Kind, unit_of
+from fitkit.readers.cells import CLOCK, INFINITY, NUMBER, Gaps, IsValue, Kind, plain, unit_of
 from fitkit.readers.date_cells import is_date
 
 _SIMPLE_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?", re.ASCII)
@@ -24,12 +23,12 @@ def is_value(cell: str, with_unit: bool = False) -> bool:
     return bool(INFINITY.fullmatch(cell) or CLOCK.fullmatch(cell) or is_date(cell))
 
 
-def _is_quantity(cell: str) -> bool:
+def is_quantity(cell: str) -> bool:
     return is_value(cell, with_unit=True)
 
 
 DATA_TESTS: tuple[tuple[IsValue, int, int], ...] = tuple(
-    (test, values, rows) for rows in (2, 1) for values in (2, 1) for test in (is_value, _is_quantity)
+    (test, values, rows) for rows in (2, 1) for values in (2, 1) for test in (is_value, is_quantity)
 )
 """What counts as a table, from the most to the least convincing: so many rows with so many values.
 

@@ -6,7 +6,16 @@ from dataclasses import dataclass, field
 
 from fitkit.errors import FitError
 from fitkit.options import OptionError
-from fitkit.readers.cells import MOST_HEADER_ROWS, SHEET_ERRORS, SPOILED_NUMBER, Gaps, IsValue, Row, quoted
+from fitkit.readers.cells import (
+    MOST_HEADER_ROWS,
+    SHEET_ERRORS,
+    SPOILED_NUMBER,
+    Gaps,
+    IsValue,
+    Row,
+    is_remark,
+    quoted,
+)
 from fitkit.readers.date_cells import is_date
 from fitkit.readers.kinds import DATA_TESTS
 
@@ -101,9 +110,8 @@ def find_layout(rows: list[Row], header: bool | int | None, gaps: Gaps, delimite
         return layout
     lines = [line for line, cells in rows if header is not True or not cells[0].startswith("# ")]
     if not lines or (header is not True and header not in lines):
-        raise OptionError(
-            f"`header` names line {header:d}, which is blank, skipped or too far down.", ("header",)
-        )
+        message = f"`header` names line {header:d}, which is blank, skipped or too far down."
+        raise OptionError(message, ("header",))
     at = [line for line, _ in rows].index(lines[0] if header is True else header)
     shape = _find_shape(rows[at + 1 :], gaps)
     start = at + 1
@@ -121,7 +129,7 @@ def _find_shape(rows: list[Row], gaps: Gaps) -> Shape:
         shapes: Counter[tuple[frozenset[int], int]] = Counter()
         examined = run = 0
         for _, cells in rows:
-            if cells[0] == "#" or cells[0].startswith("# ") or cells[1:2] == ["="]:
+            if is_remark(cells) or cells[1:2] == ["="]:
                 continue
             numeric = frozenset(at for at, cell in enumerate(cells) if test(cell))
             run = run + 1 if len(numeric) >= values else 0
@@ -168,7 +176,9 @@ def _look_above(rows: list[Row], anchor: int, shape: Shape, delimiter: str | Non
         if cells[0].startswith("@") or set(cells) <= {"", "-"}:
             continue  # A directive to a plotting program, or the units of pure numbers.
         aligned = _aligned(cells, rows[anchor : anchor + 20], shape, delimiter)
-        if not headers and not values and _has_no_result(rows, at, shape):
+        # A sample that gave no number, as in 'blank, n.d.', is data if it lies below a header.
+        has_no_result = any(_NO_RESULT.fullmatch(cells[one]) for one in shape.numeric if one < len(cells))
+        if has_no_result and not headers and not values and _is_under_header(rows, at, shape):
             start = start_if_headed = at
         elif aligned and _is_header(aligned, rows, at, headers, shape):
             headers.append((line, aligned))
@@ -192,13 +202,6 @@ def _look_above(rows: list[Row], anchor: int, shape: Shape, delimiter: str | Non
     else:
         headers.sort(key=lambda row: (_only_units([row]), -sum(bool(row[1][at]) for at in shape.numeric)))
     return TableLayout(shape, start_if_headed if headers else start, headers, is_certain)
-
-
-def _has_no_result(rows: list[Row], at: int, shape: Shape) -> bool:
-    """Whether a row of words below the header is a sample that gave no number, as in 'blank, n.d.'."""
-    cells = rows[at][1]
-    is_marked = any(_NO_RESULT.fullmatch(cells[one]) for one in shape.numeric if one < len(cells))
-    return is_marked and _is_under_header(rows, at, shape)
 
 
 def _first_numbers(rows: list[Row], layout: TableLayout) -> list[tuple[float, list[float]]]:
@@ -236,10 +239,8 @@ def _may_be_name(number: float, column: list[float], has_label: bool) -> bool:
     """A year above what are not years; or beside a label, any number that is unlike those below."""
     if number in _YEARS:
         return 2 * sum(one in _YEARS for one in column) < len(column)
-    is_lone_whole = (
-        number.is_integer() and number != 0 and 2 * sum(map(float.is_integer, column)) < len(column)
-    )
-    return has_label and len(column) > 2 and (is_lone_whole or _is_apart(number, column))
+    is_lone_whole = number and number.is_integer() and 2 * sum(map(float.is_integer, column)) < len(column)
+    return has_label and len(column) > 2 and bool(is_lone_whole or _is_apart(number, column))
 
 
 def _with_numeric_header(rows: list[Row], layout: TableLayout) -> TableLayout:

@@ -1,12 +1,11 @@
 """Finding a fit's predictors in another table, and reading them as the fitted ones were."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from fitkit.data.columns import Data
-from fitkit.data.units import is_unit, step, unit_in_name, without_unit
+from fitkit.data.units import unit_in_name, without_unit
 from fitkit.errors import counted, listing
 from fitkit.options import OptionError
 from fitkit.readers.cells import quoted
@@ -16,18 +15,6 @@ from fitkit.readers.number_cells import decimal_marks
 from fitkit.readers.options import Source
 from fitkit.readers.reading import Reading, Series
 from fitkit.readers.table import SourceTable
-
-
-def delimiters_around_units(table: SourceTable, like: Data) -> list[str]:
-    """Those to try in turn if cells such as '500 mg' were split at their space; else none."""
-    if table.delimiter != " " or len(table.names) < 2:
-        return []
-    rows = [" ".join(cells) for cells in zip(*map(table.sample, range(len(table.names))))][:100]
-    marks = [mark for mark in ";,|" if all(mark in row for row in rows)]
-    words = {word for row in rows for word in re.findall(r"\d ((?:[^\W\d]|[°%])[^\s,;|]*)", row)}
-    converts = any(step(word, unit) for word in words for unit in (like.units or {}).values())
-    is_lone = not table.has_header and (len(table.names) == 2 or bool(marks))
-    return ["\t", *marks] if converts or (is_lone and any(map(is_unit, words))) else []
 
 
 def fitted_mark(table: SourceTable, choices: list[Variable], spelling: Mapping[str, Any]) -> str | None:
@@ -66,12 +53,7 @@ def group_positions(source: Source, finder: Finder, names: Sequence[str]) -> lis
     if source.by is None:
         has_any = finder.table.has_header and any(map(finder.matches, names))
         return [finder.named(name, ("by",)) for name in names] if has_any else []
-    chosen = [
-        finder.choose(one, ("by",)) for one in (source.by if isinstance(source.by, list) else [source.by])
-    ]
-    if any(choice.formula or len(choice.positions) != 1 for choice in chosen):
-        raise OptionError("`by` takes columns, not expressions.", ("by",))
-    return [choice.position for choice in chosen]
+    return [choice.position for choice in finder.groups(source.by)]
 
 
 def predictor_choices(source: Source, finder: Finder, like: Data) -> list[Variable]:
@@ -83,9 +65,8 @@ def predictor_choices(source: Source, finder: Finder, like: Data) -> list[Variab
         return [finder.choose(column, ("x",)) for column in given]
     if not table.has_header and len(table.names) != len(names):
         message = f"The table has no header, so give the position of {listing(names)} with `x`."
-        message += ' If it is one column with decimal commas, set `delimiter: ";"`.' * (
-            table.delimiter == ","
-        )
+        if table.delimiter == ",":
+            message += ' If it is one column with decimal commas, set `delimiter: ";"`.'
         raise OptionError(message, ("x",))
     if not table.has_header:
         return [finder.at(position) for position in range(len(names))]

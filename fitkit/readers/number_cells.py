@@ -11,10 +11,20 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array
-from fitkit.data.characters import plain
 from fitkit.data.units import converted, step
 from fitkit.options import OptionError
-from fitkit.readers.cells import INFINITY, NUMBER, Gaps, Locator, Parsed, Stored, commonest, quoted, unit_of
+from fitkit.readers.cells import (
+    INFINITY,
+    NUMBER,
+    Gaps,
+    Locator,
+    Parsed,
+    Stored,
+    commonest,
+    plain,
+    quoted,
+    unit_of,
+)
 from fitkit.readers.options import Source
 
 Mark = Callable[[], str | None]

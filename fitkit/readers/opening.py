@@ -1,6 +1,7 @@
 """Finding a source's bytes, and telling its format from them rather than from its name."""
 
 import io
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,9 +35,7 @@ def open_table(source: Source, folder: Path, content: bytes | None) -> Iterator[
             yield open_sheet(file, source)
         elif source.sheet is not None:
             raise OptionError("`sheet` is given, but this is not a workbook.", ("sheet",))
-        elif (
-            signature[:4] == b"PAR1" and not signature[4:].decode("latin-1").replace("\t", " ").isprintable()
-        ):
+        elif re.match(rb"PAR1.{0,3}[\0-\x08\x0e-\x1f]", signature):  # Not a header that begins so.
             from fitkit.readers.typed import ParquetTable
 
             yield ParquetTable(file, source)

@@ -108,9 +108,8 @@ class SectionFilter:
         if any(one == other != "" for one, other in zip(names, own)) and (is_apart or not is_comment):
             return True
         is_alike = len(columns) <= len(own) and len(below) <= len(self._first) + 1
-        if (is_alike and self._carries_on(below)) or (
-            is_comment and not self._header[0][1][0].startswith("#")
-        ):
+        is_stray_comment = is_comment and not self._header[0][1][0].startswith("#")
+        if is_stray_comment or (is_alike and self._carries_on(below)):
             return False
         if is_comment and is_apart and len(names) == len(below) == len(self._first):
             raise OptionError(

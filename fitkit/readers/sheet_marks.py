@@ -73,20 +73,13 @@ def _xlsx_marks(archive: ZipFile, sheet: str) -> Marks:
             return ElementTree.fromstring(archive.read(f"xl/{part}")).findall(path)
         return []
 
-    [link] = (
-        value
-        for one in elements("workbook.xml", "{*}sheets/*")
-        for key, value in one.items()
-        if one.get("name") == sheet and key.endswith("}id")
-    )
+    [entry] = (one for one in elements("workbook.xml", "{*}sheets/*") if one.get("name") == sheet)
+    [link] = (value for key, value in entry.items() if key.endswith("}id"))
     targets = {one.get("Id"): one.get("Target", "") for one in elements("_rels/workbook.xml.rels", "*")}
     part = "xl/" + targets[link].removeprefix("/").removeprefix("xl/")
-    formats = _BUILT_IN_FORMATS | {
-        one.get("numFmtId", ""): one.get("formatCode", "") for one in elements("styles.xml", "{*}numFmts/*")
-    }
-    codes = _special(
-        formats.get(one.get("numFmtId", ""), "") for one in elements("styles.xml", "{*}cellXfs/*")
-    )
+    own = {one.get("numFmtId"): one.get("formatCode", "") for one in elements("styles.xml", "{*}numFmts/*")}
+    used = (one.get("numFmtId", "") for one in elements("styles.xml", "{*}cellXfs/*"))
+    codes = _special(own.get(number) or _BUILT_IN_FORMATS.get(number, "") for number in used)
     styled = re.compile(_STYLED_NUMBER % "|".join(map(str, codes)).encode())
     settings = elements("workbook.xml", "{*}workbookPr")
     marks = Marks(counts_from_1904=any(one.get("date1904") in ("1", "true") for one in settings))
@@ -101,19 +94,12 @@ def _xls_marks(file: BinaryIO, name: str) -> Marks:
     import xlrd
 
     file.seek(0)
-    book = xlrd.open_workbook(
-        file_contents=file.read(),
-        formatting_info=True,
-        on_demand=True,
-        logfile=io.StringIO(),
-        ignore_workbook_corruption=True,
-    )
+    lenient = {"logfile": io.StringIO(), "ignore_workbook_corruption": True}
+    book = xlrd.open_workbook(file_contents=file.read(), formatting_info=True, on_demand=True, **lenient)
     sheet = book.sheet_by_name(name)
     codes = _special(book.format_map[style.format_key].format_str or "" for style in book.xf_list)
-    marks = Marks(
-        {row + 1 for row, info in sheet.rowinfo_map.items() if info.hidden},
-        counts_from_1904=bool(book.datemode),
-    )
+    hidden = {row + 1 for row, info in sheet.rowinfo_map.items() if info.hidden}
+    marks = Marks(hidden, counts_from_1904=bool(book.datemode))
     for row in range(sheet.nrows):
         for column, cell in enumerate(sheet.row(row)):
             if cell.xf_index in codes and isinstance(cell.value, float):
@@ -148,9 +134,7 @@ def _repeats(element: ElementTree.Element, what: str) -> int:
 def refuse_huge(archive: ZipFile) -> None:
     """Calamine allocates a sheet's whole rectangle, so one stray cell far away could exhaust memory."""
     if sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
-        raise FitError(
-            f"The workbook unpacks to more than {MOST_UNPACKED_BYTES:,} bytes, which is the limit."
-        )
+        raise FitError(f"The workbook unpacks to more than the limit of {MOST_UNPACKED_BYTES:,} bytes.")
     for name in archive.namelist():
         height = width = 0
         for chunk in _chunks(archive, name) if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name) else ():

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -19,13 +19,7 @@ from fitkit.options import OptionError
 from fitkit.readers.choosing import Finder, Roles, assign_roles
 from fitkit.readers.curves import CurveMaker, groups_of, numbers_of
 from fitkit.readers.matching import match_replicates, sigma_like_y, stated, stated_for
-from fitkit.readers.new_predictors import (
-    delimiters_around_units,
-    fitted_mark,
-    group_positions,
-    in_fitted_units,
-    predictor_choices,
-)
+from fitkit.readers.new_predictors import fitted_mark, group_positions, in_fitted_units, predictor_choices
 from fitkit.readers.opening import open_table
 from fitkit.readers.options import Source
 from fitkit.readers.reading import Reading, Series
@@ -158,10 +152,6 @@ def _predictors(
     source: Source, folder: Path, like: Data, content: bytes | None, by: Sequence[str]
 ) -> tuple[Array, dict[str, Indices] | None]:
     with open_table(source, Path(folder), content) as table:
-        marks = [] if source.delimiter else delimiters_around_units(table, like)
-        for mark in marks:
-            with nullcontext() if mark == marks[-1] else suppress(FitError):
-                return _predictors(source.model_copy(update={"delimiter": mark}), folder, like, content, by)
         finder, reading = Finder(table), Reading(table, source)
         choices = predictor_choices(source, finder, like)
         if source.decimal is None and table.decimal_mark is None:

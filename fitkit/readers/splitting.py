@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from fitkit.errors import FitError
-from fitkit.readers.cells import IsValue, Row, commonest, quoted
+from fitkit.readers.cells import IsValue, Row, commonest, is_remark, quoted
 from fitkit.readers.date_cells import is_date
-from fitkit.readers.kinds import DATA_TESTS, is_value
+from fitkit.readers.kinds import DATA_TESTS, is_quantity, is_value
 
 Line = tuple[int, str]
 
@@ -58,9 +58,8 @@ class Splitter:
             except csv.Error:
                 cells = None
             end = start + reader.line_num
-            if cells is None or any(
-                self._holds_data(swallowed) for _, swallowed in lines[position + 1 : end]
-            ):
+            swallowed = (inner for _, inner in lines[position + 1 : end])
+            if cells is None or any(map(self._holds_data, swallowed)):
                 cells = self._despite_open_quote(number, text)
                 start = end = position + 1
                 reader = records(start)
@@ -116,11 +115,7 @@ def choose_splitter(lines: Sequence[Line], delimiter: str | None) -> Splitter:
         return _CANDIDATES[0]  # A lone column of dates, whose spaces and commas separate nothing.
     tables: dict[Splitter, list[Row]] = {}
     for splitter in candidates:
-        if (
-            splitter.cell
-            or splitter.delimiter == ","
-            or any(splitter.delimiter in text for _, text in sample)
-        ):
+        if splitter.cell or splitter is COMMAS or any(splitter.delimiter in text for _, text in sample):
             # One line at a time, so that a stray quote cannot hide the rest.
             tables[splitter] = []
             for line in sample:
@@ -129,6 +124,8 @@ def choose_splitter(lines: Sequence[Line], delimiter: str | None) -> Splitter:
     if delimiter is None and len(last) > 2 and all(_WORD_THEN_NUMBER.match(text[:500]) for text in last[-3:]):
         tables = {one: rows for one, rows in tables.items() if one.cell is None}
     for test, values, least_rows in DATA_TESTS:
+        # A lone column of '500 mg' is not split at its space.
+        test = test if values > 1 else is_quantity
         found = {one: _data_rows(rows, test, values) for one, rows in tables.items()}
         most = max(map(len, found.values()))
         if most >= least_rows:
@@ -140,10 +137,8 @@ def choose_splitter(lines: Sequence[Line], delimiter: str | None) -> Splitter:
 def _sample(lines: Sequence[Line]) -> list[Line]:
     """Enough to hold the header and some data: all of a short file, else a stretch where digits set in."""
     filled = [line for line in lines if line[1].strip()]
-    is_numeric = [
-        2 * sum(map(text[:200].count, "0123456789")) >= len("".join(text[:200].split()))
-        for _, text in filled[:5000]
-    ]
+    openings = ("".join(text[:200].split()) for _, text in filled[:5000])
+    is_numeric = [2 * sum(map(text.count, "0123456789")) >= len(text) for text in openings]
     start = next((at for at in range(len(is_numeric) - 7) if all(is_numeric[at : at + 8])), None)
     chosen, size = [], 0
     for line in filled[max(0, (start or 0) - 8) :]:
@@ -155,13 +150,8 @@ def _sample(lines: Sequence[Line]) -> list[Line]:
 
 
 def _data_rows(rows: list[Row], test: IsValue, values: int) -> list[int]:
-    return [
-        index
-        for index, (_, cells) in enumerate(rows)
-        if not cells[0].startswith("# ")
-        and cells[0] != "#"
-        and sum(bool(test(cell)) for cell in cells[:40]) >= values
-    ]
+    counts = (0 if is_remark(cells) else sum(bool(test(cell)) for cell in cells[:40]) for _, cells in rows)
+    return [index for index, count in enumerate(counts) if count >= values]
 
 
 def _merits(splitter: Splitter, rows: list[Row], data: list[int]) -> tuple[int, ...]:

@@ -210,7 +210,7 @@ class Grid(SourceTable):
                 yield self._block(self._body.add(self.section.own(part)), wanted)
             elif not self.section.end:
                 yield self._block(self._body.release(), wanted)
-                self._body.passed_through(part.lines[-1])
+                self._body.last_line = part.lines[-1]
                 for at in watched:
                     self._note_labels(part.lines, at, part.columns[at])
                 yield part

@@ -37,9 +37,8 @@ class InlineTable(SourceTable):
     def __init__(self, columns: dict[str, list[Any]], source: Source) -> None:
         if len({len(values) for values in columns.values()}) != 1:
             lengths = listing([f"{name!r} has {len(values):,}" for name, values in columns.items()])
-            raise OptionError(
-                f"The columns must be equally long, but {lengths or 'there are none'}.", ("columns",)
-            )
+            message = f"The columns must be equally long, but {lengths or 'there are none'}."
+            raise OptionError(message, ("columns",))
         for name, values in columns.items():
             if any(isinstance(value, list | dict) for value in values):
                 raise OptionError(f"Column {name!r} must be a flat list of values.", ("columns", name))

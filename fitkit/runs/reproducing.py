@@ -86,7 +86,9 @@ class Reproduction:
             lines.append(f"  and {len(self.moved) - _MOST_SHOWN:,} more; --json lists them all")
         if self.changes:
             lines += ["Changed since the run:", *(f"  {one.kind}: {one.what}" for one in self.changes)]
-        elif self.moved:
+        if self.moved and any(one.what.startswith("fitkit ") for one in self.changes):
+            lines.append("fitkit's changelog says what a release computes differently, and how to upgrade.")
+        elif self.moved and not self.changes:
             lines.append(
                 "The inputs and the code are as recorded: results.json was edited, or a plugin is not seeded."
             )
@@ -187,7 +189,8 @@ def _movements(old: Row, new: Row) -> Iterator[str]:
     for key in () if is_exact else ("r_squared", "aic", "aicc", "bic"):
         noise = 2 * sqrt(rounding / new["cost"]) if new["cost"] else 0
         size = (TOLERANCE + noise) * (abs(new[key] or 0) + (1 if key == "r_squared" else new["n"]))
-        yield from _beyond(key, old[key], new[key], size)
+        for movement in _beyond(key, old[key], new[key], size):
+            yield f"{movement}, though the parameters and the cost are the same"
     if not is_exact and not _is_undetermined(new):
         yield from _further_movements(old, new)
 

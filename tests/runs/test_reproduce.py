@@ -69,6 +69,17 @@ def test_a_moved_detail_p_value_or_recommendation_is_a_difference(project):
         assert words in verdict(project, status=1)["moved"][0]["what"]
 
 
+def test_a_criterion_that_another_release_defined_otherwise_is_explained(project):
+    def change(results):
+        results["fits"][0]["aic"] -= 5
+        results["provenance"]["plugins"]["fitkit"]["version"] = "0.0.1"
+
+    project.run()
+    edit(project.out / "results.json", change)
+    said = str(reproduce(project.out))
+    assert "the parameters and the cost are the same" in said and "changelog" in said
+
+
 def test_changed_data_are_named(project):
     project.run()
     [table] = project.out.glob("data/*.csv")
