@@ -79,14 +79,14 @@ def summary_rows(
 
 
 @np.errstate(all="ignore")
-def refuse_unlabelled_total(columns: list[Array], line: int) -> None:
-    """A last row that is the sum of the others in every column, whatever it is called."""
-    if len(columns) < 2 or not all(np.isclose(one[:-1].sum(), one[-1], 1e-6, 0) for one in columns):
+def refuse_unlabelled_total(columns: list[Array], row: int, line: int) -> None:
+    """A row that is the sum of the others in every column, whatever it is called."""
+    if len(columns) < 2 or not all(np.isclose(one.sum() / 2, one[row], 5e-7, 0) for one in columns):
         return
     # On a line through the origin, one sum implies the other.
     rows = np.column_stack(columns)
-    if np.isfinite(rows).all() and rows[:-1].all(axis=1).sum() > 2 and np.linalg.matrix_rank(rows) > 1:
-        raise _doubt("its numbers are the sums of those above", line)
+    if np.isfinite(rows).all() and rows.all(axis=1).sum() > 3 and np.linalg.matrix_rank(rows) > 1:
+        raise _doubt(f"its numbers are the sums of those {'above' if row else 'below'}", line)
 
 
 def _doubt(reason: str, line: int, keeps_rest: bool = False, skips_rest: bool = False) -> OptionError:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from math import gcd
 
 from fitkit.errors import FitError
 from fitkit.options import OptionError
@@ -29,6 +30,8 @@ _UNIT = re.compile(
     r"second|[vV]olts?|Deg [CF]|yr|mo|dy|mn|counts|cps|pp[mb]|rpm|psi|dB|bits|#|\d+[a-z]|OD|R[FL]U|TS|RN|"
     r"[pnuµμmcdkMG]?(?:s|m|g|[lL]|V|A|W|J|N|K|C|F|M|Pa|Hz|bar|mol|[oO]hms?|Ω|eV|Wh|rad)"
 )
+_LATEST_ROW_NAME = 100
+"""A column that begins above this is as likely to hold years or wavelengths as the numbers of rows."""
 _LONGEST_FLAWED_RUN = 30
 _CELLS_EXAMINED = 40_000
 
@@ -119,7 +122,7 @@ def find_layout(rows: list[Row], header: bool | int | None, gaps: Gaps, delimite
         start += 1
     line, names = rows[at]
     names = _without_mark(names, shape) if len(names) > shape.length or names[0].startswith("# ") else names
-    if not _has_status(rows[start : start + 20], shape):
+    if not _may_lead_with_data(rows[start : start + 20], shape):
         names = _aligned(names, rows[start : start + 20], shape, delimiter) or names
     return TableLayout(shape, start, [(line, names), *rows[at + 1 : start]])
 
@@ -281,8 +284,7 @@ def _aligned(cells: list[str], data: list[Row], shape: Shape, delimiter: str | N
         cells = ["", *cells]
     if delimiter == " " and len(cells) == shape.length + 1 and cells[0].endswith(":"):
         cells = cells[1:]  # Columns: y x
-    lengths = {shape.length, *(len(row) for _, row in data if len(row) == shape.end)}  # Less a flag.
-    if len(cells) < shape.end or (delimiter == " " and len(cells) not in lengths):
+    if len(cells) < shape.end or (delimiter == " " and len(cells) not in (shape.end, shape.length)):
         return None
     return cells if any(cells[1:]) or shape.length == 1 else None
 
@@ -298,16 +300,18 @@ def _lacks_row_names(names: list[str], data: list[Row], shape: Shape) -> bool:
     return len(firsts) == len(rows) > 1 and all(cells[-1] for cells in rows)
 
 
-def _has_status(data: list[Row], shape: Shape) -> bool:
-    """Whether rows of numbers end in one that hardly varies."""
-    return not shape.first and len({cells[-1] for _, cells in data}) <= min(2, len(data) - 2)
+def _may_lead_with_data(data: list[Row], shape: Shape) -> bool:
+    """Whether rows begin with round or large numbers, unlike row names, or end in one that hardly varies."""
+    firsts = [int(cells[0]) for _, cells in data if re.fullmatch(r"[0-9]{1,18}", cells[0])]
+    has_status = len({cells[-1] for _, cells in data}) <= min(2, len(data) - 2)
+    return not shape.first and (has_status or gcd(*firsts) > 1 or min(firsts, default=0) > _LATEST_ROW_NAME)
 
 
 def _refuse_shifted_names(layout: TableLayout, rows: list[Row]) -> None:
-    """With words or a status in the last column, the one that has no name may be the first or the last."""
+    """Below a header that is one name short, the column with no name may be the first or the last."""
     line, names = layout.headers[0]
     data, shape = rows[layout.start :][:20], layout.shape
-    if _has_status(data, shape) and names[1:] == dict(rows[: layout.start])[line]:
+    if _may_lead_with_data(data, shape) and names[1:] == dict(rows[: layout.start])[line]:
         names = names[1:]
     if _lacks_row_names(names, data, shape):
         raise OptionError(

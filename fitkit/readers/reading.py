@@ -138,11 +138,12 @@ class Reading:
             one = reader.finish()
             self.parsed[key] = from_day_numbers(one, self.table.day_zero) if key[1] == "day numbers" else one
         self._leave_out(self._summaries(), "sums up others")
-        if self._roles["y"] and self.table.remarks() and not self._is_kept(self.table.last_line):
+        if self._roles["y"] and self.table.remarks():
             self._leave_out(self._filler(), "is filler")
             columns = [self.parsed[key].values for key in self._fitted if key[1] in ("numbers", "times")]
-            if not self._is_kept(self.table.last_line):
-                refuse_unlabelled_total(columns, self.table.last_line)
+            for row in (self.table.row_count - 1, 0):
+                if not self._is_kept(line := self.table.line_of(row)):
+                    refuse_unlabelled_total(columns, row, line)
 
     @property
     def _fitted(self) -> list[tuple[int, str]]:
@@ -172,7 +173,7 @@ class Reading:
     def _filler(self) -> list[int]:
         source, table = self._source, self.table
         ys = [self.parsed[key] for key in self._roles["y"]]
-        if not self._roles["x"] or source.missing == "error":
+        if not self._roles["x"] or source.missing == "error" or self._is_kept(table.last_line):
             return []
         key = self._roles["x"][0]
         x = as_numbers(self.parsed[key].values)

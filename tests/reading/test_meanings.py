@@ -68,6 +68,7 @@ def test_recorded_files(points, shared_data, name):
         ("name,t,v\na,1,2\nb,2,3\nc,4,5\nSD,2,2\n", [2, 3, 5, 2]),
         ("t,v\n1,2\n2,4\n3,6\n6,12\n", [2, 4, 6, 12]),
         ("t v\n1 2.1 p\n2 3.9\n3 6.2 e\n4 8.3 p\n", FOUR),
+        ("t v\n0.5 2.1 ok\n1 3.9 ok\n1.5 6.2 low\n2 8.3 ok\n", FOUR),
         (PLAIN + "-9999,-9999\n" * 3, FOUR),
         (PLAIN + "5,\n6,\n", FOUR),
         (PLAIN + "5\n6\n7\n", FOUR),
@@ -104,6 +105,9 @@ def test_rows_are_data_unless_the_table_shows_otherwise(points, content, y):
     [
         (PEOPLE + "Total,5,9.9\n", "keep_lines: 6", {"keep_lines": 6}, [*FOUR, 9.9]),
         (PEOPLE + "Mean,2.5,5.125\nCV,52,53\n", "skip_lines: 7-", {"skip_lines": "7-"}, FOUR),
+        (PEOPLE.replace("Anna", "World,10,20.5\nAnna"), "sums of those below", {"skip_lines": 2}, FOUR),
+        ("t v\n10 2.1 7\n20 3.9 8\n30 6.2 5\n40 8.3 9\n", "2 names", {"header": 1, **NAMES}, FOUR),
+        ("t v\n2001 2.1 7\n2002 3.9 8\n2003 6.2 5\n2004 8.3 9\n", "2 names", {"header": 1, **NAMES}, FOUR),
         (PLAIN + "10,20.5\n", "sums of those above", {"skip_lines": 6}, FOUR),
         (PLAIN + "\np,q\n1,9\n", "another table", NAMES, FOUR),
         (PLAIN + "\nid,p,q\n" + "a,1,9\n" * 9, "several tables", NAMES, FOUR),
