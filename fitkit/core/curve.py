@@ -142,6 +142,10 @@ class LinearCurve(Curve):
         """If the first term is 1, the other rows may be given here: for large data that saves a copy."""
         return None
 
+    def sparse_design(self, x: Array) -> Any:
+        """If the design is large and mostly zeros, its transpose as a new SciPy CSR array; else None."""
+        return None
+
     def design_remainder(self, x: Array) -> Array | None:
         """What rounding took from the design, for solvers that use more digits."""
         return None
@@ -151,6 +155,8 @@ class LinearCurve(Curve):
         return None
 
     def predict(self, x: Array, values: Array) -> Array:
+        if (sparse := self.sparse_design(x)) is not None:
+            return np.asarray(sparse @ values)
         result = np.empty(x.shape[1])
         for points in blocks_of(len(result), len(values)) if self.pointwise else [slice(None)]:
             result[points] = values @ self.design(x[:, points])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -55,8 +55,26 @@ class Design:
     def blocks(self) -> Iterator[tuple[Array, Array]]:
         return iter([self._only_block]) if len(self.spans) == 1 else map(self._block, self.spans)
 
-    def _split_blocks(self) -> Iterator[tuple[Array, Array, Array]]:
+    @cached_property
+    def sparse(self) -> tuple[Any, Array] | None:
+        """All of A as a sparse array, and b, if the curve offers that. Its products are sums over groups."""
+        data = self._data
+        matrix = None if self.terms is None or len(self.spans) == 1 else self.terms.sparse_design(data.x)
+        if matrix is None:
+            return None
+        target = data.y - matrix @ self._origin if self._has_offset else data.y
+        if len(self._free) < matrix.shape[1]:
+            matrix = matrix[:, self._free]
+        if data.root_weights is not None:
+            matrix.data *= np.repeat(data.root_weights, np.diff(matrix.indptr))
+            target = target * data.root_weights
+        return matrix.T, target
+
+    def _split_blocks(self) -> Iterator[tuple[Array, Any, Array]]:
         """As `blocks`, with A in two parts: its constant row, if the curve keeps it apart, and the rest."""
+        if self.sparse is not None:
+            yield np.empty((0, 0)), *self.sparse
+            return
         curve, data = self._curve, self._data
         can_split = len(self.spans) > 1 and len(self._free) == len(curve.names)
         for points in self.spans:
@@ -86,7 +104,7 @@ class Design:
         with np.errstate(all="ignore"):
             for constant, rest, target in self._split_blocks():
                 first = len(constant)
-                gram[first:, first:] += rest @ rest.T
+                gram[first:, first:] += rest @ rest.T if self.sparse is None else (rest @ rest.T).toarray()
                 moments[first:] += rest @ target
                 if first:
                     gram[0, 0] += constant[0] @ constant[0]

@@ -125,6 +125,8 @@ class Model(Extension):
     """False if `curve` reads only `data.names`, so that one curve serves many data sets."""
     depends_on_y: ClassVar[bool] = True
     """False if `curve` reads no more than the predictors, so that one curve serves many responses."""
+    takes_categories: ClassVar[bool] = False
+    """True if `curve` heeds `data.levels`. Otherwise data with a category are refused."""
     example: ClassVar[Mapping[str, Any]] = {}
     """For `fitkit plugin check`: any options that the model needs, and `x` and `truth` if it is choosy."""
 
@@ -217,7 +219,7 @@ class Model(Extension):
         return layout
 
     def candidates(self, data: Data) -> Sequence[Curve]:
-        if self.depends_on_data:
+        if self.depends_on_data or data.levels:
             return self.curves(data)
         curves = self._curves.get(data.names)
         if curves is None:

@@ -8,6 +8,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.data.categories import category_in, labelled
 from fitkit.data.checks import SMALLEST, Spread, all_finite, checked, the_weighing
 from fitkit.data.columns import EXTRAS, Data
 from fitkit.data.dates import TimeAxis
@@ -104,7 +105,7 @@ def predictors_like(data: Data, x: Any) -> Array:
             f"This fit has {count} predictors ({listing(names)}), so x needs a column for each, "
             f"or their names; its shape is {shape}."
         )
-    if _is_plain(x) and len(shape) == 2:
+    if _is_plain(x) and len(shape) == 2 and not data.levels:
         matrix: Array = as_array(x, "x").astype(np.float64)
         return matrix if is_by_predictor else matrix.T
     parts = _parts(x, is_by_predictor)
@@ -129,8 +130,10 @@ def _with_predictors(x: Any, y: Array) -> Data:
         named = {_own_name(x, "x"): x}
     if not named:
         raise FitError("x has no columns.")
-    columns, axes, units = [], {}, {}
+    columns, axes, units, levels = [], {}, {}, {}
     for name, given in named.items():
+        if category := category_in(given := listed(given), name):
+            given, levels[name] = category.positions, category.levels
         column, unit = measured(given, name)
         if isinstance(column, Moments):
             axes[name] = TimeAxis.spanning(column.dates.ravel(), column.utc)
@@ -142,6 +145,7 @@ def _with_predictors(x: Any, y: Array) -> Data:
     if data.x.shape[1] != len(y):
         raise FitError(f"x has {counted(data.x.shape[1], 'row')} but y has {len(y):,}.")
     data.units, data.predictors_as_rows = units or None, is_by_predictor
+    data.levels = levels or None
     return data
 
 
@@ -276,6 +280,8 @@ def _find(named: dict[str, Any], name: str, data: Data) -> str:
 
 def _on_axis(given: Any, name: str, data: Data) -> Array:
     """Dates, or ISO text, go onto the fit's time axis; plain numbers are taken to be on its scale already."""
+    if levels := (data.levels or {}).get(name):
+        return np.asarray(labelled(listed(given), name).among(levels, name))
     axis = (data.dates or {}).get(name)
     if axis is not None and isinstance(given, str | list | tuple | np.ndarray):
         text = as_array(split_unit(given, name)[0], name)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array, Indices, Mask
+from fitkit.data.categories import without_unused_levels
 from fitkit.data.columns import WEIGHINGS, Data
 from fitkit.errors import FitError, named_rows
 
@@ -114,4 +115,4 @@ def checked(
                 f"The largest value of {data.y_name!r}{qualifier} is {size:.3g}; it must be between "
                 f"{SMALLEST:g} and {LARGEST:g}. Change its units."
             )
-    return data
+    return without_unused_levels(data)

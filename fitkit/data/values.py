@@ -14,6 +14,10 @@ from fitkit.data.quantities import split_unit, unmasked
 from fitkit.data.units import Unit
 from fitkit.errors import FitError
 
+_CONVERT_TEXT = (
+    " Convert it first, as with pandas.to_numeric or to_datetime, or for a category pandas.Categorical."
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Moments:
@@ -117,14 +121,14 @@ def numbers(given: Any, name: str) -> tuple[Array, Unit]:
     return values, unit
 
 
-def _is_gap(item: object) -> bool:
+def is_gap(item: object) -> bool:
     pandas = sys.modules.get("pandas")
     is_pandas_gap = pandas is not None and (item is pandas.NA or item is pandas.NaT)
     return item is None or item is np.ma.masked or is_pandas_gap or (isinstance(item, float) and item != item)
 
 
 def _from_objects(array: Any, name: str) -> Array | Moments:
-    items = [None if _is_gap(item) else item for item in array.ravel().tolist()]
+    items = [None if is_gap(item) else item for item in array.ravel().tolist()]
     are_dates = isinstance(next((i for i in items if i is not None), 0), datetime.date | np.datetime64)
     converted = []
     for index, item in enumerate(items):
@@ -133,7 +137,7 @@ def _from_objects(array: Any, name: str) -> Array | Moments:
         except (TypeError, ValueError, OverflowError):
             row = index // (array.size // len(array)) + 1 if array.ndim else 1
             shown = f"the text {item[:40]!r}" if isinstance(item, str) else f"a {type(item).__name__}"
-            hint = " Convert it first, as with pandas.to_numeric or to_datetime." * isinstance(item, str)
+            hint = _CONVERT_TEXT * isinstance(item, str)
             wanted = "dates" if are_dates else "numbers"
             raise FitError(f"{name!r} must hold {wanted}, but row {row} has {shown}.{hint}") from None
     if not are_dates:

@@ -79,7 +79,9 @@ class Group:
                 self.add_alone(position)
                 continue
             by_x = self.model.depends_on_data and not self.model.depends_on_y and problem.program() is None
+            key: tuple[object, ...]
             key = (problem.data.x.tobytes() if by_x else problem.curve, problem.data.root_weights is None)
+            key += tuple((problem.data.levels or {}).values())
             _, members, datas = alike.setdefault(key, (problem, [], []))
             members.append(position)
             datas.append(problem.data)

@@ -113,6 +113,11 @@ def _fit(model: Model, problems: list[Problem], solver: Solver | None, seed: int
 
 def pose(model: Model, data: Data, seed: int, shared: int = 0, curves: Sequence[Curve] = ()) -> list[Problem]:
     """A problem for each of the model's candidates. Other data help to determine `shared` parameters."""
+    if data.levels and not model.takes_categories:
+        raise Unsuitable(
+            f"{model.name} takes only numbers, but {next(iter(data.levels))!r} is a category. "
+            "Fit a curve for each level (`by`, or fit_many), or use a model that takes categories."
+        )
     try:
         problems = [model.problem(curve, data) for curve in curves or model.candidates(data)]
     except OptionError:

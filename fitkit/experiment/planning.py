@@ -266,7 +266,7 @@ def _guesses(curves: Sequence[Data], defaults: Mapping[str, Any]) -> list[_Reque
     fullest = max(curves, key=lambda data: data.n)
     found, refusals = [], []
     for name, cls in registry().built_in["model"].items():
-        for options in cls.guesses(fullest):
+        for options in cls.guesses(fullest) if cls.takes_categories or not fullest.levels else ():
             try:
                 model = resolve_model(cls, {**options, **defaults})
             except OptionError as refusal:

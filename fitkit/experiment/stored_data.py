@@ -20,6 +20,7 @@ from fitkit.files import json_bytes, reading, write_whole
 
 MOST_NUMBERS_AS_TEXT = 200_000
 _SMALL = 1000
+_OF_EACH_CURVE = ("y_unit", "levels")
 _NAME = re.compile(r"data/\w+\.json", re.ASCII)
 
 
@@ -61,7 +62,7 @@ def write_data(folder: Path, data: PlannedDataSet, among: int) -> None:
         "has_sigma": first.has_sigma,
         "other_columns": list(first.other_columns),
         "dates": {name: asdict(axis) for name, axis in (first.dates or {}).items()},
-        **{key: value for key, value in units_to_json(first).items() if key != "y_unit"},
+        **{key: value for key, value in units_to_json(first).items() if key not in _OF_EACH_CURVE},
         "curves": [_describe(*curve) for curve in data.curves],
     }
     write_whole(path, json_bytes(description))
@@ -74,8 +75,8 @@ def _joined(parts: list[Any]) -> Any:
 def _describe(group: str | None, data: Data | FitError) -> dict[str, Any]:
     if isinstance(data, FitError):
         return {"group": group, "error": str(data)}
-    unit = {"y_unit": data.y_unit} if data.y_unit else {}
-    return {"group": group, "points": data.n, "y_name": data.y_name, "dropped": data.dropped, **unit}
+    own = {key: getattr(data, key) for key in _OF_EACH_CURVE if getattr(data, key)}
+    return {"group": group, "points": data.n, "y_name": data.y_name, "dropped": data.dropped, **own}
 
 
 def table_of(folder: Path, name: str) -> Path:

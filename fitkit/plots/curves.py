@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
 from fitkit.arrays import Array, Mask
+from fitkit.data.categories import with_labels
 from fitkit.engine.result import Fit
 from fitkit.errors import FitError, counted
 from fitkit.inference.options import BandKind
@@ -125,7 +126,7 @@ class Slice:
     def limits(self, x: Array, level: float, kind: BandKind) -> tuple[Array, Array] | None:
         """None for a fit that has no band."""
         try:
-            low, high = self.fit.band(dict(zip(self.estimate.data.names, self.predictors(x))), level, kind)
+            low, high = self.fit.band(with_labels(self.estimate.data, self.predictors(x)), level, kind)
         except FitError:
             return None
         return (low, high) if np.isfinite(high - low).any() else None

@@ -2,6 +2,7 @@
 
 from fitkit.arrays import EPSILON, Array, Indices, Mask
 from fitkit.core.batch import Batch
+from fitkit.core.coding import Coding
 from fitkit.core.convergence import Verdict, allowance, judge, judge_factor, step_along_kink
 from fitkit.core.curve import Curve, LinearCurve
 from fitkit.core.design import RANK_TOLERANCE, Design, pseudo_inverse, triangular_factor, upper_triangle
@@ -28,6 +29,7 @@ __all__ = [
     "RANK_TOLERANCE",
     "Array",
     "Batch",
+    "Coding",
     "Curve",
     "Data",
     "Design",

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -34,6 +34,12 @@ class Variable:
     is_date_and_time: bool = False
     unit: str = ""
     """That of a constant."""
+    is_category: bool = False
+    """Whether it was said to be one. A predictor of text is one without that."""
+
+    @property
+    def is_column(self) -> bool:
+        return self.formula is None and len(self.positions) == 1
 
     @property
     def position(self) -> int:
@@ -113,10 +119,10 @@ class Finder:
             raise OptionError(f"`{place[0]}` is an empty list.", place)
         return [self.choose(item, (*place, index)) for index, item in enumerate(given)]
 
-    def groups(self, given: Column | list[Column] | None) -> list[Variable]:
-        by = self.choose_all(given, "by")
-        if any(choice.formula or len(choice.positions) != 1 for choice in by):
-            raise OptionError("`by` takes columns, not expressions.", ("by",))
+    def groups(self, given: Column | list[Column] | None, option: str = "by") -> list[Variable]:
+        by = self.choose_all(given, option)
+        if not all(choice.is_column for choice in by):
+            raise OptionError(f"`{option}` takes columns, not expressions.", (option,))
         return by
 
     def _numbered(self, text: str, width: int, place: Place) -> Variable:
@@ -150,7 +156,8 @@ def assign_roles(source: Source, finder: Finder) -> Roles:
     roles = [source.weighing, *EXTRAS]
     beside = {role: chosen(getattr(source, role), role) for role in roles}
     by, x = finder.groups(source.by), chosen(source.x, "x")
-    for option in [*roles, "by"]:
+    categories = finder.groups(source.categories, "categories")
+    for option in [*roles, "by", "categories"]:
         if getattr(source, option) == "*":
             raise OptionError(f"`{option}` cannot be '*'. Name its column.", (option,))
     if isinstance(source.y, dict):
@@ -161,7 +168,11 @@ def assign_roles(source: Source, finder: Finder) -> Roles:
     else:
         y = chosen(source.y, "y")
     if not x or not y:
-        x, y = _complete(source, finder, x, y, [*chain(*beside.values()), *by])
+        x, y = _complete(source, finder, x, y, [*chain(*beside.values()), *by, *categories])
+    for category in categories:
+        same = [at for at, one in enumerate(x) if one.is_column and one.position == category.position]
+        x += [category] * (not same)
+        x[same[0] if same else -1] = replace(x[same[0] if same else -1], is_category=True)
     if len({choice.name for choice in x}) < len(x):
         raise OptionError("Two of the predictors have the same name.", ("x",))
     if not isinstance(source.y, dict) or not source.y:
@@ -220,11 +231,14 @@ def _complete(
         failed = [at for at in range(start, len(table.names)) if at not in used and _has_failed(table, at)]
         y = take(sorted({at for at in free if table.kind(at) == "numbers"} | set(failed)))
         is_enough = False
-    elif source.y is None and len(found := _called(table, free, "y") or free * bool(x)) == 1:
+    elif (
+        source.y is None
+        and len(found := _called(table, free, "y") or free * bool(x or source.categories)) == 1
+    ):
         y = take(found)
     if source.x == "*" and y:
         x = take(free[:])
-    if x and y:
+    if y and (x or (source.categories and not free)):
         return x, y
     lacking = [role for role, found in (("x", x), ("y", y or (source.y and not x))) if not found]
     if is_enough:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array, Indices
+from fitkit.data.categories import without_unused_levels
 from fitkit.data.checks import Spread, all_finite, checked
 from fitkit.data.columns import Data
 from fitkit.data.dates import TimeAxis
@@ -88,8 +89,9 @@ class CurveMaker:
         data.units, data.spelling = self.units or None, self.spelling or None
         spread = Spread(spreads[0].name, joined(spreads), self.weighing) if spreads else None
         data.extras = {role: joined(columns) for role, columns in extras.items()} or None
+        data.levels = {one.name: one.levels for one in self.x if one.levels is not None} or None
         if spread is None and not extras and all_finite(data.y) and all_finite(x):
-            return data
+            return without_unused_levels(data)
         drop = self.missing == "drop" or (
             self.missing == "blanks" and not any(self._is_undefined(one, rows) for one in every)
         )

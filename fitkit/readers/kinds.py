@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from fitkit.readers.cells import CLOCK, INFINITY, NUMBER, Gaps, IsValue, Kind, plain, unit_of
+from fitkit.data.categories import is_measurement
+from fitkit.readers.cells import CLOCK, INFINITY, NUMBER, SPOILED_NUMBER, Gaps, IsValue, Kind, plain, unit_of
 from fitkit.readers.date_cells import is_date
 
 _SIMPLE_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?", re.ASCII)
@@ -21,6 +22,11 @@ def is_value(cell: str, with_unit: bool = False) -> bool:
     if (number := NUMBER.fullmatch(cell)) and (with_unit or not number["unit"]):
         return True
     return bool(INFINITY.fullmatch(cell) or CLOCK.fullmatch(cell) or is_date(cell))
+
+
+def is_measured(cell: str) -> bool:
+    """Whether the cell may be a value, however spoilt. One such keeps a column from being a category."""
+    return is_value(cell) or is_measurement(cell) or bool(SPOILED_NUMBER.match(cell))
 
 
 def is_quantity(cell: str) -> bool:

@@ -34,7 +34,7 @@ def fitted_mark(table: SourceTable, choices: list[Variable], spelling: Mapping[s
 def in_fitted_units(reading: Reading, request: Request, name: str, like: Data) -> Series:
     """The fit's own expression is given its columns in the fit's units; any other is taken as written."""
     choice, keys = request
-    if choice.formula and choice.name != name:
+    if (choice.formula and choice.name != name) or any(kind == "text" for _, kind in keys):
         return reading.series(choice, keys)
     as_read = dict(reading.parsed)
     for column, key in zip(choice.positions, keys):

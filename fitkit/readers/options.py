@@ -30,6 +30,9 @@ class Source(Options):
         description="The predictors: a name, a position from 1, an expression, a list of these, "
         "or '*' for every other column of numbers.",
     )
+    categories: Column | list[Column] | None = Field(
+        None, description="Further predictors that are categories, even if their labels are numbers."
+    )
     y: Column | list[Column] | dict[str, list[Column]] | None = Field(
         None,
         description="What to fit: a name, a position or an expression. A list or '*' gives a curve for each "

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array, Indices, Mask
+from fitkit.data.categories import Category, as_number
 from fitkit.data.values import Moments
 from fitkit.errors import FitError, listing
 from fitkit.options import OptionError
@@ -24,7 +25,7 @@ from fitkit.readers.date_cells import (
     kind_of_numbers,
 )
 from fitkit.readers.extra_rows import filler_rows, refuse_unlabelled_total, summary_rows
-from fitkit.readers.kinds import is_value
+from fitkit.readers.kinds import is_measured, is_value
 from fitkit.readers.number_cells import NumberReader
 from fitkit.readers.options import Source
 from fitkit.readers.sections import second_table
@@ -65,6 +66,8 @@ class Series:
     """Each column with unreadable cells, and those cells."""
     blank: Mask | None = None
     """For an expression: where an input is missing, as opposed to the result undefined."""
+    levels: tuple[str, ...] | None = None
+    """For a category, whose values are positions among these."""
 
 
 def as_numbers(values: Array | Moments) -> Array:
@@ -112,6 +115,8 @@ class Reading:
     def want_choice(self, choice: Variable, option: str) -> list[tuple[int, str]]:
         """Only a predictor that is a column by itself may hold dates."""
         is_x = option == "x" and choice.formula is None
+        if is_x and choice.is_column and (choice.is_category or self._has_labels(choice.position)):
+            return [self.want(choice.position, "text")]
         if choice.is_date_and_time and is_x:
             day, time = choice.positions.values()
             keys = [self.want(day, "dates"), self.want(time, "times", clock="h:m")]
@@ -119,6 +124,32 @@ class Reading:
             keys = [self.want(at, self._kind(one, at, option, is_x)) for one, at in choice.positions.items()]
         self._roles[option] += keys
         return keys
+
+    def _has_labels(self, position: int) -> bool:
+        table = self.table
+        return table.kind(position) == "text" and not any(map(is_measured, set(table.sample(position))))
+
+    def _category(self, choice: Variable, labels: Labels) -> Series:
+        gaps, listed = self.table.gaps, self._source.missing_values
+        # 'None' is a usual treatment, and so is '-' beside '+'.
+        words = {"none", "-" if "+" in labels.names else "none"}
+        names = [
+            None
+            if (name in gaps and (name in listed or name.casefold() not in words))
+            or as_number(name) in gaps.numbers
+            else name
+            for name in labels.names
+        ]
+        # A number far down a column of text casts the same doubt as one near the top.
+        doubtful = [
+            at for at, name in enumerate(names) if name and not choice.is_category and is_measured(name)
+        ]
+        rows = np.flatnonzero(np.isin(labels.codes, doubtful)).tolist()
+        flaws = {row: f"{quoted(labels.names[labels.codes[row]])} is a number among words" for row in rows}
+        category = Category.of(names, labels.codes)
+        return Series(
+            choice.name, category.positions, [(choice.position, flaws)] * bool(flaws), levels=category.levels
+        )
 
     def _kind(self, name: str, position: int, option: str, may_be_dates: bool) -> str:
         kind, cells, source = self.table.kind(position), self.table.sample(position), self._source
@@ -234,6 +265,8 @@ class Reading:
 
     def series(self, choice: Variable, keys: list[tuple[int, str]]) -> Series:
         count, parts = self.table.row_count, [self.parsed[key] for key in keys]
+        if parts and isinstance(parts[0].values, Labels):
+            return self._category(choice, parts[0].values)
         series = Series(choice.name, np.empty(0))
         if choice.constant is not None:
             series.values = np.full(count, choice.constant)
@@ -266,6 +299,8 @@ class Reading:
             fixes.append(f"set `flags: {flag[1]}` if {flag[1]!r} only flags the number")
         if self._source.columns is None and table.remarks():
             fixes.append(f"pass over the {table.noun} with `skip_lines: {line}`")
+        if table.kind(position) == "text" and (position, "numbers") not in self._roles["y"]:
+            fixes.append("name the column under `categories` if its cells are labels")
         advice = ", or ".join(fixes)
         return FitError(f"{table.place(line, position)}: {reason}{more}. {advice[0].upper()}{advice[1:]}.")
 

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array, Indices
+from fitkit.data.categories import Category
 from fitkit.data.columns import Data
 from fitkit.data.dates import TimeAxis
 from fitkit.data.values import Moments
@@ -153,7 +154,11 @@ def _predictors(
 ) -> tuple[Array, dict[str, Indices] | None]:
     with open_table(source, Path(folder), content) as table:
         finder, reading = Finder(table), Reading(table, source)
-        choices = predictor_choices(source, finder, like)
+        levels = like.levels or {}
+        choices = [
+            replace(choice, is_category=name in levels)
+            for name, choice in zip(like.names, predictor_choices(source, finder, like))
+        ]
         if source.decimal is None and table.decimal_mark is None:
             table.decimal_mark = fitted_mark(table, choices, like.spelling or {})
         asked = [(choice, reading.want_choice(choice, "x")) for choice in choices]
@@ -165,13 +170,19 @@ def _predictors(
         for name, request in zip(like.names, asked):
             series, axis = in_fitted_units(reading, request, name, like), (like.dates or {}).get(name)
             reading.refuse_unreadable(series, rows)
-            values = series.values
+            values, kept = series.values, slice(None) if rows is None else rows
+            if (series.levels is None) == (name in levels):
+                held = "labels" if name in levels else "numbers"
+                raise FitError(f"Column {series.name!r} must hold {held}, as it did when the fit was made.")
+            if series.levels is not None:
+                columns.append(Category(series.levels, numbers_of(series)[kept]).among(levels[name], name))
+                continue
             if isinstance(values, Moments) != (axis is not None):
                 held = "numbers" if axis is None else "dates"
                 raise FitError(f"Column {series.name!r} must hold {held}, as it did when the fit was made.")
             if isinstance(values, Moments) and axis is not None:
                 axis.refuse_other_zoning(series.name, values.utc)
-            columns.append(numbers_of(series, axis)[slice(None) if rows is None else rows])
+            columns.append(numbers_of(series, axis)[kept])
         x = np.stack(columns)
         if not grouping or not x.size:
             return x, None
@@ -261,6 +272,7 @@ def _summary(
     parts = [f"{size} ({how})" if how else size, *passed, f"x is {x}, y is {y}", *maker.reading.notes()]
     parts += list(dict.fromkeys(notes))[:5]
     parts += [f"{name!r} is counted in {axis.description}" for name, axis in maker.axes.items()]
+    parts += [f"{one.name!r} is a category" for one in maker.x if one.levels]
     if rows is not None:
         parts.append(f"`where` kept {counted(len(rows), 'row')}")
     if len(curves) > 1:

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from fitkit.arrays import Array, Indices
+from fitkit.data.categories import with_labels
 from fitkit.data.columns import Data
 from fitkit.engine import Fit, load
 from fitkit.errors import FitError, counted, listing
@@ -34,13 +35,13 @@ class Prediction:
     notes: list[str]
 
     def predictor_cells(self, rows: slice) -> list[list[Any]]:
-        """Each predictor as the user would write it: dates as dates."""
+        """Each predictor as the user would write it: dates as dates, and categories as labels."""
         axes = [(self.data.dates or {}).get(name) for name in self.data.names]
         return [
             [axis.text(value) if value == value else value for value in row.tolist()]
             if axis
             else row.tolist()
-            for axis, row in zip(axes, self.x[:, rows])
+            for axis, row in zip(axes, with_labels(self.data, self.x[:, rows]).values())
         ]
 
 
@@ -49,7 +50,12 @@ def predict_table(
 ) -> list[Prediction]:
     """Each row by the curve that its group column names; with no such column, by each curve."""
     fits, by = _fits_in(path, labels)
-    like = next(fit for fit in fits.values() if fit is not None).data
+    datas = [fit.data for fit in fits.values() if fit is not None]
+    levels = {
+        name: tuple(dict.fromkeys(level for data in datas for level in (data.levels or {})[name]))
+        for name in datas[0].levels or ()
+    }
+    like = replace(datas[0], levels=levels or None)
     if labels.get("group") is not None:
         by = []
     if source.by is not None and not by:
@@ -98,8 +104,16 @@ def _prediction(
     if fit is None:
         return Prediction(group, None, like, x, rows, columns, ["Left blank: the run has no converged fit."])
     known, notes = np.isfinite(x).all(axis=0), list(fit.warnings)
+    for name, levels in (like.levels or {}).items():
+        own = set((fit.data.levels or {})[name])
+        absent = np.isin(x[like.names.index(name)], [at for at, one in enumerate(levels) if one not in own])
+        if count := int(absent.sum()):
+            known &= ~absent
+            notes.append(
+                f"Left blank, for a level of {name!r} that this curve lacks: {counted(count, 'row')}."
+            )
     if known.any():
-        given = dict(zip(fit.data.names, x[:, known]))
+        given = with_labels(like, x[:, known])
         columns["predicted"][known] = fit.predict(given)
         for kind in BANDS:
             try:
@@ -111,4 +125,4 @@ def _prediction(
                 notes.append(
                     f"Outside the range of the fitted data, and so extrapolated: {counted(outside, 'row')}."
                 )
-    return Prediction(group, fit.label, fit.data, x, rows, columns, notes)
+    return Prediction(group, fit.label, like, x, rows, columns, notes)

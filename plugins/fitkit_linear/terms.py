@@ -1,13 +1,13 @@
 """The `linear` model: a coefficient for each predictor or chosen term."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from pydantic import Field, field_validator
 
 from fitkit.formula import Formula, Op, parse, quote
-from fitkit.plugin import Array, Curve, Data, FitError, Model, ModelOptions, predictor_rows, suggest
+from fitkit.plugin import Array, Coding, Curve, Data, FitError, Model, ModelOptions, predictor_rows, suggest
 from fitkit_linear.double_double import DoubleDouble
 from fitkit_linear.rebased import Number, RebasedCurve, saved_numbers
 
@@ -42,6 +42,7 @@ class Linear(Model):
     Options = LinearOptions
     options: LinearOptions
     depends_on_y = False
+    takes_categories = True
 
     def curve(self, data: Data) -> Curve:
         return TermsCurve(self.options, data)
@@ -51,9 +52,31 @@ class Linear(Model):
         curve.centres = saved_numbers(saved, "centres", len(curve.centres))
         return curve
 
+    def common_options(self, datas: Sequence[Data], shared: Sequence[str]) -> Mapping[str, Any]:
+        for name in (datas[0].levels or ()) if shared and datas else ():
+            if len({(data.levels or {}).get(name) for data in datas}) > 1:
+                raise FitError(f"To share parameters, every curve needs the same levels of {name!r}.")
+        return {}
+
     @classmethod
     def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
-        return [{}]
+        """With categories and one other predictor: a few shapes, each parallel and separate."""
+        categories = [quote(name) for name in data.names if name in (data.levels or ())]
+        others = [name for name in data.names if name not in (data.levels or ())]
+        if not categories or len(others) != 1:
+            return [{}]
+        x, column = quote(others[0]), data.x[data.names.index(others[0])]
+        size = 1 + sum(len(levels) - 1 for levels in (data.levels or {}).values())
+        shapes = [[x], *[[f"log({x})"]] * bool(column.min() > 0), [x, f"{x}^2"]]
+        distinct = len(np.unique(column[:: max(1, data.n // 5000)]))
+        guesses: list[Mapping[str, Any]] = [{}]
+        for shape in shapes[: 1 if distinct < 3 else None]:
+            if shape != [x] and data.n >= size + len(shape) + 3:
+                guesses.append({"terms": [*shape, *categories]})
+            if 1.5 * size * (len(shape) + 1) <= min(data.n, MAX_TERMS):
+                products = [f"{category}*{term}" for category in categories for term in shape]
+                guesses.append({"terms": [*shape, *categories, *products]})
+        return guesses
 
 
 class TermsCurve(RebasedCurve):
@@ -69,6 +92,12 @@ class TermsCurve(RebasedCurve):
             names = [term for term in options.terms if not (options.intercept and term == "1")]
             self.formulas = [self._formula(term) for term in names]
             shown = [_as_factor(formula) for formula in self.formulas]
+        self.coding = Coding(data, self.formulas, options.intercept) if data.levels else None
+        if coding := self.coding:
+            names = list(coding.names)
+            shown = [
+                name if coding.is_coded[term] else shown[term] for name, term in zip(names, coding.terms)
+            ]
         if len(names) > MAX_TERMS:
             raise FitError(f"There are {len(names):,} predictors; the limit is {MAX_TERMS:,}.")
         if options.intercept and "intercept" in names:
@@ -76,6 +105,7 @@ class TermsCurve(RebasedCurve):
         super().__init__(
             ["intercept"] * self.constants + names, [""] * self.constants + shown, options.params
         )
+        self.has_baseline |= bool(coding and coding.spans_constant)
         self.centres = np.zeros(len(names))
         self._tiled_centres = np.empty((0, len(names)))
         if options.intercept:
@@ -90,6 +120,8 @@ class TermsCurve(RebasedCurve):
                     weights = data.root_weights[some] ** 2
                     centres = sample[:, 0] + offsets @ weights / weights.sum()
             self.centres = np.where(np.isfinite(centres), centres, 0.0)
+            if coding:  # their zeros are worth keeping
+                self.centres[coding.is_coded[coding.terms]] = 0.0
 
     def _formula(self, term: str) -> Formula:
         formula = parse(quote(term) if term in self.rows else term, declared=self.rows)
@@ -101,6 +133,8 @@ class TermsCurve(RebasedCurve):
         return formula
 
     def _terms(self, x: Array) -> Array:
+        if self.coding:
+            return self.coding.dense(x)
         if self.formulas is None:
             return x
         columns = {name: x[row] for name, row in self.rows.items()}
@@ -129,6 +163,12 @@ class TermsCurve(RebasedCurve):
         if len(self._tiled_centres) < x.shape[1]:
             self._tiled_centres = np.tile(self.centres, (x.shape[1], 1))
         return np.asarray(terms.T - self._tiled_centres[: x.shape[1]]).T
+
+    def sparse_design(self, x: Array) -> Any:
+        # Only a pinned intercept mixes the terms.
+        if not self.coding or (self.constants and 0 in self._pinned):
+            return None
+        return self.coding.sparse(x, self.centres, self.constants)
 
     def term_offsets(self) -> Array | None:
         if not self.constants:
