@@ -50,6 +50,12 @@ class Parameter(BaseOptions):
     min: Limit = Field(None, description="The lowest value allowed.")
     max: Limit = Field(None, description="The highest value allowed.")
     fixed: float | None = Field(None, description="Hold the parameter at this value.")
+    equals: str | None = Field(None, description="Tie the parameter to a formula in the others.")
+
+    @field_validator("equals")
+    @classmethod
+    def _parses(cls, text: str | None) -> str | None:
+        return text if text is None else parse(text).text
 
     @field_validator("*", mode="before")
     @classmethod
@@ -69,6 +75,8 @@ class Parameter(BaseOptions):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
+        if self.equals is not None and len(self.model_dump(exclude_none=True)) > 1:
+            raise ValueError("A tied parameter takes only equals. Give the rest to those that it follows.")
         low = -math.inf if self.min is None else self.min
         high = math.inf if self.max is None else self.max
         if low > high:
@@ -80,14 +88,20 @@ class Parameter(BaseOptions):
 
     @property
     def is_constrained(self) -> bool:
-        return not (self.min is None and self.max is None and self.fixed is None)
+        return not (self.min is None and self.max is None and self.fixed is None and self.equals is None)
+
+    @property
+    def follows(self) -> tuple[str, ...]:
+        """The names that it is tied to."""
+        return () if self.equals is None else parse(self.equals).names
 
 
 class ModelOptions(BaseOptions):
     """The options of every model. Subclass it to add more."""
 
     params: dict[str, Parameter] = Field(
-        {}, description="For each parameter a start, or a mapping of start, min, max and fixed."
+        {},
+        description="For each parameter a start, or what is known of it. In a name, * is wild.",
     )
     loss: LossName = Field("squared", description="How a residual counts; all but squared resist outliers.")
     noise: NoiseName = Field("auto", description="How the points scatter around the curve.")

@@ -1,18 +1,75 @@
-"""Which parameters are free, and within what bounds."""
+"""Which parameters are free, within what bounds, and which follow from others."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fitkit.arrays import Array, Indices, Mask
 from fitkit.core.curve import Curve
-from fitkit.errors import suggest
+from fitkit.errors import listing, suggest
+from fitkit.formula import Node, in_order, parse, substitute
 from fitkit.options import OptionError
 
 if TYPE_CHECKING:
     from fitkit.core.model import Parameter
+
+
+def matching(pattern: str, names: Iterable[str]) -> list[str]:
+    """Only * is wild, as brackets occur in names."""
+    whole = re.compile(".*".join(map(re.escape, re.split(r"\*+", pattern))))
+    return list(filter(whole.fullmatch, names))
+
+
+def params_by_name(params: Mapping[str, "Parameter"], names: Sequence[str]) -> dict[str, "Parameter"]:
+    """What `params` says of each name: its own entry, else that of the longest wildcard that matches it."""
+    found = {name: params[name] for name in names if name in params}
+    matched_by: dict[str, str] = {}
+    for pattern in sorted((key for key in params if "*" in key and key not in found), key=len, reverse=True):
+        known = params[pattern]
+        for name in matching(pattern, names):
+            rival = matched_by.get(name, "")
+            if len(rival) == len(pattern) and params[rival] != known:
+                message = f"params: both {rival!r} and {pattern!r} match {name}. Give it an entry of its own."
+                raise OptionError(message, ("params", pattern))
+            if name not in found and name not in known.follows:
+                found[name], matched_by[name] = known, pattern
+    return found
+
+
+def constrained_names(params: Mapping[str, "Parameter"], names: Sequence[str]) -> list[str]:
+    """The parameters that a curve with coordinates of its own must keep as values."""
+    known = params_by_name(params, names)
+    followed = {name for one in known.values() for name in one.follows}
+    return [name for name in names if name in followed or (name in known and known[name].is_constrained)]
+
+
+def _resolved_ties(curve: Curve, texts: Mapping[str, str]) -> dict[str, Node]:
+    """Each tie in terms of parameters that are not tied themselves."""
+    known = [*curve.names, *curve.derived]
+    derived = {name: formula.root for name, formula in curve.derived.items()}
+    roots: dict[str, Node] = {}
+    for name, text in texts.items():
+        formula = parse(text, declared=known)
+        for used in formula.names:
+            if used not in known:
+                message = f"params: in the tie of {name}, {used!r} is no parameter. {suggest(used, known)}"
+                raise OptionError(message, ("params", name, "equals"))
+        roots[name] = substitute(formula.root, derived)
+    needs = {
+        name: [node.name for node in in_order([root]) if node.name in roots] for name, root in roots.items()
+    }
+    try:
+        for name in TopologicalSorter(needs).static_order():
+            roots[name] = substitute(roots[name], roots)
+    except CycleError as error:
+        circle = error.args[1][:-1]
+        message = f"params: the ties of {listing(circle)} go round in a circle. Leave one parameter free."
+        raise OptionError(message, ("params", circle[0], "equals")) from None
+    return roots
 
 
 @dataclass(eq=False)
@@ -24,6 +81,8 @@ class Layout:
     low: Array
     high: Array
     free: Indices
+    ties: Mapping[str, Node] = field(default_factory=dict)
+    """The formula of each tied parameter, which is not free."""
     lower: Array = field(init=False)
     upper: Array = field(init=False)
     started: Mask = field(init=False)
@@ -38,11 +97,12 @@ class Layout:
     @classmethod
     def of(cls, curve: Curve, params: Mapping[str, "Parameter"]) -> "Layout":
         for name in params:
-            if name not in curve.names:
+            if name not in curve.names and "*" not in name:
                 hint = suggest(name, curve.names)
                 raise OptionError(
                     f"params names {name!r}, which the model does not have. {hint}", ("params", name)
                 )
+        params = params_by_name(params, curve.names)
         given, low, high = (np.full(len(curve.names), fill) for fill in (np.nan, -np.inf, np.inf))
         free = np.ones(len(given), dtype=bool)
         for index, name in enumerate(curve.names):
@@ -50,6 +110,9 @@ class Layout:
             if name not in params:
                 continue
             known = params[name]
+            if known.equals is not None:
+                free[index], given[index], low[index], high[index] = False, 1.0, -np.inf, np.inf
+                continue
             # The curve's own bounds give way to whatever the user asks for.
             asked = [value for value in (known.start, known.min, known.max, known.fixed) if value is not None]
             if known.min is not None or known.max == low[index] or min(asked, default=np.inf) < low[index]:
@@ -59,7 +122,8 @@ class Layout:
             held = low[index] if low[index] == high[index] else known.fixed
             free[index] = held is None
             given[index] = held if held is not None else np.nan if known.start is None else known.start
-        return cls(given, low, high, np.flatnonzero(free))
+        ties = {name: known.equals for name, known in params.items() if known.equals is not None}
+        return cls(given, low, high, np.flatnonzero(free), _resolved_ties(curve, ties) if ties else {})
 
     def inside(self, guess: Array) -> Array:
         """A guess at the free parameters, moved off and within the bounds, where a local search can stick."""

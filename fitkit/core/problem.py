@@ -87,6 +87,17 @@ class Problem:
         """Why a solver that does not know this `kind` cannot take the problem, such as a constraint."""
         return None
 
+    def as_general(self) -> "Problem | None":
+        """A problem whose curve may be tied and whose objective may be any; None if there is none.
+
+        A plugin's own kind may return itself, if its solver honours those.
+        """
+        if self.kind in GENERAL_KINDS:
+            return self
+        if self.curve.searched or not self.curve.names or self.obstacle():
+            return None
+        return Problem(self.curve, self.data, self.layout, self.objective)
+
     @property
     def start(self) -> Array:
         """The user's starts, else the curve's own, else 1 (0 in a linear problem), within the bounds."""
@@ -222,7 +233,7 @@ class Problem:
     def unbounded(self) -> Self:
         """A copy without bounds."""
         new, endless = self.replace(), np.full(len(self.layout.given), np.inf)
-        new.layout = Layout(self.layout.given, -endless, endless, self.free)
+        new.layout = Layout(self.layout.given, -endless, endless, self.free, self.layout.ties)
         new.lower, new.upper = new.layout.lower, new.layout.upper
         return new
 
@@ -248,7 +259,7 @@ class Problem:
                 given[self.free] = new.curve.report(start)[0][self.free]
             given[list(held)] = list(held.values())
             free = np.array([index for index in self.free if index not in held], dtype=np.int64)
-            new.layout = Layout(given, layout.low, layout.high, free)
+            new.layout = Layout(given, layout.low, layout.high, free, layout.ties)
             new.free, new.lower, new.upper = free, new.layout.lower, new.layout.upper
             new._start = None if start is None else np.clip(start[free], new.lower, new.upper)
         return new

@@ -12,6 +12,7 @@ from fitkit.arrays import Array
 from fitkit.core.batch import Batch
 from fitkit.core.curve import Curve
 from fitkit.core.model import Model
+from fitkit.core.posing import problems_of
 from fitkit.core.problem import Problem, Solution
 from fitkit.core.solver import Solver
 from fitkit.data.arrays import from_arrays
@@ -119,7 +120,7 @@ def pose(model: Model, data: Data, seed: int, shared: int = 0, curves: Sequence[
             "Fit a curve for each level (`by`, or fit_many), or use a model that takes categories."
         )
     try:
-        problems = [model.problem(curve, data) for curve in curves or model.candidates(data)]
+        problems = problems_of(model, curves or model.candidates(data), data)
     except OptionError:
         raise
     except FitError as error:

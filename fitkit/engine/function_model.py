@@ -28,7 +28,7 @@ class FunctionModel(Model):
     def __init__(self, function: Callable[..., Any], options: ModelOptions) -> None:
         super().__init__(options)
         self.function = function
-        self._opaque = FunctionCurve(function, names=list(options.params))
+        self._opaque = FunctionCurve(function, names=[name for name in options.params if "*" not in name])
 
     def curve(self, data: Data) -> Curve:
         """Traced anew for each fit, since a global that the function reads may have changed."""

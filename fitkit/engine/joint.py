@@ -9,6 +9,7 @@ import numpy as np
 from fitkit.core.joint import Block, JointProblem, SolveBatch
 from fitkit.core.model import Model
 from fitkit.core.objective import Objective
+from fitkit.core.parameters import params_by_name
 from fitkit.core.problem import Problem, Solution
 from fitkit.core.solver import Solver
 from fitkit.data.columns import Data
@@ -154,7 +155,10 @@ def _with_shared_as_values(
                 raise OptionError(message, ("shared",))
         if curve.report(np.ones(len(curve.names)))[1] is None:
             break
-        params = {name: known.model_dump(exclude_none=True) for name, known in model.options.params.items()}
+        params = {
+            name: one.model_dump(exclude_none=True)
+            for name, one in params_by_name(model.options.params, curve.names).items()
+        }
         for name in shared:
             params[name] = {"min": curve.bounds.get(name, (-_FAR,))[0], **params.get(name, {})}
             params[name]["min"] = max(params[name]["min"], -_FAR)

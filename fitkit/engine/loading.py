@@ -12,6 +12,7 @@ from fitkit.arrays import Array
 from fitkit.core.curve import Curve
 from fitkit.core.model import Model
 from fitkit.core.objective import Objective
+from fitkit.core.posing import problem_of
 from fitkit.core.problem import Solution
 from fitkit.data.columns import Data
 from fitkit.data.saving import data_from_json
@@ -105,7 +106,7 @@ class _Rebuilder:
                 f"but the model has {listing(curve.names)}."
             )
         objective = Objective.named(**state["objective"])
-        self.problem = model.problem(curve, data).replace(objective=objective)
+        self.problem = problem_of(model, curve, data).replace(objective=objective)
         self.problem.seed = saved["seed"]
         values = np.array(state["values"], dtype=np.float64).reshape(len(curve.names))
         self.values = values[self.problem.free]

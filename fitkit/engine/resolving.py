@@ -8,7 +8,7 @@ from types import FunctionType
 from typing import Any
 
 from fitkit.core.model import Model
-from fitkit.core.problem import Problem
+from fitkit.core.problem import GENERAL_KINDS, Problem
 from fitkit.core.solver import Solver
 from fitkit.data.columns import Data
 from fitkit.engine.function_model import FunctionModel
@@ -127,7 +127,9 @@ def resolve_solver(given: SolverLike) -> Solver | None:
 def default_solver(model: Model, problem: Problem) -> Solver:
     """What `auto` means. Only built-ins can claim it, so installing a package changes no experiment."""
     if model.default_solver is not None:
-        return _with_defaults(_find("solver", model.default_solver))
+        own = _with_defaults(_find("solver", model.default_solver))
+        if own.needs in ("design", "residuals", "cost") or problem.kind not in GENERAL_KINDS:
+            return own
     solver = default_for(problem.kind) or default_for("nonlinear") or default_for("refit")
     assert solver is not None
     return solver

@@ -86,8 +86,7 @@ class Fit:
     @lazy
     def fixed(self) -> tuple[str, ...]:
         """The parameters that were held."""
-        free = self.estimate.problem.free
-        return tuple(name for index, name in enumerate(self.params) if index not in free)
+        return tuple(name for name, varies in zip(self.params, self.estimate.varies) if not varies)
 
     @lazy
     def rss(self) -> float:

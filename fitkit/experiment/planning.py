@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fitkit.core.model import Model
+from fitkit.core.posing import problems_of
 from fitkit.core.solver import Solver
 from fitkit.data.columns import Data
 from fitkit.engine import resolve_model, resolve_solver
@@ -313,8 +314,8 @@ def _mistake(
 ) -> OptionError | None:
     try:
         curves = asked.model.candidates(data)
+        problems_of(asked.model, curves, data)
         for curve in curves:
-            asked.model.problem(curve, data)
             derived_of(asked.model, curve)
         known = curves[-1].names
     except OptionError as error:

@@ -10,10 +10,12 @@ from fitkit.arrays import Array
 from fitkit.core.curve import Curve
 from fitkit.core.model import Model
 from fitkit.core.objective import Objective
+from fitkit.core.parameters import Layout
 from fitkit.data.columns import Data
 from fitkit.engine import resolve_model
 from fitkit.errors import counted, listing, suggest
 from fitkit.experiment.config import MOST_SIMULATED, Simulation, Span, under
+from fitkit.formula import evaluate
 from fitkit.options import OptionError
 
 
@@ -51,11 +53,17 @@ def simulate(simulation: Simulation, default_seed: int) -> SimulatedData:
     with under("model"):
         model = resolve_model(simulation.model)
         curves = model.candidates(data)
-    held = {name: known.fixed for name, known in model.options.params.items() if known.fixed is not None}
-    params = held | simulation.params
-    curve = min(curves, key=lambda curve: len(set(curve.names) ^ set(params)))
+    named = {*simulation.params, *model.options.params}
+    curve = min(curves, key=lambda curve: len(set(curve.names) ^ named))
+    with under("model"):
+        layout = Layout.of(curve, model.options.params)
+    held = np.setdiff1d(np.arange(len(curve.names)), layout.free)
+    params = {curve.names[index]: float(layout.given[index]) for index in held} | simulation.params
     with under("params"):
         _check_names(curve, params)
+        for name in layout.ties.keys() & simulation.params:
+            raise OptionError(f"{name} is tied, so it follows from the others. Leave it out.", (name,))
+        params |= {name: float(evaluate([root], params)[0]) for name, root in layout.ties.items()}
         noiseless = _evaluate(curve, params, data)
         if not np.isfinite(noiseless).all():
             at = listing([f"{name}={row[~np.isfinite(noiseless)][0]:g}" for name, row in zip(names, x)])

@@ -191,6 +191,17 @@ class Estimate:
         return whole[:, self.problem.free]
 
     @lazy
+    def is_tied(self) -> Mask:
+        return np.array([name in self.problem.layout.ties for name in self.curve.names], dtype=bool)
+
+    @lazy
+    def varies(self) -> Mask:
+        """Whether each parameter is free, or tied to one that is."""
+        varies = self.is_tied & self.parameter_slopes.any(axis=1)
+        varies[self.problem.free] = True
+        return np.asarray(varies)
+
+    @lazy
     def undetermined(self) -> Mask:
         return self.undetermined_by(self.parameter_slopes)
 
@@ -212,7 +223,8 @@ class Estimate:
         """Zero for a fixed parameter; NaN for one that is on a bound or undetermined."""
         rows = self.spread(self.parameter_slopes)
         if not self.problem.layout.all_free:
-            rows[np.setdiff1d(np.arange(len(rows)), self.problem.free)] = 0.0
+            rows[~self.varies] = 0.0
+            rows[self.parameter_slopes[:, list(self.verdict.on_bound)].any(axis=1) & self.is_tied] = nan
         rows[self.on_bound] = nan
         return rows
 
@@ -237,9 +249,9 @@ class Estimate:
         """The derivative of each derived quantity by each free value."""
         named = dict(zip(self.curve.names, self.parameters))
         slopes = np.array([formula.gradient(named, self.curve.names) for formula in self.derived.values()])
-        slopes = slopes.reshape(len(self.derived), len(named))[:, self.problem.free]
+        slopes = slopes.reshape(len(self.derived), len(named))[:, self.varies]
         with np.errstate(all="ignore"):
-            return np.asarray(slopes @ self.parameter_slopes[self.problem.free])
+            return np.asarray(slopes @ self.parameter_slopes[self.varies])
 
     @lazy
     def derived_stderr(self) -> list[float]:

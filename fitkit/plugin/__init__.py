@@ -14,9 +14,11 @@ from fitkit.core.loss import Huber
 from fitkit.core.model import Model, ModelOptions, Parameter
 from fitkit.core.noise import Noise, Normal, SerialNormal
 from fitkit.core.objective import Objective
+from fitkit.core.parameters import constrained_names, params_by_name
 from fitkit.core.pointwise import is_pointwise
 from fitkit.core.problem import Problem, Solution
 from fitkit.core.solver import Solver
+from fitkit.core.ties import tied
 from fitkit.data.columns import Data
 from fitkit.errors import FitError, counted, listing, named_rows, suggest
 from fitkit.hookspecs import API_VERSION, hookimpl
@@ -55,6 +57,7 @@ __all__ = [
     "allowance",
     "beyond_doubt",
     "candidate_charge",
+    "constrained_names",
     "counted",
     "hookimpl",
     "is_beyond_doubt",
@@ -65,11 +68,13 @@ __all__ = [
     "listing",
     "misfit",
     "named_rows",
+    "params_by_name",
     "predictor_rows",
     "pseudo_inverse",
     "shaping_values",
     "step_along_kink",
     "suggest",
+    "tied",
     "triangular_factor",
     "upper_triangle",
 ]

@@ -13,7 +13,17 @@ import numpy as np
 from pydantic import Field
 
 from fitkit.formula import Formula, parse, quote
-from fitkit.plugin import Array, Curve, Data, FitError, FormulaCurve, Model, ModelOptions, named_rows
+from fitkit.plugin import (
+    Array,
+    Curve,
+    Data,
+    FitError,
+    FormulaCurve,
+    Model,
+    ModelOptions,
+    named_rows,
+    params_by_name,
+)
 from fitkit_curves.axes import LOG_BASES, Abscissa, is_far, origin_of
 from fitkit_curves.features import Features
 
@@ -90,7 +100,8 @@ class Composed(Model):
         if far := [pair for pair in alone if pair[1].save().get("origin")]:
             data, curve = far[0]
             self._require_origin(curve, data, self._limited(curve), "params limits")
-            held = {*shared, *(name for name, one in self.options.params.items() if one.fixed is not None)}
+            known = params_by_name(self.options.params, curve.names)
+            held = {*shared, *(name for name, one in known.items() if one.fixed is not None)}
             loose = [name for name in shared if not held.issuperset(curve.at_origin.get(name, ()))]
             self._require_origin(curve, data, loose, "the curves share")
             for origin in (options["origin"], float(x.min())):
@@ -103,7 +114,7 @@ class Composed(Model):
     def _limited(self, curve: "NamedCurve") -> list[str]:
         """The parameters whose limits depend on the origin, as a sign or a full turn does not."""
         found = []
-        for name, known in self.options.params.items():
+        for name, known in params_by_name(self.options.params, curve.names).items():
             limits = [limit for limit in (known.fixed, known.min, known.max) if limit is not None]
             is_sign = "amplitude" in name and not any(limits)
             is_turn = name.endswith("phase") and known.fixed is None and len(limits) == 2

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.formula import enough_digits
-from fitkit.plugin import Array, Data, FitError, LinearCurve, Parameter
+from fitkit.plugin import Array, Data, FitError, LinearCurve, Parameter, constrained_names
 from fitkit_linear.double_double import DoubleDouble
 
 Number = Callable[[float], Any]  # float, or Fraction for exact work
@@ -27,7 +27,7 @@ class RebasedCurve(LinearCurve):
     def __init__(self, names: Sequence[str], terms: Sequence[str], params: Mapping[str, Parameter]) -> None:
         self.names, self.terms = tuple(names), terms
         self.has_baseline = not all(terms) or "1" in terms
-        self._pinned = [at for at, name in enumerate(names) if name in params and params[name].is_constrained]
+        self._pinned = [self.names.index(name) for name in constrained_names(params, names)]
 
     @abstractmethod
     def basis(self, x: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.formula import Formula, parse
-from fitkit.plugin import Array, Curve, Data, Indices
+from fitkit.plugin import Array, Curve, Data, Indices, params_by_name
 from fitkit_piecewise import describe
 from fitkit_piecewise.options import DEFAULT_MAX_SEGMENTS, PiecewiseOptions
 
@@ -79,7 +79,9 @@ class BrokenLine(Curve):
         self.slopes, self.breaks = slice(1, segments + 1), slice(segments + 1, 2 * segments)
         self.positions = tuple(range(segments + 1, 2 * segments))
         self.jumps, self.coefficients = slice(2 * segments, len(own)), slice(len(own), len(self.names))
-        held = [name for name, known in options.params.items() if known.fixed is not None]
+        held = [
+            name for name, known in params_by_name(options.params, own).items() if known.fixed is not None
+        ]
         sought = sum(name not in held for name in own[self.breaks])
         self.searched = 0 if options.breakpoints is not None else sought
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fitkit.plugin import Array, Curve, Data, FitError, Model, counted, listing, suggest
+from fitkit.plugin import Array, Curve, Data, FitError, Model, constrained_names, counted, listing, suggest
 from fitkit.plugin.report import Facts, Part, Record
 from fitkit_piecewise.curve import BrokenLine, fewest_segments, own_names
 from fitkit_piecewise.options import DEFAULT_MAX_SEGMENTS, MOST_SEGMENTS, PiecewiseOptions
@@ -84,8 +84,8 @@ class Piecewise(Model):
             raise FitError(
                 f"The predictor {listing(clashes)} is named like a parameter of piecewise. Rename it."
             )
-        intercept = options.params.get("intercept")
-        origin = 0.0 if intercept is not None and intercept.is_constrained else float(x.min())
+        constrained = constrained_names(options.params, own_names(counts[-1], options.continuous))
+        origin = 0.0 if "intercept" in constrained else float(x.min())
         return [BrokenLine(options, count, data.names, origin, given) for count in counts]
 
     def curve(self, data: Data) -> Curve:
