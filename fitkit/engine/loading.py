@@ -20,7 +20,7 @@ from fitkit.engine.fitting import Refitter, derived_of
 from fitkit.engine.function_model import FunctionModel
 from fitkit.engine.resolving import ModelLike, resolve_model
 from fitkit.engine.result import Fit
-from fitkit.engine.saving import FIGURES, FORMAT, NAMED_FIGURES
+from fitkit.engine.saving import FIGURES, FORMAT, NAMED_FIGURES, READABLE_FORMATS
 from fitkit.errors import FitError, listing
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.joint import BlockEstimate
@@ -49,9 +49,9 @@ def load(path: str | Path, model: ModelLike | None = None) -> Fit:
 
 
 def _check_format(saved: Any) -> None:
-    if saved["format"] != FORMAT:
+    if saved["format"] not in READABLE_FORMATS:
         raise FitError(
-            f"It has format {saved['format']!r}; this fitkit reads format {FORMAT}. Upgrade fitkit."
+            f"It has format {saved['format']!r}; this fitkit reads formats up to {FORMAT}. Upgrade fitkit."
         )
 
 
@@ -73,6 +73,8 @@ def from_saved(saved: Mapping[str, Any], data: Data, model: ModelLike | None = N
     facts |= {"_data": data, "_saved": saved}
 
     options = {key: value for key, value in saved["model"].items() if key != "name"}
+    if saved["format"] == 1:  # a noise that was not stated did not yet mean auto
+        options.setdefault("noise", saved["state"]["objective"]["noise"])
     if model is None and saved["model"]["name"] == FunctionModel.name:
         problem = (
             "This is a fit of your own function. To use its curve, give it again: fitkit.load(path, model=f)."

@@ -12,7 +12,8 @@ from fitkit.registry import registry
 if TYPE_CHECKING:
     from fitkit.engine.result import Fit
 
-FORMAT = 1
+FORMAT = 2
+READABLE_FORMATS = range(1, FORMAT + 1)
 FIGURES = ("rss", "cost", "r_squared", "aic", "aicc", "bic")
 NAMED_FIGURES = ("params", "stderr", "derived", "derived_stderr")
 

@@ -13,8 +13,9 @@ from typing import Any
 from zlib import crc32
 
 from fitkit.errors import FitError
+from fitkit.experiment import format1
 from fitkit.experiment.plan import ExperimentPlan, ModelEntry, PlannedDataSet, SolverEntry
-from fitkit.experiment.results import FORMAT
+from fitkit.experiment.results import FORMAT, READABLE_FORMATS
 from fitkit.experiment.spreadsheet import results_csv
 from fitkit.experiment.stored_data import file_of, read_data, table_of, write_data
 from fitkit.experiment.tasks import TaskOutcome, hashed
@@ -52,13 +53,15 @@ class RunFolder:
             raise FitError(f"{self.path} {problem}: it has no {name}.")
         with reading(path):
             content = json.loads(path.read_bytes())
-            if content["format"] != FORMAT:
+            if content["format"] not in READABLE_FORMATS:
                 found = f"{path} has format {content['format']!r}"
-                raise FitError(f"{found}; this fitkit reads format {FORMAT}. Upgrade fitkit.")
+                raise FitError(f"{found}; this fitkit reads formats up to {FORMAT}. Upgrade fitkit.")
         return content
 
     def results(self) -> dict[str, Any]:
-        return dict(self._read("results.json"))
+        results = self._read("results.json")
+        with reading(self.path / "results.json"):
+            return format1.results_with_noise(results) if results["format"] == 1 else dict(results)
 
     def plan(self) -> ExperimentPlan:
         saved = self._read("experiment.json")
@@ -76,7 +79,23 @@ class RunFolder:
             facts = {field.name: saved[field.name] for field in fields(ExperimentPlan) if field.name in saved}
             inference = InferenceOptions.parse(saved["inference"], "experiment.json").model_dump()
             facts |= {"data": data_sets, "inference": inference}
-            return ExperimentPlan(**facts)
+        return self.continued(ExperimentPlan(**facts))
+
+    def continued(self, plan: ExperimentPlan) -> ExperimentPlan:
+        """The plan, in which the models that a run of format 1 fitted here keep their noise."""
+        saved, noises = self._saved(), {}
+        # A damaged record is reported by whatever needs it; a run replaces it.
+        with suppress(FitError, LookupError, TypeError):
+            if saved["format"] == 1:
+                noises = format1.fitted_noises(self._read("results.json"))
+            else:
+                models = [(data["label"], model) for data in saved["data"] for model in data["models"]]
+                noises = {
+                    (label, model["label"]): model["options"]["noise"]
+                    for label, model in models
+                    if model["keeps_noise"]
+                }
+        return format1.plan_with_noise(plan, noises) if noises else plan
 
     def outcome(self, key: str) -> TaskOutcome | None:
         """None if it was never stored, or is no longer as it was stored."""
@@ -87,7 +106,8 @@ class RunFolder:
         except OSError:
             return None
         body = content.partition(b"\n")[2]
-        return list(json.loads(content)["fits"]) if content.startswith(_heading(key, body)) else None
+        is_whole = content.startswith(tuple(_heading(key, body, version) for version in READABLE_FORMATS))
+        return list(json.loads(content)["fits"]) if is_whole else None
 
     def store(self, key: str, outcome: TaskOutcome) -> None:
         body = b'"fits": %s}\n' % json.dumps(outcome, allow_nan=False).encode()
@@ -217,8 +237,8 @@ def claim(plan: ExperimentPlan, out: Path, or_beside: bool = False) -> Iterator[
         yield folder
 
 
-def _heading(key: str, body: bytes) -> bytes:
-    return b'{"format": %d, "key": "%s", "crc32": %d,\n' % (FORMAT, key.encode(), crc32(body))
+def _heading(key: str, body: bytes, version: int = FORMAT) -> bytes:
+    return b'{"format": %d, "key": "%s", "crc32": %d,\n' % (version, key.encode(), crc32(body))
 
 
 def _described(data: PlannedDataSet) -> dict[str, Any]:
@@ -233,9 +253,15 @@ def _described(data: PlannedDataSet) -> dict[str, Any]:
 
 
 def _grid(resolved: Mapping[str, Any]) -> set[str]:
+    """The fits as they were asked for."""
+
+    def asked(model: Mapping[str, Any]) -> dict[str, Any]:
+        unasked = ("noise",) if model.get("keeps_noise") else ()
+        return {key: value for key, value in model["options"].items() if key not in unasked}
+
     settings = resolved["seed"], resolved["inference"]
     return {
-        hashed([settings, data["sha256"], model["options"], model["shared"], solver["options"]])
+        hashed([settings, data["sha256"], asked(model), model["shared"], solver["options"]])
         for data in resolved["data"]
         for model in data["models"]
         for solver in data["solvers"]

@@ -25,6 +25,8 @@ class ModelEntry:
     truth: Mapping[str, float] | None = None
     guessed: bool = False
     """Whether it is tried because the user named no model."""
+    keeps_noise: bool = False
+    """Whether its noise was not asked for, but is that of a run of format 1 in the same folder."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from fitkit.experiment.tasks import GridCell, TaskOutcome, no_fit
 from fitkit.selection.ranking import rank_records
 from fitkit.selection.solver_comparison import compare_solvers, summarize_solvers
 
-FORMAT = 1
+FORMAT = 2
+READABLE_FORMATS = range(1, FORMAT + 1)
 ResultRow = dict[str, Any]
 
 

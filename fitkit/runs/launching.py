@@ -55,6 +55,7 @@ def run_plan(
     or_beside: bool = False,
 ) -> Run:
     with nullcontext() if out is None else claim(plan, out, or_beside) as folder:
+        plan = plan if folder is None else folder.continued(plan)
         results, outcomes, reused = execute(plan, folder, jobs, scheduler, progress)
         curves = {data.label: data.curves for data in plan.data}
         finished = Run(

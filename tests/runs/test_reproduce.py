@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import fitkit
 from fitkit import FitError, Run
 from fitkit.registry import registry
 from fitkit.runs.reproducing import reproduce
@@ -126,7 +127,7 @@ def test_a_damaged_folder_gets_a_message(project, name, content):
 
 def test_a_later_format_asks_for_an_upgrade(project):
     project.run()
-    edit(project.out / "results.json", lambda results: results.update(format=2))
+    edit(project.out / "results.json", lambda results: results.update(format=99))
     with pytest.raises(FitError, match="Upgrade fitkit"):
         Run.open("out")
 
@@ -144,3 +145,25 @@ def test_a_folder_of_format_1_opens_predicts_and_reproduces(project):
     # A later release may find better intervals for a curve, but a linear fit has only one answer.
     found = reproduce(SAMPLE)
     assert found.fits == len(run.fits) and not {"linear", "polynomial"} & {fit.model for fit in found.moved}
+
+
+def test_a_folder_of_format_1_keeps_its_noise(project):
+    assert {fit.model.options.noise for fit in Run.open(SAMPLE).fits} == {"normal"}
+    assert "options" not in [change.kind for change in reproduce(SAMPLE).changes]
+
+    def noises(folder):
+        experiment = {"name": "old", "data": {"path": "t.csv"}, "models": ["linear"]}
+        return [fit.model.options.noise for fit in fitkit.run(experiment | {"plots": []}, folder).fits]
+
+    def as_format_1(saved):
+        saved["format"] = 1
+        for data in saved["data"]:
+            for model in data.get("models", ()):
+                del model["keeps_noise"]
+
+    Path("t.csv").write_text("x,y\n1,2.1\n2,3.9\n3,6.2\n4,7.8\n")
+    assert noises("out") == noises("out") == ["auto"]
+    for name in ("experiment.json", "results.json"):
+        edit(Path("out", name), as_format_1)
+    assert noises("out") == noises("out") == ["normal"]
+    assert Run.open("out").results["format"] == 2 and reproduce("out").verdict == "identical"

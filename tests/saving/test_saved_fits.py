@@ -49,6 +49,7 @@ def test_format_1_still_opens_and_predicts(name, tmp_path):
     fit = fitkit.load(HERE / "format1" / f"{name}.json", model=decay if name == "function" else None)
     answer = ANSWERS[name]
     assert fit.to_dict() == SAMPLES[name]["result"]
+    assert not fit.estimate.objective.is_auto and not fit.model.objective.is_auto
     assert fit.predict(answer["x"]) == pytest.approx(answer["predicted"], rel=1e-9)
     if "band" in answer:
         assert np.allclose(fit.band(answer["x"], kind="prediction"), answer["band"], rtol=1e-6, atol=0)
@@ -94,8 +95,8 @@ def test_other_files_are_refused(content, tmp_path):
 
 
 def test_a_later_format_asks_for_an_upgrade(tmp_path):
-    with pytest.raises(fitkit.FitError, match=r"format 2.*Upgrade"):
-        loaded({"format": 2}, tmp_path / "fit.json")
+    with pytest.raises(fitkit.FitError, match=r"format 99.*Upgrade"):
+        loaded({"format": 99}, tmp_path / "fit.json")
 
 
 @pytest.mark.parametrize(
