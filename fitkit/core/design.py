@@ -139,19 +139,9 @@ class Design:
     def cholesky(self) -> tuple[Array, Array] | None:
         """R with R'R = A A', and its inverse; None where the normal equations lose too many digits."""
         gram = self.normal_equations[0]
-        lengths = np.sqrt(gram.diagonal())
-        if not lengths.all():
+        if (self.units > 1e6 * np.sqrt(gram.diagonal())).any():  # a column may be only rounding: QR will tell
             return None
-        try:
-            scaled = np.linalg.cholesky(gram / lengths / lengths[:, None]).T
-        except np.linalg.LinAlgError:
-            return None
-        inverse = np.linalg.inv(scaled)
-        if np.abs(inverse).max(initial=0) > _MOST_CONDITION_FOR_CHOLESKY:
-            return None
-        if (self.units > 1e6 * lengths).any():  # a column may be only rounding, which QR will tell
-            return None
-        return scaled * lengths, inverse / lengths[:, None]
+        return cholesky_of(gram)
 
     @cached_property
     def qr_inverse(self) -> Array:
@@ -206,6 +196,21 @@ class Design:
             triangle[:-1, -1] = reachable
             triangle[-1, -1] = np.sqrt(np.maximum(cost - reachable @ reachable, 0.0))
         return triangle
+
+
+def cholesky_of(gram: Array) -> tuple[Array, Array] | None:
+    """R with R'R = gram, and its inverse; None where that would lose too many digits."""
+    lengths = np.sqrt(gram.diagonal())
+    if not lengths.all():
+        return None
+    try:
+        scaled = np.linalg.cholesky(gram / lengths / lengths[:, None]).T
+    except np.linalg.LinAlgError:
+        return None
+    inverse = np.linalg.inv(scaled)
+    if not np.abs(inverse).max(initial=0) <= _MOST_CONDITION_FOR_CHOLESKY:
+        return None
+    return scaled * lengths, inverse / lengths[:, None]
 
 
 def triangular_factor(blocks: Iterable[tuple[Array, Array]]) -> Array:

@@ -1,4 +1,4 @@
-"""The three ways to the triangle R of [Jacobian | residuals] = QR, for one problem or a batch.
+"""The ways to the triangle R of [Jacobian | residuals] = QR, for one problem or a batch.
 
 That triangle is all that a Newton step, the test of a minimum and the standard errors need.
 """
@@ -122,4 +122,15 @@ class GramEvaluator(Evaluator):
         return Examined(triangles, roots, np.array([costs, gains, sizes, np.ones(len(batch))]).T)
 
 
-NUMPY, COMPILED, GRAM = Evaluator(), CompiledEvaluator(), GramEvaluator()
+class ScoringEvaluator(Evaluator):
+    """From the Gram matrix of a generalised linear model, under Fisher's weights."""
+
+    def factor(self, problem: "Problem", values: Array) -> Array:
+        if (triangle := problem.scoring().factor(values)) is None:
+            return super().factor(problem, values)
+        problem.evaluations += 1
+        problem.fisher_at = values.tobytes()
+        return triangle
+
+
+NUMPY, COMPILED, GRAM, SCORING = Evaluator(), CompiledEvaluator(), GramEvaluator(), ScoringEvaluator()

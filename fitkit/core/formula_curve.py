@@ -94,7 +94,7 @@ class FormulaCurve(Curve):
         return self._linear[key]
 
     def program(self, wanted: Indices, objective: Objective, weighted: bool) -> Indices:
-        key = (wanted.tobytes(), objective.loss.residual, objective.noise.residual, weighted)
+        key = (wanted.tobytes(), objective.loss.residual, objective.noise.residual, objective.link, weighted)
         program = self._programs.get(key)
         if program is None:
             if len(self._programs) > 64:

@@ -45,7 +45,7 @@ class JointCurve(Curve):
         for (problem, index), points in zip(self.blocks, np.split(order, ends)):
             if len(points):
                 own = np.ascontiguousarray(x[: len(problem.data.x), points])
-                fitted[points] = problem.curve.predict(own, values[index])
+                fitted[points] = problem.objective.link.mean(problem.curve.predict(own, values[index]))
         return fitted
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from fitkit.core.curve import Curve
+from fitkit.core.link import LINKS, LinkName
 from fitkit.core.loss import LossName
 from fitkit.core.noise import Noise
 from fitkit.core.objective import Objective
@@ -127,6 +128,16 @@ class ModelOptions(BaseOptions):
         return derived
 
 
+class LinkOptions(ModelOptions):
+    """For a model that takes a link. Its curve then gives heights on the link's scale."""
+
+    link: LinkName | None = Field(
+        None,
+        description="The scale on which the model is linear. By default logit for binomial noise, "
+        "log with exposure or the negative binomial, and else identity.",
+    )
+
+
 class Model(Extension):
     """A family of curves. Set `name` and supply `curve`; the docstring is its help text."""
 
@@ -213,16 +224,23 @@ class Model(Extension):
         return Objective.named(self.options.loss, self.options.noise)
 
     def objective_for(self, data: Data) -> Objective:
-        """With the noise that the data's trials or exposure imply, unless one is named."""
-        objective, role = self.objective, data.counted_by
-        if not role or objective.noise.counted_by == role:
-            return objective
-        able = [name for name, cls in registry().built_in["noise"].items() if cls.counted_by == role]
-        if not objective.is_auto:
-            raise FitError(
-                f"noise: {objective.noise.name} takes no `{role}`. Leave it out, or use {' or '.join(able)}."
-            )
-        return Objective.named(self.options.loss, able[0], is_auto=True)
+        """With the noise and the link that the data's trials or exposure imply, unless they are named."""
+        objective, options, role = self.objective, self.options, data.counted_by
+        takes_link = isinstance(options, LinkOptions)
+        link = LINKS[options.link] if isinstance(options, LinkOptions) and options.link else None
+        if link and objective.is_auto and not (role or data.has_sigma):
+            role = link.counted_by
+        if role and objective.noise.counted_by != role:
+            able = [name for name, cls in registry().built_in["noise"].items() if cls.counted_by == role]
+            if not objective.is_auto:
+                raise FitError(
+                    f"noise: {objective.noise.name} takes no `{role}`. "
+                    f"Leave it out, or use {' or '.join(able)}."
+                )
+            objective = Objective.named(options.loss, able[0], is_auto=True)
+        if takes_link and (link := link or objective.noise.default_link(data)) is not objective.link:
+            return objective._replace(link=link)
+        return objective
 
     def layout(self, curve: Curve) -> Layout:
         """The user's `params`, applied to a curve."""

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fitkit.arrays import Array, Mask
+from fitkit.core.link import IDENTITY, Link
 from fitkit.core.whitening import AR1, INDEPENDENT, Whitening
 from fitkit.data.columns import Data
 from fitkit.errors import FitError, named_rows
@@ -29,7 +30,10 @@ class Noise(Extension):
 
     role = "noise"
     residual: ClassVar[str]
-    """A formula in the curve `f` and the data `y`, with the sign of f - y, whose square is the deviance."""
+    """A formula in the curve `f` and the data `y`, with the sign of f - y, whose square is the deviance.
+
+    It may use `q` for 1 - f, which a link supplies without cancellation.
+    """
     variance: ClassVar[str] = "1"
     """A formula in `f`: the variance of y at a dispersion of 1. Both formulas may use the weight, `w`."""
     limits: ClassVar[tuple[float, float]] = (-inf, inf)
@@ -44,6 +48,10 @@ class Noise(Extension):
     """Whether the residual is f - y, which leaves a linear curve a linear problem."""
     is_convex: ClassVar[bool] = False
     """Whether the deviance is convex in the curve, so that a linear curve has one minimum."""
+    is_exponential_family: ClassVar[bool] = False
+    """Whether the deviance's slope is 2(f - y)/variance, so that Fisher scoring can minimise it."""
+    canonical_link: ClassVar[Link | None] = None
+    """The link under which the mean's slope is the variance."""
     resamples_residuals: ClassVar[bool] = False
     """Whether the bootstrap may draw from the residuals, and not from `sample`."""
     whitening: ClassVar[Whitening] = INDEPENDENT
@@ -63,6 +71,10 @@ class Noise(Extension):
     def estimate(self, data: Data, fitted: Array) -> Mapping[str, float]:
         """The `nuisance` values that suit a fitted curve. Fitting and this take turns until they settle."""
         return self.nuisance
+
+    def default_link(self, data: Data) -> Link:
+        """For a model that takes a link, where the user names none."""
+        return IDENTITY
 
     def check(self, data: Data) -> None:
         """Raise FitError for data that this noise cannot have produced."""
@@ -144,7 +156,7 @@ class Normal(Noise):
     """Independent scatter of one size, or as sigma or the weights say."""
 
     name, residual = "normal", "f - y"
-    is_additive = is_convex = resamples_residuals = True
+    is_additive = is_convex = is_exponential_family = resamples_residuals = True
 
     def log_density(self, y: Array, fitted: Array, dispersion: Array) -> Array:
         return -((y - fitted) ** 2 / dispersion + np.log(2 * pi * dispersion)) / 2

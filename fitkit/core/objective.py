@@ -5,6 +5,7 @@ which NumPy evaluates for any curve and the compiled kernel evaluates as part of
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from math import sqrt
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.link import IDENTITY, LINKS, Link
 from fitkit.core.loss import LOSSES, SQUARED, Loss
 from fitkit.core.noise import NORMAL, Noise, parsed
 from fitkit.core.whitening import INDEPENDENT, Whitening
@@ -23,13 +25,17 @@ _THRESHOLD = "`c"  # no formula can spell a backtick inside a name
 
 
 class Objective(NamedTuple):
-    """The noise, then the whitening, then the loss; each holds the nuisance values that were estimated."""
+    """The link, the noise, the whitening, then the loss; each holds the nuisance values that were estimated.
+
+    `heights` are what a curve's `predict` gives, on the link's scale. `fitted` are the means of y.
+    """
 
     loss: Loss = SQUARED
     noise: Noise = NORMAL
     whitening: Whitening = INDEPENDENT
     is_auto: bool = False
     """Whether the user left the noise open, so that intervals and choices may go by the residuals."""
+    link: Link = IDENTITY
 
     @classmethod
     def named(
@@ -40,6 +46,7 @@ class Objective(NamedTuple):
         correlation: float = 0.0,
         nuisance: Mapping[str, float] | None = None,
         is_auto: bool = False,
+        link: str = "identity",
     ) -> "Objective":
         """From a model's options, or from what `saved` gave."""
         made: Noise = NORMAL if noise == "auto" else registry().find("noise", noise)()
@@ -49,6 +56,7 @@ class Objective(NamedTuple):
             made.with_nuisance(nuisance) if nuisance else made,
             whitening,
             is_auto or noise == "auto",
+            LINKS[link],
         )
 
     def saved(self) -> dict[str, Any]:
@@ -58,6 +66,7 @@ class Objective(NamedTuple):
             "correlation": self.whitening.correlation,
             "is_auto": self.is_auto,
         }
+        names |= {} if self.link.is_identity else {"link": self.link.name}
         return names | values | ({"nuisance": dict(self.noise.nuisance)} if self.noise.nuisance else {})
 
     @property
@@ -68,7 +77,19 @@ class Objective(NamedTuple):
     @property
     def keeps_linear(self) -> bool:
         """Whether a linear curve has linear residuals."""
-        return self.noise.is_additive and not self.loss.is_robust
+        return self.noise.is_additive and self.link.is_identity and not self.loss.is_robust
+
+    @property
+    def is_generalised(self) -> bool:
+        """Whether a linear curve makes a generalised linear model, with a link other than the identity."""
+        if self.link.is_identity or self.loss.is_robust or self.links_points:
+            return False
+        return self.noise.is_exponential_family and self.link.limits[1] <= self.noise.limits[1]
+
+    @property
+    def keeps_sign(self) -> bool:
+        """Whether the curve's heights must have the sign of the data."""
+        return self.noise.keeps_sign and self.link.is_identity
 
     @property
     def links_points(self) -> bool:
@@ -94,7 +115,7 @@ class Objective(NamedTuple):
 
     def residual_node(self, curve: Node, weighted: bool) -> Node:
         """The residual as a formula, with `constants` left open. Whitening is not in it."""
-        return _loss_node(self.loss.residual, _noise_node(self.noise.residual, curve, weighted))
+        return _loss_node(self.loss.residual, _noise_node(self.noise.residual, self.link, curve, weighted))
 
     @property
     def constants(self) -> dict[str, float]:
@@ -102,15 +123,17 @@ class Objective(NamedTuple):
         found = {f"`{name}`": value for name, value in self.noise.nuisance.items()}
         return found | {_THRESHOLD: self.loss.threshold} if self.loss.has_scale else found
 
-    def residuals(self, data: Data, fitted: Array, slopes: Array | None = None) -> tuple[Array, Array | None]:
+    def residuals(
+        self, data: Data, heights: Array, slopes: Array | None = None
+    ) -> tuple[Array, Array | None]:
         """The residuals (curve minus data) and, given the curve's Jacobian, theirs."""
         with np.errstate(all="ignore"):
-            if self.noise.is_additive:
-                residuals = self.weigh(data, fitted - data.y)
+            if self.noise.is_additive and self.link.is_identity:
+                residuals = self.weigh(data, heights - data.y)
                 slopes = None if slopes is None else self.weigh(data, slopes)
             else:
-                nodes = _noise_transform(self.noise.residual, data.root_weights is not None)
-                known = {"f": fitted, RESPONSE: data.y, ROOT_WEIGHT: data.root_weights, **self.constants}
+                nodes = _noise_transform(self.noise.residual, self.link, data.root_weights is not None)
+                known = {"f": heights, RESPONSE: data.y, ROOT_WEIGHT: data.root_weights, **self.constants}
                 residuals, slopes = _transform(nodes, known, slopes)
                 residuals = self.whitening.whiten(data, residuals)
                 slopes = None if slopes is None else self.whitening.whiten(data, slopes)
@@ -119,9 +142,38 @@ class Objective(NamedTuple):
             known = {"r": residuals, _THRESHOLD: self.loss.threshold}
             return _transform(_loss_transform(self.loss.residual), known, slopes)
 
-    def cost(self, data: Data, fitted: Array) -> float:
+    def cost(self, data: Data, heights: Array) -> float:
         """The sum of the squared residuals; infinite where they are undefined."""
-        return sum_of_squares(self.residuals(data, fitted)[0])
+        return sum_of_squares(self.residuals(data, heights)[0])
+
+    def scores(self, data: Data, heights: Array) -> tuple[Array, Array]:
+        """Half the cost's slope by each height, and Fisher's weights, in an exponential family."""
+        fitted = self.link.mean(heights)
+        slopes, errors = self.link.slope(heights, fitted), fitted - data.y
+        weights = None if data.root_weights is None else data.root_weights**2
+        if self.link is not self.noise.canonical_link:
+            weights = slopes * self.root_information(data, fitted) ** 2
+        return (errors, slopes) if weights is None else (errors * weights, slopes * weights)
+
+    def as_squares(self, data: Data, heights: Array) -> Data:
+        """Data that lie on the curve, weighted so that least squares holds this objective's information."""
+        fitted = self.link.mean(heights)
+        root_weights = self.root_information(data, fitted) * self.link.slope(heights, fitted)
+        return replace(data, y=heights, root_weights=root_weights)
+
+    def on_link_scale(self, data: Data) -> Data:
+        """Data whose least-squares fit is a start. Each y is first moved off the limits of the link."""
+        low, high = self.link.limits
+        weights = np.ones(data.n) if data.root_weights is None else data.root_weights**2
+        inside = np.clip(data.y, low, high)
+        level = float(inside @ weights / weights.sum())
+        if not low < level < high:
+            level = abs(level - min(0.5, 0.5 / weights.sum()))
+        if self.noise.is_discrete:  # half a count more, at the overall rate
+            means = (inside * weights + 0.5) / (weights + 0.5 / level)
+        else:
+            means = np.where((low < inside) & (inside < high), inside, 0.9 * inside + 0.1 * level)
+        return self.as_squares(data, self.link.of(np.where(means < high, means, level)))
 
     def weigh(self, data: Data, rows: Array) -> Array:
         """Apply the weights along the last axis, then take out the correlation between points."""
@@ -154,17 +206,20 @@ def _loss_node(formula: str, residual: Node) -> Node:
     return substitute(parsed(formula).root, {"r": residual, "c": variable(_THRESHOLD)})
 
 
-def _noise_node(formula: str, curve: Node, weighted: bool) -> Node:
+def _noise_node(formula: str, link: Link, curve: Node, weighted: bool) -> Node:
     root_weight = variable(ROOT_WEIGHT) if weighted else constant(1)
     meanings = {name: variable(f"`{name}`") for name in parsed(formula).names}
-    meanings |= {"f": curve, "y": variable(RESPONSE), "w": root_weight * root_weight}
+    mean, complement = (
+        substitute(parsed(text).root, {"f": curve}) for text in (link.inverse, link.complement)
+    )
+    meanings |= {"f": mean, "q": complement, "y": variable(RESPONSE), "w": root_weight * root_weight}
     residual = substitute(parsed(formula).root, meanings)
     return residual * root_weight if weighted else residual
 
 
 @lru_cache
-def _noise_transform(formula: str, weighted: bool) -> list[Node]:
-    node = _noise_node(formula, variable("f"), weighted)
+def _noise_transform(formula: str, link: Link, weighted: bool) -> list[Node]:
+    node = _noise_node(formula, link, variable("f"), weighted)
     return [node, *gradient(node, ["f"])]
 
 

@@ -12,14 +12,15 @@ from fitkit.core.convergence import Verdict, judge
 from fitkit.core.curve import Curve
 from fitkit.core.design import Design
 from fitkit.core.differences import slopes_of
-from fitkit.core.evaluators import COMPILED, GRAM, NUMPY, Evaluator, Examined
+from fitkit.core.evaluators import COMPILED, GRAM, NUMPY, SCORING, Evaluator, Examined
 from fitkit.core.objective import Objective, sum_of_squares
 from fitkit.core.parameters import Layout
 from fitkit.core.pointwise import is_pointwise
+from fitkit.core.scoring import Scoring
 from fitkit.data.columns import Data
 from fitkit.lazy import FrozenDict
 
-GENERAL_KINDS = ("linear", "absolute", "reweighted", "nonlinear")
+GENERAL_KINDS = ("linear", "absolute", "generalised", "reweighted", "nonlinear")
 """The kinds of a problem that is no more than its curve, data and objective."""
 _NO_WEIGHTS = np.empty(0)
 _MOST_RECORDED = 1000
@@ -56,6 +57,8 @@ class Problem:
     """(iteration, cost, values) from `record`, when the engine asks for a path."""
     differenced = False
     """Whether the last Jacobian came from differences."""
+    fisher_at: bytes | None = None
+    """The values, if any, whose triangle held Fisher's information and not the Jacobian's."""
     may_be_correlated = False
     """Whether a choice among candidates weighs correlated noise as a rival to the larger ones."""
     _iteration = 0
@@ -63,6 +66,7 @@ class Problem:
     _program: Indices | None = None
     _start: Array | None = None
     _design: Design | None = None
+    _scoring: Scoring | None = None
     _examined: tuple[bytes, Examined] | None = None
     _last_factor: tuple[bytes, Array] | None = None
 
@@ -75,12 +79,18 @@ class Problem:
         return self.objective.keeps_linear and self.curve.linear_in(self.free)
 
     @property
+    def is_generalised_linear(self) -> bool:
+        return self.objective.is_generalised and self.curve.linear_in(self.free)
+
+    @property
     def kind(self) -> str:
-        """What `auto` goes by. By its objective, a linear curve is `linear`, `absolute` or `reweighted`."""
+        """What `auto` goes by. For a linear curve, the objective decides among `GENERAL_KINDS`."""
         if not self.curve.linear_in(self.free):
             return "nonlinear"
         if self.objective.keeps_linear:
             return "linear"
+        if self.objective.is_generalised and not self.layout.bounded:
+            return "generalised"
         return "reweighted" if self.objective.loss.is_smooth else "absolute"
 
     def obstacle(self) -> str | None:
@@ -126,8 +136,14 @@ class Problem:
             return np.zeros(len(self.curve.names))
         # A noise that follows the curve needs one within its limits, as a fit to the data's mean is.
         data = self.data
-        data = data if self.objective.noise.is_additive else data.with_y(np.full(data.n, data.y.mean()))
-        return self.expand(self.replace(data=data, objective=Objective()).design_in_blocks().solve())
+        if not self.objective.link.is_identity:
+            data = self.objective.on_link_scale(data)
+        elif not self.objective.noise.is_additive:
+            data = data.with_y(np.full(data.n, data.y.mean()))
+        design = self.replace(data=data, objective=Objective()).design_in_blocks()
+        if design.cholesky is None:
+            return self.expand(design.solve())
+        return self.expand(design.cholesky[1] @ (design.normal_equations[1] @ design.cholesky[1]))
 
     def expand(self, values: Array) -> Array:
         """All of the curve's values, for some free ones."""
@@ -147,6 +163,12 @@ class Problem:
         if self._design is None:
             self._design = Design(self)
         return self._design
+
+    def scoring(self) -> Scoring:
+        """The gradient and information of a problem that `is_generalised_linear`."""
+        if self._scoring is None:
+            self._scoring = Scoring(self)
+        return self._scoring
 
     def residuals(self, values: Array) -> Array:
         self.evaluations += 1
@@ -170,7 +192,12 @@ class Problem:
     def evaluator(self) -> Evaluator:
         """Chosen by the problem alone, and never by what happens to be compiled already."""
         if self._evaluator is None:
-            self._evaluator = GRAM if self.is_linear else NUMPY if self.program() is None else COMPILED
+            if self.is_linear:
+                self._evaluator = GRAM
+            elif self.program() is not None:
+                self._evaluator = COMPILED
+            else:
+                self._evaluator = SCORING if self.is_generalised_linear else NUMPY
         return self._evaluator
 
     def factor(self, values: Array) -> Array:
@@ -251,7 +278,7 @@ class Problem:
         new.data, new.objective = data or self.data, objective or self.objective
         new.curve = curve or self.curve
         new.evaluations, new.history, new._iteration, new._start, new._design = 0, None, 0, None, None
-        new._last_factor = new._examined = new._evaluator = new._program = None
+        new._last_factor = new._examined = new._evaluator = new._program = new._scoring = new.fisher_at = None
         if start is not None or hold:
             layout, held = self.layout, dict(hold or {})
             given = layout.given.copy()

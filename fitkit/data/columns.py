@@ -65,6 +65,11 @@ class Data:
         return len(self.y)
 
     @property
+    def y_label(self) -> str:
+        """What y holds: for counts, their proportion or rate."""
+        return f"{self.y_name}/{self.counted_by}" if self.counted_by else self.y_name
+
+    @property
     def row_numbers(self) -> Indices:
         return np.arange(1, self.n + 1) if self.rows is None else self.rows
 

@@ -102,7 +102,8 @@ def score(
 
     # Densities of the same y can be compared, but not with probabilities of counts or errors in other units.
     is_apart = objective.noise.is_discrete or (not objective.noise.is_additive and criterion == "cv")
-    facts = [f"{objective.loss.name} loss", *([f"{objective.noise.name} noise"] * is_apart)]
+    kind = "counts" if objective.noise.is_discrete and criterion != "cv" else f"{objective.noise.name} noise"
+    facts = [f"{objective.loss.name} loss", *([kind] * is_apart)]
     facts += [] if data.root_weights is None else ["given sigma" if data.has_sigma else "weighted"]
     description = ", ".join([*facts, counted(data.n, "point")])
     digest = sha1(f"{description} {criterion}".encode(), usedforsecurity=False)
@@ -136,5 +137,5 @@ def _is_straight(estimate: Estimate) -> bool:
     low, high = estimate.data.x.min(axis=1)[:, None], estimate.data.x.max(axis=1)[:, None]
     x = low + (high - low) * np.linspace(0, 1, 6)
     with np.errstate(all="ignore"):
-        terms = np.vstack([estimate.curve.predict(x, estimate.values), estimate.curve_slopes(x).T])
+        terms = np.vstack([estimate.curve.predict(x, estimate.values), estimate.height_slopes(x).T])
         return bool((np.abs(np.diff(terms, 2)).max(axis=1) <= 1e-6 * np.abs(terms).max(axis=1)).all())

@@ -31,6 +31,7 @@ from fitkit.formula import Formula, parse, substitute
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.fit_warnings import doubts
 from fitkit.inference.nuisance import calibrate
+from fitkit.inference.separation import separation
 from fitkit.options import OptionError, checked_seed
 
 
@@ -125,8 +126,7 @@ def pose(model: Model, data: Data, seed: int, shared: int = 0, curves: Sequence[
         raise
     except FitError as error:
         raise Unsuitable(str(error)) from error.__cause__
-    if data.counted_by:
-        objective = model.objective_for(data)
+    if (objective := model.objective_for(data)) is not model.objective:
         problems = [problem.replace(objective=objective) for problem in problems]
     if data.extras:
         raise Unsuitable(f"{model.name} cannot honour {listing(list(data.extras))}.")
@@ -142,6 +142,10 @@ def pose(model: Model, data: Data, seed: int, shared: int = 0, curves: Sequence[
     if not noise.is_additive and data.has_sigma:
         raise FitError(f"sigma and noise: {noise.name} both say how the points scatter. Give one of them.")
     noise.check(data)
+    if not objective.link.is_identity and not (data.y > 0).any() and not noise.is_discrete:
+        raise FitError(
+            f"link: {objective.link.name} makes a positive curve, but no {data.y_name} is positive."
+        )
     return problems
 
 
@@ -216,7 +220,11 @@ def fit_of(
             _ = estimate.grid  # now, so that a later change to what the curve reads is noticed
     reason = None
     found = [*doubts(estimate), *solution.warnings, *remarks]
-    if not verdict.converged:
+    if separated := separation(estimate):
+        found.insert(0, separated)
+    if not verdict.converged and separated:
+        reason = separated
+    elif not verdict.converged:
         reason = "; ".join(filter(None, [solution.message, verdict.reason]))
         found.insert(0, f"{solver} did not converge: {reason}. Do not trust these values.")
     found += problem.curve.warnings(estimate.values, problem.data)

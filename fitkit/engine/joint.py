@@ -114,7 +114,7 @@ def _joined(
 
 def _typical_objective(objectives: Sequence[Objective]) -> Objective:
     """One set of nuisance values for all the curves."""
-    loss, noise, whitening, is_auto = objectives[0]
+    loss, noise, whitening, is_auto, link = objectives[0]
     if not objectives[0].has_nuisance:
         return objectives[0]
     nuisance = {
@@ -125,6 +125,7 @@ def _typical_objective(objectives: Sequence[Objective]) -> Objective:
         noise.with_nuisance(nuisance),
         replace(whitening, correlation=float(np.mean([one.whitening.correlation for one in objectives]))),
         is_auto,
+        link,
     )
 
 

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array
-from fitkit.core.curve import Curve
 from fitkit.core.model import Model
 from fitkit.core.objective import Objective
 from fitkit.core.posing import problem_of
-from fitkit.core.problem import Solution
+from fitkit.core.problem import Problem, Solution
 from fitkit.data.columns import Data
 from fitkit.data.saving import data_from_json
 from fitkit.engine.fitting import Refitter, derived_of
@@ -125,9 +124,7 @@ class _Rebuilder:
 
     def _check_curve(self) -> None:
         if self.rss is not None:
-            _refuse_other_curve(
-                self.problem.curve, self.problem.expand(self.values), self.problem.data, self.rss
-            )
+            _refuse_other_curve(self.problem, self.problem.expand(self.values), self.rss)
 
     def __call__(self) -> Estimate:
         self._check_curve()
@@ -139,11 +136,13 @@ class _Rebuilder:
         return estimate if self.pool is None else BlockEstimate.restore(estimate, self.pool)
 
 
-def _refuse_other_curve(curve: Curve, values: Array, data: Data, rss: float) -> None:
+def _refuse_other_curve(problem: Problem, values: Array, rss: float) -> None:
     """A plugin or a function may have been edited since, and the old values then mean nothing to it."""
+    data = problem.data
     weights = 1.0 if data.root_weights is None else data.root_weights
     with np.errstate(all="ignore"):
-        distance = np.linalg.norm((data.y - curve.predict(data.x, values)) * weights)
+        fitted = problem.objective.link.mean(problem.curve.predict(data.x, values))
+        distance = np.linalg.norm((data.y - fitted) * weights)
     if not abs(distance - rss**0.5) <= 1e-3 * rss**0.5 + 1e-6 * np.linalg.norm(data.y * weights):
         raise FitError(
             f"The model predicts other values than when it was fitted: its RSS is {distance**2:.6g}, not "

@@ -124,7 +124,13 @@ class Fit:
 
     @lazy
     def equation(self) -> str:
-        return self.estimate.curve.equation(self.estimate.values, self.estimate.data)
+        return self.estimate.curve.equation(self.estimate.values, self._as_told)
+
+    @property
+    def _as_told(self) -> Data:
+        """With y named as what the curve's heights are, such as logit(dead/trials)."""
+        data = self.estimate.data
+        return replace(data, y_name=self.estimate.objective.link.written(data.y_label))
 
     @lazy
     def _data(self) -> Data:
@@ -148,7 +154,7 @@ class Fit:
     def _details(self) -> Mapping[str, Any]:
         estimate, objective = self.estimate, self.estimate.objective
         errors = {**self.stderr, **self.derived_stderr}
-        details = {**estimate.curve.details(estimate.values, estimate.data, errors), **self._solver_details}
+        details = {**estimate.curve.details(estimate.values, self._as_told, errors), **self._solver_details}
         if estimate.data.dropped:
             details["dropped"] = estimate.data.dropped
         if objective.whitening.parameter_count:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from fitkit.core.link import LinkName
 from fitkit.core.loss import LossName
 from fitkit.errors import FitError
 
@@ -20,6 +21,7 @@ class _Objective(_Part):
     loss: LossName
     noise: str
     is_auto: bool = False
+    link: LinkName = "identity"
     nuisance: dict[str, float] = {}
     scale: Size
     correlation: float = Field(gt=-1, lt=1)

@@ -1,4 +1,4 @@
-"""Limits for the curve, and for a new measurement, at each x."""
+"""Limits for the curve, and for a new measurement, at each x. The first are on the link's scale."""
 
 from math import inf, sqrt
 
@@ -18,7 +18,7 @@ def wald_band(estimate: Estimate, x: Array, fitted: Array, t: float) -> Limits:
     margin = t * estimate.curve_errors(x)
     if estimate.information.null is not None:
         margin[np.isnan(margin)] = inf
-    if estimate.curve.linear_in(estimate.problem.free):
+    if estimate.curve.linear_in(estimate.problem.free) or not estimate.objective.link.is_identity:
         return fitted - margin, fitted + margin
     return estimate.objective.noise.confidence_limits(fitted, margin)
 
@@ -32,7 +32,7 @@ def taking_in(estimate: Estimate, x: Array, fitted: Array, band: Limits, rivals:
     low, high = band
     below, above = _SLACK * (fitted - low), _SLACK * (high - fitted)
     for values in rivals:
-        heights = estimate.predict(x, values)
+        heights = estimate.heights_at(x, values)
         low = np.fmin(low, np.maximum(heights, 2 * heights - fitted + below))
         high = np.fmax(high, np.minimum(heights, 2 * heights - fitted - above))
     return low, high
@@ -43,7 +43,7 @@ def bootstrap_band(estimate: Estimate, x: Array, resampled: Array, t: float) -> 
     at_once = max(1, (1 << 22) // len(resampled) if estimate.is_pointwise else len(limits))
     for start in range(0, len(limits), at_once):
         block = np.ascontiguousarray(x[:, start : start + at_once])
-        curves = np.array([estimate.predict(block, values) for values in resampled])
+        curves = np.array([estimate.heights_at(block, values) for values in resampled])
         limits[start : start + at_once] = percentiles(curves, t)
     return limits[:, 0], limits[:, 1]
 

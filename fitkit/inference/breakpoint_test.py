@@ -94,7 +94,7 @@ def _with_correlation_beside_kink(estimate: Estimate, places: Array, terms: int)
 
     independent = under(replace(estimate.objective.whitening, correlation=0.0))
     beyond = data.x[estimate.curve.along] - _Search(independent, places, terms).place
-    slopes = np.vstack([estimate.curve_slopes(data.x).T, np.maximum(beyond, 0.0), beyond > 0])
+    slopes = np.vstack([estimate.height_slopes(data.x).T, np.maximum(beyond, 0.0), beyond > 0])
     weighted = independent.objective.weigh(data, slopes).T
     return under(estimate.objective.whitening.estimated(data, scores(independent), weighted))
 
@@ -116,7 +116,9 @@ def _gram_beyond_curve(estimate: Estimate, places: Array, terms: int) -> Array:
     data, objective = estimate.data, estimate.objective
     along, residuals = data.x[estimate.curve.along], scores(estimate)
     root, span = estimate.information.root, np.ptp(along)
-    weights = 1 / objective.deviation(data, estimate.fitted)
+    weights = objective.link.slope(estimate.heights, estimate.fitted) / objective.deviation(
+        data, estimate.fitted
+    )
     # Each hinge opens towards the nearer end, so that little of it cancels against a line.
     outwards = np.where(places > np.median(along), 1.0, -1.0)[:, None]
     own = root.shape[1]
@@ -129,7 +131,7 @@ def _gram_beyond_curve(estimate: Estimate, places: Array, terms: int) -> Array:
         part = data.take(points)
         hinges = np.maximum((along[points] - places[:, None]) * outwards / span, 0.0)
         new = hinges if terms == 1 else np.stack([hinges, hinges > 0], axis=1).reshape(-1, len(points))
-        rows = np.vstack([(estimate.curve_slopes(part.x) @ root).T, new]) * weights[points]
+        rows = np.vstack([(estimate.height_slopes(part.x) @ root).T, new]) * weights[points]
         rows = np.vstack([objective.weigh(part, rows), residuals[points]])[:, overlap:]
         gram += rows @ rows.T
     if not np.isfinite(gram).all():

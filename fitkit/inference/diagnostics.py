@@ -6,6 +6,7 @@ from math import inf, isinf
 import numpy as np
 
 from fitkit.arrays import Array, Mask
+from fitkit.core.link import IDENTITY
 from fitkit.data.columns import Data
 from fitkit.errors import counted, listing
 from fitkit.inference.breakpoint_profile import free_positions
@@ -62,7 +63,7 @@ def flatness(estimate: Estimate, unfinished: bool = False) -> Iterator[Finding]:
         level = float(ones @ objective.weigh(data, data.y) / (ones @ ones))
     else:
         level = float(data.y.mean())
-    residuals = objective.residuals(data, np.broadcast_to(level, data.n))[0]
+    residuals = objective._replace(link=IDENTITY).residuals(data, np.broadcast_to(level, data.n))[0]
     gain = float(residuals @ residuals) - estimate.verdict.cost
     if unfinished and gain < -estimate.verdict.rounding:
         return

@@ -17,6 +17,7 @@ from fitkit.core.pointwise import FittedGrid
 from fitkit.core.problem import Problem, Solution
 from fitkit.data.columns import Data
 from fitkit.formula import Formula
+from fitkit.inference.observed import observed_root
 from fitkit.lazy import lazy
 
 
@@ -65,8 +66,16 @@ class Estimate:
         return None if self.curve.pointwise else FittedGrid(self.curve, self.data.x, self.values)
 
     @lazy
-    def fitted(self) -> Array:
+    def heights(self) -> Array:
+        """The curve at the data's points, on the link's scale."""
+        if self.problem.fisher_at is not None:
+            return self.problem.scoring().heights(self.free_values)
         return self.grid.fitted if self.grid else self.curve.predict(self.data.x, self.values)
+
+    @lazy
+    def fitted(self) -> Array:
+        """The mean of y at the data's points."""
+        return self.objective.link.mean(self.heights)
 
     @property
     def is_pointwise(self) -> bool:
@@ -81,7 +90,11 @@ class Estimate:
         return self.grid.embed(x) if self.grid else (x, slice(None))
 
     def predict(self, x: Array, values: Array | None = None) -> Array:
-        """The curve at any x, by default at the fitted values. Raises FitError if it is unknown there."""
+        """The mean of y at any x, by default at the fitted values. Raises FitError if it is unknown there."""
+        return self.objective.link.mean(self.heights_at(x, values))
+
+    def heights_at(self, x: Array, values: Array | None = None) -> Array:
+        """The same on the link's scale."""
         grid, wanted = self.embed(x)
         return self.curve.predict(grid, self.values if values is None else values)[wanted]
 
@@ -89,7 +102,7 @@ class Estimate:
         """The curve at some of the data's points, without the memory for all where that can be spared."""
         if self.grid:
             return self.fitted[points]
-        return self.curve.predict(np.ascontiguousarray(self.data.x[:, points]), self.values)
+        return self.predict(np.ascontiguousarray(self.data.x[:, points]))
 
     @lazy
     def rss(self) -> float:
@@ -126,7 +139,8 @@ class Estimate:
     @lazy
     def error_dof(self) -> float:
         """The degrees of freedom of Student's t; infinite if the noise is known."""
-        return self.objective.whitening.error_dof(self.dof, self.scale_is_known)
+        is_known = self.scale_is_known and not (self.objective.noise.nuisance and self.dof > 0)
+        return self.objective.whitening.error_dof(self.dof, is_known)
 
     @lazy
     def cost_unit(self) -> float:
@@ -141,8 +155,15 @@ class Estimate:
         if objective.keeps_linear or (not objective.loss.is_smooth and objective.squared.is_plain):
             return self.verdict
         self.require_unchanged()
-        found = self.as_squares().check(Solution(self.free_values))
-        return replace(found, on_bound=self.verdict.on_bound)
+        found = self.verdict
+        if self.problem.fisher_at != self.free_values.tobytes() or found.on_bound:
+            found = replace(self.as_squares().check(Solution(self.free_values)), on_bound=found.on_bound)
+        is_likelihood = objective.noise.scale_is_known and not (
+            objective.loss.is_robust or objective.links_points
+        )
+        if objective.noise.nuisance and is_likelihood and self.curve.smooth and self.verdict.converged:
+            return replace(found, root=observed_root(self.problem, self.free_values, found.root))
+        return found
 
     def as_squares(self, problem: Problem | None = None) -> Problem:
         """Least squares on the fitted curve itself, which holds the same information as the fit.
@@ -150,8 +171,8 @@ class Estimate:
         `problem` is this fit's with other values free.
         """
         problem = problem or self.problem
-        objective, data = problem.objective, problem.data
-        exact = replace(data, y=self.fitted, root_weights=objective.root_information(data, self.fitted))
+        objective = problem.objective
+        exact = objective.as_squares(problem.data, self.heights)
         return problem.replace(data=exact, objective=Objective(whitening=objective.whitening))
 
     def saved_state(self) -> dict[str, Any]:
@@ -292,7 +313,15 @@ class Estimate:
         return np.column_stack([values, *derived]) if derived else values
 
     def curve_slopes(self, x: Array) -> Array:
-        """The derivative of the curve by each free value, with a row for each point."""
+        """The derivative of the mean of y by each free value, with a row for each point."""
+        slopes, link = self.height_slopes(x), self.objective.link
+        if link.is_identity:
+            return slopes
+        heights = self.heights_at(x)
+        return np.asarray(slopes * link.slope(heights, link.mean(heights))[:, None])
+
+    def height_slopes(self, x: Array) -> Array:
+        """The same on the link's scale."""
         curve, free, bounds = self.curve, self.problem.free, (self.problem.lower, self.problem.upper)
         with np.errstate(all="ignore"):
             if not self.is_pointwise:
@@ -301,7 +330,7 @@ class Estimate:
             if (exact := curve.jacobian(x, self.values, free)) is not None:
                 return exact.T
             # Points that are differenced together share a step, which a huge or undefined one would spoil.
-            sizes = np.abs(curve.predict(x, self.values)) / (np.abs(self.fitted).max() or 1.0)
+            sizes = np.abs(curve.predict(x, self.values)) / (np.abs(self.heights).max() or 1.0)
             tiers = np.floor(np.log10(np.maximum(sizes, 1.0)) / 3)
             slopes = np.full((x.shape[1], len(free)), nan)
             for tier in np.unique(tiers[np.isfinite(tiers)]):
@@ -310,11 +339,11 @@ class Estimate:
         return slopes
 
     def curve_errors(self, x: Array) -> Array:
-        """The standard error of the curve at each point, by the delta method."""
+        """The standard error of the curve at each point, on the link's scale, by the delta method."""
         errors = np.zeros(x.shape[1])
         blocks = blocks_of(len(errors), len(self.values)) if self.is_pointwise else [slice(None)]
         for points in blocks if len(self.problem.free) and len(errors) else ():
-            spread = self.spread(self.curve_slopes(np.ascontiguousarray(x[:, points])))
+            spread = self.spread(self.height_slopes(np.ascontiguousarray(x[:, points])))
             errors[points] = np.hypot.reduce(np.abs(spread), axis=1)
         return errors
 

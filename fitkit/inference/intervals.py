@@ -42,7 +42,8 @@ def can_profile(estimate: Estimate) -> bool:
 def wald_suffices(estimate: Estimate, t: float) -> bool:
     """Whether Wald's limits are the profile's: for a linear model, or to 1% with very many points."""
     problem, objective = estimate.problem, estimate.objective
-    is_linear = objective.noise.is_additive and estimate.curve.linear_in(problem.free)
+    is_linear = objective.noise.is_additive and objective.link.is_identity
+    is_linear = is_linear and estimate.curve.linear_in(problem.free)
     can_sample = estimate.data.n > 2 * _SAMPLE and estimate.curve.continuous and estimate.is_pointwise
     if not (is_linear or can_sample):
         return False
@@ -69,11 +70,11 @@ def wald_suffices(estimate: Estimate, t: float) -> bool:
 def _is_nearly_linear(estimate: Estimate, steps: Array, ends: Array, t: float) -> bool:
     """Whether the curve follows its tangent as far as each end, on a sample that does the data justice."""
     sample = estimate.data.take(np.sort(np.random.default_rng(0).integers(estimate.data.n, size=_SAMPLE)))
-    fitted = estimate.curve.predict(sample.x, estimate.values)
+    fitted = estimate.predict(sample.x)
     weights = estimate.objective.root_information(sample, fitted)
     expected = t**2 * estimate.variance * _SAMPLE / estimate.data.n
     for tangent, end in zip(steps @ estimate.curve_slopes(sample.x).T * weights, ends):
-        bend = (estimate.curve.predict(sample.x, end) - fitted) * weights - tangent
+        bend = (estimate.predict(sample.x, end) - fitted) * weights - tangent
         size = tangent @ tangent
         if not (size > expected / 2 and abs(bend @ tangent) < 0.01 * size and bend @ bend < 0.04 * size):
             return False

@@ -52,28 +52,27 @@ def _pilot(problem: Problem) -> Objective:
 
 
 def _is_near(one: Objective, other: Objective, tolerance: float) -> bool:
-    scales = [
-        (one.loss.scale, other.loss.scale),
-        *zip(one.noise.nuisance.values(), other.noise.nuisance.values()),
-    ]
+    # A noise's own values are estimates that the fit reports, and so are worth twice the digits.
+    own = zip(one.noise.nuisance.values(), other.noise.nuisance.values())
     return (
         one.loss.name == other.loss.name
-        and all(abs(old - new) <= tolerance * abs(new) for old, new in scales)
+        and abs(one.loss.scale - other.loss.scale) <= tolerance * other.loss.scale
+        and all(abs(old - new) <= tolerance**2 * abs(new) for old, new in own)
         and abs(one.whitening.correlation - other.whitening.correlation) <= tolerance
     )
 
 
 def _reestimate(wanted: Objective, problem: Problem, values: Array) -> Objective:
-    data, noise = problem.data, problem.objective.noise
-    if not np.isfinite(problem.replace(objective=Objective(noise=noise)).cost(values)):
+    data, noise, link = problem.data, problem.objective.noise, wanted.link
+    if not np.isfinite(problem.replace(objective=Objective(noise=noise, link=link)).cost(values)):
         raise FitError("No parameters were found at which the model is finite for every point.")
     if noise.nuisance:
         noise = noise.with_nuisance(
-            noise.estimate(data, problem.curve.predict(data.x, problem.expand(values)))
+            noise.estimate(data, link.mean(problem.curve.predict(data.x, problem.expand(values))))
         )
     found = wanted._replace(noise=noise)
     if wanted.whitening.parameter_count:
-        residuals, jacobian = problem.replace(objective=Objective(noise=noise)).linearize(values)
+        residuals, jacobian = problem.replace(objective=Objective(noise=noise, link=link)).linearize(values)
         if wanted.loss.is_robust:
             limit = 3 * robust_scale(residuals, len(values))
             residuals = np.clip(residuals, -limit, limit)

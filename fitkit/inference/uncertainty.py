@@ -160,12 +160,12 @@ class Uncertainty:
         estimate, t = self.estimate, self.critical(level)
         method = self.method_for(level, method)
         with np.errstate(all="ignore"):
-            fitted = estimate.predict(x)
+            fitted = estimate.heights_at(x)
             if method == "bootstrap":
                 low, high = bands.bootstrap_band(estimate, x, self._resampled(resamples, seed), t)
             elif method == "profile" and free_positions(estimate):
                 low, high = self._sweep(level).widest(
-                    lambda held: (held.predict(x), held.curve_errors(x)),
+                    lambda held: (held.heights_at(x), held.curve_errors(x)),
                     near_kink=estimate.curve.continuous,
                 )
             else:
@@ -173,6 +173,7 @@ class Uncertainty:
                 if method == "profile":
                     rivals = [end.values for ends in self._ends(t).values() for end in ends]
                     low, high = bands.taking_in(estimate, x, fitted, (low, high), rivals)
+            fitted, low, high = map(estimate.objective.link.mean, (fitted, low, high))
             least, most = estimate.objective.noise.limits
             low, high = np.maximum(low, np.minimum(fitted, least)), np.minimum(high, np.maximum(fitted, most))
             if kind == "prediction":

@@ -5,13 +5,21 @@ from fitkit.core.batch import Batch
 from fitkit.core.coding import Coding
 from fitkit.core.convergence import Verdict, allowance, judge, judge_factor, step_along_kink
 from fitkit.core.curve import Curve, LinearCurve
-from fitkit.core.design import RANK_TOLERANCE, Design, pseudo_inverse, triangular_factor, upper_triangle
+from fitkit.core.design import (
+    RANK_TOLERANCE,
+    Design,
+    cholesky_of,
+    pseudo_inverse,
+    triangular_factor,
+    upper_triangle,
+)
 from fitkit.core.early_stop import beyond_doubt, is_beyond_doubt, shaping_values
 from fitkit.core.formula_curve import FormulaCurve, predictor_rows
 from fitkit.core.function_curve import FunctionCurve
 from fitkit.core.least_absolute import least_absolute
+from fitkit.core.link import IDENTITY, LOG, LOGIT, Link
 from fitkit.core.loss import Huber
-from fitkit.core.model import Model, ModelOptions, Parameter
+from fitkit.core.model import LinkOptions, Model, ModelOptions, Parameter
 from fitkit.core.noise import Noise, Normal, SerialNormal
 from fitkit.core.objective import Objective
 from fitkit.core.parameters import constrained_names, params_by_name
@@ -28,6 +36,9 @@ from fitkit.selection.criteria import candidate_charge, misfit
 __all__ = [
     "API_VERSION",
     "EPSILON",
+    "IDENTITY",
+    "LOG",
+    "LOGIT",
     "RANK_TOLERANCE",
     "Array",
     "Batch",
@@ -41,6 +52,8 @@ __all__ = [
     "Huber",
     "Indices",
     "LinearCurve",
+    "Link",
+    "LinkOptions",
     "Mask",
     "Model",
     "ModelOptions",
@@ -57,6 +70,7 @@ __all__ = [
     "allowance",
     "beyond_doubt",
     "candidate_charge",
+    "cholesky_of",
     "constrained_names",
     "counted",
     "hookimpl",

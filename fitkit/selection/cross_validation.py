@@ -36,7 +36,9 @@ def held_out_errors(problem: Problem, numbers: Indices, predict: Callable[[Mask]
         with np.errstate(all="ignore"):
             predictions = predict(numbers == fold)
             if objective.loss.is_robust:
-                errors.append([Objective(Absolute()).cost(held_out, each) for each in predictions])
+                errors.append(
+                    [Objective(Absolute(), link=objective.link).cost(held_out, each) for each in predictions]
+                )
             else:
                 errors.append([objective.independent.cost(held_out, each) for each in predictions])
     return np.transpose(errors)

@@ -15,7 +15,7 @@ def tabulated(problem: Problem) -> Problem:
     """A problem with the same residuals at the same values, and a program; else the problem itself."""
     curve, data = problem.curve, problem.data
     count = len(curve.names)
-    if problem.kind not in ("reweighted", "absolute") or not isinstance(curve, LinearCurve):
+    if problem.kind not in ("generalised", "reweighted", "absolute") or not isinstance(curve, LinearCurve):
         return problem
     if problem.objective.links_points or count > _MOST_TERMS or count * data.n > _MOST_ENTRIES:
         return problem

@@ -1,6 +1,7 @@
 """Models that are linear in their parameters, and the direct solvers for them."""
 
 from fitkit.plugin import Model, Solver, hookimpl
+from fitkit_linear.irls import IRLS
 from fitkit_linear.polynomials import Polynomial, Surface
 from fitkit_linear.solvers import QR, NormalEquation
 from fitkit_linear.terms import Linear
@@ -13,4 +14,4 @@ def fitkit_models() -> list[type[Model]]:
 
 @hookimpl
 def fitkit_solvers() -> list[type[Solver]]:
-    return [NormalEquation, QR]
+    return [NormalEquation, QR, IRLS]

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from fitkit.formula import enough_digits, quote
-from fitkit.plugin import Array, Curve, Data, FitError, Model, ModelOptions, Parameter, counted
+from fitkit.plugin import Array, Curve, Data, FitError, LinkOptions, Model, Parameter, counted
 from fitkit_linear.double_double import DoubleDouble
 from fitkit_linear.rebased import Number, RebasedCurve, as_sum, saved_numbers
 from fitkit_linear.terms import MAX_TERMS
@@ -21,7 +21,7 @@ MAX_DEGREE = 50
 Powers = tuple[tuple[int, int], ...]  # (predictor, exponent) for each factor of a term
 
 
-class DegreeOptions(ModelOptions):
+class DegreeOptions(LinkOptions):
     degree: int = Field(2, ge=0, le=MAX_DEGREE, description="The highest total power.")
 
     @field_validator("degree", mode="before")

@@ -7,14 +7,14 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from fitkit.formula import Formula, Op, parse, quote
-from fitkit.plugin import Array, Coding, Curve, Data, FitError, Model, ModelOptions, predictor_rows, suggest
+from fitkit.plugin import Array, Coding, Curve, Data, FitError, LinkOptions, Model, predictor_rows, suggest
 from fitkit_linear.double_double import DoubleDouble
 from fitkit_linear.rebased import Number, RebasedCurve, saved_numbers
 
 MAX_TERMS = 2000
 
 
-class LinearOptions(ModelOptions):
+class LinearOptions(LinkOptions):
     intercept: bool = Field(True, description="Whether there is a constant term.")
     terms: list[str] | None = Field(
         None,

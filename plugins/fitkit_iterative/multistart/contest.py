@@ -36,7 +36,7 @@ class Contest:
 
     def decide(self) -> Solution:
         problem = self.problem
-        if problem.is_linear or problem.kind == "absolute":
+        if problem.is_linear or problem.kind == "absolute" or not problem.objective.link.is_identity:
             return LevenbergMarquardt().solve(problem)
         with np.errstate(all="ignore"):
             self.terrain = terrain = Terrain(problem)
