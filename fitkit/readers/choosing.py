@@ -51,10 +51,8 @@ class Roles:
     x: list[Variable]
     curves: list[tuple[str, list[Variable]]]
     """Each curve's label and its replicate columns."""
-    spreads: list[Variable]
-    """What sets the weights: none, or one for each y column in turn."""
-    extras: dict[str, list[Variable]]
-    """Likewise, for each of `EXTRAS` that is given."""
+    beside: dict[str, list[Variable]]
+    """For the weighing and each of `EXTRAS`, if given: a column for each y column in turn."""
     by: list[Variable]
 
 
@@ -184,9 +182,7 @@ def assign_roles(source: Source, finder: Finder) -> Roles:
             message = f"`{role}` has {len(columns)} columns but y has {len(y)}. Give one, or one for each."
             raise OptionError(message, (role,))
         columns *= len(y) if len(columns) == 1 else 1
-    return Roles(
-        x, curves, beside[source.weighing], {role: beside[role] for role in EXTRAS if beside[role]}, by
-    )
+    return Roles(x, curves, {role: columns for role, columns in beside.items() if columns}, by)
 
 
 def _labels(choices: list[Variable]) -> list[str]:

@@ -1,6 +1,5 @@
 """From the columns that were read to one `Data` for each curve."""
 
-from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -9,11 +8,12 @@ import numpy as np
 from fitkit.arrays import Array, Indices
 from fitkit.data.categories import without_unused_levels
 from fitkit.data.checks import Spread, all_finite, checked
-from fitkit.data.columns import Data
+from fitkit.data.columns import EXTRAS, Data
 from fitkit.data.dates import TimeAxis
 from fitkit.data.values import Moments
 from fitkit.errors import FitError, listing, named_rows
-from fitkit.readers.reading import Labels, Reading, Series
+from fitkit.readers.matching import stated
+from fitkit.readers.reading import Labels, Reading, Series, numbers_of
 
 BLANK_LABEL = "(blank)"
 Group = tuple[str | None, Indices | None]
@@ -37,41 +37,37 @@ def groups_of(columns: list[Labels], rows: Indices | None) -> list[Group]:
     ]
 
 
-def numbers_of(series: Series, axis: TimeAxis | None = None) -> Array:
-    if isinstance(series.values, Moments):
-        assert axis is not None
-        return axis.to_numbers(series.values.dates)
-    return series.values
-
-
-@dataclass
 class CurveMaker:
-    reading: Reading
-    x: list[Series]
-    axes: dict[str, TimeAxis]
-    other_columns: tuple[str, ...]
-    weighing: str
-    missing: str | None
-    """'error', 'drop', or 'blanks' to drop only what is blank."""
-    units: dict[str, str]
-    spelling: dict[str, Any]
+    """Holds what the curves of a table share. `rows` are those that `where` keeps."""
 
-    def __post_init__(self) -> None:
-        columns = [numbers_of(one, self.axes.get(one.name)) for one in self.x]
+    def __init__(self, reading: Reading, x: list[Series], rows: Indices | None, missing: str) -> None:
+        """`missing` is 'error', 'drop', or 'blanks' to drop only what is blank."""
+        self.reading, self.x, self.missing = reading, x, missing
+        table, source, kept = reading.table, reading.source, slice(None) if rows is None else rows
+        self.axes = {
+            one.name: TimeAxis.spanning(one.values.dates[kept], one.values.utc, source.time_unit)
+            for one in x
+            if isinstance(one.values, Moments)
+        }
+        columns = [numbers_of(one, self.axes.get(one.name)) for one in x]
         self._x = columns[0][None] if len(columns) == 1 else np.stack(columns)
-        self._names = tuple(one.name for one in self.x)
+        predictors = {one.choice.position for one in x if one.keys and not one.choice.formula}
+        others = (name for at, name in enumerate(table.names) if at not in predictors and table.is_named[at])
+        inputs = {name: key for one in x for name, key in zip(one.choice.positions, one.keys)}
+        units = {name: unit for name, key in inputs.items() if (unit := stated(reading, key).unit)}
+        self._shared: dict[str, Any] = {
+            "names": tuple(one.name for one in x),
+            "other_columns": tuple(others),
+            "dates": self.axes or None,
+            "units": units or None,
+            "spelling": reading.spelling(inputs.values()) or None,
+            "computed": tuple(one.name for one in x if one.choice.formula),
+            "levels": {one.name: one.levels for one in x if one.levels is not None} or None,
+        }
 
-    def make(
-        self,
-        name: str,
-        ys: list[Series],
-        spreads: list[Series],
-        extras: dict[str, list[Series]],
-        rows: Indices | None,
-        y_unit: str,
-    ) -> Data:
-        """`ys` are replicates, laid end to end; `spreads` is empty or has one for each, as do `extras`."""
-        every = [*self.x, *ys, *spreads, *chain(*extras.values())]
+    def make(self, name: str, columns: dict[str, list[Series]], rows: Indices | None, y_unit: str) -> Data:
+        """`columns` has y's replicates, which are laid end to end, and as many for each other role."""
+        every, ys, role = [*self.x, *chain(*columns.values())], columns["y"], self.reading.source.weighing
         for series in every:
             self.reading.refuse_unreadable(series, rows)
 
@@ -84,13 +80,10 @@ class CurveMaker:
         if len(ys) > 1:
             row_numbers = np.tile(np.arange(1, x.shape[1] + 1) if rows is None else rows + 1, len(ys))
             x = np.tile(x, len(ys))
-        data = Data(self._names, x, joined(ys), y_name=name, rows=row_numbers, y_unit=y_unit)
-        data.other_columns, data.dates = self.other_columns, self.axes or None
-        data.units, data.spelling = self.units or None, self.spelling or None
-        spread = Spread(spreads[0].name, joined(spreads), self.weighing) if spreads else None
-        data.extras = {role: joined(columns) for role, columns in extras.items()} or None
-        data.levels = {one.name: one.levels for one in self.x if one.levels is not None} or None
-        if spread is None and not extras and all_finite(data.y) and all_finite(x):
+        data = Data(x=x, y=joined(ys), y_name=name, rows=row_numbers, y_unit=y_unit, **self._shared)
+        spread = Spread(columns[role][0].name, joined(columns[role]), role) if role in columns else None
+        data.extras = {one: joined(columns[one]) for one in EXTRAS if one in columns} or None
+        if len(columns) == 1 and all_finite(data.y) and all_finite(x):
             return without_unused_levels(data)
         drop = self.missing == "drop" or (
             self.missing == "blanks" and not any(self._is_undefined(one, rows) for one in every)
@@ -103,9 +96,8 @@ class CurveMaker:
             return False
         chosen = slice(None) if rows is None else rows
         values = series.values[chosen]
-        return bool(
-            (np.isinf(values) if series.blank is None else ~np.isfinite(values) & ~series.blank[chosen]).any()
-        )
+        undefined = np.isinf(values) if series.blank is None else ~np.isfinite(values) & ~series.blank[chosen]
+        return bool(undefined.any())
 
     def _lines(self, row_numbers: Indices) -> str:
         table = self.reading.table

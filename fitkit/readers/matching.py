@@ -8,16 +8,12 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.data.units import are_at_odds, converted, fraction_of_y, is_percent, step, unit_in_name
 from fitkit.options import OptionError
-from fitkit.readers.choosing import Variable
-from fitkit.readers.curves import numbers_of
-from fitkit.readers.reading import Reading, Series
+from fitkit.readers.reading import Key, Reading, Series, numbers_of
 
 _SUFFIX = re.compile(
     r"[_ .]([pnuµμmckMG]?(?:[gmslLVAWKMJN]|Hz|Pa|mol|eV|bar)|min|hr?|sec|(?:second|minute|hour|day)s?)"
     r"(?:_(?:per_)?([uµμmd]?[lL]))?$"
 )
-Request = tuple[Variable, list[tuple[int, str]]]
-"""A choice, and the keys under which its columns were read."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +33,7 @@ class Stated:
         return self.unit or self.last_word
 
 
-def stated(reading: Reading, key: tuple[int, str]) -> Stated:
+def stated(reading: Reading, key: Key) -> Stated:
     if unit := reading.parsed[key].unit:
         return Stated(unit, True)
     name, aliases = reading.table.names[key[0]], reading.table.aliases[key[0]]
@@ -57,12 +53,11 @@ def _last_word(name: str) -> str:
     return "/".join(filter(None, found.groups())) if found else ""
 
 
-def stated_for(reading: Reading, request: Request) -> Stated:
+def stated_for(reading: Reading, series: Series) -> Stated:
     """An expression is taken as written, and has no unit."""
-    choice, keys = request
-    if choice.formula or len(keys) != 1:
-        return Stated(choice.unit, bool(choice.unit))
-    return stated(reading, keys[0])
+    if series.choice.formula or len(series.keys) != 1:
+        return Stated(series.choice.unit, bool(series.choice.unit))
+    return stated(reading, series.keys[0])
 
 
 def _wrong_unit(name: str, unit: str, reason: str, option: str) -> OptionError:
@@ -83,35 +78,35 @@ def _factor(own: Stated, wanted: Stated, name: str, option: str) -> float | None
     return factor
 
 
-def sigma_like_y(reading: Reading, sigma: Request, y: Request, notes: list[str]) -> Series:
-    """A sigma in the unit of its y."""
-    series, name = reading.series(*sigma), sigma[0].name
-    own, wanted = stated_for(reading, sigma), stated_for(reading, y)
+def _sigma_like_y(reading: Reading, sigma: Series, y: Series, notes: list[str]) -> None:
+    own, wanted, name = stated_for(reading, sigma), stated_for(reading, y), sigma.name
     # A constant such as 5% beside a y in percent is as doubtful as a column named CV.
-    fraction = fraction_of_y(own.unit, wanted.unit, name if sigma[0].positions else f"relative {name}")
-    if y[0].formula and own.label:
-        inputs = [stated(reading, key).label for key in y[1]]
+    fraction = fraction_of_y(own.unit, wanted.unit, name if sigma.keys else f"relative {name}")
+    if y.choice.formula and own.label:
+        inputs = [stated(reading, key).label for key in y.keys]
         if fraction or any(label and step(own.label, label) not in (None, 1) for label in inputs):
-            raise _wrong_unit(name, own.label, f"but the expression {y[0].name!r} has no known unit", "sigma")
+            raise _wrong_unit(name, own.label, f"but the expression {y.name!r} has no known unit", "sigma")
     elif fraction:
         notes.append(f"{name!r} is taken as {own.unit} of y")
-        series.values = numbers_of(series) * fraction * np.abs(numbers_of(reading.series(*y)))
+        sigma.values = numbers_of(sigma) * fraction * np.abs(numbers_of(y))
     elif not is_percent(own.unit) and (factor := _factor(own, wanted, name, "sigma")) not in (None, 1):
         notes.append(f"{name!r} is converted from {own.label} to {wanted.label}")
-        series.values = numbers_of(series) * (factor or 1)
-    return series
+        sigma.values = numbers_of(sigma) * (factor or 1)
 
 
-def match_replicates(
-    reading: Reading, requests: list[Request], ys: list[Series], sigmas: list[Series], notes: list[str]
-) -> None:
-    """Put the replicates of one curve, and their sigmas, in the unit of the first."""
-    units = {at: one for at, request in enumerate(requests) if (one := stated_for(reading, request)).unit}
+def match_units(reading: Reading, ys: list[Series], sigmas: list[Series], notes: list[str]) -> str:
+    """Put the replicates of one curve, and their sigmas, in the unit of the first, and give that unit."""
+    for sigma, y in zip(sigmas, ys):
+        _sigma_like_y(reading, sigma, y, notes)
+    # One bare sigma for all the replicates is in the unit of their curve, not of each.
+    if sigmas and not isinstance(reading.source.sigma, list) and not stated_for(reading, sigmas[0]).label:
+        sigmas = []
+    units = {at: one for at, y in enumerate(ys) if (one := stated_for(reading, y)).unit}
     target = next(iter(units.values()), Stated())
     others = {at: one for at, one in units.items() if one.unit != target.unit}
     doubtful = (one for one in others.values() if not (one.is_certain and target.is_certain))
     if any(step(one.unit, target.unit) is None for one in doubtful):
-        return  # labels such as (A), (B), (C)
+        return target.unit  # labels such as (A), (B), (C)
     for at, one in others.items():
         factor = _factor(one, target, ys[at].name, "y")
         values = converted(numbers_of(ys[at]), one.unit, target.unit)
@@ -121,6 +116,7 @@ def match_replicates(
         notes.append(f"{ys[at].name!r} is converted from {one.unit} to {target.unit}")
         if sigmas:
             sigmas[at].values = numbers_of(sigmas[at]) * factor
+    return target.unit
 
 
 def in_fitted_unit(values: Array, name: str, own: Stated, fitted: str, fitted_name: str) -> Array:

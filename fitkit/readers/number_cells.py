@@ -86,9 +86,10 @@ class CellReader(ABC):
         if isinstance(cells, np.ndarray):
             self._doubles.frombytes(cells.astype(np.float64, copy=False).tobytes())
             return
+        number = lru_cache(maxsize=None, typed=True)(self._number)
         for cell in cells:
             try:
-                self._doubles.append(np.nan if cell in self._gaps else self._number(cell))
+                self._doubles.append(np.nan if cell in self._gaps else number(cell))
             except ValueError as reason:
                 self._unreadable[len(self._doubles)] = f"{quoted(cell)} {reason}"
                 self._doubles.append(np.nan)

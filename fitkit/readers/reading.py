@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
@@ -11,6 +12,7 @@ import numpy as np
 
 from fitkit.arrays import Array, Indices, Mask
 from fitkit.data.categories import Category, as_number
+from fitkit.data.dates import TimeAxis
 from fitkit.data.values import Moments
 from fitkit.errors import FitError, listing
 from fitkit.options import OptionError
@@ -30,6 +32,10 @@ from fitkit.readers.number_cells import NumberReader
 from fitkit.readers.options import Source
 from fitkit.readers.sections import second_table
 from fitkit.readers.table import SourceTable, Wanted
+
+_SPELLING_OPTIONS = {"clock", "date_order", "missing_values"}
+Key = tuple[int, str]
+"""A column's position, and the kind that it is read as."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,9 @@ class LabelReader:
 class Series:
     """The values of one choice in every row of the table."""
 
-    name: str
+    choice: Variable
+    keys: list[Key]
+    """Under which its columns were read."""
     values: Array | Moments
     flaws: list[tuple[int, dict[int, str]]] = field(default_factory=list)
     """Each column with unreadable cells, and those cells."""
@@ -68,6 +76,17 @@ class Series:
     """For an expression: where an input is missing, as opposed to the result undefined."""
     levels: tuple[str, ...] | None = None
     """For a category, whose values are positions among these."""
+
+    @property
+    def name(self) -> str:
+        return self.choice.name
+
+
+def numbers_of(series: Series, axis: TimeAxis | None = None) -> Array:
+    if isinstance(series.values, Moments):
+        assert axis is not None
+        return axis.to_numbers(series.values.dates)
+    return series.values
 
 
 def as_numbers(values: Array | Moments) -> Array:
@@ -81,15 +100,15 @@ class Reading:
     """Ask for columns, `run`, then collect them."""
 
     def __init__(self, table: SourceTable, source: Source) -> None:
-        self.table, self._source = table, source
-        self._readers: dict[tuple[int, str], Any] = {}
+        self.table, self.source = table, source
+        self._readers: dict[Key, Any] = {}
         self._wanted = Wanted()
-        self.parsed: dict[tuple[int, str], Parsed[Any]] = {}
-        self._roles: dict[str, list[tuple[int, str]]] = defaultdict(list)
+        self.parsed: dict[Key, Parsed[Any]] = {}
+        self._roles: dict[str, list[Key]] = defaultdict(list)
         self._left_out: list[str] = []
 
-    def want(self, position: int, kind: str, clock: str | None = None) -> tuple[int, str]:
-        table, source, key = self.table, self._source, (position, kind)
+    def want(self, position: int, kind: str, clock: str | None = None) -> Key:
+        table, source, key = self.table, self.source, (position, kind)
         if key in self._readers:
             return key
         sample, gaps, place = table.sample(position), table.gaps, table.placer(position)
@@ -112,7 +131,7 @@ class Reading:
         self._readers[key] = reader
         return key
 
-    def want_choice(self, choice: Variable, option: str) -> list[tuple[int, str]]:
+    def want_choice(self, choice: Variable, option: str) -> list[Key]:
         """Only a predictor that is a column by itself may hold dates."""
         is_x = option == "x" and choice.formula is None
         if is_x and choice.is_column and (choice.is_category or self._has_labels(choice.position)):
@@ -130,7 +149,7 @@ class Reading:
         return table.kind(position) == "text" and not any(map(is_measured, set(table.sample(position))))
 
     def _category(self, choice: Variable, labels: Labels) -> Series:
-        gaps, listed = self.table.gaps, self._source.missing_values
+        gaps, listed = self.table.gaps, self.source.missing_values
         # 'None' is a usual treatment, and so is '-' beside '+'.
         words = {"none", "-" if "+" in labels.names else "none"}
         names = [
@@ -147,12 +166,11 @@ class Reading:
         rows = np.flatnonzero(np.isin(labels.codes, doubtful)).tolist()
         flaws = {row: f"{quoted(labels.names[labels.codes[row]])} is a number among words" for row in rows}
         category = Category.of(names, labels.codes)
-        return Series(
-            choice.name, category.positions, [(choice.position, flaws)] * bool(flaws), levels=category.levels
-        )
+        flawed = [(choice.position, flaws)] * bool(flaws)
+        return Series(choice, [(choice.position, "text")], category.positions, flawed, levels=category.levels)
 
     def _kind(self, name: str, position: int, option: str, may_be_dates: bool) -> str:
-        kind, cells, source = self.table.kind(position), self.table.sample(position), self._source
+        kind, cells, source = self.table.kind(position), self.table.sample(position), self.source
         if kind == "numbers" and may_be_dates:
             return kind_of_numbers(name, {cell for cell in set(cells) if cell not in self.table.gaps})
         if kind == "dates" and not may_be_dates:
@@ -177,11 +195,11 @@ class Reading:
                     refuse_unlabelled_total(columns, row, line)
 
     @property
-    def _fitted(self) -> list[tuple[int, str]]:
+    def _fitted(self) -> list[Key]:
         return list(dict.fromkeys(self._roles["x"] + self._roles["y"]))
 
     def _summaries(self) -> list[int]:
-        table, source = self.table, self._source
+        table, source = self.table, self.source
         labelled = {
             line: (position, label)
             for line, (position, label) in table.summary_labels.items()
@@ -202,7 +220,7 @@ class Reading:
         return summary_rows(labels, values, groups, table.line_of, self._is_kept) if labels else []
 
     def _filler(self) -> list[int]:
-        source, table = self._source, self.table
+        source, table = self.source, self.table
         ys = [self.parsed[key] for key in self._roles["y"]]
         if not self._roles["x"] or source.missing == "error" or self._is_kept(table.last_line):
             return []
@@ -216,7 +234,7 @@ class Reading:
         return [] if rows and source.by and any(one[-1] not in one[: rows[0]] for one in groups) else rows
 
     def _is_kept(self, line: int) -> bool:
-        return any(line in kept for kept in self._source.kept_ranges)
+        return any(line in kept for kept in self.source.kept_ranges)
 
     def _leave_out(self, rows: list[int], reason: str) -> None:
         if not rows:
@@ -236,7 +254,7 @@ class Reading:
         """Refuse a curve whose x begins again: below a repeated header, or as a clock goes round."""
         table, chosen = self.table, slice(None) if rows is None else rows
         clock = next((self.parsed[key] for key in self._roles["x"][:1] if key[1] == "times"), None)
-        is_timed = self._source.clock is None and (clock is not None or isinstance(x.values, Moments))
+        is_timed = self.source.clock is None and (clock is not None or isinstance(x.values, Moments))
         if not (is_timed or table.repeated_headers):
             return
         numbered = np.arange(table.row_count) if rows is None else rows
@@ -263,11 +281,11 @@ class Reading:
     def _rows_below_headers(self) -> list[int]:
         return list(map(self.table.row_of, self.table.repeated_headers))
 
-    def series(self, choice: Variable, keys: list[tuple[int, str]]) -> Series:
+    def series(self, choice: Variable, keys: list[Key]) -> Series:
         count, parts = self.table.row_count, [self.parsed[key] for key in keys]
         if parts and isinstance(parts[0].values, Labels):
             return self._category(choice, parts[0].values)
-        series = Series(choice.name, np.empty(0))
+        series = Series(choice, keys, np.empty(0))
         if choice.constant is not None:
             series.values = np.full(count, choice.constant)
         elif choice.is_date_and_time:
@@ -297,12 +315,18 @@ class Reading:
             fixes.append(f"count it as missing with `missing_values: {cell[0]}` and `missing: drop`")
         if flag := re.match(r"'[-\d.,]+ ?([A-Za-z]{1,3})' is not a number$", reason):
             fixes.append(f"set `flags: {flag[1]}` if {flag[1]!r} only flags the number")
-        if self._source.columns is None and table.remarks():
+        if self.source.columns is None and table.remarks():
             fixes.append(f"pass over the {table.noun} with `skip_lines: {line}`")
         if table.kind(position) == "text" and (position, "numbers") not in self._roles["y"]:
             fixes.append("name the column under `categories` if its cells are labels")
         advice = ", or ".join(fixes)
         return FitError(f"{table.place(line, position)}: {reason}{more}. {advice[0].upper()}{advice[1:]}.")
+
+    def spelling(self, keys: Iterable[Key]) -> dict[str, Any]:
+        """What was given, or settled in reading these columns, or else the others."""
+        columns = [*self.parsed.values(), *map(self.parsed.__getitem__, keys)]
+        given = self.source.model_dump(include=_SPELLING_OPTIONS, exclude_defaults=True)
+        return {option: value for one in columns for option, value in one.spelling.items()} | given
 
     def notes(self) -> list[str]:
         """What is worth saying about how the columns were read."""

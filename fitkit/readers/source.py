@@ -4,26 +4,23 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from fitkit.arrays import Array, Indices
 from fitkit.data.categories import Category
 from fitkit.data.columns import Data
-from fitkit.data.dates import TimeAxis
 from fitkit.data.values import Moments
 from fitkit.errors import FitError, counted, listing
 from fitkit.options import OptionError
 from fitkit.readers.choosing import Finder, Roles, assign_roles
-from fitkit.readers.curves import CurveMaker, groups_of, numbers_of
-from fitkit.readers.matching import match_replicates, sigma_like_y, stated, stated_for
+from fitkit.readers.curves import CurveMaker, groups_of
+from fitkit.readers.matching import match_units
 from fitkit.readers.new_predictors import fitted_mark, group_positions, in_fitted_units, predictor_choices
 from fitkit.readers.opening import open_table
 from fitkit.readers.options import Source
-from fitkit.readers.reading import Reading, Series
+from fitkit.readers.reading import Reading, Series, numbers_of
 
 __all__ = ["Loaded", "Source", "load", "load_predictors"]
 
@@ -49,72 +46,25 @@ def load(source: Source, folder: Path, content: bytes | None = None) -> Loaded:
     with _naming_the_file(source), open_table(source, Path(folder), content) as table:
         finder, reading = Finder(table), Reading(table, source)
         roles = assign_roles(source, finder)
-        choices = {
-            "x": roles.x,
-            "y": [choice for _, replicates in roles.curves for choice in replicates],
-            source.weighing: roles.spreads,
-            **roles.extras,
-        }
-        asked = [
-            [(one, reading.want_choice(one, option)) for one in some] for option, some in choices.items()
-        ]
+        ys = [choice for _, replicates in roles.curves for choice in replicates]
+        choices = {"x": roles.x, "y": ys, **roles.beside}
+        asked = [(role, one, reading.want_choice(one, role)) for role in choices for one in choices[role]]
         for choice in roles.by:
             reading.want(choice.position, "text")
-        rows = _read_rows(source, finder, reading)
-        x, ys, spreads, *extras = ([reading.series(*request) for request in requests] for requests in asked)
-        notes: list[str] = []
-        if source.sigma is not None:
-            spreads = [sigma_like_y(reading, *pair, notes) for pair in zip(asked[2], asked[1])]
-        # One bare sigma for all the replicates is in the unit of their curve, not of each.
-        follows_y = isinstance(source.sigma, list) or bool(
-            source.sigma and stated_for(reading, asked[2][0]).label
-        )
-        y_units = []
-        for span in _spans(roles):
-            match_replicates(reading, asked[1][span], ys[span], spreads[span] if follows_y else [], notes)
-            y_units.append(next(filter(None, (stated_for(reading, one).unit for one in asked[1][span])), ""))
-        axes = {
-            one.name: TimeAxis.spanning(
-                one.values.dates if rows is None else one.values.dates[rows], one.values.utc, source.time_unit
-            )
-            for one in x
-            if isinstance(one.values, Moments)
-        }
-        predictors = {choice.position for choice in roles.x if choice.formula is None and choice.positions}
-        others = tuple(
-            name for at, name in enumerate(table.names) if at not in predictors and table.is_named[at]
-        )
+        rows = _read_rows(finder, reading)
+        columns: dict[str, list[Series]] = {role: [] for role in choices}
+        for role, choice, keys in asked:
+            columns[role].append(reading.series(choice, keys))
         missing = source.missing or ("blanks" if roles.by or len(ys) > 1 else "error")
-        inputs = {name: key for choice, keys in asked[0] for name, key in zip(choice.positions, keys)}
-        units = {name: unit for name, key in inputs.items() if (unit := stated(reading, key).unit)}
-        spelling = _spelling(source, reading, list(inputs.values()))
-        maker = CurveMaker(reading, x, axes, others, source.weighing, missing, units, spelling)
-        curves, unlabelled = _curves(
-            maker, roles, ys, y_units, spreads, dict(zip(roles.extras, extras)), rows, source
-        )
-        for _, outcome in curves:
-            if not isinstance(outcome, FitError):
-                outcome.computed = tuple(choice.name for choice in roles.x if choice.formula)
+        maker = CurveMaker(reading, columns.pop("x"), rows, missing)
+        notes: list[str] = []
+        curves, unlabelled = _curves(maker, roles, columns, rows, notes)
         errors = [outcome for _, outcome in curves if isinstance(outcome, FitError)]
         if len(errors) == len(curves):
             raise errors[0] if errors else FitError(f"Column {roles.by[0].name!r} is blank in every row.")
         summary = _summary(maker, roles, curves, rows, unlabelled, notes)
-        return Loaded(_label(source), summary, curves, [choice.name for choice in roles.by])
-
-
-def _spans(roles: Roles) -> list[slice]:
-    """Where each curve's replicates lie among the y columns."""
-    ends = accumulate((len(replicates) for _, replicates in roles.curves), initial=0)
-    return [slice(*pair) for pair in pairwise(ends)]
-
-
-def _spelling(source: Source, reading: Reading, keys: list[tuple[int, str]]) -> dict[str, Any]:
-    """What was settled in reading these columns, or else the others, or was given."""
-    spelling: dict[str, Any] = {}
-    for parsed in [*reading.parsed.values(), *(reading.parsed[key] for key in keys)]:
-        spelling |= parsed.spelling
-    options = ("clock", "date_order", "missing_values")
-    return spelling | {option: getattr(source, option) for option in options if getattr(source, option)}
+        label = "stdin" if source.path == "-" else Path(source.path or "data").stem
+        return Loaded(label, summary, curves, [choice.name for choice in roles.by])
 
 
 def load_predictors(
@@ -127,12 +77,9 @@ def load_predictors(
     What the table leaves in doubt is read as the fitted table was, and units become the fit's.
     """
     spelling = like.spelling or {}
-    source = source.model_copy(
-        update={
-            "clock": source.clock or spelling.get("clock"),
-            "missing_values": [*source.missing_values, *spelling.get("missing_values", [])],
-        }
-    )
+    marks = [*source.missing_values, *spelling.get("missing_values", [])]
+    clock = source.clock or spelling.get("clock")
+    source = source.model_copy(update={"clock": clock, "missing_values": marks})
     if content is None and source.path == "-" and sys.stdin and not sys.stdin.isatty():
         content = sys.stdin.buffer.read()
     with _naming_the_file(source):
@@ -165,10 +112,10 @@ def _predictors(
         grouping = group_positions(source, finder, by)
         for position in grouping:
             reading.want(position, "text")
-        rows = _read_rows(source, finder, reading)
+        rows = _read_rows(finder, reading)
         columns = []
         for name, request in zip(like.names, asked):
-            series, axis = in_fitted_units(reading, request, name, like), (like.dates or {}).get(name)
+            series, axis = in_fitted_units(reading, *request, name, like), (like.dates or {}).get(name)
             reading.refuse_unreadable(series, rows)
             values, kept = series.values, slice(None) if rows is None else rows
             if (series.levels is None) == (name in levels):
@@ -203,39 +150,31 @@ def _naming_the_file(source: Source) -> Iterator[None]:
         raise OptionError(message, getattr(failure, "place", ())) from None
 
 
-def _label(source: Source) -> str:
-    return "stdin" if source.path == "-" else Path(source.path or "data").stem
-
-
-def _read_rows(source: Source, finder: Finder, reading: Reading) -> Indices | None:
+def _read_rows(finder: Finder, reading: Reading) -> Indices | None:
     """Read the table. Gives the rows that `where` keeps, or None for all."""
-    if source.where is None:
+    if reading.source.where is None:
         reading.run()
         return None
     from fitkit.readers.where import Where
 
-    where = Where(source.where, finder, reading, source.date_order)
+    where = Where(reading.source.where, finder, reading)
     reading.run()
     return np.flatnonzero(where.rows())
 
 
 def _curves(
-    maker: CurveMaker,
-    roles: Roles,
-    ys: list[Series],
-    y_units: list[str],
-    spreads: list[Series],
-    extras: dict[str, list[Series]],
-    rows: Indices | None,
-    source: Source,
+    maker: CurveMaker, roles: Roles, columns: dict[str, list[Series]], rows: Indices | None, notes: list[str]
 ) -> tuple[list[Curve], int]:
     """The curves, and how many rows were left out for want of a group label."""
+    source, start, parts = maker.reading.source, 0, []
+    for name, replicates in roles.curves:
+        own = {role: some[start : start + len(replicates)] for role, some in columns.items()}
+        parts.append((name, own, match_units(maker.reading, own["y"], own.get("sigma", []), notes)))
+        start += len(replicates)
     labels = [maker.reading.parsed[choice.position, "text"].values for choice in roles.by]
-    is_one_of_many = len(roles.curves) > 1 or (
-        not source.stack and (source.y == "*" or isinstance(source.y, dict))
-    )
+    is_one_of_many = len(parts) > 1 or (not source.stack and (source.y == "*" or isinstance(source.y, dict)))
     curves: list[Curve] = []
-    unlabelled, spans = 0, _spans(roles)
+    unlabelled = 0
     for group, members in groups_of(labels, rows):
         maker.reading.refuse_restarts(maker.x[0], members)
         if members is not None:
@@ -246,11 +185,10 @@ def _curves(
                 curves.append((group, maker.unlabelled(blank[0], members)))
             if blank:
                 continue
-        for (name, _), span, y_unit in zip(roles.curves, spans, y_units):
+        for name, own, y_unit in parts:
             label = ", ".join(filter(None, [group, name if is_one_of_many else None])) or None
             try:
-                own = {role: columns[span] for role, columns in extras.items()}
-                curves.append((label, maker.make(name, ys[span], spreads[span], own, members, y_unit)))
+                curves.append((label, maker.make(name, own, members, y_unit)))
             except FitError as failure:
                 curves.append((label, failure.with_traceback(None)))
     return curves, unlabelled

@@ -25,8 +25,8 @@ def _wrong(reason: object) -> OptionError:
 
 
 class Where:
-    def __init__(self, text: str, finder: Finder, reading: Reading, date_order: str | None) -> None:
-        self._text, self._reading, self._date_order = text, reading, date_order
+    def __init__(self, text: str, finder: Finder, reading: Reading) -> None:
+        self._text, self._reading = text, reading
         self._literals: list[str] = []
         try:
             names = parse(text, self._note_literal).names
@@ -91,7 +91,7 @@ class Where:
         gaps, place = Gaps(), lambda _: "where"
         is_minutes = any("as m:s" in self._reading.parsed[key].note for key in self._keys.values())
         readers: dict[str, DateReader | ClockReader | NumberReader] = {
-            "dates": DateReader(gaps, self._date_order, place),
+            "dates": DateReader(gaps, self._reading.source.date_order, place),
             "times": ClockReader([], gaps, "m:s" if is_minutes else "h:m", place),
             "numbers": NumberReader([text], gaps, Source(), place, lambda: None, None),
         }
