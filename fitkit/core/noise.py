@@ -12,7 +12,7 @@ from fitkit.arrays import Array, Mask
 from fitkit.core.link import IDENTITY, Link
 from fitkit.core.whitening import AR1, INDEPENDENT, Whitening
 from fitkit.data.columns import Data
-from fitkit.errors import FitError, named_rows
+from fitkit.errors import FitError, listing, named_rows
 from fitkit.formula import Formula, parse
 from fitkit.lazy import FrozenDict
 from fitkit.registry import Extension
@@ -29,13 +29,13 @@ class Noise(Extension):
     """
 
     role = "noise"
-    residual: ClassVar[str]
+    residual: ClassVar[str] = ""
     """A formula in the curve `f` and the data `y`, with the sign of f - y, whose square is the deviance.
 
     It may use `q` for 1 - f, which a link supplies without cancellation.
     """
     variance: ClassVar[str] = "1"
-    """A formula in `f`: the variance of y at a dispersion of 1. Both formulas may use the weight, `w`."""
+    """A formula in `f`: 1/Fisher's information at a dispersion of 1. Both formulas may use the weight, `w`."""
     limits: ClassVar[tuple[float, float]] = (-inf, inf)
     """What y and the curve can be."""
     scale_is_known: ClassVar[bool] = False
@@ -60,12 +60,18 @@ class Noise(Extension):
 
     def __init__(self) -> None:
         """A noise has no options, which spares each fit the building of their class."""
+        for member, text, own in (("residual", self.residual, "fqyw"), ("variance", self.variance, "fw")):
+            allowed = [*own, *self.nuisance]
+            if not text or not set(parsed(text).names) <= set(allowed):
+                raise FitError(
+                    f"{type(self).__name__}.{member} must be a formula in {listing(allowed)}, not {text!r}."
+                )
 
     def log_density(self, y: Array, fitted: Array, dispersion: Array) -> Array:
         raise NotImplementedError(f"{type(self).__name__} must define log_density.")
 
     def sample(self, fitted: Array, dispersion: Array, random: np.random.Generator) -> Array:
-        """A y for each entry of `fitted`."""
+        """A y for each entry of `fitted`. `dispersion` has the same shape."""
         raise NotImplementedError(f"{type(self).__name__} must define sample.")
 
     def estimate(self, data: Data, fitted: Array) -> Mapping[str, float]:

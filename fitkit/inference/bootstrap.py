@@ -56,7 +56,7 @@ def simulate(
     root_weights = np.ones(1) if data.root_weights is None else data.root_weights
     if not noise.resamples_residuals:
         dispersion = (1.0 if estimate.scale_is_known else estimate.variance) / root_weights**2
-        return noise.sample(np.broadcast_to(fitted, shape), dispersion, generator)
+        return noise.sample(np.broadcast_to(fitted, shape), np.broadcast_to(dispersion, shape), generator)
     if estimate.scale_is_known:
         draws = generator.standard_normal(shape)
     else:

@@ -113,10 +113,20 @@ class Estimate:
 
     @lazy
     def standardized(self) -> Array:
-        """Data minus curve, less the weights and the noise model: alike in spread, and independent."""
+        """Data minus curve, less the weights and the noise model: alike in spread, and independent.
+
+        They are the score over its standard deviation. In an exponential family that is Pearson's residual.
+        """
+        data, noise = self.data, self.objective.noise
         with np.errstate(all="ignore"):
-            relative = (self.data.y - self.fitted) / self.objective.deviation(self.data, self.fitted)
-        return self.objective.weigh(self.data, relative)
+            deviation = self.objective.deviation(data, self.fitted)
+            if noise.is_exponential_family:
+                relative = (data.y - self.fitted) / deviation
+            else:
+                residuals, slopes = Objective(noise=noise).residuals(data, self.fitted, deviation)
+                assert slopes is not None
+                relative = -residuals * slopes / (1.0 if data.root_weights is None else data.root_weights**2)
+        return self.objective.weigh(data, relative)
 
     @property
     def scale_is_known(self) -> bool:

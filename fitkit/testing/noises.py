@@ -12,6 +12,8 @@ from fitkit.testing.checks import Check, Outcome, agree, require, require_all
 
 _DRAWS = 40_000
 _STANDARD_ERRORS = 5
+_STEP = 1e-4
+"""Of a difference, in standard deviations."""
 _WEIGHT = 50.0
 """Whole, as it may be a number of trials; and large, so that the scatter is small and nearly normal."""
 
@@ -53,12 +55,15 @@ def residual_matches_the_density(noise: Noise) -> None:
 
 
 def samples_match_the_variance(noise: Noise) -> None:
+    """By the slope of the log density in f, since the curve need not be the mean: it may be the median."""
     fitted, dispersion, y = _draws(noise, _DRAWS)
-    for scores in np.split((y - fitted) / (noise.deviation(fitted, _WEIGHT) * np.sqrt(dispersion)), 3):
+    step = _STEP * noise.deviation(fitted, _WEIGHT) * np.sqrt(dispersion)
+    rise = noise.log_density(y, fitted + step, dispersion) - noise.log_density(y, fitted - step, dispersion)
+    for scores in np.split(rise / (2 * _STEP), 3):
         for moment, excess in (("mean", scores), ("variance", scores**2 - 1)):
             require(
                 abs(excess.mean()) <= _STANDARD_ERRORS * excess.std() / np.sqrt(_DRAWS),
-                f"The {moment} of what sample draws is not that which the curve and `variance` imply.",
+                f"The {moment} of what sample draws is not that which log_density and `variance` imply.",
             )
 
 
