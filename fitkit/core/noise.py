@@ -35,7 +35,7 @@ class Noise(Extension):
     It may use `q` for 1 - f, which a link supplies without cancellation.
     """
     variance: ClassVar[str] = "1"
-    """A formula in `f`: 1/Fisher's information at a dispersion of 1. Both formulas may use the weight, `w`."""
+    """A formula in `f`: 1/Fisher's information at a dispersion of 1. Both formulas may use the weight `w`."""
     limits: ClassVar[tuple[float, float]] = (-inf, inf)
     """What y and the curve can be."""
     scale_is_known: ClassVar[bool] = False

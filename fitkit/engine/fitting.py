@@ -149,11 +149,17 @@ def pose(model: Model, data: Data, seed: int, shared: int = 0, curves: Sequence[
     return problems
 
 
+_RUNGS = ("design", "residuals", "cost")
+"""What a general solver needs. It is never given a problem that has no free value."""
+
+
 def _run(solver: Solver, problems: Sequence[Problem]) -> list[Solution]:
     if len(problems) > 1:
-        return solver.solve_candidates(problems)
+        if all(len(problem.free) for problem in problems) or solver.needs not in _RUNGS:
+            return solver.solve_candidates(problems)
+        return [_run(solver, [problem])[0] for problem in problems]
     problem = problems[0]
-    if not len(problem.free) and solver.needs in ("design", "residuals", "cost"):
+    if not len(problem.free) and solver.needs in _RUNGS:
         return [Solution(np.empty(0))]
     try:
         return [solver.solve(problem)]

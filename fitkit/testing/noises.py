@@ -44,7 +44,7 @@ def _draws(noise: Noise, count: int) -> tuple[Array, Array, Array]:
 
 def residual_matches_the_density(noise: Noise) -> None:
     fitted, dispersion, y = _draws(noise, 20)
-    known: dict[str, Any] = {"f": fitted, "y": y, "w": _WEIGHT, **noise.nuisance}
+    known: dict[str, Any] = {"f": fitted, "q": 1 - fitted, "y": y, "w": _WEIGHT, **noise.nuisance}
     residuals = np.asarray(parsed(noise.residual).evaluate(known))
     fall = noise.log_density(y, y, dispersion) - noise.log_density(y, fitted, dispersion)
     require(
