@@ -92,7 +92,7 @@ def _announce(predictions: Sequence["Prediction"]) -> None:
     """Each remark once, with the curves to which it applies."""
     remarks: dict[str, list[str]] = {}
     for one in predictions:
-        for line in [f"Predicting {one.data.y_name} with {one.model}."] * bool(one.model) + one.notes:
+        for line in [f"Predicting {one.data.y_label} with {one.model}."] * bool(one.model) + one.notes:
             remarks.setdefault(line, []).extend(filter(None, [one.group]))
     for line, groups in remarks.items():
         say(f"{listing(groups, most=5)}: {line}" if groups else line)

@@ -66,7 +66,7 @@ class CurveFacts:
     """What a search, the intervals and a ranking need to know."""
 
     bounds: Mapping[str, tuple[float, float]] = FrozenDict()
-    """Limits that hold unless the user sets others."""
+    """Limits that hold unless the user sets others. Equal ones hold the parameter there."""
     smooth = True
     """False if the cost may have kinks, which are then judged from each side."""
     continuous = True

@@ -230,14 +230,7 @@ class Model(Extension):
         link = LINKS[options.link] if isinstance(options, LinkOptions) and options.link else None
         if link and objective.is_auto and not (role or data.has_sigma):
             role = link.counted_by
-        if role and objective.noise.counted_by != role:
-            able = [name for name, cls in registry().built_in["noise"].items() if cls.counted_by == role]
-            if not objective.is_auto:
-                raise FitError(
-                    f"noise: {objective.noise.name} takes no `{role}`. "
-                    f"Leave it out, or use {' or '.join(able)}."
-                )
-            objective = Objective.named(options.loss, able[0], is_auto=True)
+        objective = objective.counting(role)
         if takes_link and (link := link or objective.noise.default_link(data)) is not objective.link:
             return objective._replace(link=link)
         return objective

@@ -18,6 +18,7 @@ from fitkit.core.loss import LOSSES, SQUARED, Loss
 from fitkit.core.noise import NORMAL, Noise, parsed
 from fitkit.core.whitening import INDEPENDENT, Whitening
 from fitkit.data.columns import Data
+from fitkit.errors import FitError
 from fitkit.formula import RESPONSE, ROOT_WEIGHT, Node, constant, evaluate, gradient, substitute, variable
 from fitkit.registry import registry
 
@@ -58,6 +59,17 @@ class Objective(NamedTuple):
             is_auto or noise == "auto",
             LINKS[link],
         )
+
+    def counting(self, role: str) -> "Objective":
+        """With the noise that `trials` or `exposure` imply, unless one was named."""
+        if not role or self.noise.counted_by == role:
+            return self
+        able = {name: cls for name, cls in registry().built_in["noise"].items() if cls.counted_by == role}
+        if not self.is_auto:
+            raise FitError(
+                f"noise: {self.noise.name} takes no `{role}`. Leave it out, or use {' or '.join(able)}."
+            )
+        return self._replace(noise=next(iter(able.values()))())
 
     def saved(self) -> dict[str, Any]:
         names = {"loss": self.loss.name, "noise": registry().name_of("noise", type(self.noise))}

@@ -108,6 +108,8 @@ class Layout:
         for index, name in enumerate(curve.names):
             low[index], high[index] = curve.bounds.get(name, (-np.inf, np.inf))
             if name not in params:
+                if low[index] == high[index]:
+                    free[index], given[index] = False, low[index]
                 continue
             known = params[name]
             if known.equals is not None:

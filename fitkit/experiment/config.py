@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, StrictInt, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, StrictInt, model_validator
 
 from fitkit.core.model import NoiseName
 from fitkit.errors import FitError
@@ -73,6 +73,13 @@ class Simulation(Options):
     )
     noise_model: NoiseName = Field("normal", description="How the points scatter.")
     correlation: float = Field(0.5, gt=-1, lt=1, description="Between neighbours, for `ar1`.")
+    trials: PositiveInt | list[PositiveInt] | None = Field(
+        None, description="For all points or for each. It implies `noise_model: binomial`."
+    )
+    exposure: PositiveFloat | list[PositiveFloat] | None = Field(
+        None, description="For all points or for each. It implies `noise_model: poisson`."
+    )
+    dispersion: PositiveFloat | None = Field(None, description="For `negative_binomial`.")
     known_sigma: bool = Field(False, description="Give the fits the noise's standard deviation as `sigma`.")
     seed: Seed | None = Field(None, description="By default, the experiment's seed.")
 

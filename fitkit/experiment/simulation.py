@@ -11,6 +11,7 @@ from fitkit.core.curve import Curve
 from fitkit.core.model import Model
 from fitkit.core.objective import Objective
 from fitkit.core.parameters import Layout
+from fitkit.data.checks import the_weighing
 from fitkit.data.columns import Data
 from fitkit.engine import resolve_model
 from fitkit.errors import counted, listing, suggest
@@ -36,7 +37,7 @@ class SimulatedData:
             for curve in model.candidates(self.data):
                 truth = dict.fromkeys(curve.names, 0.0) | dict(self.params)
                 if len(truth) == len(curve.names):
-                    error = np.abs(_evaluate(curve, truth, self.data) - self.noiseless).max()
+                    error = np.abs(_evaluate(model, curve, truth, self.data) - self.noiseless).max()
                     if error <= 1e-9 * np.abs(self.noiseless).max():
                         return truth
         except Exception:
@@ -50,8 +51,12 @@ def simulate(simulation: Simulation, default_seed: int) -> SimulatedData:
     with under("x"):
         names, x = _predictors(simulation, random)
     data = Data(names, x, np.zeros(x.shape[1]))
+    _count_by(data, simulation)
+    objective = _objective(simulation, data)
     with under("model"):
-        model = resolve_model(simulation.model)
+        # The noise decides a model's default link.
+        noise_option = {"noise": objective.saved()["noise"]} if objective.noise.is_discrete else {}
+        model = resolve_model(simulation.model, noise_option)
         curves = model.candidates(data)
     named = {*simulation.params, *model.options.params}
     curve = min(curves, key=lambda curve: len(set(curve.names) ^ named))
@@ -64,13 +69,13 @@ def simulate(simulation: Simulation, default_seed: int) -> SimulatedData:
         for name in layout.ties.keys() & simulation.params:
             raise OptionError(f"{name} is tied, so it follows from the others. Leave it out.", (name,))
         params |= {name: float(evaluate([root], params)[0]) for name, root in layout.ties.items()}
-        noiseless = _evaluate(curve, params, data)
+        noiseless = _evaluate(model, curve, params, data)
         if not np.isfinite(noiseless).all():
             at = listing([f"{name}={row[~np.isfinite(noiseless)][0]:g}" for name, row in zip(names, x)])
             raise OptionError(f"With these parameters the model is undefined at {at}.")
     with under("noise"), np.errstate(all="ignore"):
-        _add_noise(data, noiseless, simulation, random)
-    noise = f"{simulation.noise_model} noise" + f" of {simulation.noise:g}" * bool(simulation.noise)
+        _add_noise(data, noiseless, objective, simulation, random)
+    noise = f"{objective.noise.name} noise" + f" of {simulation.noise:g}" * bool(simulation.noise)
     noise = "no noise" if np.array_equal(data.y, noiseless) else noise
     asked = simulation.model if isinstance(simulation.model, str) else model.to_dict().get("formula")
     summary = f"Simulated {counted(data.n, 'point')} from {asked or model.name} with {noise}; seed {seed}."
@@ -87,10 +92,10 @@ def _check_names(curve: Curve, params: Mapping[str, float]) -> None:
         raise OptionError(f"Give the true value of {listing(missing)}.")
 
 
-def _evaluate(curve: Curve, params: Mapping[str, float], data: Data) -> Array:
+def _evaluate(model: Model, curve: Curve, params: Mapping[str, float], data: Data) -> Array:
     with np.errstate(all="ignore"):
         values = curve.values_for(np.array([params[name] for name in curve.names]))
-        return np.array(curve.predict(data.x, values), dtype=np.float64)
+        return model.objective_for(data).link.mean(np.array(curve.predict(data.x, values), dtype=np.float64))
 
 
 def _predictors(simulation: Simulation, random: np.random.Generator) -> tuple[tuple[str, ...], Array]:
@@ -116,8 +121,34 @@ def _spaced(span: Span, n: int, default: str, random: np.random.Generator) -> Ar
     )
 
 
-def _add_noise(data: Data, noiseless: Array, simulation: Simulation, random: np.random.Generator) -> None:
-    objective = Objective.named("squared", simulation.noise_model, correlation=simulation.correlation)
+def _count_by(data: Data, simulation: Simulation) -> None:
+    given = {"trials": simulation.trials, "exposure": simulation.exposure}
+    if role := the_weighing(given):
+        if np.size(given[role]) not in (1, data.n):  # type: ignore[arg-type]
+            raise OptionError(f"Give one number, or one for each of {counted(data.n, 'point')}.", (role,))
+        data.counted_by, data.root_weights = role, np.sqrt(np.full(data.n, given[role], dtype=np.float64))
+
+
+def _objective(simulation: Simulation, data: Data) -> Objective:
+    name = simulation.noise_model if "noise_model" in simulation.model_fields_set else "auto"
+    with under("noise_model"):
+        objective = Objective.named("squared", name, correlation=simulation.correlation).counting(
+            data.counted_by
+        )
+    noise = objective.noise
+    if ("dispersion" in noise.nuisance) != (simulation.dispersion is not None):
+        verb = "needs its" if simulation.dispersion is None else "has no"
+        raise OptionError(f"noise_model: {noise.name} {verb} `dispersion`.", ("noise_model",))
+    if simulation.dispersion is None:
+        return objective
+    return objective._replace(
+        noise=noise.with_nuisance({**noise.nuisance, "dispersion": simulation.dispersion})
+    )
+
+
+def _add_noise(
+    data: Data, noiseless: Array, objective: Objective, simulation: Simulation, random: np.random.Generator
+) -> None:
     noise, (low, high) = objective.noise, objective.noise.limits
     if noise.scale_is_known and (simulation.noise or simulation.known_sigma):
         raise OptionError(
@@ -130,6 +161,7 @@ def _add_noise(data: Data, noiseless: Array, simulation: Simulation, random: np.
         data.y = noiseless + deviation * objective.whitening.colour(data, random.standard_normal(data.n))
     elif noise.scale_is_known or simulation.noise:
         dispersion = np.full(data.n, 1.0 if noise.scale_is_known else np.float64(simulation.noise) ** 2)
+        dispersion /= 1.0 if data.root_weights is None else data.root_weights**2
         data.y = np.asarray(noise.sample(noiseless, dispersion, random), dtype=np.float64)
     else:
         data.y = noiseless.copy()

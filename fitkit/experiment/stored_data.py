@@ -37,7 +37,7 @@ def write_data(folder: Path, data: PlannedDataSet, among: int) -> None:
     first = curves[0]
     columns = {f"x{at + 1}": _joined([one.x[at] for one in curves]) for at in range(len(first.names))}
     columns["y"] = _joined([one.y for one in curves])
-    titles = [*first.names, first.y_name if len({one.y_name for one in curves}) == 1 else "y"]
+    titles = [*first.names, first.y_label if len({one.y_name for one in curves}) == 1 else "y"]
     if first.root_weights is not None:
         columns["root_weight"] = _joined([one.root_weights for one in curves])
         titles.append("1/sigma" if first.has_sigma else f"sqrt({first.counted_by or 'weight'})")

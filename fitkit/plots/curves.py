@@ -35,7 +35,7 @@ class Slice:
         self.estimate.require_unchanged()
         self.row, self._is_on_data = curve.along, False
         self.scale = Scale(data, self.row, log_x, curve.log_x)
-        self.x, self.y, self.y_name = data.x[self.row], data.y, data.y_name
+        self.x, self.y, self.y_name = data.x[self.row], data.y, data.y_label
         self._means = data.x.mean(axis=1, keepdims=True)
         self.breakpoints = np.array(fit.details.get("breakpoints", ()), dtype=np.float64)
         if len(data.x) > 1:

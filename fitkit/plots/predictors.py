@@ -27,8 +27,8 @@ def draw_agreement(main: Axes, beneath: Axes | None, fit: Fit, small: bool = Fal
     ends = [data.y.min(), data.y.max()]
     line = main.plot(ends, ends, color=BLUE if fit.status == "converged" else VERMILION, zorder=3)[0]
     if not small:
-        name_axes(main, y=f"observed {data.y_name}")
-        name_axes(beneath or main, x=f"predicted {data.y_name}")
+        name_axes(main, y=f"observed {data.y_label}")
+        name_axes(beneath or main, x=f"predicted {data.y_label}")
     if beneath is not None:
         draw_residuals(beneath, fit, fitted)
     return [(handle, "data"), (line, flagged("perfect prediction", fit))]
@@ -58,7 +58,7 @@ def draw_surface(figure: Figure, fit: Fit) -> tuple[Axes, Key]:
         )
     key: Key = _draw_cloud(axes, fit, scales)
     key.append((Patch(color="#56b4e9", alpha=0.6), flagged("fit", fit)))
-    names = [scales[0].label, scales[1].label, data.y_name]
+    names = [scales[0].label, scales[1].label, data.y_label]
     for axis, name in zip((axes.xaxis, axes.yaxis, axes.zaxis), names):
         text = fitted_text(name, 32)
         axis.set_label_text(text, **literal(text))

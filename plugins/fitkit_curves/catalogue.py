@@ -1,6 +1,6 @@
 """The named curves."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import inf
 from types import MappingProxyType as Fixed
 
@@ -93,6 +93,7 @@ class Logistic(Named):
     name = "logistic"
     formula = "capacity/(1 + exp(-rate*(x - midpoint)))"
     parameters = "capacity rate midpoint"
+    ends = Fixed({"capacity": 1})
     landmarks = ("midpoint",)
     tried = ({}, {"offset": True})
 
@@ -127,6 +128,7 @@ class DoseResponse(Named):
     depends_on_data = True
     formula = "bottom + (top - bottom)/(1 + (x/ec50)^-hill)"
     parameters = "bottom top ec50 hill"
+    ends = Fixed({"bottom": 0, "top": 1})
     landmarks = ("ec50",)
     domain = "0 or more"
     takes_doses = has_constant = True
@@ -134,6 +136,15 @@ class DoseResponse(Named):
 
     def axis(self, data: Data) -> Abscissa:
         return Abscissa(doses=doses_in(data) if self.options.doses == "auto" else self.options.doses)
+
+    @classmethod
+    def refuted_ends(cls, data: Data, axis: Abscissa) -> Sequence[str]:
+        """At a dose of 0 the curve is at one of its ends: the bottom, if the others lie above."""
+        is_control = axis.convert(data.x[0]) == 0
+        controls, others = data.y[is_control], data.y[~is_control]
+        if not (len(controls) and len(others)) or not controls.any() or (controls == 1).all():
+            return ()
+        return ("bottom",) if controls.mean() < others.mean() else ("top",)
 
     @staticmethod
     def guess(seen: Features) -> Values:
@@ -151,6 +162,7 @@ class Gompertz(Named):
     name = "gompertz"
     formula = "capacity*exp(-exp(-rate*(x - inflection)))"
     parameters = "capacity rate inflection"
+    ends = Fixed({"capacity": 1})
     derived = Fixed({"max_slope": "capacity*rate/exp(1)", "lag": "inflection - 1/rate"})
     landmarks = ("inflection",)
 
@@ -165,6 +177,7 @@ class Weibull(Named):
     name = "weibull"
     formula = "amplitude*(1 - exp(-(x/scale)^shape))"
     parameters = "amplitude scale shape"
+    ends = Fixed({"amplitude": 1})
     derived = Fixed({"median": "scale*log(2)^(1/shape)"})
     domain = "0 or more"
 
@@ -194,6 +207,7 @@ class Hill(Named):
     name = "hill"
     formula = "vmax/(1 + (x/k)^-n)"
     parameters = "vmax k n"
+    ends = Fixed({"vmax": 1})
     landmarks = ("k",)
     domain = "0 or more"
 

@@ -48,6 +48,8 @@ class Summand(NamedTuple):
     kind: type["Named"]
     has_offset: bool
     axis: Abscissa
+    limits: tuple[tuple[str, tuple[float, float]], ...] = ()
+    """Bounds that the noise sets, beside the kind's own."""
 
     @property
     def text(self) -> str:
@@ -70,21 +72,48 @@ class Composed(Model):
         return [self.curve(data)]  # x is checked every time; the curve itself is shared
 
     def curve(self, data: Data) -> "NamedCurve":
-        curve = curve_of(tuple(member.checked_part(data) for member in self.members()))
+        curve = self._within_limits([member.checked_part(data) for member in self.members()], data)
         if self.options.params:
             self._require_origin(curve, data, self._limited(curve), "params limits")
         return curve
 
     def restore(self, saved: Mapping[str, Any], data: Data) -> Curve:
         axis = Abscissa.restore(saved)
-        return curve_of(
-            tuple(
-                member.part(Abscissa(**{name: axis.options[name] for name in member.axis_options}))
-                for member in self.members()
-            )
+        parts = [
+            member.part(Abscissa(**{name: axis.options[name] for name in member.axis_options}))
+            for member in self.members()
+        ]
+        return self._within_limits(parts, data)
+
+    def _within_limits(self, parts: Sequence[Summand], data: Data) -> "NamedCurve":
+        """A probability runs from 0 to 1. `params` can free either end, and so do controls that refute it."""
+        part, limits = parts[0], self.objective_for(data).noise.limits
+        if len(parts) > 1 or part.has_offset or not np.isfinite(limits).all():
+            return curve_of(tuple(parts))
+        free = {*params_by_name(self.options.params, part.names), *part.kind.refuted_ends(data, part.axis)}
+        bounds = tuple(
+            (name, limits if name in free else (limits[end], limits[end]))
+            for name, end in part.kind.ends.items()
         )
+        return curve_of((part._replace(limits=bounds),))
 
     def common_options(self, datas: Sequence[Data], shared: Sequence[str]) -> Mapping[str, Any]:
+        return {**self._common_axis(datas, shared), **self._common_ends(datas, shared)}
+
+    def _common_ends(self, datas: Sequence[Data], shared: Sequence[str]) -> Mapping[str, Any]:
+        """An end of a probability that is shared, or free in one curve, is free in all."""
+        bounds: dict[str, set[tuple[float, float]]] = {}
+        for data in datas:
+            with suppress(FitError):
+                if np.isinf(self.objective_for(data).noise.limits).any():
+                    break
+                for name, limits in self.curve(data).parts[0].limits:
+                    bounds.setdefault(name, set()).add(limits)
+        free = [name for name, seen in bounds.items() if len(seen) > 1 or name in shared]
+        free = [name for name in free if not params_by_name(self.options.params, [name])]
+        return {"params": {**self.options.params, **{name: {} for name in free}}} if free else {}
+
+    def _common_axis(self, datas: Sequence[Data], shared: Sequence[str]) -> Mapping[str, Any]:
         """x stands for the same in every curve. Only curves that lie far apart keep their own origins."""
         if not any(member.axis_options for member in self.members()):
             return {}
@@ -145,6 +174,8 @@ class Named(Composed):
     bounds: ClassVar[Mapping[str, tuple[float, float]]] = {}
     landmarks: ClassVar[tuple[str, ...]] = ()
     """The parameters that are positions along x."""
+    ends: ClassVar[Mapping[str, int]] = {}
+    """The parameters that are the curve's lowest (0) or highest (1) level."""
     at_origin: ClassVar[Mapping[str, str]] = {}
     """The parameters that change with the origin, each with those that say by how much."""
     axis_options: ClassVar[tuple[str, ...]] = ()
@@ -168,6 +199,11 @@ class Named(Composed):
     def conventional(values: Mapping[str, float]) -> Mapping[str, float]:
         """Changes that leave the curve as it is and make the names true."""
         return {}
+
+    @classmethod
+    def refuted_ends(cls, data: Data, axis: Abscissa) -> Sequence[str]:
+        """Those of `ends` that these proportions prove not to be 0 or 1."""
+        return ()
 
     def members(self) -> Sequence["Named"]:
         return (self,)
@@ -249,7 +285,7 @@ class NamedCurve(FormulaCurve):
             texts.append(_renamed(part.text, own))
             names += own.values()
             derived |= {prefix + name: parse(_renamed(text, own)) for name, text in kind.derived.items()}
-            bounds |= {prefix + name: limits for name, limits in kind.bounds.items()}
+            bounds |= {prefix + name: limits for name, limits in (*kind.bounds.items(), *part.limits)}
             self.at_origin |= {
                 own[name]: [own[other] for other in others.split()] for name, others in kind.at_origin.items()
             }

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from copy import copy
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from fitkit.plugin import Array, Curve, Data, Indices, params_by_name
 from fitkit_piecewise import describe
 from fitkit_piecewise.options import DEFAULT_MAX_SEGMENTS, PiecewiseOptions
 
-_NUMBERED = re.compile(r"(slope|break|jump|intercept)([1-9]\d{0,2})")
+_NUMBERED = re.compile(r"(slope|break|jump|intercept|percent_change)([1-9]\d{0,2})")
 
 
 def segments_needed(name: str) -> int:
@@ -41,6 +41,16 @@ def _later_intercepts(segments: int, continuous: bool) -> dict[str, Formula]:
     return formulas
 
 
+@lru_cache(maxsize=64)
+def _percent_changes(segments: int, first: float, last: float) -> dict[str, Formula]:
+    """For each unit of x. The average weighs each segment's slope by its share of the range."""
+    texts = {f"percent_change{j}": f"slope{j}" for j in range(1, segments + 1)}
+    knots = [f"({first!r})", *(f"break{j}" for j in range(1, segments)), f"({last!r})"]
+    rises = [f"slope{j}*({knots[j]} - {knots[j - 1]})" for j in range(1, segments + 1)]
+    texts["average_percent_change"] = f"({' + '.join(rises)})/{last - first!r}" if segments > 1 else "slope1"
+    return {name: parse(f"100*(exp({text}) - 1)") for name, text in texts.items()}
+
+
 def filled_evenly(first: float, breaks: Array, last: float) -> Array:
     """All the knots, with the breakpoints that are NaN spaced evenly between the others."""
     knots: Array = np.concatenate([[first], breaks, [last]])
@@ -57,6 +67,8 @@ class BrokenLine(Curve):
 
     smooth = False
     pointwise = True
+    log_range: tuple[float, float] | None = None
+    """The first and last x, if the line is drawn on a log scale, where each slope is a percent change."""
 
     def __init__(
         self,
@@ -87,7 +99,8 @@ class BrokenLine(Curve):
 
     @property
     def derived(self) -> Mapping[str, Formula]:  # type: ignore[override]
-        return _later_intercepts(self.segments, self.continuous)
+        changes = _percent_changes(self.segments, *self.log_range) if self.log_range else {}
+        return _later_intercepts(self.segments, self.continuous) | changes
 
     @property
     def may_widen(self) -> bool:
@@ -103,6 +116,7 @@ class BrokenLine(Curve):
         if not self.is_chosen or name in self.names:
             return False
         is_possible = not (self.continuous and name.startswith("jump"))
+        is_possible &= self.log_range is not None or not name.startswith("percent_change")
         most = self.options.max_segments or DEFAULT_MAX_SEGMENTS
         return is_possible and self.segments < segments_needed(name) <= most
 

@@ -96,7 +96,7 @@ def details(curve: "BrokenLine", values: Array, data: Data, stderr: Mapping[str,
         "intercepts": _intercepts(curve, values).tolist(),
         "breakpoint_stderr": errors(curve.names[curve.breaks]),
         "slope_stderr": errors(curve.names[curve.slopes]),
-        "intercept_stderr": errors(["intercept", *curve.derived]),
+        "intercept_stderr": errors(["intercept", *(f"intercept{j + 1}" for j in range(1, count))]),
         "equations": _segment_equations(curve, values, data),
         # A solver that has proved more says so in its own details.
         "optimality": "best_found",

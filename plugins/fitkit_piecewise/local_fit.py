@@ -67,7 +67,8 @@ class GapProblem:
         terms = curve.terms(along, low, low.searchsorted(along))[self.kept]
         self.design = np.concatenate([terms, data.x[curve.others]]) if curve.others else terms
         self.limits = self._limits(signs)
-        self._has_zero_counts = problem.objective.noise.is_discrete and not data.y.all()
+        objective = problem.objective
+        self._has_zero_counts = objective.noise.is_discrete and objective.keeps_sign and not data.y.all()
 
     def _limits(self, signs: Array) -> Inequalities:
         curve, constraints, count = self.problem.curve, self.problem.constraints, self.problem.curve.segments
@@ -153,6 +154,14 @@ class GapProblem:
             assert jacobian is not None
             solve = squared_step if objective.keeps_linear else absolute_step
             return solve(jacobian, residuals, linear, limits)
+        if objective.is_generalised:
+            pull, weights = objective.scores(data, fitted)
+            root = np.sqrt(np.maximum(weights, 1e-300))
+            return squared_step(design * root, pull / root, linear, limits)
+        if not objective.link.is_identity:
+            residuals, jacobian = objective.residuals(data, fitted, design)
+            assert jacobian is not None
+            return squared_step(jacobian, residuals, linear, limits)
         if objective.links_points:
             design, fitted = objective.weigh(data, design), objective.weigh(data, fitted)
             data = Data(data.names, data.x, objective.weigh(data, data.y))
@@ -188,7 +197,7 @@ class GapProblem:
     def minimise(self, linear: Array) -> Fitted:
         """Descend from values that meet the limits."""
         cost, objective = self.cost(linear), self.problem.objective
-        exact = not objective.loss.has_scale and objective.noise.is_additive
+        exact = not objective.loss.has_scale and objective.squared.keeps_linear
         for _ in range(MOST_STEPS if cost < np.inf else 0):
             step = self.step(linear)
             if not (step.feasible and step.gain > CONVERGED * cost):
@@ -231,7 +240,7 @@ def fit_at(problem: "BreakpointProblem", breaks: Array, root_weights: Array | No
         if (solved := gaps.least_squares(root_weights)) is None:
             return None
         linear = solved
-        if (cost := gaps.cost(linear)) < np.inf or not problem.objective.noise.keeps_sign:
+        if (cost := gaps.cost(linear)) < np.inf or not problem.objective.keeps_sign:
             break
         astray = (linear @ gaps.design * np.sign(data.y) <= 0) & (data.y != 0)
         root_weights = np.where(astray, 3.0, 1.0) * (1.0 if root_weights is None else root_weights)

@@ -7,7 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from fitkit.plugin import Array, Curve, Data, FitError, Model, constrained_names, counted, listing, suggest
+from fitkit.plugin import (
+    LOG,
+    Array,
+    Curve,
+    Data,
+    FitError,
+    Model,
+    constrained_names,
+    counted,
+    listing,
+    suggest,
+)
 from fitkit.plugin.report import Facts, Part, Record
 from fitkit_piecewise.curve import BrokenLine, fewest_segments, own_names
 from fitkit_piecewise.options import DEFAULT_MAX_SEGMENTS, MOST_SEGMENTS, PiecewiseOptions
@@ -86,7 +97,22 @@ class Piecewise(Model):
             )
         constrained = constrained_names(options.params, own_names(counts[-1], options.continuous))
         origin = 0.0 if "intercept" in constrained else float(x.min())
-        return [BrokenLine(options, count, data.names, origin, given) for count in counts]
+        return [self._line(data, count, origin, given) for count in counts]
+
+    def _line(self, data: Data, segments: int, origin: float, given: tuple[float, ...]) -> BrokenLine:
+        options, link = self.options, self.objective_for(data).link
+        if options.through and not link.is_identity:
+            x, y = np.transpose(options.through)
+            if not ((link.limits[0] < y) & (y < link.limits[1])).all():
+                raise FitError(
+                    f"With link: {link.name}, each y in through must lie strictly between "
+                    f"{link.limits[0]:g} and {link.limits[1]:g}."
+                )
+            options = options.model_copy(update={"through": tuple(zip(x.tolist(), link.of(y).tolist()))})
+        line = BrokenLine(options, segments, data.names, origin, given)
+        if link is LOG:
+            line.log_range = float(data.x[line.along].min()), float(data.x[line.along].max())
+        return line
 
     def curve(self, data: Data) -> Curve:
         return self.curves(data)[0]
@@ -96,7 +122,7 @@ class Piecewise(Model):
         if not 1 <= segments <= MOST_SEGMENTS:
             raise FitError(f"A saved piecewise fit cannot have {segments} segments.")
         given = self._given_breakpoints(data, self.options.along or data.names[0])
-        curve = BrokenLine(self.options, segments, data.names, float(saved["origin"]), given)
+        curve = self._line(data, segments, float(saved["origin"]), given)
         return curve.widened(max(int(saved.get("min_points", 0)), curve.min_points))
 
     def problem(self, curve: Curve, data: Data) -> BreakpointProblem:

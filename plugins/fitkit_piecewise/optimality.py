@@ -135,7 +135,9 @@ def _jump_information(problem: "BreakpointProblem", values: Array, cost: float) 
     weight = 1.0 if data.root_weights is None else np.mean(data.root_weights**2)
     heights = np.zeros((len(data.x), len(breaks)))
     heights[curve.along] = breaks
-    spread = problem.objective.noise.deviation(curve.predict(heights, values)) * noise
+    link, levels_there = problem.objective.link, curve.predict(heights, values)
+    means = link.mean(levels_there)
+    spread = problem.objective.noise.deviation(means) / link.slope(levels_there, means) * noise
     above = levels.searchsorted(breaks, "right").clip(1, len(levels) - 1)
     first, last = np.maximum(above - 5, 0), np.minimum(above + 4, len(levels) - 1)
     spacing = (levels[last] - levels[first]) / (last - first) * len(levels) / data.n

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from fitkit.plugin import ModelOptions, counted, listing
+from fitkit.plugin import LinkOptions, counted, listing
 
 DEFAULT_MAX_SEGMENTS, MOST_SEGMENTS = 12, 100
 
@@ -29,7 +29,7 @@ def _number_or_date(place: Any) -> float | str:
     raise ValueError(f"{text[:40]!r} is neither a finite number nor a date such as 2024-03-21.")
 
 
-class PiecewiseOptions(ModelOptions):
+class PiecewiseOptions(LinkOptions):
     segments: Count | Literal["auto"] = Field("auto", description="How many straight segments, or auto.")
     breakpoints: tuple[float | str, ...] | None = Field(
         None,

@@ -73,15 +73,18 @@ class BreakpointProblem(Problem):
         return np.union1d(levels, inside) if len(inside) else levels
 
     def _guess(self) -> Array:
-        values = self.curve.start(self.data, self.layout.given[self.curve.breaks])
-        if self.objective.noise.keeps_sign:
-            # These are undefined where the line has the wrong sign; a level line never has.
-            level = np.zeros(len(values))
-            level[0], level[self.curve.breaks] = self.data.y.mean(), values[self.curve.breaks]
-            for _ in range(30):
-                if self.cost(values[self.free]) < np.inf:
-                    break
-                values = (values + level) / 2
+        data = self.data if self.objective.link.is_identity else self.objective.on_link_scale(self.data)
+        values = self.curve.start(data, self.layout.given[self.curve.breaks])
+        return values if self.objective.keeps_linear else self.made_possible(values)
+
+    def made_possible(self, values: Array) -> Array:
+        """A line that leaves the noise's limits has no cost. It is drawn towards a level one, which has."""
+        level, breaks = np.zeros(len(values)), self.curve.breaks
+        level[0], level[breaks] = self.data.y.mean() * self.objective.link.is_identity, values[breaks]
+        for _ in range(30):
+            if self.cost(values[self.free]) < np.inf:
+                break
+            values = (values + level) / 2
         return values
 
     def check(self, solution: Solution) -> Verdict:

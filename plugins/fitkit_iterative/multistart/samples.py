@@ -32,9 +32,12 @@ def with_noise_weights(data: Data, objective: Objective) -> Data:
     """Weights under which least squares is close to a noise model that follows the curve."""
     if objective.noise.is_additive:
         return data
-    if objective.noise.is_discrete:
+    if objective.noise.limits[1] < np.inf:
+        level = (data.y + 2 * data.y.mean() + 0.5) / 4  # a proportion, kept clear of 0 and 1
+    elif objective.noise.is_discrete:
+        one_count = 1.0 if data.root_weights is None else float(np.mean(data.root_weights**-2))
         level = data.y if len(data.x) > 1 else (data.y + running_median(data.y, 2)) / 2
-        level = level + (min(1.0, float(data.y.mean())) or 1.0)
+        level = level + (min(one_count, float(data.y.mean())) or one_count)
     else:
         level = np.abs(data.y)
         level = np.sign(data.y) * (level if len(data.x) > 1 else np.maximum(level, running_median(level, 1)))

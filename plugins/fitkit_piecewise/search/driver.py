@@ -11,6 +11,7 @@ from fitkit_piecewise.problem import BreakpointProblem
 from fitkit_piecewise.search.constrained import ConstrainedSearch
 from fitkit_piecewise.search.free import FreeSearch
 from fitkit_piecewise.search.jumps import best_splits
+from fitkit_piecewise.search.linked import linked_lines
 from fitkit_piecewise.search.reweighted import ReweightedSearch
 from fitkit_piecewise.search.spikes import without_spikes
 from fitkit_piecewise.series import SortedSeries
@@ -165,6 +166,10 @@ def _general_line(problem: BreakpointProblem, effort: int) -> tuple[Fitted, bool
         fitted = fit_at(problem, constraints.earliest, problem.data.root_weights)
         found = [] if fitted is None else [fitted if objective.keeps_linear else polish(problem, fitted)]
         proven = True
+    elif not objective.link.is_identity or objective.noise.limits[1] < np.inf:
+        with np.errstate(all="ignore"):
+            found = linked_lines(problem, _starts(problem), effort)
+        proven = constraints.pinned and convex and objective.link is objective.noise.canonical_link
     elif objective.keeps_linear:
         search = ConstrainedSearch(problem, series.weights)
         placements = search.search(_starts(problem), effort)
@@ -250,6 +255,15 @@ def _why_impossible(problem: BreakpointProblem) -> str:
     )
 
 
+def _beside(problem: BreakpointProblem, start: Array) -> list[Fitted]:
+    """The minimum nearest to some knots, if there is one."""
+    if not problem.objective.link.is_identity:
+        with np.errstate(all="ignore"):
+            return linked_lines(problem, [start], 0, stays=True)
+    knots = ConstrainedSearch(problem, problem.series.weights).descend(start, far=False).knots
+    return _refined(problem, [(knots, problem.series.weights)])
+
+
 def _solution(problem: BreakpointProblem, best: Fitted, proven: bool) -> Solution:
     warnings = []
     if (
@@ -258,8 +272,7 @@ def _solution(problem: BreakpointProblem, best: Fitted, proven: bool) -> Solutio
         and best.cost < np.inf
         and (starts := _starts(problem))
     ):
-        knots = ConstrainedSearch(problem, problem.series.weights).descend(starts[0], far=False).knots
-        for local in _refined(problem, [(knots, problem.series.weights)]):
+        for local in _beside(problem, starts[0]):
             known = problem.objective.scale_is_known(problem.data)
             gain = (local.cost - best.cost) / (1.0 if known else max(best.cost, 1e-300) / problem.data.n)
             if gain > START_GIVES_WAY:

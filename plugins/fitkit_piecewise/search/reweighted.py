@@ -96,7 +96,7 @@ class ReweightedSearch:
                 break
         return best
 
-    def _propose(self, weights: Array, starts: list[Array], effort: int) -> list[Array]:
+    def propose(self, weights: Array, starts: list[Array], effort: int) -> list[Array]:
         if not self.is_free:
             found = ConstrainedSearch(self.problem, weights).search(starts, effort)
             return [placement.knots for placement in found]
@@ -126,7 +126,7 @@ class ReweightedSearch:
         tried: set[bytes] = set()
 
         def explore(weights: Array, known: list[Array], effort: int) -> None:
-            for knots in [*known, *self._propose(weights, known, effort)]:
+            for knots in [*known, *self.propose(weights, known, effort)]:
                 if (key := self.series.x.searchsorted(knots).tobytes()) not in tried:
                     tried.add(key)
                     found.append(self.converge(knots, weights))
