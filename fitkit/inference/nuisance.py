@@ -55,7 +55,7 @@ def _is_near(one: Objective, other: Objective, tolerance: float) -> bool:
     # A noise's own values are estimates that the fit reports, and so are worth twice the digits.
     own = zip(one.noise.nuisance.values(), other.noise.nuisance.values())
     return (
-        one.loss.name == other.loss.name
+        type(one.loss) is type(other.loss)
         and abs(one.loss.scale - other.loss.scale) <= tolerance * other.loss.scale
         and all(abs(old - new) <= tolerance**2 * abs(new) for old, new in own)
         and abs(one.whitening.correlation - other.whitening.correlation) <= tolerance
