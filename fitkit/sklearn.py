@@ -8,7 +8,8 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.core.model import Model
 from fitkit.core.solver import Solver
-from fitkit.data.arrays import from_arrays
+from fitkit.data.arrays import from_arrays, named_columns
+from fitkit.data.categories import Category, category_in, without_unused_levels
 from fitkit.data.columns import Data
 from fitkit.engine import Fit, Unsuitable, fit_data, resolve_model, resolve_solver
 from fitkit.engine.fitting import Refitter, conclude
@@ -63,13 +64,19 @@ class FitRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`sample_weight` holds relative weights; a row of weight 0 is left out."""
         model, solver = resolve_model(self.model, self._options), resolve_solver(self.solver)
-        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
+        categories = _categories_of(X)
+        X, y = validate_data(self, X, y, dtype=object if categories else np.float64, y_numeric=True)
+        X = X.copy() if categories else X
+        for at, category in categories.items():
+            X[:, at] = category.positions
         weights = None if sample_weight is None else _checked_weights(sample_weight, len(y))
         kept = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
         data = from_arrays(
             self._columns(X[kept]), y[kept], weights=None if weights is None else weights[kept]
         )
         data.rows = kept + 1
+        data.levels = {data.names[at]: category.levels for at, category in categories.items()} or None
+        data = without_unused_levels(data)
         try:
             fit = _fit(model, data, solver, checked_seed(self.seed))
         except Unsuitable as error:
@@ -81,7 +88,7 @@ class FitRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         check_is_fitted(self, "fit_")
-        X = validate_data(self, X, dtype=np.float64, reset=False)
+        X = validate_data(self, X, dtype=object if self.fit_.data.levels else np.float64, reset=False)
         return np.asarray(self.fit_.predict(self._columns(X)))
 
     def _columns(self, X: Array) -> Any:
@@ -89,6 +96,12 @@ class FitRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if hasattr(self, "feature_names_in_"):
             return dict(zip(self.feature_names_in_, X.T))
         return dict(enumerate(X.T)) if X.shape[0] == X.shape[1] else X  # a square's rows are the samples
+
+
+def _categories_of(X: Any) -> dict[int, Category]:
+    """By their positions among a data frame's columns."""
+    found = (category_in(column, name) for name, column in (named_columns(X) or {}).items())
+    return {at: category for at, category in enumerate(found) if category}
 
 
 def _checked_weights(given: Any, count: int) -> Array:

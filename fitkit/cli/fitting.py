@@ -70,6 +70,9 @@ def run(
 @click.option("--trials", metavar="COLUMN", help="What y counts successes out of.")
 @click.option("--exposure", metavar="COLUMN", help="The time or population in which y was counted.")
 @click.option("--by", multiple=True, metavar="COLUMN", help="Fit a curve for each value of this column.")
+@click.option(
+    "--category", "categories", multiple=True, metavar="COLUMN", help="A predictor whose numbers are labels."
+)
 @click.option("--sheet", metavar="NAME", help="A workbook's sheet.")
 @click.option("--out", type=PATH, metavar="DIR", help="Write a run folder, with a report and plots.")
 @executor_options

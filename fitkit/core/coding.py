@@ -1,6 +1,7 @@
 """Categories as the indicator columns of a linear model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
@@ -65,6 +66,11 @@ class Coding:
             self._terms.append(_Term(factor, tuple(self._rows[name] for name in categories), columns))
         self.names = tuple(names)
 
+    @staticmethod
+    def size(data: Data) -> int:
+        """How many columns the predictors take, beside an intercept."""
+        return len(data.numeric_rows) + sum(len(levels) - 1 for levels in (data.levels or {}).values())
+
     def _parts(self, formula: Formula) -> tuple[list[str], tuple[Node, ...]]:
         """A term's categories, and what tells its other factors from those of another term."""
         factors, waiting = [], [formula.root]
@@ -120,6 +126,10 @@ class Coding:
         for columns, values in self._entries(x):
             matrix[columns, points] = values
         return matrix[:-1]
+
+    def applied(self, data: Data) -> Data:
+        """The same points, with these columns as predictors of numbers."""
+        return replace(data, names=self.names, x=self.dense(data.x), levels=None)
 
     def sparse(self, x: Array, centres: Array, constants: int) -> Any:
         """For `LinearCurve.sparse_design`: `constants` columns of 1, then these less their `centres`."""

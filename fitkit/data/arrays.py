@@ -82,7 +82,7 @@ def _is_clean(column: Any) -> TypeGuard[Array]:
 def predictors_like(data: Data, x: Any) -> Array:
     """What a user passed to `predict`, in the layout and units of `data.x`: k by m. It may hold NaN."""
     names, x = data.names, listed(x)
-    if (named := _named_columns(x)) is not None:
+    if (named := named_columns(x)) is not None:
         keys = [_find(named, name, data) for name in names]
         for key, name in zip(keys, names):
             _refuse_other_label(key, name, data)
@@ -114,7 +114,7 @@ def predictors_like(data: Data, x: Any) -> Array:
 
 def _with_predictors(x: Any, y: Array) -> Data:
     """Of a matrix, the side that is as long as y runs over the points."""
-    named, is_by_predictor = _named_columns(x), False
+    named, is_by_predictor = named_columns(x), False
     if named is None and len(shape := _shape(x)) == 2:
         is_by_predictor = shape[0] != len(y) == shape[1]
         names = tuple(f"x{index + 1}" for index in range(shape[not is_by_predictor]))
@@ -187,7 +187,7 @@ def _square(names: tuple[str, ...]) -> FitError:
     )
 
 
-def _named_columns(x: Any) -> dict[str, Any] | None:
+def named_columns(x: Any) -> dict[str, Any] | None:
     """The columns of a mapping, a structured array or a data frame of any library."""
     if isinstance(x, np.ndarray):
         return {name: x[name] for name in x.dtype.names} if x.dtype.names else None

@@ -73,6 +73,11 @@ class Data:
     def row_numbers(self) -> Indices:
         return np.arange(1, self.n + 1) if self.rows is None else self.rows
 
+    @property
+    def numeric_rows(self) -> list[int]:
+        """The rows of x that are not categories."""
+        return [row for row, name in enumerate(self.names) if name not in (self.levels or ())]
+
     def take(self, points: Indices | Mask) -> "Data":
         """Some of the points, in the order given."""
         root_weights = None if self.root_weights is None else self.root_weights[points]

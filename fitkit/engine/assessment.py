@@ -135,7 +135,8 @@ def _is_straight(estimate: Estimate) -> bool:
     ):
         return False
     low, high = estimate.data.x.min(axis=1)[:, None], estimate.data.x.max(axis=1)[:, None]
-    x = low + (high - low) * np.linspace(0, 1, 6)
+    x, rows = np.repeat(high, 6, axis=1), estimate.data.numeric_rows
+    x[rows] = (low + (high - low) * np.linspace(0, 1, 6))[rows]
     with np.errstate(all="ignore"):
         terms = np.vstack([estimate.curve.predict(x, estimate.values), estimate.height_slopes(x).T])
         return bool((np.abs(np.diff(terms, 2)).max(axis=1) <= 1e-6 * np.abs(terms).max(axis=1)).all())

@@ -194,5 +194,5 @@ def _on_all_points(model: Model, problems: Sequence[Problem], seed: int) -> list
     if not datas:
         return []
     x, y = np.hstack([data.x for data in datas]), np.concatenate([data.y for data in datas])
-    fit = fit_group(model, [Data(datas[0].names, x, y)], None, seed)[0]
+    fit = fit_group(model, [Data(datas[0].names, x, y, levels=datas[0].levels)], None, seed)[0]
     return [] if isinstance(fit, NoFit) else [fit]

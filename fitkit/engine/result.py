@@ -291,6 +291,8 @@ class Fit:
         data = self._with_parameters("inverse predictions").data
         if len(data.names) > 1:
             raise FitError(f"Only a fit with one predictor can be inverted; this has {listing(data.names)}.")
+        if data.levels:
+            raise FitError(f"{data.names[0]!r} is a category, so this fit cannot be inverted.")
         target = in_unit_of_y(data, y)
         if target.ndim or not isfinite(target):
             raise FitError("y must be one finite number. For several, call invert for each.")

@@ -34,6 +34,8 @@ class BreakpointTest(NamedTuple):
 
 
 def another_breakpoint(estimate: Estimate, seed: int) -> BreakpointTest:
+    if (name := estimate.data.names[estimate.curve.along]) in (estimate.data.levels or ()):
+        raise FitError(f"{name!r} is a category, so it has no breakpoints. Put a predictor of numbers first.")
     terms = 1 if estimate.curve.continuous else 2
     places = _places(estimate.data.x[estimate.curve.along], terms)
     is_series = estimate.objective.whitening.parameter_count > 0

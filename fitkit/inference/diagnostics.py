@@ -102,7 +102,7 @@ def _trend(estimate: Estimate, residuals: Array) -> tuple[float, float]:
     `residuals` are the level line's. With few points this finds a change that a curve's many parameters hide.
     """
     data, tests = estimate.data, []
-    for x in data.x:
+    for x in data.x[data.numeric_rows]:
         levels, ranks = np.unique(x, return_inverse=True)
         powers = np.vander(ranks / len(levels), min(len(levels), 3), increasing=True)
         gains = (residuals @ np.linalg.qr(estimate.objective.weigh(data, powers.T).T)[0]) ** 2

@@ -10,7 +10,7 @@ import numpy as np
 from fitkit.arrays import Array, Indices, Mask
 from fitkit.core.batch import Batch
 from fitkit.core.convergence import Verdict
-from fitkit.core.curve import blocks_of
+from fitkit.core.curve import LinearCurve, blocks_of
 from fitkit.core.differences import slopes_of
 from fitkit.core.objective import Objective
 from fitkit.core.pointwise import FittedGrid
@@ -352,6 +352,11 @@ class Estimate:
         """The standard error of the curve at each point, on the link's scale, by the delta method."""
         errors = np.zeros(x.shape[1])
         blocks = blocks_of(len(errors), len(self.values)) if self.is_pointwise else [slice(None)]
+        sparse = self.curve.sparse_design(x) if isinstance(self.curve, LinearCurve) else None
+        if sparse is not None and self.information.null is None:
+            slopes, root = sparse[:, self.problem.free], self.spread(np.eye(len(self.problem.free)))
+            spreads = (slopes[points] @ root for points in blocks)
+            return np.concatenate([np.sqrt(np.einsum("ij,ij->i", rows, rows)) for rows in spreads])
         for points in blocks if len(self.problem.free) and len(errors) else ():
             spread = self.spread(self.height_slopes(np.ascontiguousarray(x[:, points])))
             errors[points] = np.hypot.reduce(np.abs(spread), axis=1)

@@ -122,9 +122,10 @@ def _waves(count: int, points: int) -> Array:
 def _pattern(sample: _Sample) -> Finding | None:
     """An F test of a few slow waves beyond those that the curve can follow."""
     data, estimate = sample.data, sample.estimate
-    along = data.x[0] if len(data.x) == 1 else sample.fitted
+    rows = data.numeric_rows
+    along = data.x[rows[0]] if len(rows) == 1 else sample.fitted
     order = np.argsort(along, kind="stable")
-    used = round(estimate.parameter_count) if len(data.x) == 1 else 2
+    used = round(estimate.parameter_count) if len(data.x) == len(rows) == 1 else 2
     waves = _waves(int(min(used + 4, 40, max(used + 1, data.n // 3), data.n)), data.n)
     ordered = along[order]
     if (is_tie := ordered[1:] == ordered[:-1]).any():  # the order among replicates means nothing
@@ -142,7 +143,7 @@ def _pattern(sample: _Sample) -> Finding | None:
     ratio = explained / terms / max(total - explained, 1e-16 * total, 1e-300) * (sample.dof - terms)
     if not beyond_f(ratio, terms, sample.dof - terms) < RARE:
         return None
-    against = data.names[0] if len(data.x) == 1 else "the fitted values"
+    against = data.names[rows[0]] if len(rows) == 1 else "the fitted values"
     return Finding(
         "pattern",
         f"The residuals follow a pattern along {against}, so the curve misses part of the data's shape.",
@@ -155,9 +156,9 @@ def _correlation(sample: _Sample) -> Finding | None:
     if sample.estimate.objective.whitening.parameter_count > 0:
         return None
     names = sample.data.names
-    for predictor, name in enumerate(names):
-        correlation, p_value = _lag_correlation(sample, predictor)
-        if p_value < RARE / len(names):
+    for predictor in (rows := sample.data.numeric_rows):
+        name, (correlation, p_value) = names[predictor], _lag_correlation(sample, predictor)
+        if p_value < RARE / len(rows):
             remedy = f"sort the rows by {name} and set" if len(names) > 1 else "set"
             return Finding(
                 "correlation",

@@ -44,9 +44,10 @@ def plot_fit(
 ) -> Figure:
     """Draw a fit with its data.
 
-    `kind` is by default `curve` for one predictor, `surface` for two and `predicted` for more; `scores`,
-    `history` and the model's own `plot_kinds` draw what a fit has of those. `log_x` None leaves the axis to
-    the model. With `ax`, the plot goes into those axes, without residuals.
+    `kind` is by default `curve` for one predictor (one for each level of any categories), `surface` for
+    two and `predicted` for more; `scores`, `history` and the model's own `plot_kinds` draw what a fit has
+    of those. `log_x` None leaves the axis to the model. With `ax`, the plot goes into those axes, without
+    residuals.
     """
     kind, bands = _checked_kind(fit, kind), _bands(band)
     if not 0 < level < 1:
@@ -170,16 +171,16 @@ _NO_HISTORY = "There is no history to draw. Iterative solvers record one in an e
 def _checked_kind(fit: Fit, kind: str) -> str:
     if fit.status not in FITTED:
         raise FitError(f"There is no fitted curve to draw: {fit.reason}")
-    predictors = len(fit.estimate.data.x)
+    predictors, categories = len(fit.estimate.data.x), fit.estimate.data.levels
+    is_plane = predictors == 2 and not categories
     if kind not in KINDS and kind not in (own := fit.model.plot_kinds(fit.to_dict())):
         raise FitError(f"This fit has no plot of kind {kind!r}. {suggest(str(kind), [*KINDS, *own])}")
     if kind == "auto":
-        has_surface = predictors == 2 and fit.estimate.is_pointwise
+        has_surface = is_plane and fit.estimate.is_pointwise
         return "curve" if curves.has_slice(fit) else "surface" if has_surface else "predicted"
-    if (kind == "curve" and not curves.has_slice(fit)) or (kind == "surface" and predictors != 2):
-        raise FitError(
-            f"This fit has {counted(predictors, 'predictor')}, so no {kind}. Use kind='predicted'."
-        )
+    if (kind == "curve" and not curves.has_slice(fit)) or (kind == "surface" and not is_plane):
+        has = counted(predictors, "predictor") + ", with categories" * bool(categories)
+        raise FitError(f"This fit has {has}, so no {kind}. Use kind='predicted'.")
     if kind == "scores" and not fit.details.get("scores"):
         raise FitError("This fit did not choose among candidates, so it has no scores to draw.")
     if kind == "history" and not fit.history:

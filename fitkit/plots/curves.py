@@ -1,6 +1,7 @@
 """A fit against one predictor: the data, the curve, its bands and its breakpoints."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -13,38 +14,66 @@ from matplotlib.patheffects import withStroke
 
 from fitkit.arrays import Array, Mask
 from fitkit.data.categories import with_labels
+from fitkit.data.columns import Data
 from fitkit.engine.result import Fit
 from fitkit.errors import FitError, counted
 from fitkit.inference.options import BandKind
-from fitkit.plots.points import HOLLOW, MOST_BARS, MOST_VECTOR, draw_points
+from fitkit.plots.points import HOLLOW, MOST_BARS, MOST_SINGLY, MOST_VECTOR, draw_points
 from fitkit.plots.scale import Scale
-from fitkit.plots.style import BLUE, GREY, VERMILION, name_axes, tidy
+from fitkit.plots.style import BLUE, GREY, INK, VERMILION, line_style, name_axes, tidy
 
 Key = list[tuple[Artist, str]]
 
+MOST_LEVELS = 14
+"""More curves than this cannot be told apart."""
 _BAND_POINTS = 160
 _JUMP = 30  # times the steps on either side
 
 
 class Slice:
-    """A fit along one predictor. Any others are held at their means, and the points moved to match."""
+    """A fit along one predictor. Any others are held at their means, and the points moved to match.
+
+    Further categories are not averaged: `by_level` gives a slice for each combination of their levels.
+    """
 
     def __init__(self, fit: Fit, log_x: bool | None = None) -> None:
         self.fit, self.estimate = fit, fit.estimate
         data, curve = self.estimate.data, self.estimate.curve
         self.estimate.require_unchanged()
-        self.row, self._is_on_data = curve.along, False
+        numeric = data.numeric_rows
+        self.row, self._is_on_data = curve.along if curve.along in numeric else next(iter(numeric), 0), False
+        self._categories = [row for row in range(len(data.x)) if row not in (*numeric, self.row)]
+        self.label, self.colour, self.dashes = "", "", "-"
+        self.points: Mask | slice = slice(None)
         self.scale = Scale(data, self.row, log_x, curve.log_x)
         self.x, self.y, self.y_name = data.x[self.row], data.y, data.y_label
         self._means = data.x.mean(axis=1, keepdims=True)
         self.breakpoints = np.array(fit.details.get("breakpoints", ()), dtype=np.float64)
-        if len(data.x) > 1:
-            self.y = self.at(self.x) + fit.residuals
+        if len(numeric) > 1:
+            rows = self.predictors(self.x)
+            rows[self._categories] = data.x[self._categories]
+            self.y = self.estimate.predict(rows) + fit.residuals
             self.y_name += ", other predictors at their means"
+
+    def by_level(self) -> list["Slice"]:
+        """Each draws in its own colour, and has all the data's `x` and `y`, of which `points` are its own."""
+        data, rows, views = self.estimate.data, self._categories, []
+        if not rows:
+            return [self]
+        levels = [(data.levels or {})[data.names[row]] for row in rows]
+        for index, combination in enumerate(_combinations(data)):
+            view, look = copy(self), line_style(index)
+            view._means = self._means.copy()
+            view._means[rows, 0] = combination
+            view.points = (data.x[rows] == combination[:, None]).all(axis=0)
+            names = [f"{data.names[row]} = {own[int(at)]}" for row, own, at in zip(rows, levels, combination)]
+            view.label, view.colour, view.dashes = ", ".join(names), look["color"], look["linestyle"]
+            views.append(view)
+        return views
 
     def predictors(self, x: Array) -> Array:
         rows = np.repeat(self._means, len(x), axis=1)
-        rows[self.row] = x
+        rows[self.row] = np.rint(x) if self.scale.levels else x
         return rows
 
     def at(self, x: Array) -> Array:
@@ -54,6 +83,9 @@ class Slice:
 
     def trace(self, count: int = 600) -> tuple[Array, Array]:
         """The curve, with NaN at its jumps and poles."""
+        if self.scale.levels:  # a short line across each level
+            x = np.add.outer(np.arange(len(self.scale.levels)), [-0.3, 0.3, 0.3]).ravel()
+            return x, self.at(x) + np.resize([0, 0, np.nan], len(x))
         try:
             return self._trace_anywhere(count)
         except FitError:
@@ -101,6 +133,9 @@ class Slice:
 
     def band(self, x: Array, y: Array, level: float, kind: BandKind) -> tuple[Array, Array] | None:
         """A band around a trace, found at fewer points: most where the curve moves most."""
+        if self.scale.levels:
+            limits = self.limits(x, level, kind)
+            return limits and (limits[0] + 0 * y, limits[1] + 0 * y)
         if self._is_on_data:
             limits = self.limits(self.x, level, kind)
             return limits and (self._on_data(limits[0]), self._on_data(limits[1]))
@@ -134,7 +169,14 @@ class Slice:
 
 def has_slice(fit: Fit) -> bool:
     """Whether one predictor stands out to be drawn along."""
-    return len(fit.estimate.data.x) == 1 or "breakpoints" in fit.details
+    data = fit.estimate.data
+    stands_out = len(data.numeric_rows) == 1 or "breakpoints" in fit.details
+    return len(data.x) == 1 or (stands_out and (not data.levels or len(_combinations(data)) <= MOST_LEVELS))
+
+
+def _combinations(data: Data) -> Array:
+    """A row of positions for each combination of levels that the data have."""
+    return np.unique(np.delete(data.x, data.numeric_rows, axis=0).T, axis=0)
 
 
 def flagged(label: str, fit: Fit) -> str:
@@ -157,6 +199,18 @@ def sigma_of(fit: Fit) -> Array | None:
     return 1 / data.root_weights if data.has_sigma and data.root_weights is not None else None
 
 
+def _draw_by_level(
+    axes: Axes, view: Slice | None, x: Array, y: Array, sigma: Array | None, hollow: Mask | None, size: float
+) -> Artist:
+    """A cloud too dense for single points stays grey."""
+    if view is None or len(x) > MOST_SINGLY or len(views := view.by_level()) == 1:
+        return draw_points(axes, x, y, sigma, hollow, size)
+    for one in views:
+        bars, hollows = (None if column is None else column[one.points] for column in (sigma, hollow))
+        draw_points(axes, x[one.points], y[one.points], bars, hollows, size, one.colour)
+    return Line2D([], [], marker="o", linestyle="none", markersize=4, color=INK)
+
+
 def draw_data(axes: Axes, view: Slice, log_y: bool = False, small: bool = False) -> Key:
     """Set up the axes for the points, and draw them. No curve then changes the limits much."""
     y, sigma, hollow = view.y, sigma_of(view.fit), downweighted(view.fit)
@@ -165,7 +219,7 @@ def draw_data(axes: Axes, view: Slice, log_y: bool = False, small: bool = False)
     view.scale.apply(axes, ticks=4 if small else 7)
     if log_y:
         axes.set_yscale("log")
-    handle = draw_points(axes, view.scale.place(view.x), y, sigma, hollow, 0.65 if small else 1)
+    handle = _draw_by_level(axes, view, view.scale.place(view.x), y, sigma, hollow, 0.65 if small else 1)
     label = "data ± σ" if sigma is not None and len(y) <= MOST_BARS else "data"
     if log_y and (hidden := int((y <= 0).sum())):
         label += f" ({counted(hidden, 'point')} ≤ 0 not shown)"
@@ -192,24 +246,36 @@ def draw_curve(
     axes: Axes, view: Slice, bands: Sequence[BandKind], level: float, small: bool = False
 ) -> tuple[Key, list[Array]]:
     """Returns the legend's entries, and the heights that were drawn."""
-    fit, scale = view.fit, view.scale
+    drawn = [_draw_one_curve(axes, one, bands, level, small) for one in view.by_level()]
+    key = [own[0] for own, _ in drawn] + drawn[0][0][1:]
+    if marks := mark_breakpoints(axes, view):
+        key.append((marks[0], "breakpoint" + "s" * (len(marks) > 1)))
+    return key, [height for _, heights in drawn for height in heights]
+
+
+def _draw_one_curve(
+    axes: Axes, view: Slice, bands: Sequence[BandKind], level: float, small: bool
+) -> tuple[Key, list[Array]]:
+    fit, scale, colour = view.fit, view.scale, view.colour or BLUE
     x, y = view.trace(150 if small else 600)
     is_sound = fit.status == "converged"
-    look = {"color": BLUE} if is_sound else {"color": VERMILION, "linestyle": "--"}
+    look = (
+        {"color": colour, "linestyle": view.dashes}
+        if is_sound
+        else {"color": view.colour or VERMILION, "linestyle": "--"}
+    )
     line = draw_line(axes, view, x, y, linewidth=1.3 if small else 1.7, **look)
-    key: Key = [(line, flagged("fit", fit))]
+    key: Key = [(line, flagged(view.label or "fit", fit))]
     heights = [y]
     for kind in bands if is_sound else ():
         if (band := view.band(x, y, level, kind)) is None:
             continue
-        alpha = 0.25 if kind == "confidence" else 0.1
-        shade = partial(axes.fill_between, color=BLUE, alpha=alpha, linewidth=0, zorder=1)
+        alpha = (0.25 if kind == "confidence" else 0.1) * (0.6 if view.label else 1)
+        shade = partial(axes.fill_between, color=colour, alpha=alpha, linewidth=0, zorder=1)
         key.append((shade(scale.place(x), *band, gid=kind), f"{100 * level:g}% {kind} band"))
         heights += band
         if scale.zero is not None and (limits := view.limits(np.zeros(2), level, kind)):
             shade(_around(scale, scale.zero), *limits)
-    if marks := mark_breakpoints(axes, view):
-        key.append((marks[0], "breakpoint" + "s" * (len(marks) > 1)))
     return key, heights
 
 
@@ -242,7 +308,7 @@ def limit_y(axes: Axes, view: Slice, heights: Sequence[Array]) -> None:
     axes.set_ylim(*(10**limits if is_log else limits))
 
 
-def draw_residuals(axes: Axes, fit: Fit, x: Array) -> None:
+def draw_residuals(axes: Axes, fit: Fit, x: Array, view: Slice | None = None) -> None:
     """In standard deviations where the fit weighs its points, since that is what should look even."""
     estimate = fit.estimate
     data, objective = estimate.data, estimate.objective
@@ -253,7 +319,7 @@ def draw_residuals(axes: Axes, fit: Fit, x: Array) -> None:
             label = "residual / σ" if estimate.scale_is_known else "weighted\nresidual"
         residuals[~(np.abs(residuals) < 1e300)] = np.nan
     axes.axhline(0, color=BLUE if fit.status == "converged" else GREY, linewidth=1, zorder=3)
-    draw_points(axes, x, residuals, hollow=downweighted(fit), size=0.85)
+    _draw_by_level(axes, view, x, residuals, None, downweighted(fit), 0.85)
     reach = 1.2 * float(np.abs(residuals).max(where=np.isfinite(residuals), initial=0)) or 1.0
     axes.set_ylim(-reach, reach)
     axes.locator_params(axis="y", nbins=4)
@@ -280,6 +346,6 @@ def draw_slice(
     name_axes(beneath or main, x=view.scale.label)
     if beneath is not None:
         view.scale.apply(beneath)
-        draw_residuals(beneath, view.fit, view.scale.place(view.x))
+        draw_residuals(beneath, view.fit, view.scale.place(view.x), view)
         mark_breakpoints(beneath, view)
     return key + curve_key

@@ -19,13 +19,19 @@ _SHADES = ("#b4b4b4", "#969696", "#787878", "#5a5a5a")
 
 
 def draw_points(
-    axes: Axes, x: Array, y: Array, sigma: Array | None = None, hollow: Mask | None = None, size: float = 1
+    axes: Axes,
+    x: Array,
+    y: Array,
+    sigma: Array | None = None,
+    hollow: Mask | None = None,
+    size: float = 1,
+    colour: str = INK,
 ) -> Artist:
     """Returns the points' entry for a legend. The axes' scales and x limits must be set already."""
     count = len(x)
     diameter = size * float(np.interp(np.log10(max(count, 1)), [1.3, 2, 3, 4], [4.5, 3.4, 2.2, 1.4]))
     look: dict[str, Any] = {"marker": "o", "linestyle": "none", "markeredgewidth": 0, "zorder": 2}
-    key = Line2D([], [], color=INK if count <= MOST_SINGLY else GREY, markersize=max(diameter, 3), **look)
+    key = Line2D([], [], color=colour if count <= MOST_SINGLY else GREY, markersize=max(diameter, 3), **look)
     if count > MOST_SINGLY:
         _draw_density(axes, x, y, look)
         return key
@@ -36,7 +42,7 @@ def draw_points(
     look |= {"markersize": diameter, "rasterized": count > MOST_VECTOR}
     solid = np.ones(count, dtype=bool) if hollow is None else ~hollow
     alpha = float(np.interp(np.log10(max(count, 1)), [1.5, 3.5], [0.9, 0.35]))
-    axes.plot(x[solid], y[solid], color=INK, alpha=alpha, gid="points", **look)
+    axes.plot(x[solid], y[solid], color=colour, alpha=alpha, gid="points", **look)
     if not solid.all():
         axes.plot(x[~solid], y[~solid], gid="downweighted", **look | HOLLOW)
     return key

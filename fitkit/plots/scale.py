@@ -10,7 +10,7 @@ from fitkit.arrays import Array
 from fitkit.data.columns import Data
 from fitkit.data.dates import SECONDS
 from fitkit.errors import FitError
-from fitkit.plots.style import INK
+from fitkit.plots.style import INK, fitted_text, literal
 
 
 class Scale:
@@ -20,9 +20,13 @@ class Scale:
         values, self.name = data.x[row], data.names[row]
         self.time = (data.dates or {}).get(self.name)
         self.low, self.high = float(values.min()), float(values.max())
+        self.levels = (data.levels or {}).get(self.name, ())
+        if self.levels:
+            self.low, self.high = -0.5, len(self.levels) - 0.5
         can_log = self.time is None and self.low >= 0 and self.high > 0
         if log and not can_log:
             holds = "dates" if self.time else "negative values" if self.low < 0 else "only zeros"
+            holds = "labels" if self.levels else holds
             raise FitError(f"{self.name!r} holds {holds}, so it cannot be drawn on a log axis.")
         self.log = can_log and (suggested if log is None else log)
         self.zero: float | None = None
@@ -56,6 +60,10 @@ class Scale:
         if self.time:
             axes.xaxis_date()
             mark_dates(axes.xaxis, ticks)
+        elif self.levels:
+            shown = range(0, len(self.levels), -(-len(self.levels) // (ticks + 3)))
+            texts = [fitted_text(self.levels[at], 10 * ticks // len(shown), 2) for at in shown]
+            axes.set_xticks(shown, texts, **literal("".join(texts), 9 if ticks > 4 else 7))
         elif self.log:
             axes.set_xscale("log")
             self._mark_decades(axes, ticks)

@@ -15,14 +15,25 @@ from fitkit.inference.estimate import Estimate, Refit
 
 
 def fold_numbers(data: Data, folds: int, seed: int) -> Indices:
-    """The fold of each point, from 0. Every fold spans the range of the first predictor."""
+    """The fold of each point, from 0. Every fold spans the levels and the range of the first predictor.
+
+    No model can predict a level that it has not seen, so a point whose level would go with it gets -1.
+    """
     count = min(folds, data.n)
     runs = np.tile(np.arange(count), (-(-data.n // count), 1))
     numbers = np.empty(data.n, dtype=np.int64)
-    numbers[np.lexsort((data.y, data.x[0]))] = (
-        np.random.default_rng(seed).permuted(runs, axis=1).ravel()[: data.n]
-    )
-    return numbers
+    categories = [row for row in range(len(data.x)) if row not in data.numeric_rows] if data.levels else []
+    order = np.lexsort((data.y, *data.x[[*data.numeric_rows[:1], *categories]]))
+    numbers[order] = np.random.default_rng(seed).permuted(runs, axis=1).ravel()[: data.n]
+    if not categories:
+        return numbers
+    for row in categories:
+        positions = data.x[row].astype(np.int64)
+        cells = positions * (count + 1) + numbers + 1
+        numbers[np.bincount(cells)[cells] == np.bincount(positions)[positions]] = -1
+    if (numbers < 0).all():
+        raise FitError("no level has enough points to be divided into folds")
+    return np.where(numbers < 0, -1, np.unique(numbers, return_inverse=True)[1] - (numbers.min() < 0))
 
 
 def held_out_errors(problem: Problem, numbers: Indices, predict: Callable[[Mask], list[Array]]) -> Array:

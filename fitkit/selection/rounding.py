@@ -18,7 +18,9 @@ def rounding_cost(problem: Problem, curve: Curve, values: Array, cost: float, pi
     if cost < 1e-6 * spread**2 * weights.sum():
         errors = np.maximum(errors, last_digit(data.y, 1e-3 * spread) / np.sqrt(6))
         # Steps near the spacing of x are a grid, and a fit far closer than the steps allow shows x is exact.
-        steps = np.array([last_digit(x, np.ptp(x) / (20 * data.n)) for x in data.x])
+        steps = np.zeros(data.x.shape)
+        for row in data.numeric_rows:
+            steps[row] = last_digit(data.x[row], np.ptp(data.x[row]) / (20 * data.n))
         with np.errstate(all="ignore"):
             shifts = (curve.predict(data.x + steps, values) - curve.predict(data.x, values)) / np.sqrt(6)
         if weights @ shifts**2 < 500 * cost:

@@ -110,8 +110,9 @@ class RebasedCurve(LinearCurve):
         parameters, truth = self.report(values)[0], self.predict(x, values)
         with np.errstate(all="ignore"):
             terms = self.raw_terms(x)
-            # What is only rounding error reads better as 0.
-            parameters[np.abs(parameters) * np.abs(terms).max(axis=1) < 1e-14 * np.abs(truth).max()] = 0.0
+            # What is only rounding error reads better as 0. The sample may miss a rare term altogether.
+            sizes = np.abs(parameters) * np.abs(terms).max(axis=1)
+            parameters[(sizes > 0) & (sizes < 1e-14 * np.abs(truth).max())] = 0.0
         digits = enough_digits(lambda rounded: rounded @ terms, parameters, truth)
         return None if digits is None else f"{data.y_name} = {as_sum(parameters, self.terms, digits)}"
 

@@ -66,7 +66,7 @@ class Linear(Model):
         if not categories or len(others) != 1:
             return [{}]
         x, column = quote(others[0]), data.x[data.names.index(others[0])]
-        size = 1 + sum(len(levels) - 1 for levels in (data.levels or {}).values())
+        size = Coding.size(data)
         shapes = [[x], *[[f"log({x})"]] * bool(column.min() > 0), [x, f"{x}^2"]]
         distinct = len(np.unique(column[:: max(1, data.n // 5000)]))
         guesses: list[Mapping[str, Any]] = [{}]
@@ -105,6 +105,8 @@ class TermsCurve(RebasedCurve):
         super().__init__(
             ["intercept"] * self.constants + names, [""] * self.constants + shown, options.params
         )
+        if not (self.constants and 0 in self._pinned):  # any other parameter is a value already
+            self._pinned = []
         self.has_baseline |= bool(coding and coding.spans_constant)
         self.centres = np.zeros(len(names))
         self._tiled_centres = np.empty((0, len(names)))
@@ -165,8 +167,7 @@ class TermsCurve(RebasedCurve):
         return np.asarray(terms.T - self._tiled_centres[: x.shape[1]]).T
 
     def sparse_design(self, x: Array) -> Any:
-        # Only a pinned intercept mixes the terms.
-        if not self.coding or (self.constants and 0 in self._pinned):
+        if not self.coding or self._pinned:
             return None
         return self.coding.sparse(x, self.centres, self.constants)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.formula import Formula, parse
-from fitkit.plugin import Array, Curve, Data, Indices, params_by_name
+from fitkit.plugin import Array, Coding, Curve, Data, FitError, Indices, params_by_name, suggest
 from fitkit_piecewise import describe
 from fitkit_piecewise.options import DEFAULT_MAX_SEGMENTS, PiecewiseOptions
 
@@ -24,6 +24,16 @@ def segments_needed(name: str) -> int:
 
 def fewest_segments(options: PiecewiseOptions, predictors: tuple[str, ...]) -> int:
     return max((segments_needed(name) for name in options.params if name not in predictors), default=1)
+
+
+def segmented_predictor(options: PiecewiseOptions, data: Data) -> str:
+    numeric = [data.names[row] for row in data.numeric_rows]
+    name = options.along or next(iter(numeric), data.names[0])
+    if name not in data.names:
+        raise FitError(f"along names {name!r}, which is no predictor. {suggest(name, data.names)}")
+    if name not in numeric:
+        raise FitError(f"{name!r} is a category, and a line can only break along numbers or dates.")
+    return name
 
 
 @cache
@@ -74,7 +84,7 @@ class BrokenLine(Curve):
         self,
         options: PiecewiseOptions,
         segments: int,
-        predictors: tuple[str, ...],
+        data: Data,
         origin: float,
         given: tuple[float, ...],
     ) -> None:
@@ -82,10 +92,12 @@ class BrokenLine(Curve):
         self.given, self.min_points = given, options.min_points
         self.is_chosen = options.segments == "auto" and options.breakpoints is None
         self.candidate, self.is_ordered = {"segments": segments}, segments > 1
-        self.fewest = fewest_segments(options, predictors)
+        self.fewest = fewest_segments(options, data.names)
         self.continuous = options.continuous
-        self.along = 0 if options.along is None else predictors.index(options.along)
-        self.others = [row for row in range(len(predictors)) if row != self.along]
+        self.along = data.names.index(segmented_predictor(options, data))
+        self._coding = Coding(data) if data.levels else None
+        predictors = self._coding.names if self._coding else data.names
+        self.others = [row for row, name in enumerate(predictors) if name != data.names[self.along]]
         own = own_names(segments, self.continuous)
         self.names = own + tuple(predictors[row] for row in self.others)
         self.slopes, self.breaks = slice(1, segments + 1), slice(segments + 1, 2 * segments)
@@ -142,7 +154,11 @@ class BrokenLine(Curve):
         along, values = np.require(x[self.along], np.float64, ["C", "W"]), np.array(values, dtype=np.float64)
         values[self.breaks].sort()
         evaluate(along, self.origin, values[: self.jumps.stop], self.segments, fitted)
-        return fitted + values[self.coefficients] @ x[self.others] if self.others else fitted
+        return fitted + values[self.coefficients] @ self.further(x) if self.others else fitted
+
+    def further(self, x: Array) -> Array:
+        """A row for each of the `coefficients`: the other predictors, with categories coded."""
+        return (self._coding.dense(x) if self._coding else x)[self.others]
 
     def terms(self, x: Array, breaks: Array, segment: Indices) -> Array:
         """What the height, each slope and each jump contribute at each x, on the line of its `segment`."""
@@ -165,7 +181,7 @@ class BrokenLine(Curve):
         terms = self.terms(along, breaks, breaks.searchsorted(along) if segment is None else segment)
         beyond = terms[count + 1 :]
         rows = [terms[: count + 1], beyond * (slopes[:-1] - slopes[1:])[:, None]]
-        rows += [x[self.others]] if self.continuous else [beyond, x[self.others]]
+        rows += [self.further(x)] if self.continuous else [beyond, self.further(x)]
         return np.concatenate(rows)[np.argsort(order)[wanted]]
 
     def _order(self, values: Array) -> Indices:

@@ -65,7 +65,7 @@ class GapProblem:
         self.kept = np.concatenate([np.ones(count + 1, dtype=bool), self.loose])
         along = data.x[curve.along]
         terms = curve.terms(along, low, low.searchsorted(along))[self.kept]
-        self.design = np.concatenate([terms, data.x[curve.others]]) if curve.others else terms
+        self.design = np.concatenate([terms, curve.further(data.x)]) if curve.others else terms
         self.limits = self._limits(signs)
         objective = problem.objective
         self._has_zero_counts = objective.noise.is_discrete and objective.keeps_sign and not data.y.all()

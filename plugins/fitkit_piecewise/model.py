@@ -10,6 +10,7 @@ import numpy as np
 from fitkit.plugin import (
     LOG,
     Array,
+    Coding,
     Curve,
     Data,
     FitError,
@@ -17,12 +18,14 @@ from fitkit.plugin import (
     constrained_names,
     counted,
     listing,
-    suggest,
 )
 from fitkit.plugin.report import Facts, Part, Record
-from fitkit_piecewise.curve import BrokenLine, fewest_segments, own_names
+from fitkit_piecewise.curve import BrokenLine, fewest_segments, own_names, segmented_predictor
 from fitkit_piecewise.options import DEFAULT_MAX_SEGMENTS, MOST_SEGMENTS, PiecewiseOptions
 from fitkit_piecewise.problem import BreakpointProblem
+
+_MOST_COLUMNS_TO_GUESS = 20
+"""With more levels than this the search would hold up the other guesses."""
 
 
 def _distinct(x: Array, enough: int) -> int:
@@ -52,6 +55,7 @@ class Piecewise(Model):
     name = "piecewise"
     Options = PiecewiseOptions
     default_solver = "breakpoint_search"
+    takes_categories = True
     options: PiecewiseOptions
 
     @property
@@ -60,11 +64,9 @@ class Piecewise(Model):
 
     @classmethod
     def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
-        return (
-            [{"segments": "auto"}]
-            if len(data.names) == 1 and data.n >= 8 and _distinct(data.x[0], 4) >= 4
-            else []
-        )
+        rows, columns = data.numeric_rows, Coding.size(data)
+        suits = len(rows) == 1 and columns <= _MOST_COLUMNS_TO_GUESS and data.n >= 7 + columns
+        return [{"segments": "auto"}] if suits and _distinct(data.x[rows[0]], 4) >= 4 else []
 
     @classmethod
     def summary(cls, record: Record) -> Sequence[Part]:
@@ -75,11 +77,7 @@ class Piecewise(Model):
 
     def curves(self, data: Data) -> Sequence[Curve]:
         options = self.options
-        if options.along is not None and options.along not in data.names:
-            raise FitError(
-                f"along names {options.along!r}, which is no predictor. {suggest(options.along, data.names)}"
-            )
-        name = options.along or data.names[0]
+        name = segmented_predictor(options, data)
         x = data.x[data.names.index(name)]
         counts = self._counts(x, name, data)
         given = self._given_breakpoints(data, name)
@@ -109,7 +107,7 @@ class Piecewise(Model):
                     f"{link.limits[0]:g} and {link.limits[1]:g}."
                 )
             options = options.model_copy(update={"through": tuple(zip(x.tolist(), link.of(y).tolist()))})
-        line = BrokenLine(options, segments, data.names, origin, given)
+        line = BrokenLine(options, segments, data, origin, given)
         if link is LOG:
             line.log_range = float(data.x[line.along].min()), float(data.x[line.along].max())
         return line
@@ -121,7 +119,7 @@ class Piecewise(Model):
         segments = int(saved["segments"])
         if not 1 <= segments <= MOST_SEGMENTS:
             raise FitError(f"A saved piecewise fit cannot have {segments} segments.")
-        given = self._given_breakpoints(data, self.options.along or data.names[0])
+        given = self._given_breakpoints(data, segmented_predictor(self.options, data))
         curve = self._line(data, segments, float(saved["origin"]), given)
         return curve.widened(max(int(saved.get("min_points", 0)), curve.min_points))
 
@@ -170,7 +168,7 @@ class Piecewise(Model):
             fewest = most = options.segments
         else:
             fewest = fewest_segments(options, data.names)
-            spare = data.n - len(data.names) + 1
+            spare = data.n - Coding.size(data) + 1
             affordable = max(2 if spare >= 6 else 1, (spare - 2) // (4 - shared))
             most = max(fewest, min(options.max_segments or DEFAULT_MAX_SEGMENTS, affordable))
             if fewest > (options.max_segments or MOST_SEGMENTS):

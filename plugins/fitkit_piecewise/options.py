@@ -49,7 +49,8 @@ class PiecewiseOptions(LinkOptions):
         (), max_length=2 * MOST_SEGMENTS, description="Points [x, y] that the line must pass through."
     )
     along: str | None = Field(
-        None, description="The segmented predictor, by default the first. The others enter linearly."
+        None,
+        description="The segmented predictor, by default the first of numbers. The others enter linearly.",
     )
 
     @field_validator("segments", "max_segments", "min_points", mode="before")

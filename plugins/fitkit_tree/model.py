@@ -6,7 +6,18 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from fitkit.plugin import Curve, Data, FitError, Model, ModelOptions, Problem, Solution, Verdict, counted
+from fitkit.plugin import (
+    Coding,
+    Curve,
+    Data,
+    FitError,
+    Model,
+    ModelOptions,
+    Problem,
+    Solution,
+    Verdict,
+    counted,
+)
 from fitkit_tree.leaves import Regression
 from fitkit_tree.tree import Tree
 
@@ -57,20 +68,21 @@ class TreeOptions(ModelOptions):
 class TreeProblem(Problem):
     """Grow a tree within the limits of `options`, and return it as `Solution.curve`."""
 
+    curve: Tree
     options: TreeOptions
     is_linear = False
     kind = "tree"
 
     @property
     def min_points(self) -> int:
-        return self.options.min_points or 3 * (len(self.data.names) + 1)
+        return self.options.min_points or 3 * (len((self.curve.coding or self.data).names) + 1)
 
     def obstacle(self) -> str:
         return "a tree has no parameters to adjust: it must be grown, as split_search does"
 
     def check(self, solution: Solution) -> Verdict:
         """The tree keeps to its limits, and each leaf is the best one for the points that reach it."""
-        tree, data, nothing = solution.curve or self.curve, self.data, np.empty((0, 0))
+        tree, data, nothing = solution.curve or self.curve, self.curve.coded(self.data), np.empty((0, 0))
         if not isinstance(tree, Tree) or tree.root is None:
             raise FitError("A solver of trees must return the grown tree as Solution.curve.")
         cost = rounding = 0.0
@@ -98,12 +110,16 @@ class LinearTree(Model):
 
     name = "linear_tree"
     Options = TreeOptions
+    takes_categories = True
     options: TreeOptions
 
     def curve(self, data: Data) -> Curve:
-        predictors, has = len(data.names), f"the data have only {counted(data.n, 'point')}"
+        tree = Tree(coding=Coding(data) if data.levels else None)
+        predictors, has = len((tree.coding or data).names), f"the data have only {counted(data.n, 'point')}"
         if predictors > MAX_PREDICTORS:
-            raise FitError(f"{self.name} takes up to {MAX_PREDICTORS} predictors, not {predictors:,}.")
+            raise FitError(
+                f"{self.name} takes up to {MAX_PREDICTORS} predictors or levels, not {predictors:,}."
+            )
         if (self.options.min_points or 0) > data.n:
             raise FitError(f"min_points asks for {self.options.min_points:,} in each leaf, but {has}.")
         if self.options.leaf == "ols" and data.n <= predictors:
@@ -113,7 +129,7 @@ class LinearTree(Model):
             size = float(np.abs(column).max())
             if size and not (1 / _LARGEST < size * weight < _LARGEST and 1 / _LARGEST < weight < _LARGEST):
                 raise FitError(f"{name} or its weights are too large or small to square. Change their units.")
-        return Tree()
+        return tree
 
     def problem(self, curve: Curve, data: Data) -> Problem:
         problem = TreeProblem(curve, data, self.layout(curve), self.objective)
@@ -121,7 +137,7 @@ class LinearTree(Model):
         return problem
 
     def restore(self, saved: Mapping[str, Any], data: Data) -> Curve:
-        return Tree.restore(saved, len(data.names))
+        return Tree.restore(saved, data)
 
     @classmethod
     def plot_kinds(cls, record: Mapping[str, Any]) -> Mapping[str, str]:
@@ -136,4 +152,6 @@ class LinearTree(Model):
     @classmethod
     def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
         """With one predictor piecewise does the job better, and many would make the guess slow."""
-        return [{}] if 2 <= len(data.names) <= 20 and data.n >= 12 * (len(data.names) + 1) else []
+        columns = Coding.size(data)
+        suits = data.numeric_rows and len(data.names) >= 2 and columns <= 20
+        return [{}] if suits and data.n >= 12 * (columns + 1) else []

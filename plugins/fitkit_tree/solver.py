@@ -25,13 +25,17 @@ class SplitSearch(Solver):
 
     def solve(self, problem: Problem) -> Solution:
         assert isinstance(problem, TreeProblem)
+        coding, given = problem.curve.coding, problem
+        if coding:
+            problem = problem.replace(data=coding.applied(problem.data))
         grower, points = _Grower(problem), np.arange(problem.data.n)
         root = grower.grow(points)
         if problem.options.revise and problem.options.criterion != "none":
             root = grower.reviser.regrow(root, points, 0, grower.grow)
         if problem.options.leaf != "ols":
             root = _penalised(problem, root, points)
-        return Solution(np.empty(0), curve=Tree(root))
+        given.evaluations = problem.evaluations
+        return Solution(np.empty(0), curve=Tree(root, coding))
 
 
 class _Grower:

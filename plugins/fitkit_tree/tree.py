@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import Array, Curve, Data, FitError, Indices, counted, listing
+from fitkit.plugin import Array, Coding, Curve, Data, FitError, Indices, counted, listing
 from fitkit_tree.leaves import Leaf
 from fitkit_tree.wording import condition, plane, threshold_text
 
@@ -58,8 +58,8 @@ class Tree(Curve):
     smooth = continuous = False
     pointwise = True
 
-    def __init__(self, root: Node | None = None) -> None:
-        self.root = root
+    def __init__(self, root: Node | None = None, coding: Coding | None = None) -> None:
+        self.root, self.coding = root, coding
         leaves = [] if root is None else list(_leaves(root))
         self.searched = max(len(leaves) - 1, 0)
         self._dof = sum(leaf.dof for leaf in leaves) + self.searched
@@ -67,6 +67,10 @@ class Tree(Curve):
     @property
     def hidden_parameters(self) -> float:
         return int(self._dof) if self._dof == int(self._dof) else self._dof
+
+    def coded(self, data: Data) -> Data:
+        """The data as the nodes know them, with a predictor of 0 and 1 for each later level of a category."""
+        return self.coding.applied(data) if self.coding else data
 
     def _grown(self) -> Node:
         if self.root is None:
@@ -80,10 +84,10 @@ class Tree(Curve):
         return ((node, path, points) for node, path, points in self.walk(x) if isinstance(node, Leaf))
 
     def predict(self, x: Array, values: Array) -> Array:
-        return predict(self._grown(), x)
+        return predict(self._grown(), self.coding.dense(x) if self.coding else x)
 
     def equation(self, values: Array, data: Data) -> str:
-        lines = []
+        lines, data = [], self.coded(data)
         for node, path, points in self.walk(data.x):
             if path:
                 split, is_left = path[-1]
@@ -95,6 +99,7 @@ class Tree(Curve):
         return "\n".join(lines)
 
     def details(self, values: Array, data: Data, stderr: Mapping[str, float]) -> Mapping[str, Any]:
+        data = self.coded(data)
         walked = list(self.walk(data.x))
         places = {id(node): place for place, (node, _, _) in enumerate(walked)}
         nodes: list[dict[str, Any]] = []
@@ -115,7 +120,8 @@ class Tree(Curve):
         return {"depth": max(node["depth"] for node in nodes), "leaves": leaves, "nodes": nodes}
 
     def warnings(self, values: Array, data: Data) -> list[str]:
-        tangled = {place: leaf for place, leaf in enumerate(_leaves(self._grown()), 1) if leaf.inseparable}
+        leaves, data = enumerate(_leaves(self._grown()), 1), self.coded(data)
+        tangled = {place: leaf for place, leaf in leaves if self._is_tangled(leaf)}
         if not tangled:
             return []
         predictors = sorted({index for leaf in tangled.values() for index in leaf.inseparable})
@@ -125,12 +131,19 @@ class Tree(Curve):
             "values fit equally well. Drop a predictor, raise min_points, or use leaf: ridge."
         ]
 
+    def _is_tangled(self, leaf: Leaf) -> bool:
+        """In a leaf that lacks a category's first level, the other levels add up to 1, which does no harm."""
+        if self.coding is None:
+            return bool(leaf.inseparable)
+        return len(set(self.coding.terms[list(leaf.inseparable)])) > 1
+
     def save(self) -> dict[str, Any]:
         return {"root": None if self.root is None else _saved(self.root)}
 
     @classmethod
-    def restore(cls, saved: Mapping[str, Any], predictors: int) -> "Tree":
-        return cls(_restored(saved["root"], predictors))
+    def restore(cls, saved: Mapping[str, Any], data: Data) -> "Tree":
+        coding = Coding(data) if data.levels else None
+        return cls(_restored(saved["root"], len((coding or data).names)), coding)
 
 
 def _leaves(node: Node) -> Iterator[Leaf]:

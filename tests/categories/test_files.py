@@ -1,8 +1,12 @@
 """Categories in files, runs and on the command line."""
 
+import csv
+
 import pytest
+from click.testing import CliRunner
 
 from fitkit import FitError
+from fitkit.cli import cli
 from fitkit.readers.source import Source, load
 
 
@@ -45,3 +49,25 @@ def test_missing_and_unused_levels(tmp_path):
     with pytest.raises(FitError, match="'g' has a missing"):
         read(tmp_path, cells, x="g", y="v")
     assert read(tmp_path, cells, x="g", y="v", missing="drop", where='g != "a"').levels == {"g": ("b", "c")}
+
+
+def test_a_run_of_curves_with_unlike_levels(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [
+        f"{day},{kit},{t},{kit + 2 * t + 0.01 * (-1) ** t}"
+        for day, kits in (("mon", (1, 2, 10)), ("tue", (2, 10)))
+        for kit in kits
+        for t in range(4)
+    ]
+    (tmp_path / "t.csv").write_text("\n".join(["day,kit,t,v", *rows]))
+    (tmp_path / "new.csv").write_text("day,t,kit\nmon,1.5,1\ntue,1.5,10.0\ntue,1.5,1\n")
+    commands = [
+        "fit t.csv --category kit --by day -m linear --out run",
+        "reproduce run",
+        "predict run new.csv",
+    ]
+    results = [CliRunner().invoke(cli, command) for command in commands]
+    assert [result.exit_code for result in results] == [0, 0, 0]
+    table = list(csv.DictReader(results[2].stdout.splitlines()))
+    assert [row["kit"] for row in table] == ["1", "10", "1"]
+    assert [row["predicted"] and round(float(row["predicted"]), 6) for row in table] == [4, 13, ""]

@@ -64,6 +64,9 @@ def test_many_levels_with_weights(fixed):
         theirs = name.replace("[", "[T.")
         assert (fit.params[name], fit.stderr[name]) == pytest.approx((peer.params[theirs], peer.bse[theirs]))
     np.testing.assert_allclose(fit.residuals, peer.resid, atol=1e-9)
+    assert " 0*" not in fit.equation
+    low, high = fit.band(x)
+    np.testing.assert_allclose((high - low)[:9], np.diff(peer.get_prediction(frame[:9]).conf_int())[:, 0])
 
 
 def test_names():

@@ -114,7 +114,7 @@ class ConstrainedSearch:
         self.problem, self.series, self.weights = problem, problem.series, weights
         curve, series, constraints = problem.curve, problem.series, problem.constraints
         self.count = curve.segments
-        others = problem.data.x[curve.others][:, series.order]
+        others = curve.further(problem.data.x)[:, series.order]
         units = np.where(np.ptp(others, axis=1) > 0, np.ptp(others, axis=1), 1.0)
         # Heights are those at 0 in the further predictors, so a constraint on one forbids centring them.
         centres = 0.0 if constraints.rows[:, 0].any() else others.mean(axis=1, keepdims=True)
