@@ -1,83 +1,146 @@
-"""Whether a minimum that was reached from a start needs a search to confirm it."""
+"""Whether a fit leaves only noise, so that no other minimum or model can be much better.
 
+A better curve must explain something that this one leaves. If the residuals show no pattern at any scale,
+and so are as small as the scatter between neighbours, little can hide in them. If each term of the curve
+explains more than that little, none would be better spent elsewhere.
+"""
+
+from dataclasses import replace
+from enum import IntEnum
 from functools import lru_cache
 
 import numpy as np
 
-from fitkit.arrays import Array, Mask
+from fitkit.arrays import Array, Indices, Mask
 from fitkit.core.batch import Batch
-from fitkit.core.evaluators import COMPILED
+from fitkit.core.evaluators import Examined, kernels
 from fitkit.core.formula_curve import FormulaCurve
+from fitkit.core.loss import Huber, robust_scale
+from fitkit.core.objective import Objective
 from fitkit.core.problem import Problem
-from fitkit.formula import Op, gradient, in_order
+from fitkit.formula import Node, assemble, with_constants
+
+_FAINT, _CLEAR = 2.8, 3.6
+"""Patterns, in standard deviations, that noise shows about twice in 1,000 fits and once in 10,000."""
+_LAGS, _CLEAR_PORTMANTEAU = 6, 20.5
+"""Box and Pierce's test of what a correlation between neighbours leaves, at a level of 1 in 1,000."""
+_MOST_CORRELATION = 0.93
+"""Neighbours more alike than this are taken for a smooth misfit, and not for correlated noise."""
+_NONE = np.empty(0, dtype=np.int64)
+_PLAIN = Objective()
 
 
-def shaping_values(problem: Problem) -> list[int] | None:
-    """The free values that do not enter linearly; None if no minimum of this problem is beyond doubt.
+class Leftover(IntEnum):
+    """What residuals look like."""
 
-    Only a search tells apart the aliases of a wave, the minima that a kink has between the points, or
-    the ways in which several terms can share a shape among them, which the residuals hardly show.
+    NOISE = 0
+    CORRELATED = 1
+    """A pattern that correlation between neighbours would explain, or too faint a one to be sure of."""
+    STRUCTURE = 2
+
+
+def leaves_only_noise(batch: Batch, examined: Examined | None = None) -> Mask:
+    """For each member, whose `values` are a minimum, whether a search for a better one would be futile.
+
+    `examined` is what the problem's evaluator gives for this batch, if that is at hand.
     """
-    if not isinstance(problem.curve, FormulaCurve) or problem.objective.links_points:
-        return None
-    return _shaping(problem.curve, problem.free.tobytes())
+    problem, compiled = batch.problem, kernels()
+    if not problem.objective.loss.is_smooth:
+        members = (batch.member(index) for index in range(len(batch)))
+        return np.array([_with_huber(*pair) for pair in zip(members, batch.values[:, problem.free])])
+    examined = examined or problem.evaluator.examine(batch)
+    values, spans = batch.values, batch.spans
+    passes, probes = np.empty(len(values), bool), np.empty((len(values), compiled.PROBES, values.shape[1]))
+    residuals, places = _standardised(batch, values, spans, problem.objective), _places(batch.x, spans)
+    is_symmetric = problem.objective.noise.is_additive
+    unknowns = values, problem.free, problem.lower, problem.upper
+    if compiled.grade(residuals, *places, is_symmetric, spans, *unknowns, *examined, _FAINT, passes, probes):
+        # A value that may be 0 is harmless, as a baseline or a phase is, unless others lose their effect.
+        (waiting,) = (probes[:, 0, 0] == probes[:, 0, 0]).nonzero()
+        tried = probes.take(waiting, 0).reshape(-1, values.shape[1])
+        residuals = _standardised(batch, tried, spans.take(waiting.repeat(compiled.PROBES), 0), _PLAIN)
+        compiled.keep_slopes(residuals, spans, waiting, len(problem.free), passes)
+    return passes
 
 
-@lru_cache(maxsize=256)
-def _shaping(curve: FormulaCurve, packed: bytes) -> list[int] | None:
-    free = np.frombuffer(packed, dtype=np.int64).tolist()
-    waves = [node for node in in_order([curve.formula.root]) if node.op in (Op.SIN, Op.COS, Op.TAN)]
-    if not curve.smooth or {node.name for node in in_order(waves)} & {curve.names[index] for index in free}:
-        return None
-    linear = [index for index in free if curve.linear_in(np.array([index]))]
-    shaping = [index for index in free if index not in linear]
-    return shaping if len(shaping) <= 2 and _is_one_shape(curve, linear) else None
-
-
-def _is_one_shape(curve: FormulaCurve, linear: list[int]) -> bool:
-    """Whether the linear values only stretch and shift one shape, as an amplitude and a baseline do."""
-    slopes = gradient(curve.formula.root, [curve.names[index] for index in linear])
-    if sum(any(node.name in curve.predictors for node in in_order([slope])) for slope in slopes) <= 1:
-        return True
-    # A top and a bottom both vary with x, yet make one shape; numbers tell that more simply than algebra.
-    x = np.random.default_rng(0).uniform(0.5, 2, (max(curve.predictors.values()) + 1, 8))
-    rows = curve.jacobian(x, np.linspace(0.7, 1.3, len(curve.names)), np.array(linear))
-    if not np.isfinite(rows).all() or not np.ptp(rows, axis=1).all():
-        return False
-    steps = np.diff(rows) / np.ptp(rows, axis=1, keepdims=True)
-    return bool(np.linalg.matrix_rank(steps, tol=1e-9) == 1)
-
-
-def beyond_doubt(batch: Batch) -> Mask:
-    """Whether each member's `values` leave only noise along every predictor, and are sharply determined."""
-    passes = [COMPILED.examine(_in_order_of(batch, row), 5).measures[:, 4] for row in range(len(batch.x))]
-    return np.asarray(np.all(passes, axis=0))
-
-
-def is_beyond_doubt(problem: Problem, values: Array) -> bool:
+def is_only_noise_left(problem: Problem, values: Array) -> bool:
     """The same for one problem, at some free values."""
-    batch = Batch.of_one(problem, values)
-    if len(batch.x) > 1 or not _is_sorted(batch.x[0]):
-        return bool(beyond_doubt(batch)[0])
-    examined = COMPILED.examine(batch, 5)
-    problem.remember(values, examined)  # the engine's own test needs the same pass over the data
-    return bool(examined.measures[0, 4])
+    examined = problem.examine(values) if problem.objective.loss.is_smooth else None
+    return bool(leaves_only_noise(Batch.of_one(problem, values), examined)[0])
 
 
-def _is_sorted(column: Array) -> bool:
-    return not np.count_nonzero(column[1:] < column[:-1])
+def _with_huber(problem: Problem, values: Array) -> bool:
+    """The absolute loss has no curvature by which to judge a term, so Huber's stands in."""
+    squared = problem.objective.squared
+    scale = robust_scale(problem.replace(objective=squared).residuals(values), len(values))
+    objective = squared._replace(loss=Huber(scale)) if scale > 0 else squared
+    return is_only_noise_left(problem.replace(objective=objective), values)
 
 
-def _in_order_of(batch: Batch, row: int) -> Batch:
-    column = batch.x[row]
-    if _is_sorted(column):
-        return batch
-    counts = batch.spans[:, 2]
-    firsts = np.cumsum(counts) - counts
-    owner = np.repeat(np.arange(len(batch)), counts)
-    within = np.arange(len(owner)) - firsts[owner]
-    within = within[np.lexsort((column[batch.spans[owner, 0] + within], owner))]
-    x, in_y = batch.x.take(batch.spans[owner, 0] + within, axis=1), batch.spans[owner, 1] + within
-    root_weights = batch.root_weights[in_y] if len(batch.root_weights) else batch.root_weights
-    spans = np.column_stack([firsts, firsts, counts])
-    return Batch(batch.problem, batch.values, np.ascontiguousarray(x), batch.y[in_y], root_weights, spans)
+def leftover(problem: Problem, values: Array) -> Leftover:
+    """What the residuals at some free values look like, be they a minimum or not."""
+    batch, data = Batch.of_one(problem, values), problem.data
+    residuals = _standardised(batch, batch.values, batch.spans, problem.objective)
+    keys, order = _places(batch.x, batch.spans)
+    size = np.abs(residuals).max()
+    if not size > (1e-7 * problem.objective.size_of_y(data) / data.n**0.5):  # as exact as an integrator is
+        return Leftover.NOISE
+    residuals, work = residuals / size, np.empty((3, data.n))
+    if kernels().pattern(residuals, keys, order, problem.objective.noise.is_additive, work)[0] < _FAINT:
+        return Leftover.NOISE
+    if len(order):
+        residuals, keys = residuals[order], keys[order]
+    firsts = np.flatnonzero(np.diff(keys, prepend=-np.inf))
+    series = np.add.reduceat(residuals, firsts) / np.sqrt(np.diff(firsts, append=data.n))
+    correlation = series[1:] @ series[:-1] / (series @ series)
+    innovations = series[1:] - correlation * series[:-1]
+    strongest = kernels().pattern(innovations, keys[firsts[1:]], _NONE, False, work)[0]
+    products = [innovations[lag:] * innovations[:-lag] for lag in range(1, _LAGS + 1)]
+    portmanteau = sum(one.sum() ** 2 / (one @ one or 1.0) for one in products)
+    is_smooth = correlation + (len(values) + 2) / len(series) > _MOST_CORRELATION  # fitting lowers it
+    is_clear = is_smooth or strongest > _CLEAR or portmanteau > _CLEAR_PORTMANTEAU
+    return Leftover.STRUCTURE if is_clear else Leftover.CORRELATED
+
+
+def _standardised(batch: Batch, values: Array, spans: Indices, objective: Objective) -> Array:
+    """Residuals whose mean is 0 under the objective's noise, for each row of `values`, end to end."""
+    problem = batch.problem
+    if isinstance(problem.curve, FormulaCurve) and not objective.links_points:
+        program = _program(problem.curve, objective, len(batch.root_weights) > 0)
+        return np.asarray(kernels().outputs_of(program, values, batch.x, batch.y, batch.root_weights, spans))
+    laid_out = batch if spans is batch.spans else replace(batch, spans=spans)
+    found = []
+    for index, row in enumerate(values):
+        data = laid_out.data(index)
+        fitted = problem.heights(row) if data is problem.data else problem.curve.predict(data.x, row)
+        found.append(objective.standardised(data, fitted))
+    return found[0] if len(found) == 1 else np.concatenate(found)
+
+
+def _program(curve: FormulaCurve, objective: Objective, weighted: bool) -> Indices:
+    if objective.noise.is_additive:
+        return curve.program(_NONE, objective, weighted)
+    node = objective.standardised_node(curve.formula.root, weighted)
+    return with_constants(_assembled(curve, node, *objective.constants), objective.constants.values())
+
+
+@lru_cache(maxsize=64)
+def _assembled(curve: FormulaCurve, node: Node, *blanks: str) -> Indices:
+    return assemble([node], curve.names, curve.predictors, blanks)
+
+
+def _places(x: Array, spans: Indices) -> tuple[Array, Indices]:
+    """A key for each column of x, and the order of the keys in each span; empty if they are in order."""
+    if len(x) == 1:
+        keys = x[0]
+    else:
+        keys = np.zeros(x.shape[1])
+        kernels().z_order(np.ascontiguousarray(x), keys)
+    if not np.count_nonzero(keys[1:] < keys[:-1]):
+        return keys, _NONE
+    if spans[0, 2] == len(keys):
+        return keys, keys.argsort()
+    order = np.empty(len(keys), dtype=np.int64)
+    for first, count in dict(spans[:, ::2].tolist()).items():
+        order[first : first + count] = keys[first : first + count].argsort()
+    return keys, order

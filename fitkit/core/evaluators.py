@@ -75,11 +75,9 @@ class CompiledEvaluator(Evaluator):
         problem.evaluations += 1
         return np.asarray(self.examine(Batch.of_one(problem, values)).triangles[0])
 
-    def examine(self, batch: Batch, width: int = 4) -> Examined:
+    def examine(self, batch: Batch) -> Examined:
         problem, columns = batch.problem, (batch.x, batch.y, batch.root_weights, batch.spans)
-        return Examined(
-            *kernels().examine_batch(problem.program(), batch.values, problem.free, *columns, width)
-        )
+        return Examined(*kernels().examine_batch(problem.program(), batch.values, problem.free, *columns))
 
 
 class GramEvaluator(Evaluator):

@@ -19,7 +19,18 @@ from fitkit.core.noise import NORMAL, Noise, parsed
 from fitkit.core.whitening import INDEPENDENT, Whitening
 from fitkit.data.columns import Data
 from fitkit.errors import FitError
-from fitkit.formula import RESPONSE, ROOT_WEIGHT, Node, constant, evaluate, gradient, substitute, variable
+from fitkit.formula import (
+    RESPONSE,
+    ROOT_WEIGHT,
+    Node,
+    Op,
+    apply,
+    constant,
+    evaluate,
+    gradient,
+    substitute,
+    variable,
+)
 from fitkit.registry import registry
 
 _THRESHOLD = "`c"  # no formula can spell a backtick inside a name
@@ -129,6 +140,23 @@ class Objective(NamedTuple):
         """The residual as a formula, with `constants` left open. Whitening is not in it."""
         return _loss_node(self.loss.residual, _noise_node(self.noise.residual, self.link, curve, weighted))
 
+    def standardised_node(self, curve: Node, weighted: bool) -> Node:
+        """The cost's slope by the mean at a point, in units of the noise: Pearson's residual, for counts.
+
+        Its mean is 0 under any noise, as that of the residual whose square is the deviance is not.
+        """
+        residual = self._replace(link=IDENTITY).residual_node(variable("`f"), weighted)
+        return _standardised_node(residual, self.noise.variance, self.link, curve, weighted)
+
+    def standardised(self, data: Data, heights: Array) -> Array:
+        """The same as numbers. The residuals serve where the noise is additive, or links the points."""
+        if self.noise.is_additive or self.links_points:
+            return self.residuals(data, heights)[0]
+        fitted = self.link.mean(heights)
+        residuals, slopes = self._replace(link=IDENTITY).residuals(data, fitted, np.ones(data.n))
+        with np.errstate(all="ignore"):
+            return np.where(residuals == 0, 0.0, residuals * slopes / self.root_information(data, fitted))
+
     @property
     def constants(self) -> dict[str, float]:
         """The nuisance values that `residual_node` uses."""
@@ -227,6 +255,14 @@ def _noise_node(formula: str, link: Link, curve: Node, weighted: bool) -> Node:
     meanings |= {"f": mean, "q": complement, "y": variable(RESPONSE), "w": root_weight * root_weight}
     residual = substitute(parsed(formula).root, meanings)
     return residual * root_weight if weighted else residual
+
+
+@lru_cache
+def _standardised_node(residual: Node, variance: str, link: Link, curve: Node, weighted: bool) -> Node:
+    deviation = _noise_node(f"sqrt({variance})/w", link, curve, weighted)
+    mean = {"`f": substitute(parsed(link.inverse).root, {"f": curve})}
+    slope = substitute(gradient(residual, ["`f"])[0], mean)
+    return apply(Op.CHAIN, substitute(residual, mean), slope * deviation)
 
 
 @lru_cache

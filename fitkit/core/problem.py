@@ -69,6 +69,7 @@ class Problem:
     _scoring: Scoring | None = None
     _examined: tuple[bytes, Examined] | None = None
     _last_factor: tuple[bytes, Array] | None = None
+    _last_heights: tuple[bytes, Array] | None = None
 
     def __init__(self, curve: Curve, data: Data, layout: Layout, objective: Objective) -> None:
         self.curve, self.data, self.layout, self.objective = curve, data, layout, objective
@@ -169,6 +170,13 @@ class Problem:
         if self._scoring is None:
             self._scoring = Scoring(self)
         return self._scoring
+
+    def heights(self, every: Array) -> Array:
+        """The curve at the data's points, for all of its values. Read-only: the last one is kept."""
+        if self._last_heights is None or self._last_heights[0] != every.tobytes():
+            self.evaluations += 1
+            self._last_heights = every.tobytes(), self.curve.predict(self.data.x, every)
+        return self._last_heights[1]
 
     def residuals(self, values: Array) -> Array:
         self.evaluations += 1
@@ -279,6 +287,7 @@ class Problem:
         new.curve = curve or self.curve
         new.evaluations, new.history, new._iteration, new._start, new._design = 0, None, 0, None, None
         new._last_factor = new._examined = new._evaluator = new._program = new._scoring = new.fisher_at = None
+        new._last_heights = None
         if start is not None or hold:
             layout, held = self.layout, dict(hold or {})
             given = layout.given.copy()

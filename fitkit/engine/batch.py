@@ -9,12 +9,12 @@ from fitkit.arrays import Array, Indices
 from fitkit.core.batch import Batch
 from fitkit.core.convergence import BatchVerdict
 from fitkit.core.curve import LinearCurve
-from fitkit.core.early_stop import shaping_values
 from fitkit.core.model import Model
 from fitkit.core.problem import GENERAL_KINDS, Problem, Solution
 from fitkit.core.solver import Solver
 from fitkit.data.columns import Data
 from fitkit.engine.batch_solving import solve_from_neighbours, solve_together
+from fitkit.engine.borrowing import shaping_values
 from fitkit.engine.fits import Fits, Tabulated
 from fitkit.engine.fitting import Refitter, Unsuitable, conclude, derived_of, fit_data, pose
 from fitkit.engine.resolving import default_for, default_solver

@@ -10,9 +10,10 @@ import numpy as np
 from fitkit.arrays import Array, Mask
 from fitkit.core.batch import Batch
 from fitkit.core.convergence import BatchVerdict, judge_batch
-from fitkit.core.early_stop import beyond_doubt, shaping_values
+from fitkit.core.early_stop import leaves_only_noise
 from fitkit.core.problem import Problem
 from fitkit.core.solver import Solver
+from fitkit.engine.borrowing import shaping_values
 
 Result = TypeVar("Result")
 _POINTS_IN_A_TASK = 50_000
@@ -48,7 +49,7 @@ def solve_together(batch: Batch, solver: Solver, threads: int | None) -> tuple[A
 def solve_from_neighbours(
     batch: Batch, starts: Array, solver: Solver, threads: int | None
 ) -> tuple[Array, BatchVerdict]:
-    """Only a minimum that is beyond doubt counts as one. The other members try each further start."""
+    """Only a minimum that leaves only noise counts as one. The other members try each further start."""
     count, size, values = len(batch), len(batch.problem.free), batch.values.copy()
     best = BatchVerdict(
         np.full(count, np.inf), np.zeros((count, size, size)), np.zeros(count), np.zeros(count, bool)
@@ -67,7 +68,7 @@ def solve_from_neighbours(
         hopeful = waiting[lower & found.is_minimum & _is_as_natural(reached[:, shaping], start[shaping])]
         hopeful = hopeful[_is_conventional(batch.problem, values[hopeful])]
         if len(hopeful):
-            passes = _on_all_cores(beyond_doubt, batch.take(hopeful, values[hopeful]), threads)
+            passes = _on_all_cores(leaves_only_noise, batch.take(hopeful, values[hopeful]), threads)
             best.is_minimum[hopeful] = np.concatenate(passes)
     return values, best
 

@@ -6,16 +6,23 @@ A plugin's own kernels may call `run_scalars`, `run_block`, `triangulate`, `abso
 from fitkit.kernels.examining import examine_batch, factor
 from fitkit.kernels.factoring import absorb, dot, invert_triangle, triangulate
 from fitkit.kernels.interpreter import BLOCK, registers_for, run_block, run_scalars
+from fitkit.kernels.patterns import PROBES, grade, keep_slopes, outputs_of, pattern, z_order
 
 __all__ = [
     "BLOCK",
+    "PROBES",
     "absorb",
     "dot",
     "examine_batch",
     "factor",
+    "grade",
     "invert_triangle",
+    "keep_slopes",
+    "outputs_of",
+    "pattern",
     "registers_for",
     "run_block",
     "run_scalars",
     "triangulate",
+    "z_order",
 ]

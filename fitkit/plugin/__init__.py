@@ -13,7 +13,7 @@ from fitkit.core.design import (
     triangular_factor,
     upper_triangle,
 )
-from fitkit.core.early_stop import beyond_doubt, is_beyond_doubt, shaping_values
+from fitkit.core.early_stop import Leftover, is_only_noise_left, leaves_only_noise, leftover
 from fitkit.core.formula_curve import FormulaCurve, predictor_rows
 from fitkit.core.function_curve import FunctionCurve
 from fitkit.core.least_absolute import least_absolute
@@ -51,6 +51,7 @@ __all__ = [
     "FunctionCurve",
     "Huber",
     "Indices",
+    "Leftover",
     "LinearCurve",
     "Link",
     "LinkOptions",
@@ -68,24 +69,24 @@ __all__ = [
     "Solver",
     "Verdict",
     "allowance",
-    "beyond_doubt",
     "candidate_charge",
     "cholesky_of",
     "constrained_names",
     "counted",
     "hookimpl",
-    "is_beyond_doubt",
+    "is_only_noise_left",
     "is_pointwise",
     "judge",
     "judge_factor",
     "least_absolute",
+    "leaves_only_noise",
+    "leftover",
     "listing",
     "misfit",
     "named_rows",
     "params_by_name",
     "predictor_rows",
     "pseudo_inverse",
-    "shaping_values",
     "step_along_kink",
     "suggest",
     "tied",

@@ -1,4 +1,4 @@
-"""The global search that needs no starting values. `contest.py` holds its outline."""
+"""The global search that needs no starting values. `global_search.py` holds its outline."""
 
 from fitkit_iterative.multistart.solver import Multistart
 

@@ -10,8 +10,8 @@ from fitkit.formula import evaluate
 from fitkit.plugin import Array, FormulaCurve, Indices, Mask
 from fitkit_iterative.multistart.axes import Axis, weighted_choice
 from fitkit_iterative.multistart.forms import Form
-from fitkit_iterative.multistart.landscape import Landscape
 from fitkit_iterative.multistart.plan import Plan, Role, Step
+from fitkit_iterative.multistart.reduced import ReducedProblem
 
 _TRIED = np.array([1.0, 2.0, -1.0])[:, None, None]
 _HARMONICS = np.array([1, 1, 1, 1, 1, 1, 1, 1 / 2, 1 / 2, 1 / 3, 1 / 4, 2])
@@ -19,17 +19,17 @@ HERE, NEAR, FIRST, LAST = range(4)
 """The points at which a site is probed: an anchor, another some way from it, and the ends of the range."""
 
 
-class Drawer(ABC):
-    """Draws from the scales of a landscape's data. `whole` are the axes of the data that it samples."""
+class Sampler(ABC):
+    """Draws from the scales of a reduced problem's data. `whole` are the axes of the data that it samples."""
 
     groups: Sequence[Indices]
     """Sets of parameters that are worth drawing again together."""
     parts: Sequence[Indices]
     """The nonlinear parameters of each term of the curve."""
 
-    def __init__(self, landscape: Landscape, whole: Sequence[Axis], rng: np.random.Generator) -> None:
-        self.landscape, self.whole, self.rng = landscape, whole, rng
-        data = landscape.data
+    def __init__(self, reduced: ReducedProblem, whole: Sequence[Axis], rng: np.random.Generator) -> None:
+        self.reduced, self.whole, self.rng = reduced, whole, rng
+        data = reduced.data
         self.axes = whole if data is whole[0].data else [Axis(data, row) for row in range(len(data.x))]
         self._guide: Array | None = None
         self._interest: Array | None = None
@@ -48,11 +48,11 @@ class Drawer(ABC):
     def anchors(self, count: int) -> Indices:
         """Data points: half of them anywhere, and half where most is unexplained."""
         if self._interest is None:
-            land = self.landscape
+            reduced = self.reduced
             if self._guide is None:
-                misfit = (land.data.y - np.sort(land.data.y)[land.data.n // 2]) * land.weights
+                misfit = (reduced.data.y - np.sort(reduced.data.y)[reduced.data.n // 2]) * reduced.weights
             else:
-                misfit = land.residuals(self._guide)
+                misfit = reduced.residuals(self._guide)
             squares = misfit * misfit
             self._interest = squares + (squares.mean() or 1.0)
         return weighted_choice(self._interest, self.rng.random(count))
@@ -79,7 +79,7 @@ class Drawer(ABC):
             axis = self.whole[row]
             data = axis.data
             if is_guided and self._guide is not None:
-                signal = data.y - self.landscape.whole_curve_at(data, self._guide)
+                signal = data.y - self.reduced.whole_curve_at(data, self._guide)
             else:
                 signal = axis.detrended(data.y)
             weights = None if data.root_weights is None else data.root_weights**2
@@ -101,7 +101,7 @@ class Drawer(ABC):
 
     def place(self, values: Array, wanted: Mask, index: int, drawn: Array) -> None:
         """Store a parameter's draws, after replacing those that are undefined or out of bounds."""
-        low, high = self.landscape.low[index], self.landscape.high[index]
+        low, high = self.reduced.low[index], self.reduced.high[index]
         is_inside = (low < drawn) & (drawn < high)
         if not is_inside.all():
             count = len(drawn)
@@ -122,12 +122,12 @@ class Drawer(ABC):
         np.copyto(values[:, index], drawn, where=wanted[:, index])
 
 
-class FormulaDrawer(Drawer):
+class FormulaSampler(Sampler):
     """Follows a plan: each parameter is solved for a drawn size of the part that holds it."""
 
-    def __init__(self, landscape: Landscape, whole: Sequence[Axis], rng: np.random.Generator, plan: Plan):
-        super().__init__(landscape, whole, rng)
-        curve = landscape.problem.curve
+    def __init__(self, reduced: ReducedProblem, whole: Sequence[Axis], rng: np.random.Generator, plan: Plan):
+        super().__init__(reduced, whole, rng)
+        curve = reduced.problem.curve
         assert isinstance(curve, FormulaCurve)
         self.curve, self.plan = curve, plan
         self.index = {name: index for index, name in enumerate(curve.names)}
@@ -193,7 +193,7 @@ class FormulaDrawer(Drawer):
         if role is Role.EXPONENT:
             return part[:, NEAR], self.signs(count, 0.65) * 10 ** self.rng.normal(0.1, 0.4, count)
         if role is Role.AMPLITUDE:
-            y = self.landscape.data.y
+            y = self.reduced.data.y
             other = y.std() * self.signs(count) * self.decades(count, -0.5, 0.5)
             return part[:, NEAR], np.where(chance < 0.7, y[points], other)
         if others is not None and role in (Role.POSITION, Role.OFFSET):
@@ -227,7 +227,7 @@ class FormulaDrawer(Drawer):
         """The frequencies to scan: up to what the spacing resolves, or else what the bounds ask for."""
         index, axis = self.index[step.name], self.whole[step.row]
         resolved = np.pi / axis.spacing
-        limits = np.array([self.landscape.low[index], self.landscape.high[index]])
+        limits = np.array([self.reduced.low[index], self.reduced.high[index]])
         if step.part is None or not np.isfinite(limits[limits != 0]).any():
             return 0.0, resolved
         phases = evaluate([step.part], variables | {step.name: limits[:, None, None]})[0]

@@ -6,19 +6,19 @@ from itertools import combinations
 
 import numpy as np
 
-from fitkit.formula import Node, evaluate, gradient
+from fitkit.formula import Node, Op, evaluate, gradient, in_order, variable
 from fitkit.plugin import Array, FormulaCurve, Indices
-from fitkit_iterative.multistart.forms import names_under
-from fitkit_iterative.multistart.landscape import Landscape
+from fitkit_iterative.multistart.forms import SUMS, names_under, summands
 from fitkit_iterative.multistart.plan import WAVES
+from fitkit_iterative.multistart.reduced import ReducedProblem
 
 
 class Equivalents:
     """Positive signs, phases near 0 and like parts in order; or signs and phases as in the user's starts."""
 
-    def __init__(self, landscape: Landscape, parts: Sequence[Indices], values: Array) -> None:
-        self.landscape, self.parts, self.values = landscape, parts, values
-        problem = landscape.problem
+    def __init__(self, reduced: ReducedProblem, parts: Sequence[Indices], values: Array) -> None:
+        self.reduced, self.parts, self.values = reduced, parts, values
+        problem = reduced.problem
         self.liked = np.zeros(len(values))
         self.liked[problem.free] = np.where(problem.layout.started, problem.start, 0.0)
         self.is_started = np.zeros(len(values), dtype=bool)
@@ -34,15 +34,15 @@ class Equivalents:
 
     def _same(self, candidates: Array) -> Iterator[Array]:
         """Those candidates that draw the same curve once their linear parameters are solved again."""
-        land = self.landscape
+        reduced = self.reduced
         batch = np.vstack([self.values, candidates])
-        is_inside = ((land.low <= batch) & (batch <= land.high))[:, land.nonlinear].all(axis=1)
-        costs = land.screen(batch)
-        close = 1e-6 * costs[0] + 1e6 * land.floor
+        is_inside = ((reduced.low <= batch) & (batch <= reduced.high))[:, reduced.nonlinear].all(axis=1)
+        costs = reduced.screen(batch)
+        close = 1e-6 * costs[0] + 1e6 * reduced.floor
         for index in np.flatnonzero(is_inside & (np.abs(costs - costs[0]) <= close))[1:]:
             if self._reference is None:
-                self._reference = land.residuals(batch[0])
-            change = land.residuals(batch[index]) - self._reference
+                self._reference = reduced.residuals(batch[0])
+            change = reduced.residuals(batch[index]) - self._reference
             if change @ change <= 1e-4 * close:
                 yield batch[index]
 
@@ -52,7 +52,7 @@ class Equivalents:
     def _turn_signs(self) -> None:
         """Turn a negative parameter over, alone or with one or two others, if that changes nothing."""
         settled: list[int] = []
-        for index in self.landscape.nonlinear.tolist():
+        for index in self.reduced.nonlinear.tolist():
             if index in self._phases:
                 continue
             wrong = self._wrong_signs(self.values)
@@ -70,12 +70,12 @@ class Equivalents:
     @cached_property
     def _phases(self) -> dict[int, float]:
         """For each phase, the change that makes a whole turn."""
-        curve, nonlinear = self.landscape.problem.curve, self.landscape.nonlinear.tolist()
+        curve, nonlinear = self.reduced.problem.curve, self.reduced.nonlinear.tolist()
         if not isinstance(curve, FormulaCurve):
             half_turned = self.values + np.pi * np.eye(len(self.values))[nonlinear]
             moves = [(same - self.values)[nonlinear] for same in self._same(half_turned)]
             return {nonlinear[int(move.argmax())]: 2 * np.pi for move in moves}
-        slopes = _phase_slopes(curve.formula.root, curve.names, tuple(curve.predictors))
+        slopes = phase_slopes(curve.formula.root, curve.names, tuple(curve.predictors))
         known = dict(zip(curve.names, self.values))
         found = {
             index: abs(float(evaluate([slope], known)[0])) for index, slope in slopes if index in nonlinear
@@ -84,19 +84,28 @@ class Equivalents:
 
     def _turn_phases(self) -> None:
         """Bring each phase near 0 by half turns, keeping the amplitudes positive."""
-        linear, periods = self.landscape.linear, self._phases
-        if not isinstance(self.landscape.problem.curve, FormulaCurve):  # a bounded amplitude can hide a phase
-            periods = dict.fromkeys(self.landscape.nonlinear.tolist(), 2 * np.pi)
+        linear, periods = self.reduced.linear, self._phases
+        if not isinstance(self.reduced.problem.curve, FormulaCurve):  # a bounded amplitude can hide a phase
+            periods = dict.fromkeys(self.reduced.nonlinear.tolist(), 2 * np.pi)
         for index, period in periods.items():
-            turns = np.round((self.values[index] - self.liked[index]) / period * 2)
+            aim = self._aim(index, period)
+            turns = np.round((self.values[index] - aim) / period * 2)
             candidates = np.tile(self.values, (3, 1))
             candidates[:, index] -= (turns + np.array([0, 1, -1])) * period / 2
             same = list(self._same(candidates))
             if len(same) > 1 or (same and turns):
-                faults = [
-                    (self._wrong_signs(one)[linear].sum(), abs(one - self.liked)[index]) for one in same
-                ]
+                faults = [(self._wrong_signs(one)[linear].sum(), abs(one[index] - aim)) for one in same]
                 self.values = same[faults.index(min(faults))]
+
+    def _aim(self, index: int, period: float) -> float:
+        """The start, or 0; but an epoch, as in x - t0, is well determined only among the data."""
+        reduced, curve = self.reduced, self.reduced.problem.curve
+        if not self.is_started[index] and isinstance(curve, FormulaCurve):
+            for name, row in curve.predictors.items():
+                x = reduced.data.x[row]
+                if np.abs(x).min() > period and _is_origin(curve.formula.root, curve.names[index], name):
+                    return float(x.mean())
+        return float(self.liked[index])
 
     def _order_parts(self) -> None:
         """Sort parts that can change places by their first parameter: a position, if they have one."""
@@ -104,7 +113,7 @@ class Equivalents:
             if len(first) != len(second) or (self.liked[first] != self.liked[second]).any():
                 continue
             is_sorted = self.values[first[0]] <= self.values[second[0]]
-            if is_sorted and not self.is_started[self.landscape.linear].any():
+            if is_sorted and not self.is_started[self.reduced.linear].any():
                 continue
             swapped = self.values.copy()
             swapped[first], swapped[second] = self.values[second], self.values[first]
@@ -120,25 +129,35 @@ class Equivalents:
         return lead > 0 if abs(lead) > 1e-4 * (here**2 + there**2)[moved].sum() else in_a_tie
 
     def _take_conventional(self) -> None:
-        land = self.landscape
-        chosen = land.problem.curve.conventional(self.values)
+        reduced = self.reduced
+        chosen = reduced.problem.curve.conventional(self.values)
         is_held = np.ones(len(chosen), dtype=bool)
-        is_held[land.order] = False
-        is_allowed = np.where(is_held, chosen == self.values, (land.low <= chosen) & (chosen <= land.high))
-        changes_start = (self.is_started & (chosen != self.values))[land.nonlinear].any()
+        is_held[reduced.order] = False
+        is_allowed = np.where(
+            is_held, chosen == self.values, (reduced.low <= chosen) & (chosen <= reduced.high)
+        )
+        changes_start = (self.is_started & (chosen != self.values))[reduced.nonlinear].any()
         if is_allowed.all() and not changes_start and self._is_preferred(chosen, in_a_tie=True):
             self.values = chosen
 
 
 @lru_cache(maxsize=256)
-def _phase_slopes(root: Node, names: tuple[str, ...], predictors: tuple[str, ...]) -> list[tuple[int, Node]]:
+def _is_origin(root: Node, name: str, predictor: str) -> bool:
+    """Whether a sum holds the parameter and the predictor with opposite signs."""
+    pairs = {variable(predictor), -variable(name)}, {-variable(predictor), variable(name)}
+    return any(pair <= set(summands(node)) for node in in_order([root]) if node.op in SUMS for pair in pairs)
+
+
+@lru_cache(maxsize=256)
+def phase_slopes(root: Node, names: tuple[str, ...], predictors: tuple[str, ...]) -> list[tuple[int, Node]]:
     """The parameters that shift a wave's argument alike at every point, and by how much."""
     under = names_under(root)
     found: dict[int, Node] = {}
     for node in under:
-        if node.op in WAVES:
+        if node.op in WAVES or node.op is Op.FLOOR:
             inside = [name for name in names if name in under[node]]
-            for name, slope in zip(inside, gradient(node.args[0], inside)):
+            angle = node.args[0] * (2 * np.pi) if node.op is Op.FLOOR else node.args[0]
+            for name, slope in zip(inside, gradient(angle, inside)):
                 if names_under(slope)[slope].isdisjoint([name, *predictors]):
                     found.setdefault(names.index(name), slope)
     return list(found.items())

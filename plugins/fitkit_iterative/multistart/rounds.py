@@ -6,9 +6,9 @@ from itertools import combinations
 import numpy as np
 
 from fitkit.plugin import Array, Indices
+from fitkit_iterative.multistart.artefacts import Artefact, ArtefactFinder
 from fitkit_iterative.multistart.axes import looks_like_noise
-from fitkit_iterative.multistart.draws import Drawer, FormulaDrawer
-from fitkit_iterative.multistart.flaws import Flaw, Inspector
+from fitkit_iterative.multistart.draws import FormulaSampler, Sampler
 
 _STEPS = 40
 _MANY = 8
@@ -20,31 +20,31 @@ class Minimum:
     cost: float
     hits: int = 1
     """How many descents ended here."""
-    flaw: Flaw | None = None
+    artefact: Artefact | None = None
     is_judged: bool = False
     is_like_noise: bool | None = None
     twins: list[Array] = field(default_factory=list)
-    """Other values of the same cost, of which one may be free of the flaw."""
+    """Other values of the same cost, of which one may be free of the artefact."""
 
     @property
     def is_natural(self) -> bool:
-        return self.flaw is None or self.flaw.is_asked
+        return self.artefact is None or self.artefact.is_asked
 
 
 class Search:
-    """One search of one landscape. `thrift` scales how many candidates are screened for each descent."""
+    """One search of a reduced problem. `thrift` scales how many candidates are screened for each descent."""
 
-    def __init__(self, drawer: Drawer, inspector: Inspector, template: Array, thrift: float) -> None:
-        self.drawer, self.landscape, self.rng = drawer, drawer.landscape, drawer.rng
-        self.inspector, self.template, self.thrift = inspector, template, thrift
+    def __init__(self, sampler: Sampler, finder: ArtefactFinder, template: Array, thrift: float) -> None:
+        self.sampler, self.reduced, self.rng = sampler, sampler.reduced, sampler.rng
+        self.finder, self.template, self.thrift = finder, template, thrift
         self.minima: list[Minimum] = []
         self.descents = 0
-        self.dimensions = len(self.landscape.nonlinear)
+        self.dimensions = len(self.reduced.nonlinear)
 
     def run(self, effort: float) -> None:
         """Go on until some rounds have brought nothing better; more of them if there is cause for doubt."""
-        size, several = self.dimensions, len(self.drawer.parts) > 1
-        is_kinked = isinstance(self.drawer, FormulaDrawer) and not self.landscape.problem.curve.smooth
+        size, several = self.dimensions, len(self.sampler.parts) > 1
+        is_kinked = isinstance(self.sampler, FormulaSampler) and not self.reduced.problem.curve.smooth
         given = leader = self.leader()
         calm, growth, exchanged = 0, effort, None
         if given is not None and self._looks_like_noise(given):
@@ -52,7 +52,7 @@ class Search:
         for round_ in range(16 + 2 * size):
             chosen = [self._fresh(growth)]
             if leader is not None and (size > 1 or is_kinked):
-                self.drawer.follow(leader.values)
+                self.sampler.follow(leader.values)
                 chosen.append(self._varied(leader, growth))
                 if leader is not exchanged:
                     chosen.append(self._exchanged(leader))
@@ -60,7 +60,7 @@ class Search:
             before = np.inf if leader is None else leader.cost
             self.descend(
                 np.vstack(chosen),
-                before * (1.05 + 20 / self.landscape.dof) if leader and leader.is_natural else np.inf,
+                before * (1.05 + 20 / self.reduced.dof) if leader and leader.is_natural else np.inf,
             )
             leader = self.leader()
             if leader is None:
@@ -69,7 +69,7 @@ class Search:
                 growth *= 1.5
                 continue
             calm = calm + 1 if leader.cost > before - 50 * self.tolerance(leader.cost) else 0
-            if leader.cost <= 1e4 * self.landscape.floor and leader.hits > 1:
+            if leader.cost <= 1e4 * self.reduced.floor and leader.hits > 1:
                 return
             patience = (size > 1) + (size > 3) + (size > 5) + several + 2 * is_kinked
             if not (leader.is_natural and self._looks_like_noise(leader)):
@@ -82,29 +82,29 @@ class Search:
                 return
             if calm:
                 growth = min(1.5 * growth, 5 * effort * self.thrift**2)
-            self.drawer.follow(leader.values)
+            self.sampler.follow(leader.values)
 
     def from_partial_start(self, started: Indices, effort: float) -> Array | None:
         """The best minimum reached with the started parameters at their starts and the rest drawn."""
         values = np.tile(self.template, (int(48 * self.dimensions * effort) + 8, 1))
         wanted = np.ones(values.shape, dtype=bool)
         wanted[:, started] = False
-        self.drawer.draw(values, wanted)
-        costs = self.landscape.screen(values)
+        self.sampler.draw(values, wanted)
+        costs = self.reduced.screen(values)
         points, costs = self.descend(values[np.argsort(costs)[:4]])
         ranked = [points[index] for index in np.argsort(costs) if np.isfinite(costs[index])]
         return next(
-            (point for point in ranked if not self.inspector.flaw(point)), ranked[0] if ranked else None
+            (point for point in ranked if not self.finder.artefact(point)), ranked[0] if ranked else None
         )
 
     def tolerance(self, cost: float) -> float:
         """The difference below which two costs are those of one minimum."""
-        return cost * min(1e-3 / self.landscape.dof, 1e-5) + 1e4 * self.landscape.floor
+        return cost * min(1e-3 / self.reduced.dof, 1e-5) + 1e4 * self.reduced.floor
 
     def descend(self, starts: Array, bar: float = np.inf) -> tuple[Array, Array]:
         if not len(starts):
             return starts, np.empty(0)
-        points, costs = self.landscape.descend(starts, _STEPS, bar)
+        points, costs = self.reduced.descend(starts, _STEPS, bar)
         self.descents += len(starts)
         for index in np.argsort(costs).tolist():
             if costs[index] < np.inf:
@@ -122,12 +122,12 @@ class Search:
 
     def judged(self, minimum: Minimum) -> Minimum:
         if not minimum.is_judged:
-            minimum.flaw, minimum.is_judged = self.inspector.flaw(minimum.values), True
-        while minimum.flaw is not None and minimum.flaw.excess and minimum.twins:
+            minimum.artefact, minimum.is_judged = self.finder.artefact(minimum.values), True
+        while minimum.artefact is not None and minimum.artefact.excess and minimum.twins:
             twin = minimum.twins.pop()
-            flaw = self.inspector.flaw(twin)
-            if flaw is None or flaw.excess < minimum.flaw.excess:
-                minimum.values, minimum.flaw = twin, flaw
+            artefact = self.finder.artefact(twin)
+            if artefact is None or artefact.excess < minimum.artefact.excess:
+                minimum.values, minimum.artefact = twin, artefact
         return minimum
 
     def leader(self) -> Minimum | None:
@@ -138,38 +138,38 @@ class Search:
 
     def _is_crowded(self, leader: Minimum) -> bool:
         """Whether other minima come close, as when a part of the curve fits only noise. More may hide."""
-        variance = leader.cost / self.landscape.dof or 1.0
+        variance = leader.cost / self.reduced.dof or 1.0
         return sum(0.01 < (other.cost - leader.cost) / variance < 10 for other in self.minima[:12]) > 1
 
     def _looks_like_noise(self, minimum: Minimum) -> bool:
         if minimum.is_like_noise is None:
-            residuals = self.landscape.residuals(minimum.values)
+            residuals = self.reduced.residuals(minimum.values)
             has_wild_point = np.abs(residuals).max() ** 2 > (
                 2 * np.log(len(residuals)) + 6
             ) * minimum.cost / len(residuals)
-            minimum.is_like_noise = not has_wild_point and looks_like_noise(residuals, self.drawer.axes)
+            minimum.is_like_noise = not has_wild_point and looks_like_noise(residuals, self.sampler.axes)
         return minimum.is_like_noise
 
     def _fresh(self, growth: float) -> Array:
-        if self.descents and len(self.drawer.groups) > _MANY:
+        if self.descents and len(self.sampler.groups) > _MANY:
             growth /= 8  # so many parts hardly ever all fall into place at once
         keep = int((3 + min(self.dimensions, 6)) * growth) + 1
         values = np.tile(self.template, (int(48 * self.dimensions * growth * self.thrift) + 8, 1))
         wanted = np.ones(values.shape, dtype=bool)
         wanted[-1] = bool(self.descents)  # the curve's own guess runs once
-        self.drawer.draw(values, wanted)
-        costs = self.landscape.screen(values)
+        self.sampler.draw(values, wanted)
+        costs = self.reduced.screen(values)
         valleys = self._valleys(values, costs)[:keep] if self.dimensions == 1 else []
         if not self.minima:
             return values[list(dict.fromkeys([*self._survivors(costs, keep).tolist(), *valleys]))]
         # A wide basin would supply all the best again, so take the best in each range of one parameter.
-        ranked = np.argsort(values[:, self.rng.choice(self.landscape.nonlinear)])
+        ranked = np.argsort(values[:, self.rng.choice(self.reduced.nonlinear)])
         winners = [heat[costs[heat].argmin()] for heat in np.array_split(ranked, min(keep, len(ranked)))]
         return values[[winner for winner in dict.fromkeys([*winners, *valleys]) if costs[winner] < np.inf]]
 
     def _valleys(self, values: Array, costs: Array) -> list[int]:
         """Along a single parameter, the candidates that beat both neighbours, best first."""
-        ranked = np.argsort(values[:, self.landscape.nonlinear[0]])
+        ranked = np.argsort(values[:, self.reduced.nonlinear[0]])
         profile = costs[ranked]
         rim = np.minimum(profile[:-2], profile[2:])
         lowest = ranked[1:-1][profile[1:-1] < rim * (1 - 1e-6)]
@@ -177,8 +177,8 @@ class Search:
 
     def _varied(self, leader: Minimum, growth: float) -> Array:
         """Good minima with a part drawn again, or with a few parameters moved some way towards new draws."""
-        groups, nonlinear, rng = self.drawer.groups, self.landscape.nonlinear, self.rng
-        parts = self.drawer.parts
+        groups, nonlinear, rng = self.sampler.groups, self.reduced.nonlinear, self.rng
+        parts = self.sampler.parts
         if 2 < len(parts) <= _MANY and not self._looks_like_noise(leader):  # two may have to move together
             pair = [parts[index] for index in rng.choice(len(parts), 2, replace=False)]
             groups = [*groups, np.concatenate(pair)]
@@ -194,13 +194,13 @@ class Search:
         wanted[loose[:, None], nonlinear] = rng.random((len(loose), len(nonlinear))) < 1 / len(nonlinear)
         wanted[loose, rng.choice(nonlinear, len(loose))] = True
         values = bases.copy()
-        self.drawer.draw(values, wanted)
-        values[-each:] += (bases - values)[-each:] * (1 - self.drawer.decades(each, -2.5, 0)[:, None])
-        costs = self.landscape.screen(values).reshape(-1, each)
+        self.sampler.draw(values, wanted)
+        values[-each:] += (bases - values)[-each:] * (1 - self.sampler.decades(each, -2.5, 0)[:, None])
+        costs = self.reduced.screen(values).reshape(-1, each)
         keep = int(2.5 * growth) + 1
         chosen = [block * each + self._survivors(row, keep) for block, row in enumerate(costs[:-1])]
         if (
-            len(self.drawer.groups) > _MANY
+            len(self.sampler.groups) > _MANY
         ):  # a descent is dear here, so only the most promising parts are tried
             chosen = [chosen[block][:2] for block in np.argsort(costs[:-1].min(axis=1))[: _MANY // 2]]
         return np.asarray(values[np.concatenate([*chosen, [count - each + costs[-1].argmin()]])])
@@ -208,17 +208,17 @@ class Search:
     def _exchanged(self, leader: Minimum) -> Array:
         """Unlike parts, such as two shapes of peak, may each have settled on the other's feature."""
         candidates = []
-        pairs = list(combinations(self.drawer.parts, 2))
+        pairs = list(combinations(self.sampler.parts, 2))
         for first, second in pairs[:: len(pairs) // 100 + 1]:
             for count in {1, min(len(first), len(second))}:
                 values = leader.values.copy()
                 values[first[:count]], values[second[:count]] = values[second[:count]], values[first[:count]]
                 candidates.append(values)
-        land = self.landscape
-        values = np.clip(np.reshape(candidates, (-1, len(self.template))), land.low, land.high)
+        reduced = self.reduced
+        values = np.clip(np.reshape(candidates, (-1, len(self.template))), reduced.low, reduced.high)
         if not len(values):
             return values
-        costs = land.screen(values)
+        costs = reduced.screen(values)
         costs[np.abs(costs - leader.cost) <= self.tolerance(leader.cost)] = np.inf
         best = np.argsort(costs)[:6]
         return values[best[costs[best] < np.inf]]

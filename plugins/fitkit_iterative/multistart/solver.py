@@ -7,6 +7,9 @@ from typing import Any
 from pydantic import Field
 
 from fitkit.plugin import Options, Problem, Solution, Solver
+from fitkit_iterative.levenberg_marquardt import LevenbergMarquardt
+
+_LOCAL = LevenbergMarquardt()
 
 
 class MultistartOptions(Options):
@@ -25,9 +28,15 @@ class Multistart(Solver):
     default_for = ("nonlinear",)
 
     def solve(self, problem: Problem) -> Solution:
-        effort = self.options.effort
-        settled = _module("shortcut").settled_from_start(problem) if effort <= 1 else None
-        solution: Solution = settled or _module("contest").Contest(problem, effort).decide()
+        effort, early, first = self.options.effort, _module("early_stop"), None
+        if problem.layout.all_started and not problem.is_linear:
+            first = _LOCAL.solve(problem)
+            if effort <= 1 and early.is_settled(problem, first):
+                values = first.values
+                if early.may_have_turned(problem, values):
+                    values = _module("global_search").GlobalSearch(problem, effort).as_started(values)
+                return Solution(values, details={"search": {"starts": 1, "times_found": 1}})
+        solution: Solution = _module("global_search").GlobalSearch(problem, effort).decide(first)
         return solution
 
 

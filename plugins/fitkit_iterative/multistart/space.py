@@ -5,20 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from fitkit.plugin import Array, Data, FitError, FormulaCurve, Indices, Problem
+from fitkit_iterative.multistart.artefacts import FormulaArtefacts
 from fitkit_iterative.multistart.axes import Axis
-from fitkit_iterative.multistart.draws import FormulaDrawer
-from fitkit_iterative.multistart.flaws import FormulaInspector
-from fitkit_iterative.multistart.landscape import FormulaLandscape, Landscape
-from fitkit_iterative.multistart.opaque.draws import BlindDrawer
-from fitkit_iterative.multistart.opaque.flaws import OpaqueInspector
-from fitkit_iterative.multistart.opaque.landscape import OpaqueLandscape
-from fitkit_iterative.multistart.opaque.survey import Survey
+from fitkit_iterative.multistart.blackbox.artefacts import BlackBoxArtefacts
+from fitkit_iterative.multistart.blackbox.draws import BlackBoxSampler
+from fitkit_iterative.multistart.blackbox.reduced import ReducedBlackBox
+from fitkit_iterative.multistart.blackbox.structure import Structure
+from fitkit_iterative.multistart.draws import FormulaSampler
 from fitkit_iterative.multistart.plan import Role, plan_for
+from fitkit_iterative.multistart.reduced import ReducedFormula, ReducedProblem
 from fitkit_iterative.multistart.rounds import Search
 from fitkit_iterative.multistart.samples import canonical_order, thinned, with_noise_weights
 
 
-class Terrain:
+class SearchSpace:
     """`ordered` are the problem's points in canonical order; `data` adds weights that mimic its noise."""
 
     def __init__(self, problem: Problem) -> None:
@@ -30,7 +30,7 @@ class Terrain:
         self.data = with_noise_weights(self.ordered, problem.objective)
         self.axes = _axes_of(self.data)
         curve = problem.curve
-        self.survey = None
+        self.structure = None
 
         if isinstance(curve, FormulaCurve):
             free = tuple(curve.names[index] for index in problem.free.tolist())
@@ -38,43 +38,41 @@ class Terrain:
             self.linear, self.nonlinear = _indices(curve, plan.linear), _indices(curve, plan.nonlinear)
             self.may_oscillate = any(step.role is Role.FREQUENCY for step in plan.steps)
         else:
-            self.survey = Survey(problem, self.axes, self.order, self.rng)
-            self.linear, self.nonlinear = self.survey.linear, self.survey.nonlinear
+            self.structure = Structure(problem, self.axes, self.order, self.rng)
+            self.linear, self.nonlinear = self.structure.linear, self.structure.nonlinear
             self.may_oscillate = True
 
     @property
     def failure(self) -> FitError | None:
-        """The first error that the curve raised, if it was never finite in the survey."""
-        return None if self.survey is None or self.survey.probes else self.survey.landscape.failure
+        """The first error that the curve raised, if it was never finite in the structure."""
+        return None if self.structure is None or self.structure.probes else self.structure.reduced.failure
 
     def curve_at(self, values: Array) -> Array:
         return self.problem.curve.predict(self.problem.data.x, values)[self.order]
 
-    def landscape(self, data: Data, chosen: Indices | slice = slice(None)) -> Landscape:
-        """The landscape of `data`, which are the `chosen` points with any weights."""
-        survey = self.survey
-        if survey is None:
-            return FormulaLandscape(self.problem, data, self.linear, self.nonlinear)
-        order = None if survey.is_pointwise else self.order
-        opaque = OpaqueLandscape(self.problem, data, self.linear, self.nonlinear, order, chosen)
-        if survey.probes:
-            opaque.hold_steady(survey.is_steady, survey.probes[0][0])
-        return opaque
+    def reduced(self, data: Data, chosen: Indices | slice = slice(None)) -> ReducedProblem:
+        """The reduced problem of `data`, which are the `chosen` points with any weights."""
+        structure = self.structure
+        if structure is None:
+            return ReducedFormula(self.problem, data, self.linear, self.nonlinear)
+        order = None if structure.is_pointwise else self.order
+        black_box = ReducedBlackBox(self.problem, data, self.linear, self.nonlinear, order, chosen)
+        if structure.probes:
+            black_box.hold_steady(structure.is_steady, structure.probes[0][0])
+        return black_box
 
     def search(self, data: Data, size: int, is_averaged: bool) -> Search:
         """A search of `data`, which are these with any weights, on about `size` points at most."""
         whole = self.axes if data is self.data else _axes_of(data)
-        landscape = (
-            self.landscape(*thinned(data, size, is_averaged, self.rng))
-            if data.n > size
-            else self.landscape(data)
+        reduced = (
+            self.reduced(*thinned(data, size, is_averaged, self.rng)) if data.n > size else self.reduced(data)
         )
-        if self.survey is None:
-            drawer = FormulaDrawer(landscape, whole, self.rng, self.plan)
-            return Search(drawer, FormulaInspector(landscape, drawer.axes, whole), self.template, 1.0)
-        blind = BlindDrawer(landscape, whole, self.rng)
-        blind.parts = blind.groups = self.survey.parts
-        return Search(blind, OpaqueInspector(landscape, blind.axes, whole), self.template, 0.6)
+        if self.structure is None:
+            sampler = FormulaSampler(reduced, whole, self.rng, self.plan)
+            return Search(sampler, FormulaArtefacts(reduced, sampler.axes, whole), self.template, 1.0)
+        blind = BlackBoxSampler(reduced, whole, self.rng)
+        blind.parts = blind.groups = self.structure.parts
+        return Search(blind, BlackBoxArtefacts(reduced, blind.axes, whole), self.template, 0.6)
 
 
 def _axes_of(data: Data) -> list[Axis]:

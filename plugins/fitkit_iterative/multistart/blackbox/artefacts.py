@@ -1,26 +1,26 @@
-"""The flaws of a curve that can only be called."""
+"""The artefacts of a curve that can only be called."""
 
 import numpy as np
 
 from fitkit.plugin import Array
-from fitkit_iterative.multistart.flaws import Flaw, Inspector, unresolved
-from fitkit_iterative.multistart.opaque.landscape import OpaqueLandscape
+from fitkit_iterative.multistart.artefacts import Artefact, ArtefactFinder, unresolved
+from fitkit_iterative.multistart.blackbox.reduced import ReducedBlackBox
 
 
-class OpaqueInspector(Inspector):
+class BlackBoxArtefacts(ArtefactFinder):
     """Looks between the points of a single predictor, if the curve may be called there."""
 
-    landscape: OpaqueLandscape
+    reduced: ReducedBlackBox
 
-    def flaw(self, values: Array) -> Flaw | None:
-        if self.landscape.rows is not None or len(self.axes) > 1 or len(self.axes[0].levels) < 3:
+    def artefact(self, values: Array) -> Artefact | None:
+        if self.reduced.rows is not None or len(self.axes) > 1 or len(self.axes[0].levels) < 3:
             return None
         try:
-            return super().flaw(values)
+            return super().artefact(values)
         except (ArithmeticError, ValueError):  # the curve is defined only at the data's points
             return None
 
-    def frequency(self, values: Array) -> Flaw | None:
+    def frequency(self, values: Array) -> Artefact | None:
         """Counts the curve's changes of bend over a few spacings, on a grid that no wave can match."""
         axis, spacings = self.whole[0], 8
         if axis.span < spacings * axis.spacing:
@@ -37,10 +37,10 @@ class OpaqueInspector(Inspector):
             rates.append((len(turns) - 1) / np.ptp(turns) if len(turns) > spacings - 1 > 0 else 0.0)
         excess = float(np.median(rates))
         return (
-            unresolved(excess, self.is_bounded(self.landscape.nonlinear.tolist())) if excess > 1.005 else None
+            unresolved(excess, self.is_bounded(self.reduced.nonlinear.tolist())) if excess > 1.005 else None
         )
 
-    def pole(self, values: Array) -> Flaw | None:
+    def pole(self, values: Array) -> Artefact | None:
         curve = self.curve.predict(self.grid, values)
         kinks = np.abs(np.diff(curve, 2))
         top = int(np.nan_to_num(kinks).argmax())
@@ -49,7 +49,7 @@ class OpaqueInspector(Inspector):
         return self.pole_within(values, self.grid[:, top], self.grid[:, top + 2])
 
     def terms(self, values: Array, x: Array) -> Array:
-        point, linear = values.copy(), self.landscape.linear
+        point, linear = values.copy(), self.reduced.linear
         point[linear] = 0.0
         rest = self.curve.predict(x, point)
         rows = np.empty((len(linear), x.shape[1]))

@@ -7,27 +7,27 @@ import numpy as np
 
 from fitkit.plugin import Array, Mask
 from fitkit_iterative.multistart.axes import Axis, weighted_choice
-from fitkit_iterative.multistart.draws import Drawer
-from fitkit_iterative.multistart.landscape import Landscape
+from fitkit_iterative.multistart.draws import Sampler
+from fitkit_iterative.multistart.reduced import ReducedProblem
 
 
-class BlindDrawer(Drawer):
+class BlackBoxSampler(Sampler):
     """Tries each parameter as a position, a width, a rate, a frequency, a size of y and a pure number."""
 
     KINDS = np.array([3.0, 2.5, 2.5, 0.7, 0.7, 0.5, 0.5, 0.4, 3.0, 0.8, 0.5, 0.6, 0.5, 1.0, 1.0])
     WAVES, RELATED = slice(4, 7), slice(13, None)
 
-    def __init__(self, landscape: Landscape, whole: Sequence[Axis], rng: np.random.Generator) -> None:
-        super().__init__(landscape, whole, rng)
-        self.parts = self.groups = [landscape.nonlinear]
+    def __init__(self, reduced: ReducedProblem, whole: Sequence[Axis], rng: np.random.Generator) -> None:
+        super().__init__(reduced, whole, rng)
+        self.parts = self.groups = [reduced.nonlinear]
 
     def draw(self, values: Array, wanted: Mask) -> None:
         count, rng = len(values), self.rng
-        points, y = self.anchors(count), self.landscape.data.y
-        for index in self.landscape.nonlinear.tolist():
+        points, y = self.anchors(count), self.reduced.data.y
+        for index in self.reduced.nonlinear.tolist():
             drawn = np.empty(count)
             rows = rng.integers(len(self.axes), size=count)
-            kin = values[np.arange(count), rng.choice(self.landscape.nonlinear, count)]
+            kin = values[np.arange(count), rng.choice(self.reduced.nonlinear, count)]
             for row, axis in enumerate(self.axes):
                 levels = axis.level_of[np.where(rng.random(count) < 0.7, points, self.anchors(count))]
                 here = levels + rng.uniform(-0.5, 0.5, count)

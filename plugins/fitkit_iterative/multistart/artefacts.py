@@ -11,14 +11,14 @@ from fitkit.formula import Node, Op, apply, evaluate, gradient, variable
 from fitkit.plugin import Array, FormulaCurve
 from fitkit_iterative.multistart.axes import Axis
 from fitkit_iterative.multistart.forms import factors, names_under
-from fitkit_iterative.multistart.landscape import Landscape
 from fitkit_iterative.multistart.plan import WAVES
+from fitkit_iterative.multistart.reduced import ReducedProblem
 
 _SIGNIFICANT = 25.0
 """The chi-square that a peak must explain away from its highest point."""
 
 
-class Flaw(NamedTuple):
+class Artefact(NamedTuple):
     text: str
     """What the curve has, to follow "a curve with"."""
     excess: float = 0.0
@@ -28,25 +28,25 @@ class Flaw(NamedTuple):
     is_spike: bool = False
 
 
-class Inspector(ABC):
-    """Finds the flaw of a minimum, from the curve's shape alone."""
+class ArtefactFinder(ABC):
+    """Finds the artefact of a minimum, from the curve's shape alone."""
 
-    def __init__(self, landscape: Landscape, axes: Sequence[Axis], whole: Sequence[Axis]) -> None:
-        self.landscape, self.axes, self.whole = landscape, axes, whole
-        self.curve, self.data = landscape.problem.curve, landscape.data
+    def __init__(self, reduced: ReducedProblem, axes: Sequence[Axis], whole: Sequence[Axis]) -> None:
+        self.reduced, self.axes, self.whole = reduced, axes, whole
+        self.curve, self.data = reduced.problem.curve, reduced.data
 
-    def flaw(self, values: Array) -> Flaw | None:
+    def artefact(self, values: Array) -> Artefact | None:
         frequency = self.frequency(values)
         if frequency and not frequency.is_asked:
             return frequency
         return self.pole(values) or self.spike(values) or frequency
 
     @abstractmethod
-    def frequency(self, values: Array) -> Flaw | None:
+    def frequency(self, values: Array) -> Artefact | None:
         """A wave that is faster than the points can resolve."""
 
     @abstractmethod
-    def pole(self, values: Array) -> Flaw | None:
+    def pole(self, values: Array) -> Artefact | None:
         """A place between the points where the curve is infinite."""
 
     @abstractmethod
@@ -56,19 +56,19 @@ class Inspector(ABC):
     def weakest_term(self, values: Array) -> float:
         """The least that any term varies over the points, as a weighted sum of squares."""
         try:
-            terms = [*self.terms(values, self.data.x), self.landscape.curve_at(values)]
+            terms = [*self.terms(values, self.data.x), self.reduced.curve_at(values)]
         except (ArithmeticError, ValueError):
-            terms = [self.landscape.curve_at(values)]
+            terms = [self.reduced.curve_at(values)]
         sizes = [
-            float(np.var(term) * (self.landscape.weights @ self.landscape.weights))
+            float(np.var(term) * (self.reduced.weights @ self.reduced.weights))
             for term in terms
             if np.ptp(term) > 1e-9 * np.abs(term).max()
         ]
         return min(sizes, default=0.0)
 
-    def spike(self, values: Array) -> Flaw | None:
+    def spike(self, values: Array) -> Artefact | None:
         """A term that stands out at one point, or towers between two, and is lost in the noise elsewhere."""
-        land, axis = self.landscape, self.axes[0]
+        reduced, axis = self.reduced, self.axes[0]
         is_series = len(self.axes) == 1
         if (len(axis.levels) if is_series else self.data.n) < 6:
             return None
@@ -91,11 +91,11 @@ class Inspector(ABC):
                 is_top |= axis.level_of == other
             if is_series and top in (0, len(heights) - 1) and self._keeps_rising(values, row, top):
                 continue
-            residuals = land.residuals(values)
-            elsewhere = squares[~is_top] @ land.weights[~is_top] ** 2
-            if elsewhere <= _SIGNIFICANT * (residuals @ residuals + land.floor) / land.dof:
+            residuals = reduced.residuals(values)
+            elsewhere = squares[~is_top] @ reduced.weights[~is_top] ** 2
+            if elsewhere <= _SIGNIFICANT * (residuals @ residuals + reduced.floor) / reduced.dof:
                 place = float(axis.x[is_top][0])
-                return Flaw(
+                return Artefact(
                     f"a peak that rests on the one point at {self.data.names[0]} = {place:.6g}", is_spike=True
                 )
         return None
@@ -109,7 +109,7 @@ class Inspector(ABC):
 
     def is_bounded(self, indices: Sequence[int]) -> bool:
         """Whether any of these parameters has a bound other than 0."""
-        limits = np.concatenate([self.landscape.low[indices], self.landscape.high[indices]])
+        limits = np.concatenate([self.reduced.low[indices], self.reduced.high[indices]])
         return bool(np.isfinite(limits[limits != 0]).any())
 
     @cached_property
@@ -118,7 +118,7 @@ class Inspector(ABC):
         axis = self.axes[0]
         return axis.at(np.arange(4 * len(axis.levels) - 3) / 4)[None]
 
-    def pole_within(self, values: Array, left: Array, right: Array) -> Flaw | None:
+    def pole_within(self, values: Array, left: Array, right: Array) -> Artefact | None:
         """Close in on the curve's largest value between two points, and see whether it has a limit."""
         y, largest = self.data.y, []
         for _ in range(5):
@@ -129,11 +129,11 @@ class Inspector(ABC):
             left, right = points[:, max(top - 1, 0)], points[:, min(top + 1, 33)]
             largest.append(heights[top])
         if (largest[-1] > 30 * min(largest[:3]) and largest[-1] > 0.1 * np.ptp(y)) or largest[-1] == np.inf:
-            return Flaw(f"a pole between the points, at {self.data.names[0]} = {left[0]:.6g}")
+            return Artefact(f"a pole between the points, at {self.data.names[0]} = {left[0]:.6g}")
         return None
 
 
-class Hazards(NamedTuple):
+class Features(NamedTuple):
     phases: tuple[tuple[Node, str, tuple[str, ...]], ...]
     """Each wave's slope along a predictor, that predictor, and the free parameters in it."""
     divisors: tuple[Node, ...]
@@ -141,9 +141,9 @@ class Hazards(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def hazards_of(
+def features_of(
     root: Node, linear: tuple[str, ...], nonlinear: tuple[str, ...], axes: tuple[str, ...]
-) -> Hazards:
+) -> Features:
     names = names_under(root)
     phases, divisors = [], []
     for node in names:
@@ -163,43 +163,41 @@ def hazards_of(
 
     columns = zip(linear, gradient(root, linear))
     terms = [column * variable(name) for name, column in columns if is_shaped(column)]
-    return Hazards(
+    return Features(
         tuple(dict.fromkeys(phases)), tuple(filter(is_shaped, dict.fromkeys(divisors))), tuple(terms)
     )
 
 
-class FormulaInspector(Inspector):
+class FormulaArtefacts(ArtefactFinder):
     """Reads the frequencies and the denominators from the graph."""
 
     curve: FormulaCurve
 
-    def __init__(self, landscape: Landscape, axes: Sequence[Axis], whole: Sequence[Axis]) -> None:
-        super().__init__(landscape, axes, whole)
+    def __init__(self, reduced: ReducedProblem, axes: Sequence[Axis], whole: Sequence[Axis]) -> None:
+        super().__init__(reduced, axes, whole)
         names = self.curve.names
-        linear, nonlinear = (
-            tuple(names[i] for i in some) for some in (landscape.linear, landscape.nonlinear)
-        )
-        self.hazards = hazards_of(self.curve.formula.root, linear, nonlinear, tuple(self.curve.predictors))
+        linear, nonlinear = (tuple(names[i] for i in some) for some in (reduced.linear, reduced.nonlinear))
+        self.features = features_of(self.curve.formula.root, linear, nonlinear, tuple(self.curve.predictors))
 
     def _at(self, roots: Sequence[Node], x: Array, values: Array) -> list[Any]:
         return evaluate(roots, self.curve.variables(x, values)) if roots else []
 
-    def frequency(self, values: Array) -> Flaw | None:
-        flaws = []
-        slopes = self._at([phase[0] for phase in self.hazards.phases], self.data.x, values)
-        for slope, (_, predictor, moving) in zip(slopes, self.hazards.phases):
+    def frequency(self, values: Array) -> Artefact | None:
+        artefacts = []
+        slopes = self._at([phase[0] for phase in self.features.phases], self.data.x, values)
+        for slope, (_, predictor, moving) in zip(slopes, self.features.phases):
             speed = np.median(np.abs(slope)) if slope.ndim else abs(slope)
             excess = float(speed) * self.whole[self.curve.predictors[predictor]].spacing / np.pi
             if excess > 1 + 1e-9:
                 is_asked = self.is_bounded([self.curve.names.index(name) for name in moving])
-                flaws.append(unresolved(excess, is_asked))
-        return max(flaws, key=lambda flaw: (not flaw.is_asked, flaw.excess), default=None)
+                artefacts.append(unresolved(excess, is_asked))
+        return max(artefacts, key=lambda artefact: (not artefact.is_asked, artefact.excess), default=None)
 
-    def pole(self, values: Array) -> Flaw | None:
-        if not self.hazards.divisors:
+    def pole(self, values: Array) -> Artefact | None:
+        if not self.features.divisors:
             return None
         x = self.grid if len(self.axes) == 1 else self.data.x
-        for divisor in self._at(self.hazards.divisors, x, values):
+        for divisor in self._at(self.features.divisors, x, values):
             if not divisor.min() < 0 < divisor.max():
                 continue
             if len(self.axes) == 1:
@@ -209,13 +207,13 @@ class FormulaInspector(Inspector):
             else:
                 pairs = [(divisor.argmin(), divisor.argmax())]
             for left, right in pairs:
-                if flaw := self.pole_within(values, x[:, left], x[:, right]):
-                    return flaw
+                if artefact := self.pole_within(values, x[:, left], x[:, right]):
+                    return artefact
         return None
 
     def terms(self, values: Array, x: Array) -> Array:
-        return np.array(self._at(self.hazards.terms, x, values))
+        return np.array(self._at(self.features.terms, x, values))
 
 
-def unresolved(excess: float, is_asked: bool) -> Flaw:
-    return Flaw("a frequency above what the spacing of the points resolves", excess, is_asked)
+def unresolved(excess: float, is_asked: bool) -> Artefact:
+    return Artefact("a frequency above what the spacing of the points resolves", excess, is_asked)

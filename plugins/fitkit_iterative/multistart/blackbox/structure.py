@@ -7,26 +7,26 @@ import numpy as np
 
 from fitkit.plugin import Array, Indices, Mask, Problem, is_pointwise
 from fitkit_iterative.multistart.axes import Axis
-from fitkit_iterative.multistart.opaque.draws import BlindDrawer
-from fitkit_iterative.multistart.opaque.landscape import OpaqueLandscape
+from fitkit_iterative.multistart.blackbox.draws import BlackBoxSampler
+from fitkit_iterative.multistart.blackbox.reduced import ReducedBlackBox
 
 
-class Survey:
+class Structure:
     """What calling a curve at a few points shows: its linear parameters, and the terms of the others."""
 
     def __init__(
         self, problem: Problem, whole: Sequence[Axis], order: Indices | slice, rng: np.random.Generator
     ):
         data = whole[0].data
-        self.landscape = OpaqueLandscape(problem, whole[0].data, np.empty(0, np.int64), problem.free, order)
+        self.reduced = ReducedBlackBox(problem, whole[0].data, np.empty(0, np.int64), problem.free, order)
         self.template = problem.expand(problem.start)
         values = np.tile(self.template, (300, 1))
         wanted = np.ones(values.shape, dtype=bool)
         wanted[0] = False
-        BlindDrawer(self.landscape, whole, rng).draw(values, wanted)
+        BlackBoxSampler(self.reduced, whole, rng).draw(values, wanted)
         self.probes: list[tuple[Array, Array]] = []
         for point in values:
-            curve = self.landscape.curve_at(point)
+            curve = self.reduced.curve_at(point)
             if np.isfinite(curve).all() and np.ptp(curve) > 0:
                 self.probes.append((point, curve))
             if len(self.probes) == (8 if whole[0].data.n < 20_000 else 4):
@@ -37,7 +37,7 @@ class Survey:
         """Whether the curve may be called on other points than the data's, or in another order."""
         if self.is_pointwise and data.n > 400:
             some = np.linspace(0, data.n - 1, 400).astype(np.int64)
-            self.landscape = OpaqueLandscape(
+            self.reduced = ReducedBlackBox(
                 problem, whole[0].data.take(some), np.empty(0, np.int64), problem.free
             )
         linear: list[int] = []
@@ -51,7 +51,7 @@ class Survey:
     def _is_linear(self, indices: list[int]) -> bool:
         has_effect = False
         for turn, (point, _) in enumerate(self.probes):
-            rows = self.landscape.columns(point[None], indices)[0]
+            rows = self.reduced.columns(point[None], indices)[0]
             sizes = np.abs(rows).max(axis=1)
             has_effect |= sizes[-2] > 0
             # At its drawn values, and at values of both signs that give every term the same size.
@@ -59,7 +59,7 @@ class Survey:
             for coefficients in (point[indices], balanced * np.cos(turn + 2.4 * np.arange(len(indices)))):
                 moved = point.copy()
                 moved[indices] = coefficients
-                error = np.abs(self.landscape.curve_at(moved) - coefficients @ rows[:-1] - rows[-1]).max()
+                error = np.abs(self.reduced.curve_at(moved) - coefficients @ rows[:-1] - rows[-1]).max()
                 if not error <= 1e-9 * (np.abs(coefficients) @ sizes[:-1] + sizes[-1]) + 1e-250:
                     return False
         return bool(has_effect)
@@ -70,7 +70,7 @@ class Survey:
         if not self.probes:
             return np.zeros(len(self.linear) + 1, dtype=bool)
         points = np.vstack([[point for point, _ in self.probes], self._draws])
-        rows = self.landscape.columns(points, self.linear)
+        rows = self.reduced.columns(points, self.linear)
         differs = np.abs(rows - rows[0]) > 1e-12 * np.abs(rows[0])
         return np.asarray(~differs.any(axis=(0, 2)) & np.isfinite(rows[: len(self.probes)]).all(axis=(0, 2)))
 
@@ -84,11 +84,11 @@ class Survey:
                 else list(self.nonlinear[:, None])
             )
         points = np.array([point for point, _ in self.probes])
-        rows = self.landscape.columns(points, self.linear)
+        rows = self.reduced.columns(points, self.linear)
         kinds: dict[bytes, list[int]] = {}
         for index in self.nonlinear.tolist():
             moved = points.copy()
             moved[:, index] = np.roll(points[:, index], 1)
-            change = np.abs(self.landscape.columns(moved, self.linear) - rows).max(axis=2)
+            change = np.abs(self.reduced.columns(moved, self.linear) - rows).max(axis=2)
             kinds.setdefault(bytes((change > 1e-6 * np.abs(rows).max(axis=2)).any(axis=0)), []).append(index)
         return [np.array(part) for part in kinds.values()]

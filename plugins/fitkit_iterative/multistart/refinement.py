@@ -8,9 +8,9 @@ import numpy as np
 from fitkit.kernels import factor
 from fitkit.plugin import Array, Huber, Objective, Problem, Solution, Solver
 from fitkit_iterative.levenberg_marquardt import LevenbergMarquardt, LevenbergMarquardtOptions
-from fitkit_iterative.multistart.flaws import Flaw
+from fitkit_iterative.multistart.artefacts import Artefact
 from fitkit_iterative.multistart.samples import MEDIAN_TO_DEVIATION, reweighted
-from fitkit_iterative.multistart.terrain import Terrain
+from fitkit_iterative.multistart.space import SearchSpace
 
 _thorough = LevenbergMarquardt()
 _uncompiled = LevenbergMarquardt(LevenbergMarquardtOptions(max_iterations=1000))
@@ -23,7 +23,7 @@ class Finalist:
     values: Array
     cost: float
     hits: int = 1
-    flaw: Flaw | None = None
+    artefact: Artefact | None = None
     message: str = ""
     is_final: bool = True
     """False if the descent was cut short, which is enough to compare it with others."""
@@ -35,21 +35,21 @@ class Finalist:
 
     @property
     def is_natural(self) -> bool:
-        return self.flaw is None or self.flaw.is_asked
+        return self.artefact is None or self.artefact.is_asked
 
 
-def finish(terrain: Terrain, values: Array, is_brief: bool = False) -> Finalist | None:
+def refine(space: SearchSpace, values: Array, is_brief: bool = False) -> Finalist | None:
     """None if the model is undefined there."""
-    problem = terrain.problem
+    problem = space.problem
     is_smoothed = is_brief and not problem.objective.loss.is_smooth
     solver = _brief if is_brief else _thorough if problem.program(_NONE) is not None else _uncompiled
     try:
         if not problem.objective.keeps_linear and _cost(problem, values) == np.inf:
-            values = _of_the_right_sign(terrain, values)
+            values = _of_the_right_sign(space, values)
         objective = _smoothed(problem, values) if is_smoothed else problem.objective
         values, message = _descend(solver, problem, objective, values)
-        if is_brief and (message or (terrain.may_oscillate and terrain.survey is None)):
-            projected = _projected(terrain, objective, values)
+        if is_brief and (message or (space.may_oscillate and space.structure is None)):
+            projected = _projected(space, objective, values)
             if projected is not values:
                 values, message = _descend(solver, problem, objective, projected)
         cost = _cost(problem, values)
@@ -71,29 +71,29 @@ def _descend(solver: Solver, problem: Problem, objective: Objective, values: Arr
     return problem.expand(solution.values), solution.message
 
 
-def _projected(terrain: Terrain, objective: Objective, values: Array) -> Array:
+def _projected(space: SearchSpace, objective: Objective, values: Array) -> Array:
     """Descend with the linear parameters solved at every step, by reweighting for other objectives.
 
     That straightens valleys in which a step in all parameters crawls. Far from x = 0, for one, the
     amplitudes of a sine and a cosine must circle each other as their frequency changes.
     """
-    if objective.links_points or not (len(terrain.linear) and len(terrain.nonlinear)):
+    if objective.links_points or not (len(space.linear) and len(space.nonlinear)):
         return values
-    problem = terrain.problem.replace(objective=objective)
-    data, cost = terrain.ordered, _cost(problem, values)
+    problem = space.problem.replace(objective=objective)
+    data, cost = space.ordered, _cost(problem, values)
     if data.n > 5000 and problem.check(Solution(values[problem.free])).converged:
         return values
     for _ in range(1 if objective.is_plain else 40):
         weighted = data
         if not objective.is_plain:
-            fitted = terrain.curve_at(values)
+            fitted = space.curve_at(values)
             residuals, slopes = objective.residuals(data, fitted, np.ones(data.n))
             assert slopes is not None
             weights = np.where(fitted == data.y, slopes**2, residuals * slopes / (fitted - data.y))
             weighted = replace(data, root_weights=np.sqrt(weights))
-        moved = terrain.landscape(weighted).descend(values[None], 30, settled=1e-14)[0][0]
+        moved = space.reduced(weighted).descend(values[None], 30, settled=1e-14)[0][0]
         before, cost = cost, _cost(problem, moved)
-        if not cost < before * (1 - (1e-13 if terrain.may_oscillate else 1e-5)):
+        if not cost < before * (1 - (1e-13 if space.may_oscillate else 1e-5)):
             break
         values = moved
     return values
@@ -134,18 +134,18 @@ def _smoothed(problem: Problem, values: Array) -> Objective:
     return squared._replace(loss=Huber(scale)) if scale > 0 else squared
 
 
-def _of_the_right_sign(terrain: Terrain, values: Array) -> Array:
+def _of_the_right_sign(space: SearchSpace, values: Array) -> Array:
     """Least squares may leave a curve below 0 where counts are few. Pull those points up until it is not."""
-    data = terrain.data
+    data = space.data
     for _ in range(8):
-        is_wrong = (terrain.curve_at(values) * data.y <= 0) & (data.y != 0)
+        is_wrong = (space.curve_at(values) * data.y <= 0) & (data.y != 0)
         if not is_wrong.any():
             break
         data = reweighted(data, np.where(is_wrong, 4.0, 1.0))
-        landscape = terrain.landscape(data)
+        reduced = space.reduced(data)
         values = values[None].copy()
-        if len(terrain.nonlinear):
-            values = landscape.descend(values, 10)[0]
-        landscape.screen(values)
+        if len(space.nonlinear):
+            values = reduced.descend(values, 10)[0]
+        reduced.screen(values)
         values = values[0]
     return values

@@ -14,7 +14,7 @@ _NONE = np.empty(0, dtype=np.int64)
 _LAP = 6
 
 
-class Landscape(ABC):
+class ReducedProblem(ABC):
     """Every method takes a batch: a row of all the curve's values for each point of the search."""
 
     noise = 1e-22
@@ -91,7 +91,7 @@ class Landscape(ABC):
         return points, costs
 
 
-class FormulaLandscape(Landscape):
+class ReducedFormula(ReducedProblem):
     """A formula's triangles come from the compiled interpreter."""
 
     def __init__(self, problem: Problem, data: Data, linear: Indices, nonlinear: Indices) -> None:

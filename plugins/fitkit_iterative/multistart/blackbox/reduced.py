@@ -1,18 +1,18 @@
-"""The landscape of a curve that can only be called."""
+"""The reduced problem of a curve that can only be called."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from fitkit.plugin import Array, Data, FitError, Indices, Mask, Problem
-from fitkit_iterative.multistart.landscape import Landscape
+from fitkit_iterative.multistart.reduced import ReducedProblem
 
 _HUGE = 2.0**60  # a linear parameter this large leaves the rest of the curve in its rounding
 _STEP = 1e-7
 _CHUNK = 1 << 21
 
 
-class OpaqueLandscape(Landscape):
+class ReducedBlackBox(ReducedProblem):
     """For a curve that must be called on all rows at once, `order` sorts them and `chosen` samples those."""
 
     noise = 1e-11
