@@ -61,7 +61,8 @@ class Scale:
             axes.xaxis_date()
             mark_dates(axes.xaxis, ticks)
         elif self.levels:
-            shown = range(0, len(self.levels), -(-len(self.levels) // (ticks + 3)))
+            most = 10 * ticks // min(max(map(len, self.levels)) + 2, 7)  # a tick has room for ten letters
+            shown = range(0, len(self.levels), -(-len(self.levels) // most))
             texts = [fitted_text(self.levels[at], 10 * ticks // len(shown), 2) for at in shown]
             axes.set_xticks(shown, texts, **literal("".join(texts), 9 if ticks > 4 else 7))
         elif self.log:

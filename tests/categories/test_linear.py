@@ -122,7 +122,10 @@ def test_kinds_of_column():
 
 @pytest.mark.parametrize(
     "cells",
-    [["1", "2", "n.d."], [1, 2, "a"], ["1,5", "2,5", "3,5"], ["2024-01-01"] * 3, ["5 mg", "1 g", "2 g"]],
+    [["1", "2", "n.d."], [1, 2, "a"], ["1,5", "2,5", "3,5"], ["2024-01-01"] * 3,
+["2 Jan 2020"] * 3,
+["Jan 3, 2020"] * 3,
+["1.5 ± 0.1"] * 3, ["5 mg", "1 g", "2 g"]],
 )
 def test_numbers_as_text_are_no_category(cells):
     with pytest.raises(FitError, match="must hold numbers"):
