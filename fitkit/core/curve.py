@@ -143,7 +143,7 @@ class LinearCurve(Curve):
         return None
 
     def sparse_design(self, x: Array) -> Any:
-        """If the design is large and mostly zeros, its transpose as a new SciPy CSR array; else None."""
+        """If the design is large and mostly zeros, its transpose as a SciPy CSR array; else None."""
         return None
 
     def design_remainder(self, x: Array) -> Array | None:

@@ -38,6 +38,8 @@ class Scoring:
         return [self._block(points) for points in self._design.spans]
 
     def _blocks(self) -> Iterator[Block]:
+        if (sparse := self._design.sparse_unweighted) is not None:
+            return iter([(sparse[0], None if self._is_plain_sum else self._data.y - sparse[1], self._data)])
         is_small = self._count * self._data.n <= _MOST_KEPT
         return iter(self._kept) if is_small else map(self._block, self._design.spans)
 

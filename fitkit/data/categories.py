@@ -19,7 +19,9 @@ from fitkit.errors import FitError, suggest
 _AMOUNT = re.compile(r"[$€£¥]?[-+−]?[.,]?\d[\d.,' ]*(?:[eE][-+]?\d+)?\s*(.*)")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = rf"\d{{1,4}}([-/])\d\d?\1\d|(?:\d\d?\.?[- ]{_MONTH}|{_MONTH} \d\d?,?)[- ]\d\d"
-_OPENS_AS_MEASURED = re.compile(rf"{_DATE}|\d+:\d\d|[-+]?[\d.,]+ ?(?:±|\+/-)|[<>≤≥~]=? ?\d*[.,]\d", re.IGNORECASE)
+_OPENS_AS_MEASURED = re.compile(
+    rf"{_DATE}|\d+:\d\d|[-+]?[\d.,]+ ?(?:±|\+/-)|[<>≤≥~]=? ?\d*[.,]\d", re.IGNORECASE
+)
 """A date, a time, a number with its error, or a detection limit."""
 
 
@@ -80,7 +82,9 @@ def _label(item: Any) -> str | None:
 def is_measurement(label: str) -> bool:
     """Whether text spells a number, an amount, a date or a time. Such a column is not plainly a category."""
     amount = _AMOUNT.fullmatch(label)
-    return bool(_OPENS_AS_MEASURED.match(label) or (amount and (amount[1] in ("", "%") or is_unit(amount[1]))))
+    return bool(
+        _OPENS_AS_MEASURED.match(label) or (amount and (amount[1] in ("", "%") or is_unit(amount[1])))
+    )
 
 
 def _distinct(given: Any, name: str) -> tuple[list[Any], Indices]:

@@ -69,6 +69,13 @@ def test_many_levels_with_weights(fixed):
     np.testing.assert_allclose((high - low)[:9], np.diff(peer.get_prediction(frame[:9]).conf_int())[:, 0])
 
 
+def test_counts_with_many_levels():
+    frame = table(30_000, 80)
+    frame["count"] = np.random.default_rng(1).poisson(np.exp(frame.y / 4))
+    fit = fitkit.fit("linear", frame[["dose", "site", "sex"]], frame["count"], noise="poisson", link="log")
+    assert_same(fit, smf.poisson("count ~ dose + site + sex", frame).fit(disp=0))
+
+
 def test_names():
     frame = table()
     fit = fitkit.fit("linear", frame[["dose", "sex"]], frame.y, terms=["log(dose)", "sex", "sex*log(dose)"])
@@ -122,10 +129,16 @@ def test_kinds_of_column():
 
 @pytest.mark.parametrize(
     "cells",
-    [["1", "2", "n.d."], [1, 2, "a"], ["1,5", "2,5", "3,5"], ["2024-01-01"] * 3,
-["2 Jan 2020"] * 3,
-["Jan 3, 2020"] * 3,
-["1.5 ± 0.1"] * 3, ["5 mg", "1 g", "2 g"]],
+    [
+        ["1", "2", "n.d."],
+        [1, 2, "a"],
+        ["1,5", "2,5", "3,5"],
+        ["2024-01-01"] * 3,
+        ["2 Jan 2020"] * 3,
+        ["Jan 3, 2020"] * 3,
+        ["1.5 ± 0.1"] * 3,
+        ["5 mg", "1 g", "2 g"],
+    ],
 )
 def test_numbers_as_text_are_no_category(cells):
     with pytest.raises(FitError, match="must hold numbers"):
