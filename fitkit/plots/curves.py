@@ -206,7 +206,8 @@ def _draw_by_level(
     if view is None or len(x) > MOST_SINGLY or len(views := view.by_level()) == 1:
         return draw_points(axes, x, y, sigma, hollow, size)
     for one in views:
-        bars, hollows = (None if column is None else column[one.points] for column in (sigma, hollow))
+        bars = None if sigma is None else sigma[one.points]
+        hollows = None if hollow is None else hollow[one.points]
         draw_points(axes, x[one.points], y[one.points], bars, hollows, size, one.colour)
     return Line2D([], [], marker="o", linestyle="none", markersize=4, color=INK)
 
