@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 
-from fitkit.formula.graph import MINUS_ONE, ONE, ZERO, Node, apply, depending_on, in_order, variable
-from fitkit.formula.opcodes import Op
+from fitkit.formula.graph import MINUS_ONE, ONE, ZERO, Node, apply, constant, depending_on, in_order, variable
+from fitkit.formula.opcodes import VOIGTS, Op
 
 
 def _root(node: Node) -> Node:
@@ -18,6 +18,21 @@ def _bell(node: Node) -> Node:
 
 def _either(first_chosen: Node) -> tuple[Node, Node]:
     return first_chosen, 1 - first_chosen
+
+
+def _with_series(u: Node, slope: Node, term: Callable[[int], float]) -> Node:
+    """A slope that cancels near 0, where it is the derivative of the sum of term(k) * (-u^2)^k."""
+    coefficients = [constant((-1) ** k * 2 * k * term(k)) for k in range(5, 0, -1)]
+    series = u * reduce(lambda total, coefficient: total * u**2 + coefficient, coefficients)
+    return apply(Op.WHERE, apply(Op.LESS, u**2, 1 / 16), series, slope)
+
+
+def _sinc_term(k: int) -> float:
+    return 1 / math.factorial(2 * k + 1)
+
+
+def _jinc_term(k: int) -> float:
+    return 0.5 / (4.0**k * math.factorial(k) * math.factorial(k + 1))
 
 
 # From a node and its arguments to its slope along each argument. Steps (comparisons, sign, floor) have none.
@@ -53,6 +68,17 @@ _SLOPES: dict[Op, Callable[..., tuple[Node, ...]]] = {
     Op.ARCTANH: lambda f, u: (1 / ((1 - u) * (1 + u)),),
     Op.ERF: lambda f, u: (_bell(u),),
     Op.ERFC: lambda f, u: (-_bell(u),),
+    Op.ERFCX: lambda f, u: (math.sqrt(math.pi) * apply(Op.VOIGT_BY_GAMMA, 0, math.sqrt(0.5), u),),
+    Op.EXPIT: lambda f, u: (f * apply(Op.EXPIT, -u),),
+    Op.GAMMA: lambda f, u: (f * apply(Op.DIGAMMA, u),),
+    Op.LGAMMA: lambda f, u: (apply(Op.DIGAMMA, u),),
+    Op.J0: lambda f, u: (-apply(Op.J1, u),),
+    Op.J1: lambda f, u: (apply(Op.J0, u) - apply(Op.JINC, u),),
+    Op.JINC: lambda f, u: (_with_series(u, (apply(Op.J0, u) - 2 * f) / u, _jinc_term),),
+    Op.SINC: lambda f, u: (_with_series(u, (apply(Op.COS, u) - f) / u, _sinc_term),),
+    Op.VOIGT: lambda f, *args: tuple(apply(op, *args) for op in VOIGTS[1:]),
+    Op.MOD: lambda f, u, v: (ONE, -apply(Op.FLOOR, (u - f) / v + 0.5)),
+    Op.INTERP: lambda f, u, points: (apply(Op.INTERP_SLOPE, u, points), ZERO),
     # One side's slope at the kink itself: the zero between the sides would look like a minimum.
     Op.ABS: lambda f, u: (apply(Op.WHERE, apply(Op.LESS, u, 0), -1, 1),),
     Op.MIN: lambda f, u, v: _either(apply(Op.LESS_EQUAL, u, v)),

@@ -4,6 +4,9 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 from weakref import WeakValueDictionary
 
+import numpy as np
+
+from fitkit.arrays import Array
 from fitkit.formula.opcodes import Op
 
 _LARGEST_UNROLLED_POWER = 16
@@ -51,6 +54,19 @@ class Node:
         return apply(Op.NEGATE, self)
 
 
+class Table(Node):
+    """Fixed points to interpolate between: a row of rising x, and a row of heights."""
+
+    __slots__ = ("points",)
+
+    def __init__(self, packed: bytes) -> None:
+        super().__init__(Op.TABLE, (), "", 0.0)
+        self.points = np.frombuffer(packed).reshape(2, -1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return table, (self.points,)
+
+
 _nodes: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
 
 
@@ -68,6 +84,11 @@ def variable(name: str) -> Node:
 
 def constant(value: float) -> Node:
     return _shared(Op.CONSTANT, value=float(value) + 0.0)
+
+
+def table(points: Array) -> Node:
+    packed = points.tobytes()
+    return _nodes.setdefault((Op.TABLE, packed), Table(packed))
 
 
 ZERO, ONE, MINUS_ONE = constant(0), constant(1), constant(-1)

@@ -46,12 +46,33 @@ class Op(IntEnum):
     ARCTANH = auto()
     ERF = auto()
     ERFC = auto()
+    ERFCX = auto()
+    EXPIT = auto()
+    GAMMA = auto()
+    LGAMMA = auto()
+    J0 = auto()
+    J1 = auto()
+    JINC = auto()
+    """j1(u)/u, and 1/2 at 0."""
+    SINC = auto()
+    """sin(u)/u, and 1 at 0."""
+    VOIGT = auto()
+    MOD = auto()
+    """The remainder, with the divisor's sign."""
+    INTERP = auto()
+    """(u, table) -> the broken line through the table's points, level beyond its ends."""
+    TABLE = auto()
 
     # Only in derivatives.
     CHAIN = auto()
     """A product in which zero beats infinity and NaN. That takes the limit at a dose of 0."""
     POWER_SLOPE = auto()
     """(base, exponent, power) -> exponent * base**(exponent - 1), mostly without a second power."""
+    DIGAMMA = auto()
+    INTERP_SLOPE = auto()
+    VOIGT_BY_X = auto()
+    VOIGT_BY_SIGMA = auto()
+    VOIGT_BY_GAMMA = auto()
 
     # Only in programs.
     EXACT_POWER = auto()
@@ -64,4 +85,5 @@ class Op(IntEnum):
 
 
 STEPS = frozenset({Op.LESS, Op.LESS_EQUAL, Op.EQUAL, Op.SIGN, Op.FLOOR})
-KINKED = STEPS | {Op.ABS, Op.WHERE, Op.MIN, Op.MAX, Op.ARCTAN2}
+KINKED = STEPS | {Op.ABS, Op.WHERE, Op.MIN, Op.MAX, Op.ARCTAN2, Op.MOD, Op.INTERP}
+VOIGTS = (Op.VOIGT, Op.VOIGT_BY_X, Op.VOIGT_BY_SIGMA, Op.VOIGT_BY_GAMMA)

@@ -1,13 +1,14 @@
 """Evaluate graphs with NumPy, which needs no compilation."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from fitkit.formula.graph import Node, in_order
-from fitkit.formula.opcodes import Op
+from fitkit.formula.graph import Node, Table, in_order
+from fitkit.formula.opcodes import VOIGTS, Op
+from fitkit.formula.voigt import voigt_slope
 
 _NUMPY_NAMES = {op: op.name.lower() for op in Op} | {
     Op.NEGATE: "negative",
@@ -21,11 +22,11 @@ UFUNCS: dict[Op, np.ufunc] = {
 }
 
 
-def _special(name: str) -> Callable[[Any], Any]:
-    def function(argument: Any) -> Any:
+def _special(name: str) -> Callable[..., Any]:
+    def function(*arguments: Any) -> Any:
         from scipy import special
 
-        return getattr(special, name)(argument)
+        return getattr(special, name)(*arguments)
 
     return function
 
@@ -37,14 +38,28 @@ def _chain(first: Any, second: Any) -> Any:
     return product
 
 
+def _interp_slope(u: Any, points: Any) -> Any:
+    slopes = np.concatenate([[0.0], np.diff(points[1]) / np.diff(points[0]), [0.0]])
+    return slopes[np.searchsorted(points[0], u, side="right")]
+
+
+SPECIAL = {op: op.name.lower() for op in (Op.ERF, Op.ERFC, Op.ERFCX, Op.EXPIT, Op.GAMMA, Op.J0, Op.J1)}
+"""The operations that scipy.special has, with their names there."""
+SPECIAL |= {Op.LGAMMA: "gammaln", Op.VOIGT: "voigt_profile"}
+
 _FUNCTIONS: dict[Op, Callable[..., Any]] = {
     **UFUNCS,
     Op.LESS: lambda first, second: np.less(first, second) * 1.0,
     Op.LESS_EQUAL: lambda first, second: np.less_equal(first, second) * 1.0,
     Op.EQUAL: lambda first, second: np.equal(first, second) * 1.0,
     Op.WHERE: lambda condition, yes, no: np.where(condition != 0, yes, no),
-    Op.ERF: _special("erf"),
-    Op.ERFC: _special("erfc"),
+    **{op: _special(name) for op, name in SPECIAL.items()},
+    Op.SINC: lambda u: np.where(u == 0, 1.0, np.sin(u) / u),
+    Op.JINC: lambda u: np.where(np.abs(u) < 1e-9, 0.5, _special("j1")(u) / u),
+    Op.INTERP: lambda u, points: np.interp(u, *points),
+    Op.INTERP_SLOPE: _interp_slope,
+    Op.DIGAMMA: _special("psi"),
+    **{op: partial(voigt_slope, which) for which, op in enumerate(VOIGTS[1:])},
     Op.CHAIN: _chain,
     Op.POWER_SLOPE: lambda base, exponent, _: _chain(exponent, np.power(base, exponent - 1)),
 }
@@ -67,6 +82,8 @@ def evaluate(roots: Sequence[Node], variables: Mapping[str, Any]) -> list[Any]:
                 values[node] = _FUNCTIONS[node.op](*[values[arg] for arg in node.args])
                 for arg in spent:
                     del values[arg]
+            elif type(node) is Table:
+                values[node] = node.points
             else:
                 given = variables[node.name] if node.op is Op.VARIABLE else node.value
                 values[node] = np.asarray(given, dtype=np.float64)

@@ -13,6 +13,7 @@ from fitkit.arrays import Array
 from fitkit.errors import FitError, counted, suggest
 from fitkit.formula.derivatives import gradient
 from fitkit.formula.graph import Node, apply, constant, variable
+from fitkit.formula.limits import with_limits
 from fitkit.formula.opcodes import Op
 from fitkit.formula.operations import evaluate
 from fitkit.formula.tokens import Token, tokenize
@@ -21,12 +22,15 @@ MAX_NESTING = 100
 
 _ONE_ARGUMENT = (
     "exp log log10 log2 log1p expm1 sqrt cbrt sin cos tan arcsin arccos arctan "
-    "sinh cosh tanh arcsinh arccosh arctanh erf erfc abs sign floor"
+    "sinh cosh tanh arcsinh arccosh arctanh erf erfc abs sign floor "
+    "erfcx expit gamma lgamma j0 j1 sinc"
 )
 # Each function's number of arguments (0 for two or more), and how to build it.
 FUNCTIONS: dict[str, tuple[int, Callable[..., Node]]] = {
     **{name: (1, partial(apply, Op[name.upper()])) for name in _ONE_ARGUMENT.split()},
     "ceil": (1, lambda u: -apply(Op.FLOOR, -u)),
+    "ndtr": (1, lambda u: 0.5 * apply(Op.ERFC, u * -math.sqrt(0.5))),
+    "voigt": (3, partial(apply, Op.VOIGT)),
     "arctan2": (2, partial(apply, Op.ARCTAN2)),
     "pow": (2, partial(apply, Op.POWER)),
     "hypot": (2, partial(apply, Op.HYPOT)),
@@ -51,6 +55,7 @@ INFIX: dict[str, tuple[int, Callable[[Node, Node], Node]]] = {
     "-": (_SUM, partial(apply, Op.SUBTRACT)),
     "*": (_PRODUCT, partial(apply, Op.MULTIPLY)),
     "/": (_PRODUCT, partial(apply, Op.DIVIDE)),
+    "%": (_PRODUCT, partial(apply, Op.MOD)),
     "^": (_POWER, partial(apply, Op.POWER)),
 }
 
@@ -85,7 +90,7 @@ def parse(
     parser = _Parser(text, literal, declared)
     root = parser.expression(0)
     parser.expect_end()
-    return Formula(text, root, tuple(parser.names), parser.has_euler)
+    return Formula(text, with_limits(root), tuple(parser.names), parser.has_euler)
 
 
 def without_response(text: str) -> str:

@@ -1,7 +1,8 @@
 """Flatten graphs into a program for the compiled interpreter in `fitkit.kernels`.
 
-A program is one integer array. Row 0 holds the end of the scalar part, the number of registers and the
-number of outputs. Each other row is (operation, target, a, b, c), naming registers. The scalar part runs
+A program is one integer array. Row 0 holds the end of the scalar part, the number of registers, the number of
+outputs and the number of rows that tables take. The tables come next: a row (0, length), then (0, x, height,
+slope) for each point. Each other row is (operation, target, a, b, c), naming registers. The scalar part runs
 once for each set of parameters; the rest runs on each block of points and leaves output i in register i.
 """
 
@@ -10,8 +11,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from fitkit.arrays import Indices
-from fitkit.formula.graph import Node, depending_on, in_order
-from fitkit.formula.opcodes import STEPS, Op
+from fitkit.formula.graph import Node, Table, depending_on, in_order
+from fitkit.formula.opcodes import STEPS, VOIGTS, Op
 
 RESPONSE, ROOT_WEIGHT = "`y", "`w"  # no formula can spell a backtick inside a name
 
@@ -28,7 +29,7 @@ def assemble(
     """
     loads = {name: (Op.LOAD_X, row) for name, row in predictors.items()}
     loads |= {RESPONSE: (Op.LOAD_Y, 0), ROOT_WEIGHT: (Op.LOAD_WEIGHT, 0)}
-    order = in_order(outputs)
+    order, repeats = _voigts_together(in_order(outputs))
     pointwise = depending_on(order, loads)
     deciding = set(in_order(node for node in order if node.op in STEPS))
     loads |= {name: (Op.VARIABLE, index) for index, name in enumerate(parameters)}
@@ -38,11 +39,19 @@ def assemble(
     register: dict[Node, int] = {}
     rows: list[Sequence[int]] = []
     size = len(outputs)
+    heads: dict[Node, float] = {}
+    for node in order:
+        if type(node) is Table:
+            heads[node] = len(rows) + 1
+            rows += _table_rows(node)
+    table_rows = len(rows)
 
     def emit(node: Node, target: int) -> None:
         register[node] = target
-        if node.op is Op.CONSTANT:
-            rows.append((node.op, target, int(np.float64(node.value).view(np.int64))))
+        if node.op is Op.CONSTANT or node in heads:
+            rows.append((Op.CONSTANT, target, int(np.float64(heads.get(node, node.value)).view(np.int64))))
+        elif node in repeats:
+            rows.append((Op.COPY, target, VOIGTS.index(node.op) - len(VOIGTS)))
         elif node.op is Op.VARIABLE:
             rows.append((loads[node.name][0], target, loads[node.name][1]))
         else:
@@ -76,9 +85,27 @@ def assemble(
     ]
 
     program = np.zeros((len(rows) + 1, 5), dtype=np.int64)
-    for target, row in zip(program, [(scalar_end, size, len(outputs)), *rows]):
+    for target, row in zip(program, [(scalar_end, size, len(outputs), table_rows), *rows]):
         target[: len(row)] = row
     return program
+
+
+def _voigts_together(order: list[Node]) -> tuple[list[Node], set[Node]]:
+    """The order with each profile beside its slopes, and those of them that follow another.
+
+    The first leaves all four in the last registers, from where the others are copied.
+    """
+    groups: dict[object, list[Node]] = {}
+    for node in order:
+        groups.setdefault(node.args if node.op in VOIGTS else node, []).append(node)
+    together = [node for group in groups.values() for node in group]
+    return together, {node for group in groups.values() for node in group[1:]}
+
+
+def _table_rows(table: Table) -> list[Sequence[int]]:
+    x, heights = table.points
+    columns = [np.zeros(len(x)), x, heights, np.append(np.diff(heights) / np.diff(x), 0.0)]
+    return [(0, len(x)), *np.column_stack(columns).view(np.int64).tolist()]
 
 
 def with_constants(program: Indices, constants: Iterable[float]) -> Indices:

@@ -24,47 +24,51 @@ _ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
 SMALLEST_NORMAL, LARGEST = 2.2250738585072014e-308, 1.7976931348623157e308
 
 
-_loop = kernel(internal=True, _nrt=False, fastmath={"contract"})
-_inline = kernel(internal=True, _nrt=False, fastmath={"contract"}, forceinline=True)
+loop = kernel(internal=True, _nrt=False, fastmath={"contract"})
+inlined = kernel(internal=True, _nrt=False, fastmath={"contract"}, forceinline=True)
 
 
-@_inline
+@inlined
 def bits_of(value: float) -> Any:
     return np.float64(value).view(np.int64)
 
 
-@_inline
+@inlined
 def from_bits(bits: int) -> Any:
     return np.int64(bits).view(np.float64)
 
 
-@_inline
-def _series(coefficients: tuple[float, ...], x: float) -> float:
+@inlined
+def series(coefficients: tuple[float, ...], x: float) -> float:
     total = coefficients[0]
     for index in range(1, len(coefficients)):
         total = total * x + coefficients[index]
     return total
 
 
-@_loop
+@inlined
+def exp(x: float) -> Any:
+    x = 710.0 if x > 710.0 else x
+    vanishes = x < -745.0
+    x = 0.0 if vanishes else x  # underflowing products are very slow on some processors
+    shifted = x * 1.4426950408889634 + _ROUNDER
+    doublings = shifted - _ROUNDER
+    rest = x - doublings * _LOG2_HIGH - doublings * _LOG2_LOW
+    near_one = 1.0 + (rest + rest * rest * series(_EXP_SERIES, rest))
+    # Two factors, as one power of 2 cannot reach both ends of the range.
+    exponents = bits_of(shifted) - _ROUNDER_BITS + 2046
+    half = (exponents & 0xFFFF) >> 1
+    result = near_one * from_bits(half << 52) * from_bits((exponents - half) << 52)
+    return 0.0 if vanishes else result
+
+
+@loop
 def exp_into(out: Array, source: Array, count: int) -> None:
     for i in range(count):
-        x = source[i]
-        x = 710.0 if x > 710.0 else x
-        vanishes = x < -745.0
-        x = 0.0 if vanishes else x  # underflowing products are very slow on some processors
-        shifted = x * 1.4426950408889634 + _ROUNDER
-        doublings = shifted - _ROUNDER
-        rest = x - doublings * _LOG2_HIGH - doublings * _LOG2_LOW
-        near_one = 1.0 + (rest + rest * rest * _series(_EXP_SERIES, rest))
-        # Two factors, as one power of 2 cannot reach both ends of the range.
-        exponents = bits_of(shifted) - _ROUNDER_BITS + 2046
-        half = (exponents & 0xFFFF) >> 1
-        result = near_one * from_bits(half << 52) * from_bits((exponents - half) << 52)
-        out[i] = 0.0 if vanishes else result
+        out[i] = exp(source[i])
 
 
-@_loop
+@loop
 def log_into(out: Array, source: Array, count: int) -> None:
     unusual = 0
     for i in range(count):
@@ -75,7 +79,7 @@ def log_into(out: Array, source: Array, count: int) -> None:
         doublings = from_bits(((offset >> 52) & 0xFFF) + _ROUNDER_BITS) - (_ROUNDER + 1023.0)
         f = from_bits((offset & 0xFFFFFFFFFFFFF) + _ROOT_HALF_BITS) - 1.0
         s = f / (2.0 + f)
-        tail = s * s * _series(_LOG_SERIES, s * s)
+        tail = s * s * series(_LOG_SERIES, s * s)
         out[i] = doublings * _LOG2_HIGH + (f - (s * (f - tail) - doublings * _LOG2_LOW))
     if unusual:
         for i in range(count):
@@ -83,7 +87,7 @@ def log_into(out: Array, source: Array, count: int) -> None:
                 out[i] = np.log(source[i])
 
 
-@_loop
+@loop
 def log_base_into(out: Array, source: Array, count: int, is_ten: bool) -> None:
     """log10 or log2. The C library gives those near a whole number, so that log10(1000) is 3."""
     log_into(out, source, count)
@@ -97,27 +101,34 @@ def log_base_into(out: Array, source: Array, count: int, is_ten: bool) -> None:
                 out[i] = np.log10(source[i]) if is_ten else np.log2(source[i])
 
 
-@_inline
+@inlined
 def _is_nearly_whole(value: float) -> bool:
     return abs(value - ((value + _ROUNDER) - _ROUNDER)) < 1e-12
 
 
-@_loop
+@inlined
+def sin_cos(x: float) -> tuple[float, float]:
+    """For x up to a million."""
+    shifted = x * 0.6366197723675814 + _ROUNDER
+    turns = shifted - _ROUNDER
+    rest = x - turns * _HALF_PI[0] - turns * _HALF_PI[1] - turns * _HALF_PI[2]
+    square = rest * rest
+    sine = rest + rest * square * series(_SIN_SERIES, square)
+    cosine = 1.0 + square * series(_COS_SERIES, square)
+    quadrant = bits_of(shifted)
+    first, second = cosine if quadrant & 1 else sine, sine if quadrant & 1 else cosine
+    return -first if quadrant & 2 else first, -second if (quadrant + 1) & 2 else second
+
+
+@loop
 def sin_into(out: Array, source: Array, count: int, quarter_turns: int) -> None:
     """sin(source + quarter_turns * pi/2), so that 1 gives the cosine."""
     unusual = 0
     for i in range(count):
         x = source[i]
         unusual += 0 if abs(x) < 1e6 else 1
-        shifted = x * 0.6366197723675814 + _ROUNDER
-        turns = shifted - _ROUNDER
-        rest = x - turns * _HALF_PI[0] - turns * _HALF_PI[1] - turns * _HALF_PI[2]
-        square = rest * rest
-        sine = rest + rest * square * _series(_SIN_SERIES, square)
-        cosine = 1.0 + square * _series(_COS_SERIES, square)
-        quadrant = bits_of(shifted) + quarter_turns
-        result = cosine if quadrant & 1 else sine
-        out[i] = -result if quadrant & 2 else result
+        sine, cosine = sin_cos(x)
+        out[i] = cosine if quarter_turns else sine
     if unusual:
         for i in range(count):
             if not abs(source[i]) < 1e6:

@@ -17,24 +17,26 @@ from fitkit.kernels.elementary import (
     log_into,
     sin_into,
 )
+from fitkit.kernels.special import bessel_into, digamma, erfcx_into, gamma_function, interpolate_into, voigt_into
 
 BLOCK = 256
 """The most points in a block. A program's registers then stay in the first-level cache."""
+_SPARE_ROWS = 6  # the most that one operation needs
 
 _inner = kernel(internal=True, _nrt=False)
 
 
 @kernel(internal=True)
 def registers_for(program: Indices) -> Array:
-    """A program's working memory, with a spare row. The rows' length keeps them on different cache sets."""
-    return np.empty((program[0, 1] + 1, BLOCK + 8))
+    """A program's working memory, with spare rows. The rows' length keeps them on different cache sets."""
+    return np.empty((program[0, 1] + _SPARE_ROWS, BLOCK + 8))
 
 
 @_inner
 def run_scalars(program: Indices, registers: Array, values: Array, points: int) -> None:
     """Run the part that is the same for all `points`. Do this once for each set of values."""
     one = min(points, 1)  # a literal 1 would have the operations compiled a second time
-    for row in range(1, program[0, 0]):
+    for row in range(1 + program[0, 3], program[0, 0]):
         op, target = program[row, 0], program[row, 1]
         if op == Op.SPREAD:
             out = registers[target]
@@ -154,6 +156,32 @@ def _operate(program: Indices, row: int, registers: Array, count: int) -> None:
                 out[i] = b[i] * c[i] / a[i]
             else:
                 out[i] = 0.0 if b[i] == 0.0 else b[i] * a[i] ** (b[i] - 1.0)
+    elif op == Op.EXPIT:
+        spare = registers[-1]
+        for i in range(count):
+            out[i] = -a[i]
+        exp_into(spare, out, count)
+        for i in range(count):
+            out[i] = 1.0 / (1.0 + spare[i])
+    elif op == Op.VOIGT or Op.VOIGT_BY_X <= op <= Op.VOIGT_BY_GAMMA:
+        voigt_into(registers, a, b, c, count)
+        spare = registers[-4 if op == Op.VOIGT else op - Op.VOIGT_BY_X.value - 3]
+        for i in range(count):
+            out[i] = spare[i]
+    elif op == Op.ERFCX:
+        erfcx_into(out, a, registers, count)
+    elif op == Op.SINC:
+        sin_into(out, a, count, np.int64(0))
+        for i in range(count):
+            out[i] = 1.0 if a[i] == 0.0 else out[i] / a[i]
+    elif op == Op.J0 or op == Op.J1 or op == Op.JINC:
+        for turns in range(2):
+            sin_into(registers[-1 - turns], a, count, turns)
+        bessel_into(out, a, registers[-1], registers[-2], count, 0 if op == Op.J0 else 1)
+        for i in range(count if op == Op.J1 else 0):
+            out[i] *= a[i]
+    elif op == Op.INTERP or op == Op.INTERP_SLOPE:
+        interpolate_into(out, a, program, int(b[0]), count, op == Op.INTERP_SLOPE)
     else:
         for i in range(count):
             out[i] = _one_at_a_time(op, a[i], b[i])
@@ -216,6 +244,12 @@ def _one_at_a_time(op: int, a: float, b: float) -> Any:
         return np.arccosh(a)
     if op == Op.ARCTANH:
         return np.arctanh(a)
+    if op == Op.MOD:
+        return a % b
+    if op == Op.GAMMA or op == Op.LGAMMA:
+        return gamma_function(a, op == Op.LGAMMA)
+    if op == Op.DIGAMMA:
+        return digamma(a)
     if op == Op.ERF:
         return math.erf(a)
     return math.erfc(a)
