@@ -1,7 +1,7 @@
 """numba set up once: cached kernels that announce their compilation and never run stale.
 
 numba has no public way to add to a cache's key or to survive a failed write, so pyproject.toml bounds
-its version, and `_Cache` holds all that depends on its insides.
+its version, and `_Cache` and `shared_kernel` hold all that depends on its insides.
 """
 
 import inspect
@@ -17,10 +17,14 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, overload
 
+import llvmlite.binding
 import numba
 import numpy as np
+from numba.core import cgutils
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+from numba.core.typing.templates import ConcreteTemplate, infer_global
+from numba.extending import lower_builtin
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -52,9 +56,52 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
         **options,
     )
     if not internal:
-        with suppress(RuntimeError, OSError):  # no source file, or nowhere to write: compile in each process
-            compiled._cache = _Cache(function)
+        _keep_on_disk(compiled)
     return compiled
+
+
+_loaders: dict[Callable[..., Any], Callable[[], None]] = {}
+
+
+def shared_kernel(*argument_types: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """A large internal kernel that is compiled once, and called by its address.
+
+    numba otherwise copies a kernel into each of its callers, and into theirs, and compiles every copy.
+    """
+
+    def share(function: Callable[..., None]) -> Callable[..., None]:
+        compiled: Any = kernel(function, internal=True, _nrt=False)
+        if numba.config.DISABLE_JIT:
+            return compiled  # type: ignore[no-any-return]
+        _keep_on_disk(compiled)
+        symbol, signature = f"{function.__module__}.{function.__name__}", numba.types.none(*argument_types)
+
+        @cache
+        def load() -> None:
+            compiled.compile(argument_types)
+            result = compiled.overloads[argument_types]
+            address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+            llvmlite.binding.add_symbol(symbol, address)
+
+        def call(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            load()
+            kind = context.call_conv.get_function_type(signature.return_type, argument_types)
+            callee = cgutils.get_or_insert_function(builder.module, kind, symbol)
+            context.call_conv.call_function(builder, callee, signature.return_type, argument_types, arguments)
+            return context.get_dummy_value()
+
+        template = type(symbol, (ConcreteTemplate,), {"key": function, "cases": [signature]})
+        infer_global(function, numba.types.Function(template))
+        lower_builtin(function, *argument_types)(call)
+        _loaders[function] = load
+        return function
+
+    return share
+
+
+def _keep_on_disk(compiled: Any) -> None:
+    with suppress(RuntimeError, OSError):  # no source file, or nowhere to write: compile in each process
+        compiled._cache = _Cache(compiled.py_func)
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
@@ -80,6 +127,9 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         """
         import_module("numba.cpython.hashing")
         rtsys.initialize(context)
+        for callee in _reached(self._py_func)[1:]:
+            if callee in _loaders:
+                _loaders[callee]()
         with self._guard_against_spurious_io_errors():
             if loaded := self._load_overload(signature, context):
                 return loaded
@@ -94,12 +144,15 @@ def _announce() -> None:
 
 def _fingerprint(function: FunctionType) -> str:
     """A hash of the code and constants of a function and of all that it calls."""
-    reached, hashed = [function], sha256()
+    descriptions = "".join(_contents(one)[0] for one in _reached(function))
+    return sha256(descriptions.encode(errors="replace")).hexdigest()
+
+
+def _reached(function: FunctionType) -> list[FunctionType]:
+    reached = [function]
     for one in reached:
-        description, callees = _contents(one)
-        hashed.update(description.encode(errors="replace"))
-        reached += [callee for callee in dict.fromkeys(callees) if callee not in reached]
-    return hashed.hexdigest()
+        reached += [callee for callee in dict.fromkeys(_contents(one)[1]) if callee not in reached]
+    return reached
 
 
 @cache  # as numba also reads a function's constants only once

@@ -6,7 +6,7 @@ import numpy as np
 
 from fitkit.core.formula_curve import FormulaCurve
 from fitkit.core.problem import Problem
-from fitkit.formula import Op, gradient, in_order
+from fitkit.formula import WAVES, gradient, in_order
 
 
 def shaping_values(problem: Problem) -> list[int] | None:
@@ -23,7 +23,7 @@ def shaping_values(problem: Problem) -> list[int] | None:
 @lru_cache(maxsize=256)
 def _shaping(curve: FormulaCurve, packed: bytes) -> list[int] | None:
     free = np.frombuffer(packed, dtype=np.int64).tolist()
-    waves = [node for node in in_order([curve.formula.root]) if node.op in (Op.SIN, Op.COS, Op.TAN)]
+    waves = [node for node in in_order([curve.formula.root]) if node.op in WAVES]
     if not curve.smooth or {node.name for node in in_order(waves)} & {curve.names[index] for index in free}:
         return None
     linear = [index for index in free if curve.linear_in(np.array([index]))]

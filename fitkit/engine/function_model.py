@@ -1,7 +1,6 @@
 """The model made of a user's Python function."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from fitkit.core.formula_curve import FormulaCurve
 from fitkit.core.function_curve import FunctionCurve
 from fitkit.core.model import Model, ModelOptions
 from fitkit.data.columns import Data
-from fitkit.formula import Formula, Node, in_order
+from fitkit.formula import Formula, Node, Op, in_order
 from fitkit.formula.tracing import trace
 
 _MOST_KEPT = 128
@@ -34,7 +33,7 @@ class FunctionModel(Model):
         """Traced anew for each fit, since a global that the function reads may have changed."""
         opaque = self._opaque
         columns = [f"`{row}" for row in range(len(data.names))]  # no parameter can have such a name
-        root = trace(partial(opaque.signature.call, self.function), columns, opaque.names)
+        root = trace(self.function, opaque.signature.call, columns, opaque.names)
         if root is None:
             return opaque
         key = (root, opaque.signature, len(columns), opaque.title, getattr(self.function, "__code__", None))
@@ -69,11 +68,13 @@ def _if_faithful(root: Node, columns: list[str], opaque: FunctionCurve, data: Da
     if not set(used) & set(columns):
         return None
     curve = TracedCurve(Formula(opaque.title, root, used), columns, opaque)
+    takes_limits = any(node.op in (Op.SINC, Op.JINC) for node in in_order([root]))  # where it gives 0/0
     x = data.x[:, :: max(1, data.n // 50)]
     for size in (1.0, float(np.abs(x).max()) or 1.0):
         values = size * np.linspace(0.6, 0.9, len(opaque.names))
         expected = opaque.predict(x, values)
         slack = 1e-9 * np.abs(expected[np.isfinite(expected)]).max(initial=0)
-        if not np.allclose(curve.predict(x, values), expected, rtol=1e-6, atol=slack, equal_nan=True):
+        agrees = np.isclose(curve.predict(x, values), expected, rtol=1e-6, atol=slack, equal_nan=True)
+        if not (agrees | (np.isnan(expected) & takes_limits)).all():
             return None
     return curve

@@ -3,7 +3,7 @@
 from fitkit.formula.derivatives import gradient
 from fitkit.formula.equations import enough_digits, quote, write_equation
 from fitkit.formula.graph import Node, apply, constant, in_order, is_linear, substitute, variable
-from fitkit.formula.opcodes import Op
+from fitkit.formula.opcodes import WAVES, Op
 from fitkit.formula.operations import evaluate
 from fitkit.formula.parser import FUNCTIONS, Formula, parse, without_response
 from fitkit.formula.program import RESPONSE, ROOT_WEIGHT, assemble, with_constants
@@ -12,6 +12,7 @@ __all__ = [
     "FUNCTIONS",
     "RESPONSE",
     "ROOT_WEIGHT",
+    "WAVES",
     "Formula",
     "Node",
     "Op",

@@ -55,7 +55,7 @@ class Op(IntEnum):
     JINC = auto()
     """j1(u)/u, and 1/2 at 0."""
     SINC = auto()
-    """sin(u)/u, and 1 at 0."""
+    """sin(u)/u, and 1 at 0. A formula's sinc(u) is this of pi*u."""
     VOIGT = auto()
     MOD = auto()
     """The remainder, with the divisor's sign."""
@@ -86,4 +86,5 @@ class Op(IntEnum):
 
 STEPS = frozenset({Op.LESS, Op.LESS_EQUAL, Op.EQUAL, Op.SIGN, Op.FLOOR})
 KINKED = STEPS | {Op.ABS, Op.WHERE, Op.MIN, Op.MAX, Op.ARCTAN2, Op.MOD, Op.INTERP}
+WAVES = frozenset({Op.SIN, Op.COS, Op.TAN, Op.SINC, Op.J0, Op.J1, Op.JINC})
 VOIGTS = (Op.VOIGT, Op.VOIGT_BY_X, Op.VOIGT_BY_SIGMA, Op.VOIGT_BY_GAMMA)

@@ -23,13 +23,14 @@ MAX_NESTING = 100
 _ONE_ARGUMENT = (
     "exp log log10 log2 log1p expm1 sqrt cbrt sin cos tan arcsin arccos arctan "
     "sinh cosh tanh arcsinh arccosh arctanh erf erfc abs sign floor "
-    "erfcx expit gamma lgamma j0 j1 sinc"
+    "erfcx expit gamma lgamma j0 j1"
 )
 # Each function's number of arguments (0 for two or more), and how to build it.
 FUNCTIONS: dict[str, tuple[int, Callable[..., Node]]] = {
     **{name: (1, partial(apply, Op[name.upper()])) for name in _ONE_ARGUMENT.split()},
     "ceil": (1, lambda u: -apply(Op.FLOOR, -u)),
     "ndtr": (1, lambda u: 0.5 * apply(Op.ERFC, u * -math.sqrt(0.5))),
+    "sinc": (1, lambda u: apply(Op.SINC, math.pi * u)),
     "voigt": (3, partial(apply, Op.VOIGT)),
     "arctan2": (2, partial(apply, Op.ARCTAN2)),
     "pow": (2, partial(apply, Op.POWER)),

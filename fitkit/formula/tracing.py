@@ -1,119 +1,170 @@
-"""Read a NumPy function as a formula, by calling it with stand-ins that note what is done to them."""
+"""Read a NumPy function as a formula, by calling it with stand-ins that note what is done to them.
 
+NumPy hands most calls to the stand-ins. Some it does not (np.asarray, np.zeros), nor do `len`, `math` and
+scipy.stats. So a copy of the function is called, whose own globals hold substitutes; no module is changed.
+"""
+
+import builtins
+import math
+import sys
 from collections.abc import Callable, Sequence
-from functools import partial
-from numbers import Real
-from typing import Any, NoReturn
+from contextlib import suppress
+from functools import lru_cache, partial, reduce
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType
+from typing import Any
 
 import numpy as np
 
-from fitkit.formula.graph import ONE, ZERO, Node, apply, constant, variable
-from fitkit.formula.opcodes import Op
-from fitkit.formula.operations import UFUNCS
-from fitkit.formula.parser import FUNCTIONS, INFIX
+from fitkit.formula.graph import Node, in_order, variable
+from fitkit.formula.limits import with_limits
+from fitkit.formula.stand_ins import ALL, BUILDERS, UNKNOWN, Points, StandIn, Untraceable, call, full
 
-_COMPARISONS = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "=="}
-_COMPARISONS |= {"not_equal": "!=", "logical_and": "and", "logical_or": "or"}
-_BUILDERS: dict[str, Callable[..., Node]] = {
-    **{name: FUNCTIONS[name][1] for name in ("ceil", "erf", "erfc", "where")},
-    **{ufunc.__name__: partial(apply, op) for op, ufunc in UFUNCS.items()},
-    **{name: INFIX[symbol][1] for name, symbol in _COMPARISONS.items()},
-    "fabs": partial(apply, Op.ABS),
-    "float_power": partial(apply, Op.POWER),
-    "positive": lambda u: u,
-    "reciprocal": lambda u: 1 / u,
-    "exp2": lambda u: constant(2) ** u,
-    "expit": lambda u: 1 / (1 + apply(Op.EXP, -u)),
-    "deg2rad": lambda u: u * (np.pi / 180),
-    "radians": lambda u: u * (np.pi / 180),
-    "clip": lambda u, low, high: apply(Op.MIN, apply(Op.MAX, u, low), high),
-    "ones_like": lambda u: ONE,
-    "zeros_like": lambda u: ZERO,
-}
+_LIBRARIES = {"numpy", "scipy", "pandas", *sys.stdlib_module_names} - {"__main__"}
 
 
-class _Untraceable(BaseException):
-    """Not an Exception, so that the traced function's own `except Exception` cannot hide it."""
-
-
-class _StandIn:
-    """An array or a parameter. Whatever a formula cannot express, such as `if` or `x.max()`, gives up."""
-
-    __slots__ = ("is_array", "is_truth", "node")
-
-    def __init__(self, node: Node, is_array: bool, is_truth: bool = False) -> None:
-        self.node, self.is_array, self.is_truth = node, is_array, is_truth
-
-    def _give_up(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise _Untraceable
-
-    __bool__ = __float__ = __index__ = __len__ = __iter__ = __array__ = __getattr__ = _give_up
-    __getitem__ = __setitem__ = __hash__ = _give_up
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> "_StandIn":
-        if method != "__call__" or kwargs:
-            raise _Untraceable
-        return _call(ufunc.__name__, *args)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> "_StandIn":
-        if kwargs:
-            raise _Untraceable
-        return _call(function.__name__, *args)
-
-
-def _call(name: str, *args: Any) -> _StandIn:
-    nodes, is_array, truths = [], False, 0
-    for arg in args:
-        if type(arg) is _StandIn:
-            nodes.append(arg.node)
-            is_array, truths = is_array or arg.is_array, truths + arg.is_truth
-        elif isinstance(arg, float | int | Real) and arg == arg:
-            nodes.append(constant(float(arg)))
-        else:
-            raise _Untraceable
-    if name in ("bitwise_and", "bitwise_or") and truths == 2:
-        name = name.replace("bitwise", "logical")
-    # NumPy adds truth values as `or`, not as numbers.
-    if name not in _BUILDERS or (truths == len(args) and name not in _COMPARISONS):
-        raise _Untraceable
-    return _StandIn(_BUILDERS[name](*nodes), is_array, name in _COMPARISONS)
-
-
-def _in_place(name: str, target: _StandIn, other: Any) -> _StandIn:
-    result = _call(name, target, other)
-    if not target.is_array:
-        return result
-    target.node = result.node  # as with an array, every other name for it sees the change
-    return target
-
-
-def _add_operators() -> None:
-    arithmetic = {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power"}
-    others = {
-        "neg": "negative",
-        "pos": "positive",
-        "abs": "absolute",
-        "and": "bitwise_and",
-        "or": "bitwise_or",
-    }
-    others |= {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"}
-    others |= {"eq": "equal", "ne": "not_equal"}
-    for method, name in (arithmetic | others).items():
-        setattr(_StandIn, f"__{method}__", lambda *args, name=name: _call(name, *args))
-    for method, name in arithmetic.items():
-        setattr(_StandIn, f"__r{method}__", lambda self, other, name=name: _call(name, other, self))
-        setattr(_StandIn, f"__i{method}__", lambda self, other, name=name: _in_place(name, self, other))
-
-
-_add_operators()
-
-
-def trace(function: Callable[..., Any], predictors: Sequence[str], parameters: Sequence[str]) -> Node | None:
-    """The graph of function(x, *parameters), or None if it does anything that a formula cannot."""
-    columns = tuple(_StandIn(variable(name), is_array=True) for name in predictors)
-    values = [_StandIn(variable(name), is_array=False) for name in parameters]
+def trace(
+    function: Callable[..., Any], caller: Callable[..., Any], predictors: Sequence[str], parameters: Sequence[str]
+) -> Node | None:
+    """The graph of caller(function, x, *parameters), or None if it does anything that a formula cannot."""
+    columns = tuple([StandIn(_variable(name), ALL) for name in predictors])
+    values = [StandIn(_variable(name), None) for name in parameters]
     try:
-        result = function(columns[0] if len(columns) == 1 else columns, *values)
-    except (_Untraceable, Exception):
+        result = caller(_substitute(function), columns[0] if len(columns) == 1 else columns, *values)
+    except (Untraceable, Exception):
         return None
-    return result.node if type(result) is _StandIn and result.is_array else None
+    return _finished(result.node) if type(result) is StandIn and result.points is ALL else None
+
+
+_variable = lru_cache(maxsize=1024)(variable)
+
+
+@lru_cache(maxsize=256)
+def _finished(root: Node) -> Node | None:
+    return None if UNKNOWN in in_order([root]) else with_limits(root)
+
+
+def _substitute(value: Any, enclosing: tuple[Any, ...] = ()) -> Any:
+    """What a traced function sees in the place of a value."""
+    if id(value) in _SUBSTITUTES:
+        return _SUBSTITUTES[id(value)]
+    kind = type(value)
+    if kind is ModuleType:
+        return _Module(value)
+    if kind is FunctionType and value not in enclosing:
+        is_library = str(value.__module__).partition(".")[0] in _LIBRARIES
+        return value if is_library else _copy(value, (*enclosing, value))
+    if kind is MethodType:
+        return MethodType(_substitute(value.__func__, enclosing), value.__self__)
+    if kind is partial:
+        return partial(_substitute(value.func, enclosing), *value.args, **value.keywords)
+    if kind.__name__ == "norm_gen" and value is getattr(sys.modules.get("scipy.stats"), "norm", None):
+        return _Normal(value)
+    return value
+
+
+def _copy(function: FunctionType, enclosing: tuple[Any, ...]) -> FunctionType:
+    cells = list(function.__closure__ or ())
+    for index, cell in enumerate(cells):
+        with suppress(ValueError):  # an empty cell
+            if (other := _substitute(cell.cell_contents, enclosing)) is not cell.cell_contents:
+                cells[index] = CellType(other)
+    names = _Globals(function.__globals__)
+    copy = FunctionType(function.__code__, names, None, function.__defaults__, tuple(cells))
+    copy.__kwdefaults__, copy.__dict__ = function.__kwdefaults__, function.__dict__
+    return copy
+
+
+class _Globals(dict[str, Any]):
+    def __init__(self, original: dict[str, Any]) -> None:
+        self.original = original
+
+    def __missing__(self, name: str) -> Any:
+        found = self[name] = _substitute((self.original if name in self.original else vars(builtins))[name])
+        return found
+
+
+class _Module:
+    __slots__ = ("module",)
+
+    def __init__(self, module: ModuleType) -> None:
+        self.module = module
+
+    def __getattribute__(self, name: str) -> Any:
+        value = getattr(object.__getattribute__(self, "module"), name)
+        return value if type(value) is np.ufunc else _substitute(value)
+
+
+class _Normal:
+    """scipy.stats.norm."""
+
+    def __init__(self, original: Any) -> None:
+        self.original = original
+
+    def __getattr__(self, name: str) -> Any:
+        original = getattr(self.original, name)
+        return _either(original, partial(_normal, name)) if name in ("pdf", "cdf", "sf") else original
+
+
+def _normal(name: str, x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    scale = call("square", call("sqrt", scale))  # NaN if it is negative, as in SciPy
+    z = (x - loc) / scale
+    if name == "pdf":
+        return call("exp", -0.5 * z**2) / (math.sqrt(math.tau) * scale)
+    return call("ndtr", z if name == "cdf" else -z)
+
+
+def _either(original: Callable[..., Any], traced: Callable[..., Any]) -> Callable[..., Any]:
+    """`traced` where an argument is a stand-in or its shape, and else `original`."""
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        for arg in (*args, *kwargs.values()):
+            if type(arg) in (StandIn, Points) or (type(arg) is tuple and arg and type(arg[0]) is Points):
+                return traced(*args, **kwargs)
+        return original(*args, **kwargs)
+
+    return function
+
+
+def _as_array(a: StandIn, dtype: Any = None) -> StandIn:
+    return a if dtype is None or (a.kind == "f" and np.dtype(dtype) == np.float64) else a.astype(dtype)
+
+
+def _of_numbers(name: str, *args: Any) -> Any:
+    """A function that takes no arrays."""
+    if any(type(arg) is StandIn and arg.points is not None for arg in args):
+        raise Untraceable
+    return reduce(partial(call, name), args) if len(args) > 1 else call(name, *args)
+
+
+def _length(a: StandIn) -> Points:
+    (points,) = a.shape
+    return points  # type: ignore[no-any-return]
+
+
+def _substitutes() -> dict[int, Any]:
+    traced: dict[Any, Callable[..., Any]] = {
+        np.asarray: _as_array,
+        np.asanyarray: _as_array,
+        np.array: lambda a, dtype=None: _as_array(a, dtype).copy(),
+        np.zeros: lambda shape, dtype=float: full(shape, 0.0, dtype),
+        np.empty: lambda shape, dtype=float: full(shape, 0.0, dtype),
+        np.ones: lambda shape, dtype=float: full(shape, 1.0, dtype),
+        np.full: full,
+        np.isscalar: lambda a: a.points is None,
+        len: _length,
+        float: lambda a: _of_numbers("positive", a.astype(float)),
+        min: partial(_of_numbers, "minimum"),
+        max: partial(_of_numbers, "maximum"),
+    }
+    renamed = {"pow": "power", "lgamma": "gammaln", "remainder": ""}  # NumPy's remainder is another one
+    for name, function in vars(math).items():
+        name = renamed.get(name, "arc" + name[1:] if name.startswith("a") else name)
+        if type(function) is BuiltinFunctionType and name in BUILDERS:
+            traced[function] = partial(_of_numbers, name)
+    traced[math.log] = lambda a: _of_numbers("log", a)
+    substitutes: dict[int, Any] = {id(original): _either(original, other) for original, other in traced.items()}
+    substitutes[id(float)].dtype = np.dtype(float)  # so that it still serves as a dtype
+    return substitutes
+
+
+_SUBSTITUTES = _substitutes()

@@ -4,9 +4,10 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from fitkit.arrays import Array, Indices
-from fitkit.compiling import kernel
+from fitkit.compiling import kernel, shared_kernel
 from fitkit.formula import Op
 from fitkit.kernels.elementary import (
     LARGEST,
@@ -35,7 +36,6 @@ def registers_for(program: Indices) -> Array:
 @_inner
 def run_scalars(program: Indices, registers: Array, values: Array, points: int) -> None:
     """Run the part that is the same for all `points`. Do this once for each set of values."""
-    one = min(points, 1)  # a literal 1 would have the operations compiled a second time
     for row in range(1 + program[0, 3], program[0, 0]):
         op, target = program[row, 0], program[row, 1]
         if op == Op.SPREAD:
@@ -48,7 +48,7 @@ def run_scalars(program: Indices, registers: Array, values: Array, points: int) 
         elif op == Op.VARIABLE:
             registers[target, 0] = values[program[row, 2]]
         else:
-            _operate(program, row, registers, one)
+            _operate(program, row, registers, 1)
 
 
 @_inner
@@ -93,7 +93,7 @@ def _load(out: Array, column: Array, start: int, count: int) -> None:
         out[i] = source[0]
 
 
-@_inner
+@shared_kernel(types.Array(types.int64, 2, "C", readonly=True), types.int64, types.float64[:, ::1], types.int64)
 def _operate(program: Indices, row: int, registers: Array, count: int) -> None:
     op, out = program[row, 0], registers[program[row, 1]]
     a, b, c = registers[program[row, 2]], registers[program[row, 3]], registers[program[row, 4]]
@@ -177,7 +177,7 @@ def _operate(program: Indices, row: int, registers: Array, count: int) -> None:
     elif op == Op.J0 or op == Op.J1 or op == Op.JINC:
         for turns in range(2):
             sin_into(registers[-1 - turns], a, count, turns)
-        bessel_into(out, a, registers[-1], registers[-2], count, 0 if op == Op.J0 else 1)
+        bessel_into(out, a, registers, count, 0 if op == Op.J0 else 1)
         for i in range(count if op == Op.J1 else 0):
             out[i] *= a[i]
     elif op == Op.INTERP or op == Op.INTERP_SLOPE:

@@ -11,8 +11,9 @@ from fitkit.formula.voigt import FAR, WING_SERIES
 from fitkit.kernels.elementary import exp, from_bits, inlined, loop, series, sin_cos
 
 _STEP = 0.5  # of the trapezoidal rule, whose error is exp(-(pi/step)^2)
-_MIDPOINT_WEIGHTS = tuple(2 * _STEP / math.pi * math.exp(-(((k + 0.5) * _STEP) ** 2)) for k in range(13))
-_WHOLE_WEIGHTS = tuple((2 if k else 1) * _STEP / math.pi * math.exp(-((k * _STEP) ** 2)) for k in range(13))
+_MIDPOINT_WEIGHTS = np.array([2 * _STEP / math.pi * math.exp(-(((k + 0.5) * _STEP) ** 2)) for k in range(13)])
+_WHOLE_WEIGHTS = np.array([(2 if k else 1) * _STEP / math.pi * math.exp(-((k * _STEP) ** 2)) for k in range(13)])
+_WING = np.array(WING_SERIES)
 _ROOT_HALF, _ROOT_PI = math.sqrt(0.5), math.sqrt(math.pi)
 
 
@@ -44,9 +45,9 @@ def _wing(x: float, sigma: float, gamma: float) -> tuple[float, float, float, fl
     s_re, s_im = sigma * sigma * re2, sigma * sigma * im2
     # Horner's rule for real coefficients at a complex point (Knuth 4.6.4).
     twice, norm = 2.0 * s_re, s_re * s_re + s_im * s_im
-    high, low = WING_SERIES[0], WING_SERIES[1]
-    for k in range(2, len(WING_SERIES)):
-        high, low = low + twice * high, WING_SERIES[k] - norm * high
+    high, low = _WING[0], _WING[1]
+    for k in range(2, len(_WING)):
+        high, low = low + twice * high, _WING[k] - norm * high
     c_re, c_im = high * s_re + low, high * s_im
     b_re, b_im = 1.0 + s_re * c_re - s_im * c_im, s_re * c_im + s_im * c_re
     a_re, a_im = 1.0 + s_re * b_re - s_im * b_im, s_re * b_im + s_im * b_re
@@ -122,23 +123,27 @@ def _hankel_series(order: int, parity: int) -> tuple[float, ...]:
     )
 
 
-_HANKEL_FROM = 20.0  # where its series reaches full precision, and Miller's recurrence from order 52 still does
+_HANKEL_FROM = 20.0  # where its series reaches full precision
+_MILLER_FROM = 52  # the order at which J_n(20) is lost in rounding
 _P0, _Q0, _P1, _Q1 = (_hankel_series(order, parity) for order in (0, 1) for parity in (0, 1))
-_MILLER = tuple(1 / (n * (n + 1)) for n in range(52, 0, -1))
 
 
 @loop
-def bessel_into(out: Array, source: Array, sine: Array, cosine: Array, count: int, order: int) -> None:
-    """J0(x) for order 0, and J1(x)/x for order 1, given the sine and cosine of x."""
+def bessel_into(out: Array, source: Array, registers: Array, count: int, order: int) -> None:
+    """J0(x) for order 0, and J1(x)/x for order 1. The last two registers hold the cosine and sine of x."""
+    even, odd, cosine, sine = registers[-4], registers[-3], registers[-2], registers[-1]
+    # Miller's recurrence on J_n(x) * n! * (2/x)^n, scaled by J0 + 2 J2 + 2 J4 + ... = 1.
     for i in range(count):
-        # Miller's recurrence on J_n(x) * n! * (2/x)^n, scaled by J0 + 2 J2 + 2 J4 + ... = 1.
-        quarter = 0.25 * source[i] * source[i]
-        even, odd, total = 1.0, 0.0, 1.0
-        for k in range(len(_MILLER) // 2):
-            odd = even - quarter * _MILLER[2 * k] * odd
-            even = odd - quarter * _MILLER[2 * k + 1] * even
-            total = even + quarter * _MILLER[2 * k + 1] * total
-        out[i] = (0.5 * odd if order else even) / (2.0 * total - even)
+        even[i], odd[i], out[i] = 1.0, 0.0, 1.0
+    for n in range(_MILLER_FROM, 0, -2):
+        upper, lower = 0.25 / (n * (n + 1)), 0.25 / (n * (n - 1))
+        for i in range(count):
+            square = source[i] * source[i]
+            odd[i] = even[i] - square * upper * odd[i]
+            even[i] = odd[i] - square * lower * even[i]
+            out[i] = even[i] + square * lower * out[i]
+    for i in range(count):
+        out[i] = (0.5 * odd[i] if order else even[i]) / (2.0 * out[i] - even[i])
     for i in range(count):
         x, s, c = abs(source[i]), sine[i] if source[i] > 0.0 else -sine[i], cosine[i]
         inverse = 1.0 / x

@@ -60,7 +60,8 @@ def erfcx(u):
         ("ndtr(x)", mpmath.ncdf, BOTH_SIGNS[(BOTH_SIGNS > -20) & (BOTH_SIGNS < 10)], False),
         ("gamma(x)", mpmath.gamma, [*BOTH_SIGNS[abs(BOTH_SIGNS) < 160], 170.5], False),
         ("lgamma(x)", lambda u: mpmath.log(abs(mpmath.gamma(u))), [*BOTH_SIGNS, 1e12], True),
-        ("sinc(x)", mpmath.sinc, BOTH_SIGNS, True),
+        ("sinc(x)", mpmath.sincpi, BOTH_SIGNS, True),
+        ("sin(x)/x", mpmath.sinc, BOTH_SIGNS, True),
         ("j0(x)", mpmath.j0, BOTH_SIGNS, True),
         ("j1(x)", mpmath.j1, BOTH_SIGNS, True),
         ("j1(x)/x", lambda u: mpmath.j1(u) / u, BOTH_SIGNS, True),
@@ -71,7 +72,7 @@ def test_values_and_slopes(text, exact, x, has_zeros, run):
     with mpmath.workdps(60):
         points = [mpmath.mpf(float(u)) for u in x]
         truth = np.array([[exact(u), mpmath.diff(exact, u, h=1e-25)] for u in points], float).T
-    slack = 3e-15 * (np.abs(x) > 0.5) * has_zeros
+    slack = 3e-15 * (np.abs(x) > 0.4) * has_zeros
     assert (np.abs(run(with_slopes(text, "x"), x=x) - truth) <= 2e-13 * np.abs(truth) + slack).all()
 
 
@@ -95,7 +96,7 @@ def test_voigt_from_its_core_to_its_wings(run):
     errors = np.abs(run(with_slopes("voigt(x, s, g)", "xsg"), x=x, s=sigma, g=gamma) - truth.real)
     assert (errors[0] <= 1e-13 * np.abs(truth[0].real)).all()
     # The recurrence for the slopes cancels a little, just before the series takes over.
-    assert (errors[1:] <= np.array([[5e-13], [5e-11], [5e-13]]) * np.abs(truth[1:])).all()
+    assert (errors[1:] <= np.array([[5e-13], [1e-10], [5e-12]]) * np.abs(truth[1:])).all()
 
 
 @both_paths

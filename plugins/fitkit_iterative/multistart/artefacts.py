@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitkit.formula import Node, Op, apply, evaluate, gradient, variable
+from fitkit.formula import WAVES, Node, Op, apply, evaluate, gradient, variable
 from fitkit.plugin import Array, FormulaCurve
 from fitkit_iterative.multistart.axes import Axis
 from fitkit_iterative.multistart.forms import factors, names_under
-from fitkit_iterative.multistart.plan import WAVES
 from fitkit_iterative.multistart.reduced import ReducedProblem
 
 _SIGNIFICANT = 25.0

@@ -6,10 +6,9 @@ from itertools import combinations
 
 import numpy as np
 
-from fitkit.formula import Node, Op, evaluate, gradient, in_order, variable
+from fitkit.formula import WAVES, Node, Op, evaluate, gradient, in_order, variable
 from fitkit.plugin import Array, FormulaCurve, Indices
 from fitkit_iterative.multistart.forms import SUMS, names_under, summands
-from fitkit_iterative.multistart.plan import WAVES
 from fitkit_iterative.multistart.reduced import ReducedProblem
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Container
 from enum import Enum, auto
 
-from fitkit.formula import Node, Op, apply, in_order
+from fitkit.formula import Node, Op, apply, evaluate, in_order
 
 SUMS = (Op.ADD, Op.SUBTRACT)
 PRODUCTS = (Op.MULTIPLY, Op.DIVIDE)
@@ -68,7 +68,7 @@ def factors(root: Node) -> list[Node]:
 
 
 def with_exponentials(root: Node, predictors: Collection[str]) -> Node:
-    """`root` with powers such as 10**p and r**x written by exp, and log10, log2 and hypot spelt out."""
+    """`root` with powers such as 10**p and r**x written by exp, and other functions by simpler ones of like scales."""
     names = names_under(root)
     new: dict[Node, Node] = {}
     for node in names:
@@ -81,6 +81,16 @@ def with_exponentials(root: Node, predictors: Collection[str]) -> Node:
             new[node] = apply(Op.LOG, *new[node].args) / math.log(10 if node.op is Op.LOG10 else 2)
         elif node.op is Op.HYPOT:
             new[node] = apply(Op.SQRT, new[node].args[0] ** 2 + new[node].args[1] ** 2)
+        elif node.op is Op.EXPIT:
+            new[node] = 1 / (1 + apply(Op.EXP, -new[node].args[0]))
+        elif node.op is Op.VOIGT:
+            offset, sigma, gamma = new[node].args
+            new[node] = apply(Op.EXP, -((offset / sigma) ** 2)) / sigma + gamma / (offset**2 + gamma**2)
+        elif node.op is Op.MOD:
+            new[node] = new[node].args[1] * apply(Op.SIN, math.tau * new[node].args[0] / new[node].args[1])
+        elif node.op is Op.INTERP:
+            place, points = new[node].args[0], evaluate(node.args[1:], {})[0]
+            new[node] = apply(Op.TANH, (place - points[0].mean()) / points[0].std())
     return new[root]
 
 

@@ -13,7 +13,7 @@ from functools import lru_cache, reduce
 from operator import add
 from typing import NamedTuple
 
-from fitkit.formula import Node, Op, in_order, is_linear
+from fitkit.formula import WAVES, Node, Op, in_order, is_linear
 from fitkit_iterative.multistart.forms import (
     SUMS,
     Form,
@@ -38,10 +38,9 @@ class Role(Enum):
     UNKNOWN = auto()
 
 
-WAVES = (Op.SIN, Op.COS, Op.TAN)
 _RATES = (Op.EXP, Op.EXPM1)
-_SIGMOIDS = (Op.TANH, Op.ARCTAN, Op.ERF, Op.ERFC, Op.SINH, Op.COSH, Op.ARCSINH, Op.LOG1P)
-_CONFINED = (Op.ARCSIN, Op.ARCCOS, Op.ARCTANH, Op.ARCCOSH, Op.LOG, Op.FLOOR)
+_SIGMOIDS = (Op.TANH, Op.ARCTAN, Op.ERF, Op.ERFC, Op.SINH, Op.COSH, Op.ARCSINH, Op.LOG1P, Op.ERFCX)
+_CONFINED = (Op.ARCSIN, Op.ARCCOS, Op.ARCTANH, Op.ARCCOSH, Op.LOG, Op.FLOOR, Op.GAMMA, Op.LGAMMA)
 _COMPARISONS = (Op.LESS, Op.LESS_EQUAL, Op.EQUAL, Op.MIN, Op.MAX, Op.ARCTAN2)
 
 
