@@ -70,7 +70,7 @@ def shared_kernel(*argument_types: Any) -> Callable[[Callable[..., None]], Calla
     """
 
     def share(function: Callable[..., None]) -> Callable[..., None]:
-        compiled: Any = kernel(function, internal=True, _nrt=False)
+        compiled: Any = kernel(internal=True, _nrt=False)(function)
         if numba.config.DISABLE_JIT:
             return compiled  # type: ignore[no-any-return]
         _keep_on_disk(compiled)

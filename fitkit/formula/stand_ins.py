@@ -164,7 +164,7 @@ def _number(value: Any) -> StandIn:
 
 
 def _operand(value: Any) -> StandIn:
-    return value if type(value) is StandIn else _number(value) if isinstance(value, int | float | Real) else _give_up()
+    return value if type(value) is StandIn else _number(value) if np.isscalar(value) else _give_up()
 
 
 def call(name: str, *args: Any) -> Any:
@@ -195,7 +195,7 @@ def _call_complex(name: str, *args: Any) -> _Complex:
     def times(u: Any, v: Any) -> Any:
         return 0.0 if any(type(one) is float and one == 0 for one in (u, v)) else u * v
 
-    parts = [(arg, 0.0) if type(arg) is StandIn else (arg.real, arg.imag) for arg in args]
+    parts: list[Any] = [(arg, 0.0) if type(arg) is StandIn else (arg.real, arg.imag) for arg in args]
     (a, b), (c, d) = parts[0], parts[-1]
     if name == "wofz":
         height = call("voigt_profile", a, math.sqrt(0.5), b)
@@ -244,7 +244,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> StandIn:
     return filled if dtype is None else filled.astype(dtype)
 
 
-def _full_like(a: StandIn, fill_value: Any, dtype: Any = None) -> StandIn:
+def _full_like(a: StandIn, fill_value: Any, dtype: Any = None) -> Any:
     dtype = a.dtype if dtype is None else dtype
     return _operand(fill_value).astype(dtype) if a.points is None else full(a.shape, fill_value, dtype)
 
@@ -256,7 +256,7 @@ def _piecewise(x: StandIn, condlist: Any, funclist: Sequence[Any], *args: Any, *
         raise Untraceable
     result = _full_like(x, 0)
     for piece in funclist[len(conditions) :]:
-        rest = x[~reduce(partial(call, "logical_or"), conditions)]
+        rest = x[call("invert", reduce(partial(call, "logical_or"), conditions))]
         value = _operand(piece(rest, *args, **kwargs) if callable(piece) else piece)
         result.node = value.node if value.points is None or _same(value.points, rest.points) else _give_up()
     for condition, piece in zip(conditions, funclist):
@@ -280,7 +280,7 @@ def _interp(x: StandIn, xp: Any, fp: Any, left: Any = None, right: Any = None) -
     return result if right is None else call("where", call("greater", x, points[0, -1]), right, result)
 
 
-def _polyval(p: Sequence[Any], x: StandIn) -> Any:
+def _polyval(p: Sequence[Any], x: Any) -> Any:
     first, *others = p
     return reduce(lambda total, coefficient: total * x + coefficient, others, _full_like(x, first))
 

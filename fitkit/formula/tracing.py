@@ -23,7 +23,10 @@ _LIBRARIES = {"numpy", "scipy", "pandas", *sys.stdlib_module_names} - {"__main__
 
 
 def trace(
-    function: Callable[..., Any], caller: Callable[..., Any], predictors: Sequence[str], parameters: Sequence[str]
+    function: Callable[..., Any],
+    caller: Callable[..., Any],
+    predictors: Sequence[str],
+    parameters: Sequence[str],
 ) -> Node | None:
     """The graph of caller(function, x, *parameters), or None if it does anything that a formula cannot."""
     columns = tuple([StandIn(_variable(name), ALL) for name in predictors])
@@ -162,7 +165,9 @@ def _substitutes() -> dict[int, Any]:
         if type(function) is BuiltinFunctionType and name in BUILDERS:
             traced[function] = partial(_of_numbers, name)
     traced[math.log] = lambda a: _of_numbers("log", a)
-    substitutes: dict[int, Any] = {id(original): _either(original, other) for original, other in traced.items()}
+    substitutes: dict[int, Any] = {
+        id(original): _either(original, other) for original, other in traced.items()
+    }
     substitutes[id(float)].dtype = np.dtype(float)  # so that it still serves as a dtype
     return substitutes
 

@@ -18,7 +18,14 @@ from fitkit.kernels.elementary import (
     log_into,
     sin_into,
 )
-from fitkit.kernels.special import bessel_into, digamma, erfcx_into, gamma_function, interpolate_into, voigt_into
+from fitkit.kernels.special import (
+    bessel_into,
+    digamma,
+    erfcx_into,
+    gamma_function,
+    interpolate_into,
+    voigt_into,
+)
 
 BLOCK = 256
 """The most points in a block. A program's registers then stay in the first-level cache."""
@@ -93,7 +100,9 @@ def _load(out: Array, column: Array, start: int, count: int) -> None:
         out[i] = source[0]
 
 
-@shared_kernel(types.Array(types.int64, 2, "C", readonly=True), types.int64, types.float64[:, ::1], types.int64)
+@shared_kernel(
+    types.Array(types.int64, 2, "C", readonly=True), types.int64, types.float64[:, ::1], types.int64
+)
 def _operate(program: Indices, row: int, registers: Array, count: int) -> None:
     op, out = program[row, 0], registers[program[row, 1]]
     a, b, c = registers[program[row, 2]], registers[program[row, 3]], registers[program[row, 4]]
@@ -171,7 +180,7 @@ def _operate(program: Indices, row: int, registers: Array, count: int) -> None:
     elif op == Op.ERFCX:
         erfcx_into(out, a, registers, count)
     elif op == Op.SINC:
-        sin_into(out, a, count, np.int64(0))
+        sin_into(out, a, count, op - Op.SINC.value)  # a literal 0 would have it compiled a second time
         for i in range(count):
             out[i] = 1.0 if a[i] == 0.0 else out[i] / a[i]
     elif op == Op.J0 or op == Op.J1 or op == Op.JINC:

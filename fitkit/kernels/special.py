@@ -12,7 +12,9 @@ from fitkit.kernels.elementary import exp, from_bits, inlined, loop, series, sin
 
 _STEP = 0.5  # of the trapezoidal rule, whose error is exp(-(pi/step)^2)
 _MIDPOINT_WEIGHTS = np.array([2 * _STEP / math.pi * math.exp(-(((k + 0.5) * _STEP) ** 2)) for k in range(13)])
-_WHOLE_WEIGHTS = np.array([(2 if k else 1) * _STEP / math.pi * math.exp(-((k * _STEP) ** 2)) for k in range(13)])
+_WHOLE_WEIGHTS = np.array(
+    [(2 if k else 1) * _STEP / math.pi * math.exp(-((k * _STEP) ** 2)) for k in range(13)]
+)
 _WING = np.array(WING_SERIES)
 _ROOT_HALF, _ROOT_PI = math.sqrt(0.5), math.sqrt(math.pi)
 

@@ -22,7 +22,7 @@ def decay(x, a, k, c):
 
 
 def opaque_decay(x, a, k, c):
-    return a * np.exp(-k * np.asarray(x)) + c
+    return a * np.exp(-k * np.ascontiguousarray(x)) + c
 
 
 def sample(count, curves=1, rate=None):

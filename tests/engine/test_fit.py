@@ -154,7 +154,7 @@ def test_differences_suit_a_peak_far_from_zero_and_a_parameter_at_zero():
     params = {"a": 1, "m": 1.7e9 + 2, "s": 9, "b": 0}
 
     def peak(x, a, m, s, b):
-        return a * np.exp(-(((np.asarray(x) - m) / s) ** 2)) + b * (x - 1.7e9)
+        return a * np.exp(-(((np.ascontiguousarray(x) - m) / s) ** 2)) + b * (x - 1.7e9)
 
     by_differences = fitkit.fit(peak, x, y, params=params, **LOCAL)
     exact = fitkit.fit("a*exp(-((x - m)/s)^2) + b*(x - 1.7e9)", x, y, params=params, **LOCAL)

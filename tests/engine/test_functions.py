@@ -67,7 +67,7 @@ def test_an_integrator_may_return_a_column():
     assert list(fit.params.values()) == pytest.approx(curve_fit(decay, X, Y)[0], rel=1e-4)
 
 
-@pytest.mark.parametrize("prepare", [lambda x: x, np.asarray])
+@pytest.mark.parametrize("prepare", [lambda x: x, np.ascontiguousarray])
 def test_a_local_solver_starts_from_the_defaults(prepare):
     def wave(x, a=1.0, w=8.9):
         return a * np.sin(w * prepare(x))

@@ -49,7 +49,7 @@ def test_fits_in_threads_leave_the_warning_filters_alone():
 
     def root(x, a=1.0, c=0.0):
         seen.add(id(warnings.filters))
-        return a * np.sqrt(np.asarray(x) - c)
+        return a * np.sqrt(np.ascontiguousarray(x) - c)
 
     def fit(_):
         return fitkit.fit(root, X, Y, solver="curve_fit").params["a"]

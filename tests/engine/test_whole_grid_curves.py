@@ -131,7 +131,7 @@ def test_a_curve_of_many_points_is_never_cut_into_blocks(kind):
         assert (high - low) / 2 == pytest.approx(1.96 * fit.stderr[name], rel=0.02)
 
 
-@pytest.mark.parametrize("function", [from_first, lambda t, a, k: a * np.exp(-k * np.asarray(t))])
+@pytest.mark.parametrize("function", [from_first, lambda t, a, k: a * np.exp(-k * np.ascontiguousarray(t))])
 def test_a_function_whose_closure_has_changed_is_refused(function):
     gain = 1.0
     fit = fitkit.fit(lambda t, a, k: gain * function(t, a, k), X, Y)

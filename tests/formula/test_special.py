@@ -133,7 +133,10 @@ def test_the_remainder_has_the_divisors_sign(run):
 @both_paths
 def test_tables_are_read_as_by_interp(run):
     rng = np.random.default_rng(0)
-    first, second = np.array([np.sort(rng.uniform(0, 9, 70)), rng.normal(size=70)]), np.array([[1.0, 3], [2, 6]])
+    first, second = (
+        np.array([np.sort(rng.uniform(0, 9, 70)), rng.normal(size=70)]),
+        np.array([[1.0, 3], [2, 6]]),
+    )
     root = apply(Op.INTERP, variable("x"), table(first)) + apply(Op.INTERP, variable("x"), table(second))
     assert pickle.loads(pickle.dumps(root)) is root
 

@@ -130,7 +130,9 @@ def test_what_no_formula_expresses_is_not_traced(function):
 
 def test_tracing_changes_no_module():
     seen = []
-    assert graph_of(lambda x, a, b: seen.append(vars(__import__("numpy"))["asarray"]) or a * np.asarray(x) + b)
+    assert graph_of(
+        lambda x, a, b: seen.append(vars(__import__("numpy"))["asarray"]) or a * np.asarray(x) + b
+    )
     assert seen == [asarray]
 
 

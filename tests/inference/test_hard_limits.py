@@ -60,7 +60,7 @@ def test_an_inverse_dose_is_never_below_zero():
 
 def test_a_function_is_inverted_like_its_formula():
     def opaque(x, b, t, d, h):
-        return b + (t - b) * np.asarray(x) ** h / (d**h + np.asarray(x) ** h)
+        return b + (t - b) * np.ascontiguousarray(x) ** h / (d**h + np.asarray(x) ** h)
 
     options = {"solver": "levenberg_marquardt", "params": {"b": 0.1, "t": 100, "d": 1e-5, "h": 1}}
     own, formula = (

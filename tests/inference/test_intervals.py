@@ -17,7 +17,7 @@ DOSES = np.r_[0, np.geomspace(0.01, 100, 11)]
 
 
 def opaque(x, a, k, c):
-    return a * np.exp(-k * np.asarray(x)) + c
+    return a * np.exp(-k * np.ascontiguousarray(x)) + c
 
 
 def lmfit_intervals(residuals, starts):

@@ -26,7 +26,7 @@ def values(named):
 
 
 def opaque(x, a, b):
-    return np.exp(a + b * np.asarray(x))
+    return np.exp(a + b * np.ascontiguousarray(x))
 
 
 @pytest.mark.parametrize("model", ["exp(a + b*x)", opaque])

@@ -14,7 +14,7 @@ Y = 2 * np.exp(-(((X - 3) / 0.6) ** 2)) + np.exp(-(((X - 7) / 0.9) ** 2)) + NOIS
 
 
 def opaque(x, a, m, w1, b, n, w2):
-    x = np.asarray(x)
+    x = np.ascontiguousarray(x)
     return a * np.exp(-(((x - m) / w1) ** 2)) + b * np.exp(-(((x - n) / w2) ** 2))
 
 

@@ -21,7 +21,7 @@ def decay(x, a, k, c):
 
 
 def opaque_decay(x, a, k, c):
-    return decay(np.asarray(x), a, k, c)
+    return decay(np.ascontiguousarray(x), a, k, c)
 
 
 def noisy(seed=0):
@@ -65,7 +65,7 @@ def test_a_minimum_on_a_kink(seed, opaque):
     y = np.abs(x - 7) + 0.3 * np.random.default_rng(seed).normal(size=15) - 1.5 * (x == 7)
 
     def vee(x, a, b, c):
-        return a + b * np.abs(np.asarray(x) - c)
+        return a + b * np.abs(np.ascontiguousarray(x) - c)
 
     start = {"a": 0.5, "b": 0.8, "c": 6.7}
     fit = fitkit.fit(vee if opaque else "a + b*abs(x - c)", x, y, solver="levenberg_marquardt", params=start)
@@ -94,7 +94,8 @@ def test_a_solvers_word_is_not_enough(model):
 
 @pytest.mark.parametrize("solver", LOCAL)
 @pytest.mark.parametrize(
-    "model", ["a*exp(-(x - m)^2) + c", lambda x, a, m, c: a * np.exp(-((np.asarray(x) - m) ** 2)) + c]
+    "model",
+    ["a*exp(-(x - m)^2) + c", lambda x, a, m, c: a * np.exp(-((np.ascontiguousarray(x) - m) ** 2)) + c],
 )
 @pytest.mark.parametrize("centre", [12, 20, 500])
 def test_a_plateau_is_never_a_clean_convergence(solver, model, centre):

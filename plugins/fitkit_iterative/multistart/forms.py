@@ -68,7 +68,7 @@ def factors(root: Node) -> list[Node]:
 
 
 def with_exponentials(root: Node, predictors: Collection[str]) -> Node:
-    """`root` with powers such as 10**p and r**x written by exp, and other functions by simpler ones of like scales."""
+    """`root` with powers such as 10**p and r**x written by exp, and others by ones of like scales."""
     names = names_under(root)
     new: dict[Node, Node] = {}
     for node in names:
