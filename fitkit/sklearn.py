@@ -100,7 +100,8 @@ class FitRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
 def _categories_of(X: Any) -> dict[int, Category]:
     """By their positions among a data frame's columns."""
-    found = (category_in(column, name) for name, column in (named_columns(X) or {}).items())
+    columns = named_columns(X) if hasattr(X, "columns") else None
+    found = (category_in(column, name) for name, column in (columns or {}).items())
     return {at: category for at, category in enumerate(found) if category}
 
 
@@ -127,6 +128,6 @@ def _fit(model: Model, data: Data, solver: Solver | None, seed: int) -> Fit:
             raise refusal from None
         solver = solver or default_solver(model, problem)
         is_wide = len(problem.free) > data.n and problem.is_linear and problem.objective.is_plain
-        if not is_wide or solver.refusal(problem):
+        if not is_wide or data.levels or solver.refusal(problem):
             raise
         return conclude(model, solver, problem, solver.solve(problem), Refitter(model, seed))
