@@ -6,18 +6,33 @@ from typing import TYPE_CHECKING
 from fitkit.errors import FitError, FitWarning
 
 if TYPE_CHECKING:
-    from fitkit.engine import Fit, Fits, Ranking, fit, fit_many, load, model, rank
+    from fitkit.engine import (
+        Comparison,
+        Fit,
+        Fits,
+        Ranking,
+        compare,
+        fit,
+        fit_joint,
+        fit_many,
+        load,
+        model,
+        rank,
+    )
     from fitkit.runs import Run, run
 
 __version__ = "0.1.0"
 __all__ = [
+    "Comparison",
     "Fit",
     "FitError",
     "FitWarning",
     "Fits",
     "Ranking",
     "Run",
+    "compare",
     "fit",
+    "fit_joint",
     "fit_many",
     "load",
     "model",

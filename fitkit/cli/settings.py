@@ -25,7 +25,9 @@ def experiment_of(
     """
     data_entry = _Target("data", data, _keys(DataEntry) - _NOT_SETTINGS | {"label"})
     top = _Target("experiment", {}, _keys(Experiment) - _NOT_SETTINGS)
-    named = [_Target("model", {"name": text}, _model_keys(text) | {"shared"}) for text in models]
+    named = [
+        _Target("model", {"name": text}, _model_keys(text) | {"shared", "differences"}) for text in models
+    ]
     every_model = _Target("model", {}, _keys(ModelOptions) - {"label"})
     solving = [_Target("solver", {"name": name}, _solver_keys(name)) for name in solvers]
     tiers = [[*(named or [every_model]), *solving], [data_entry], [top]]

@@ -6,7 +6,7 @@ Only `CurveFunction` must be supplied. The other two parts have defaults that su
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,14 @@ from fitkit.core.objective import Objective
 from fitkit.data.columns import Data
 from fitkit.formula import Formula
 from fitkit.lazy import FrozenDict
+
+
+class CurveBlock(NamedTuple):
+    """A curve with points of its own, and the place of each of its values among those of the whole."""
+
+    curve: "Curve"
+    data: Data
+    places: Indices
 
 
 class CurveFunction(ABC):
@@ -129,6 +137,12 @@ class CurvePresentation(CurveFunction):
 
 class Curve(CurvePresentation, CurveFacts):
     """What a model subclasses: supply `names` and `predict`."""
+
+    has_blocks = False
+    """Whether it falls into `blocks`, so that it is solved in time linear in their number."""
+
+    def blocks(self, data: Data) -> list[CurveBlock]:
+        return [CurveBlock(self, data, np.arange(len(self.names)))]
 
 
 class LinearCurve(Curve):

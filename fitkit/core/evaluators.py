@@ -65,6 +65,21 @@ class Evaluator:
         return Examined(triangles, roots, np.array([squares[:, -1], gains, sizes, inflations]).T)
 
 
+class BlockEvaluator(Evaluator):
+    """From the triangle of each block, which stands for all of its points."""
+
+    def factor(self, problem: "Problem", values: Array) -> Array:
+        every, rows = problem.expand(values), []
+        for block, places in problem.split():
+            triangle = block.factor(every[places[block.free]])
+            rows.append(np.zeros((len(triangle), len(values) + 1)))
+            rows[-1][:, [*problem.free.searchsorted(places[block.free]), -1]] = triangle
+            problem.differenced |= block.differenced
+        problem.evaluations += 1
+        system = np.vstack(rows).T
+        return triangular_factor([(system[:-1], system[-1])])
+
+
 class CompiledEvaluator(Evaluator):
     """By the interpreter in `fitkit.kernels`, for a problem that has a program."""
 
@@ -132,3 +147,4 @@ class ScoringEvaluator(Evaluator):
 
 
 NUMPY, COMPILED, GRAM, SCORING = Evaluator(), CompiledEvaluator(), GramEvaluator(), ScoringEvaluator()
+BLOCKS = BlockEvaluator()

@@ -15,54 +15,15 @@ from fitkit.core.batch import Batch
 from fitkit.core.convergence import Verdict, judge_factor, step_along_kink
 from fitkit.core.curve import Curve
 from fitkit.core.design import RANK_TOLERANCE
+from fitkit.core.evaluators import NUMPY, Evaluator
 from fitkit.core.objective import Objective
 from fitkit.core.parameters import Layout
-from fitkit.core.problem import Problem, Solution
+from fitkit.core.problem import Block, Problem, Solution
 from fitkit.data.columns import Data
 
+MOST_WALKED_WHOLE = 60
+"""Up to so many values, a step in all of them at once is quicker than eliminating each block's own."""
 SolveBatch = Callable[[Batch], tuple[Array, Array]]
-
-
-class Block(NamedTuple):
-    """A curve with its data, noise and bounds, and the place of each of its values among the joint ones."""
-
-    problem: Problem
-    places: Indices
-
-
-class JointCurve(Curve):
-    """The blocks' curves as one. The last row of x is the number of each point's block."""
-
-    pointwise = False
-
-    def __init__(self, blocks: Sequence[Block], names: tuple[str, ...]) -> None:
-        self.blocks, self.names = blocks, names
-        self.smooth = all(block.problem.curve.smooth for block in blocks)
-
-    def predict(self, x: Array, values: Array) -> Array:
-        fitted, order = np.full(x.shape[1], np.nan), np.argsort(x[-1], kind="stable")
-        ends = x[-1, order].searchsorted(np.arange(len(self.blocks)), "right")
-        for (problem, index), points in zip(self.blocks, np.split(order, ends)):
-            if len(points):
-                own = np.ascontiguousarray(x[: len(problem.data.x), points])
-                fitted[points] = problem.objective.link.mean(problem.curve.predict(own, values[index]))
-        return fitted
-
-
-def stacked(datas: Sequence[Data]) -> Data:
-    """The points of all blocks, as `JointCurve` takes them."""
-    widest, counts = max(datas, key=lambda data: len(data.x)), [data.n for data in datas]
-    x = np.zeros((len(widest.x) + 1, sum(counts)))
-    x[-1] = np.repeat(np.arange(len(datas)), counts)
-    for data, stop in zip(datas, np.cumsum(counts).tolist()):
-        x[: len(data.x), stop - data.n : stop] = data.x
-    whole = Data(
-        (*widest.names, "block"), x, np.concatenate([data.y for data in datas]), y_name=widest.y_name
-    )
-    if any(data.root_weights is not None for data in datas):
-        weights = [np.ones(data.n) if data.root_weights is None else data.root_weights for data in datas]
-        whole.root_weights, whole.has_sigma = np.concatenate(weights), all(data.has_sigma for data in datas)
-    return whole
 
 
 @dataclass
@@ -117,7 +78,7 @@ class _Alike:
 class JointProblem(Problem):
     """The total cost as a function of the `common` values, which are its free ones.
 
-    `start` has every value, and `solve` fits the blocks' own.
+    `start` has every value of `curve`, which is the blocks' curves as one, and `solve` fits the blocks' own.
     """
 
     is_linear, kind = False, "joint"
@@ -125,13 +86,14 @@ class JointProblem(Problem):
     def __init__(
         self,
         blocks: Sequence[Block],
-        names: tuple[str, ...],
+        curve: Curve,
+        data: Data,
         common: Indices,
         start: Array,
         solve: SolveBatch,
     ) -> None:
         self.blocks, self.solve, self.sweeps = blocks, solve, [0]
-        column_of = np.full(len(names), -1)
+        column_of = np.full(len(start), -1)
         column_of[common] = np.arange(len(common))
         kinds: dict[object, list[int]] = {}
         for number, (one, index) in enumerate(blocks):
@@ -141,8 +103,8 @@ class JointProblem(Problem):
             )
         self.groups = [_Alike(blocks, members, column_of, start) for members in kinds.values()]
         self.group_of = {member: group for group in self.groups for member in group.members}
-        low, high = np.full(len(names), -np.inf), np.full(len(names), np.inf)
-        self.owner = np.zeros(len(names), dtype=np.int64)
+        low, high = np.full(len(start), -np.inf), np.full(len(start), np.inf)
+        self.owner = np.zeros(len(start), dtype=np.int64)
         """A block that uses each value."""
         for group in self.groups:
             layout, index = group.whole.problem.layout, group.index
@@ -150,8 +112,20 @@ class JointProblem(Problem):
             self.owner[index] = np.array(group.members)[:, None]
         self.best = JointState(start, np.full(len(blocks), np.inf))
         """The lowest point so far, from which the blocks start. Copies of the problem share it."""
-        data = stacked([block.problem.data for block in blocks])
-        super().__init__(JointCurve(blocks, names), data, Layout(start, low, high, common), Objective())
+        super().__init__(curve, data, Layout(start, low, high, common), Objective())
+
+    @classmethod
+    def of(cls, whole: Problem, blocks: Sequence[Block], start: Array, solve: SolveBatch) -> "JointProblem":
+        """`blocks` are those of `whole`. The common values are those that several of them use."""
+        uses = np.bincount(np.concatenate([places[one.free] for one, places in blocks]), minlength=len(start))
+        return cls(blocks, whole.curve, whole.data, np.flatnonzero(uses > 1), start, solve)
+
+    def can_be_sampled(self, values: Array) -> bool:
+        return False
+
+    @property
+    def evaluator(self) -> Evaluator:
+        return NUMPY
 
     def held(self, number: int, values: Array) -> Problem:
         """A block's problem in its own values, starting from those among all of `values`."""
@@ -250,4 +224,4 @@ class JointProblem(Problem):
     def with_blocks(self, problems: Sequence[Problem], start: Array) -> "JointProblem":
         """The same structure over other data or objectives."""
         blocks = [Block(problem, block.places) for problem, block in zip(problems, self.blocks)]
-        return JointProblem(blocks, self.curve.names, self.free, start, self.solve)
+        return JointProblem(blocks, self.curve, self.data, self.free, start, self.solve)

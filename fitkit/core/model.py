@@ -6,15 +6,18 @@ from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
+import numpy as np
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from fitkit.core.curve import Curve
+from fitkit.core.joint_curve import data_of_part
 from fitkit.core.link import LINKS, LinkName
 from fitkit.core.loss import LossName
 from fitkit.core.noise import Noise
 from fitkit.core.objective import Objective
 from fitkit.core.parameters import Layout
 from fitkit.core.problem import Problem
+from fitkit.data.categories import as_category
 from fitkit.data.columns import Data
 from fitkit.errors import FitError, listing
 from fitkit.formula import parse
@@ -155,6 +158,9 @@ class Model(Extension):
     example: ClassVar[Mapping[str, Any]] = {}
     """For `fitkit plugin check`: any options that the model needs, and `x` and `truth` if it is choosy."""
 
+    grouping: Sequence[str] = ()
+    """The columns that it needs as categories, even if they hold numbers or were not chosen as predictors."""
+
     def __init__(self, options: ModelOptions | None = None) -> None:
         super().__init__(options)
         self._curves: dict[tuple[str, ...], Sequence[Curve]] = {}
@@ -222,6 +228,19 @@ class Model(Extension):
     @cached_property
     def objective(self) -> Objective:
         return Objective.named(self.options.loss, self.options.noise)
+
+    def view_of(self, data: Data) -> Data:
+        """With its `grouping` as categories, and without those that were read only for another model."""
+        for name in self.grouping:
+            data = as_category(data, name) if name in data.names else data
+        unasked = [
+            name for name in data.levels or () if name in data.other_columns and name not in self.grouping
+        ]
+        if not unasked:
+            return data
+        return data_of_part(
+            data, np.arange(data.n), [row for row, name in enumerate(data.names) if name not in unasked]
+        )
 
     def objective_for(self, data: Data) -> Objective:
         """With the noise and the link that the data's trials or exposure imply, unless they are named."""

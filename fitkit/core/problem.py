@@ -12,7 +12,7 @@ from fitkit.core.convergence import Verdict, judge
 from fitkit.core.curve import Curve
 from fitkit.core.design import Design
 from fitkit.core.differences import slopes_of
-from fitkit.core.evaluators import COMPILED, GRAM, NUMPY, SCORING, Evaluator, Examined
+from fitkit.core.evaluators import BLOCKS, COMPILED, GRAM, NUMPY, SCORING, Evaluator, Examined
 from fitkit.core.objective import Objective, sum_of_squares
 from fitkit.core.parameters import Layout
 from fitkit.core.pointwise import is_pointwise
@@ -24,6 +24,8 @@ GENERAL_KINDS = ("linear", "absolute", "generalised", "reweighted", "nonlinear")
 """The kinds of a problem that is no more than its curve, data and objective."""
 _NO_WEIGHTS = np.empty(0)
 _MOST_RECORDED = 1000
+_MOST_DENSE = 200_000
+"""Entries of a Jacobian. With more, it is quicker to factor each block apart."""
 
 
 class Solution(NamedTuple):
@@ -40,6 +42,13 @@ class Solution(NamedTuple):
     """What rounding took from `values`, if the solver found more digits than a double holds."""
     curve: Curve | None = None
     """The curve, if the solver had to build it, as for a tree."""
+
+
+class Block(NamedTuple):
+    """A curve with its data, noise and bounds, and the place of each of its values among the joint ones."""
+
+    problem: "Problem"
+    places: Indices
 
 
 class Problem:
@@ -204,6 +213,8 @@ class Problem:
                 self._evaluator = GRAM
             elif self.program() is not None:
                 self._evaluator = COMPILED
+            elif self.curve.has_blocks and self.data.n * len(self.free) > _MOST_DENSE:
+                self._evaluator = BLOCKS
             else:
                 self._evaluator = SCORING if self.is_generalised_linear else NUMPY
         return self._evaluator
@@ -265,12 +276,27 @@ class Problem:
         """The engine's judgement of a solution. A new kind of problem may bring its own."""
         return judge(self, solution.values)
 
+    def split(self) -> list[Block]:
+        """A problem for each of the curve's blocks."""
+        layout, is_free, found = self.layout, np.zeros(len(self.curve.names), dtype=bool), []
+        is_free[self.free] = True
+        for curve, data, places in self.curve.blocks(self.data):
+            own = Layout(
+                layout.given[places], layout.low[places], layout.high[places], np.flatnonzero(is_free[places])
+            )
+            found.append(Block(Problem(curve, data, own, self.objective), places))
+            found[-1].problem.seed = self.seed
+        return found
+
+    def with_layout(self, layout: Layout) -> Self:
+        new = self.replace()
+        new.layout, new.free, new.lower, new.upper = layout, layout.free, layout.lower, layout.upper
+        return new
+
     def unbounded(self) -> Self:
         """A copy without bounds."""
-        new, endless = self.replace(), np.full(len(self.layout.given), np.inf)
-        new.layout = Layout(self.layout.given, -endless, endless, self.free, self.layout.ties)
-        new.lower, new.upper = new.layout.lower, new.layout.upper
-        return new
+        endless = np.full(len(self.layout.given), np.inf)
+        return self.with_layout(Layout(self.layout.given, -endless, endless, self.free, self.layout.ties))
 
     def replace(
         self,

@@ -14,7 +14,30 @@ MOST_CORRELATION = 0.995
 
 def series_order(data: Data) -> Indices:
     """The order in which points are neighbours: that of a single predictor, else that of the rows."""
-    return np.argsort(data.x[0], kind="stable") if len(data.x) == 1 else np.arange(data.n)
+    if not data.levels:
+        return np.argsort(data.x[0], kind="stable") if len(data.x) == 1 else np.arange(data.n)
+    return np.lexsort([_axis(data), *_series_codes(data)])
+
+
+def _axis(data: Data) -> Array:
+    numbers = data.x[np.isin(data.names, list(data.levels or ()), invert=True)]
+    return numbers[0] if len(numbers) == 1 else np.arange(float(data.n))
+
+
+def _series_codes(data: Data) -> Array:
+    """The categories whose levels are series of their own, and not labels along one, as months are.
+
+    Their levels are measured at the same x, or have their rows together.
+    """
+    codes = data.x[np.isin(data.names, list(data.levels or ()))]
+    if len(codes) and len(np.unique(_axis(data))) == data.n:
+        return codes[[np.count_nonzero(np.diff(row)) < len(np.unique(row)) for row in codes]]
+    return codes
+
+
+def _series_numbers(data: Data, order: Indices) -> Indices:
+    """For the points in that order."""
+    return np.concatenate([[0], np.cumsum(np.diff(_series_codes(data)[:, order]).any(axis=0))])
 
 
 @dataclass(frozen=True)
@@ -39,8 +62,8 @@ class Whitening:
         """The inverse of `whiten`."""
         return rows
 
-    def log_determinant(self, count: int) -> float:
-        """Of the correlation matrix of so many points."""
+    def log_determinant(self, data: Data) -> float:
+        """Of the correlation matrix of the points."""
         return 0.0
 
     def estimated(self, data: Data, residuals: Array, jacobian: Array) -> "Whitening":
@@ -61,26 +84,34 @@ class AR1(Whitening):
         if not self.correlation:
             return rows
         order, whitened = series_order(data), rows.copy()
-        innovations = rows[..., order[1:]] - self.correlation * rows[..., order[:-1]]
-        whitened[..., order[1:]] = innovations / np.sqrt(1 - self.correlation**2)
+        later, earlier = order[1:], order[:-1]
+        if data.levels:
+            is_linked = np.diff(_series_numbers(data, order)) == 0
+            later, earlier = later[is_linked], earlier[is_linked]
+        innovations = rows[..., later] - self.correlation * rows[..., earlier]
+        whitened[..., later] = innovations / np.sqrt(1 - self.correlation**2)
         return whitened
 
     def colour(self, data: Data, rows: Array) -> Array:
         """By doubling the lag that has been summed. Independent draws have no order, so theirs is kept."""
         if not self.correlation:
             return rows
-        series = rows * sqrt(1 - self.correlation**2)
-        series[..., 0] = rows[..., 0]
+        order = series_order(data)
+        numbers = _series_numbers(data, order)
+        series = rows * np.where(np.diff(numbers, prepend=-1), 1.0, sqrt(1 - self.correlation**2))
         lag = 1
         while lag < data.n and abs(self.correlation) ** lag > 1e-17:
-            series[..., lag:] += self.correlation**lag * series[..., :-lag]
+            series[..., lag:] += (
+                self.correlation**lag * (numbers[lag:] == numbers[:-lag]) * series[..., :-lag]
+            )
             lag *= 2
         coloured = np.empty_like(series)
-        coloured[..., series_order(data)] = series
+        coloured[..., order] = series
         return coloured
 
-    def log_determinant(self, count: int) -> float:
-        return (count - 1) * log(1 - self.correlation**2)
+    def log_determinant(self, data: Data) -> float:
+        links = data.n - 1 - (_series_numbers(data, series_order(data))[-1] if data.levels else 0)
+        return int(links) * log(1 - self.correlation**2)
 
     def estimated(self, data: Data, residuals: Array, jacobian: Array) -> "AR1":
         """By restricted maximum likelihood, which allows for the fitted curve."""

@@ -1,9 +1,11 @@
 """Data + model + solver -> Fit."""
 
 from fitkit.engine.batch import fit_group
+from fitkit.engine.comparison import Comparison, compare
 from fitkit.engine.fits import Fits
 from fitkit.engine.fitting import Unsuitable, fit, fit_data, model
 from fitkit.engine.joint import fit_shared
+from fitkit.engine.joint_fit import fit_joint
 from fitkit.engine.loading import from_saved, load
 from fitkit.engine.many import fit_many
 from fitkit.engine.ranking import Ranking, rank
@@ -12,14 +14,17 @@ from fitkit.engine.result import Fit, NoFit
 from fitkit.engine.saving import to_saved
 
 __all__ = [
+    "Comparison",
     "Fit",
     "Fits",
     "NoFit",
     "Ranking",
     "Unsuitable",
+    "compare",
     "fit",
     "fit_data",
     "fit_group",
+    "fit_joint",
     "fit_many",
     "fit_shared",
     "from_saved",

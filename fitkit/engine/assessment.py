@@ -15,6 +15,7 @@ from fitkit.inference.residual_checks import Finding
 from fitkit.lazy import plain
 from fitkit.selection.criteria import information_criterion
 from fitkit.selection.cross_validation import cross_validate, fold_numbers
+from fitkit.selection.joint_scores import share_of
 
 if TYPE_CHECKING:
     from fitkit.engine import Fit
@@ -123,6 +124,7 @@ def score(
         "determined": estimate.verdict.null is None,
         "straight": _is_straight(estimate),
         "noise": objective.noise.name,
+        "share": plain(share_of(estimate, criterion)),
         "cost_rounding": rounding,
         "rounding": 100 * (sqrt(per_point) if objective.loss.has_scale else per_point),
     }

@@ -8,6 +8,7 @@ from typing import Any, overload
 import numpy as np
 
 from fitkit.arrays import Array, Indices
+from fitkit.engine.joint_fit import as_one
 from fitkit.engine.result import Fit
 from fitkit.lazy import FrozenDict, lazy
 
@@ -25,6 +26,10 @@ class Tabulated:
 
 class Fits(Sequence[Fit]):
     """A Fit for each curve, in order. `params[name]`, `stderr[name]`, `rss` and `status` are arrays."""
+
+    labels: Sequence[str] = ()
+    """Each curve's name in `joint`. By default they are counted from 1."""
+    joint_derived: Mapping[str, str] = FrozenDict()
 
     def __init__(self, count: int, fits: Mapping[int, Fit], tables: Sequence[Tabulated] = ()) -> None:
         self._count, self._made, self._tables = count, dict(fits), tables
@@ -54,7 +59,11 @@ class Fits(Sequence[Fit]):
         return map(self.__getitem__, range(self._count))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fits, (self._count, dict(enumerate(self)))
+        return (
+            Fits,
+            (self._count, dict(enumerate(self))),
+            {"labels": self.labels, "joint_derived": self.joint_derived},
+        )
 
     def _columns(self, figure: str) -> Mapping[str, Array]:
         columns: dict[str, Array] = {}
@@ -99,6 +108,12 @@ class Fits(Sequence[Fit]):
     @lazy
     def rss(self) -> Array:
         return self._columns("rss").get("", np.empty(0))
+
+    @lazy
+    def joint(self) -> Fit:
+        """All the curves as one Fit. A parameter that is not shared has its curve's label, as in k[2]."""
+        labels = self.labels or [str(number + 1) for number in range(len(self))]
+        return as_one(dict(zip(labels, self)), self.joint_derived)
 
     @property
     def status(self) -> Any:

@@ -11,12 +11,14 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.core.batch import Batch
 from fitkit.core.curve import Curve
+from fitkit.core.joint import MOST_WALKED_WHOLE
 from fitkit.core.model import Model
 from fitkit.core.posing import problems_of
 from fitkit.core.problem import Problem, Solution
 from fitkit.core.solver import Solver
 from fitkit.data.arrays import from_arrays
 from fitkit.data.columns import EXTRAS, WEIGHINGS, Data
+from fitkit.engine.joint_search import solve_by_blocks
 from fitkit.engine.resolving import (
     ModelLike,
     SolverLike,
@@ -87,10 +89,12 @@ def fit_data(
     model: Model, data: Data, solver: Solver | None = None, seed: int = 0, record: bool = False
 ) -> Fit:
     """Fit validated data. `solver` None is `auto`, and `record` keeps the solver's path."""
-    return _fit(model, pose(model, data, seed), solver, seed, record)
+    return fit_posed(model, pose(model, data, seed), solver, seed, record)
 
 
-def _fit(model: Model, problems: list[Problem], solver: Solver | None, seed: int, record: bool) -> Fit:
+def fit_posed(
+    model: Model, problems: list[Problem], solver: Solver | None, seed: int, record: bool = False
+) -> Fit:
     chosen = solver or default_solver(model, problems[-1])
     for problem in problems:
         if refusal := chosen.refusal(problem):
@@ -115,6 +119,7 @@ def _fit(model: Model, problems: list[Problem], solver: Solver | None, seed: int
 
 def pose(model: Model, data: Data, seed: int, shared: int = 0, curves: Sequence[Curve] = ()) -> list[Problem]:
     """A problem for each of the model's candidates. Other data help to determine `shared` parameters."""
+    data = model.view_of(data) if data.levels or model.grouping else data
     if data.levels and not model.takes_categories:
         raise Unsuitable(
             f"{model.name} takes only numbers, but {next(iter(data.levels))!r} is a category. "
@@ -161,6 +166,9 @@ def _run(solver: Solver, problems: Sequence[Problem]) -> list[Solution]:
     problem = problems[0]
     if not len(problem.free) and solver.needs in _RUNGS:
         return [Solution(np.empty(0))]
+    is_short_walk = solver.is_local and problem.layout.all_started and len(problem.free) <= MOST_WALKED_WHOLE
+    if problem.curve.has_blocks and problem.kind != "joint" and not is_short_walk:
+        return [_by_blocks(solver, problem)]
     try:
         return [solver.solve(problem)]
     except FitError:
@@ -169,6 +177,15 @@ def _run(solver: Solver, problems: Sequence[Problem]) -> list[Solution]:
         if solver.is_local:
             _require_finite(problem, problem.start)
         raise
+
+
+def _by_blocks(solver: Solver, problem: Problem) -> Solution:
+    refit, objective = Refitter(Model(), problem.seed), problem.objective
+    if objective.loss.is_smooth and not objective.links_points:
+        return solve_by_blocks(problem, refit, solver.is_local)
+    # A corner of the cost, or a correlation across blocks, defeats elimination, which only leads near.
+    near = solve_by_blocks(problem.replace(objective=objective.squared), refit, solver.is_local).values
+    return refit.local_solver(problem).solve(problem.replace(start=problem.expand(near)))
 
 
 def _require_finite(problem: Problem, values: Array) -> None:
@@ -299,7 +316,7 @@ class Refitter:
     def __init__(self, model: Model, seed: int, curves: Sequence[Curve] = ()) -> None:
         self.model, self.seed, self.curves = model, seed, curves
 
-    def _local(self, problem: Problem) -> Solver:
+    def local_solver(self, problem: Problem) -> Solver:
         solver = default_solver(self.model, problem)
         if problem.kind == "joint":
             return default_for("refit") or solver
@@ -308,11 +325,11 @@ class Refitter:
         return solver
 
     def nearby(self, problem: Problem) -> Solution:
-        return _run(self._local(problem), [problem])[0]
+        return _run(self.local_solver(problem), [problem])[0]
 
     def batch(self, batch: Batch) -> tuple[Array, Array]:
         problem = batch.problem
-        solver = self._local(problem)
+        solver = self.local_solver(problem)
         # Where held values differ, a linear problem's members share no factor; compiled code is quicker.
         are_unlike = batch.y is problem.data.y or not problem.layout.all_free
         if solver.needs == "design" and are_unlike and problem.program() is not None:
@@ -323,6 +340,6 @@ class Refitter:
         return _run(default_solver(self.model, problems[-1]), problems)
 
     def anew(self, data: Data) -> Estimate:
-        return _fit(
+        return fit_posed(
             self.model, pose(self.model, data, self.seed, curves=self.curves), None, self.seed, False
         ).estimate

@@ -1,29 +1,27 @@
 """Fit curves together, as the blocks of one problem in which equal names are one parameter."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
-from fitkit.core.joint import Block, JointProblem, SolveBatch
+from fitkit.core.joint import JointProblem
+from fitkit.core.joint_curve import JointCurve, stacked
 from fitkit.core.model import Model
-from fitkit.core.objective import Objective
-from fitkit.core.parameters import params_by_name
-from fitkit.core.problem import Problem, Solution
+from fitkit.core.problem import Block, Problem, Solution
 from fitkit.core.solver import Solver
 from fitkit.data.columns import Data
 from fitkit.engine.batch import fit_group
 from fitkit.engine.fits import Fits
 from fitkit.engine.fitting import Refitter, Unsuitable, derived_of, fit_of, pose
+from fitkit.engine.joint_fit import joinable, typical_objective, with_values_of_their_own
 from fitkit.engine.joint_search import JointSearch
 from fitkit.engine.resolving import default_solver, resolve_model
 from fitkit.engine.result import Fit, NoFit
 from fitkit.errors import FitError, suggest
+from fitkit.formula import parse
 from fitkit.inference.joint import SolvedJoint
 from fitkit.options import OptionError
-
-_FAR = 1e300
 
 
 def fit_shared(
@@ -38,7 +36,7 @@ def fit_shared(
     # With a start for everything, a local solver stays local from the first.
     stays_local = solver is not None and solver.is_local and _is_started(model, datas, seed)
     separate = fit_group(model, datas, solver if stays_local else None, seed, threads=1)
-    model = _with_shared_as_values(model, datas, shared, seed)
+    model = _sharing(model, datas, shared)
     name = solver.name if solver else "auto"
     fits: dict[int, Fit] = {}
     problems: dict[int, Problem] = {}
@@ -64,7 +62,7 @@ def fit_shared(
     table = np.array([list(fit.params.values()) for fit in known])
     typical, objective = (
         np.median(table, axis=0),
-        _typical_objective([fit.estimate.objective for fit in known]),
+        typical_objective([fit.estimate.objective for fit in known]),
     )
     members, names, costs_alone = [], [], []
     for position, problem in problems.items():
@@ -76,14 +74,24 @@ def fit_shared(
         costs_alone.append(own.cost if objective.is_plain and own.n else member.cost(member.start))
     refit = Refitter(model, seed)
     is_global = solver is None or not (solver.is_local or solver.needs == "design")
-    joint = _joined(
-        members, names, shared, refit.batch if solver is None or is_global else solver.solve_batch
+    labels = [str(position + 1) for position in problems]
+    data, predictors = stacked([member.data for member in members], labels, "curve")
+    curve = JointCurve([member.curve for member in members], labels, names, predictors)
+    blocks, starts = list(map(Block, members, curve.places)), np.empty((2, len(curve.names)))
+    for member, places in blocks:
+        starts[:, places] = member.expand(member.start)
+        starts[1, places[member.free]] = member.curve.values_for(typical)[member.free]
+    places = np.array([curve.names.index(name) for name in shared])
+    joint = JointProblem(
+        blocks,
+        curve,
+        data,
+        places,
+        starts[0],
+        refit.batch if solver is None or is_global else solver.solve_batch,
     )
-    starts = [joint.best.values, joint.best.values.copy()]
-    for member, index in joint.blocks:
-        starts[1][index[member.free]] = member.curve.values_for(typical)[member.free]
     started = next(iter(problems.values())).layout.started
-    search = JointSearch(joint, starts, np.array(costs_alone), refit, is_global, started)
+    search = JointSearch(joint, list(starts), np.array(costs_alone), refit, is_global, started)
     with np.errstate(all="ignore"):
         common = search.best_from(table[:, [members[0].curve.names.index(name) for name in shared]])
 
@@ -97,36 +105,20 @@ def fit_shared(
     return Fits(len(datas), fits)
 
 
-def _joined(
-    problems: Sequence[Problem], names: Sequence[Sequence[str]], common: Sequence[str], solve: SolveBatch
-) -> JointProblem:
-    """`names` has the joint name of each value of each problem. The `common` ones come first."""
-    places = {name: place for place, name in enumerate(common)}
-    blocks = [
-        Block(problem, np.array([places.setdefault(name, len(places)) for name in own]))
-        for problem, own in zip(problems, names)
-    ]
-    start = np.empty(len(places))
-    for problem, index in blocks:
-        start[index] = problem.expand(problem.start)
-    return JointProblem(blocks, tuple(places), np.arange(len(common)), start, solve)
+def joint_derived(derived: Mapping[str, str]) -> dict[str, str]:
+    """The quantities that name curves, as ec50[B]/ec50[A] does."""
+    across: dict[str, str] = {}
+    for name, text in derived.items():
+        if any(used in across or used.endswith("]") for used in parse(text).names):
+            across[name] = text
+    return across
 
 
-def _typical_objective(objectives: Sequence[Objective]) -> Objective:
-    """One set of nuisance values for all the curves."""
-    loss, noise, whitening, is_auto, link = objectives[0]
-    if not objectives[0].has_nuisance:
-        return objectives[0]
-    nuisance = {
-        name: float(np.median([one.noise.nuisance[name] for one in objectives])) for name in noise.nuisance
-    }
-    return Objective(
-        replace(loss, scale=float(np.median([one.loss.scale for one in objectives]))),
-        noise.with_nuisance(nuisance),
-        replace(whitening, correlation=float(np.mean([one.whitening.correlation for one in objectives]))),
-        is_auto,
-        link,
-    )
+def without_joint_derived(model: Model) -> tuple[Model, dict[str, str]]:
+    """The model of each curve, and its `joint_derived`."""
+    across = {} if model.grouping else joint_derived(model.options.derived)
+    own = {name: text for name, text in model.options.derived.items() if name not in across}
+    return resolve_model(model, {"derived": own}) if across else model, across
 
 
 def _is_started(model: Model, datas: Sequence[Data | FitError], seed: int) -> bool:
@@ -137,47 +129,28 @@ def _is_started(model: Model, datas: Sequence[Data | FitError], seed: int) -> bo
     return False
 
 
-def _with_shared_as_values(
-    model: Model, datas: Sequence[Data | FitError], shared: list[str], seed: int
-) -> Model:
-    """A curve may solve in coordinates of its own, but keeps a bounded parameter as it is; so bound these."""
+def _sharing(model: Model, datas: Sequence[Data | FitError], shared: list[str]) -> Model:
     for data in datas:
         try:
-            curve = model.candidates(data)[0] if isinstance(data, Data) else None
+            names = model.candidates(data)[0].names if isinstance(data, Data) else None
         except FitError:
             continue
-        if curve is None:
+        if names is None or not isinstance(data, Data):
             continue
         for name in shared:
-            if name not in curve.names:
-                message = (
-                    f"shared names {name!r}, which the model does not have. {suggest(name, curve.names)}"
+            if name not in names:
+                raise OptionError(
+                    f"shared names {name!r}, which the model does not have. {suggest(name, names)}",
+                    ("shared",),
                 )
-                raise OptionError(message, ("shared",))
-        if curve.report(np.ones(len(curve.names)))[1] is None:
-            break
-        params = {
-            name: one.model_dump(exclude_none=True)
-            for name, one in params_by_name(model.options.params, curve.names).items()
-        }
-        for name in shared:
-            params[name] = {"min": curve.bounds.get(name, (-_FAR,))[0], **params.get(name, {})}
-            params[name]["min"] = max(params[name]["min"], -_FAR)
-        return resolve_model(model, {"params": params})
+        return with_values_of_their_own(model, data, shared)
     return model
 
 
 def _pose(model: Model, data: Data, shared: list[str], solver: Solver | None, seed: int) -> Problem:
-    problems = pose(model, data, seed, shared=len(shared))
-    problem = problems[0]
-    if len(problems) > 1:
-        raise Unsuitable(
-            "Parameters can be shared only when the model's size is given, not chosen from the data."
-        )
+    problem = joinable(pose(model, data, seed, shared=len(shared)))
     if not problem.objective.loss.is_smooth:
         raise Unsuitable("Parameters cannot be shared under the absolute loss. Use loss: huber.")
-    if obstacle := problem.obstacle():
-        raise Unsuitable(f"Parameters cannot be shared in this model: {obstacle}.")
     for name in shared:
         if problem.curve.names.index(name) not in problem.free:
             raise OptionError(

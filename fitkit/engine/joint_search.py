@@ -1,12 +1,15 @@
 """Find the best minimum over a joint problem's common values, led by what each block gave alone."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from fitkit.arrays import Array, Mask
+from fitkit.core.curve import Curve
 from fitkit.core.joint import JointProblem, JointState
-from fitkit.core.problem import Solution
+from fitkit.core.joint_curve import data_of_part, stacked
+from fitkit.core.problem import Block, Problem, Solution
 from fitkit.errors import FitError
 from fitkit.inference.estimate import Refit
 
@@ -31,12 +34,14 @@ class JointSearch:
     _reached: list[JointState] = field(default_factory=list)
 
     def best_from(self, table: Array) -> Array:
-        """The common values. `table` has a row of them for each block that was fitted alone."""
+        """The common values. `table` has a row of them for each block fitted alone, NaN where unused."""
         joint = self.joint
+        if not len(joint.free):
+            return joint.resume(joint.restart(np.empty(0), self.starts))
         self._is_linear = all(group.whole.problem.is_linear for group in joint.groups)
         is_local = self._is_linear or (not self.is_global and self.started.all())
         levels = [0.5] if is_local else [0.5, 0.25, 0.75, 0.0, 1.0]
-        starts = np.unique(np.quantile(table, levels, axis=0, method="nearest"), axis=0)
+        starts = np.unique(np.nanquantile(table, levels, axis=0, method="nearest"), axis=0)
         first, *others = sorted(starts, key=lambda start: joint.restart(start, self.starts[:1]).total)
         self._descend(self._begin(first))
         if not is_local and (len(self.alone) <= _FEW_BLOCKS or self._costs_more_than_chance()):
@@ -128,3 +133,47 @@ class JointSearch:
             is_dip = (totals[1:-1] < totals[:-2]) & (totals[1:-1] <= totals[2:]) & (_SCAN != 0)
             dips += [scan[at] for at in np.flatnonzero(is_dip)]
         return sorted(dips, key=lambda state: state.total)[:3]
+
+
+def solve_by_blocks(whole: Problem, refit: Refit, is_local: bool) -> Solution:
+    """A problem whose curve has blocks. Each is first fitted alone, from a fit to all that are like it."""
+    blocks = whole.split()
+    is_global = not (is_local and whole.layout.all_started)
+    starts, costs = np.tile(whole.expand(whole.start), (2, 1)), np.empty(len(blocks))
+    pooled: dict[Curve, Array] = {}
+    found = []
+    for number, (block, places) in enumerate(blocks):
+        if is_global and block.curve not in pooled:
+            pooled[block.curve] = _on_all_points(block, blocks, refit)
+        typical = block.expand(block.start)
+        if is_global:
+            typical[block.free] = np.where(block.layout.started, block.start, pooled[block.curve][block.free])
+        own = block.replace(start=typical)
+        values = own.start
+        with suppress(FitError):
+            if block.data.n >= len(block.free):
+                values = (refit.search([block])[0] if is_global else refit.nearby(own)).values
+        starts[:, places], costs[number] = [own.expand(values), typical], own.cost(values)
+        found.append(starts[0, places].copy())
+    joint = JointProblem.of(whole, blocks, starts[0], refit.batch)
+    table = np.full((len(blocks), len(joint.free)), np.nan)
+    for number, values in enumerate(found):
+        group = joint.group_of[number]
+        table[number, group.columns] = values[group.tied]
+    with np.errstate(all="ignore"):
+        common = JointSearch(joint, list(starts), costs, refit, is_global, whole.layout.started).best_from(
+            table
+        )
+        whole.evaluations += joint.sweeps[0]
+        return Solution(joint.settled(common).values[whole.free])
+
+
+def _on_all_points(block: Problem, blocks: list[Block], refit: Refit) -> Array:
+    """All the values of one curve through the points of every block that has it."""
+    datas = [other.data for other, _ in blocks if other.curve is block.curve]
+    merged = stacked(datas, [""] * len(datas), "block")[0]
+    problem = block.replace(data=data_of_part(merged, np.arange(merged.n), range(len(block.data.x))))
+    try:
+        return problem.expand(refit.search([problem])[0].values)
+    except FitError:
+        return block.expand(block.start)

@@ -17,6 +17,7 @@ from fitkit.data.columns import Data
 from fitkit.data.saving import data_from_json
 from fitkit.engine.fitting import Refitter, derived_of
 from fitkit.engine.function_model import FunctionModel
+from fitkit.engine.joint_model import JointModel
 from fitkit.engine.resolving import ModelLike, resolve_model
 from fitkit.engine.result import Fit
 from fitkit.engine.saving import FIGURES, FORMAT, NAMED_FIGURES, READABLE_FORMATS
@@ -80,13 +81,22 @@ def from_saved(saved: Mapping[str, Any], data: Data, model: ModelLike | None = N
         )
         return Fit(**facts, _no_estimate=problem)
     try:
-        prepared = resolve_model(saved["model"]["name"] if model is None else model, options)
+        if saved["model"]["name"] == JointModel.name:
+            prepared: Model = JointModel.from_dict(saved["model"], model)
+        else:
+            prepared = resolve_model(saved["model"]["name"] if model is None else model, options)
     except FitError as error:
         if model is not None:
             raise
         return Fit(**facts, _no_estimate=f"The saved fit's model cannot be rebuilt. {error}")
-    rebuild: Callable[[], Estimate] = _Rebuilder(prepared, data, saved)
-    return _LoadedFit(**facts, model=prepared, refit=Refitter(prepared, saved["seed"]), _rebuild=rebuild)
+    facts["_data"] = data = prepared.view_of(data)
+    rebuild = _Rebuilder(prepared, data, saved)
+    return _LoadedFit(
+        **facts,
+        model=prepared,
+        refit=Refitter(prepared, saved["seed"], [rebuild.problem.curve] * isinstance(prepared, JointModel)),
+        _rebuild=rebuild,
+    )
 
 
 class _Rebuilder:

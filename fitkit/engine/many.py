@@ -13,11 +13,11 @@ from fitkit.data.checks import LARGEST, SMALLEST
 from fitkit.data.columns import Data
 from fitkit.data.quantities import in_one_unit, is_single, split_unit
 from fitkit.data.units import Unit, fraction_of_y
-from fitkit.data.values import numbers
+from fitkit.data.values import is_pandas, numbers
 from fitkit.engine.batch import Group
 from fitkit.engine.fits import Fits
 from fitkit.engine.fitting import further_columns
-from fitkit.engine.joint import fit_shared
+from fitkit.engine.joint import fit_shared, without_joint_derived
 from fitkit.engine.resolving import ModelLike, SolverLike, for_all, resolve_model, resolve_solver
 from fitkit.errors import FitError, FitWarning, counted
 from fitkit.options import checked_seed
@@ -50,11 +50,15 @@ def fit_many(
         raise FitError(f"threads must be a whole number, 1 or more; got {threads!r}.")
     shared = [shared] if isinstance(shared, str) and shared else list(() if shared is None else shared)
     prepared = for_all(prepared, [curves.template] if curves.template else curves.datas.values(), shared)
+    prepared, across = without_joint_derived(prepared)
     if shared:
         datas = [curves.data_at(position) for position in range(len(curves.rows))]
         fits = fit_shared(prepared, datas, shared, chosen, checked_seed(seed))
     else:
         fits = _fit_separately(Group(prepared, chosen, checked_seed(seed), threads, curves.data_at), curves)
+    fits.labels, fits.joint_derived = _labels(Y), across
+    if across:
+        _ = fits.joint  # a mistake in them is raised now
     if troubled := fits.troubled:
         first = fits[troubled[0]]
         if len(troubled) == len(fits) and all(fit.status == "skipped" for fit in fits):
@@ -144,6 +148,24 @@ class _Curves:
         if self.template is None or position in self.datas:
             return self.datas[position]
         return replace(self.template, y=self.rows[position])
+
+
+def _labels(responses: Any) -> list[str]:
+    """A mapping's keys, or the names of a data frame's rows."""
+    keys = (
+        responses
+        if isinstance(responses, Mapping)
+        else responses.index
+        if is_pandas(responses, "DataFrame")
+        else ()
+    )
+    labels = [str(key) for key in keys]
+    return (
+        labels
+        if (len(set(labels)) == len(labels) and list(keys) != list(range(len(labels))))
+        or isinstance(responses, Mapping)
+        else []
+    )
 
 
 def _rows_of(responses: Any) -> tuple[Any, Unit]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fitkit.data.columns import Data
+from fitkit.engine.fits import Fits
 from fitkit.engine.function_model import FunctionModel
 from fitkit.engine.result import Fit
 from fitkit.errors import FitError, listing
@@ -66,7 +67,7 @@ def rank(
 ) -> Ranking:
     """Rank fits of the same data. Fits of one model by several solvers count once, by the best.
 
-    fits: a list, or a mapping from labels.
+    fits: a list, or a mapping from labels. A result of `fit_many` counts as one fit.
     rank_by: aicc, aic, bic or cv. Fits with a robust loss always rank by cross-validated absolute error.
     folds, seed: for cross-validation.
     """
@@ -75,6 +76,7 @@ def rank(
 
     options = InferenceOptions.parse({"rank_by": rank_by, "folds": folds}, "rank")
     given = list(fits.values() if isinstance(fits, Mapping) else fits) if isinstance(fits, Iterable) else []
+    given = [one.joint if isinstance(one, Fits) else one for one in given]
     if not given or not all(isinstance(fit, Fit) for fit in given):
         raise FitError("rank needs a list of fits, or a mapping from labels to fits.")
     firsts: dict[int, Data] = {}

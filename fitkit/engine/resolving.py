@@ -124,6 +124,11 @@ def resolve_solver(given: SolverLike) -> Solver | None:
     return cls(cls.Options.parse(options, cls.name))
 
 
+def spelled_out(role: Role, chosen: Model | Solver) -> dict[str, Any]:
+    """As an experiment file names it, by a name that no other plugin has."""
+    return chosen.to_dict() | {"name": registry().name_of(role, type(chosen))}
+
+
 def default_solver(model: Model, problem: Problem) -> Solver:
     """What `auto` means. Only built-ins can claim it, so installing a package changes no experiment."""
     if model.default_solver is not None:

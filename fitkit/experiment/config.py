@@ -89,13 +89,16 @@ class ModelExtras(Options):
 
     label: Text | None = Field(None, description="The name in results.")
     shared: Names = Field([], description="Parameters with one value for all of a data entry's curves.")
+    differences: Names = Field(
+        [], description="Parameters to test for a difference between a data entry's curves, or `all`."
+    )
     reference_rss: float | None = Field(
         None, ge=0, description="The known least RSS, against which solvers are judged."
     )
 
 
 class DataEntry(Source, ModelExtras):
-    """A table or a simulation. Its `shared` and `reference_rss` hold for each model that gives none."""
+    """A table or a simulation. Its `shared`, `differences` and `reference_rss` are its models' defaults."""
 
     simulate: Simulation | None = Field(None, description="Make the data instead of reading them.")
     credit: Text | None = Field(None, description="Whose data these are; shown in the report.")

@@ -255,13 +255,14 @@ def _described(data: PlannedDataSet) -> dict[str, Any]:
 def _grid(resolved: Mapping[str, Any]) -> set[str]:
     """The fits as they were asked for."""
 
-    def asked(model: Mapping[str, Any]) -> dict[str, Any]:
+    def asked(model: Mapping[str, Any]) -> list[Any]:
         unasked = ("noise",) if model.get("keeps_noise") else ()
-        return {key: value for key, value in model["options"].items() if key not in unasked}
+        options = {key: value for key, value in model["options"].items() if key not in unasked}
+        return [options, model["shared"], *model.get("differences", ())]
 
     settings = resolved["seed"], resolved["inference"]
     return {
-        hashed([settings, data["sha256"], asked(model), model["shared"], solver["options"]])
+        hashed([settings, data["sha256"], *asked(model), solver["options"]])
         for data in resolved["data"]
         for model in data["models"]
         for solver in data["solvers"]

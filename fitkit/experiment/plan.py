@@ -27,6 +27,7 @@ class ModelEntry:
     """Whether it is tried because the user named no model."""
     keeps_noise: bool = False
     """Whether its noise was not asked for, but is that of a run of format 1 in the same folder."""
+    differences: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from typing import Any
 
 from fitkit.core.model import Model
 from fitkit.core.posing import problems_of
-from fitkit.core.solver import Solver
 from fitkit.data.columns import Data
 from fitkit.engine import resolve_model, resolve_solver
 from fitkit.engine.fitting import derived_of
-from fitkit.engine.resolving import for_all
+from fitkit.engine.joint import without_joint_derived
+from fitkit.engine.resolving import for_all, spelled_out
 from fitkit.errors import FitError, counted, suggest
 from fitkit.experiment import sweeps
 from fitkit.experiment.config import DataEntry, Experiment, ModelExtras, under
@@ -22,13 +22,22 @@ from fitkit.experiment.simulation import simulate
 from fitkit.experiment.yaml_reader import read_document
 from fitkit.inference.options import InferenceOptions
 from fitkit.options import OptionError, Place
-from fitkit.readers.source import load
-from fitkit.registry import Role, registry
+from fitkit.readers.source import Loaded, load
+from fitkit.registry import registry
 
 MOST_COMBINATIONS = 100_000
 MOST_FITS = 1_000_000
 MOST_SIMULATED_IN_ALL = 100_000_000
-_NOT_ABOUT_THE_DATA = ("label", "credit", "models", "solvers", "columns", "shared", "reference_rss")
+_NOT_ABOUT_THE_DATA = (
+    "label",
+    "credit",
+    "models",
+    "solvers",
+    "columns",
+    "shared",
+    "differences",
+    "reference_rss",
+)
 
 
 def plan_file(path: Path, overrides: Mapping[str, Any] | None = None) -> ExperimentPlan:
@@ -180,7 +189,11 @@ def _model(given: Any, defaults: Mapping[str, Any]) -> tuple[ModelEntry, Model, 
         model = resolve_model(options)
     asked = options.pop("name" if "name" in options else "formula").strip()
     entry = ModelEntry(
-        extras.label or asked, _spelled_out("model", model), extras.shared, extras.reference_rss
+        extras.label or asked,
+        spelled_out("model", model),
+        extras.shared,
+        extras.reference_rss,
+        differences=extras.differences,
     )
     return entry, model, options | ({"shared": extras.shared} if extras.shared else {})
 
@@ -198,10 +211,6 @@ def _offering(given: Mapping[str, Any], extra_keys: Sequence[str]) -> Iterator[N
         raise
 
 
-def _spelled_out(role: Role, chosen: Model | Solver) -> dict[str, Any]:
-    return chosen.to_dict() | {"name": registry().name_of(role, type(chosen))}
-
-
 def _solvers(written: Sequence[Any], place: Place) -> list[SolverEntry]:
     found: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {}
     for at, one in enumerate(written):
@@ -211,7 +220,7 @@ def _solvers(written: Sequence[Any], place: Place) -> list[SolverEntry]:
                 label = ModelExtras.parse({"label": options.pop("label", None)}, "solver").label
                 with _offering(options, ["sweep", "label"]):
                     solver = resolve_solver(options)
-            resolved = {"name": "auto"} if solver is None else _spelled_out("solver", solver)
+            resolved = {"name": "auto"} if solver is None else spelled_out("solver", solver)
             name = options.pop("name")
             found.setdefault(
                 json.dumps([label, resolved], sort_keys=True), (label or name, options, resolved)
@@ -225,7 +234,7 @@ def _data_set(
 ) -> tuple[PlannedDataSet, list[_RequestedModel]]:
     simulated = None
     if entry.simulate is None:
-        loaded = load(entry, folder)
+        loaded = _loaded(entry, folder, [name for asked in models for name in asked.model.grouping])
         data_set = PlannedDataSet(
             entry.label or loaded.label, loaded.summary, loaded.curves, (), (), by=loaded.by
         )
@@ -241,6 +250,7 @@ def _data_set(
         replace(
             _for_all_curves(asked, list(data_set.usable.values()), asked.entry.shared or entry.shared),
             shared=asked.entry.shared or entry.shared,
+            differences=asked.entry.differences or entry.differences,
             reference_rss=entry.reference_rss
             if asked.entry.reference_rss is None
             else asked.entry.reference_rss,
@@ -251,6 +261,20 @@ def _data_set(
     return replace(data_set, models=entries, credit=entry.credit), models
 
 
+def _loaded(entry: DataEntry, folder: Path, grouping: Sequence[str]) -> Loaded:
+    """A column that a formula groups by is read unasked. To other models it is still no predictor."""
+    categories, x = (
+        [*given] if isinstance(given, list) else [given] * (given is not None)
+        for given in (entry.categories, entry.x)
+    )
+    unnamed = [name for name in dict.fromkeys(grouping) if name not in categories]
+    loaded = load(entry.model_copy(update={"categories": categories + unnamed}) if unnamed else entry, folder)
+    for _, data in loaded.curves:
+        if isinstance(data, Data):
+            data.other_columns += tuple(name for name in unnamed if name not in (*x, *data.other_columns))
+    return loaded
+
+
 def _for_all_curves(asked: _RequestedModel, curves: Sequence[Data], shared: Sequence[str]) -> ModelEntry:
     """Settled here, since the curves are fitted in batches that know nothing of each other."""
     try:
@@ -259,7 +283,7 @@ def _for_all_curves(asked: _RequestedModel, curves: Sequence[Data], shared: Sequ
         if asked.entry.guessed:
             return asked.entry
         raise OptionError(f"{asked.entry.label}: {error}") from None
-    return asked.entry if model is asked.model else replace(asked.entry, options=_spelled_out("model", model))
+    return asked.entry if model is asked.model else replace(asked.entry, options=spelled_out("model", model))
 
 
 def _guesses(curves: Sequence[Data], defaults: Mapping[str, Any]) -> list[_RequestedModel]:
@@ -274,7 +298,7 @@ def _guesses(curves: Sequence[Data], defaults: Mapping[str, Any]) -> list[_Reque
                 refusals.append(refusal)
                 continue
             label = model.options.label or sweeps.named(name, options)
-            spelled = {key: value for key, value in _spelled_out("model", model).items() if key != "label"}
+            spelled = {key: value for key, value in spelled_out("model", model).items() if key != "label"}
             found.append(_RequestedModel(ModelEntry(label, spelled, guessed=True), model))
     if not found:
         size = f"{counted(fullest.n, 'point')} and {counted(len(fullest.names), 'predictor')}"
@@ -291,17 +315,15 @@ class _ParameterChecks:
         self.seen: list[_RequestedModel] = []
 
     def add(self, models: Sequence[_RequestedModel], data_set: PlannedDataSet, data_place: Place) -> None:
-        data = next(iter(data_set.usable.values()))
         for asked, entry in zip(models, data_set.models):
             options = asked.model.options
-            if entry.guessed or not (options.params or options.derived or entry.shared):
+            if entry.guessed or not (options.params or options.derived or entry.shared or entry.differences):
                 continue
             if self.is_timed and entry.options["name"] not in registry().built_in["model"]:
                 continue  # Its code would run here, where no timeout can stop it.
             if self.mistakes.get(id(asked), True) is not None:
                 self.seen.append(asked)  # Keeps its id from being used again.
-                shared_at = (*(asked.place if asked.entry.shared else data_place), "shared")
-                self.mistakes[id(asked)] = _mistake(asked, data, entry.shared, shared_at)
+                self.mistakes[id(asked)] = _mistake(asked, entry, data_set, data_place)
 
     def raise_unless_each_suits_some_data(self) -> None:
         for mistake in self.mistakes.values():
@@ -310,22 +332,34 @@ class _ParameterChecks:
 
 
 def _mistake(
-    asked: _RequestedModel, data: Data, shared: Sequence[str], shared_at: Place
+    asked: _RequestedModel, entry: ModelEntry, data_set: PlannedDataSet, data_place: Place
 ) -> OptionError | None:
+    model = without_joint_derived(asked.model)[0] if len(data_set.curves) > 1 else asked.model
     try:
-        curves = asked.model.candidates(data)
-        problems_of(asked.model, curves, data)
+        data = model.view_of(next(iter(data_set.usable.values())))
+        curves = model.candidates(data)
+        problems_of(model, curves, data)
         for curve in curves:
-            derived_of(asked.model, curve)
+            derived_of(model, curve)
         known = curves[-1].names
     except OptionError as error:
         return OptionError(f"{asked.entry.label}: {error}", (*asked.place, *error.place))
     except Exception:
         return None  # The fit's own row will say.
-    for name in shared:
-        if name not in known:
-            message = (
-                f"shared names {name!r}, which {asked.entry.label} does not have. {suggest(name, known)}"
-            )
-            return OptionError(message, shared_at)
+    differences = [] if list(entry.differences) == ["all"] else entry.differences
+    for key, names, own in (
+        ("shared", entry.shared, asked.entry.shared),
+        ("differences", differences, asked.entry.differences),
+    ):
+        place = (*(asked.place if own else data_place), key)
+        for name in names:
+            if name not in known:
+                return OptionError(
+                    f"{key} names {name!r}, which {asked.entry.label} does not have. {suggest(name, known)}",
+                    place,
+                )
+    if both := [name for name in differences if name in entry.shared]:
+        return OptionError(f"{both[0]} is shared, so it cannot differ between the curves.", place)
+    if entry.differences and len(data_set.curves) < 2:
+        return OptionError("differences needs several curves: give `by`, or several columns as y.", place)
     return None

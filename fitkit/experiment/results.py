@@ -10,6 +10,7 @@ from fitkit.engine.saving import FIGURES, NAMED_FIGURES
 from fitkit.experiment.plan import ExperimentPlan, PlannedDataSet
 from fitkit.experiment.stored_data import file_of
 from fitkit.experiment.tasks import GridCell, TaskOutcome, no_fit
+from fitkit.selection.joint_scores import joint_score
 from fitkit.selection.ranking import rank_records
 from fitkit.selection.solver_comparison import compare_solvers, summarize_solvers
 
@@ -25,6 +26,7 @@ def results_of(
     code: Mapping[str, Any],
 ) -> dict[str, Any]:
     rows = [row for cell in cells for row in _rows(cell, outcomes)]
+    _score_jointly(rows)
     by_curve: dict[tuple[str, int], list[ResultRow]] = {}
     for index, row in enumerate(rows):
         row["index"] = index
@@ -56,6 +58,22 @@ def results_of(
     }
 
 
+def _score_jointly(rows: list[ResultRow]) -> None:
+    """Where a model shares parameters, each of its rivals is scored on all of the data set's curves."""
+    for data in {row["data"] for row in rows if row["shared"]}:
+        cells: dict[tuple[str, str], dict[int, ResultRow]] = {}
+        for row in rows:
+            if row["data"] == data and row["status"] == "converged" and "share" in row["score"]:
+                cells.setdefault((row["model"], row["solver"]), {})[row["curve"]] = row
+        curves = sorted(set.intersection(*map(set, cells.values()))) if cells else []
+        for cell in cells.values() if len(curves) > 1 else ():
+            score = joint_score([cell[curve]["score"] for curve in curves])
+            for curve in curves:
+                cell[curve]["score"] = score | {
+                    key: cell[curve]["score"][key] for key in ("cost_rounding", "share")
+                }
+
+
 def _describe(data: PlannedDataSet) -> dict[str, Any]:
     first = next(iter(data.usable.values()))
     return {
@@ -80,7 +98,12 @@ def _rows(cell: GridCell, outcomes: Mapping[str, TaskOutcome]) -> list[ResultRow
         for member, position in enumerate(positions)
     }
     model, rows = cell.model, []
-    asked: ResultRow = {"shared": list(model.shared), "guessed": model.guessed, "truth": model.truth}
+    asked: ResultRow = {
+        "shared": list(model.shared),
+        "differences": list(model.differences),
+        "guessed": model.guessed,
+        "truth": model.truth,
+    }
     asked |= {"reference_rss": model.reference_rss}
     asked |= {"model_options": model.options, "solver_options": cell.solver.options}
     for position, (group, data) in enumerate(cell.data.curves):

@@ -57,7 +57,11 @@ def _singular_too(properties: Schema) -> Schema:
     items: Schema = {
         key: {"$ref": f"#/$defs/{key.removesuffix('s')}"} for key in ("data", "models", "solvers")
     }
-    items |= {"shared": {"type": "string"}, "plots": {"enum": ["png", "svg", "pdf"]}}
+    items |= {
+        "shared": {"type": "string"},
+        "differences": {"type": "string"},
+        "plots": {"enum": ["png", "svg", "pdf"]},
+    }
     items |= {key: {"type": ["string", "number"]} for key in ("skip_lines", "keep_lines", "missing_values")}
     items |= {"flags": {"type": "string"}}
     return properties | {

@@ -13,10 +13,14 @@ from typing import Any
 import numpy as np
 
 from fitkit import engine
+from fitkit.core.model import Model
+from fitkit.core.solver import Solver
 from fitkit.data.columns import Data
 from fitkit.engine import Fit, Unsuitable, fit_data, resolve_model, resolve_solver, to_saved
 from fitkit.engine.assessment import assess
+from fitkit.engine.joint import joint_derived, without_joint_derived
 from fitkit.errors import FitError
+from fitkit.experiment.across_curves import across_curves
 from fitkit.experiment.fingerprints import outside_providers, provenance
 from fitkit.experiment.plan import ExperimentPlan, ModelEntry, PlannedDataSet, SolverEntry
 from fitkit.experiment.stopwatch import Stopwatch
@@ -45,6 +49,9 @@ class Task:
     curves_key: str
     plugins: tuple[str, ...]
     """The plugins, other than built-ins, that it runs."""
+    differences: Sequence[str] = ()
+    labels: Sequence[str] = ()
+    """Of the curves, if they are all of their data set's and must be fitted together."""
 
     def one_by_one(self) -> list["Task"]:
         return [
@@ -69,7 +76,7 @@ def cells_of(plan: ExperimentPlan) -> tuple[list[GridCell], list[Provider]]:
     providers: dict[str, Provider] = {}
     code: dict[tuple[str, str], tuple[tuple[str, ...], str]] = {}
     for data in plan.data:
-        batches = {together: _batches(data, together) for together in {bool(m.shared) for m in data.models}}
+        batches = {together: _batches(data, together) for together in set(map(_is_together, data.models))}
         for model in data.models:
             # A lone model need not pay for cross-validation. Otherwise its rivals must not enter its key.
             uses_folds = (
@@ -85,12 +92,22 @@ def cells_of(plan: ExperimentPlan) -> tuple[list[GridCell], list[Provider]]:
                     providers |= needed
                 job = model.options, solver.options, shared, plan.seed, plan.inference, ranked
                 plugins, code_key = code[names]
+                labels = (
+                    [str(data.curves[at][0]) for at in data.usable]
+                    if _is_together(model) and len(data.curves) > 1
+                    else []
+                )
+                rest = model.differences, labels
                 tasks = [
-                    (positions, Task(hashed([*job, code_key, curves_key]), *job, curves, curves_key, plugins))
-                    for positions, curves, curves_key in batches[bool(model.shared)]
+                    (positions, Task(hashed([*job, code_key, key, *rest]), *job, curves, key, plugins, *rest))
+                    for positions, curves, key in batches[_is_together(model)]
                 ]
                 cells.append(GridCell(data, model, solver, tasks))
     return cells, list(providers.values())
+
+
+def _is_together(model: ModelEntry) -> bool:
+    return bool(model.shared or model.differences or joint_derived(model.options.get("derived", {})))
 
 
 def _batches(data: PlannedDataSet, together: bool) -> list[tuple[list[int], list[Data], str]]:
@@ -134,14 +151,22 @@ def perform(task: Task, watch: Stopwatch, threads: int | None = 1) -> TaskOutcom
     """Never raises for a fit's own fault. Past the stopwatch's limit, it ends the process."""
     try:
         with np.errstate(all="ignore"), watch.timing():
-            fits = _fits(task, threads)
+            model, across = resolve_model(task.model), dict[str, str]()
+            if task.labels:
+                model, across = without_joint_derived(model)
+            solver = resolve_solver(task.solver)
+            fits = _fits(task, model, solver, threads)
             seconds = watch.seconds / len(fits)
             options = InferenceOptions.model_construct(**task.inference)
-            return [_entry(fit, task, options, seconds) for fit in fits]
+            entries = [_entry(fit, task, options, seconds) for fit in fits]
+            if task.differences or across:
+                found = across_curves(dict(zip(task.labels, fits)), task.differences, across, solver, options)
+                entries[0]["result"]["across_curves"] = found
+            return entries
     except Unsuitable as refusal:
         return unfitted(task, "skipped", str(refusal))
     except (Exception, SystemExit) as error:
-        if len(task.curves) > 1 and not task.shared:
+        if len(task.curves) > 1 and not task.labels:
             return [entry for one in task.one_by_one() for entry in perform(one, watch, threads)]
         reason = str(error) if isinstance(error, FitError) else f"{type(error).__name__}: {error}"
         return unfitted(task, "failed", reason)
@@ -151,8 +176,7 @@ def perform(task: Task, watch: Stopwatch, threads: int | None = 1) -> TaskOutcom
             gc.collect()  # The collector counts objects, and cannot see that a few cycles hold huge arrays.
 
 
-def _fits(task: Task, threads: int | None) -> Sequence[Fit]:
-    model, solver = resolve_model(task.model), resolve_solver(task.solver)
+def _fits(task: Task, model: Model, solver: Solver | None, threads: int | None) -> Sequence[Fit]:
     if task.shared:
         return list(engine.fit_shared(model, task.curves, task.shared, solver, task.seed))
     if len(task.curves) > 1:

@@ -115,7 +115,7 @@ class Worker:
             if timeout and time.monotonic() - began >= timeout and status == TIMED_OUT:
                 reason = f"It was stopped at the timeout of {timeout:g} s."
                 break
-        if len(task.curves) > 1 and not task.shared:
+        if len(task.curves) > 1 and not task.labels:
             return [entry for one in task.one_by_one() for entry in self.perform(one)]
         return unfitted(task, "failed", reason)
 

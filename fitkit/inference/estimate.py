@@ -56,8 +56,8 @@ class Estimate:
             remainder = np.zeros(len(self.values))
             remainder[problem.free] = solution.remainder
         self.parameters, self._to_parameters = self.curve.report(self.values, remainder)
-        redundant = 0 if verdict.null is None else verdict.null.shape[1]
-        self.parameter_count = len(problem.free) - redundant + self.curve.hidden_parameters
+        self.redundant: float = 0 if verdict.null is None else verdict.null.shape[1]
+        self.parameter_count = len(problem.free) - self.redundant + self.curve.hidden_parameters
         self.dof = self.data.n - self.parameter_count
 
     @lazy

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from math import sqrt
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from fitkit.arrays import Array, Indices
 from fitkit.core.convergence import Verdict, judge_batch, judge_factor
-from fitkit.core.design import triangular_factor
+from fitkit.core.design import pseudo_inverse, triangular_factor
 from fitkit.core.joint import Eliminated, JointProblem
 from fitkit.core.problem import Problem, Solution
 from fitkit.formula import Formula
@@ -21,7 +21,7 @@ _MOST_BLOCKS_SWEPT_ANEW = 30
 _ANCHOR_SPACING = 0.05
 """With more blocks, their profiles share sweeps on a lattice this fine, in standard errors of the common
 values. Between its points a quadratic is exact to some millionths of the cost's allowed rise."""
-_MOST_SWEEPS_KEPT = 256
+_MOST_SWEEPS_KEPT, _MOST_STEPS = 256, 20
 
 
 class BlockEstimate(Estimate):
@@ -163,6 +163,9 @@ class SolvedJoint:
         pool = {"dof": self.dof, "variance": self.variance, "parameter_count": count}
         estimate = BlockEstimate(problem, values, pooled, derived, pool)
         estimate.joint, estimate.number = self, number
+        estimate.redundant = alone.redundant + (len(self.common) - self.common_count) / len(
+            self.problem.blocks
+        )
         return estimate
 
     @property
@@ -217,20 +220,45 @@ class _MarginalProblem(Problem):
         self.joint, self.number, self.block = joint, number, joint.problem.blocks[number].problem
         super().__init__(self.block.curve, self.block.data, self.block.layout, self.block.objective)
 
+    def replace(self, **changes: Any) -> Self:
+        new = super().replace(**changes)
+        new.block = (
+            self.block
+            if new.data is self.data
+            else self.block.replace(data=new.data, objective=new.objective, curve=new.curve)
+        )
+        return new
+
     def program(self, wanted: Indices | None = None) -> None:
         return None
 
     def can_be_sampled(self, values: Array) -> bool:
         return False
 
+    def _others(self, columns: Indices, tied: Array) -> Array:
+        """Their rows, with the common values that this block lacks at their best too, by Gauss-Newton."""
+        common = self.joint.common.copy()
+        common[columns] = tied
+        unused, problem = np.setdiff1d(np.arange(len(common)), columns), self.joint.problem
+        rows = self.joint.others(self.number, common)
+        for _ in range(_MOST_STEPS if len(unused) and np.isfinite(rows).all() else 0):
+            taken_up = pseudo_inverse(rows[:, unused]) @ rows
+            left = rows - rows[:, unused] @ taken_up
+            common[unused] = np.clip(
+                common[unused] - taken_up[:, -1], problem.lower[unused], problem.upper[unused]
+            )
+            moved = self.joint.others(self.number, common)
+            if not moved[:, -1] @ moved[:, -1] < (1 - 1e-10) * (rows[:, -1] @ rows[:, -1]):
+                return np.asarray(left)
+            rows = moved
+        return rows
+
     def residuals(self, values: Array) -> Array:
         return self.linearize(values)[0]
 
     def linearize(self, values: Array) -> tuple[Array, Array]:
         every, block, group = self.expand(values), self.block, self.joint.problem.group_of[self.number]
-        common = self.joint.common.copy()
-        common[group.columns] = every[group.tied]
-        own, others = block.factor(every[block.free]), self.joint.others(self.number, common)
+        own, others = block.factor(every[block.free]), self._others(group.columns, every[group.tied])
         rows = np.zeros((len(own) + len(others), len(every) + 1))
         rows[: len(own), [*block.free, -1]] = own
         rows[len(own) :, [*group.tied, -1]] = others[:, [*group.columns, -1]]

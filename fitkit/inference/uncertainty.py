@@ -1,6 +1,7 @@
 """A fit's intervals and bands: which method serves, and the refits that have been made for it."""
 
 from collections.abc import Callable
+from functools import cached_property
 from math import isfinite, nan
 from numbers import Integral, Real
 from typing import Any, TypeVar, cast, get_args
@@ -8,6 +9,7 @@ from typing import Any, TypeVar, cast, get_args
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.joint import MOST_WALKED_WHOLE, JointProblem
 from fitkit.core.noise import Limits
 from fitkit.core.problem import Solution
 from fitkit.errors import FitError, suggest
@@ -15,7 +17,7 @@ from fitkit.inference import bands, bootstrap, intervals, significance
 from fitkit.inference.breakpoint_profile import Sweep, free_positions
 from fitkit.inference.distributions import critical_value
 from fitkit.inference.estimate import Estimate, Refit
-from fitkit.inference.joint import BlockEstimate
+from fitkit.inference.joint import BlockEstimate, SolvedJoint
 from fitkit.inference.options import FEWEST_RESAMPLES, MOST_RESAMPLES, BandKind, Method
 from fitkit.inference.profile import End
 
@@ -220,7 +222,40 @@ class BlockUncertainty(Uncertainty):
         ]
 
 
+class ManyBlocksUncertainty(Uncertainty):
+    """Of a whole fit with many blocks, whose refits go block by block. Wald's limits are its default."""
+
+    @cached_property
+    def joint(self) -> SolvedJoint:
+        whole, values = self.estimate.problem, self.estimate.values
+        problem = JointProblem.of(whole, whole.split(), values, self.refit.batch)
+        return SolvedJoint(problem, values[problem.free], [{}] * len(problem.blocks))
+
+    def method_for(self, level: float, method: Method) -> Method:
+        return super().method_for(level, "wald" if method == "auto" else method)
+
+    def _ends(self, t: float) -> dict[int, list[End]]:
+        return self._once(("ends", t), lambda: self._ends_by_block(t))
+
+    def _ends_by_block(self, t: float) -> dict[int, list[End]]:
+        found: dict[int, list[End]] = {}
+        for estimate, (block, places) in zip(self.joint.estimates, self.joint.problem.blocks):
+            rows = self.estimate.problem.free.searchsorted(places[block.free]).tolist()
+            wanted = [own for own, row in enumerate(rows) if row not in found]
+            for own, ends in intervals.profile_ends(
+                estimate.with_others_following(), self.refit, t, wanted
+            ).items():
+                values = np.tile(self.estimate.values, (2, 1))
+                values[:, places] = [end.values for end in ends]
+                found[rows[own]] = [End(end.place, row) for end, row in zip(ends, values)]
+        return found
+
+    def _resample(self, resamples: int, seed: int) -> Array:
+        return self.joint.resampled(self.refit, resamples, seed)
+
+
 def uncertainty_of(estimate: Estimate, refit: Refit, seed: int) -> Uncertainty:
     if isinstance(estimate, BlockEstimate):
         return BlockUncertainty(estimate, refit, seed)
-    return Uncertainty(estimate, refit, seed)
+    has_many = estimate.curve.has_blocks and len(estimate.problem.free) > MOST_WALKED_WHOLE
+    return (ManyBlocksUncertainty if has_many else Uncertainty)(estimate, refit, seed)

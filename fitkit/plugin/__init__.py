@@ -4,7 +4,7 @@ from fitkit.arrays import EPSILON, Array, Indices, Mask
 from fitkit.core.batch import Batch
 from fitkit.core.coding import Coding
 from fitkit.core.convergence import Verdict, allowance, judge, judge_factor, step_along_kink
-from fitkit.core.curve import Curve, LinearCurve
+from fitkit.core.curve import Curve, CurveBlock, LinearCurve
 from fitkit.core.design import (
     RANK_TOLERANCE,
     Design,
@@ -16,6 +16,7 @@ from fitkit.core.design import (
 from fitkit.core.early_stop import Leftover, is_only_noise_left, leaves_only_noise, leftover
 from fitkit.core.formula_curve import FormulaCurve, predictor_rows
 from fitkit.core.function_curve import FunctionCurve
+from fitkit.core.joint_curve import data_of_part
 from fitkit.core.least_absolute import least_absolute
 from fitkit.core.link import IDENTITY, LOG, LOGIT, Link
 from fitkit.core.loss import Huber
@@ -44,6 +45,7 @@ __all__ = [
     "Batch",
     "Coding",
     "Curve",
+    "CurveBlock",
     "Data",
     "Design",
     "FitError",
@@ -73,6 +75,7 @@ __all__ = [
     "cholesky_of",
     "constrained_names",
     "counted",
+    "data_of_part",
     "hookimpl",
     "is_only_noise_left",
     "is_pointwise",

@@ -8,7 +8,7 @@ from statistics import median
 from fitkit.errors import counted, listing
 from fitkit.report.document import Column, Paragraph, Part, Record, Row, Section, Table, Tone
 from fitkit.report.limits import Limits, left_out, selection
-from fitkit.report.numbers import NO_VALUE, decimals, duration, general, near_one, significant
+from fitkit.report.numbers import NO_VALUE, decimals, duration, general, measured, near_one, significant, span
 from fitkit.report.results import CurveResults, severity
 from fitkit.text import CRITERION_NAMES, FITTED, STATUS_WORDS
 
@@ -16,7 +16,8 @@ _FEW_MODELS = 3
 _MOST_GUESSES = 10
 
 
-def ranking_section(curve: CurveResults, limits: Limits) -> list[Part]:
+def ranking_section(curve: CurveResults, limits: Limits, is_joint: bool = False) -> list[Part]:
+    """`is_joint` if the scores are those of all the curves of its data set."""
     if len(curve.by_model) < 2 or not curve.ranking["groups"]:
         return []
     groups, parts = curve.ranking["groups"], list[Part]()
@@ -31,6 +32,9 @@ def ranking_section(curve: CurveResults, limits: Limits) -> list[Part]:
         columns = [Column("model", is_text=True), Column("params"), *map(Column, titles)]
         columns += [Column("RSS", is_optional=True), Column("R^2", is_optional=True)]
         rows = [_ranked_row(entry, curve.by_model[entry["model"]], group) for entry in shown]
+        if is_joint:
+            columns, rows = columns[:-2], [Row(row.cells[:-2], row.tone) for row in rows]
+            parts.append(Paragraph(group["verdict"]))
         parts += [Table(columns, rows).filled(), *left_out(len(shown), len(group["models"]), "models")]
     marks = {row.cells[0][-1] for table in parts if isinstance(table, Table) for row in table.rows}
     meanings = ["* recommended"]
@@ -43,7 +47,7 @@ def ranking_section(curve: CurveResults, limits: Limits) -> list[Part]:
     for entry in curve.ranking["unranked"][: limits.notes]:
         if curve.by_model[entry["model"]]["status"] == "converged":
             parts.append(Paragraph(f"{entry['model']}: {_sentence(entry['reason'])}", lead="Not ranked"))
-    return [Section("Ranking", parts)]
+    return [Section("Ranking over all the curves" if is_joint else "Ranking", parts)]
 
 
 def _ranked_row(entry: Record, fit: Record, group: Record) -> Row:
@@ -58,6 +62,44 @@ def _ranked_row(entry: Record, fit: Record, group: Record) -> Row:
         [*cells, significant(fit["rss"], 5), near_one(fit["r_squared"])],
         "good" if entry["recommended"] else "plain",
     )
+
+
+def across_curves(curves: Sequence[CurveResults]) -> list[Part]:
+    """For each model that asked: whether parameters differ between the curves, and by how much."""
+    records = {
+        fit["model"]: fit for curve in curves for fit in reversed(curve.fits) if "across_curves" in fit
+    }
+    parts: list[Part] = []
+    for model, fit in records.items():
+        found, own = fit["across_curves"], list[Part]()
+        for test in found["tests"]:
+            name = (
+                f"chi-square({test['dof']:g})"
+                if test["error_dof"] is None
+                else f"F({test['dof']:g}, {test['error_dof']:.6g})"
+            )
+            differs = test["p_value"] < 1 - fit.get("level", 0.95)
+            lead = f"{listing(test['parameters'])}: {'differs' if differs else 'no clear difference'}"
+            own.append(
+                Paragraph(
+                    f"{name} = {general(test['statistic'], 4)}, p = {general(test['p_value'], 3)}", lead=lead
+                )
+            )
+        rows = [
+            Row(
+                [
+                    name,
+                    *measured(one["value"], one["stderr"]),
+                    span(one["interval"][0], one["interval"][1], one["stderr"]) if one["interval"] else "",
+                ]
+            )
+            for name, one in found["quantities"].items()
+        ]
+        titles = ("value", "std. error", f"{100 * fit.get('level', 0.95):g}% interval")
+        own += [Table([Column("quantity", is_text=True), *map(Column, titles)], rows).filled()] * bool(rows)
+        own += [Paragraph(note, "warning") for note in found["notes"]]
+        parts.append(Section("Between the curves" + f": {model}" * (len(records) > 1), own))
+    return parts
 
 
 def standings(curves: Sequence[CurveResults], limits: Limits) -> list[Part]:

@@ -131,7 +131,11 @@ def _grouped(curves: Sequence[CurveResults], limits: Limits, answers: list[Part]
         )
         parts += [Paragraph(counted(len(won), "curve"), lead=model), *table] if len(winners) > 1 else table
     parts += [*curve_tables.notes([(str(curve.group), curve.best) for curve in curves], limits), *answers]
-    parts += comparisons.standings(curves, limits)
+    parts += comparisons.across_curves(curves)
+    if together := next((curve for curve in curves if "curves" in (curve.best.get("score") or ())), None):
+        parts += comparisons.ranking_section(together, limits, is_joint=True)
+    else:
+        parts += comparisons.standings(curves, limits)
     if limits.folds and len(models) > 1:
         folded: list[Part] = []
         for model in models[: max(1, 2 * limits.rows // len(curves))]:

@@ -34,7 +34,7 @@ def deviance(estimate: Estimate) -> float:
     if objective.loss.is_robust:
         return nan
     cost = estimate.verdict.cost if estimate.scale_is_known else _cost_above_rounding(estimate)
-    return objective.noise.deviance(data, cost) + objective.whitening.log_determinant(data.n)
+    return objective.noise.deviance(data, cost) + objective.whitening.log_determinant(data)
 
 
 def misfit(problem: Problem, costs: Any) -> Any:
@@ -52,16 +52,15 @@ def _cost_above_rounding(estimate: Estimate) -> float:
     return floor if is_exact else max(verdict.cost, verdict.rounding, floor)
 
 
+def curve_parameters(estimate: Estimate) -> float:
+    """A nonlinear curve that has run off to a limit used every parameter to get there."""
+    is_at_limit = estimate.redundant and not estimate.curve.linear_in(estimate.problem.free)
+    return estimate.parameter_count + (estimate.redundant if is_at_limit else 0)
+
+
 def counted_parameters(estimate: Estimate) -> float:
     """The curve's parameters, and the noise's: its variance if unknown, its correlation and any others."""
-    count = estimate.parameter_count
-    # A nonlinear curve that has run off to a limit used every parameter to get there.
-    if (
-        estimate.verdict.null is not None
-        and estimate.stands_alone
-        and not estimate.curve.linear_in(estimate.problem.free)
-    ):
-        count += estimate.verdict.null.shape[1]
+    count = curve_parameters(estimate)
     objective = estimate.objective
     return (
         count

@@ -12,6 +12,7 @@ from fitkit.core.problem import Problem, Solution
 from fitkit.data.columns import Data
 from fitkit.errors import FitError
 from fitkit.inference.estimate import Estimate, Refit
+from fitkit.inference.joint import BlockEstimate
 
 
 def fold_numbers(data: Data, folds: int, seed: int) -> Indices:
@@ -60,7 +61,7 @@ class Fold:
 
     def __init__(self, whole: Problem, values: Array, is_held_out: Mask, rest: Data) -> None:
         self.whole, self.is_held_out, kept = whole, is_held_out, np.flatnonzero(~is_held_out)
-        self.problem = whole.replace(data=rest)
+        self.problem = whole.replace(data=rest, start=values if whole.kind == "joint" else None)
         self.is_pointwise = is_pointwise(whole.curve, whole.data.x, values)
         if not self.is_pointwise:
             self.problem = self.problem.replace(curve=AtPoints(whole.curve, whole.data.x, kept), start=values)
@@ -80,14 +81,20 @@ def cross_validate(estimate: Estimate, refit: Refit, numbers: Indices) -> list[f
     if data.n < 2:
         raise FitError("one point cannot be divided into folds")
     estimate.require_unchanged()
+    # The other curves of a joint fit keep all their points.
+    whole = (
+        estimate.with_others_following().problem
+        if isinstance(estimate, BlockEstimate) and estimate.joint
+        else estimate.problem
+    )
 
     def predict(is_held_out: Mask) -> list[Array]:
         rest = data.take(~is_held_out)
         try:
-            if estimate.is_pointwise:
+            if estimate.is_pointwise and estimate.stands_alone:
                 trained = refit.anew(rest)
                 return [trained.curve.predict(data.take(is_held_out).x, trained.values)]
-            fold = Fold(estimate.problem, estimate.values, is_held_out, rest)
+            fold = Fold(whole, estimate.values, is_held_out, rest)
             return [fold.predicted(refit.nearby(fold.problem))]
         except FitError as error:
             raise FitError(f"it cannot be fitted with a fold left out: {error}") from None

@@ -9,6 +9,7 @@ from pydantic import Field, field_validator
 
 from fitkit.formula import parse, without_response
 from fitkit.plugin import Curve, Data, FitError, FormulaCurve, Model, ModelOptions
+from fitkit_curves.grouped import GroupedFormula, grouping_columns
 
 
 class ExpressionOptions(ModelOptions):
@@ -31,12 +32,25 @@ class Expression(Model):
     depends_on_data = False
     example: ClassVar[Mapping[str, Any]] = {"formula": "a*exp(-k*x) + c"}
 
+    takes_categories = True
+
+    def __init__(self, options: ModelOptions | None = None) -> None:
+        super().__init__(options)
+        self.grouping = _grouping(self.options.formula)
+
     def curve(self, data: Data) -> Curve:
+        if data.levels or (self.grouping and grouping_columns(self.options.formula, data.names)):
+            return GroupedFormula(self.options.formula, data, self.options.params)
         return _curve(self.options.formula, data.names, tuple(self.options.params))
 
     @classmethod
     def read(cls, text: str, models: Mapping[str, type[Model]]) -> Mapping[str, Any]:
         return {"formula": text}
+
+
+@lru_cache(maxsize=256)
+def _grouping(formula: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(grouping_columns(formula).values()))
 
 
 @lru_cache(maxsize=256)

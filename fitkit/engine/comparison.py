@@ -1,0 +1,120 @@
+"""The test of a model against a fuller one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import expm1, inf
+
+import numpy as np
+
+from fitkit.arrays import Array
+from fitkit.engine.fits import Fits
+from fitkit.engine.result import Fit
+from fitkit.errors import FitError
+from fitkit.inference.distributions import beyond_f
+from fitkit.inference.estimate import Estimate
+from fitkit.selection.joint_scores import joint_deviance, share_of
+
+_NOT_NESTED = "To compare models that are not nested, use fitkit.rank."
+_SAME_MINIMUM = 1e-6
+"""A deviance that is higher by this share of the points is a worse fit, and no rounding."""
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """A small `p_value` says that the fuller model is needed. It unpacks as its first three fields."""
+
+    statistic: float
+    """The F ratio; or, where the noise is known, twice the logarithm of the likelihood ratio."""
+    dof: float
+    """How many more parameters the fuller model has."""
+    p_value: float
+    error_dof: float
+    """Of the F ratio's denominator; infinite for the likelihood ratio."""
+
+    def __iter__(self) -> Iterator[float]:
+        return iter((self.statistic, self.dof, self.p_value))
+
+    def __repr__(self) -> str:
+        name = (
+            f"chi-square({self.dof:g})" if self.error_dof == inf else f"F({self.dof:g}, {self.error_dof:.4g})"
+        )
+        return f"{name} = {self.statistic:.4g}, p = {self.p_value:.3g}"
+
+
+def compare(simpler: Fit | Fits, fuller: Fit | Fits) -> Comparison:
+    """Test a fit against one that has it as a special case, by F or, for known noise, the likelihood ratio.
+
+    Either may be a result of `fit_many`, which counts as one fit of all its points.
+    """
+    small, large = _estimates(simpler, "simpler"), _estimates(fuller, "fuller")
+    _require_comparable(small, large)
+    shares = [[share_of(estimate) for estimate in side] for side in (small, large)]
+    fewer, more = (round(sum(share["parameters"] for share in side), 6) for side in shares)
+    first, n = large[0], sum(estimate.data.n for estimate in large)
+    if not more > fewer:
+        raise FitError(
+            f"The fuller fit, given second, must have more parameters; it has {more:g} against {fewer:g}. "
+            + _NOT_NESTED
+        )
+    gain, dof = joint_deviance(shares[0]) - joint_deviance(shares[1]), more - fewer
+    if gain < -_SAME_MINIMUM * n:
+        raise FitError(
+            "The fuller model fits worse, so it does not have the simpler as a special case, "
+            "or missed its best minimum. " + _NOT_NESTED
+        )
+    if first.scale_is_known:
+        return Comparison(max(gain, 0.0), dof, beyond_f(gain / dof, dof, inf), inf)
+    if not n > more:
+        raise FitError("The fuller model has as many parameters as there are points, so there is no test.")
+    # For normal noise this is the textbook's ratio of mean squares.
+    ratio = expm1(min(max(gain, 0.0) / n, 700.0)) * (n - more) / dof
+    error_dof = first.objective.whitening.error_dof(n - more, False)
+    return Comparison(ratio, dof, beyond_f(ratio, dof, error_dof), error_dof)
+
+
+def _estimates(given: Fit | Fits, role: str) -> list[Estimate]:
+    fits = list(given) if isinstance(given, Fits) else [given]
+    if not all(isinstance(fit, Fit) for fit in fits):
+        raise FitError(
+            f"compare takes two fits, or two results of fit_many; the {role} is a {type(given).__name__}."
+        )
+    for fit in fits:
+        if fit.status != "converged":
+            raise FitError(f"The {role} fit has no minimum to compare: {fit.reason}")
+    return [fit.estimate for fit in fits]
+
+
+def _require_comparable(small: list[Estimate], large: list[Estimate]) -> None:
+    one, other = _points(small), _points(large)
+    if one.shape != other.shape or not np.allclose(one, other, rtol=1e-12, atol=0):
+        difference = (
+            "their y or weights differ"
+            if one.shape == other.shape
+            else f"they have {one.shape[1]:,} and {other.shape[1]:,} points"
+        )
+        raise FitError(f"Only fits of the same data can be compared, but {difference}.")
+    noises = {(each.objective.noise.name, each.scale_is_known) for each in (*small, *large)}
+    if len(noises) > 1:
+        raise FitError(
+            "Only fits with the same noise can be compared. Name it with `noise`, or use fitkit.rank."
+        )
+    if any(each.objective.loss.is_robust for each in (*small, *large)):
+        raise FitError(
+            "A robust loss has no likelihood, so there is no test. Use fitkit.rank, which cross-validates."
+        )
+    searched = [
+        max(block.curve.searched for each in side for block in each.curve.blocks(each.data))
+        for side in (small, large)
+    ]
+    if searched[1] > searched[0]:
+        raise FitError(
+            "A further searched position has no F distribution. Use the simpler fit's test_breakpoint()."
+        )
+
+
+def _points(estimates: list[Estimate]) -> Array:
+    """y and its weights, in an order that does not depend on how the rows were grouped."""
+    datas = [estimate.data for estimate in estimates]
+    weights = [np.ones(data.n) if data.root_weights is None else data.root_weights for data in datas]
+    points = np.array([np.concatenate(weights), np.concatenate([data.y for data in datas])])
+    return np.asarray(points[:, np.lexsort(points)])

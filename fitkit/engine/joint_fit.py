@@ -1,0 +1,244 @@
+"""Several curves as one Fit: different models for different data, or all the curves of a batch."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fitkit.core.curve import Curve
+from fitkit.core.joint_curve import stacked
+from fitkit.core.model import Model, ModelOptions
+from fitkit.core.objective import Objective
+from fitkit.core.parameters import constrained_names, matching, params_by_name
+from fitkit.core.posing import problem_of
+from fitkit.core.problem import Problem, Solution
+from fitkit.data.arrays import from_arrays
+from fitkit.data.columns import Data
+from fitkit.engine.fitting import Refitter, Unsuitable, conclude, fit_posed, further_columns, pose
+from fitkit.engine.joint_model import JointModel
+from fitkit.engine.resolving import SolverLike, default_solver, resolve_model, resolve_solver
+from fitkit.engine.result import Fit
+from fitkit.errors import FitError, FitWarning, listing, suggest
+from fitkit.inference.distributions import beyond_f
+from fitkit.options import OptionError, checked_seed
+
+MOST_PARAMETERS = 5000
+"""The covariance of a joint fit is held whole."""
+_UNLIKE_NOISE = 0.005
+"""The p value of Bartlett's test below which each part gets a variance of its own."""
+_UNCONSTRAINED = -1e300
+
+
+def fit_joint(
+    parts: Mapping[str, Mapping[str, Any]], solver: SolverLike = "auto", seed: int = 0, **options: Any
+) -> Fit:
+    """Fit different models to different data. A name that two parts use is one parameter.
+
+    parts: for each label, the arguments of `fitkit.fit`: model, x, y, and any of sigma, weights and the rest.
+    options: params, derived, loss, noise and label, for the whole.
+    """
+    if not (
+        isinstance(parts, Mapping) and parts and all(isinstance(part, Mapping) for part in parts.values())
+    ):
+        raise FitError('fit_joint takes a mapping such as {"cold": {"model": ..., "x": ..., "y": ...}, ...}.')
+    whole = ModelOptions.parse(options, "fit_joint")
+    common: dict[str, Any] = {key: options[key] for key in ("loss", "noise") if key in options}
+    models, datas = {}, []
+    for label, part in parts.items():
+        try:
+            models[str(label)], data = _part({**common, **part})
+            datas.append(data)
+        except FitError as error:
+            raise FitError(f"{label}: {error}") from None
+    known = [_curve_of(label, model, data).names for (label, model), data in zip(models.items(), datas)]
+    names = list(dict.fromkeys(name for own in known for name in own))
+    for key in whole.params:
+        if not matching(key, names):
+            raise OptionError(f"params names {key!r}, which no part has. {suggest(key, names)}")
+    given = params_by_name(whole.params, names)
+    ties = {name: one for name, one in given.items() if one.equals is not None}
+    shared = {name for name in names if sum(name in own for own in known) > 1}
+    linked = shared | {*constrained_names(ties, names)}
+    for (label, model), data, own in zip(models.items(), datas, known):
+        params = {name: given[name] for name in own if name in given and name not in ties}
+        model = resolve_model(model, {"params": model.options.params | params})
+        models[label] = with_values_of_their_own(model, data, [name for name in own if name in linked])
+    joint = JointModel(models, None, whole.model_copy(update={"params": ties}))
+    result = _with_each_variance(joint, datas, resolve_solver(solver), checked_seed(seed))
+    for message in result.warnings:
+        warnings.warn(message, FitWarning, stacklevel=2)
+    return result
+
+
+def _part(given: dict[str, Any]) -> tuple[Model, Data]:
+    if absent := [key for key in ("model", "x", "y") if key not in given]:
+        raise FitError(f"it needs {listing(absent)}.")
+    x, y, columns = given.pop("x"), given.pop("y"), further_columns(given)
+    data = from_arrays(x, y, missing=given.pop("missing", "error"), **columns)
+    return resolve_model(given.pop("model"), given), data
+
+
+def _curve_of(label: str, model: Model, data: Data) -> Curve:
+    try:
+        return joinable(pose(model, data, 0, shared=MOST_PARAMETERS)).curve
+    except FitError as error:
+        raise FitError(f"{label}: {error}") from None
+
+
+def joinable(problems: Sequence[Problem]) -> Problem:
+    if len(problems) > 1:
+        raise Unsuitable(
+            "Parameters can be shared only when the model's size is given, not chosen from the data."
+        )
+    if obstacle := problems[0].obstacle():
+        raise Unsuitable(f"Curves of this model cannot be joined: {obstacle}.")
+    return problems[0]
+
+
+def with_values_of_their_own(model: Model, data: Data, shared: Sequence[str]) -> Model:
+    """A curve may solve in coordinates of its own, but keeps a bounded parameter as it is; so bound these."""
+    curve = model.candidates(data)[0]
+    if curve.report(np.ones(len(curve.names)))[1] is None:
+        return model
+    known = params_by_name(model.options.params, curve.names)
+    params = {name: one.model_dump(exclude_none=True) for name, one in known.items()}
+    for name in shared:
+        params[name] = {
+            "min": max(curve.bounds.get(name, (-np.inf,))[0], _UNCONSTRAINED),
+            **params.get(name, {}),
+        }
+    return resolve_model(model, {"params": params})
+
+
+def _with_each_variance(model: JointModel, datas: list[Data], solver: Any, seed: int) -> Fit:
+    """Parts may differ in units. One with no sigma gets its own if others have one, or scatter unlike it."""
+    labels = list(model.parts)
+    objective = _one_objective([part.objective_for(data) for part, data in zip(model.parts.values(), datas)])
+    curves = [_curve_of(*each) for each in zip(labels, model.parts.values(), datas)]
+
+    def fitted(datas: list[Data], start: Fit | None = None) -> Fit:
+        data, predictors = stacked(datas, labels, "part")
+        problem = problem_of(model, model.joined(curves, predictors), data).replace(objective=objective)
+        problem = problem if start is None else problem.replace(start=start.estimate.values)
+        if len(problem.free) > data.n:
+            raise Unsuitable(f"The parts have {len(problem.free)} free parameters, but only {data.n} points.")
+        problem.seed = seed
+        return fit_posed(model, [problem], solver, seed)
+
+    fit, unknown = fitted(datas), [not objective.scale_is_known(data) for data in datas]
+    is_mixed = any(unknown) and not all(unknown)
+    variances, dofs = _variances(fit)
+    if not (is_mixed or (all(unknown) and objective.is_auto and _are_unlike(variances, dofs))):
+        return fit
+    deviations = np.ones(len(datas))
+    for _ in range(20):
+        if lacking := [label for label, own, dof in zip(labels, unknown, dofs) if own and not dof > 0]:
+            raise FitError(f"{listing(lacking)} has too few points to show its noise. Give its sigma.")
+        change = np.where(unknown, np.sqrt(np.maximum(variances, 1e-24 * variances.max())), 1.0)
+        if np.abs(change - 1).max() < 1e-4:
+            break
+        deviations *= change
+        weighed = [_with_deviation(data, deviation, is_mixed) for data, deviation in zip(datas, deviations)]
+        fit = fitted(weighed, fit)
+        variances, dofs = _variances(fit)
+    found = {label: float(deviation) for label, deviation, own in zip(labels, deviations, unknown) if own}
+    note = "Each part with no sigma is weighted by its own scatter: " + listing(
+        [f"{label} {size:.3g}" for label, size in found.items()]
+    )
+    vars(fit)["_solver_details"] |= {"part_sigma": found, "note": f"{note}."}
+    return fit
+
+
+def _with_deviation(data: Data, deviation: float, has_sigma: bool) -> Data:
+    root_weights = np.ones(data.n) if data.root_weights is None else data.root_weights
+    return replace(data, root_weights=root_weights / deviation, has_sigma=has_sigma)
+
+
+def _variances(fit: Fit) -> tuple[Any, Any]:
+    """Each part's residual variance and degrees of freedom, which are its points less their leverage."""
+    estimate, part = fit.estimate, fit.data.x[-1].astype(np.int64)
+    slopes = estimate.curve_slopes(estimate.data.x) @ estimate.information.root
+    leverages = ((slopes.T * estimate.objective.root_information(estimate.data, estimate.fitted)) ** 2).sum(
+        axis=0
+    )
+    dofs = np.bincount(part, 1 - leverages)
+    with np.errstate(all="ignore"):
+        return np.bincount(part, estimate.standardized**2) / dofs, np.where(dofs > 0.5, dofs, 0.0)
+
+
+def _are_unlike(variances: Any, dofs: Any) -> bool:
+    if len(dofs) < 2 or not ((dofs > 0) & (variances > 0)).all():
+        return False
+    statistic = dofs.sum() * np.log(dofs @ variances / dofs.sum()) - dofs @ np.log(variances)
+    statistic /= 1 + ((1 / dofs).sum() - 1 / dofs.sum()) / (3 * (len(dofs) - 1))
+    return beyond_f(statistic / (len(dofs) - 1), len(dofs) - 1, np.inf) < _UNLIKE_NOISE
+
+
+def _one_objective(objectives: Sequence[Objective]) -> Objective:
+    if len(kinds := {f"{one.noise.name} noise with the {one.loss.name} loss" for one in objectives}) > 1:
+        raise FitError(
+            f"Curves that are fitted as one need the same noise and loss, not {listing(sorted(kinds))}."
+        )
+    return typical_objective(objectives)
+
+
+def typical_objective(objectives: Sequence[Objective]) -> Objective:
+    """One set of nuisance values for all the curves."""
+    first = objectives[0]
+    if not first.has_nuisance or all(one is first for one in objectives):
+        return first
+    nuisance = {
+        name: float(np.median([one.noise.nuisance[name] for one in objectives]))
+        for name in first.noise.nuisance
+    }
+    return first._replace(
+        loss=replace(first.loss, scale=float(np.median([one.loss.scale for one in objectives]))),
+        noise=first.noise.with_nuisance(nuisance),
+        whitening=replace(
+            first.whitening, correlation=float(np.mean([one.whitening.correlation for one in objectives]))
+        ),
+    )
+
+
+def as_one(fits: Mapping[str, Fit], derived: Mapping[str, str], by: str = "curve") -> Fit:
+    """The fits of a batch, by label. Those that failed are left out."""
+    kept = {label: fit for label, fit in fits.items() if fit.n}
+    if not kept:
+        raise FitError("None of the curves could be fitted.")
+    first, estimates = next(iter(kept.values())), [fit.estimate for fit in kept.values()]
+    if (count := sum(len(one.values) for one in estimates)) > MOST_PARAMETERS:
+        raise FitError(
+            f"As one fit the curves have {count:,} parameters; the limit is {MOST_PARAMETERS:,}. "
+            "Each curve's own fit has its errors and intervals, and fitkit.compare takes the whole batch."
+        )
+    for estimate in estimates:
+        joinable([estimate.problem])
+    shared, objective = first.details.get("shared", []), _one_objective([one.objective for one in estimates])
+    own = first.model.options
+    options = ModelOptions.parse(
+        {"derived": dict(derived), "label": first.label, "loss": own.loss, "noise": own.noise}, "joint"
+    )
+    model = JointModel(dict.fromkeys(kept, first.model), shared, options)
+    data, predictors = stacked([one.data for one in estimates], list(kept), by)
+    curve = model.joined([one.curve for one in estimates], predictors)
+    values = np.empty(len(curve.names))
+    for estimate, places in zip(estimates, curve.places):
+        values[places] = estimate.values
+    problem, refit = (
+        problem_of(model, curve, data).replace(objective=objective),
+        Refitter(model, first.seed, [curve]),
+    )
+    problem.seed, solution = (
+        first.seed,
+        Solution(values[problem.free], details={"shared": shared, "curves": len(kept)}),
+    )
+    if objective.has_nuisance and not shared:  # each curve had nuisance values of its own
+        solution = solution._replace(values=refit.nearby(problem.replace(start=values)).values)
+    remarks = [
+        f"Left out {listing(lost)}, which could not be fitted."
+        for lost in [[label for label in fits if label not in kept]]
+        if lost
+    ]
+    return conclude(model, default_solver(model, problem), problem, solution, refit, remarks=remarks)

@@ -1,0 +1,82 @@
+"""What an experiment says of a data set's curves together: whether parameters differ, and by how much."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from fitkit.core.solver import Solver
+from fitkit.engine import Fit, Fits, compare, fit_shared
+from fitkit.engine.joint_fit import as_one
+from fitkit.errors import FitError
+from fitkit.inference.options import InferenceOptions
+from fitkit.lazy import plain
+
+_MOST_CONTRASTS = 60
+"""With more, the table of each curve's own values is easier to read."""
+
+
+def across_curves(
+    fits: Mapping[str, Fit],
+    differences: Sequence[str],
+    derived: Mapping[str, str],
+    solver: Solver | None,
+    options: InferenceOptions,
+) -> dict[str, Any]:
+    """As plain JSON: `tests`, `quantities`, and `notes` on whatever could not be done."""
+    fitted = {label: fit for label, fit in fits.items() if fit.status == "converged"}
+    record: dict[str, Any] = {"tests": [], "quantities": {}, "notes": []}
+    if len(fitted) < 2:
+        return record | {"notes": ["Fewer than two curves converged, so they cannot be compared."]}
+    first = next(iter(fitted.values()))
+    shared = list(first.details.get("shared", []))
+    own = [name for name in first.params if name not in (*shared, *first.fixed)]
+    named = own if list(differences) == ["all"] else list(differences)
+    fuller, datas = (
+        Fits(len(fitted), dict(enumerate(fitted.values()))),
+        [fit.estimate.data for fit in fitted.values()],
+    )
+    for names in filter(None, [named, *([name] for name in named if len(named) > 1)]):
+        try:
+            simpler = fit_shared(first.model, datas, [*shared, *names], solver, first.seed)
+            record["tests"].append({"parameters": names, **asdict(compare(simpler, fuller))})
+        except FitError as error:
+            record["notes"].append(f"There is no test of {', '.join(names)}. {error}")
+    contrasts = {} if named is own else _contrasts(fitted, named)
+    try:
+        if wanted := {**(contrasts if len(contrasts) <= _MOST_CONTRASTS else {}), **derived}:
+            record["quantities"] = _quantities(as_one(fitted, wanted), list(wanted), options)
+    except FitError as error:
+        record["notes"].append(str(error))
+    if lost := len(fits) - len(fitted):
+        record["notes"].append(f"{lost:,} of the curves did not converge, and are left out of this.")
+    return dict(plain(record))
+
+
+def _contrasts(fits: Mapping[str, Fit], names: Sequence[str]) -> dict[str, str]:
+    """Each curve's value against the first's: the difference and, if all have one sign, the ratio."""
+    first, *others = (label for label in fits if "`" not in label)
+    found = {}
+    for name in names:
+        has_one_sign = all(fit.params[name] * fits[first].params[name] > 0 for fit in fits.values())
+        for operator in "/-" if has_one_sign else "-":
+            for label in others:
+                found[f"{name}[{label}] {operator} {name}[{first}]"] = (
+                    f"`{name}[{label}]` {operator} `{name}[{first}]`"
+                )
+    return found
+
+
+def _quantities(joint: Fit, names: Sequence[str], options: InferenceOptions) -> dict[str, Any]:
+    limits = (
+        {}
+        if options.interval == "none"
+        else joint.interval(options.level, options.interval, resamples=options.resamples)
+    )
+    return {
+        name: {
+            "value": joint.derived[name],
+            "stderr": joint.derived_stderr[name],
+            "interval": limits.get(name),
+        }
+        for name in names
+    }

@@ -1,0 +1,291 @@
+"""Groups: p[group], all the curves as one fit, different models together, and tests between fits."""
+
+import pickle
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from scipy import optimize, signal, special
+from scipy.optimize import least_squares
+
+import fitkit
+
+X = np.linspace(0.2, 6, 12)
+DECAY = "a*exp(-k*x)"
+RANDOM = np.random.default_rng(0)
+Y = np.array([[2.0], [3.0], [5.0]]) * np.exp(-0.7 * X) + RANDOM.normal(0, 0.05, (3, 12))
+LONG = {"x": np.tile(X, 3), "site": np.repeat(["north", "east", "west"], 12)}
+
+
+def flat(residuals, start, known=False):
+    """Values, errors and RSS by SciPy."""
+    found = least_squares(residuals, start, jac="3-point", xtol=1e-15, ftol=1e-15, gtol=1e-15)
+    variance = 1.0 if known else 2 * found.cost / (len(found.fun) - len(start))
+    return found.x, np.sqrt(np.linalg.inv(found.jac.T @ found.jac).diagonal() * variance), 2 * found.cost
+
+
+def agrees(fit, names, expected):
+    assert fit.status == "converged"
+    assert set(fit.params) == set(names)
+    assert [fit.params[name] for name in names] == pytest.approx(expected[0], rel=1e-6)
+    assert [fit.stderr[name] for name in names] == pytest.approx(expected[1], rel=1e-5)
+    assert fit.rss == pytest.approx(expected[2], rel=1e-8)
+
+
+SHARED_RATE = flat(lambda p: (p[:3, None] * np.exp(-p[3] * X) - Y).ravel(), [2, 3, 5, 0.7])
+
+
+def test_a_parameter_for_each_level():
+    fit = fitkit.fit("a[site]*exp(-k*x)", LONG, Y.ravel(), derived={"ratio": "a[west]/a[north]"})
+    agrees(fit, ["a[north]", "a[east]", "a[west]", "k"], SHARED_RATE)
+    assert fit.derived["ratio"] == pytest.approx(SHARED_RATE[0][2] / SHARED_RATE[0][0])
+    low, high = fit.interval()["ratio"]
+    assert (high - low) / 2 == pytest.approx(2.04 * fit.derived_stderr["ratio"], rel=0.02)
+    at = {"x": [0.0, 1.0], "site": ["east", "west"]}
+    assert fit.predict(at) == pytest.approx(SHARED_RATE[0][1:3] * np.exp(-SHARED_RATE[0][3] * np.arange(2)))
+    assert (fit.band(at)[0] < fit.predict(at)).all()
+    assert "east: y = " in str(fit)
+    plt.close(fit.plot())
+
+
+def test_levels_may_be_numbers_and_categories_may_cross():
+    x, first, second = np.tile(X, 6), np.repeat([0, 1, 2, 0, 1, 2], 12), np.repeat([0, 1], 36)
+    y = (2 + first) * np.exp(-(0.4 + 0.5 * second) * x) + RANDOM.normal(0, 0.05, 72)
+    fit = fitkit.fit(
+        "a[plot]*exp(-k[sex]*t)", {"t": x, "plot": first + 1, "sex": np.array(["F", "M"])[second]}, y
+    )
+    expected = flat(lambda p: p[first] * np.exp(-p[3 + second] * x) - y, [2, 3, 4, 0.4, 0.9])
+    agrees(fit, ["a[1]", "a[2]", "a[3]", "k[F]", "k[M]"], expected)
+    assert fit.predict({"t": 0.0, "plot": 2, "sex": "F"}) == pytest.approx(fit.params["a[2]"])
+
+
+@pytest.mark.parametrize("options", [{"loss": "huber"}, {"loss": "absolute"}, {"noise": "ar1"}])
+def test_other_objectives_reach_the_minimum_of_the_formula_written_out(options):
+    codes = {"x": LONG["x"], "n": LONG["site"] == "north", "e": LONG["site"] == "east"}
+    fit = fitkit.fit("a[site]*exp(-k*x)", LONG, Y.ravel(), **options)
+    plain = fitkit.fit(
+        "where(n, a, where(e, b, c))*exp(-k*x)", {k: v * 1.0 for k, v in codes.items()}, Y.ravel(), **options
+    )
+    assert fit.status == "converged"
+    assert fit.params["k"] == pytest.approx(plain.params["k"], rel=2e-3)
+
+
+def test_one_level_can_be_fixed():
+    fit = fitkit.fit("a[site]*exp(-k*x)", LONG, Y.ravel(), params={"a[north]": {"fixed": 2}})
+    expected = flat(lambda p: (np.r_[2, p[:2]][:, None] * np.exp(-p[2] * X) - Y).ravel(), [3, 5, 0.7])
+    assert [fit.params[name] for name in ("a[east]", "a[west]", "k")] == pytest.approx(expected[0])
+
+
+@pytest.mark.parametrize(
+    ("formula", "words"), [("a[sit]*x", "Did you mean 'site'"), ("a*site + x", "site is a category")]
+)
+def test_a_mistaken_group_is_named(formula, words):
+    with pytest.raises(fitkit.FitError, match=words):
+        fitkit.fit(formula, LONG, Y.ravel())
+
+
+def test_the_curves_of_a_batch_as_one_fit(tmp_path):
+    joint = fitkit.fit_many(DECAY, X, Y, shared="k", derived={"life": "1/k", "area": "a/k"}).joint
+    agrees(joint, ["a[1]", "a[2]", "a[3]", "k"], SHARED_RATE)
+    assert list(joint.derived) == ["life", "area[1]", "area[2]", "area[3]"]
+    assert joint.predict({"x": 0.0, "curve": "2"}) == pytest.approx(joint.params["a[2]"])
+    joint.save(tmp_path / "joint.json")
+    for again in (fitkit.load(tmp_path / "joint.json"), pickle.loads(pickle.dumps(joint))):
+        assert again.interval()["k"] == pytest.approx(joint.interval()["k"])
+    plt.close(joint.plot())
+
+
+def test_curves_that_share_nothing_are_one_fit_too():
+    fits = fitkit.fit_many(DECAY, X, dict(zip("ABC", Y)), derived={"ratio": "k[B]/k[A]"})
+    expected = flat(lambda p: (p[:3, None] * np.exp(-p[3:, None] * X) - Y).ravel(), [2, 3, 5, 1, 1, 1])
+    agrees(fits.joint, [f"{name}[{label}]" for name in "ak" for label in "ABC"], expected)
+    assert fits.joint.derived["ratio"] == pytest.approx(fits.params["k"][1] / fits.params["k"][0])
+
+
+def test_lines_with_one_slope_are_the_analysis_of_covariance():
+    y = Y[:, :1] + 0.3 * (X + 100) + RANDOM.normal(0, 0.1, Y.shape)
+    parallel, apart = (fitkit.fit_many("linear", X + 100, y, shared=shared) for shared in ("x", ()))
+    dummies = np.repeat(np.eye(3), 12, axis=0)
+    simpler = sm.OLS(y.ravel(), np.column_stack([dummies, LONG["x"] + 100])).fit()
+    fuller = sm.OLS(y.ravel(), np.column_stack([dummies, dummies * (LONG["x"][:, None] + 100)])).fit()
+    names = ["intercept[1]", "intercept[2]", "intercept[3]", "x"]
+    agrees(parallel.joint, names, (simpler.params, simpler.bse, simpler.ssr))
+    statistic, p_value, dof = fuller.compare_f_test(simpler)
+    for pair in ((parallel, apart), (parallel.joint, apart.joint)):
+        assert tuple(fitkit.compare(*pair)) == pytest.approx((statistic, dof, p_value))
+
+
+def test_many_groups_are_profiled_block_by_block():
+    y = RANDOM.uniform(2, 4, (70, 1)) * np.exp(-0.7 * X) + RANDOM.normal(0, 0.3, (70, 12))
+    fits = fitkit.fit_many(DECAY, X, y, shared="k", noise="normal")
+    grouped = fitkit.fit(
+        "a[g]*exp(-k*x)", {"x": np.tile(X, 70), "g": np.repeat(np.arange(1, 71), 12)}, y.ravel()
+    )
+    assert grouped.params == pytest.approx(fits.joint.params)
+    limits, own = fits.joint.interval(method="profile"), fits[4].interval(method="profile")
+    assert [*limits["a[5]"], *limits["k"]] == pytest.approx([*own["a"], *own["k"]], rel=1e-4)
+
+
+COLD, HOT = (
+    3 * np.exp(-0.7 * X) + RANDOM.normal(0, 0.05, 12),
+    1 - np.exp(-0.7 * X) + RANDOM.normal(0, 0.05, 12),
+)
+
+
+def both(scale=1.0, **hot):
+    return {
+        "cold": {"model": DECAY, "x": X, "y": COLD, **hot.pop("cold", {})},
+        "hot": {"model": lambda t, top, k: top * (1 - np.exp(-k * t)), "x": X, "y": scale * HOT, **hot},
+    }
+
+
+def two_parts(p):
+    return np.r_[p[0] * np.exp(-p[1] * X) - COLD, p[2] * (1 - np.exp(-p[1] * X)) - HOT]
+
+
+def test_different_models_share_a_name(tmp_path):
+    parts = both(sigma=0.1, cold={"sigma": 0.05})
+    fit = fitkit.fit_joint(parts, derived={"life": "1/k"}, params={"k": {"min": 0}})
+    agrees(fit, ["a", "k", "top"], flat(lambda p: two_parts(p) / np.repeat([0.05, 0.1], 12), [3, 1, 1], True))
+    assert fit.interval()["life"] == pytest.approx(1 / np.array(fit.interval()["k"])[::-1])
+    assert fit.predict({"x": 0.0, "part": "cold"}) == pytest.approx(fit.params["a"])
+    fit.save(tmp_path / "fit.json")
+    assert fitkit.load(tmp_path / "fit.json").params == fit.params
+    loaded = fitkit.load(tmp_path / "fit.json", model={"hot": parts["hot"]["model"]})
+    assert loaded.interval()["k"] == pytest.approx(fit.interval()["k"])
+    plt.close(fit.plot())
+
+
+def test_parts_of_like_noise_are_plain_least_squares():
+    agrees(fitkit.fit_joint(both()), ["a", "k", "top"], flat(two_parts, [3, 1, 1]))
+
+
+def test_a_part_in_other_units_does_not_drown_the_rest():
+    small, large = (fitkit.fit_joint(both(scale)) for scale in (1e-3, 1e6))
+    assert small.params["k"] == pytest.approx(large.params["k"], rel=1e-4)
+    assert small.stderr["k"] == pytest.approx(fitkit.fit_joint(both()).stderr["k"], rel=0.2)
+    assert "weighted by its own scatter" in large.details["note"]
+
+
+def test_parts_that_cannot_be_joined_are_refused_by_name():
+    with pytest.raises(fitkit.FitError, match="same noise and loss"):
+        fitkit.fit_joint(both(loss="huber"))
+    with pytest.raises(fitkit.FitError, match="no part has"):
+        fitkit.fit_joint(both(), params={"kk": 1})
+    with pytest.raises(fitkit.FitError, match="hot: .*sigma"):
+        fitkit.fit_joint(both(sigma=-1.0))
+
+
+def test_known_noise_is_compared_by_the_likelihood_ratio():
+    counts = RANDOM.poisson(40 * np.exp(-0.3 * X))
+    fits = [fitkit.fit(formula, X, counts, noise="poisson") for formula in ("exp(a + 0*x)", "exp(a + b*x)")]
+    reference = sm.GLM(counts, sm.add_constant(X), sm.families.Poisson()).fit()
+    assert fitkit.compare(*fits).statistic == pytest.approx(reference.null_deviance - reference.deviance)
+
+
+def test_what_is_not_a_nested_pair_is_refused():
+    line, parabola = fitkit.fit("linear", X, COLD), fitkit.fit("polynomial", X, COLD, degree=2)
+    refused = {
+        "same data": (line, fitkit.fit("polynomial", X, HOT, degree=2)),
+        "more parameters": (parabola, line),
+        "fits worse": (fitkit.fit(DECAY, X, COLD), parabola),
+        "test_breakpoint": (line, fitkit.fit("piecewise", X, COLD, segments=2)),
+    }
+    for words, pair in refused.items():
+        with pytest.raises(fitkit.FitError, match=words):
+            fitkit.compare(*pair)
+
+
+def test_a_true_hypothesis_is_rejected_at_its_level():
+    noise = np.random.default_rng(1).normal(0, 0.1, (300, 3, 12))
+    fits = ([fitkit.fit_many("a + b*x", X, X + y, shared=shared) for shared in ("b", ())] for y in noise)
+    assert 0.02 <= np.mean([fitkit.compare(*pair).p_value < 0.05 for pair in fits]) <= 0.08
+
+
+def herbicides(shared_data, **entry):
+    data = {
+        "path": str(shared_data("field") / "herbicides.csv"),
+        "x": "Dose",
+        "y": "DryMatter",
+        "by": "Herbicide",
+    }
+    return fitkit.run({"data": [data | entry], "models": ["dose_response"], "plots": []})
+
+
+def test_the_herbicides_differ_in_potency_alone(shared_data):
+    test = herbicides(shared_data, differences=["top", "bottom"]).results["fits"][0]["across_curves"][
+        "tests"
+    ][0]
+    assert (test["statistic"], test["p_value"]) == pytest.approx((0.588, 0.559), abs=1e-3)
+    run = herbicides(shared_data, differences="ec50")
+    # With one EC50, the least RSS is a step at a dose of 40: 11.0773. R stops short of it, at F = 20.35.
+    test = run.results["fits"][0]["across_curves"]["tests"][0]
+    assert (test["dof"], test["statistic"]) == pytest.approx((1, (11.0773 / 8.34795 - 1) * 60), rel=1e-4)
+    run = herbicides(shared_data, shared=["top", "bottom"], differences="ec50")
+    assert sorted(fit.params["ec50"] for fit in run.fits) == pytest.approx([28.632, 66.891], rel=1e-3)
+    assert sum(fit.cost for fit in run.fits) < 8.51145  # R's, whose optimiser stops at three digits
+    ratio = run.results["fits"][0]["across_curves"]["quantities"]["ec50[Bentazone] / ec50[Glyphosate]"]
+    assert ratio["interval"][0] < ratio["value"] == pytest.approx(28.632 / 66.891, rel=1e-3)
+    assert "ec50: differs" in str(run)
+
+
+@pytest.mark.parametrize("rank_by", ["aicc", "cv"])
+def test_sharing_is_ranked_on_all_the_curves(shared_data, tmp_path, rank_by):
+    data = {"path": str(shared_data("field") / "orange.csv"), "x": "age", "y": "circumference", "by": "Tree"}
+    every = list(fitkit.fit("logistic", X, 1 / (1 + np.exp(3 - X))).params)
+    models = [
+        {"name": "logistic", "label": "one", "shared": every},
+        {"name": "logistic", "differences": "all"},
+    ]
+    run = fitkit.run({"data": [data], "models": models, "rank_by": rank_by, "plots": []}, out=tmp_path)
+    assert {ranking["groups"][0]["recommended"] for ranking in run.results["rankings"]} == {"logistic"}
+    test = run.rows(model="logistic")[0]["across_curves"]["tests"][0]
+    assert (test["dof"], test["error_dof"]) == (12, 20)
+    assert (test["statistic"], test["p_value"]) == pytest.approx((21.21, 9.0e-9), rel=0.01)
+    assert "Ranking over all the curves" in str(run)
+
+
+def test_a_formula_reads_its_group_from_the_file(tmp_path):
+    rows = [f"{x},{site},{y}" for x, site, y in zip(LONG["x"], np.repeat([7, 8, 9], 12), Y.ravel())]
+    (tmp_path / "a.csv").write_text("\n".join(["t,site,y", *rows]))
+    experiment = {"data": [str(tmp_path / "a.csv")], "models": ["a[site]*exp(-k*t)", "exponential_decay"]}
+    fitkit.run(experiment, out=tmp_path / "run")
+    run = fitkit.Run.open(tmp_path / "run")
+    agrees(run.best(), ["a[7]", "a[8]", "a[9]", "k"], SHARED_RATE)
+    assert run.fits[1].predict(1.0) > 0
+
+
+def test_months_along_one_series_do_not_cut_it_into_twelve():
+    rng, t = np.random.default_rng(0), np.arange(240.0)
+    y = 0.1 * t + t % 12 + signal.lfilter([1], [1, -0.7], rng.normal(size=240))
+    fit = fitkit.fit("linear", {"t": t, "month": [f"m{one % 12}" for one in range(240)]}, y, noise="ar1")
+    assert fit.estimate.objective.whitening.correlation == pytest.approx(0.7, abs=0.12)
+
+
+def test_a_tie_may_cross_the_parts_of_a_joint_fit(tmp_path):
+    rng = np.random.default_rng(2)
+    ys = [size * np.exp(-rate * X) + rng.normal(0, 0.02, len(X)) for size, rate in ((3, 0.2), (2, 0.4))]
+    parts = {
+        "slow": {"model": "a*exp(-k1*x)", "x": X, "y": ys[0]},
+        "fast": {"model": "b*exp(-k2*x)", "x": X, "y": ys[1]},
+    }
+    fit = fitkit.fit_joint(parts, params={"k2": {"equals": "2*k1"}, "*": {"min": 0}})
+    both = lambda x, a, b, k: np.concatenate([a * np.exp(-k * x), b * np.exp(-2 * k * x)])  # noqa: E731
+    expected, covariance = optimize.curve_fit(both, X, np.concatenate(ys), [3, 2, 0.2])
+    assert [fit.params[name] for name in ("a", "b", "k1")] == pytest.approx(expected, rel=1e-6)
+    assert fit.stderr["k2"] == pytest.approx(2 * covariance[2, 2] ** 0.5, rel=1e-4)
+    fit.save(tmp_path / "tied.json")
+    assert fitkit.load(tmp_path / "tied.json").params == fit.params
+    parts["fast"] |= {"model": "a*exp(-k2*x)", "params": {"a": {"equals": "5*k2"}}}
+    assert fitkit.fit_joint(parts).params["a"] == pytest.approx(5 * fitkit.fit_joint(parts).params["k2"])
+
+
+def test_a_batch_of_proportions_as_one_keeps_its_link(tmp_path):
+    hits = np.random.default_rng(3).binomial(30, special.expit([X - 3, 0.5 * X - 2]))
+    fits = fitkit.fit_many("linear", X, hits, trials=np.full(len(X), 30))
+    joint = fits.joint
+    assert joint.cost == pytest.approx(sum(fit.cost for fit in fits))
+    assert list(joint.stderr.values()) == pytest.approx([one for fit in fits for one in fit.stderr.values()])
+    joint.save(tmp_path / "joint.json")
+    assert fitkit.load(tmp_path / "joint.json").cost == pytest.approx(joint.cost)
