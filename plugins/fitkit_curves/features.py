@@ -41,6 +41,11 @@ class Features:
         """The rate of an exponential that is halfway at the same place."""
         return 0.7 / (self.halfway - self.first)
 
+    @property
+    def rise(self) -> float:
+        """The x of the largest |y|, counted from 0; never 0 itself."""
+        return float(self.x[np.abs(self.y) == np.abs(self.y).max()].min()) or self.span / len(self.x)
+
     def trend(self, degree: int) -> Array:
         """A polynomial's coefficients, lowest first, with x scaled to run from -1/2 to 1/2."""
         basis = np.vander((self.x - self.first) / self.span - 0.5, degree + 1, increasing=True)

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 from scipy.integrate import quad
+from scipy.linalg import expm
 
 import fitkit
 from fitkit.data.arrays import from_arrays
@@ -20,7 +21,32 @@ def cauchy(x, height, centre, fwhm):
     return height * (fwhm / 2) ** 2 / ((x - centre) ** 2 + (fwhm / 2) ** 2)
 
 
+def compartments(x, dose, k10, k12=0.0, k21=0.0, ka=None):
+    """The central amount, from the matrix exponential of the rate equations."""
+    rates = np.array([[-(ka or 0), 0, 0], [ka or 0, -k10 - k12, k21], [0, k12, -k21]])
+    return dose * expm(rates * x[:, None, None])[:, 1, 0 if ka else 1]
+
+
+def brain_cousens(x, plateau, control, ec50, hill, stimulation):
+    slope, scale = (control - plateau) * stimulation / ec50, ec50 / (1 + 2 * stimulation) ** (1 / hill)
+    return plateau + (control - plateau + slope * x) / (1 + (x / scale) ** hill)
+
+
 CASES = {
+    "one_compartment": (X, compartments, [9, 0.4]),
+    "one_compartment_absorption": (X, lambda x, c, ka, ke: compartments(x, c, ke, ka=ka), [9, 2, 0.3]),
+    "two_compartment": (X, lambda x, a, k, b, q: a * np.exp(-k * x) + b * np.exp(-q * x), [5, 3, 2, 0.2]),
+    "two_compartment_absorption": (
+        X,
+        lambda x, a, k, b, q, r: a * np.exp(-k * x) + b * np.exp(-q * x) - (a + b) * np.exp(-r * x),
+        [5, 1.5, 2, 0.15, 6],
+    ),
+    "asymmetric_dose_response": (
+        DOSES,
+        lambda x, b, t, e, h, s: b + (t - b) * (x**h / (x**h + (2 ** (1 / s) - 1) * e**h)) ** s,
+        [5, 95, 3e-7, 1.3, 0.5],
+    ),
+    "hormesis": (DOSES, brain_cousens, [5, 95, 3e-6, 1.8, 6]),
     "exponential_decay": (X, lambda x, a, k, c: a * np.exp(-k * x) + c, [5, 0.7, 1]),
     "exponential_growth": (X, lambda x, a, k, c: a * np.exp(k * x) + c, [2, 0.3, -1]),
     "double_exponential": (
@@ -78,6 +104,27 @@ def test_peaks_report_their_true_area_and_width(name):
     area = 2 * quad(lambda at: fit.predict([at])[0], centre, np.inf)[0]
     assert fit.derived["area"] == pytest.approx(area, rel=1e-6)
     assert fit.predict([centre, centre + fwhm / 2]) == pytest.approx([height, height / 2])
+
+
+@pytest.mark.parametrize("ka", [None, 8.0])
+def test_two_compartments_report_the_rate_constants(ka):
+    fit = fitkit.fit("two_compartment" + "_absorption" * bool(ka), X, compartments(X, 9, 0.5, 0.8, 0.6, ka))
+    assert [fit.derived[name] for name in ("k10", "k12", "k21", "auc")] == pytest.approx([0.5, 0.8, 0.6, 18])
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("one_compartment_absorption", {"c0": 60, "ka": 0.3, "ke": 2}),
+        ("two_compartment", {"a": 2, "alpha": 0.2, "b": 5, "beta": 3}),
+        ("two_compartment_absorption", {"a": -7, "alpha": 6, "b": 5, "beta": 1.5, "ka": 0.15}),
+    ],
+)
+def test_compartments_have_their_rates_in_order(name, start):
+    x, function, truth = CASES[name]
+    fit = fitkit.fit(name, x, noisy(function(x, *truth)))
+    assert fit.estimate.curve.conventional(np.array([*start.values()], float)) == pytest.approx(truth)
+    assert fit.derived["auc"] == pytest.approx(quad(fit.predict, 0, np.inf)[0], rel=1e-6)
 
 
 @pytest.mark.parametrize("hill", [1.3, -0.8])
