@@ -1,6 +1,7 @@
-"""Any fitkit model as a scikit-learn regressor. It needs the `sklearn` extra."""
+"""Any fitkit model as a scikit-learn regressor or classifier. It needs the `sklearn` extra."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,10 +16,12 @@ from fitkit.engine import Fit, Unsuitable, fit_data, resolve_model, resolve_solv
 from fitkit.engine.fitting import Refitter, conclude
 from fitkit.engine.resolving import ModelLike, SolverLike, default_solver
 from fitkit.errors import FitError, FitWarning
+from fitkit.inference.separation import separation
 from fitkit.options import checked_seed
 
 try:
-    from sklearn.base import BaseEstimator, RegressorMixin
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
@@ -26,12 +29,8 @@ except ImportError as error:
     ) from error
 
 
-class FitRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """A regressor made of `model`, `solver` and `seed`, as `fitkit.fit` takes them.
-
-    Every other keyword is an option of the model, and a parameter that a grid search can set.
-    After fitting, `fit_` is the `fitkit.Fit`, and `params_` its parameters.
-    """
+class _Estimator(BaseEstimator):  # type: ignore[misc]
+    """What the regressor and the classifier have in common."""
 
     def __init__(
         self, model: ModelLike = "linear", solver: SolverLike = "auto", seed: int = 0, **model_options: Any
@@ -61,41 +60,97 @@ class FitRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         else:
             super().__setattr__(name, value)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`sample_weight` holds relative weights; a row of weight 0 is left out."""
-        model, solver = resolve_model(self.model, self._options), resolve_solver(self.solver)
+    def _validated(self, X: Any, y: Any, sample_weight: Any, is_numeric: bool) -> tuple[Data, Any]:
+        """The data and y as given, without the rows of weight 0. Labels leave the data's own y at 0."""
         categories = _categories_of(X)
-        X, y = validate_data(self, X, y, dtype=object if categories else np.float64, y_numeric=True)
+        X, y = validate_data(self, X, y, dtype=object if categories else np.float64, y_numeric=is_numeric)
         X = X.copy() if categories else X
         for at, category in categories.items():
             X[:, at] = category.positions
         weights = None if sample_weight is None else _checked_weights(sample_weight, len(y))
         kept = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
+        response = y[kept] if is_numeric else np.zeros(len(kept))
         data = from_arrays(
-            self._columns(X[kept]), y[kept], weights=None if weights is None else weights[kept]
+            self._columns(X[kept]), response, weights=None if weights is None else weights[kept]
         )
         data.rows = kept + 1
         data.levels = {data.names[at]: category.levels for at, category in categories.items()} or None
-        data = without_unused_levels(data)
+        return without_unused_levels(data), y[kept]
+
+    def _fitted(self, data: Data, **implied: Any) -> Fit:
+        model, solver = resolve_model(self.model, implied | self._options), resolve_solver(self.solver)
         try:
             fit = _fit(model, data, solver, checked_seed(self.seed))
         except Unsuitable as error:
-            raise FitError(f"{error} (n_samples = {data.n}, n_features = {X.shape[1]})") from None
-        for message in fit.warnings:
-            warnings.warn(message, FitWarning, stacklevel=2)
-        self.fit_, self.params_ = fit, dict(fit.params)
-        return self
+            raise FitError(f"{error} (n_samples = {data.n}, n_features = {len(data.x)})") from None
+        messages = fit.warnings
+        if separated := separation(fit.estimate):
+            fit = _made_finite(fit)
+            messages = (
+                f"{separated} Half a count of each outcome was added to keep them finite.",
+                *fit.warnings,
+            )
+        for message in messages:
+            warnings.warn(message, FitWarning, stacklevel=3)
+        return fit
 
-    def predict(self, X: Any) -> Array:
-        check_is_fitted(self, "fit_")
-        X = validate_data(self, X, dtype=object if self.fit_.data.levels else np.float64, reset=False)
-        return np.asarray(self.fit_.predict(self._columns(X)))
+    def _predicted(self, X: Any, fits: Sequence[Fit]) -> list[Array]:
+        X = validate_data(self, X, dtype=object if fits[0].data.levels else np.float64, reset=False)
+        return [np.asarray(fit.predict(self._columns(X))) for fit in fits]
 
     def _columns(self, X: Array) -> Any:
         """A data frame's names are kept, for formulas to use."""
         if hasattr(self, "feature_names_in_"):
             return dict(zip(self.feature_names_in_, X.T))
         return dict(enumerate(X.T)) if X.shape[0] == X.shape[1] else X  # a square's rows are the samples
+
+
+class FitRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
+    """A regressor made of `model`, `solver` and `seed`, as `fitkit.fit` takes them.
+
+    Every other keyword is an option of the model, and a parameter that a grid search can set.
+    After fitting, `fit_` is the `fitkit.Fit`, and `params_` its parameters.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """`sample_weight` holds relative weights; a row of weight 0 is left out."""
+        self.fit_ = self._fitted(self._validated(X, y, sample_weight, is_numeric=True)[0])
+        self.params_ = dict(self.fit_.params)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        check_is_fitted(self, "fit_")
+        return self._predicted(X, [self.fit_])[0]
+
+
+class FitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
+    """As `FitRegressor`, for the probability of a class under binomial noise.
+
+    With two classes, `fit_` and `params_` are those of the second. With more, each class is fitted
+    against the rest. `fits_` holds all the fits.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """`sample_weight` is how often each row counts."""
+        data, labels = self._validated(X, y, sample_weight, is_numeric=False)
+        check_classification_targets(labels)
+        classes = np.unique(labels)
+        if len(classes) < 2:
+            raise FitError(f"A classifier needs two classes or more, but y has only one class, {classes[0]}.")
+        fitted = classes[1:] if len(classes) == 2 else classes
+        self.fits_ = [self._fitted(data.with_y(1.0 * (labels == one)), noise="binomial") for one in fitted]
+        self.classes_, self.fit_, self.params_ = classes, self.fits_[-1], dict(self.fits_[-1].params)
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        check_is_fitted(self, "fits_")
+        columns = np.clip(self._predicted(X, self.fits_), np.finfo(float).tiny, 1.0)
+        columns = np.vstack([1 - columns, columns]) if len(columns) == 1 else columns
+        return np.asarray(columns / columns.sum(axis=0)).T
+
+    def predict(self, X: Any) -> Any:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
 
 
 def _categories_of(X: Any) -> dict[int, Category]:
@@ -123,11 +178,23 @@ def _fit(model: Model, data: Data, solver: Solver | None, seed: int) -> Fit:
         return fit_data(model, data, solver, seed)
     except Unsuitable as refusal:
         try:
-            problem = model.problem(model.candidates(data)[0], data)
+            problem = model.problem(model.candidates(data)[0], data).replace(
+                objective=model.objective_for(data)
+            )
         except FitError:
             raise refusal from None
         solver = solver or default_solver(model, problem)
-        is_wide = len(problem.free) > data.n and problem.is_linear and problem.objective.is_plain
+        is_linear = problem.is_generalised_linear or (problem.is_linear and problem.objective.is_plain)
+        is_wide = len(problem.free) > data.n and is_linear
         if not is_wide or data.levels or solver.refusal(problem):
             raise
         return conclude(model, solver, problem, solver.solve(problem), Refitter(model, seed))
+
+
+def _made_finite(fit: Fit) -> Fit:
+    """Separated counts, fitted again with half a count more of each outcome."""
+    problem = fit.estimate.problem
+    start = np.zeros(len(problem.curve.names)) if problem.is_generalised_linear else None
+    problem = problem.replace(data=problem.objective.short_of_limits(problem.data), start=start)
+    solver = default_solver(fit.model, problem)
+    return conclude(fit.model, solver, problem, solver.solve(problem), Refitter(fit.model, fit.seed))

@@ -72,7 +72,7 @@ class Design:
             whole if whole is None or weights is None else ((whole[0] * weights).tocsr(), whole[1] * weights)
         )
 
-    def _split_blocks(self) -> Iterator[tuple[Array, Any, Array]]:
+    def split_blocks(self) -> Iterator[tuple[Array, Any, Array]]:
         """As `blocks`, with A in two parts: its constant row, if the curve keeps it apart, and the rest."""
         if self.sparse is not None:
             yield np.empty((0, 0)), *self.sparse
@@ -104,7 +104,7 @@ class Design:
         size = len(self._free)
         gram, moments = np.zeros((size, size)), np.zeros(size)
         with np.errstate(all="ignore"):
-            for constant, rest, target in self._split_blocks():
+            for constant, rest, target in self.split_blocks():
                 first = len(constant)
                 gram[first:, first:] += rest @ rest.T if self.sparse is None else (rest @ rest.T).toarray()
                 moments[first:] += rest @ target
@@ -173,7 +173,7 @@ class Design:
                     change = gram @ move
                     return gradient + change, cost + float(move @ (2 * gradient + change))
             gradient, cost = np.zeros(len(values)), 0.0
-            for constant, rest, target in self._split_blocks():
+            for constant, rest, target in self.split_blocks():
                 first = len(constant)
                 residuals = values[first:] @ rest - target
                 if first:

@@ -12,10 +12,12 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.core.batch import Batch
 from fitkit.core.design import triangular_factor
+from fitkit.core.scoring import StackedScoring
 
 if TYPE_CHECKING:
     from fitkit.core.problem import Problem
 
+_FAINT = 1e-10
 VANISHING = 1e-145
 """The length below which a column counts as zero, since its square would underflow."""
 
@@ -137,6 +139,32 @@ class GramEvaluator(Evaluator):
 
 class ScoringEvaluator(Evaluator):
     """From the Gram matrix of a generalised linear model, under Fisher's weights."""
+
+    def is_quick_for(self, batch: Batch) -> bool:
+        return batch.problem.kind == "generalised" and StackedScoring.suits(batch)
+
+    def examine(self, batch: Batch) -> Examined:
+        if not self.is_quick_for(batch):
+            return super().examine(batch)
+        scoring, objective, count = StackedScoring(batch), batch.problem.objective, len(batch)
+        pulls, weights = objective.scores(scoring.data, scoring.heights(batch.values))
+        (gradients, grams), costs = scoring.summed(pulls, weights), scoring.costs(batch.values)
+        try:
+            uppers = np.linalg.cholesky(grams).transpose(0, 2, 1)
+        except np.linalg.LinAlgError:
+            return super().examine(batch)
+        roots, squares = np.linalg.inv(uppers), grams.diagonal(0, 1, 2)
+        triangles = np.pad(uppers, ((0, 0), (0, 1), (0, 1)))
+        triangles[:, :-1, -1] = (gradients[:, None] @ roots)[:, 0]
+        gains = (triangles[:, :-1, -1] ** 2).sum(axis=1)
+        triangles[:, -1, -1] = np.sqrt(np.maximum(costs - gains, 0.0))
+        sizes = (np.abs(batch.values[:, batch.problem.free]) * np.sqrt(squares)).sum(axis=1)
+        inflations = np.einsum("mij,mij,mi->m", roots, roots, squares)
+        # A point of next to no weight may be separated, which needs a closer look.
+        inflations[
+            weights.reshape(count, -1).min(axis=1) < _FAINT * weights.reshape(count, -1).max(axis=1)
+        ] = np.inf
+        return Examined(triangles, roots, np.array([costs, gains, sizes, inflations]).T)
 
     def factor(self, problem: "Problem", values: Array) -> Array:
         if (triangle := problem.scoring().factor(values)) is None:

@@ -33,6 +33,8 @@ from fitkit.formula import (
 )
 from fitkit.registry import registry
 
+_QUICK_ABOVE = 1e-3
+"""A deviance below this share of the counts would lose its last digits in the quick form, which cancels."""
 _THRESHOLD = "`c"  # no formula can spell a backtick inside a name
 
 
@@ -184,6 +186,12 @@ class Objective(NamedTuple):
 
     def cost(self, data: Data, heights: Array) -> float:
         """The sum of the squared residuals; infinite where they are undefined."""
+        if self.link is self.noise.canonical_link and self.is_generalised:
+            weights = np.ones(data.n) if data.root_weights is None else data.root_weights**2
+            with np.errstate(all="ignore"):
+                total = float(self.noise.canonical_deviances(data.y, heights) @ weights)
+            if _QUICK_ABOVE * (data.y @ weights + data.n) < total < np.inf:
+                return total
         return sum_of_squares(self.residuals(data, heights)[0])
 
     def scores(self, data: Data, heights: Array) -> tuple[Array, Array]:
@@ -200,6 +208,11 @@ class Objective(NamedTuple):
         fitted = self.link.mean(heights)
         root_weights = self.root_information(data, fitted) * self.link.slope(heights, fitted)
         return replace(data, y=heights, root_weights=root_weights)
+
+    def short_of_limits(self, data: Data) -> Data:
+        """Counts with half a count more of each outcome, spread over all points. They cannot be separated."""
+        total = data.n if data.root_weights is None else float(data.root_weights @ data.root_weights)
+        return data.with_y((data.y * total + 0.5) / (total + 1 / self.noise.limits[1]))
 
     def on_link_scale(self, data: Data) -> Data:
         """Data whose least-squares fit is a start. Each y is first moved off the limits of the link."""

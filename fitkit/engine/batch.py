@@ -122,7 +122,7 @@ class Group:
     @staticmethod
     def _starts(batch: Batch) -> Array:
         problem = batch.problem
-        if problem.is_linear or problem.layout.all_started:
+        if problem.kind in ("linear", "generalised") or problem.layout.all_started:
             return problem.expand(problem.start)
         members = (problem.replace(data=batch.data(index)) for index in range(len(batch)))
         return np.array([member.expand(member.start) for member in members])

@@ -18,7 +18,7 @@ from fitkit.core.formula_curve import FormulaCurve, predictor_rows
 from fitkit.core.function_curve import FunctionCurve
 from fitkit.core.joint_curve import data_of_part
 from fitkit.core.least_absolute import least_absolute
-from fitkit.core.link import IDENTITY, LOG, LOGIT, Link
+from fitkit.core.link import IDENTITY, LINKS, LOG, LOGIT, Link
 from fitkit.core.loss import Huber
 from fitkit.core.model import LinkOptions, Model, ModelOptions, Parameter
 from fitkit.core.noise import Noise, Normal, SerialNormal
@@ -26,6 +26,7 @@ from fitkit.core.objective import Objective
 from fitkit.core.parameters import constrained_names, params_by_name
 from fitkit.core.pointwise import is_pointwise
 from fitkit.core.problem import Problem, Solution
+from fitkit.core.scoring import StackedScoring
 from fitkit.core.solver import Solver
 from fitkit.core.ties import tied
 from fitkit.data.columns import Data
@@ -38,6 +39,7 @@ __all__ = [
     "API_VERSION",
     "EPSILON",
     "IDENTITY",
+    "LINKS",
     "LOG",
     "LOGIT",
     "RANK_TOLERANCE",
@@ -69,6 +71,7 @@ __all__ = [
     "SerialNormal",
     "Solution",
     "Solver",
+    "StackedScoring",
     "Verdict",
     "allowance",
     "candidate_charge",

@@ -1,16 +1,22 @@
 """The solver for generalised linear models."""
 
+from contextlib import suppress
+
 import numpy as np
 
-from fitkit.plugin import Array, Problem, Solution, Solver, cholesky_of, pseudo_inverse
+from fitkit.plugin import Array, Batch, Problem, Solution, Solver, StackedScoring, cholesky_of, pseudo_inverse
 
 _MOST_STEPS, _MOST_HALVINGS = 200, 40
-_SETTLED = 1e-13
+_SETTLED = 1e-12
 """The square of a step, in standard errors, that is not worth following with another."""
-_NEAR = 1.0
-"""After a step whose square is less, the information has hardly changed, and is used again."""
+_NEAR = 0.01
+"""For each point: after a gain so small the information, which is dear, serves for one more step."""
+_MOST_STACKED_STEPS = 25
+_MOST_INFLATION = 1e10
 _LARGE, _SAMPLE_STRIDE = 20_000, 12
 """With more points than that, the long first steps are taken on every so many of them."""
+_WIDEST_SAMPLE = 50.0
+"""A sample whose curve spans more, on the link's scale, is taken to be separated."""
 
 
 class IRLS(Solver):
@@ -28,15 +34,49 @@ class IRLS(Solver):
         with np.errstate(all="ignore"):
             return Solution(_descend(problem, _start(problem)))
 
+    def solve_batch(self, batch: Batch) -> tuple[Array, Array]:
+        """Full steps for all members at once. Any that do not settle so are solved singly."""
+        if not StackedScoring.suits(batch):
+            return super().solve_batch(batch)
+        with np.errstate(all="ignore"):
+            values, costs = _descend_stacked(batch)
+        if len(rest := np.flatnonzero(~(costs < np.inf))):
+            values[rest], costs[rest] = super().solve_batch(batch.take(rest))
+        return values, costs
+
+
+def _descend_stacked(batch: Batch) -> tuple[Array, Array]:
+    """The first step is from the data themselves. A member that has not settled gets an infinite cost."""
+    problem, scoring, values = batch.problem, StackedScoring(batch), batch.values.copy()
+    first = problem.objective.on_link_scale(scoring.data)
+    assert first.root_weights is not None
+    weights = first.root_weights**2
+    scores = (scoring.heights(values) - first.y) * weights, weights
+    for _ in range(_MOST_STACKED_STEPS):
+        problem.evaluations += len(batch)
+        gradients, grams = scoring.summed(*scores)
+        try:
+            steps = np.linalg.solve(grams, gradients[:, :, None])[:, :, 0]
+        except np.linalg.LinAlgError:
+            return values, np.full(len(batch), np.inf)
+        values[:, problem.free] -= steps
+        gains = np.abs(np.einsum("ij,ij->i", gradients, steps))
+        # Against the sum of the weights, a gain is the mean square of the curve's move.
+        is_going = gains > _SETTLED**1.5 * scores[1].reshape(len(batch), -1).sum(axis=1)
+        if not is_going.any():
+            break
+        scores = problem.objective.scores(scoring.data, scoring.heights(values))
+    return values, np.where(is_going, np.inf, scoring.costs(values))
+
 
 def _start(problem: Problem) -> Array:
     data = problem.data
     if data.n > _LARGE and not problem.layout.started.any() and problem.curve.pointwise:
         sample = problem.replace(data=data.take(np.arange(0, data.n, _SAMPLE_STRIDE)))
         values = _descend(sample, sample.start)
+        gram = sample.scoring().information(values)[1]
         # A sample may miss a rare level or be separated, and then points far astray.
-        factors = cholesky_of(sample.scoring().information(values)[1])
-        if factors is not None and np.ptp(sample.scoring().heights(values)) < 50:
+        if cholesky_of(gram) is not None and np.ptp(sample.scoring().heights(values)) < _WIDEST_SAMPLE:
             return values
     return problem.start
 
@@ -44,16 +84,12 @@ def _start(problem: Problem) -> Array:
 def _descend(problem: Problem, values: Array) -> Array:
     """The cost is computed only where a step's predicted gain has failed to shrink, as it seldom does."""
     scoring, last_gain, before = problem.scoring(), np.inf, values
-    inverse, is_near = None, False
-    unit = 1.0 if problem.objective.scale_is_known(problem.data) else scoring.cost(values) / problem.data.n
+    rough = None
+    is_known = problem.objective.scale_is_known(problem.data)
     for _ in range(_MOST_STEPS):
         problem.evaluations += 1
-        if inverse is not None and is_near:
-            gradient = scoring.gradient(values)
-        else:
-            gradient, gram = scoring.information(values)
-            inverse = _inverse(gram)
-        step = inverse @ gradient
+        gradient, gram = scoring.information(values) if rough is None else (scoring.gradient(values), rough)
+        step = _solved(gram, gradient)
         gain = float(gradient @ step)
         if problem.history is not None:
             problem.record(values, scoring.cost(values))
@@ -64,27 +100,29 @@ def _descend(problem: Problem, values: Array) -> Array:
                     break
             else:
                 return before
-            last_gain, is_near = np.inf, False
+            last_gain, rough = np.inf, None
             continue
         before, values = values, values - step
-        if gain < _SETTLED * unit:
-            if problem.objective.scale_is_known(problem.data):
+        if rough is not None:
+            rough = None
+        elif gain < scoring.negligible or gain < _SETTLED:
+            if is_known or gain <= _SETTLED * scoring.cost(values) / problem.data.n:
                 break
-            unit, earlier = scoring.cost(values) / problem.data.n, unit
-            if not unit < earlier / 10:
-                break
-        is_near = problem.data.n > _LARGE and gain < min(_NEAR * unit, last_gain / 100)
+        elif problem.data.n > _LARGE and gain < _NEAR * problem.data.n:
+            rough = gram
         last_gain = gain
     return values if np.isfinite(values).all() else before
 
 
-def _inverse(gram: Array) -> Array:
+def _solved(gram: Array, gradient: Array) -> Array:
     """Where the data leave a direction open, no step is taken along it."""
-    if (factors := cholesky_of(gram)) is not None:
-        return factors[1] @ factors[1].T
+    with suppress(np.linalg.LinAlgError):
+        inverse = np.linalg.inv(gram)
+        inflations = inverse.diagonal() * gram.diagonal()
+        if inflations.min() > 0 and inflations.max() < _MOST_INFLATION:
+            return np.asarray(inverse @ gradient)
     if not np.isfinite(gram).all():
-        return np.full_like(gram, np.nan)
+        return np.full_like(gradient, np.nan)
     lengths = np.sqrt(gram.diagonal())
-    return pseudo_inverse(gram / np.where(lengths > 0, lengths, 1.0)[:, None], lengths) / np.where(
-        lengths > 0, lengths, 1.0
-    )
+    lengths[lengths == 0] = 1.0
+    return np.asarray(pseudo_inverse(gram / lengths[:, None], lengths) @ (gradient / lengths))

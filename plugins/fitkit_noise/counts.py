@@ -11,7 +11,7 @@ from fitkit_noise.deviance import deviance_factor
 Limits = tuple[Array, Array]
 _COUNT_SLACK, _MOST_COUNT_SLACK = 1e-4, 0.01
 """How far a count may be from whole, as a share and at most: instruments export 7 as 7.0001."""
-_LARGEST_COUNT = 1e15
+_LARGEST_COUNT, _TINY = 1e15, 1e-300
 _LEAST_MEAN = "(1e-8/w)"
 """A mean count of 0 would have infinite weight, so the cost is rounded off into a wall there."""
 _LEAST_EXCESS, _MOST_DISPERSION = 1e-6, 1e4
@@ -21,7 +21,7 @@ _LEAST_EXCESS, _MOST_DISPERSION = 1e-6, 1e4
 def _curvature(y: str, f: str) -> str:
     """Poisson's deviance over (f - y)^2."""
     factor = deviance_factor(f"({f} - {y})/{y}", f"{f}/{y}")
-    return f"where({y} > 0, {factor}/{y}, 2/(max({f}, 0) + {_LEAST_MEAN}))"
+    return f"where({y} > 0, {factor}/{y}, 2/sqrt(max({f}, 0)^2 + {_LEAST_MEAN}^2))"
 
 
 class Counts(Noise):
@@ -65,6 +65,9 @@ class Poisson(Counts):
     def default_link(self, data: Data) -> Link:
         return LOG if data.counted_by else IDENTITY
 
+    def canonical_deviances(self, y: Array, heights: Array) -> Array:
+        return np.asarray(2 * (y * (np.log(y + _TINY) - heights - 1) + np.exp(heights)))
+
     def log_density(self, y: Array, fitted: Array, dispersion: Array) -> Array:
         from scipy.special import gammaln, xlogy
 
@@ -78,6 +81,8 @@ class Poisson(Counts):
 
     def check(self, data: Data) -> None:
         self.refuse(data, data.y < 0, "counts, but it is negative")
+        if data.root_weights is None and (data.y == np.rint(data.y)).all():
+            return
         wrong, need = _is_fractional(_counts(data) if data.counted_by else data.y), "it"
         if wrong.any() and data.root_weights is not None and not data.counted_by:
             wrong, need = _is_fractional(_counts(data)), "it times its weight"
@@ -146,6 +151,12 @@ class Binomial(Counts):
     def default_link(self, data: Data) -> Link:
         return LOGIT
 
+    def canonical_deviances(self, y: Array, heights: Array) -> Array:
+        halves = np.log1p(np.exp(-np.abs(heights))) + np.maximum(heights, 0.0) - y * heights
+        if (y * (1 - y)).any():
+            halves += y * np.log(y + _TINY) + (1 - y) * np.log(1 - y + _TINY)
+        return np.asarray(2 * halves)
+
     def log_density(self, y: Array, fitted: Array, dispersion: Array) -> Array:
         from scipy.special import betaln, xlogy
 
@@ -158,11 +169,11 @@ class Binomial(Counts):
         return np.asarray(random.binomial(trials, np.clip(fitted, 0, 1)) / trials)
 
     def check(self, data: Data) -> None:
-        self.refuse(data, data.y < 0, "counts, but it is negative")
         if data.root_weights is None:
             advice = "For counts of successes, give their `trials`; for other values, set noise: normal."
             self.refuse(data, (data.y != 0) & (data.y != 1), "0 or 1, but it does not", advice)
             return
+        self.refuse(data, data.y < 0, "counts, but it is negative")
         self.refuse(data, data.y > 1, "no more than its trials, but it is more")
         wrong = _is_fractional(_counts(data)) | _is_fractional(data.root_weights**2)
         if not data.counted_by:  # an outcome of 0 or 1 may have any weight

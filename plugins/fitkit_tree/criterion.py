@@ -2,6 +2,8 @@
 
 from math import exp, inf, log
 
+import numpy as np
+
 from fitkit_tree.leaves import Regression
 from fitkit_tree.model import TreeProblem
 
@@ -13,7 +15,12 @@ class SplitCriterion:
     """Gains and prices are in units of deviance. `whole` is the node before it is split."""
 
     def __init__(self, problem: TreeProblem) -> None:
-        self.name, self.n, self.has_sigma = problem.options.criterion, problem.data.n, problem.data.has_sigma
+        data, objective = problem.data, problem.objective
+        self.name, self.n, self.has_sigma = problem.options.criterion, data.n, objective.scale_is_known(data)
+        # Outcomes of 0 and 1 cannot scatter more than their noise allows; other counts can.
+        self.may_be_overdispersed = (
+            objective.is_auto and objective.noise.is_discrete and not set(np.unique(data.y)) <= {0, 1}
+        )
 
     def price(self, whole: Regression, candidates: int) -> float:
         """Of one more leaf, whose threshold was the best of `candidates`."""
@@ -24,6 +31,9 @@ class SplitCriterion:
     def gain(self, whole: Regression, left: Regression, right: Regression) -> float:
         """The variance is the node's own, since noise may differ between regions."""
         rss = max(left.rss + right.rss, whole.rounding)
+        if self.may_be_overdispersed:
+            pearson = (left.working_rss + right.working_rss) / max(whole.n - 2 * whole.dof, 1)
+            return (whole.rss - rss) / max(pearson, 1.0)
         if self.has_sigma:
             return whole.rss - rss
         if whole.rss <= rss or (whole.n <= 2 * whole.dof and self.name != "none"):

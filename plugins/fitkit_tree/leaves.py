@@ -21,6 +21,9 @@ class Leaf:
     alpha: float = 0.0
     inseparable: tuple[int, ...] = ()
     """Predictors that vary in the leaf, but only together."""
+    link: str = "identity"
+    """The scale on which the plane lies."""
+    separated: bool = False
 
     @property
     def intercept(self) -> float:
@@ -71,7 +74,8 @@ class Regression:
         self._standardised = self._reachable / self._singular @ self._right
 
         self.dof = len(self._singular) + 1
-        self.rss = self._unexplained * float(self._lengths[-1]) ** 2
+        self.weights: Array | float = 1.0 if roots is None else roots**2
+        self.rss = self.working_rss = self._unexplained * float(self._lengths[-1]) ** 2
         size = self._sizes[-1] + np.abs(self._in_units(self._standardised)) @ self._sizes[:-1]
         self.rounding = float(4 * EPSILON * size) ** 2
         """An RSS that is only rounding error."""

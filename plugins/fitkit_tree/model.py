@@ -4,28 +4,37 @@ from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from fitkit.plugin import (
+    IDENTITY,
+    Array,
     Coding,
     Curve,
     Data,
     FitError,
+    Indices,
+    LinkOptions,
     Model,
-    ModelOptions,
+    Objective,
     Problem,
     Solution,
     Verdict,
     counted,
 )
 from fitkit_tree.leaves import Regression
+from fitkit_tree.linked import LinkedRegression
 from fitkit_tree.tree import Tree
 
 MAX_PREDICTORS = 300
 _LARGEST = 1e140
+_LEAST_SQUARES = (
+    "A tree is grown by least squares, so it cannot honour {}. It does take sigma or weights, "
+    "and binomial or Poisson noise; for one predictor, see piecewise."
+)
 
 
-class TreeOptions(ModelOptions):
+class TreeOptions(LinkOptions):
     max_depth: int = Field(5, ge=0, le=64, description="The most splits between the root and a leaf.")
     min_points: int | None = Field(
         None, ge=1, description="The fewest points in a leaf; by default three for each of its coefficients."
@@ -48,14 +57,19 @@ class TreeOptions(ModelOptions):
             raise ValueError("A tree has no named parameters; its coefficients are in details['leaves'].")
         return given
 
-    @field_validator("loss", "noise")
+    @field_validator("loss")
     @classmethod
-    def _is_least_squares(cls, given: str, info: ValidationInfo) -> str:
-        if given not in ("squared", "normal", "auto"):
-            raise ValueError(
-                f"A tree is grown by least squares, so it cannot honour {info.field_name}: {given}. "
-                "It does take sigma or weights; for one predictor, see piecewise."
-            )
+    def _is_least_squares(cls, given: str) -> str:
+        if given != "squared":
+            raise ValueError(_LEAST_SQUARES.format(f"loss: {given}"))
+        return given
+
+    @field_validator("noise")
+    @classmethod
+    def _is_normal_or_counted(cls, given: str) -> str:
+        objective = Objective.named("squared", given)
+        if not (objective.is_plain or objective.noise.canonical_link):
+            raise ValueError(_LEAST_SQUARES.format(f"noise: {given}"))
         return given
 
     @model_validator(mode="after")
@@ -77,6 +91,17 @@ class TreeProblem(Problem):
     def min_points(self) -> int:
         return self.options.min_points or 3 * (len((self.curve.coding or self.data).names) + 1)
 
+    def regression(self, points: Indices) -> Regression:
+        if self.objective.link.is_identity:
+            return Regression(self.data, points)
+        return LinkedRegression(self.data, points, self.objective)
+
+    def squares(self, points: Indices, heights: Array) -> Array:
+        """What each of some points adds to the cost."""
+        data = self.data
+        roots = None if data.root_weights is None else data.root_weights[points]
+        return self.objective.residuals(Data((), data.x[:0], data.y[points], roots), heights)[0] ** 2
+
     def obstacle(self) -> str:
         return "a tree has no parameters to adjust: it must be grown, as split_search does"
 
@@ -85,20 +110,20 @@ class TreeProblem(Problem):
         tree, data, nothing = solution.curve or self.curve, self.curve.coded(self.data), np.empty((0, 0))
         if not isinstance(tree, Tree) or tree.root is None:
             raise FitError("A solver of trees must return the grown tree as Solution.curve.")
-        cost = rounding = 0.0
+        cost, rounding, coded = 0.0, 0.0, self.replace(data=data)
         faults = []
         for number, (leaf, path, points) in enumerate(tree.leaves(data.x), 1):
             if len(path) > self.options.max_depth or (path and len(points) < self.min_points):
                 faults.append(f"leaf {number} breaks max_depth or min_points")
             if not len(points):
                 continue
-            x, regression = data.x.take(points, axis=1), Regression(data, points)
+            x, regression = data.x.take(points, axis=1), coded.regression(points)
             alpha = leaf.alpha if self.options.alpha == "auto" else self.options.alpha
             fitted, best = leaf.predict(x), regression.leaf(self.options.leaf, alpha).predict(x)
-            misses = np.array([fitted - data.y[points], fitted - best])
-            if data.root_weights is not None:
-                misses *= data.root_weights[points]
-            rss, gap = np.einsum("ij,ij->i", misses, misses).tolist()
+            rss, gap = (
+                float(coded.squares(points, fitted).sum()),
+                ((fitted - best) ** 2 * regression.weights).sum(),
+            )
             if not gap <= 1e-9 * rss + regression.rounding:
                 faults.append(f"leaf {number} is not the best fit to its points")
             cost, rounding = cost + rss, rounding + regression.rounding
@@ -130,6 +155,19 @@ class LinearTree(Model):
             if size and not (1 / _LARGEST < size * weight < _LARGEST and 1 / _LARGEST < weight < _LARGEST):
                 raise FitError(f"{name} or its weights are too large or small to square. Change their units.")
         return tree
+
+    def objective_for(self, data: Data) -> Objective:
+        """Counts get their canonical link, the only one that a tree takes."""
+        objective = super().objective_for(data)
+        link = objective.noise.canonical_link or IDENTITY
+        if self.options.link not in (None, link.name):
+            raise FitError(
+                f"With noise: {objective.noise.name}, a tree takes only link: {link.name}. "
+                "For Poisson leaves, give exposure or set noise: poisson."
+            )
+        if not link.is_identity and self.options.leaf != "ols":
+            raise FitError(f"leaf: {self.options.leaf} cannot go with noise: {objective.noise.name}.")
+        return objective if link is objective.link else objective._replace(link=link)
 
     def problem(self, curve: Curve, data: Data) -> Problem:
         problem = TreeProblem(curve, data, self.layout(curve), self.objective)

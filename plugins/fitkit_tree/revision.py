@@ -14,7 +14,7 @@ import numpy as np
 
 from fitkit.plugin import Array, Indices
 from fitkit_tree.criterion import TIE, SplitCriterion
-from fitkit_tree.leaves import Leaf, Regression
+from fitkit_tree.leaves import Leaf
 from fitkit_tree.model import TreeProblem
 from fitkit_tree.tree import Node, Split, descend, predict
 
@@ -41,6 +41,7 @@ Grow = Callable[[Indices, int, Window], Node]
 class Reviser:
     def __init__(self, problem: TreeProblem) -> None:
         self.data, self.least, self.criterion = problem.data, problem.min_points, SplitCriterion(problem)
+        self.problem = problem
         self.tries, self.has_changed = _MOST_TRIES, False
 
     def move_thresholds(self, root: Node, points: Indices) -> Node:
@@ -56,7 +57,7 @@ class Reviser:
     def _visit(self, node: Node, points: Indices, is_stale: bool) -> Node:
         """`is_stale` says that other points reach the node than it was fitted to."""
         if isinstance(node, Leaf):
-            return Regression(self.data, points).leaf("ols", None) if is_stale else node
+            return self.problem.regression(points).leaf("ols", None) if is_stale else node
         along = self.data.x[node.predictor][points]
         threshold = self._better_threshold(node, points, along)
         if threshold is not None:
@@ -77,7 +78,7 @@ class Reviser:
         values, near = along[band], points[band]
         x, y = self.data.x.take(near, axis=1), self.data.y[near]
         roots = 1.0 if self.data.root_weights is None else self.data.root_weights[near]
-        left, right = (((predict(side, x) - y) * roots) ** 2 for side in (split.left, split.right))
+        left, right = (self.problem.squares(near, predict(side, x)) for side in (split.left, split.right))
         # Each side is summed from its own end: a subtree can be wildly wrong beyond its region.
         costs = np.cumsum(left)[:-1] + np.cumsum(right[::-1])[-2::-1]
         now = float(costs[np.searchsorted(values, split.threshold, side="right") - 1])
@@ -112,7 +113,7 @@ class Reviser:
         low, high = lefts[-1].threshold if lefts else -np.inf, rights[-1].threshold if rights else np.inf
         inside, goes_left = (low < along) & (along <= high), along <= split.threshold
         whole, left, right = (
-            Regression(self.data, points.compress(inside & side)) for side in (True, goes_left, ~goes_left)
+            self.problem.regression(points.compress(inside & side)) for side in (True, goes_left, ~goes_left)
         )
         candidates = len(self.data.x) * (whole.n - 2 * self.least + 1)
         if self.criterion.gain(whole, left, right) > self.criterion.price(whole, candidates):
@@ -151,7 +152,7 @@ class Reviser:
     def _is_better(self, rival: Node, node: Node, points: Indices) -> bool:
         """Whether the rival has fewer leaves, and the others do not pay for themselves."""
         new, old = (
-            [Regression(self.data, reached) for each, _, reached in walk if isinstance(each, Leaf)]
+            [self.problem.regression(reached) for each, _, reached in walk if isinstance(each, Leaf)]
             for walk in (descend(root, self.data.x, points) for root in (rival, node))
         )
         if len(new) >= len(old):

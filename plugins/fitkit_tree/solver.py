@@ -46,7 +46,6 @@ class _Grower:
         medians = np.take_along_axis(data.x, self.order[:, [data.n // 2]], axis=1)
         self.rows = np.empty((data.n, len(data.x) + 2))
         self.rows[:, :-2] = (data.x - medians).T
-        self.rows[:, -1] = 1.0 if data.root_weights is None else data.root_weights**2
         self.has_ties = (np.diff(np.take_along_axis(data.x, self.order, axis=1)) == 0).any(axis=1)
         self.goes_left = np.empty(data.n, dtype=bool)
 
@@ -59,7 +58,7 @@ class _Grower:
 
     def _regression(self, order: Indices) -> Regression:
         self.problem.evaluations += 1
-        return Regression(self.data, order[0])
+        return self.problem.regression(order[0])
 
     def _subtree(
         self, order: Indices, whole: Regression, depth: int, trials: int, first: Window | None = None
@@ -92,9 +91,12 @@ class _Grower:
         from fitkit_tree.best_split import best_split
 
         # Either side's plane absorbs the node's own, and the sums of what is left lose fewer digits.
-        self.rows[order[0], -2] = whole.residuals()
-        ceiling = whole.rss if may_try else self.criterion.rss_that_pays(whole, price)
-        predictor, cut = best_split(self.rows, order, cuttable, ceiling, TIE * whole.rss)
+        self.rows[order[0], -2], self.rows[order[0], -1] = whole.residuals(), whole.weights
+        is_exact = self.problem.objective.link.is_identity  # else the best cut is that of the score test
+        ceiling = (
+            self.criterion.rss_that_pays(whole, price) if is_exact and not may_try else whole.working_rss
+        )
+        predictor, cut = best_split(self.rows, order, cuttable, ceiling, TIE * whole.working_rss)
         if predictor < 0:
             return None
 

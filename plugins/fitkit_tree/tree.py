@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import Array, Coding, Curve, Data, FitError, Indices, counted, listing
+from fitkit.plugin import LINKS, Array, Coding, Curve, Data, FitError, Indices, counted, listing
 from fitkit_tree.leaves import Leaf
 from fitkit_tree.wording import condition, plane, threshold_text
 
@@ -122,13 +122,21 @@ class Tree(Curve):
     def warnings(self, values: Array, data: Data) -> list[str]:
         leaves, data = enumerate(_leaves(self._grown()), 1), self.coded(data)
         tangled = {place: leaf for place, leaf in leaves if self._is_tangled(leaf)}
+        found = []
+        if apart := [place for place, leaf in enumerate(_leaves(self._grown()), 1) if leaf.separated]:
+            found.append(
+                f"Separation in {'leaf' if len(apart) == 1 else 'leaves'} {listing(apart)}: a plane "
+                "predicts some counts there exactly, so half a count of each outcome was added to keep its "
+                "coefficients finite."
+            )
         if not tangled:
-            return []
+            return found
         predictors = sorted({index for leaf in tangled.values() for index in leaf.inseparable})
         return [
+            *found,
             f"The data cannot determine the coefficients of {listing([data.names[i] for i in predictors])} "
             f"separately in {'leaf' if len(tangled) == 1 else 'leaves'} {listing(list(tangled))}: other "
-            "values fit equally well. Drop a predictor, raise min_points, or use leaf: ridge."
+            "values fit equally well. Drop a predictor, raise min_points, or use leaf: ridge.",
         ]
 
     def _is_tangled(self, leaf: Leaf) -> bool:
@@ -168,18 +176,22 @@ def _describe(leaf: Leaf, path: Path, data: Data, points: Indices) -> dict[str, 
     for split, is_left in path:
         limits.setdefault(data.names[split.predictor], [None, None])[is_left] = split
     rules = [condition(name, _shown(low, data), _shown(high, data)) for name, (low, high) in limits.items()]
-    residuals = leaf.predict(data.x.take(points, axis=1)) - data.y[points]
+    residuals = LINKS[leaf.link].mean(leaf.predict(data.x.take(points, axis=1))) - data.y[points]
     if data.root_weights is not None:
         residuals *= data.root_weights[points]
-    return {
-        "rule": " and ".join(rules) or "all points",
-        "intercept": leaf.intercept,
-        "coefficients": dict(zip(data.names, leaf.coefficients.tolist())),
-        "equation": plane(leaf, data, points),
-        "points": len(points),
-        "rss": float(residuals @ residuals),
-        "ranges": {name: [split and split.threshold for split in pair] for name, pair in limits.items()},
-    } | ({"alpha": leaf.alpha} if leaf.alpha else {})
+    return (
+        {
+            "rule": " and ".join(rules) or "all points",
+            "intercept": leaf.intercept,
+            "coefficients": dict(zip(data.names, leaf.coefficients.tolist())),
+            "equation": plane(leaf, data, points),
+            "points": len(points),
+            "rss": float(residuals @ residuals),
+            "ranges": {name: [split and split.threshold for split in pair] for name, pair in limits.items()},
+        }
+        | ({"alpha": leaf.alpha} if leaf.alpha else {})
+        | ({"separated": True} if leaf.separated else {})
+    )
 
 
 def _saved(node: Node) -> dict[str, Any]:
@@ -198,4 +210,5 @@ def _restored(saved: Mapping[str, Any], predictors: int) -> Node:
         return Split(predictor, float(saved["below"]), float(saved["above"]), left, right)
     centre, coefficients = vector(saved["centre"]), vector(saved["coefficients"])
     level, dof, alpha = (float(saved[key]) for key in ("level", "dof", "alpha"))
-    return Leaf(centre, level, coefficients, dof, alpha, tuple(saved["inseparable"]))
+    link, separated = LINKS[saved.get("link", "identity")].name, bool(saved.get("separated"))
+    return Leaf(centre, level, coefficients, dof, alpha, tuple(saved["inseparable"]), link, separated)

@@ -4,23 +4,37 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
 
 import fitkit
-from fitkit.sklearn import FitRegressor
+from fitkit.sklearn import FitClassifier, FitRegressor
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.uniform(0, 4, (80, 1))
 NOISE = RANDOM.normal(0, 0.05, 80)
 
 
-@parametrize_with_checks([FitRegressor()])
+@parametrize_with_checks([FitRegressor(), FitClassifier()])
 def test_it_passes_the_estimator_checks(estimator, check):
     check(estimator)
+
+
+def test_the_classifier_is_logistic_regression():
+    labels = np.where(X[:, 0] + 20 * NOISE > 2, "yes", "no")
+    ours, theirs = FitClassifier().fit(X, labels), LogisticRegression(C=1e12, tol=1e-10).fit(X, labels)
+    assert ours.predict_proba(X) == pytest.approx(theirs.predict_proba(X), abs=1e-6)
+    assert (ours.predict(X) == theirs.predict(X)).all()
+
+
+def test_a_tree_classifies_what_no_plane_can():
+    x = np.random.default_rng(1).normal(size=(600, 2))
+    labels = x[:, 0] * x[:, 1] > 0
+    with pytest.warns(fitkit.FitWarning, match="Separation"):
+        assert FitClassifier("linear_tree").fit(x[:400], labels[:400]).score(x[400:], labels[400:]) > 0.95
 
 
 def test_it_keeps_track_of_column_names():
