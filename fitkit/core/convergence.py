@@ -103,19 +103,25 @@ def judge(problem: "Problem", values: Array) -> Verdict:
     """Whether `values` is a local minimum within the bounds, and how well it is determined."""
     if not problem.objective.loss.is_smooth:
         return _judge_absolute(problem, values)
-    triangles, roots, measured = problem.examine(values)
-    measures = measured[0].tolist()  # Python's numbers are several times as quick as NumPy's
-    if measures[2] < 1e150:
-        passes, rounding = _is_plain_minimum(problem, values, roots[0], measures, problem.data.n)
-        if passes:
-            return Verdict(True, measures[0], roots[0], rounding=rounding, inflation=measures[3])
+    if plain := _if_plain_minimum(problem, values):
+        return plain
     with np.errstate(all="ignore"):
-        verdict = judge_factor(problem, values, triangles[0])
+        verdict = judge_factor(problem, values, problem.examine(values)[0][0])
         if not verdict.converged and not problem.curve.smooth and isfinite(verdict.cost):
             verdict.converged = step_along_kink(problem, values, verdict) is None
         if verdict.cost <= EXACT * verdict.rounding and not problem.is_linear:
             return _judge_exact(problem, values, verdict)
     return verdict
+
+
+def _if_plain_minimum(problem: "Problem", values: Array) -> Verdict | None:
+    _, roots, measured = problem.examine(values)
+    measures = measured[0].tolist()  # Python's numbers are several times as quick as NumPy's
+    if measures[2] < 1e150:
+        passes, rounding = _is_plain_minimum(problem, values, roots[0], measures, problem.data.n)
+        if passes:
+            return Verdict(True, measures[0], roots[0], rounding=rounding, inflation=measures[3])
+    return None
 
 
 def _judge_exact(problem: "Problem", values: Array, verdict: Verdict) -> Verdict:
@@ -225,7 +231,8 @@ def step_along_kink(problem: "Problem", values: Array, verdict: Verdict | None =
     Gradients are gathered from just beyond each kink. The shortest mix of them is the Newton step
     along the kinks, and is zero at a minimum. In the coordinates of `root` the Hessian is the identity.
     """
-    verdict = verdict or judge_factor(problem, values, problem.factor(values))
+    verdict = verdict or _if_plain_minimum(problem, values)
+    verdict = verdict or judge_factor(problem, values, problem.examine(values)[0][0])
     root, cost = verdict.root, verdict.cost
     if verdict.converged:
         return None
