@@ -70,6 +70,10 @@ def run(
 @click.option("--trials", metavar="COLUMN", help="What y counts successes out of.")
 @click.option("--exposure", metavar="COLUMN", help="The time or population in which y was counted.")
 @click.option("--by", multiple=True, metavar="COLUMN", help="Fit a curve for each value of this column.")
+@click.option("--shared", multiple=True, metavar="NAME", help="A parameter with one value for all curves.")
+@click.option(
+    "--differences", multiple=True, metavar="NAME", help="Test whether this parameter differs, or 'all'."
+)
 @click.option(
     "--category", "categories", multiple=True, metavar="COLUMN", help="A predictor whose numbers are labels."
 )
