@@ -254,7 +254,7 @@ def _piecewise(x: StandIn, condlist: Any, funclist: Sequence[Any], *args: Any, *
     conditions = [condlist] if type(condlist) is StandIn else list(condlist)
     if len(funclist) - len(conditions) not in (0, 1):
         raise Untraceable
-    result = _full_like(x, 0)
+    result: StandIn = _full_like(x, 0)
     for piece in funclist[len(conditions) :]:
         rest = x[call("invert", reduce(partial(call, "logical_or"), conditions))]
         value = _operand(piece(rest, *args, **kwargs) if callable(piece) else piece)
