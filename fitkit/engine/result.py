@@ -160,6 +160,8 @@ class Fit:
         if objective.whitening.parameter_count:
             details["lag1_correlation"] = objective.whitening.correlation
         details |= objective.noise.nuisance
+        if self.status == "converged" and estimate.correction:
+            details["intervals_allow_for"] = estimate.correction.facts
         if objective.loss.is_robust:
             weights = estimate.robust_weights
             low = weights < _DOWNWEIGHTED

@@ -53,6 +53,7 @@ class _Details(_Part):
     """Those that a printed fit shows."""
 
     downweighted: list[int] = []
+    intervals_allow_for: dict[str, Figure] = {}
     lag1_correlation: Figure = None
     breakpoints: list[float] = []
     breakpoint_dates: list[str] = []

@@ -5,16 +5,28 @@ from math import inf, sqrt
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.curve import blocks_of
 from fitkit.core.loss import robust_scale
 from fitkit.core.noise import Limits
-from fitkit.inference.bootstrap import percentiles
+from fitkit.inference.bootstrap import percentiles, stretched
+from fitkit.inference.distributions import critical_value, critical_values
 from fitkit.inference.estimate import Estimate
+from fitkit.inference.variance_function import Points
 
 _SLACK = 1.5
 """A rival curve this many margins from the fit is taken in whole, and a nearer one by degrees."""
 
 
-def wald_band(estimate: Estimate, x: Array, fitted: Array, t: float) -> Limits:
+def reach_at(estimate: Estimate, x: Array, level: float) -> Array:
+    """How many of the curve's standard errors the band extends at each x."""
+    reach = np.full(x.shape[1], critical_value(level, estimate.error_dof))
+    blocks = blocks_of(len(reach), len(estimate.values)) if estimate.is_pointwise else [slice(None)]
+    for points in blocks if estimate.correction and len(reach) else ():
+        reach[points] = estimate.reach(level, estimate.height_slopes(np.ascontiguousarray(x[:, points])))
+    return reach
+
+
+def wald_band(estimate: Estimate, x: Array, fitted: Array, t: Array) -> Limits:
     margin = t * estimate.curve_errors(x)
     if estimate.information.null is not None:
         margin[np.isnan(margin)] = inf
@@ -23,33 +35,41 @@ def wald_band(estimate: Estimate, x: Array, fitted: Array, t: float) -> Limits:
     return estimate.objective.noise.confidence_limits(fitted, margin)
 
 
-def taking_in(estimate: Estimate, x: Array, fitted: Array, band: Limits, rivals: list[Array]) -> Limits:
+def taking_in(
+    estimate: Estimate, x: Array, fitted: Array, band: Limits, rivals: list[tuple[Array, Array]]
+) -> Limits:
     """Widen a Wald band to the curves that fit well enough, where they lie far outside it.
 
     A tangent cannot see them in a peak's tail, between the points of a steep curve, or near a count of 0.
     Where they lie only a little outside, the band's other side is as much too wide, and the two even out.
+    Each rival has its values, and the share by which it counts at each x.
     """
     low, high = band
     below, above = _SLACK * (fitted - low), _SLACK * (high - fitted)
-    for values in rivals:
+    for values, shares in rivals:
         heights = estimate.heights_at(x, values)
+        heights = np.where(shares < 1, fitted + shares * (heights - fitted), heights)
         low = np.fmin(low, np.maximum(heights, 2 * heights - fitted + below))
         high = np.fmax(high, np.minimum(heights, 2 * heights - fitted - above))
     return low, high
 
 
-def bootstrap_band(estimate: Estimate, x: Array, resampled: Array, t: float) -> Limits:
+def bootstrap_band(estimate: Estimate, x: Array, resampled: Array, level: float) -> Limits:
     limits = np.empty((x.shape[1], 2))
     at_once = max(1, (1 << 22) // len(resampled) if estimate.is_pointwise else len(limits))
     for start in range(0, len(limits), at_once):
         block = np.ascontiguousarray(x[:, start : start + at_once])
         curves = np.array([estimate.heights_at(block, values) for values in resampled])
+        t: float | Array = critical_value(level, estimate.error_dof)
+        if estimate.correction:
+            factors, dofs = estimate.correction.of(estimate.height_slopes(block))
+            curves, t = stretched(curves, estimate.heights_at(block), factors), critical_values(level, dofs)
         limits[start : start + at_once] = percentiles(curves, t)
     return limits[:, 0], limits[:, 1]
 
 
 def prediction_band(
-    estimate: Estimate, fitted: Array, confidence: Limits, relative_variance: Array, level: float, t: float
+    estimate: Estimate, x: Array, fitted: Array, confidence: Limits, relative_variance: Array, level: float
 ) -> Limits:
     """The confidence band with a new point's noise added. `relative_variance` is 1/weight or sigma^2."""
     if estimate.scale_is_known:
@@ -58,9 +78,21 @@ def prediction_band(
         scale = robust_scale(estimate.standardized, estimate.parameter_count)
     else:
         scale = sqrt(estimate.variance)
-    return estimate.objective.noise.prediction_limits(
-        fitted, confidence, scale, 1 / relative_variance, level, t
+    noise, weights, t = (
+        estimate.objective.noise,
+        1 / relative_variance,
+        critical_value(level, estimate.error_dof),
     )
+    if estimate.correction:
+        variances, dofs = estimate.correction.at(Points(x, fitted, np.sqrt(weights)))
+        factors = variances * (critical_values(level, dofs) / t / scale) ** 2
+        if noise.is_discrete:  # counts that scatter more are those of a mean that itself varies
+            extra = t * noise.deviation(fitted, weights) * np.sqrt(np.maximum(factors - 1, 0.0) / weights)
+            below, above = (np.hypot(limit - fitted, extra) for limit in confidence)
+            confidence = fitted - below, fitted + above
+        else:
+            weights = weights / factors
+    return noise.prediction_limits(fitted, confidence, scale, weights, level, t)
 
 
 def variance_at(estimate: Estimate, x: Array) -> Array:

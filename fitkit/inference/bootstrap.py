@@ -8,7 +8,7 @@ from fitkit.arrays import Array
 from fitkit.core.batch import Batch
 from fitkit.core.loss import Loss
 from fitkit.errors import FitError
-from fitkit.inference.distributions import NORMAL
+from fitkit.inference.distributions import NORMAL, special
 from fitkit.inference.estimate import Estimate, Refit
 
 _NUMBERS_AT_ONCE = 1 << 21
@@ -71,15 +71,20 @@ def simulate(
     )
 
 
-def percentiles(samples: Array, t: float) -> Array:
+def stretched(samples: Array, centres: Array, factors: Array) -> Array:
+    """Each column moved away from its centre, for noise that the resamples did not have."""
+    return np.where(factors == 1, samples, centres + factors * (samples - centres))
+
+
+def percentiles(samples: Array, t: float | Array) -> Array:
     """A row of (low, high) for each column, at the tails that `t` has in a normal distribution.
 
     Plain percentiles would ignore that the scatter is itself estimated, and be too narrow with few points.
     """
-    tail = NORMAL.cdf(-t)
+    tails = special().ndtr(np.multiply.outer(t, [-1.0, 1.0]))
     ordered = np.sort(samples.T, axis=1)
     defined = len(samples) - np.isnan(ordered).sum(axis=1, keepdims=True)
-    ranks = np.clip(np.array([tail, 1 - tail]) * (defined + 1) - 1, 0, np.maximum(defined - 1, 0))
+    ranks = np.clip(tails * (defined + 1) - 1, 0, np.maximum(defined - 1, 0))
     below, above = (np.take_along_axis(ordered, whole(ranks).astype(int), 1) for whole in (np.floor, np.ceil))
     with np.errstate(invalid="ignore"):
         between = below + ranks % 1 * (above - below)

@@ -23,6 +23,11 @@ def critical_value(level: float, dof: float) -> float:
     return -float(special().stdtrit(dof, (1 - level) / 2)) if dof > 0 else nan
 
 
+def critical_values(level: float, dofs: Any) -> Any:
+    """The same for an array of degrees of freedom."""
+    return -special().stdtrit(dofs, (1 - level) / 2)
+
+
 def beyond_t(t: Any, dof: Any) -> Any:
     """The two-sided p value of each t."""
     return 2 * special().stdtr(dof, -abs(t))

@@ -17,6 +17,8 @@ from fitkit.core.pointwise import FittedGrid
 from fitkit.core.problem import Problem, Solution
 from fitkit.data.columns import Data
 from fitkit.formula import Formula
+from fitkit.inference.correction import Correction, correction_for
+from fitkit.inference.distributions import critical_value, critical_values
 from fitkit.inference.observed import observed_root
 from fitkit.lazy import lazy
 
@@ -151,6 +153,25 @@ class Estimate:
         """The degrees of freedom of Student's t; infinite if the noise is known."""
         is_known = self.scale_is_known and not (self.objective.noise.nuisance and self.dof > 0)
         return self.objective.whitening.error_dof(self.dof, is_known)
+
+    @lazy
+    def correction(self) -> Correction | None:
+        """For noise that the residuals show and the fit did not assume. It leaves `stderr` as it is."""
+        is_examined = self.stands_alone and self.curve.hidden_parameters <= 0 and len(self.problem.free)
+        return correction_for(self) if is_examined else None
+
+    def allowing(self, slopes: Array) -> tuple[Array, Array]:
+        """For rows of derivatives by the free values: each error's factor and degrees of freedom."""
+        if self.correction is None:
+            return np.ones(len(slopes)), np.full(len(slopes), self.error_dof)
+        return self.correction.of(slopes)
+
+    def reach(self, level: float, slopes: Array) -> Array:
+        """For the same rows, how many standard errors an interval extends to each side."""
+        if self.correction is None:
+            return np.full(len(slopes), critical_value(level, self.error_dof))
+        factors, dofs = self.correction.of(slopes)
+        return factors * critical_values(level, dofs)
 
     @lazy
     def cost_unit(self) -> float:

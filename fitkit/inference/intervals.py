@@ -1,4 +1,7 @@
-"""Wald and profile limits for each parameter and derived quantity: a row of (low, high) for each."""
+"""Wald and profile limits for each parameter and derived quantity: a row of (low, high) for each.
+
+`t` is how many standard errors the limits extend: one number for all, or one for each.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -17,7 +20,7 @@ _SAMPLE = 20_000
 _SIDES = np.array([-1.0, 1.0])
 
 
-def wald_limits(estimate: Estimate, t: float) -> Array:
+def wald_limits(estimate: Estimate, t: float | Array) -> Array:
     limits = estimate.quantities[:, None] + (t * estimate.quantity_errors)[:, None] * _SIDES
     if estimate.information.null is not None:
         lost = np.flatnonzero(estimate.undetermined_by(estimate.quantity_slopes))
@@ -81,26 +84,27 @@ def _is_nearly_linear(estimate: Estimate, steps: Array, ends: Array, t: float) -
     return True
 
 
-def swept_limits(estimate: Estimate, sweep: Sweep) -> Array:
+def swept_limits(estimate: Estimate, sweep: Sweep, t: Array) -> Array:
     def measure(held: Estimate) -> tuple[Array, Array]:
         spread = held.spread(held.quantity_slopes)
         return held.quantities, np.hypot.reduce(np.abs(spread), axis=1)
 
-    limits = np.column_stack(sweep.widest(measure))
+    limits = np.column_stack(sweep.widest(measure, t))
     for index, ends in sweep.limits.items():
         limits[index] = ends
     return within_bounds(estimate, limits, estimate.problem.free)
 
 
 def profile_ends(
-    estimate: Estimate, refit: Refit, t: float, only: Collection[int] = ()
+    estimate: Estimate, refit: Refit, t: float | Array, only: Collection[int] = ()
 ) -> dict[int, list[End]]:
     """The two ends for each free value that the data determine, by its place among the free values."""
-    free, allowed = estimate.problem.free, t**2 * estimate.cost_unit
+    free = estimate.problem.free
+    allowed = np.broadcast_to(t**2 * estimate.cost_unit, len(free)).tolist()
     tolerance = 1e-2 if not estimate.objective.loss.is_smooth else 3e-4
     lost = estimate.undetermined_by(np.eye(len(free))).tolist()
     return {
-        row: _unmirrored(estimate, index, Profile(estimate, refit, index, allowed).ends(tolerance))
+        row: _unmirrored(estimate, index, Profile(estimate, refit, index, allowed[row]).ends(tolerance))
         for row, index in enumerate(free.tolist())
         if not lost[row] and (not only or row in only)
     }
@@ -119,7 +123,7 @@ def _unmirrored(estimate: Estimate, index: int, ends: list[End]) -> list[End]:
 
 
 def profile_limits(
-    estimate: Estimate, ends: dict[int, list[End]], t: float, only: Sequence[int] = ()
+    estimate: Estimate, ends: dict[int, list[End]], t: Array, t_of_ends: Array, only: Sequence[int] = ()
 ) -> Array:
     """With `only`, the other quantities keep Wald's limits."""
     limits, smooth = wald_limits(estimate, t), estimate
@@ -135,10 +139,13 @@ def profile_limits(
             limits[quantity] = _mapped(estimate, quantity, rows[0], ends[rows[0]])
             continue
         if estimate.problem.obstacle() is None:
-            limits[quantity] = [furthest(smooth, quantity, side, allowed) for side in (-1, 1)]
+            limits[quantity] = [
+                furthest(smooth, quantity, side, float(allowed[quantity])) for side in (-1, 1)
+            ]
         # Past a pole the quantity comes back from the other infinity, which no interval can show.
         if not np.isinf(limits[quantity]).any():
-            _widen_to(estimate, limits, quantity, [end for row in rows for end in ends.get(row, ())])
+            for row in filter(ends.__contains__, rows):
+                _widen_to(estimate, limits, quantity, ends[row], min(t[quantity] / t_of_ends[row], 1.0))
     return limits
 
 
@@ -164,14 +171,16 @@ def _mapped(estimate: Estimate, quantity: int, row: int, ends: list[End]) -> tup
     return min(reached), max(reached)
 
 
-def _widen_to(estimate: Estimate, limits: Array, quantity: int, ends: list[End]) -> None:
-    """Take in the fits at the ends of the values' own intervals, which may lie in other valleys."""
-    if not ends:
-        return
+def _widen_to(estimate: Estimate, limits: Array, quantity: int, ends: list[End], share: float) -> None:
+    """Take in the fits at the ends of a value's own interval, which may lie in other valleys.
+
+    They count by `share`, since that interval may extend more standard errors than the quantity's.
+    """
     heights = estimate.quantities_at(np.array([end.values for end in ends]))[:, quantity]
     centre, error = estimate.quantities[quantity], estimate.quantity_errors[quantity]
     for end, height in zip(ends, heights):
         side = int(height > centre)
+        height = height if share == 1 else centre + share * (height - centre)
         if not isfinite(end.place) and abs(height - centre) > 20 * error:
             height = inf if side else -inf
         limits[quantity, side] = (np.fmax if side else np.fmin)(limits[quantity, side], height)

@@ -48,6 +48,15 @@ def _own_dof(estimate: Estimate) -> float:
     return estimate.dof if estimate.stands_alone else estimate.data.n - len(estimate.problem.free)
 
 
+def _consequence(estimate: Estimate, fault: str, otherwise: str) -> str:
+    is_allowed_for = estimate.correction is not None and fault in estimate.correction.facts
+    return (
+        "which the intervals allow for but the standard errors do not"
+        if is_allowed_for
+        else f"so {otherwise}"
+    )
+
+
 def examine_residuals(estimate: Estimate) -> Iterator[Finding]:
     verdict, data, objective = estimate.verdict, estimate.data, estimate.objective
     if _own_dof(estimate) < 1:
@@ -163,7 +172,7 @@ def _correlation(sample: _Sample) -> Finding | None:
             return Finding(
                 "correlation",
                 f"Neighbouring residuals are alike along {name} (lag-1 correlation {correlation:.2f}), "
-                "so the errors and intervals are too small.",
+                f"{_consequence(sample.estimate, 'correlation', 'the errors and intervals are too small')}.",
                 f"If the data are a series, {remedy} noise: ar1; "
                 "if not, try a model that follows them more closely.",
             )
@@ -223,7 +232,8 @@ def _growing_scatter(sample: _Sample) -> Finding | None:
         advice = "The given sigma or weights do not allow for it: check them."
     return Finding(
         "uneven_scatter",
-        f"The scatter grows with {sample.data.y_name}, so the intervals are unreliable.",
+        f"The scatter grows with {sample.data.y_name}, "
+        f"{_consequence(sample.estimate, 'uneven_scatter', 'the intervals are unreliable')}.",
         advice,
     )
 
@@ -315,10 +325,11 @@ def _dispersion(estimate: Estimate) -> Finding | None:
     if 0.8 < ratio < 1.25 or RARE / 2 < above < 1 - RARE / 2:
         return None
     expected = "counting noise" if is_counted else "the given sigma"
+    amiss = f"the errors are too {'small' if ratio > 1 else 'large'}"
     message = (
         f"Chi-square is {ratio:.3g} for each degree of freedom: the points scatter "
         f"{sqrt(ratio):.3g} times as much as {expected} says, "
-        f"so the errors are too {'small' if ratio > 1 else 'large'}."
+        f"{_consequence(estimate, 'overdispersion', amiss)}."
     )
     if is_counted:
         advice = "Check the model and that y holds raw counts, or use noise: proportional."

@@ -7,7 +7,7 @@ import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.inference import intervals
-from fitkit.inference.distributions import beyond_t, critical_value
+from fitkit.inference.distributions import beyond_t
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.profile import Profile
 
@@ -59,7 +59,7 @@ def profile_t(estimate: Estimate, refit: Refit, index: int, t: float, limits: Ar
     side, holds_zero = int(value < 0), limits[0] <= 0 <= limits[1]
     rows = np.flatnonzero(estimate.parameter_slopes[index]).tolist()
     if estimate.reports_values:
-        certain = max(critical_value(1 - _CERTAIN, estimate.error_dof), t)
+        certain = max(float(estimate.reach(1 - _CERTAIN, estimate.parameter_slopes[[index]])[0]), t)
         profile = Profile(estimate, refit, index, certain**2 * estimate.cost_unit)
         found = certain * profile.rise_at(_NEARLY_ZERO * value)
         if (found <= t) == holds_zero:
@@ -68,7 +68,10 @@ def profile_t(estimate: Estimate, refit: Refit, index: int, t: float, limits: Ar
     # The parameter is a mix of the curve's values, or the cost does not rise steadily on the way to zero.
     def share_at(trial: float) -> float:
         ends = intervals.profile_ends(estimate, refit, trial, rows) if len(rows) == 1 else {}
-        return float(1 - intervals.profile_limits(estimate, ends, trial, [index])[index, side] / value)
+        trials = np.full(len(estimate.quantities), trial)
+        return float(
+            1 - intervals.profile_limits(estimate, ends, trials, trials, [index])[index, side] / value
+        )
 
     return _reaching_one(share_at, t, float(1 - limits[side] / value))
 
@@ -88,14 +91,16 @@ def _reaching_one(share_at: Callable[[float], float], t: float, share: float) ->
     return trial
 
 
-def agreeing(t_at_zero: dict[str, float], estimate: Estimate, t: float, limits: Array) -> dict[str, float]:
+def agreeing(t_at_zero: dict[str, float], estimate: Estimate, t: Array, limits: Array) -> dict[str, float]:
     """The p values, without any that the interval at `t` does not bear out.
 
     An interval that ends exactly at zero shows that the parameter can go no further, as for a width.
     """
-    ends = dict(zip(estimate.curve.names, limits.tolist()))
-    return {
-        name: float(beyond_t(found, estimate.error_dof))
-        for name, found in t_at_zero.items()
-        if all(ends[name]) and not isnan(found) and (abs(found) <= t) == (ends[name][0] < 0 < ends[name][1])
-    }
+    factors, dofs = estimate.allowing(estimate.parameter_slopes)
+    p_values = {}
+    for name, found in t_at_zero.items():
+        index = estimate.curve.names.index(name)
+        low, high = limits[index].tolist()
+        if low and high and not isnan(found) and (abs(found) <= t[index]) == (low < 0 < high):
+            p_values[name] = float(beyond_t(found / factors[index], dofs[index]))
+    return p_values

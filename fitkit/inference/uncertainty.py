@@ -15,13 +15,13 @@ from fitkit.core.problem import Solution
 from fitkit.errors import FitError, suggest
 from fitkit.inference import bands, bootstrap, intervals, significance
 from fitkit.inference.breakpoint_profile import Sweep, free_positions
-from fitkit.inference.distributions import critical_value
+from fitkit.inference.distributions import critical_value, critical_values
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.joint import BlockEstimate, SolvedJoint
 from fitkit.inference.options import FEWEST_RESAMPLES, MOST_RESAMPLES, BandKind, Method
 from fitkit.inference.profile import End
 
-_MOST_KEPT = 12
+_MOST_KEPT = 16
 _Kept = TypeVar("_Kept")
 
 
@@ -59,6 +59,14 @@ class Uncertainty:
             raise FitError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
         return critical_value(float(level), self.estimate.error_dof)
 
+    def _reach(self, level: float) -> Array:
+        """How many standard errors each quantity's interval extends."""
+        self.critical(level)
+        return self._once(("reach", level), lambda: self.estimate.reach(level, self.estimate.quantity_slopes))
+
+    def _reach_of_values(self, level: float) -> Array:
+        return self.estimate.reach(level, np.eye(len(self.estimate.problem.free)))
+
     def method_for(self, level: float, method: Method) -> Method:
         """What `auto` means; and `wald` wherever there is nothing to refit or no scatter to go by."""
         _check_choice("method", method, Method)
@@ -68,6 +76,7 @@ class Uncertainty:
         ):
             return "wald"
         if method == "auto" or (method == "profile" and estimate.problem.is_linear):
+            t = float(self._reach(level).max())
             return (
                 "wald"
                 if self._once(("suffices", level), lambda: intervals.wald_suffices(estimate, t))
@@ -80,23 +89,29 @@ class Uncertainty:
     ) -> Array:
         """A row of (low, high) for each parameter, then each derived quantity."""
         require_parameters(self.estimate, "intervals")
-        estimate, t, method = self.estimate, self.critical(level), self.method_for(level, method)
+        estimate, t, method = self.estimate, self._reach(level), self.method_for(level, method)
         with np.errstate(all="ignore"):
             if method == "wald":
                 return intervals.wald_limits(estimate, t)
             if method == "bootstrap":
-                limits = bootstrap.percentiles(estimate.quantities_at(self._resampled(resamples, seed)), t)
+                dofs = estimate.allowing(estimate.quantity_slopes)[1]
+                limits = bootstrap.percentiles(self._samples(resamples, seed), critical_values(level, dofs))
+                if estimate.correction:
+                    limits = intervals.within_bounds(estimate, limits, estimate.problem.free)
                 if estimate.information.null is not None:  # refits leave such a value where it started
                     lost = estimate.undetermined_by(estimate.quantity_slopes)
                     limits[lost] = intervals.wald_limits(estimate, t)[lost]
                 return limits
         if free_positions(estimate):
             found = self._once(
-                ("limits", level), lambda: intervals.swept_limits(estimate, self._sweep(level))
+                ("limits", level), lambda: intervals.swept_limits(estimate, self._sweep(level), t)
             )
         else:
             found = self._once(
-                ("limits", level), lambda: intervals.profile_limits(estimate, self._ends(t), t)
+                ("limits", level),
+                lambda: intervals.profile_limits(
+                    estimate, self._ends(level), t, self._reach_of_values(level)
+                ),
             )
         return np.array(found)
 
@@ -104,7 +119,7 @@ class Uncertainty:
         self, level: float = 0.95, method: Method = "auto", resamples: int = 1000
     ) -> dict[str, float]:
         """Against zero, by the method of `limits`: one minus the level at which those reach zero."""
-        estimate, t, method = self.estimate, self.critical(level), self.method_for(level, method)
+        estimate, t, method = self.estimate, self._reach(level), self.method_for(level, method)
         found = significance.t_values(estimate)
         if not found:
             return {}
@@ -112,21 +127,38 @@ class Uncertainty:
         tested = {name: estimate.curve.names.index(name) for name in found}
         with np.errstate(all="ignore"):
             if method == "bootstrap":
-                samples = estimate.quantities_at(self._resampled(resamples, None))
-                found = {name: bootstrap.t_at_zero(samples[:, index]) for name, index in tested.items()}
+                samples, factors = (
+                    self._samples(resamples, None),
+                    estimate.allowing(estimate.quantity_slopes)[0],
+                )
+                found = {
+                    name: bootstrap.t_at_zero(samples[:, index]) * factors[index]
+                    for name, index in tested.items()
+                }
             elif method == "profile" and free_positions(estimate):
                 swept = self._sweep(level).t_at_zero()
                 found = {name: float(swept[index]) for name, index in tested.items()}
             elif method == "profile":
                 found |= {
-                    name: significance.profile_t(estimate, self.refit, index, t, limits[index])
+                    name: significance.profile_t(estimate, self.refit, index, float(t[index]), limits[index])
                     for name, index in tested.items()
                     if found[name] and limits[index].all()
                 }
         return significance.agreeing(found, estimate, t, limits)
 
-    def _ends(self, t: float) -> dict[int, list[End]]:
-        return self._once(("ends", t), lambda: intervals.profile_ends(self.estimate, self.refit, t))
+    def _ends(self, level: float) -> dict[int, list[End]]:
+        return self._once(
+            ("ends", level),
+            lambda: intervals.profile_ends(self.estimate, self.refit, self._reach_of_values(level)),
+        )
+
+    def _samples(self, resamples: int, seed: int | None) -> Array:
+        """A row of the quantities for each refit."""
+        estimate = self.estimate
+        samples = estimate.quantities_at(self._resampled(resamples, seed))
+        return bootstrap.stretched(
+            samples, estimate.quantities, estimate.allowing(estimate.quantity_slopes)[0]
+        )
 
     def _sweep(self, level: float) -> Sweep:
         return self._once(("sweep", level), lambda: Sweep(self.estimate, self.refit, level))
@@ -159,28 +191,29 @@ class Uncertainty:
         """`x` is laid out as `Data.x`. `relative_variance` is a new point's sigma^2 or 1/weight."""
         require_parameters(self.estimate, "bands")
         _check_choice("kind", kind, BandKind)
-        estimate, t = self.estimate, self.critical(level)
-        method = self.method_for(level, method)
+        estimate, method = self.estimate, self.method_for(level, method)
         with np.errstate(all="ignore"):
-            fitted = estimate.heights_at(x)
+            fitted, t = estimate.heights_at(x), bands.reach_at(estimate, x, level)
             if method == "bootstrap":
-                low, high = bands.bootstrap_band(estimate, x, self._resampled(resamples, seed), t)
+                low, high = bands.bootstrap_band(estimate, x, self._resampled(resamples, seed), level)
             elif method == "profile" and free_positions(estimate):
                 low, high = self._sweep(level).widest(
                     lambda held: (held.heights_at(x), held.curve_errors(x)),
+                    t,
                     near_kink=estimate.curve.continuous,
                 )
             else:
                 low, high = bands.wald_band(self._off_bounds(), x, fitted, t)
                 if method == "profile":
-                    rivals = [end.values for ends in self._ends(t).values() for end in ends]
+                    reach, ends = self._reach_of_values(level), self._ends(level)
+                    rivals = [(end.values, t / reach[row]) for row in ends for end in ends[row]]
                     low, high = bands.taking_in(estimate, x, fitted, (low, high), rivals)
             fitted, low, high = map(estimate.objective.link.mean, (fitted, low, high))
             least, most = estimate.objective.noise.limits
             low, high = np.maximum(low, np.minimum(fitted, least)), np.minimum(high, np.maximum(fitted, most))
             if kind == "prediction":
                 variance = bands.variance_at(estimate, x) if relative_variance is None else relative_variance
-                low, high = bands.prediction_band(estimate, fitted, (low, high), variance, level, t)
+                low, high = bands.prediction_band(estimate, x, fitted, (low, high), variance, level)
         undefined = np.isnan(fitted)
         return np.where(undefined, nan, low), np.where(undefined, nan, high)
 

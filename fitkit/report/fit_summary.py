@@ -15,6 +15,11 @@ from fitkit.selection.candidates import labels_of
 from fitkit.text import CRITERION_NAMES, FITTED, STATUS_WORDS
 
 _QUICK_TO_ASSESS = 200_000  # points times parameters
+_FAULTS = {
+    "uneven_scatter": "uneven scatter (by a factor of {})",
+    "correlation": "correlation ({} between neighbours)",
+    "overdispersion": "{} times the variance that was expected",
+}
 _MOST_LINES = 70
 
 
@@ -45,7 +50,7 @@ def fit_parts(record: Record, model: type[Model]) -> list[Part]:
     parts += [Paragraph(warning, tone, "Warning") for warning in record["warnings"]]
     pairs, own = _own_summary(record, model)
     parts += [_parameters(record), _dated_breakpoints(record), Facts(_figures(record, pairs))]
-    parts += [*_scores(record["details"]), *own]
+    parts += [*_allowances(record["details"]), *_scores(record["details"]), *own]
     if test := record.get("breakpoint_test"):
         axis = _time_axis(record)
         place = _date(axis, test["position"], 2) if axis else general(test["position"])
@@ -54,6 +59,18 @@ def fit_parts(record: Record, model: type[Model]) -> list[Part]:
     for finding in record.get("diagnostics") or ():
         parts.append(Paragraph(f"{finding['message']} {finding['advice']}", "warning", "Check"))
     return parts
+
+
+def _allowances(details: Record) -> list[Part]:
+    found = details.get("intervals_allow_for", {})
+    faults = [words.format(general(found[fault], 2)) for fault, words in _FAULTS.items() if fault in found]
+    if not faults:
+        return []
+    text = (
+        f"The residuals show {' and '.join(faults)}. Intervals, bands and p values allow for that; "
+        "the standard errors do not."
+    )
+    return [Paragraph(text, "quiet", "Noise")]
 
 
 def _own_summary(record: Record, model: type[Model]) -> tuple[list[tuple[str, str]], list[Part]]:

@@ -1,0 +1,141 @@
+"""The errors under the noise that the residuals show: a sandwich, with Satterthwaite's degrees of freedom."""
+
+from dataclasses import dataclass
+from math import sqrt
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fitkit.arrays import Array, Indices
+from fitkit.core.curve import blocks_of
+from fitkit.inference.distributions import beyond_f
+from fitkit.inference.residual_noise import ResidualNoise, excess_of_counts, residual_noise
+from fitkit.inference.serial_correlation import orthonormal
+from fitkit.inference.variance_function import Points
+
+if TYPE_CHECKING:
+    from fitkit.inference.estimate import Estimate
+
+_FEWEST_DOF, _LEAST_ERROR_DOF = 4, 2.0
+_MANY_POINTS, _POINTS_PER_VALUE = 5000, 50
+"""With more than both, the residuals are as good as the noise itself."""
+_NUDGE = 0.01
+"""In standard errors: the step of the differences by the noise's own values."""
+_EXACT = 1e4
+"""Residuals whose cost is within this factor of rounding error say nothing of the noise."""
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """The matrices are in the columns of `root`. Those of blocks with a common root add up."""
+
+    noise: ResidualNoise
+    root: Array
+    assumed: Array
+    """The covariance under the noise that the fit assumed."""
+    shown: Array
+    """The same under `noise`."""
+    changes: list[Array]
+    """How one standard error in each of the noise's values changes `shown`."""
+    facts: dict[str, float]
+    """For the result: each fault that is allowed for, and its size."""
+
+    def of(self, slopes: Array) -> tuple[Array, Array]:
+        """For rows of derivatives by the free values: each error's factor and degrees of freedom."""
+        with np.errstate(all="ignore"):
+            directions = slopes @ self.root
+            directions /= np.abs(directions).max(axis=1, initial=0.0)[:, None]
+            forms = np.array(
+                [
+                    ((directions @ each) * directions).sum(axis=1)
+                    for each in (self.assumed, self.shown, *self.changes)
+                ]
+            )
+            # A value with no error of its own, such as one on a bound, gets the average.
+            typical = [each.trace() for each in (self.assumed, self.shown, *self.changes)]
+            forms[:, ~(forms[0] > 0)] = np.array(typical)[:, None]
+            return np.sqrt(forms[1] / forms[0]), _dof(forms[2:] / forms[1])
+
+    def at(self, points: Points) -> tuple[Array, Array]:
+        """The variance of new measurements, in units of their weights, and its degrees of freedom."""
+        variances = self.noise.variance_at(points)
+        changes = [(each.variance_at(points) / variances - 1) / _NUDGE for each in self.noise.nudged(_NUDGE)]
+        return variances, _dof(np.array([*changes, np.full(len(variances), sqrt(2 / self.noise.dof))]))
+
+
+def _dof(relative_changes: Array) -> Array:
+    return np.asarray(np.maximum(2 / (relative_changes**2).sum(axis=0), _LEAST_ERROR_DOF))
+
+
+def correction_for(estimate: "Estimate") -> Correction | None:
+    """None where the textbook's errors stand."""
+    with np.errstate(all="ignore"):
+        noise = noise_shown(estimate)
+        return None if noise is None else corrected(estimate, noise)
+
+
+def noise_shown(estimate: "Estimate") -> ResidualNoise | None:
+    """None unless the user left the noise open, or it is that of counts, and the residuals refute it."""
+    objective, data, verdict = estimate.objective, estimate.data, estimate.verdict
+    is_count, root = objective.noise.is_discrete, estimate.information.root
+    is_open = is_count or (objective.is_auto and objective.noise.is_additive)
+    if (
+        not is_open
+        or objective.loss.is_robust
+        or not root.any()
+        or not verdict.cost > _EXACT * verdict.rounding
+    ):
+        return None
+    rows = estimate.standardized[None]
+    if data.n <= max(_MANY_POINTS, _POINTS_PER_VALUE * len(root)):
+        rows = np.vstack([_derivatives(estimate, slice(None)), rows])
+    if not np.isfinite(rows).all() or not rows[-1].any():
+        return None
+    rows = orthonormal(rows)
+    dof = data.n - len(rows) + 1
+    if dof < _FEWEST_DOF or not rows[-1] @ rows[-1] > _EXACT * verdict.rounding:
+        return None
+    excess = None
+    if is_count:
+        excess = excess_of_counts(objective.noise, data, estimate.fitted, estimate.standardized, dof / data.n)
+    elif estimate.scale_is_known:
+        excess = beyond_f(float(rows[-1] @ rows[-1]) / dof, dof, np.inf)
+    return residual_noise(data, estimate.fitted, rows, excess, is_count)
+
+
+def corrected(estimate: "Estimate", noise: ResidualNoise) -> Correction | None:
+    data, root = estimate.data, estimate.information.root
+    variants = [noise, *noise.nudged(_NUDGE)]
+    in_blocks = estimate.is_pointwise and not (noise.series or estimate.objective.links_points)
+    matrices = np.zeros((len(variants) + 1, root.shape[1], root.shape[1]))
+    for block in blocks_of(data.n, len(root)) if in_blocks else [slice(None)]:
+        rows, weights = _derivatives(estimate, block), data.root_weights
+        points = Points(data.x[:, block], estimate.fitted[block], None if weights is None else weights[block])
+        matrices += [rows @ rows.T * estimate.variance, *(each.covariance(rows, points) for each in variants)]
+    if not np.isfinite(matrices).all():
+        return None
+    assumed, shown = matrices[:2]
+    changes = [*((matrices[2:] - shown) / _NUDGE), shown * sqrt(2 / min(noise.dof, estimate.error_dof))]
+    return Correction(noise, root, assumed, shown, changes, _facts(estimate, noise))
+
+
+def _derivatives(estimate: "Estimate", points: Indices | slice) -> Array:
+    """Of the standardized curve, by each column of the root."""
+    data, objective = estimate.data, estimate.objective
+    if points != slice(None):
+        data = data.take(np.arange(data.n)[points])
+    slopes = (estimate.curve_slopes(data.x) @ estimate.information.root).T
+    return objective.weigh(data, slopes / objective.deviation(data, estimate.fitted[points]))
+
+
+def _facts(estimate: "Estimate", noise: ResidualNoise) -> dict[str, float]:
+    data, facts = estimate.data, {}
+    variances = noise.variance_at(Points(data.x, estimate.fitted, data.root_weights))
+    if noise.uneven:
+        facts["uneven_scatter"] = float(np.sqrt(variances.max() / variances.min()))
+    if noise.series:
+        ordered = (estimate.standardized / np.sqrt(variances))[noise.series.order.points]
+        facts["correlation"] = float(ordered[1:] @ ordered[:-1] / (ordered @ ordered))
+    if estimate.scale_is_known and (not facts or variances.mean() > 1.25):
+        facts["overdispersion"] = float(variances.mean())
+    return facts

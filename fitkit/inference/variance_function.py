@@ -1,0 +1,241 @@
+"""Uneven scatter: the log variance as a broken line in the curve's size, the predictors or the weight.
+
+It is fitted by restricted maximum likelihood (REML). Here and in `serial_correlation`, `rows` hold the
+curve's derivatives, which are orthonormal, and then the residuals, with the points along the last axis.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fitkit.arrays import Array, Indices
+from fitkit.data.columns import Data
+from fitkit.inference.distributions import NORMAL
+
+_SIZE, _HEIGHT, _WEIGHT = -3, -2, -1
+"""The sources other than the predictors, which are numbered from 0."""
+_NUMBERS_SAMPLED, _SAMPLE_LIMITS = 200_000, (2000, 10_000)
+_BENDS = (0.5, 0.2, 0.8, 0.05, 0.95)
+"""The quantiles of a source at which the line may bend."""
+_POINTS_BEYOND_BEND, _POINTS_PER_TERM, _MOST_TERMS = 5, 10, 8
+_PROMISING = 0.3
+"""A term is fitted only if its score test foretells this share of the gain that it needs."""
+_WIDEST = 20.0
+"""In the logarithm of the variance. Where residuals vanish, the likelihood would grow without end."""
+_GROWTH_SHARE = 0.55
+"""Of the false alarms, those spent on the commonest case: scatter that grows with the curve's size."""
+
+
+class Points(NamedTuple):
+    """What the scatter at some points may depend on."""
+
+    x: Array
+    fitted: Array
+    root_weights: Array | None
+
+    def column(self, source: int, floor: float) -> Array:
+        if source == _SIZE:
+            return np.asarray(np.log(np.hypot(self.fitted, floor)))
+        if source == _WEIGHT:
+            return np.zeros(len(self.fitted)) if self.root_weights is None else np.log(self.root_weights)
+        return self.fitted if source == _HEIGHT else np.asarray(self.x[source])
+
+
+class _Source(NamedTuple):
+    """A covariate: its `column` mapped from `levels` to `values`, and constant beyond them."""
+
+    number: int
+    floor: float
+    levels: Array
+    values: Array
+
+    def at(self, points: Points) -> Array:
+        column = points.column(self.number, self.floor)
+        if self.number == _SIZE:  # a power of the curve's size may be carried on upwards
+            return np.asarray(np.maximum(column, self.levels[0]))
+        return np.asarray(np.interp(column, self.levels, self.values))
+
+
+class _Term(NamedTuple):
+    source: _Source
+    bend: float | None
+
+    def of(self, covariate: Array) -> Array:
+        if self.bend is None:
+            return covariate
+        return np.asarray(np.abs(np.minimum(covariate, self.source.values[-1]) - self.bend))
+
+
+@dataclass(frozen=True, eq=False)
+class VarianceFunction:
+    terms: Sequence[_Term]
+    centres: Array
+    coefficients: Array
+    errors: Array
+    """Rows of independent changes to the coefficients, each of one standard error under normal noise."""
+    gain: float
+    """How far the restricted deviance fell."""
+
+    def at(self, points: Points) -> Array:
+        """The relative variance of each point."""
+        logs = np.full(len(points.fitted), -(self.coefficients @ self.centres))
+        for term, coefficient in zip(self.terms, self.coefficients):
+            logs += coefficient * term.of(term.source.at(points))
+        return np.asarray(np.exp(np.clip(logs, -_WIDEST, _WIDEST)))
+
+    def nudged(self, step: float) -> list["VarianceFunction"]:
+        return [replace(self, coefficients=self.coefficients + step * error) for error in self.errors]
+
+
+class Weighted:
+    """Least squares on `rows`, with the variances that `logs` give."""
+
+    def __init__(self, rows: Array, logs: Array) -> None:
+        basis, triangle = np.linalg.qr((rows * np.exp(-logs / 2)).T)
+        lengths, dof = np.abs(triangle.diagonal()), rows.shape[1] - len(rows) + 1
+        self.logs, self.rss = logs, float(lengths[-1] ** 2)
+        self.deviance = float(2 * (dof * np.log(lengths[-1]) + np.log(lengths[:-1]).sum()) + logs.sum())
+        self.spare = 1 - np.einsum("ij,ij->i", basis[:, :-1], basis[:, :-1])
+        """The share of the noise's variance that is left in each residual."""
+        self.squares = dof * basis[:, -1] ** 2
+
+    @property
+    def tail_factor(self) -> float:
+        """How much more a squared residual varies than under normal noise; at least 1."""
+        return max(float(self.squares @ self.squares / (self.spare @ self.spare) - 1) / 2, 1.0)
+
+    def centred(self, columns: Array) -> Array:
+        return np.asarray(columns - (columns @ self.spare / self.spare.sum())[:, None])
+
+
+class VarianceSearch:
+    """The terms that may describe the scatter, on all the points or, of very many, a sample."""
+
+    def __init__(self, data: Data, fitted: Array, parameters: int) -> None:
+        self.sample: Indices | slice = slice(None)
+        size = int(np.clip(_NUMBERS_SAMPLED // len(data.x), *_SAMPLE_LIMITS))
+        if not parameters and data.n > size:
+            self.sample = np.sort(np.random.default_rng(0).choice(data.n, size, replace=False))
+        weights = None if data.root_weights is None else data.root_weights[self.sample]
+        points = Points(data.x[:, self.sample], fitted[self.sample], weights)
+        self.count = count = len(points.fitted)
+        self.most = min(max((count - parameters) // _POINTS_PER_TERM, 1), _MOST_TERMS)
+        # Where the curve is smaller than its misses, its size says no more.
+        smallest = np.abs(points.fitted) <= np.sort(np.abs(points.fitted))[max(count // 10, 2)]
+        floor = float(np.abs(data.y[self.sample] - points.fitted)[smallest].mean()) or 1e-300
+        numbers = [
+            _SIZE,
+            *range(len(data.x)),
+            *[_HEIGHT] * (len(data.x) > 1),
+            *[_WEIGHT] * (weights is not None),
+        ]
+        self.sources = [found for number in numbers if (found := _source(points, number, floor))]
+
+    def _pool(self, bends: Sequence[float]) -> tuple[list[_Term], Array]:
+        terms, columns = [], []
+        for source, covariate, ordered in self.sources:
+            places = {float(ordered[int(bend * self.count)]) for bend in bends}
+            for place in [None, *sorted(place for place in places if ordered[0] < place < ordered[-1])]:
+                terms.append(_Term(source, place))
+                columns.append(terms[-1].of(covariate))
+        return terms, np.array(columns).reshape(len(terms), self.count)
+
+    def is_shown(self, rows: Array, false_alarms: float) -> bool:
+        """The likelihood-ratio test of each term alone, which heavy tails do not mislead."""
+        terms, columns = self._pool(_BENDS[:1])
+        rows = rows[:, self.sample]
+        even = Weighted(rows, np.zeros(self.count))
+        scores = _scores(even, columns, columns[:0])
+        for index in np.argsort(-np.abs(scores))[:3].tolist():
+            term, score = terms[index], scores[index]
+            is_growth = term.source.number == _SIZE and term.bend is None and score > 0
+            share = _GROWTH_SHARE if is_growth else (1 - _GROWTH_SHARE) / (2 * len(terms) - 1)
+            needed = NORMAL.inv_cdf(share * false_alarms) ** 2
+            if score**2 > _PROMISING * needed:
+                found = _fitted(rows, columns[[index]], np.zeros(1), even)[1]
+                if even.deviance - found.deviance > needed * found.tail_factor:
+                    return True
+        return False
+
+    def best(self, rows: Array, price: float, first_price: float) -> VarianceFunction | None:
+        """Add terms one by one while each takes its price off the deviance."""
+        terms, columns = self._pool(
+            [bend for bend in _BENDS if min(bend, 1 - bend) * self.count >= _POINTS_BEYOND_BEND]
+        )
+        rows = rows[:, self.sample]
+        even = current = Weighted(rows, np.zeros(self.count))
+        chosen: list[int] = []
+        coefficients = np.zeros(0)
+        while len(chosen) < self.most:
+            needed = price if chosen else first_price
+            scores = _scores(current, columns, columns[chosen]) ** 2
+            trials = [
+                (index, *_fitted(rows, columns[[*chosen, index]], np.append(coefficients, 0.0), current))
+                for index in np.argsort(-scores)[: 2 if chosen else 3].tolist()
+                if scores[index] > _PROMISING * needed
+            ]
+            if not trials:
+                break
+            index, trial, found = min(trials, key=lambda each: each[2].deviance)
+            if not current.deviance - found.deviance > needed * found.tail_factor:
+                break
+            chosen, coefficients, current = [*chosen, index], trial, found
+        if not chosen:
+            return None
+        centred = current.centred(columns[chosen])
+        strengths, axes = np.linalg.eigh((centred * current.spare) @ centred.T / 2)
+        return VarianceFunction(
+            [terms[index] for index in chosen],
+            (columns[chosen] - centred)[:, 0],
+            coefficients,
+            (axes / np.sqrt(strengths)).T,
+            even.deviance - current.deviance,
+        )
+
+
+def _source(points: Points, number: int, floor: float) -> tuple[_Source, Array, Array] | None:
+    """With its value at each point, and those in order. All but logarithms are ranked."""
+    column = points.column(number, floor)
+    ordered = np.sort(column)
+    if not ordered[-1] - ordered[0] > 1e-9 * max(abs(ordered[0]), abs(ordered[-1])):
+        return None
+    if number in (_SIZE, _WEIGHT):
+        return _Source(number, floor, ordered[[0, -1]], ordered[[0, -1]]), column, ordered
+    ranks = (ordered.searchsorted(ordered) + ordered.searchsorted(ordered, "right")) / len(ordered)
+    return _Source(number, floor, ordered, ranks), np.interp(column, ordered, ranks), ranks
+
+
+def _scores(fit: Weighted, columns: Array, used: Array) -> Array:
+    """The z of the score test for adding each column to those in use; 0 if it adds nothing."""
+    columns = fit.centred(columns)
+    before = columns**2 @ fit.spare
+    if len(used):
+        used = fit.centred(used)
+        columns = (
+            columns - np.linalg.solve((used * fit.spare) @ used.T, (used * fit.spare) @ columns.T).T @ used
+        )
+    information = columns**2 @ fit.spare
+    is_new = information > 1e-6 * before + 1e-12
+    return np.where(is_new, columns @ fit.squares / np.sqrt(2 * np.where(is_new, information, 1.0)), 0.0)
+
+
+def _fitted(rows: Array, columns: Array, coefficients: Array, fit: Weighted) -> tuple[Array, Weighted]:
+    """Fisher's scoring from `coefficients`, at which the fit is `fit`."""
+    for _ in range(30):
+        centred = fit.centred(columns)
+        gradient = centred @ fit.squares
+        step = np.linalg.lstsq((centred * fit.spare) @ centred.T, gradient)[0]
+        if step @ gradient < 0.02:
+            break
+        step /= max(float(np.abs(step @ centred).max()) / 4, 1.0)
+        for share in (1.0, 0.4, 0.1):
+            trial = coefficients + share * step
+            found = Weighted(rows, np.clip(trial @ centred, -_WIDEST, _WIDEST))
+            if found.deviance < fit.deviance:
+                break
+        else:
+            break
+        coefficients, fit = trial, found
+    return coefficients, fit
