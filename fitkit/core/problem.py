@@ -68,8 +68,6 @@ class Problem:
     """Whether the last Jacobian came from differences."""
     fisher_at: bytes | None = None
     """The values, if any, whose triangle held Fisher's information and not the Jacobian's."""
-    may_be_correlated = False
-    """Whether a choice among candidates weighs correlated noise as a rival to the larger ones."""
     _iteration = 0
     _evaluator: Evaluator | None = None
     _program: Indices | None = None

@@ -11,14 +11,12 @@ from fitkit.core.curve import blocks_of
 from fitkit.inference.distributions import beyond_f
 from fitkit.inference.residual_noise import ResidualNoise, excess_of_counts, residual_noise
 from fitkit.inference.serial_correlation import orthonormal
-from fitkit.inference.variance_function import Points
+from fitkit.inference.variance_function import Points, has_many_points
 
 if TYPE_CHECKING:
     from fitkit.inference.estimate import Estimate
 
 _FEWEST_DOF, _LEAST_ERROR_DOF = 4, 2.0
-_MANY_POINTS, _POINTS_PER_VALUE = 5000, 50
-"""With more than both, the residuals are as good as the noise itself."""
 _NUDGE = 0.01
 """In standard errors: the step of the differences by the noise's own values."""
 _EXACT = 1e4
@@ -87,7 +85,7 @@ def noise_shown(estimate: "Estimate") -> ResidualNoise | None:
     ):
         return None
     rows = estimate.standardized[None]
-    if data.n <= max(_MANY_POINTS, _POINTS_PER_VALUE * len(root)):
+    if not has_many_points(data.n, len(root)):
         rows = np.vstack([_derivatives(estimate, slice(None)), rows])
     if not np.isfinite(rows).all() or not rows[-1].any():
         return None

@@ -126,7 +126,8 @@ def orders(data: Data) -> list[Order]:
     found = []
     if len(data.x) > 1 and (steps := np.diff(data.y)).min() < 0 < steps.max():
         found.append(Order(np.arange(data.n), np.arange(data.n)))
-    for x in data.x if len(data.x) == 1 or data.x.size <= _MOST_SORTED else ():
+    for row in data.numeric_rows if len(data.x) == 1 or data.x.size <= _MOST_SORTED else ():
+        x = data.x[row]
         points = np.argsort(x)
         starts = np.flatnonzero(np.concatenate([[True], x[points[1:]] != x[points[:-1]]]))
         if len(starts) > _FEWEST_DOF and not (found and np.array_equal(points, found[0].points)):

@@ -17,6 +17,9 @@ from fitkit.inference.distributions import NORMAL
 _SIZE, _HEIGHT, _WEIGHT = -3, -2, -1
 """The sources other than the predictors, which are numbered from 0."""
 _NUMBERS_SAMPLED, _SAMPLE_LIMITS = 200_000, (2000, 10_000)
+_MANY_POINTS, _POINTS_PER_PARAMETER = 5000, 50
+_MOST_LEVELS = 20
+"""Of a category, the commonest so many may each have a variance of their own."""
 _BENDS = (0.5, 0.2, 0.8, 0.05, 0.95)
 """The quantiles of a source at which the line may bend."""
 _POINTS_BEYOND_BEND, _POINTS_PER_TERM, _MOST_TERMS = 5, 10, 8
@@ -26,6 +29,11 @@ _WIDEST = 20.0
 """In the logarithm of the variance. Where residuals vanish, the likelihood would grow without end."""
 _GROWTH_SHARE = 0.55
 """Of the false alarms, those spent on the commonest case: scatter that grows with the curve's size."""
+
+
+def has_many_points(count: int, parameters: int) -> bool:
+    """Whether the residuals are as good as the noise itself, so that the derivatives can be left out."""
+    return count > max(_MANY_POINTS, _POINTS_PER_PARAMETER * parameters)
 
 
 class Points(NamedTuple):
@@ -127,11 +135,16 @@ class VarianceSearch:
         floor = float(np.abs(data.y[self.sample] - points.fitted)[smallest].mean()) or 1e-300
         numbers = [
             _SIZE,
-            *range(len(data.x)),
+            *data.numeric_rows,
             *[_HEIGHT] * (len(data.x) > 1),
             *[_WEIGHT] * (weights is not None),
         ]
         self.sources = [found for number in numbers if (found := _source(points, number, floor))]
+        for number in sorted({*range(len(data.x))} - {*data.numeric_rows}):
+            counts = np.bincount(points.x[number].astype(int))
+            for level in np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _MOST_LEVELS)]:
+                source = _Source(number, floor, level + np.array([-1.0, 0.0, 1.0]), np.array([0.0, 1.0, 0.0]))
+                self.sources.append((source, source.at(points), np.zeros(count)))
 
     def _pool(self, bends: Sequence[float]) -> tuple[list[_Term], Array]:
         terms, columns = [], []

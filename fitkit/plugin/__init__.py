@@ -34,6 +34,7 @@ from fitkit.errors import FitError, counted, listing, named_rows, suggest
 from fitkit.hookspecs import API_VERSION, hookimpl
 from fitkit.options import Options
 from fitkit.selection.criteria import candidate_charge, misfit
+from fitkit.selection.rival_noises import WeighedNoises, is_series, leaves_a_curve, weigh_noises
 
 __all__ = [
     "API_VERSION",
@@ -73,6 +74,7 @@ __all__ = [
     "Solver",
     "StackedScoring",
     "Verdict",
+    "WeighedNoises",
     "allowance",
     "candidate_charge",
     "cholesky_of",
@@ -82,9 +84,11 @@ __all__ = [
     "hookimpl",
     "is_only_noise_left",
     "is_pointwise",
+    "is_series",
     "judge",
     "judge_factor",
     "least_absolute",
+    "leaves_a_curve",
     "leaves_only_noise",
     "leftover",
     "listing",
@@ -98,4 +102,5 @@ __all__ = [
     "tied",
     "triangular_factor",
     "upper_triangle",
+    "weigh_noises",
 ]

@@ -11,19 +11,19 @@ from fitkit.core.loss import robust_scale
 from fitkit.core.noise import SerialNormal
 from fitkit.core.objective import Objective
 from fitkit.core.problem import Problem, Solution
-from fitkit.core.whitening import MOST_CORRELATION, SerialLikelihood, series_order
+from fitkit.core.whitening import series_order
 from fitkit.inference.estimate import Refit
 from fitkit.inference.nuisance import calibrate
+from fitkit.inference.variance_function import has_many_points
 from fitkit.selection.criteria import candidate_charge, misfit
 from fitkit.selection.cross_validation import Fold, fold_numbers, held_out_errors
+from fitkit.selection.rival_noises import CORRELATIONS, leaves_a_curve, serial_misfit, weigh_noises
 from fitkit.selection.rounding import rounding_cost
 
 Solve = Callable[[Sequence[Problem]], list[Solution]]
 
 FOLDS = 10
 _OUTLIER_COST = 8.0
-_WIDE_SWINGS = 0.7
-_CORRELATIONS = MOST_CORRELATION * np.sin(np.linspace(-np.pi / 2, np.pi / 2, 201))
 
 
 class Choice(NamedTuple):
@@ -45,6 +45,10 @@ class Candidate:
             self.fitted = self.curve.predict(problem.data.x, self.values)
         self.cost = problem.objective.cost(problem.data, self.fitted)
 
+    def slopes(self) -> Array | None:
+        with np.errstate(all="ignore"):
+            return self.curve.jacobian(self.problem.data.x, self.values, self.problem.free)
+
     def series(self) -> Array:
         """The residuals in order, less the weights and the noise's spread but not its correlation."""
         data, objective = self.problem.data, self.problem.objective
@@ -55,7 +59,7 @@ def choose(
     problems: Sequence[Problem], criterion: str, solve: Solve, refit: Refit, is_local: bool = False
 ) -> Choice:
     """Solve the candidates, which come simplest first, and pick one. `is_local` describes the solver."""
-    wanted, rival = problems[0].objective, None
+    wanted, rival, even_winner = problems[0].objective, None, None
     if wanted.noise.nuisance:  # the largest candidate leaves the least misfit to pass for noise
         wanted = wanted._replace(noise=calibrate(problems[-1], refit).objective.noise)
         problems = [problem.replace(objective=wanted) for problem in problems]
@@ -66,8 +70,11 @@ def choose(
         else:
             candidates = _solved(problems, wanted, solve)
         scores = _scores(candidates, criterion, solve)
-        if criterion != "cv" and (is_serial or (wanted.is_plain and candidates[0].problem.may_be_correlated)):
-            rival = _correlated_scores(candidates, criterion, assumed=is_serial)
+        if criterion != "cv" and is_serial:
+            rival = _correlated_scores(candidates, criterion)
+        elif criterion != "cv" and wanted.is_auto and wanted.is_plain:
+            even_winner = int(scores.argmin())
+            scores, rival = _weighed_scores(candidates, criterion, scores)
     else:
         candidates, scores = _robust_scores(problems, criterion, solve, refit)
     index = _winner(scores, criterion)
@@ -79,8 +86,12 @@ def choose(
     problem, solution = candidates[index].problem, candidates[index].solution
     is_unasked = preferred and not is_serial
     if is_unasked or wanted.has_nuisance:
-        final = Objective(wanted.loss, SerialNormal(), SerialNormal.whitening) if is_unasked else wanted
+        final = (
+            wanted._replace(noise=SerialNormal(), whitening=SerialNormal.whitening) if is_unasked else wanted
+        )
         problem = calibrate(problems[index].replace(objective=final), refit)
+        solution = solve([problem])[0]
+    elif even_winner not in (None, index):  # a solver may spend its effort on what even noise favours
         solution = solve([problem])[0]
     if is_unasked:
         details["noise"] = problem.objective.noise.name
@@ -100,27 +111,13 @@ def _prefers_correlation(candidates: Sequence[Candidate], independent: Array, co
     # Where even the most complex candidate leaves a pattern, that is misfit and not noise.
     if not correlated[rival] < independent[winner] or rival == len(correlated) - 1:
         return False
-    if rival < winner and _leaves_a_curve(candidates[rival], is_cut_short=winner == len(candidates) - 1):
+    if rival < winner and leaves_a_curve(
+        candidates[rival].series(), is_cut_short=winner == len(candidates) - 1
+    ):
         return False
     # Nor does correlation overrule a far better curve that leaves none in its residuals.
     leaves_none = independent[winner] - (correlated[winner] - log(n)) < 2
     return not (leaves_none and independent[rival] - independent[winner] > 20)
-
-
-def _leaves_a_curve(candidate: Candidate, is_cut_short: bool) -> bool:
-    """Whether the residuals swing widely, and not as lag-1 noise does, whose earlier lags add nothing.
-
-    Their gain is chi-square on 5 degrees of freedom. Less evidence will do if the candidates ran out.
-    """
-    series, lags = candidate.series(), 6
-    if len(series) < 4 * lags or series[1:] @ series[:-1] < _WIDE_SWINGS * (series @ series):
-        return False
-    windows = np.lib.stride_tricks.sliding_window_view(series, lags + 1)
-    # With the lags from the nearest back and then the value, each adds its own square to what is explained.
-    parts = np.asarray(np.linalg.qr(np.roll(windows[:, ::-1], -1, axis=1), mode="r"))[:, -1] ** 2
-    return bool(
-        parts[1:].sum() > parts[-1] * np.exp((11.0 if is_cut_short else 20.0) / (len(windows) - lags))
-    )
 
 
 def _plain(number: float) -> float | None:
@@ -201,20 +198,46 @@ def _rounding(candidates: Sequence[Candidate]) -> float:
     return rounding_cost(best.problem, best.curve, best.values, best.cost, len(candidates))
 
 
-def _correlated_scores(candidates: Sequence[Candidate], criterion: str, assumed: bool) -> Array:
-    """The scores if each candidate's residuals are a series with lag-1 correlation, which is charged for."""
+def _correlated_scores(candidates: Sequence[Candidate], criterion: str) -> Array:
+    """The scores if each candidate's residuals are a series with lag-1 correlation."""
     problem, floor = candidates[0].problem, _rounding(candidates)
     is_known = problem.objective.scale_is_known(problem.data)
-    correlations = _CORRELATIONS if assumed else _CORRELATIONS[_CORRELATIONS > 0]
     misfits = np.full(len(candidates), inf)
     for index, candidate in enumerate(candidates):
         if candidate.cost <= floor:
-            misfits[index] = misfit(problem, floor)
+            misfits[index] = misfit(problem, floor) + log(problem.data.n)
         elif candidate.cost < inf:
-            misfits[index] = (
-                SerialLikelihood(candidate.series()[:, None], is_known).misfits(correlations).min()
-            )
-    return np.asarray(misfits + _charges(candidates, criterion) + log(problem.data.n))
+            misfits[index] = serial_misfit(candidate.series(), is_known, CORRELATIONS)
+    return np.asarray(misfits + _charges(candidates, criterion))
+
+
+def _weighed_scores(
+    candidates: Sequence[Candidate], criterion: str, even: Array
+) -> tuple[Array, Array | None]:
+    """The scores under independent noise, even or not, and under correlated noise if the points are a series.
+
+    All get the scatter that the winner shows, since noise of their own choosing would reward misfit.
+    """
+    data, floor = candidates[0].problem.data, _rounding(candidates)
+    if not floor < min(each.cost for each in candidates) < inf:
+        return even, None
+    charges, winner = _charges(candidates, criterion), int(even.argmin())
+    for _ in range(2):
+        slopes = (
+            None if has_many_points(data.n, candidates[winner].parameters) else candidates[winner].slopes()
+        )
+        like = weigh_noises(data, candidates[winner].fitted, slopes)
+        is_even = like.variances is None
+        weighed = [
+            weigh_noises(data, each.fitted, None if is_even else each.slopes(), like)[:2]
+            if each.cost < inf
+            else (inf, inf)
+            for each in candidates
+        ]
+        independent, correlated = np.array(weighed).T + charges
+        if winner == (winner := int(independent.argmin())):
+            break
+    return independent, correlated if like.correlated < inf else None
 
 
 def _robust_scores(

@@ -27,13 +27,6 @@ class BreakpointProblem(Problem):
     def kind(self) -> str:
         return "breakpoints"
 
-    @property
-    def may_be_correlated(self) -> bool:  # type: ignore[override]
-        """Replicates are no series: their order is the rows', on which a default fit must not depend."""
-        if not self.objective.is_auto or self.curve.others:
-            return False
-        return len(self.series.levels) >= 0.9 * self.data.n
-
     def obstacle(self) -> str | None:
         options, searched = self.curve.options, not self.curve.linear_in(self.free)
         if options.through:

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from fitkit.plugin import Indices, Problem, Solution, Solver
+from fitkit.plugin import Indices, Problem, Solution, Solver, is_series
 from fitkit_tree.criterion import TIE, SplitCriterion
 from fitkit_tree.leaves import Leaf, Regression
 from fitkit_tree.model import TreeProblem
+from fitkit_tree.pruning import pruned
 from fitkit_tree.revision import Reviser, Window
 from fitkit_tree.tree import Node, Split, Tree
 
@@ -32,6 +33,8 @@ class SplitSearch(Solver):
         root = grower.grow(points)
         if problem.options.revise and problem.options.criterion != "none":
             root = grower.reviser.regrow(root, points, 0, grower.grow)
+        if problem.objective.is_auto and problem.objective.is_plain and problem.options.criterion != "none":
+            root = pruned(problem, root, points, is_series(problem.data))
         if problem.options.leaf != "ols":
             root = _penalised(problem, root, points)
         given.evaluations = problem.evaluations
