@@ -1,6 +1,6 @@
 """The errors under the noise that the residuals show: a sandwich, with Satterthwaite's degrees of freedom."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import sqrt
 from typing import TYPE_CHECKING
 
@@ -8,8 +8,7 @@ import numpy as np
 
 from fitkit.arrays import Array, Indices
 from fitkit.core.curve import blocks_of
-from fitkit.inference.distributions import beyond_f
-from fitkit.inference.residual_noise import ResidualNoise, excess_of_counts, residual_noise
+from fitkit.inference.residual_noise import FALSE_ALARMS, ResidualNoise, excess_of_counts, residual_noise
 from fitkit.inference.serial_correlation import orthonormal
 from fitkit.inference.variance_function import Points, has_many_points
 
@@ -19,6 +18,8 @@ if TYPE_CHECKING:
 _FEWEST_DOF, _LEAST_ERROR_DOF = 4, 2.0
 _NUDGE = 0.01
 """In standard errors: the step of the differences by the noise's own values."""
+_EXCESSIVE = 1.25
+"""The variance, against that of a given sigma, from which the result mentions it."""
 _EXACT = 1e4
 """Residuals whose cost is within this factor of rounding error say nothing of the noise."""
 
@@ -93,12 +94,19 @@ def noise_shown(estimate: "Estimate") -> ResidualNoise | None:
     dof = data.n - len(rows) + 1
     if dof < _FEWEST_DOF or not rows[-1] @ rows[-1] > _EXACT * verdict.rounding:
         return None
-    excess = None
-    if is_count:
-        excess = excess_of_counts(objective.noise, data, estimate.fitted, estimate.standardized, dof / data.n)
-    elif estimate.scale_is_known:
-        excess = beyond_f(float(rows[-1] @ rows[-1]) / dof, dof, np.inf)
-    return residual_noise(data, estimate.fitted, rows, excess, is_count)
+    fitted, residuals = estimate.fitted, estimate.standardized
+    # Whatever is amiss with counts adds to their scatter, so that is the one test of them.
+    if (
+        is_count
+        and not excess_of_counts(objective.noise, data, fitted, residuals, dof / data.n) < FALSE_ALARMS
+    ):
+        return None
+    noise = residual_noise(data, fitted, rows, is_refuted=is_count)
+    if noise is None or not estimate.scale_is_known:
+        return noise
+    # Noise that is known may be added to, but its size is never talked down.
+    size = float(noise.variance_at(Points(data.x, fitted, data.root_weights)).mean())
+    return replace(noise, scale=noise.scale / min(size, 1.0))
 
 
 def corrected(estimate: "Estimate", noise: ResidualNoise) -> Correction | None:
@@ -134,6 +142,6 @@ def _facts(estimate: "Estimate", noise: ResidualNoise) -> dict[str, float]:
     if noise.series:
         ordered = (estimate.standardized / np.sqrt(variances))[noise.series.order.points]
         facts["correlation"] = float(ordered[1:] @ ordered[:-1] / (ordered @ ordered))
-    if estimate.scale_is_known and (not facts or variances.mean() > 1.25):
+    if estimate.objective.noise.is_discrete or (estimate.scale_is_known and variances.mean() > _EXCESSIVE):
         facts["overdispersion"] = float(variances.mean())
     return facts

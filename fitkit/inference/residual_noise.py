@@ -15,8 +15,8 @@ from fitkit.inference.variance_function import Points, VarianceFunction, Varianc
 
 FALSE_ALARMS = 0.015
 """The share of fits with plain noise in which the tests together may find something."""
-_CORRELATION_SHARE, _EXCESS_SHARE = 0.5, 0.15
-"""Of those. The second is for scatter beyond a given sigma, and uneven scatter has the rest."""
+_CORRELATION_SHARE = 0.55
+"""Of those. Uneven scatter has the rest."""
 _LIKELY, _FIRST_PRICE, _PRICE = 0.05, 5.0, 6.0
 """Once the assumed noise is refuted, less evidence will do: a p value, and falls in the deviance."""
 
@@ -51,22 +51,15 @@ class ResidualNoise:
             yield replace(self, series=series)
 
 
-def residual_noise(
-    data: Data, fitted: Array, rows: Array, excess: float | None, is_count: bool
-) -> ResidualNoise | None:
-    """None unless a test refutes the assumed noise.
+def residual_noise(data: Data, fitted: Array, rows: Array, is_refuted: bool = False) -> ResidualNoise | None:
+    """None unless the assumed noise `is_refuted` already, or a test of correlation or evenness refutes it.
 
-    `rows` are orthonormal derivatives and then the standardized residuals. `excess` is the p value of
-    their size, if the noise fixes that. Counts are refuted by it alone, as all else that is amiss adds to it.
+    `rows` are orthonormal derivatives and then the standardized residuals.
     """
-    if is_count and not (excess is not None and excess < FALSE_ALARMS):
-        return None
     search, neighbours = VarianceSearch(data, fitted, len(rows) - 1), orders(data)
-    alarms = FALSE_ALARMS * (1.0 if excess is None else 1 - _EXCESS_SHARE)
-    is_excessive = is_count or (excess is not None and excess < FALSE_ALARMS * _EXCESS_SHARE)
-    is_serial = clearest_order(rows, neighbours)[1] < alarms * _CORRELATION_SHARE
-    is_uneven = not is_serial and search.is_shown(rows, alarms * (1 - _CORRELATION_SHARE))
-    if not (is_excessive or is_serial or is_uneven):
+    is_serial = clearest_order(rows, neighbours)[1] < FALSE_ALARMS * _CORRELATION_SHARE
+    is_uneven = not is_serial and search.is_shown(rows, FALSE_ALARMS * (1 - _CORRELATION_SHARE))
+    if not (is_refuted or is_serial or is_uneven):
         return None
 
     # Either fault can pass for the other, so each is estimated with the other taken out.
@@ -82,11 +75,7 @@ def residual_noise(
         series = series_along(order, evened(uneven))
     left = Weighted(series.whiten(evened(uneven)) if series else evened(uneven), np.zeros(data.n))
     dof = data.n - len(rows) + 1
-    found = ResidualNoise(left.rss / dof, dof / left.tail_factor, left.tail_factor, uneven, series)
-    if excess is None:
-        return found
-    # Noise that is known may be added to, but its size is never talked down.
-    return replace(found, scale=found.scale / min(float(found.variance_at(points).mean()), 1.0))
+    return ResidualNoise(left.rss / dof, dof / left.tail_factor, left.tail_factor, uneven, series)
 
 
 def excess_of_counts(noise: Noise, data: Data, fitted: Array, residuals: Array, spare: float) -> float:

@@ -24,6 +24,8 @@ Solve = Callable[[Sequence[Problem]], list[Solution]]
 
 FOLDS = 10
 _OUTLIER_COST = 8.0
+_HIDDEN_BY_OVERFITTING = 100.0
+"""The simplest candidate within this much of the best score may yet win under the scatter that it shows."""
 
 
 class Choice(NamedTuple):
@@ -216,28 +218,32 @@ def _weighed_scores(
 ) -> tuple[Array, Array | None]:
     """The scores under independent noise, even or not, and under correlated noise if the points are a series.
 
-    All get the scatter that the winner shows, since noise of their own choosing would reward misfit.
+    Each scatter that a contender's residuals show is offered to all the candidates.
     """
     data, floor = candidates[0].problem.data, _rounding(candidates)
     if not floor < min(each.cost for each in candidates) < inf:
         return even, None
-    charges, winner = _charges(candidates, criterion), int(even.argmin())
-    for _ in range(2):
-        slopes = (
-            None if has_many_points(data.n, candidates[winner].parameters) else candidates[winner].slopes()
+    charges, scores = _charges(candidates, criterion), np.array([even, np.full(len(even), inf)])
+
+    def offer(source: Candidate, is_first: bool = False) -> None:
+        like = weigh_noises(
+            data, source.fitted, None if has_many_points(data.n, source.parameters) else source.slopes()
         )
-        like = weigh_noises(data, candidates[winner].fitted, slopes)
-        is_even = like.variances is None
-        weighed = [
-            weigh_noises(data, each.fitted, None if is_even else each.slopes(), like)[:2]
-            if each.cost < inf
-            else (inf, inf)
-            for each in candidates
-        ]
-        independent, correlated = np.array(weighed).T + charges
-        if winner == (winner := int(independent.argmin())):
-            break
-    return independent, correlated if like.correlated < inf else None
+        for index, each in enumerate(candidates if is_first or like.variances is not None else ()):
+            if each.cost < inf:
+                found = weigh_noises(
+                    data, each.fitted, None if like.variances is None else each.slopes(), like
+                )
+                scores[:, index] = np.minimum(scores[:, index], np.array(found[:2]) + charges[index])
+
+    tried = {int(even.argmin())}
+    offer(candidates[min(tried)], is_first=True)
+    # A curve that has bent to the noisiest points hides how noisy they are.
+    for reach in (_HIDDEN_BY_OVERFITTING, 0.0):
+        if (index := int(np.argmax(scores[0] <= scores[0].min() + reach))) not in tried:
+            tried.add(index)
+            offer(candidates[index])
+    return scores[0], scores[1] if scores[1].min() < inf else None
 
 
 def _robust_scores(

@@ -41,7 +41,8 @@ def _pays(problem: TreeProblem, node: Split, points: Indices, whole: Regression,
     ):
         return True
     terms = np.vstack([np.ones(data.n), data.x - data.x.mean(axis=1, keepdims=True)])
-    split = weigh_noises(data, fitted, _in_each(terms, leaves) if len(leaves) == 2 else terms)
+    slopes = _in_each(terms, leaves) if len(leaves) == 2 else terms
+    split = weigh_noises(data, fitted, slopes)
     unsplit = weigh_noises(data, plane, terms, like=split)
     if unsplit.correlated < split.deviance + price:
         # Only a plane whose own residuals call for correlation is excused by it.
@@ -52,7 +53,14 @@ def _pays(problem: TreeProblem, node: Split, points: Indices, whole: Regression,
             and not leaves_a_curve(((data.y - plane) * weights)[np.argsort(data.x[0])])
         ):
             return False
-    return split.variances is None or unsplit.independent - split.independent > price
+    # Leaves that have bent to the noisiest points hide how noisy they are, so the plane's scatter counts too.
+    rivals = [(split, unsplit)]
+    if (own := weigh_noises(data, plane, terms)).variances is not None:
+        rivals.append((weigh_noises(data, fitted, slopes, like=own), own))
+    elif split.variances is None:
+        return True
+    with_split, without = (min(each.independent for each in side) for side in zip(*rivals))
+    return without - with_split > price
 
 
 def _in_each(terms: Array, leaves: list[Indices]) -> Array:

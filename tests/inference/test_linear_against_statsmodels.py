@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -11,6 +13,7 @@ Y = 1 + X @ [0.5, -0.1] + RNG.normal(size=40)
 WEIGHTS = RNG.uniform(0.2, 5, 40)
 NEW = RNG.uniform(-2, 12, (5, 2))
 DESIGN = sm.add_constant(X)
+textbook = partial(fitkit.fit, noise="normal")
 
 
 def values(named):
@@ -20,7 +23,7 @@ def values(named):
 @pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
 @pytest.mark.parametrize("level", [0.95, 0.5])
 def test_errors_intervals_and_bands(weights, level):
-    fit = fitkit.fit("linear", X, Y, weights=weights)
+    fit = textbook("linear", X, Y, weights=weights)
     peer = sm.WLS(Y, DESIGN, 1.0 if weights is None else weights).fit()
     assert_allclose(values(fit.stderr), peer.bse, 1e-10)
     assert_allclose(values(fit.t_values), peer.tvalues, 1e-10)
@@ -40,7 +43,7 @@ def test_errors_intervals_and_bands(weights, level):
 
 
 def test_known_sigma_is_not_rescaled_and_uses_normal_quantiles():
-    fit = fitkit.fit("linear", X, Y, sigma=WEIGHTS**-0.5)
+    fit = textbook("linear", X, Y, sigma=WEIGHTS**-0.5)
     peer = sm.WLS(Y, DESIGN, WEIGHTS).fit(cov_type="fixed scale", use_t=False)
     assert_allclose(values(fit.interval()), peer.conf_int(), 1e-10)
     assert_allclose(values(fit.p_values), peer.pvalues, 1e-9)
@@ -49,18 +52,18 @@ def test_known_sigma_is_not_rescaled_and_uses_normal_quantiles():
 def test_polynomial_far_from_the_origin():
     x = X[:, 0]
     peer = sm.OLS(Y, np.vander(x, 4, increasing=True)).fit()
-    assert_allclose(values(fitkit.fit("polynomial", x, Y, degree=3).interval()), peer.conf_int(), 1e-8)
-    shifted = fitkit.fit("polynomial", x + 1e6, Y, degree=3)
+    assert_allclose(values(textbook("polynomial", x, Y, degree=3).interval()), peer.conf_int(), 1e-8)
+    shifted = textbook("polynomial", x + 1e6, Y, degree=3)
     assert_allclose(np.transpose(shifted.band(x + 1e6)), peer.get_prediction().conf_int(), 1e-7)
 
 
 def test_prediction_band_does_not_depend_on_the_unit_of_the_weights():
-    one, other = (fitkit.fit("linear", X[:, 0], Y, weights=WEIGHTS * unit) for unit in (1, 1e6))
+    one, other = (textbook("linear", X[:, 0], Y, weights=WEIGHTS * unit) for unit in (1, 1e6))
     assert_allclose(one.band([1, 5], kind="prediction"), other.band([1, 5], kind="prediction"), 1e-10)
 
 
 def test_derived_errors_follow_the_delta_method():
-    fit = fitkit.fit(
+    fit = textbook(
         "linear", X, Y, derived={"total": "x1 + 2*x2", "ratio": "intercept/x1", "twice": "2*total"}
     )
     peer = sm.OLS(Y, DESIGN).fit()
@@ -74,7 +77,7 @@ def test_derived_errors_follow_the_delta_method():
 
 def test_a_line_inverts_to_fiellers_interval_and_so_does_a_ratio():
     x = X[:, 0]
-    fit = fitkit.fit("linear", x, Y, derived={"at_three": "(3 - intercept)/x"})
+    fit = textbook("linear", x, Y, derived={"at_three": "(3 - intercept)/x"})
     peer = sm.OLS(Y, sm.add_constant(x)).fit()
     (a, b), v = peer.params, peer.cov_params() * (np.ptp(peer.conf_int()[1]) / 2 / peer.bse[1]) ** 2
     fieller = np.sort(np.roots([b**2 - v[1, 1], 2 * ((a - 3) * b - v[0, 1]), (a - 3) ** 2 - v[0, 0]]))
