@@ -101,7 +101,7 @@ def noise_shown(estimate: "Estimate") -> ResidualNoise | None:
         and not excess_of_counts(objective.noise, data, fitted, residuals, dof / data.n) < FALSE_ALARMS
     ):
         return None
-    noise = residual_noise(data, fitted, rows, is_refuted=is_count)
+    noise = residual_noise(data, fitted, rows, is_overdispersed=is_count)
     if noise is None or not estimate.scale_is_known:
         return noise
     # Noise that is known may be added to, but its size is never talked down.

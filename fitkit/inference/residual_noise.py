@@ -51,15 +51,18 @@ class ResidualNoise:
             yield replace(self, series=series)
 
 
-def residual_noise(data: Data, fitted: Array, rows: Array, is_refuted: bool = False) -> ResidualNoise | None:
-    """None unless the assumed noise `is_refuted` already, or a test of correlation or evenness refutes it.
+def residual_noise(
+    data: Data, fitted: Array, rows: Array, is_overdispersed: bool = False
+) -> ResidualNoise | None:
+    """None unless a test of correlation or evenness refutes the assumed noise, or counts already have.
 
     `rows` are orthonormal derivatives and then the standardized residuals.
+    The excess scatter of counts nearly always grows with their mean, so that needs no proof.
     """
     search, neighbours = VarianceSearch(data, fitted, len(rows) - 1), orders(data)
     is_serial = clearest_order(rows, neighbours)[1] < FALSE_ALARMS * _CORRELATION_SHARE
     is_uneven = not is_serial and search.is_shown(rows, FALSE_ALARMS * (1 - _CORRELATION_SHARE))
-    if not (is_refuted or is_serial or is_uneven):
+    if not (is_overdispersed or is_serial or is_uneven):
         return None
 
     # Either fault can pass for the other, so each is estimated with the other taken out.
@@ -68,10 +71,12 @@ def residual_noise(data: Data, fitted: Array, rows: Array, is_refuted: bool = Fa
     def evened(uneven: VarianceFunction | None) -> Array:
         return rows / np.sqrt(uneven.at(points)) if uneven else rows
 
-    uneven, series = search.best(rows, _PRICE, 0.0 if is_uneven else _FIRST_PRICE), None
+    uneven, series = search.best(rows, _PRICE, 0.0 if is_uneven else _FIRST_PRICE, is_overdispersed), None
     order, p_value = clearest_order(orthonormal(evened(uneven)), neighbours)
     if order is not None and (is_serial or p_value < _LIKELY):
-        uneven = search.best(series_along(order, evened(uneven)).whiten(rows), _PRICE, _FIRST_PRICE)
+        uneven = search.best(
+            series_along(order, evened(uneven)).whiten(rows), _PRICE, _FIRST_PRICE, is_overdispersed
+        )
         series = series_along(order, evened(uneven))
     left = Weighted(series.whiten(evened(uneven)) if series else evened(uneven), np.zeros(data.n))
     dof = data.n - len(rows) + 1

@@ -24,8 +24,10 @@ _DRIFT_SHARE, _PREDICTORS_SHARE = 0.3, 0.4
 """Of the false alarms, those spent on a drift, and on orders other than that of the rows."""
 _MOST_SORTED = 200_000
 """Points times predictors, beyond which several predictors are not each sorted."""
-_CLEAR = 0.02
-"""The p value at which longer runs are given a series of their own."""
+_LIKELY = 0.1
+"""The p value at which runs are given a series of their own, once the points are known to be correlated."""
+_CAUTION = 5.0
+"""Runs that vary too little narrow the intervals, so their p value counts this many times."""
 
 
 class Order(NamedTuple):
@@ -114,7 +116,7 @@ class Series:
         """With each estimated value in turn lowered by `step` standard errors."""
         for index, runs in enumerate(self.scales):
             rho = runs.correlation
-            changed = [replace(runs, correlation=rho - step * sqrt((1 - rho**2) / runs.dof))]
+            changed = [replace(runs, correlation=rho - step * sqrt((1 - rho**2) / runs.dof))] * (rho > 0)
             if len(runs.starts) < len(self.order.points):
                 changed.append(replace(runs, innovation=runs.innovation * (1 - step * sqrt(2 / runs.dof))))
             for one in changed:
@@ -157,7 +159,7 @@ def series_along(order: Order, rows: Array) -> Series:
     ordered = scales[0].whiten(ordered)
     while len(order.starts) >= _FEWEST_RUNS * length:
         runs = _estimated(ordered, order.runs(length), either_way=True)
-        if runs.p_value < _CLEAR:
+        if runs.p_value < _LIKELY:
             scales.append(runs)
             ordered = runs.whiten(ordered)
         length *= _RUN_GROWTH
@@ -201,6 +203,8 @@ def _estimated(ordered: Array, starts: Indices, roughly: bool = False, either_wa
     total = float((orthonormal(ordered)[-1] ** 2).sum())
     within = max(total - between, 1e-12 * total) / max(within_dof, 1)
     above = beyond_f(between / dof / within, dof, within_dof) if within_dof > 0 else 0.5
-    p_value = 2 * min(p_value, above, 1 - above if either_way else 1.0)
+    if p_value > _LIKELY:  # replicates may share an error that their neighbours do not
+        correlation = 0.0
+    p_value = 2 * min(p_value, above, _CAUTION * (1 - above) if either_way else 1.0)
     new = orthonormal(_Runs(np.arange(len(starts)), correlation).whiten(sums))[-1]
     return _Runs(starts, correlation, float(new @ new) / dof / within, dof, p_value)

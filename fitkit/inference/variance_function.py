@@ -83,8 +83,6 @@ class VarianceFunction:
     coefficients: Array
     errors: Array
     """Rows of independent changes to the coefficients, each of one standard error under normal noise."""
-    gain: float
-    """How far the restricted deviance fell."""
 
     def at(self, points: Points) -> Array:
         """The relative variance of each point."""
@@ -172,8 +170,13 @@ class VarianceSearch:
                     return True
         return False
 
-    def best(self, rows: Array, price: float, first_price: float) -> VarianceFunction | None:
-        """Add terms one by one while each takes its price off the deviance."""
+    def best(
+        self, rows: Array, price: float, first_price: float, follows_size: bool = False
+    ) -> VarianceFunction | None:
+        """Add terms one by one while each takes its price off the deviance.
+
+        With `follows_size`, a power of the curve's size is taken for granted.
+        """
         terms, columns = self._pool(
             [bend for bend in _BENDS if min(bend, 1 - bend) * self.count >= _POINTS_BEYOND_BEND]
         )
@@ -181,6 +184,8 @@ class VarianceSearch:
         even = current = Weighted(rows, np.zeros(self.count))
         chosen: list[int] = []
         coefficients = np.zeros(0)
+        if follows_size and terms and terms[0].source.number == _SIZE:
+            chosen, (coefficients, current) = [0], _fitted(rows, columns[:1], np.zeros(1), even)
         while len(chosen) < self.most:
             needed = price if chosen else first_price
             scores = _scores(current, columns, columns[chosen]) ** 2
@@ -204,7 +209,6 @@ class VarianceSearch:
             (columns[chosen] - centred)[:, 0],
             coefficients,
             (axes / np.sqrt(strengths)).T,
-            even.deviance - current.deviance,
         )
 
 

@@ -98,7 +98,7 @@ def test_each_count_shows_its_score(criterion):
 @pytest.mark.parametrize("n", [30, 600])
 def test_the_documented_penalty_is_the_one_used(n):
     for row in fitkit.fit(
-        "piecewise", *clear_kinks(np.random.default_rng(0), 3, n // 3), max_segments=4
+        "piecewise", *clear_kinks(np.random.default_rng(0), 3, n // 3), max_segments=4, noise="normal"
     ).details["scores"]:
         p = 2 * row["segments"] + 1
         penalty = (p + row["segments"] - 1) * np.log(n) + 3 * p * (p + 1) / (n - p - 1)
