@@ -85,8 +85,10 @@ class Profile:
         reach, trend = self._tangent()
         return self.finish([self._walk(side, reach, trend, tolerance) for side in (-1, 1)])
 
-    def rise_at(self, place: float) -> float:
+    def rise_at(self, place: float, walk: bool = True) -> float:
         """The rise with the value held at `place`. A refit from afar can miss its minimum, so walk there."""
+        if not walk:
+            return self.at([self.moved(self.best.values, place)])[0].rise
         if place == self.best.place:
             return 0.0
         side = 1 if place > self.best.place else -1

@@ -19,6 +19,8 @@ _CORRELATION_SHARE = 0.55
 """Of those. Uneven scatter has the rest."""
 _LIKELY, _FIRST_PRICE, _PRICE = 0.05, 5.0, 6.0
 """Once the assumed noise is refuted, less evidence will do: a p value, and falls in the deviance."""
+_FEW_POINTS = 100
+"""With more, a correlation that matters is clear, so that p value falls."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,11 +75,13 @@ def residual_noise(
 
     uneven, series = search.best(rows, _PRICE, 0.0 if is_uneven else _FIRST_PRICE, is_overdispersed), None
     order, p_value = clearest_order(orthonormal(evened(uneven)), neighbours)
-    if order is not None and (is_serial or p_value < _LIKELY):
+    if order is not None and p_value < max(_LIKELY * min(_FEW_POINTS / data.n, 1.0), FALSE_ALARMS / 2):
         uneven = search.best(
             series_along(order, evened(uneven)).whiten(rows), _PRICE, _FIRST_PRICE, is_overdispersed
         )
         series = series_along(order, evened(uneven))
+    if not (is_overdispersed or uneven or series):
+        return None
     left = Weighted(series.whiten(evened(uneven)) if series else evened(uneven), np.zeros(data.n))
     dof = data.n - len(rows) + 1
     return ResidualNoise(left.rss / dof, dof / left.tail_factor, left.tail_factor, uneven, series)

@@ -18,16 +18,18 @@ from fitkit.inference.distributions import NORMAL, beyond_f
 
 _FEWEST_DOF = 4
 _RUN_GROWTH, _FEWEST_RUNS = 4, 16
+_MANY_RUNS = 200
+"""Fewer may vary too little by chance, and must not narrow the intervals."""
 _DRIFT_RUNS, _POINTS_FOR_DRIFT = 32, 256
 """A long series is also tested for a slow drift, in so many runs."""
 _DRIFT_SHARE, _PREDICTORS_SHARE = 0.3, 0.4
 """Of the false alarms, those spent on a drift, and on orders other than that of the rows."""
 _MOST_SORTED = 200_000
 """Points times predictors, beyond which several predictors are not each sorted."""
-_LIKELY = 0.1
-"""The p value at which runs are given a series of their own, once the points are known to be correlated."""
-_CAUTION = 5.0
-"""Runs that vary too little narrow the intervals, so their p value counts this many times."""
+_LIKELY, _CLEAR = 0.1, 0.02
+"""Once correlation is shown, the p values at which it is taken to link runs, and longer runs too."""
+_PROMISING = 1.0
+"""The z of the lag-1 correlation below which a test need not maximise the likelihood."""
 
 
 class Order(NamedTuple):
@@ -158,8 +160,8 @@ def series_along(order: Order, rows: Array) -> Series:
     scales, length = [_estimated(ordered, order.starts)], _RUN_GROWTH
     ordered = scales[0].whiten(ordered)
     while len(order.starts) >= _FEWEST_RUNS * length:
-        runs = _estimated(ordered, order.runs(length), either_way=True)
-        if runs.p_value < _LIKELY:
+        runs = _estimated(ordered, order.runs(length), either_way=len(order.starts) >= _MANY_RUNS * length)
+        if runs.p_value < _CLEAR:
             scales.append(runs)
             ordered = runs.whiten(ordered)
         length *= _RUN_GROWTH
@@ -188,7 +190,7 @@ def _estimated(ordered: Array, starts: Indices, roughly: bool = False, either_wa
         return runs
     correlation, p_value = 0.0, 0.5
     lagged = np.einsum("ij,ij->i", sums[:, 1:], sums[:, :-1])
-    if not roughly or (lagged[-1] / between + lagged[:-1].sum() / dof) * sqrt(dof) > 0.5:
+    if not roughly or (lagged[-1] / between + lagged[:-1].sum() / dof) * sqrt(dof) > _PROMISING:
         likelihood, low, high = SerialLikelihood(sums.T, False), 0.0, MOST_CORRELATION
         independent = likelihood.misfits(np.zeros(1))[0]
         for _ in range(3):
@@ -205,6 +207,6 @@ def _estimated(ordered: Array, starts: Indices, roughly: bool = False, either_wa
     above = beyond_f(between / dof / within, dof, within_dof) if within_dof > 0 else 0.5
     if p_value > _LIKELY:  # replicates may share an error that their neighbours do not
         correlation = 0.0
-    p_value = 2 * min(p_value, above, _CAUTION * (1 - above) if either_way else 1.0)
+    p_value = 2 * min(p_value, above, 1 - above if either_way else 1.0)
     new = orthonormal(_Runs(np.arange(len(starts)), correlation).whiten(sums))[-1]
     return _Runs(starts, correlation, float(new @ new) / dof / within, dof, p_value)

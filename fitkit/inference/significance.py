@@ -13,6 +13,8 @@ from fitkit.inference.profile import Profile
 
 _CERTAIN = 1e-4
 """The p value down to which a profile is followed step by step. Tables show none smaller."""
+_EVEN_ARMS, _BEYOND_CERTAIN = 1.2, 2.0
+"""With arms so alike, and zero so many times further off than that p value needs, one refit will do."""
 _NEARLY_ZERO = 1e-9
 """The share of its value that stands for zero, at which a curve that divides by a parameter is undefined."""
 _FAR = 40.0
@@ -61,7 +63,9 @@ def profile_t(estimate: Estimate, refit: Refit, index: int, t: float, limits: Ar
     if estimate.reports_values:
         certain = max(float(estimate.reach(1 - _CERTAIN, estimate.parameter_slopes[[index]])[0]), t)
         profile = Profile(estimate, refit, index, certain**2 * estimate.cost_unit)
-        found = certain * profile.rise_at(_NEARLY_ZERO * value)
+        shorter, longer = sorted(np.abs(limits - value).tolist())
+        is_far = longer < _EVEN_ARMS * shorter and t * abs(value) > _BEYOND_CERTAIN * certain * longer
+        found = certain * profile.rise_at(_NEARLY_ZERO * value, walk=not is_far)
         if (found <= t) == holds_zero:
             return found
 

@@ -17,6 +17,7 @@ from fitkit.registry import registry
 
 X = np.linspace(0, 10, 100)
 FEW = np.linspace(0, 10, 20)
+SIXTY = np.linspace(0, 10, 60)
 DOSES = np.geomspace(0.01, 100, 12)
 
 
@@ -34,6 +35,14 @@ def normal(deviation):
 
 def correlated(rng, mean):
     return mean + 0.3 * series(rng, len(mean), 0.5)
+
+
+def growing(rng, mean):
+    return mean * (1 + 0.1 * rng.normal(size=len(mean)))
+
+
+def wandering(rng, mean):
+    return mean + 0.2 * series(rng, len(mean), 0.6)
 
 
 def contaminated(rng, mean):
@@ -107,6 +116,22 @@ SCENARIOS = {
     "decay, huber": Scenario(DECAY | {"loss": "huber"}, X[::2], decay, DECAY_TRUTH, contaminated),
     "decay, cauchy": Scenario(DECAY | {"loss": "cauchy"}, X[::2], decay, DECAY_TRUTH, contaminated),
     "line, absolute": Scenario({"name": "linear", "loss": "absolute"}, X[::2], *LINE[2:], contaminated),
+    "line, growing": Scenario(LINE[0], SIXTY, *LINE[2:], growing),
+    "decay, growing": Scenario(DECAY, SIXTY, decay, DECAY_TRUTH, growing),
+    "decay, growing along x": Scenario(DECAY, SIXTY, decay, DECAY_TRUTH, normal(0.02 + 0.04 * SIXTY)),
+    "decay, correlated": Scenario(DECAY, SIXTY, decay, DECAY_TRUTH, wandering),
+    "decay, growing and correlated": Scenario(
+        DECAY, SIXTY, decay, DECAY_TRUTH, lambda rng, mean: mean * (1 + 0.08 * series(rng, len(mean), 0.6))
+    ),
+    "decay, overdispersed": Scenario(
+        {"formula": "a*exp(-k*x)", "noise": "poisson"},
+        SIXTY,
+        lambda x: 100 * np.exp(-0.3 * x),
+        {"a": 100, "k": 0.3},
+        lambda rng, mean: rng.poisson(mean * rng.gamma(8, 1 / 8, len(mean))),
+    ),
+    "short line, growing": Scenario(*LINE, growing),
+    "short line, correlated": Scenario(*LINE, wandering),
 }
 
 
@@ -127,6 +152,7 @@ def coverage(scenario, runs, seed, method="auto"):
         low, high = fit.band(x[points], kind="prediction", method=method)
         new = scenario.draw(rng, mean)[points]
         hits["prediction"] += np.mean((low <= new) & (new <= high))
+        hits["not the textbook's"] += "intervals_allow_for" in fit.details
         findings = fit.diagnose()
         hits["any diagnostic"] += bool(findings)
         hits.update(f"({finding.kind})" for finding in findings)
@@ -153,6 +179,16 @@ def invented_breaks(runs, seed):
     return {"lag-1 correlation 0.5": np.mean([fit.details["segments"] > 1 for fit in fits])}
 
 
+def invented_shapes(runs, seed):
+    """How often scatter in proportion to y buys a line a second segment, or a plane a second leaf."""
+    rng, broken, split = np.random.default_rng(seed), 0, 0
+    for _ in range(runs):
+        x = rng.lognormal(1, 0.6, (200, 2))
+        broken += fitkit.fit("piecewise", x[:, 0], growing(rng, 1 + 2 * x[:, 0])).details["segments"] > 1
+        split += len(fitkit.fit("linear_tree", x, growing(rng, 1 + x @ [2, 1])).details["leaves"]) > 1
+    return {"line": broken / runs, "plane": split / runs}
+
+
 def recommended_lines(runs, seed):
     """How often a true line is recommended among all the models that are tried when none is named."""
     rng, lines = np.random.default_rng(seed), 0
@@ -172,6 +208,7 @@ STUDIES = {
     **{name: lambda runs, seed, each=each: coverage(each, runs, seed) for name, each in SCENARIOS.items()},
     "test rejects": false_breakpoints,
     "auto invents a break": invented_breaks,
+    "uneven scatter invents a shape": invented_shapes,
     "recommended": recommended_lines,
 }
 

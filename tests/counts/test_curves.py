@@ -54,7 +54,8 @@ def test_down_syndrome(field):
     first, last = fit.predict([17, 47])
     assert fit.derived["average_percent_change"] == pytest.approx(100 * ((last / first) ** (1 / 30) - 1))
     low, high = fit.interval()["break1"]
-    assert 29 < low < place < high < 34 and fit.test_breakpoint().p_value > 0.001
+    assert "overdispersion" in fit.details["intervals_allow_for"]
+    assert 28 < low < place < high < 35 and fit.test_breakpoint().p_value > 0.001
     fit = fitkit.fit("piecewise", table.age, table.cases, trials=table.births, segments=2)
     assert fit.params["break1"] == pytest.approx(31.081, abs=1e-3) and "percent_change1" not in fit.derived
 

@@ -30,6 +30,20 @@ def test_default_intervals_and_bands_cover(name, runs):
         assert shares["any diagnostic"] <= 0.03 + 2 * error
 
 
+@pytest.mark.parametrize(
+    "name", ["line, growing", "decay, correlated", "decay, growing and correlated", "decay, overdispersed"]
+)
+def test_they_cover_under_noise_that_was_not_stated(name):
+    scenario = study.SCENARIOS[name]
+    shares = study.coverage(scenario, 80, seed=0)
+    covered = [share for key, share in shares.items() if key in scenario.truth or key.startswith("band")]
+    assert min(covered) >= 0.85 and 0.9 <= np.mean(covered) <= 0.99 and shares["prediction"] >= 0.9
+
+
+def test_uneven_scatter_seldom_invents_a_shape():
+    assert max(study.invented_shapes(25, seed=0).values()) <= 0.12
+
+
 def test_the_breakpoint_test_keeps_its_level():
     assert all(0.01 <= share <= 0.1 for share in study.false_breakpoints(100, seed=0, cases=1).values())
 
