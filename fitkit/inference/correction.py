@@ -20,6 +20,8 @@ _NUDGE = 0.01
 """In standard errors: the step of the differences by the noise's own values."""
 _EXCESSIVE = 1.25
 """The variance, against that of a given sigma, from which the result mentions it."""
+_MOST_WORK = 3e8
+"""Points times parameters squared, beyond which each of the tests' many factorisations takes too long."""
 _EXACT = 1e4
 """Residuals whose cost is within this factor of rounding error say nothing of the noise."""
 
@@ -87,6 +89,8 @@ def noise_shown(estimate: "Estimate") -> ResidualNoise | None:
         return None
     rows = estimate.standardized[None]
     if not has_many_points(data.n, len(root)):
+        if data.n * len(root) ** 2 > _MOST_WORK:
+            return None
         rows = np.vstack([_derivatives(estimate, slice(None)), rows])
     if not np.isfinite(rows).all() or not rows[-1].any():
         return None

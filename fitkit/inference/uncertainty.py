@@ -65,7 +65,9 @@ class Uncertainty:
         return self._once(("reach", level), lambda: self.estimate.reach(level, self.estimate.quantity_slopes))
 
     def _reach_of_values(self, level: float) -> Array:
-        return self.estimate.reach(level, np.eye(len(self.estimate.problem.free)))
+        return self._once(
+            ("values", level), lambda: self.estimate.reach(level, np.eye(len(self.estimate.problem.free)))
+        )
 
     def method_for(self, level: float, method: Method) -> Method:
         """What `auto` means; and `wald` wherever there is nothing to refit or no scatter to go by."""
@@ -267,16 +269,16 @@ class ManyBlocksUncertainty(Uncertainty):
     def method_for(self, level: float, method: Method) -> Method:
         return super().method_for(level, "wald" if method == "auto" else method)
 
-    def _ends(self, t: float) -> dict[int, list[End]]:
-        return self._once(("ends", t), lambda: self._ends_by_block(t))
+    def _ends(self, level: float) -> dict[int, list[End]]:
+        return self._once(("ends", level), lambda: self._ends_by_block(self._reach_of_values(level)))
 
-    def _ends_by_block(self, t: float) -> dict[int, list[End]]:
+    def _ends_by_block(self, t: Array) -> dict[int, list[End]]:
         found: dict[int, list[End]] = {}
         for estimate, (block, places) in zip(self.joint.estimates, self.joint.problem.blocks):
             rows = self.estimate.problem.free.searchsorted(places[block.free]).tolist()
             wanted = [own for own, row in enumerate(rows) if row not in found]
             for own, ends in intervals.profile_ends(
-                estimate.with_others_following(), self.refit, t, wanted
+                estimate.with_others_following(), self.refit, t[rows], wanted
             ).items():
                 values = np.tile(self.estimate.values, (2, 1))
                 values[:, places] = [end.values for end in ends]
