@@ -1,12 +1,14 @@
 """The errors under the noise that the residuals show: a sandwich, with Satterthwaite's degrees of freedom."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from math import sqrt
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fitkit.arrays import Array, Indices
+from fitkit.arrays import Array
 from fitkit.core.curve import blocks_of
 from fitkit.inference.residual_noise import FALSE_ALARMS, ResidualNoise, excess_of_counts, residual_noise
 from fitkit.inference.serial_correlation import orthonormal
@@ -105,7 +107,7 @@ def noise_shown(estimate: "Estimate") -> ResidualNoise | None:
         and not excess_of_counts(objective.noise, data, fitted, residuals, dof / data.n) < FALSE_ALARMS
     ):
         return None
-    noise = residual_noise(data, fitted, rows, is_overdispersed=is_count)
+    noise = residual_noise(data, fitted, rows, partial(_reweighted, estimate), is_overdispersed=is_count)
     if noise is None or not estimate.scale_is_known:
         return noise
     # Noise that is known may be added to, but its size is never talked down.
@@ -116,9 +118,8 @@ def noise_shown(estimate: "Estimate") -> ResidualNoise | None:
 def corrected(estimate: "Estimate", noise: ResidualNoise) -> Correction | None:
     data, root = estimate.data, estimate.information.root
     variants = [noise, *noise.nudged(_NUDGE)]
-    in_blocks = estimate.is_pointwise and not (noise.series or estimate.objective.links_points)
     matrices = np.zeros((len(variants) + 1, root.shape[1], root.shape[1]))
-    for block in blocks_of(data.n, len(root)) if in_blocks else [slice(None)]:
+    for block in [slice(None)] if noise.series else _blocks(estimate):
         rows, weights = _derivatives(estimate, block), data.root_weights
         points = Points(data.x[:, block], estimate.fitted[block], None if weights is None else weights[block])
         matrices += [rows @ rows.T * estimate.variance, *(each.covariance(rows, points) for each in variants)]
@@ -129,13 +130,31 @@ def corrected(estimate: "Estimate", noise: ResidualNoise) -> Correction | None:
     return Correction(noise, root, assumed, shown, changes, _facts(estimate, noise))
 
 
-def _derivatives(estimate: "Estimate", points: Indices | slice) -> Array:
+def _derivatives(estimate: "Estimate", points: slice) -> Array:
     """Of the standardized curve, by each column of the root."""
     data, objective = estimate.data, estimate.objective
     if points != slice(None):
-        data = data.take(np.arange(data.n)[points])
+        data = data.take(np.arange(*points.indices(data.n)))
     slopes = (estimate.curve_slopes(data.x) @ estimate.information.root).T
     return objective.weigh(data, slopes / objective.deviation(data, estimate.fitted[points]))
+
+
+def _reweighted(estimate: "Estimate", variances: Array) -> Array:
+    residuals, size = estimate.standardized.copy(), estimate.information.root.shape[1]
+    gram, pulls = np.zeros((size, size)), np.zeros(size)
+    for block in _blocks(estimate):
+        rows = _derivatives(estimate, block)
+        gram += (rows / variances[block]) @ rows.T
+        pulls += rows @ (residuals[block] / variances[block])
+    step = np.linalg.lstsq(gram, pulls)[0] if np.isfinite(gram).all() else np.zeros(size)
+    for block in _blocks(estimate):
+        residuals[block] -= step @ np.nan_to_num(_derivatives(estimate, block))
+    return residuals
+
+
+def _blocks(estimate: "Estimate") -> Iterable[slice]:
+    is_apart = estimate.is_pointwise and not estimate.objective.links_points
+    return blocks_of(estimate.data.n, len(estimate.values)) if is_apart else [slice(None)]
 
 
 def _facts(estimate: "Estimate", noise: ResidualNoise) -> dict[str, float]:

@@ -171,7 +171,7 @@ class Estimate:
         if self.correction is None:
             return np.full(len(slopes), critical_value(level, self.error_dof))
         factors, dofs = self.correction.of(slopes)
-        return factors * critical_values(level, dofs)
+        return np.asarray(factors * critical_values(level, dofs))
 
     @lazy
     def cost_unit(self) -> float:

@@ -1,6 +1,6 @@
 """The noise that a fit's residuals show, where it is clearly not what the fit assumed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from math import sqrt
 
@@ -54,11 +54,16 @@ class ResidualNoise:
 
 
 def residual_noise(
-    data: Data, fitted: Array, rows: Array, is_overdispersed: bool = False
+    data: Data,
+    fitted: Array,
+    rows: Array,
+    reweighted: Callable[[Array], Array],
+    is_overdispersed: bool = False,
 ) -> ResidualNoise | None:
     """None unless a test of correlation or evenness refutes the assumed noise, or counts already have.
 
-    `rows` are orthonormal derivatives and then the standardized residuals.
+    `rows` are orthonormal derivatives and then the standardized residuals. Where they lack the derivatives,
+    `reweighted` gives the residuals that a fit under some variances would leave.
     The excess scatter of counts nearly always grows with their mean, so that needs no proof.
     """
     search, neighbours = VarianceSearch(data, fitted, len(rows) - 1), orders(data)
@@ -74,6 +79,8 @@ def residual_noise(
         return rows / np.sqrt(uneven.at(points)) if uneven else rows
 
     uneven, series = search.best(rows, _PRICE, 0.0 if is_uneven else _FIRST_PRICE, is_overdispersed), None
+    if uneven and len(rows) == 1:  # where the scatter is small, the fit's own error would pass for a drift
+        rows = reweighted(uneven.at(points))[None]
     order, p_value = clearest_order(orthonormal(evened(uneven)), neighbours)
     if order is not None and p_value < max(_LIKELY * min(_FEW_POINTS / data.n, 1.0), FALSE_ALARMS / 2):
         uneven = search.best(

@@ -39,7 +39,7 @@ class Order(NamedTuple):
     starts: Indices
 
     def runs(self, length: float) -> Indices:
-        return self.starts[np.arange(0, len(self.starts) - length / 2, length).astype(int)]
+        return self.starts.take(np.arange(0, len(self.starts) - length / 2, length).astype(np.int64))
 
 
 @dataclass(frozen=True, eq=False)

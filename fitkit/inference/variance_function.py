@@ -31,7 +31,7 @@ _GROWTH_SHARE = 0.55
 """Of the false alarms, those spent on the commonest case: scatter that grows with the curve's size."""
 
 
-def has_many_points(count: int, parameters: int) -> bool:
+def has_many_points(count: int, parameters: float) -> bool:
     """Whether the residuals are as good as the noise itself, so that the derivatives can be left out."""
     return count > max(_MANY_POINTS, _POINTS_PER_PARAMETER * parameters)
 

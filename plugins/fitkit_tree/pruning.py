@@ -60,7 +60,7 @@ def _pays(problem: TreeProblem, node: Split, points: Indices, whole: Regression,
     elif split.variances is None:
         return True
     with_split, without = (min(each.independent for each in side) for side in zip(*rivals))
-    return without - with_split > price
+    return bool(without - with_split > price)
 
 
 def _in_each(terms: Array, leaves: list[Indices]) -> Array:
