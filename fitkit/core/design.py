@@ -56,21 +56,16 @@ class Design:
         return iter([self._only_block]) if len(self.spans) == 1 else map(self._block, self.spans)
 
     @cached_property
-    def sparse_unweighted(self) -> tuple[Any, Array] | None:
-        """As `unweighted` for all points, if the curve offers a sparse A, whose products are group sums."""
+    def sparse(self) -> tuple[Any, Array] | None:
+        """All of A and b, if the curve offers a sparse A, whose products are group sums."""
         data = self._data
         matrix = None if self.terms is None or len(self.spans) == 1 else self.terms.sparse_design(data.x)
         if matrix is None:
             return None
         target = data.y - matrix @ self._origin if self._has_offset else data.y
-        return (matrix[:, self._free] if len(self._free) < matrix.shape[1] else matrix).T, target
-
-    @cached_property
-    def sparse(self) -> tuple[Any, Array] | None:
-        whole, weights = self.sparse_unweighted, self._data.root_weights
-        return (
-            whole if whole is None or weights is None else ((whole[0] * weights).tocsr(), whole[1] * weights)
-        )
+        matrix = (matrix[:, self._free] if len(self._free) < matrix.shape[1] else matrix).T
+        weights = data.root_weights
+        return (matrix, target) if weights is None else ((matrix * weights).tocsr(), target * weights)
 
     def split_blocks(self) -> Iterator[tuple[Array, Any, Array]]:
         """As `blocks`, with A in two parts: its constant row, if the curve keeps it apart, and the rest."""

@@ -69,7 +69,7 @@ class Logit(Link):
         return np.log(means / (1 - means))
 
     def slope(self, heights: Array, means: Array) -> Array:
-        return means / (1 + np.exp(np.minimum(heights, _FURTHEST)))
+        return np.asarray(means / (1 + np.exp(np.minimum(heights, _FURTHEST))))
 
 
 IDENTITY, LOG, LOGIT = Link(), Log(), Logit()

@@ -250,9 +250,8 @@ class Model(Extension):
         if link and objective.is_auto and not (role or data.has_sigma):
             role = link.counted_by
         objective = objective.counting(role)
-        if takes_link and (link := link or objective.noise.default_link(data)) is not objective.link:
-            return objective._replace(link=link)
-        return objective
+        link = link or (objective.noise.default_link(data) if takes_link else objective.link)
+        return objective if link is objective.link else objective._replace(link=link)
 
     def layout(self, curve: Curve) -> Layout:
         """The user's `params`, applied to a curve."""

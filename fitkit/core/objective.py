@@ -107,7 +107,7 @@ class Objective(NamedTuple):
     @property
     def is_generalised(self) -> bool:
         """Whether a linear curve makes a generalised linear model, with a link other than the identity."""
-        if self.link.is_identity or self.loss.is_robust or self.links_points:
+        if self.link.is_identity or self.loss.is_robust or type(self.whitening) is not Whitening:
             return False
         return self.noise.is_exponential_family and self.link.limits[1] <= self.noise.limits[1]
 
@@ -198,13 +198,15 @@ class Objective(NamedTuple):
         """Half the cost's slope by each height, and Fisher's weights, in an exponential family."""
         fitted = self.link.mean(heights)
         slopes, errors = self.link.slope(heights, fitted), fitted - data.y
-        weights = None if data.root_weights is None else data.root_weights**2
+        weights: Any = None if data.root_weights is None else data.root_weights**2
         if self.link is not self.noise.canonical_link:
             weights = slopes * self.root_information(data, fitted) ** 2
         return (errors, slopes) if weights is None else (errors * weights, slopes * weights)
 
     def as_squares(self, data: Data, heights: Array) -> Data:
         """Data that lie on the curve, weighted so that least squares holds this objective's information."""
+        if self.link is self.noise.canonical_link:
+            return replace(data, y=heights, root_weights=np.sqrt(self.scores(data, heights)[1]))
         fitted = self.link.mean(heights)
         root_weights = self.root_information(data, fitted) * self.link.slope(heights, fitted)
         return replace(data, y=heights, root_weights=root_weights)

@@ -59,15 +59,6 @@ class Scoring:
             total, heights = total + self._objective.cost(data, heights[: data.n]), heights[data.n :]
         return total
 
-    def gradient(self, values: Array) -> Array:
-        """Of half the cost."""
-        gradient = np.zeros(self._count)
-        for first, rest, heights, data in self._blocks(values):
-            pulls = self._objective.scores(data, heights)[0]
-            gradient[:first] += pulls.sum()
-            gradient[first:] += rest @ pulls
-        return gradient
-
     def information(self, values: Array) -> tuple[Array, Array]:
         """The gradient, and Fisher's information at unit noise."""
         if self._last is not None:

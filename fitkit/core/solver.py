@@ -41,7 +41,7 @@ class Solver(Extension):
         elif self.needs == "design" and not problem.is_linear:
             if problem.objective.keeps_linear:
                 return f"{self.name} needs a model that is linear in its parameters"
-            return f"{self.name} needs the squared loss, and noise that does not follow the curve"
+            return f"{self.name} needs the squared loss, no link, and noise that does not follow the curve"
         if problem.layout.bounded and not self.handles_bounds:
             return f"{self.name} cannot keep to bounds"
         if not problem.objective.loss.is_smooth and not (self.handles_absolute_loss or self.needs == "cost"):

@@ -180,6 +180,7 @@ class Hormesis(DoseResponse):
     name = "hormesis"
     formula = "plateau + (control - plateau)*(1 + stimulation*x/ec50)/(1 + (1 + 2*stimulation)*(x/ec50)^hill)"
     parameters = "plateau control ec50 hill stimulation"
+    ends = Fixed({})
     derived = Fixed({"initial_slope": "(control - plateau)*stimulation/ec50"})
     bounds = Fixed({"hill": (1.0, inf), "stimulation": (-0.5, inf)})
     tried = ()

@@ -9,8 +9,6 @@ from fitkit.plugin import Array, Batch, Problem, Solution, Solver, StackedScorin
 _MOST_STEPS, _MOST_HALVINGS = 200, 40
 _SETTLED = 1e-12
 """The square of a step, in standard errors, that is not worth following with another."""
-_NEAR = 0.01
-"""For each point: after a gain so small the information, which is dear, serves for one more step."""
 _MOST_STACKED_STEPS = 25
 _MOST_INFLATION = 1e10
 _LARGE, _SAMPLE_STRIDE = 20_000, 12
@@ -84,11 +82,10 @@ def _start(problem: Problem) -> Array:
 def _descend(problem: Problem, values: Array) -> Array:
     """The cost is computed only where a step's predicted gain has failed to shrink, as it seldom does."""
     scoring, last_gain, before = problem.scoring(), np.inf, values
-    rough = None
     is_known = problem.objective.scale_is_known(problem.data)
     for _ in range(_MOST_STEPS):
         problem.evaluations += 1
-        gradient, gram = scoring.information(values) if rough is None else (scoring.gradient(values), rough)
+        gradient, gram = scoring.information(values)
         step = _solved(gram, gradient)
         gain = float(gradient @ step)
         if problem.history is not None:
@@ -100,16 +97,12 @@ def _descend(problem: Problem, values: Array) -> Array:
                     break
             else:
                 return before
-            last_gain, rough = np.inf, None
+            last_gain = np.inf
             continue
         before, values = values, values - step
-        if rough is not None:
-            rough = None
-        elif gain < scoring.negligible or gain < _SETTLED:
-            if is_known or gain <= _SETTLED * scoring.cost(values) / problem.data.n:
-                break
-        elif problem.data.n > _LARGE and gain < _NEAR * problem.data.n:
-            rough = gram
+        is_small = gain < max(scoring.negligible, _SETTLED)
+        if is_small and (is_known or gain <= _SETTLED * scoring.cost(values) / problem.data.n):
+            break
         last_gain = gain
     return values if np.isfinite(values).all() else before
 

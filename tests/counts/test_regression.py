@@ -95,6 +95,13 @@ def test_a_log_link_serves_measurements_too(noise):
     assert_matches(fitkit.fit("linear", x, y, link="log", noise=noise), reference)
 
 
+def test_a_log_link_with_correlated_noise_converges():
+    x = np.linspace(0, 4, 60)
+    y = np.exp(1 + 0.5 * x) + np.convolve(np.random.default_rng(0).normal(size=62), [0.3] * 3, "valid")
+    fit = fitkit.fit("linear", x, y, link="log", noise="ar1")
+    assert fit.status == "converged" and abs(fit.params["x"] - 0.5) < 3 * fit.stderr["x"]
+
+
 def test_plain_poisson_keeps_the_identity_link():
     fit = fitkit.fit("linear", [0, 1, 2, 3], [2, 4, 6, 8], noise="poisson")
     assert list(fit.params.values()) == pytest.approx([2, 2])
