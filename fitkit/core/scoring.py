@@ -15,7 +15,7 @@ from fitkit.data.columns import Data
 if TYPE_CHECKING:
     from fitkit.core.problem import Problem
 
-_NEGLIGIBLE_MOVE = 3e-7
+_NEGLIGIBLE_MOVE = 3e-8
 """Of the curve on the link's scale, as a weighted root mean square."""
 _MOST_STACKED = 1 << 24
 """Entries of the design matrices of a batch."""
