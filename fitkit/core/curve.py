@@ -81,6 +81,8 @@ class CurveFacts:
     """False if the curve may jump at a searched position, for which a ranking charges more."""
     searched = 0
     """How many positions (breakpoints, thresholds) were searched for. A ranking charges for them."""
+    description_cost = 0.0
+    """For a form that was picked from many, -2 log of its prior share. A ranking adds it to the deviance."""
     positions: tuple[int, ...] = ()
     """Which values are breakpoints. Intervals and bands then try each place, as derivatives mislead there."""
     landmarks: tuple[str, ...] = ()

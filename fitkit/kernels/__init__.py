@@ -1,8 +1,10 @@
 """The compiled interpreter of formula programs. Importing this imports numba.
 
-A plugin's own kernels may call `run_scalars`, `run_block`, `triangulate`, `absorb` and `invert_triangle`.
+A plugin's own kernels may call `run_scalars`, `run_block`, `triangulate`, `absorb`, `invert_triangle`,
+and the vectorised `exp_into`, `log_into` and `sin_into`.
 """
 
+from fitkit.kernels.elementary import exp_into, log_into, sin_into
 from fitkit.kernels.examining import examine_batch, factor
 from fitkit.kernels.factoring import absorb, dot, invert_triangle, triangulate
 from fitkit.kernels.interpreter import BLOCK, registers_for, run_block, run_scalars
@@ -14,15 +16,18 @@ __all__ = [
     "absorb",
     "dot",
     "examine_batch",
+    "exp_into",
     "factor",
     "grade",
     "invert_triangle",
     "keep_slopes",
+    "log_into",
     "outputs_of",
     "pattern",
     "registers_for",
     "run_block",
     "run_scalars",
+    "sin_into",
     "triangulate",
     "z_order",
 ]

@@ -80,9 +80,10 @@ def penalty(criterion: str, count: float, n: int) -> float:
 
 
 def search_charge(curve: Curve, criterion: str, n: int) -> float:
-    """What searched positions cost beyond the `penalty` for one parameter each: at least as much again."""
+    """What a search costs beyond the `penalty`: its form's description, and as much again for a position."""
     ordinary = log(n) if criterion == "bic" else 2.0
-    return curve.searched * max(ordinary, (_PRICE_OF_KINK if curve.continuous else _PRICE_OF_JUMP) - ordinary)
+    position = max(ordinary, (_PRICE_OF_KINK if curve.continuous else _PRICE_OF_JUMP) - ordinary)
+    return curve.searched * position + curve.description_cost
 
 
 def information_criterion(estimate: Estimate, criterion: str) -> float:
