@@ -47,6 +47,13 @@ NoiseName = Annotated[
 ]
 
 
+class Prior(BaseOptions):
+    """An earlier measurement of a parameter."""
+
+    mean: float = Field(description="The value that was measured.")
+    sd: float = Field(gt=0, description="Its standard deviation.")
+
+
 class Parameter(BaseOptions):
     """What the user knows of one parameter. A bare number is a start."""
 
@@ -55,6 +62,7 @@ class Parameter(BaseOptions):
     max: Limit = Field(None, description="The highest value allowed.")
     fixed: float | None = Field(None, description="Hold the parameter at this value.")
     equals: str | None = Field(None, description="Tie the parameter to a formula in the others.")
+    prior: Prior | None = Field(None, description="An earlier measurement of it: {mean: 2, sd: 0.1}.")
 
     @field_validator("equals")
     @classmethod
@@ -81,6 +89,8 @@ class Parameter(BaseOptions):
     def _is_consistent(self) -> Self:
         if self.equals is not None and len(self.model_dump(exclude_none=True)) > 1:
             raise ValueError("A tied parameter takes only equals. Give the rest to those that it follows.")
+        if self.prior and self.fixed is not None:
+            raise ValueError("A parameter is either fixed or has a prior. Give one of them.")
         low = -math.inf if self.min is None else self.min
         high = math.inf if self.max is None else self.max
         if low > high:

@@ -15,7 +15,9 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.core.link import IDENTITY, LINKS, Link
 from fitkit.core.loss import LOSSES, SQUARED, Loss
+from fitkit.core.measurement import Measurement
 from fitkit.core.noise import NORMAL, Noise, parsed
+from fitkit.core.priors import Priors
 from fitkit.core.whitening import INDEPENDENT, Whitening
 from fitkit.data.columns import Data
 from fitkit.errors import FitError
@@ -50,6 +52,9 @@ class Objective(NamedTuple):
     is_auto: bool = False
     """Whether the user left the noise open, so that intervals and choices may go by the residuals."""
     link: Link = IDENTITY
+    measurement: Measurement | None = None
+    priors: Priors | None = None
+    """These two need more than the curve's heights, so they are in a problem's residuals and not in ours."""
 
     @classmethod
     def named(
@@ -84,6 +89,16 @@ class Objective(NamedTuple):
             )
         return self._replace(noise=next(iter(able.values()))())
 
+    def restored(self, saved: Mapping[str, Any]) -> "Objective":
+        """With what `saved_extensions` gave."""
+        measurement = self.measurement and self.measurement.restored(dict(saved))
+        priors = self.priors and replace(self.priors, scale=saved["prior_scale"], leverage=saved["leverage"])
+        return self._replace(measurement=measurement, priors=priors)
+
+    def saved_extensions(self) -> dict[str, Any]:
+        own = {"prior_scale": self.priors.scale, "leverage": self.priors.leverage} if self.priors else {}
+        return own | (self.measurement.saved() if self.measurement else {})
+
     def saved(self) -> dict[str, Any]:
         names = {"loss": self.loss.name, "noise": registry().name_of("noise", type(self.noise))}
         values = {
@@ -102,6 +117,8 @@ class Objective(NamedTuple):
     @property
     def keeps_linear(self) -> bool:
         """Whether a linear curve has linear residuals."""
+        if self.measurement or self.priors:
+            return False
         return self.noise.is_additive and self.link.is_identity and not self.loss.is_robust
 
     @property
@@ -118,12 +135,20 @@ class Objective(NamedTuple):
 
     @property
     def links_points(self) -> bool:
+        if self.priors or (self.measurement and self.measurement.links_points):
+            return True
         return self.whitening.links_points
+
+    @property
+    def extension(self) -> str:
+        """What it holds beyond its own `residuals`, in the user's word, for whatever must refuse that."""
+        return f"`{self.measurement.name}`" if self.measurement else "a prior" if self.priors else ""
 
     @property
     def has_nuisance(self) -> bool:
         """Whether values must be estimated, and then held, before the cost is defined."""
-        return bool(self.loss.has_scale or self.whitening.parameter_count or self.noise.nuisance)
+        is_scaled = self.loss.has_scale or (self.priors and self.priors.is_scaled)
+        return bool(is_scaled or self.whitening.parameter_count or self.noise.nuisance)
 
     @property
     def squared(self) -> "Objective":

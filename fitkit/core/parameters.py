@@ -83,6 +83,7 @@ class Layout:
     free: Indices
     ties: Mapping[str, Node] = field(default_factory=dict)
     """The formula of each tied parameter, which is not free."""
+    has_priors: bool = False
     lower: Array = field(init=False)
     upper: Array = field(init=False)
     started: Mask = field(init=False)
@@ -124,8 +125,11 @@ class Layout:
             held = low[index] if low[index] == high[index] else known.fixed
             free[index] = held is None
             given[index] = held if held is not None else np.nan if known.start is None else known.start
+            if known.prior and np.isnan(given[index]) and low[index] < known.prior.mean < high[index]:
+                given[index] = known.prior.mean
         ties = {name: known.equals for name, known in params.items() if known.equals is not None}
-        return cls(given, low, high, np.flatnonzero(free), _resolved_ties(curve, ties) if ties else {})
+        has_priors = any(known.prior for known in params.values())
+        return cls(given, low, high, np.flatnonzero(free), _resolved_ties(curve, ties), has_priors)
 
     def inside(self, guess: Array) -> Array:
         """A guess at the free parameters, moved off and within the bounds, where a local search can stick."""

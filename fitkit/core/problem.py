@@ -186,17 +186,34 @@ class Problem:
         return self._last_heights[1]
 
     def residuals(self, values: Array) -> Array:
-        self.evaluations += 1
-        return self.objective.residuals(self.data, self.curve.predict(self.data.x, self.expand(values)))[0]
+        """One for each point, then one for each prior."""
+        objective, data = self.objective, self.data
+        if objective.measurement:
+            found = objective.measurement.residuals(self, values)
+        else:
+            self.evaluations += 1
+            found = objective.residuals(data, self.curve.predict(data.x, self.expand(values)))[0]
+        return np.append(found, objective.priors.linearize(self, values)[0]) if objective.priors else found
 
     def linearize(self, values: Array) -> tuple[Array, Array]:
-        """The residuals and their Jacobian, which has a row for each point."""
+        """The residuals and their Jacobian, which has a row for each of them."""
+        objective = self.objective
+        measurement = objective.measurement
+        found = (
+            measurement.linearize(self, values) if measurement else self.linearize_under(objective, values)
+        )
+        if objective.priors:
+            return tuple(map(np.concatenate, zip(found, objective.priors.linearize(self, values))))  # type: ignore[return-value]
+        return found
+
+    def linearize_under(self, objective: Objective, values: Array) -> tuple[Array, Array]:
+        """The same from the curve's heights alone."""
         every = self.expand(values)
         fitted = self.curve.predict(self.data.x, every)
         slopes, spent = slopes_of(self.curve, self.data.x, every, self.free, (self.lower, self.upper), fitted)
         self.evaluations += 1 + spent
         self.differenced = spent > 0
-        residuals, weighted = self.objective.residuals(self.data, fitted, slopes)
+        residuals, weighted = objective.residuals(self.data, fitted, slopes)
         assert weighted is not None
         return residuals, weighted.T
 
@@ -242,6 +259,8 @@ class Problem:
         """The program that `fitkit.kernels` runs for the Jacobian and residuals, if there is one."""
         if self.objective.links_points:
             return None
+        if wanted is not None and self.objective.measurement:
+            return self.objective.measurement.program(self, wanted)
         if wanted is not None:
             return self.curve.program(wanted, self.objective, self.data.root_weights is not None)
         if self._program is None:
@@ -257,7 +276,8 @@ class Problem:
         data = self.data
         if not data.x.flags.c_contiguous and self.program() is not None:
             data.x = np.ascontiguousarray(data.x)
-        return data.x, data.y, _NO_WEIGHTS if data.root_weights is None else data.root_weights
+        x = self.objective.measurement.inputs(data) if self.objective.measurement else data.x
+        return x, data.y, _NO_WEIGHTS if data.root_weights is None else data.root_weights
 
     def record(self, values: Array, cost: float) -> None:
         """Note an iteration. A long path is thinned evenly."""

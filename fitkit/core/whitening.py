@@ -141,6 +141,26 @@ class AR1(Whitening):
         return max(dof * share, min(dof, 2.0))
 
 
+class KnownCorrelation(Whitening):
+    """That of a covariance matrix which came with the data, taken out by its Cholesky factor."""
+
+    @property
+    def links_points(self) -> bool:
+        return True
+
+    def whiten(self, data: Data, rows: Array) -> Array:
+        from scipy.linalg import solve_triangular
+
+        assert data.correlations
+        return np.asarray(
+            solve_triangular(data.correlations.factor, rows.T, lower=True, check_finite=False).T
+        )
+
+    def colour(self, data: Data, rows: Array) -> Array:
+        assert data.correlations
+        return rows @ data.correlations.factor.T
+
+
 class SerialLikelihood:
     """Of a series under AR(1) noise. It is the last of `columns`; any others were fitted out of it."""
 
@@ -159,4 +179,4 @@ class SerialLikelihood:
         return np.asarray(misfits + logs[:, :-1].sum(axis=1) + (self.count - 1) * np.log(1 - correlations**2))
 
 
-INDEPENDENT = Whitening()
+INDEPENDENT, KNOWN = Whitening(), KnownCorrelation()

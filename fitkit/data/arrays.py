@@ -11,6 +11,7 @@ from fitkit.arrays import Array
 from fitkit.data.categories import category_in, labelled
 from fitkit.data.checks import SMALLEST, Spread, all_finite, checked, the_weighing
 from fitkit.data.columns import EXTRAS, Data
+from fitkit.data.covariance import split_covariance
 from fitkit.data.dates import TimeAxis
 from fitkit.data.quantities import in_unit, sigma_factor, split_unit
 from fitkit.data.units import Unit, converted, fraction_of_y, step, unit_in_name, unit_text
@@ -57,7 +58,7 @@ def from_arrays(
     if not isinstance(missing, str) or missing not in ("error", "drop"):
         raise FitError(f"`missing` must be 'error' or 'drop'; got {missing!r}.")
     columns |= {"sigma": sigma, "weights": weights}
-    weighing = the_weighing(columns)
+    covariance, weighing = columns.get("covariance"), the_weighing(columns)
     y_name = _own_name(y, "y")
     response, own_unit = numbers(y, y_name)
     response, y_unit = _vector(response, y_name), own_unit if unit_text(own_unit) else y_unit
@@ -65,6 +66,12 @@ def from_arrays(
     data.y_name, data.y_unit, predictors = y_name, unit_text(y_unit), data.x
     spread = _spread(columns[weighing], weighing, data, y_unit) if weighing else None
     extras = [role for role in EXTRAS if columns.get(role) is not None]
+    if covariance is not None:
+        matrix, unit = numbers(covariance, "covariance")
+        if unit_text(unit):
+            raise FitError("Give `covariance` as plain numbers, in the square of y's unit.")
+        deviations, data.correlations = split_covariance(matrix, data.n)
+        spread = Spread("covariance", deviations, "sigma")
     data.extras = {role: _spread(columns[role], role, data, y_unit).values for role in extras} or None
     if not all_finite(response):
         filled = ~(np.isnan(response) & np.isnan(predictors).all(axis=0))
@@ -234,17 +241,26 @@ def _spread(given: Any, option: str, data: Data, y_unit: Unit) -> Spread:
     name = _own_name(given, option)
     values, unit = numbers(given, name)
     if values.ndim == 2 and values.shape == (n, n) and n > 1:
-        raise FitError(f"`{option}` takes one value for each point, not a covariance matrix.")
+        raise FitError(f"`{option}` takes one value for each point, not a matrix. Give that as `covariance`.")
     values = _vector(values, name) if values.ndim else np.full(n, values)
     if len(values) != n:
         raise FitError(f"`{option}` has {counted(len(values), 'value')} but y has {n:,}.")
-    if is_sigma and unit_text(unit):
+    if option == "sigma_x" and unit_text(unit):
+        values = values * sigma_factor(unit, unit_of_x(data), name, data.x[0])
+    elif is_sigma and unit_text(unit):
         values = values * sigma_factor(unit, y_unit, name, data.y)
     elif is_sigma and (label := unit_in_name(name)):
         y_label = data.y_unit or unit_in_name(data.y_name)
         if fraction_of_y(label, y_label, name) or (y_label and step(label, y_label) not in (None, 1)):
             raise _only_named(name, data.y_name, "sigma")
     return Spread(name, values, option)
+
+
+def unit_of_x(data: Data) -> str:
+    """That of the first predictor's numbers."""
+    name = data.names[0]
+    axis = (data.dates or {}).get(name)
+    return axis.unit if axis else (data.units or {}).get(name) or unit_in_name(name)
 
 
 def _refuse_other_label(given: str, name: str, data: Data) -> None:

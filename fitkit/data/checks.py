@@ -9,7 +9,7 @@ import numpy as np
 from fitkit.arrays import Array, Indices, Mask
 from fitkit.data.categories import without_unused_levels
 from fitkit.data.columns import WEIGHINGS, Data
-from fitkit.errors import FitError, named_rows
+from fitkit.errors import FitError, listing, named_rows
 
 # Residuals are squared, down to their rounding error, and the squares must stay within a double's range.
 SMALLEST, LARGEST = 1e-120, 1e120
@@ -36,6 +36,8 @@ def the_weighing(given: Mapping[str, Any]) -> str | None:
         raise FitError("Give `sigma` (known standard deviations) or `weights` (relative), not both.")
     if len(roles) > 1:
         raise FitError(f"`{roles[0]}` and `{roles[1]}` both say how far each point counts. Give one of them.")
+    if roles and given.get("covariance") is not None:
+        raise FitError(f"`covariance` holds each point's variance, so it takes the place of `{roles[0]}`.")
     return roles[0] if roles else None
 
 
@@ -43,6 +45,21 @@ def all_finite(values: Array) -> bool:
     """In one pass with no temporary. Unlike `dot`, `vdot` does not warn of overflow."""
     flat = values.ravel(order="K")
     return bool(np.vdot(flat, flat) < np.inf or np.isfinite(flat).all())
+
+
+def _check_extras(data: Data, place: Callable[[Mask], str]) -> None:
+    extras = data.extras or {}
+    if "censored" in extras and (wrong := ~np.isin(extras["censored"], (-1, 0, 1))).any():
+        raise FitError(
+            f"`censored` must be -1 (at most y), 1 (at least y) or 0 (measured), but is not in {place(wrong)}."
+        )
+    if "sigma_x" in extras:
+        if len(data.names) > 1 or data.levels:
+            raise FitError(f"`sigma_x` needs one predictor, of numbers; here x is {listing(data.names)}.")
+        if not data.has_sigma:
+            raise FitError("`sigma_x` needs `sigma` beside it, as the fit depends on their ratio.")
+        if (wrong := extras["sigma_x"] < 0).any():
+            raise FitError(f"`sigma_x` cannot be negative, but is in {place(wrong)}.")
 
 
 def checked(
@@ -106,6 +123,10 @@ def checked(
             raise FitError(
                 f"{spread.name!r} is too small to divide by in {place(np.isinf(data.root_weights))}."
             )
+    if data.extras:
+        _check_extras(data, place)
+    if data.correlations:
+        _ = data.correlations.factor  # a matrix that has none is refused now
     with np.errstate(all="ignore"):
         weighted = data.y if data.root_weights is None else data.y * data.root_weights
     for values, qualifier in ((data.y, ""), (weighted, ", once weighted,")):

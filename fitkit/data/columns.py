@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitkit.arrays import Array, Indices, Mask
+from fitkit.data.covariance import Correlations
 
 if TYPE_CHECKING:
     from fitkit.data.dates import TimeAxis
@@ -60,6 +61,13 @@ class Data:
     levels: Mapping[str, tuple[str, ...]] | None = None
     """For each predictor that is a category, its levels. Its row of x holds their positions, from 0."""
 
+    correlations: Correlations | None = None
+    """Between the points, if a covariance was given. Its diagonal is in `root_weights`."""
+
+    def extra(self, role: str) -> Array:
+        assert self.extras
+        return self.extras[role]
+
     @property
     def n(self) -> int:
         return len(self.y)
@@ -84,7 +92,9 @@ class Data:
         x = np.ascontiguousarray(self.x[:, points])
         extras = self.extras and {role: column[points] for role, column in self.extras.items()}
         rows = self.row_numbers[points]
-        return replace(self, x=x, y=self.y[points], root_weights=root_weights, rows=rows, extras=extras)
+        taken = replace(self, x=x, y=self.y[points], root_weights=root_weights, rows=rows, extras=extras)
+        taken.correlations = self.correlations and self.correlations.take(points)
+        return taken
 
     def with_y(self, y: Array) -> "Data":
         return replace(self, y=y)

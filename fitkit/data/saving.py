@@ -8,6 +8,7 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.data.checks import all_finite
 from fitkit.data.columns import EXTRAS, Data
+from fitkit.data.covariance import Correlations
 from fitkit.data.dates import SECONDS, TimeAxis
 from fitkit.errors import FitError
 
@@ -28,6 +29,7 @@ def data_to_json(data: Data) -> dict[str, Any]:
         "other_columns": list(data.other_columns),
         "dates": {name: asdict(axis) for name, axis in (data.dates or {}).items()},
         **units_to_json(data),
+        **({"correlations": data.correlations.matrix.tolist()} if data.correlations else {}),
         **(
             {"extras": {role: column.tolist() for role, column in data.extras.items()}} if data.extras else {}
         ),
@@ -95,6 +97,8 @@ def data_from_json(saved: Any) -> Data:
     extras = saved.get("extras", {})
     _require(isinstance(extras, dict) and set(extras) <= set(EXTRAS), "extras", f"keyed by {EXTRAS}")
     data.extras = {role: _numbers(extras, role, (n,)) for role in extras} or None
+    if "correlations" in saved:
+        data.correlations = Correlations(_numbers(saved, "correlations", (n, n)))
     restore_units(data, saved)
     return data
 

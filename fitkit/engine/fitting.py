@@ -32,6 +32,7 @@ from fitkit.errors import FitError, FitWarning, counted, listing, named_rows, su
 from fitkit.formula import Formula, parse, substitute
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.fit_warnings import doubts
+from fitkit.inference.measured import refined
 from fitkit.inference.nuisance import calibrate
 from fitkit.inference.separation import separation
 from fitkit.options import OptionError, checked_seed
@@ -61,7 +62,7 @@ def fit(
     weights: relative weights, in proportion to 1/variance.
     missing: "drop" leaves out rows with a missing value.
     model_options: params, loss, noise, derived, label, and the model's own; also the further
-        columns trials, exposure, censored and sigma_x.
+        columns trials, exposure, censored and sigma_x, and the matrix covariance.
     """
     columns = further_columns(model_options) if model_options else {}
     prepared = (
@@ -76,7 +77,7 @@ def fit(
 
 def further_columns(options: dict[str, Any]) -> dict[str, Any]:
     """Takes the arguments that hold columns out of `options`."""
-    found = {role: options.pop(role) for role in (*WEIGHINGS, *EXTRAS) if role in options}
+    found = {role: options.pop(role) for role in (*WEIGHINGS, *EXTRAS, "covariance") if role in options}
     return {role: column for role, column in found.items() if column is not None}
 
 
@@ -109,7 +110,7 @@ def fit_posed(
 
     if len(problems) == 1:
         problem = calibrate(problems[0], refit)
-        return conclude(model, chosen, problem, solve([problem])[0], refit)
+        return conclude(model, chosen, *refined(problem, solve([problem])[0], refit), refit)
 
     from fitkit.selection.candidates import choose
 
@@ -131,14 +132,15 @@ def pose(model: Model, data: Data, seed: int, shared: int = 0, curves: Sequence[
         raise
     except FitError as error:
         raise Unsuitable(str(error)) from error.__cause__
-    if (objective := model.objective_for(data)) is not model.objective:
-        problems = [problem.replace(objective=objective) for problem in problems]
-    if data.extras:
-        raise Unsuitable(f"{model.name} cannot honour {listing(list(data.extras))}.")
+    objective = problems[0].objective
+    if shared and objective.extension:
+        raise Unsuitable(f"Parameters cannot be shared in a fit with {objective.extension}.")
     for problem in problems:
         problem.seed = seed
     # A searched position that the points leave open is reported as undetermined.
-    if len(problems[0].free) - shared - problems[0].curve.searched > data.n:
+    if len(problems[0].free) - shared - problems[0].curve.searched > data.n + (
+        objective.priors.leverage if objective.priors else 0
+    ):
         raise Unsuitable(
             f"The model has {counted(len(problems[0].free), 'free parameter')}, "
             f"but the data have only {counted(data.n, 'point')}."
@@ -189,7 +191,7 @@ def _by_blocks(solver: Solver, problem: Problem) -> Solution:
 
 
 def _require_finite(problem: Problem, values: Array) -> None:
-    undefined = ~np.isfinite(problem.residuals(values))
+    undefined = ~np.isfinite(problem.residuals(values)[: problem.data.n])
     if not np.isfinite(problem.cost(values)):
         curve, rows = problem.curve, problem.data.row_numbers[undefined].tolist()
         parameters = curve.report(problem.expand(values))[0]

@@ -22,7 +22,7 @@ from fitkit.engine.resolving import ModelLike, resolve_model
 from fitkit.engine.result import Fit
 from fitkit.engine.saving import FIGURES, FORMAT, NAMED_FIGURES, READABLE_FORMATS
 from fitkit.errors import FitError, listing
-from fitkit.inference.estimate import Estimate
+from fitkit.inference.estimate import Estimate, rss_of
 from fitkit.inference.joint import BlockEstimate
 from fitkit.lazy import FrozenDict, lazy
 from fitkit.registry import registry
@@ -117,7 +117,9 @@ class _Rebuilder:
                 f"but the model has {listing(curve.names)}."
             )
         objective = Objective.named(**state["objective"])
-        self.problem = problem_of(model, curve, data).replace(objective=objective)
+        self.problem = problem_of(model, curve, data, objective)
+        if extensions := state.get("extensions"):
+            self.problem = self.problem.replace(objective=self.problem.objective.restored(extensions))
         self.problem.seed = saved["seed"]
         values = np.array(state["values"], dtype=np.float64).reshape(len(curve.names))
         self.values = values[self.problem.free]
@@ -148,11 +150,11 @@ class _Rebuilder:
 
 def _refuse_other_curve(problem: Problem, values: Array, rss: float) -> None:
     """A plugin or a function may have been edited since, and the old values then mean nothing to it."""
-    data = problem.data
+    data, objective = problem.data, problem.objective
     weights = 1.0 if data.root_weights is None else data.root_weights
     with np.errstate(all="ignore"):
-        fitted = problem.objective.link.mean(problem.curve.predict(data.x, values))
-        distance = np.linalg.norm((data.y - fitted) * weights)
+        fitted = objective.link.mean(problem.curve.predict(data.x, values))
+        distance = rss_of(problem, values[problem.free], fitted) ** 0.5
     if not abs(distance - rss**0.5) <= 1e-3 * rss**0.5 + 1e-6 * np.linalg.norm(data.y * weights):
         raise FitError(
             f"The model predicts other values than when it was fitted: its RSS is {distance**2:.6g}, not "

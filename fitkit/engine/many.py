@@ -100,6 +100,10 @@ class _Curves:
         is_matrix = isinstance(self.rows, np.ndarray)
         self.given = [x, *columns.values()]
         self.own = [_has_a_row_for_each(part, self.rows) for part in self.given]
+        if "covariance" in columns:  # one matrix, or one for each curve
+            own = columns["covariance"]
+            is_stack = _is_sequence(own) and not hasattr(own, "columns") and len(own) == len(self.rows)
+            self.own[1 + self.roles.index("covariance")] = is_stack and np.ndim(own[0]) == 2
         for name, part, own in zip(("x", *columns), self.given, self.own):
             if not (own or is_matrix or part is None or is_single(part)):
                 raise FitError(
@@ -114,7 +118,7 @@ class _Curves:
             self.given[0] = in_one_unit(x, "x")
         sigma_unit = "" if sigma is None or self.own[1] else split_unit(sigma, "sigma")[1]
         follows_y = fraction_of_y(sigma_unit, self.y_unit, "sigma") is not None
-        follows_y |= not set(columns) <= {"sigma", "weights"}
+        follows_y |= not set(columns) <= {"sigma", "weights", "covariance"}
         self.template: Data | None = None
         if is_matrix and not any(self.own) and not follows_y:
             try:  # a mistake in what all curves share is the caller's, not one curve's

@@ -162,6 +162,9 @@ class Fit:
         details |= objective.noise.nuisance
         if self.status == "converged" and estimate.correction:
             details["intervals_allow_for"] = estimate.correction.facts
+        if objective.measurement and objective.measurement.imputes:
+            details["censored"] = int(np.count_nonzero(estimate.data.extra("censored")))
+            details |= {} if estimate.scale_is_known else {"scale": estimate.variance**0.5}
         if objective.loss.is_robust:
             weights = estimate.robust_weights
             low = weights < _DOWNWEIGHTED
@@ -361,6 +364,8 @@ class Fit:
         from fitkit.inference.breakpoint_test import another_breakpoint
 
         estimate = self._with_parameters("test for a breakpoint")
+        if asked := estimate.objective.extension or (estimate.data.correlations and "`covariance`"):
+            raise FitError(f"The test for a breakpoint cannot allow for {asked}.")
         estimate.require_unchanged()
         with np.errstate(all="ignore"):
             result = another_breakpoint(estimate, self.seed if seed is None else checked_seed(seed))

@@ -42,6 +42,7 @@ class _State(_Part):
     values: list[Figure]
     remainder: list[Figure] | None
     objective: _Objective
+    extensions: dict[str, Size] = {}
     pool: _Pool | None = None
 
 

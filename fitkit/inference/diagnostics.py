@@ -31,7 +31,7 @@ def diagnose(estimate: Estimate, limits: Array | None, x: Array | None = None) -
         if not found and limits is not None:  # the parameters of a flat curve mean nothing at all
             found += _loose(estimate, limits) if can_profile(estimate) else ()
             found += _outlying_landmarks(estimate)
-        in_residuals = list(examine_residuals(estimate))
+        in_residuals = list(examine_residuals(estimate.ordinary))
     if any(finding.kind == "pattern" for finding in in_residuals):  # y does change, but not as the curve can
         found = [_WRONG_SHAPE if finding.kind == "flat" else finding for finding in found]
     found += in_residuals
@@ -53,6 +53,7 @@ def flatness(estimate: Estimate, unfinished: bool = False) -> Iterator[Finding]:
 
     An `unfinished` fit that is worse than that line says nothing about the data.
     """
+    estimate = estimate.ordinary
     data, objective, curve = estimate.data, estimate.objective, estimate.curve
     if not estimate.parameter_count or not estimate.stands_alone or not estimate.error_dof > 0:
         return

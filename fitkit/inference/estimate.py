@@ -12,9 +12,11 @@ from fitkit.core.batch import Batch
 from fitkit.core.convergence import Verdict
 from fitkit.core.curve import LinearCurve, blocks_of
 from fitkit.core.differences import slopes_of
-from fitkit.core.objective import Objective
+from fitkit.core.measurement import Scatter
+from fitkit.core.objective import Objective, sum_of_squares
 from fitkit.core.pointwise import FittedGrid
 from fitkit.core.problem import Problem, Solution
+from fitkit.core.whitening import INDEPENDENT, KNOWN
 from fitkit.data.columns import Data
 from fitkit.formula import Formula
 from fitkit.inference.correction import Correction, correction_for
@@ -61,6 +63,8 @@ class Estimate:
         self.redundant: float = 0 if verdict.null is None else verdict.null.shape[1]
         self.parameter_count = len(problem.free) - self.redundant + self.curve.hidden_parameters
         self.dof = self.data.n - self.parameter_count
+        if self.objective.priors:
+            self.dof += self.objective.priors.leverage
 
     @lazy
     def grid(self) -> FittedGrid | None:
@@ -111,7 +115,25 @@ class Estimate:
         """The weighted sum of squares, whatever was minimised."""
         if self.objective.is_plain:
             return self.verdict.cost
-        return Objective().cost(self.data, self.fitted)
+        return rss_of(self.problem, self.free_values, self.fitted)
+
+    @lazy
+    def scatter(self) -> Scatter | None:
+        """What a measurement finds of the noise, where least squares would not."""
+        measurement = self.objective.measurement
+        return measurement and measurement.scatter(self.problem, self.free_values, self.data.n - self.dof)
+
+    @property
+    def ordinary(self) -> "Estimate":
+        """This curve among plain points and without priors, as the checks of residuals need it."""
+        return self._ordinary if self.objective.extension else self
+
+    @lazy
+    def _ordinary(self) -> "Estimate":
+        objective, values = self.objective, self.free_values
+        data = objective.measurement.ordinary(self.problem, values) if objective.measurement else self.data
+        plain = self.problem.replace(data=data, objective=objective._replace(measurement=None, priors=None))
+        return Estimate(plain, Solution(values), plain.check(Solution(values)), self.derived)
 
     @lazy
     def standardized(self) -> Array:
@@ -119,6 +141,8 @@ class Estimate:
 
         They are the score over its standard deviation. In an exponential family that is Pearson's residual.
         """
+        if self.objective.measurement:
+            return self.ordinary.standardized
         data, noise = self.data, self.objective.noise
         with np.errstate(all="ignore"):
             deviation = self.objective.deviation(data, self.fitted)
@@ -138,6 +162,8 @@ class Estimate:
     @lazy
     def variance(self) -> float:
         """What the covariance at unit noise is multiplied by."""
+        if self.objective.measurement and self.scatter:
+            return self.scatter.variance
         return noise_variance([self], self.dof)
 
     @lazy
@@ -151,6 +177,8 @@ class Estimate:
     @lazy
     def error_dof(self) -> float:
         """The degrees of freedom of Student's t; infinite if the noise is known."""
+        if self.scatter:
+            return self.scatter.error_dof
         is_known = self.scale_is_known and not (self.objective.noise.nuisance and self.dof > 0)
         return self.objective.whitening.error_dof(self.dof, is_known)
 
@@ -176,6 +204,8 @@ class Estimate:
     @lazy
     def cost_unit(self) -> float:
         """How much the cost rises one standard error from the minimum."""
+        if self.scatter:
+            return self.scatter.cost_unit
         loss = self.objective.loss
         return loss.cost_unit(self.standardized, self.variance) if loss.is_robust else self.variance
 
@@ -203,12 +233,21 @@ class Estimate:
         """
         problem = problem or self.problem
         objective = problem.objective
-        exact = objective.as_squares(problem.data, self.heights)
-        return problem.replace(data=exact, objective=Objective(whitening=objective.whitening))
+        if objective.measurement:
+            squares = objective.measurement.as_squares(problem, self.values[problem.free])
+        else:
+            exact = objective.as_squares(problem.data, self.heights)
+            squares = problem.replace(data=exact, objective=Objective(whitening=objective.whitening))
+        if not objective.priors:
+            return squares
+        priors = replace(objective.priors, scale=sqrt(self.variance) or objective.priors.scale)
+        return squares.replace(objective=squares.objective._replace(priors=priors))
 
     def saved_state(self) -> dict[str, Any]:
         """What rebuilds this estimate, given its model and data."""
         state = {"curve": self.curve.save(), "values": self.values, "remainder": self.remainder}
+        if extensions := self.objective.saved_extensions():
+            state["extensions"] = extensions
         return state | {"objective": self.objective.saved()}
 
     def spread(self, slopes: Array) -> Array:
@@ -382,6 +421,17 @@ class Estimate:
             spread = self.spread(self.height_slopes(np.ascontiguousarray(x[:, points])))
             errors[points] = np.hypot.reduce(np.abs(spread), axis=1)
         return errors
+
+
+def rss_of(problem: Problem, values: Array, fitted: Array) -> float:
+    """Chi-square, as far as the errors were stated. It has nothing of a loss, a noise model or a prior."""
+    measurement = problem.objective.measurement
+    if measurement is None:
+        return Objective(whitening=KNOWN if problem.data.correlations else INDEPENDENT).cost(
+            problem.data, fitted
+        )
+    scatter = measurement.scatter(problem, values, 0)
+    return scatter.rss if scatter else sum_of_squares(measurement.residuals(problem, values))
 
 
 def noise_variance(parts: Sequence[Estimate], dof: float) -> float:

@@ -1,6 +1,7 @@
 """An objective's nuisance values, such as a robust scale: estimated once, then held for every solver."""
 
 from dataclasses import replace
+from math import isclose
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from fitkit.core.problem import Problem
 from fitkit.core.whitening import series_order
 from fitkit.errors import FitError
 from fitkit.inference.estimate import Refit
+from fitkit.inference.measured import with_priors_weighed
 
 _SETTLED, _FAR = 1e-3, 0.25
 """Changes of a nuisance value: one that no longer matters, and one that may favour another minimum."""
@@ -28,7 +30,8 @@ def calibrate(problem: Problem, refit: Refit) -> Problem:
         current = current.replace(curve=solution.curve)
         values = solution.values
         for _ in range(30):
-            before, objective = current.objective, _reestimate(wanted, current, values)
+            before = current.objective
+            objective = with_priors_weighed(_reestimate(wanted, current, values), current, values)
             current = current.replace(objective=objective)
             if _is_near(before, objective, _SETTLED):
                 break
@@ -56,6 +59,10 @@ def _is_near(one: Objective, other: Objective, tolerance: float) -> bool:
     own = zip(one.noise.nuisance.values(), other.noise.nuisance.values())
     return (
         type(one.loss) is type(other.loss)
+        and (
+            not (one.priors and other.priors)
+            or isclose(one.priors.scale, other.priors.scale, rel_tol=tolerance**2)
+        )
         and abs(one.loss.scale - other.loss.scale) <= tolerance * other.loss.scale
         and all(abs(old - new) <= tolerance**2 * abs(new) for old, new in own)
         and abs(one.whitening.correlation - other.whitening.correlation) <= tolerance
@@ -79,7 +86,7 @@ def _reestimate(wanted: Objective, problem: Problem, values: Array) -> Objective
         found = found._replace(whitening=wanted.whitening.estimated(data, residuals, jacobian))
     if not wanted.loss.has_scale:
         return found
-    residuals = problem.replace(objective=found.squared).residuals(values)
+    residuals = problem.replace(objective=found.squared).residuals(values)[: data.n]
     # Where most points lie exactly on the curve the scale tends to 0, which no loss can divide by.
     size = float(np.median(np.abs(Objective().weigh(data, data.y)))) if noise.is_additive else 1.0
     least = max(1e-9 * float(np.abs(residuals).mean()), 64 * EPSILON * size) or 1.0

@@ -1,5 +1,6 @@
 """How well a fit does, and what it paid for that."""
 
+from functools import partial
 from math import inf, log, nan
 from typing import Any
 
@@ -9,6 +10,7 @@ from fitkit.arrays import EPSILON
 from fitkit.core.curve import Curve
 from fitkit.core.objective import Objective
 from fitkit.core.problem import Problem
+from fitkit.core.whitening import INDEPENDENT, KNOWN
 from fitkit.inference.estimate import Estimate
 from fitkit.selection.faint_terms import faint_charge
 
@@ -20,10 +22,14 @@ _FURTHER_KINK = 8.0
 
 def r_squared(estimate: Estimate) -> float:
     """1 - RSS / the weighted sum of squares about the mean, or about 0 for a model with no intercept."""
-    data = estimate.data
-    weights = None if data.root_weights is None else data.root_weights**2
-    baseline = np.average(data.y, weights=weights) if estimate.curve.has_baseline else 0.0
-    deviations = Objective().weigh(data, data.y - baseline)
+    measurement = estimate.objective.measurement
+    if measurement and measurement.imputes:
+        return nan
+    data = estimate.ordinary.data if measurement else estimate.data
+    weigh = partial(Objective(whitening=KNOWN if data.correlations else INDEPENDENT).weigh, data)
+    ones = weigh(np.ones(data.n))
+    baseline = ones @ weigh(data.y) / (ones @ ones) if estimate.curve.has_baseline else 0.0
+    deviations = weigh(data.y - baseline)
     total = float(deviations @ deviations)
     return 1 - estimate.rss / total if (np.ptp(data.y) or not baseline) and total else nan
 
@@ -33,6 +39,8 @@ def deviance(estimate: Estimate) -> float:
     data, objective = estimate.data, estimate.objective
     if objective.loss.is_robust:
         return nan
+    if estimate.scatter:
+        return estimate.scatter.deviance
     cost = estimate.verdict.cost if estimate.scale_is_known else _cost_above_rounding(estimate)
     return objective.noise.deviance(data, cost) + objective.whitening.log_determinant(data)
 

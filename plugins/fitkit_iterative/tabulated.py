@@ -17,6 +17,8 @@ def tabulated(problem: Problem) -> Problem:
     count = len(curve.names)
     if problem.kind not in ("generalised", "reweighted", "absolute") or not isinstance(curve, LinearCurve):
         return problem
+    if problem.objective.measurement:
+        return problem
     if problem.objective.links_points or count > _MOST_TERMS or count * data.n > _MOST_ENTRIES:
         return problem
     terms = np.ascontiguousarray(curve.design(data.x), dtype=np.float64)

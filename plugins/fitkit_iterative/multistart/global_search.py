@@ -326,7 +326,9 @@ class GlobalSearch:
             self.space.template,
             *[one.values for search in self.searches for one in search.minima[:3]],
         ]
-        always = np.logical_and.reduce([~np.isfinite(problem.residuals(row[problem.free])) for row in tried])
+        always = np.logical_and.reduce(
+            [~np.isfinite(problem.residuals(row[problem.free])[: problem.data.n]) for row in tried]
+        )
         rows = problem.data.row_numbers[always].tolist()
         where = f" Look at data {named_rows(rows)}." if 0 < len(rows) < len(always) else ""
         sign = "" if problem.objective.keeps_linear else ", and of the sign that the noise model needs,"

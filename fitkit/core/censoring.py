@@ -1,0 +1,172 @@
+"""Points of which only a limit is known: Tobit's maximum likelihood.
+
+An unknown scale is solved for at every evaluation, and the cost is the function of that likelihood which
+would be the sum of squares if no point were censored. So fits and profiles are joint ones with the scale.
+"""
+
+from dataclasses import dataclass, field, replace
+from math import inf, log, nan, pi, sqrt
+from typing import Any
+
+import numpy as np
+
+from fitkit.arrays import Array
+from fitkit.core.measurement import Measurement, Scatter
+from fitkit.core.objective import Objective
+from fitkit.core.problem import Problem
+from fitkit.core.whitening import Whitening
+from fitkit.data.columns import Data
+from fitkit.errors import FitError, counted
+
+_MOST_STEPS = 60
+_LEAST_SHARE = 0.01
+"""The count that divides the deviance is at least this share of the points, lest the cost overflow."""
+_T_GROWTH = 1.21
+"""Student's t at 95% exceeds the normal quantile by this share over its degrees of freedom."""
+
+
+def _special() -> Any:
+    from scipy import special
+
+    return special
+
+
+def _hazard(z: Array) -> tuple[Array, Array]:
+    """The first and second derivative of -log Phi(z), the first without its sign."""
+    ratio = sqrt(2 / pi) / _special().erfcx(-z / sqrt(2))
+    return ratio, np.clip(ratio * (ratio + z), 0.0, 1.0)
+
+
+class _Likelihood:
+    """At some weighted gaps (curve minus y), and at the best scale for them."""
+
+    def __init__(self, data: Data, gaps: Array) -> None:
+        sides = data.extra("censored")
+        self.gaps, self.censored, self.is_known = gaps, np.flatnonzero(sides), data.has_sigma
+        self.sides, self.measured = sides[self.censored], data.n - len(self.censored)
+        margins = self.sides * gaps[self.censored]
+        self.scale = 1.0 if self.is_known else self._best_scale(margins, float(gaps**2 @ (sides == 0)))
+        self.z = margins / self.scale
+        self.deviates = gaps / self.scale
+        """Signed roots of each point's -2 log likelihood, but for constants."""
+        self.deviates[self.censored] = -self.sides * np.sqrt(-2 * _special().log_ndtr(self.z))
+        self.squares = self.deviates @ self.deviates
+        self.deviance = 2 * self.measured * np.log(self.scale) + self.squares
+        self.count = max(self.measured, _LEAST_SHARE * data.n)
+        self.cost = self.squares if self.is_known else self.count * np.exp(self.deviance / self.count - 1)
+
+    def _best_scale(self, margins: Array, squares: float) -> float:
+        """By Newton's method in its inverse, in which the deviance is convex."""
+        misses = np.minimum(margins, 0.0)
+        inverse = np.sqrt(self.measured / max(squares + misses @ misses, np.float64(1e-280)))
+        for _ in range(_MOST_STEPS):
+            z = inverse * margins
+            ratio, bend = _hazard(z)
+            own = inverse**2 * squares
+            share = (self.measured - own + ratio @ z) / (self.measured + own + (bend * z) @ z)
+            inverse *= 1 + max(share, -0.75)
+            if not abs(share) > 1e-7:
+                break
+        return float(1 / inverse)
+
+    @property
+    def residuals(self) -> Array:
+        return self.deviates * (np.sqrt(self.cost / self.squares) if self.squares else 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class _ScaleTakenOut(Whitening):
+    """Removes the information that goes into the scale: I - v v', for a v shorter than 1."""
+
+    direction: Array = field(default_factory=lambda: np.empty(0))
+
+    @property
+    def links_points(self) -> bool:
+        return True
+
+    def whiten(self, data: Data, rows: Array) -> Array:
+        v = self.direction
+        return np.asarray(rows - (rows @ v)[..., None] * v / (1 + np.sqrt(1 - v @ v)))
+
+
+class Censoring(Measurement):
+    name = "censored"
+    imputes = True
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Censoring":
+        sides, free = problem.data.extra(cls.name), len(problem.free)
+        measured = int(np.count_nonzero(sides == 0))
+        if not problem.data.has_sigma and measured <= free:
+            raise FitError(
+                f"With {counted(measured, 'point')} not censored, the scatter cannot be estimated beside "
+                f"{counted(free, 'parameter')}. Give sigma, or use a simpler model."
+            )
+        if not measured and not np.ptp(sides):
+            raise FitError("Every point is censored on the same side, so nothing holds the curve.")
+        return cls()
+
+    def _at(self, problem: Problem, values: Array) -> _Likelihood:
+        problem.evaluations += 1
+        fitted = problem.curve.predict(problem.data.x, problem.expand(values))
+        with np.errstate(all="ignore"):
+            return _Likelihood(problem.data, Objective().weigh(problem.data, fitted - problem.data.y))
+
+    def residuals(self, problem: Problem, values: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return self._at(problem, values).residuals
+
+    def linearize(self, problem: Problem, values: Array) -> tuple[Array, Array]:
+        gaps, jacobian = problem.linearize_under(Objective(), values)
+        with np.errstate(all="ignore"):
+            at = _Likelihood(problem.data, gaps)
+            sizes, factors = np.abs(at.deviates[at.censored]), np.ones(len(gaps))
+            factors[at.censored] = np.where(sizes > 0, _hazard(at.z)[0] / sizes, 0.0)
+            jacobian = jacobian * (factors / at.scale)[:, None]
+            if not at.is_known:
+                # The factor between deviates and residuals changes too, which acts along the residuals.
+                along = (np.sqrt(at.squares / at.count) - 1) / at.squares if at.squares else 0.0
+                jacobian += np.outer(at.deviates, along * at.deviates @ jacobian)
+                jacobian *= np.sqrt(at.cost / at.count)
+            return at.residuals, jacobian
+
+    def as_squares(self, problem: Problem, values: Array) -> Problem:
+        """The observed information, less what the scale takes."""
+        at, data = self._at(problem, values), problem.data
+        roots = np.ones(data.n)
+        roots[at.censored] = np.sqrt(_hazard(at.z)[1])
+        pulls = roots * at.gaps / at.scale
+        whitening = _ScaleTakenOut(direction=pulls / np.sqrt(at.measured + pulls @ pulls))
+        fitted = problem.curve.predict(data.x, problem.expand(values))
+        exact = replace(data, y=fitted, root_weights=Objective().weigh(data, roots), extras=None)
+        return problem.replace(
+            data=exact, objective=Objective() if at.is_known else Objective(whitening=whitening)
+        )
+
+    def scatter(self, problem: Problem, values: Array, used: float) -> Scatter:
+        at, data = self._at(problem, values), problem.data
+        if at.is_known:
+            return Scatter(1.0, 1.0, inf, at.cost, at.cost)
+        stretch = Objective().weigh(data, np.ones(data.n))[data.extra(self.name) == 0]
+        deviance = at.deviance + at.measured * log(2 * pi) - 2 * float(np.log(stretch).sum())
+        # Maximum likelihood's scale is too small by the share that the parameters use up. Fewer degrees of
+        # freedom widen the intervals by as much, and leave the standard errors those of other programs.
+        dof = at.measured - used
+        growth = (1 + _T_GROWTH / dof) * sqrt(at.measured / dof) - 1 if dof > 0 else nan
+        error_dof = max(_T_GROWTH / growth, min(dof, 2.0))
+        return Scatter(at.scale**2, at.cost / at.count, error_dof, at.scale**2 * at.squares, deviance)
+
+    def ordinary(self, problem: Problem, values: Array) -> Data:
+        """Each censored point is drawn from beyond its limit, as for Dunn and Smyth's quantile residuals."""
+        at, data, special = self._at(problem, values), problem.data, _special()
+        shares = np.empty(len(at.z))
+        order = np.lexsort((at.z, data.x[0, at.censored]))  # so that the order of the rows plays no part
+        shares[order] = np.random.default_rng(0).random(len(order))
+        depths = at.z - special.ndtri_exp(special.log_ndtr(at.z) + np.log(shares))
+        y, weights = data.y.copy(), Objective().weigh(data, np.ones(data.n))
+        y[at.censored] += at.sides * depths * at.scale / weights[at.censored]
+        return replace(data, y=y, extras=None)
+
+    def redrawn(self, problem: Problem, values: Array, random: np.random.Generator) -> Data:
+        """Whole points, since the limits that the measured ones had are unknown."""
+        return problem.data.take(random.integers(problem.data.n, size=problem.data.n))

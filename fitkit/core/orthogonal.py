@@ -1,0 +1,255 @@
+"""Errors in x: orthogonal distance regression.
+
+A residual is the distance to the nearest point of the curve, in units of the two sigmas. Each point's shift
+in x is found by itself, so time is linear in the points, and a solver sees only the curve's own values.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fitkit.arrays import Array, Indices
+from fitkit.core.curve import Curve, LinearCurve
+from fitkit.core.differences import slopes_of
+from fitkit.core.evaluators import kernels
+from fitkit.core.formula_curve import FormulaCurve
+from fitkit.core.measurement import Measurement
+from fitkit.core.pointwise import is_pointwise
+from fitkit.core.problem import Problem
+from fitkit.data.columns import Data
+from fitkit.errors import FitError
+from fitkit.formula import (
+    RESPONSE,
+    ROOT_WEIGHT,
+    Node,
+    Op,
+    apply,
+    assemble,
+    constant,
+    evaluate,
+    gradient,
+    is_linear,
+    substitute,
+    variable,
+    with_constants,
+)
+
+_X, _SIGMA = "`x", "`s"
+_STEPS = (5, 16, 0)
+"""How many steps a program takes towards the nearest points. The last, 0, is NumPy's, as many as it needs."""
+_MOST_STEPS = 100
+_NEAR, _NEAR_ENOUGH = 1e-8, 1e-6
+"""What is left of the way, in sigmas: where NumPy stops, and where a program is trusted."""
+_ROUNDING = 1e-9
+_DIFFERENCE = 1e-3
+"""The step, in sigmas, for the slope of a curve that has no formula."""
+
+
+class _Foot(NamedTuple):
+    """A point of the curve, in units of a data point's sigmas. Fields are nodes, or their values."""
+
+    shift: Any
+    gap: Any
+    """The curve there, minus y."""
+    slope: Any
+    bend: Any = constant(0)
+    reach: Any = constant(1)
+    """The share of Newton's step to try next."""
+
+    def trial(self) -> Node:
+        least = 1 + self.slope**2
+        curvature = least + self.gap * self.bend
+        curvature = apply(Op.WHERE, apply(Op.LESS, least / 4, curvature), curvature, least)
+        step = (self.gap * self.slope + self.shift) / curvature
+        # Where the slope is infinite, as at the foot of a root, the point stays.
+        return self.shift - self.reach * apply(Op.WHERE, apply(Op.EQUAL, step, step), step, 0)  # type: ignore[no-any-return]
+
+    def after(self, shift: Node, gap: Node, slope: Node) -> "_Foot":
+        """The tried point if it is nearer; else this one, with a shorter reach."""
+        most = (self.gap**2 + self.shift**2) * (1 + _ROUNDING) + _ROUNDING
+        is_nearer = apply(Op.LESS_EQUAL, gap**2 + shift**2, most)
+        moved = _Foot(shift, gap, slope, (slope - self.slope) / (shift - self.shift))
+        stayed = self._replace(reach=self.reach / 4)
+        return _Foot(*(apply(Op.WHERE, is_nearer, new, old) for new, old in zip(moved, stayed)))
+
+    def distance(self) -> tuple[Node, Node]:
+        """Signed, and its derivative by the gap."""
+        length = apply(Op.SQRT, self.gap**2 + self.shift**2)
+        is_below = apply(Op.LESS, self.gap, apply(Op.CHAIN, self.slope, self.shift))
+        return apply(Op.WHERE, is_below, -length, length), 1 / apply(Op.SQRT, 1 + self.slope**2)
+
+
+@cache
+def _as_nodes() -> tuple[list[Node], list[Node], list[Node]]:
+    """`trial`, `after` and `distance`, for NumPy."""
+    foot = _Foot(*map(variable, _Foot._fields))
+    return [foot.trial()], list(foot.after(*map(variable, "abc"))), list(foot.distance())
+
+
+@lru_cache(maxsize=128)
+def _program(
+    root: Node, names: tuple[str, ...], wanted: tuple[int, ...] | None, steps: int, blanks: tuple[str, ...]
+) -> Indices:
+    """`root` is a curve in _X. With no `wanted`, the one output is the step that is left."""
+    x, sigma, y, weight = map(variable, (_X, _SIGMA, RESPONSE, ROOT_WEIGHT))
+    tangent = gradient(root, [_X])[0]
+
+    def at(node: Node, shift: Node) -> Node:
+        return substitute(node, {_X: x + apply(Op.CHAIN, sigma, shift)})
+
+    def heights(shift: Node) -> tuple[Node, Node]:
+        return (at(root, shift) - y) * weight, apply(Op.CHAIN, at(tangent, shift), sigma * weight)
+
+    foot = _Foot(constant(0), *heights(constant(0)))
+    for _ in range(1 if is_linear(root, [_X]) else steps):
+        foot = foot.after(foot.trial(), *heights(foot.trial()))
+    if wanted is None:
+        outputs = [foot._replace(reach=constant(1)).trial() - foot.shift]
+    else:
+        distance, factor = foot.distance()
+        slopes = gradient(root, [names[index] for index in wanted])
+        outputs = [*(apply(Op.CHAIN, at(slope, foot.shift), factor * weight) for slope in slopes), distance]
+    return assemble(outputs, names, {_X: 0, _SIGMA: 1}, blanks)
+
+
+@lru_cache(maxsize=128)
+def _in_x(curve: FormulaCurve) -> Node:
+    return substitute(curve.formula.root, dict.fromkeys(curve.predictors, variable(_X)))
+
+
+@lru_cache(maxsize=32)
+def _line(names: tuple[str, ...]) -> tuple[Node, tuple[str, ...]]:
+    """A sum of straight terms, with blanks for an origin, their heights there, and their slopes."""
+    blanks = ("`origin", *(f"`{kind}{name}" for kind in "hs" for name in names))
+    level, slope = (sum(variable(name) * variable(f"`{kind}{name}") for name in names) for kind in "hs")
+    return level + slope * (variable(_X) - variable("`origin")), blanks
+
+
+def _straight_terms(curve: Curve, x: Array) -> tuple[float, ...]:
+    """The blanks of `_line`, if the curve is one."""
+    low, span = float(x.min()), float(np.ptp(x))
+    if not (isinstance(curve, LinearCurve) and curve.pointwise and span and len(curve.names) <= 2):
+        return ()
+    shares = np.array([0.0, 1.0, 0.1, 0.38, 0.77, -0.5, 1.5])
+    with np.errstate(all="ignore"):
+        terms = curve.design(low + span * shares[None])
+        rises = terms[:, 1] - terms[:, 0]
+        errors = np.abs(terms - terms[:, :1] - np.outer(rises, shares)).max(axis=1)
+    return (
+        (low, *terms[:, 0], *(rises / span))
+        if (errors <= 1e-12 * np.abs(terms[:, :2]).max(axis=1)).all()
+        else ()
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Orthogonal(Measurement):
+    name = "sigma_x"
+    links_points = False
+    steps: int = _STEPS[0]
+    line: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Orthogonal":
+        if problem.curve.pointwise is False or not problem.curve.continuous:
+            raise FitError("sigma_x needs a curve without jumps, whose height depends on one x alone.")
+        return cls(line=_straight_terms(problem.curve, problem.data.x))
+
+    def inputs(self, data: Data) -> Array:
+        return np.array([data.x[0], data.extra(self.name)])
+
+    def program(self, problem: Problem, wanted: Indices | None) -> Indices | None:
+        curve, key = problem.curve, None if wanted is None else tuple(wanted.tolist())
+        if self.line:
+            root, blanks = _line(curve.names)
+            return with_constants(_program(root, curve.names, key, 1, blanks), self.line)
+        if self.steps and isinstance(curve, FormulaCurve):
+            return _program(_in_x(curve), curve.names, key, self.steps, ())
+        return None
+
+    def refined(self, problem: Problem, values: Array) -> Problem | None:
+        every = problem.expand(values)
+        if (program := None if self.line else self.program(problem, None)) is None:
+            if np.isfinite(every).all() and not is_pointwise(problem.curve, problem.data.x, every):
+                raise FitError("sigma_x needs a curve whose height at one x does not depend on the others.")
+            return None
+        left = abs(kernels().factor(program, every, *problem.columns())[0, 0])
+        if left <= _NEAR_ENOUGH * problem.data.n**0.5:
+            return None
+        finer = replace(self, steps=_STEPS[_STEPS.index(self.steps) + 1])
+        return problem.replace(objective=problem.objective._replace(measurement=finer), start=every)
+
+    def saved(self) -> dict[str, Any]:
+        return {"steps": self.steps}
+
+    def restored(self, saved: dict[str, Any]) -> "Orthogonal":
+        return replace(self, steps=_STEPS[_STEPS.index(saved["steps"])])
+
+    def _feet(self, problem: Problem, values: Array) -> tuple[Array, _Foot]:
+        """The x of the curve's nearest points, and those points."""
+        curve, data, every = problem.curve, problem.data, problem.expand(values)
+        sigma, weights = data.extra(self.name), np.asarray(data.root_weights)
+        problem.evaluations += 1
+
+        def heights(shift: Array, points: Indices) -> tuple[Array, Array]:
+            x = data.x[:, points] + sigma[points] * shift
+            height = curve.predict(x, every)
+            slope = _tangent(curve, x, every, height, sigma[points])
+            return (height - data.y[points]) * weights[points], slope * weights[points]
+
+        trial, after, _ = _as_nodes()
+        moving, zeros = np.arange(data.n), np.zeros(data.n)
+        with np.errstate(all="ignore"):
+            feet = np.array([zeros, *heights(zeros, moving), zeros, zeros + 1])
+            for _ in range(_MOST_STEPS):
+                shift = evaluate(trial, dict(zip(_Foot._fields, feet[:, moving])))[0]
+                is_far = np.abs(shift - feet[0, moving]) > _NEAR
+                moving, shift = moving[is_far], shift[is_far]
+                if not len(moving):
+                    break
+                known = zip((*_Foot._fields, *"abc"), (*feet[:, moving], shift, *heights(shift, moving)))
+                feet[:, moving] = evaluate(after, dict(known))
+        return data.x + sigma * feet[0], _Foot(*feet)
+
+    def residuals(self, problem: Problem, values: Array) -> Array:
+        return np.asarray(evaluate(_as_nodes()[2][:1], self._feet(problem, values)[1]._asdict())[0])
+
+    def linearize(self, problem: Problem, values: Array) -> tuple[Array, Array]:
+        x, foot = self._feet(problem, values)
+        distance, factor = evaluate(_as_nodes()[2], foot._asdict())
+        bounds = problem.lower, problem.upper
+        slopes, spent = slopes_of(problem.curve, x, problem.expand(values), problem.free, bounds)
+        problem.evaluations, problem.differenced = problem.evaluations + spent, spent > 0
+        return distance, (slopes * (factor * problem.data.root_weights)).T
+
+    def as_squares(self, problem: Problem, values: Array) -> Problem:
+        return problem
+
+    def ordinary(self, problem: Problem, values: Array) -> Data:
+        """Each point moves along the tangent to the x of its foot, and takes on the error of x."""
+        x, foot = self._feet(problem, values)
+        distance, factor = evaluate(_as_nodes()[2], foot._asdict())
+        weights = np.maximum(factor, _ROUNDING) * problem.data.root_weights
+        y = problem.curve.predict(x, problem.expand(values)) - distance / weights
+        return replace(problem.data, x=x, y=y, root_weights=weights, extras=None)
+
+    def redrawn(self, problem: Problem, values: Array, random: np.random.Generator) -> Data:
+        data, x = problem.data, self._feet(problem, values)[0]
+        across, up = random.standard_normal((2, data.n))
+        y = problem.curve.predict(x, problem.expand(values)) + up / data.root_weights
+        return replace(data, x=x + across * data.extra(self.name), y=y)
+
+
+def _tangent(curve: Curve, x: Array, values: Array, height: Array, sigma: Array) -> Array:
+    """The curve's rise over one sigma of x."""
+    if isinstance(curve, FormulaCurve):
+        slope = evaluate(gradient(_in_x(curve), [_X]), {_X: x[0], **dict(zip(curve.names, values))})[0]
+    else:
+        step = np.maximum(_DIFFERENCE * sigma, 1e-12 * np.abs(x))
+        right, left = (
+            (curve.predict(near, values) - height) / (near - x)[0] for near in (x + step, x - step)
+        )
+        slope = np.where(np.isnan(left), right, np.where(np.isnan(right), left, (left + right) / 2))
+    return np.where(sigma > 0, slope * sigma, 0.0)
