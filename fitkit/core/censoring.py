@@ -168,5 +168,12 @@ class Censoring(Measurement):
         return replace(data, y=y, extras=None)
 
     def redrawn(self, problem: Problem, values: Array, random: np.random.Generator) -> Data:
-        """Whole points, since the limits that the measured ones had are unknown."""
-        return problem.data.take(random.integers(problem.data.n, size=problem.data.n))
+        """Noise, cut off as the data are. Where the points' own limits are unknown, whole points instead."""
+        data, at = problem.data, self._at(problem, values)
+        sides = data.extra(self.name)
+        low, high = data.y[sides < 0].max(initial=-inf), data.y[sides > 0].min(initial=inf)
+        if (np.choose(sides.astype(int) + 1, [low, np.clip(data.y, low, high), high]) != data.y).any():
+            return data.take(random.integers(data.n, size=data.n))
+        weights = Objective().weigh(data, np.ones(data.n))
+        y = data.y + (at.gaps + at.scale * random.standard_normal(data.n)) / weights
+        return replace(data, y=np.clip(y, low, high), extras={self.name: 1.0 * (y > high) - (y < low)})

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fitkit.arrays import Array, Indices
+from fitkit.arrays import COMPLEX_PART, Array, Indices
 from fitkit.core.curve import Curve
 from fitkit.core.objective import Objective
 from fitkit.data.columns import Data
@@ -52,6 +52,12 @@ class FormulaCurve(Curve):
         self.formula = formula
         self.predictors = predictor_rows(predictors)
         """The row of x that each predictor's name stands for."""
+        if predictors and formula.is_complex != (COMPLEX_PART in predictors):
+            raise FitError(
+                "The formula is complex, but y is real. Take its real, imag, abs or angle, or give a complex y."
+                if formula.is_complex
+                else "y is complex, but the formula is real. Write 1j for the imaginary unit."
+            )
         # In a*exp(-k*t), t may be a misspelt predictor. A lone name, or declared ones, cannot be.
         is_meant = names or formula.root.name or (formula.names and set(formula.names) <= set(declared))
         if not is_meant and not any(name in self.predictors for name in formula.names):
@@ -130,4 +136,4 @@ class FormulaCurve(Curve):
 def predictor_rows(predictors: Sequence[str]) -> dict[str, int]:
     """The row of x for each name that a formula may use. A lone predictor is also `x`."""
     rows = {name: row for row, name in enumerate(predictors)}
-    return rows | {"x": 0} if len(predictors) == 1 else rows
+    return rows | {"x": 0} if len(rows.keys() - {COMPLEX_PART}) == 1 else rows

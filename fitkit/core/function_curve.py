@@ -62,15 +62,18 @@ class FunctionCurve(Curve):
         return np.array(self.signature.defaults)
 
     def predict(self, x: Array, values: Array) -> Array:
+        return self._heights(x, values, np.float64)
+
+    def _heights(self, x: Array, values: Array, kind: type) -> Array:
         result = np.asarray(self._call(self.function, x, values))
         if result.ndim == 2 and 1 in result.shape:  # as an integrator returns one state
             result = result.ravel()
-        if result.dtype.kind not in "fiub" or result.shape not in ((), x.shape[1:]):
+        if not np.can_cast(result.dtype, kind, "same_kind") or result.shape not in ((), x.shape[1:]):
             raise FitError(
-                f"{self.title} must return {x.shape[1]} real numbers, one for each point, "
+                f"{self.title} must return {x.shape[1]} {'real' if kind is np.float64 else 'complex'} numbers, one for each point, "
                 f"but returned {result.dtype} of shape {result.shape}."
             )
-        return np.full(x.shape[1], result, dtype=np.float64)
+        return np.full(x.shape[1], result, dtype=kind)
 
     def jacobian(self, x: Array, values: Array, wanted: Indices) -> Array | None:
         if self._jacobian is None:
@@ -83,6 +86,18 @@ class FunctionCurve(Curve):
 
     def equation(self, values: Array, data: Data) -> str:
         return super().equation(values, data).replace(" = f(", f" = {self.title}(", 1)
+
+
+class ComplexFunctionCurve(FunctionCurve):
+    """The last row of x chooses the real or the imaginary part."""
+
+    def predict(self, x: Array, values: Array) -> Array:
+        given, half = x[:-1], x.shape[1] // 2
+        if np.array_equal(given[:, :half], given[:, half:]):  # as in the data, whose x it must get once
+            heights = np.tile(self._heights(given[:, :half], values, np.complex128), 2)
+        else:
+            heights = self._heights(given, values, np.complex128)
+        return np.where(x[-1], heights.imag, heights.real)
 
 
 _Argument = inspect.Parameter

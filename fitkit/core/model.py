@@ -165,6 +165,8 @@ class Model(Extension):
     """False if `curve` reads no more than the predictors, so that one curve serves many responses."""
     takes_categories: ClassVar[bool] = False
     """True if `curve` heeds `data.levels`. Otherwise data with a category are refused."""
+    takes_complex: ClassVar[bool] = False
+    """Whether `curve` can give either part of a complex y, by the last predictor."""
     example: ClassVar[Mapping[str, Any]] = {}
     """For `fitkit plugin check`: any options that the model needs, and `x` and `truth` if it is choosy."""
 
@@ -183,6 +185,11 @@ class Model(Extension):
     def curves(self, data: Data) -> Sequence[Curve]:
         """Candidates, simplest first. The engine fits each and chooses by `criterion`."""
         return [self.curve(data)]
+
+    @property
+    def is_complex(self) -> bool:
+        """Whether its options alone say that it fits a complex y."""
+        return False
 
     @property
     def criterion(self) -> str:

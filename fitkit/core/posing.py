@@ -40,6 +40,10 @@ def problem_of(model: Model, curve: Curve, data: Data, objective: Objective) -> 
         problem = problem.replace(objective=objective)
     if problem.layout.ties:
         problem = _general(model, problem, "ties (equals)").replace(curve=tied(curve, problem.layout.ties))
+    if data.is_complex:
+        if objective.links_points or not objective.noise.is_additive:
+            raise FitError(f"A complex y cannot go with noise: {objective.noise.name}. Give sigma or weights.")
+        problem = problem.replace(objective=objective._replace(is_auto=False))
     if data.extras or data.correlations:
         problem = _as_measured(model, problem)
     return _with_priors(model, problem) if problem.layout.has_priors else problem

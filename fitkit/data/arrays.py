@@ -12,10 +12,11 @@ from fitkit.data.categories import category_in, labelled
 from fitkit.data.checks import SMALLEST, Spread, all_finite, checked, the_weighing
 from fitkit.data.columns import EXTRAS, Data
 from fitkit.data.covariance import split_covariance
+from fitkit.data.complex_parts import IMAGINARY, with_both_parts, without_parts
 from fitkit.data.dates import TimeAxis
 from fitkit.data.quantities import in_unit, sigma_factor, split_unit
 from fitkit.data.units import Unit, converted, fraction_of_y, step, unit_in_name, unit_text
-from fitkit.data.values import Moments, as_array, listed, measured, numbers
+from fitkit.data.values import Moments, as_array, complex_numbers, listed, measured, numbers
 from fitkit.errors import FitError, counted, listing, suggest
 
 _DOUBLE = np.dtype(np.float64)
@@ -60,7 +61,7 @@ def from_arrays(
     columns |= {"sigma": sigma, "weights": weights}
     covariance, weighing = columns.get("covariance"), the_weighing(columns)
     y_name = _own_name(y, "y")
-    response, own_unit = numbers(y, y_name)
+    response, imaginary, own_unit = complex_numbers(y, y_name)
     response, y_unit = _vector(response, y_name), own_unit if unit_text(own_unit) else y_unit
     data = _with_predictors(listed(x), response)
     data.y_name, data.y_unit, predictors = y_name, unit_text(y_unit), data.x
@@ -73,6 +74,8 @@ def from_arrays(
         deviations, data.correlations = split_covariance(matrix, data.n)
         spread = Spread("covariance", deviations, "sigma")
     data.extras = {role: _spread(columns[role], role, data, y_unit).values for role in extras} or None
+    if imaginary is not None:
+        data.extras = {**(data.extras or {}), IMAGINARY: _vector(imaginary, y_name)}
     if not all_finite(response):
         filled = ~(np.isnan(response) & np.isnan(predictors).all(axis=0))
         data = data.take(filled)
@@ -86,8 +89,15 @@ def _is_clean(column: Any) -> TypeGuard[Array]:
     return is_plain and SMALLEST < sqrt(_vdot(column, column) / (len(column) or 1)) < 1e100
 
 
+def asks_for_both_parts(data: Data, x: Any) -> bool:
+    """Of a complex y. Otherwise x says which part is meant at each point."""
+    return data.is_complex and data.names[-1] not in (named_columns(x) or ())
+
+
 def predictors_like(data: Data, x: Any) -> Array:
     """What a user passed to `predict`, in the layout and units of `data.x`: k by m. It may hold NaN."""
+    if asks_for_both_parts(data, x):
+        return with_both_parts(predictors_like(without_parts(data), x))
     names, x = data.names, listed(x)
     if (named := named_columns(x)) is not None:
         keys = [_find(named, name, data) for name in names]

@@ -9,6 +9,7 @@ import numpy as np
 from fitkit.arrays import Array, Indices, Mask
 from fitkit.data.categories import without_unused_levels
 from fitkit.data.columns import WEIGHINGS, Data
+from fitkit.data.complex_parts import IMAGINARY, as_parts
 from fitkit.errors import FitError, listing, named_rows
 
 # Residuals are squared, down to their rounding error, and the squares must stay within a double's range.
@@ -51,7 +52,7 @@ def _check_extras(data: Data, place: Callable[[Mask], str]) -> None:
     extras = data.extras or {}
     if "censored" in extras and (wrong := ~np.isin(extras["censored"], (-1, 0, 1))).any():
         raise FitError(
-            f"`censored` must be -1 (at most y), 1 (at least y) or 0 (measured), but is not in {place(wrong)}."
+            f"`censored` must be -1 (at most y), 1 (at least y) or 0, but is not in {place(wrong)}."
         )
     if "sigma_x" in extras:
         if len(data.names) > 1 or data.levels:
@@ -123,6 +124,8 @@ def checked(
             raise FitError(
                 f"{spread.name!r} is too small to divide by in {place(np.isinf(data.root_weights))}."
             )
+    if data.extras and IMAGINARY in data.extras:
+        data = as_parts(data)
     if data.extras:
         _check_extras(data, place)
     if data.correlations:

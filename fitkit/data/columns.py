@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fitkit.arrays import Array, Indices, Mask
+from fitkit.arrays import COMPLEX_PART, Array, Indices, Mask
 from fitkit.data.covariance import Correlations
 
 if TYPE_CHECKING:
@@ -63,6 +63,10 @@ class Data:
 
     correlations: Correlations | None = None
     """Between the points, if a covariance was given. Its diagonal is in `root_weights`."""
+
+    @property
+    def is_complex(self) -> bool:
+        return self.names[-1] == COMPLEX_PART
 
     def extra(self, role: str) -> Array:
         assert self.extras

@@ -109,7 +109,7 @@ def _convert(array: Any, given: Any, name: str) -> Array | Moments:
             raise FitError(f"{name!r} holds months or years, which have no fixed length. Pass numbers.")
         return np.asarray(array / np.timedelta64(1, "s"), dtype=np.float64)
     if kind == "c":
-        raise FitError(f"{name!r} is complex. Fit its real part, its imaginary part or its magnitude.")
+        raise FitError(f"{name!r} is complex, which only y can be.")
     # NumPy turns [1, "a"] wholly into text, which would hide the culprit.
     return _from_objects(array if kind == "O" else np.asarray(given, dtype=object), name)
 
@@ -119,6 +119,16 @@ def numbers(given: Any, name: str) -> tuple[Array, Unit]:
     if isinstance(values, Moments):
         raise FitError(f"{name!r} holds dates, and only a predictor can.")
     return values, unit
+
+
+def complex_numbers(given: Any, name: str) -> tuple[Array, Array | None, Unit]:
+    """As `numbers`, with the imaginary parts if there are any."""
+    if type(given) is not np.ndarray or given.dtype.kind == "c":
+        bare, unit = split_unit(listed(given), name)
+        if (array := as_array(bare, name)).dtype.kind == "c":
+            return numbers(array.real, name)[0], numbers(array.imag, name)[0], unit
+    values, unit = numbers(given, name)
+    return values, None, unit
 
 
 def is_gap(item: object) -> bool:

@@ -126,6 +126,8 @@ def pose(model: Model, data: Data, seed: int, shared: int = 0, curves: Sequence[
             f"{model.name} takes only numbers, but {next(iter(data.levels))!r} is a category. "
             "Fit a curve for each level (`by`, or fit_many), or use a model that takes categories."
         )
+    if data.is_complex and not model.takes_complex:
+        raise Unsuitable(f"{model.name} cannot fit a complex y. Write a formula with 1j, or a function.")
     try:
         problems = problems_of(model, curves or model.candidates(data), data)
     except OptionError:

@@ -13,7 +13,7 @@ from fitkit.data.checks import LARGEST, SMALLEST
 from fitkit.data.columns import Data
 from fitkit.data.quantities import in_one_unit, is_single, split_unit
 from fitkit.data.units import Unit, fraction_of_y
-from fitkit.data.values import is_pandas, numbers
+from fitkit.data.values import complex_numbers, is_pandas
 from fitkit.engine.batch import Group
 from fitkit.engine.fits import Fits
 from fitkit.engine.fitting import further_columns
@@ -120,7 +120,7 @@ class _Curves:
         follows_y = fraction_of_y(sigma_unit, self.y_unit, "sigma") is not None
         follows_y |= not set(columns) <= {"sigma", "weights", "covariance"}
         self.template: Data | None = None
-        if is_matrix and not any(self.own) and not follows_y:
+        if is_matrix and not any(self.own) and not follows_y and self.rows.dtype.kind != "c":
             try:  # a mistake in what all curves share is the caller's, not one curve's
                 template = from_arrays(
                     x, np.ones(self.rows.shape[1]), missing=missing, y_unit=self.y_unit, **columns
@@ -180,7 +180,8 @@ def _rows_of(responses: Any) -> tuple[Any, Unit]:
     is_nested = isinstance(responses, list | tuple) and all(_is_sequence(row) for row in responses)
     if is_nested and len({len(row) for row in responses}) > 1:
         return list(responses), unit
-    rows, duration_unit = numbers(responses, "Y")
+    rows, imaginary, duration_unit = complex_numbers(responses, "Y")
+    rows = rows if imaginary is None else rows + 1j * imaginary  # type: ignore[assignment]
     if rows.ndim != 2 or not rows.size:
         raise FitError(
             f"Y must have a row for each curve and a column for each point, but has shape {rows.shape}."

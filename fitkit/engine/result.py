@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import numpy as np
 
 from fitkit.arrays import Array
-from fitkit.data.arrays import in_unit_of_y, new_sigma, predictors_like
+from fitkit.data.arrays import asks_for_both_parts, in_unit_of_y, new_sigma, predictors_like
 from fitkit.data.columns import Data
+from fitkit.data.complex_parts import as_complex
 from fitkit.data.quantities import is_single
 from fitkit.data.values import numbers
 from fitkit.engine.saving import FIGURES, NAMED_FIGURES, save
@@ -148,7 +149,8 @@ class Fit:
     @property
     def residuals(self) -> Array:
         """Data minus curve, unweighted."""
-        return self.estimate.data.y - self.estimate.fitted
+        residuals = self.estimate.data.y - self.estimate.fitted
+        return as_complex(residuals) if self.estimate.data.is_complex else residuals
 
     @lazy
     def _details(self) -> Mapping[str, Any]:
@@ -200,7 +202,11 @@ class Fit:
         estimate.require_unchanged()
         with np.errstate(all="ignore"):
             predicted = estimate.predict(predictors_like(estimate.data, x))
-        return float(predicted[0]) if is_single(x) else predicted
+        return self._as_asked(x, predicted)
+
+    def _as_asked(self, x: Any, values: Array) -> Any:
+        values = as_complex(values) if asks_for_both_parts(self.estimate.data, x) else values
+        return values[0].item() if is_single(x) else values
 
     @lazy
     def estimate(self) -> Estimate:
@@ -255,10 +261,12 @@ class Fit:
         sigma, weights: those of the new measurements; by default as the data have them near x.
         """
         rows = predictors_like(self.estimate.data, x)
-        variance = self._relative_variance(kind, sigma, weights, rows.shape[1])
+        parts = 1 + asks_for_both_parts(self.estimate.data, x)
+        variance = self._relative_variance(kind, sigma, weights, rows.shape[1] // parts)
+        variance = None if variance is None else np.tile(variance, parts)
         seed = seed if seed is None else checked_seed(seed)
         low, high = self.uncertainty.band(rows, level, kind, method, variance, resamples, seed)
-        return (float(low[0]), float(high[0])) if is_single(x) else (low, high)
+        return self._as_asked(x, low), self._as_asked(x, high)
 
     def _relative_variance(self, kind: str, sigma: Any, weights: Any, count: int) -> Array | None:
         if sigma is None and weights is None:
@@ -330,6 +338,7 @@ class Fit:
         from fitkit.inference.diagnostics import extrapolated
 
         outside = extrapolated(self.estimate.data, predictors_like(self.estimate.data, x))
+        outside = outside[: len(outside) // 2] if asks_for_both_parts(self.estimate.data, x) else outside
         return bool(outside[0]) if is_single(x) else outside
 
     @property
@@ -364,7 +373,7 @@ class Fit:
         from fitkit.inference.breakpoint_test import another_breakpoint
 
         estimate = self._with_parameters("test for a breakpoint")
-        if asked := estimate.objective.extension or (estimate.data.correlations and "`covariance`"):
+        if asked := estimate.objective.extension or (estimate.data.correlations and "`covariance`") or (estimate.data.is_complex and "a complex y"):
             raise FitError(f"The test for a breakpoint cannot allow for {asked}.")
         estimate.require_unchanged()
         with np.errstate(all="ignore"):

@@ -1,7 +1,11 @@
 """Seeded data from a model with known parameters."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from functools import partial
+from fitkit.data.checks import Spread, checked
+from fitkit.data.covariance import split_covariance
+from fitkit.data.complex_parts import IMAGINARY, as_parts
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -57,6 +61,9 @@ def simulate(simulation: Simulation, default_seed: int) -> SimulatedData:
         # The noise decides a model's default link.
         noise_option = {"noise": objective.saved()["noise"]} if objective.noise.is_discrete else {}
         model = resolve_model(simulation.model, noise_option)
+        if model.is_complex:
+            data = as_parts(replace(data, extras={IMAGINARY: data.y}))
+            x = data.x
         curves = model.candidates(data)
     named = {*simulation.params, *model.options.params}
     curve = min(curves, key=lambda curve: len(set(curve.names) ^ named))
@@ -75,6 +82,8 @@ def simulate(simulation: Simulation, default_seed: int) -> SimulatedData:
             raise OptionError(f"With these parameters the model is undefined at {at}.")
     with under("noise"), np.errstate(all="ignore"):
         _add_noise(data, noiseless, objective, simulation, random)
+    with under("noise"):
+        data, noiseless = _as_measured(data, noiseless, simulation, random, partial(_evaluate, model, curve, params))
     noise = f"{objective.noise.name} noise" + f" of {simulation.noise:g}" * bool(simulation.noise)
     noise = "no noise" if np.array_equal(data.y, noiseless) else noise
     asked = simulation.model if isinstance(simulation.model, str) else model.to_dict().get("formula")
@@ -146,6 +155,32 @@ def _objective(simulation: Simulation, data: Data) -> Objective:
     )
 
 
+def _as_measured(
+    data: Data, noiseless: Array, simulation: Simulation, random: np.random.Generator, curve: Callable[[Data], Array]
+) -> tuple[Data, Array]:
+    """With the errors that only a fit which is told of them allows for; and the true curve at the new x."""
+    low, high = simulation.censored_below, simulation.censored_above
+    extras, spread = {}, None
+    if simulation.covariance is not None:
+        if simulation.model_fields_set & {"noise", "noise_model", "known_sigma", "trials", "exposure"}:
+            raise OptionError("`covariance` says all about the noise. Leave the other options for it out.")
+        if {len(row) for row in simulation.covariance} != {data.n}:
+            raise OptionError(f"`covariance` needs a row and a column for each of the {data.n:,} points.")
+        sigma, data.correlations = split_covariance(np.array(simulation.covariance), data.n)
+        data.y = noiseless + sigma * (data.correlations.factor @ random.standard_normal(data.n))
+        spread = Spread("covariance", sigma, "sigma")
+    if simulation.sigma_x:
+        extras["sigma_x"] = np.full(data.n, simulation.sigma_x)
+        data.x = data.x + random.normal(0, simulation.sigma_x, data.x.shape)
+        noiseless = curve(data)
+    if (low, high) != (None, None):
+        if low is not None and high is not None and low >= high:
+            raise OptionError("censored_below must be less than censored_above.")
+        recorded = np.clip(data.y, low, high)
+        extras["censored"], data.y = np.sign(data.y - recorded), recorded
+    return checked(replace(data, extras=extras or None), spread, False) if extras or spread else data, noiseless
+
+
 def _add_noise(
     data: Data, noiseless: Array, objective: Objective, simulation: Simulation, random: np.random.Generator
 ) -> None:
@@ -167,7 +202,7 @@ def _add_noise(
         data.y = noiseless.copy()
     if not np.isfinite(data.y).all():
         raise OptionError("The noise is too large for floating-point numbers.")
-    if simulation.known_sigma:
+    if simulation.known_sigma or simulation.sigma_x:
         data.root_weights, data.has_sigma = 1 / deviation, True
         if not np.isfinite(data.root_weights).all():
             raise OptionError("`known_sigma` needs noise above 0 at every point.")

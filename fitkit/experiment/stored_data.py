@@ -11,6 +11,7 @@ import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.data.columns import EXTRAS, Data
+from fitkit.data.covariance import Correlations
 from fitkit.data.dates import TimeAxis
 from fitkit.data.saving import restore_units, units_to_json
 from fitkit.errors import FitError
@@ -76,6 +77,7 @@ def _describe(group: str | None, data: Data | FitError) -> dict[str, Any]:
     if isinstance(data, FitError):
         return {"group": group, "error": str(data)}
     own = {key: getattr(data, key) for key in _OF_EACH_CURVE if getattr(data, key)}
+    own |= {"correlations": data.correlations.matrix.tolist()} if data.correlations else {}
     return {"group": group, "points": data.n, "y_name": data.y_name, "dropped": data.dropped, **own}
 
 
@@ -119,6 +121,8 @@ def read_data(folder: Path, name: str) -> list[LabelledCurve]:
                 dates,
             )
             data.extras = {role: part[role] for role in EXTRAS if role in part} or None
+            if "correlations" in curve:
+                data.correlations = Correlations(np.array(curve["correlations"], float).reshape(data.n, data.n))
             restore_units(data, saved | curve)
             curves.append((curve["group"], data))
         return curves

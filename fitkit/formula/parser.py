@@ -9,10 +9,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from fitkit.arrays import Array
+from fitkit.arrays import COMPLEX_PART, Array
 from fitkit.errors import FitError, counted, suggest
 from fitkit.formula.derivatives import gradient
-from fitkit.formula.graph import Node, apply, constant, variable
+from fitkit.formula.graph import Node, apply, constant, in_order, variable
+from fitkit.formula.imaginary import PART_FUNCTIONS, UNIT, as_real
 from fitkit.formula.limits import with_limits
 from fitkit.formula.opcodes import Op
 from fitkit.formula.operations import evaluate
@@ -40,6 +41,7 @@ FUNCTIONS: dict[str, tuple[int, Callable[..., Node]]] = {
     "max": (0, lambda *args: reduce(partial(apply, Op.MAX), args)),
 }
 FUNCTIONS |= {"a" + name[3:]: entry for name, entry in FUNCTIONS.items() if name.startswith("arc")}
+FUNCTIONS |= {name: (1, build) for name, build in PART_FUNCTIONS.items()}
 FUNCTIONS |= {"ln": FUNCTIONS["log"], "minimum": FUNCTIONS["min"], "maximum": FUNCTIONS["max"]}
 
 _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _SIGN, _POWER = range(1, 9)
@@ -72,6 +74,11 @@ class Formula:
     has_euler: bool = False
     """Whether e as the base of a power is the constant in it; e can be a variable elsewhere."""
 
+    @property
+    def is_complex(self) -> bool:
+        """If so, it has COMPLEX_PART among its variables."""
+        return COMPLEX_PART in self.names
+
     def evaluate(self, variables: Mapping[str, Any]) -> Array:
         return np.asarray(evaluate([self.root], variables)[0], dtype=np.float64)
 
@@ -91,6 +98,9 @@ def parse(
     parser = _Parser(text, literal, declared)
     root = parser.expression(0)
     parser.expect_end()
+    if parser.has_unit:
+        root = as_real(root)
+        parser.names |= {node.name: None for node in in_order([root]) if node.name == COMPLEX_PART}
     return Formula(text, with_limits(root), tuple(parser.names), parser.has_euler)
 
 
@@ -102,7 +112,7 @@ def without_response(text: str) -> str:
 class _Parser:
     def __init__(self, text: str, literal: Callable[[str], float] | None, declared: Collection[str]) -> None:
         self.text, self.literal, self.declared = text, literal, declared
-        self.has_euler = False
+        self.has_euler = self.has_unit = False
         self.tokens = tokenize(text)[::-1]
         self.names: dict[str, None] = {}
         self.depth = 0
@@ -155,6 +165,10 @@ class _Parser:
         if token.kind == "number":
             if math.isinf(float(token.text)):
                 self.fail(token, "the number is too large.")
+            if self.tokens[-1][:3] in (("name", "j", token.end), ("name", "J", token.end)):
+                self.tokens.pop()
+                self.has_unit = True
+                return float(token.text) * UNIT
             return constant(float(token.text))
         if token.kind == "text":
             if self.literal is None:

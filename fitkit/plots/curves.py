@@ -12,13 +12,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
-from fitkit.arrays import Array, Mask
+from fitkit.arrays import COMPLEX_PART, Array, Mask
 from fitkit.data.categories import with_labels
 from fitkit.data.columns import Data
 from fitkit.engine.result import Fit
 from fitkit.errors import FitError, counted
 from fitkit.inference.options import BandKind
-from fitkit.plots.points import HOLLOW, MOST_BARS, MOST_SINGLY, MOST_VECTOR, draw_points
+from fitkit.plots.points import HOLLOW, MOST_BARS, MOST_SINGLY, MOST_VECTOR, arrow, draw_points
 from fitkit.plots.scale import Scale
 from fitkit.plots.style import BLUE, GREY, INK, VERMILION, line_style, name_axes, tidy
 
@@ -52,7 +52,7 @@ class Slice:
         if len(numeric) > 1:
             rows = self.predictors(self.x)
             rows[self._categories] = data.x[self._categories]
-            self.y = self.estimate.predict(rows) + fit.residuals
+            self.y = self.estimate.predict(rows) + data.y - self.estimate.fitted
             self.y_name += ", other predictors at their means"
 
     def by_level(self) -> list["Slice"]:
@@ -67,6 +67,7 @@ class Slice:
             view._means[rows, 0] = combination
             view.points = (data.x[rows] == combination[:, None]).all(axis=0)
             names = [f"{data.names[row]} = {own[int(at)]}" for row, own, at in zip(rows, levels, combination)]
+            names = [name.removeprefix(f"{COMPLEX_PART} = ") for name in names]
             view.label, view.colour, view.dashes = ", ".join(names), look["color"], look["linestyle"]
             views.append(view)
         return views
@@ -200,15 +201,16 @@ def sigma_of(fit: Fit) -> Array | None:
 
 
 def _draw_by_level(
-    axes: Axes, view: Slice | None, x: Array, y: Array, sigma: Array | None, hollow: Mask | None, size: float
+    axes: Axes, view: Slice | None, x: Array, y: Array, sigma: Array | None, hollow: Mask | None, size: float, extras: dict[str, Array] | None = None
 ) -> Artist:
     """A cloud too dense for single points stays grey."""
     if view is None or len(x) > MOST_SINGLY or len(views := view.by_level()) == 1:
-        return draw_points(axes, x, y, sigma, hollow, size)
+        return draw_points(axes, x, y, sigma, hollow, size, INK, extras)
     for one in views:
         bars = None if sigma is None else sigma[one.points]
         hollows = None if hollow is None else hollow[one.points]
-        draw_points(axes, x[one.points], y[one.points], bars, hollows, size, one.colour)
+        own = {role: column[one.points] for role, column in (extras or {}).items()}
+        draw_points(axes, x[one.points], y[one.points], bars, hollows, size, one.colour, own)
     return Line2D([], [], marker="o", linestyle="none", markersize=4, color=INK)
 
 
@@ -220,11 +222,16 @@ def draw_data(axes: Axes, view: Slice, log_y: bool = False, small: bool = False)
     view.scale.apply(axes, ticks=4 if small else 7)
     if log_y:
         axes.set_yscale("log")
-    handle = _draw_by_level(axes, view, view.scale.place(view.x), y, sigma, hollow, 0.65 if small else 1)
+    extras = dict(view.estimate.data.extras or {})
+    if "sigma_x" in extras:
+        extras["bars_x"] = np.column_stack([view.scale.place(view.x + side * extras["sigma_x"]) for side in (-1, 1)])
+    handle = _draw_by_level(axes, view, view.scale.place(view.x), y, sigma, hollow, 0.65 if small else 1, extras)
     label = "data ± σ" if sigma is not None and len(y) <= MOST_BARS else "data"
     if log_y and (hidden := int((y <= 0).sum())):
         label += f" ({counted(hidden, 'point')} ≤ 0 not shown)"
     key: Key = [(handle, label)]
+    if len(sides := np.trim_zeros(np.unique(extras.get("censored", 0)))):
+        key.append((Line2D([], [], linestyle="none", color=INK, **arrow(sides[0], 3.5)), "censored"))
     if hollow is not None and hollow.any():
         key.append((Line2D([], [], marker="o", linestyle="none", markersize=4, **HOLLOW), "down-weighted"))
     return key
@@ -314,13 +321,14 @@ def draw_residuals(axes: Axes, fit: Fit, x: Array, view: Slice | None = None) ->
     estimate = fit.estimate
     data, objective = estimate.data, estimate.objective
     with np.errstate(all="ignore"):
-        residuals, label = fit.residuals, "residual"
+        residuals, label = data.y - estimate.fitted, "residual"
         if data.root_weights is not None or not objective.noise.is_additive:
             residuals = residuals * objective.root_information(data, estimate.fitted)
+            residuals = estimate.standardized.copy() if objective.measurement and not objective.measurement.imputes else residuals
             label = "residual / σ" if estimate.scale_is_known else "weighted\nresidual"
         residuals[~(np.abs(residuals) < 1e300)] = np.nan
     axes.axhline(0, color=BLUE if fit.status == "converged" else GREY, linewidth=1, zorder=3)
-    _draw_by_level(axes, view, x, residuals, None, downweighted(fit), 0.85)
+    _draw_by_level(axes, view, x, residuals, None, downweighted(fit), 0.85, dict(data.extras or {}))
     reach = 1.2 * float(np.abs(residuals).max(where=np.isfinite(residuals), initial=0)) or 1.0
     axes.set_ylim(-reach, reach)
     axes.locator_params(axis="y", nbins=4)

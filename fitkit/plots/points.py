@@ -1,5 +1,7 @@
 """Draw data points, a dozen or millions."""
 
+from collections.abc import Mapping
+from matplotlib.path import Path
 from typing import Any
 
 import numpy as np
@@ -26,6 +28,7 @@ def draw_points(
     hollow: Mask | None = None,
     size: float = 1,
     colour: str = INK,
+    extras: Mapping[str, Array] | None = None,
 ) -> Artist:
     """Returns the points' entry for a legend. The axes' scales and x limits must be set already."""
     count = len(x)
@@ -39,13 +42,28 @@ def draw_points(
         # One line with gaps is much quicker than errorbar's line for each point.
         ends = np.column_stack([y - sigma, y + sigma, np.full(count, np.nan)]).ravel()
         axes.plot(np.repeat(x, 3), ends, color=GREY, linewidth=0.8 * size, zorder=1.9, gid="error-bars")
+    if extras and "bars_x" in extras and count <= MOST_BARS:
+        ends = np.column_stack([extras["bars_x"], np.full(count, np.nan)]).ravel()
+        axes.plot(ends, np.repeat(y, 3), color=GREY, linewidth=0.8 * size, zorder=1.9, gid="error-bars-x")
     look |= {"markersize": diameter, "rasterized": count > MOST_VECTOR}
     solid = np.ones(count, dtype=bool) if hollow is None else ~hollow
+    sides = extras["censored"] if extras and "censored" in extras else np.zeros(count)
+    for side in np.unique(sides[sides != 0]):
+        at = sides == side
+        axes.plot(x[at], y[at], color=colour, gid="censored", **look | arrow(side, diameter))
     alpha = float(np.interp(np.log10(max(count, 1)), [1.5, 3.5], [0.9, 0.35]))
-    axes.plot(x[solid], y[solid], color=colour, alpha=alpha, gid="points", **look)
+    measured = solid & (sides == 0)
+    axes.plot(x[measured], y[measured], color=colour, alpha=alpha, gid="points", **look)
     if not solid.all():
         axes.plot(x[~solid], y[~solid], gid="downweighted", **look | HOLLOW)
     return key
+
+
+def arrow(side: float, diameter: float) -> dict[str, Any]:
+    """A marker that begins at a limit, and points to where the value lies."""
+    corners = [(-0.3, 0), (0.3, 0), (0, 0), (0, 1), (-0.25, 0.6), (0, 1), (0.25, 0.6)]
+    shape = Path(np.array(corners) * (1, side), [Path.MOVETO, Path.LINETO, Path.MOVETO, Path.LINETO, Path.MOVETO, Path.LINETO, Path.LINETO])
+    return {"marker": shape, "markersize": 4.5 * diameter, "markeredgewidth": 0.9, "markerfacecolor": "none"}
 
 
 def _draw_density(axes: Axes, x: Array, y: Array, look: dict[str, Any]) -> None:

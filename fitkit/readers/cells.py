@@ -37,6 +37,8 @@ class Parsed(Generic[Values]):
     unit: str = ""
     spelling: dict[str, str] = field(default_factory=dict)
     """What was settled in reading it, by the name of the option."""
+    limits: dict[int, tuple[int, float]] = field(default_factory=dict)
+    """The side and the number of each unreadable cell such as <0.1, which only y may hold."""
 
 
 SHEET_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!"]
@@ -65,6 +67,7 @@ _MONEY = "$€£¥￥₹"
 _FLAG_LETTERS = r"(?:[bepruEPR]|b?[de]p|b?d?e)"
 _FLAG = rf" ?(?:[*#†‡]{{1,3}}|\({_FLAG_LETTERS}\)|\[{_FLAG_LETTERS}\])| {_FLAG_LETTERS}|[prP]"
 NUMBER = re.compile(
+    r"(?:(?P<limit>[<>]=?|[≤≥]) ?)?"
     rf"(?P<open>\()?(?P<sign>[-+]?)(?:(?P<money>[{_MONEY}]) ?(?P<late_sign>-?))?"
     r"(?P<digits>\d{1,3}(?:[ ',.]\d{2,3}){0,6}[ ',.]\d{3}(?:[.,]\d*)?|\d+(?:[.,]\d*)?|[.,]\d+)"
     r"(?:[eEdD](?P<exponent>[-+]?\d+))?(?P<minus>-)?"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import TYPE_CHECKING
 
+from fitkit.arrays import COMPLEX_PART
 from fitkit.data.columns import EXTRAS
 from fitkit.data.units import without_unit
 from fitkit.errors import FitError, counted, listing, suggest
@@ -96,7 +97,7 @@ class Finder:
         if re.fullmatch(r"-?[0-9]{1,9}", text):
             return self._numbered(text, width, place)
         name = text[1:-1] if re.fullmatch(r"`[^`]*`", text) else text
-        if place[0] == "sigma" and not self.matches(name) and (amount := _AMOUNT.fullmatch(text)):
+        if place[0] in ("sigma", "sigma_x") and not self.matches(name) and (amount := _AMOUNT.fullmatch(text)):
             return Variable(text, constant=float(amount[1]), unit=amount[2])
         is_expression = name == text and (_OPERATOR.search(text) or re.fullmatch(r"[\d.eE]+", text))
         if self.matches(name) or not is_expression:
@@ -141,7 +142,9 @@ class Finder:
 
         try:
             formula = parse(text)
-            positions = {name: self.named(name, place) for name in formula.names}
+            positions = {name: self.named(name, place) for name in formula.names if name != COMPLEX_PART}
+            if formula.is_complex and place[0] != "y":
+                raise FitError("only y can be complex.")
         except FitError as failure:
             hint = suggest(text, self.table.names)
             message = f"There is no column {text[:100]!r}. {hint} Read as an expression: {failure}"

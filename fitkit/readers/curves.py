@@ -1,5 +1,8 @@
 """From the columns that were read to one `Data` for each curve."""
 
+from dataclasses import replace
+from fitkit.data.covariance import split_covariance
+from fitkit.data.complex_parts import IMAGINARY
 from itertools import chain
 from typing import Any
 
@@ -40,9 +43,10 @@ def groups_of(columns: list[Labels], rows: Indices | None) -> list[Group]:
 class CurveMaker:
     """Holds what the curves of a table share. `rows` are those that `where` keeps."""
 
-    def __init__(self, reading: Reading, x: list[Series], rows: Indices | None, missing: str) -> None:
+    def __init__(self, reading: Reading, x: list[Series], rows: Indices | None, missing: str, covariance: Array | None = None) -> None:
         """`missing` is 'error', 'drop', or 'blanks' to drop only what is blank."""
         self.reading, self.x, self.missing = reading, x, missing
+        self._errors = None if covariance is None else split_covariance(covariance, reading.table.row_count)
         table, source, kept = reading.table, reading.source, slice(None) if rows is None else rows
         self.axes = {
             one.name: TimeAxis.spanning(one.values.dates[kept], one.values.utc, source.time_unit)
@@ -83,7 +87,16 @@ class CurveMaker:
         data = Data(x=x, y=joined(ys), y_name=name, rows=row_numbers, y_unit=y_unit, **self._shared)
         spread = Spread(columns[role][0].name, joined(columns[role]), role) if role in columns else None
         data.extras = {one: joined(columns[one]) for one in EXTRAS if one in columns} or None
-        if len(columns) == 1 and all_finite(data.y) and all_finite(x):
+        if any(one.imaginary is not None for one in ys):
+            parts = [replace(one, values=0 * numbers_of(one) if one.imaginary is None else one.imaginary) for one in ys]
+            data.extras = {**(data.extras or {}), IMAGINARY: joined(parts)}
+        if self._errors:
+            if len(ys) > 1:
+                raise FitError("`covariance` has one row for each of the table's, so it cannot serve replicates.")
+            sigma, correlations = self._errors
+            spread = Spread("covariance", sigma if rows is None else sigma[rows], "sigma")
+            data.correlations = correlations if rows is None else correlations.take(rows)
+        if not (spread or data.extras) and all_finite(data.y) and all_finite(x):
             return without_unused_levels(data)
         drop = self.missing == "drop" or (
             self.missing == "blanks" and not any(self._is_undefined(one, rows) for one in every)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.data.dates import TimeAxis
 from fitkit.data.units import are_at_odds, converted, fraction_of_y, is_percent, step, unit_in_name
 from fitkit.options import OptionError
 from fitkit.readers.reading import Key, Reading, Series, numbers_of
@@ -78,20 +79,30 @@ def _factor(own: Stated, wanted: Stated, name: str, option: str) -> float | None
     return factor
 
 
-def _sigma_like_y(reading: Reading, sigma: Series, y: Series, notes: list[str]) -> None:
+def _sigma_like_y(reading: Reading, sigma: Series, y: Series, notes: list[str], option: str = "sigma") -> None:
     own, wanted, name = stated_for(reading, sigma), stated_for(reading, y), sigma.name
     # A constant such as 5% beside a y in percent is as doubtful as a column named CV.
     fraction = fraction_of_y(own.unit, wanted.unit, name if sigma.keys else f"relative {name}")
     if y.choice.formula and own.label:
         inputs = [stated(reading, key).label for key in y.keys]
         if fraction or any(label and step(own.label, label) not in (None, 1) for label in inputs):
-            raise _wrong_unit(name, own.label, f"but the expression {y.name!r} has no known unit", "sigma")
+            raise _wrong_unit(name, own.label, f"but the expression {y.name!r} has no known unit", option)
     elif fraction:
-        notes.append(f"{name!r} is taken as {own.unit} of y")
+        notes.append(f"{name!r} is taken as {own.unit} of {'y' if option == 'sigma' else 'x'}")
         sigma.values = numbers_of(sigma) * fraction * np.abs(numbers_of(y))
-    elif not is_percent(own.unit) and (factor := _factor(own, wanted, name, "sigma")) not in (None, 1):
+    elif not is_percent(own.unit) and (factor := _factor(own, wanted, name, option)) not in (None, 1):
         notes.append(f"{name!r} is converted from {own.label} to {wanted.label}")
         sigma.values = numbers_of(sigma) * (factor or 1)
+
+
+def match_sigma_x(reading: Reading, sigma: Series, x: Series, axis: TimeAxis | None, notes: list[str]) -> None:
+    """Beside dates, it must say its unit: theirs is not the user's choice."""
+    if axis is None:
+        return _sigma_like_y(reading, sigma, x, notes, "sigma_x")
+    factor = step(label, axis.unit) if (label := stated_for(reading, sigma).label) else None
+    if factor is None and not reading.source.time_unit:
+        raise OptionError("x holds dates, so give `sigma_x` a unit, as in 2 h, or set `time_unit`.", ("sigma_x",))
+    sigma.values = numbers_of(sigma) * (factor or 1)
 
 
 def match_units(reading: Reading, ys: list[Series], sigmas: list[Series], notes: list[str]) -> str:

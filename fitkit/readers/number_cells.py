@@ -70,6 +70,12 @@ def _conversion(unit: str, target: str) -> tuple[float, float] | None:
     return None if factor is None or offset is None else (factor, offset.item())
 
 
+class _Limit(ValueError):
+    def __init__(self, side: int, value: float) -> None:
+        super().__init__("is not a number")
+        self.side, self.value = side, value
+
+
 class CellReader(ABC):
     """Reads a column as doubles, a block at a time, and notes the cells that it cannot read."""
 
@@ -77,6 +83,7 @@ class CellReader(ABC):
         self._gaps = gaps
         self._doubles = array("d")  # Grows in place, where joining blocks would need twice the memory.
         self._unreadable: dict[int, str] = {}
+        self._limits: dict[int, tuple[int, float]] = {}
 
     @abstractmethod
     def _number(self, cell: str) -> float:
@@ -91,6 +98,8 @@ class CellReader(ABC):
             try:
                 self._doubles.append(np.nan if cell in self._gaps else number(cell))
             except ValueError as reason:
+                if isinstance(reason, _Limit):
+                    self._limits[len(self._doubles)] = reason.side, reason.value
                 self._unreadable[len(self._doubles)] = f"{quoted(cell)} {reason}"
                 self._doubles.append(np.nan)
 
@@ -138,7 +147,7 @@ class NumberReader(CellReader):
         if self._gaps.numbers:
             values[np.isin(values, self._gaps.numbers)] = np.nan
         note = " and ".join(note for note, holds in self._notes.items() if holds)
-        return Parsed(values, self._unreadable, note, self.unit, self._spelling)
+        return Parsed(values, self._unreadable, note, self.unit, self._spelling, self._limits)
 
     def _unflagged(self, cell: str) -> str:
         return self._flags.sub("", cell) if self._flags and type(cell) is not Stored else cell
@@ -157,6 +166,9 @@ class NumberReader(CellReader):
             if INFINITY.fullmatch(text):
                 return -np.inf if text[0] == "-" else np.inf
             raise ValueError("is not a number")
+        if number["limit"]:
+            self._notes["has limits (censored points)"] = True
+            raise _Limit(-1 if text[0] in "<≤" else 1, self._number(text[number.end("limit") :].strip()))
         if number["flag"] or number["open"]:
             self._notes["has " + ("negatives in brackets" if number["open"] else "flagged numbers")] = True
         digits = number["digits"]

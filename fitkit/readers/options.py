@@ -59,6 +59,9 @@ class Source(Options):
     sigma_x: Column | StrictFloat | None = Field(
         None, description="Known standard deviations of x, beside sigma."
     )
+    covariance: str | list[list[float]] | None = Field(
+        None, description="The known covariance of y, in place of sigma: a table's path, or a list of rows."
+    )
     by: Column | list[Column] | None = Field(
         None, description="Fit a curve for each value of this column, or each combination of these."
     )

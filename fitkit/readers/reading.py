@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fitkit.arrays import Array, Indices, Mask
+from fitkit.arrays import COMPLEX_PART, Array, Indices, Mask
 from fitkit.data.categories import Category, as_number
 from fitkit.data.dates import TimeAxis
 from fitkit.data.values import Moments
@@ -76,6 +76,8 @@ class Series:
     """For an expression: where an input is missing, as opposed to the result undefined."""
     levels: tuple[str, ...] | None = None
     """For a category, whose values are positions among these."""
+    imaginary: Array | None = None
+    """Of a complex y, whose `values` are the real parts."""
 
     @property
     def name(self) -> str:
@@ -247,7 +249,8 @@ class Reading:
         table.leave_out(rows)
         for key, parsed in self.parsed.items():
             unreadable = {int(renumbered[row]): why for row, why in parsed.unreadable.items() if kept[row]}
-            self.parsed[key] = replace(parsed, values=parsed.values[kept], unreadable=unreadable)
+            limits = {int(renumbered[row]): limit for row, limit in parsed.limits.items() if kept[row]}
+            self.parsed[key] = replace(parsed, values=parsed.values[kept], unreadable=unreadable, limits=limits)
 
     @np.errstate(all="ignore")
     def refuse_restarts(self, x: Series, rows: Indices | None) -> None:
@@ -296,7 +299,10 @@ class Reading:
         else:
             inputs = [part.values for part in parts]
             with np.errstate(all="ignore"):
-                result = choice.formula.evaluate(dict(zip(choice.positions, inputs)))
+                known = dict(zip(choice.positions, inputs))
+                result = choice.formula.evaluate(known | {COMPLEX_PART: 0.0})
+                if choice.formula.is_complex:
+                    series.imaginary = np.full(count, choice.formula.evaluate(known | {COMPLEX_PART: 1.0}))
             series.blank = np.any([np.zeros(count, dtype=bool), *map(np.isnan, inputs)], axis=0)
             series.values = np.where(series.blank, np.nan, result)
         series.flaws = [(key[0], part.unreadable) for key, part in zip(keys, parts) if part.unreadable]

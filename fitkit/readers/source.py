@@ -16,7 +16,8 @@ from fitkit.errors import FitError, counted, listing
 from fitkit.options import OptionError
 from fitkit.readers.choosing import Finder, Roles, assign_roles
 from fitkit.readers.curves import CurveMaker, groups_of
-from fitkit.readers.matching import match_units
+from fitkit.readers.matching import match_sigma_x, match_units
+from fitkit.readers.errors import covariance_of, take_limits
 from fitkit.readers.new_predictors import fitted_mark, group_positions, in_fitted_units, predictor_choices
 from fitkit.readers.opening import open_table
 from fitkit.readers.options import Source
@@ -55,9 +56,12 @@ def load(source: Source, folder: Path, content: bytes | None = None) -> Loaded:
         columns: dict[str, list[Series]] = {role: [] for role in choices}
         for role, choice, keys in asked:
             columns[role].append(reading.series(choice, keys))
+        take_limits(reading, columns)
         missing = source.missing or ("blanks" if roles.by or len(ys) > 1 else "error")
-        maker = CurveMaker(reading, columns.pop("x"), rows, missing)
+        maker = CurveMaker(reading, columns.pop("x"), rows, missing, covariance_of(source, Path(folder)))
         notes: list[str] = []
+        if "sigma_x" in columns:
+            match_sigma_x(reading, columns["sigma_x"][0], maker.x[0], maker.axes.get(maker.x[0].name), notes)
         curves, unlabelled = _curves(maker, roles, columns, rows, notes)
         errors = [outcome for _, outcome in curves if isinstance(outcome, FitError)]
         if len(errors) == len(curves):

@@ -11,6 +11,7 @@ import numpy as np
 from fitkit.arrays import Array, Indices
 from fitkit.data.categories import with_labels
 from fitkit.data.columns import Data
+from fitkit.data.complex_parts import with_both_parts, without_parts
 from fitkit.engine import Fit, load
 from fitkit.errors import FitError, counted, listing
 from fitkit.readers.source import Source, load_predictors
@@ -60,7 +61,10 @@ def predict_table(
         by = []
     if source.by is not None and not by:
         raise FitError("--by needs a run whose curves came from a group column, and cannot go with --group.")
-    x, groups = load_predictors(source, Path(), like, by=by)
+    x, groups = load_predictors(source, Path(), without_parts(like) if like.is_complex else like, by=by)
+    if like.is_complex:  # a row for each part
+        x = with_both_parts(x)
+        groups = groups and {name: np.append(rows, rows + x.shape[1] // 2) for name, rows in groups.items()}
     if groups is None:
         return [_prediction(group, fit, like, x, None, level) for group, fit in fits.items()]
     # With several y columns, a curve's label is its group's and then its column's.

@@ -30,6 +30,7 @@ class Expression(Model):
     Options = ExpressionOptions
     options: ExpressionOptions
     depends_on_data = False
+    takes_complex = True
     example: ClassVar[Mapping[str, Any]] = {"formula": "a*exp(-k*x) + c"}
 
     takes_categories = True
@@ -37,6 +38,10 @@ class Expression(Model):
     def __init__(self, options: ModelOptions | None = None) -> None:
         super().__init__(options)
         self.grouping = _grouping(self.options.formula)
+
+    @property
+    def is_complex(self) -> bool:
+        return parse(without_response(self.options.formula)).is_complex
 
     def curve(self, data: Data) -> Curve:
         if data.levels or (self.grouping and grouping_columns(self.options.formula, data.names)):

@@ -1,0 +1,72 @@
+"""What a table says of its errors beyond a column: limits such as <0.1, and a covariance matrix."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fitkit.arrays import Array
+from fitkit.errors import FitError
+from fitkit.options import OptionError
+from fitkit.readers.choosing import Finder, Variable
+from fitkit.readers.opening import open_table
+from fitkit.readers.options import Source
+from fitkit.readers.reading import Reading, Series, numbers_of
+
+
+def take_limits(reading: Reading, columns: dict[str, list[Series]]) -> None:
+    """Put the limits among y's cells in their places, and mark them as `censored`."""
+    ys = columns["y"]
+    if not any(reading.parsed[key].limits for y in ys for key in y.keys):
+        return
+    given, columns["censored"] = columns.get("censored"), []
+    for at, y in enumerate(ys):
+        sides = _with_limits(reading, y)
+        sides = np.where(sides, sides, numbers_of(given[at])) if given else sides
+        columns["censored"].append(Series(Variable("censored"), [], sides, given[at].flaws if given else []))
+
+
+def _with_limits(reading: Reading, y: Series) -> Array:
+    """An expression passes a limit on only if it rises, or falls, with that column throughout."""
+    parts, formula = [reading.parsed[key] for key in y.keys], y.choice.formula
+    sides = np.zeros((len(parts), reading.table.row_count))
+    inputs = {name: part.values.copy() for name, part in zip(y.choice.positions, parts)}
+    for own, values, part in zip(sides, inputs.values(), parts):
+        for row, (side, limit) in part.limits.items():
+            own[row], values[row] = side, limit
+    if formula is None:
+        (y.values,) = inputs.values()
+    elif not formula.is_complex:
+        for own, slopes in zip(sides, formula.gradient(inputs, inputs)):
+            own *= int(np.any(slopes > 0)) - int(np.any(slopes < 0))
+        y.values, y.blank = formula.evaluate(inputs), np.any(list(map(np.isnan, inputs.values())), axis=0)
+    else:
+        sides[:] = 0
+    agreed = np.sign(sides.max(axis=0, initial=0) + sides.min(axis=0, initial=0))
+    y.flaws = [
+        (key[0], {row: why for row, why in part.unreadable.items() if not (own[row] and agreed[row])})
+        for key, part, own in zip(y.keys, parts, sides)
+    ]
+    return np.asarray(agreed)
+
+
+def covariance_of(source: Source, folder: Path) -> Array | None:
+    """Written out, or a table of its own, whose header and labels are passed over."""
+    given = source.covariance
+    if not isinstance(given, str):
+        if given is not None and len({len(row) for row in given}) > 1:
+            raise OptionError("The rows of `covariance` differ in length.", ("covariance",))
+        return None if given is None else np.array(given, dtype=np.float64)
+    try:
+        with open_table(own := Source(path=given), folder, None) as table:
+            finder, reading = Finder(table), Reading(table, own)
+            positions = [at for at in range(len(table.names)) if table.kind(at) == "numbers"]
+            asked = [(one, reading.want_choice(one, "covariance")) for one in map(finder.at, positions)]
+            reading.run()
+            columns = [reading.series(*request) for request in asked]
+            for column in columns:
+                reading.refuse_unreadable(column, None)
+            # pandas numbers the rows in a first column without a name
+            has_index = len(columns) == table.row_count + 1 and table.has_header and not table.is_named[0]
+            return np.array(list(map(numbers_of, columns[has_index:]))).T
+    except FitError as error:
+        raise OptionError(f"`covariance`, {given}: {error}", ("covariance",)) from None
