@@ -69,7 +69,9 @@ def run(
 @click.option("--sigma", metavar="COLUMN", help="Each point's known standard deviation.")
 @click.option("--sigma-x", metavar="COLUMN", help="The known standard deviation of each x, beside --sigma.")
 @click.option("--covariance", metavar="FILE", help="The known covariance matrix of y.")
-@click.option("--censored", metavar="COLUMN", help="-1 where the value is at most y, 1 where at least, else 0.")
+@click.option(
+    "--censored", metavar="COLUMN", help="-1 where the value is at most y, 1 where at least, else 0."
+)
 @click.option("--trials", metavar="COLUMN", help="What y counts successes out of.")
 @click.option("--exposure", metavar="COLUMN", help="The time or population in which y was counted.")
 @click.option("--by", multiple=True, metavar="COLUMN", help="Fit a curve for each value of this column.")

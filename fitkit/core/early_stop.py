@@ -51,7 +51,10 @@ def leaves_only_noise(batch: Batch, examined: Examined | None = None) -> Mask:
     examined = examined or problem.evaluator.examine(batch)
     values, spans = batch.values, batch.spans
     passes, probes = np.empty(len(values), bool), np.empty((len(values), compiled.PROBES, values.shape[1]))
-    residuals, places = _standardised(batch, values, spans, problem.objective), _places(batch.x, spans)
+    residuals, places = (
+        _standardised(batch, values, spans, problem.objective),
+        _places(batch.x[: len(problem.data.x)], spans),
+    )
     is_symmetric = problem.objective.noise.is_additive
     unknowns = values, problem.free, problem.lower, problem.upper
     if compiled.grade(residuals, *places, is_symmetric, spans, *unknowns, *examined, _FAINT, passes, probes):
@@ -81,7 +84,7 @@ def leftover(problem: Problem, values: Array) -> Leftover:
     """What the residuals at some free values look like, be they a minimum or not."""
     batch, data = Batch.of_one(problem, values), problem.data
     residuals = _standardised(batch, batch.values, batch.spans, problem.objective)
-    keys, order = _places(batch.x, batch.spans)
+    keys, order = _places(batch.x[: len(data.x)], batch.spans)
     size = np.abs(residuals).max()
     if not size > (1e-7 * problem.objective.size_of_y(data) / data.n**0.5):  # as exact as an integrator is
         return Leftover.NOISE
@@ -105,8 +108,12 @@ def leftover(problem: Problem, values: Array) -> Leftover:
 def _standardised(batch: Batch, values: Array, spans: Indices, objective: Objective) -> Array:
     """Residuals whose mean is 0 under the objective's noise, for each row of `values`, end to end."""
     problem = batch.problem
-    if isinstance(problem.curve, FormulaCurve) and not objective.links_points:
+    program = problem.program(_NONE) if objective.measurement else None
+    if objective.measurement and program is None:
+        return np.concatenate([objective.measurement.residuals(problem, row[problem.free]) for row in values])
+    if program is None and isinstance(problem.curve, FormulaCurve) and not objective.links_points:
         program = _program(problem.curve, objective, len(batch.root_weights) > 0)
+    if program is not None:
         return np.asarray(kernels().outputs_of(program, values, batch.x, batch.y, batch.root_weights, spans))
     laid_out = batch if spans is batch.spans else replace(batch, spans=spans)
     found = []

@@ -54,7 +54,7 @@ class FormulaCurve(Curve):
         """The row of x that each predictor's name stands for."""
         if predictors and formula.is_complex != (COMPLEX_PART in predictors):
             raise FitError(
-                "The formula is complex, but y is real. Take its real, imag, abs or angle, or give a complex y."
+                "The formula is complex, but y is real. Take its real, imag, abs or angle."
                 if formula.is_complex
                 else "y is complex, but the formula is real. Write 1j for the imaginary unit."
             )

@@ -68,9 +68,12 @@ class FunctionCurve(Curve):
         result = np.asarray(self._call(self.function, x, values))
         if result.ndim == 2 and 1 in result.shape:  # as an integrator returns one state
             result = result.ravel()
+        if kind is np.complex128 and result.dtype.kind != "c" and result.ndim:
+            raise FitError(f"y is complex, but {self.title} returns real numbers.")
         if not np.can_cast(result.dtype, kind, "same_kind") or result.shape not in ((), x.shape[1:]):
+            wanted = "real" if kind is np.float64 else "complex"
             raise FitError(
-                f"{self.title} must return {x.shape[1]} {'real' if kind is np.float64 else 'complex'} numbers, one for each point, "
+                f"{self.title} must return {x.shape[1]} {wanted} numbers, one for each point, "
                 f"but returned {result.dtype} of shape {result.shape}."
             )
         return np.full(x.shape[1], result, dtype=kind)
@@ -97,6 +100,7 @@ class ComplexFunctionCurve(FunctionCurve):
             heights = np.tile(self._heights(given[:, :half], values, np.complex128), 2)
         else:
             heights = self._heights(given, values, np.complex128)
+        heights[np.isnan(heights)] = complex(np.nan, np.nan)
         return np.where(x[-1], heights.imag, heights.real)
 
 

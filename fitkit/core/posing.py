@@ -41,8 +41,10 @@ def problem_of(model: Model, curve: Curve, data: Data, objective: Objective) -> 
     if problem.layout.ties:
         problem = _general(model, problem, "ties (equals)").replace(curve=tied(curve, problem.layout.ties))
     if data.is_complex:
-        if objective.links_points or not objective.noise.is_additive:
-            raise FitError(f"A complex y cannot go with noise: {objective.noise.name}. Give sigma or weights.")
+        if not objective.squared.is_plain:
+            raise FitError(
+                f"A complex y cannot go with noise: {objective.noise.name}. Give sigma or weights."
+            )
         problem = problem.replace(objective=objective._replace(is_auto=False))
     if data.extras or data.correlations:
         problem = _as_measured(model, problem)

@@ -11,8 +11,8 @@ from fitkit.arrays import Array
 from fitkit.data.categories import category_in, labelled
 from fitkit.data.checks import SMALLEST, Spread, all_finite, checked, the_weighing
 from fitkit.data.columns import EXTRAS, Data
-from fitkit.data.covariance import split_covariance
 from fitkit.data.complex_parts import IMAGINARY, with_both_parts, without_parts
+from fitkit.data.covariance import split_covariance
 from fitkit.data.dates import TimeAxis
 from fitkit.data.quantities import in_unit, sigma_factor, split_unit
 from fitkit.data.units import Unit, converted, fraction_of_y, step, unit_in_name, unit_text

@@ -121,7 +121,7 @@ def fit_posed(
 def pose(model: Model, data: Data, seed: int, shared: int = 0, curves: Sequence[Curve] = ()) -> list[Problem]:
     """A problem for each of the model's candidates. Other data help to determine `shared` parameters."""
     data = model.view_of(data) if data.levels or model.grouping else data
-    if data.levels and not model.takes_categories:
+    if data.levels and len(data.levels) > data.is_complex and not model.takes_categories:
         raise Unsuitable(
             f"{model.name} takes only numbers, but {next(iter(data.levels))!r} is a category. "
             "Fit a curve for each level (`by`, or fit_many), or use a model that takes categories."

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fitkit.arrays import Array
+from fitkit.arrays import COMPLEX_PART, Array
 from fitkit.core.curve import Curve
 from fitkit.core.formula_curve import FormulaCurve
-from fitkit.core.function_curve import FunctionCurve
+from fitkit.core.function_curve import ComplexFunctionCurve, FunctionCurve
 from fitkit.core.model import Model, ModelOptions
 from fitkit.data.columns import Data
 from fitkit.formula import Formula, Node, Op, in_order
@@ -23,6 +23,7 @@ class FunctionModel(Model):
 
     name = "function"
     depends_on_y = False
+    takes_complex = True
 
     def __init__(self, function: Callable[..., Any], options: ModelOptions) -> None:
         super().__init__(options)
@@ -32,10 +33,14 @@ class FunctionModel(Model):
     def curve(self, data: Data) -> Curve:
         """Traced anew for each fit, since a global that the function reads may have changed."""
         opaque = self._opaque
-        columns = [f"`{row}" for row in range(len(data.names))]  # no parameter can have such a name
+        if data.is_complex:
+            opaque = ComplexFunctionCurve(self.function, names=opaque.names)
+        # No parameter can have such a name.
+        columns = [f"`{row}" for row in range(len(data.names) - data.is_complex)]
         root = trace(self.function, opaque.signature.call, columns, opaque.names)
         if root is None:
             return opaque
+        columns += [COMPLEX_PART] * data.is_complex
         key = (root, opaque.signature, len(columns), opaque.title, getattr(self.function, "__code__", None))
         if key not in _traced:
             if len(_traced) >= _MOST_KEPT:
@@ -65,7 +70,7 @@ class TracedCurve(FormulaCurve):
 def _if_faithful(root: Node, columns: list[str], opaque: FunctionCurve, data: Data) -> TracedCurve | None:
     """The traced curve, unless the function treats real arrays differently from stand-ins."""
     used = tuple(node.name for node in in_order([root]) if node.name)
-    if not set(used) & set(columns):
+    if not set(used) & set(columns) or (COMPLEX_PART in used) != data.is_complex:
         return None
     curve = TracedCurve(Formula(opaque.title, root, used), columns, opaque)
     takes_limits = any(node.op in (Op.SINC, Op.JINC) for node in in_order([root]))  # where it gives 0/0

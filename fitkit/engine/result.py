@@ -373,7 +373,11 @@ class Fit:
         from fitkit.inference.breakpoint_test import another_breakpoint
 
         estimate = self._with_parameters("test for a breakpoint")
-        if asked := estimate.objective.extension or (estimate.data.correlations and "`covariance`") or (estimate.data.is_complex and "a complex y"):
+        if (
+            asked := estimate.objective.extension
+            or (estimate.data.correlations and "`covariance`")
+            or (estimate.data.is_complex and "a complex y")
+        ):
             raise FitError(f"The test for a breakpoint cannot allow for {asked}.")
         estimate.require_unchanged()
         with np.errstate(all="ignore"):

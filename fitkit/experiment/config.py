@@ -80,7 +80,9 @@ class Simulation(Options):
         None, description="For all points or for each. It implies `noise_model: poisson`."
     )
     dispersion: PositiveFloat | None = Field(None, description="For `negative_binomial`.")
-    sigma_x: PositiveFloat | None = Field(None, description="The noise in x. The fits are given it, and sigma.")
+    sigma_x: PositiveFloat | None = Field(
+        None, description="The noise in x. The fits are given it, and sigma."
+    )
     covariance: list[list[float]] | None = Field(None, description="Of the noise, in place of `noise`.")
     censored_below: float | None = Field(None, description="A lower y is recorded only as at most this.")
     censored_above: float | None = Field(None, description="A higher y is recorded only as at least this.")

@@ -96,7 +96,13 @@ def digest(data: Data) -> str:
         None, [data.counted_by, data.levels and sorted(data.levels.items()), list(data.extras or ())]
     )
     hashed = sha256(ascii([*facts, sorted(dates.items()), data.root_weights is None]).encode())
-    for column in (data.x, data.y, data.root_weights, *(data.extras or {}).values(), data.correlations and data.correlations.matrix):
+    for column in (
+        data.x,
+        data.y,
+        data.root_weights,
+        *(data.extras or {}).values(),
+        data.correlations and data.correlations.matrix,
+    ):
         if column is not None:
             hashed.update(np.ascontiguousarray(column, dtype="<f8").data)
     if has_own_rows(data):

@@ -1,11 +1,8 @@
 """Seeded data from a model with known parameters."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
-from fitkit.data.checks import Spread, checked
-from fitkit.data.covariance import split_covariance
-from fitkit.data.complex_parts import IMAGINARY, as_parts
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,8 +12,10 @@ from fitkit.core.curve import Curve
 from fitkit.core.model import Model
 from fitkit.core.objective import Objective
 from fitkit.core.parameters import Layout
-from fitkit.data.checks import the_weighing
+from fitkit.data.checks import Spread, checked, the_weighing
 from fitkit.data.columns import Data
+from fitkit.data.complex_parts import IMAGINARY, as_parts
+from fitkit.data.covariance import split_covariance
 from fitkit.engine import resolve_model
 from fitkit.errors import counted, listing, suggest
 from fitkit.experiment.config import MOST_SIMULATED, Simulation, Span, under
@@ -83,7 +82,9 @@ def simulate(simulation: Simulation, default_seed: int) -> SimulatedData:
     with under("noise"), np.errstate(all="ignore"):
         _add_noise(data, noiseless, objective, simulation, random)
     with under("noise"):
-        data, noiseless = _as_measured(data, noiseless, simulation, random, partial(_evaluate, model, curve, params))
+        data, noiseless = _as_measured(
+            data, noiseless, simulation, random, partial(_evaluate, model, curve, params)
+        )
     noise = f"{objective.noise.name} noise" + f" of {simulation.noise:g}" * bool(simulation.noise)
     noise = "no noise" if np.array_equal(data.y, noiseless) else noise
     asked = simulation.model if isinstance(simulation.model, str) else model.to_dict().get("formula")
@@ -156,7 +157,11 @@ def _objective(simulation: Simulation, data: Data) -> Objective:
 
 
 def _as_measured(
-    data: Data, noiseless: Array, simulation: Simulation, random: np.random.Generator, curve: Callable[[Data], Array]
+    data: Data,
+    noiseless: Array,
+    simulation: Simulation,
+    random: np.random.Generator,
+    curve: Callable[[Data], Array],
 ) -> tuple[Data, Array]:
     """With the errors that only a fit which is told of them allows for; and the true curve at the new x."""
     low, high = simulation.censored_below, simulation.censored_above
@@ -178,7 +183,9 @@ def _as_measured(
             raise OptionError("censored_below must be less than censored_above.")
         recorded = np.clip(data.y, low, high)
         extras["censored"], data.y = np.sign(data.y - recorded), recorded
-    return checked(replace(data, extras=extras or None), spread, False) if extras or spread else data, noiseless
+    return checked(
+        replace(data, extras=extras or None), spread, False
+    ) if extras or spread else data, noiseless
 
 
 def _add_noise(

@@ -122,7 +122,9 @@ def read_data(folder: Path, name: str) -> list[LabelledCurve]:
             )
             data.extras = {role: part[role] for role in EXTRAS if role in part} or None
             if "correlations" in curve:
-                data.correlations = Correlations(np.array(curve["correlations"], float).reshape(data.n, data.n))
+                data.correlations = Correlations(
+                    np.array(curve["correlations"], float).reshape(data.n, data.n)
+                )
             restore_units(data, saved | curve)
             curves.append((curve["group"], data))
         return curves

@@ -104,12 +104,14 @@ def parts(root: Node) -> Parts:
             found[node] = _RULES[node.op](*map(found.__getitem__, node.args))
             real |= {node} if node.op is Op.ABS else set()
         elif node.args:
-            raise FitError(f"{node.op.name.lower()} takes only real numbers. Give it abs, real or imag of one.")
+            raise FitError(
+                f"{node.op.name.lower()} takes only real numbers. Give it abs, real or imag of one."
+            )
     return found[root]
 
 
 def as_real(root: Node) -> Node:
-    """A graph without `UNIT`. A complex one gives its real part where COMPLEX_PART is 0, and else the other."""
+    """A graph without `UNIT`. A complex one gives its real part where COMPLEX_PART is 0, else the other."""
     real, imaginary = parts(root)
     which = variable(COMPLEX_PART)
     return real if imaginary is ZERO else _times(real, 1 - which) + imaginary * which

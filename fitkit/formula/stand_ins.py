@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fitkit.formula.graph import Node, apply, constant, table, variable
+from fitkit.formula.imaginary import PART_FUNCTIONS, UNIT, parts
 from fitkit.formula.opcodes import Op
 from fitkit.formula.operations import SPECIAL, UFUNCS
 from fitkit.formula.parser import FUNCTIONS, INFIX
@@ -33,6 +34,9 @@ BUILDERS: dict[str, Callable[..., Node]] = {
     **{ufunc.__name__: partial(apply, op) for op, ufunc in UFUNCS.items()},
     **{name: partial(apply, op) for op, name in SPECIAL.items()},
     **_CONDITIONS,
+    **PART_FUNCTIONS,
+    "conjugate": PART_FUNCTIONS["conj"],
+    "wofz": lambda z: math.sqrt(math.pi) * apply(Op.VOIGT, parts(z)[0], math.sqrt(0.5), parts(z)[1]) + UNIT * UNKNOWN,
     "fabs": partial(apply, Op.ABS),
     "float_power": partial(apply, Op.POWER),
     "positive": lambda u: u,
@@ -95,14 +99,15 @@ class _Operand(_Opaque):
 
 
 class StandIn(_Operand):
-    """An array, or a number if it has no `points`. `kind` is that of its dtype: b, i or f."""
+    """An array, or a number if it has no `points`. `kind` is that of its dtype: b, i, f or c."""
 
     __slots__ = ("kind", "node", "points")
 
     def __init__(self, node: Node, points: Points | None, kind: str = "f") -> None:
         self.node, self.points, self.kind = node, points, kind
 
-    real = property(lambda self: self)
+    real = property(lambda self: _part("real", self))
+    imag = property(lambda self: _part("imag", self))
     ndim = property(lambda self: len(self.shape))
     shape = property(lambda self: () if self.points is None else (self.points,))
     size = property(lambda self: 1 if self.points is None else self.points)
@@ -135,15 +140,6 @@ class StandIn(_Operand):
         self.node = value.node if is_all else _built("where", mask.node, value.node, self.node)
 
 
-class _Complex(_Operand):
-    """Just enough for the real part of wofz((x + 1j*gamma) / width). Each part is a stand-in or a number."""
-
-    __slots__ = ("imag", "real")
-
-    def __init__(self, real: Any, imag: Any) -> None:
-        self.real, self.imag = real, imag
-
-
 def _same(first: Points | None, second: Points | None) -> bool:
     if first is None or second is None or first is second:
         return first is second
@@ -157,6 +153,8 @@ def _built(name: str, *nodes: Node) -> Node:
 
 @lru_cache(maxsize=1024, typed=True)
 def _number(value: Any) -> StandIn:
+    if isinstance(value, complex) and value == value:
+        return StandIn(value.real + value.imag * UNIT, None, "c")
     if not isinstance(value, Real) or value != value:
         raise Untraceable
     kind = "b" if isinstance(value, bool) else "i" if isinstance(value, Integral) else "f"
@@ -172,8 +170,6 @@ def call(name: str, *args: Any) -> Any:
     nodes, points, kinds = [], None, ""
     for arg in args:
         if type(arg) is not StandIn:
-            if type(arg) is _Complex or isinstance(arg, complex):
-                return _call_complex(name, *args)
             arg = _operand(arg)
         elif points is None:
             points = arg.points
@@ -182,6 +178,8 @@ def call(name: str, *args: Any) -> Any:
         nodes.append(arg.node)
         kinds += arg.kind
     kind = "f" if "f" in (kinds[1:] if name == "where" else kinds) or name == "divide" else "i"
+    if "c" in kinds:
+        kind = "f" if name == "absolute" else "c"
     if not kinds.strip("b"):  # NumPy adds truth values as `or`, not as numbers
         name = _BITWISE.get(name, name)
         if name not in _CONDITIONS:
@@ -191,22 +189,8 @@ def call(name: str, *args: Any) -> Any:
     return StandIn(_built(name, *nodes), points, "b" if name in _CONDITIONS else kind)
 
 
-def _call_complex(name: str, *args: Any) -> _Complex:
-    def times(u: Any, v: Any) -> Any:
-        return 0.0 if any(type(one) is float and one == 0 for one in (u, v)) else u * v
-
-    parts: list[Any] = [(arg, 0.0) if type(arg) is StandIn else (arg.real, arg.imag) for arg in args]
-    (a, b), (c, d) = parts[0], parts[-1]
-    if name == "wofz":
-        height = call("voigt_profile", a, math.sqrt(0.5), b)
-        return _Complex(math.sqrt(math.pi) * height, StandIn(UNKNOWN, height.points))
-    if name in ("add", "subtract"):
-        return _Complex(a + c, b + d) if name == "add" else _Complex(a - c, b - d)
-    if name == "multiply":
-        return _Complex(times(a, c) - times(b, d), times(a, d) + times(b, c))
-    if name == "divide" and type(args[1]) is not _Complex and not isinstance(args[1], complex):
-        return _Complex(*[part / c if type(part) is StandIn or part else 0.0 for part in (a, b)])
-    raise Untraceable
+def _part(name: str, z: StandIn) -> StandIn:
+    return StandIn(_built(name, z.node), z.points) if z.kind == "c" or name != "real" else z
 
 
 def _in_place(name: str, target: Any, other: Any) -> Any:
@@ -297,7 +281,7 @@ ARRAY_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "atleast_1d": StandIn.ravel,
     "ravel": StandIn.ravel,
     "copy": StandIn.copy,
-    "real": lambda a: a.real,
+    **{name: partial(_part, name) for name in ("real", "imag", "angle")},
     "shape": lambda a: a.shape,
     "size": lambda a: a.size,
     "ndim": lambda a: a.ndim,

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.formula.graph import Node, in_order, variable
+from fitkit.formula.imaginary import as_real
 from fitkit.formula.limits import with_limits
 from fitkit.formula.stand_ins import ALL, BUILDERS, UNKNOWN, Points, StandIn, Untraceable, call, full
 
@@ -33,9 +34,9 @@ def trace(
     values = [StandIn(_variable(name), None) for name in parameters]
     try:
         result = caller(_substitute(function), columns[0] if len(columns) == 1 else columns, *values)
+        return _finished(result.node) if type(result) is StandIn and result.points is ALL else None
     except (Untraceable, Exception):
         return None
-    return _finished(result.node) if type(result) is StandIn and result.points is ALL else None
 
 
 _variable = lru_cache(maxsize=1024)(variable)
@@ -43,6 +44,7 @@ _variable = lru_cache(maxsize=1024)(variable)
 
 @lru_cache(maxsize=256)
 def _finished(root: Node) -> Node | None:
+    root = as_real(root)
     return None if UNKNOWN in in_order([root]) else with_limits(root)
 
 

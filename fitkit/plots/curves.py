@@ -201,7 +201,14 @@ def sigma_of(fit: Fit) -> Array | None:
 
 
 def _draw_by_level(
-    axes: Axes, view: Slice | None, x: Array, y: Array, sigma: Array | None, hollow: Mask | None, size: float, extras: dict[str, Array] | None = None
+    axes: Axes,
+    view: Slice | None,
+    x: Array,
+    y: Array,
+    sigma: Array | None,
+    hollow: Mask | None,
+    size: float,
+    extras: dict[str, Array] | None = None,
 ) -> Artist:
     """A cloud too dense for single points stays grey."""
     if view is None or len(x) > MOST_SINGLY or len(views := view.by_level()) == 1:
@@ -224,8 +231,12 @@ def draw_data(axes: Axes, view: Slice, log_y: bool = False, small: bool = False)
         axes.set_yscale("log")
     extras = dict(view.estimate.data.extras or {})
     if "sigma_x" in extras:
-        extras["bars_x"] = np.column_stack([view.scale.place(view.x + side * extras["sigma_x"]) for side in (-1, 1)])
-    handle = _draw_by_level(axes, view, view.scale.place(view.x), y, sigma, hollow, 0.65 if small else 1, extras)
+        extras["bars_x"] = np.column_stack(
+            [view.scale.place(view.x + side * extras["sigma_x"]) for side in (-1, 1)]
+        )
+    handle = _draw_by_level(
+        axes, view, view.scale.place(view.x), y, sigma, hollow, 0.65 if small else 1, extras
+    )
     label = "data ± σ" if sigma is not None and len(y) <= MOST_BARS else "data"
     if log_y and (hidden := int((y <= 0).sum())):
         label += f" ({counted(hidden, 'point')} ≤ 0 not shown)"
@@ -324,7 +335,11 @@ def draw_residuals(axes: Axes, fit: Fit, x: Array, view: Slice | None = None) ->
         residuals, label = data.y - estimate.fitted, "residual"
         if data.root_weights is not None or not objective.noise.is_additive:
             residuals = residuals * objective.root_information(data, estimate.fitted)
-            residuals = estimate.standardized.copy() if objective.measurement and not objective.measurement.imputes else residuals
+            residuals = (
+                estimate.standardized.copy()
+                if objective.measurement and not objective.measurement.imputes
+                else residuals
+            )
             label = "residual / σ" if estimate.scale_is_known else "weighted\nresidual"
         residuals[~(np.abs(residuals) < 1e300)] = np.nan
     axes.axhline(0, color=BLUE if fit.status == "converged" else GREY, linewidth=1, zorder=3)

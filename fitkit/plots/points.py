@@ -1,13 +1,13 @@
 """Draw data points, a dozen or millions."""
 
 from collections.abc import Mapping
-from matplotlib.path import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.path import Path
 
 from fitkit.arrays import Array, Mask
 from fitkit.plots.style import GREY, INK
@@ -62,7 +62,10 @@ def draw_points(
 def arrow(side: float, diameter: float) -> dict[str, Any]:
     """A marker that begins at a limit, and points to where the value lies."""
     corners = [(-0.3, 0), (0.3, 0), (0, 0), (0, 1), (-0.25, 0.6), (0, 1), (0.25, 0.6)]
-    shape = Path(np.array(corners) * (1, side), [Path.MOVETO, Path.LINETO, Path.MOVETO, Path.LINETO, Path.MOVETO, Path.LINETO, Path.LINETO])
+    shape = Path(
+        np.array(corners) * (1, side),
+        [Path.MOVETO, Path.LINETO, Path.MOVETO, Path.LINETO, Path.MOVETO, Path.LINETO, Path.LINETO],
+    )
     return {"marker": shape, "markersize": 4.5 * diameter, "markeredgewidth": 0.9, "markerfacecolor": "none"}
 
 

@@ -97,7 +97,11 @@ class Finder:
         if re.fullmatch(r"-?[0-9]{1,9}", text):
             return self._numbered(text, width, place)
         name = text[1:-1] if re.fullmatch(r"`[^`]*`", text) else text
-        if place[0] in ("sigma", "sigma_x") and not self.matches(name) and (amount := _AMOUNT.fullmatch(text)):
+        if (
+            place[0] in ("sigma", "sigma_x")
+            and not self.matches(name)
+            and (amount := _AMOUNT.fullmatch(text))
+        ):
             return Variable(text, constant=float(amount[1]), unit=amount[2])
         is_expression = name == text and (_OPERATOR.search(text) or re.fullmatch(r"[\d.eE]+", text))
         if self.matches(name) or not is_expression:

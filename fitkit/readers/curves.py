@@ -1,8 +1,6 @@
 """From the columns that were read to one `Data` for each curve."""
 
 from dataclasses import replace
-from fitkit.data.covariance import split_covariance
-from fitkit.data.complex_parts import IMAGINARY
 from itertools import chain
 from typing import Any
 
@@ -12,6 +10,8 @@ from fitkit.arrays import Array, Indices
 from fitkit.data.categories import without_unused_levels
 from fitkit.data.checks import Spread, all_finite, checked
 from fitkit.data.columns import EXTRAS, Data
+from fitkit.data.complex_parts import IMAGINARY
+from fitkit.data.covariance import split_covariance
 from fitkit.data.dates import TimeAxis
 from fitkit.data.values import Moments
 from fitkit.errors import FitError, listing, named_rows
@@ -43,7 +43,14 @@ def groups_of(columns: list[Labels], rows: Indices | None) -> list[Group]:
 class CurveMaker:
     """Holds what the curves of a table share. `rows` are those that `where` keeps."""
 
-    def __init__(self, reading: Reading, x: list[Series], rows: Indices | None, missing: str, covariance: Array | None = None) -> None:
+    def __init__(
+        self,
+        reading: Reading,
+        x: list[Series],
+        rows: Indices | None,
+        missing: str,
+        covariance: Array | None = None,
+    ) -> None:
         """`missing` is 'error', 'drop', or 'blanks' to drop only what is blank."""
         self.reading, self.x, self.missing = reading, x, missing
         self._errors = None if covariance is None else split_covariance(covariance, reading.table.row_count)
@@ -88,11 +95,16 @@ class CurveMaker:
         spread = Spread(columns[role][0].name, joined(columns[role]), role) if role in columns else None
         data.extras = {one: joined(columns[one]) for one in EXTRAS if one in columns} or None
         if any(one.imaginary is not None for one in ys):
-            parts = [replace(one, values=0 * numbers_of(one) if one.imaginary is None else one.imaginary) for one in ys]
+            parts = [
+                replace(one, values=0 * numbers_of(one) if one.imaginary is None else one.imaginary)
+                for one in ys
+            ]
             data.extras = {**(data.extras or {}), IMAGINARY: joined(parts)}
         if self._errors:
             if len(ys) > 1:
-                raise FitError("`covariance` has one row for each of the table's, so it cannot serve replicates.")
+                raise FitError(
+                    "`covariance` has one row for each of the table's, so it cannot serve replicates."
+                )
             sigma, correlations = self._errors
             spread = Spread("covariance", sigma if rows is None else sigma[rows], "sigma")
             data.correlations = correlations if rows is None else correlations.take(rows)

@@ -79,7 +79,9 @@ def _factor(own: Stated, wanted: Stated, name: str, option: str) -> float | None
     return factor
 
 
-def _sigma_like_y(reading: Reading, sigma: Series, y: Series, notes: list[str], option: str = "sigma") -> None:
+def _sigma_like_y(
+    reading: Reading, sigma: Series, y: Series, notes: list[str], option: str = "sigma"
+) -> None:
     own, wanted, name = stated_for(reading, sigma), stated_for(reading, y), sigma.name
     # A constant such as 5% beside a y in percent is as doubtful as a column named CV.
     fraction = fraction_of_y(own.unit, wanted.unit, name if sigma.keys else f"relative {name}")
@@ -95,13 +97,18 @@ def _sigma_like_y(reading: Reading, sigma: Series, y: Series, notes: list[str], 
         sigma.values = numbers_of(sigma) * (factor or 1)
 
 
-def match_sigma_x(reading: Reading, sigma: Series, x: Series, axis: TimeAxis | None, notes: list[str]) -> None:
+def match_sigma_x(
+    reading: Reading, sigma: Series, x: Series, axis: TimeAxis | None, notes: list[str]
+) -> None:
     """Beside dates, it must say its unit: theirs is not the user's choice."""
     if axis is None:
-        return _sigma_like_y(reading, sigma, x, notes, "sigma_x")
+        _sigma_like_y(reading, sigma, x, notes, "sigma_x")
+        return
     factor = step(label, axis.unit) if (label := stated_for(reading, sigma).label) else None
     if factor is None and not reading.source.time_unit:
-        raise OptionError("x holds dates, so give `sigma_x` a unit, as in 2 h, or set `time_unit`.", ("sigma_x",))
+        raise OptionError(
+            "x holds dates, so give `sigma_x` a unit, as in 2 h, or set `time_unit`.", ("sigma_x",)
+        )
     sigma.values = numbers_of(sigma) * (factor or 1)
 
 

@@ -250,7 +250,9 @@ class Reading:
         for key, parsed in self.parsed.items():
             unreadable = {int(renumbered[row]): why for row, why in parsed.unreadable.items() if kept[row]}
             limits = {int(renumbered[row]): limit for row, limit in parsed.limits.items() if kept[row]}
-            self.parsed[key] = replace(parsed, values=parsed.values[kept], unreadable=unreadable, limits=limits)
+            self.parsed[key] = replace(
+                parsed, values=parsed.values[kept], unreadable=unreadable, limits=limits
+            )
 
     @np.errstate(all="ignore")
     def refuse_restarts(self, x: Series, rows: Indices | None) -> None:

@@ -16,8 +16,8 @@ from fitkit.errors import FitError, counted, listing
 from fitkit.options import OptionError
 from fitkit.readers.choosing import Finder, Roles, assign_roles
 from fitkit.readers.curves import CurveMaker, groups_of
-from fitkit.readers.matching import match_sigma_x, match_units
 from fitkit.readers.errors import covariance_of, take_limits
+from fitkit.readers.matching import match_sigma_x, match_units
 from fitkit.readers.new_predictors import fitted_mark, group_positions, in_fitted_units, predictor_choices
 from fitkit.readers.opening import open_table
 from fitkit.readers.options import Source

@@ -30,10 +30,8 @@ class Expression(Model):
     Options = ExpressionOptions
     options: ExpressionOptions
     depends_on_data = False
-    takes_complex = True
     example: ClassVar[Mapping[str, Any]] = {"formula": "a*exp(-k*x) + c"}
-
-    takes_categories = True
+    takes_categories = takes_complex = True
 
     def __init__(self, options: ModelOptions | None = None) -> None:
         super().__init__(options)
@@ -44,7 +42,7 @@ class Expression(Model):
         return parse(without_response(self.options.formula)).is_complex
 
     def curve(self, data: Data) -> Curve:
-        if data.levels or (self.grouping and grouping_columns(self.options.formula, data.names)):
+        if len(data.levels or ()) > data.is_complex or (self.grouping and grouping_columns(self.options.formula, data.names)):
             return GroupedFormula(self.options.formula, data, self.options.params)
         return _curve(self.options.formula, data.names, tuple(self.options.params))
 

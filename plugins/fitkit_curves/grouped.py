@@ -40,6 +40,8 @@ class GroupedFormula(Curve):
 
     def __init__(self, text: str, data: Data, declared: Collection[str]) -> None:
         levels: Mapping[str, tuple[str, ...]] = data.levels or {}
+        if data.is_complex:  # the formula itself tells the parts apart
+            levels = {name: own for name, own in levels.items() if name != data.names[-1]}
         self.numeric = [row for row, name in enumerate(data.names) if name not in levels]
         predictors = [data.names[row] for row in self.numeric]
         formula = parse(without_response(text), declared={*data.names, *declared})

@@ -168,6 +168,16 @@ def test_the_methods_agree_and_a_saved_fit_is_the_same(kind, tmp_path):
         assert one.stderr == pytest.approx(fit.stderr)
 
 
+@pytest.mark.parametrize("kind", ["covariance", "censored", "prior", "tie"])
+def test_parameters_by_group_equal_the_formula_written_out(kind):
+    y, options = KINDS.get(kind, (Y, {"params": {"c": {"equals": "k + 0.3"}}}))
+    odd = np.arange(40) % 2
+    fit = fitkit.fit("a[g]*exp(-k*t) + c", {"t": X, "g": np.array(["p", "q"])[odd]}, y, **options)
+    by_hand = fitkit.fit("(p*(1 - g) + q*g)*exp(-k*t) + c", {"t": X, "g": odd}, y, noise="normal", **options)
+    assert values(fit.params) == pytest.approx(values(by_hand.params), rel=1e-5)
+    assert values(fit.stderr) == pytest.approx(values(by_hand.stderr), rel=1e-4)
+
+
 @pytest.mark.parametrize("kind", ["sigma_x", "covariance", "censored"])
 def test_a_saved_fit_of_a_function_opens(kind, tmp_path):
     y, options = KINDS[kind]

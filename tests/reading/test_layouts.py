@@ -133,7 +133,7 @@ def test_the_summary_says_what_was_passed_over(read):
         ),
         ("t,v\nERR,5\n2,6\n3,7\n", "Line 2, column 't': 'ERR'", {"skip_lines": 2}, [6, 7]),
         ("t,v\n1,5\n2,6\nERR,7\n", "Line 4, column 't': 'ERR'", {"skip_lines": 4}, [5, 6]),
-        ("1,<0.1\n2,6\n3,7\n", "Line 1, column 'y': '<0.1'", {"skip_lines": 1}, [6, 7]),
+        ("1,<LOD\n2,6\n3,7\n", "Line 1, column 'y': '<LOD'", {"skip_lines": 1}, [6, 7]),
         ("t,v\n1,5\n2,1_000\n3,7\n", "'1_000' is not a number", {"skip_lines": 3}, [5, 7]),
         ("t,v\n1,5\n2,10²\n3,7\n", "'10²' is not a number", {"skip_lines": 3}, [5, 7]),
         ("t,v\n1,5 g\n2,6 mL\n3,7 g\n", "'6 mL' is not in g", {"skip_lines": 3}, [5, 7]),
