@@ -159,7 +159,9 @@ def stacked(datas: Sequence[Data], labels: Sequence[str], by: str) -> tuple[Data
     x[-1] = np.repeat(np.arange(len(datas)), counts)
     for data, rows, stop in zip(datas, predictors, np.cumsum(counts).tolist()):
         x[rows, stop - data.n : stop] = data.x
-    whole = replace(first, names=(*names, by), x=x, y=np.concatenate([data.y for data in datas]))
+    whole = replace(
+        first, names=(*names, by), x=x, y=np.concatenate([data.y for data in datas]), correlations=None
+    )
     whole.rows = (
         None
         if all(data.rows is None for data in datas)

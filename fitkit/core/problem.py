@@ -101,6 +101,11 @@ class Problem:
             return "generalised"
         return "reweighted" if self.objective.loss.is_smooth else "absolute"
 
+    @property
+    def has_blocks(self) -> bool:
+        """Whether the curve's blocks are the cost's too."""
+        return self.curve.has_blocks and not (self.objective.extension or self.data.correlations)
+
     def obstacle(self) -> str | None:
         """Why a solver that does not know this `kind` cannot take the problem, such as a constraint."""
         return None
@@ -228,7 +233,7 @@ class Problem:
                 self._evaluator = GRAM
             elif self.program() is not None:
                 self._evaluator = COMPILED
-            elif self.curve.has_blocks and self.data.n * len(self.free) > _MOST_DENSE:
+            elif self.has_blocks and self.data.n * len(self.free) > _MOST_DENSE:
                 self._evaluator = BLOCKS
             else:
                 self._evaluator = SCORING if self.is_generalised_linear else NUMPY

@@ -12,7 +12,7 @@ from fitkit.engine.result import Fit
 from fitkit.errors import FitError
 from fitkit.inference.distributions import beyond_f
 from fitkit.inference.estimate import Estimate
-from fitkit.selection.joint_scores import joint_deviance, share_of
+from fitkit.selection.joint_scores import joint_deviance, pools_variance, share_of
 
 _NOT_NESTED = "To compare models that are not nested, use fitkit.rank."
 _SAME_MINIMUM = 1e-6
@@ -62,7 +62,8 @@ def compare(simpler: Fit | Fits, fuller: Fit | Fits) -> Comparison:
             "The fuller model fits worse, so it does not have the simpler as a special case, "
             "or missed its best minimum. " + _NOT_NESTED
         )
-    if first.scale_is_known:
+    if not pools_variance(first):
+        dof += 0 if first.scale_is_known else len(large) - len(small)  # each has a scale of its own
         return Comparison(max(gain, 0.0), dof, beyond_f(gain / dof, dof, inf), inf)
     if not n > more:
         raise FitError("The fuller model has as many parameters as there are points, so there is no test.")
@@ -102,6 +103,10 @@ def _require_comparable(small: list[Estimate], large: list[Estimate]) -> None:
         raise FitError(
             "A robust loss has no likelihood, so there is no test. Use fitkit.rank, which cross-validates."
         )
+    if any(each.objective.priors for each in (*small, *large)):
+        raise FitError("Fits with a prior have no such test. Use the parameter's interval.")
+    if len({(*(each.data.extras or ()), bool(each.data.correlations)) for each in (small[0], large[0])}) > 1:
+        raise FitError("Only fits with the same `sigma_x`, `censored` and `covariance` can be compared.")
     searched = [
         max(block.curve.searched for each in side for block in each.curve.blocks(each.data))
         for side in (small, large)

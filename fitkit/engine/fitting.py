@@ -13,6 +13,7 @@ from fitkit.core.batch import Batch
 from fitkit.core.curve import Curve
 from fitkit.core.joint import MOST_WALKED_WHOLE
 from fitkit.core.model import Model
+from fitkit.core.objective import Objective
 from fitkit.core.posing import problems_of
 from fitkit.core.problem import Problem, Solution
 from fitkit.core.solver import Solver
@@ -140,9 +141,8 @@ def pose(model: Model, data: Data, seed: int, shared: int = 0, curves: Sequence[
     for problem in problems:
         problem.seed = seed
     # A searched position that the points leave open is reported as undetermined.
-    if len(problems[0].free) - shared - problems[0].curve.searched > data.n + (
-        objective.priors.leverage if objective.priors else 0
-    ):
+    shared += len(objective.priors.places) if objective.priors else 0
+    if len(problems[0].free) - shared - problems[0].curve.searched > data.n:
         raise Unsuitable(
             f"The model has {counted(len(problems[0].free), 'free parameter')}, "
             f"but the data have only {counted(data.n, 'point')}."
@@ -188,7 +188,8 @@ def _by_blocks(solver: Solver, problem: Problem) -> Solution:
     if objective.loss.is_smooth and not objective.links_points:
         return solve_by_blocks(problem, refit, solver.is_local)
     # A corner of the cost, or a correlation across blocks, defeats elimination, which only leads near.
-    near = solve_by_blocks(problem.replace(objective=objective.squared), refit, solver.is_local).values
+    plain = objective.squared if problem.has_blocks else Objective(noise=objective.noise, link=objective.link)
+    near = solve_by_blocks(problem.replace(objective=plain), refit, solver.is_local).values
     return refit.local_solver(problem).solve(problem.replace(start=problem.expand(near)))
 
 

@@ -92,9 +92,17 @@ def joinable(problems: Sequence[Problem]) -> Problem:
         raise Unsuitable(
             "Parameters can be shared only when the model's size is given, not chosen from the data."
         )
+    if asked := problems[0].objective.extension:
+        raise Unsuitable(f"Curves with {asked} cannot be joined.")
     if obstacle := problems[0].obstacle():
         raise Unsuitable(f"Curves of this model cannot be joined: {obstacle}.")
     return problems[0]
+
+
+def _stacked(datas: Sequence[Data], labels: Sequence[str], by: str) -> tuple[Data, list[list[int]]]:
+    if any(data.correlations or data.is_complex for data in datas):
+        raise FitError("Curves with a `covariance` or a complex y cannot be made one fit.")
+    return stacked(datas, labels, by)
 
 
 def with_values_of_their_own(model: Model, data: Data, shared: Sequence[str]) -> Model:
@@ -119,7 +127,7 @@ def _with_each_variance(model: JointModel, datas: list[Data], solver: Any, seed:
     curves = [_curve_of(*each) for each in zip(labels, model.parts.values(), datas)]
 
     def fitted(datas: list[Data], start: Fit | None = None) -> Fit:
-        data, predictors = stacked(datas, labels, "part")
+        data, predictors = _stacked(datas, labels, "part")
         problem = problem_of(model, model.joined(curves, predictors), data).replace(objective=objective)
         problem = problem if start is None else problem.replace(start=start.estimate.values)
         if len(problem.free) > data.n:
@@ -221,7 +229,7 @@ def as_one(fits: Mapping[str, Fit], derived: Mapping[str, str], by: str = "curve
         {"derived": dict(derived), "label": first.label, "loss": own.loss, "noise": own.noise}, "joint"
     )
     model = JointModel(dict.fromkeys(kept, first.model), shared, options)
-    data, predictors = stacked([one.data for one in estimates], list(kept), by)
+    data, predictors = _stacked([one.data for one in estimates], list(kept), by)
     curve = model.joined([one.curve for one in estimates], predictors)
     values = np.empty(len(curve.names))
     for estimate, places in zip(estimates, curve.places):

@@ -36,7 +36,9 @@ BUILDERS: dict[str, Callable[..., Node]] = {
     **_CONDITIONS,
     **PART_FUNCTIONS,
     "conjugate": PART_FUNCTIONS["conj"],
-    "wofz": lambda z: math.sqrt(math.pi) * apply(Op.VOIGT, parts(z)[0], math.sqrt(0.5), parts(z)[1]) + UNIT * UNKNOWN,
+    "wofz": lambda z: (
+        math.sqrt(math.pi) * apply(Op.VOIGT, parts(z)[0], math.sqrt(0.5), parts(z)[1]) + UNIT * UNKNOWN
+    ),
     "fabs": partial(apply, Op.ABS),
     "float_power": partial(apply, Op.POWER),
     "positive": lambda u: u,

@@ -292,5 +292,5 @@ class ManyBlocksUncertainty(Uncertainty):
 def uncertainty_of(estimate: Estimate, refit: Refit, seed: int) -> Uncertainty:
     if isinstance(estimate, BlockEstimate):
         return BlockUncertainty(estimate, refit, seed)
-    has_many = estimate.curve.has_blocks and len(estimate.problem.free) > MOST_WALKED_WHOLE
+    has_many = estimate.problem.has_blocks and len(estimate.problem.free) > MOST_WALKED_WHOLE
     return (ManyBlocksUncertainty if has_many else Uncertainty)(estimate, refit, seed)

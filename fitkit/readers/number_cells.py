@@ -72,7 +72,9 @@ def _conversion(unit: str, target: str) -> tuple[float, float] | None:
 
 class _Limit(ValueError):
     def __init__(self, side: int, value: float) -> None:
-        super().__init__("is not a number")
+        super().__init__(
+            "is a limit, which only y can be, alone or in an expression that rises or falls with it"
+        )
         self.side, self.value = side, value
 
 

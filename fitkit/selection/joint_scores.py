@@ -11,9 +11,14 @@ from fitkit.selection.criteria import counted_parameters, curve_parameters, devi
 Share = Mapping[str, Any]
 
 
+def pools_variance(estimate: Estimate) -> bool:
+    """Not if it is known; nor with censoring, under which no sum of squares gives it."""
+    return not (estimate.scale_is_known or "censored" in (estimate.data.extras or ()))
+
+
 def share_of(estimate: Estimate, criterion: str = "aicc") -> dict[str, Any]:
     """What one curve adds to the score of them all, as plain JSON."""
-    n, is_known = estimate.data.n, estimate.scale_is_known
+    n, is_known = estimate.data.n, not pools_variance(estimate)
     cost = max(estimate.verdict.cost, estimate.verdict.rounding, 1e-300)
     nuisance = counted_parameters(estimate) - curve_parameters(estimate) - (not is_known)
     return {

@@ -42,7 +42,9 @@ class Expression(Model):
         return parse(without_response(self.options.formula)).is_complex
 
     def curve(self, data: Data) -> Curve:
-        if len(data.levels or ()) > data.is_complex or (self.grouping and grouping_columns(self.options.formula, data.names)):
+        if len(data.levels or ()) > data.is_complex or (
+            self.grouping and grouping_columns(self.options.formula, data.names)
+        ):
             return GroupedFormula(self.options.formula, data, self.options.params)
         return _curve(self.options.formula, data.names, tuple(self.options.params))
 

@@ -178,6 +178,20 @@ def test_parameters_by_group_equal_the_formula_written_out(kind):
     assert values(fit.stderr) == pytest.approx(values(by_hand.stderr), rel=1e-4)
 
 
+def test_censored_fits_are_compared_by_their_likelihoods():
+    line, curve = (fitkit.fit(model, X, LIMITED, censored=SIDES) for model in ("linear", DECAY))
+    assert fitkit.compare(line, curve).statistic == pytest.approx(line.aic - curve.aic + 2)
+
+
+def test_curves_with_a_covariance_share_a_parameter():
+    y, options = KINDS["covariance"]
+    alone, fits = fitkit.fit(DECAY, X, y, **options), fitkit.fit_many(DECAY, X, [y, y], shared="k", **options)
+    assert fits[0].params == pytest.approx(alone.params)
+    assert fits[0].stderr["k"] == pytest.approx(alone.stderr["k"] / 2**0.5)
+    with pytest.raises(fitkit.FitError, match="cannot be made one fit"):
+        _ = fits.joint
+
+
 @pytest.mark.parametrize("kind", ["sigma_x", "covariance", "censored"])
 def test_a_saved_fit_of_a_function_opens(kind, tmp_path):
     y, options = KINDS[kind]

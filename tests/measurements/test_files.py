@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import fitkit
-from fitkit.cli import main
+from fitkit.cli import cli
 from fitkit.runs.reproducing import reproduce
 
 X = np.arange(1.0, 21)
@@ -25,26 +24,31 @@ def table(tmp_path, cells, name="data.csv", delimiter=","):
     return str(tmp_path / name)
 
 
+def command(capsys, arguments):
+    cli.main(arguments, standalone_mode=False)
+    return capsys.readouterr().out
+
+
 def assert_same(found, expected):
     assert list(found.params.values()) == pytest.approx(list(expected.params.values()))
     assert np.allclose(found.band(3.0), expected.band(3.0))
 
 
-def test_york(shared_data, tmp_path):
+def test_york(shared_data, tmp_path, capsys):
     path = str(shared_data("field") / "york.csv")
     (fit,) = fitted(tmp_path, {"path": path, "x": "x", "y": "y", "sigma": "sy", "sigma_x": "sx"})
     assert list(fit.params.values()) == pytest.approx([5.4799, -0.4805], abs=1e-4)
     assert "error-bars-x" in [line.get_gid() for line in fit.plot().axes[0].lines]
-    printed = CliRunner().invoke(main, ["fit", path, "--sigma", "sy", "--sigma-x", "sx", "-m", "linear"])
-    assert "-0.4805" in printed.output
+    printed = command(capsys, ["fit", path, "--sigma", "sy", "--sigma-x", "sx", "-m", "linear"])
+    assert "-0.4805" in printed
 
 
-def test_complex_y_from_a_file(shared_data, tmp_path):
+def test_complex_y_from_a_file(shared_data, tmp_path, capsys):
     path = str(shared_data("faults") / "complex_y.csv")
     (fit,) = fitted(tmp_path, {"path": path, "x": "x", "y": "re + 1j*im"}, "r0 + r1/(1 + 1j*x*tau)")
     assert list(fit.params.values()) == pytest.approx([9.925832036, 199.8679447, 0.003994013149], rel=1e-6)
     assert [line.get_gid() for line in fit.plot().axes[0].lines].count("curve") == 2
-    printed = CliRunner().invoke(main, ["predict", str(tmp_path / "out"), path]).output
+    printed = command(capsys, ["predict", str(tmp_path / "out"), path])
     assert printed.count("imaginary") == printed.count("real") == fit.n // 2
 
 
@@ -58,7 +62,7 @@ def test_limits_in_cells_are_censored_points(tmp_path, delimiter, mark, limit):
     (turned,) = fitted(tmp_path / "turned", {"path": path, "y": "-log(y)", "x": "x"})
     assert_same(turned, fitkit.fit("linear", X, -np.log(y), censored=-sides))
     for refused in ({"x": "y", "y": "x"}, {"x": "x", "y": "(y - 5)^2"}):
-        with pytest.raises(fitkit.FitError, match="line 2"):
+        with pytest.raises(fitkit.FitError, match="Line 2.*is a limit"):
             fitted(tmp_path, {"path": path, **refused})
 
 
