@@ -34,8 +34,10 @@ def problems_of(model: Model, curves: Sequence[Curve], data: Data) -> list[Probl
     return problems
 
 
-def problem_of(model: Model, curve: Curve, data: Data, objective: Objective) -> Problem:
+def problem_of(model: Model, curve: Curve, data: Data, objective: Objective | None = None) -> Problem:
+    """`objective` is the model's own by default."""
     problem = model.problem(curve, data)
+    objective = objective or model.objective
     if objective is not model.objective:
         problem = problem.replace(objective=objective)
     if problem.layout.ties:

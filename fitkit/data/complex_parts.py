@@ -19,7 +19,8 @@ def with_both_parts(x: Array) -> Array:
 
 def as_parts(data: Data) -> Data:
     others = [role for role in data.extras or () if role != IMAGINARY]
-    if others := [*others, *filter(None, [data.counted_by, data.correlations and "covariance"])]:
+    others += filter(None, [data.counted_by, "covariance" if data.correlations else ""])
+    if others:
         raise FitError(f"A complex y cannot go with `{others[0]}`.")
     return replace(
         data.take(np.tile(np.arange(data.n), 2)),

@@ -27,7 +27,7 @@ class Correlations:
         try:
             lower = np.linalg.cholesky(self.matrix)
             if lower.diagonal().min() > _LEAST_PIVOT:
-                return lower
+                return np.asarray(lower, dtype=np.float64)
         except np.linalg.LinAlgError:
             pass
         raise FitError(

@@ -181,7 +181,7 @@ def _rows_of(responses: Any) -> tuple[Any, Unit]:
     if is_nested and len({len(row) for row in responses}) > 1:
         return list(responses), unit
     rows, imaginary, duration_unit = complex_numbers(responses, "Y")
-    rows = rows if imaginary is None else rows + 1j * imaginary  # type: ignore[assignment]
+    rows = rows if imaginary is None else rows + 1j * imaginary
     if rows.ndim != 2 or not rows.size:
         raise FitError(
             f"Y must have a row for each curve and a column for each point, but has shape {rows.shape}."

@@ -121,7 +121,8 @@ class Estimate:
     def scatter(self) -> Scatter | None:
         """What a measurement finds of the noise, where least squares would not."""
         measurement = self.objective.measurement
-        return measurement and measurement.scatter(self.problem, self.free_values, self.data.n - self.dof)
+        used = self.data.n - self.dof
+        return measurement.scatter(self.problem, self.free_values, used) if measurement else None
 
     @property
     def ordinary(self) -> "Estimate":

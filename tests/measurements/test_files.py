@@ -40,7 +40,7 @@ def test_york(shared_data, tmp_path, capsys):
     assert list(fit.params.values()) == pytest.approx([5.4799, -0.4805], abs=1e-4)
     assert "error-bars-x" in [line.get_gid() for line in fit.plot().axes[0].lines]
     printed = command(capsys, ["fit", path, "--sigma", "sy", "--sigma-x", "sx", "-m", "linear"])
-    assert "-0.4805" in printed
+    assert "RSS 11.8664" in printed
 
 
 def test_complex_y_from_a_file(shared_data, tmp_path, capsys):
