@@ -13,10 +13,12 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.core.curve import blocks_of
 from fitkit.core.problem import Solution
-from fitkit.core.whitening import Whitening, series_order
+from fitkit.core.whitening import AR1, Whitening, series_order
 from fitkit.errors import FitError, counted
+from fitkit.inference.correction import noise_shown
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.residual_checks import scores
+from fitkit.inference.variance_function import Points
 
 _PLACES = 60
 _SIMULATIONS = 9999
@@ -38,6 +40,8 @@ def another_breakpoint(estimate: Estimate, seed: int) -> BreakpointTest:
         raise FitError(f"{name!r} is a category, so it has no breakpoints. Put a predictor of numbers first.")
     terms = 1 if estimate.curve.continuous else 2
     places = _places(estimate.data.x[estimate.curve.along], terms)
+    if estimate.correction and estimate.objective.keeps_linear:
+        estimate = _under_noise_shown(estimate, places, terms)
     is_series = estimate.objective.whitening.parameter_count > 0
     if is_series:
         estimate = _with_correlation_beside_kink(estimate, places, terms)
@@ -84,6 +88,23 @@ class _Search:
     def gains(self, residuals: Array) -> Array:
         """What each place takes off the cost."""
         return np.asarray(sum((residuals @ term.T) ** 2 for term in self.directions.transpose(1, 0, 2)))
+
+
+def _under_noise_shown(estimate: Estimate, places: Array, terms: int) -> Estimate:
+    """Weighted and correlated as the residuals are once the best new breakpoint is allowed for."""
+    data, objective = estimate.data, estimate.objective
+    beyond = data.x[estimate.curve.along] - _Search(estimate, places, terms).place
+    new = np.array([np.maximum(beyond, 0.0), beyond > 0][:terms])
+    noise = noise_shown(estimate, new)
+    if noise is None:
+        return estimate
+    if noise.uneven:
+        roots = noise.uneven.at(Points(data.x, estimate.fitted, data.root_weights)) ** -0.5
+        data = replace(data, root_weights=roots if data.root_weights is None else roots * data.root_weights)
+    if noise.series:
+        objective = objective._replace(whitening=AR1())
+    problem = estimate.problem.replace(data=replace(data, has_sigma=False), objective=objective)
+    return Estimate(problem, Solution(estimate.free_values), estimate.verdict, {})
 
 
 def _with_correlation_beside_kink(estimate: Estimate, places: Array, terms: int) -> Estimate:

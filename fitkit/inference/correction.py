@@ -77,8 +77,11 @@ def correction_for(estimate: "Estimate") -> Correction | None:
         return None if noise is None else corrected(estimate, noise)
 
 
-def noise_shown(estimate: "Estimate") -> ResidualNoise | None:
-    """None unless the user left the noise open, or it is that of counts, and the residuals refute it."""
+def noise_shown(estimate: "Estimate", beside: Array | None = None) -> ResidualNoise | None:
+    """None unless the user left the noise open, or it is that of counts, and the residuals refute it.
+
+    `beside` has a row for each further term whose share of the residuals is not to pass for noise.
+    """
     objective, data, verdict = estimate.objective, estimate.data, estimate.verdict
     is_count, root = objective.noise.is_discrete, estimate.information.root
     is_open = is_count or (objective.is_auto and objective.noise.is_additive)
@@ -90,10 +93,13 @@ def noise_shown(estimate: "Estimate") -> ResidualNoise | None:
     ):
         return None
     rows = estimate.standardized[None]
-    if not has_many_points(data.n, len(root)):
+    if beside is not None or not has_many_points(data.n, len(root)):
         if data.n * len(root) ** 2 > _MOST_WORK:
             return None
         rows = np.vstack([_derivatives(estimate, slice(None)), rows])
+    if beside is not None:
+        terms = objective.weigh(data, beside / objective.deviation(data, estimate.fitted))
+        rows = np.vstack([terms / np.linalg.norm(terms, axis=1, keepdims=True), rows])
     if not np.isfinite(rows).all() or not rows[-1].any():
         return None
     rows = orthonormal(rows)

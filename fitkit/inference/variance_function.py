@@ -122,7 +122,7 @@ class VarianceSearch:
     def __init__(self, data: Data, fitted: Array, parameters: int) -> None:
         self.sample: Indices | slice = slice(None)
         size = int(np.clip(_NUMBERS_SAMPLED // len(data.x), *_SAMPLE_LIMITS))
-        if not parameters and data.n > size:
+        if has_many_points(data.n, parameters) and data.n > size:
             self.sample = np.sort(np.random.default_rng(0).choice(data.n, size, replace=False))
         weights = None if data.root_weights is None else data.root_weights[self.sample]
         points = Points(data.x[:, self.sample], fitted[self.sample], weights)

@@ -121,6 +121,17 @@ def test_proportions_can_be_overdispersed_but_single_trials_cannot():
         assert not allowed(fitkit.fit("linear", X, rng.binomial(1, chances), noise="binomial"))
 
 
+def test_the_breakpoint_test_tells_a_kink_from_such_noise():
+    rng = np.random.default_rng(11)
+    p_values = [fitkit.fit("linear", X, both(rng, line(X))).test_breakpoint().p_value for _ in range(25)]
+    assert np.mean(np.array(p_values) < 0.05) <= 0.2
+    bent = np.maximum(X - 6, 0) + rng.normal(0, 0.3, 80)
+    auto, textbook = (
+        fitkit.fit("linear", X, bent, noise=each).test_breakpoint() for each in ("auto", "normal")
+    )
+    assert auto == textbook and auto.p_value < 0.001
+
+
 def test_the_size_of_a_given_sigma_is_trusted():
     y = line(X) + np.random.default_rng(9).normal(size=80)
     assert not allowed(fitkit.fit("linear", X, y, sigma=0.3))
