@@ -31,6 +31,8 @@ class Measurement(ABC):
     name: ClassVar[str]
     """As the user asked for it."""
     links_points: ClassVar[bool] = True
+    is_chi_square: ClassVar[bool] = False
+    """Whether the cost and its Jacobian need no further change to give `rss` and the errors."""
     imputes: ClassVar[bool] = False
     """Whether `ordinary` has to draw values that were never measured."""
 
@@ -42,9 +44,9 @@ class Measurement(ABC):
     def linearize(self, problem: "Problem", values: Array) -> tuple[Array, Array]:
         """As `Problem.linearize`. The cost's gradient must be exact, and its curvature nearly."""
 
-    @abstractmethod
     def as_squares(self, problem: "Problem", values: Array) -> "Problem":
         """A problem whose Jacobian holds the information, at unit noise."""
+        return problem
 
     @abstractmethod
     def ordinary(self, problem: "Problem", values: Array) -> Data:

@@ -126,7 +126,11 @@ class Objective(NamedTuple):
         """Whether a linear curve makes a generalised linear model, with a link other than the identity."""
         if self.link.is_identity or self.loss.is_robust or type(self.whitening) is not Whitening:
             return False
-        return self.noise.is_exponential_family and self.link.limits[1] <= self.noise.limits[1]
+        return (
+            not self.priors
+            and self.noise.is_exponential_family
+            and self.link.limits[1] <= self.noise.limits[1]
+        )
 
     @property
     def keeps_sign(self) -> bool:
@@ -138,6 +142,11 @@ class Objective(NamedTuple):
         if self.priors or (self.measurement and self.measurement.links_points):
             return True
         return self.whitening.links_points
+
+    @property
+    def is_chi_square(self) -> bool:
+        """Whether the cost is a sum of squared errors in their own units, and nothing else."""
+        return self.measurement.is_chi_square and not self.priors if self.measurement else self.is_plain
 
     @property
     def extension(self) -> str:

@@ -37,12 +37,16 @@ from fitkit.formula import (
 )
 
 _X, _SIGMA = "`x", "`s"
-_STEPS = (5, 16, 0)
+_STEPS = (3, 5, 16, 0)
 """How many steps a program takes towards the nearest points. The last, 0, is NumPy's, as many as it needs."""
+_FEW_POINTS = 1000
+"""Among more, some point is all but sure to need more than the fewest steps."""
 _MOST_STEPS = 100
-_NEAR, _NEAR_ENOUGH = 1e-8, 1e-6
+_NEAR, _NEAR_ENOUGH = 1e-8, 5e-5
 """What is left of the way, in sigmas: where NumPy stops, and where a program is trusted."""
 _ROUNDING = 1e-9
+_PROBES = np.array([[0.0, 1.0, 0.1, 0.38, 0.77, -0.5, 1.5]])
+"""Places, as shares of the range of x, at which terms are tested for being straight."""
 _DIFFERENCE = 1e-3
 """The step, in sigmas, for the slope of a curve that has no formula."""
 
@@ -103,12 +107,17 @@ def _program(
         return (at(root, shift) - y) * weight, apply(Op.CHAIN, at(tangent, shift), sigma * weight)
 
     foot = _Foot(constant(0), *heights(constant(0)))
-    for _ in range(1 if is_linear(root, [_X]) else steps):
-        foot = foot.after(foot.trial(), *heights(foot.trial()))
+    if is_linear(root, [_X]):
+        factor = foot.distance()[1]
+        distance = foot.gap * factor
+        foot = foot._replace(shift=-distance * factor * foot.slope)
+    else:
+        for _ in range(steps):
+            foot = foot.after(foot.trial(), *heights(foot.trial()))
+        distance, factor = foot.distance()
     if wanted is None:
         outputs = [foot._replace(reach=constant(1)).trial() - foot.shift]
     else:
-        distance, factor = foot.distance()
         slopes = gradient(root, [names[index] for index in wanted])
         outputs = [*(apply(Op.CHAIN, at(slope, foot.shift), factor * weight) for slope in slopes), distance]
     return assemble(outputs, names, {_X: 0, _SIGMA: 1}, blanks)
@@ -117,6 +126,11 @@ def _program(
 @lru_cache(maxsize=128)
 def _in_x(curve: FormulaCurve) -> Node:
     return substitute(curve.formula.root, dict.fromkeys(curve.predictors, variable(_X)))
+
+
+@lru_cache(maxsize=128)
+def _is_straight(curve: FormulaCurve) -> bool:
+    return is_linear(_in_x(curve), [_X])
 
 
 @lru_cache(maxsize=32)
@@ -129,25 +143,23 @@ def _line(names: tuple[str, ...]) -> tuple[Node, tuple[str, ...]]:
 
 def _straight_terms(curve: Curve, x: Array) -> tuple[float, ...]:
     """The blanks of `_line`, if the curve is one."""
-    low, span = float(x.min()), float(np.ptp(x))
-    if not (isinstance(curve, LinearCurve) and curve.pointwise and span and len(curve.names) <= 2):
+    if not (isinstance(curve, LinearCurve) and curve.pointwise and len(curve.names) <= 2):
         return ()
-    shares = np.array([0.0, 1.0, 0.1, 0.38, 0.77, -0.5, 1.5])
+    low = float(x.min())
+    span = float(x.max()) - low or 1.0
     with np.errstate(all="ignore"):
-        terms = curve.design(low + span * shares[None])
-        rises = terms[:, 1] - terms[:, 0]
-        errors = np.abs(terms - terms[:, :1] - np.outer(rises, shares)).max(axis=1)
-    return (
-        (low, *terms[:, 0], *(rises / span))
-        if (errors <= 1e-12 * np.abs(terms[:, :2]).max(axis=1)).all()
-        else ()
-    )
+        terms, shares = curve.design(low + span * _PROBES).tolist(), _PROBES[0].tolist()
+    for first, last, *others in terms:
+        slack = 1e-12 * (abs(first) + abs(last))
+        if not all(abs(first + (last - first) * at - one) <= slack for at, one in zip(shares[2:], others)):
+            return ()
+    return low, *(term[0] for term in terms), *((term[1] - term[0]) / span for term in terms)
 
 
 @dataclass(frozen=True, eq=False)
 class Orthogonal(Measurement):
     name = "sigma_x"
-    links_points = False
+    links_points, is_chi_square = False, True
     steps: int = _STEPS[0]
     line: tuple[float, ...] = ()
 
@@ -155,7 +167,7 @@ class Orthogonal(Measurement):
     def of(cls, problem: Problem) -> "Orthogonal":
         if problem.curve.pointwise is False or not problem.curve.continuous:
             raise FitError("sigma_x needs a curve without jumps, whose height depends on one x alone.")
-        return cls(line=_straight_terms(problem.curve, problem.data.x))
+        return cls(_STEPS[problem.data.n > _FEW_POINTS], _straight_terms(problem.curve, problem.data.x))
 
     def inputs(self, data: Data) -> Array:
         return np.array([data.x[0], data.extra(self.name)])
@@ -170,8 +182,10 @@ class Orthogonal(Measurement):
         return None
 
     def refined(self, problem: Problem, values: Array) -> Problem | None:
+        if self.line or (isinstance(problem.curve, FormulaCurve) and _is_straight(problem.curve)):
+            return None
         every = problem.expand(values)
-        if (program := None if self.line else self.program(problem, None)) is None:
+        if (program := self.program(problem, None)) is None:
             if np.isfinite(every).all() and not is_pointwise(problem.curve, problem.data.x, every):
                 raise FitError("sigma_x needs a curve whose height at one x does not depend on the others.")
             return None
@@ -223,9 +237,6 @@ class Orthogonal(Measurement):
         slopes, spent = slopes_of(problem.curve, x, problem.expand(values), problem.free, bounds)
         problem.evaluations, problem.differenced = problem.evaluations + spent, spent > 0
         return distance, (slopes * (factor * problem.data.root_weights)).T
-
-    def as_squares(self, problem: Problem, values: Array) -> Problem:
-        return problem
 
     def ordinary(self, problem: Problem, values: Array) -> Data:
         """Each point moves along the tangent to the x of its foot, and takes on the error of x."""

@@ -62,7 +62,7 @@ def _general(model: Model, problem: Problem, asked: str) -> Problem:
 
 def _as_measured(model: Model, problem: Problem) -> Problem:
     data, objective = problem.data, problem.objective
-    roles = [role for role, column in (data.extras or {}).items() if column.any()]
+    roles = [role for role, column in (data.extras or {}).items() if np.count_nonzero(column)]
     roles += ["covariance"] * bool(data.correlations)
     if not roles:
         return problem

@@ -41,7 +41,7 @@ def from_arrays(
     `columns` are the rest of `WEIGHINGS` and `EXTRAS`.
     """
     if (
-        not columns
+        (not columns or (len(columns) == 1 and sigma is not None and "sigma_x" in columns))
         and _is_clean(x)
         and _is_clean(y)
         and len(x) == len(y)
@@ -50,11 +50,13 @@ def from_arrays(
     ):
         if sigma is weights is None:
             return Data(_JUST_X, x[None].copy(), y.copy())
-        given = weights if sigma is None else sigma if weights is None else None
-        if _is_clean(given) and len(given) == len(y) and given.min() > SMALLEST:
+        given = _positive(weights if sigma is None else sigma if weights is None else None, len(y))
+        across = _positive(columns["sigma_x"], len(y)) if columns else None
+        if given is not None and (across is not None or not columns):
+            extras = None if across is None else {"sigma_x": across.copy()}
             root_weights = np.sqrt(given) if sigma is None else 1 / given
             if _is_clean(y * root_weights):
-                return Data(_JUST_X, x[None].copy(), y.copy(), root_weights, sigma is not None)
+                return Data(_JUST_X, x[None].copy(), y.copy(), root_weights, sigma is not None, extras=extras)
 
     if not isinstance(missing, str) or missing not in ("error", "drop"):
         raise FitError(f"`missing` must be 'error' or 'drop'; got {missing!r}.")
@@ -81,6 +83,12 @@ def from_arrays(
         data = data.take(filled)
         spread = spread and Spread(spread.name, spread.values[filled], spread.role)
     return checked(data, spread, drop=missing == "drop")
+
+
+def _positive(given: Any, count: int) -> Array | None:
+    """A clean and positive value for each point, or None."""
+    column = np.full(count, given) if type(given) is float else given
+    return column if _is_clean(column) and len(column) == count and column.min() > SMALLEST else None
 
 
 def _is_clean(column: Any) -> TypeGuard[Array]:

@@ -111,7 +111,8 @@ def _table_rows(table: Table) -> list[Sequence[int]]:
 def with_constants(program: Indices, constants: Iterable[float]) -> Indices:
     """A copy with the blanks filled in."""
     filled = program.copy()
-    for index, value in enumerate(constants):
-        is_blank = (program[:, 0] == Op.CONSTANT) & (program[:, 2] == -1 - index)
-        filled[is_blank, 2] = np.float64(value).view(np.int64)
+    bits = np.fromiter(constants, np.float64).view(np.int64)
+    for row, (op, _, blank, _, _) in enumerate(program[1 : program[0, 0]].tolist(), 1):
+        if -len(bits) <= blank < 0 and op == Op.CONSTANT:
+            filled[row, 2] = bits[-1 - blank]
     return filled

@@ -88,6 +88,7 @@ def noise_shown(estimate: "Estimate", beside: Array | None = None) -> ResidualNo
     if (
         not is_open
         or objective.loss.is_robust
+        or objective.priors
         or not root.any()
         or not verdict.cost > _EXACT * verdict.rounding
     ):

@@ -113,7 +113,7 @@ class Estimate:
     @lazy
     def rss(self) -> float:
         """The weighted sum of squares, whatever was minimised."""
-        if self.objective.is_plain:
+        if self.objective.is_chi_square:
             return self.verdict.cost
         return rss_of(self.problem, self.free_values, self.fitted)
 
@@ -214,7 +214,11 @@ class Estimate:
     def information(self) -> Verdict:
         """The verdict whose `root` gives the covariance: by Fisher's weights, and with no loss in it."""
         objective = self.objective
-        if objective.keeps_linear or (not objective.loss.is_smooth and objective.squared.is_plain):
+        if (
+            objective.keeps_linear
+            or objective.is_chi_square
+            or (not objective.loss.is_smooth and objective.squared.is_plain)
+        ):
             return self.verdict
         self.require_unchanged()
         found = self.verdict

@@ -23,6 +23,8 @@ def separation(estimate: Estimate) -> str | None:
     # A rate on its own scale reaches 0 at finite values.
     if not objective.noise.is_discrete or (objective.link.is_identity and high == inf):
         return None
+    if objective.priors and estimate.verdict.converged and estimate.information.null is None:
+        return None  # the usual remedy
     weights = 1.0 if data.root_weights is None else data.root_weights**2
     is_certain = np.abs(estimate.fitted - data.y) * weights < _CERTAIN
     if not (is_certain.any() and len(estimate.problem.free) and estimate.stands_alone):

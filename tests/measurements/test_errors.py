@@ -119,6 +119,15 @@ def test_a_prior_is_one_more_measurement():
         assert values(fit.stderr) == pytest.approx(peer.bse, rel=1e-6)
 
 
+def test_a_prior_holds_a_separated_logistic_regression():
+    signs = np.sign(X - 3)
+    best = optimize.minimize(
+        lambda p: np.logaddexp(0, -signs * (p[0] + p[1] * X)).sum() + p[1] ** 2 / 8, [0, 0], tol=1e-9
+    )
+    fit = fitkit.fit("linear", X, signs > 0, noise="binomial", params={"x": {"prior": {"mean": 0, "sd": 2}}})
+    assert values(fit.params) == pytest.approx(best.x, rel=1e-5) and not fit.warnings
+
+
 @pytest.mark.parametrize("unit", [1e-6, 1e6])
 def test_a_prior_keeps_its_weight_in_any_unit_of_y(unit):
     y = unit * (decay(X, 5, 0.7, 1) + noise(6))

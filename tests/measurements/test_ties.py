@@ -20,7 +20,8 @@ def opaque(x, a, m, w1, b, n, w2):
 
 @pytest.mark.parametrize("model", [PEAKS, opaque])
 def test_a_tie_equals_the_formula_written_out(model, tmp_path):
-    fit = fitkit.fit(model, X, Y, params={"w2": {"equals": "1.5*w1"}}, derived={"area": "b*w2"})
+    starts = {} if model is PEAKS else {"a": 2, "m": 3, "w1": 1, "b": 1, "n": 7}
+    fit = fitkit.fit(model, X, Y, params={"w2": {"equals": "1.5*w1"}, **starts}, derived={"area": "b*w2"})
     by_hand = fitkit.fit(PEAKS.replace("w2", "(1.5*w1)"), X, Y, derived={"w2": "1.5*w1", "area": "b*w2"})
     assert fit.params["w2"] == pytest.approx(by_hand.derived["w2"], rel=1e-6)
     assert fit.stderr["w2"] == pytest.approx(by_hand.derived_stderr["w2"], rel=1e-5)
