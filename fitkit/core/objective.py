@@ -232,10 +232,13 @@ class Objective(NamedTuple):
         """Half the cost's slope by each height, and Fisher's weights, in an exponential family."""
         fitted = self.link.mean(heights)
         slopes, errors = self.link.slope(heights, fitted), fitted - data.y
-        weights: Any = None if data.root_weights is None else data.root_weights**2
         if self.link is not self.noise.canonical_link:
             weights = slopes * self.root_information(data, fitted) ** 2
-        return (errors, slopes) if weights is None else (errors * weights, slopes * weights)
+        elif data.root_weights is not None:
+            weights = data.root_weights**2
+        else:
+            return errors, slopes
+        return errors * weights, slopes * weights
 
     def as_squares(self, data: Data, heights: Array) -> Data:
         """Data that lie on the curve, weighted so that least squares holds this objective's information."""

@@ -20,6 +20,7 @@ from fitkit.plugin import (
     FormulaCurve,
     FunctionCurve,
     LinearCurve,
+    LinkOptions,
     Model,
     Problem,
     Solution,
@@ -55,16 +56,16 @@ def _decay(x: Array, a: float, k: float, c: float) -> Array:
     return a * np.exp(-k * x) + c
 
 
-def _specimen(title: str, make: Callable[[Data], Curve]) -> Specimen:
+def _specimen(title: str, make: Callable[[Data], Curve], **options: Any) -> Specimen:
     class Trial(Model):
-        name = title
+        name, Options = title, LinkOptions
 
         def curve(self, data: Data) -> Curve:
             curve = make(data)
             curve.start = lambda data: np.array([1.5, 1.0, 4.5])  # type: ignore[method-assign]
             return curve
 
-    return Specimen(Trial, {"x": _X, "truth": {"a": 2.0, "k": 1.3, "c": 4.0}})
+    return Specimen(Trial, {"x": _X, "truth": {"a": 2.0, "k": 1.3, "c": 4.0}} | options)
 
 
 def _limited(limit: str, specimen: Specimen) -> dict[str, Any]:
@@ -95,6 +96,8 @@ class Trials:
         needs = self.solver().needs
         if self._model is not None:
             return [Specimen(self._model, {})]
+        if "generalised" in self.solver().default_for:
+            return [_specimen("a linear curve with a link", lambda data: _Waves(), link="log")]
         if needs in LADDER:
             return [
                 _specimen("a linear curve", lambda data: _Waves()),

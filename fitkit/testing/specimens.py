@@ -87,7 +87,7 @@ class Specimen:
     def _truth(self) -> Truth | Exception:
         try:
             curve, values, data = self._declared() if self._parameters is not None else self._discovered()
-            y = curve.predict(data.x.copy(), values.copy())
+            y = self.model().objective_for(data).link.mean(curve.predict(data.x.copy(), values.copy()))
             require(np.isfinite(y).all(), f"The curve is not finite at every point. {_ADVICE}")
             return Truth(curve, values, data.with_y(y))
         except Exception as error:
