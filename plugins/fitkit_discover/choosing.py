@@ -1,0 +1,203 @@
+"""From data to the formula that describes them most briefly, and the best one of each size."""
+
+from math import inf, log
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fitkit.plugin import (
+    Array,
+    Data,
+    FitError,
+    FormulaCurve,
+    Leftover,
+    Model,
+    Objective,
+    Problem,
+    leftover,
+    weigh_noises,
+)
+from fitkit_discover.grammar import TAN, Sum, base_of, factors_in, heights, predictor_price, sites
+from fitkit_discover.sample import Candidate, Sample, Units, spread_sample
+from fitkit_discover.scatter import is_proportional
+from fitkit_discover.search import Search
+from fitkit_discover.writing import Written, written
+
+
+class Budget(NamedTuple):
+    steps: int
+    patience: float
+    """Once only noise is left: the steps that a shorter formula is waited for, for each unit of price."""
+    points: int
+    """On so many the search runs. Its leaders are then compared on ten times as many."""
+
+
+BUDGETS = {"low": Budget(6, 0.1, 200), "medium": Budget(70, 0.7, 250), "high": Budget(400, 3.0, 600)}
+_FINALISTS = 24
+_GRID = 1000
+_LEAST_SINGULAR = 1e-7
+_MOST_LEVERAGE = 0.9
+"""A point with more is all but alone in setting some parameter."""
+
+
+class Finding(NamedTuple):
+    formula: Written
+    description_cost: float
+    noise: str | None
+    """The noise to fit under, if the residuals ask for another than the model's."""
+    front: list[dict[str, Any]]
+    leaves_structure: bool
+
+
+def find(data: Data, objective: Objective, kinds: frozenset[int], most: int, effort: str) -> Finding:
+    budget = BUDGETS[effort]
+    large = spread_sample(data, 10 * budget.points)
+    small, units = spread_sample(large, budget.points), Units.of(large)
+    search = Search(Sample(small, units, large), objective, kinds, min(most, max(small.n // 2, 1)))
+    search.begin()
+    _run(search, budget.steps, budget.patience)
+    if small is not large:
+        search.move_to(Sample(large, units, large), _FINALISTS)
+        _run(search, budget.steps // 10, 0.0)
+    return _choice(search, data)
+
+
+def _run(search: Search, steps: int, patience: float) -> None:
+    best, waited, is_noise = search.best, 0, None
+    for _ in range(steps):
+        if best.cost <= search.sample.floor:
+            is_noise, waited = True, waited + 2
+        if waited >= 1 + patience * best.price:
+            is_noise = _left_by(best, search) != Leftover.STRUCTURE if is_noise is None else is_noise
+            if is_noise:
+                return
+        search.step()
+        waited, leader = waited + 1, search.best
+        if (leader.parameters, round(leader.price)) != (best.parameters, round(best.price)):
+            waited, is_noise = 0, None
+        best = leader
+
+
+def _spelled(formula: Sum, sample: Sample) -> Written:
+    data = sample.data
+    return written(formula, sample.units, data.names, {*data.names, *data.other_columns, data.y_name, "x"})
+
+
+def _curve(formula: Written, data: Data) -> tuple[FormulaCurve, Array]:
+    return FormulaCurve(formula.text, data.names, list(formula.values)), np.array([*formula.values.values()])
+
+
+def _left_by(candidate: Candidate, search: Search) -> Leftover:
+    sample = search.sample
+    if candidate.cost <= sample.floor:
+        return Leftover.NOISE
+    data = Data(sample.data.names, sample.data.x, sample.data.y, sample.weights)
+    curve, values = _curve(_spelled(candidate.formula, sample), data)
+    if not np.isfinite(curve.predict(data.x, values)).all():
+        return Leftover.STRUCTURE
+    return leftover(Problem(curve, data, Model().layout(curve), Objective()), values)
+
+
+class _Finalist(NamedTuple):
+    candidate: Candidate
+    formula: Written
+    fitted: Array
+    slopes: Array
+
+
+def _choice(search: Search, data: Data) -> Finding:
+    sample, objective = search.sample, search.objective
+    by_size: dict[int, list[_Finalist]] = {}
+    between, largest = _between(sample), search.best.parameters + 2
+    for rank, candidate in enumerate(search.ranked()):
+        own = by_size.setdefault(candidate.parameters, [])
+        is_wanted = candidate.parameters <= largest and len(own) < (2 if rank < _FINALISTS else 1)
+        if (is_wanted or not any(by_size.values())) and (one := _examined(candidate, sample, between, data)):
+            own.append(one)
+    finalists = [one for own in by_size.values() for one in own]
+    if not finalists:
+        raise FitError(f"No formula is finite on these data. Change the units of {data.y_name} or of x.")
+    scores = _scores(finalists, search)
+    winner = finalists[int(scores.argmin())]
+    front = {}
+    for index in np.argsort(-scores, kind="stable"):
+        one = finalists[index]
+        front[one.candidate.parameters] = {
+            "parameters": one.candidate.parameters,
+            "formula": one.formula.text,
+            "params": one.formula.values,
+            "rmse": float(np.sqrt(np.mean((sample.y - one.fitted / sample.units.y_scale) ** 2)))
+            * sample.units.y_scale,
+            "score": float(scores[index] - scores.min()),
+        }
+    may_follow = objective.is_auto and objective.is_plain and data.root_weights is None
+    follows = may_follow and is_proportional(sample, winner.fitted / sample.units.y_scale)
+    free = 2 + predictor_price(len(sample.x))  # a straight line is nobody's discovery
+    return Finding(
+        winner.formula,
+        max(winner.candidate.price - free, 0.0),
+        "proportional" if follows and (data.y.min() > 0 or data.y.max() < 0) else None,
+        [front[size] for size in sorted(front)],
+        _left_by(winner.candidate, search) == Leftover.STRUCTURE,
+    )
+
+
+def _scores(finalists: list[_Finalist], search: Search) -> Array:
+    """Each one's deviance under the noise that suits it best, and its charge."""
+    sample, objective, data = search.sample, search.objective, search.sample.data
+    costs = np.array([one.candidate.cost for one in finalists])
+    charges = np.array([search.charge(*one.candidate[2:]) for one in finalists])
+    deviances = sample.n * np.log(costs)
+    is_serial = objective.whitening.parameter_count > 0
+    is_open = (objective.is_auto and objective.is_plain) or (is_serial and not objective.loss.is_robust)
+    if is_open and costs.min() > sample.floor:
+        deviances, source = np.full(len(costs), inf), int(np.argmin(deviances + charges))
+        # A curve that has bent to the noisiest points hides how noisy they are, so ask the simplest too.
+        for asked in {source, *np.argsort(charges)[:2].tolist()}:
+            like = weigh_noises(data, finalists[asked].fitted, finalists[asked].slopes)
+            if asked == source or like.variances is not None:
+                found = [weigh_noises(data, one.fitted, one.slopes, like).deviance for one in finalists]
+                deviances = np.minimum(deviances, found)
+    elif data.has_sigma and objective.is_plain and data.root_weights is not None:
+        known = costs * (data.root_weights.mean() * sample.units.y_scale) ** 2
+        deviances = np.minimum(known, sample.n * (1 + np.log(known / sample.n)) + log(sample.n))
+    return np.asarray(deviances + charges)
+
+
+def _between(sample: Sample) -> Array:
+    """Places among the points, at which a formula must also behave."""
+    x = sample.x[:, np.lexsort(sample.x)]
+    if len(x) == 1:
+        return np.linspace(x.min(), x.max(), _GRID)[None]
+    first, second = np.random.default_rng(0).integers(sample.n, size=(2, _GRID))
+    return np.asarray(x[:, first] + (x[:, second] - x[:, first]) * np.linspace(0, 1, _GRID))
+
+
+def _examined(candidate: Candidate, sample: Sample, between: Array, data: Data) -> _Finalist | None:
+    """None if it has a pole or a spike among the data, or a parameter that few points or none determine."""
+    formula = candidate.formula
+    linear = sample.linearised(formula)
+    if linear is None:
+        return None
+    if any(factors_in(formula)) or len(sites(formula)[0].terms) > 2:
+        sizes = np.linalg.norm(linear.slopes, axis=1, keepdims=True)
+        _, singular, basis = np.linalg.svd(linear.slopes / np.where(sizes > 0, sizes, 1), full_matrices=False)
+        is_many = sample.n > 8 * candidate.parameters and candidate.cost > sample.floor
+        if singular[-1] < _LEAST_SINGULAR or (is_many and (basis**2).sum(axis=0).max() > _MOST_LEVERAGE):
+            return None
+    for factor in factors_in(formula):
+        base = np.cos(heights(factor.inner, between)) if factor.kind == TAN else base_of(factor, between)
+        if (factor.exponent < 0 or factor.kind == TAN) and not (np.min(base) > 0 or np.max(base) < 0):
+            return None
+    reach = np.abs(heights(formula, between) - (sample.y.max() + sample.y.min()) / 2)
+    if not np.max(reach) <= (np.ptp(sample.y) * (1 if len(between) == 1 else 10) + 1e-6):
+        return None
+    spelled = _spelled(formula, sample)
+    if not np.isfinite(list(spelled.values.values())).all():
+        return None
+    curve, values = _curve(spelled, data)
+    fitted, slopes = curve.predict(sample.data.x, values), linear.slopes / sample.weights
+    expected = sample.y - linear.residuals / sample.weights
+    if not np.allclose(fitted / sample.units.y_scale, expected, 1e-5, 1e-5):
+        return None
+    return _Finalist(candidate, spelled, fitted, slopes)

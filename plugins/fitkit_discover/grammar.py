@@ -1,0 +1,243 @@
+"""The formulas that are searched, and what each costs to describe.
+
+A formula is a sum of terms. A term is a coefficient, times a power of each predictor, times factors.
+A factor is a power of a function of a sum. A number says by its value whether it is fitted: a round
+exponent is not, nor is a coefficient of 1 or -1 that no change of units would alter.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from math import log
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fitkit.plugin import Array
+
+TERM, BRACKET, EXP, LOG, SIN, COS, TAN, TANH, ARCTAN, ARCSIN = range(10)
+FUNCTIONS = {
+    "exp": EXP,
+    "log": LOG,
+    "sin": SIN,
+    "cos": COS,
+    "tan": TAN,
+    "tanh": TANH,
+    "arctan": ARCTAN,
+    "arcsin": ARCSIN,
+}
+NAMES = {kind: name for name, kind in FUNCTIONS.items()}
+WAVES, ODD = (SIN, COS, TAN), (SIN, TAN, TANH, ARCTAN, ARCSIN)
+
+# Prices are in units of deviance: about -2 log of how often a scientist's formula makes that choice.
+ROUND_EXPONENTS = {
+    exponent: price
+    for price, exponents in {
+        0.0: [1.0],
+        1.0: [-1.0],
+        1.5: [2.0],
+        2.5: [-2.0, 0.5, -0.5],
+        3.5: [3.0],
+        5.0: [-3.0, 4.0, 1.5, -1.5],
+        7.0: [-4.0, 5.0, 1 / 3, 2 / 3, -1 / 3, 0.25, 2.5],
+        8.0: [-5.0, 6.0, -6.0, -2 / 3, -0.25, 0.75, -2.5, 4 / 3, -12.0],
+    }.items()
+    for exponent in exponents
+}
+FITTED_EXPONENT = 5.0
+_TERM = 2.0
+_KINDS = {
+    BRACKET: 1.5,
+    EXP: 4.0,
+    LOG: 5.0,
+    SIN: 6.0,
+    COS: 6.0,
+    TAN: 9.0,
+    TANH: 8.0,
+    ARCTAN: 10.0,
+    ARCSIN: 10.0,
+}
+_NESTING = 3.0
+_MOST_DEPTH, _MOST_NESTED_FUNCTIONS = 3, 2
+
+
+class Factor(NamedTuple):
+    kind: int
+    inner: "Sum"
+    exponent: float = 1.0
+
+
+class Term(NamedTuple):
+    coefficient: Any
+    powers: tuple[float, ...]
+    factors: tuple[Factor, ...] = ()
+
+    def scaled(self, by: Any) -> "Term":
+        return Term(self.coefficient * by, self.powers, self.factors)
+
+    def times(self, other: "Term") -> "Term":
+        powers = tuple(a + b for a, b in zip(self.powers, other.powers))
+        return Term(self.coefficient * other.coefficient, powers, self.factors + other.factors)
+
+    def raised(self, exponent: float) -> "Term":
+        """A negative coefficient keeps its sign under a fractional exponent."""
+        size, is_even = abs(self.coefficient) or 1e-300, exponent % 2 == 0
+        size = float(np.float64(size) ** exponent)
+        return Term(
+            size if is_even or self.coefficient > 0 else -size,
+            tuple(power * exponent for power in self.powers),
+            tuple(Factor(kind, inner, own * exponent) for kind, inner, own in self.factors),
+        )
+
+    def with_factors(self, *factors: Factor) -> "Term":
+        return Term(self.coefficient, self.powers, self.factors + factors)
+
+    @property
+    def is_constant(self) -> bool:
+        return not self.factors and not any(self.powers)
+
+    @property
+    def is_pure_number(self) -> bool:
+        """Whether it has no units, apart from its coefficient's."""
+        return not any(self.powers) and all(
+            kind != BRACKET or inner[0].is_pure_number for kind, inner, _ in self.factors
+        )
+
+
+Sum = tuple[Term, ...]
+
+
+def constant(value: Any, predictors: int) -> Term:
+    return Term(value, (0.0,) * predictors)
+
+
+def is_held(terms: Sum, index: int, kind: int | None) -> bool:
+    """Whether a coefficient in a function of this `kind` (None at the top) is not fitted."""
+    if kind == BRACKET and index == 0:
+        return True
+    if kind is None or abs(terms[index].coefficient) != 1:
+        return False
+    return terms[index].is_pure_number and (kind != BRACKET or terms[0].is_pure_number)
+
+
+def predictor_price(predictors: int) -> float:
+    return 1.0 + log(predictors)
+
+
+def describe(terms: Sum, kind: int | None = None, depth: int = 0) -> tuple[int, float]:
+    """How many parameters a formula has, and the price of its form."""
+    count, price, each = 0, 0.0, predictor_price(len(terms[0].powers))
+    for index, term in enumerate(terms):
+        count += not is_held(terms, index, kind)
+        price += _TERM * (index > 0)
+        exponents = [power for power in term.powers if power]
+        price += each * len(exponents)
+        for factor in term.factors:
+            inner_count, inner_price = describe(factor.inner, factor.kind, depth + (factor.kind != BRACKET))
+            count, price = count + inner_count, price + inner_price + _KINDS[factor.kind]
+            price += _NESTING * depth * (factor.kind != BRACKET)
+            if factor.kind in WAVES:  # each further cycle over the data is one more frequency to choose from
+                price += 2 * log(1 + max(abs(one.coefficient) * any(one.powers) for one in factor.inner) / 3)
+            exponents.append(factor.exponent)
+        for exponent in exponents:
+            count += exponent not in ROUND_EXPONENTS
+            price += ROUND_EXPONENTS.get(exponent, FITTED_EXPONENT)
+    return count, price
+
+
+def is_readable(terms: Sum, kinds: frozenset[int], within: tuple[int, ...] = ()) -> bool:
+    """Whether it keeps to these kinds of function, and builds no tower of them."""
+    for term in terms:
+        for kind, inner, _ in term.factors:
+            chain = (*within, kind)
+            if kind not in kinds or len(chain) > _MOST_DEPTH:
+                return False
+            if len(chain) - chain.count(BRACKET) > _MOST_NESTED_FUNCTIONS:
+                return False
+            if kind not in (BRACKET, EXP) and any(outer in WAVES or outer == kind for outer in within):
+                return False
+            if not is_readable(inner, kinds, chain):
+                return False
+    return True
+
+
+def form(terms: Sum) -> tuple[Any, ...]:
+    """What is left of a formula without its fitted values."""
+    return tuple(term_form(term) for term in terms)
+
+
+def term_form(term: Term) -> tuple[Any, ...]:
+    return (
+        tuple(_exponent_form(power) for power in term.powers),
+        tuple((kind, form(inner), _exponent_form(exponent)) for kind, inner, exponent in term.factors),
+        abs(term.coefficient) == 1,
+    )
+
+
+def _exponent_form(exponent: float) -> float:
+    return exponent if not exponent or exponent in ROUND_EXPONENTS else np.inf
+
+
+class Site(NamedTuple):
+    """A sum within a formula."""
+
+    terms: Sum
+    kind: int | None
+    replaced: Callable[[Sum], Sum]
+    """The whole formula with another sum in this one's place."""
+    node: int
+    term_nodes: list[int]
+    """Places in a list of the formula's terms and factors, each before those that it holds."""
+
+    def with_term(self, index: int, *terms: Term) -> Sum:
+        return self.replaced((*self.terms[:index], *terms, *self.terms[index + 1 :]))
+
+
+def sites(formula: Sum) -> list[Site]:
+    found: list[Site] = []
+
+    def visit(terms: Sum, kind: int | None, replaced: Callable[[Sum], Sum], node: int) -> int:
+        site = Site(terms, kind, replaced, node, [])
+        found.append(site)
+        for index, term in enumerate(terms):
+            node += 1
+            site.term_nodes.append(node)
+            for place, factor in enumerate(term.factors):
+                node = visit(factor.inner, factor.kind, _replacer(site, index, place), node + 1)
+        return node
+
+    visit(formula, None, lambda terms: terms, 0)
+    return found
+
+
+def _replacer(site: Site, index: int, place: int) -> Callable[[Sum], Sum]:
+    term = site.terms[index]
+    return lambda inner: site.with_term(
+        index, with_factor(term, place, term.factors[place]._replace(inner=inner))
+    )
+
+
+def with_factor(term: Term, place: int, *factors: Factor) -> Term:
+    return Term(term.coefficient, term.powers, (*term.factors[:place], *factors, *term.factors[place + 1 :]))
+
+
+def heights(terms: Sum, x: Sequence[Array] | Array) -> Any:
+    total = 0.0
+    for term in terms:
+        product = term.coefficient
+        for column, power in zip(x, term.powers):
+            product = product * (column if power == 1 else column**power) if power else product
+        for factor in term.factors:
+            product = product * base_of(factor, x) ** factor.exponent
+        total = total + product
+    return total
+
+
+def base_of(factor: Factor, x: Sequence[Array] | Array) -> Any:
+    inner = heights(factor.inner, x)
+    return inner if factor.kind == BRACKET else getattr(np, NAMES[factor.kind])(inner)
+
+
+def factors_in(terms: Sum) -> Iterator[Factor]:
+    for term in terms:
+        for factor in term.factors:
+            yield factor
+            yield from factors_in(factor.inner)

@@ -1,0 +1,138 @@
+"""Formulas near a given one that need no new piece: smaller ones, and others of about its size."""
+
+from collections.abc import Iterator
+from itertools import permutations
+from math import copysign, log
+
+from fitkit_discover.grammar import (
+    ARCSIN,
+    ARCTAN,
+    BRACKET,
+    COS,
+    EXP,
+    LOG,
+    ROUND_EXPONENTS,
+    SIN,
+    TAN,
+    TANH,
+    Factor,
+    Site,
+    Sum,
+    Term,
+    constant,
+    heights,
+    is_held,
+    sites,
+    with_factor,
+)
+from fitkit_discover.sample import Sample
+
+_ALIKE = {SIN: (TANH, ARCTAN), TANH: (SIN, ARCTAN), ARCTAN: (TANH, SIN), TAN: (ARCSIN,), ARCSIN: (TAN,)}
+
+
+def reduced(formula: Sum, sample: Sample) -> Iterator[Sum]:
+    """With a term, a factor or a parameter less."""
+    for site in sites(formula):
+        for index, term in enumerate(site.terms):
+            if len(site.terms) > 1:
+                yield site.with_term(index)
+            if site.kind is not None and not is_held(site.terms, index, site.kind):
+                unit = term._replace(coefficient=copysign(1.0, term.coefficient))
+                if is_held((*site.terms[:index], unit), index, site.kind):
+                    yield site.with_term(index, unit)
+            for place, factor in enumerate(term.factors):
+                typical = heights((Term(1.0, (), (factor,)),), sample.x).mean()
+                yield site.with_term(index, with_factor(term, place).scaled(typical))
+                for other in _simpler(factor):
+                    yield site.with_term(index, with_factor(term, place, other))
+            for row, power in enumerate(term.powers):
+                if power and sample.is_signed[row]:
+                    powers = (*term.powers[:row], power - copysign(1, power), *term.powers[row + 1 :])
+                    yield site.with_term(index, term._replace(powers=powers))
+        yield from _gathered(site)
+
+
+def _simpler(factor: Factor) -> Iterator[Factor]:
+    kind, inner, exponent = factor
+    if kind == SIN and inner[0].is_constant:
+        yield Factor(COS, inner[1:], exponent)
+    if kind != EXP and exponent not in ROUND_EXPONENTS:
+        for near in sorted((1.0, -1.0, 2.0, -2.0, 0.5, -0.5), key=lambda one: abs(one - exponent))[:2]:
+            yield Factor(kind, inner, near)
+    if kind == BRACKET and len(inner) == 2:
+        for first, second in permutations(inner):  # (1 + u)^p tends to exp(p*u)
+            if first.is_constant and first.coefficient:
+                yield Factor(EXP, (second.scaled(exponent / first.coefficient),))
+    if kind in (SIN, TAN, TANH, ARCTAN, ARCSIN):
+        yield Factor(BRACKET, inner, exponent)
+
+
+def _gathered(site: Site) -> Iterator[Sum]:
+    """Two terms as a product, so that they share a coefficient or a factor."""
+    for (i, first), (j, second) in permutations(enumerate(site.terms), 2):
+        one, rest = constant(1.0, len(first.powers)), [t for k, t in enumerate(site.terms) if k not in (i, j)]
+        if not first.coefficient or len(first.factors) > len(second.factors):
+            continue
+        own = list(second.factors)
+        for factor in first.factors:
+            if alike := [other for other in own if other.kind == factor.kind]:
+                own.remove(alike[0])
+        ratio = second._replace(factors=tuple(own)).times(first._replace(factors=()).raised(-1))
+        inners = [ratio] if first.factors or (any(first.powers) and any(second.powers)) else []
+        if first.powers == second.powers:
+            ratio = second.times(first.raised(-1))
+            inners.append(ratio._replace(coefficient=copysign(1.0, ratio.coefficient)))
+        for inner in inners:
+            if not inner.is_constant:
+                yield site.replaced((*rest, first.with_factors(Factor(BRACKET, (one, inner)))))
+
+
+def varied(formula: Sum, sample: Sample) -> Iterator[Sum]:
+    """With a predictor shifted, a function changed or wrapped round a sum, or a bracket multiplied out."""
+    one = constant(1.0, len(sample.x))
+    for site in sites(formula):
+        for index, term in enumerate(site.terms):
+            for changed in _shifted(term, sample):
+                yield site.with_term(index, changed)
+            for place, (kind, inner, exponent) in enumerate(term.factors):
+                rest = with_factor(term, place)
+                others = [Factor(other, inner, exponent) for other in _ALIKE.get(kind, ())]
+                if kind in (SIN, COS) and exponent == 1:
+                    halved = tuple(each.scaled(0.5) for each in inner if not each.is_constant)
+                    others += [Factor(SIN, halved, 2.0), Factor(COS, halved, 2.0)]
+                if kind == EXP:
+                    unit = one.with_factors(Factor(EXP, tuple(each.scaled(-1) for each in inner)))
+                    others += [Factor(BRACKET, (one.scaled(sign), unit), -1.0) for sign in (1, -1)]
+                    others.append(Factor(BRACKET, (one.scaled(-1), unit.raised(-1))))
+                if kind == BRACKET and exponent == 1:
+                    yield site.with_term(index, *(rest.times(each) for each in inner))
+                if kind == BRACKET and exponent > 0:
+                    others += [Factor(kind, inner, exponent * by) for by in (0.5, 2)]
+                for other in others:
+                    yield site.with_term(index, rest.with_factors(other))
+    total = heights(formula, sample.x) + 0 * sample.y
+    size = float(abs(total).max())
+    if size > 0 and not formula[0].is_constant:
+        for kind, reach in ((ARCSIN, 0.8), (TAN, 0.8), (TANH, 1.1), (ARCTAN, 1.1), (SIN, 1.1)):
+            yield (one.with_factors(Factor(kind, tuple(each.scaled(reach / size) for each in formula))),)
+    if len(formula) > 1 and size > 0:
+        for exponent in (2.0, 0.5, -1.0):
+            yield (one.with_factors(Factor(BRACKET, formula, exponent)),)
+        yield (one.with_factors(Factor(EXP, tuple(each.scaled(1.1 / size) for each in formula))),)
+    if len(formula) == 2 and formula[1].coefficient and [f.kind for f in formula[1].factors] == [LOG]:
+        first, (slope, powers, ((_, inner, exponent),)) = formula
+        if not first.factors and first.powers == powers and abs(first.coefficient / slope) < log(1e100):
+            factor = 2.718281828459045 ** (first.coefficient / slope)
+            yield (Term(slope, powers, (Factor(LOG, tuple(t.scaled(factor) for t in inner), exponent),)),)
+
+
+def _shifted(term: Term, sample: Sample) -> Iterator[Term]:
+    """A power of x as one of x + c, or of x + c*z."""
+    width = len(term.powers)
+    axes = [Term(1.0, tuple(float(other == row) for other in range(width))) for row in range(width)]
+    for row, power in enumerate(term.powers):
+        if power:
+            rest = term._replace(powers=(*term.powers[:row], 0.0, *term.powers[row + 1 :]))
+            others = [axis for other, axis in enumerate(axes) if other != row and sample.is_signed[row]]
+            for shift in (constant(1.0, width), *others):
+                yield rest.with_factors(Factor(BRACKET, (axes[row], shift.scaled(0.05)), power))

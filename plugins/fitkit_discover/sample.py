@@ -1,0 +1,197 @@
+"""The points on which candidates are fitted, in units in which everything is near 1."""
+
+from functools import cached_property
+from math import floor, inf, log, log10
+from typing import NamedTuple
+
+import numpy as np
+
+from fitkit.plugin import Array, Data, Indices
+from fitkit_discover import kernels
+from fitkit_discover.grammar import (
+    EXP,
+    FITTED_EXPONENT,
+    ROUND_EXPONENTS,
+    TERM,
+    Factor,
+    Sum,
+    Term,
+    describe,
+    is_held,
+    predictor_price,
+)
+from fitkit_discover.kernels import FITTED, HELD, OUTER, ROUNDABLE
+
+NONE, OUTERMOST, ALL = range(3)
+"""Which round exponents a fit may move."""
+_NARROW = 0.05
+"""A predictor whose range is below this share of its size, as years are, is counted from near its start."""
+_EXACT = 1e-8
+"""Of the size of y: the smallest residual that the normal equations can tell from none."""
+_LOG_OF_ZERO = -60.0
+_MOST_NODES, _MOST_VALUES = 64, 100
+
+
+class Units(NamedTuple):
+    """The search sees (x - origin) / scale and y / y_scale."""
+
+    origins: Array
+    scales: Array
+    y_scale: float
+
+    @classmethod
+    def of(cls, data: Data) -> "Units":
+        origins = np.zeros(len(data.x))
+        for row, (low, high) in enumerate(zip(data.x.min(axis=1), data.x.max(axis=1))):
+            if 0 < high - low < _NARROW * abs(low):
+                digits = -floor(log10(high - low))
+                origins[row] = round(floor(low * 10.0**digits) / 10.0**digits, digits)
+        scales = np.abs(data.x - origins[:, None]).mean(axis=1)
+        return cls(origins, np.where(scales > 0, scales, 1.0), float(np.abs(data.y).mean()) or 1.0)
+
+    def applied(self, x: Array) -> Array:
+        return np.asarray((x - self.origins[:, None]) / self.scales[:, None])
+
+
+class Candidate(NamedTuple):
+    formula: Sum
+    cost: float
+    parameters: int
+    price: float
+
+
+class Linearised(NamedTuple):
+    """A fit's weighted slopes and residuals. They last until the sample's next fit."""
+
+    slopes: Array
+    strict: int
+    """How many of the slopes belong to its parameters. The rest are by round exponents."""
+    residuals: Array
+    effects: Array
+
+
+class Sample:
+    def __init__(self, data: Data, units: Units, whole: Data) -> None:
+        self.data, self.units, self.n = data, units, data.n
+        self.x, self.y = units.applied(data.x), data.y / units.y_scale
+        self.is_signed = (whole.x.min(axis=1) < units.origins).tolist()
+        self.crosses_zero = ((whole.x.max(axis=1) >= units.origins) & self.is_signed).tolist()
+        self.most_cycles = [min(len(np.unique(column)) // 2, data.n) for column in whole.x]
+        self.given_weights = np.ones(data.n) if data.root_weights is None else data.root_weights
+        self.given_weights = self.given_weights / self.given_weights.mean()
+        logs = np.maximum(np.log(np.abs(self.x)), _LOG_OF_ZERO)
+        self.points = np.vstack([logs, np.where(self.x < 0, -1.0, 1.0), self.y, self.given_weights])
+        self.reweigh(np.ones(data.n))
+        self.fits = 0
+        self.per_parameter = log(data.n)
+        self._places = np.empty((_MOST_VALUES, 2), dtype=np.int64)
+        self._saved = np.empty((2, _MOST_NODES, len(self.x) + 1))
+        self._work, self._rows = np.empty((4, _MOST_NODES, data.n)), np.empty((_MOST_VALUES + 1, data.n))
+        self._inverse = np.empty((_MOST_VALUES + 2, _MOST_VALUES + 2))
+
+    def reweigh(self, factors: Array) -> None:
+        self.factors = factors
+        self.weights = self.points[-1] = self.given_weights * factors
+        self.floor = max(_EXACT**2 * float(np.sum((self.y * self.weights) ** 2)), 1e-200)
+
+    @cached_property
+    def _savings(self) -> Array:
+        fitted = FITTED_EXPONENT + self.per_parameter
+        rows = [(exponent, fitted - price, fitted - price) for exponent, price in ROUND_EXPONENTS.items()]
+        return np.array([(0.0, fitted + predictor_price(len(self.x)), -inf), *rows])
+
+    def fit(self, formula: Sum, steps: int, loosened: int = NONE, worth: float = 0.0) -> Candidate | None:
+        """With `worth`, exponents are then rounded where that pays. None if the formula is undefined."""
+        cost, values, _ = self._solve(formula, steps, loosened, worth)
+        return self.candidate(formula, values, cost) if cost < inf else None
+
+    def screen(self, formula: Sum, steps: int, loosened: int) -> tuple[float, Array]:
+        """The cost, and the values from which `candidate` can make the fitted formula."""
+        return self._solve(formula, steps, loosened, 0.0)[:2]
+
+    def candidate(self, formula: Sum, values: Array, cost: float) -> Candidate:
+        rows = iter(values[1:].tolist())
+
+        def filled(terms: Sum) -> Sum:
+            found = []
+            for term in terms:
+                row, factors = next(rows), []
+                for factor in term.factors:
+                    exponent = next(rows)[0]
+                    factors.append(Factor(factor.kind, filled(factor.inner), exponent))
+                found.append(Term(row[0], tuple(row[1:]), tuple(factors)))
+            return tuple(found)
+
+        formula = filled(formula)
+        return Candidate(formula, cost, *describe(formula))
+
+    def linearised(self, formula: Sum, loosened: int = NONE) -> Linearised | None:
+        cost, values, roles = self._solve(formula, 0, loosened, 0.0)
+        if cost == inf:
+            return None
+        size = int(np.count_nonzero(roles))
+        places = self._places[:size]
+        exponents = values[places[:, 0], places[:, 1]].tolist()
+        is_loose = (roles[places[:, 0], places[:, 1]] == ROUNDABLE) & np.array(
+            [not exponent or exponent in ROUND_EXPONENTS for exponent in exponents]
+        )
+        slopes = self._rows[np.argsort(is_loose, kind="stable")]
+        if not np.isfinite(slopes).all():
+            return None
+        return Linearised(slopes, size - int(is_loose.sum()), self._rows[size], self._work[kernels.EFFECT])
+
+    def fitted(self, formula: Sum) -> Array:
+        """For a formula that has been fitted."""
+        found = self.linearised(formula)
+        return self.y if found is None else np.asarray(self.y - found.residuals / self.weights)
+
+    def _solve(self, formula: Sum, steps: int, loosened: int, worth: float) -> tuple[float, Array, Indices]:
+        blank = [HELD] * len(self.x)
+        nodes, values, roles = [(-1, 0)], [(0.0, *blank)], [[HELD, *blank]]
+        is_allowed = True
+
+        def add(terms: Sum, parent: int, kind: int | None) -> None:
+            nonlocal is_allowed
+            for index, term in enumerate(terms):
+                node, is_loose = len(nodes), loosened == ALL or (loosened == OUTERMOST and not parent)
+                row = [HELD if is_held(terms, index, kind) else FITTED if parent else OUTER]
+                is_loose = is_loose and not (parent and term.is_constant)
+                for power, is_signed, crosses in zip(term.powers, self.is_signed, self.crosses_zero):
+                    if is_signed and (power % 1 or (crosses and power < 0)):
+                        is_allowed = False
+                    moves = not is_signed and (is_loose or (power and power not in ROUND_EXPONENTS))
+                    row.append(ROUNDABLE if moves else HELD)
+                nodes.append((TERM, parent))
+                values.append((term.coefficient, *term.powers))
+                roles.append(row)
+                for own, inner, exponent in term.factors:
+                    moves = exponent not in ROUND_EXPONENTS or (
+                        is_loose and own != EXP and (exponent < 0 or exponent % 1)
+                    )
+                    nodes.append((own, node))
+                    values.append((exponent, *blank))
+                    roles.append([ROUNDABLE if moves else HELD, *blank])
+                    add(inner, len(nodes) - 1, own)
+
+        add(formula, 0, None)
+        table, states = np.array(values, dtype=np.float64), np.array(roles)
+        if not is_allowed or len(nodes) > _MOST_NODES or np.count_nonzero(states) > _MOST_VALUES:
+            return inf, table, states
+        self.fits += 1
+        room = self._places, self._saved, self._work, self._rows, self._inverse
+        cost = kernels.fit(
+            np.array(nodes), table, states, self.points, steps, self.floor, self._savings, float(worth), room
+        )
+        return cost, table, states
+
+
+def spread_sample(data: Data, size: int) -> Data:
+    """So many points, with each predictor's extremes. The order of the rows does not affect which."""
+    if data.n <= size:
+        return data
+    random = np.random.default_rng(0)
+    order = np.lexsort((data.y, *data.x[::-1]))
+    # One from each of equal runs: even steps would alias a wave.
+    picked = order[((np.arange(size) + random.random(size)) * (data.n / size)).astype(np.int64)]
+    ends = [order[end(column[order])] for column in data.x for end in (np.argmin, np.argmax)]
+    return data.take(np.unique([*picked, *ends]))

@@ -1,0 +1,164 @@
+"""A best-first search over formulas. Every budget is a count, so the result never depends on a clock."""
+
+from collections.abc import Iterable
+from itertools import chain, count
+from math import inf, log
+from typing import Any
+
+import numpy as np
+
+from fitkit.plugin import Objective
+from fitkit_discover import seeds
+from fitkit_discover.grammar import BRACKET, Sum, describe, form, is_readable
+from fitkit_discover.growing import Child, grown
+from fitkit_discover.pieces import Pieces
+from fitkit_discover.rewriting import reduced, varied
+from fitkit_discover.sample import ALL, NONE, OUTERMOST, Candidate, Sample
+from fitkit_discover.scatter import working_factors
+from fitkit_discover.simplifying import shortest, simplified
+
+_SCREENING_STEPS, _STEPS = 7, 25
+_CHILDREN, _POLISHED = 24, 7
+_WORTHS = (inf, 6.0, 40.0, 15.0)
+"""Parents are picked in turn as if there were so few points, which favours short ones that fit less well."""
+_REFITTED = 60
+_NEW_WEIGHTS = 0.25
+"""The standard deviation of the change in the weights' logarithms at which candidates are fitted anew."""
+
+
+class Search:
+    def __init__(self, sample: Sample, objective: Objective, kinds: frozenset[int], most: int) -> None:
+        self.sample, self.objective, self.kinds, self.most = sample, objective, kinds, most
+        self.pool: dict[Any, Candidate] = {}
+        self._expanded: set[Any] = set()
+        self._reduced: set[Any] = set()
+        self._pieces: Pieces | None = None
+        self._turns = count()
+
+    @property
+    def pieces(self) -> Pieces:
+        self._pieces = self._pieces or Pieces(self.sample, self.kinds)
+        return self._pieces
+
+    def charge(self, parameters: int, price: float) -> float:
+        """BIC's penalty, with a correction for small samples, and the price of the form."""
+        small = 3 * parameters * (parameters + 1) / max(self.sample.n - parameters - 2, 0.5)
+        return parameters * self.sample.per_parameter + small + price
+
+    def score(self, candidate: Candidate, worth: float = inf) -> float:
+        misfit = min(worth, self.sample.n) * log(candidate.cost)
+        return misfit + self.charge(candidate.parameters, candidate.price)
+
+    def ranked(self, worth: float = inf) -> list[Candidate]:
+        return sorted(self.pool.values(), key=lambda candidate: self.score(candidate, worth))
+
+    @property
+    def best(self) -> Candidate:
+        return min(self.pool.values(), key=self.score)
+
+    def begin(self) -> None:
+        for formula in seeds.simplest(self.sample):
+            self._keep(self.sample.fit(formula, _STEPS))
+            self._keep(self.sample.fit(formula, _STEPS, OUTERMOST, min(self.sample.n, _WORTHS[-1])))
+        self.reweigh()
+        found = seeds.transformed(self.pieces)
+        if len(self.sample.x) == 1 and BRACKET in self.kinds:
+            found = chain(found, seeds.rational(self.sample))
+        self._try((Child(formula) for formula in found), _WORTHS[-1], 2 * _POLISHED)
+        self._settle()
+
+    def step(self) -> None:
+        """Try the neighbours of the most promising formula that has not had its turn."""
+        worth = min(_WORTHS[next(self._turns) % len(_WORTHS)], self.sample.n)
+        waiting = [one for key, one in self.pool.items() if key not in self._expanded]
+        if not waiting:
+            return
+        parent = min(waiting, key=lambda candidate: self.score(candidate, worth))
+        # Those that draw the same curve are mostly the same formula in other words.
+        self._expanded |= {key for key, one in self.pool.items() if abs(one.cost / parent.cost - 1) < 1e-4}
+        self._reduce(parent, worth)
+        children = [Child(formula) for formula in varied(parent.formula, self.sample)]
+        if parent.parameters <= self.most:
+            children += grown(parent, self.pieces, max(worth, _WORTHS[-1]), _CHILDREN)
+        self._try(children, max(worth, _WORTHS[-1]), _POLISHED)
+        self._settle()
+
+    def _settle(self) -> None:
+        """Shorten the best formula while that pays, and weigh the points as its residuals ask."""
+        if self._reduce(self.best, self.sample.n):
+            while self._reduce(self.best, self.sample.n):
+                pass
+            self.reweigh()
+
+    def _reduce(self, parent: Candidate, worth: float) -> bool:
+        if (key := form(parent.formula)) in self._reduced:
+            return False
+        self._reduced.add(key)
+        self._keep(self.sample.fit(parent.formula, _STEPS, ALL, worth))
+        self._try(map(Child, reduced(parent.formula, self.sample)), worth, _POLISHED // 2, True)
+        return True
+
+    def _try(self, children: Iterable[Child], worth: float, kept: int, is_smaller: bool = False) -> None:
+        """Fit each briefly, and the best of them to the end."""
+        sample, screened = self.sample, {}
+        for formula, loosened in children:
+            formula = simplified(formula)
+            if not is_readable(formula, self.kinds):
+                continue
+            cost, values = sample.screen(formula, _SCREENING_STEPS, loosened)
+            if cost < inf:
+                score = min(worth, sample.n) * log(cost) + self.charge(*describe(formula))
+                screened[round(score, 2)] = (cost, formula, loosened, values)
+        for score in sorted(screened)[:kept]:
+            cost, formula, loosened, values = screened[score]
+            moved = sample.candidate(formula, values, cost).formula
+            self._keep(sample.fit(formula if loosened else moved, _STEPS, NONE, worth))
+            self._keep(sample.fit(moved, _STEPS, ALL if is_smaller else OUTERMOST, worth))
+
+    def _keep(self, candidate: Candidate | None) -> None:
+        if candidate is None:
+            return
+        formula = shortest(candidate.formula)
+        key = form(formula)
+        known = self.pool.get(key)
+        if known is not None and known.cost <= candidate.cost * (1 + 1e-6):
+            return
+        if formula != candidate.formula:
+            candidate = self.sample.fit(formula, _SCREENING_STEPS)
+        if candidate is None or not is_readable(formula, self.kinds):
+            return
+        if known is None or candidate.cost < known.cost:
+            if candidate.parameters <= self.most:
+                self.pool[key] = candidate
+            if known is not None and candidate.cost < 0.8 * known.cost:
+                self._expanded.discard(key)
+                self._reduced.discard(key)
+
+    def reweigh(self) -> None:
+        for _ in range(3):
+            sample = self.sample
+            factors = working_factors(sample, sample.fitted(self.best.formula), self.objective)
+            if not np.log(factors / sample.factors).std() > _NEW_WEIGHTS:
+                return
+            sample.reweigh(factors)
+            self._refit(_REFITTED)
+
+    def move_to(self, sample: Sample, kept: int) -> None:
+        """Go on with other points."""
+        best, self.sample, self._pieces = self.best, sample, None
+        sample.reweigh(working_factors(sample, sample.fitted(best.formula), self.objective))
+        self._expanded.clear()
+        self._reduced.clear()
+        self._refit(kept)
+
+    def _refit(self, kept: int) -> None:
+        leaders = [self.ranked(worth)[: kept // len(_WORTHS)] for worth in _WORTHS]
+        formulas: list[Sum] = [one.formula for one in chain(self.front(), *leaders)]
+        self.pool = {}
+        for formula in dict.fromkeys(formulas):
+            self._keep(self.sample.fit(formula, _STEPS))
+
+    def front(self) -> list[Candidate]:
+        """For each number of parameters, the best formula."""
+        best = {candidate.parameters: candidate for candidate in reversed(self.ranked())}
+        return [best[size] for size in sorted(best)]

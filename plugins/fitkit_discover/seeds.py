@@ -1,0 +1,99 @@
+"""First formulas: those that are linear after a change of y, and so can be found by regression."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fitkit.plugin import Array
+from fitkit_discover.grammar import BRACKET, EXP, Factor, Sum, Term, constant
+from fitkit_discover.pieces import Pieces
+from fitkit_discover.sample import Sample
+
+_MOST_TERMS, _BEAM, _KEPT = 4, 6, 2
+_MOST_PAIRED = 300
+_MOST_DEGREE = 3
+
+
+def simplest(sample: Sample) -> Iterator[Sum]:
+    """A constant, lines, and a product of powers."""
+    width = len(sample.x)
+    one = constant(1.0, width)
+    axes = [Term(1.0, tuple(float(other == row) for other in range(width))) for row in range(width)]
+    yield from [(one,), (one, *axes), *((one, axis) for axis in axes), *((axis,) for axis in axes)]
+    size = np.abs(sample.y) + 1e-3
+    rows = [row for row in range(width) if not sample.is_signed[row]]
+    weights = np.minimum(size * sample.weights, np.median(size * sample.weights)) * sample.x[rows].all(axis=0)
+    design = np.vstack([np.ones(sample.n), sample.points[rows]]) * weights
+    powers = np.zeros(width)
+    powers[rows] = np.linalg.lstsq(design.T, np.log(size) * weights)[0][1:]
+    yield (Term(1.0, tuple(powers.tolist())),)
+    for row in np.flatnonzero(sample.is_signed):
+        yield (Term(1.0, tuple(powers.tolist())).times(axes[row]),)
+
+
+def transformed(pieces: Pieces) -> Iterator[Sum]:
+    """Short sums of monomials for y, 1/y, y^2, 1/y^2, the root of y and log y."""
+    sample = pieces.sample
+    one, sign = constant(1.0, len(sample.x)), np.sign(np.median(sample.y))
+    yield from _sums(pieces, sample.y, sample.weights)
+    is_usable = sample.y * sign > 0
+    if is_usable.mean() < 0.75:
+        return
+    y = np.where(is_usable, sample.y * sign, 1.0)
+    for power in (-1.0, 2.0, -2.0, 0.5, 0.0):
+        weights = sample.weights * is_usable * y ** (1 - power)
+        for terms in _sums(pieces, y**power if power else np.log(y), weights):
+            yield (one.with_factors(Factor(BRACKET, terms, 1 / power) if power else Factor(EXP, terms)),)
+
+
+def _sums(pieces: Pieces, target: Array, weights: Array) -> Iterator[Sum]:
+    """The best of all pairs, and then a beam search."""
+    rows, target = pieces.monomials * weights, target * weights
+    sizes = np.linalg.norm(rows, axis=1)
+    sizes[~((sizes > 0) & (sizes < 1e20 * np.linalg.norm(weights)))] = np.inf
+    rows, total, worth = rows / sizes[:, None], float(target @ target), min(len(target), 40)
+    if not 0 < total < np.inf:
+        return
+    along, prices = rows @ target, pieces.prices
+    first = slice(_MOST_PAIRED)
+    cosines = rows[first] @ rows[first].T
+    gains = (along[first] - cosines * along[first, None]) ** 2 / np.maximum(1 - cosines**2, 1e-9)
+    left = np.maximum(total - along[first, None] ** 2 - gains, 1e-14 * total)
+    scores = np.where(np.tri(len(left), dtype=bool), np.inf, worth * np.log(left) + prices[first])
+    scores += prices[first, None]
+    partners = scores.argmin(axis=1)
+    best = scores.min(axis=1).argsort(kind="stable")[: min(_BEAM, len(scores) - 1)]
+    beam: list[tuple[int, ...]] = [(int(row), int(partners[row])) for row in best]
+    for size in range(2, min(_MOST_TERMS, len(target) // 3) + 1):
+        found: dict[tuple[int, ...], float] = {}
+        for rank, chosen in enumerate(beam):
+            basis, triangle = np.linalg.qr(rows[list(chosen)].T)
+            if rank < _KEPT:
+                values = np.linalg.lstsq(triangle, target @ basis)[0] / sizes[list(chosen)]
+                yield tuple(pieces.arguments[row].times(value) for row, value in zip(chosen, values.tolist()))
+            if size < _MOST_TERMS:
+                residuals = target - basis @ (target @ basis)
+                gains = (rows @ residuals) ** 2 / np.maximum(1 - ((rows @ basis) ** 2).sum(axis=1), 1e-9)
+                scores = worth * np.log(np.maximum(residuals @ residuals - gains, 1e-14 * total)) + prices
+                for row in scores.argsort(kind="stable")[:3].tolist():
+                    if row not in chosen:
+                        found[tuple(sorted((*chosen, row)))] = scores[row] + prices[list(chosen)].sum()
+        beam = sorted(found, key=found.__getitem__)[:_BEAM]
+
+
+def rational(sample: Sample) -> Iterator[Sum]:
+    """Ratios of polynomials in a lone predictor, by Sanathanan and Koerner's reweighting."""
+    powers = sample.x[0] ** np.arange(_MOST_DEGREE + 1)[:, None]
+    for below in range(1, _MOST_DEGREE + 1):
+        for above in range(max(below - 1, 1), min(below + 1, _MOST_DEGREE) + 1):
+            design = np.vstack([powers[: above + 1], -sample.y * powers[1 : below + 1]])
+            weights = sample.weights
+            for _ in range(4):
+                values = np.linalg.lstsq((design * weights).T, sample.y * weights)[0]
+                divisor = np.abs(1 + values[above + 1 :] @ powers[1 : below + 1])
+                weights = sample.weights / np.maximum(divisor, 1e-6)
+            top, bottom = (
+                tuple(Term(value, (float(power),)) for power, value in enumerate(part))
+                for part in (values[: above + 1].tolist(), [1.0, *values[above + 1 :].tolist()])
+            )
+            yield (Term(1.0, (0.0,), (Factor(BRACKET, top), Factor(BRACKET, bottom, -1.0))),)

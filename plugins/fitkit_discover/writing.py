@@ -1,0 +1,104 @@
+"""A found formula as text, in the data's own units."""
+
+from collections.abc import Collection, Iterator
+from fractions import Fraction
+from itertools import count
+from math import log, prod
+from typing import NamedTuple
+
+import numpy as np
+
+from fitkit.formula import quote
+from fitkit_discover.grammar import BRACKET, LOG, NAMES, ROUND_EXPONENTS, Factor, Sum, Term, is_held
+from fitkit_discover.sample import Units
+from fitkit_discover.simplifying import simplified
+
+
+class Written(NamedTuple):
+    text: str
+    values: dict[str, float]
+
+
+def written(formula: Sum, units: Units, predictors: tuple[str, ...], taken: Collection[str]) -> Written:
+    """`taken` are the names that no parameter may have."""
+    names, values = _free_names(taken), {}
+    spelled = [
+        f"({quote(name)} {'-' if origin > 0 else '+'} {abs(origin):.15g})" if origin else quote(name)
+        for name, origin in zip(predictors, units.origins)
+    ]
+
+    def parameter(value: float) -> str:
+        values[name := next(names)] = float(value)
+        return name
+
+    def raised(base: str, exponent: float) -> str:
+        if exponent not in ROUND_EXPONENTS and -exponent not in ROUND_EXPONENTS:
+            return f"{base}^{parameter(exponent)}"
+        if exponent == 0.5:
+            return f"sqrt{base}" if base.startswith("(") else f"sqrt({base})"
+        shown = f"({Fraction(exponent).limit_denominator(3)})" if exponent * 4 % 1 else f"{exponent:g}"
+        return base if exponent == 1 else f"{base}^{shown}"
+
+    def product(term: Term, size: float | None) -> str:
+        """`size` is the coefficient, unless that is held at 1."""
+        above, below = [] if size is None else [parameter(size)], list[str]()
+        parts = [*((name, power) for name, power in zip(spelled, term.powers) if power)]
+        factors = [(factor, factor.exponent) for factor in term.factors]
+        for side, is_below in ((above, False), (below, True)):
+            for base, exponent in (*parts, *factors):
+                if (exponent < 0 and exponent in ROUND_EXPONENTS) == is_below:
+                    text = function(base) if isinstance(base, Factor) else base
+                    side.append(raised(text, -exponent if is_below else exponent))
+        divisor = f"/({'*'.join(below)})" if len(below) > 1 else "".join(f"/{one}" for one in below)
+        return "*".join(above or ["1"]) + divisor
+
+    def function(factor: Factor) -> str:
+        inner = total(factor.inner, factor.kind)
+        is_bare = inner in spelled and inner.startswith("(")
+        return NAMES.get(factor.kind, "") + (inner if is_bare else f"({inner})")
+
+    def total(terms: Sum, kind: int | None) -> str:
+        held = [is_held(terms, i, kind) or (kind and term.coefficient == 1) for i, term in enumerate(terms)]
+        # A positive term leads, and a phase comes last.
+        is_phase = kind not in (None, BRACKET, LOG)
+        order = sorted(range(len(terms)), key=lambda i: is_phase and terms[i].is_constant)
+        order.insert(0, order.pop(next((n for n, i in enumerate(order) if terms[i].coefficient > 0), 0)))
+        text = ""
+        for index in order:
+            coefficient = terms[index].coefficient
+            is_minus = coefficient < 0 and (bool(text) or kind is not None)
+            text += (" - " if is_minus else " + ") if text else "-" * is_minus
+            text += product(terms[index], None if held[index] else -coefficient if is_minus else coefficient)
+        return text
+
+    scaled = tuple(term.scaled(units.y_scale) for term in _in_units(formula, units))
+    return Written(total(_with_logs_opened(simplified(scaled)), None), values)
+
+
+def _in_units(terms: Sum, units: Units) -> Sum:
+    return tuple(
+        Term(
+            float(term.coefficient / prod(np.float64(s) ** p for s, p in zip(units.scales, term.powers))),
+            term.powers,
+            tuple(factor._replace(inner=_in_units(factor.inner, units)) for factor in term.factors),
+        )
+        for term in terms
+    )
+
+
+def _with_logs_opened(terms: Sum) -> Sum:
+    """a*log(b*x) as a + b*log(x), which is how it is known, and is linear."""
+    for index, (coefficient, powers, factors) in enumerate(terms):
+        if not any(powers) and len(factors) == 1 and not any(term.is_constant for term in terms):
+            kind, inner, exponent = factors[0]
+            if kind == LOG and exponent == 1 and len(inner) == 1 and 0 < inner[0].coefficient != 1:
+                opened = Term(coefficient, powers, (Factor(LOG, (inner[0]._replace(coefficient=1.0),)),))
+                offset = Term(coefficient * log(inner[0].coefficient), powers)
+                return (offset, *terms[:index], opened, *terms[index + 1 :])
+    return terms
+
+
+def _free_names(taken: Collection[str]) -> Iterator[str]:
+    for round_number in count(1):
+        names = (f"{letter}{round_number if round_number > 1 else ''}" for letter in "abcdfghkmnpqrsuvw")
+        yield from (name for name in names if name not in taken)
