@@ -45,6 +45,10 @@ class CurveFunction(ABC):
         """A row of derivatives for each wanted value, or None to have them found by differences."""
         return None
 
+    def with_jacobian(self, x: Array, values: Array, wanted: Indices) -> tuple[Array, Array | None]:
+        """`predict`, and `jacobian` too where the same work gives both; else None in its place."""
+        return self.predict(x, values), None
+
     def linear_in(self, wanted: Indices) -> bool:
         """Whether the curve is linear in all of these values at once. It then needs a `jacobian`."""
         return False

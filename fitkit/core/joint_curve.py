@@ -146,6 +146,8 @@ def data_of_part(data: Data, points: Indices, rows: Sequence[int]) -> Data:
     """Some of the points, with only some of the predictors."""
     names, part = tuple(data.names[row] for row in rows), data.take(points)
     levels = {name: own for name, own in (data.levels or {}).items() if name in names}
+    if len(data.x) - 1 not in rows:
+        part.y_form, part.level_sigma = "", ()
     return replace(part, names=names, x=np.ascontiguousarray(part.x[list(rows)]), levels=levels or None)
 
 
@@ -162,6 +164,7 @@ def stacked(datas: Sequence[Data], labels: Sequence[str], by: str) -> tuple[Data
     whole = replace(
         first, names=(*names, by), x=x, y=np.concatenate([data.y for data in datas]), correlations=None
     )
+    whole.y_form, whole.level_sigma = "", ()
     whole.rows = (
         None
         if all(data.rows is None for data in datas)

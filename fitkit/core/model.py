@@ -172,6 +172,8 @@ class Model(Extension):
 
     grouping: Sequence[str] = ()
     """The columns that it needs as categories, even if they hold numbers or were not chosen as predictors."""
+    responses: Sequence[str] = ()
+    """The names under which y may hold several responses. They come stacked, named by the last predictor."""
 
     def __init__(self, options: ModelOptions | None = None) -> None:
         super().__init__(options)
@@ -245,6 +247,10 @@ class Model(Extension):
     @cached_property
     def objective(self) -> Objective:
         return Objective.named(self.options.loss, self.options.noise)
+
+    def has_responses_in(self, data: Data) -> bool:
+        levels = (data.levels or {}).get(data.names[-1])
+        return bool(levels and set(levels) <= set(self.responses) and data.names[-1] not in self.grouping)
 
     def view_of(self, data: Data) -> Data:
         """With its `grouping` as categories, and without those that were read only for another model."""

@@ -214,8 +214,10 @@ class Problem:
     def linearize_under(self, objective: Objective, values: Array) -> tuple[Array, Array]:
         """The same from the curve's heights alone."""
         every = self.expand(values)
-        fitted = self.curve.predict(self.data.x, every)
-        slopes, spent = slopes_of(self.curve, self.data.x, every, self.free, (self.lower, self.upper), fitted)
+        (fitted, slopes), spent = self.curve.with_jacobian(self.data.x, every, self.free), 0
+        if slopes is None:
+            bounds = self.lower, self.upper
+            slopes, spent = slopes_of(self.curve, self.data.x, every, self.free, bounds, fitted)
         self.evaluations += 1 + spent
         self.differenced = spent > 0
         residuals, weighted = objective.residuals(self.data, fitted, slopes)

@@ -34,11 +34,12 @@ def from_arrays(
     weights: Any = None,
     missing: str = "error",
     y_unit: Unit = _NO_UNIT,
+    skips_blanks: bool = False,
     **columns: Any,
 ) -> Data:
     """Check and copy what a user passed to `fitkit.fit`. `y_unit` is that of a y of bare numbers.
 
-    `columns` are the rest of `WEIGHINGS` and `EXTRAS`.
+    `skips_blanks` leaves out the rows with no y. `columns` are the rest of `WEIGHINGS` and `EXTRAS`.
     """
     if (
         (not columns or (len(columns) == 1 and sigma is not None and "sigma_x" in columns))
@@ -79,7 +80,7 @@ def from_arrays(
     if imaginary is not None:
         data.extras = {**(data.extras or {}), IMAGINARY: _vector(imaginary, y_name)}
     if not all_finite(response):
-        filled = ~(np.isnan(response) & np.isnan(predictors).all(axis=0))
+        filled = ~(np.isnan(response) & (skips_blanks | np.isnan(predictors).all(axis=0)))
         data = data.take(filled)
         spread = spread and Spread(spread.name, spread.values[filled], spread.role)
     return checked(data, spread, drop=missing == "drop")

@@ -61,6 +61,10 @@ class Data:
     levels: Mapping[str, tuple[str, ...]] | None = None
     """For each predictor that is a category, its levels. Its row of x holds their positions, from 0."""
 
+    y_form: str = ""
+    """`mapping` or `frame`, if y was given as several responses. The last predictor then names them."""
+    level_sigma: tuple[float, ...] = ()
+    """For each level of the last predictor, an estimated deviation that `root_weights` were divided by."""
     correlations: Correlations | None = None
     """Between the points, if a covariance was given. Its diagonal is in `root_weights`."""
 

@@ -40,7 +40,8 @@ def units_to_json(data: Data) -> dict[str, Any]:
     """The keys that format 1 began without."""
     if not data.records_units:
         return {}
-    keys = ("y_unit", "spelling", "predictors_as_rows", "computed", "counted_by", "levels")
+    keys: tuple[str, ...] = ("y_unit", "spelling", "predictors_as_rows", "computed", "counted_by", "levels")
+    keys += ("y_form", "level_sigma")
     optional = {key: getattr(data, key) for key in keys}
     return {"units": dict(data.units or {})} | {key: value for key, value in optional.items() if value}
 
@@ -66,6 +67,10 @@ def restore_units(data: Data, saved: dict[str, Any]) -> None:
         _require(
             bool(np.isin(data.x[data.names.index(name)], range(len(own))).all()), "x", "positions of levels"
         )
+    data.y_form, last = saved.get("y_form", ""), (data.levels or {}).get(data.names[-1], ())
+    _require(data.y_form in (("", "mapping", "frame") if last else ("",)), "y_form", "mapping or frame")
+    if saved.get("level_sigma"):
+        data.level_sigma = tuple(_numbers(saved, "level_sigma", (len(last),)).tolist())
 
 
 def data_from_json(saved: Any) -> Data:

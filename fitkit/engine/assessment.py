@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fitkit.core.responses import with_level_sigma
 from fitkit.data.columns import Data
 from fitkit.errors import FitError, counted
 from fitkit.inference.diagnostics import diagnose, flatness
@@ -105,10 +106,14 @@ def score(
     is_apart = objective.noise.is_discrete or (not objective.noise.is_additive and criterion == "cv")
     kind = "counts" if objective.noise.is_discrete and criterion != "cv" else f"{objective.noise.name} noise"
     facts = [f"{objective.loss.name} loss", *([kind] * is_apart)]
-    facts += [] if data.root_weights is None else ["given sigma" if data.has_sigma else "weighted"]
+    weights = data.root_weights
+    if data.level_sigma and criterion != "cv":  # the likelihood allows for deviations that were estimated
+        weights = with_level_sigma(data, ()).root_weights
+        weights = None if weights is None or np.allclose(weights, 1, 1e-12, 0) else weights
+    facts += [] if weights is None else ["given sigma" if data.has_sigma else "weighted"]
     description = ", ".join([*facts, counted(data.n, "point")])
     digest = sha1(f"{description} {criterion}".encode(), usedforsecurity=False)
-    for column in (data.y, data.root_weights):
+    for column in (data.y, weights.astype(np.float32) if data.y_form and weights is not None else weights):
         digest.update(b"" if column is None else np.ascontiguousarray(column).data)
     rounding = estimate.verdict.rounding if isfinite(estimate.verdict.rounding) else 0.0
     per_point = rounding / data.n

@@ -7,6 +7,7 @@ from math import expm1, inf
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.responses import with_level_sigma
 from fitkit.engine.fits import Fits
 from fitkit.engine.result import Fit
 from fitkit.errors import FitError
@@ -47,6 +48,10 @@ def compare(simpler: Fit | Fits, fuller: Fit | Fits) -> Comparison:
     Either may be a result of `fit_many`, which counts as one fit of all its points.
     """
     small, large = _estimates(simpler, "simpler"), _estimates(fuller, "fuller")
+    if isinstance(simpler, Fit) and isinstance(fuller, Fit) and small[0].data.y_form and large[0].data.y_form:
+        weighted = with_level_sigma(small[0].data, large[0].data.level_sigma)  # the fuller shows the noise
+        if weighted is not small[0].data and weighted.levels == large[0].data.levels:
+            small = [simpler.refit.anew(weighted)]
     _require_comparable(small, large)
     shares = [[share_of(estimate) for estimate in side] for side in (small, large)]
     fewer, more = (round(sum(share["parameters"] for share in side), 6) for side in shares)

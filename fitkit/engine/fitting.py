@@ -1,7 +1,7 @@
 """One fit: pose the problems, run the solver, and mark its work."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from math import isfinite
 from typing import Any, Literal
@@ -16,6 +16,7 @@ from fitkit.core.model import Model
 from fitkit.core.objective import Objective
 from fitkit.core.posing import problems_of
 from fitkit.core.problem import Problem, Solution
+from fitkit.core.responses import from_responses
 from fitkit.core.solver import Solver
 from fitkit.data.arrays import from_arrays
 from fitkit.data.columns import EXTRAS, WEIGHINGS, Data
@@ -33,6 +34,7 @@ from fitkit.errors import FitError, FitWarning, counted, listing, named_rows, su
 from fitkit.formula import Formula, parse, substitute
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.fit_warnings import doubts
+from fitkit.inference.level_variances import weighted_by_level
 from fitkit.inference.measured import refined
 from fitkit.inference.nuisance import calibrate
 from fitkit.inference.separation import separation
@@ -69,7 +71,10 @@ def fit(
     prepared = (
         model if isinstance(model, Model) and not model_options else resolve_model(model, model_options)
     )
-    data = from_arrays(x, y, sigma, weights, missing, **columns)
+    if prepared.responses:
+        data = from_responses(x, y, missing, further_columns({"sigma": sigma, "weights": weights}) | columns)
+    else:
+        data = from_arrays(x, y, sigma, weights, missing, **columns)
     result = fit_data(prepared, data, resolve_solver(solver), checked_seed(seed))
     for message in result.warnings:
         warnings.warn(message, FitWarning, stacklevel=2)
@@ -91,7 +96,32 @@ def fit_data(
     model: Model, data: Data, solver: Solver | None = None, seed: int = 0, record: bool = False
 ) -> Fit:
     """Fit validated data. `solver` None is `auto`, and `record` keeps the solver's path."""
-    return fit_posed(model, pose(model, data, seed), solver, seed, record)
+    problems = pose(model, data, seed)
+    fit = fit_posed(model, problems, solver, seed, record)
+    if not model.responses or data.level_sigma or not model.has_responses_in(problems[0].data):
+        return fit
+    return with_each_variance(fit, lambda data: pose(model, data, seed)[0], solver, record)
+
+
+def with_each_variance(
+    fit: Fit,
+    posed: Callable[[Data], Problem],
+    solver: Solver | None,
+    record: bool,
+    known: Sequence[bool] = (),
+) -> Fit:
+    """`fit` again, if the levels of the last predictor need variances of their own."""
+    model, seed = fit.model, fit.seed
+
+    def again(data: Data, values: Array) -> Estimate:
+        problem = posed(data).replace(start=values)
+        local = solver if solver and solver.is_local else Refitter(model, seed).local_solver(problem)
+        return fit_posed(model, [problem], local, seed).estimate
+
+    is_open = (model.objective if model.responses else fit.estimate.objective).is_auto
+    if not isfinite(fit.cost) or (found := weighted_by_level(fit.estimate, again, is_open, known)) is None:
+        return fit
+    return fit_posed(model, [posed(found[0]).replace(start=found[1])], solver, seed, record)
 
 
 def fit_posed(

@@ -21,6 +21,7 @@ from fitkit.engine.result import Fit, NoFit
 from fitkit.errors import FitError, suggest
 from fitkit.formula import parse
 from fitkit.inference.joint import SolvedJoint
+from fitkit.inference.level_variances import on_one_scale
 from fitkit.options import OptionError
 
 
@@ -37,6 +38,7 @@ def fit_shared(
     stays_local = solver is not None and solver.is_local and _is_started(model, datas, seed)
     separate = fit_group(model, datas, solver if stays_local else None, seed, threads=1)
     model = _sharing(model, datas, shared)
+    datas = _with_own_variances(datas, separate) if model.responses else datas
     name = solver.name if solver else "auto"
     fits: dict[int, Fit] = {}
     problems: dict[int, Problem] = {}
@@ -71,7 +73,8 @@ def fit_shared(
         member = problem.replace(objective=objective, start=problem.curve.values_for(start))
         members.append(member)
         names.append([name if name in shared else f"{name}[{position + 1}]" for name in problem.curve.names])
-        costs_alone.append(own.cost if objective.is_plain and own.n else member.cost(member.start))
+        is_same_cost = objective.is_plain and own.n and not member.data.level_sigma
+        costs_alone.append(own.cost if is_same_cost else member.cost(member.start))
     refit = Refitter(model, seed)
     is_global = solver is None or not (solver.is_local or solver.needs == "design")
     labels = [str(position + 1) for position in problems]
@@ -103,6 +106,18 @@ def fit_shared(
     for position, estimate in zip(problems, solved.estimates):
         fits[position] = fit_of(model, solver.name, estimate, solution, refit, joint.sweeps[0])
     return Fits(len(datas), fits)
+
+
+def _with_own_variances(datas: Sequence[Data | FitError], separate: Fits) -> list[Data | FitError]:
+    """The responses of each curve keep the weights that they got alone."""
+    usable = {
+        at: separate[at].data if separate[at].n else data
+        for at, data in enumerate(datas)
+        if isinstance(data, Data)
+    }
+    variances = [separate[at].estimate.variance if separate[at].dof >= 2 else np.nan for at in usable]
+    weighted = dict(zip(usable, on_one_scale(list(usable.values()), variances)))
+    return [weighted.get(at, data) for at, data in enumerate(datas)]
 
 
 def joint_derived(derived: Mapping[str, str]) -> dict[str, str]:

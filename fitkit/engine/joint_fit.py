@@ -16,18 +16,24 @@ from fitkit.core.posing import problem_of
 from fitkit.core.problem import Problem, Solution
 from fitkit.data.arrays import from_arrays
 from fitkit.data.columns import Data
-from fitkit.engine.fitting import Refitter, Unsuitable, conclude, fit_posed, further_columns, pose
+from fitkit.engine.fitting import (
+    Refitter,
+    Unsuitable,
+    conclude,
+    fit_posed,
+    further_columns,
+    pose,
+    with_each_variance,
+)
 from fitkit.engine.joint_model import JointModel
 from fitkit.engine.resolving import SolverLike, default_solver, resolve_model, resolve_solver
 from fitkit.engine.result import Fit
 from fitkit.errors import FitError, FitWarning, listing, suggest
-from fitkit.inference.distributions import beyond_f
+from fitkit.inference.level_variances import level_details, on_one_scale
 from fitkit.options import OptionError, checked_seed
 
 MOST_PARAMETERS = 5000
 """The covariance of a joint fit is held whole."""
-_UNLIKE_NOISE = 0.005
-"""The p value of Bartlett's test below which each part gets a variance of its own."""
 _UNCONSTRAINED = -1e300
 
 
@@ -121,67 +127,20 @@ def with_values_of_their_own(model: Model, data: Data, shared: Sequence[str]) ->
 
 
 def _with_each_variance(model: JointModel, datas: list[Data], solver: Any, seed: int) -> Fit:
-    """Parts may differ in units. One with no sigma gets its own if others have one, or scatter unlike it."""
     labels = list(model.parts)
     objective = _one_objective([part.objective_for(data) for part, data in zip(model.parts.values(), datas)])
     curves = [_curve_of(*each) for each in zip(labels, model.parts.values(), datas)]
 
-    def fitted(datas: list[Data], start: Fit | None = None) -> Fit:
-        data, predictors = _stacked(datas, labels, "part")
-        problem = problem_of(model, model.joined(curves, predictors), data).replace(objective=objective)
-        problem = problem if start is None else problem.replace(start=start.estimate.values)
-        if len(problem.free) > data.n:
-            raise Unsuitable(f"The parts have {len(problem.free)} free parameters, but only {data.n} points.")
-        problem.seed = seed
-        return fit_posed(model, [problem], solver, seed)
-
-    fit, unknown = fitted(datas), [not objective.scale_is_known(data) for data in datas]
-    is_mixed = any(unknown) and not all(unknown)
-    variances, dofs = _variances(fit)
-    if not (is_mixed or (all(unknown) and objective.is_auto and _are_unlike(variances, dofs))):
-        return fit
-    deviations = np.ones(len(datas))
-    for _ in range(20):
-        if lacking := [label for label, own, dof in zip(labels, unknown, dofs) if own and not dof > 0]:
-            raise FitError(f"{listing(lacking)} has too few points to show its noise. Give its sigma.")
-        change = np.where(unknown, np.sqrt(np.maximum(variances, 1e-24 * variances.max())), 1.0)
-        if np.abs(change - 1).max() < 1e-4:
-            break
-        deviations *= change
-        weighed = [_with_deviation(data, deviation, is_mixed) for data, deviation in zip(datas, deviations)]
-        fit = fitted(weighed, fit)
-        variances, dofs = _variances(fit)
-    found = {label: float(deviation) for label, deviation, own in zip(labels, deviations, unknown) if own}
-    note = "Each part with no sigma is weighted by its own scatter: " + listing(
-        [f"{label} {size:.3g}" for label, size in found.items()]
-    )
-    vars(fit)["_solver_details"] |= {"part_sigma": found, "note": f"{note}."}
+    data, predictors = _stacked(datas, labels, "part")
+    problem = problem_of(model, model.joined(curves, predictors), data).replace(objective=objective)
+    if len(problem.free) > data.n:
+        raise Unsuitable(f"The parts have {len(problem.free)} free parameters, but only {data.n} points.")
+    problem.seed, known = seed, [objective.scale_is_known(data) for data in datas]
+    fit = fit_posed(model, [problem], solver, seed)
+    fit = with_each_variance(fit, lambda weighted: problem.replace(data=weighted), solver, False, known)
+    if fit.data.level_sigma:
+        vars(fit)["_solver_details"] |= level_details(fit.data, "part", known)
     return fit
-
-
-def _with_deviation(data: Data, deviation: float, has_sigma: bool) -> Data:
-    root_weights = np.ones(data.n) if data.root_weights is None else data.root_weights
-    return replace(data, root_weights=root_weights / deviation, has_sigma=has_sigma)
-
-
-def _variances(fit: Fit) -> tuple[Any, Any]:
-    """Each part's residual variance and degrees of freedom, which are its points less their leverage."""
-    estimate, part = fit.estimate, fit.data.x[-1].astype(np.int64)
-    slopes = estimate.curve_slopes(estimate.data.x) @ estimate.information.root
-    leverages = ((slopes.T * estimate.objective.root_information(estimate.data, estimate.fitted)) ** 2).sum(
-        axis=0
-    )
-    dofs = np.bincount(part, 1 - leverages)
-    with np.errstate(all="ignore"):
-        return np.bincount(part, estimate.standardized**2) / dofs, np.where(dofs > 0.5, dofs, 0.0)
-
-
-def _are_unlike(variances: Any, dofs: Any) -> bool:
-    if len(dofs) < 2 or not ((dofs > 0) & (variances > 0)).all():
-        return False
-    statistic = dofs.sum() * np.log(dofs @ variances / dofs.sum()) - dofs @ np.log(variances)
-    statistic /= 1 + ((1 / dofs).sum() - 1 / dofs.sum()) / (3 * (len(dofs) - 1))
-    return beyond_f(statistic / (len(dofs) - 1), len(dofs) - 1, np.inf) < _UNLIKE_NOISE
 
 
 def _one_objective(objectives: Sequence[Objective]) -> Objective:
@@ -229,7 +188,8 @@ def as_one(fits: Mapping[str, Fit], derived: Mapping[str, str], by: str = "curve
         {"derived": dict(derived), "label": first.label, "loss": own.loss, "noise": own.noise}, "joint"
     )
     model = JointModel(dict.fromkeys(kept, first.model), shared, options)
-    data, predictors = _stacked([one.data for one in estimates], list(kept), by)
+    datas = on_one_scale([one.data for one in estimates], [one.variance for one in estimates])
+    data, predictors = _stacked(datas, list(kept), by)
     curve = model.joined([one.curve for one in estimates], predictors)
     values = np.empty(len(curve.names))
     for estimate, places in zip(estimates, curve.places):

@@ -13,6 +13,7 @@ from fitkit.core.model import Model
 from fitkit.core.objective import Objective
 from fitkit.core.posing import problem_of
 from fitkit.core.problem import Problem, Solution
+from fitkit.core.responses import with_level_sigma
 from fitkit.data.columns import Data
 from fitkit.data.saving import data_from_json
 from fitkit.engine.fitting import Refitter, derived_of
@@ -89,7 +90,9 @@ def from_saved(saved: Mapping[str, Any], data: Data, model: ModelLike | None = N
         if model is not None:
             raise
         return Fit(**facts, _no_estimate=f"The saved fit's model cannot be rebuilt. {error}")
-    facts["_data"] = data = prepared.view_of(data)
+    # A run folder keeps the data as they were read.
+    level_sigma = tuple(saved["state"].get("level_sigma", ()))
+    facts["_data"] = data = with_level_sigma(prepared.view_of(data), level_sigma)
     rebuild = _Rebuilder(prepared, data, saved)
     return _LoadedFit(
         **facts,

@@ -8,7 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from fitkit.core.batch import Batch
-from fitkit.data.arrays import from_arrays
+from fitkit.core.responses import from_responses
+from fitkit.data.arrays import from_arrays, named_columns
 from fitkit.data.checks import LARGEST, SMALLEST
 from fitkit.data.columns import Data
 from fitkit.data.quantities import in_one_unit, is_single, split_unit
@@ -45,7 +46,8 @@ def fit_many(
     """
     columns = {"sigma": sigma, "weights": weights, **further_columns(model_options)}
     prepared, chosen = resolve_model(model, model_options), resolve_solver(solver)
-    curves = _Curves(x, Y, {role: one for role, one in columns.items() if one is not None}, missing)
+    columns = {role: one for role, one in columns.items() if one is not None}
+    curves = (_Responses if prepared.responses and _names_responses(Y) else _Curves)(x, Y, columns, missing)
     if threads is not None and not (isinstance(threads, int) and threads >= 1):
         raise FitError(f"threads must be a whole number, 1 or more; got {threads!r}.")
     shared = [shared] if isinstance(shared, str) and shared else list(() if shared is None else shared)
@@ -170,6 +172,28 @@ def _labels(responses: Any) -> list[str]:
         or isinstance(responses, Mapping)
         else []
     )
+
+
+class _Responses(_Curves):
+    """Each curve is a mapping or a data frame of responses."""
+
+    def __init__(self, x: Any, responses: Any, columns: dict[str, Any], missing: Any) -> None:
+        self.rows = list(responses.values() if isinstance(responses, Mapping) else responses)
+        self.template, self.datas = None, {}
+        for position, y in enumerate(self.rows):
+            own_x, *own = (
+                part[position] if _has_a_row_for_each(part, self.rows) else part
+                for part in (x, *columns.values())
+            )
+            try:
+                self.datas[position] = from_responses(own_x, y, missing, dict(zip(columns, own)))
+            except FitError as error:
+                self.datas[position] = error
+
+
+def _names_responses(responses: Any) -> bool:
+    curves = list(responses.values()) if isinstance(responses, Mapping) else responses
+    return isinstance(curves, list | tuple) and any(named_columns(curve) is not None for curve in curves)
 
 
 def _rows_of(responses: Any) -> tuple[Any, Unit]:

@@ -9,6 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.responses import (
+    asks_for_every_response,
+    for_each_response,
+    level_sigmas_at,
+    without_response,
+)
 from fitkit.data.arrays import asks_for_both_parts, in_unit_of_y, new_sigma, predictors_like
 from fitkit.data.columns import Data
 from fitkit.data.complex_parts import as_complex
@@ -17,6 +23,7 @@ from fitkit.data.values import numbers
 from fitkit.engine.saving import FIGURES, NAMED_FIGURES, save
 from fitkit.errors import FitError, listing
 from fitkit.inference.estimate import Estimate, Refit
+from fitkit.inference.level_variances import level_details
 from fitkit.inference.options import BandKind, Method
 from fitkit.lazy import FrozenDict, lazy, plain
 from fitkit.options import checked_seed
@@ -157,6 +164,8 @@ class Fit:
         estimate, objective = self.estimate, self.estimate.objective
         errors = {**self.stderr, **self.derived_stderr}
         details = {**estimate.curve.details(estimate.values, self._as_told, errors), **self._solver_details}
+        if estimate.data.level_sigma and self.model.responses:
+            details |= level_details(estimate.data, "response")
         if estimate.data.dropped:
             details["dropped"] = estimate.data.dropped
         if objective.whitening.parameter_count:
@@ -197,8 +206,13 @@ class Fit:
         )
 
     def predict(self, x: Any) -> Any:
-        """The curve at `x`, given as it was for the fit. A number for a number, else an array."""
+        """The curve at `x`, given as it was for the fit. A number for a number, else an array.
+
+        Several responses come as y was given, by name.
+        """
         estimate = self.estimate
+        if estimate.data.y_form and asks_for_every_response(estimate.data, x):
+            return for_each_response(estimate.data, x, self.predict)
         estimate.require_unchanged()
         with np.errstate(all="ignore"):
             predicted = estimate.predict(predictors_like(estimate.data, x))
@@ -260,10 +274,18 @@ class Fit:
 
         sigma, weights: those of the new measurements; by default as the data have them near x.
         """
+        if asks_for_every_response(self.estimate.data, x):
+            options = {"sigma": sigma, "weights": weights, "resamples": resamples, "seed": seed}
+            both = for_each_response(
+                self.estimate.data, x, lambda at: self.band(at, level, kind, method, **options)
+            )
+            return both[0], both[1]
         rows = predictors_like(self.estimate.data, x)
         parts = 1 + asks_for_both_parts(self.estimate.data, x)
         variance = self._relative_variance(kind, sigma, weights, rows.shape[1] // parts)
         variance = None if variance is None else np.tile(variance, parts)
+        if variance is not None and weights is not None:
+            variance = variance * level_sigmas_at(self.estimate.data, rows) ** 2
         seed = seed if seed is None else checked_seed(seed)
         low, high = self.uncertainty.band(rows, level, kind, method, variance, resamples, seed)
         return self._as_asked(x, low), self._as_asked(x, high)
@@ -337,6 +359,8 @@ class Fit:
         """Whether each x lies outside the data's range, in any predictor."""
         from fitkit.inference.diagnostics import extrapolated
 
+        if asks_for_every_response(self.estimate.data, x):
+            return for_each_response(self.estimate.data, x, self.extrapolates)
         outside = extrapolated(self.estimate.data, predictors_like(self.estimate.data, x))
         outside = outside[: len(outside) // 2] if asks_for_both_parts(self.estimate.data, x) else outside
         return bool(outside[0]) if is_single(x) else outside
@@ -390,6 +414,11 @@ class Fit:
 
         estimate = self.estimate
         limits = self.uncertainty.limits(0.95) if estimate.curve.hidden_parameters <= 0 else None
+        if x is not None and asks_for_every_response(estimate.data, x):
+            rows = predictors_like(without_response(estimate.data), x)
+            return diagnose(
+                estimate, limits, np.vstack([rows, np.full(rows.shape[1], estimate.data.x[-1, 0])])
+            )
         return diagnose(estimate, limits, None if x is None else predictors_like(estimate.data, x))
 
     def to_dict(self) -> dict[str, Any]:

@@ -44,6 +44,7 @@ class _State(_Part):
     objective: _Objective
     extensions: dict[str, Size] = {}
     pool: _Pool | None = None
+    level_sigma: list[float] = []
 
 
 class _Score(_Part):

@@ -234,7 +234,7 @@ def _data_set(
 ) -> tuple[PlannedDataSet, list[_RequestedModel]]:
     simulated = None
     if entry.simulate is None:
-        loaded = _loaded(entry, folder, [name for asked in models for name in asked.model.grouping])
+        loaded = _loaded(entry, folder, [asked.model for asked in models])
         data_set = PlannedDataSet(
             entry.label or loaded.label, loaded.summary, loaded.curves, (), (), by=loaded.by
         )
@@ -261,14 +261,17 @@ def _data_set(
     return replace(data_set, models=entries, credit=entry.credit), models
 
 
-def _loaded(entry: DataEntry, folder: Path, grouping: Sequence[str]) -> Loaded:
+def _loaded(entry: DataEntry, folder: Path, models: Sequence[Model]) -> Loaded:
     """A column that a formula groups by is read unasked. To other models it is still no predictor."""
     categories, x = (
         [*given] if isinstance(given, list) else [given] * (given is not None)
         for given in (entry.categories, entry.x)
     )
-    unnamed = [name for name in dict.fromkeys(grouping) if name not in categories]
-    loaded = load(entry.model_copy(update={"categories": categories + unnamed}) if unnamed else entry, folder)
+    grouping = dict.fromkeys(name for model in models for name in model.grouping)
+    unnamed = [name for name in grouping if name not in categories]
+    source = entry.model_copy(update={"categories": categories + unnamed}) if unnamed else entry
+    responses = dict.fromkeys(name for model in models for name in model.responses)
+    loaded = load(source, folder, responses=list(responses))
     for _, data in loaded.curves:
         if isinstance(data, Data):
             data.other_columns += tuple(name for name in unnamed if name not in (*x, *data.other_columns))

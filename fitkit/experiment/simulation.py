@@ -12,6 +12,7 @@ from fitkit.core.curve import Curve
 from fitkit.core.model import Model
 from fitkit.core.objective import Objective
 from fitkit.core.parameters import Layout
+from fitkit.core.responses import stacked_responses
 from fitkit.data.checks import Spread, checked, the_weighing
 from fitkit.data.columns import Data
 from fitkit.data.complex_parts import IMAGINARY, as_parts
@@ -63,6 +64,8 @@ def simulate(simulation: Simulation, default_seed: int) -> SimulatedData:
         if model.is_complex:
             data = as_parts(replace(data, extras={IMAGINARY: data.y}))
             x = data.x
+        if len(model.responses) > 1:
+            data = stacked_responses(dict.fromkeys(model.responses, data))
         curves = model.candidates(data)
     named = {*simulation.params, *model.options.params}
     curve = min(curves, key=lambda curve: len(set(curve.names) ^ named))
@@ -77,7 +80,7 @@ def simulate(simulation: Simulation, default_seed: int) -> SimulatedData:
         params |= {name: float(evaluate([root], params)[0]) for name, root in layout.ties.items()}
         noiseless = _evaluate(model, curve, params, data)
         if not np.isfinite(noiseless).all():
-            at = listing([f"{name}={row[~np.isfinite(noiseless)][0]:g}" for name, row in zip(names, x)])
+            at = listing([f"{name}={row[~np.isfinite(noiseless)][0]:g}" for name, row in zip(names, data.x)])
             raise OptionError(f"With these parameters the model is undefined at {at}.")
     with under("noise"), np.errstate(all="ignore"):
         _add_noise(data, noiseless, objective, simulation, random)

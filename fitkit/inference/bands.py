@@ -103,6 +103,10 @@ def variance_at(estimate: Estimate, x: Array) -> Array:
     variances = data.root_weights**-2.0
     if np.array_equal(x, data.x):
         return variances
+    if levels := (data.levels or {}).get(data.names[-1]):
+        codes = data.x[-1].astype(np.int64)
+        means = np.bincount(codes, variances, len(levels)) / np.bincount(codes, minlength=len(levels))
+        return np.asarray(means[np.nan_to_num(x[-1]).astype(np.int64)])
     if len(x) > 1:
         return np.full(x.shape[1], variances.mean())
     places, group = np.unique(data.x[0], return_inverse=True)

@@ -253,6 +253,7 @@ class Estimate:
         state = {"curve": self.curve.save(), "values": self.values, "remainder": self.remainder}
         if extensions := self.objective.saved_extensions():
             state["extensions"] = extensions
+        state |= {"level_sigma": self.data.level_sigma} if self.data.level_sigma else {}
         return state | {"objective": self.objective.saved()}
 
     def spread(self, slopes: Array) -> Array:

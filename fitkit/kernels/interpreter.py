@@ -54,6 +54,20 @@ def run_scalars(program: Indices, registers: Array, values: Array, points: int) 
             registers[target, 0] = from_bits(program[row, 2])
         elif op == Op.VARIABLE:
             registers[target, 0] = values[program[row, 2]]
+        # For one number, arithmetic costs less than the call. Differential equations spend their time here.
+        elif op == Op.ADD:
+            registers[target, 0] = registers[program[row, 2], 0] + registers[program[row, 3], 0]
+        elif op == Op.SUBTRACT:
+            registers[target, 0] = registers[program[row, 2], 0] - registers[program[row, 3], 0]
+        elif op == Op.MULTIPLY:
+            registers[target, 0] = registers[program[row, 2], 0] * registers[program[row, 3], 0]
+        elif op == Op.DIVIDE:
+            registers[target, 0] = registers[program[row, 2], 0] / registers[program[row, 3], 0]
+        elif op == Op.NEGATE:
+            registers[target, 0] = -registers[program[row, 2], 0]
+        elif op == Op.CHAIN:
+            a, b = registers[program[row, 2], 0], registers[program[row, 3], 0]
+            registers[target, 0] = 0.0 if a == 0.0 or b == 0.0 else a * b
         else:
             _operate(program, row, registers, 1)
 

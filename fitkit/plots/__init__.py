@@ -63,6 +63,10 @@ def plot_fit(
             main = figure.axes[0] if figure.axes else figure.add_subplot()
         elif kind == "surface":
             main, key = draw_surface(figure, fit)
+        elif kind == "curve" and ax is None and len(curves.Slice(fit, log_x).by_response()) > 1:
+            main, key = curves.draw_responses(
+                figure, curves.Slice(fit, log_x), residuals, bands, level, log_y
+            )
         else:
             has_residuals = residuals and kind in ("curve", "predicted")
             main, beneath = curves.panels(figure, has_residuals) if ax is None else (ax, None)

@@ -26,6 +26,7 @@ Key = list[tuple[Artist, str]]
 
 MOST_LEVELS = 14
 """More curves than this cannot be told apart."""
+_FLATTENED, _MOST_RESPONSES = 0.1, 8
 _BAND_POINTS = 160
 _JUMP = 30  # times the steps on either side
 
@@ -68,9 +69,21 @@ class Slice:
             view.points = (data.x[rows] == combination[:, None]).all(axis=0)
             names = [f"{data.names[row]} = {own[int(at)]}" for row, own, at in zip(rows, levels, combination)]
             names = [name.removeprefix(f"{COMPLEX_PART} = ") for name in names]
+            if data.y_form:
+                names[-1] = names[-1].removeprefix(f"{data.names[-1]} = ")
             view.label, view.colour, view.dashes = ", ".join(names), look["color"], look["linestyle"]
-            views.append(view)
+            views += [view] * bool(view.points[self.points].any())
         return views
+
+    def by_response(self) -> list["Slice"]:
+        """One for each response, if one y axis would flatten some of them; else just this."""
+        data, views = self.estimate.data, []
+        for level in np.unique(data.x[-1]).astype(np.int64).tolist() if data.y_form else ():
+            view = copy(self)
+            view.points, view.y_name = data.x[-1] == level, (data.levels or {})[data.names[-1]][level]
+            views.append(view)
+        is_flattened = any(np.ptp(self.y[view.points]) < _FLATTENED * np.ptp(self.y) for view in views)
+        return views if is_flattened and len(views) <= _MOST_RESPONSES else [self]
 
     def predictors(self, x: Array) -> Array:
         rows = np.repeat(self._means, len(x), axis=1)
@@ -211,7 +224,9 @@ def _draw_by_level(
     extras: dict[str, Array] | None = None,
 ) -> Artist:
     """A cloud too dense for single points stays grey."""
-    if view is None or len(x) > MOST_SINGLY or len(views := view.by_level()) == 1:
+    views = view.by_level() if view else []
+    is_whole = view is None or isinstance(view.points, slice)
+    if is_whole and (len(x) > MOST_SINGLY or len(views) <= 1):
         return draw_points(axes, x, y, sigma, hollow, size, INK, extras)
     for one in views:
         bars = None if sigma is None else sigma[one.points]
@@ -314,7 +329,8 @@ def limit_y(axes: Axes, view: Slice, heights: Sequence[Array]) -> None:
         highs = [array.max(where=np.isfinite(array), initial=-np.inf) for array in placed]
         return float(min(lows)), float(max(highs))
 
-    y, sigma = view.y, sigma_of(view.fit)
+    y, sigma = view.y[view.points], sigma_of(view.fit)
+    sigma = None if sigma is None else sigma[view.points]
     low, high = ends([y])
     extent = (high - low) or abs(high) / 10 or 1.0
     bars = [] if sigma is None or len(y) > MOST_BARS else [y - sigma, y + sigma]
@@ -373,3 +389,23 @@ def draw_slice(
         draw_residuals(beneath, view.fit, view.scale.place(view.x), view)
         mark_breakpoints(beneath, view)
     return key + curve_key
+
+
+def draw_responses(
+    figure: Figure, whole: Slice, residuals: bool, bands: Sequence[BandKind], level: float, log_y: bool
+) -> tuple[Axes, Key]:
+    """A panel for each response, above the residuals of all. Returns the top one."""
+    views = whole.by_response()
+    heights = [1.6] * len(views) + [1.0] * residuals
+    figure.set_figheight(max(figure.get_figheight(), sum(heights) + 1))
+    every = [tidy(axes) for axes in figure.subplots(len(heights), sharex=True, height_ratios=heights)]
+    figure.align_ylabels()
+    key: dict[str, Artist] = {}
+    for axes, view in zip(every, views):
+        key |= {label: handle for handle, label in draw_slice(axes, None, view, bands, level, log_y)}
+        axes.set_xlabel("")
+    if residuals:
+        whole.scale.apply(every[-1])
+        draw_residuals(every[-1], whole.fit, whole.scale.place(whole.x), whole)
+    name_axes(every[-1], x=whole.scale.label)
+    return every[0], [(key[label], label) for label in sorted(key, key=lambda text: text.endswith(" band"))]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array, Indices
+from fitkit.core.responses import stacked_responses
 from fitkit.data.categories import without_unused_levels
 from fitkit.data.checks import Spread, all_finite, checked
 from fitkit.data.columns import EXTRAS, Data
@@ -114,6 +115,21 @@ class CurveMaker:
             self.missing == "blanks" and not any(self._is_undefined(one, rows) for one in every)
         )
         return checked(data, spread, drop, self._lines)
+
+    def make_responses(self, parts: dict[str, Any], rows: Indices | None) -> Data | FitError:
+        """One curve of several responses. `parts` has the columns and the unit of each."""
+        datas: dict[str, Data | None] = dict.fromkeys(parts)
+        try:
+            for name, (columns, y_unit) in parts.items():
+                for series in columns["y"]:
+                    self.reading.refuse_unreadable(series, rows)
+                    if not np.isnan(numbers_of(series)[slice(None) if rows is None else rows]).all():
+                        datas[name] = datas[name] or self.make(name, columns, rows, y_unit)
+            whole = stacked_responses(datas)
+        except FitError as failure:
+            return failure.with_traceback(None)
+        whole.dropped *= self.missing == "drop"  # responses need not be measured at the same times
+        return whole
 
     def _is_undefined(self, series: Series, rows: Indices | None) -> bool:
         """Whether some value is infinite, or is an expression such as log(-1): neither is a mere blank."""

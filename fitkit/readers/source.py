@@ -11,6 +11,7 @@ import numpy as np
 from fitkit.arrays import Array, Indices
 from fitkit.data.categories import Category
 from fitkit.data.columns import Data
+from fitkit.data.units import without_unit
 from fitkit.data.values import Moments
 from fitkit.errors import FitError, counted, listing
 from fitkit.options import OptionError
@@ -39,13 +40,16 @@ class Loaded:
     """The columns that name each row's curve."""
 
 
-def load(source: Source, folder: Path, content: bytes | None = None) -> Loaded:
+def load(source: Source, folder: Path, content: bytes | None = None, responses: Sequence[str] = ()) -> Loaded:
     """Read a source whose path is relative to `folder`. `content` is the file's bytes, if already read.
 
+    Columns of y that are named as `responses` make one curve together, and are the default for y.
     Raises FitError if the table cannot be read or has no usable curve.
     """
     with _naming_the_file(source), open_table(source, Path(folder), content) as table:
         finder, reading = Finder(table), Reading(table, source)
+        if source.y is None and len(found := [name for name in responses if finder.matches(name)]) > 1:
+            source = reading.source = source.model_copy(update={"y": found})
         roles = assign_roles(source, finder)
         ys = [choice for _, replicates in roles.curves for choice in replicates]
         choices = {"x": roles.x, "y": ys, **roles.beside}
@@ -62,7 +66,7 @@ def load(source: Source, folder: Path, content: bytes | None = None) -> Loaded:
         notes: list[str] = []
         if "sigma_x" in columns:
             match_sigma_x(reading, columns["sigma_x"][0], maker.x[0], maker.axes.get(maker.x[0].name), notes)
-        curves, unlabelled = _curves(maker, roles, columns, rows, notes)
+        curves, unlabelled = _curves(maker, roles, columns, rows, notes, responses)
         errors = [outcome for _, outcome in curves if isinstance(outcome, FitError)]
         if len(errors) == len(curves):
             raise errors[0] if errors else FitError(f"Column {roles.by[0].name!r} is blank in every row.")
@@ -167,7 +171,12 @@ def _read_rows(finder: Finder, reading: Reading) -> Indices | None:
 
 
 def _curves(
-    maker: CurveMaker, roles: Roles, columns: dict[str, list[Series]], rows: Indices | None, notes: list[str]
+    maker: CurveMaker,
+    roles: Roles,
+    columns: dict[str, list[Series]],
+    rows: Indices | None,
+    notes: list[str],
+    responses: Sequence[str],
 ) -> tuple[list[Curve], int]:
     """The curves, and how many rows were left out for want of a group label."""
     source, start, parts = maker.reading.source, 0, []
@@ -179,6 +188,10 @@ def _curves(
     is_one_of_many = len(parts) > 1 or (not source.stack and (source.y == "*" or isinstance(source.y, dict)))
     curves: list[Curve] = []
     unlabelled = 0
+    named = {name if name in responses else without_unit(name): rest for name, *rest in parts}
+    are_responses = (
+        len(named) == len(parts) > 1 and len(responses) > 1 and not named.keys().isdisjoint(responses)
+    )
     for group, members in groups_of(labels, rows):
         maker.reading.refuse_restarts(maker.x[0], members)
         if members is not None:
@@ -189,6 +202,9 @@ def _curves(
                 curves.append((group, maker.unlabelled(blank[0], members)))
             if blank:
                 continue
+        if are_responses:
+            curves.append((group, maker.make_responses(named, members)))
+            continue
         for name, own, y_unit in parts:
             label = ", ".join(filter(None, [group, name if is_one_of_many else None])) or None
             try:

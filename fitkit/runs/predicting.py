@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from fitkit.arrays import Array, Indices
+from fitkit.core.responses import without_response
 from fitkit.data.categories import with_labels
 from fitkit.data.columns import Data
 from fitkit.data.complex_parts import with_both_parts, without_parts
@@ -61,10 +62,17 @@ def predict_table(
         by = []
     if source.by is not None and not by:
         raise FitError("--by needs a run whose curves came from a group column, and cannot go with --group.")
-    x, groups = load_predictors(source, Path(), without_parts(like) if like.is_complex else like, by=by)
+    given = without_parts(like) if like.is_complex else without_response(like) if like.y_form else like
+    x, groups = load_predictors(source, Path(), given, by=by)
     if like.is_complex:  # a row for each part
         x = with_both_parts(x)
         groups = groups and {name: np.append(rows, rows + x.shape[1] // 2) for name, rows in groups.items()}
+    if like.y_form:  # a row for each response
+        count = len(levels[like.names[-1]])
+        x = np.vstack([x.repeat(count, axis=1), np.tile(np.arange(count), x.shape[1])])
+        groups = groups and {
+            label: (count * rows[:, None] + np.arange(count)).ravel() for label, rows in groups.items()
+        }
     if groups is None:
         return [_prediction(group, fit, like, x, None, level) for group, fit in fits.items()]
     # With several y columns, a curve's label is its group's and then its column's.

@@ -29,9 +29,12 @@ def r_squared(estimate: Estimate) -> float:
     weigh = partial(Objective(whitening=KNOWN if data.correlations else INDEPENDENT).weigh, data)
     ones = weigh(np.ones(data.n))
     baseline = ones @ weigh(data.y) / (ones @ ones) if estimate.curve.has_baseline else 0.0
+    if data.y_form:  # each response about its own mean
+        levels = data.x[-1].astype(np.int64)
+        baseline = np.bincount(levels, ones * weigh(data.y))[levels] / np.bincount(levels, ones**2)[levels]
     deviations = weigh(data.y - baseline)
     total = float(deviations @ deviations)
-    return 1 - estimate.rss / total if (np.ptp(data.y) or not baseline) and total else nan
+    return 1 - estimate.rss / total if (np.ptp(data.y) or not np.any(baseline)) and total else nan
 
 
 def deviance(estimate: Estimate) -> float:
@@ -75,6 +78,7 @@ def counted_parameters(estimate: Estimate) -> float:
         + (not estimate.scale_is_known)
         + objective.whitening.parameter_count
         + len(objective.noise.nuisance)
+        + max(len(set(estimate.data.level_sigma) - {1.0}) - (not estimate.scale_is_known), 0)
     )
 
 

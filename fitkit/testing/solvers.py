@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.problem import GENERAL_KINDS
 from fitkit.data.columns import Data
 from fitkit.engine import Fit, fit_data, resolve_solver
 from fitkit.engine.fitting import pose
@@ -98,6 +99,9 @@ class Trials:
             return [Specimen(self._model, {})]
         if "generalised" in self.solver().default_for:
             return [_specimen("a linear curve with a link", lambda data: _Waves(), link="log")]
+        # A solver of residuals may still be written for a plugin's kind of problem.
+        own = [kind for kind in self.solver().default_for if kind not in (*GENERAL_KINDS, "refit")]
+        needs = own[0] if own and needs in LADDER else needs
         if needs in LADDER:
             return [
                 _specimen("a linear curve", lambda data: _Waves()),

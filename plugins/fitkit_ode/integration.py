@@ -1,0 +1,215 @@
+"""Integrate a system with its sensitivities: explicitly, until it proves stiff."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fitkit.kernels import registers_for
+from fitkit.plugin import Array, Indices
+from fitkit.plugin.jit import kernel
+from fitkit_ode.steps import (
+    EARLIEST,
+    FLOOR,
+    LATEST,
+    TOLERANCE,
+    combine,
+    evaluate,
+    explicit_stages,
+    explicit_step,
+    fill,
+    implicit_step,
+    inner,
+)
+
+_LARGEST = 1e150
+"""A state beyond this has blown up: its square must stay finite."""
+_STIFF_STEPS, _WORTH_SWITCHING = 8, 100
+"""After so many steps beyond the fastest time scale, and with so many to go, the implicit method pays."""
+_FLOOR, _ROUNDING_FLOOR, _MANY_REJECTIONS = 1e-18, 1e-5, 200
+"""Shares of the largest state below which none is followed. The second is for one that is only rounding."""
+_IMPLICIT_PRICE = 4
+"""What an implicit step costs, in explicit ones."""
+
+
+@kernel
+def integrate(
+    functions: Any,
+    methods: Any,
+    inputs: Array,
+    columns: Indices,
+    times: Array,
+    responses: Indices,
+    limits: tuple[float, int, int],
+    out: Array,
+) -> None:
+    """Fill a row of `out` for each of the ascending `times` that is reached: a response and its slopes.
+
+    `inputs` are room for the states, then the parameters and constants, and last the initial time.
+    `columns` has the column of `out` for each input's derivative, or 0.
+    `limits` are the tolerance, and the fewest and the most steps.
+    """
+    start, rates, observe = functions
+    count, width, order = len(rates[2]), out.shape[1], len(methods[1][1])
+    size = count * width
+    largest = start[0] if start[0][0, 1] > rates[0][0, 1] else rates[0]
+    registers = registers_for(observe[0] if observe[0][0, 1] > largest[0, 1] else largest)
+    settings, peaks, units = np.empty(FLOOR + 1), np.empty((count, width)), np.empty(width)
+    settings[EARLIEST], settings[LATEST] = -math.inf, math.inf
+    settings[TOLERANCE], settings[FLOOR] = limits[0], _FLOOR
+    for source in range(len(columns)):
+        units[columns[source]] = 1 / abs(inputs[source]) if inputs[source] else 0.0
+    vectors, polynomial, stages = np.empty((4, size)), np.empty((7, size)), np.empty((16, size))
+    first, seen = np.empty(len(start[2]) * width), np.empty(len(observe[2]) * width)
+    room = (
+        vectors[2:],
+        np.empty((order * count, order * count)),
+        np.empty(order * count, np.int64),
+        np.empty(order * size),
+    )
+    work = inputs, registers, columns, settings, peaks, units
+    arrays = vectors[0], vectors[1], polynomial, stages, first, seen
+    _advance(functions, methods, work, room, arrays, times, responses, limits, out)
+
+
+@inner
+def _advance(
+    functions: Any,
+    methods: Any,
+    work: Any,
+    room: Any,
+    arrays: Any,
+    times: Array,
+    responses: Indices,
+    limits: Any,
+    out: Array,
+) -> None:
+    start, rates, observe = functions
+    old, new, polynomial, stages, first, seen = arrays
+    settings, peaks, spare, width = work[3], work[4], room[0], out.shape[1]
+    begin, has_slopes = work[0][-1], width > 1
+    span = times[-1] - begin
+    fill(old, old, 0.0)
+    evaluate(start, work, begin, old, first, has_slopes)
+    fill(old, first, 1.0)
+    for state in range(len(peaks)):
+        fill(peaks[state], old, 0.0)
+    done, spent, rejections, stiff_steps, is_stiff = 0, 0, 0, 0, False
+    switch = _next_switch(first, len(old), width, begin)
+    while True:
+        # Time is counted from the last switch, so that the first steps after it can be short.
+        end = min(first[switch], times[-1]) if switch else times[-1]
+        nudge = 1e-14 * (abs(end) + span) + 1e-300
+        settings[LATEST] = end - nudge if switch else math.inf
+        elapsed, step, last_step = 0.0, span / 50, 0.0
+        evaluate(rates, work, begin, old, stages[0], has_slopes)
+        while True:
+            while done < len(times) and times[done] - begin <= elapsed:
+                _report(observe, work, times[done], old, seen, responses[done], out[done])
+                done += 1
+            if elapsed >= end - begin:
+                break
+            if not _note_peaks(peaks, old) or spent > limits[2] or not elapsed + step / 8 > elapsed:
+                return
+            step = min(step, span / limits[1])
+            is_last = 1.01 * step >= end - begin - elapsed
+            step = end - begin - elapsed if is_last else step
+            time, method = begin + elapsed, methods[1] if is_stiff else methods[0]
+            if is_stiff:
+                for stage in range(len(method[1])):
+                    guess = stages[stage + 1]
+                    fill(guess, old, 0.0)
+                    if last_step:
+                        _interpolate(
+                            polynomial, len(method[1]), 1 + method[1][stage] * step / last_step, 1.0, guess
+                        )
+                        _interpolate(polynomial, len(method[1]), 1.0, -1.0, guess)
+                error, stiffness = implicit_step(rates, work, method, time, step, old, stages, new, room), 0.0
+            else:
+                error, stiffness = explicit_step(rates, work, method, time, step, old, stages, new, spare)
+            spent += _IMPLICIT_PRICE if is_stiff else 1
+            growth = 0.9 * (error + 1e-30) ** (-1 / 6 if is_stiff else -1 / 8)
+            # A state that leaves 0 as a root of the time has the same relative error in any first step.
+            if not (error <= 1 or (error < math.inf and step < 1e-30 * span and not elapsed)):
+                step *= growth if growth > 0.2 else 0.2
+                rejections += 1
+                settings[FLOOR] = _ROUNDING_FLOOR if rejections > _MANY_REJECTIONS else _FLOOR
+                continue
+            reached = end - begin if is_last else elapsed + step
+            if is_stiff or times[done] - begin < reached:
+                if not is_stiff:
+                    explicit_stages(rates, work, method, time, step, old, stages, range(13, 16), spare[0])
+                for power in range(len(method[2])):
+                    fill(polynomial[power], old, 0.0)
+                    sources, factor = (stages[1:], 1.0) if is_stiff else (stages, step)
+                    combine(method[2][power], len(method[1]), factor, sources, polynomial[power])
+            while times[done] - begin < reached:
+                fill(spare[0], old, 1.0)
+                _interpolate(
+                    polynomial, len(method[2]), (times[done] - begin - elapsed) / step, 1.0, spare[0]
+                )
+                _report(observe, work, times[done], spare[0], seen, responses[done], out[done])
+                done += 1
+            fill(old, new, 1.0)
+            if is_stiff:
+                evaluate(rates, work, begin + reached, old, stages[0], has_slopes)
+                last_step = step
+            else:
+                fill(stages[0], stages[12], 1.0)
+                stiff_steps = stiff_steps + 1 if stiffness > 1 else max(stiff_steps - 1, 0)
+                is_stiff = stiff_steps > _STIFF_STEPS and end - begin - reached > _WORTH_SWITCHING * step
+            elapsed, step = reached, step * min(max(growth, 0.2), 5.0)
+        if done == len(times):
+            return
+        # A switch that comes later leaves the earlier rates in force for longer.
+        settings[EARLIEST] = -math.inf
+        evaluate(rates, work, end, old, stages[0], has_slopes)
+        settings[EARLIEST], settings[LATEST] = end + nudge, math.inf
+        evaluate(rates, work, end, old, new, has_slopes)
+        for row in range(0, len(old), width):
+            for column in range(1, width):
+                old[row + column] += (stages[0, row] - new[row]) * first[switch + column]
+        begin, switch = end, _next_switch(first, len(old), width, end + nudge)
+
+
+@inner
+def _next_switch(first: Array, size: int, width: int, time: float) -> int:
+    """Where the earliest switch from `time` on is, among those that follow the initial states; else 0."""
+    found = 0
+    for at in range(size, len(first), width):
+        if first[at] >= time and (not found or first[at] < first[found]):
+            found = at
+    return found
+
+
+@inner
+def _note_peaks(peaks: Array, vector: Array) -> bool:
+    """Returns whether the system is still defined."""
+    for state in range(peaks.shape[0]):
+        for column in range(peaks.shape[1]):
+            size = abs(vector[state * peaks.shape[1] + column])
+            if not size < _LARGEST:
+                return False
+            peaks[state, column] = max(peaks[state, column], size)
+    return True
+
+
+@inner
+def _interpolate(polynomial: Array, degree: int, share: float, factor: float, out: Array) -> None:
+    """Add `factor` times the change over this share of the step."""
+    for power in range(degree):
+        factor *= share
+        for at in range(len(out)):
+            out[at] += factor * polynomial[power, at]
+
+
+@inner
+def _report(
+    observe: Any, work: Any, time: float, vector: Array, seen: Array, response: int, out: Array
+) -> None:
+    settings = work[3]
+    earliest, latest = settings[EARLIEST], settings[LATEST]
+    settings[EARLIEST], settings[LATEST] = time, time
+    evaluate(observe, work, time, vector, seen, len(out) > 1)
+    settings[EARLIEST], settings[LATEST] = earliest, latest
+    fill(out, seen[response * len(out) :], 1.0)
