@@ -23,7 +23,7 @@ from fitkit.cli.common import (
     set_option,
     working,
 )
-from fitkit.errors import listing
+from fitkit.errors import FitError, listing
 from fitkit.text import visible
 
 if TYPE_CHECKING:
@@ -32,19 +32,28 @@ if TYPE_CHECKING:
 _ROWS_AT_ONCE = 50_000
 
 
+def choice_options(command: Any) -> Any:
+    """Which of a run's fits is meant."""
+    for option in (
+        plugin_option,
+        click.option("--solver", metavar="LABEL", help="The solver.  [default: the best one]"),
+        click.option("-m", "--model", metavar="LABEL", help="The model.  [default: the recommended one]"),
+        click.option("--data", metavar="LABEL", help="The data set, if the run has several."),
+    ):
+        command = option(command)
+    return command
+
+
 @click.command(short_help="Predict from a run folder or a saved fit.")
 @click.argument("run", type=PATH)
 @click.argument("file")
 @click.option(
     "-x", multiple=True, metavar="COLUMN", help="The predictors, if their names differ from the fit's."
 )
-@click.option("--data", metavar="LABEL", help="The data set, if the run has several.")
 @click.option("--group", metavar="LABEL", help="One curve for every row.  [default: the row's own, or each]")
 @click.option(
     "--by", multiple=True, metavar="COLUMN", help="The group column, if its name differs from the fit's."
 )
-@click.option("-m", "--model", metavar="LABEL", help="The model.  [default: the recommended one]")
-@click.option("--solver", metavar="LABEL", help="The solver.  [default: the best one]")
 @click.option(
     "--level",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
@@ -55,7 +64,7 @@ _ROWS_AT_ONCE = 50_000
 )
 @click.option("--sheet", metavar="NAME", help="A workbook's sheet.")
 @set_option("An option for reading FILE, as in --set date_order=dmy.")
-@plugin_option
+@choice_options
 @json_option
 def predict(
     run: Path,
@@ -126,6 +135,29 @@ def _print_csv(predictions: Sequence["Prediction"]) -> None:
     lines = chain([header], in_file_order if numbered else chain.from_iterable(map(lines_of, predictions)))
     while some := list(islice(lines, _ROWS_AT_ONCE)):
         click.echo(csv_text(some).replace("\r\n", "\n"), nl=False)
+
+
+@click.command(short_help="Write a fit as Python, C, an Excel formula or LaTeX.")
+@click.argument("run", type=PATH)
+@click.option(
+    "--to", type=click.Choice(["python", "c", "excel", "latex"], case_sensitive=False), required=True
+)
+@click.option("--group", metavar="LABEL", help="The curve, if the data set has several.")
+@choice_options
+def export(run: Path, to: str, plugins: tuple[Path, ...], **labels: str | None) -> None:
+    """Print the fitted curve of RUN, a run folder or a saved fit, with every digit."""
+    from fitkit.runs.predicting import fits_in
+
+    load_plugins(plugins)
+    with redirect_stdout(sys.stderr):
+        (_, fit), *others = (fits := fits_in(run, labels)[0]).items()
+    if others or fit is None:
+        raise FitError(
+            f"The run has several curves. Choose one with --group: {listing(list(map(repr, fits)))}."
+        )
+    for line in [f"Exporting {fit.label}.", *fit.warnings]:
+        say(line)
+    click.echo(fit.export(to).rstrip("\n"))
 
 
 @click.command(short_help="Fit a run again, and say whether it still holds.")

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import product
 from math import prod
+from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ from fitkit.core.formula_curve import predictor_rows
 from fitkit.data.columns import Data
 from fitkit.errors import FitError
 from fitkit.formula import Formula, Op, in_order
-from fitkit.formula.graph import ONE, Node, substitute, variable
+from fitkit.formula.graph import ONE, Node, apply, substitute, variable
 from fitkit.formula.operations import evaluate
 from fitkit.formula.tokens import tokenize
 
@@ -126,6 +128,15 @@ class Coding:
         for columns, values in self._entries(x):
             matrix[columns, points] = values
         return matrix[:-1]
+
+    def graphs(self, x: Sequence[Node]) -> list[Node]:
+        """Each of `names` in terms of the predictors."""
+        named, found = {name: x[row] for name, row in self._rows.items()}, {}
+        for term in self._terms:
+            for levels, column in np.ndenumerate(term.columns):
+                tests = [apply(Op.EQUAL, x[row], level) for row, level in zip(term.rows, levels)]
+                found[int(column)] = reduce(mul, tests, substitute(term.factor, named))
+        return [found[column] for column in range(len(self.names))]
 
     def applied(self, data: Data) -> Data:
         """The same points, with these columns as predictors of numbers."""

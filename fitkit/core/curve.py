@@ -4,7 +4,7 @@ Only `CurveFunction` must be supplied. The other two parts have defaults that su
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from math import inf
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ import numpy as np
 from fitkit.arrays import Array, Indices
 from fitkit.core.objective import Objective
 from fitkit.data.columns import Data
-from fitkit.formula import Formula
+from fitkit.formula import Formula, Node
 from fitkit.lazy import FrozenDict
 
 
@@ -131,6 +131,13 @@ class CurvePresentation(CurveFunction):
         """The fitted curve as readable text."""
         shown = ", ".join(f"{name}={value:.6g}" for name, value in zip(self.names, self.report(values)[0]))
         return f"{data.y_name} = f({', '.join(data.names)}; {shown})"
+
+    def closed_forms(self, x: Sequence[Node], values: Array) -> Iterable[Node]:
+        """For export: the curve as a graph in `x`, the plainest form first and the most accurate last.
+
+        A category may only be tested for being equal to the position of a level.
+        """
+        return ()
 
     def details(self, values: Array, data: Data, stderr: Mapping[str, float]) -> Mapping[str, Any]:
         """Plain JSON facts for `Fit.details`. `stderr` covers the parameters and `derived`."""

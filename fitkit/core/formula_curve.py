@@ -1,6 +1,6 @@
 """A curve given by a formula: exact derivatives, and the compiled path."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,9 @@ from fitkit.data.columns import Data
 from fitkit.errors import FitError, listing
 from fitkit.formula import (
     Formula,
+    Node,
     assemble,
+    constant,
     enough_digits,
     evaluate,
     gradient,
@@ -21,6 +23,7 @@ from fitkit.formula import (
     is_linear,
     parse,
     quote,
+    substitute,
     with_constants,
     without_response,
     write_equation,
@@ -116,6 +119,10 @@ class FormulaCurve(Curve):
         digits = enough_digits(lambda rounded: self.predict(x, rounded), values) or 17
         named = dict(zip(self.names, values))
         return f"{data.y_name} = {write_equation(self.formula.text, named, digits, self.formula.has_euler)}"
+
+    def closed_forms(self, x: Sequence[Node], values: Array) -> Iterable[Node]:
+        named = {name: x[row] for name, row in self.predictors.items()}
+        return [substitute(self.formula.root, named | dict(zip(self.names, map(constant, values))))]
 
     def warnings(self, values: Array, data: Data) -> list[str]:
         found = [

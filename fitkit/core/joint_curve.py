@@ -1,6 +1,6 @@
 """Several curves as one, over one set of values and the points of them all."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from fitkit.arrays import Array, Indices
 from fitkit.core.curve import Curve, CurveBlock
 from fitkit.core.differences import slopes_of
 from fitkit.data.columns import Data
-from fitkit.formula import Formula, substitute, variable
+from fitkit.formula import Formula, Node, by_level, substitute, variable
 from fitkit.lazy import lazy
 
 _MOST_EQUATIONS = 40
@@ -137,6 +137,13 @@ class JointCurve(Curve):
         return "\n".join(
             lines + [f"... and {len(self.parts) - len(lines):,} more"] * (len(lines) < len(self.parts))
         )
+
+    def closed_forms(self, x: Sequence[Node], values: Array) -> Iterable[Node]:
+        forms = [
+            list(part.closed_forms([x[row] for row in rows], values[places]))
+            for part, rows, places in zip(self.parts, self.predictors, self.places)
+        ]
+        return [by_level(x[-1], [own[at] for own in forms]) for at in (0, -1) if all(forms)]
 
     def save(self) -> dict[str, Any]:
         return {"parts": [part.save() for part in self.parts], "predictors": self.predictors}

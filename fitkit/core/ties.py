@@ -1,6 +1,6 @@
 """Parameters that are formulas in the others. A tied value is not free, and its own entry is never read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -80,6 +80,9 @@ class TiedCurve(Curve):
 
     def equation(self, values: Array, data: Data) -> str:
         return self.untied.equation(self.completed(values), data)
+
+    def closed_forms(self, x: Sequence[Node], values: Array) -> Iterable[Node]:
+        return self.untied.closed_forms(x, self.completed(values))
 
     def details(self, values: Array, data: Data, stderr: Mapping[str, float]) -> Mapping[str, Any]:
         return self.untied.details(self.completed(values), data, stderr)

@@ -45,6 +45,11 @@ class TimeAxis:
         return cls(str(origin.astype("M8[m]") if unit == "hour" else origin), unit, utc)
 
     @property
+    def seconds(self) -> float:
+        """In one unit."""
+        return SECONDS[self.unit]
+
+    @property
     def description(self) -> str:
         """Such as 'days since 2024-03-01'."""
         return f"{self.unit}s since {self.origin.replace('T', ' ')}{' UTC' if self.utc else ''}"

@@ -435,6 +435,13 @@ class Fit:
         """Write the fit and its data as JSON, for `fitkit.load`."""
         save(self, Path(path))
 
+    def export(self, language: str) -> str:
+        """The curve with every digit, as `python`, `c`, an `excel` formula or `latex`."""
+        from fitkit.export import export
+
+        estimate = self.estimate
+        return export(estimate.curve, estimate.values, estimate.objective.link, estimate.data, language)
+
     def plot(self, **options: Any) -> Any:
         """Draw the fit, and return the matplotlib figure. See `fitkit.plots.plot_fit` for the options."""
         from fitkit.plots import plot_fit

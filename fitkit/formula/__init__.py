@@ -2,7 +2,19 @@
 
 from fitkit.formula.derivatives import gradient
 from fitkit.formula.equations import enough_digits, quote, write_equation
-from fitkit.formula.graph import Node, apply, constant, in_order, is_linear, substitute, variable
+from fitkit.formula.graph import (
+    Node,
+    apply,
+    by_level,
+    by_pieces,
+    combination,
+    constant,
+    in_order,
+    is_linear,
+    substitute,
+    table,
+    variable,
+)
 from fitkit.formula.opcodes import WAVES, Op
 from fitkit.formula.operations import evaluate
 from fitkit.formula.parser import FUNCTIONS, Formula, parse, without_response
@@ -18,6 +30,9 @@ __all__ = [
     "Op",
     "apply",
     "assemble",
+    "by_level",
+    "by_pieces",
+    "combination",
     "constant",
     "enough_digits",
     "evaluate",
@@ -27,6 +42,7 @@ __all__ = [
     "parse",
     "quote",
     "substitute",
+    "table",
     "variable",
     "with_constants",
     "without_response",

@@ -1,6 +1,6 @@
 """Formulas as graphs in which equal parts are one node."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -128,6 +128,28 @@ def _whole_power(base: Node, exponent: int) -> Node:
     if exponent % 2:
         return _whole_power(base, exponent - 1) * base
     return apply(Op.SQUARE, _whole_power(base, exponent // 2))
+
+
+def by_pieces(u: Node, breaks: Sequence[float] | Array, pieces: Sequence[Node]) -> Node:
+    """The piece in which u lies, found by bisection. A break belongs to the piece that ends there."""
+    if len(pieces) == 1:
+        return pieces[0]
+    half = len(pieces) // 2
+    below, above = by_pieces(u, breaks[: half - 1], pieces[:half]), by_pieces(u, breaks[half:], pieces[half:])
+    return apply(Op.WHERE, apply(Op.LESS_EQUAL, u, breaks[half - 1]), below, above)
+
+
+def by_level(category: Node, choices: Sequence[Node]) -> Node:
+    """The choice at a category's position, counted from 0; undefined at any other."""
+    root = constant(np.nan)
+    for level, choice in reversed(list(enumerate(choices))):
+        root = apply(Op.WHERE, apply(Op.EQUAL, category, level), choice, root)
+    return root
+
+
+def combination(coefficients: Iterable[float], terms: Iterable[Node | float]) -> Node:
+    """The sum of the terms, each times its coefficient."""
+    return sum((constant(size) * term for size, term in zip(coefficients, terms) if size), ZERO)
 
 
 def in_order(roots: Iterable[Node]) -> list[Node]:

@@ -51,7 +51,7 @@ def predict_table(
     path: Path, labels: Mapping[str, str | None], source: Source, level: float
 ) -> list[Prediction]:
     """Each row by the curve that its group column names; with no such column, by each curve."""
-    fits, by = _fits_in(path, labels)
+    fits, by = fits_in(path, labels)
     datas = [fit.data for fit in fits.values() if fit is not None]
     levels = {
         name: tuple(dict.fromkeys(level for data in datas for level in (data.levels or {})[name]))
@@ -92,7 +92,7 @@ def predict_table(
     ]
 
 
-def _fits_in(path: Path, labels: Mapping[str, str | None]) -> tuple[dict[str | None, Fit | None], list[str]]:
+def fits_in(path: Path, labels: Mapping[str, str | None]) -> tuple[dict[str | None, Fit | None], list[str]]:
     """A saved fit; or the recommended fit of each curve of a run's data set, and its group columns."""
     if path.is_file() and path.name != "results.json":
         if any(labels.values()):

@@ -1,12 +1,12 @@
 """A formula in which a parameter such as vmax[state] has a value for each level of a category."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from fitkit.formula import parse, without_response
+from fitkit.formula import Node, by_level, constant, parse, substitute, without_response
 from fitkit.plugin import (
     Array,
     Curve,
@@ -109,6 +109,12 @@ class GroupedFormula(Curve):
             CurveBlock(self.plain, data_of_part(data, points, self.numeric), places[:, points[0]])
             for points in members
         ]
+
+    def closed_forms(self, x: Sequence[Node], values: Array) -> Iterable[Node]:
+        named = {name: x[self.numeric[row]] for name, row in self.plain.predictors.items()}
+        for name, row, own in zip(self.plain.names, self.rows, np.split(values, self.firsts[1:])):
+            named[name] = constant(own[0]) if row is None else by_level(x[row], list(map(constant, own)))
+        return [substitute(self.plain.formula.root, named)]
 
     def equation(self, values: Array, data: Data) -> str:
         rows, lines = sorted({row for row in self.rows if row is not None}), []

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field, field_validator
 
-from fitkit.formula import enough_digits, quote
+from fitkit.formula import Node, combination, enough_digits, quote
 from fitkit.plugin import Array, Curve, Data, FitError, LinkOptions, Model, Parameter, counted
 from fitkit_linear.double_double import DoubleDouble
 from fitkit_linear.rebased import Number, RebasedCurve, as_sum, saved_numbers
@@ -189,8 +189,31 @@ class PowersCurve(RebasedCurve):
         shown = [_term(term, shifted, "^") for term in self.powers]
         return f"{data.y_name} = {as_sum(coefficients, shown, digits)}"
 
+    def closed_forms(self, x: Sequence[Node], values: Array) -> Iterable[Node]:
+        def in_powers(coefficients: Array, bases: Sequence[Node]) -> Node:
+            terms = [[bases[row] ** power for row, power in term] for term in self.powers]
+            return combination(coefficients, [reduce(mul, factors, 1.0) for factors in terms])
+
+        yield in_powers(self.report(values)[0], x)
+        if not self.through_origin:
+            with np.errstate(all="ignore"):
+                centred = self._conversion(float, np.zeros_like(self.centres)) @ self.in_basis(values)
+            yield in_powers(centred, [one - centre for one, centre in zip(x, self.centres)])
+        scaled = [(one - centre) * scale for one, centre, scale in zip(x, self.centres, self.scales)]
+        factors = [[_chebyshev(scaled[row], order) for row, order in term] for term in self.orders]
+        common = x[0] if self.through_origin else 1.0
+        yield combination(self.in_basis(values), [reduce(mul, own, common) for own in factors])
+
     def save(self) -> dict[str, Any]:
         return {"centres": self.centres.tolist(), "scales": self.scales.tolist()}
+
+
+def _chebyshev(t: Node, order: int) -> Node:
+    """By halving the order, which stays short where a language cannot name a part."""
+    if order == 1:
+        return t
+    lower = _chebyshev(t, order // 2)
+    return 2 * lower * _chebyshev(t, order // 2 + 1) - t if order % 2 else 2 * lower**2 - 1
 
 
 def _stacked(rows: Sequence[Any], points: int) -> Array:

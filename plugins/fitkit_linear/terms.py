@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field, field_validator
 
-from fitkit.formula import Formula, Op, parse, quote
+from fitkit.formula import Formula, Node, Op, combination, parse, quote, substitute
 from fitkit.plugin import Array, Coding, Curve, Data, FitError, LinkOptions, Model, predictor_rows, suggest
 from fitkit_linear.double_double import DoubleDouble
 from fitkit_linear.rebased import Number, RebasedCurve, saved_numbers
@@ -185,6 +185,17 @@ class TermsCurve(RebasedCurve):
         if self.constants:
             matrix[0, 1:] = [-number(centre) for centre in self.centres.tolist()]
         return matrix
+
+    def closed_forms(self, x: Sequence[Node], values: Array) -> Iterable[Node]:
+        terms = self.coding.graphs(x) if self.coding else list(x)
+        if self.formulas is not None and not self.coding:
+            named = {name: x[row] for name, row in self.rows.items()}
+            terms = [substitute(formula.root, named) for formula in self.formulas]
+        ones: list[Node | float] = [1.0] * self.constants
+        yield combination(self.report(values)[0], [*ones, *terms])
+        yield combination(
+            self.in_basis(values), [*ones, *(term - at for term, at in zip(terms, self.centres))]
+        )
 
     def save(self) -> dict[str, Any]:
         return {"centres": self.centres.tolist()}

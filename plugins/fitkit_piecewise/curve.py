@@ -1,18 +1,20 @@
 """The broken line as a function of its values."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
-from fitkit.formula import Formula, parse
+from fitkit.formula import Formula, Node, Op, apply, by_pieces, combination, parse, table
 from fitkit.plugin import Array, Coding, Curve, Data, FitError, Indices, params_by_name, suggest
 from fitkit_piecewise import describe
 from fitkit_piecewise.options import DEFAULT_MAX_SEGMENTS, PiecewiseOptions
 
+_MOST_WRITTEN_OUT = 5
+"""More segments are exported as a lookup table."""
 _NUMBERED = re.compile(r"(slope|break|jump|intercept|percent_change)([1-9]\d{0,2})")
 
 
@@ -155,6 +157,22 @@ class BrokenLine(Curve):
         values[self.breaks].sort()
         evaluate(along, self.origin, values[: self.jumps.stop], self.segments, fitted)
         return fitted + values[self.coefficients] @ self.further(x) if self.others else fitted
+
+    def closed_forms(self, x: Sequence[Node], values: Array) -> Iterable[Node]:
+        along, breaks, slopes = x[self.along], np.sort(values[self.breaks]), values[self.slopes]
+        starts = np.append(self.origin, breaks)
+        rises = slopes[:-1] * np.diff(starts) + (0.0 if self.continuous else values[self.jumps])
+        heights = np.cumsum([values[0], *rises])
+        lines = [
+            combination([height, slope], [1.0, along - start])
+            for height, slope, start in zip(heights, slopes, starts)
+        ]
+        if self.continuous and len(lines) > _MOST_WRITTEN_OUT and (np.diff(breaks) > 0).all():
+            lines[1:-1] = [apply(Op.INTERP, along, table(np.array([breaks, heights[1:]])))]
+            breaks = breaks[[0, -1]]
+        columns = self._coding.graphs(x) if self._coding else x
+        further = combination(values[self.coefficients], [columns[row] for row in self.others])
+        return [by_pieces(along, breaks, lines) + further]
 
     def further(self, x: Array) -> Array:
         """A row for each of the `coefficients`: the other predictors, with categories coded."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fitkit import formula
 from fitkit.plugin import LINKS, Array, Coding, Curve, Data, FitError, Indices, counted, listing
 from fitkit_tree.leaves import Leaf
 from fitkit_tree.wording import condition, plane, threshold_text
@@ -97,6 +98,19 @@ class Tree(Curve):
                 count = f"  ({counted(len(points), 'point')})" if path else ""
                 lines.append("    " * len(path) + plane(node, data, points) + count)
         return "\n".join(lines)
+
+    def closed_forms(self, x: Sequence[formula.Node], values: Array) -> Iterator[formula.Node]:
+        columns = self.coding.graphs(x) if self.coding else x
+
+        def graph(node: Node, is_centred: bool) -> formula.Node:
+            if isinstance(node, Split):
+                sides = [graph(side, is_centred) for side in (node.left, node.right)]
+                return formula.by_pieces(columns[node.predictor], [node.threshold], sides)
+            terms = [column - centre * is_centred for column, centre in zip(columns, node.centre)]
+            level = node.level if is_centred else node.intercept
+            return formula.combination([level, *node.coefficients], [1.0, *terms])
+
+        return (graph(self._grown(), is_centred) for is_centred in (False, True))
 
     def details(self, values: Array, data: Data, stderr: Mapping[str, float]) -> Mapping[str, Any]:
         data = self.coded(data)

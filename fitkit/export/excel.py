@@ -1,0 +1,127 @@
+"""A formula for one cell, whose arguments are in A2, B2 and so on."""
+
+import re
+from collections.abc import Mapping
+from itertools import accumulate
+from typing import ClassVar
+
+import numpy as np
+
+from fitkit.arrays import Array
+from fitkit.errors import FitError
+from fitkit.export.closed_form import arguments, rewritten, sample
+from fitkit.export.writer import TEST, Writer, Written
+from fitkit.formula import Node, Op, apply, evaluate, in_order, substitute
+
+MOST_CHARACTERS, MOST_LEVELS = 8192, 64
+_LONGEST_TEXT = 255
+_FAR_OFFSET = 20
+"""In ranges of the data. Beyond it, 15 digits of an offset give fewer than 13 of a distance from it."""
+_DAY_ZERO, _DAY = np.datetime64("1899-12-30"), np.timedelta64(1, "D")
+_LARGEST_EXPONENT = 300.0
+"""Its exponential can still be squared. Excel has no infinity, so an overflow is an error."""
+
+
+class Excel(Writer):
+    title, raised, test_as_number, is_not_zero = "Excel", "{}^{}", "IF({},1,0)", "{}<>0"
+    signs: ClassVar[Mapping[Op, str]] = {op: sign.strip() for op, sign in Writer.signs.items()} | {
+        Op.EQUAL: "="
+    }
+    not_finite: ClassVar[Mapping[str, str]] = {"nan": "NA()", "inf": "1E+300"}
+    calls: ClassVar[Mapping[Op, str]] = {
+        **{
+            Op[name]: f"{name}({{}})" for name in "SQRT EXP LOG10 SIN COS TAN SINH COSH TANH ABS SIGN".split()
+        },
+        **{op: f"A{op.name[3:]}({{}})" for op in Op if op.name.startswith("ARC")},
+        **{op: f"{op.name}({{}})" for op in (Op.ERF, Op.ERFC, Op.GAMMA)},
+        **{op: f"{op.name}({{}},{{}})" for op in (Op.MIN, Op.MAX, Op.MOD)},
+        Op.LOG: "LN({})",
+        Op.FLOOR: "INT({})",
+        Op.LGAMMA: "GAMMALN({})",
+        Op.J0: "BESSELJ({},0)",
+        Op.J1: "BESSELJ({},1)",
+        Op.ARCTAN2: "ATAN2({1},{0})",
+        Op.WHERE: "IF({},{},{})",
+    }
+
+    def argument(self, row: int) -> Written:
+        letters = ""
+        while row >= 0:
+            letters, row = chr(ord("A") + row % 26) + letters, row // 26 - 1
+        return Written(f"{letters}2")
+
+    def has_level(self, row: int, level: int) -> Written:
+        label = (self.levels[row] or ())[level]
+        runs = re.findall(rf"[^\x00-\x1f]{{1,{_LONGEST_TEXT // 2}}}|[\x00-\x1f]", label) or [""]
+        texts = [
+            f"CHAR({ord(run)})" if "" < run < " " else '"{}"'.format(run.replace('"', '""')) for run in runs
+        ]
+        return Written(f"EXACT({self.argument(row).text},{'&'.join(texts)})", TEST)
+
+    def number(self, value: float) -> str:
+        return repr(value).removesuffix(".0").upper()
+
+    def kept(self, node: Node, written: Written) -> Written:
+        if len(written.text) >= MOST_CHARACTERS:
+            raise FitError(
+                f"The formula is longer than Excel's limit of {MOST_CHARACTERS:,} characters. "
+                "Export to python or c, or tabulate the curve with predict."
+            )
+        return written
+
+    def _with_exact_offset(self, _: Node, node: Node) -> Node:
+        """Excel keeps 15 digits of a typed number, too few for the centre of some timestamps."""
+        if node.op is not Op.SUBTRACT or not node.args[0].name or node.args[1].op is not Op.CONSTANT:
+            return node
+        x, offset = node.args[0], node.args[1].value
+        if abs(offset) < _FAR_OFFSET * np.ptp(self.data.x[int(x.name)]):
+            return node
+        leading = float(f"{offset:.15g}")
+        return x - leading - (offset - leading)
+
+    def document(self, root: Node) -> str:
+        root = self.spelled_out(root)
+        self.expression(root)  # refuses a long one before any work is spent on it
+        root = _without_infinities(root, sample(self.data))
+        root, days = rewritten(root, self._with_exact_offset), {}
+        for name, x in zip(self.data.names, arguments(self.data)):
+            if axis := (self.data.dates or {}).get(name):
+                days[x.name] = (x - (np.datetime64(axis.origin) - _DAY_ZERO) / _DAY) * (86400 / axis.seconds)
+        text = self.expression(substitute(root, days))
+        if _nesting(text) > MOST_LEVELS:
+            raise FitError(f"The formula nests more than Excel's limit of {MOST_LEVELS} functions.")
+        return f"={text}"
+
+
+def _nesting(text: str) -> int:
+    opened: list[bool] = []
+    changes = [0]
+    for bracket in re.findall(r"\w?\(|\)", re.sub(r'"[^"]*"', "", text)):
+        if bracket == ")":
+            changes.append(-opened.pop())
+        else:
+            opened.append(len(bracket) > 1)
+            changes.append(opened[-1])
+    return max(accumulate(changes))
+
+
+def _without_infinities(root: Node, probes: Mapping[str, Array]) -> Node:
+    """A curve may pass through infinity to a finite value, as a sigmoid does at 0 or in its tail."""
+    order = in_order([root])
+    divisors = set(in_order(node.args[1] for node in order if node.op is Op.DIVIDE))
+    variables = [node for node in order if node.name]
+    far = {name: np.append(column, 10 * column - 9 * column.mean()) for name, column in probes.items()}
+    heights = dict(zip(order, evaluate(order, far)))
+    at_zero = {name: dict(zip(order, evaluate(order, {**probes, name: 0.0}))) for name in probes}
+
+    def rule(old: Node, node: Node) -> Node:
+        if old.op is Op.EXP and old in divisors and (heights[old.args[0]] > _LARGEST_EXPONENT).any():
+            return apply(Op.EXP, apply(Op.MIN, node.args[0], _LARGEST_EXPONENT))
+        for x in variables if old.args and old.op is not Op.WHERE else ():
+            if any(np.isinf(at_zero[x.name][arg]).any() for arg in old.args):
+                limit = np.unique(at_zero[x.name][old])
+                if len(limit) == 1 and np.isfinite(limit[0]):
+                    node = apply(Op.WHERE, apply(Op.EQUAL, x, 0), limit[0], node)
+        return node
+
+    return rewritten(root, rule)

@@ -1,0 +1,271 @@
+"""Python and C, in which a part that is used twice gets a name."""
+
+import keyword
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping
+from textwrap import fill
+from typing import ClassVar
+
+import numpy as np
+
+from fitkit.data.columns import Data
+from fitkit.export.closed_form import arguments
+from fitkit.export.writer import TEST, Writer, Written
+from fitkit.formula import Node, Op, constant, in_order, substitute
+from fitkit.formula.graph import Table
+
+_SHORT, _LONG = 40, 400
+"""In characters. A short part is repeated, and a long one is named so that no compiler finds it too deep."""
+_COMMON = "sqrt exp log log10 log2 log1p expm1 cbrt sin cos tan sinh cosh tanh floor"
+_ARCS = "arcsin arccos arctan arcsinh arccosh arctanh"
+_RESERVED = """f np math str voigt voigt_terms bessel interpolate abs I fabs fmin fmax pow hypot atan2 erf
+erfc tgamma lgamma j0 j1 creal auto case char const default do double enum extern float goto inline int long
+register restrict short signed sizeof static struct switch typedef union unsigned void volatile bool true
+false complex linux unix asm"""
+_VOIGT_TERMS = 40
+"""Of Weideman's (1994) rational series for Faddeeva's function, which then has full precision."""
+_VOIGT_SCALE = math.sqrt(_VOIGT_TERMS / math.sqrt(2))
+
+
+def _voigt_terms() -> list[float]:
+    """The highest power first."""
+    count = 2 * _VOIGT_TERMS
+    angles = np.arange(1 - count, count) * np.pi / count
+    places = _VOIGT_SCALE * np.tan(angles / 2)
+    heights = np.exp(-(places**2)) * (_VOIGT_SCALE**2 + places**2)
+    return [float(heights @ np.cos(order * angles)) / (2 * count) for order in range(_VOIGT_TERMS, 0, -1)]
+
+
+def _listed(numbers: list[float]) -> str:
+    return fill(
+        ", ".join(map(repr, numbers)),
+        100,
+        initial_indent="    ",
+        subsequent_indent="    ",
+        break_on_hyphens=False,
+    )
+
+
+class _Program(Writer):
+    assignment: ClassVar[str]
+
+    def __init__(self, data: Data) -> None:
+        super().__init__(data)
+        self.lines: list[str] = []
+        self.tables: list[Table] = []
+        self.uses: Counter[Node] = Counter()
+        reserved = {
+            *keyword.kwlist,
+            *f"{_RESERVED} {_COMMON}".split(),
+            *("a" + name[3:] for name in _ARCS.split()),
+        }
+        self.names: list[str] = []
+        for name in data.names:
+            plain = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")[:40]
+            # Capitals with an underscore may be a macro of C's, and t1 is the kind of name that a part gets.
+            if not plain[:1].isalpha() or re.fullmatch(r"(t|table)\d+|[A-Z0-9]+_[A-Z0-9_]+|[A-Z]{3,}", plain):
+                plain = f"x_{plain}".rstrip("_")
+            while plain in reserved or plain in self.names:
+                plain += "_"
+            self.names.append(plain)
+
+    def argument(self, row: int) -> Written:
+        return Written(self.names[row])
+
+    def body(self, root: Node) -> str:
+        """The last expression; `lines` then holds those before it."""
+        root = self.spelled_out(root)
+        self.uses = Counter(arg for node in in_order([root]) for arg in node.args * (1 + self._repeats(node)))
+        return self.expression(root)
+
+    def _repeats(self, node: Node) -> bool:
+        return node.op is Op.SQUARE and not self.raised
+
+    def kept(self, node: Node, written: Written) -> Written:
+        if not node.args or len(written.text) < (_SHORT if self.uses[node] > 1 else _LONG):
+            return written
+        self.lines.append(self.assignment.format(f"t{len(self.lines) + 1}", self.as_number(written).text))
+        return Written(f"t{len(self.lines)}")
+
+    def legend(self) -> list[str]:
+        """What the result and the arguments are. Users' text is escaped to plain ASCII."""
+        data = self.data
+        lines = [f"returns {data.y_label!a}" + f" in {data.y_unit!a}" * bool(data.y_unit)]
+        for row, (name, own) in enumerate(zip(data.names, self.names)):
+            axis, unit = (data.dates or {}).get(name), (data.units or {}).get(name)
+            told = f", in {axis.description}" if axis else f", in {unit!a}" if unit else ""
+            lines.append(f"{own} is {name!a}{told}{self.levels_told(row)}")
+        return lines
+
+    def levels_told(self, row: int) -> str:
+        return ""
+
+
+class Python(_Program):
+    title, assignment, raised, test_as_number = "Python", "{} = {}", "{}**{}", "(1.0 * ({}))"
+    not_finite: ClassVar[Mapping[str, str]] = {"nan": "np.nan", "inf": "np.inf"}
+    calls: ClassVar[Mapping[Op, str]] = {
+        **{Op[name.upper()]: f"np.{name}({{}})" for name in f"{_COMMON} {_ARCS} abs sign".split()},
+        **{
+            op: f"np.vectorize(math.{op.name.lower()}, 'd')({{}})"
+            for op in (Op.ERF, Op.ERFC, Op.GAMMA, Op.LGAMMA)
+        },
+        **{op: f"np.{op.name.lower()}({{}}, {{}})" for op in (Op.HYPOT, Op.ARCTAN2, Op.MOD)},
+        Op.MIN: "np.minimum({}, {})",
+        Op.MAX: "np.maximum({}, {})",
+        Op.WHERE: "np.where({}, {}, {})",
+        Op.INTERP: "np.interp({}, *{})",
+        Op.J0: "bessel(0, {})",
+        Op.J1: "bessel(1, {})",
+        Op.VOIGT: "voigt({}, {}, {})",
+    }
+
+    def has_level(self, row: int, level: int) -> Written:
+        return Written(f"{self.names[row]} == {(self.levels[row] or ())[level]!a}", TEST)
+
+    def table(self, node: Table) -> Written:
+        self.tables.append(node)
+        return Written(f"table{len(self.tables)}")
+
+    def document(self, root: Node) -> str:
+        names, x = self.names, arguments(self.data)
+        if self.data.is_complex:
+            parts = [substitute(root, {x[-1].name: constant(part)}) for part in (0, 1)]
+            result, names = "({}) + 1j * ({})".format(*map(self.body, parts)), names[:-1]
+        else:
+            result = self.body(root)
+        if not {*x[: len(names)]} & {*in_order([root])}:
+            result = f"np.full(np.shape({names[0]}), {result})"
+        lines = [f"# {line}" for line in self.legend()[: len(names) + 1]]
+        lines += [line for row in range(len(names)) for line in self._reading(row)]
+        lines += [
+            "with np.errstate(all='ignore'):",
+            *(f"    {line}" for line in [*self.lines, f"return {result}"]),
+        ]
+        function = "\n    ".join([f"def f({', '.join(names)}):", *lines])
+        tables = [
+            f"table{number} = np.array([[\n" + "\n], [\n".join(map(_listed, table.points.tolist())) + "\n]])"
+            for number, table in enumerate(self.tables, 1)
+        ]
+        used = {node.op for node in in_order([self.spelled_out(root)])}
+        imports = (
+            "import math\n\n" * bool(used & {Op.ERF, Op.ERFC, Op.GAMMA, Op.LGAMMA}) + "import numpy as np"
+        )
+        helpers = [_PYTHON_BESSEL] * bool(used & {Op.J0, Op.J1})
+        helpers += [_PYTHON_VOIGT.format(_listed(_voigt_terms()), _VOIGT_SCALE)] * (Op.VOIGT in used)
+        return "\n\n\n".join([imports, *tables, *helpers, function]) + "\n"
+
+    def _reading(self, row: int) -> list[str]:
+        name, axis = self.names[row], (self.data.dates or {}).get(self.data.names[row])
+        if self.levels[row]:
+            return [f"{name} = np.asarray({name}, dtype=str)"]
+        dates = [] if axis is None else [
+            f"if np.asarray({name}).dtype.kind not in 'iuf':",
+            f"    {name} = np.asarray({name}, dtype='datetime64') - np.datetime64({axis.origin!a}, 's')",
+            f"    {name} = {name} / np.timedelta64(1, 's') / {axis.seconds!r}",
+        ]  # fmt: skip
+        return [*dates, f"{name} = np.asarray({name}, dtype=float)"]
+
+
+class C(_Program):
+    title, assignment, test_as_number = "C", "const double {} = {};", "(double)({})"
+    not_finite: ClassVar[Mapping[str, str]] = {"nan": "NAN", "inf": "INFINITY"}
+    calls: ClassVar[Mapping[Op, str]] = {
+        **{Op[name.upper()]: f"{name}({{}})" for name in f"{_COMMON} erf erfc lgamma j0 j1".split()},
+        **{Op[name.upper()]: f"a{name[3:]}({{}})" for name in _ARCS.split()},
+        Op.ABS: "fabs({})",
+        Op.GAMMA: "tgamma({})",
+        Op.POWER: "pow({}, {})",
+        Op.HYPOT: "hypot({}, {})",
+        Op.ARCTAN2: "atan2({}, {})",
+        Op.MIN: "fmin({}, {})",
+        Op.MAX: "fmax({}, {})",
+        Op.WHERE: "({} ? {} : {})",
+        Op.INTERP: "interpolate({}, {})",
+        Op.VOIGT: "voigt({}, {}, {})",
+    }
+
+    def has_level(self, row: int, level: int) -> Written:
+        return Written(f"{self.names[row]} == {level}", TEST)
+
+    def levels_told(self, row: int) -> str:
+        if self.data.is_complex and row == len(self.names) - 1:
+            return ": 0 for the real part, 1 for the imaginary"
+        return "".join(
+            f"{',' if at else ':'} {at} for {level!a}" for at, level in enumerate(self.levels[row] or ())
+        )
+
+    def table(self, node: Table) -> Written:
+        self.tables.append(node)
+        return Written(f"table{len(self.tables)}[0], table{len(self.tables)}[1], {node.points.shape[1]}")
+
+    def kept(self, node: Node, written: Written) -> Written:
+        """A branch is not named, as it would then be computed whether or not it is taken."""
+        if node.op is Op.WHERE and self.uses[node] <= 1:
+            return Written(
+                written.text.replace(" : (", "\n        : (", 1) if len(written.text) > 100 else written.text
+            )
+        return super().kept(node, written)
+
+    def document(self, root: Node) -> str:
+        result, used = self.body(root), {node.op for node in in_order([self.spelled_out(root)])}
+        legend = [re.sub(r"(?<=[*/?])(?=[*/?])", " ", line) for line in self.legend()]
+        head = "\n".join(["/*", *(f" * {line}" for line in legend), " */"])
+        signature = f"double f({', '.join(f'double {name}' for name in self.names)})"
+        function = "\n    ".join([f"{head}\n{signature} {{", *self.lines, f"return {result};"]) + "\n}"
+        parts = ["#include <complex.h>\n" * (Op.VOIGT in used) + "#include <math.h>"]
+        parts += ["double j0(double), j1(double); /* POSIX */"] * bool(used & {Op.J0, Op.J1})
+        parts += [
+            f"static const double table{number}[2][{table.points.shape[1]}] = {{{{\n"
+            + "\n}, {\n".join(map(_listed, table.points.tolist()))
+            + "\n}};"
+            for number, table in enumerate(self.tables, 1)
+        ]
+        parts += [_C_INTERPOLATE] * bool(self.tables)
+        parts += [_C_VOIGT.format(_listed(_voigt_terms()), _VOIGT_SCALE, _VOIGT_TERMS)] * (Op.VOIGT in used)
+        return "\n\n".join([*parts, function]) + "\n"
+
+
+_PYTHON_BESSEL = '''def bessel(order, u):
+    """Bessel's integral, by the midpoint rule."""
+    count = 32 + int(np.max(np.abs(u), initial=0, where=np.isfinite(u)))
+    angles = (np.arange(count) + 0.5) * np.pi / count
+    if order:
+        return sum(np.sin(angle) * np.sin(u * np.sin(angle)) for angle in angles) / count
+    return sum(np.cos(u * np.sin(angle)) for angle in angles) / count'''
+_PYTHON_VOIGT = '''voigt_terms = [
+{}
+]
+
+
+def voigt(x, sigma, gamma):
+    """By Weideman's rational series for Faddeeva's function."""
+    scale, u = np.sqrt(2) * sigma, gamma - 1j * x
+    below = {!r} * scale + u
+    series = np.polyval(voigt_terms, 1 - 2 * u / below)
+    return ((2 * series * scale / below + 1 / np.sqrt(np.pi)) / below).real / np.sqrt(np.pi)'''
+_C_VOIGT = """static const double voigt_terms[] = {{
+{}
+}};
+
+/* By Weideman's rational series for Faddeeva's function. */
+static double voigt(double x, double sigma, double width) {{
+    const double scale = sqrt(2.0) * sigma, root_pi = 1.7724538509055159;
+    const double complex u = width - I * x, below = {!r} * scale + u;
+    double complex series = 0;
+    for (int k = 0; k < {}; k++) series = series * (1 - 2 * u / below) + voigt_terms[k];
+    return creal((2 * series * scale / below + 1 / root_pi) / below) / root_pi;
+}}"""
+_C_INTERPOLATE = """\
+static double interpolate(double x, const double *places, const double *heights, int count) {
+    int low = 0, high = count - 1;
+    if (x <= places[low]) return heights[low];
+    if (x >= places[high]) return heights[high];
+    while (high - low > 1) {
+        const int middle = low + (high - low) / 2;
+        if (x < places[middle]) high = middle; else low = middle;
+    }
+    return heights[low] + (x - places[low]) * (heights[high] - heights[low]) / (places[high] - places[low]);
+}"""

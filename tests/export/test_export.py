@@ -1,0 +1,206 @@
+"""Exports are run, compiled, recalculated or parsed, and held to `predict`."""
+
+import ctypes
+import re
+import shutil
+import subprocess
+import warnings
+from decimal import Decimal
+
+import numpy as np
+import openpyxl
+import pytest
+from click.testing import CliRunner
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from matplotlib.mathtext import MathTextParser
+
+import fitkit
+from fitkit.cli import cli
+from fitkit.data.categories import with_labels
+from fitkit.formula import FUNCTIONS
+from fitkit.formula.imaginary import PART_FUNCTIONS
+
+RANDOM = np.random.default_rng(0)
+X, Z, NOISE = np.linspace(0, 9, 60), RANDOM.uniform(1, 2, 60), RANDOM.normal(0, 0.02, 60)
+SITE = np.array(["north", 'so"uth */ \\', "=east&%"] * 20)
+WAVE, DOSE = np.sin(X) + NOISE, 1 + 3 * X**2 / (9 + X**2) + NOISE
+DAYS = np.datetime64("2024-03-01") + np.arange(60)
+
+
+def calling(name):
+    count = FUNCTIONS[name][0] or 2
+    shift = 1.1 * name.endswith("cosh")
+    return f"{name}({', '.join([f'{0.05 + shift} + x/10', '0.4', '0.3'][:count])})"
+
+
+def held(formula):
+    return fitkit.fit(f"a*({formula})", X, WAVE)
+
+
+FITS = {
+    "decay": lambda: fitkit.fit("a*exp(-k*x) - c*x^2 - -x^3/500", X, np.exp(-X) + NOISE),
+    "rising dose": lambda: fitkit.fit("dose_response", X, DOSE),
+    "falling dose": lambda: fitkit.fit("dose_response", X, -DOSE),
+    "sharp edge": lambda: held("1/(1 + exp(-400*(x - 4.5))) + exp(-x)"),
+    "sum": lambda: fitkit.fit("gaussian + linear", X, np.exp(-((X - 4) ** 2)) + X / 9 + NOISE),
+    "constant": lambda: fitkit.fit("constant", X, WAVE),
+    "functions": lambda: held(" + ".join(map(calling, sorted({*FUNCTIONS} - {*PART_FUNCTIONS, "voigt"})))),
+    "tests": lambda: held("(x > 3)/(1 + (x != 9)) + (x < 2 or x > 7) + (x - 4) % 2.3 + 2^-x + erfcx(4*x)"),
+    "limits": lambda: held("sin(x)/x + j1(x)/x"),
+    "voigt": lambda: held("voigt(x - 4, 0.3, 0.2) + voigt(x - 2, 0, 0.4) + voigt(x - 7, 0.5, 0)"),
+    "traced": lambda: fitkit.fit(lambda x, a: a * np.interp(x, [1, 2, 5, 8], [0, 3, 1, 2]), X, WAVE),
+    "tied": lambda: fitkit.fit("a*sin(k*x)", X, WAVE, params={"a": {"equals": "k^2"}}),
+    "timestamps": lambda: fitkit.fit("polynomial", 1.7e9 + 3600 * X + 1 / 3, WAVE, degree=6),
+    "high degree": lambda: fitkit.fit("polynomial", X, WAVE, degree=30),
+    "highest degree": lambda: fitkit.fit("polynomial", 4.5 - 4.5 * np.cos(X * np.pi / 9), WAVE, degree=50),
+    "dates": lambda: fitkit.fit("polynomial", DAYS, WAVE, degree=3),
+    "surface": lambda: fitkit.fit("surface", {"x": X, "for": Z}, WAVE * Z),
+    "terms": lambda: fitkit.fit("linear", {"x": X, "t1": Z}, WAVE, terms=["x*t1", "log(t1)"]),
+    "category": lambda: fitkit.fit("linear", {"x": X, "site": SITE}, WAVE, terms=["x", "site", "site*x"]),
+    "grouped": lambda: fitkit.fit("a[site]*sin(k*x)", {"x": X, "site": SITE}, WAVE),
+    "joint": lambda: fitkit.fit_many("linear", X, np.array([WAVE, DOSE])).joint,
+    "logistic": lambda: fitkit.fit("linear", X, (X + 100 * NOISE > 4) * 1, noise="binomial"),
+    "steps": lambda: fitkit.fit("piecewise", X, WAVE, segments=3, continuous=False),
+    "lookup": lambda: fitkit.fit("piecewise", {"x": X, "z": Z}, WAVE + Z, segments=7),
+    "tree": lambda: fitkit.fit("linear_tree", {"x": X, "site": SITE}, abs(X - 4) + (SITE == "north") + NOISE),
+}
+BEYOND_EXCEL = {"voigt": "no function voigt", "highest degree": "limit of 8,192"}
+
+
+@pytest.fixture(scope="module")
+def cases():
+    """Each fit, with points between its own and at them, and its predictions there."""
+    found = {}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for name, make in FITS.items():
+            fit = make()
+            x = fit.data.x[:, [0, 7, 19, 30, 41, 58, -1]].copy()
+            x[0, 1:-1] += (name != "dates") * 0.031 * (x[0, 1:-1] - x[0, 0])
+            x = x.round(4)  # a workbook holds 16 digits
+            found[name] = fit, x, fit.predict(with_labels(fit.data, x))
+    return found
+
+
+def agrees(found, expected, name):
+    assert np.isfinite(expected).all()
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12 * np.abs(expected).max(), err_msg=name)
+
+
+def python_function(fit):
+    namespace = {}
+    exec(fit.export("python"), namespace)
+    return namespace["f"]
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_python_agrees_with_predict(cases, name):
+    fit, x, expected = cases[name]
+    columns = list(with_labels(fit.data, x).values())
+    agrees(python_function(fit)(*columns), expected, name)
+    agrees(python_function(fit)(*(column[2] for column in columns)), expected[2:3].squeeze(), name)
+
+
+def test_python_takes_dates_and_complex_y_and_no_unknown_level(cases):
+    fit = cases["dates"][0]
+    agrees(python_function(fit)(DAYS), fit.predict(DAYS), "dates")
+    for name in ("category", "grouped", "tree"):
+        assert np.isnan(python_function(cases[name][0])(1.0, "west"))
+    fit = fitkit.fit("a/(1 + 1j*x*tau)", X, 2 / (1 + 0.5j * X) + NOISE)
+    agrees(python_function(fit)(X), fit.predict(X), "complex")
+
+
+def compiled(text, folder):
+    if not shutil.which("cc"):
+        pytest.skip("There is no C compiler.")
+    (folder / "f.c").write_text(text)
+    command = "cc -std=c99 -pedantic -Wall -Werror -shared -fPIC f.c -o f.so -lm"
+    subprocess.run(command.split(), cwd=folder, check=True)
+    function = ctypes.CDLL(str(folder / "f.so")).f
+    function.restype = ctypes.c_double
+    return lambda *x: function(*map(ctypes.c_double, x))
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_c_agrees_with_predict(cases, name, tmp_path):
+    fit, x, expected = cases[name]
+    agrees(list(map(compiled(fit.export("c"), tmp_path), *x)), expected, name)
+
+
+def test_excel_agrees_with_predict(cases, tmp_path):
+    if not shutil.which("soffice"):
+        pytest.skip("LibreOffice is not installed.")
+    book, names = openpyxl.Workbook(), [name for name in FITS if name not in BEYOND_EXCEL]
+    for name in names:
+        (fit, x, _), sheet = cases[name], book.create_sheet(name)
+        columns = [DAYS[x[0].astype(int)].tolist()] if name == "dates" else with_labels(fit.data, x).values()
+        for row, point in enumerate(zip(*columns), 2):
+            for column, value in enumerate(point, 1):
+                cell = sheet.cell(row, column, value)
+                cell.data_type = "s" if isinstance(value, str) else cell.data_type
+            # A file has a prefix for the newer functions, which Excel adds to what is typed.
+            formula = fit.export("excel").replace("GAMMA(", "_xlfn.GAMMA(")
+            # Excel keeps 15 digits of a number that is typed.
+            formula = re.sub(r"\d+\.\d+", lambda number: f"{Decimal(number[0]):.15g}", formula)
+            sheet.cell(row, 5, re.sub(r"\b([A-D])2\b", rf"\g<1>{row}", formula))
+    book.save(tmp_path / "book.xlsx")
+    command = ["soffice", f"-env:UserInstallation={tmp_path.as_uri()}/profile", "--headless", "--convert-to"]
+    subprocess.run(
+        [*command, "xlsx", "--outdir", "out", "book.xlsx"], cwd=tmp_path, check=True, capture_output=True
+    )
+    recalculated = openpyxl.load_workbook(tmp_path / "out" / "book.xlsx", data_only=True)
+    for name in names:
+        agrees([cell.value for cell in recalculated[name]["E"][1:]], cases[name][2], name)
+
+
+@pytest.mark.parametrize("name", BEYOND_EXCEL)
+def test_what_excel_cannot_hold_is_refused(cases, name):
+    with pytest.raises(fitkit.FitError, match=BEYOND_EXCEL[name]):
+        cases[name][0].export("excel")
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_latex_is_parsed(cases, name):
+    text = cases[name][0].export("latex")
+    assert text.count(r"\begin{cases}") == text.count(r"\end{cases}")
+    # Matplotlib's parser has neither cases nor text with escapes.
+    text = re.sub(r"\\text\{(\\\w+\{\}|\\.|[^{}])*\}", "w", text)
+    MathTextParser("path").parse("$" + re.sub(r"\\(begin|end)\{cases\}|\\\\|&|\n", " ", text) + "$")
+
+
+def test_plain_fits_read_plainly():
+    fixed = {"a": {"fixed": 2}, "k": {"fixed": 0.5}, "c": {"fixed": -1e-7}}
+    fit = fitkit.fit("a*exp(-k*x) + c*x^3", X, WAVE, params=fixed)
+    assert fit.export("excel") == "=2*EXP(-0.5*A2)-1E-07*A2^3"
+    assert fit.export("latex") == r"y = 2 \cdot \exp\left(-0.5 \cdot x\right) - 1 \times 10^{-7} \cdot x^{3}"
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(
+    st.lists(
+        st.sampled_from(["*/", "\n", "'", '"', "\\", "??/", "np", "int", "µ", "1", "}", "EOF"]), min_size=1
+    )
+)
+def test_any_name_stays_text(tmp_path_factory, pieces):
+    name = "".join(pieces)
+    fit = fitkit.fit("linear", {name: X, "site": np.where(X > 4, f"a{name}", "b")}, WAVE)
+    expected = fit.predict({name: [2.0], "site": ["b"]})[0]
+    assert python_function(fit)(2.0, "b") == pytest.approx(expected)
+    assert compiled(fit.export("c"), tmp_path_factory.mktemp("c"))(2.0, 1) == pytest.approx(expected)
+
+
+def test_a_curve_with_no_closed_form_and_an_unknown_language_are_refused(cases):
+    with pytest.raises(fitkit.FitError, match="no closed form"):
+        fitkit.fit(lambda x, a: a * np.cumsum(x), X, WAVE).export("c")
+    with pytest.raises(fitkit.FitError, match="latex"):
+        cases["decay"][0].export("tex")
+
+
+def test_the_command_exports_a_run(tmp_path):
+    np.savetxt(tmp_path / "t.csv", np.c_[X, DOSE], delimiter=",", header="dose,signal", comments="")
+    run = fitkit.run(
+        {"data": [str(tmp_path / "t.csv")], "models": ["dose_response"], "plots": []}, out=tmp_path / "r"
+    )
+    printed = CliRunner().invoke(cli, ["export", str(tmp_path / "r"), "--to", "c"])
+    assert printed.stdout == run.fits[0].export("c")
