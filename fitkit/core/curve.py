@@ -25,6 +25,23 @@ class CurveBlock(NamedTuple):
     places: Indices
 
 
+class Posterior(ABC):
+    """What gives bands to a curve that its solver built, and that has no parameters."""
+
+    @abstractmethod
+    def errors(self, x: Array) -> Array:
+        """The curve's standard error at each point, on the link's scale."""
+
+    @abstractmethod
+    def variance_factors(self, x: Array) -> Array:
+        """The variance of a new point, over what the objective and the weights say."""
+
+    @property
+    @abstractmethod
+    def allows_for(self) -> dict[str, float]:
+        """The sizes of any `uneven_scatter`, `correlation` and `overdispersion` that are in these."""
+
+
 class CurveFunction(ABC):
     """The mathematics. `x` has a row for each predictor, and `values` an entry for each of `names`."""
 
@@ -106,6 +123,10 @@ class CurveFacts:
     def hidden_parameters(self) -> float:
         """Degrees of freedom that are not among `names`."""
         return 0
+
+    @property
+    def posterior(self) -> Posterior | None:
+        return None
 
     def start(self, data: Data) -> Array | None:
         """Values for a local solver to begin from, where the user gives none."""

@@ -42,6 +42,8 @@ class Solution(NamedTuple):
     """What rounding took from `values`, if the solver found more digits than a double holds."""
     curve: Curve | None = None
     """The curve, if the solver had to build it, as for a tree."""
+    objective: Objective | None = None
+    """With the nuisance values that the solver found, if the problem leaves them to it."""
 
 
 class Block(NamedTuple):
@@ -68,6 +70,8 @@ class Problem:
     """Whether the last Jacobian came from differences."""
     fisher_at: bytes | None = None
     """The values, if any, whose triangle held Fisher's information and not the Jacobian's."""
+    solver_finds_nuisance = False
+    """Whether the solver estimates a robust scale or a correlation with the curve, and not the engine."""
     _iteration = 0
     _evaluator: Evaluator | None = None
     _program: Indices | None = None

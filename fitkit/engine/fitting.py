@@ -253,7 +253,7 @@ def conclude(
         raise FitError(f"{solver.name} returned values of shape {values.shape}, not {problem.free.shape}.")
     solution = Solution(values, *solution[1:])
     if solution.curve is not None:
-        problem = problem.replace(curve=solution.curve)
+        problem = problem.replace(curve=solution.curve, objective=solution.objective)
     verdict = problem.check(solution)
     if not isfinite(verdict.cost) and solver.needs in ("residuals", "cost"):
         _require_finite(problem, problem.start)

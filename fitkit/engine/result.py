@@ -171,8 +171,8 @@ class Fit:
         if objective.whitening.parameter_count:
             details["lag1_correlation"] = objective.whitening.correlation
         details |= objective.noise.nuisance
-        if self.status == "converged" and estimate.correction:
-            details["intervals_allow_for"] = estimate.correction.facts
+        if self.status == "converged" and estimate.allowed_for:
+            details["intervals_allow_for"] = estimate.allowed_for
         if objective.measurement and objective.measurement.imputes:
             details["censored"] = int(np.count_nonzero(estimate.data.extra("censored")))
             details |= {} if estimate.scale_is_known else {"scale": estimate.variance**0.5}
@@ -323,7 +323,9 @@ class Fit:
         """
         from fitkit.inference.inverse import Crossing, crossings
 
-        data = self._with_parameters("inverse predictions").data
+        data = (
+            self.estimate if self.estimate.curve.posterior else self._with_parameters("inverse predictions")
+        ).data
         if len(data.names) > 1:
             raise FitError(f"Only a fit with one predictor can be inverted; this has {listing(data.names)}.")
         if data.levels:

@@ -83,9 +83,11 @@ def prediction_band(
         1 / relative_variance,
         critical_value(level, estimate.error_dof),
     )
+    factors = estimate.curve.posterior.variance_factors(x) if estimate.curve.posterior else None
     if estimate.correction:
         variances, dofs = estimate.correction.at(Points(x, fitted, np.sqrt(weights)))
         factors = variances * (critical_values(level, dofs) / t / scale) ** 2
+    if factors is not None:
         if noise.is_discrete:  # counts that scatter more are those of a mean that itself varies
             extra = t * noise.deviation(fitted, weights) * np.sqrt(np.maximum(factors - 1, 0.0) / weights)
             below, above = (np.hypot(limit - fitted, extra) for limit in confidence)

@@ -189,6 +189,13 @@ class Estimate:
         is_examined = self.stands_alone and self.curve.hidden_parameters <= 0 and len(self.problem.free)
         return correction_for(self) if is_examined else None
 
+    @property
+    def allowed_for(self) -> dict[str, float]:
+        """Each fault of the noise that the intervals and bands allow for, and its size."""
+        if self.curve.posterior:
+            return self.curve.posterior.allows_for
+        return self.correction.facts if self.correction else {}
+
     def allowing(self, slopes: Array) -> tuple[Array, Array]:
         """For rows of derivatives by the free values: each error's factor and degrees of freedom."""
         if self.correction is None:
@@ -214,11 +221,8 @@ class Estimate:
     def information(self) -> Verdict:
         """The verdict whose `root` gives the covariance: by Fisher's weights, and with no loss in it."""
         objective = self.objective
-        if (
-            objective.keeps_linear
-            or objective.is_chi_square
-            or (not objective.loss.is_smooth and objective.squared.is_plain)
-        ):
+        is_median = not objective.loss.is_smooth and objective.squared.is_plain
+        if objective.keeps_linear or objective.is_chi_square or is_median or not self.curve.names:
             return self.verdict
         self.require_unchanged()
         found = self.verdict
@@ -416,6 +420,8 @@ class Estimate:
 
     def curve_errors(self, x: Array) -> Array:
         """The standard error of the curve at each point, on the link's scale, by the delta method."""
+        if self.curve.posterior:
+            return self.curve.posterior.errors(x)
         errors = np.zeros(x.shape[1])
         blocks = blocks_of(len(errors), len(self.values)) if self.is_pointwise else [slice(None)]
         sparse = self.curve.sparse_design(x) if isinstance(self.curve, LinearCurve) else None

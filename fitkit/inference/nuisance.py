@@ -21,7 +21,7 @@ _SETTLED, _FAR = 1e-3, 0.25
 def calibrate(problem: Problem, refit: Refit) -> Problem:
     """The problem with its objective's nuisance values set. They do not depend on the solver asked for."""
     wanted = problem.objective
-    if not wanted.has_nuisance:
+    if not wanted.has_nuisance or problem.solver_finds_nuisance:
         return problem
     current = problem.replace(objective=_pilot(problem))
     for _ in range(4):

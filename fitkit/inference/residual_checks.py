@@ -49,10 +49,9 @@ def _own_dof(estimate: Estimate) -> float:
 
 
 def _consequence(estimate: Estimate, fault: str, otherwise: str) -> str:
-    is_allowed_for = estimate.correction is not None and fault in estimate.correction.facts
     return (
         "which the intervals allow for but the standard errors do not"
-        if is_allowed_for
+        if fault in estimate.allowed_for
         else f"so {otherwise}"
     )
 

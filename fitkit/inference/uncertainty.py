@@ -27,9 +27,10 @@ _Kept = TypeVar("_Kept")
 
 def require_parameters(estimate: Estimate, wanted: str) -> None:
     if estimate.curve.hidden_parameters > 0:
+        advice = "use its bands" if estimate.curve.posterior else "rank it by cross-validation (rank_by: cv)"
         raise FitError(
             f"This model is not described by parameters, so it has no {wanted}. "
-            "To judge its predictions, rank it by cross-validation (rank_by: cv)."
+            f"To judge its predictions, {advice}."
         )
 
 
@@ -191,7 +192,10 @@ class Uncertainty:
         seed: int | None = None,
     ) -> Limits:
         """`x` is laid out as `Data.x`. `relative_variance` is a new point's sigma^2 or 1/weight."""
-        require_parameters(self.estimate, "bands")
+        if not self.estimate.curve.posterior:
+            require_parameters(self.estimate, "bands")
+        elif method in ("profile", "bootstrap"):
+            raise FitError(f"This model has Bayesian bands and no {method} ones. Leave method out.")
         _check_choice("kind", kind, BandKind)
         estimate, method = self.estimate, self.method_for(level, method)
         with np.errstate(all="ignore"):

@@ -4,7 +4,7 @@ from fitkit.arrays import EPSILON, Array, Indices, Mask
 from fitkit.core.batch import Batch
 from fitkit.core.coding import Coding
 from fitkit.core.convergence import Verdict, allowance, judge, judge_factor, step_along_kink
-from fitkit.core.curve import Curve, CurveBlock, LinearCurve
+from fitkit.core.curve import Curve, CurveBlock, LinearCurve, Posterior
 from fitkit.core.design import (
     RANK_TOLERANCE,
     Design,
@@ -19,7 +19,7 @@ from fitkit.core.function_curve import FunctionCurve
 from fitkit.core.joint_curve import data_of_part
 from fitkit.core.least_absolute import least_absolute
 from fitkit.core.link import IDENTITY, LINKS, LOG, LOGIT, Link
-from fitkit.core.loss import Huber
+from fitkit.core.loss import Huber, robust_scale
 from fitkit.core.model import LinkOptions, Model, ModelOptions, Parameter
 from fitkit.core.noise import Noise, Normal, SerialNormal
 from fitkit.core.objective import Objective
@@ -68,6 +68,7 @@ __all__ = [
     "Objective",
     "Options",
     "Parameter",
+    "Posterior",
     "Problem",
     "SerialNormal",
     "Solution",
@@ -97,6 +98,7 @@ __all__ = [
     "params_by_name",
     "predictor_rows",
     "pseudo_inverse",
+    "robust_scale",
     "step_along_kink",
     "suggest",
     "tied",

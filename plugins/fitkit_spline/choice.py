@@ -1,0 +1,252 @@
+"""The knots and the noise that suit the data, chosen by the same restricted likelihood as the smoothing."""
+
+from dataclasses import replace
+from math import atanh, sqrt, tanh
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from fitkit.plugin import Array, Data, FitError, Solution, is_series, leaves_a_curve, weigh_noises
+from fitkit_spline.basis import Basis, distinct, spread_knots
+from fitkit_spline.curve import SplineCurve
+from fitkit_spline.fitting import EVEN, Setting, Settled, SplineFitter
+from fitkit_spline.smoother import EVIDENCE, Smoother, Working
+
+if TYPE_CHECKING:
+    from fitkit_spline.model import SplineProblem
+
+_FIRST_KNOTS, _GROWTH, _MOST_KNOTS = 40, 4, 2560
+_MOST_CONSTRAINED_KNOTS = 320
+"""Constraints take time in the cube of the knots."""
+_KNOTS_PER_PARAMETER = 3
+"""With fewer, the knots and not the penalty would set the smoothness."""
+_WORTH_MORE_KNOTS = 1.0
+"""The fall in deviance below which the smaller basis is kept."""
+_CORRELATIONS = (0.3, 0.6, 0.8, 0.93, 0.98)
+_MOST_CORRELATION = 0.995
+_FEWEST_INDEPENDENT = 15
+"""Noise that nobody asked for must be worth so many independent points. Slower swings are the curve's."""
+_FEWEST_FOR_NOISE = 20
+"""With fewer points, the noise cannot be told from the curve."""
+_PROMISING = 1.5
+"""The z of the lag-1 correlation below which its likelihood need not be maximised."""
+_MOST_LOST = 1.25
+"""Weights that raise the plain residual variance by more than this have smoothed away part of the curve."""
+_SCATTER_PLACES = 60
+_NEIGHBOURS, _STANDS_OUT = 21, 4.0
+"""So many times the median size of so many neighbours is 2.7 standard deviations."""
+
+
+class Trial(NamedTuple):
+    """The smooth that REML chooses in one setting."""
+
+    setting: Setting
+    smoother: Smoother
+    heights: Array
+    used: float
+
+    @property
+    def deviance(self) -> float:
+        return self.smoother.best[1]
+
+    @property
+    def residuals(self) -> Array:
+        return (self.smoother.working.y - self.heights) * self.smoother.working.root_weights
+
+    @property
+    def lag_score(self) -> float:
+        """The z of the residuals' lag-1 correlation."""
+        residuals = self.residuals
+        return float(residuals[1:] @ residuals[:-1] / (residuals @ residuals)) * sqrt(len(residuals))
+
+    @property
+    def is_exact(self) -> bool:
+        return not self.residuals @ self.residuals > 1e4 * self.smoother.rounding * self.smoother.weight
+
+
+class Chooser:
+    def __init__(self, fitter: SplineFitter) -> None:
+        self.fitter, self.levels = fitter, distinct(fitter.places)
+        is_constrained = fitter.options.signs or fitter.has_limits
+        self.most_knots = min(_MOST_CONSTRAINED_KNOTS if is_constrained else _MOST_KNOTS, len(self.levels))
+        self.bases: dict[int, Basis] = {}
+
+    def basis(self, count: int) -> Basis:
+        if count not in self.bases:
+            self.bases[count] = Basis(spread_knots(self.levels, count), self.fitter.places)
+        return self.bases[count]
+
+    def _trial(self, working: Working, setting: Setting, smoother: Smoother | None = None) -> Trial:
+        smoother = smoother or self.fitter.smoother(working, setting)
+        smooth = smoother.at(smoother.best[0])
+        return Trial(
+            setting, smoother, setting.basis.heights(smooth.coefficients), smooth.effective_parameters
+        )
+
+    def _with_enough_knots(self, working: Working, scatter: Array) -> Trial:
+        """More are tried while the spline uses most of them, or leaves a pattern that they might follow."""
+        count = min(_FIRST_KNOTS, self.most_knots)
+        best = last = self._trial(working, Setting(self.basis(count), 0.0, scatter))
+        while count < self.most_knots and not last.is_exact:
+            if last.used * _KNOTS_PER_PARAMETER < count and last.lag_score < 2:
+                break
+            count = min(count * _GROWTH, self.most_knots)
+            last = self._trial(working, Setting(self.basis(count), 0.0, scatter))
+            best = last if last.deviance < best.deviance - _WORTH_MORE_KNOTS else best
+        return best
+
+    def _correlated(self, working: Working, setting: Setting, is_asked: bool) -> Trial:
+        tried: dict[float, Smoother] = {}
+        share = _FEWEST_INDEPENDENT / len(working.y)
+        most = _MOST_CORRELATION if is_asked else min(max((1 - share) / (1 + share), 0.6), _MOST_CORRELATION)
+
+        def best_of(correlations: list[float]) -> float:
+            for rho in set(np.clip(correlations, -most * is_asked, most).tolist()) - tried.keys():
+                tried[rho] = self.fitter.smoother(working, setting._replace(correlation=rho))
+            return min(tried, key=lambda rho: tried[rho].best[1])
+
+        rho = best_of([*_CORRELATIONS, *((0.0, -0.3, -0.6, -0.9) if is_asked else ())])
+        for step in (0.27, 0.13, 0.06, 0.03):
+            rho = best_of([tanh(atanh(rho) + side * step) for side in (-1, 1)])
+        return self._trial(working, setting._replace(correlation=rho), tried[rho])
+
+    def _uneven(self, working: Working, trial: Trial) -> Array | None:
+        """The scatter, if it is uneven both in the residuals and in their differences.
+
+        A sharp feature that the spline rounds off shows in the first alone, and must not be weighted down.
+        """
+        fitter, residuals = self.fitter, trial.residuals
+        for form in (np.asarray, _roughness):
+            noise = form(residuals)
+            y = trial.heights + noise / working.root_weights
+            data = Data(fitter.data.names, fitter.data.x, y, fitter.data.root_weights)
+            if (variances := weigh_noises(data, trial.heights).variances) is None:
+                return None
+        places = spread_knots(self.levels, _SCATTER_PLACES)
+        logs = np.interp(places, fitter.places, np.log(variances))
+        return np.array([places, logs - np.log(np.exp(np.interp(fitter.places, places, logs)).mean())])
+
+    def setting(self, working: Working) -> Setting:
+        fitter, objective, n = self.fitter, self.fitter.objective, len(working.y)
+        best = self._with_enough_knots(working, EVEN)
+        if best.is_exact:
+            return self._for_given_smoothing(working, best.setting)
+        is_open = fitter.is_open and n >= _FEWEST_FOR_NOISE
+        is_asked = bool(objective.whitening.parameter_count)
+        rival = self._correlated_rival(working, best) if is_open and not is_asked else None
+        if is_open and objective.keeps_linear and (scatter := self._uneven(working, best)) is not None:
+            weighted = self._with_enough_knots(working, scatter)
+            if _variance(working, weighted) < _MOST_LOST * _variance(working, best) or rival:
+                # Either fault can pass for the other, so correlation must show with and without weights.
+                best, rival = weighted, rival and self._correlated_rival(working, weighted)
+        if is_asked:
+            best = self._correlated(working, best.setting, is_asked=True)
+        return self._for_given_smoothing(working, self._with_fewer_knots(rival or best))
+
+    def _correlated_rival(self, working: Working, independent: Trial) -> Trial | None:
+        # Smoothing takes about twice its share of the points off the residuals' correlation.
+        score = independent.lag_score + 2 * independent.used / sqrt(len(working.y))
+        if not (score > _PROMISING and is_series(self.fitter.data)):
+            return None
+        rival = self._correlated(working, independent.setting, is_asked=False)
+        is_better = rival.deviance < independent.deviance - EVIDENCE
+        return rival if is_better and self._leaves_noise(rival, independent) else None
+
+    def _leaves_noise(self, rival: Trial, independent: Trial) -> bool:
+        """Waves, peaks and steps also pass for correlation, but not for that of a normal lag-1 series."""
+        if rival.used > independent.used or leaves_a_curve(rival.residuals):
+            return False
+        ours, theirs = (
+            _kurtosis(self.fitter.innovations(each.smoother, each.heights)) for each in (rival, independent)
+        )
+        most = max(theirs, 3.0) * (1 + sqrt(24 / len(rival.heights)))  # three standard errors above
+        return ours < most and _kurtosis(rival.residuals) < 2 * most
+
+    def _with_fewer_knots(self, trial: Trial) -> Setting:
+        """Those that were added to follow correlated noise are needless once it is allowed for."""
+        enough = [count for count in self.bases if count > 2 * _KNOTS_PER_PARAMETER * trial.used]
+        if enough and len(self.bases[min(enough)].knots) < len(trial.setting.basis.knots):
+            return trial.setting._replace(basis=self.bases[min(enough)])
+        return trial.setting
+
+    def _for_given_smoothing(self, working: Working, setting: Setting) -> Setting:
+        while self.fitter.options.smoothing:
+            smoother, count = self.fitter.smoother(working, setting), len(setting.basis.knots)
+            used = smoother.at(self.fitter.smoothing(smoother)).effective_parameters
+            larger = self.basis(min(count * _GROWTH, self.most_knots))
+            if used * _KNOTS_PER_PARAMETER < count or len(larger.knots) <= count:
+                break
+            setting = setting._replace(basis=larger)
+        return setting
+
+
+def _variance(working: Working, trial: Trial) -> float:
+    """Of the residuals, under the given weights alone."""
+    residuals = (working.y - trial.heights) * working.root_weights
+    return float(residuals @ residuals) / (len(residuals) - trial.used)
+
+
+def _roughness(residuals: Array) -> Array:
+    """Second differences, with any that stands out from its neighbours, as at a step, cut down."""
+    from scipy.ndimage import median_filter
+
+    bends = np.pad(np.diff(residuals, 2), 1, mode="edge")
+    limit = _STANDS_OUT * median_filter(np.abs(bends), _NEIGHBOURS, mode="mirror")
+    return np.asarray(np.clip(bends, -limit, limit))
+
+
+def _kurtosis(values: Array) -> float:
+    squares = values**2 / np.mean(values**2)
+    return float(np.mean(squares**2))
+
+
+def best_spline(problem: "SplineProblem") -> Solution:
+    fitter = SplineFitter(problem)
+    chooser, heights = Chooser(fitter), fitter.start()
+    if len(chooser.levels) < 3:
+        raise FitError(f"All but the extremes of {fitter.data.names[0]} lie too close together for a spline.")
+    if fitter.objective.keeps_linear:
+        return _solution(fitter, fitter.settle(chooser.setting(fitter.working(heights)), heights))
+    settled = fitter.settle(Setting(chooser.basis(min(_FIRST_KNOTS, chooser.most_knots))), heights)
+    for _ in range(2):
+        setting = chooser.setting(fitter.working(settled.heights))
+        if setting[:2] == settled.setting[:2]:
+            break
+        settled = fitter.settle(setting, settled.heights)
+    return _solution(fitter, settled)
+
+
+def _solution(fitter: SplineFitter, settled: Settled) -> Solution:
+    (setting, smoothing, smooth, heights), objective = settled, fitter.objective
+    smoother = fitter.smoother(fitter.working(heights), setting)
+    innovations, known = fitter.innovations(smoother, heights), smoother.working.least_scale
+    dof = max(len(heights) - smooth.effective_parameters, 1e-9)
+    scale = float(innovations @ innovations) / dof
+    if known and not (
+        fitter.is_open and scale > known and dof * (scale / known - 1 - np.log(scale / known)) > EVIDENCE
+    ):
+        scale = known
+    curve = SplineCurve(
+        origin=fitter.origin,
+        span=fitter.span,
+        knots=setting.basis.knots,
+        coefficients=smooth.coefficients,
+        covariance=smooth.covariance * scale,
+        effective_parameters=smooth.effective_parameters,
+        smoothing=smoothing,
+        scale=scale,
+        excess=scale / known if known else 1.0,
+        correlation=0.0 if objective.whitening.parameter_count else setting.correlation,
+        scatter=setting.scatter,
+    )
+    warnings = []
+    if objective.whitening.parameter_count:
+        objective = objective._replace(
+            whitening=replace(objective.whitening, correlation=setting.correlation)
+        )
+    elif setting.correlation:
+        warnings.append(
+            f"Neighbouring points are alike (lag-1 correlation {setting.correlation:.2f}), and the spline "
+            "takes that for noise. Set noise: normal to make it follow them, or noise: ar1 to accept this."
+        )
+    return Solution(np.empty(0), warnings=warnings, curve=curve, objective=objective)

@@ -1,0 +1,204 @@
+"""A spline on given knots under any objective, by iterated penalised least squares on working data."""
+
+from dataclasses import replace
+from math import inf, isfinite
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from fitkit.plugin import Array, Verdict, allowance, robust_scale
+from fitkit_spline.basis import Basis, dense, derivative_rows
+from fitkit_spline.curve import SplineCurve
+from fitkit_spline.smoother import Smooth, Smoother, Working
+
+if TYPE_CHECKING:
+    from fitkit_spline.model import SplineProblem
+
+EVEN = np.array([[0.0, 1.0], [0.0, 0.0]])
+_MOST_ITERATIONS, _MOST_CHOICES = 200, 25
+"""After so many choices the smoothing and the nuisance values are held, as they might go round in a cycle."""
+_SETTLED, _CONVERGED = 1e-7, 1e-4
+"""The squared length of a step in standard errors: where iterating stops, and what the verdict allows."""
+_MEDIAN_OF = 7
+_FEWEST_COUNTS = 0.1
+"""On the identity link, a point where fewer are expected is weighted as if so many were."""
+_MOST_STEP = 3.0
+"""On the scale of a link, beyond which its tangent is no guide."""
+
+
+class Setting(NamedTuple):
+    """What is held while the smoothing is chosen."""
+
+    basis: Basis
+    correlation: float = 0.0
+    scatter: Array = EVEN
+    """As `SplineCurve.scatter`."""
+
+
+class Settled(NamedTuple):
+    setting: Setting
+    smoothing: float
+    smooth: Smooth
+    heights: Array
+
+
+class SplineFitter:
+    """Holds the points in order, and the objective with the nuisance values found so far."""
+
+    def __init__(self, problem: "SplineProblem") -> None:
+        self.problem, self.options, self.objective = problem, problem.options, problem.objective
+        x = problem.data.x[0]
+        self.data = data = (
+            problem.data if (x[1:] >= x[:-1]).all() else problem.data.take(x.argsort(kind="stable"))
+        )
+        self.origin, self.span = float(data.x[0, 0]), float(data.x[0, -1] - data.x[0, 0])
+        self.places = (data.x[0] - self.origin) / self.span
+        self.root_weights = np.ones(data.n) if data.root_weights is None else data.root_weights
+        noise = self.objective.noise
+        is_binary = noise.is_discrete and bool(np.isin(data.y, noise.limits).all())
+        self.is_open = (self.objective.is_auto or noise.is_discrete) and not is_binary
+        """Whether the residuals may show more noise than was stated."""
+        self.has_limits = self.objective.link.is_identity and bool(np.isfinite(noise.limits).any())
+
+    def start(self) -> Array:
+        """Heights near the data."""
+        objective, data = self.objective, self.data
+        if objective.loss.is_robust:
+            from scipy.ndimage import median_filter
+
+            return np.asarray(median_filter(data.y, _MEDIAN_OF, mode="mirror"))
+        if not objective.link.is_identity:
+            return objective.on_link_scale(data).y
+        return np.full(data.n, data.y.mean()) if objective.noise.is_discrete else data.y
+
+    def _inside(self, share: float = 1.0) -> tuple[Array, Array]:
+        """The noise's limits, narrowed so that no point's weight is infinite."""
+        (low, high), y, weights = self.objective.noise.limits, self.data.y, self.root_weights**2
+        gaps = np.minimum(y - low, high - y)
+        if self.objective.noise.is_discrete:
+            margin = _FEWEST_COUNTS * np.minimum(1 / weights, max(min(y.mean() - low, high - y.mean()), 1e-9))
+        else:
+            margin = np.full(len(y), gaps.min() / 2)
+        return low + share * margin, high - share * margin
+
+    def working(self, heights: Array) -> Working:
+        objective, data = self.objective.independent, self.data
+        known = float(objective.scale_is_known(data))
+        if objective.keeps_linear:
+            return Working(data.y, self.root_weights, known, self.is_open)
+        if objective.loss.is_robust:  # Huber's pseudo-data, whose scatter is that which the estimate feels
+            residuals = (data.y - heights) * self.root_weights
+            pulls = (
+                residuals * objective.loss.weights(residuals, 0) / objective.loss.cost_unit(residuals, 1.0)
+            )
+            known /= objective.loss.efficiency
+            return Working(heights + pulls / self.root_weights, self.root_weights, known, self.is_open)
+        heights = np.clip(heights, *self._inside()) if self.has_limits else heights
+        roots = objective.as_squares(data, heights).root_weights
+        assert roots is not None
+        is_informative = np.isfinite(roots) & (roots > 0)
+        steps = np.where(is_informative, objective.standardised(data, heights) / roots, 0.0)
+        return Working(heights - steps, np.where(is_informative, roots, 0.0), known, self.is_open)
+
+    def smoother(self, working: Working, setting: Setting) -> Smoother:
+        self.problem.evaluations += 1
+        if setting.scatter.shape != EVEN.shape:
+            factors = np.exp(-np.interp(self.places, *setting.scatter) / 2)
+            working = working._replace(root_weights=working.root_weights * factors)
+        return Smoother(setting.basis, working, setting.correlation)
+
+    def smoothing(self, smoother: Smoother) -> float:
+        given = self.options.smoothing
+        return smoother.best[0] if given is None else float(np.clip(given / self.span**3, 1e-150, 1e150))
+
+    def constraints(self, basis: Basis) -> tuple[Array, Array] | None:
+        """B-splines keep to any bounds, and any direction, that their coefficients keep to."""
+        signs, parts = self.options.signs, []
+        for order, sign in signs.items():
+            rows = sign * dense(derivative_rows(basis.knots)[order - 1], basis.size)
+            if order == 1 and 2 in signs:  # the slope is then least at one end
+                rows = rows[[0 if sign == signs[2] else -1]]
+            parts.append((rows, np.zeros(len(rows))))
+        for sign, limits in zip((1, -1), self._inside(1e-6)) if self.has_limits else ():
+            if isfinite(limit := (sign * limits).min()):
+                parts.append((sign * np.eye(basis.size), np.full(basis.size, limit)))
+        return (
+            (np.vstack([rows for rows, _ in parts]), np.concatenate([b for _, b in parts])) if parts else None
+        )
+
+    def settle(self, setting: Setting, heights: Array) -> Settled:
+        """Each iteration chooses the smoothing for its own working data (Gu's performance iteration)."""
+        constraints, used, last, share = self.constraints(setting.basis), 0.0, np.zeros(len(heights)), 1.0
+        for iteration in range(_MOST_ITERATIONS):
+            is_choosing = iteration < _MOST_CHOICES
+            if is_choosing and (iteration or self.objective.loss.has_scale):
+                self._estimate_nuisance(heights, used)
+            smoother = self.smoother(self.working(heights), setting)
+            if is_choosing:
+                smoothing = self.smoothing(smoother)
+            smooth = smoother.at(smoothing, constraints)
+            found, used = setting.basis.heights(smooth.coefficients), smooth.effective_parameters
+            if self.objective.keeps_linear or not self._distance(smoother, heights, found) > _SETTLED:
+                break
+            step = found - heights
+            weighted = step * smoother.working.root_weights
+            is_swinging = weighted @ last < -0.5 * (last @ last)
+            share, last = share / 2 if is_swinging else min(1.25 * share, 1.0), weighted
+            if not self.objective.link.is_identity:
+                step = np.minimum(step, np.maximum(_MOST_STEP, heights.max() - heights))
+            heights = heights + share * step
+        return Settled(setting, smoothing, smooth, found)
+
+    def _estimate_nuisance(self, heights: Array, used: float) -> None:
+        objective, data = self.objective, self.data
+        if objective.noise.nuisance:
+            values = objective.noise.estimate(data, objective.link.mean(heights))
+            self.objective = objective._replace(noise=objective.noise.with_nuisance(values))
+        if objective.loss.has_scale:
+            residuals = (data.y - heights) * self.root_weights
+            least = 1e-6 * float(np.abs(residuals).mean()) + 1e-13 * objective.size_of_y(data) / data.n**0.5
+            scale = max(robust_scale(residuals, used or data.n / _MEDIAN_OF), least) or 1.0
+            self.objective = objective._replace(loss=replace(objective.loss, scale=scale))
+
+    @staticmethod
+    def _distance(smoother: Smoother, heights: Array, found: Array) -> float:
+        """The squared length of a step, in standard errors. A step lost in rounding has none."""
+        y, roots, known, _ = smoother.working
+        step, residuals = (found - heights) * roots, (y - found) * roots
+        variance = max(float(residuals @ residuals) / len(y), known, 1e-300)
+        return max(float(step @ step) - 1e4 * smoother.rounding * smoother.weight, 0.0) / variance
+
+    def innovations(self, smoother: Smoother, heights: Array) -> Array:
+        """The working residuals, whitened."""
+        residuals, rho = (smoother.working.y - heights) * smoother.working.root_weights, smoother.correlation
+        return np.append(residuals[0], (residuals[1:] - rho * residuals[:-1]) / (1 - rho**2) ** 0.5)
+
+    def judge(self, curve: SplineCurve) -> Verdict:
+        """The curve is a minimum if a further step, at its own smoothing and noise, leaves it where it is."""
+        data, objective, basis = self.data, self.objective, Basis(curve.knots, self.places)
+        heights = basis.heights(curve.coefficients)
+        cost, reason = objective.cost(data, heights), ""
+        if basis.starts[-1] + 4 != basis.size or np.diff(basis.starts, prepend=0).max() > 1:
+            reason = "its knots are not among the data's points"
+        elif cost < inf:
+            setting = Setting(basis, curve.correlation or objective.whitening.correlation, curve.scatter)
+            smoother = self.smoother(self.working(heights), setting)
+            found = basis.heights(smoother.at(curve.smoothing, self.constraints(basis)).coefficients)
+            if not self._distance(smoother, heights, found) <= _CONVERGED:
+                reason = "a further step would still move the spline"
+            elif (
+                objective.noise.is_discrete and not objective.link.is_identity and self._is_separated(heights)
+            ):
+                reason = (
+                    f"it predicts every {data.y_name} exactly (separation), and so has no finite best fit"
+                )
+        else:
+            reason = "the spline is undefined for this noise"
+        size = np.nan_to_num(objective.size_of_y(data), nan=data.n**0.5)
+        return Verdict(
+            not reason, cost, np.empty((0, 0)), reason, rounding=allowance(cost, 8 * size, data.n)[1]
+        )
+
+    def _is_separated(self, heights: Array) -> bool:
+        is_at_limit = np.isin(self.data.y, self.objective.noise.limits).all()
+        return bool(is_at_limit and np.abs(self.objective.link.mean(heights) - self.data.y).max() < 1e-3)

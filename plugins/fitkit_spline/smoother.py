@@ -1,0 +1,132 @@
+"""Penalised least squares on one basis, and its restricted likelihood (REML)."""
+
+from functools import cached_property
+from math import exp, inf, log
+from typing import NamedTuple
+
+import numpy as np
+
+from fitkit.plugin import EPSILON, Array
+from fitkit_spline.banded import WIDTH, penalised, solved, triangle_of_points, variances_of
+from fitkit_spline.basis import Basis, dense
+
+EVIDENCE = 6.0
+"""The fall in deviance that a further value of the noise must bring. Chance does so in 1 fit of 140."""
+_STRAIGHT = 100.0
+"""The smoothing, per unit of weight, that leaves a straight line to within 1e-4 of a parameter."""
+_STEP, _FINE_STEPS = 2.0, (0.7, 0.1)
+"""In the logarithm of the smoothing. One step changes the effective parameters by a factor of 1.6."""
+_MOST_STEPS = 60
+_MOST_USED = 0.75
+"""The share of the points that may go to effective parameters. The rest must show the noise."""
+
+
+class Working(NamedTuple):
+    """Points in order, on the link's scale, whose least squares stands for the objective."""
+
+    y: Array
+    root_weights: Array
+    least_scale: float
+    """The variance at unit weight, if it is known; else 0."""
+    may_exceed: bool
+    """Whether the variance may be more than that."""
+
+
+class Smooth(NamedTuple):
+    coefficients: Array
+    covariance: Array
+    """Its band, at unit noise."""
+    effective_parameters: float
+
+
+class Smoother:
+    """Weights are scaled to a mean of 1 and y is centred, so that no unit matters."""
+
+    def __init__(self, basis: Basis, working: Working, correlation: float = 0.0) -> None:
+        self.basis, self.working, self.correlation = basis, working, correlation
+        self.n, roots = len(working.y), working.root_weights
+        self.weight = float(roots @ roots) / self.n
+        roots = roots / self.weight**0.5
+        self.level = float((roots * roots) @ working.y) / self.n
+        self.triangle, self.left = triangle_of_points(
+            basis.starts, basis.rows, working.y - self.level, roots, correlation
+        )
+        # A straight line's second differences are rounding too, and the heaviest penalty magnifies them.
+        size = 64 * np.linalg.norm(roots * working.y)
+        size += _STRAIGHT**0.5 * basis.size**2 * np.linalg.norm(roots * (working.y - self.level))
+        self.rounding = max(float(EPSILON * size) ** 2, 1e-290)
+
+    def _deviance(self, log_smoothing: float) -> tuple[float, float]:
+        """-2 log restricted likelihood, but for a constant; and the log determinant in it."""
+        _, left, log_determinant = penalised(self.triangle, self.basis.penalty, exp(log_smoothing))
+        log_determinant -= (self.basis.size - 2) * log_smoothing
+        cost, dof, known = (
+            max(self.left + left, self.rounding) * self.weight,
+            self.n - 2,
+            self.working.least_scale,
+        )
+        misfit = dof * (log(cost / dof) + 1)
+        if known:
+            is_excess = self.working.may_exceed and cost > dof * known
+            misfit = min(cost / known + dof * log(known), misfit + EVIDENCE if is_excess else inf)
+        return misfit + log_determinant, log_determinant
+
+    @cached_property
+    def best(self) -> tuple[float, float]:
+        """The smoothing that REML chooses, and its deviance. There may be several minima, so all are seen."""
+        top = log(_STRAIGHT * self.n)
+        most = min(_MOST_USED * self.n, self.basis.size - 1e-3, len(self.basis.knots) + 2.0)
+        deviance, log_determinant = self._deviance(top)
+        found, bottom, used = [(deviance, top)], top, 2.0
+        for _ in range(_MOST_STEPS):
+            before, used_before = log_determinant, used
+            deviance, log_determinant = self._deviance(bottom - _STEP)
+            used = 2 + (log_determinant - before) / _STEP  # that slope counts the effective parameters
+            if used + (used - used_before) / 2 > most:
+                break
+            bottom -= _STEP
+            found.append((deviance, bottom))
+        for step in _FINE_STEPS:
+            centre = min(found)[1]
+            trials = [centre + step * side for side in (-3, -2, -1, 1, 2, 3)]
+            found += [(self._deviance(trial)[0], trial) for trial in trials if bottom < trial < top]
+        deviance, place = min(found)
+        if bottom + step < place < top - step:
+            below, above = (self._deviance(place + side * step)[0] for side in (-1, 1))
+            if min(below, above) > deviance:
+                place += step * (below - above) / (below + above - 2 * deviance) / 2
+        whitening = (self.n - 1) * log(1 - self.correlation**2)
+        return exp(place) * self.weight, deviance - self.basis.log_determinant + whitening
+
+    def at(self, smoothing: float, constraints: tuple[Array, Array] | None = None) -> Smooth:
+        """`constraints` are (A, b) with A @ coefficients >= b. They leave the covariance as it is."""
+        triangle = penalised(self.triangle, self.basis.penalty, smoothing / self.weight)[0]
+        coefficients, band = solved(triangle)
+        coefficients += self.level
+        rows = np.ascontiguousarray(self.triangle[:, :WIDTH])
+        used = float(variances_of(np.arange(len(rows)), rows, band).sum())
+        if constraints and (constraints[0] @ coefficients < constraints[1]).any():
+            step, lost = _onto_constraints(
+                triangle, rows, constraints[0], constraints[1] - constraints[0] @ coefficients
+            )
+            coefficients, used = coefficients + step, used - lost
+        return Smooth(coefficients, band / self.weight, used)
+
+
+def _onto_constraints(triangle: Array, data: Array, matrix: Array, needed: Array) -> tuple[Array, float]:
+    """The cheapest step with matrix @ step >= needed, and the effective parameters that it gives up.
+
+    This is Lawson and Hanson's least distance programming.
+    """
+    from scipy.linalg import orth, solve_triangular
+    from scipy.optimize import nnls
+
+    factor = dense(triangle[:, :WIDTH], len(triangle))
+    normals = solve_triangular(factor, matrix.T, trans="T", check_finite=False)
+    lengths = np.linalg.norm(normals, axis=0)
+    normals, needed = normals / lengths, needed / lengths
+    system, target = np.vstack([normals, needed / needed.max()]), np.append(np.zeros(len(factor)), 1.0)
+    is_active = nnls(system, target, maxiter=100 * len(needed))[0] > 0
+    step = np.linalg.lstsq(normals[:, is_active].T, needed[is_active])[0]
+    held = solve_triangular(factor, orth(normals[:, is_active]))
+    return solve_triangular(factor, step), float(((dense(data, len(data)) @ held) ** 2).sum())
