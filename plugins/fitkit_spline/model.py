@@ -1,7 +1,7 @@
 """The spline model, its kind of problem, and its solver."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -60,6 +60,7 @@ class Spline(Model):
     name = "spline"
     Options = SplineOptions
     options: SplineOptions
+    example: ClassVar[Mapping[str, Any]] = {"x": np.repeat(np.linspace(0.5, 6, 12), 4)}
 
     def curve(self, data: Data) -> Curve:
         self.require_one_predictor(data)

@@ -16,7 +16,8 @@ _STRAIGHT = 100.0
 """The smoothing, per unit of weight, that leaves a straight line to within 1e-4 of a parameter."""
 _STEP, _FINE_STEPS = 2.0, (0.7, 0.1)
 """In the logarithm of the smoothing. One step changes the effective parameters by a factor of 1.6."""
-_MOST_STEPS = 60
+_MOST_STEPS, _NO_MORE = 60, 1e-8
+"""The search ends where a step adds no more effective parameters than this."""
 _MOST_USED = 0.75
 """The share of the points that may go to effective parameters. The rest must show the noise."""
 
@@ -75,14 +76,14 @@ class Smoother:
     def best(self) -> tuple[float, float]:
         """The smoothing that REML chooses, and its deviance. There may be several minima, so all are seen."""
         top = log(_STRAIGHT * self.n)
-        most = min(_MOST_USED * self.n, self.basis.size - 1e-3, len(self.basis.knots) + 2.0)
         deviance, log_determinant = self._deviance(top)
         found, bottom, used = [(deviance, top)], top, 2.0
         for _ in range(_MOST_STEPS):
             before, used_before = log_determinant, used
             deviance, log_determinant = self._deviance(bottom - _STEP)
             used = 2 + (log_determinant - before) / _STEP  # that slope counts the effective parameters
-            if used + (used - used_before) / 2 > most:
+            is_unpenalised = used > 2.5 and used - used_before < _NO_MORE
+            if is_unpenalised or used + (used - used_before) / 2 > _MOST_USED * self.n:
                 break
             bottom -= _STEP
             found.append((deviance, bottom))
