@@ -26,6 +26,8 @@ _LAGS, _CLEAR_PORTMANTEAU = 6, 20.5
 """Box and Pierce's test of what a correlation between neighbours leaves, at a level of 1 in 1,000."""
 _MOST_CORRELATION = 0.93
 """Neighbours more alike than this are taken for a smooth misfit, and not for correlated noise."""
+_ROUNDING = 1e-7
+"""Residuals this small beside y may be the error of an integrator or of printed digits."""
 _NONE = np.empty(0, dtype=np.int64)
 _PLAIN = Objective()
 
@@ -84,23 +86,30 @@ def leftover(problem: Problem, values: Array) -> Leftover:
     """What the residuals at some free values look like, be they a minimum or not."""
     batch, data = Batch.of_one(problem, values), problem.data
     residuals = _standardised(batch, batch.values, batch.spans, problem.objective)
-    keys, order = _places(batch.x[: len(data.x)], batch.spans)
-    size = np.abs(residuals).max()
-    if not size > (1e-7 * problem.objective.size_of_y(data) / data.n**0.5):  # as exact as an integrator is
+    if not np.abs(residuals).max() > _ROUNDING * problem.objective.size_of_y(data) / data.n**0.5:
         return Leftover.NOISE
-    residuals, work = residuals / size, np.empty((3, data.n))
-    if kernels().pattern(residuals, keys, order, problem.objective.noise.is_additive, work)[0] < _FAINT:
+    return leftover_in(residuals, data.x, len(values), problem.objective.noise.is_additive)
+
+
+def leftover_in(residuals: Array, x: Array, fitted: int, is_symmetric: bool = True) -> Leftover:
+    """The same for any residuals at the points `x`, to which so many values were `fitted`."""
+    count = len(residuals)
+    keys, order = _places(x, np.array([[0, 0, count]]))
+    residuals, work = residuals / (np.abs(residuals).max() or 1.0), np.empty((3, count))
+    if kernels().pattern(residuals, keys, order, is_symmetric, work)[0] < _FAINT:
         return Leftover.NOISE
     if len(order):
         residuals, keys = residuals[order], keys[order]
     firsts = np.flatnonzero(np.diff(keys, prepend=-np.inf))
-    series = np.add.reduceat(residuals, firsts) / np.sqrt(np.diff(firsts, append=data.n))
+    series = np.add.reduceat(residuals, firsts) / np.sqrt(np.diff(firsts, append=count))
+    if len(series) <= _LAGS + 1:  # too few places to tell
+        return Leftover.CORRELATED
     correlation = series[1:] @ series[:-1] / (series @ series)
     innovations = series[1:] - correlation * series[:-1]
     strongest = kernels().pattern(innovations, keys[firsts[1:]], _NONE, False, work)[0]
     products = [innovations[lag:] * innovations[:-lag] for lag in range(1, _LAGS + 1)]
     portmanteau = sum(one.sum() ** 2 / (one @ one or 1.0) for one in products)
-    is_smooth = correlation + (len(values) + 2) / len(series) > _MOST_CORRELATION  # fitting lowers it
+    is_smooth = correlation + (fitted + 2) / len(series) > _MOST_CORRELATION  # fitting lowers it
     is_clear = is_smooth or strongest > _CLEAR or portmanteau > _CLEAR_PORTMANTEAU
     return Leftover.STRUCTURE if is_clear else Leftover.CORRELATED
 

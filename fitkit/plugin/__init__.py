@@ -3,7 +3,14 @@
 from fitkit.arrays import EPSILON, Array, Indices, Mask
 from fitkit.core.batch import Batch
 from fitkit.core.coding import Coding
-from fitkit.core.convergence import Verdict, allowance, judge, judge_factor, step_along_kink
+from fitkit.core.convergence import (
+    PLAINLY_FULL_RANK,
+    Verdict,
+    allowance,
+    judge,
+    judge_factor,
+    step_along_kink,
+)
 from fitkit.core.curve import Curve, CurveBlock, LinearCurve, Posterior
 from fitkit.core.design import (
     RANK_TOLERANCE,
@@ -13,7 +20,7 @@ from fitkit.core.design import (
     triangular_factor,
     upper_triangle,
 )
-from fitkit.core.early_stop import Leftover, is_only_noise_left, leaves_only_noise, leftover
+from fitkit.core.early_stop import Leftover, is_only_noise_left, leaves_only_noise, leftover, leftover_in
 from fitkit.core.formula_curve import FormulaCurve, predictor_rows
 from fitkit.core.function_curve import FunctionCurve
 from fitkit.core.joint_curve import data_of_part
@@ -43,6 +50,7 @@ __all__ = [
     "LINKS",
     "LOG",
     "LOGIT",
+    "PLAINLY_FULL_RANK",
     "RANK_TOLERANCE",
     "Array",
     "Batch",
@@ -92,6 +100,7 @@ __all__ = [
     "leaves_a_curve",
     "leaves_only_noise",
     "leftover",
+    "leftover_in",
     "listing",
     "misfit",
     "named_rows",

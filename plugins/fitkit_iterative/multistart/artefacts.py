@@ -3,27 +3,26 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
+from math import inf, log
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitkit.formula import WAVES, Node, Op, apply, evaluate, gradient, variable
+from fitkit.formula import Node, Op, apply, evaluate, gradient, variable
 from fitkit.plugin import Array, FormulaCurve
 from fitkit_iterative.multistart.axes import Axis
-from fitkit_iterative.multistart.forms import factors, names_under
+from fitkit_iterative.multistart.constants import DECISIVE, WORTH_MENTION
+from fitkit_iterative.multistart.forms import angle_of, factors, names_under
 from fitkit_iterative.multistart.reduced import ReducedProblem
-
-_SIGNIFICANT = 25.0
-"""The chi-square that a peak must explain away from its highest point."""
 
 
 class Artefact(NamedTuple):
     text: str
     """What the curve has, to follow "a curve with"."""
     excess: float = 0.0
-    """For a frequency, its ratio to the highest that the spacing resolves."""
-    is_asked: bool = False
-    """Whether the user's bounds ask for it."""
+    """For a frequency, its ratio to pi over the median spacing."""
+    charge: float = inf
+    """The chi-square by which it must beat a curve without one. Infinite if it is set aside."""
     is_spike: bool = False
 
 
@@ -36,7 +35,7 @@ class ArtefactFinder(ABC):
 
     def artefact(self, values: Array) -> Artefact | None:
         frequency = self.frequency(values)
-        if frequency and not frequency.is_asked:
+        if frequency and frequency.charge == inf:
             return frequency
         return self.pole(values) or self.spike(values) or frequency
 
@@ -92,7 +91,7 @@ class ArtefactFinder(ABC):
                 continue
             residuals = reduced.residuals(values)
             elsewhere = squares[~is_top] @ reduced.weights[~is_top] ** 2
-            if elsewhere <= _SIGNIFICANT * (residuals @ residuals + reduced.floor) / reduced.dof:
+            if elsewhere <= WORTH_MENTION * (residuals @ residuals + reduced.floor) / reduced.dof:
                 place = float(axis.x[is_top][0])
                 return Artefact(
                     f"a peak that rests on the one point at {self.data.names[0]} = {place:.6g}", is_spike=True
@@ -146,9 +145,9 @@ def features_of(
     names = names_under(root)
     phases, divisors = [], []
     for node in names:
-        if node.op in WAVES:
+        if (angle := angle_of(node)) is not None:
             for axis in sorted(names[node].intersection(axes)):
-                slope = gradient(node.args[0], [axis])[0]
+                slope = gradient(angle, [axis])[0]
                 if moving := names_under(slope)[slope].intersection(nonlinear):
                     phases.append((slope, axis, tuple(sorted(moving))))
         if node.op in (Op.DIVIDE, Op.POWER):
@@ -186,11 +185,12 @@ class FormulaArtefacts(ArtefactFinder):
         slopes = self._at([phase[0] for phase in self.features.phases], self.data.x, values)
         for slope, (_, predictor, moving) in zip(slopes, self.features.phases):
             speed = np.median(np.abs(slope)) if slope.ndim else abs(slope)
-            excess = float(speed) * self.whole[self.curve.predictors[predictor]].spacing / np.pi
+            axis = self.whole[self.curve.predictors[predictor]]
+            excess = float(speed) * axis.spacing / np.pi
             if excess > 1 + 1e-9:
                 is_asked = self.is_bounded([self.curve.names.index(name) for name in moving])
-                artefacts.append(unresolved(excess, is_asked))
-        return max(artefacts, key=lambda artefact: (not artefact.is_asked, artefact.excess), default=None)
+                artefacts.append(fast_wave(axis, excess, is_asked))
+        return max(artefacts, key=lambda artefact: (artefact.charge, artefact.excess), default=None)
 
     def pole(self, values: Array) -> Artefact | None:
         if not self.features.divisors:
@@ -214,5 +214,8 @@ class FormulaArtefacts(ArtefactFinder):
         return np.array(self._at(self.features.terms, x, values))
 
 
-def unresolved(excess: float, is_asked: bool) -> Artefact:
-    return Artefact("a frequency above what the spacing of the points resolves", excess, is_asked)
+def fast_wave(axis: Axis, excess: float, is_asked: bool) -> Artefact:
+    """On a lattice it has a slower alias. Between uneven points it has none, but is the best of many more."""
+    is_alias = excess * np.pi / axis.spacing > axis.fastest
+    charge = 0.0 if is_asked else inf if is_alias else DECISIVE + 2 * log(excess)
+    return Artefact("a frequency above what the spacing of the points resolves", excess, charge)

@@ -1,22 +1,22 @@
 """What the data say about each predictor: its spacing, its telling points and its frequencies."""
 
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from fitkit.plugin import Array, Data, Indices, Mask
+from fitkit_iterative.multistart.constants import LATTICE_TOLERANCE, MOST_EXCESS, MOST_FREQUENCIES
 
 _MOST_CELLS = 1 << 21
 _PEAKS = 12
 
 
 class Axis:
-    """One predictor of some data in canonical order. Long arrays are made only when needed."""
+    """A predictor, or a function of the predictors, of data in canonical order."""
 
-    def __init__(self, data: Data, row: int) -> None:
-        self.data, self.x = data, data.x[row]
-        self.order = np.argsort(self.x, kind="stable") if row else slice(None)
+    def __init__(self, data: Data, x: Array, is_sorted: bool = False) -> None:
+        self.data, self.x = data, x
+        self.order = slice(None) if is_sorted else np.argsort(x, kind="stable")
         self.ascending = self.x[self.order]
         self.first, self.span = float(self.ascending[0]), float(self.ascending[-1] - self.ascending[0])
 
@@ -41,6 +41,22 @@ class Axis:
         stride = len(self.levels) // 100_000 | 1
         return float(np.median(self.levels[1::stride] - self.levels[:-1:stride])) if self.span else 1.0
 
+    @cached_property
+    def fastest(self) -> float:
+        """The frequency above which every wave has a slower alias. There is none unless x is on a lattice."""
+        gaps = np.diff(self.levels[:100_000])
+        if not len(gaps):
+            return np.pi
+        step = float(gaps[gaps < 1.5 * gaps.min()].mean())
+        misses = np.abs(gaps / step - np.rint(gaps / step))
+        return np.pi / min(step, self.spacing) if misses.max() < LATTICE_TOLERANCE else np.inf
+
+    @property
+    def highest(self) -> float:
+        """The frequency up to which a scan is worth its time."""
+        excess = min(MOST_EXCESS, max(MOST_FREQUENCIES * self.spacing / (self.span or 1.0), 2.0))
+        return min(self.fastest, excess * np.pi / self.spacing)
+
     def at(self, ranks: Array) -> Array:
         """The values at fractional positions among the levels."""
         return np.asarray(np.interp(ranks, np.arange(len(self.levels)), self.levels))
@@ -58,9 +74,10 @@ class Axis:
         if not (self.span and highest > 0):
             return np.empty(0), np.empty(0)
         is_large = self.data.n > 20_000
-        cell = max(np.pi / highest / (1 if is_large else 3), self.span / _MOST_CELLS)
+        is_long = is_large or highest * self.span > np.pi * MOST_FREQUENCIES / 8
+        cell = max(np.pi / highest / (1 if is_large else 2 if is_long else 3), self.span / _MOST_CELLS)
         cells = np.rint((self.x - self.first) / cell).astype(np.int64)
-        size = 1 << int((2 if is_large else 4) * (self.span / cell + 2)).bit_length()
+        size = 1 << int((2 if is_long else 4) * (self.span / cell + 2)).bit_length()
         heights = np.abs(np.fft.rfft(np.bincount(cells, signal), size))
         unit = 2 * np.pi / (size * cell)
         heights = np.append(heights, heights[-2])[: int(highest / unit) + 3]
@@ -75,21 +92,16 @@ class Axis:
     def wave_strength(self, signal: Array, lowest: float) -> float:
         """The chi-square that the best sine of at least this angular frequency explains."""
         centred = signal - signal.mean()
-        powers = self.frequencies(centred, lowest, np.pi / self.spacing)[1]
+        powers = self.frequencies(centred, lowest, self.highest)[1]
         return float(2 * powers.max(initial=0.0) / (centred @ centred or 1.0))
 
     def detrended(self, signal: Array) -> Array:
         centred = self.x - self.x.mean()
         return np.asarray(signal - centred * (centred @ signal / (centred @ centred or 1.0)))
 
-    def pattern(self, residuals: Array) -> float:
-        """How alike neighbouring residuals are, in standard deviations of what noise would give."""
-        ordered = residuals[self.order]
-        return float(ordered[1:] @ ordered[:-1] / (ordered @ ordered or 1.0) * np.sqrt(len(ordered)))
 
-
-def looks_like_noise(residuals: Array, axes: Sequence[Axis]) -> bool:
-    return all(axis.pattern(residuals) < 2 for axis in axes)
+def axes_of(data: Data) -> list[Axis]:
+    return [Axis(data, x, row == 0) for row, x in enumerate(data.x)]
 
 
 def weighted_choice(weights: Array, chances: Array) -> Indices:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fitkit.formula import evaluate
 from fitkit.plugin import Array, FormulaCurve, Indices, Mask
-from fitkit_iterative.multistart.axes import Axis, weighted_choice
+from fitkit_iterative.multistart.axes import Axis, axes_of, weighted_choice
 from fitkit_iterative.multistart.forms import Form
 from fitkit_iterative.multistart.plan import Plan, Role, Step
 from fitkit_iterative.multistart.reduced import ReducedProblem
@@ -30,7 +30,7 @@ class Sampler(ABC):
     def __init__(self, reduced: ReducedProblem, whole: Sequence[Axis], rng: np.random.Generator) -> None:
         self.reduced, self.whole, self.rng = reduced, whole, rng
         data = reduced.data
-        self.axes = whole if data is whole[0].data else [Axis(data, row) for row in range(len(data.x))]
+        self.axes = whole if data is whole[0].data else axes_of(data)
         self._guide: Array | None = None
         self._interest: Array | None = None
         self._peaks: dict[Any, tuple[Array, Array]] = {}
@@ -57,15 +57,20 @@ class Sampler(ABC):
             self._interest = squares + (squares.mean() or 1.0)
         return weighted_choice(self._interest, self.rng.random(count))
 
-    def frequencies(self, row: int, count: int, lowest: float, highest: float) -> Array:
-        """Angular frequencies at which the data, or what is unexplained of them, have power."""
-        # Above what the spacing resolves, aliases would crowd out the frequencies that they copy.
-        tops = {highest, min(highest, lowest + np.pi / self.whole[row].spacing)}
-        found = [
-            self._periodogram(is_guided, row, lowest, top)
-            for is_guided in {False, self._guide is not None}
-            for top in sorted(tops)
-        ]
+    def frequencies(self, axis: Axis, count: int, band: tuple[float, float] | None = None) -> Array:
+        """Angular frequencies at which the data, or what is unexplained of them, have power.
+
+        Those above pi over the spacing are a band of their own, as aliases would crowd out what they copy.
+        Unless bounds ask for that band, it is drawn from only where it holds the highest peak.
+        """
+        lowest, highest = band or (0.0, axis.highest)
+        middle, found = min(highest, lowest + np.pi / axis.spacing), []
+        for is_guided in {False, self._guide is not None}:
+            bands = [self.periodogram(is_guided, axis, lowest, middle)]
+            if highest > 1.01 * middle:
+                fast = self.periodogram(is_guided, axis, middle, highest)
+                bands += [fast] if band or fast[1].max(initial=0) > bands[0][1].max(initial=0) else []
+            found += [(peaks, p / p.sum() + np.sqrt(p) / np.sqrt(p).sum()) for peaks, p in bands]
         peaks, chances = (np.concatenate(column) for column in zip(*found))
         if not len(peaks):
             return np.full(count, np.nan)
@@ -73,10 +78,10 @@ class Sampler(ABC):
         moved = chosen * _HARMONICS[self.rng.integers(len(_HARMONICS), size=count)]
         return np.where(moved < highest, moved, chosen)
 
-    def _periodogram(self, is_guided: bool, row: int, lowest: float, highest: float) -> tuple[Array, Array]:
-        key = (is_guided, row, lowest, highest)
+    def periodogram(self, is_guided: bool, axis: Axis, lowest: float, highest: float) -> tuple[Array, Array]:
+        """The frequencies and powers of its highest peaks."""
+        key = (is_guided, axis, lowest, highest)
         if key not in self._peaks:
-            axis = self.whole[row]
             data = axis.data
             if is_guided and self._guide is not None:
                 signal = data.y - self.reduced.whole_curve_at(data, self._guide)
@@ -84,8 +89,7 @@ class Sampler(ABC):
                 signal = axis.detrended(data.y)
             weights = None if data.root_weights is None else data.root_weights**2
             signal = (signal - np.average(signal, weights=weights)) * (1.0 if weights is None else weights)
-            peaks, powers = axis.frequencies(np.nan_to_num(signal), lowest, highest)
-            self._peaks[key] = peaks, powers / powers.sum() + np.sqrt(powers) / np.sqrt(powers).sum()
+            self._peaks[key] = axis.frequencies(np.nan_to_num(signal), lowest, highest)
         return self._peaks[key]
 
     def signs(self, count: int, positive: float = 0.5) -> Array:
@@ -131,6 +135,7 @@ class FormulaSampler(Sampler):
         assert isinstance(curve, FormulaCurve)
         self.curve, self.plan = curve, plan
         self.index = {name: index for index, name in enumerate(curve.names)}
+        self._phase_axes: dict[Step, Axis] = {}
         self.groups = [np.array([self.index[name] for name in group]) for group in plan.groups]
         self.parts = [np.array([self.index[name] for name in part]) for part in plan.parts]
 
@@ -143,6 +148,15 @@ class FormulaSampler(Sampler):
                 drawn = self.any_size(len(values))
             else:
                 points, probes = self._probes(step, len(values), anchors)
+                if (
+                    step.role is Role.FREQUENCY
+                    and (axis := self._phase_axis(step)) is not self.whole[step.row]
+                ):
+                    for row, probe in enumerate(probes):  # its ends are not those of the predictors
+                        probes[row] = np.array(np.broadcast_to(probe, (4, len(values))))
+                        probes[row][[FIRST, LAST]] = axis.data.x[
+                            row, [axis.x.argmin(), axis.x.argmax()], None
+                        ]
                 variables = known | {name: probes[row] for name, row in self.curve.predictors.items()}
                 roots = [step.part] if step.others is None else [step.part, step.others]
                 part, *others = evaluate(roots, variables | {step.name: _TRIED})
@@ -153,6 +167,21 @@ class FormulaSampler(Sampler):
                     drawn = np.where(np.isfinite(drawn), drawn, known[step.name])
             done.add(step.name)
             self.place(values, wanted, self.index[step.name], drawn)
+
+    def _phase_axis(self, step: Step) -> Axis:
+        """The function of the predictors along which a wave is evenly spaced, such as 1/x for an etalon."""
+        if step not in self._phase_axes:
+            axis = self._phase_axes[step] = self.whole[step.row]
+            assert step.part is not None
+            if step.uses.isdisjoint(set(self.plan.nonlinear) - {step.name}):
+                known = self.curve.variables(axis.data.x, self.reduced.problem.layout.given)
+                one, two = (
+                    evaluate([step.part], known | {step.name: np.float64(size)})[0] for size in (1, 2)
+                )
+                phases = two - one + np.zeros(axis.data.n)
+                if np.ptp(axis.detrended(phases)) > 1e-6 * np.ptp(phases) and np.isfinite(phases).all():
+                    self._phase_axes[step] = Axis(axis.data, phases)
+        return self._phase_axes[step]
 
     def _probes(self, step: Step, count: int, anchors: dict[Any, Any]) -> tuple[Indices, list[Array]]:
         """A data point for each candidate, and each predictor's values at HERE, NEAR, FIRST and LAST."""
@@ -216,20 +245,22 @@ class FormulaSampler(Sampler):
         change = part[:, NEAR] - part[:, HERE]
         if role is Role.RATE:
             return np.where(chance < 0.85, change, part[:, NEAR]), size * self.signs(count)
-        turns = self.frequencies(step.row, count, *self._band(step, variables)) * self.axes[step.row].span
+        axis = self._phase_axis(step)
+        span = self.axes[step.row].span if axis is self.whole[step.row] else axis.span
+        turns = self.frequencies(axis, count, self._band(step, variables)) * span
         turns[::2] += self.rng.normal(0, 0.8, len(turns[::2]))  # with no free phase, the best is off the peak
         is_peak = (chance < 0.8) & (turns > 0)
         change = np.where(is_peak, part[:, LAST] - part[:, FIRST], change)
         sign = np.sign(change[0]) * self.signs(count, 0.5 if step.form is Form.LOGARITHM else 0.9)
         return change, sign * np.where(is_peak, turns, 2 * size)
 
-    def _band(self, step: Step, variables: dict[str, Any]) -> tuple[float, float]:
-        """The frequencies to scan: up to what the spacing resolves, or else what the bounds ask for."""
-        index, axis = self.index[step.name], self.whole[step.row]
+    def _band(self, step: Step, variables: dict[str, Any]) -> tuple[float, float] | None:
+        """The frequencies that the bounds ask for, if they do."""
+        index, axis = self.index[step.name], self._phase_axis(step)
         resolved = np.pi / axis.spacing
         limits = np.array([self.reduced.low[index], self.reduced.high[index]])
         if step.part is None or not np.isfinite(limits[limits != 0]).any():
-            return 0.0, resolved
+            return None
         phases = evaluate([step.part], variables | {step.name: limits[:, None, None]})[0]
         slow, fast = np.sort(np.abs(phases[:, LAST, 0] - phases[:, FIRST, 0]) / axis.span)
         slow = float(f"{slow:.6g}") if np.isfinite(slow) and limits[0] * limits[1] > 0 else 0.0

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Container
 from enum import Enum, auto
 
-from fitkit.formula import Node, Op, apply, evaluate, in_order
+from fitkit.formula import WAVES, Node, Op, apply, evaluate, in_order
 
 SUMS = (Op.ADD, Op.SUBTRACT)
 PRODUCTS = (Op.MULTIPLY, Op.DIVIDE)
@@ -51,6 +51,13 @@ def summands(root: Node) -> list[Node]:
         else:
             terms.append(-node if negated else node)
     return terms
+
+
+def angle_of(node: Node) -> Node | None:
+    """The phase in radians, if this is a wave or the sawtooth that floor and % make."""
+    if node.op in (Op.FLOOR, Op.MOD):
+        return math.tau * (node.args[0] if node.op is Op.FLOOR else node.args[0] / node.args[1])
+    return node.args[0] if node.op in WAVES else None
 
 
 def factors(root: Node) -> list[Node]:

@@ -1,37 +1,55 @@
 """From searches to an answer.
 
-Searches minimise weighted squares, on a sample if the data are large. Their best minima are then finished
+Searches minimise weighted squares, on a sample if the data are large. Their best minima are then refined
 on the problem itself, and compete: natural ones first, and the user's start with a head start.
 """
 
 from dataclasses import replace
+from math import inf
 
 import numpy as np
 
-from fitkit.plugin import Array, Data, FitError, Objective, Problem, Solution, listing, named_rows
+from fitkit.plugin import (
+    PLAINLY_FULL_RANK,
+    Array,
+    Data,
+    FitError,
+    Leftover,
+    Objective,
+    Problem,
+    Solution,
+    leftover,
+    named_rows,
+)
 from fitkit_iterative.levenberg_marquardt import LevenbergMarquardt
-from fitkit_iterative.multistart.axes import looks_like_noise
+from fitkit_iterative.multistart.constants import (
+    CLOSE,
+    DECISIVE,
+    LARGEST_SAMPLE,
+    MOST_REFINED,
+    POINTS_FOR_A_PARAMETER,
+    SAME,
+    SAMPLE,
+    SAMPLING_ERROR,
+    STANDS_OUT,
+    WINDOWS,
+)
+from fitkit_iterative.multistart.doubts import doubts, shown
 from fitkit_iterative.multistart.equivalents import Equivalents
-from fitkit_iterative.multistart.refinement import Finalist, refine
+from fitkit_iterative.multistart.minimum import Minimum
+from fitkit_iterative.multistart.refinement import refine
 from fitkit_iterative.multistart.rounds import Search
 from fitkit_iterative.multistart.samples import without_outliers
 from fitkit_iterative.multistart.space import SearchSpace
-
-DECISIVE = 10.0
-"""The chi-square by which a minimum must beat that of the user's start."""
-CLOSE = 4.0
-"""The chi-square within which another curve fits about as well."""
-SAMPLE, LARGEST_SAMPLE = 768, 50_000
-_MOST_FINISHED = 6
 
 
 class GlobalSearch:
     def __init__(self, problem: Problem, effort: float) -> None:
         self.problem, self.effort = problem, effort
-
-        self.sample = max(SAMPLE, 40 * len(problem.free))
-        self.finalists: list[Finalist] = []
-        self.started: Finalist | None = None
+        self.sample = max(SAMPLE, POINTS_FOR_A_PARAMETER * len(problem.free))
+        self.dof = max(problem.data.n - len(problem.free), 1)
+        self.minima: list[Minimum] = []
+        self.started: Minimum | None = None
         self.searches: list[Search] = []
 
     def decide(self, first: Solution | None) -> Solution:
@@ -46,7 +64,7 @@ class GlobalSearch:
                 self._explore()
             else:
                 self._explore_robustly()
-            if self.started is None and not self.finalists:
+            if self.started is None and not self.minima:
                 raise space.failure or self._nowhere_finite()
             self._settle()
             return self._answer()
@@ -66,37 +84,53 @@ class GlobalSearch:
     def _explore(self) -> None:
         data = self.space.data
         self._search(data, self.effort)
-        lowest = min(self.finalists, key=lambda one: one.cost, default=None)
+        lowest = min(self.minima, key=lambda one: one.cost, default=None)
         if lowest is not None and lowest.artefact is not None and lowest.artefact.is_spike:
             # A wild point draws most descents to itself, so look again without it.
             self._search(without_outliers(data), self.effort / 2)
+        best, may_drift = self._best(), self.space.may_oscillate and len(self.space.nonlinear) > 1
+        if best and may_drift and self.space.is_series and self._leftover(best) > Leftover.NOISE:
+            self._follow_outwards(best)
 
     def _explore_robustly(self) -> None:
         space, data = self.space, self.space.data
         self._search(without_outliers(data), self.effort)
         # Neighbours cannot tell an outlier from a sharp feature, nor see a run of outliers; a fit can.
         best = self._best()
-        if best is not None and best.is_natural and best.hits > 2:
-            residuals = self._residuals(best)
-            limit = 6 * np.median(np.abs(residuals))
-            is_far = np.abs(residuals) > limit
-            has_run = (is_far[2:] & is_far[1:-1] & is_far[:-2]).any()
-            if not has_run and looks_like_noise(np.clip(residuals, -limit, limit), space.axes):
-                return
+        if best is not None and best.is_natural and best.hits > 2 and self._leftover(best) is Leftover.NOISE:
+            return
         self._search(data, self.effort / 3)
         if best := self._best():
             self._search(without_outliers(data, space.curve_at(best.values)), self.effort / 2)
 
-    def _residuals(self, finalist: Finalist) -> Array:
-        data = self.space.data
-        return Objective().weigh(data, self.space.curve_at(finalist.values) - data.y)
+    def _leftover(self, minimum: Minimum) -> Leftover:
+        return leftover(self.problem, minimum.values[self.problem.free])
+
+    def _follow_outwards(self, best: Minimum) -> None:
+        """A wave whose frequency drifts has no peak in the periodogram, but has one in a short stretch."""
+        space, data = self.space, self.space.data
+        shares = [share for share in WINDOWS if data.n // share >= 4 * len(self.problem.free)]
+        centre, starts = int(np.argsort(data.y)[-1]), best.values[None]
+        for share in shares:
+            first = min(max(centre - data.n // share // 2, 0), data.n - data.n // share)
+            search = space.search(data.take(np.arange(first, first + data.n // share)), self.sample, False)
+            search.descend(starts)
+            if share == shares[0]:
+                search.run(self.effort / 2)
+            search.leader()
+            starts = np.array([best.values, *[one.values for one in search.minima[:MOST_REFINED]]])
+        search = space.search(data, self.sample, False)
+        if search.descend(starts)[1].min() < 0.9 * search.descend(starts[:1])[1].min():
+            self.searches.append(search)
+            search.run(self.effort / 2)
+            self._promote(search)
 
     def _search(self, data: Data, effort: float) -> None:
         """Search all the points if they are few, else samples that keep what the data hold."""
         space = self.space
         if data.n <= self.sample:
             self._run(space.search(data, self.sample, False), effort)
-        elif len(data.x) == 1 and (space.structure is None or space.structure.is_pointwise):
+        elif space.is_series:
             self._search_series(data, effort)
         else:
             for size in (self.sample, 8 * self.sample, LARGEST_SAMPLE):
@@ -144,8 +178,8 @@ class GlobalSearch:
         if not len(space.nonlinear):
             values = space.template[None].copy()
             search.reduced.screen(values)
-            if finalist := refine(space, values[0]):
-                self._enter(replace(finalist, hits=2))
+            if refined := refine(space, values[0]):
+                self._enter(replace(refined, hits=2))
             return
         started = [index for index in self.problem.free[layout.started] if index in space.nonlinear]
         if is_first and self.started is None and started:
@@ -157,13 +191,15 @@ class GlobalSearch:
         self._promote(search)
 
     def _promote(self, search: Search) -> None:
-        """Finish those of a search's minima that may win, rival the winner, or deserve a mention."""
+        """Refine those of a search's minima that may win, rival the winner, or deserve a mention."""
         is_plain = self.problem.objective.is_plain
         is_faithful = is_plain and search.reduced.data is self.space.data
-        margin = (2 * CLOSE if is_faithful else 40.0) / search.reduced.dof + (0.0 if is_plain else 0.2)
+        margin = (2 * CLOSE if is_faithful else SAMPLING_ERROR) / search.reduced.dof + (
+            0.0 if is_plain else 0.2
+        )
         limit, finished = np.inf, 0
         for rank, minimum in enumerate(search.minima):
-            if minimum.cost > limit or finished >= (_MOST_FINISHED if limit < np.inf else 3 * _MOST_FINISHED):
+            if minimum.cost > limit or finished >= (MOST_REFINED if limit < np.inf else 3 * MOST_REFINED):
                 break
             if rank and not search.judged(minimum).is_natural:
                 continue
@@ -175,19 +211,19 @@ class GlobalSearch:
                 and self.started
                 and abs(minimum.cost - self.started.cost) <= search.tolerance(minimum.cost)
             ):
-                finalist: Finalist | None = replace(self.started)
+                refined: Minimum | None = replace(self.started)
             else:
-                finalist = refine(self.space, minimum.values, is_brief=True)
-            if finalist is None:
+                refined = refine(self.space, minimum.values, is_brief=True)
+            if refined is None:
                 continue
-            has_stayed = np.abs(finalist.values - minimum.values) <= 1e-4 * np.abs(minimum.values)
-            finalist.hits = minimum.hits
-            finalist.artefact = (
-                minimum.artefact if has_stayed.all() else search.finder.artefact(finalist.values)
+            has_stayed = np.abs(refined.values - minimum.values) <= 1e-4 * np.abs(minimum.values)
+            refined.hits = minimum.hits
+            refined.artefact = (
+                minimum.artefact if has_stayed.all() else search.finder.artefact(refined.values)
             )
-            self._enter(finalist)
-            if finalist.is_natural and limit == np.inf:
-                limit = minimum.cost * (1 + margin)
+            self._enter(refined)
+            if refined.is_natural and limit == np.inf:
+                limit = minimum.cost * (1 + margin) * np.exp(refined.charge / search.reduced.dof)
 
     def _settle(self) -> None:
         """Complete the descents that were cut short, if they lead or nearly lead."""
@@ -195,14 +231,14 @@ class GlobalSearch:
             best = self._best()
             if best is None:
                 return
-            rough = [one for one in self.finalists if not one.is_final and one.is_natural == best.is_natural]
+            rough = [one for one in self.minima if not one.is_final and one.is_natural == best.is_natural]
             nearest = min(rough, key=lambda one: one.cost, default=None)
-            if nearest is None or self._lead(best, nearest) > 0.5:
+            if nearest is None or best.lead_over(nearest) > 0.5:
                 return
             nearest.is_final = True
             if final := refine(self.space, nearest.values):
                 final.hits, final.artefact = nearest.hits, self.searches[0].finder.artefact(final.values)
-                self.finalists.remove(nearest)
+                self.minima.remove(nearest)
                 self._enter(final)
 
     def _differs(self, search: Search, values: Array) -> bool:
@@ -214,13 +250,13 @@ class GlobalSearch:
         change = search.reduced.residuals(values) - residuals
         return bool(change @ change > 0.1 * (residuals @ residuals) / search.reduced.dof)
 
-    def _enter(self, finalist: Finalist) -> None:
-        for index, known in enumerate(self.finalists):
-            if known.is_natural == finalist.is_natural and abs(self._lead(finalist, known)) < 1e-3:
-                kept = finalist if finalist.cost < known.cost * (1 - 1e-9) else known
-                self.finalists[index] = replace(kept, hits=known.hits + finalist.hits)
+    def _enter(self, refined: Minimum) -> None:
+        for index, known in enumerate(self.minima):
+            if known.is_natural == refined.is_natural and abs(refined.lead_over(known)) < SAME:
+                kept = refined if refined.cost < known.cost * (1 - 1e-9) else known
+                self.minima[index] = replace(kept, hits=known.hits + refined.hits)
                 return
-        self.finalists.append(finalist)
+        self.minima.append(refined)
 
     def _is_clear(self, search: Search) -> bool:
         """Whether every term of the best fit stands well out of the noise in this sample."""
@@ -228,97 +264,63 @@ class GlobalSearch:
         if best is None or best.hits < 2:
             return False
         residuals = sample.residuals(best.values)
-        return bool(search.finder.weakest_term(best.values) > 200 * (residuals @ residuals) / sample.dof)
+        return bool(
+            search.finder.weakest_term(best.values) > STANDS_OUT * (residuals @ residuals) / sample.dof
+        )
 
-    def _best(self) -> Finalist | None:
-        return min(self.finalists, key=lambda one: (not one.is_natural, one.cost), default=None)
-
-    def _lead(self, one: Finalist, other: Finalist) -> float:
-        """By how much `one` is the better, in chi-square."""
-        return (other.cost - one.cost) / (one if one.cost < other.cost else other).unit
+    def _best(self) -> Minimum | None:
+        return min(self.minima, key=lambda one: one.rank(self.dof), default=None)
 
     def _answer(self) -> Solution:
         problem, started = self.problem, self.started
         best = self._best() or started
         assert best is not None
-        warnings = []
+        warnings: list[str] = []
         if started is not None and started is not best:
-            lead = self._lead(best, started)
-            if lead > DECISIVE and best.is_natural:
-                warnings.append(
-                    f"The given start leads to a minimum at {self._shown(started)} that is worse by "
-                    f"{lead:.3g} in chi-square, so the better one is reported. "
-                    "To stay near the start, use the solver levenberg_marquardt or set bounds."
-                )
-            elif lead < 1e-3 or not best.is_natural or self._is_minimum(started):
-                best = replace(started, hits=best.hits if abs(lead) < 1e-2 else 1)
+            best, warnings = self._against_start(started, best)
         is_users = started is not None and best.values is started.values
         search = self.searches[0]
         values = Equivalents(search.reduced, search.sampler.parts, best.values).natural()
         if (
             values is not best.values
             and (moved := refine(self.space, values))
-            and self._lead(best, moved) < 1e-4
+            and best.lead_over(moved) < 1e-4
         ):
             best = replace(best, values=moved.values, cost=moved.cost)
-        warnings += self._doubts(best, is_users)
+        warnings += doubts(problem, best, self.minima, is_users)
         problem.record(best.values[problem.free], best.cost)
         descents = max(sum(search.descents for search in self.searches), best.hits)
         details = {"search": {"starts": descents, "times_found": best.hits}}
         return Solution(best.values[problem.free], best.message, details, warnings)
 
-    def _is_minimum(self, finalist: Finalist) -> bool:
-        return self.problem.check(Solution(finalist.values[self.problem.free])).converged
+    def _against_start(self, started: Minimum, best: Minimum) -> tuple[Minimum, list[str]]:
+        """The start's minimum gives way only to one that is clearly better, and no less sound."""
+        lead = best.lead_over(started) - best.charge * best.is_natural
+        kept = replace(started, hits=best.hits if abs(lead) < 10 * SAME else 1)
+        if lead < SAME or not best.is_natural:
+            return kept, []
+        problem, faults = self.problem, self._faults(started)
+        if lead <= DECISIVE:
+            return kept if faults < inf else best, []
+        better = [one for one in self.minima if one.lead_over(started) > DECISIVE + one.charge]
+        better.sort(key=lambda one: one.rank(self.dof))
+        if sound := next((one for one in better if faults == inf or self._faults(one) <= faults), None):
+            return sound, [
+                f"The given start leads to a minimum at {shown(problem, started)} that is worse by "
+                f"{sound.lead_over(started):.3g} in chi-square, so the better one is reported. "
+                "To stay near the start, use the solver levenberg_marquardt or set bounds."
+            ]
+        return kept, [
+            f"The cost is lower, by {lead:.3g} in chi-square, near {shown(problem, best)}. "
+            "That is no well-determined minimum, so the one that the given start leads to is reported."
+        ]
 
-    def _doubts(self, best: Finalist, is_users: bool) -> list[str]:
-        doubts = []
-        if best.artefact is not None and not best.is_natural:
-            if not self.problem.layout.bounded:
-                doubts.append(f"The search found no other minimum than this curve with {best.artefact.text}.")
-        elif best.hits < 2 and not is_users:
-            doubts.append(
-                "The search reached this minimum only once, so a better one may exist. "
-                "Give starts or bounds, or raise the effort of the solver multistart."
-            )
-        others = sorted((one for one in self.finalists if one is not best), key=lambda one: one.cost)
-        expects_outliers = self.problem.objective.loss.is_robust
-        for other in others:
-            if other.artefact is not None and other.artefact.is_spike and expects_outliers:
-                continue
-            if (
-                other.artefact is not None
-                and not other.is_natural
-                and self._lead(other, best) > 2.5 * DECISIVE
-            ):
-                doubts.append(
-                    f"A curve with {other.artefact.text} fits better, by {self._lead(other, best):.3g} in "
-                    f"chi-square, and was set aside. If you mean it, start from {self._shown(other)}."
-                )
-                break
-        for other in others:
-            if other.is_natural and self._is_rival(best, other):
-                doubts.append(
-                    "A different curve fits about as well "
-                    f"(chi-square differs by {self._lead(best, other):+.2g}), "
-                    f"at {self._shown(other)}. The errors do not allow for it; bounds can rule one out."
-                )
-                break
-        return doubts
-
-    def _is_rival(self, best: Finalist, other: Finalist) -> bool:
-        lead = self._lead(best, other)
-        if lead > CLOSE or other.cost == best.cost:
-            return False
-        problem = self.problem
-        squared = problem.replace(objective=problem.objective.squared)
-        here, there = (squared.residuals(one.values[problem.free]) for one in (best, other))
-        # Within one basin the curves' distance equals the difference in chi-square.
-        return bool((here - there) @ (here - there) > best.variance * (CLOSE + 2 * max(lead, 0)))
-
-    def _shown(self, finalist: Finalist) -> str:
-        curve = self.problem.curve
-        parameters = curve.report(finalist.values)[0]
-        return listing([f"{curve.names[index]}={parameters[index]:.6g}" for index in self.problem.free], 12)
+    def _faults(self, minimum: Minimum) -> float:
+        """How many directions the data leave open there; infinite if it is no minimum."""
+        verdict = self.problem.check(Solution(minimum.values[self.problem.free]))
+        if not verdict.converged:
+            return inf
+        return verdict.inflation > PLAINLY_FULL_RANK if verdict.null is None else verdict.null.shape[1]
 
     def _nowhere_finite(self) -> FitError:
         problem = self.problem

@@ -13,10 +13,11 @@ from functools import lru_cache, reduce
 from operator import add
 from typing import NamedTuple
 
-from fitkit.formula import WAVES, Node, Op, in_order, is_linear
+from fitkit.formula import Node, Op, in_order, is_linear
 from fitkit_iterative.multistart.forms import (
     SUMS,
     Form,
+    angle_of,
     form_of,
     known_part,
     names_in,
@@ -40,7 +41,7 @@ class Role(Enum):
 
 _RATES = (Op.EXP, Op.EXPM1)
 _SIGMOIDS = (Op.TANH, Op.ARCTAN, Op.ERF, Op.ERFC, Op.SINH, Op.COSH, Op.ARCSINH, Op.LOG1P, Op.ERFCX)
-_CONFINED = (Op.ARCSIN, Op.ARCCOS, Op.ARCTANH, Op.ARCCOSH, Op.LOG, Op.FLOOR, Op.GAMMA, Op.LGAMMA)
+_CONFINED = (Op.ARCSIN, Op.ARCCOS, Op.ARCTANH, Op.ARCCOSH, Op.LOG, Op.GAMMA, Op.LGAMMA)
 _COMPARISONS = (Op.LESS, Op.LESS_EQUAL, Op.EQUAL, Op.MIN, Op.MAX, Op.ARCTAN2)
 
 
@@ -145,8 +146,10 @@ def _sites(root: Node) -> Iterator[Site]:
             yield Site(role, term, (*terms[:index], *terms[index + 1 :]), node is root)
         if node.op is Op.POWER:
             yield Site(Role.EXPONENT, node.args[1])
-        elif node.op in WAVES or node.op in _RATES:
-            yield Site(Role.FREQUENCY if node.op in WAVES else Role.RATE, node.args[0])
+        elif (angle := angle_of(node)) is not None:
+            yield Site(Role.FREQUENCY, angle)
+        elif node.op in _RATES:
+            yield Site(Role.RATE, node.args[0])
         elif node.op in _SIGMOIDS or node.op in _CONFINED:
             yield Site(Role.WIDTH, node.args[0], is_weak=node.op is Op.LOG)
     yield Site(Role.AMPLITUDE, root)

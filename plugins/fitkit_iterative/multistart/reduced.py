@@ -6,12 +6,11 @@ import numpy as np
 
 from fitkit.kernels import examine_batch
 from fitkit.plugin import Array, Data, FormulaCurve, Indices, Objective, Problem
+from fitkit_iterative.multistart.constants import LAP, LAPS_AHEAD
 from fitkit_iterative.multistart.projection import room_for, solve_linear, step_all
 from fitkit_iterative.trust_region import TRIAL, workspace
 
 _NONE = np.empty(0, dtype=np.int64)
-
-_LAP = 6
 
 
 class ReducedProblem(ABC):
@@ -79,9 +78,9 @@ class ReducedProblem(ABC):
             going = step_all(
                 triangles, trials, owners, self.order, *bounds, *memory, self.noise, self.floor, settled
             )
-            if step % _LAP == 0:
+            if step % LAP == 0:
                 members = owners[:going]
-                rows = np.flatnonzero(costs[members] - 12 * (earlier - costs)[members] <= bar)
+                rows = np.flatnonzero(costs[members] - LAPS_AHEAD * (earlier - costs)[members] <= bar)
                 going, earlier = len(rows), costs.copy()
                 owners, trials = members[rows], trials[rows]
             if not going:

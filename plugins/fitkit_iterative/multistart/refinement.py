@@ -1,6 +1,6 @@
 """Take a search's minimum to a minimum of the problem itself, with its loss, its noise and all its points."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import pi, sqrt
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from fitkit.kernels import factor
 from fitkit.plugin import Array, Huber, Objective, Problem, Solution, Solver
 from fitkit_iterative.levenberg_marquardt import LevenbergMarquardt, LevenbergMarquardtOptions
-from fitkit_iterative.multistart.artefacts import Artefact
+from fitkit_iterative.multistart.minimum import Minimum
 from fitkit_iterative.multistart.samples import MEDIAN_TO_DEVIATION, reweighted
 from fitkit_iterative.multistart.space import SearchSpace
 
@@ -18,27 +18,7 @@ _brief = LevenbergMarquardt(LevenbergMarquardtOptions(max_iterations=60))
 _NONE = np.empty(0, dtype=np.int64)
 
 
-@dataclass(eq=False)
-class Finalist:
-    values: Array
-    cost: float
-    hits: int = 1
-    artefact: Artefact | None = None
-    message: str = ""
-    is_final: bool = True
-    """False if the descent was cut short, which is enough to compare it with others."""
-
-    variance: float = 1.0
-    """Of the weighted noise, as this fit shows it."""
-    unit: float = 1.0
-    """The cost that counts as 1 in chi-square."""
-
-    @property
-    def is_natural(self) -> bool:
-        return self.artefact is None or self.artefact.is_asked
-
-
-def refine(space: SearchSpace, values: Array, is_brief: bool = False) -> Finalist | None:
+def refine(space: SearchSpace, values: Array, is_brief: bool = False) -> Minimum | None:
     """None if the model is undefined there."""
     problem = space.problem
     is_smoothed = is_brief and not problem.objective.loss.is_smooth
@@ -61,7 +41,7 @@ def refine(space: SearchSpace, values: Array, is_brief: bool = False) -> Finalis
     variance = _variance(problem, values, cost)
     # Near its minimum, a sum of absolute normal residuals rises by sqrt(pi/8) deviations for each unit.
     unit = sqrt(pi / 8 * variance) if not problem.objective.loss.is_smooth else variance
-    return Finalist(values, cost, 1, None, message, is_final, variance, unit)
+    return Minimum(values, cost, message=message, is_final=is_final, variance=variance, unit=unit)
 
 
 def _descend(solver: Solver, problem: Problem, objective: Objective, values: Array) -> tuple[Array, str]:

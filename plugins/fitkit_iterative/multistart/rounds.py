@@ -1,34 +1,23 @@
 """The search proper: draw, screen and descend, with more effort until the best minimum repeats."""
 
-from dataclasses import dataclass, field
 from itertools import combinations
 
 import numpy as np
 
-from fitkit.plugin import Array, Indices
-from fitkit_iterative.multistart.artefacts import Artefact, ArtefactFinder
-from fitkit_iterative.multistart.axes import looks_like_noise
+from fitkit.plugin import Array, Indices, Leftover, leftover_in
+from fitkit_iterative.multistart.artefacts import ArtefactFinder
+from fitkit_iterative.multistart.constants import (
+    DRAWS,
+    GROWTH,
+    MANY_TERMS,
+    MOST_GROWTH,
+    REDRAWS,
+    REPEATS,
+    SAME,
+    STEPS,
+)
 from fitkit_iterative.multistart.draws import FormulaSampler, Sampler
-
-_STEPS = 40
-_MANY = 8
-
-
-@dataclass(eq=False)
-class Minimum:
-    values: Array
-    cost: float
-    hits: int = 1
-    """How many descents ended here."""
-    artefact: Artefact | None = None
-    is_judged: bool = False
-    is_like_noise: bool | None = None
-    twins: list[Array] = field(default_factory=list)
-    """Other values of the same cost, of which one may be free of the artefact."""
-
-    @property
-    def is_natural(self) -> bool:
-        return self.artefact is None or self.artefact.is_asked
+from fitkit_iterative.multistart.minimum import Minimum
 
 
 class Search:
@@ -47,7 +36,7 @@ class Search:
         is_kinked = isinstance(self.sampler, FormulaSampler) and not self.reduced.problem.curve.smooth
         given = leader = self.leader()
         calm, growth, exchanged = 0, effort, None
-        if given is not None and self._looks_like_noise(given):
+        if given is not None and self.leftover(given) < Leftover.STRUCTURE:
             growth = effort / 2
         for round_ in range(16 + 2 * size):
             chosen = [self._fresh(growth)]
@@ -66,27 +55,30 @@ class Search:
             if leader is None:
                 if round_ > 5:
                     return
-                growth *= 1.5
+                growth *= GROWTH
                 continue
             calm = calm + 1 if leader.cost > before - 50 * self.tolerance(leader.cost) else 0
             if leader.cost <= 1e4 * self.reduced.floor and leader.hits > 1:
                 return
             patience = (size > 1) + (size > 3) + (size > 5) + several + 2 * is_kinked
-            if not (leader.is_natural and self._looks_like_noise(leader)):
+            left = self.leftover(leader) if leader.is_natural else Leftover.STRUCTURE
+            if left is Leftover.STRUCTURE:
                 patience += 1 + (size > 1) + several
+            elif left is Leftover.CORRELATED:
+                patience += (size > 1) + several
             elif leader is given:
                 patience //= 2
             if size > 2 and self._is_crowded(leader):
                 patience += 2
-            if calm >= patience + (0 if leader.hits > 2 else 2 if leader.hits == 2 else 4):
+            if calm >= patience + 2 * max(REPEATS - leader.hits, 0):
                 return
             if calm:
-                growth = min(1.5 * growth, 5 * effort * self.thrift**2)
+                growth = min(GROWTH * growth, MOST_GROWTH * effort * self.thrift**2)
             self.sampler.follow(leader.values)
 
     def from_partial_start(self, started: Indices, effort: float) -> Array | None:
         """The best minimum reached with the started parameters at their starts and the rest drawn."""
-        values = np.tile(self.template, (int(48 * self.dimensions * effort) + 8, 1))
+        values = np.tile(self.template, (int(DRAWS * self.dimensions * effort) + 8, 1))
         wanted = np.ones(values.shape, dtype=bool)
         wanted[:, started] = False
         self.sampler.draw(values, wanted)
@@ -99,12 +91,12 @@ class Search:
 
     def tolerance(self, cost: float) -> float:
         """The difference below which two costs are those of one minimum."""
-        return cost * min(1e-3 / self.reduced.dof, 1e-5) + 1e4 * self.reduced.floor
+        return cost * min(SAME / self.reduced.dof, 1e-5) + 1e4 * self.reduced.floor
 
     def descend(self, starts: Array, bar: float = np.inf) -> tuple[Array, Array]:
         if not len(starts):
             return starts, np.empty(0)
-        points, costs = self.reduced.descend(starts, _STEPS, bar)
+        points, costs = self.reduced.descend(starts, STEPS, bar)
         self.descents += len(starts)
         for index in np.argsort(costs).tolist():
             if costs[index] < np.inf:
@@ -133,28 +125,34 @@ class Search:
     def leader(self) -> Minimum | None:
         """The best natural minimum, or else the best."""
         self.minima.sort(key=lambda minimum: minimum.cost)
-        natural = (minimum for minimum in self.minima if self.judged(minimum).is_natural)
-        return next(natural, self.minima[0] if self.minima else None)
+        dof, best = self.reduced.dof, None
+        for minimum in self.minima:
+            if best is not None and (False, minimum.cost) >= best.rank(dof):
+                break
+            best = min(best or minimum, self.judged(minimum), key=lambda one: one.rank(dof))
+        return best
 
     def _is_crowded(self, leader: Minimum) -> bool:
         """Whether other minima come close, as when a part of the curve fits only noise. More may hide."""
         variance = leader.cost / self.reduced.dof or 1.0
         return sum(0.01 < (other.cost - leader.cost) / variance < 10 for other in self.minima[:12]) > 1
 
-    def _looks_like_noise(self, minimum: Minimum) -> bool:
-        if minimum.is_like_noise is None:
-            residuals = self.reduced.residuals(minimum.values)
-            has_wild_point = np.abs(residuals).max() ** 2 > (
-                2 * np.log(len(residuals)) + 6
-            ) * minimum.cost / len(residuals)
-            minimum.is_like_noise = not has_wild_point and looks_like_noise(residuals, self.sampler.axes)
-        return minimum.is_like_noise
+    def leftover(self, minimum: Minimum) -> Leftover:
+        """One wild point counts as structure here, as it may be a narrow peak."""
+        if minimum.leftover is None:
+            reduced, residuals = self.reduced, self.reduced.residuals(minimum.values)
+            largest = np.abs(residuals).max() ** 2 * len(residuals) / (minimum.cost or 1.0)
+            if largest > 2 * np.log(len(residuals)) + 6:
+                minimum.leftover = Leftover.STRUCTURE
+            else:
+                minimum.leftover = leftover_in(residuals, reduced.data.x, len(reduced.order), False)
+        return minimum.leftover
 
     def _fresh(self, growth: float) -> Array:
-        if self.descents and len(self.sampler.groups) > _MANY:
+        if self.descents and len(self.sampler.groups) > MANY_TERMS:
             growth /= 8  # so many parts hardly ever all fall into place at once
         keep = int((3 + min(self.dimensions, 6)) * growth) + 1
-        values = np.tile(self.template, (int(48 * self.dimensions * growth * self.thrift) + 8, 1))
+        values = np.tile(self.template, (int(DRAWS * self.dimensions * growth * self.thrift) + 8, 1))
         wanted = np.ones(values.shape, dtype=bool)
         wanted[-1] = bool(self.descents)  # the curve's own guess runs once
         self.sampler.draw(values, wanted)
@@ -179,10 +177,12 @@ class Search:
         """Good minima with a part drawn again, or with a few parameters moved some way towards new draws."""
         groups, nonlinear, rng = self.sampler.groups, self.reduced.nonlinear, self.rng
         parts = self.sampler.parts
-        if 2 < len(parts) <= _MANY and not self._looks_like_noise(leader):  # two may have to move together
+        if (
+            2 < len(parts) <= MANY_TERMS and self.leftover(leader) > Leftover.NOISE
+        ):  # two may have to move together
             pair = [parts[index] for index in rng.choice(len(parts), 2, replace=False)]
             groups = [*groups, np.concatenate(pair)]
-        each = int(40 * growth * self.thrift) + 4
+        each = int(REDRAWS * growth * self.thrift) + 4
         count = each * (len(groups) + 2)
         others = [minimum.values for minimum in self.minima[:6] if minimum.is_natural]
         parents = np.array([leader.values] * max(2 * len(others), 1) + others)
@@ -200,9 +200,9 @@ class Search:
         keep = int(2.5 * growth) + 1
         chosen = [block * each + self._survivors(row, keep) for block, row in enumerate(costs[:-1])]
         if (
-            len(self.sampler.groups) > _MANY
+            len(self.sampler.groups) > MANY_TERMS
         ):  # a descent is dear here, so only the most promising parts are tried
-            chosen = [chosen[block][:2] for block in np.argsort(costs[:-1].min(axis=1))[: _MANY // 2]]
+            chosen = [chosen[block][:2] for block in np.argsort(costs[:-1].min(axis=1))[: MANY_TERMS // 2]]
         return np.asarray(values[np.concatenate([*chosen, [count - each + costs[-1].argmin()]])])
 
     def _exchanged(self, leader: Minimum) -> Array:

@@ -6,11 +6,12 @@ import numpy as np
 
 from fitkit.plugin import Array, Data, FitError, FormulaCurve, Indices, Problem
 from fitkit_iterative.multistart.artefacts import FormulaArtefacts
-from fitkit_iterative.multistart.axes import Axis
+from fitkit_iterative.multistart.axes import axes_of
 from fitkit_iterative.multistart.blackbox.artefacts import BlackBoxArtefacts
 from fitkit_iterative.multistart.blackbox.draws import BlackBoxSampler
 from fitkit_iterative.multistart.blackbox.reduced import ReducedBlackBox
 from fitkit_iterative.multistart.blackbox.structure import Structure
+from fitkit_iterative.multistart.constants import THRIFT
 from fitkit_iterative.multistart.draws import FormulaSampler
 from fitkit_iterative.multistart.plan import Role, plan_for
 from fitkit_iterative.multistart.reduced import ReducedFormula, ReducedProblem
@@ -28,7 +29,7 @@ class SearchSpace:
         self.order = slice(None) if order is None else order
         self.ordered = problem.data if order is None else problem.data.take(order)
         self.data = with_noise_weights(self.ordered, problem.objective)
-        self.axes = _axes_of(self.data)
+        self.axes = axes_of(self.data)
         curve = problem.curve
         self.structure = None
 
@@ -43,8 +44,13 @@ class SearchSpace:
             self.may_oscillate = True
 
     @property
+    def is_series(self) -> bool:
+        """Whether the curve has one predictor, and may be called at any of its values."""
+        return len(self.axes) == 1 and (self.structure is None or self.structure.is_pointwise)
+
+    @property
     def failure(self) -> FitError | None:
-        """The first error that the curve raised, if it was never finite in the structure."""
+        """The first error that the curve raised, if it was never finite where it was tried."""
         return None if self.structure is None or self.structure.probes else self.structure.reduced.failure
 
     def curve_at(self, values: Array) -> Array:
@@ -63,7 +69,7 @@ class SearchSpace:
 
     def search(self, data: Data, size: int, is_averaged: bool) -> Search:
         """A search of `data`, which are these with any weights, on about `size` points at most."""
-        whole = self.axes if data is self.data else _axes_of(data)
+        whole = self.axes if data is self.data else axes_of(data)
         reduced = (
             self.reduced(*thinned(data, size, is_averaged, self.rng)) if data.n > size else self.reduced(data)
         )
@@ -72,11 +78,7 @@ class SearchSpace:
             return Search(sampler, FormulaArtefacts(reduced, sampler.axes, whole), self.template, 1.0)
         blind = BlackBoxSampler(reduced, whole, self.rng)
         blind.parts = blind.groups = self.structure.parts
-        return Search(blind, BlackBoxArtefacts(reduced, blind.axes, whole), self.template, 0.6)
-
-
-def _axes_of(data: Data) -> list[Axis]:
-    return [Axis(data, row) for row in range(len(data.x))]
+        return Search(blind, BlackBoxArtefacts(reduced, blind.axes, whole), self.template, THRIFT)
 
 
 def _indices(curve: FormulaCurve, names: Sequence[str]) -> Indices:

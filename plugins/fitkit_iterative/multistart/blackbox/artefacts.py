@@ -3,7 +3,7 @@
 import numpy as np
 
 from fitkit.plugin import Array
-from fitkit_iterative.multistart.artefacts import Artefact, ArtefactFinder, unresolved
+from fitkit_iterative.multistart.artefacts import Artefact, ArtefactFinder, fast_wave
 from fitkit_iterative.multistart.blackbox.reduced import ReducedBlackBox
 
 
@@ -32,12 +32,16 @@ class BlackBoxArtefacts(ArtefactFinder):
             x = first + offsets * axis.spacing
             curve = self.curve.predict(x[None], values)
             bends = np.diff(np.diff(curve) / np.diff(offsets))
-            is_clear = np.abs(bends) > 1e-9 * np.abs(curve).max()
+            is_clear = np.abs(bends) > 1e-2 * np.ptp(
+                self.data.y
+            )  # or it is only rounding, or an integrator's error
             turns = offsets[1:-1][is_clear][np.flatnonzero(np.diff(bends[is_clear] > 0))]
             rates.append((len(turns) - 1) / np.ptp(turns) if len(turns) > spacings - 1 > 0 else 0.0)
         excess = float(np.median(rates))
         return (
-            unresolved(excess, self.is_bounded(self.reduced.nonlinear.tolist())) if excess > 1.005 else None
+            fast_wave(axis, excess, self.is_bounded(self.reduced.nonlinear.tolist()))
+            if excess > 1.005
+            else None
         )
 
     def pole(self, values: Array) -> Artefact | None:

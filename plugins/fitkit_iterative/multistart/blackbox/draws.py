@@ -34,7 +34,7 @@ class BlackBoxSampler(Sampler):
                 position = axis.at(here)
                 width = np.abs(axis.at(axis.near(here, rng.uniform(-1, 1, count))) - position)
                 width *= self.decades(count, -0.5, 0.5)
-                frequency = self.frequencies(row, count, 0.0, np.pi / self.whole[row].spacing)
+                frequency = self.frequencies(self.whole[row], count)
                 signs, spread = self.signs(count, 0.75), self.decades(count, -1.5, 1.5)
                 kinds = [
                     position,
@@ -76,7 +76,7 @@ class BlackBoxSampler(Sampler):
     @cached_property
     def _is_wavy(self) -> list[bool]:
         found = []
-        for row, axis in enumerate(self.whole):
-            peaks, chances = self._periodogram(False, row, 0.0, np.pi / axis.spacing)
-            found.append(bool(len(peaks) and chances[peaks * axis.span > 4 * np.pi].max(initial=0) > 0.35))
+        for axis in self.whole:
+            peaks, powers = self.periodogram(False, axis, 0.0, axis.highest)
+            found.append(bool(powers[peaks * axis.span > 4 * np.pi].max(initial=0) > 0.2 * powers.sum()))
         return found
