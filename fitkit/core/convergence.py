@@ -1,6 +1,6 @@
 """The engine's own test of a minimum. No tolerance in it is absolute."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf, isfinite, sqrt
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,6 +10,7 @@ from fitkit.arrays import EPSILON, Array, Mask
 from fitkit.core.batch import Batch
 from fitkit.core.design import RANK_TOLERANCE
 from fitkit.core.evaluators import VANISHING
+from fitkit.core.jumps import Jumps
 from fitkit.core.least_absolute import least_absolute
 
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ COST_TOLERANCE = 1e-9
 _DIFFERENCES_RANK_TOLERANCE = 2e-8
 PLAINLY_FULL_RANK = 1e12
 """A variance inflation below which no closer look at the rank is needed."""
+_LEVEL_WIDENING = 1.2
+"""So that two standard errors hold the whole gap in which an edge lies, though it is only sampled."""
 EXACT = 100.0
 """A fit is exact when its cost is within this factor of rounding error."""
 
@@ -43,6 +46,8 @@ class Verdict:
     """A cost that is only rounding error."""
     inflation: float = 1.0
     """The largest factor by which the other parameters raise one parameter's variance."""
+    has_jumps: bool = False
+    """Whether some values move a jump, so that their errors come from the cost and not from derivatives."""
 
 
 def allowance(cost: Any, size: Any, n: Any) -> tuple[Any, Any]:
@@ -107,8 +112,11 @@ def judge(problem: "Problem", values: Array) -> Verdict:
         return plain
     with np.errstate(all="ignore"):
         verdict = judge_factor(problem, values, problem.examine(values)[0][0])
-        if not verdict.converged and not problem.curve.smooth and isfinite(verdict.cost):
-            verdict.converged = step_along_kink(problem, values, verdict) is None
+        if not problem.curve.smooth and isfinite(verdict.cost):
+            is_open = not verdict.converged or verdict.null is not None
+            if is_open and (at_jumps := _judge_jumps(problem, values, verdict)):
+                return at_jumps
+            verdict.converged = verdict.converged or step_along_kink(problem, values, verdict) is None
         if verdict.cost <= EXACT * verdict.rounding and not problem.is_linear:
             return _judge_exact(problem, values, verdict)
     return verdict
@@ -122,6 +130,29 @@ def _if_plain_minimum(problem: "Problem", values: Array) -> Verdict | None:
         if passes:
             return Verdict(True, measures[0], roots[0], rounding=rounding, inflation=measures[3])
     return None
+
+
+def _judge_jumps(problem: "Problem", values: Array, verdict: Verdict) -> Verdict | None:
+    """None unless some values move a jump. The others are then judged with those held."""
+    if problem.curve.searched or not np.isfinite(verdict.root).all():  # a searched place has its own profile
+        return None
+    variance = verdict.cost / max(problem.data.n - len(values), 1) + verdict.rounding
+    variance = 1.0 if problem.objective.scale_is_known(problem.data) else variance
+    jumps = Jumps(problem, values, variance)
+    if not len(jumps.places):
+        return None
+    factor = problem.factor(values)
+    factor[:, jumps.places] = 0.0
+    held = judge_factor(problem, values, factor)
+    if held.null is None or held.null.shape[1] > len(jumps.places):
+        return None
+    spread, gain = jumps.spread()
+    moves = np.zeros((len(values), len(jumps.places)))
+    moves[jumps.places] = spread * (_LEVEL_WIDENING / sqrt(variance))
+    moves -= held.root @ ((jumps.jacobian @ held.root).T @ (jumps.jacobian @ moves))  # the others follow
+    if held.converged and gain > variance:
+        held.converged, held.reason = False, "a jump of the curve has a better place nearby"
+    return replace(held, root=np.hstack([held.root, moves]), null=None, has_jumps=True)
 
 
 def _judge_exact(problem: "Problem", values: Array, verdict: Verdict) -> Verdict:

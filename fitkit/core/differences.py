@@ -54,6 +54,7 @@ def _slope(curve_at: Callable[[float], Array], value: float, centre: Array, low:
     """A step in proportion to the value is too small near 0 and too large for a peak at 1e9, so adapt it."""
     rounding = EPSILON * sqrt(centre @ centre)
     step = _STEP * (abs(value) or 1.0)
+    widest = max(abs(value), 1.0, 1e6 * rounding)  # a value with no effect may still make the curve slow
     best, least_error, is_level = np.zeros_like(centre), inf, False
     for _ in range(8):
         step = min(step, (high - low) / 4)
@@ -76,6 +77,8 @@ def _slope(curve_at: Callable[[float], Array], value: float, centre: Array, low:
                 best, step = slope, step / 1e3
             continue
         is_level = not change
+        if is_level and step >= widest:
+            break
         noise = rounding / change if change else inf
         truncation = min(curvature / change, 1e100) ** 2 if curvature > 8 * rounding and change else 0.0
         if noise + truncation < least_error:
@@ -85,5 +88,6 @@ def _slope(curve_at: Callable[[float], Array], value: float, centre: Array, low:
         if least_error < 2e-9:
             break
         step *= min(noise / 1e-11, 1e6) if noise > truncation else sqrt(1e-10 / truncation)
+        step = min(step, widest) if is_level else step
         step = max(step, 16 * EPSILON * abs(value))
     return best

@@ -37,6 +37,8 @@ def within_bounds(estimate: Estimate, limits: Array, parameters: np.ndarray) -> 
 
 def can_profile(estimate: Estimate) -> bool:
     """False where the rise in cost that is sought would be lost in rounding, as in an exact fit."""
+    if estimate.verdict.has_jumps:  # no refit would move them, and their errors are the cost's own already
+        return False
     cost, rounding = estimate.verdict.cost, estimate.verdict.rounding
     blur = rounding if not estimate.objective.loss.is_smooth else rounding + 2 * sqrt(rounding * cost)
     return estimate.cost_unit > 100 * blur and bool(np.isfinite(estimate.information.root).all())

@@ -24,6 +24,7 @@ from fitkit.core.early_stop import Leftover, is_only_noise_left, leaves_only_noi
 from fitkit.core.formula_curve import FormulaCurve, predictor_rows
 from fitkit.core.function_curve import FunctionCurve
 from fitkit.core.joint_curve import data_of_part
+from fitkit.core.jumps import Jumps
 from fitkit.core.least_absolute import least_absolute
 from fitkit.core.link import IDENTITY, LINKS, LOG, LOGIT, Link
 from fitkit.core.loss import Huber, robust_scale
@@ -64,6 +65,7 @@ __all__ = [
     "FunctionCurve",
     "Huber",
     "Indices",
+    "Jumps",
     "Leftover",
     "LinearCurve",
     "Link",

@@ -94,7 +94,7 @@ def fault(kind, seed):
     if kind == "epoch" and not (x[0] < fit.params["t0"] < x[-1] and fit.stderr["t0"] < truth["P"] / 20):
         return f"the epoch is {fit.params['t0']}"
     if kind == "step":
-        (low, high), after = fit.intervals()["edge"], x.searchsorted(truth["edge"])
+        (low, high), after = fit.interval()["edge"], x.searchsorted(truth["edge"])
         if not (low <= x[after - 1] and x[after] <= high <= low + 3 * (x[1] - x[0])):
             return f"the edge's interval is {low} to {high}"
     return None

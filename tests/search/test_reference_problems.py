@@ -50,7 +50,9 @@ def as_function(problem, names):
 def test_nist_problems_reach_the_certified_minimum(nist, seed):
     fits = {one["name"]: fitkit.fit(one["formula"], one["x"], one["y"], seed=seed) for one in nist}
     assert [one["name"] for one in nist if not is_certified(fits[one["name"]], one)] == []
-    assert [name for name, fit in fits.items() if fit.warnings] == []
+    # Kirby2's certified residuals are a smooth curve, with hardly any noise on it.
+    warned = [(name, "keep a pattern" in text) for name, fit in fits.items() for text in fit.warnings]
+    assert warned == [("Kirby2", True)]
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -109,11 +109,13 @@ def test_an_alias_is_returned_only_if_asked_for(form):
         assert not fit.warnings
 
 
-def test_bounds_open_frequencies_above_the_median_spacing():
+@either_form
+def test_uneven_points_have_no_highest_frequency_but_a_scan_has(form):
     x = np.sort(np.random.default_rng(0).uniform(0, 10, 60))
     y = simulate(WAVE, x, 0.1, a=2, w=90, p=1, c=0)
-    assert abs(fitkit.fit(WAVE, x, y).params["w"]) <= np.pi / np.median(np.diff(x))
-    assert_recovers(fitkit.fit(WAVE, x, y, params={"w": {"min": 0, "max": 150}}), 0.001, w=90)
+    assert_recovers(fitkit.fit(form(WAVE), x, y), 0.001, w=90)
+    y = simulate(WAVE, x, 0.1, a=2, w=3000, p=1, c=0)
+    assert_recovers(fitkit.fit(WAVE, x, y, params={"w": {"min": 0, "max": 4000}}), 0.001, w=3000)
 
 
 @either_form
@@ -171,7 +173,8 @@ def test_a_start_gives_way_only_to_a_clearly_better_minimum(start):
 
 def test_a_rival_curve_draws_a_warning():
     assert any("about as well" in warning for warning in fitkit.fit(PEAK, X, two_bumps(1.005)).warnings)
-    assert not fitkit.fit(PEAK, X, two_bumps(1.5)).warnings
+    (only,) = fitkit.fit(PEAK, X, two_bumps(1.5)).warnings
+    assert "keep a pattern" in only
 
 
 def test_starts_decide_the_order_of_like_parts():

@@ -54,13 +54,19 @@ LATTICE_TOLERANCE = 0.05
 WINDOWS = (8, 4, 2)
 """A wave whose frequency drifts is found in an eighth of the range, and followed outwards."""
 
+# Jumps.
+JUMP_REACHES = (300.0, 30.0, 30.0, 3.0)
+"""How far each try at placing a jump looks, in steps that take it past one point."""
+
 # Curves that can only be called.
 THRIFT = 0.6
 """Scales their candidates in a round, as each costs calls in Python."""
-COSTLY = 500
-"""Python's own calls within one call of the curve, above which it must be iterating, as an integrator is."""
-FIRST_ALLOWANCE = 100_000
-"""Of such calls, before the curve's usual work is known: some hundredths of a second."""
+COSTLY = 400
+"""Python's own calls within one call of the curve, above which fewer candidates are tried."""
+FIRST_ALLOWANCE = 10_000_000
+"""Of such calls, for a first one that may compile the function: some seconds."""
+LEAST_ALLOWANCE = 20_000
+"""For any later one: some hundreds of an integrator's steps."""
 PATIENCE = 10
 """The multiple of its usual work after which a call is abandoned."""
 QUIET_SECONDS = 5.0

@@ -16,8 +16,7 @@ from fitkit_iterative.multistart.plan import Role, plan_for
 
 
 def is_settled(problem: Problem, solution: Solution) -> bool:
-    verdict = problem.check(solution)
-    return verdict.converged and verdict.null is None and is_only_noise_left(problem, solution.values)
+    return is_only_noise_left(problem, solution.values) and problem.check(solution).converged
 
 
 def may_have_turned(problem: Problem, values: Array) -> bool:

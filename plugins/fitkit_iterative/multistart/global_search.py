@@ -14,6 +14,7 @@ from fitkit.plugin import (
     Array,
     Data,
     FitError,
+    FormulaCurve,
     Leftover,
     Objective,
     Problem,
@@ -22,6 +23,7 @@ from fitkit.plugin import (
     named_rows,
 )
 from fitkit_iterative.levenberg_marquardt import LevenbergMarquardt
+from fitkit_iterative.multistart.blackbox.metering import Meter
 from fitkit_iterative.multistart.constants import (
     CLOSE,
     DECISIVE,
@@ -37,7 +39,7 @@ from fitkit_iterative.multistart.constants import (
 from fitkit_iterative.multistart.doubts import doubts, shown
 from fitkit_iterative.multistart.equivalents import Equivalents
 from fitkit_iterative.multistart.minimum import Minimum
-from fitkit_iterative.multistart.refinement import refine
+from fitkit_iterative.multistart.refinement import place_jumps, refine
 from fitkit_iterative.multistart.rounds import Search
 from fitkit_iterative.multistart.samples import without_outliers
 from fitkit_iterative.multistart.space import SearchSpace
@@ -45,7 +47,11 @@ from fitkit_iterative.multistart.space import SearchSpace
 
 class GlobalSearch:
     def __init__(self, problem: Problem, effort: float) -> None:
-        self.problem, self.effort = problem, effort
+        self.given = self.problem = problem
+        self.effort, self.meter = effort, None
+        if not isinstance(problem.curve, FormulaCurve):
+            self.meter = Meter(problem.curve, problem.layout.all_started)
+            self.problem = problem.replace(curve=self.meter.curve)
         self.sample = max(SAMPLE, POINTS_FOR_A_PARAMETER * len(problem.free))
         self.dof = max(problem.data.n - len(problem.free), 1)
         self.minima: list[Minimum] = []
@@ -55,9 +61,10 @@ class GlobalSearch:
     def decide(self, first: Solution | None) -> Solution:
         problem = self.problem
         if problem.is_linear or problem.kind == "absolute" or not problem.objective.link.is_identity:
-            return LevenbergMarquardt().solve(problem)
+            return first or LevenbergMarquardt().solve(self.given)
         with np.errstate(all="ignore"):
             self.space = space = SearchSpace(problem)
+            self.effort *= self.meter.thrift if self.meter else 1.0
             if first is not None:
                 self.started = refine(space, problem.expand(first.values))
             if not problem.objective.loss.is_robust:
@@ -67,6 +74,7 @@ class GlobalSearch:
             if self.started is None and not self.minima:
                 raise space.failure or self._nowhere_finite()
             self._settle()
+            self._place_jumps()
             return self._answer()
 
     def as_started(self, values: Array) -> Array:
@@ -241,6 +249,18 @@ class GlobalSearch:
                 self.minima.remove(nearest)
                 self._enter(final)
 
+    def _place_jumps(self) -> None:
+        """No descent moves a jump, so the best few minima may each be short of their own lowest cost."""
+        if self.problem.curve.smooth:
+            return
+        ranked = sorted(self.minima, key=lambda one: one.rank(self.dof))[:2]
+        for minimum in filter(None, [*ranked, self.started]):
+            if not place_jumps(self.space, minimum):
+                return
+        placed, self.minima = self.minima, []
+        for minimum in placed:
+            self._enter(minimum)
+
     def _differs(self, search: Search, values: Array) -> bool:
         """Whether a minimum draws another curve than the best, and is not just a slow descent towards it."""
         best = self._best()
@@ -288,7 +308,8 @@ class GlobalSearch:
         ):
             best = replace(best, values=moved.values, cost=moved.cost)
         warnings += doubts(problem, best, self.minima, is_users)
-        problem.record(best.values[problem.free], best.cost)
+        self.given.evaluations += problem.evaluations * (problem is not self.given)
+        self.given.record(best.values[problem.free], best.cost)
         descents = max(sum(search.descents for search in self.searches), best.hits)
         details = {"search": {"starts": descents, "times_found": best.hits}}
         return Solution(best.values[problem.free], best.message, details, warnings)

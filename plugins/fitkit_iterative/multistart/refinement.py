@@ -6,8 +6,9 @@ from math import pi, sqrt
 import numpy as np
 
 from fitkit.kernels import factor
-from fitkit.plugin import Array, Huber, Objective, Problem, Solution, Solver
+from fitkit.plugin import Array, Huber, Jumps, Objective, Problem, Solution, Solver
 from fitkit_iterative.levenberg_marquardt import LevenbergMarquardt, LevenbergMarquardtOptions
+from fitkit_iterative.multistart.constants import JUMP_REACHES
 from fitkit_iterative.multistart.minimum import Minimum
 from fitkit_iterative.multistart.samples import MEDIAN_TO_DEVIATION, reweighted
 from fitkit_iterative.multistart.space import SearchSpace
@@ -42,6 +43,23 @@ def refine(space: SearchSpace, values: Array, is_brief: bool = False) -> Minimum
     # Near its minimum, a sum of absolute normal residuals rises by sqrt(pi/8) deviations for each unit.
     unit = sqrt(pi / 8 * variance) if not problem.objective.loss.is_smooth else variance
     return Minimum(values, cost, message=message, is_final=is_final, variance=variance, unit=unit)
+
+
+def place_jumps(space: SearchSpace, minimum: Minimum) -> bool:
+    """Improve a minimum in the values that move a jump of the curve. False if none do."""
+    problem = space.problem
+    for reach in JUMP_REACHES:
+        jumps = Jumps(problem, minimum.values[problem.free], minimum.variance)
+        if not len(jumps.places):
+            return reach != JUMP_REACHES[0]
+        values = problem.expand(jumps.improved(reach))
+        rest = problem.replace(start=values, hold={at: values[at] for at in problem.free[jumps.places]})
+        values = rest.expand(_thorough.solve(rest).values if len(rest.free) else rest.start)
+        if (cost := _cost(problem, values)) <= minimum.cost * (1 + 1e-9):
+            minimum.values, minimum.cost, minimum.message = values, cost, ""
+            variance = _variance(problem, values, cost)
+            minimum.unit, minimum.variance = minimum.unit * variance / minimum.variance, variance
+    return True
 
 
 def _descend(solver: Solver, problem: Problem, objective: Objective, values: Array) -> tuple[Array, str]:

@@ -53,12 +53,14 @@ class BlackBoxArtefacts(ArtefactFinder):
         return self.pole_within(values, self.grid[:, top], self.grid[:, top + 2])
 
     def terms(self, values: Array, x: Array) -> Array:
-        point, linear = values.copy(), self.reduced.linear
-        point[linear] = 0.0
-        rest = self.curve.predict(x, point)
-        rows = np.empty((len(linear), x.shape[1]))
-        for row, index in enumerate(linear):
+        reduced = self.reduced
+        base = values.copy()
+        base[reduced.linear] = np.clip(0.0, reduced.low, reduced.high)[reduced.linear]
+        rest = self.curve.predict(x, base)
+        rows = np.zeros((len(reduced.linear), x.shape[1]))
+        for row, index in enumerate(reduced.linear):
+            point = base.copy()
             point[index] = values[index]
-            rows[row] = self.curve.predict(x, point) - rest
-            point[index] = 0.0
+            if point[index] != base[index]:
+                rows[row] = (self.curve.predict(x, point) - rest) / (1 - base[index] / point[index])
         return rows

@@ -14,8 +14,8 @@ from fitkit_iterative.multistart.reduced import ReducedProblem
 class BlackBoxSampler(Sampler):
     """Tries each parameter as a position, a width, a rate, a frequency, a size of y and a pure number."""
 
-    KINDS = np.array([3.0, 2.5, 2.5, 0.7, 0.7, 0.5, 0.5, 0.4, 3.0, 0.8, 0.5, 0.6, 0.5, 1.0, 1.0])
-    WAVES, RELATED = slice(4, 7), slice(13, None)
+    KINDS = np.array([3.0, 2.5, 2.5, 0.7, 0.7, 0.5, 0.5, 0.4, 3.0, 0.8, 0.5, 0.6, 0.5, 0.6, 1.0, 1.0])
+    WAVES, RELATED = slice(4, 7), slice(14, None)
 
     def __init__(self, reduced: ReducedProblem, whole: Sequence[Axis], rng: np.random.Generator) -> None:
         super().__init__(reduced, whole, rng)
@@ -51,6 +51,7 @@ class BlackBoxSampler(Sampler):
                     self.any_size(count),
                     np.log(np.abs(y[points])) * rng.choice([1, 1, 1 / np.log(10)], count)
                     + rng.normal(0, 2, count),
+                    np.abs(position) / width,  # as the quality of a resonance is
                     values[:, index] * self.decades(count, -1, 1),
                     kin * self.decades(count, -0.3, 0.3),
                 ]

@@ -7,7 +7,8 @@ import numpy as np
 from fitkit.plugin import Array, Data, FitError, Indices, Mask, Problem
 from fitkit_iterative.multistart.reduced import ReducedProblem
 
-_HUGE = 2.0**60  # a linear parameter this large leaves the rest of the curve in its rounding
+_HUGE = 2.0**60
+"""A linear parameter this large leaves the rest of the curve in its rounding."""
 _STEP = 1e-7
 _CHUNK = 1 << 21
 
@@ -34,9 +35,10 @@ class ReducedBlackBox(ReducedProblem):
         self._steady: tuple[Mask, Array] | None = None
 
     def call(self, x: Array, values: Array) -> Array:
-        self.problem.evaluations += 1
         try:
-            return self.problem.curve.predict(x, values)
+            if not self.problem.layout.bounded or ((self.low <= values) & (values <= self.high)).all():
+                self.problem.evaluations += 1
+                return self.problem.curve.predict(x, values)
         except FitError as error:
             self.failure = self.failure or error
         except (ArithmeticError, ValueError):
@@ -55,19 +57,22 @@ class ReducedBlackBox(ReducedProblem):
 
     def columns(self, values: Array, linear: Sequence[int] | Indices) -> Array:
         """For each candidate: a row for each of these linear parameters, and the curve where all are 0."""
-        points = values.copy()
-        points[:, linear] = 0.0
+        points, low, high = values.copy(), self.low[linear], self.high[linear]
+        points[:, linear] = base = np.clip(0.0, low, high)
+        probes = np.clip(base + np.where(high - base >= base - low, _HUGE, -_HUGE), low, high)
         rows = np.empty((len(values), len(linear) + 1, self.data.n))
         is_steady = np.zeros(len(linear) + 1, dtype=bool)
         if self._steady is not None:
             is_steady, rows[:] = self._steady
-        if not is_steady[-1]:
+        if not is_steady[-1] or base.any():
             rows[:, -1] = [self.curve_at(point) for point in points]
         for row, index in enumerate(linear):
             if not is_steady[row]:
-                points[:, index] = _HUGE
-                rows[:, row] = (np.array([self.curve_at(point) for point in points]) - rows[:, -1]) / _HUGE
-                points[:, index] = 0.0
+                points[:, index] = probes[row]
+                moved = np.array([self.curve_at(point) for point in points])
+                rows[:, row], points[:, index] = (moved - rows[:, -1]) / (probes[row] - base[row]), base[row]
+        if base.any():
+            rows[:, -1] -= base @ rows[:, :-1]
         return rows
 
     def hold_steady(self, is_steady: Mask, point: Array) -> None:

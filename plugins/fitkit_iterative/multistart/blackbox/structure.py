@@ -42,14 +42,28 @@ class Structure:
             )
         linear: list[int] = []
         for index in problem.free.tolist():
-            if self._is_linear([*linear, index]):
+            if self._stays_straight(index) and self._is_linear([*linear, index]):
                 linear.append(index)
         self.linear = np.array(linear, dtype=np.int64)
         self.nonlinear = np.setdiff1d(problem.free, self.linear)
         self._draws = values[1:25]
 
+    def _stays_straight(self, index: int) -> bool:
+        """Whether the curve is straight in a parameter over widening steps, before it gets huge ones."""
+        reduced = self.reduced
+        low, high = reduced.low[index], reduced.high[index]
+        for factor in (0.5, 30.0, 1e4):
+            for point, _ in self.probes[:3]:
+                points = np.tile(point, (3, 1))
+                far = np.clip(point[index] + factor * (point[index] or 1.0), low, high)
+                points[1:, index] = (point[index] + far) / 2, far
+                first, middle, last = map(reduced.curve_at, points)
+                if not np.abs(first - 2 * middle + last).max() <= 1e-9 * np.abs([first, last]).max():
+                    return False
+        return True
+
     def _is_linear(self, indices: list[int]) -> bool:
-        has_effect = False
+        has_effect, low, high = False, self.reduced.low[indices], self.reduced.high[indices]
         for turn, (point, _) in enumerate(self.probes):
             rows = self.reduced.columns(point[None], indices)[0]
             sizes = np.abs(rows).max(axis=1)
@@ -58,7 +72,7 @@ class Structure:
             balanced = (sizes[-1] or 1.0) / np.where(sizes[:-1] > 1e-100, sizes[:-1], 1.0)
             for coefficients in (point[indices], balanced * np.cos(turn + 2.4 * np.arange(len(indices)))):
                 moved = point.copy()
-                moved[indices] = coefficients
+                moved[indices] = coefficients = np.clip(coefficients, low, high)
                 error = np.abs(self.reduced.curve_at(moved) - coefficients @ rows[:-1] - rows[-1]).max()
                 if not error <= 1e-9 * (np.abs(coefficients) @ sizes[:-1] + sizes[-1]) + 1e-250:
                     return False
