@@ -58,6 +58,11 @@ class CurveFunction(ABC):
     def predict(self, x: Array, values: Array) -> Array:
         """The curve at each point."""
 
+    def predict_each(self, x: Array, rows: Array, out: Array) -> None:
+        """The same into `out` for each row of values. Override this if a loop has much overhead."""
+        for index, values in enumerate(rows):
+            out[index] = self.predict(x, values)
+
     def jacobian(self, x: Array, values: Array, wanted: Indices) -> Array | None:
         """A row of derivatives for each wanted value, or None to have them found by differences."""
         return None

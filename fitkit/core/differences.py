@@ -11,6 +11,8 @@ from fitkit.core.curve import Curve
 from fitkit.errors import FitError
 
 _STEP = 6e-6  # the cube root of the precision balances rounding against curvature
+_WIDENING, _JUMP = 300.0, 1e-4
+"""A step that changes nothing widens so much. If the curve then moves by this share, it has jumped."""
 
 
 def slopes_of(
@@ -56,7 +58,7 @@ def _slope(curve_at: Callable[[float], Array], value: float, centre: Array, low:
     step = _STEP * (abs(value) or 1.0)
     widest = max(abs(value), 1.0, 1e6 * rounding)  # a value with no effect may still make the curve slow
     best, least_error, is_level = np.zeros_like(centre), inf, False
-    for _ in range(8):
+    for _ in range(10):
         step = min(step, (high - low) / 4)
         near, far = value + step, value - step
         if far < low or near > high:
@@ -76,6 +78,8 @@ def _slope(curve_at: Callable[[float], Array], value: float, centre: Array, low:
             else:
                 best, step = slope, step / 1e3
             continue
+        if is_level and change > _JUMP * rounding / EPSILON:
+            break
         is_level = not change
         if is_level and step >= widest:
             break
@@ -87,7 +91,11 @@ def _slope(curve_at: Callable[[float], Array], value: float, centre: Array, low:
             break
         if least_error < 2e-9:
             break
-        step *= min(noise / 1e-11, 1e6) if noise > truncation else sqrt(1e-10 / truncation)
+        step *= (
+            min(noise / 1e-11, _WIDENING if is_level else 1e6)
+            if noise > truncation
+            else sqrt(1e-10 / truncation)
+        )
         step = min(step, widest) if is_level else step
         step = max(step, 16 * EPSILON * abs(value))
     return best

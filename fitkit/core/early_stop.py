@@ -128,7 +128,9 @@ def _standardised(batch: Batch, values: Array, spans: Indices, objective: Object
     found = []
     for index, row in enumerate(values):
         data = laid_out.data(index)
-        fitted = problem.heights(row) if data is problem.data else problem.curve.predict(data.x, row)
+        fitted = (
+            problem.heights(row) if data is problem.data and not index else problem.curve.predict(data.x, row)
+        )
         found.append(objective.standardised(data, fitted))
     return found[0] if len(found) == 1 else np.concatenate(found)
 

@@ -78,6 +78,19 @@ class FunctionCurve(Curve):
             )
         return np.full(x.shape[1], result, dtype=kind)
 
+    def predict_each(self, x: Array, rows: Array, out: Array) -> None:
+        argument, shape = x[0] if len(x) == 1 else x, x.shape[1:]
+        function, is_positional = self.function, self.signature.by_position == len(self.names)
+        call = function if is_positional else partial(self.signature.call, function)
+        with np.errstate(all="ignore"):
+            for index in range(len(rows)):
+                try:
+                    result = call(argument.copy(), *rows[index].flat)
+                except Exception:  # `predict` says what it means
+                    result = None
+                is_plain = type(result) is np.ndarray and result.shape == shape and result.dtype.kind == "f"
+                out[index] = result if is_plain else self.predict(x, rows[index])
+
     def jacobian(self, x: Array, values: Array, wanted: Indices) -> Array | None:
         if self._jacobian is None:
             return None

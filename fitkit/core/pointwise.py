@@ -28,9 +28,8 @@ def is_pointwise(curve: Curve, x: Array, values: Array, fitted: Array | None = N
 class FittedGrid:
     """A curve that declares nothing, as it was on the data's x when it was fitted."""
 
-    def __init__(self, curve: Curve, x: Array, values: Array) -> None:
-        self.curve, self.x, self.values = curve, x, values
-        self.fitted = curve.predict(x, values)
+    def __init__(self, curve: Curve, x: Array, values: Array, fitted: Array) -> None:
+        self.curve, self.x, self.values, self.fitted = curve, x, values, fitted
         self._last: tuple[Array, tuple[Array, Indices]] | None = None
 
     @lazy

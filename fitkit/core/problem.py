@@ -194,6 +194,9 @@ class Problem:
             self._last_heights = every.tobytes(), self.curve.predict(self.data.x, every)
         return self._last_heights[1]
 
+    def keep_heights(self, every: Array, heights: Array) -> None:
+        self._last_heights = every.tobytes(), heights
+
     def residuals(self, values: Array) -> Array:
         """One for each point, then one for each prior."""
         objective, data = self.objective, self.data
@@ -244,6 +247,13 @@ class Problem:
             else:
                 self._evaluator = SCORING if self.is_generalised_linear else NUMPY
         return self._evaluator
+
+    @property
+    def needs_differences(self) -> bool:
+        """Whether the cost is smooth in the curve, and that has no derivatives of its own."""
+        if self.evaluator is not NUMPY or not self.objective.loss.is_smooth:
+            return False
+        return self.curve.jacobian(self.data.x, self.expand(self.start), self.free) is None
 
     def factor(self, values: Array) -> Array:
         """The square upper triangle R of [Jacobian | residuals] = QR: all that a Newton step needs."""

@@ -69,7 +69,9 @@ class Estimate:
     @lazy
     def grid(self) -> FittedGrid | None:
         """None for a curve that vouches for itself at any x."""
-        return None if self.curve.pointwise else FittedGrid(self.curve, self.data.x, self.values)
+        if self.curve.pointwise:
+            return None
+        return FittedGrid(self.curve, self.data.x, self.values, self.problem.heights(self.values))
 
     @lazy
     def heights(self) -> Array:

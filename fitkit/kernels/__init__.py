@@ -5,8 +5,16 @@ and the vectorised `exp_into`, `log_into` and `sin_into`.
 """
 
 from fitkit.kernels.elementary import exp_into, log_into, sin_into
-from fitkit.kernels.examining import examine_batch, factor
-from fitkit.kernels.factoring import absorb, dot, invert_triangle, triangulate
+from fitkit.kernels.examining import examine_batch, factor, measure
+from fitkit.kernels.factoring import (
+    absorb,
+    difference,
+    dot,
+    invert_triangle,
+    place_steps,
+    squares_of,
+    triangulate,
+)
 from fitkit.kernels.interpreter import BLOCK, registers_for, run_block, run_scalars
 from fitkit.kernels.patterns import PROBES, grade, keep_slopes, outputs_of, pattern, z_order
 
@@ -14,6 +22,7 @@ __all__ = [
     "BLOCK",
     "PROBES",
     "absorb",
+    "difference",
     "dot",
     "examine_batch",
     "exp_into",
@@ -22,12 +31,15 @@ __all__ = [
     "invert_triangle",
     "keep_slopes",
     "log_into",
+    "measure",
     "outputs_of",
     "pattern",
+    "place_steps",
     "registers_for",
     "run_block",
     "run_scalars",
     "sin_into",
+    "squares_of",
     "triangulate",
     "z_order",
 ]

@@ -10,6 +10,24 @@ from fitkit.kernels.factoring import dot, invert_triangle, triangulate
 from fitkit.kernels.interpreter import registers_for
 
 
+@kernel(_nrt=False)
+def measure(
+    triangle: Array, values: Array, free: Indices, extent: float, root: Array, measures: Array
+) -> None:
+    """One member's `root` and `measures`, as `examine_batch` gives them. `extent` is the size of y."""
+    invert_triangle(triangle, root)
+    size, gain, inflation = len(root), 0.0, 0.0
+    for j in range(len(free)):
+        squares = 0.0
+        for i in range(j + 1):
+            squares += triangle[i, j] ** 2
+        gain += triangle[j, size] ** 2
+        extent += abs(values[free[j]]) * math.sqrt(squares)
+        inflation += squares * dot(root[j], root[j], size)
+    measures[0] = gain + triangle[size, size] ** 2
+    measures[1], measures[2], measures[3] = gain, extent, inflation
+
+
 @kernel
 def _examine(
     program: Indices,
@@ -24,25 +42,14 @@ def _examine(
     measures: Array,
 ) -> None:
     registers = registers_for(program)
-    size = program[0, 2] - 1
     for member in range(len(values)):
         in_x, in_y, count = spans[member, 0], spans[member, 1], spans[member, 2]
         triangle, root = triangles[member], roots[member]
         triangulate(program, registers, values[member], x, y, root_weights, in_x, in_y, count, triangle)
-        invert_triangle(triangle, root)
         y_squares = 0.0
         for i in range(in_y, in_y + count):
             y_squares += (y[i] * root_weights[i]) ** 2 if len(root_weights) else y[i] ** 2
-        gain, extent, inflation = 0.0, math.sqrt(y_squares), 0.0
-        for j in range(len(free)):
-            squares = 0.0
-            for i in range(j + 1):
-                squares += triangle[i, j] ** 2
-            gain += triangle[j, size] ** 2
-            extent += abs(values[member, free[j]]) * math.sqrt(squares)
-            inflation += squares * dot(root[j], root[j], size)
-        measures[member, 0] = gain + triangle[size, size] ** 2
-        measures[member, 1], measures[member, 2], measures[member, 3] = gain, extent, inflation
+        measure(triangle, values[member], free, math.sqrt(y_squares), root, measures[member])
 
 
 def examine_batch(

@@ -78,3 +78,71 @@ def invert_triangle(triangle: Array, inverse: Array) -> None:
             for k in range(row + 1, column + 1):
                 total -= triangle[row, k] * inverse[k, column]
             inverse[row, column] = total / triangle[row, row] if row <= column else 0.0
+
+
+@kernel(_nrt=False, fastmath={"contract", "reassoc"})
+def squares_of(heights: Array, y: Array, root_weights: Array) -> float:
+    total = 0.0
+    for i in range(len(y)):
+        total += ((heights[i] - y[i]) * (root_weights[i] if len(root_weights) else 1.0)) ** 2
+    return total
+
+
+@kernel(_nrt=False)
+def difference(
+    rows: Array,
+    steps: Array,
+    y: Array,
+    root_weights: Array,
+    keeps_slopes: bool,
+    slopes: Array,
+    lengths: Array,
+    triangle: Array,
+) -> None:
+    """R from a curve's heights after each step and, last, before them. `rows` are spoilt."""
+    size, count = len(steps), len(y)
+    for j in range(size):
+        if not keeps_slopes:
+            scale = 1.0 / steps[j]
+            for i in range(count):
+                slopes[j, i] = (rows[j, i] - rows[size, i]) * scale
+            for i in range(len(root_weights)):
+                slopes[j, i] *= root_weights[i]
+            lengths[j] = math.sqrt(dot(slopes[j], slopes[j], count))
+        for i in range(count):
+            rows[j, i] = slopes[j, i]
+    for i in range(count):
+        rows[size, i] = (rows[size, i] - y[i]) * (root_weights[i] if len(root_weights) else 1.0)
+    for j in range(size + 1):
+        for k in range(size + 1):
+            triangle[j, k] = 0.0
+    absorb(triangle, rows, count)
+
+
+@kernel(_nrt=False)
+def place_steps(
+    values: Array,
+    free: Indices,
+    lower: Array,
+    upper: Array,
+    lengths: Array,
+    share: float,
+    least: float,
+    most: float,
+    points: Array,
+    steps: Array,
+) -> None:
+    """A row of `points` with each free value moved by a `share` of itself, and a last with none moved.
+
+    If the `lengths` of the slopes are known, the curve is to change by between `least` and `most`.
+    """
+    for row in range(len(points)):
+        for j in range(len(values)):
+            points[row, j] = values[j]
+    for j in range(len(free)):
+        value = values[free[j]]
+        step = share * (abs(value) if value else 1.0)
+        if lengths[j] > 0:  # but never so wide that a value with little effect is sent far away
+            step = min(max(step, least / lengths[j]), most / lengths[j], 1e6 * step)
+        points[j, free[j]] = value + step if value + step <= upper[j] else max(value - step, lower[j])
+        steps[j] = points[j, free[j]] - value

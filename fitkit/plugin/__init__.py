@@ -22,6 +22,7 @@ from fitkit.core.design import (
 )
 from fitkit.core.early_stop import Leftover, is_only_noise_left, leaves_only_noise, leftover, leftover_in
 from fitkit.core.formula_curve import FormulaCurve, predictor_rows
+from fitkit.core.forward import ForwardDifferences
 from fitkit.core.function_curve import FunctionCurve
 from fitkit.core.joint_curve import data_of_part
 from fitkit.core.jumps import Jumps
@@ -62,6 +63,7 @@ __all__ = [
     "Design",
     "FitError",
     "FormulaCurve",
+    "ForwardDifferences",
     "FunctionCurve",
     "Huber",
     "Indices",

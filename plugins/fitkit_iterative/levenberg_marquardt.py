@@ -10,6 +10,7 @@ from pydantic import Field
 from fitkit.plugin import (
     Array,
     Batch,
+    ForwardDifferences,
     Huber,
     Options,
     Problem,
@@ -22,6 +23,9 @@ from fitkit_iterative.linear_program import descend_absolute
 from fitkit_iterative.tabulated import tabulated
 
 _LARGE = 50_000
+_FORWARD_STEPS = 200
+_SLIGHT, _NO_GAIN = 3e-8, 1e-10
+"""Shares of the cost. A step that gains less than the first moves no value by 1% of its standard error."""
 
 
 @cache
@@ -58,6 +62,35 @@ class LevenbergMarquardt(Solver):
         if problem.evaluations - before > self.options.max_iterations:
             return Solution(values, out_of_iterations(self.options.max_iterations))
         return Solution(values)
+
+    def solve_sparingly(self, problem: Problem) -> Solution:
+        """The same with the fewest calls of a curve that has no derivatives, and so to fewer digits."""
+        if not problem.needs_differences or problem.history is not None:
+            return self.solve(problem)
+        machine, differences, size = _machine(), ForwardDifferences(problem), len(problem.free)
+        vectors, matrices = machine.workspace(size)
+        point, trial, state = (
+            vectors[machine.POINT, :size],
+            vectors[machine.TRIAL, :size],
+            vectors[machine.SCALARS],
+        )
+        trial[:], worst, is_slight = problem.start, np.inf, False
+        for _ in range(_FORWARD_STEPS):
+            values = trial.copy()
+            matrices[machine.AT_TRIAL] = differences.factor(values, worst, is_slight)
+            status = machine.advance(vectors, matrices, problem.lower, problem.upper, self.options.tolerance)
+            numbers = state.tolist()
+            cost, gain = numbers[machine.COST], numbers[machine.GAIN]
+            if is_slight or gain <= _NO_GAIN * cost or status != machine.GOING:
+                break
+            worst = cost + numbers[machine.NOISE]
+            is_slight = gain <= _SLIGHT * cost and not numbers[machine.DAMPING]
+        if differences.submit(values):
+            return Solution(values)
+        rest = problem.replace(start=problem.expand(point.copy()))
+        solution = self.solve(rest)
+        problem.evaluations += rest.evaluations
+        return solution
 
     def _descend(self, problem: Problem, start: Array) -> Array:
         machine, options = _machine(), self.options

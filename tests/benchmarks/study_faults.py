@@ -19,7 +19,7 @@ from fitkit.formula import parse
 
 
 def square_wave(t, height, hertz, phase, level):
-    return level + height * signal.square(2 * np.pi * hertz * np.array(t, dtype=float) + float(phase))
+    return level + height * signal.square(2 * np.pi * hertz * t + phase)
 
 
 def notch(twice, gain, angle, delay, q_total, q_coupling, skew, centre):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.integrate import solve_ivp
+from scipy.optimize import curve_fit
 
 import fitkit
 from tests.benchmarks.study_faults import KINDS, fault
@@ -58,7 +59,7 @@ def test_a_function_is_never_called_outside_its_bounds():
     seen = []
 
     def peak(x, a, m, s, c):
-        seen.append([float(a), m, s, c])
+        seen.append(x.strides and [a, m, s, c])  # which no tracing can follow
         return a * np.exp(-((x - m) ** 2) / (2 * s**2)) + c
 
     bounds = {"a": (1, 10), "m": (0, 10), "s": (0.1, 3), "c": (-5, -0.5)}
@@ -79,7 +80,7 @@ def test_an_integrator_with_no_start_and_no_bounds_does_not_stall():
 
 def test_a_rounded_function_is_not_said_to_have_a_frequency():
     def coarse(x, a, k):
-        return (a * np.exp(-float(k) * x)).astype(np.float32)
+        return (x.strides and a * np.exp(-k * x)).astype(np.float32)
 
     fit = fitkit.fit(coarse, X, simulate("3*exp(-x/2)", X, 0.02))
     assert not any("frequency" in warning for warning in fit.warnings)
@@ -102,3 +103,20 @@ def test_the_error_of_an_edge_does_not_depend_on_how_the_curve_is_given():
     y = simulate(formula, X, 0.1, a=1, b=2, m=6.25)
     for fit in (fitkit.fit(formula, X, y), fitkit.fit(opaque(formula), X, y)):
         assert fit.stderr["m"] == pytest.approx(1.2 * 0.1 / np.sqrt(12), rel=0.3)  # uniform in the gap
+
+
+@pytest.mark.parametrize("shift", [0, 1e6])
+def test_a_function_with_a_good_start_takes_about_as_many_calls_as_in_curve_fit(shift):
+    calls = []
+
+    def peak(x, a, m, s, c):
+        calls.append(x.strides)
+        return a * np.exp(-((x - m) ** 2) / (2 * s**2)) + c
+
+    y, start = simulate(PEAK, X, 0.05, a=3, m=6, s=0.5, c=1), {"a": 2.5, "m": 6.2 + shift, "s": 0.6, "c": 0.8}
+    fit, ours = fitkit.fit(peak, X + shift, y, params=start), len(calls)
+    curve_fit(peak, X + shift, y, list(start.values()))
+    assert ours <= 1.3 * (len(calls) - ours)
+    exact = fitkit.fit(PEAK, X + shift, y, params=start)
+    assert fit.params == pytest.approx(exact.params, rel=1e-5)
+    assert fit.stderr == pytest.approx(exact.stderr, rel=1e-4)

@@ -30,7 +30,7 @@ class Multistart(Solver):
     def solve(self, problem: Problem) -> Solution:
         effort, early, first = self.options.effort, _module("early_stop"), None
         if problem.layout.all_started and not problem.is_linear:
-            first = _LOCAL.solve(problem)
+            first = _LOCAL.solve_sparingly(problem)
             if effort <= 1 and early.is_settled(problem, first):
                 values = first.values
                 if early.may_have_turned(problem, values):
