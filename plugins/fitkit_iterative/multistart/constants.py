@@ -21,7 +21,7 @@ SAMPLING_ERROR = 40.0
 # Samples of large data, in points.
 SAMPLE = 768
 """Three of the interpreter's blocks, at which a candidate costs about as much as drawing it."""
-POINTS_FOR_A_PARAMETER = 40
+POINTS_FOR_A_PARAMETER = 10
 LARGEST_SAMPLE = 50_000
 """Beyond this a search takes more than seconds."""
 
@@ -41,8 +41,16 @@ REPEATS = 3
 """Descents to the best minimum, short of which the search goes on for two more rounds each."""
 MANY_TERMS = 8
 """Above which fresh draws hardly ever put all in place, so that one term is moved at a time."""
+TERM_DRAWS = 8
+"""For each term, in a round of such moves."""
+MOST_MOVES, CALM_MOVES = 60, 16
+"""Rounds of them: in all, and in a row that gain nothing though structure is left."""
 MOST_REFINED = 6
 """Minima of a search that are taken on to the problem itself."""
+BRIEF_STEPS, FULL_STEPS = 60, 5000
+"""Of a descent on the problem itself: enough to compare two minima, and to crawl along any valley."""
+DESCENT_WORK = 2_000_000
+"""The steps of a full descent times the square of its parameters, by which the time of a step grows."""
 
 # Waves.
 MOST_EXCESS = 64

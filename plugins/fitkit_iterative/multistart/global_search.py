@@ -28,6 +28,7 @@ from fitkit_iterative.multistart.constants import (
     CLOSE,
     DECISIVE,
     LARGEST_SAMPLE,
+    MANY_TERMS,
     MOST_REFINED,
     POINTS_FOR_A_PARAMETER,
     SAME,
@@ -66,7 +67,7 @@ class GlobalSearch:
             self.space = space = SearchSpace(problem)
             self.effort *= self.meter.thrift if self.meter else 1.0
             if first is not None:
-                self.started = refine(space, problem.expand(first.values))
+                self.started = refine(space, problem.expand(first.values), is_brief=bool(first.message))
             if not problem.objective.loss.is_robust:
                 self._explore()
             else:
@@ -206,6 +207,7 @@ class GlobalSearch:
             0.0 if is_plain else 0.2
         )
         limit, finished = np.inf, 0
+        margin *= len(search.sampler.parts) <= MANY_TERMS  # its other minima are steps on the way
         for rank, minimum in enumerate(search.minima):
             if minimum.cost > limit or finished >= (MOST_REFINED if limit < np.inf else 3 * MOST_REFINED):
                 break

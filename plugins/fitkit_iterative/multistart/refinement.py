@@ -7,15 +7,12 @@ import numpy as np
 
 from fitkit.kernels import factor
 from fitkit.plugin import Array, Huber, Jumps, Objective, Problem, Solution, Solver
-from fitkit_iterative.levenberg_marquardt import LevenbergMarquardt, LevenbergMarquardtOptions
-from fitkit_iterative.multistart.constants import JUMP_REACHES
+from fitkit_iterative.multistart.constants import BRIEF_STEPS, FULL_STEPS, JUMP_REACHES
+from fitkit_iterative.multistart.local import local_solver
 from fitkit_iterative.multistart.minimum import Minimum
 from fitkit_iterative.multistart.samples import MEDIAN_TO_DEVIATION, reweighted
 from fitkit_iterative.multistart.space import SearchSpace
 
-_thorough = LevenbergMarquardt()
-_uncompiled = LevenbergMarquardt(LevenbergMarquardtOptions(max_iterations=1000))
-_brief = LevenbergMarquardt(LevenbergMarquardtOptions(max_iterations=60))
 _NONE = np.empty(0, dtype=np.int64)
 
 
@@ -23,7 +20,10 @@ def refine(space: SearchSpace, values: Array, is_brief: bool = False) -> Minimum
     """None if the model is undefined there."""
     problem = space.problem
     is_smoothed = is_brief and not problem.objective.loss.is_smooth
-    solver = _brief if is_brief else _thorough if problem.program(_NONE) is not None else _uncompiled
+    solver = local_solver(
+        len(problem.free),
+        BRIEF_STEPS if is_brief else FULL_STEPS if space.structure is None else FULL_STEPS // 5,
+    )
     try:
         if not problem.objective.keeps_linear and _cost(problem, values) == np.inf:
             values = _of_the_right_sign(space, values)
@@ -54,7 +54,9 @@ def place_jumps(space: SearchSpace, minimum: Minimum) -> bool:
             return reach != JUMP_REACHES[0]
         values = problem.expand(jumps.improved(reach))
         rest = problem.replace(start=values, hold={at: values[at] for at in problem.free[jumps.places]})
-        values = rest.expand(_thorough.solve(rest).values if len(rest.free) else rest.start)
+        values = rest.expand(
+            local_solver(len(rest.free), FULL_STEPS).solve(rest).values if len(rest.free) else rest.start
+        )
         if (cost := _cost(problem, values)) <= minimum.cost * (1 + 1e-9):
             minimum.values, minimum.cost, minimum.message = values, cost, ""
             variance = _variance(problem, values, cost)

@@ -7,14 +7,17 @@ import numpy as np
 from fitkit.plugin import Array, Indices, Leftover, leftover_in
 from fitkit_iterative.multistart.artefacts import ArtefactFinder
 from fitkit_iterative.multistart.constants import (
+    CALM_MOVES,
     DRAWS,
     GROWTH,
     MANY_TERMS,
     MOST_GROWTH,
+    MOST_MOVES,
     REDRAWS,
     REPEATS,
     SAME,
     STEPS,
+    TERM_DRAWS,
 )
 from fitkit_iterative.multistart.draws import FormulaSampler, Sampler
 from fitkit_iterative.multistart.minimum import Minimum
@@ -33,6 +36,9 @@ class Search:
     def run(self, effort: float) -> None:
         """Go on until some rounds have brought nothing better; more of them if there is cause for doubt."""
         size, several = self.dimensions, len(self.sampler.parts) > 1
+        if len(self.sampler.parts) > MANY_TERMS:
+            self._move_terms(effort)
+            return
         is_kinked = isinstance(self.sampler, FormulaSampler) and not self.reduced.problem.curve.smooth
         given = leader = self.leader()
         calm, growth, exchanged = 0, effort, None
@@ -54,12 +60,12 @@ class Search:
             leader = self.leader()
             if leader is None:
                 if round_ > 5:
-                    return
+                    return None
                 growth *= GROWTH
                 continue
             calm = calm + 1 if leader.cost > before - 50 * self.tolerance(leader.cost) else 0
             if leader.cost <= 1e4 * self.reduced.floor and leader.hits > 1:
-                return
+                return None
             patience = (size > 1) + (size > 3) + (size > 5) + several + 2 * is_kinked
             left = self.leftover(leader) if leader.is_natural else Leftover.STRUCTURE
             if left is Leftover.STRUCTURE:
@@ -71,10 +77,39 @@ class Search:
             if size > 2 and self._is_crowded(leader):
                 patience += 2
             if calm >= patience + 2 * max(REPEATS - leader.hits, 0):
-                return
+                return None
             if calm:
                 growth = min(GROWTH * growth, MOST_GROWTH * effort * self.thrift**2)
             self.sampler.follow(leader.values)
+
+    def _move_terms(self, effort: float) -> None:
+        """Among many terms: draw each again, and descend from the best such moves and some others."""
+        parts, rng, calm = self.sampler.parts, self.rng, 0
+        self.descend(self._fresh(effort / MANY_TERMS))
+        for _ in range(int(MOST_MOVES * effort) + 1):
+            if (leader := self.leader()) is None:
+                return
+            values = np.tile(leader.values, (len(parts), TERM_DRAWS, 1))
+            wanted = np.zeros(values.shape, dtype=bool)
+            for row, part in zip(wanted, parts):
+                row[:, part] = True
+            self.sampler.follow(leader.values)
+            self.sampler.draw(flat := values.reshape(-1, values.shape[2]), wanted.reshape(flat.shape))
+            costs = self.reduced.screen(flat).reshape(len(parts), TERM_DRAWS)
+            ranked, before = np.argsort(costs.min(axis=1)), leader.cost
+            for term in [*ranked[:3], *rng.permutation(ranked[3:])[:5]]:
+                start = leader.values.copy()
+                # The longer nothing has been gained, the more terms move at once.
+                for moved in [term, *rng.integers(len(parts), size=rng.integers(calm + 1))]:
+                    start[parts[moved]] = values[moved, costs[moved].argmin(), parts[moved]]
+                self.descend(start[None], leader.cost, STEPS // 2, SAME / 10)
+                leader = self.leader() or leader
+            calm = calm + 1 if leader.cost > before * (1 - SAME) else 0
+            if calm > (CALM_MOVES if self.leftover(leader) is Leftover.STRUCTURE else CALM_MOVES // 4):
+                break
+        self.descend(leader.values[None])
+        if final := self.leader():
+            final.hits = max(final.hits, calm)  # each calm round led back to it
 
     def from_partial_start(self, started: Indices, effort: float) -> Array | None:
         """The best minimum reached with the started parameters at their starts and the rest drawn."""
@@ -93,10 +128,12 @@ class Search:
         """The difference below which two costs are those of one minimum."""
         return cost * min(SAME / self.reduced.dof, 1e-5) + 1e4 * self.reduced.floor
 
-    def descend(self, starts: Array, bar: float = np.inf) -> tuple[Array, Array]:
+    def descend(
+        self, starts: Array, bar: float = np.inf, steps: int = STEPS, settled: float = 1e-8
+    ) -> tuple[Array, Array]:
         if not len(starts):
             return starts, np.empty(0)
-        points, costs = self.reduced.descend(starts, STEPS, bar)
+        points, costs = self.reduced.descend(starts, steps, bar, settled)
         self.descents += len(starts)
         for index in np.argsort(costs).tolist():
             if costs[index] < np.inf:
@@ -149,8 +186,6 @@ class Search:
         return minimum.leftover
 
     def _fresh(self, growth: float) -> Array:
-        if self.descents and len(self.sampler.groups) > MANY_TERMS:
-            growth /= 8  # so many parts hardly ever all fall into place at once
         keep = int((3 + min(self.dimensions, 6)) * growth) + 1
         values = np.tile(self.template, (int(DRAWS * self.dimensions * growth * self.thrift) + 8, 1))
         wanted = np.ones(values.shape, dtype=bool)
@@ -177,9 +212,7 @@ class Search:
         """Good minima with a part drawn again, or with a few parameters moved some way towards new draws."""
         groups, nonlinear, rng = self.sampler.groups, self.reduced.nonlinear, self.rng
         parts = self.sampler.parts
-        if (
-            2 < len(parts) <= MANY_TERMS and self.leftover(leader) > Leftover.NOISE
-        ):  # two may have to move together
+        if len(parts) > 2 and self.leftover(leader) > Leftover.NOISE:  # two may have to move together
             pair = [parts[index] for index in rng.choice(len(parts), 2, replace=False)]
             groups = [*groups, np.concatenate(pair)]
         each = int(REDRAWS * growth * self.thrift) + 4
@@ -199,17 +232,13 @@ class Search:
         costs = self.reduced.screen(values).reshape(-1, each)
         keep = int(2.5 * growth) + 1
         chosen = [block * each + self._survivors(row, keep) for block, row in enumerate(costs[:-1])]
-        if (
-            len(self.sampler.groups) > MANY_TERMS
-        ):  # a descent is dear here, so only the most promising parts are tried
-            chosen = [chosen[block][:2] for block in np.argsort(costs[:-1].min(axis=1))[: MANY_TERMS // 2]]
         return np.asarray(values[np.concatenate([*chosen, [count - each + costs[-1].argmin()]])])
 
     def _exchanged(self, leader: Minimum) -> Array:
         """Unlike parts, such as two shapes of peak, may each have settled on the other's feature."""
         candidates = []
         pairs = list(combinations(self.sampler.parts, 2))
-        for first, second in pairs[:: len(pairs) // 100 + 1]:
+        for first, second in pairs:
             for count in {1, min(len(first), len(second))}:
                 values = leader.values.copy()
                 values[first[:count]], values[second[:count]] = values[second[:count]], values[first[:count]]

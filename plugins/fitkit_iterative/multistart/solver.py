@@ -7,9 +7,8 @@ from typing import Any
 from pydantic import Field
 
 from fitkit.plugin import Options, Problem, Solution, Solver
-from fitkit_iterative.levenberg_marquardt import LevenbergMarquardt
-
-_LOCAL = LevenbergMarquardt()
+from fitkit_iterative.multistart.constants import FULL_STEPS
+from fitkit_iterative.multistart.local import local_solver
 
 
 class MultistartOptions(Options):
@@ -30,7 +29,7 @@ class Multistart(Solver):
     def solve(self, problem: Problem) -> Solution:
         effort, early, first = self.options.effort, _module("early_stop"), None
         if problem.layout.all_started and not problem.is_linear:
-            first = _LOCAL.solve_sparingly(problem)
+            first = local_solver(len(problem.free), FULL_STEPS).solve_sparingly(problem)
             if effort <= 1 and early.is_settled(problem, first):
                 values = first.values
                 if early.may_have_turned(problem, values):
