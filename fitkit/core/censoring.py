@@ -50,7 +50,7 @@ class _Likelihood:
         self.deviates = gaps / self.scale
         """Signed roots of each point's -2 log likelihood, but for constants."""
         self.deviates[self.censored] = -self.sides * np.sqrt(-2 * _special().log_ndtr(self.z))
-        self.squares: float = np.vdot(self.deviates, self.deviates)
+        self.squares: Any = self.deviates @ self.deviates
         self.deviance = 2 * self.measured * np.log(self.scale) + self.squares
         self.count = max(self.measured, _LEAST_SHARE * data.n)
         self.cost = self.squares if self.is_known else self.count * np.exp(self.deviance / self.count - 1)

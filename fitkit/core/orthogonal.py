@@ -40,7 +40,7 @@ _X, _SIGMA = "`x", "`s"
 _STEPS = (3, 5, 16, 0)
 """How many steps a program takes towards the nearest points. The last, 0, is NumPy's, as many as it needs."""
 _FEW_POINTS = 1000
-"""Among more, some point is all but sure to need more than the fewest steps."""
+"""With more, a fit that proves too rough is dear, so the fewest steps are first tried at the start."""
 _MOST_STEPS = 100
 _NEAR, _NEAR_ENOUGH = 1e-8, 5e-5
 """What is left of the way, in sigmas: where NumPy stops, and where a program is trusted."""
@@ -167,7 +167,12 @@ class Orthogonal(Measurement):
     def of(cls, problem: Problem) -> "Orthogonal":
         if problem.curve.pointwise is False or not problem.curve.continuous:
             raise FitError("sigma_x needs a curve without jumps, whose height depends on one x alone.")
-        return cls(_STEPS[problem.data.n > _FEW_POINTS], _straight_terms(problem.curve, problem.data.x))
+        fewest = cls(line=_straight_terms(problem.curve, problem.data.x))
+        if problem.data.n <= _FEW_POINTS or fewest.line or not isinstance(problem.curve, FormulaCurve):
+            return fewest
+        tried = problem.replace(objective=problem.objective._replace(measurement=fewest))
+        suffices = problem.layout.all_started and fewest.refined(tried, problem.start) is None
+        return fewest if suffices else cls(_STEPS[1])
 
     def inputs(self, data: Data) -> Array:
         return np.array([data.x[0], data.extra(self.name)])

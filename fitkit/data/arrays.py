@@ -54,10 +54,10 @@ def from_arrays(
         given = _positive(weights if sigma is None else sigma if weights is None else None, len(y))
         across = _positive(columns["sigma_x"], len(y)) if columns else None
         if given is not None and (across is not None or not columns):
-            extras = None if across is None else {"sigma_x": across.copy()}
+            beside = None if across is None else {"sigma_x": across.copy()}
             root_weights = np.sqrt(given) if sigma is None else 1 / given
             if _is_clean(y * root_weights):
-                return Data(_JUST_X, x[None].copy(), y.copy(), root_weights, sigma is not None, extras=extras)
+                return Data(_JUST_X, x[None].copy(), y.copy(), root_weights, sigma is not None, extras=beside)
 
     if not isinstance(missing, str) or missing not in ("error", "drop"):
         raise FitError(f"`missing` must be 'error' or 'drop'; got {missing!r}.")
