@@ -152,6 +152,12 @@ class CurvePresentation(CurveFunction):
     log_x = False
     """Whether the curve is best drawn on a logarithmic x axis."""
     warning_if_largest = "The best candidate is the most complex one tried."
+    background: tuple[str, ...] = ()
+    """Those of `components` on which a plot stands the others."""
+
+    def components(self, x: Array, values: Array) -> Mapping[str, Array]:
+        """If the curve is a sum, each part's heights by name."""
+        return {}
 
     def equation(self, values: Array, data: Data) -> str:
         """The fitted curve as readable text."""

@@ -22,7 +22,7 @@ class TiedCurve(Curve):
         self.untied, self.ties = untied, ties
         self.names, self.pointwise, self.derived = untied.names, untied.pointwise, untied.derived
         self.places = np.array([self.names.index(name) for name in ties])
-        for fact in (*_FACTS, "log_x", "warning_if_largest"):
+        for fact in (*_FACTS, "log_x", "warning_if_largest", "background"):
             if not isinstance(getattr(Curve, fact), property):
                 vars(self)[fact] = getattr(untied, fact)
 
@@ -77,6 +77,9 @@ class TiedCurve(Curve):
 
     def lacks(self, name: str) -> bool:
         return self.untied.lacks(name)
+
+    def components(self, x: Array, values: Array) -> Mapping[str, Array]:
+        return self.untied.components(x, self.completed(values))
 
     def equation(self, values: Array, data: Data) -> str:
         return self.untied.equation(self.completed(values), data)

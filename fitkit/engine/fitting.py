@@ -196,7 +196,9 @@ def _run(solver: Solver, problems: Sequence[Problem]) -> list[Solution]:
     if len(problems) > 1:
         if all(len(problem.free) for problem in problems) or solver.needs not in _RUNGS:
             return solver.solve_candidates(problems)
-        return [_run(solver, [problem])[0] for problem in problems]
+        movable = [problem for problem in problems if len(problem.free)]
+        found = iter(_run(solver, movable) if movable else ())
+        return [next(found) if len(problem.free) else Solution(np.empty(0)) for problem in problems]
     problem = problems[0]
     if not len(problem.free) and solver.needs in _RUNGS:
         return [Solution(np.empty(0))]

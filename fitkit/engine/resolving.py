@@ -142,6 +142,7 @@ def default_solver(model: Model, problem: Problem) -> Solver:
 
 @cache
 def default_for(kind: str) -> Solver | None:
+    """The built-in solver of a kind of problem: `nonlinear` for the global one, `refit` for the local."""
     claims = (cls for cls in registry().built_in["solver"].values() if kind in cls.default_for)
     return next(map(_with_defaults, claims), None)
 

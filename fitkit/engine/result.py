@@ -222,6 +222,15 @@ class Fit:
         values = as_complex(values) if asks_for_both_parts(self.estimate.data, x) else values
         return values[0].item() if is_single(x) else values
 
+    def components(self, x: Any) -> Mapping[str, Any]:
+        """Each part of a sum at `x`, by name. They add up to `predict`, or to its link if there is one."""
+        estimate = self.estimate
+        with np.errstate(all="ignore"):
+            parts = estimate.curve.components(predictors_like(estimate.data, x), estimate.values)
+        if not parts:
+            raise FitError(f"{self.label} is not a sum of named parts, so it has no components.")
+        return FrozenDict({name: float(part[0]) if is_single(x) else part for name, part in parts.items()})
+
     @lazy
     def estimate(self) -> Estimate:
         """What inference and plots work from. A fit that is given none says why when it is needed."""

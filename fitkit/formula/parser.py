@@ -26,6 +26,21 @@ _ONE_ARGUMENT = (
     "sinh cosh tanh arcsinh arccosh arctanh erf erfc abs sign floor "
     "erfcx expit gamma lgamma j0 j1"
 )
+# A least-squares fit of (sigma/fwhm)^2 / (1 - r) in powers of 2r - 1, for r = 2 gamma/fwhm from 0 to 1.
+_VOIGT_WIDTH = (
+    *(-5.7503125068e-05, -0.00014487209432, -8.4147828736e-05, 7.4957784701e-06, -9.3405824926e-05),
+    *(-0.00020994283511, -0.00019149197176, -0.00013710040292, -5.8090429719e-05, 8.9652471629e-05),
+    *(-0.00016142466558, -0.0064397723643, 0.17414840279),
+)
+
+
+def _voigt_sigma(fwhm: Node, gamma: Node) -> Node:
+    """The sigma at which a Voigt profile has this width, to 7 digits. It stays above 0, to keep a slope."""
+    share = 2 * gamma / fwhm
+    ratio = reduce(lambda high, low: high * (2 * share - 1) + low, _VOIGT_WIDTH, constant(0))
+    return fwhm * apply(Op.SQRT, (1 + 1e-12 - share) * ratio)
+
+
 # Each function's number of arguments (0 for two or more), and how to build it.
 FUNCTIONS: dict[str, tuple[int, Callable[..., Node]]] = {
     **{name: (1, partial(apply, Op[name.upper()])) for name in _ONE_ARGUMENT.split()},
@@ -33,6 +48,7 @@ FUNCTIONS: dict[str, tuple[int, Callable[..., Node]]] = {
     "ndtr": (1, lambda u: 0.5 * apply(Op.ERFC, u * -math.sqrt(0.5))),
     "sinc": (1, lambda u: apply(Op.SINC, math.pi * u)),
     "voigt": (3, partial(apply, Op.VOIGT)),
+    "voigt_sigma": (2, _voigt_sigma),
     "arctan2": (2, partial(apply, Op.ARCTAN2)),
     "pow": (2, partial(apply, Op.POWER)),
     "hypot": (2, partial(apply, Op.HYPOT)),

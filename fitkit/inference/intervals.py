@@ -17,6 +17,7 @@ from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.profile import End, Profile
 
 _SAMPLE = 20_000
+_MANY_PARAMETERS, _MOST_WORK = 24, 2e7
 _SIDES = np.array([-1.0, 1.0])
 
 
@@ -42,6 +43,12 @@ def can_profile(estimate: Estimate) -> bool:
     cost, rounding = estimate.verdict.cost, estimate.verdict.rounding
     blur = rounding if not estimate.objective.loss.is_smooth else rounding + 2 * sqrt(rounding * cost)
     return estimate.cost_unit > 100 * blur and bool(np.isfinite(estimate.information.root).all())
+
+
+def is_too_large_to_profile(estimate: Estimate) -> bool:
+    """Each of p profiles takes many steps of n p^2, so dozens of parameters would take minutes."""
+    size = len(estimate.problem.free)
+    return size > _MANY_PARAMETERS and estimate.data.n * size**3 > _MOST_WORK and not estimate.curve.positions
 
 
 def wald_suffices(estimate: Estimate, t: float) -> bool:

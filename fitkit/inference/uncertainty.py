@@ -78,6 +78,8 @@ class Uncertainty:
             isfinite(t) and len(estimate.problem.free) and intervals.can_profile(estimate)
         ):
             return "wald"
+        if method == "auto" and intervals.is_too_large_to_profile(estimate):
+            return "wald"
         if method == "auto" or (method == "profile" and estimate.problem.is_linear):
             t = float(self._reach(level).max())
             return (

@@ -27,6 +27,7 @@ Key = list[tuple[Artist, str]]
 MOST_LEVELS = 14
 """More curves than this cannot be told apart."""
 _FLATTENED, _MOST_RESPONSES = 0.1, 8
+_MOST_NAMED_PARTS = 6  # one colour each
 _BAND_POINTS = 160
 _JUMP = 30  # times the steps on either side
 
@@ -313,6 +314,30 @@ def _draw_one_curve(
     return key, heights
 
 
+def draw_components(axes: Axes, view: Slice) -> tuple[Key, list[Array]]:
+    """Each part of a sum, standing on the background if the curve has one."""
+    estimate = view.estimate
+    curve, heights = estimate.curve, []
+    key: Key = []
+    with np.errstate(all="ignore"):
+        if len(curve.components(estimate.data.x[:, :1], estimate.values)) < 2 or estimate.data.levels:
+            return [], []
+        x = view.trace()[0]
+        parts = curve.components(view.predictors(x), estimate.values)
+        ground = sum((parts[name] for name in curve.background), np.zeros(len(x)))
+        lines = {" + ".join(curve.background): ground} if curve.background else {}
+        lines |= {name: part + ground for name, part in parts.items() if name not in curve.background}
+        for index, (name, line) in enumerate(lines.items(), not curve.background):
+            heights.append(estimate.objective.link.mean(line))
+            look = line_style(index) if index and len(lines) <= _MOST_NAMED_PARTS else {"color": VERMILION}
+            look = look if index else {"color": INK, "linestyle": "--"}
+            drawn = axes.plot(view.scale.place(x), heights[-1], linewidth=1, zorder=2.8, gid="part", **look)
+            key.append((drawn[0], name))
+    if len(key) > _MOST_NAMED_PARTS:
+        key = [*key[: bool(curve.background)], (key[-1][0], "parts")]
+    return key, heights
+
+
 def mark_breakpoints(axes: Axes, view: Slice) -> list[Line2D]:
     look: Any = {"color": VERMILION, "linestyle": ":", "linewidth": 1.1, "zorder": 2.5, "gid": "breakpoint"}
     return [axes.axvline(place, **look) for place in view.scale.place(view.breakpoints)]
@@ -381,14 +406,15 @@ def draw_slice(
 ) -> Key:
     key = draw_data(main, view, log_y)
     curve_key, heights = draw_curve(main, view, bands, level)
-    limit_y(main, view, heights)
+    parts_key, parts = draw_components(main, view)
+    limit_y(main, view, [*heights, *parts])
     name_axes(main, y=view.y_name)
     name_axes(beneath or main, x=view.scale.label)
     if beneath is not None:
         view.scale.apply(beneath)
         draw_residuals(beneath, view.fit, view.scale.place(view.x), view)
         mark_breakpoints(beneath, view)
-    return key + curve_key
+    return key + curve_key + parts_key
 
 
 def draw_responses(

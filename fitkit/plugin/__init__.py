@@ -32,13 +32,14 @@ from fitkit.core.loss import Huber, robust_scale
 from fitkit.core.model import LinkOptions, Model, ModelOptions, Parameter
 from fitkit.core.noise import Noise, Normal, SerialNormal
 from fitkit.core.objective import Objective
-from fitkit.core.parameters import constrained_names, params_by_name
+from fitkit.core.parameters import Layout, constrained_names, params_by_name
 from fitkit.core.pointwise import is_pointwise
 from fitkit.core.problem import Problem, Solution
 from fitkit.core.scoring import StackedScoring
 from fitkit.core.solver import Solver
 from fitkit.core.ties import tied
 from fitkit.data.columns import Data
+from fitkit.engine.resolving import default_for
 from fitkit.errors import FitError, counted, listing, named_rows, suggest
 from fitkit.hookspecs import API_VERSION, hookimpl
 from fitkit.options import Options
@@ -68,6 +69,7 @@ __all__ = [
     "Huber",
     "Indices",
     "Jumps",
+    "Layout",
     "Leftover",
     "LinearCurve",
     "Link",
@@ -94,6 +96,7 @@ __all__ = [
     "constrained_names",
     "counted",
     "data_of_part",
+    "default_for",
     "hookimpl",
     "is_only_noise_left",
     "is_pointwise",

@@ -93,7 +93,7 @@ def choose(
         )
         problem = calibrate(problems[index].replace(objective=final), refit)
         solution = solve([problem])[0]
-    elif even_winner not in (None, index):  # a solver may spend its effort on what even noise favours
+    elif even_winner not in (None, index) or solution.message:  # a solver may be brief with candidates
         solution = solve([problem])[0]
     if is_unasked:
         details["noise"] = problem.objective.noise.name

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from math import inf
 from types import MappingProxyType as Fixed
+from typing import Any, ClassVar
 
 from pydantic import Field
 
@@ -376,12 +377,14 @@ class Arrhenius(Named):
 
 _BELL, _CAUCHY = "exp(-log(16)*((x - centre)/fwhm)^2)", "(1 + 4*((x - centre)/fwhm)^2)"
 _BELL_AREA, _CAUCHY_AREA = "sqrt(pi/log(16))", "pi/2"
+_WIDTHS = "voigt_sigma(1, fraction/2), fraction/2"
 
 
 class Peak(Named):
     parameters = "height centre fwhm"
     landmarks = ("centre",)
-    tried = ({"offset": True},)
+    is_peak = True
+    tried: ClassVar[Sequence[Mapping[str, Any]]] = ({"offset": True},)
 
     @staticmethod
     def guess(seen: Features) -> Values:
@@ -416,6 +419,21 @@ class PseudoVoigt(Peak):
     @staticmethod
     def guess(seen: Features) -> Values:
         return seen.peak | {"fraction": 0.5}
+
+
+class Voigt(PseudoVoigt):
+    """A Gaussian convolved with a Lorentzian; `fraction` is the Lorentzian's width over the whole `fwhm`."""
+
+    name = "voigt"
+    formula = f"height*voigt((x - centre)/fwhm, {_WIDTHS})/voigt(0, {_WIDTHS})"
+    derived = Fixed(
+        {
+            "area": f"height*abs(fwhm)/voigt(0, {_WIDTHS})",
+            "sigma": "abs(fwhm)*voigt_sigma(1, fraction/2)",
+            "gamma": "abs(fwhm)*fraction/2",
+        }
+    )
+    tried = ()  # pseudo_voigt draws nearly the same curve
 
 
 class Sine(FromOrigin):
@@ -453,7 +471,7 @@ class DampedSine(Sine):
 CATALOGUE: tuple[type[Named], ...] = (
     *(ExponentialDecay, ExponentialGrowth, DoubleExponential, PowerLaw, Logarithm),
     *(Logistic, DoseResponse, Gompertz, Weibull, MichaelisMenten, Hill, Arrhenius),
-    *(Gaussian, Lorentzian, PseudoVoigt, Sine, DampedSine),
+    *(Gaussian, Lorentzian, PseudoVoigt, Voigt, Sine, DampedSine),
     *(AsymmetricDoseResponse, Hormesis),
     *(OneCompartment, OneCompartmentAbsorption, TwoCompartment, TwoCompartmentAbsorption),
 )

@@ -184,6 +184,7 @@ class Named(Composed):
     """What x must be: positive, or not negative."""
     takes_doses: ClassVar[bool] = False
     """Whether x is an amount that spans decades, and that the landmarks are amounts too."""
+    is_peak: ClassVar[bool] = False
     has_offset: ClassVar[bool] = False
     has_constant: ClassVar[bool] = False
     """Whether the formula itself can move up and down."""
@@ -295,6 +296,9 @@ class NamedCurve(FormulaCurve):
                     derived[f"{prefix}log_{name}"] = parse(f"log({own[name]})/log({base!r})")
             landmarks += [prefix + "log_" * part.axis.is_logged + name for name in kind.landmarks]
         super().__init__(" + ".join(texts), ["x"], names)
+        self._terms = {prefix[:-1]: text for prefix, text in zip(self.prefixes, texts) if prefix}
+        if any(part.kind.is_peak for part in parts):
+            self.background = tuple(name for name, part in zip(self._terms, parts) if not part.kind.is_peak)
         self.derived, self.bounds, self.landmarks = derived, bounds, tuple(landmarks)
         has_doses = any(part.kind.takes_doses and not part.axis.is_logged for part in parts)
         self.log_x, self.least_x, self.is_ordered = has_doses, 0.0 if has_doses else -np.inf, True
@@ -353,6 +357,10 @@ class NamedCurve(FormulaCurve):
             changed[where] = list((own | dict(part.kind.conventional(own))).values())
         changed = self._in_order(changed)
         return values if (changed == values).all() else changed
+
+    def components(self, x: Array, values: Array) -> Mapping[str, Array]:
+        known = self.variables(x, values)
+        return {name: np.full(x.shape[1], parse(text).evaluate(known)) for name, text in self._terms.items()}
 
     def equation(self, values: Array, data: Data) -> str:
         response, _, curve = super().equation(values, data).rpartition(" = ")

@@ -12,6 +12,7 @@ from fitkit.plugin import Data, Model, ModelOptions, suggest
 from fitkit_curves.axes import Doses, Temperature
 from fitkit_curves.catalogue import CATALOGUE, DoseOptions, TemperatureOptions
 from fitkit_curves.named import Composed, FromOrigin, Named, OriginOptions
+from fitkit_curves.peak_signs import SignedMultistart
 
 MAX_PARTS = 40
 
@@ -98,6 +99,10 @@ class Sum(Composed):
             options |= {name: getattr(self.options, name) for name in kind.axis_options}
             members.append(kind(kind.Options.parse(options, kind.name)))
         return members
+
+    @property
+    def default_solver(self) -> str | None:  # type: ignore[override]
+        return SignedMultistart.name if sum(part.is_peak for part in self.members()) > 1 else None
 
     @classmethod
     def read(cls, text: str, models: Mapping[str, type[Model]]) -> Mapping[str, Any] | None:

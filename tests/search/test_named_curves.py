@@ -8,6 +8,7 @@ from scipy.linalg import expm
 import fitkit
 from fitkit.data.arrays import from_arrays
 from fitkit_curves.catalogue import CATALOGUE
+from tests.peaks.spectra import peak
 
 X = np.linspace(0, 10, 120)
 DOSES = np.repeat([0, *np.logspace(-9, -4, 11)], 3)
@@ -70,6 +71,7 @@ CASES = {
         lambda x, *p: p[3] * cauchy(x, *p[:3]) + (1 - p[3]) * bell(x, *p[:3]),
         [4, 5, 1, 0.3],
     ),
+    "voigt": (X, lambda x, *p: peak("voigt", x, *p), [4, 5, 1, 0.6]),
     "sine": (X, lambda x, a, f, p, c: a * np.sin(2 * np.pi * f * x + p) + c, [2, 1.3, -2.5, 1]),
     "damped_sine": (
         X,

@@ -1,0 +1,118 @@
+"""The `peaks` model."""
+
+import re
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from fitkit.plugin import (
+    Curve,
+    Data,
+    FitError,
+    Layout,
+    Model,
+    ModelOptions,
+    Parameter,
+    Problem,
+    params_by_name,
+)
+from fitkit_peaks.curve import PeaksCurve, curve_of
+from fitkit_peaks.problem import PeaksProblem
+from fitkit_peaks.shapes import SCALED_BY, SHAPES, Baseline, BaselineName, ShapeName, numbered
+
+MAX_COUNT = 120
+_OF_A_PEAK = re.compile(r"peak([1-9]\d{0,5})_(\w+)")
+
+
+class PeaksOptions(ModelOptions):
+    count: Annotated[int, Field(ge=0, le=MAX_COUNT, strict=True)] | Literal["auto"] = Field(
+        "auto", description="How many peaks there are. auto chooses by BIC."
+    )
+    max_count: int = Field(50, ge=1, le=MAX_COUNT, description="The most peaks that auto tries.")
+    shape: ShapeName = Field("gaussian", description="The shape of every peak.")
+    baseline: BaselineName = Field("linear", description="What the peaks stand on.")
+    sign: Literal["positive", "negative", "any"] | None = Field(
+        None, description="The sign of the heights. By default they are all alike, and the data say which."
+    )
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.count != "auto" and self.max_count != type(self).model_fields["max_count"].default:
+            raise ValueError("max_count limits count: auto. Leave it out, or leave out count.")
+        return self
+
+
+class Peaks(Model):
+    """Peaks of one shape on a baseline. It finds how many there are, and needs no starting values."""
+
+    name = "peaks"
+    Options = PeaksOptions
+    options: PeaksOptions
+    depends_on_y = False
+    example = MappingProxyType({"count": 1, "baseline": "constant"})
+
+    def curves(self, data: Data) -> Sequence[Curve]:
+        self.require_one_predictor(data)
+        options, x = self.options, np.unique(data.x[0])
+        if len(x) < 3:
+            raise FitError(f"{self.name} needs at least 3 distinct values of {data.names[0]}, not {len(x)}.")
+        baseline = Baseline(options.baseline, float(x[0]), float(x[-1]))
+        if options.count != "auto":
+            return [curve_of(options.count, options.shape, baseline, options.sign)]
+        least = self._highest_named()
+        room = (len(x) - len(baseline.terms) - 1) // (len(SHAPES[options.shape].parameters) + 1)
+        if least > options.max_count:
+            raise FitError(f"params names peak{least}, but max_count is {options.max_count}.")
+        if room < max(least, 1):
+            raise FitError(
+                f"{len(x)} distinct values of {data.names[0]} are too few to count peaks. Give count."
+            )
+        counts = range(least, min(options.max_count, room) + 1)
+        return [curve_of(count, options.shape, baseline, options.sign) for count in counts]
+
+    def _highest_named(self) -> int:
+        """There are at least as many peaks as `params` speaks of."""
+        names = [name for key, known in self.options.params.items() for name in (key, *known.follows)]
+        return max((int(found[1]) for name in names if (found := _OF_A_PEAK.fullmatch(name))), default=0)
+
+    def restore(self, saved: Mapping[str, Any], data: Data) -> Curve:
+        options = self.options
+        if not 0 <= saved["count"] <= MAX_COUNT:
+            raise FitError(f"A fit cannot have {saved['count']} peaks.")
+        return curve_of(
+            saved["count"], options.shape, Baseline(options.baseline, *saved["range"]), options.sign
+        )
+
+    def problem(self, curve: Curve, data: Data) -> Problem:
+        assert isinstance(curve, PeaksCurve)
+        problem = PeaksProblem(curve, data, self.layout(curve), self.objective)
+        problem.untied, problem.found = curve, []
+        return problem
+
+    def layout(self, curve: Curve) -> Layout:
+        return Layout.of(curve, self._params(curve))
+
+    def _params(self, curve: Curve) -> Mapping[str, Parameter]:
+        """A derived quantity that is tied or fixed ties the parameter to which it is proportional."""
+        params = dict(self.options.params)
+        for name in [name for name in params if name in curve.derived]:
+            known, (peak, quantity) = params.pop(name), name.split("_")
+            target, own = f"{peak}_{SCALED_BY[quantity]}", SCALED_BY[quantity]
+            if (known.equals is None and known.fixed is None) or target in params:
+                raise FitError(f"params: {name} takes only equals or fixed, and then decides {target}.")
+            unit = re.sub(rf"\b{own}\b", "1", SHAPES[self.options.shape].derived[quantity])
+            value = known.equals or repr(known.fixed)
+            params[target] = Parameter(equals=f"({value})/({numbered(unit, int(peak[4:]))})")
+        return params
+
+    def common_options(self, datas: Sequence[Data], shared: Sequence[str]) -> Mapping[str, Any]:
+        """There are none, so a baseline whose coefficients would mean different things cannot be shared."""
+        spans = [(float(data.x[0].min()), float(data.x[0].max())) for data in datas]
+        terms = [Baseline(self.options.baseline, *span).terms for span in spans]
+        for name in params_by_name(dict.fromkeys(shared, Parameter()), list(terms[0])):
+            if any(own != terms[0] for own in terms):
+                raise FitError(f"{name} cannot be shared by curves that cover different ranges of x.")
+        return {}

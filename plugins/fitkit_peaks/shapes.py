@@ -1,0 +1,130 @@
+"""The line shapes and the baselines, as formulas."""
+
+import re
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from fitkit.formula import Formula, assemble, gradient, parse
+from fitkit.plugin import Array, Indices
+
+ShapeName = Literal["gaussian", "lorentzian", "pseudo_voigt", "voigt"]
+BaselineName = Literal["none", "constant", "linear", "quadratic", "spline"]
+
+HEIGHT, CENTRE, FWHM, FRACTION = range(4)
+"""The columns of an array that has a row for each peak."""
+SCALED_BY = {"area": "height", "sigma": "fwhm", "gamma": "fraction"}
+"""The parameter to which each derived quantity is proportional."""
+
+_GAUSSIAN, _LORENTZIAN = "exp(-log(16)*((x - centre)/fwhm)^2)", "(1 + 4*((x - centre)/fwhm)^2)"
+_WIDTHS = "voigt_sigma(1, fraction/2), fraction/2"
+_FAR = 3.0
+"""With x this many of its own ranges from 0, a polynomial counts from the first x, as named curves do."""
+_SPLINE_INTERVALS = 4
+"""So few that the baseline cannot follow a peak."""
+
+
+class Shape(NamedTuple):
+    parameters: tuple[str, ...]
+    formula: str
+    derived: Mapping[str, str]
+
+
+_PLAIN, _MIXED = ("height", "centre", "fwhm"), ("height", "centre", "fwhm", "fraction")
+SHAPES = {
+    "gaussian": Shape(_PLAIN, f"height*{_GAUSSIAN}", {"area": "height*fwhm*sqrt(pi/log(16))"}),
+    "lorentzian": Shape(_PLAIN, f"height/{_LORENTZIAN}", {"area": "height*fwhm*pi/2"}),
+    "pseudo_voigt": Shape(
+        _MIXED,
+        f"height*(fraction/{_LORENTZIAN} + (1 - fraction)*{_GAUSSIAN})",
+        {"area": "height*fwhm*(fraction*pi/2 + (1 - fraction)*sqrt(pi/log(16)))"},
+    ),
+    "voigt": Shape(
+        _MIXED,
+        f"height/voigt(0, {_WIDTHS})*voigt((x - centre)/fwhm, {_WIDTHS})",
+        {
+            "area": f"height*fwhm/voigt(0, {_WIDTHS})",
+            "sigma": "fwhm*voigt_sigma(1, fraction/2)",
+            "gamma": "fwhm*fraction/2",
+        },
+    ),
+}
+
+
+def numbered(text: str, number: int) -> str:
+    """A shape's formula in the parameters of one peak."""
+    return re.sub(rf"\b({'|'.join(_MIXED)})\b", rf"peak{number}_\1", text)
+
+
+@cache
+def formula_of_peak(text: str, number: int) -> Formula:
+    return parse(numbered(text, number))
+
+
+@cache
+def program_of(shape: str) -> Indices:
+    """One peak's slope by each of its parameters."""
+    names, root = SHAPES[shape].parameters, parse(SHAPES[shape].formula).root
+    return assemble(gradient(root, names), names, {"x": 0})
+
+
+class Baseline(NamedTuple):
+    """A linear curve for x from `first` to `last`."""
+
+    kind: str
+    first: float
+    last: float
+
+    @property
+    def origin(self) -> float:
+        is_far = max(self.first, -self.last) > _FAR * (self.last - self.first)
+        return self.first if is_far and self.kind in ("linear", "quadratic") else 0.0
+
+    @property
+    def limits(self) -> dict[str, tuple[float, float]]:
+        """A peak that is farther out or wider shows only a piece, which passes for baseline without end."""
+        span = self.last - self.first
+        centres = self.first - span / 10, self.last + span / 10
+        return {
+            "height": (-np.inf, np.inf),
+            "centre": centres,
+            "fwhm": (0.0, 2 * span),
+            "fraction": (0.0, 1.0),
+        }
+
+    @property
+    def terms(self) -> dict[str, str]:
+        """What each coefficient multiplies."""
+        if self.kind == "spline":  # cubic B-splines on even knots
+            step = (self.last - self.first) / _SPLINE_INTERVALS
+            knots = [self.first + step * (index - 1) for index in range(_SPLINE_INTERVALS + 3)]
+            gaps = [f"abs({_less(knot)})/{step!r}" for knot in knots]
+            return {
+                f"baseline_c{index}": f"*(max(2 - {gap}, 0)^3 - 4*max(1 - {gap}, 0)^3)/6"
+                for index, gap in enumerate(gaps)
+            }
+        x = f"({_less(self.origin)})" if self.origin else "x"
+        polynomials: dict[str, dict[str, str]] = {
+            "none": {},
+            "constant": {"baseline_level": ""},
+            "linear": {"baseline_intercept": "", "baseline_slope": f"*{x}"},
+            "quadratic": {"baseline_c0": "", "baseline_c1": f"*{x}", "baseline_c2": f"*{x}^2"},
+        }
+        return polynomials[self.kind]
+
+    def design(self, x: Array) -> Array:
+        """A row for each coefficient."""
+        names, formula = list(self.terms), formula_of_baseline(self)
+        rows = formula.gradient({"x": x} | dict.fromkeys(names, 1.0), names)
+        return np.array([np.broadcast_to(row, x.shape) for row in rows]).reshape(len(names), len(x))
+
+
+@lru_cache(maxsize=64)
+def formula_of_baseline(baseline: Baseline) -> Formula:
+    return parse(" + ".join(name + term for name, term in baseline.terms.items()) or "0*x")
+
+
+def _less(number: float) -> str:
+    return f"x {'-' if number >= 0 else '+'} {abs(number)!r}"

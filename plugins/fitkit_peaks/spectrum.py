@@ -1,0 +1,170 @@
+"""Least squares for peaks whose number keeps changing, and the places where one more would help.
+
+The normal equations serve here, since the engine's solver finishes whatever is returned.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
+from scipy.linalg.lapack import dposv
+
+from fitkit.plugin import EPSILON, Array, Data, Indices
+from fitkit_peaks.shapes import CENTRE, FWHM, HEIGHT, SHAPES, Baseline
+from fitkit_peaks.slopes import slopes_of
+
+_NARROWEST = 1.5
+"""In spacings of the points. A narrower peak would fit a single point."""
+_WIDTH_RATIO = 1.6
+"""Between the widths that are scanned. A peak between two of them keeps 97% of its gain."""
+_SHORTLIST = 10
+_MOST_STEPS = 60
+_RIDGE = 1e-10
+
+
+class PeakFit(NamedTuple):
+    """The residuals and the Jacobian are weighted."""
+
+    peaks: Array
+    coefficients: Array
+    residuals: Array
+    cost: float
+
+    @property
+    def values(self) -> Array:
+        """As the curve has them, with the peaks in order."""
+        return np.append(self.peaks[np.argsort(self.peaks[:, CENTRE])], self.coefficients)
+
+
+class Spectrum:
+    """The points in order of x. `low` and `high` limit each of a peak's parameters."""
+
+    def __init__(self, data: Data, shape: str, baseline: Baseline) -> None:
+        self.order = np.argsort(data.x[0], kind="stable")
+        self.data, self.shape, self.size = data, shape, len(SHAPES[shape].parameters)
+        self.x, self.y = data.x[0, self.order], data.y[self.order]
+        self.weights = np.ones(data.n) if data.root_weights is None else data.root_weights[self.order]
+        self.design = baseline.design(self.x) * self.weights
+        self.levels, self._firsts = np.unique(self.x, return_index=True)
+        self.spacings = np.gradient(self.levels)
+        self.low, self.high = np.array(list(baseline.limits.values()))[: self.size].T
+        self.low[FWHM] = _NARROWEST * float(np.quantile(self.spacings, 0.25))
+        self.rounding = max((1e4 * EPSILON) ** 2 * float(np.sum((self.y * self.weights) ** 2)), 1e-300)
+
+    def bare(self) -> PeakFit:
+        """The baseline alone."""
+        sizes = np.maximum(np.abs(self.design).max(axis=1), 1e-300)
+        coefficients = np.linalg.lstsq(self.design.T / sizes, self.y * self.weights)[0] / sizes
+        return self._at(np.empty((0, self.size)), coefficients)[0]
+
+    def _at(self, peaks: Array, coefficients: Array) -> tuple[PeakFit, Array]:
+        slopes = np.empty((peaks.size + len(coefficients), len(self.x)))
+        slopes_of(self.shape, peaks, self.x, slopes)
+        if self.data.root_weights is not None:
+            slopes[: peaks.size] *= self.weights
+        slopes[peaks.size :] = self.design
+        fitted = peaks[:, HEIGHT] @ slopes[: peaks.size : self.size] + coefficients @ self.design
+        residuals = self.y * self.weights - fitted
+        return PeakFit(peaks, coefficients, residuals, float(residuals @ residuals)), slopes
+
+    def limits(self, count: int, sign: int) -> tuple[Array, Array]:
+        """For all of the values."""
+        low, high, endless = self.low.copy(), self.high.copy(), np.full(len(self.design), np.inf)
+        if sign:
+            (low if sign > 0 else high)[HEIGHT] = 0.0
+        return np.append(np.tile(low, count), -endless), np.append(np.tile(high, count), endless)
+
+    def descend(self, peaks: Array, coefficients: Array, sign: int, tolerance: float) -> PeakFit:
+        """Levenberg-Marquardt within bounds, until a step gains less than this share of the cost."""
+        low, high = self.limits(len(peaks), sign)
+        values, damping = np.clip(np.append(peaks, coefficients), low, high), 1e-3
+
+        def at(values: Array) -> tuple[PeakFit, Array]:
+            return self._at(values[: peaks.size].reshape(peaks.shape), values[peaks.size :])
+
+        (fit, slopes), gram = at(values), None
+        for _ in range(_MOST_STEPS if len(values) else 0):
+            if gram is None:
+                (gram, lengths), pull = _scaled_gram(slopes), slopes @ fit.residuals
+                is_free = ~(((values <= low) & (pull < 0)) | ((values >= high) & (pull > 0)))
+                gram, pull = gram * np.outer(is_free, is_free), pull * is_free / lengths
+            step = dposv(gram + damping * np.eye(len(values)), pull)[1]
+            moved = np.clip(values + step / lengths, low, high)
+            # A linear step says little of a peak that it would shift by its width, or shrink to nothing.
+            new, widths = moved[: peaks.size].reshape(peaks.shape), fit.peaks[:, FWHM]
+            new[:, CENTRE] = np.clip(new[:, CENTRE], *(fit.peaks[:, CENTRE] + [-widths, widths]))
+            new[:, FWHM] = np.clip(new[:, FWHM], widths / 2, widths * 2)
+            trial, trial_slopes = at(moved)
+            if trial.cost < fit.cost:
+                values, fit, slopes, gram, gain = moved, trial, trial_slopes, None, fit.cost - trial.cost
+                if max(gain, step @ pull) < tolerance * fit.cost or fit.cost < self.rounding:
+                    break
+                damping = max(damping / 8, _RIDGE)
+            elif step @ pull < tolerance * fit.cost:
+                break
+            else:
+                damping = max(8 * damping, 1e-4)
+        return fit
+
+    def weakest(self, fit: PeakFit) -> Indices:
+        """The peaks' numbers, in order of their heights over the standard errors of those."""
+        gram, lengths = _scaled_gram(self._at(fit.peaks, fit.coefficients)[1])
+        variances = np.linalg.inv(gram + _RIDGE * np.eye(len(gram))).diagonal() / lengths**2
+        return np.argsort(fit.peaks[:, HEIGHT] ** 2 / variances[: fit.peaks.size : self.size])
+
+    @cached_property
+    def _filters(self) -> tuple[Array, int, Array, Array]:
+        """Widths counted in points, a padded length, each Gaussian's transform, and its length at each x."""
+        count = len(self.levels)
+        widths = 2 * _WIDTH_RATIO ** np.arange(max(np.log(count / 4) / np.log(_WIDTH_RATIO), 1))
+        length = next_fast_len(2 * count, real=True)
+        distances = np.minimum(np.arange(length), length - np.arange(length))
+        bells = _gaussian(distances / widths[:, None])
+        weights = rfft(np.add.reduceat(self.weights**2, self._firsts), length)
+        squares = irfft(rfft(bells**2) * weights, length)[:, :count]
+        return widths, length, rfft(bells).real, np.sqrt(np.maximum(squares, 1e-14 * squares.max()))
+
+    def additions(self, fit: PeakFit, sign: int) -> Array:
+        """Further peaks to try, best first: what a matched filter finds, and the flanks of those there are.
+
+        They are ranked by what they would gain if all else adapted.
+        """
+        widths, length, filters, norms = self._filters
+        signal = rfft(np.add.reduceat(fit.residuals * self.weights, self._firsts), length)
+        scores = irfft(filters * signal, length)[:, : len(self.levels)] / norms
+        scores = scores * sign if sign else np.abs(scores)
+        best, found = scores.argmax(axis=0), []
+        profile = scores.max(axis=0)
+        for _ in range(min(_SHORTLIST, len(profile))):
+            at = int(profile.argmax())
+            reach = int(widths[best[at]] / 2)
+            found.append((self.levels[at], widths[best[at]] * self.spacings[at]))
+            profile[max(at - reach, 0) : at + reach + 1] = -np.inf
+        for centre, fwhm in fit.peaks[:, [CENTRE, FWHM]]:
+            found += [(centre - 0.4 * fwhm, 0.5 * fwhm), (centre + 0.4 * fwhm, 0.5 * fwhm)]
+        new = np.full((len(found), self.size), np.median(fit.peaks[:, -1]) if len(fit.peaks) else 0.5)
+        new[:, [CENTRE, FWHM]] = found
+        new = np.clip(new, self.low, self.high)
+
+        bells = _gaussian((self.x - new[:, [CENTRE]]) / new[:, [FWHM]]) * self.weights
+        slopes = self._at(fit.peaks, fit.coefficients)[1]
+        gram, lengths = _scaled_gram(slopes)
+        shared = (slopes @ bells.T) / lengths[:, None]
+        adapted = np.linalg.solve(gram + _RIDGE * np.eye(len(gram)), shared)
+        whole, pulls = np.einsum("ij,ij->i", bells, bells), bells @ fit.residuals
+        own = np.maximum(whole - (shared * adapted).sum(axis=0), 1e-3 * whole)
+        gains = (pulls * sign if sign else np.abs(pulls)) / np.sqrt(own)
+        new[:, HEIGHT] = pulls / np.sqrt(own * whole)
+        return np.asarray(new[np.argsort(-gains)])
+
+
+def _gaussian(distances: Array) -> Array:
+    return np.asarray(np.exp(-np.log(16) * np.minimum(distances * distances, 40.0)))
+
+
+def _scaled_gram(slopes: Array) -> tuple[Array, Array]:
+    gram = slopes @ slopes.T
+    lengths = np.sqrt(gram.diagonal())
+    lengths[lengths == 0] = 1.0
+    return gram / np.outer(lengths, lengths), lengths
