@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from fitkit.inference.estimate import Estimate
 
 _FEWEST_DOF, _LEAST_ERROR_DOF = 4, 2.0
+_NEIGHBOURS = 5
+"""On each side, over which weights are smoothed."""
+_FOLLOWING = 3.0
+"""The z at which weights and residuals bend together too often for chance."""
 _NUDGE = 0.01
 """In standard errors: the step of the differences by the noise's own values."""
 _EXCESSIVE = 1.25
@@ -103,6 +107,8 @@ def noise_shown(estimate: "Estimate", beside: Array | None = None) -> ResidualNo
         rows = np.vstack([terms / np.linalg.norm(terms, axis=1, keepdims=True), rows])
     if not np.isfinite(rows).all() or not rows[-1].any():
         return None
+    if (factors := _smoothing_of_weights(estimate)) is not None and data.root_weights is not None:
+        rows, data = rows * factors, replace(data, root_weights=data.root_weights * factors)
     rows = orthonormal(rows)
     dof = data.n - len(rows) + 1
     if dof < _FEWEST_DOF or not rows[-1] @ rows[-1] > _EXACT * verdict.rounding:
@@ -144,6 +150,23 @@ def _derivatives(estimate: "Estimate", points: slice) -> Array:
         data = data.take(np.arange(*points.indices(data.n)))
     slopes = (estimate.curve_slopes(data.x) @ estimate.information.root).T
     return objective.weigh(data, slopes / objective.deviation(data, estimate.fitted[points]))
+
+
+def _smoothing_of_weights(estimate: "Estimate") -> Array | None:
+    """If the weights follow the residuals, what makes each the typical one of the points of like height.
+
+    A sigma such as the root of y carries its point's own noise. Derivatives that held it would explain the
+    steps between neighbours away, and independent points would look like a drift.
+    """
+    data, width = estimate.data, 2 * _NEIGHBOURS + 1
+    if data.root_weights is None or data.counted_by:
+        return None
+    order, changes = np.argsort(estimate.fitted, kind="stable"), np.empty(data.n)
+    logs = np.log(data.root_weights[order])
+    changes[order] = np.convolve(np.pad(logs, _NEIGHBOURS, "reflect"), np.ones(width) / width, "valid") - logs
+    steps = np.diff([logs, estimate.standardized[order]], 2)
+    agreement = abs(np.sign(steps).prod(axis=0).sum())
+    return np.exp(changes) if agreement > _FOLLOWING * sqrt(data.n) else None
 
 
 def _reweighted(estimate: "Estimate", variances: Array) -> Array:

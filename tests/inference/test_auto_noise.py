@@ -152,3 +152,9 @@ def test_no_spikes_through_engels_households(shared_data):
     table = pd.read_csv(shared_data("field") / "engel.csv")
     fit = fitkit.fit("piecewise", table["income"], table["foodexp"])
     assert (np.diff(fit.predict(np.sort(table["income"]))) >= 0).all() and not fit.warnings
+
+
+def test_a_sigma_that_is_the_root_of_y_does_not_pass_for_correlation():
+    x, counts = np.linspace(0, 1, 200), np.random.default_rng(0).poisson(60, (30, 200))
+    fits = [fitkit.fit("polynomial", x, y, sigma=y**0.5) for y in counts]
+    assert sum("intervals_allow_for" in fit.details for fit in fits) <= 2
