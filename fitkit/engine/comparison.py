@@ -6,16 +6,22 @@ from math import expm1, inf
 
 import numpy as np
 
-from fitkit.arrays import Array
+from fitkit.arrays import Array, Indices
 from fitkit.core.responses import with_level_sigma
 from fitkit.engine.fits import Fits
 from fitkit.engine.result import Fit
 from fitkit.errors import FitError
+from fitkit.inference.correction import derivative_rows
 from fitkit.inference.distributions import beyond_f
 from fitkit.inference.estimate import Estimate
+from fitkit.inference.pooled_noise import pooled_noise
+from fitkit.inference.variance_function import Points
 from fitkit.selection.joint_scores import joint_deviance, pools_variance, share_of
 
 _NOT_NESTED = "To compare models that are not nested, use fitkit.rank."
+_MISLEADING = 1.25
+"""An inflation below this keeps a test at 5% under 8%, and is within the error of its own estimate."""
+_NUDGE = 0.01
 _SAME_MINIMUM = 1e-6
 """A deviance that is higher by this share of the points is a worse fit, and no rounding."""
 
@@ -31,6 +37,8 @@ class Comparison:
     p_value: float
     error_dof: float
     """Of the F ratio's denominator; infinite for the likelihood ratio."""
+    inflation: float = 1.0
+    """What the statistic was divided by for `p_value`, to allow for the noise that the residuals show."""
 
     def __iter__(self) -> Iterator[float]:
         return iter((self.statistic, self.dof, self.p_value))
@@ -39,7 +47,8 @@ class Comparison:
         name = (
             f"chi-square({self.dof:g})" if self.error_dof == inf else f"F({self.dof:g}, {self.error_dof:.4g})"
         )
-        return f"{name} = {self.statistic:.4g}, p = {self.p_value:.3g}"
+        allowance = f", once it is divided by {self.inflation:.2g} for the noise" * (self.inflation != 1)
+        return f"{name} = {self.statistic:.4g}, p = {self.p_value:.3g}{allowance}"
 
 
 def compare(simpler: Fit | Fits, fuller: Fit | Fits) -> Comparison:
@@ -67,6 +76,11 @@ def compare(simpler: Fit | Fits, fuller: Fit | Fits) -> Comparison:
             "The fuller model fits worse, so it does not have the simpler as a special case, "
             "or missed its best minimum. " + _NOT_NESTED
         )
+    inflation, shown_dof = _design_effect(small, large, dof)
+    if not pools_variance(first) and inflation > 1:
+        return Comparison(
+            max(gain, 0.0), dof, beyond_f(gain / dof / inflation, dof, shown_dof), inf, inflation
+        )
     if not pools_variance(first):
         dof += 0 if first.scale_is_known else len(large) - len(small)  # each has a scale of its own
         return Comparison(max(gain, 0.0), dof, beyond_f(gain / dof, dof, inf), inf)
@@ -75,7 +89,38 @@ def compare(simpler: Fit | Fits, fuller: Fit | Fits) -> Comparison:
     # For normal noise this is the textbook's ratio of mean squares.
     ratio = expm1(min(max(gain, 0.0) / n, 700.0)) * (n - more) / dof
     error_dof = first.objective.whitening.error_dof(n - more, False)
-    return Comparison(ratio, dof, beyond_f(ratio, dof, error_dof), error_dof)
+    p_value = beyond_f(ratio / inflation, dof, min(error_dof, shown_dof))
+    return Comparison(ratio, dof, p_value, error_dof, inflation)
+
+
+def _design_effect(small: list[Estimate], large: list[Estimate], dof: float) -> tuple[float, float]:
+    """Rao and Scott's: how much the noise that the fuller fit shows inflates the statistic; and its dof."""
+    if len(large) == 1:
+        noises = [large[0].correction.noise] if large[0].correction else []
+    else:
+        noises = [*map(pooled.of, large)] if (pooled := pooled_noise(large)) else []
+    if not noises:
+        return 1.0, inf
+    each = [derivative_rows(estimate, slice(None)) for estimate in small]
+    # The curves' own directions may share rows, as the noise links no points of different curves.
+    widest = max(map(len, each))
+    rows = np.hstack([np.pad(own, ((widest - len(own), 0), (0, 0))) for own in each])
+    rows[:, _order(large)] = rows[:, _order(small)]
+    shown, doubt = 0.0, 0.0
+    starts = np.cumsum([estimate.data.n for estimate in large])[:-1]
+    for estimate, noise, simpler in zip(large, noises, np.split(rows, starts, axis=1)):
+        points = Points(estimate.data.x, estimate.fitted, estimate.data.root_weights)
+        fuller = derivative_rows(estimate, slice(None))
+        share, *nudged = (
+            float(one.covariance(fuller, points).trace() - one.covariance(simpler, points).trace())
+            for one in (noise, *noise.nudged(_NUDGE))
+        )
+        shown += share
+        doubt += 2 * share**2 / noise.dof + sum(((one - share) / _NUDGE) ** 2 for one in nudged)
+    assumed = np.average([one.variance for one in large], weights=[max(one.dof, 1e-9) for one in large])
+    inflation = float(shown / dof / assumed)
+    matters = inflation > _MISLEADING or (0 < inflation < 1 / _MISLEADING and not large[0].scale_is_known)
+    return (inflation, max(2 * shown**2 / doubt, 2.0)) if matters else (1.0, inf)
 
 
 def _estimates(given: Fit | Fits, role: str) -> list[Estimate]:
@@ -91,7 +136,7 @@ def _estimates(given: Fit | Fits, role: str) -> list[Estimate]:
 
 
 def _require_comparable(small: list[Estimate], large: list[Estimate]) -> None:
-    one, other = _points(small), _points(large)
+    one, other = (_points(side)[:, _order(side)] for side in (small, large))
     if one.shape != other.shape or not np.allclose(one, other, rtol=1e-12, atol=0):
         difference = (
             "their y or weights differ"
@@ -122,9 +167,13 @@ def _require_comparable(small: list[Estimate], large: list[Estimate]) -> None:
         )
 
 
+def _order(estimates: list[Estimate]) -> Indices:
+    """One that does not depend on how the rows were grouped."""
+    return np.lexsort([np.concatenate([estimate.fitted for estimate in estimates]), *_points(estimates)])
+
+
 def _points(estimates: list[Estimate]) -> Array:
-    """y and its weights, in an order that does not depend on how the rows were grouped."""
+    """The weights and y."""
     datas = [estimate.data for estimate in estimates]
     weights = [np.ones(data.n) if data.root_weights is None else data.root_weights for data in datas]
-    points = np.array([np.concatenate(weights), np.concatenate([data.y for data in datas])])
-    return np.asarray(points[:, np.lexsort(points)])
+    return np.array([np.concatenate(weights), np.concatenate([data.y for data in datas])])

@@ -27,6 +27,16 @@ class _Objective(_Part):
     correlation: float = Field(gt=-1, lt=1)
 
 
+class _PooledNoise(_Part):
+    correlation: float
+    grows: bool
+    scale: Size
+    dof: Size
+    are_unlike: bool
+    others: list[list[list[float]]]
+    others_dof: Size
+
+
 class _Pool(_Part):
     dof: float
     parameter_count: Size
@@ -35,6 +45,7 @@ class _Pool(_Part):
     null: list[list[Figure]] | None
     lengths: list[Figure] | None
     on_bound: list[int]
+    noise: _PooledNoise | None = None
 
 
 class _State(_Part):

@@ -10,6 +10,7 @@ import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.core.curve import blocks_of
+from fitkit.data.columns import Data
 from fitkit.inference.residual_noise import FALSE_ALARMS, ResidualNoise, excess_of_counts, residual_noise
 from fitkit.inference.serial_correlation import orthonormal
 from fitkit.inference.variance_function import Points, has_many_points
@@ -70,6 +71,15 @@ class Correction:
         return variances, _dof(np.array([*changes, np.full(len(variances), sqrt(2 / self.noise.dof))]))
 
 
+def with_others(own: Correction, others: Array, dof: float) -> Correction:
+    """For one block of a joint fit. `others` is what the rest add to `assumed` and to `shown`."""
+    padded = np.zeros((2, *own.shown.shape))
+    first = len(own.shown) - others.shape[1]  # the root's last columns are the common ones
+    padded[:, first:, first:] = others
+    changes = [*own.changes, padded[1] * sqrt(2 / dof)]
+    return replace(own, assumed=own.assumed + padded[0], shown=own.shown + padded[1], changes=changes)
+
+
 def _dof(relative_changes: Array) -> Array:
     return np.asarray(np.maximum(2 / (relative_changes**2).sum(axis=0), _LEAST_ERROR_DOF))
 
@@ -81,27 +91,24 @@ def correction_for(estimate: "Estimate") -> Correction | None:
         return None if noise is None else corrected(estimate, noise)
 
 
-def noise_shown(estimate: "Estimate", beside: Array | None = None) -> ResidualNoise | None:
-    """None unless the user left the noise open, or it is that of counts, and the residuals refute it.
+def is_open(estimate: "Estimate") -> bool:
+    """Whether the residuals may have a say in the errors."""
+    objective = estimate.objective
+    may_differ = objective.noise.is_discrete or (objective.is_auto and objective.noise.is_additive)
+    return may_differ and not (objective.loss.is_robust or objective.priors)
 
-    `beside` has a row for each further term whose share of the residuals is not to pass for noise.
-    """
-    objective, data, verdict = estimate.objective, estimate.data, estimate.verdict
-    is_count, root = objective.noise.is_discrete, estimate.information.root
-    is_open = is_count or (objective.is_auto and objective.noise.is_additive)
-    if (
-        not is_open
-        or objective.loss.is_robust
-        or objective.priors
-        or not root.any()
-        or not verdict.cost > _EXACT * verdict.rounding
-    ):
+
+def residual_rows(estimate: "Estimate", beside: Array | None = None) -> tuple[Data, Array] | None:
+    """The points, with orthonormal derivatives and then the residuals; None if those can show nothing."""
+    objective, data, root = estimate.objective, estimate.data, estimate.information.root
+    least = _EXACT * estimate.verdict.rounding
+    if not root.any() or not estimate.verdict.cost > least:
         return None
     rows = estimate.standardized[None]
     if beside is not None or not has_many_points(data.n, len(root)):
         if data.n * len(root) ** 2 > _MOST_WORK:
             return None
-        rows = np.vstack([_derivatives(estimate, slice(None)), rows])
+        rows = np.vstack([derivative_rows(estimate, slice(None)), rows])
     if beside is not None:
         terms = objective.weigh(data, beside / objective.deviation(data, estimate.fitted))
         rows = np.vstack([terms / np.linalg.norm(terms, axis=1, keepdims=True), rows])
@@ -110,9 +117,19 @@ def noise_shown(estimate: "Estimate", beside: Array | None = None) -> ResidualNo
     if (factors := _smoothing_of_weights(estimate)) is not None and data.root_weights is not None:
         rows, data = rows * factors, replace(data, root_weights=data.root_weights * factors)
     rows = orthonormal(rows)
-    dof = data.n - len(rows) + 1
-    if dof < _FEWEST_DOF or not rows[-1] @ rows[-1] > _EXACT * verdict.rounding:
+    return (data, rows) if data.n >= len(rows) and rows[-1] @ rows[-1] > least else None
+
+
+def noise_shown(estimate: "Estimate", beside: Array | None = None) -> ResidualNoise | None:
+    """None unless the user left the noise open, or it is that of counts, and the residuals refute it.
+
+    `beside` has a row for each further term whose share of the residuals is not to pass for noise.
+    """
+    found = residual_rows(estimate, beside) if is_open(estimate) else None
+    if found is None or (dof := estimate.data.n - len(found[1]) + 1) < _FEWEST_DOF:
         return None
+    (data, rows), objective = found, estimate.objective
+    is_count = objective.noise.is_discrete
     fitted, residuals = estimate.fitted, estimate.standardized
     # Whatever is amiss with counts adds to their scatter, so that is the one test of them.
     if (
@@ -133,7 +150,7 @@ def corrected(estimate: "Estimate", noise: ResidualNoise) -> Correction | None:
     variants = [noise, *noise.nudged(_NUDGE)]
     matrices = np.zeros((len(variants) + 1, root.shape[1], root.shape[1]))
     for block in [slice(None)] if noise.series else _blocks(estimate):
-        rows, weights = _derivatives(estimate, block), data.root_weights
+        rows, weights = derivative_rows(estimate, block), data.root_weights
         points = Points(data.x[:, block], estimate.fitted[block], None if weights is None else weights[block])
         matrices += [rows @ rows.T * estimate.variance, *(each.covariance(rows, points) for each in variants)]
     if not np.isfinite(matrices).all():
@@ -143,7 +160,7 @@ def corrected(estimate: "Estimate", noise: ResidualNoise) -> Correction | None:
     return Correction(noise, root, assumed, shown, changes, _facts(estimate, noise))
 
 
-def _derivatives(estimate: "Estimate", points: slice) -> Array:
+def derivative_rows(estimate: "Estimate", points: slice) -> Array:
     """Of the standardized curve, by each column of the root."""
     data, objective = estimate.data, estimate.objective
     if points != slice(None):
@@ -173,12 +190,12 @@ def _reweighted(estimate: "Estimate", variances: Array) -> Array:
     residuals, size = estimate.standardized.copy(), estimate.information.root.shape[1]
     gram, pulls = np.zeros((size, size)), np.zeros(size)
     for block in _blocks(estimate):
-        rows = _derivatives(estimate, block)
+        rows = derivative_rows(estimate, block)
         gram += (rows / variances[block]) @ rows.T
         pulls += rows @ (residuals[block] / variances[block])
     step = np.linalg.lstsq(gram, pulls)[0] if np.isfinite(gram).all() else np.zeros(size)
     for block in _blocks(estimate):
-        residuals[block] -= step @ np.nan_to_num(_derivatives(estimate, block))
+        residuals[block] -= step @ np.nan_to_num(derivative_rows(estimate, block))
     return residuals
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from math import sqrt
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,13 +15,25 @@ from fitkit.core.joint import Eliminated, JointProblem
 from fitkit.core.problem import Problem, Solution
 from fitkit.formula import Formula
 from fitkit.inference import bootstrap
+from fitkit.inference.correction import Correction, corrected, with_others
 from fitkit.inference.estimate import Estimate, Refit, noise_variance
+from fitkit.inference.pooled_noise import PooledNoise, pooled_noise
+from fitkit.lazy import lazy
 
 _MOST_BLOCKS_SWEPT_ANEW = 30
 _ANCHOR_SPACING = 0.05
 """With more blocks, their profiles share sweeps on a lattice this fine, in standard errors of the common
 values. Between its points a quadratic is exact to some millionths of the cost's allowed rise."""
 _MOST_SWEEPS_KEPT, _MOST_STEPS = 256, 20
+
+
+class Pooling(NamedTuple):
+    """What one block needs of the others, where together they refute the noise that was assumed."""
+
+    noise: PooledNoise
+    others: Array
+    """Their share of the common values' covariance, as assumed and as shown."""
+    dof: float
 
 
 class BlockEstimate(Estimate):
@@ -44,10 +56,31 @@ class BlockEstimate(Estimate):
         self.dof, self.parameter_count = pool["dof"], pool["parameter_count"]
         self.__dict__.update(variance=pool["variance"], information=verdict)
 
+    @lazy
+    def pooling(self) -> "Pooling | None":
+        return self.joint.pooling(self.number) if self.joint else None
+
+    @lazy
+    def correction(self) -> Correction | None:
+        if self.pooling is None:
+            return None
+        pooled, others, dof = self.pooling
+        with np.errstate(all="ignore"):
+            own = corrected(self, pooled.of(self))
+        if own and pooled.are_unlike:
+            own.facts["unequal_curves"] = sqrt(own.noise.scale / pooled.scale)
+        return own and with_others(own, others, dof)
+
     def saved_state(self) -> dict[str, Any]:
         """With what a single block's data cannot give again."""
         verdict = self.verdict
-        pool = {"dof": self.dof, "parameter_count": self.parameter_count, "variance": self.variance}
+        pool: dict[str, Any] = {
+            "dof": self.dof,
+            "parameter_count": self.parameter_count,
+            "variance": self.variance,
+        }
+        if found := self.pooling:
+            pool["noise"] = {**found.noise._asdict(), "others": found.others, "others_dof": found.dof}
         arrays = {"root": verdict.root, "null": verdict.null, "lengths": verdict.lengths}
         return super().saved_state() | {"pool": pool | arrays | {"on_bound": verdict.on_bound}}
 
@@ -59,12 +92,18 @@ class BlockEstimate(Estimate):
         }
         verdict = replace(alone.verdict, on_bound=tuple(saved["on_bound"]), **arrays)
         pool = {**saved, "variance": np.nan if saved["variance"] is None else saved["variance"]}
-        return cls(alone.problem, alone.free_values, verdict, alone.derived, pool)
+        restored = cls(alone.problem, alone.free_values, verdict, alone.derived, pool)
+        if noise := saved.get("noise"):
+            size, pooled = len(noise["others"][0]), PooledNoise(*(noise[key] for key in PooledNoise._fields))
+            others = np.array(noise["others"], dtype=np.float64).reshape(2, size, size)
+            restored.pooling = Pooling(pooled, others, noise["others_dof"])
+        return restored
 
     def with_others_following(self) -> "BlockEstimate":
         """The same, but its cost is that of all the blocks, so that its profile is the joint fit's."""
         assert self.joint is not None
         whole, overall = copy(self), self.joint.verdict
+        whole.correction = self.correction
         whole.problem = _MarginalProblem(self.joint, self.number)
         whole.verdict = replace(self.verdict, cost=overall.cost, rounding=overall.rounding)
         whole.cost_unit = self.joint.cost_unit
@@ -167,6 +206,30 @@ class SolvedJoint:
             self.problem.blocks
         )
         return estimate
+
+    @lazy
+    def _shares(self) -> tuple[PooledNoise, Array, Array] | None:
+        """Each block's share of the common values' covariance, and the variance of that share's trace."""
+        if (pooled := pooled_noise(self.estimates)) is None:
+            return None
+        size = self._information.root.shape[1]
+        shares, doubts = np.zeros((len(self.estimates), 2, size, size)), np.zeros(len(self.estimates))
+        for number, estimate in enumerate(self.estimates):
+            with np.errstate(all="ignore"):
+                own = corrected(estimate, pooled.of(estimate))
+            if own is None:
+                return None
+            common = slice(len(own.shown) - size, None)
+            shares[number] = own.assumed[common, common], own.shown[common, common]
+            doubts[number] = sum(change[common, common].trace() ** 2 for change in own.changes)
+        return pooled, shares.sum(axis=0) - shares, doubts.sum() - doubts
+
+    def pooling(self, number: int) -> Pooling | None:
+        if self._shares is None:
+            return None
+        pooled, others, doubts = self._shares
+        dof = 2 * others[number, 1].trace() ** 2 / doubts[number] if doubts[number] > 0 else pooled.dof
+        return Pooling(pooled, others[number], float(dof))
 
     @property
     def cost_unit(self) -> float:

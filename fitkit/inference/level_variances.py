@@ -9,8 +9,8 @@ from fitkit.arrays import Array
 from fitkit.core.responses import with_level_sigma
 from fitkit.data.columns import Data
 from fitkit.errors import FitError, listing
-from fitkit.inference.distributions import beyond_f
 from fitkit.inference.estimate import Estimate
+from fitkit.inference.pooled_noise import bartlett
 
 _UNLIKE_NOISE = 0.005
 """The p value of Bartlett's test below which each level gets a variance of its own."""
@@ -37,7 +37,7 @@ def weighted_by_level(
     variances, dofs = _variances(estimate, len(labels))
     sizes = np.bincount(levels, objective.weigh(data, data.y) ** 2, len(labels))
     if not is_mixed and not (
-        (variances * dofs > _NO_NOISE**2 * sizes).any() and _are_unlike(variances, dofs)
+        (variances * dofs > _NO_NOISE**2 * sizes).any() and bartlett(variances, dofs) < _UNLIKE_NOISE
     ):
         return None
     data, deviations = replace(data, has_sigma=is_mixed), np.ones(len(labels))
@@ -63,15 +63,6 @@ def _variances(estimate: Estimate, count: int) -> tuple[Array, Array]:
     spare = np.bincount(levels, 1 - leverages, count)
     dofs: Array = np.where(spare > 0.5, spare, 0.0)
     return np.bincount(levels, estimate.standardized**2, count) / np.where(dofs > 0, dofs, np.inf), dofs
-
-
-def _are_unlike(variances: Array, dofs: Array) -> bool:
-    variances, dofs = variances[dofs > 0], dofs[dofs > 0]
-    if len(dofs) < 2 or not (variances > 0).all():
-        return False
-    statistic = dofs.sum() * np.log(dofs @ variances / dofs.sum()) - dofs @ np.log(variances)
-    statistic /= 1 + ((1 / dofs).sum() - 1 / dofs.sum()) / (3 * (len(dofs) - 1))
-    return bool(beyond_f(statistic / (len(dofs) - 1), len(dofs) - 1, np.inf) < _UNLIKE_NOISE)
 
 
 def level_details(data: Data, noun: str, known: Sequence[bool] = ()) -> dict[str, object]:

@@ -91,6 +91,10 @@ class Series:
     scales: Sequence[_Runs]
     """The shortest runs first."""
 
+    @classmethod
+    def given(cls, order: Order, correlation: float, dof: float) -> "Series":
+        return cls(order, [_Runs(order.starts, correlation, 1.0, dof)])
+
     def whiten(self, rows: Array) -> Array:
         ordered = rows[:, self.order.points]
         for runs in self.scales:

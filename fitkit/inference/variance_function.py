@@ -153,6 +153,14 @@ class VarianceSearch:
                 columns.append(terms[-1].of(covariate))
         return terms, np.array(columns).reshape(len(terms), self.count)
 
+    def growth_score(self, rows: Array) -> float:
+        """The z of scatter that grows with the curve's size."""
+        terms, columns = self._pool(())
+        if not terms or terms[0].source.number != _SIZE:
+            return 0.0
+        even = Weighted(rows[:, self.sample], np.zeros(self.count))
+        return float(_scores(even, columns[:1], columns[:0])[0]) / even.tail_factor**0.5
+
     def is_shown(self, rows: Array, false_alarms: float) -> bool:
         """The likelihood-ratio test of each term alone, which heavy tails do not mislead."""
         terms, columns = self._pool(_BENDS[:1])

@@ -78,11 +78,13 @@ def across_curves(curves: Sequence[CurveResults]) -> list[Part]:
                 if test["error_dof"] is None
                 else f"F({test['dof']:g}, {test['error_dof']:.6g})"
             )
+            allowance = ", allowing for the noise that the residuals show" * (test["inflation"] != 1)
             differs = test["p_value"] < 1 - fit.get("level", 0.95)
             lead = f"{listing(test['parameters'])}: {'differs' if differs else 'no clear difference'}"
             own.append(
                 Paragraph(
-                    f"{name} = {general(test['statistic'], 4)}, p = {general(test['p_value'], 3)}", lead=lead
+                    f"{name} = {general(test['statistic'], 4)}, p = {general(test['p_value'], 3)}{allowance}",
+                    lead=lead,
                 )
             )
         rows = [

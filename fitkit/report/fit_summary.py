@@ -18,6 +18,7 @@ _QUICK_TO_ASSESS = 200_000  # points times parameters
 _FAULTS = {
     "uneven_scatter": "uneven scatter (by a factor of {})",
     "correlation": "correlation ({} between neighbours)",
+    "unequal_curves": "unlike scatter among the curves (here {} times the typical)",
     "overdispersion": "{} times the variance that was expected",
 }
 _MOST_LINES = 70

@@ -80,3 +80,30 @@ def test_a_loaded_curve_says_why_it_cannot_be_profiled(tmp_path):
     assert loaded.interval(method="wald") == fit.interval(method="wald")
     with pytest.raises(fitkit.FitError, match="only its own curve's data"):
         loaded.interval(method="profile")
+
+
+def test_a_rate_shared_by_curves_of_unlike_noise_has_the_sandwich_error(tmp_path):
+    x, sigmas = np.linspace(0, 1, 400), np.array([[0.01], [0.02], [1.0]])
+    spans = np.array([[1.0], [1.0], [5.0]])
+    y = 2 * spans * x + sigmas * np.random.default_rng(0).normal(size=(3, 400))
+    fits = fitkit.fit_many("a + b*x", list(spans * x), list(y), shared="b")
+    spreads = spans**2 * ((x - x.mean()) ** 2).sum()
+    low, high = fits[0].interval()["b"]
+    assert (high - low) / 2 == pytest.approx(
+        1.96 * (spreads * sigmas**2).sum() ** 0.5 / spreads.sum(), rel=0.1
+    )
+    assert "unequal_curves" in fits[0].details["intervals_allow_for"]
+    fits[0].save(tmp_path / "fit.json")
+    loaded = fitkit.load(tmp_path / "fit.json")
+    assert loaded.band(0.5, kind="prediction") == pytest.approx(fits[0].band(0.5, kind="prediction"))
+    assert loaded.band(0.5, kind="prediction")[1] - loaded.predict(0.5) < 0.1
+    assert fits[0].interval(method="profile")["b"] == pytest.approx((low, high), rel=1e-4)
+
+
+def test_compare_allows_for_counts_that_scatter_too_much():
+    x, generator = np.linspace(0, 1, 60), np.random.default_rng(0)
+    counts = generator.negative_binomial(5, 0.1, (60, 60))
+    pairs = (
+        [fitkit.fit("polynomial", x, y, degree=degree, noise="poisson") for degree in (0, 1)] for y in counts
+    )
+    assert sum(fitkit.compare(*pair).p_value < 0.05 for pair in pairs) <= 7

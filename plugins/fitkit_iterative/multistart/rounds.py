@@ -60,12 +60,12 @@ class Search:
             leader = self.leader()
             if leader is None:
                 if round_ > 5:
-                    return None
+                    return
                 growth *= GROWTH
                 continue
             calm = calm + 1 if leader.cost > before - 50 * self.tolerance(leader.cost) else 0
             if leader.cost <= 1e4 * self.reduced.floor and leader.hits > 1:
-                return None
+                return
             patience = (size > 1) + (size > 3) + (size > 5) + several + 2 * is_kinked
             left = self.leftover(leader) if leader.is_natural else Leftover.STRUCTURE
             if left is Leftover.STRUCTURE:
@@ -77,7 +77,7 @@ class Search:
             if size > 2 and self._is_crowded(leader):
                 patience += 2
             if calm >= patience + 2 * max(REPEATS - leader.hits, 0):
-                return None
+                return
             if calm:
                 growth = min(GROWTH * growth, MOST_GROWTH * effort * self.thrift**2)
             self.sampler.follow(leader.values)
