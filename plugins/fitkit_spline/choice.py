@@ -32,6 +32,8 @@ _PROMISING = 1.5
 """The z of the lag-1 correlation below which its likelihood need not be maximised."""
 _MOST_LOST = 1.25
 """Weights that raise the plain residual variance by more than this have smoothed away part of the curve."""
+_STRETCHES, _UNLIKE_STRETCHES, _NOTABLE = 8, 24.3, 0.3
+"""Chi-square on 7 degrees of freedom passes that once in 1,000; and a range of correlations that matters."""
 _SCATTER_PLACES = 60
 _NEIGHBOURS, _STANDS_OUT = 21, 4.0
 """So many times the median size of so many neighbours is 2.7 standard deviations."""
@@ -156,11 +158,10 @@ class Chooser:
         """Waves, peaks and steps also pass for correlation, but not for that of a normal lag-1 series."""
         if rival.used > independent.used or leaves_a_curve(rival.residuals):
             return False
-        ours, theirs = (
-            _kurtosis(self.fitter.innovations(each.smoother, each.heights)) for each in (rival, independent)
-        )
-        most = max(theirs, 3.0) * (1 + sqrt(24 / len(rival.heights)))  # three standard errors above
-        return ours < most and _kurtosis(rival.residuals) < 2 * most
+        innovations = self.fitter.innovations(rival.smoother, rival.heights)
+        most = max(_kurtosis(independent.residuals), 3.0) * (1 + sqrt(24 / len(innovations)))  # 3 errors above
+        is_normal = _kurtosis(innovations) < most and _kurtosis(rival.residuals) < 2 * most
+        return is_normal and _is_stationary(rival.residuals)
 
     def _with_fewer_knots(self, trial: Trial) -> Setting:
         """Those that were added to follow correlated noise are needless once it is allowed for."""
@@ -193,6 +194,14 @@ def _roughness(residuals: Array) -> Array:
     bends = np.pad(np.diff(residuals, 2), 1, mode="edge")
     limit = _STANDS_OUT * median_filter(np.abs(bends), _NEIGHBOURS, mode="mirror")
     return np.asarray(np.clip(bends, -limit, limit))
+
+
+def _is_stationary(series: Array) -> bool:
+    """Whether the lag-1 correlation is the same in each stretch, by a chi-square test."""
+    stretches = np.array_split(series, _STRETCHES)
+    lagged = np.array([2 * (each[1:] @ each[:-1]) / (each[1:] @ each[1:] + each[:-1] @ each[:-1]) for each in stretches])
+    # The variance of an estimated correlation is (1 - rho^2)/n, which the arcsine makes even.
+    return bool(np.arcsin(lagged).var() * len(series) < _UNLIKE_STRETCHES or np.ptp(lagged) < _NOTABLE)
 
 
 def _kurtosis(values: Array) -> float:
