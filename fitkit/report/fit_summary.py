@@ -179,7 +179,7 @@ def _figures(record: Record, own: list[tuple[str, str]]) -> list[tuple[str, str]
     details = record["details"]
     pairs = [
         ("points", f"{record['n']:,}"),
-        ("dof", f"{record['dof']:,.10g}"),
+        ("dof", f"{round(record['dof'], 2):,.10g}"),
         ("RSS", general(record["rss"])),
     ]
     if general(record["cost"]) != general(record["rss"]):

@@ -7,12 +7,13 @@ import numpy as np
 from fitkit.plugin import Array, Indices
 from fitkit_spline.banded import WIDTH, b_splines, penalised
 
-_NEAREST_KNOTS = 1e-8
+_NEAREST_KNOTS = 1e-9
 """Places closer than this count as one: the penalty between them would swamp all else."""
 
 
 def distinct(places: Array) -> Array:
-    levels = places[np.diff(places, prepend=-1.0) > _NEAREST_KNOTS]
+    levels = places[np.diff(np.floor(places / (2 * _NEAREST_KNOTS)), prepend=-1.0) > 0]
+    levels = levels[np.diff(levels, prepend=-1.0) > _NEAREST_KNOTS]
     levels[-1] = 1.0
     return np.asarray(levels)
 

@@ -156,10 +156,13 @@ class Chooser:
 
     def _leaves_noise(self, rival: Trial, independent: Trial) -> bool:
         """Waves, peaks and steps also pass for correlation, but not for that of a normal lag-1 series."""
-        if rival.used > independent.used or leaves_a_curve(rival.residuals):
+        is_smoother = rival.used <= min(independent.used, rival.setting.basis.size - 1)
+        if not is_smoother or leaves_a_curve(rival.residuals):
             return False
         innovations = self.fitter.innovations(rival.smoother, rival.heights)
-        most = max(_kurtosis(independent.residuals), 3.0) * (1 + sqrt(24 / len(innovations)))  # 3 errors above
+        most = max(_kurtosis(independent.residuals), 3.0) * (
+            1 + sqrt(24 / len(innovations))
+        )  # 3 errors above
         is_normal = _kurtosis(innovations) < most and _kurtosis(rival.residuals) < 2 * most
         return is_normal and _is_stationary(rival.residuals)
 
@@ -199,7 +202,9 @@ def _roughness(residuals: Array) -> Array:
 def _is_stationary(series: Array) -> bool:
     """Whether the lag-1 correlation is the same in each stretch, by a chi-square test."""
     stretches = np.array_split(series, _STRETCHES)
-    lagged = np.array([2 * (each[1:] @ each[:-1]) / (each[1:] @ each[1:] + each[:-1] @ each[:-1]) for each in stretches])
+    lagged = np.array(
+        [2 * (each[1:] @ each[:-1]) / (each[1:] @ each[1:] + each[:-1] @ each[:-1]) for each in stretches]
+    )
     # The variance of an estimated correlation is (1 - rho^2)/n, which the arcsine makes even.
     return bool(np.arcsin(lagged).var() * len(series) < _UNLIKE_STRETCHES or np.ptp(lagged) < _NOTABLE)
 

@@ -1,11 +1,12 @@
 """A fitted spline: cubic between its knots, and straight beyond the data."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
 
+from fitkit.formula import Node, by_pieces
 from fitkit.plugin import Array, Curve, Data, FitError, Indices, Posterior
 
 
@@ -95,6 +96,14 @@ class SplineCurve(Curve, Posterior):
         cubics = np.column_stack([heights[:-1], slopes, bends[:-1] / 2, np.diff(bends) / widths / 6])
         last_slope = slopes[-1] + widths[-1] * (bends[-2] + bends[-1]) / 2
         return knots, np.vstack([cubics, [heights[-1], last_slope, 0.0, 0.0]])
+
+    def closed_forms(self, x: Sequence[Node], values: Array) -> Iterable[Node]:
+        knots, pieces = self.pieces()
+        polynomials = []
+        for knot, (a, b, c, d) in zip([knots[0], *knots], [[*pieces[0, :2], 0.0, 0.0], *pieces.tolist()]):
+            step = x[0] - float(knot)
+            polynomials.append(step * (step * (step * d + c) + b) + a if c or d else step * b + a)
+        return [by_pieces(x[0], knots, polynomials)]
 
     def equation(self, values: Array, data: Data) -> str:
         return (

@@ -109,7 +109,7 @@ class SplineFitter:
 
     def smoothing(self, smoother: Smoother) -> float:
         given = self.options.smoothing
-        return smoother.best[0] if given is None else float(np.clip(given / self.span**3, 1e-150, 1e150))
+        return smoother.best[0] if given is None else smoother.within_reach(given / self.span**3)
 
     def constraints(self, basis: Basis) -> tuple[Array, Array] | None:
         """B-splines keep to any bounds, and any direction, that their coefficients keep to."""

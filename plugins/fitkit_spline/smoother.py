@@ -14,6 +14,8 @@ EVIDENCE = 6.0
 """The fall in deviance that a further value of the noise must bring. Chance does so in 1 fit of 140."""
 _STRAIGHT = 100.0
 """The smoothing, per unit of weight, that leaves a straight line to within 1e-4 of a parameter."""
+_INTERPOLATING = 1e-9
+"""The smoothing, per unit of weight and cubed step between knots, that no longer smooths."""
 _STEP, _FINE_STEPS = 2.0, (0.7, 0.1)
 """In the logarithm of the smoothing. One step changes the effective parameters by a factor of 1.6."""
 _MOST_STEPS, _NO_MORE = 60, 1e-8
@@ -99,6 +101,11 @@ class Smoother:
         whitening = (self.n - 1) * log(1 - self.correlation**2)
         return exp(place) * self.weight, deviance - self.basis.log_determinant + whitening
 
+    def within_reach(self, smoothing: float) -> float:
+        """Further out, the curve stays a line or an interpolant, and only rounding errors grow."""
+        least = _INTERPOLATING * float(np.median(np.diff(self.basis.knots))) ** 3
+        return min(max(smoothing, least * self.weight), _STRAIGHT**2 * self.n * self.weight)
+
     def at(self, smoothing: float, constraints: tuple[Array, Array] | None = None) -> Smooth:
         """`constraints` are (A, b) with A @ coefficients >= b. They leave the covariance as it is."""
         triangle = penalised(self.triangle, self.basis.penalty, smoothing / self.weight)[0]
@@ -110,7 +117,7 @@ class Smoother:
             step, lost = _onto_constraints(
                 triangle, rows, constraints[0], constraints[1] - constraints[0] @ coefficients
             )
-            coefficients, used = coefficients + step, used - lost
+            coefficients, used = coefficients + step, max(used - lost, 0.0)
         return Smooth(coefficients, band / self.weight, used)
 
 

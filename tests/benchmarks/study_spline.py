@@ -22,18 +22,18 @@ GU_WAHBA = {
 MGCV = """
 suppressMessages(library(mgcv))
 rows <- read.csv(commandArgs(TRUE)[1])
-for (k in c(10, 20)) cat(mean(sapply(split(rows, rows$run), function(one)
-  mean((fitted(gam(y ~ s(x, k = k), data = one, method = "REML")) - one$truth)^2))), "")
+cat(mean(sapply(split(rows, rows$run), function(one)
+  mean((fitted(gam(y ~ s(x, k = 20), data = one, method = "REML")) - one$truth)^2))))
 """
 
 
-def mgcv_errors(runs):
+def mgcv_error(runs):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "runs.csv"
         rows = np.vstack([np.column_stack([np.full(POINTS, run), *one]) for run, one in enumerate(runs)])
         np.savetxt(path, rows, delimiter=",", header="run,x,truth,y", comments="")
         printed = subprocess.run(["Rscript", "-e", MGCV, path], check=True, capture_output=True, text=True)
-    return [float(error) for error in printed.stdout.split()]
+    return float(printed.stdout)
 
 
 def measured(runs, **options):
@@ -73,7 +73,7 @@ def main(count):
     for name, function in GU_WAHBA.items():
         for deviation in (0.5, 2.0):
             runs = drawn(function, normal(deviation), count)
-            peer = "mgcv's error {:.4g} (k = 10), {:.4g} (k = 20)".format(*mgcv_errors(runs))
+            peer = f"mgcv's error {mgcv_error(runs):.4g}"
             print(f"{name}, noise {deviation}: {measured(runs)}; {peer}", flush=True)
     bumps = GU_WAHBA["f2"]
     for name, noise in {

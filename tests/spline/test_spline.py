@@ -67,6 +67,18 @@ def test_reml_and_bands_match_dense_algebra(noise):
     assert fit.estimate.curve_errors(x[None]) == pytest.approx(np.sqrt(variances), rel=1e-6)
 
 
+@pytest.mark.parametrize(("smoothing", "used"), [(1e-40, 30), (1e300, 2)])
+def test_extreme_smoothing_interpolates_or_is_straight(smoothing, used):
+    fit = fitkit.fit("spline", np.arange(30.0), wave(30)[1], smoothing=smoothing)
+    assert fit.details["effective_parameters"] == pytest.approx(used, abs=1e-3)
+
+
+def test_one_far_x_leaves_the_rest_alone():
+    x, y = wave()
+    fit = fitkit.fit("spline", np.append(x, 1e7), np.append(y, 0.0))
+    assert fit.predict(x) == pytest.approx(fitkit.fit("spline", x, y).predict(x), abs=0.05)
+
+
 def test_a_line_scores_as_a_line():
     x = np.arange(40.0)
     y = 2 * x + np.tile([1.0, -1.0, -1.0, 1.0], 10)
@@ -103,6 +115,26 @@ def test_pieces_are_the_curve():
     own = knots.searchsorted(x, "right") - 1
     assert (pieces[own] * np.vander(x - knots[own], 4, True)).sum(axis=1) == pytest.approx(fit.predict(x))
     assert fit.predict(knots[0] - 2) == pytest.approx(pieces[0, 0] - 2 * pieces[0, 1])
+
+
+def test_export_is_the_curve():
+    fit, names, x = fitkit.fit("spline", *wave()), {}, np.linspace(-2, 12, 200)
+    exec(fit.export("python"), names)
+    assert names["f"](x) == pytest.approx(fit.predict(x), abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("count", "shape"),
+    [
+        (100, lambda x: np.exp(-(((x - 0.5) / 0.02) ** 2))),
+        (400, lambda x: np.sqrt(x * (1 - x)) * np.sin(2.1 * np.pi / (x + 0.05))),
+    ],
+)
+def test_sharp_features_are_not_taken_for_noise(count, shape):
+    x = np.linspace(0, 1, count)
+    for seed in range(4):
+        y = shape(x) + 0.05 * np.random.default_rng(seed).standard_normal(count)
+        assert np.std(fitkit.fit("spline", x, y).predict(x) - shape(x)) < 0.07
 
 
 def test_many_waves_get_the_knots_they_need():
