@@ -9,6 +9,8 @@ from fitkit_spline.banded import WIDTH, b_splines, penalised
 
 _NEAREST_KNOTS = 1e-9
 """Places closer than this count as one: the penalty between them would swamp all else."""
+_SPACING_WINDOWS, _MOST_SPACINGS = 20, 41
+"""The spacing is the median of up to so many steps, within one such part of the points to each side."""
 
 
 def distinct(places: Array) -> Array:
@@ -24,6 +26,18 @@ def spread_knots(levels: Array, count: int) -> Array:
         return levels
     blend = (levels + np.linspace(0, 1, len(levels))) / 2
     return levels[np.unique(blend.searchsorted(np.linspace(0, 1, count)))]
+
+
+def graded_stiffness(levels: Array, knots: Array) -> Array:
+    """For each piece, the cube of the levels' local spacing, relative to its typical value.
+
+    The curve may then bend as much from one point to the next wherever it is.
+    """
+    steps, reach = np.diff(levels), max(len(levels) // _SPACING_WINDOWS, 1)
+    own = levels.searchsorted((knots[:-1] + knots[1:]) / 2) - 1
+    offsets = np.linspace(-reach, reach, min(2 * reach + 1, _MOST_SPACINGS)).round().astype(int)
+    spacings = np.maximum(np.median(steps.take(own[:, None] + offsets, mode="clip"), axis=1), steps[own])
+    return np.asarray((spacings / np.median(spacings)) ** 3)
 
 
 def combined(starts: Indices, rows: Array, coefficients: Array) -> Array:
@@ -47,10 +61,12 @@ def dense(rows: Array, columns: int) -> Array:
 
 
 class Basis:
-    def __init__(self, knots: Array, places: Array) -> None:
+    def __init__(self, knots: Array, places: Array, stiffness: Array | None = None) -> None:
+        """`stiffness` weights the penalty on each piece."""
+        self.stiffness = np.ones(len(knots) - 1) if stiffness is None else stiffness
         self.knots, self.size = knots, len(knots) + 2
         self.starts, self.rows = b_splines(knots, places)
-        curvatures, widths = derivative_rows(knots)[1], np.diff(knots)[:, None]
+        curvatures, widths = derivative_rows(knots)[1], (np.diff(knots) * self.stiffness)[:, None]
         left, right = np.zeros((2, len(widths), 4))
         left[:, :3], right[:, 1:] = curvatures[:-1], curvatures[1:]
         self.penalty = np.stack(

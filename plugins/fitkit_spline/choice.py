@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fitkit.plugin import Array, Data, FitError, Solution, is_series, leaves_a_curve, weigh_noises
-from fitkit_spline.basis import Basis, distinct, spread_knots
+from fitkit_spline.basis import Basis, distinct, graded_stiffness, spread_knots
 from fitkit_spline.curve import SplineCurve
 from fitkit_spline.fitting import EVEN, Setting, Settled, SplineFitter
 from fitkit_spline.smoother import EVIDENCE, Smoother, Working
@@ -22,6 +22,8 @@ _KNOTS_PER_PARAMETER = 3
 """With fewer, the knots and not the penalty would set the smoothness."""
 _WORTH_MORE_KNOTS = 1.0
 """The fall in deviance below which the smaller basis is kept."""
+_UNEVEN_SPACING, _WORTH_GRADING = 4.0, 3.0
+"""The ratio of spacings, seldom reached by chance, from which a graded penalty is tried; and its price."""
 _CORRELATIONS = (0.3, 0.6, 0.8, 0.93, 0.98)
 _MOST_CORRELATION = 0.995
 _FEWEST_INDEPENDENT = 15
@@ -30,8 +32,6 @@ _FEWEST_FOR_NOISE = 20
 """With fewer points, the noise cannot be told from the curve."""
 _PROMISING = 1.5
 """The z of the lag-1 correlation below which its likelihood need not be maximised."""
-_MOST_LOST = 1.25
-"""Weights that raise the plain residual variance by more than this have smoothed away part of the curve."""
 _STRETCHES, _UNLIKE_STRETCHES, _NOTABLE = 8, 24.3, 0.3
 """Chi-square on 7 degrees of freedom passes that once in 1,000; and a range of correlations that matters."""
 _SCATTER_PLACES = 60
@@ -71,12 +71,29 @@ class Chooser:
         self.fitter, self.levels = fitter, distinct(fitter.places)
         is_constrained = fitter.options.signs or fitter.has_limits
         self.most_knots = min(_MOST_CONSTRAINED_KNOTS if is_constrained else _MOST_KNOTS, len(self.levels))
+        self.is_graded = False
         self.bases: dict[int, Basis] = {}
 
     def basis(self, count: int) -> Basis:
         if count not in self.bases:
-            self.bases[count] = Basis(spread_knots(self.levels, count), self.fitter.places)
+            knots = spread_knots(self.levels, count)
+            stiffness = graded_stiffness(self.levels, knots) if self.is_graded else None
+            self.bases[count] = Basis(knots, self.fitter.places, stiffness)
         return self.bases[count]
+
+    def _with_better_penalty(self, working: Working) -> Trial:
+        """Points are often closer where the curve changes faster. Once chosen, a graded penalty is kept."""
+        best, bases = self._with_enough_knots(working, EVEN), self.bases
+        if self.is_graded or self.fitter.options.smoothing or best.is_exact:
+            return best
+        low, high = np.quantile(graded_stiffness(self.levels, best.setting.basis.knots), [0.1, 0.9])
+        if high > _UNEVEN_SPACING**3 * low:
+            self.is_graded, self.bases = True, {}
+            graded = self._with_enough_knots(working, EVEN)
+            if graded.deviance < best.deviance - _WORTH_GRADING:
+                return graded
+            self.is_graded, self.bases = False, bases
+        return best
 
     def _trial(self, working: Working, setting: Setting, smoother: Smoother | None = None) -> Trial:
         smoother = smoother or self.fitter.smoother(working, setting)
@@ -124,13 +141,14 @@ class Chooser:
             data = Data(fitter.data.names, fitter.data.x, y, fitter.data.root_weights)
             if (variances := weigh_noises(data, trial.heights).variances) is None:
                 return None
+            logs = np.log(variances)
         places = spread_knots(self.levels, _SCATTER_PLACES)
-        logs = np.interp(places, fitter.places, np.log(variances))
+        logs = np.interp(places, fitter.places, logs)
         return np.array([places, logs - np.log(np.exp(np.interp(fitter.places, places, logs)).mean())])
 
     def setting(self, working: Working) -> Setting:
         fitter, objective, n = self.fitter, self.fitter.objective, len(working.y)
-        best = self._with_enough_knots(working, EVEN)
+        best = self._with_better_penalty(working)
         if best.is_exact:
             return self._for_given_smoothing(working, best.setting)
         is_open = fitter.is_open and n >= _FEWEST_FOR_NOISE
@@ -138,12 +156,18 @@ class Chooser:
         rival = self._correlated_rival(working, best) if is_open and not is_asked else None
         if is_open and objective.keeps_linear and (scatter := self._uneven(working, best)) is not None:
             weighted = self._with_enough_knots(working, scatter)
-            if _variance(working, weighted) < _MOST_LOST * _variance(working, best) or rival:
+            if rival or self._weights_pay(working, weighted, best):
                 # Either fault can pass for the other, so correlation must show with and without weights.
                 best, rival = weighted, rival and self._correlated_rival(working, weighted)
         if is_asked:
             best = self._correlated(working, best.setting, is_asked=True)
         return self._for_given_smoothing(working, self._with_fewer_knots(rival or best))
+
+    def _weights_pay(self, working: Working, weighted: Trial, even: Trial) -> bool:
+        """They must gain more than the plain fit loses by them, or they may have hidden part of the curve."""
+        logs = np.interp(self.fitter.places, *weighted.setting.scatter)
+        lost = len(logs) * np.log(_variance(working, weighted) / _variance(working, even))
+        return bool(even.deviance - weighted.deviance - logs.sum() > max(lost, 0.0) + EVIDENCE)
 
     def _correlated_rival(self, working: Working, independent: Trial) -> Trial | None:
         # Smoothing takes about twice its share of the points off the residuals' correlation.
@@ -240,12 +264,14 @@ def _solution(fitter: SplineFitter, settled: Settled) -> Solution:
         fitter.is_open and scale > known and dof * (scale / known - 1 - np.log(scale / known)) > EVIDENCE
     ):
         scale = known
+    is_given = fitter.options.smoothing is not None
     curve = SplineCurve(
         origin=fitter.origin,
         span=fitter.span,
         knots=setting.basis.knots,
+        stiffness=setting.basis.stiffness,
         coefficients=smooth.coefficients,
-        covariance=smooth.covariance * scale,
+        covariance=smooth.covariance * scale if is_given else smoother.averaged_covariance(smoothing, scale),
         effective_parameters=smooth.effective_parameters,
         smoothing=smoothing,
         scale=scale,

@@ -26,6 +26,8 @@ class SplineCurve(Curve, Posterior):
     origin: float
     span: float
     knots: Array
+    stiffness: Array
+    """The penalty's relative weight on each piece."""
     coefficients: Array
     covariance: Array
     """The band of the coefficients' posterior covariance."""
@@ -56,7 +58,7 @@ class SplineCurve(Curve, Posterior):
     def _b_splines(self, x: Array) -> tuple[Indices, Array]:
         from fitkit_spline.banded import b_splines
 
-        return b_splines(self.knots, self.places(x))  # type: ignore[no-any-return]
+        return b_splines(self.knots, self.places(x))
 
     def predict(self, x: Array, values: Array) -> Array:
         from fitkit_spline.basis import combined
@@ -67,9 +69,11 @@ class SplineCurve(Curve, Posterior):
         """Beyond the data, the curve may go on bending as much as the penalty let it within them."""
         from fitkit_spline.banded import variances_of
 
-        beyond = np.maximum(np.abs(self.places(x) - 0.5) - 0.5, 0.0)
+        places = self.places(x)
+        beyond = np.maximum(np.abs(places - 0.5) - 0.5, 0.0)
+        smoothing = self.smoothing * np.where(places < 0, self.stiffness[0], self.stiffness[-1])
         within = np.maximum(variances_of(*self._b_splines(x), self.covariance), 0.0)
-        return np.asarray(np.sqrt(within + self.scale * beyond**3 / (3 * self.smoothing)))
+        return np.asarray(np.sqrt(within + self.scale * beyond**3 / (3 * smoothing)))
 
     def variance_factors(self, x: Array) -> Array:
         return np.asarray(self.excess * np.exp(np.interp(self.places(x), *self.scatter)))
@@ -115,6 +119,7 @@ class SplineCurve(Curve, Posterior):
         return {
             "effective_parameters": self.effective_parameters,
             "smoothing": self.smoothing * self.span**3,
+            "penalty": "graded" if np.ptp(self.stiffness) else "even",
             "knots": knots,
             "pieces": pieces,
         }
@@ -125,7 +130,13 @@ class SplineCurve(Curve, Posterior):
     @classmethod
     def restore(cls, saved: Mapping[str, Any]) -> Self:
         count = len(saved["knots"])
-        shapes = {"knots": count, "coefficients": count + 2, "covariance": (count + 2, 5), "scatter": (2, -1)}
+        shapes: dict[str, Any] = {
+            "knots": count,
+            "stiffness": count - 1,
+            "coefficients": count + 2,
+            "covariance": (count + 2, 5),
+            "scatter": (2, -1),
+        }
         parts: dict[str, Any] = {
             field.name: np.array(saved[field.name], np.float64).reshape(shapes.get(field.name, ()))[()]
             for field in fields(cls)

@@ -175,7 +175,7 @@ class SplineFitter:
 
     def judge(self, curve: SplineCurve) -> Verdict:
         """The curve is a minimum if a further step, at its own smoothing and noise, leaves it where it is."""
-        data, objective, basis = self.data, self.objective, Basis(curve.knots, self.places)
+        data, objective, basis = self.data, self.objective, Basis(curve.knots, self.places, curve.stiffness)
         heights = basis.heights(curve.coefficients)
         cost, reason = objective.cost(data, heights), ""
         if basis.starts[-1] + 4 != basis.size or np.diff(basis.starts, prepend=0).max() > 1:

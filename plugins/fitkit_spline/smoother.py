@@ -20,6 +20,7 @@ _STEP, _FINE_STEPS = 2.0, (0.7, 0.1)
 """In the logarithm of the smoothing. One step changes the effective parameters by a factor of 1.6."""
 _MOST_STEPS, _NO_MORE = 60, 1e-8
 """The search ends where a step adds no more effective parameters than this."""
+_NEGLIGIBLE = 1e-3
 _MOST_USED = 0.75
 """The share of the points that may go to effective parameters. The rest must show the noise."""
 
@@ -54,6 +55,7 @@ class Smoother:
         self.triangle, self.left = triangle_of_points(
             basis.starts, basis.rows, working.y - self.level, roots, correlation
         )
+        self.straightest = log(_STRAIGHT * self.n * float(np.diff(basis.knots) @ (1 / basis.stiffness)))
         # A straight line's second differences are rounding too, and the heaviest penalty magnifies them.
         size = 64 * np.linalg.norm(roots * working.y)
         size += _STRAIGHT**0.5 * basis.size**2 * np.linalg.norm(roots * (working.y - self.level))
@@ -77,7 +79,7 @@ class Smoother:
     @cached_property
     def best(self) -> tuple[float, float]:
         """The smoothing that REML chooses, and its deviance. There may be several minima, so all are seen."""
-        top = log(_STRAIGHT * self.n)
+        top = self.straightest
         deviance, log_determinant = self._deviance(top)
         found, bottom, used = [(deviance, top)], top, 2.0
         for _ in range(_MOST_STEPS):
@@ -99,7 +101,32 @@ class Smoother:
             if min(below, above) > deviance:
                 place += step * (below - above) / (below + above - 2 * deviance) / 2
         whitening = (self.n - 1) * log(1 - self.correlation**2)
-        return exp(place) * self.weight, deviance - self.basis.log_determinant + whitening
+        return exp(place) * self.weight, deviance - self.basis.log_determinant + whitening + 2 * log(
+            self.weight
+        )
+
+    def averaged_covariance(self, smoothing: float, scale: float) -> Array:
+        """The band of the covariance about the fit at `smoothing`, if that is itself uncertain.
+
+        Each smoothing counts by its restricted likelihood, under a flat prior on its logarithm.
+        """
+        centre, chosen = log(smoothing / self.weight), self.at(smoothing)
+        total, shares, least = chosen.covariance * scale, 1.0, self._deviance(centre)[0]
+        for step in (_FINE_STEPS[0], -_FINE_STEPS[0]):
+            for place in centre + step * np.arange(1, _MOST_STEPS):
+                share = exp(min(least - self._deviance(place)[0], 0.0) / 2)
+                if share < _NEGLIGIBLE or place > self.straightest:
+                    break
+                other = self.at(exp(place) * self.weight)
+                if other.effective_parameters > _MOST_USED * self.n:
+                    break
+                shift = np.append(other.coefficients - chosen.coefficients, np.zeros(WIDTH - 1))
+                windows = np.lib.stride_tricks.sliding_window_view(shift, WIDTH)
+                total, shares = (
+                    total + share * (other.covariance * scale + windows[:, :1] * windows),
+                    shares + share,
+                )
+        return np.asarray(total / shares)
 
     def within_reach(self, smoothing: float) -> float:
         """Further out, the curve stays a line or an interpolant, and only rounding errors grow."""

@@ -63,8 +63,12 @@ def test_reml_and_bands_match_dense_algebra(noise):
     assert fit.details["effective_parameters"] == pytest.approx(used)
     assert fit.dof == pytest.approx(len(x) - used)
     assert fit.predict(x) == pytest.approx(design @ inverse @ moments, abs=1e-7)
-    variances = np.diag(design @ inverse @ design.T) * fit.cost / fit.dof
-    assert fit.estimate.curve_errors(x[None]) == pytest.approx(np.sqrt(variances), rel=1e-6)
+    held = fitkit.fit("spline", x, y, noise=noise, smoothing=smoothing)
+    design, penalty = textbook(held, x)
+    inverse = np.linalg.inv(design.T @ precision @ design + smoothing * penalty)
+    variances = np.diag(design @ inverse @ design.T) * held.cost / held.dof
+    assert held.estimate.curve_errors(x[None]) == pytest.approx(np.sqrt(variances), rel=1e-6)
+    assert 1 < np.mean(fit.estimate.curve_errors(x[None]) ** 2 / variances) < 1.15
 
 
 @pytest.mark.parametrize(("smoothing", "used"), [(1e-40, 30), (1e300, 2)])
@@ -79,12 +83,28 @@ def test_one_far_x_leaves_the_rest_alone():
     assert fit.predict(x) == pytest.approx(fitkit.fit("spline", x, y).predict(x), abs=0.05)
 
 
+def test_close_points_may_bend_faster(tmp_path):
+    x = np.array([0, 0.25, 0.5, 1, 2, 3.5, 5, 7, 9, 12, 24])
+    truth = 10 * (np.exp(-0.1 * x) - np.exp(-2 * x))
+    fit = fitkit.fit("spline", x, truth + 0.4 * np.random.default_rng(0).standard_normal(11))
+    assert fit.details["penalty"] == "graded"
+    assert np.std(fit.predict(x) - truth) < 0.5
+    fit.save(tmp_path / "fit.json")
+    assert fitkit.load(tmp_path / "fit.json").estimate.verdict.converged
+
+
+def test_sparse_noisy_points_are_not_chased(shared_data):
+    income, food = np.loadtxt(shared_data("field") / "engel.csv", delimiter=",", skiprows=1).T
+    assert fitkit.fit("spline", income, food).details["effective_parameters"] < 7
+
+
 def test_a_line_scores_as_a_line():
     x = np.arange(40.0)
     y = 2 * x + np.tile([1.0, -1.0, -1.0, 1.0], 10)
     spline, line = fitkit.fit("spline", x, y), fitkit.fit("linear", x, y)
     assert (spline.aicc, spline.bic) == pytest.approx((line.aicc, line.bic), abs=1e-3)
-    assert np.ravel(spline.band(x)) == pytest.approx(np.ravel(line.band(x)), abs=1e-3)
+    straight = fitkit.fit("spline", x, y, smoothing=1e12)
+    assert np.ravel(straight.band(x)) == pytest.approx(np.ravel(line.band(x)), abs=1e-3)
 
 
 @pytest.mark.parametrize("slope", [0, 3])
