@@ -52,15 +52,16 @@ def leaves_only_noise(batch: Batch, examined: Examined | None = None) -> Mask:
         return np.array([_with_huber(*pair) for pair in zip(members, batch.values[:, problem.free])])
     examined = examined or problem.evaluator.examine(batch)
     values, spans = batch.values, batch.spans
-    passes, probes = np.empty(len(values), bool), np.empty((len(values), compiled.PROBES, values.shape[1]))
-    residuals, places = (
-        _standardised(batch, values, spans, problem.objective),
-        _places(batch.x[: len(problem.data.x)], spans),
-    )
-    is_symmetric = problem.objective.noise.is_additive
-    unknowns = values, problem.free, problem.lower, problem.upper
-    if compiled.grade(residuals, *places, is_symmetric, spans, *unknowns, *examined, _FAINT, passes, probes):
-        # A value that may be 0 is harmless, as a baseline or a phase is, unless others lose their effect.
+    objective, passes = problem.objective, np.empty(len(values), bool)
+    places = *_places(batch.x[: len(problem.data.x)], spans), objective.noise.is_additive
+    unknowns = spans, values, problem.free, problem.lower, problem.upper, *examined, _FAINT, passes
+    program = _program(problem, objective)
+    plain = program if objective.keeps_linear and not objective.measurement else _program(problem, _PLAIN)
+    if program is not None and plain is not None:
+        compiled.grade_program(program, plain, batch.x, batch.y, batch.root_weights, *places, *unknowns)
+        return passes
+    probes = np.empty((len(values), compiled.PROBES, values.shape[1]))
+    if compiled.grade(_standardised(batch, values, spans, objective), *places, *unknowns, probes):
         (waiting,) = (probes[:, 0, 0] == probes[:, 0, 0]).nonzero()
         tried = probes.take(waiting, 0).reshape(-1, values.shape[1])
         residuals = _standardised(batch, tried, spans.take(waiting.repeat(compiled.PROBES), 0), _PLAIN)
@@ -117,13 +118,10 @@ def leftover_in(residuals: Array, x: Array, fitted: int, is_symmetric: bool = Tr
 def _standardised(batch: Batch, values: Array, spans: Indices, objective: Objective) -> Array:
     """Residuals whose mean is 0 under the objective's noise, for each row of `values`, end to end."""
     problem = batch.problem
-    program = problem.program(_NONE) if objective.measurement else None
-    if objective.measurement and program is None:
-        return np.concatenate([objective.measurement.residuals(problem, row[problem.free]) for row in values])
-    if program is None and isinstance(problem.curve, FormulaCurve) and not objective.links_points:
-        program = _program(problem.curve, objective, len(batch.root_weights) > 0)
-    if program is not None:
+    if (program := _program(problem, objective)) is not None:
         return np.asarray(kernels().outputs_of(program, values, batch.x, batch.y, batch.root_weights, spans))
+    if objective.measurement:
+        return np.concatenate([objective.measurement.residuals(problem, row[problem.free]) for row in values])
     laid_out = batch if spans is batch.spans else replace(batch, spans=spans)
     found = []
     for index, row in enumerate(values):
@@ -135,7 +133,13 @@ def _standardised(batch: Batch, values: Array, spans: Indices, objective: Object
     return found[0] if len(found) == 1 else np.concatenate(found)
 
 
-def _program(curve: FormulaCurve, objective: Objective, weighted: bool) -> Indices:
+def _program(problem: Problem, objective: Objective) -> Indices | None:
+    """The one that gives `_standardised`, if the curve has any."""
+    curve, weighted = problem.curve, problem.data.root_weights is not None
+    if objective.measurement:
+        return problem.program(_NONE)
+    if not isinstance(curve, FormulaCurve) or objective.links_points:
+        return None
     if objective.noise.is_additive:
         return curve.program(_NONE, objective, weighted)
     node = objective.standardised_node(curve.formula.root, weighted)
@@ -150,11 +154,11 @@ def _assembled(curve: FormulaCurve, node: Node, *blanks: str) -> Indices:
 def _places(x: Array, spans: Indices) -> tuple[Array, Indices]:
     """A key for each column of x, and the order of the keys in each span; empty if they are in order."""
     if len(x) == 1:
-        keys = x[0]
+        keys = np.ascontiguousarray(x[0])
     else:
         keys = np.zeros(x.shape[1])
         kernels().z_order(np.ascontiguousarray(x), keys)
-    if not np.count_nonzero(keys[1:] < keys[:-1]):
+    if kernels().is_sorted(keys):
         return keys, _NONE
     if spans[0, 2] == len(keys):
         return keys, keys.argsort()

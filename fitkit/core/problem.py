@@ -80,6 +80,7 @@ class Problem:
     _scoring: Scoring | None = None
     _examined: tuple[bytes, Examined] | None = None
     _last_factor: tuple[bytes, Array] | None = None
+    _verdict: tuple[bytes, Verdict] | None = None
     _last_heights: tuple[bytes, Array] | None = None
 
     def __init__(self, curve: Curve, data: Data, layout: Layout, objective: Objective) -> None:
@@ -270,7 +271,7 @@ class Problem:
         return self._examined[1]
 
     def remember(self, values: Array, examined: Examined) -> None:
-        self._examined = values.tobytes(), examined
+        self._examined, self._verdict = (values.tobytes(), examined), None
 
     def cost(self, values: Array) -> float:
         """The sum of the squared residuals; infinite where the curve is undefined."""
@@ -313,7 +314,10 @@ class Problem:
 
     def check(self, solution: Solution) -> Verdict:
         """The engine's judgement of a solution. A new kind of problem may bring its own."""
-        return judge(self, solution.values)
+        key = solution.values.tobytes()  # a search that stops early has just asked the same
+        if self._verdict is None or self._verdict[0] != key:
+            self._verdict = key, judge(self, solution.values)
+        return self._verdict[1]
 
     def split(self) -> list[Block]:
         """A problem for each of the curve's blocks."""
@@ -352,7 +356,7 @@ class Problem:
         new.curve = curve or self.curve
         new.evaluations, new.history, new._iteration, new._start, new._design = 0, None, 0, None, None
         new._last_factor = new._examined = new._evaluator = new._program = new._scoring = new.fisher_at = None
-        new._last_heights = None
+        new._last_heights = new._verdict = None
         if start is not None or hold:
             layout, held = self.layout, dict(hold or {})
             given = layout.given.copy()

@@ -16,7 +16,16 @@ from fitkit.kernels.factoring import (
     triangulate,
 )
 from fitkit.kernels.interpreter import BLOCK, registers_for, run_block, run_scalars
-from fitkit.kernels.patterns import PROBES, grade, keep_slopes, outputs_of, pattern, z_order
+from fitkit.kernels.patterns import (
+    PROBES,
+    grade,
+    grade_program,
+    is_sorted,
+    keep_slopes,
+    outputs_of,
+    pattern,
+    z_order,
+)
 
 __all__ = [
     "BLOCK",
@@ -28,7 +37,9 @@ __all__ = [
     "exp_into",
     "factor",
     "grade",
+    "grade_program",
     "invert_triangle",
+    "is_sorted",
     "keep_slopes",
     "log_into",
     "measure",

@@ -203,7 +203,10 @@ def grade(
 
 @kernel(_nrt=False)
 def keep_slopes(residuals: Array, spans: Indices, members: Indices, columns: int, passes: Array) -> None:
-    """For each of `members`, whether the same step changes the curve alike from both its probes."""
+    """For each of `members`, whether the same step changes the curve alike from both its probes.
+
+    A value that may be 0 is harmless, as a baseline or a phase is, unless others lose their effect there.
+    """
     done = 0
     for member in members:
         count, first, second = spans[member, 2], 0.0, 0.0
@@ -213,3 +216,46 @@ def keep_slopes(residuals: Array, spans: Indices, members: Indices, columns: int
             first, second = first + here * here, second + change * change
         passes[member] = second * columns * math.sqrt(columns) < _MOST_CHANGE * first
         done += PROBES * count
+
+
+@kernel
+def grade_program(
+    program: Indices,
+    plain: Indices,
+    x: Array,
+    y: Array,
+    root_weights: Array,
+    keys: Array,
+    order: Indices,
+    is_symmetric: bool,
+    spans: Indices,
+    values: Array,
+    free: Indices,
+    lower: Array,
+    upper: Array,
+    triangles: Array,
+    roots: Array,
+    measures: Array,
+    limit: float,
+    passes: Array,
+) -> None:
+    """`grade` by a program's residuals, then `keep_slopes` by those of the `plain` sum of squares."""
+    residuals = outputs_of(program, values, x, y, root_weights, spans)
+    probes = np.empty((len(values), PROBES, values.shape[1]))
+    rest = values, free, lower, upper, triangles, roots, measures, limit, passes, probes
+    grade(residuals, keys, order, is_symmetric, spans, *rest)
+    repeated, one = np.empty((PROBES, 3), np.int64), np.empty(1, np.int64)
+    for member in range(len(values)):
+        if not math.isnan(probes[member, 0, 0]):
+            for entry in range(3 * PROBES):
+                repeated[entry // 3, entry % 3] = spans[member, entry % 3]
+            one[0], residuals = member, outputs_of(plain, probes[member], x, y, root_weights, repeated)
+            keep_slopes(residuals, spans, one, len(free), passes)
+
+
+@kernel(_nrt=False)
+def is_sorted(keys: Array) -> bool:
+    falls = 0
+    for i in range(len(keys) - 1):
+        falls += keys[i + 1] < keys[i]
+    return falls == 0

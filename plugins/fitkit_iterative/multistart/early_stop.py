@@ -33,7 +33,9 @@ def may_have_turned(problem: Problem, values: Array) -> bool:
     for index, slope in phases:
         if abs((ended[index] - began[index]) * slope(ended)) > pi / 2:
             return True
-    return any((ended[one] < ended[other]) != (began[one] <= began[other]) for one, other in pairs)
+    return bool(pairs) and any(
+        (ended[one] < ended[other]) != (began[one] <= began[other]) for one, other in pairs
+    )
 
 
 def _is_mirrored(problem: Problem, every: Array, turned: tuple[int, ...]) -> bool:
