@@ -305,7 +305,7 @@ class GlobalSearch:
         values = Equivalents(search.reduced, search.sampler.parts, best.values).natural()
         if (
             values is not best.values
-            and (moved := refine(self.space, values))
+            and (moved := refine(self.space, values, is_brief=bool(best.message)))
             and best.lead_over(moved) < 1e-4
         ):
             best = replace(best, values=moved.values, cost=moved.cost)

@@ -7,6 +7,7 @@ import numpy as np
 from fitkit.plugin import Array, Indices, Leftover, leftover_in
 from fitkit_iterative.multistart.artefacts import ArtefactFinder
 from fitkit_iterative.multistart.constants import (
+    ARTEFACT_LEAD,
     CALM_MOVES,
     DRAWS,
     GROWTH,
@@ -87,8 +88,9 @@ class Search:
         parts, rng, calm = self.sampler.parts, self.rng, 0
         self.descend(self._fresh(effort / MANY_TERMS))
         for _ in range(int(MOST_MOVES * effort) + 1):
-            if (leader := self.leader()) is None:
+            if not self.minima:
                 return
+            leader = self._parent()
             values = np.tile(leader.values, (len(parts), TERM_DRAWS, 1))
             wanted = np.zeros(values.shape, dtype=bool)
             for row, part in zip(wanted, parts):
@@ -99,17 +101,23 @@ class Search:
             ranked, before = np.argsort(costs.min(axis=1)), leader.cost
             for term in [*ranked[:3], *rng.permutation(ranked[3:])[:5]]:
                 start = leader.values.copy()
-                # The longer nothing has been gained, the more terms move at once.
-                for moved in [term, *rng.integers(len(parts), size=rng.integers(calm + 1))]:
+                # Once single moves fail, two terms that prop each other up may have to go together.
+                for moved in [term, *rng.integers(len(parts), size=int(rng.random() < calm / CALM_MOVES))]:
                     start[parts[moved]] = values[moved, costs[moved].argmin(), parts[moved]]
                 self.descend(start[None], leader.cost, STEPS // 2, SAME / 10)
-                leader = self.leader() or leader
+                leader = self._parent()
             calm = calm + 1 if leader.cost > before * (1 - SAME) else 0
             if calm > (CALM_MOVES if self.leftover(leader) is Leftover.STRUCTURE else CALM_MOVES // 4):
                 break
         self.descend(leader.values[None])
         if final := self.leader():
             final.hits = max(final.hits, calm)  # each calm round led back to it
+
+    def _parent(self) -> Minimum:
+        """The leader, unless all the progress so far lies in a curve that has an artefact in some term."""
+        leader = self.leader()
+        assert leader is not None
+        return leader if leader.cost < ARTEFACT_LEAD * self.minima[0].cost else self.minima[0]
 
     def from_partial_start(self, started: Indices, effort: float) -> Array | None:
         """The best minimum reached with the started parameters at their starts and the rest drawn."""

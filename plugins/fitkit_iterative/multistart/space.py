@@ -11,7 +11,7 @@ from fitkit_iterative.multistart.blackbox.artefacts import BlackBoxArtefacts
 from fitkit_iterative.multistart.blackbox.draws import BlackBoxSampler
 from fitkit_iterative.multistart.blackbox.reduced import ReducedBlackBox
 from fitkit_iterative.multistart.blackbox.structure import Structure
-from fitkit_iterative.multistart.constants import THRIFT
+from fitkit_iterative.multistart.constants import LARGEST_SAMPLE, MANY_TERMS, THRIFT
 from fitkit_iterative.multistart.draws import FormulaSampler
 from fitkit_iterative.multistart.plan import Role, plan_for
 from fitkit_iterative.multistart.reduced import ReducedFormula, ReducedProblem
@@ -75,7 +75,10 @@ class SearchSpace:
         )
         if self.structure is None:
             sampler = FormulaSampler(reduced, whole, self.rng, self.plan)
-            return Search(sampler, FormulaArtefacts(reduced, sampler.axes, whole), self.template, 1.0)
+            finder = FormulaArtefacts(reduced, sampler.axes, whole)
+            if len(sampler.parts) > MANY_TERMS and data.n <= LARGEST_SAMPLE:  # a true peak may fit in one bin
+                finder = FormulaArtefacts(self.reduced(data), whole, whole)
+            return Search(sampler, finder, self.template, 1.0)
         blind = BlackBoxSampler(reduced, whole, self.rng)
         blind.parts = blind.groups = self.structure.parts
         return Search(blind, BlackBoxArtefacts(reduced, blind.axes, whole), self.template, THRIFT)
