@@ -111,3 +111,16 @@ def test_pitfall(case):
     assert [names_all(warning, expect["warning"]) for warning in fit.warnings] == [True] * (
         "warning" in expect
     )
+
+
+def test_fitbenchmarking_problems_reach_the_best_known_cost(shared_data):
+    """But for the three of 33 peaks, which take seconds each and are among the benchmarks."""
+    folder, missed = shared_data("fitbenchmarking"), []
+    for case in json.loads((folder / "cases.json").read_text()):
+        if case["group"] != "Diamond":
+            table = pd.read_csv(folder / case["file"])
+            sigma = table.sigma if case["cost"] == "chi_square" else None
+            noise = "poisson" if case["cost"] == "poisson_deviance" else "normal"
+            fit = fitkit.fit(case["formula"], table.x, table.y, sigma=sigma, noise=noise)
+            missed += [case["name"]] * (fit.cost > 1.001 * case["best_known"])
+    assert missed == []
