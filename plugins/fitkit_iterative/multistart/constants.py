@@ -45,7 +45,7 @@ TERM_DRAWS = 8
 """For each term, in a round of such moves."""
 ARTEFACT_LEAD = 1.2
 """The ratio of costs beyond which moves begin from a curve with an artefact, in the hope of mending it."""
-MOST_MOVES, CALM_MOVES = 50, 20
+MOST_MOVES, CALM_MOVES = 120, 20
 """Rounds of them: in all, and in a row that gain nothing though structure is left."""
 MOST_REFINED = 6
 """Minima of a search that are taken on to the problem itself."""
