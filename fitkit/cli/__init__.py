@@ -13,7 +13,7 @@ from fitkit.cli.catalogue import list_, schema
 from fitkit.cli.common import say
 from fitkit.cli.fitting import fit, run
 from fitkit.cli.plugin import plugin
-from fitkit.cli.using import export, predict, reproduce
+from fitkit.cli.using import export, invert, predict, reproduce
 from fitkit.errors import FitError
 from fitkit.experiment import ONE_THREAD
 from fitkit.files import RunError
@@ -60,7 +60,7 @@ def cli() -> None:
     """
 
 
-for _command in (fit, run, predict, export, reproduce, list_, schema, plugin):
+for _command in (fit, run, predict, invert, export, reproduce, list_, schema, plugin):
     cli.add_command(_command)
 
 

@@ -1,4 +1,4 @@
-"""`fitkit predict` and `fitkit reproduce`: the commands that read a finished run."""
+"""The commands that read a finished run."""
 
 import heapq
 import sys
@@ -44,27 +44,43 @@ def choice_options(command: Any) -> Any:
     return command
 
 
+def table_options(command: Any) -> Any:
+    """How a table of new rows is read, and which curve each row gets."""
+    for option in reversed(
+        (
+            click.option(
+                "--group", metavar="LABEL", help="One curve for every row.  [default: the row's own, or each]"
+            ),
+            click.option(
+                "--by",
+                multiple=True,
+                metavar="COLUMN",
+                help="The group column, if its name differs from the fit's.",
+            ),
+            click.option(
+                "--level",
+                type=click.FloatRange(0, 1, min_open=True, max_open=True),
+                default=0.95,
+                show_default=True,
+                metavar="P",
+                help="The level of the limits.",
+            ),
+            click.option("--sheet", metavar="NAME", help="A workbook's sheet."),
+            set_option("An option for reading FILE, as in --set date_order=dmy."),
+            choice_options,
+        )
+    ):
+        command = option(command)
+    return command
+
+
 @click.command(short_help="Predict from a run folder or a saved fit.")
 @click.argument("run", type=PATH)
 @click.argument("file")
 @click.option(
     "-x", multiple=True, metavar="COLUMN", help="The predictors, if their names differ from the fit's."
 )
-@click.option("--group", metavar="LABEL", help="One curve for every row.  [default: the row's own, or each]")
-@click.option(
-    "--by", multiple=True, metavar="COLUMN", help="The group column, if its name differs from the fit's."
-)
-@click.option(
-    "--level",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
-    default=0.95,
-    show_default=True,
-    metavar="P",
-    help="The level of the bands.",
-)
-@click.option("--sheet", metavar="NAME", help="A workbook's sheet.")
-@set_option("An option for reading FILE, as in --set date_order=dmy.")
-@choice_options
+@table_options
 @json_option
 def predict(
     run: Path,
@@ -89,12 +105,12 @@ def predict(
     given = {"path": file, "x": list(x) or None, "by": list(by) or None, "sheet": sheet}
     source = Source.parse(given | parse_settings(settings), "--set")
     with redirect_stdout(sys.stderr):
-        made = predict_table(run, labels, source, level)
+        made, cells = predict_table(run, labels, source, level)
     _announce(made)
     if as_json:
         print_json({"format": 1, "level": level, "predictions": list(map(_as_json, made))})
     else:
-        _print_csv(made)
+        _print_csv(made, cells)
 
 
 def _announce(predictions: Sequence["Prediction"]) -> None:
@@ -118,23 +134,74 @@ def _as_json(one: "Prediction") -> dict[str, Any]:
     return {"group": one.group, "model": one.model, **rows, "x": x, **columns, "notes": one.notes}
 
 
-def _print_csv(predictions: Sequence["Prediction"]) -> None:
-    from fitkit.experiment.spreadsheet import csv_text
+def _print_csv(predictions: Sequence["Prediction"], others: Sequence[tuple[str, list[str]]]) -> None:
+    from fitkit.runs.predicting import apart_from
 
     def lines_of(one: "Prediction") -> Iterator[list[Any]]:
         group = [] if one.group is None else [visible(one.group)]
         for start in range(0, one.x.shape[1], _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
             columns = one.predictor_cells(rows) + [column[rows].tolist() for column in one.columns.values()]
+            numbers = (range(one.x.shape[1]) if one.rows is None else one.rows.tolist())[rows]
+            columns += [[visible(cells[number]) for number in numbers] for _, cells in others]
             yield from ([*group, *(cell if cell == cell else None for cell in row)] for row in zip(*columns))
 
     first = predictions[0]
     header = ["group"] * (first.group is not None) + [*map(visible, first.data.names), *first.columns]
+    header += apart_from([name for name, _ in others], header)
     numbered = [zip(one.rows, lines_of(one)) for one in predictions if one.rows is not None]
     in_file_order = (line for _, line in heapq.merge(*numbered, key=lambda pair: pair[0]))
-    lines = chain([header], in_file_order if numbered else chain.from_iterable(map(lines_of, predictions)))
+    _print_lines(
+        chain([header], in_file_order if numbered else chain.from_iterable(map(lines_of, predictions)))
+    )
+
+
+def _print_lines(lines: Iterator[Sequence[Any]]) -> None:
+    from fitkit.experiment.spreadsheet import csv_text
+
     while some := list(islice(lines, _ROWS_AT_ONCE)):
         click.echo(csv_text(some).replace("\r\n", "\n"), nl=False)
+
+
+@click.command(short_help="Read unknowns off a standard curve.")
+@click.argument("run", type=PATH)
+@click.argument("file")
+@click.option(
+    "-y",
+    multiple=True,
+    metavar="COLUMN",
+    help="The readings; several are replicates.  [default: the fit's y]",
+)
+@click.option("--sample", multiple=True, metavar="COLUMN", help="Average the rows that agree in this column.")
+@click.option("--dilution", metavar="COLUMN", help="What each result is multiplied by, as 10 for 1 in 10.")
+@table_options
+def invert(
+    run: Path,
+    file: str,
+    y: tuple[str, ...],
+    sample: tuple[str, ...],
+    dilution: str | None,
+    by: tuple[str, ...],
+    level: float,
+    sheet: str | None,
+    settings: tuple[str, ...],
+    plugins: tuple[Path, ...],
+    **labels: str | None,
+) -> None:
+    """Print FILE as CSV, with the x at which the curve of RUN reaches each reading, and its interval."""
+    from fitkit.readers.options import Source
+    from fitkit.runs.inverting import invert_table
+
+    load_plugins(plugins)
+    source = Source.parse(
+        {"path": file, "by": list(by) or None, "sheet": sheet} | parse_settings(settings), "--set"
+    )
+    with redirect_stdout(sys.stderr):
+        found = invert_table(run, labels, source, level, y, sample, dilution)
+    for remark in found.remarks:
+        say(remark)
+    rows = ([visible(cell) if isinstance(cell, str) else cell for cell in row] for row in found.rows)
+    _print_lines(chain([found.header], rows))
 
 
 @click.command(short_help="Write a fit as Python, C, an Excel formula or LaTeX.")

@@ -76,7 +76,7 @@ class _Residuals(NamedTuple):
 
     def evened(self, grows: bool) -> tuple[Array, VarianceFunction | None]:
         search, data = self.search if grows else None, self.estimate.data
-        uneven = search and search.best(self.rows, inf, inf, follows_size=True)
+        uneven = search.best(self.rows, inf, inf, follows_size=True) if search else None
         points = Points(data.x, self.estimate.fitted, data.root_weights)
         return self.rows / np.sqrt(uneven.at(points)) if uneven else self.rows, uneven
 

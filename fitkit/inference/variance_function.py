@@ -159,7 +159,7 @@ class VarianceSearch:
         if not terms or terms[0].source.number != _SIZE:
             return 0.0
         even = Weighted(rows[:, self.sample], np.zeros(self.count))
-        return float(_scores(even, columns[:1], columns[:0])[0]) / even.tail_factor**0.5
+        return float(_scores(even, columns[:1], columns[:0])[0] / even.tail_factor**0.5)
 
     def is_shown(self, rows: Array, false_alarms: float) -> bool:
         """The likelihood-ratio test of each term alone, which heavy tails do not mislead."""

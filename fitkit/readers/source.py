@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -75,9 +76,21 @@ def load(source: Source, folder: Path, content: bytes | None = None, responses: 
         return Loaded(label, summary, curves, [choice.name for choice in roles.by])
 
 
+class NewRows(NamedTuple):
+    x: Array
+    groups: dict[str, Indices] | None
+    cells: list[tuple[str, list[str]]]
+    """The name and the text of each column that is not a predictor or a group; with `keeps_all`, of all."""
+
+
 def load_predictors(
-    source: Source, folder: Path, like: Data, content: bytes | None = None, by: Sequence[str] = ()
-) -> tuple[Array, dict[str, Indices] | None]:
+    source: Source,
+    folder: Path,
+    like: Data,
+    content: bytes | None = None,
+    by: Sequence[str] = (),
+    keeps_all: bool = False,
+) -> NewRows:
     """The predictors of `like` from a table that needs no y: k by m, with NaN for a blank.
 
     They are found by name, unless `source.x` gives them in order or the table has just one column.
@@ -92,7 +105,7 @@ def load_predictors(
         content = sys.stdin.buffer.read()
     with _naming_the_file(source):
         try:
-            return _predictors(source, folder, like, content, by)
+            return _predictors(source, folder, like, content, by, keeps_all)
         except OptionError as failure:
             # Only now: the table's own dates may prove another order, and its commas may separate columns.
             fitted = {"date_order": spelling.get("date_order")}
@@ -100,13 +113,13 @@ def load_predictors(
                 fitted = {"delimiter": ";" if spelling.get("decimal") == "," else None}
             if all(value and getattr(source, option) is None for option, value in fitted.items()):
                 with suppress(FitError):
-                    return _predictors(source.model_copy(update=fitted), folder, like, content, by)
+                    return _predictors(source.model_copy(update=fitted), folder, like, content, by, keeps_all)
             raise
 
 
 def _predictors(
-    source: Source, folder: Path, like: Data, content: bytes | None, by: Sequence[str]
-) -> tuple[Array, dict[str, Indices] | None]:
+    source: Source, folder: Path, like: Data, content: bytes | None, by: Sequence[str], keeps_all: bool
+) -> NewRows:
     with open_table(source, Path(folder), content) as table:
         finder, reading = Finder(table), Reading(table, source)
         levels = like.levels or {}
@@ -118,9 +131,19 @@ def _predictors(
             table.decimal_mark = fitted_mark(table, choices, like.spelling or {})
         asked = [(choice, reading.want_choice(choice, "x")) for choice in choices]
         grouping = group_positions(source, finder, by)
-        for position in grouping:
+        shown = {*grouping, *(choice.position for choice in choices if choice.is_column)}
+        others = [position for position in range(len(table.names)) if keeps_all or position not in shown]
+        for position in (*grouping, *others):
             reading.want(position, "text")
         rows = _read_rows(finder, reading)
+        texts = [reading.parsed[position, "text"].values for position in others]
+        cells = [
+            (
+                table.names[position],
+                [text.names[code] for code in (text.codes if rows is None else text.codes[rows]).tolist()],
+            )
+            for position, text in zip(others, texts)
+        ]
         columns = []
         for name, request in zip(like.names, asked):
             series, axis = in_fitted_units(reading, *request, name, like), (like.dates or {}).get(name)
@@ -140,12 +163,13 @@ def _predictors(
             columns.append(numbers_of(series, axis)[kept])
         x = np.stack(columns)
         if not grouping or not x.size:
-            return x, None
+            return NewRows(x, None, cells)
         groups = groups_of([reading.parsed[position, "text"].values for position in grouping], rows)
-        return x, {
+        members_of = {
             str(label): np.asarray(members if rows is None else rows.searchsorted(np.asarray(members)))
             for label, members in groups
         }
+        return NewRows(x, members_of, cells)
 
 
 @contextmanager

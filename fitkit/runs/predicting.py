@@ -1,6 +1,6 @@
 """A fitted curve, with its bands, at the rows of a table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +17,7 @@ from fitkit.engine import Fit, load
 from fitkit.errors import FitError, counted, listing
 from fitkit.readers.source import Source, load_predictors
 from fitkit.runs.result import Run
+from fitkit.text import visible
 
 BANDS: tuple[Literal["confidence", "prediction"], ...] = ("confidence", "prediction")
 _COLUMNS = ("predicted", *(f"{kind}_{edge}" for kind in BANDS for edge in ("low", "high")))
@@ -49,8 +50,8 @@ class Prediction:
 
 def predict_table(
     path: Path, labels: Mapping[str, str | None], source: Source, level: float
-) -> list[Prediction]:
-    """Each row by the curve that its group column names; with no such column, by each curve."""
+) -> tuple[list[Prediction], list[tuple[str, list[str]]]]:
+    """Each row by the curve that its group column names, or else by each; and the table's other columns."""
     fits, by = fits_in(path, labels)
     datas = [fit.data for fit in fits.values() if fit is not None]
     levels = {
@@ -63,18 +64,19 @@ def predict_table(
     if source.by is not None and not by:
         raise FitError("--by needs a run whose curves came from a group column, and cannot go with --group.")
     given = without_parts(like) if like.is_complex else without_response(like) if like.y_form else like
-    x, groups = load_predictors(source, Path(), given, by=by)
+    x, groups, cells = load_predictors(source, Path(), given, by=by)
     if like.is_complex:  # a row for each part
-        x = with_both_parts(x)
+        x, cells = with_both_parts(x), [(name, own * 2) for name, own in cells]
         groups = groups and {name: np.append(rows, rows + x.shape[1] // 2) for name, rows in groups.items()}
     if like.y_form:  # a row for each response
         count = len(levels[like.names[-1]])
+        cells = [(name, [cell for cell in own for _ in range(count)]) for name, own in cells]
         x = np.vstack([x.repeat(count, axis=1), np.tile(np.arange(count), x.shape[1])])
         groups = groups and {
             label: (count * rows[:, None] + np.arange(count)).ravel() for label, rows in groups.items()
         }
     if groups is None:
-        return [_prediction(group, fit, like, x, None, level) for group, fit in fits.items()]
+        return [_prediction(group, fit, like, x, None, level) for group, fit in fits.items()], cells
     # With several y columns, a curve's label is its group's and then its column's.
     curves: dict[str | None, list[str | None]] = {}
     for label, fit in fits.items():
@@ -89,7 +91,12 @@ def predict_table(
         _prediction(label, fits.get(label), like, x[:, rows], rows, level)
         for group, rows in groups.items()
         for label in curves.get(group, [group])
-    ]
+    ], cells
+
+
+def apart_from(names: Sequence[str], taken: Sequence[str]) -> list[str]:
+    """A table's column names, changed where a result has one of the same name."""
+    return [visible(f"{name} (given)" if name in taken else name) for name in names]
 
 
 def fits_in(path: Path, labels: Mapping[str, str | None]) -> tuple[dict[str | None, Fit | None], list[str]]:

@@ -153,5 +153,5 @@ def test_standard_input_and_inline_columns(monkeypatch, tmp_path):
 )
 def test_predictors_alone(tmp_path, names, content, expected):
     like = from_arrays({name: [1, 2] for name in names}, [1, 2])
-    found, _ = load_predictors(Source(path="new.csv"), tmp_path, like, content.encode())
+    found, *_ = load_predictors(Source(path="new.csv"), tmp_path, like, content.encode())
     np.testing.assert_array_equal(found, expected)

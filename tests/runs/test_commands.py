@@ -129,10 +129,11 @@ def test_predict_matches_statsmodels(project, origin):
     result = project.command("predict", origin, "new.csv", "--level", 0.9)
     header, first, blank, last = csv.reader(io.StringIO(result.stdout))
     expected = sm.OLS(Y, sm.add_constant(X)).fit().get_prediction([[1, 2.5], [1, 40]]).summary_frame(0.1)
-    assert np.array([first, last], dtype=float)[:, 1:] == pytest.approx(
+    assert np.array([first[:-1], last[:-1]], dtype=float)[:, 1:] == pytest.approx(
         expected.drop(columns="mean_se").values
     )
-    assert header[:3] == ["x", "predicted", "confidence_low"] and set(blank) == {""}
+    assert header[:3] == ["x", "predicted", "confidence_low"] and set(blank[:-1]) == {""}
+    assert (header[-1], blank[-1]) == ("id", "b")
     assert "extrapolated: 1 row" in result.stderr
 
 
