@@ -121,7 +121,9 @@ class Contest:
     def _best_if_correlated(self, path: Path) -> int:
         scores = {}
         for count, fit in path.fits.items():
-            if fit.cost not in self._serial:
+            if fit.cost <= path.spectrum.rounding:
+                self._serial[fit.cost] = -inf
+            elif fit.cost not in self._serial:
                 even = WeighedNoises(0.0, 0.0, None, 0)
                 self._serial[fit.cost] = weigh_noises(
                     path.spectrum.data, self._fitted(fit), None, even
@@ -139,7 +141,7 @@ class Contest:
     def contenders(self) -> set[int]:
         """The counts that may win. Where the search's cost is not the problem's own, so may those beside."""
         path, leaders = self.path, {self._best()}
-        if self.may_be_correlated:
+        if self.may_be_correlated and path.fits[self._best()].cost > self.spectrum.rounding:
             leaders.add(self._best_if_correlated(path))
         is_faithful = self.spectrum.data is self.first.data and self.first.objective.is_plain
         margin = _HOPELESS if is_faithful and self.problems[self.most].layout.all_free else inf
@@ -153,27 +155,19 @@ class Contest:
 
 
 def _finish(problem: PeaksProblem, found: Found, steps: int | None = None) -> Solution:
-    curve, layout = problem.untied, problem.layout
+    layout = problem.layout
 
-    def descend(start: Array, low: Array, high: Array) -> Solution:
-        within = problem.with_layout(Layout(layout.given, low, high, layout.free, layout.ties))
+    def descend(start: Array) -> Solution:
+        within = problem.with_layout(Layout(layout.given, found.low, found.high, layout.free, layout.ties))
         solution = _descend(within := within.replace(start=start), steps)
         problem.evaluations += within.evaluations
         return solution
 
     starts = [_as_told(problem, found.values, is_matched) for is_matched in (False, True)]
-    solutions = [
-        descend(start, found.low, found.high) for start in starts[: 2 - np.array_equal(starts[0], starts[1])]
-    ]
+    solutions = [descend(start) for start in starts[: 2 - np.array_equal(starts[0], starts[1])]]
     solution = min(solutions, key=lambda one: problem.cost(one.values))
-    # The search's least width is not the user's, so a peak that ends on it goes on.
-    values = problem.expand(solution.values)
-    is_height = np.array([name.endswith("_height") for name in curve.names])
-    low, high = np.where(is_height, [found.low, found.high], [layout.low, layout.high])
-    if (((values == found.low) & (values > low)) | ((values == found.high) & (values < high))).any():
-        solution, found = descend(values, low, high), found._replace(low=low, high=high)
     if steps is None and not (solution.message or problem.check(solution).converged):
-        solution = descend(problem.expand(solution.values), low, high)  # with a fresh trust region
+        solution = descend(problem.expand(solution.values))  # with a fresh trust region
     if not problem.found or problem.found[0].data is problem.data:
         problem.found[:] = [found._replace(values=problem.curve.report(problem.expand(solution.values))[0])]
     ordered = problem.curve.conventional(problem.expand(solution.values))

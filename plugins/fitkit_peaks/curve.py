@@ -76,6 +76,12 @@ class PeaksCurve(FormulaCurve):
         rows[self.count * self.size :] = self.baseline.design(x[0])
         return rows[wanted]
 
+    def with_jacobian(self, x: Array, values: Array, wanted: Indices) -> tuple[Array, Array]:
+        every = np.arange(len(values))
+        rows, is_linear = self.jacobian(x, values, every), every % self.size == HEIGHT
+        is_linear[self.count * self.size :] = True
+        return (values * is_linear) @ rows, rows[wanted]
+
     def linear_in(self, wanted: Indices) -> bool:
         return not (wanted[wanted < self.count * self.size] % self.size).any()
 
@@ -96,7 +102,7 @@ class PeaksCurve(FormulaCurve):
         return found is not None and int(found[1]) > self.count and found[2] in known
 
     def save(self) -> dict[str, Any]:
-        return {"count": self.count, "range": [self.baseline.first, self.baseline.last]}
+        return {"count": self.count, "range": list(self.baseline[1:])}
 
     def equation(self, values: Array, data: Data) -> str:
         response, _, text = super().equation(values, data).rpartition(" = ")

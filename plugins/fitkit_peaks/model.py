@@ -59,7 +59,7 @@ class Peaks(Model):
         options, x = self.options, np.unique(data.x[0])
         if len(x) < 3:
             raise FitError(f"{self.name} needs at least 3 distinct values of {data.names[0]}, not {len(x)}.")
-        baseline = Baseline(options.baseline, float(x[0]), float(x[-1]))
+        baseline = Baseline(options.baseline, float(x[0]), float(x[-1]), float(np.quantile(np.diff(x), 0.25)))
         if options.count != "auto":
             return [curve_of(options.count, options.shape, baseline, options.sign)]
         least = self._highest_named()

@@ -22,6 +22,8 @@ _GAUSSIAN, _LORENTZIAN = "exp(-log(16)*((x - centre)/fwhm)^2)", "(1 + 4*((x - ce
 _WIDTHS = "voigt_sigma(1, fraction/2), fraction/2"
 _FAR = 3.0
 """With x this many of its own ranges from 0, a polynomial counts from the first x, as named curves do."""
+_NARROWEST = 1.5
+"""In spacings of the points. A narrower peak would fit a single one."""
 _SPLINE_INTERVALS = 4
 """So few that the baseline cannot follow a peak."""
 
@@ -76,6 +78,8 @@ class Baseline(NamedTuple):
     kind: str
     first: float
     last: float
+    spacing: float = 0.0
+    """Of the points, where they are dense."""
 
     @property
     def origin(self) -> float:
@@ -90,7 +94,7 @@ class Baseline(NamedTuple):
         return {
             "height": (-np.inf, np.inf),
             "centre": centres,
-            "fwhm": (0.0, 2 * span),
+            "fwhm": (_NARROWEST * self.spacing, 2 * span),
             "fraction": (0.0, 1.0),
         }
 

@@ -14,8 +14,6 @@ from fitkit.plugin import EPSILON, Array, Data, Indices
 from fitkit_peaks.shapes import CENTRE, FWHM, HEIGHT, SHAPES, Baseline
 from fitkit_peaks.slopes import slopes_of
 
-_NARROWEST = 1.5
-"""In spacings of the points. A narrower peak would fit a single point."""
 _WIDTH_RATIO = 1.6
 """Between the widths that are scanned. A peak between two of them keeps 97% of its gain."""
 _SHORTLIST = 10
@@ -49,7 +47,6 @@ class Spectrum:
         self.levels, self._firsts = np.unique(self.x, return_index=True)
         self.spacings = np.gradient(self.levels)
         self.low, self.high = np.array(list(baseline.limits.values()))[: self.size].T
-        self.low[FWHM] = _NARROWEST * float(np.quantile(self.spacings, 0.25))
         self.rounding = max((1e4 * EPSILON) ** 2 * float(np.sum((self.y * self.weights) ** 2)), 1e-300)
 
     def bare(self) -> PeakFit:

@@ -131,3 +131,8 @@ def test_other_solvers_and_batches():
     assert fitkit.fit("peaks", x, y, "levenberg_marquardt").rss == pytest.approx(best.rss)
     fits = fitkit.fit_many("peaks", x, [y, 2 * y], count=2, shared=["peak1_fwhm"])
     assert fits[1].params["peak2_height"] == pytest.approx(2 * best.params["peak2_height"], rel=1e-4)
+
+
+@pytest.mark.parametrize("level", [0, 1])
+def test_a_flat_line_has_no_peak(level):
+    assert fitkit.fit("peaks", np.arange(100), np.full(100, level)).details["count"] == 0
