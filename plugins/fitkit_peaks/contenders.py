@@ -36,6 +36,10 @@ _WILD = 8.0
 """An outlier is this many median steps between neighbours away from their median."""
 _LONG_PATIENCE = 8
 """How many peaks to add beyond the best count under correlated noise."""
+_CLEAR = 4.0
+"""Standard errors, for a lag-1 correlation."""
+_UNDERSTATED = 1.5
+"""A margin on the variance of correlated residuals, whose largest bumps have been fitted as peaks."""
 _TRIAL_STEPS = 40
 """For each contender. A spare peak can crawl for thousands, and the engine solves the winner again."""
 _HOPELESS = 10.0
@@ -138,6 +142,23 @@ class Contest:
         best = self._best_if_correlated(path)
         return max(path.fits) >= best + _LONG_PATIENCE and not leaves_a_curve(path.fits[best].residuals)
 
+    def _ceiling(self) -> int:
+        """Smoothed or interpolated noise is not lag-1, and looks like peaks: judge them by its own bumps."""
+        path, best = self.path, self._best()
+        left = path.fits[best].residuals
+        is_correlated = left[1:] @ left[:-1] > _CLEAR * (left @ left) / np.sqrt(len(left))
+        if not (self.may_be_correlated and is_correlated and best < self.most):
+            return self.most
+        while True:
+            variance = _UNDERSTATED * self.spectrum.variance_as_peaks(path.fits[best])
+            scores = [
+                path.fits[count].cost + variance * self._charge(count)
+                for count in range(self.least, best + 1)
+            ]
+            if (fewer := self.least + int(np.argmin(scores))) == best:
+                return best
+            best = fewer
+
     def contenders(self) -> set[int]:
         """The counts that may win. Where the search's cost is not the problem's own, so may those beside."""
         path, leaders = self.path, {self._best()}
@@ -146,7 +167,9 @@ class Contest:
         is_faithful = self.spectrum.data is self.first.data and self.first.objective.is_plain
         margin = _HOPELESS if is_faithful and self.problems[self.most].layout.all_free else inf
         near = {count + step for count in leaders for step in (-1, 1)} & path.fits.keys()
-        return leaders | {count for count in near if path.scores[count] < path.scores[self._best()] + margin}
+        near = {count for count in near if path.scores[count] < path.scores[self._best()] + margin}
+        ceiling = self._ceiling()
+        return {min(count, ceiling) for count in leaders | near}
 
     def found(self, problem: PeaksProblem) -> Found:
         count, layout = problem.untied.count, problem.layout

@@ -17,6 +17,7 @@ from fitkit_peaks.slopes import slopes_of
 _WIDTH_RATIO = 1.6
 """Between the widths that are scanned. A peak between two of them keeps 97% of its gain."""
 _SHORTLIST = 10
+_FEWEST_WIDTHS = 20
 _MOST_STEPS = 60
 _RIDGE = 1e-10
 
@@ -122,14 +123,23 @@ class Spectrum:
         squares = irfft(rfft(bells**2) * weights, length)[:, :count]
         return widths, length, rfft(bells).real, np.sqrt(np.maximum(squares, 1e-14 * squares.max()))
 
+    def _filtered(self, fit: PeakFit) -> Array:
+        """The matched filter of the residuals: a row for each width. Independent noise keeps its variance."""
+        _, length, filters, norms = self._filters
+        signal = rfft(np.add.reduceat(fit.residuals * self.weights, self._firsts), length)
+        return np.asarray(irfft(filters * signal, length)[:, : len(self.levels)] / norms)
+
+    def variance_as_peaks(self, fit: PeakFit) -> float:
+        """The variance of the filtered noise at its worst width, of those that have room to show it."""
+        has_room = self._filters[0] * _FEWEST_WIDTHS < len(self.levels)
+        return float(np.mean(self._filtered(fit)[has_room] ** 2, axis=1).max(initial=0.0))
+
     def additions(self, fit: PeakFit, sign: int) -> Array:
         """Further peaks to try, best first: what a matched filter finds, and the flanks of those there are.
 
         They are ranked by what they would gain if all else adapted.
         """
-        widths, length, filters, norms = self._filters
-        signal = rfft(np.add.reduceat(fit.residuals * self.weights, self._firsts), length)
-        scores = irfft(filters * signal, length)[:, : len(self.levels)] / norms
+        widths, scores = self._filters[0], self._filtered(fit)
         scores = scores * sign if sign else np.abs(scores)
         best, found = scores.argmax(axis=0), []
         profile = scores.max(axis=0)

@@ -136,3 +136,11 @@ def test_other_solvers_and_batches():
 @pytest.mark.parametrize("level", [0, 1])
 def test_a_flat_line_has_no_peak(level):
     assert fitkit.fit("peaks", np.arange(100), np.full(100, level)).details["count"] == 0
+
+
+def test_the_smooth_noise_of_a_real_spectrum_is_not_counted(shared_data):
+    x, y = np.loadtxt(shared_data("field") / "raman.csv", delimiter=",", skiprows=1).T
+    fit = fitkit.fit("peaks", x, y)
+    assert fit.status == "converged"
+    assert 4 <= fit.details["count"] <= 10
+    assert (column(fit, "height") > 0).all()
