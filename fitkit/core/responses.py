@@ -33,7 +33,7 @@ def stacked_responses(responses: Mapping[str, Data | None], y_form: str = "mappi
     present = np.flatnonzero([data is not None for data in responses.values()])
     whole.x[-1] = present[whole.x[-1].astype(np.int64)]
     whole.rows = np.concatenate([data.row_numbers for data in datas])
-    whole.y_name, whole.y_form = listing(list(responses)), y_form
+    whole.y_name, whole.y_unit, whole.y_form = listing(list(responses)), "", y_form
     return whole
 
 

@@ -14,7 +14,7 @@ from fitkit.core.objective import Objective
 from fitkit.core.parameters import constrained_names, matching, params_by_name
 from fitkit.core.posing import problem_of
 from fitkit.core.problem import Problem, Solution
-from fitkit.data.arrays import from_arrays
+from fitkit.data.arrays import from_arrays, named_columns
 from fitkit.data.columns import Data
 from fitkit.engine.fitting import (
     Refitter,
@@ -82,6 +82,8 @@ def _part(given: dict[str, Any]) -> tuple[Model, Data]:
     if absent := [key for key in ("model", "x", "y") if key not in given]:
         raise FitError(f"it needs {listing(absent)}.")
     x, y, columns = given.pop("x"), given.pop("y"), further_columns(given)
+    if named_columns(y) is not None:
+        raise FitError("y must be one column. Give each response a part of its own.")
     data = from_arrays(x, y, missing=given.pop("missing", "error"), **columns)
     return resolve_model(given.pop("model"), given), data
 

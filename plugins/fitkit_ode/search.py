@@ -187,13 +187,14 @@ class _Starts:
         return (is_noise and agreeing >= 2 and tried >= 6) or (is_small and agreeing >= 5 and tried >= 24)
 
     def best(self) -> list[Array]:
-        """Of starts that reach one cost, that with the fewest negative values."""
-        chosen, left = list[Array](), self.found
+        """Of starts that reach one cost, that with the fewest negative values; then the lowest."""
+        chosen, left = list[_Found](), self.found
         while left and len(chosen) < _POLISHED and (not chosen or left[0].cost < 3 * self.found[0].cost):
             alike = [found for found in left if self._are_same(left[0], found)]
-            chosen.append(min(alike, key=lambda found: np.count_nonzero(found.values < 0)).values)
+            chosen.append(min(alike, key=lambda found: np.count_nonzero(found.values < 0)))
+            chosen += [alike[0]] * (chosen[-1] is not alike[0])
             left = left[len(alike) :]
-        return chosen
+        return [found.values for found in chosen]
 
 
 class ShootingOptions(Options):
@@ -240,4 +241,10 @@ class Shooting(Solver):
                 "tried. Check the equations and t0, or give starts or bounds under params."
             )
         costs = np.array([problem.cost(solution.values) for solution in solutions])
-        return solutions[int(np.argmax(costs <= costs.min() * (1 + 1e-7)))]
+        best = solutions[int(np.argmax(costs <= costs.min() * (1 + _EXACT)))]
+        times, t0 = problem.data.x[problem.untied.rows.time], problem.untied.t0
+        if np.abs(times - t0).min() > np.ptp(times):
+            return best._replace(
+                message=f"the initial values are at t0 = {t0:.15g}, far from the data; set t0"
+            )
+        return best

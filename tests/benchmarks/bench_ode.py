@@ -19,16 +19,20 @@ NAMES = (
 )
 
 
+RTOL, ATOL = 1.49e-8, 1e-12
+"""odeint's own, but for an ATOL that suits the smallest state. With looser ones curve_fit stops far short."""
+
+
 def by_odeint(system, values):
-    return odeint(lambda y, t: system.rates(*y, *values), system.start(values), np.r_[0, system.times])[1:].T
+    start, times = system.start(values), np.r_[0, system.times]
+    return odeint(lambda y, t: system.rates(*y, *values), start, times, rtol=RTOL, atol=ATOL)[1:].T
 
 
 def by_solve_ivp(system, values):
-    """At its default tolerance curve_fit's differences are noise, so it has odeint's."""
     method = "LSODA" if system is SYSTEMS["Robertson (stiff)"] else "RK45"
     span, start = (0, system.times[-1]), system.start(values)
     return solve_ivp(
-        lambda t, y: system.rates(*y, *values), span, start, method, system.times, rtol=1.49e-8, atol=1.49e-8
+        lambda t, y: system.rates(*y, *values), span, start, method, system.times, rtol=RTOL, atol=ATOL
     ).y
 
 

@@ -143,6 +143,11 @@ def test_a_long_table_names_the_response_in_its_last_predictor():
     assert dict(fit.params) == pytest.approx(dict(fitkit.fit(SCALED, T, y).params), rel=1e-5)
 
 
+def test_times_far_from_t0_are_named_as_the_cause_of_a_failure():
+    assert "set t0" in fitkit.fit(CHAIN, T + 1990, measured()).reason
+    assert fitkit.fit(CHAIN, T + 1990, measured(), t0=1990).params["k1"] == pytest.approx(0.8, rel=0.03)
+
+
 def test_counts_of_an_epidemic():
     system = SYSTEMS["SIR, infected only"]
     counts = np.random.default_rng(0).poisson(system.solution([*system.truth.values()])["I"])
