@@ -10,6 +10,7 @@ from fitkit.arrays import EPSILON, Array, Mask
 from fitkit.core.batch import Batch
 from fitkit.core.design import RANK_TOLERANCE
 from fitkit.core.evaluators import VANISHING
+from fitkit.core.folds import root_at_fold
 from fitkit.core.jumps import Jumps
 from fitkit.core.least_absolute import least_absolute
 
@@ -119,6 +120,11 @@ def judge(problem: "Problem", values: Array) -> Verdict:
             verdict.converged = verdict.converged or step_along_kink(problem, values, verdict) is None
         if verdict.cost <= EXACT * verdict.rounding and not problem.is_linear:
             return _judge_exact(problem, values, verdict)
+        is_open = (
+            not (verdict.converged or verdict.on_bound or problem.is_linear) and verdict.lengths is not None
+        )
+        if is_open and (root := root_at_fold(problem, values)) is not None:
+            return replace(verdict, converged=True, reason="", root=root, null=None, inflation=1.0)
     return verdict
 
 

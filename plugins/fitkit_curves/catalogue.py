@@ -217,7 +217,7 @@ class OneCompartmentAbsorption(Compartments):
     """Bateman's curve, with absorption (ka) faster than elimination (ke)."""
 
     name = "one_compartment_absorption"
-    formula = "c0*ka/(ka - ke)*(exp(-ke*x) - exp(-ka*x))"
+    formula = "c0*ka/(ke - ka)*exp(-ke*x)*expm1((ke - ka)*x)"  # keeps its digits where the rates meet
     parameters = "c0 ka ke"
     derived = Fixed(
         {**OneCompartment.derived, "t_max": "log(ka/ke)/(ka - ke)", "c_max": "c0*(ke/ka)^(ke/(ka - ke))"}

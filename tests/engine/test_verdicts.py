@@ -20,6 +20,22 @@ def test_the_rate_of_a_term_that_is_only_rounding_has_no_error(solver):
     assert fits.troubled == list(range(11))
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        "one_compartment_absorption",
+        {"name": "ode", "equations": {"G": "-ka*G", "y": "ka*G - ke*y"}, "initial": {"G": "c0", "y": 0}},
+    ],
+)
+def test_a_minimum_at_which_two_rates_meet_has_converged(model):
+    t = np.linspace(0.2, 8, 15)
+    y = 5 * t * np.exp(-t) + np.random.default_rng(0).normal(0, 0.05, 15)
+    fit, limit = fitkit.fit(model, t, y), fitkit.fit("c0*k*x*exp(-k*x)", t, y)
+    assert (fit.status, fit.rss) == ("converged", pytest.approx(limit.rss, rel=1e-6))
+    low, high = fit.interval()["ka"]
+    assert 0.5 < low < limit.params["k"] < high < 2
+
+
 def test_a_parameter_that_is_exactly_zero_is_still_determined():
     fit = fitkit.fit("a*sin(w*x + p) + c", X, 3 * np.sin(2 * X))
     assert not fit.warnings
