@@ -175,8 +175,8 @@ class _Starts:
         if (cost := self.whole.cost(values)) < np.inf:
             self.found = sorted([*self.found, _Found(cost, values)], key=lambda found: found.cost)
 
-    def _are_same(self, one: _Found, other: _Found) -> bool:
-        return abs(one.cost - other.cost) <= _SAME * one.cost + _EXACT * self.data.n
+    def _are_same(self, one: _Found, other: _Found, share: float = _SAME) -> bool:
+        return abs(one.cost - other.cost) <= share * one.cost + _EXACT * self.data.n
 
     def is_done(self, tried: int) -> bool:
         """The less the best fit leaves, the fewer starts must agree on it."""
@@ -190,7 +190,7 @@ class _Starts:
         """Of starts that reach one cost, that with the fewest negative values; then the lowest."""
         chosen, left = list[_Found](), self.found
         while left and len(chosen) < _POLISHED and (not chosen or left[0].cost < 3 * self.found[0].cost):
-            alike = [found for found in left if self._are_same(left[0], found)]
+            alike = [found for found in left if self._are_same(left[0], found, _SAME / 20)]
             chosen.append(min(alike, key=lambda found: np.count_nonzero(found.values < 0)))
             chosen += [alike[0]] * (chosen[-1] is not alike[0])
             left = left[len(alike) :]
