@@ -134,7 +134,9 @@ def _title(data: "PlannedDataSet") -> str:
     """It names the choice of rows and columns, since another choice must not replace this one's results."""
     curves, source = data.usable.values(), data.source
     y = listing(list(dict.fromkeys(curve.y_name for curve in curves)), most=3)
-    parts = [source.get("sheet"), f"{y} against {listing(next(iter(curves)).names, most=3)}"]
+    first = next(iter(curves))
+    x = listing(first.names[:-1] if first.y_form else first.names, most=3)
+    parts = [source.get("sheet"), f"{y} against {x}"]
     parts += [data.by and f"by {listing(data.by)}", source.get("where") and f"where {source['where']}"]
     return f"{data.label}: {', '.join(str(part) for part in parts if part)}"
 

@@ -36,7 +36,8 @@ def radau() -> Tableau:
     roots = (Legendre.basis(_RADAU_STAGES) - Legendre.basis(_RADAU_STAGES - 1)).roots()
     times = (1 + np.array(roots, np.float64)) / 2
     powers = np.arange(1, _RADAU_STAGES + 1)
-    interpolation = np.linalg.inv(times[:, None] ** powers)
+    interpolation: Array = np.asarray(np.linalg.inv(times[:, None] ** powers), np.float64)
     weights = np.linalg.inv(powers * times[:, None] ** (powers - 1) @ interpolation)
     eigenvalues = np.linalg.eigvals(weights)
-    return weights, times, interpolation, np.full((1, 1), eigenvalues[np.abs(eigenvalues.imag).argmin()].real)
+    real = np.full((1, 1), eigenvalues[np.abs(eigenvalues.imag).argmin()].real)
+    return np.asarray(weights, np.float64), times, interpolation, real
