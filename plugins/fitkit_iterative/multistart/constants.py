@@ -43,8 +43,6 @@ MANY_TERMS = 8
 """Above which fresh draws hardly ever put all in place, so that one term is moved at a time."""
 TERM_DRAWS = 8
 """For each term, in a round of such moves."""
-ARTEFACT_LEAD = 1.2
-"""The ratio of costs beyond which moves begin from a curve with an artefact, in the hope of mending it."""
 MOST_MOVES, CALM_MOVES = 120, 20
 """Rounds of them: in all, and in a row that gain nothing though structure is left."""
 MOST_REFINED = 6

@@ -7,7 +7,6 @@ import numpy as np
 from fitkit.plugin import Array, Indices, Leftover, leftover_in
 from fitkit_iterative.multistart.artefacts import ArtefactFinder
 from fitkit_iterative.multistart.constants import (
-    ARTEFACT_LEAD,
     CALM_MOVES,
     DRAWS,
     GROWTH,
@@ -87,37 +86,33 @@ class Search:
         """Among many terms: draw each again, and descend from the best such moves and some others."""
         parts, rng, calm = self.sampler.parts, self.rng, 0
         self.descend(self._fresh(effort / MANY_TERMS))
-        for _ in range(int(MOST_MOVES * effort) + 1):
-            if not self.minima:
+        for round_ in range(int(MOST_MOVES * effort) + 1):
+            if (leader := self.leader()) is None:
                 return
-            leader = self._parent()
-            values = np.tile(leader.values, (len(parts), TERM_DRAWS, 1))
+            # In turn from the lowest, as an artefact in one term does not undo the progress of the others.
+            parent, before = self.minima[0] if round_ % 2 else leader, leader.cost * self.minima[0].cost
+            values = np.tile(parent.values, (len(parts), TERM_DRAWS, 1))
             wanted = np.zeros(values.shape, dtype=bool)
             for row, part in zip(wanted, parts):
                 row[:, part] = True
-            self.sampler.follow(leader.values)
+            self.sampler.follow(parent.values)
             self.sampler.draw(flat := values.reshape(-1, values.shape[2]), wanted.reshape(flat.shape))
             costs = self.reduced.screen(flat).reshape(len(parts), TERM_DRAWS)
-            ranked, before = np.argsort(costs.min(axis=1)), leader.cost
+            ranked = np.argsort(costs.min(axis=1))
             for term in [*ranked[:3], *rng.permutation(ranked[3:])[:5]]:
-                start = leader.values.copy()
+                start = parent.values.copy()
                 # Once single moves fail, two terms that prop each other up may have to go together.
                 for moved in [term, *rng.integers(len(parts), size=int(rng.random() < calm / CALM_MOVES))]:
                     start[parts[moved]] = values[moved, costs[moved].argmin(), parts[moved]]
                 self.descend(start[None], leader.cost, STEPS // 2, SAME / 10)
-                leader = self._parent()
-            calm = calm + 1 if leader.cost > before * (1 - SAME) else 0
+                leader = self.leader() or leader
+                parent = self.minima[0] if round_ % 2 else leader
+            calm = calm + 1 if leader.cost * self.minima[0].cost > before * (1 - 2 * SAME) else 0
             if calm > (CALM_MOVES if self.leftover(leader) is Leftover.STRUCTURE else CALM_MOVES // 4):
                 break
         self.descend(leader.values[None])
         if final := self.leader():
             final.hits = max(final.hits, calm)  # each calm round led back to it
-
-    def _parent(self) -> Minimum:
-        """The leader, unless all the progress so far lies in a curve that has an artefact in some term."""
-        leader = self.leader()
-        assert leader is not None
-        return leader if leader.cost < ARTEFACT_LEAD * self.minima[0].cost else self.minima[0]
 
     def from_partial_start(self, started: Indices, effort: float) -> Array | None:
         """The best minimum reached with the started parameters at their starts and the rest drawn."""
