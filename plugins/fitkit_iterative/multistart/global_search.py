@@ -100,6 +100,12 @@ class GlobalSearch:
         best, may_drift = self._best(), self.space.may_oscillate and len(self.space.nonlinear) > 1
         if best and may_drift and self.space.is_series and self._leftover(best) > Leftover.NOISE:
             self._follow_outwards(best)
+        best, is_blind = self._best(), self.space.structure is not None and len(self.space.nonlinear) > 2
+        if best and is_blind and self._leftover(best) is Leftover.STRUCTURE:
+            # Draws for unknown roles learn from the best fit, and so from a wrong one. Begin again.
+            self.searches.append(search := self.space.search(data, self.sample, False))
+            search.run(self.effort)
+            self._promote(search)
 
     def _explore_robustly(self) -> None:
         space, data = self.space, self.space.data
