@@ -330,8 +330,9 @@ def draw_components(axes: Axes, view: Slice) -> tuple[Key, list[Array]]:
         for index, (name, line) in enumerate(lines.items(), not curve.background):
             heights.append(estimate.objective.link.mean(line))
             look = line_style(index) if index and len(lines) <= _MOST_NAMED_PARTS else {"color": VERMILION}
-            look = look if index else {"color": INK, "linestyle": "--"}
-            drawn = axes.plot(view.scale.place(x), heights[-1], linewidth=1, zorder=2.8, gid="part", **look)
+            look = look if index else {"color": INK, "linestyle": "--", "zorder": 2.9}
+            look = {"linewidth": 1, "zorder": 2.8, "gid": "part", **look}
+            drawn = axes.plot(view.scale.place(x), heights[-1], **look)
             key.append((drawn[0], name))
     if len(key) > _MOST_NAMED_PARTS:
         key = [*key[: bool(curve.background)], (key[-1][0], "parts")]
