@@ -101,10 +101,11 @@ class ModelExtras(Options):
     reference_rss: float | None = Field(
         None, ge=0, description="The known least RSS, against which solvers are judged."
     )
+    reference_params: dict[str, float] = Field({}, description="Known values, for a count of correct digits.")
 
 
 class DataEntry(Source, ModelExtras):
-    """A table or a simulation. Its `shared`, `differences` and `reference_rss` are its models' defaults."""
+    """A table or a simulation. Its `shared`, `differences` and references are its models' defaults."""
 
     simulate: Simulation | None = Field(None, description="Make the data instead of reading them.")
     credit: Text | None = Field(None, description="Whose data these are; shown in the report.")

@@ -28,6 +28,7 @@ class ModelEntry:
     keeps_noise: bool = False
     """Whether its noise was not asked for, but is that of a run of format 1 in the same folder."""
     differences: Sequence[str] = ()
+    reference_params: Mapping[str, float] | None = None
 
 
 @dataclass(frozen=True)

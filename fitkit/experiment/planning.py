@@ -37,6 +37,7 @@ _NOT_ABOUT_THE_DATA = (
     "shared",
     "differences",
     "reference_rss",
+    "reference_params",
 )
 
 
@@ -157,12 +158,40 @@ class _RequestedModel:
 def _models(written: Sequence[Any], defaults: Mapping[str, Any], place: Place) -> list[_RequestedModel]:
     found: dict[str, tuple[_RequestedModel, dict[str, Any]]] = {}
     for at, one in enumerate(written):
-        for given in sweeps.expand({"name": one} if isinstance(one, str) else one):
+        with under(*place, at):
+            variants = [
+                each
+                for given in sweeps.expand({"name": one} if isinstance(one, str) else one)
+                for each in _from_each_start(given)
+            ]
+        for given in variants:
             with _blaming_defaults(given, defaults, (*place, at)), sweeps.blaming_sweep(one):
                 entry, model, options = _model(given, defaults)
             identity = json.dumps([entry.label, entry.options, entry.shared], sort_keys=True)
             found.setdefault(identity, (_RequestedModel(entry, model, (*place, at)), options))
     return _labelled(list(found.values()))
+
+
+def _from_each_start(given: Any) -> list[Any]:
+    if not isinstance(given, Mapping) or "starts" not in given:
+        return [given]
+    starts, rest = given["starts"], {key: value for key, value in given.items() if key != "starts"}
+    if not (isinstance(starts, list) and starts and all(isinstance(start, Mapping) for start in starts)):
+        raise OptionError(
+            "`starts` is a list of mappings, such as [{a: 1, k: 2}, {a: 9, k: 1}].", ("starts",)
+        )
+    label, params = rest.get("label") or rest.get("name", rest.get("formula")), rest.get("params", {})
+    known = (
+        {name: one for name, one in params.items() if isinstance(one, Mapping)}
+        if isinstance(params, Mapping)
+        else {}
+    )
+    return [
+        rest
+        | {"label": f"{label}, start {number}"}
+        | {"params": known | {name: {**known.get(name, {}), "start": value} for name, value in start.items()}}
+        for number, start in enumerate(starts, 1)
+    ]
 
 
 def _labelled(models: Sequence[tuple[_RequestedModel, Mapping[str, Any]]]) -> list[_RequestedModel]:
@@ -185,7 +214,7 @@ def _model(given: Any, defaults: Mapping[str, Any]) -> tuple[ModelEntry, Model, 
         raise OptionError("A model is a name, a formula, or a mapping such as {name: polynomial, degree: 2}.")
     extras = ModelExtras.parse({key: given[key] for key in ModelExtras.model_fields if key in given}, "model")
     options = {**defaults, **{key: given[key] for key in given if key not in ModelExtras.model_fields}}
-    with _offering(given, ["sweep", *ModelExtras.model_fields]):
+    with _offering(given, ["sweep", "starts", *ModelExtras.model_fields]):
         model = resolve_model(options)
     asked = options.pop("name" if "name" in options else "formula").strip()
     entry = ModelEntry(
@@ -194,6 +223,7 @@ def _model(given: Any, defaults: Mapping[str, Any]) -> tuple[ModelEntry, Model, 
         extras.shared,
         extras.reference_rss,
         differences=extras.differences,
+        reference_params=extras.reference_params or None,
     )
     return entry, model, options | ({"shared": extras.shared} if extras.shared else {})
 
@@ -254,6 +284,7 @@ def _data_set(
             reference_rss=entry.reference_rss
             if asked.entry.reference_rss is None
             else asked.entry.reference_rss,
+            reference_params=asked.entry.reference_params or entry.reference_params or None,
             truth=simulated.truth_for(asked.model) if simulated else None,
         )
         for asked in models
@@ -320,7 +351,14 @@ class _ParameterChecks:
     def add(self, models: Sequence[_RequestedModel], data_set: PlannedDataSet, data_place: Place) -> None:
         for asked, entry in zip(models, data_set.models):
             options = asked.model.options
-            if entry.guessed or not (options.params or options.derived or entry.shared or entry.differences):
+            naming = (
+                options.params,
+                options.derived,
+                entry.shared,
+                entry.differences,
+                entry.reference_params,
+            )
+            if entry.guessed or not any(naming):
                 continue
             if self.is_timed and entry.options["name"] not in registry().built_in["model"]:
                 continue  # Its code would run here, where no timeout can stop it.
@@ -361,6 +399,12 @@ def _mistake(
                     f"{key} names {name!r}, which {asked.entry.label} does not have. {suggest(name, known)}",
                     place,
                 )
+    for name in entry.reference_params or ():
+        if name not in (*known, *derived_of(model, curves[-1])):
+            place = (*(asked.place if asked.entry.reference_params else data_place), "reference_params")
+            return OptionError(
+                f"reference_params names {name!r}, which is no parameter. {suggest(name, known)}", place
+            )
     if both := [name for name in differences if name in entry.shared]:
         return OptionError(f"{both[0]} is shared, so it cannot differ between the curves.", place)
     if entry.differences and len(data_set.curves) < 2:

@@ -12,7 +12,7 @@ from fitkit.experiment.stored_data import file_of
 from fitkit.experiment.tasks import GridCell, TaskOutcome, no_fit
 from fitkit.selection.joint_scores import joint_score
 from fitkit.selection.ranking import rank_records
-from fitkit.selection.solver_comparison import compare_solvers, summarize_solvers
+from fitkit.selection.solver_comparison import compare_solvers, from_best_starts, summarize_solvers
 
 FORMAT = 2
 READABLE_FORMATS = range(1, FORMAT + 1)
@@ -34,12 +34,13 @@ def results_of(
     rankings, comparisons = [], []
     for rivals in by_curve.values():
         place = {"data": rivals[0]["data"], "group": rivals[0]["group"]}
-        ranking = rank_records(rivals)
+        ranked = from_best_starts(rivals)
+        ranking = rank_records(ranked)
         compared = compare_solvers(rivals, {row["model"]: row["reference_rss"] for row in rivals})
-        listed = [group["models"] for group in ranking["groups"]] + [one["solvers"] for one in compared]
-        for entries in listed:
-            for entry in entries:
-                entry["index"] = rivals[entry["index"]]["index"]
+        for entry in (entry for group in ranking["groups"] for entry in group["models"]):
+            entry["index"] = ranked[entry["index"]]["index"]
+        for entry in (entry for one in compared for entry in one["solvers"]):
+            entry["index"] = rivals[entry["index"]]["index"]
         rankings.append(place | ranking)
         comparisons += [place | one for one in compared]
     created = datetime.now(UTC).isoformat(timespec="seconds")
@@ -104,7 +105,7 @@ def _rows(cell: GridCell, outcomes: Mapping[str, TaskOutcome]) -> list[ResultRow
         "guessed": model.guessed,
         "truth": model.truth,
     }
-    asked |= {"reference_rss": model.reference_rss}
+    asked |= {"reference_rss": model.reference_rss, "reference_params": model.reference_params}
     asked |= {"model_options": model.options, "solver_options": cell.solver.options}
     for position, (group, data) in enumerate(cell.data.curves):
         key, member = stored.get(position, (None, 0))

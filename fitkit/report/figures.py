@@ -8,9 +8,12 @@ from functools import partial
 from typing import Any
 
 from fitkit.plots import plot_fit, plot_groups, plot_histories, plot_models
+from fitkit.plots.profiles import draw_profiles
 from fitkit.report.document import Record
 from fitkit.report.limits import selection
 from fitkit.report.results import CurveResults, DataSet, GetFit, severity
+from fitkit.report.solver_tables import contested
+from fitkit.selection.solver_comparison import ratios
 from fitkit.text import FITTED, shortened
 
 MOST_FULL = 6
@@ -45,6 +48,9 @@ def drawings(sets: Sequence[DataSet], get_fit: GetFit, every: bool) -> list[Draw
     if not every:
         grouped = grouped[:MOST_FULL]
     found: list[Drawing] = []
+    if problems := contested([curve for data in sets for curve in data.curves]):
+        draw = partial(draw_profiles, [ratios(comparison) for _, comparison in problems])
+        found.append(Drawing(None, "solvers", "profiles", "Performance profiles of the solvers", draw))
     if every or len(single) <= MOST_FULL:
         found += [plan.fit(curve, curve.best) for curve in single]
     else:

@@ -9,6 +9,7 @@ from fitkit.report.document import Facts, Paragraph, Part, Record, Section
 from fitkit.report.fit_summary import fit_parts
 from fitkit.report.limits import Limits, left_out, selection
 from fitkit.report.results import CurveResults, DataSet, data_sets, severity
+from fitkit.report.solver_tables import solver_tables
 from fitkit.text import FITTED, STATUS_WORDS
 
 _MOST_OTHER_MODELS = 200
@@ -32,6 +33,9 @@ def run_parts(results: Record, limits: Limits, pictures: Pictures) -> list[Part]
         is_told = len(sets) <= limits.data_sets and not limits.folds
         untold = [curve for data in sets if data.is_grouped or not is_told for curve in data.curves]
         parts += comparisons.solver_summary(results["solvers"]["summary"], curves, untold, limits)
+        parts += solver_tables(curves, limits, pictures.get((None, False), []))
+    else:
+        parts += solver_tables(curves, limits, pictures.get((None, False), []))
     if limits.folds:
         parts += _appendix(sets, curves, limits)
         parts.append(Section("Provenance", [_provenance(results, limits)]))
