@@ -76,10 +76,10 @@ def compare(simpler: Fit | Fits, fuller: Fit | Fits) -> Comparison:
             "The fuller model fits worse, so it does not have the simpler as a special case, "
             "or missed its best minimum. " + _NOT_NESTED
         )
-    inflation, shown_dof = _design_effect(small, large, dof)
-    if not pools_variance(first) and inflation > 1:
+    inflation, shown_rank, shown_dof = _design_effect(small, large, dof)
+    if not pools_variance(first) and shown_dof < inf:
         return Comparison(
-            max(gain, 0.0), dof, beyond_f(gain / dof / inflation, dof, shown_dof), inf, inflation
+            max(gain, 0.0), dof, beyond_f(gain / dof / inflation, shown_rank, shown_dof), inf, inflation
         )
     if not pools_variance(first):
         dof += 0 if first.scale_is_known else len(large) - len(small)  # each has a scale of its own
@@ -89,24 +89,24 @@ def compare(simpler: Fit | Fits, fuller: Fit | Fits) -> Comparison:
     # For normal noise this is the textbook's ratio of mean squares.
     ratio = expm1(min(max(gain, 0.0) / n, 700.0)) * (n - more) / dof
     error_dof = first.objective.whitening.error_dof(n - more, False)
-    p_value = beyond_f(ratio / inflation, dof, min(error_dof, shown_dof))
+    p_value = beyond_f(ratio / inflation, shown_rank, min(error_dof, shown_dof))
     return Comparison(ratio, dof, p_value, error_dof, inflation)
 
 
-def _design_effect(small: list[Estimate], large: list[Estimate], dof: float) -> tuple[float, float]:
-    """Rao and Scott's: how much the noise that the fuller fit shows inflates the statistic; and its dof."""
+def _design_effect(small: list[Estimate], large: list[Estimate], dof: float) -> tuple[float, float, float]:
+    """Rao and Scott's: how much the noise that the fuller fit shows inflates the statistic, and F's two dof."""
     if len(large) == 1:
         noises = [large[0].correction.noise] if large[0].correction else []
     else:
         noises = [*map(pooled.of, large)] if (pooled := pooled_noise(large)) else []
     if not noises:
-        return 1.0, inf
+        return 1.0, dof, inf
     each = [derivative_rows(estimate, slice(None)) for estimate in small]
     # The curves' own directions may share rows, as the noise links no points of different curves.
     widest = max(map(len, each))
     rows = np.hstack([np.pad(own, ((widest - len(own), 0), (0, 0))) for own in each])
     rows[:, _order(large)] = rows[:, _order(small)]
-    shown, doubt = 0.0, 0.0
+    shown, doubt, spread = 0.0, 0.0, 0.0
     starts = np.cumsum([estimate.data.n for estimate in large])[:-1]
     for estimate, noise, simpler in zip(large, noises, np.split(rows, starts, axis=1)):
         points = Points(estimate.data.x, estimate.fitted, estimate.data.root_weights)
@@ -116,11 +116,15 @@ def _design_effect(small: list[Estimate], large: list[Estimate], dof: float) -> 
             for one in (noise, *noise.nudged(_NUDGE))
         )
         shown += share
+        spread += share**2 / max(float((fuller**2).sum() - (simpler**2).sum()), 1e-3)
         doubt += 2 * share**2 / noise.dof + sum(((one - share) / _NUDGE) ** 2 for one in nudged)
     assumed = np.average([one.variance for one in large], weights=[max(one.dof, 1e-9) for one in large])
     inflation = float(shown / dof / assumed)
     matters = inflation > _MISLEADING or (0 < inflation < 1 / _MISLEADING and not large[0].scale_is_known)
-    return (inflation, max(2 * shown**2 / doubt, 2.0)) if matters else (1.0, inf)
+    rank = float(np.clip(shown**2 / spread, 1, dof)) if spread else dof  # a few noisy curves may rule it
+    if matters or (inflation > 0 and rank * _MISLEADING < dof):
+        return inflation, rank, max(2 * shown**2 / doubt, 2.0)
+    return 1.0, dof, inf
 
 
 def _estimates(given: Fit | Fits, role: str) -> list[Estimate]:

@@ -11,7 +11,7 @@ from fitkit.plots.canvas import drawing_on
 from fitkit.plots.style import WIDTH, add_key, line_style, name_axes, tidy
 
 _LABELS = ("cost over the best", "time over the quickest")
-_WIDEST = 1e6
+_WIDEST = 5e3
 
 
 def draw_profiles(
