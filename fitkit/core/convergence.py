@@ -142,10 +142,10 @@ def _judge_jumps(problem: "Problem", values: Array, verdict: Verdict) -> Verdict
     """None unless some values move a jump. The others are then judged with those held."""
     if problem.curve.searched or not np.isfinite(verdict.root).all():  # a searched place has its own profile
         return None
-    variance = verdict.cost / max(problem.data.n - len(values), 1) + verdict.rounding
+    cost = max(verdict.cost, verdict.rounding)  # even exact data leave an edge anywhere in its gap
+    variance = cost / max(problem.data.n - len(values), 1)
     variance = 1.0 if problem.objective.scale_is_known(problem.data) else variance
-    jumps = Jumps(problem, values, variance)
-    if not len(jumps.places):
+    if not variance or not len((jumps := Jumps(problem, values, variance)).places):
         return None
     factor = problem.factor(values)
     factor[:, jumps.places] = 0.0
@@ -158,7 +158,7 @@ def _judge_jumps(problem: "Problem", values: Array, verdict: Verdict) -> Verdict
     moves -= held.root @ ((jumps.jacobian @ held.root).T @ (jumps.jacobian @ moves))  # the others follow
     if held.converged and gain > variance:
         held.converged, held.reason = False, "a jump of the curve has a better place nearby"
-    return replace(held, root=np.hstack([held.root, moves]), null=None, has_jumps=True)
+    return replace(held, cost=cost, root=np.hstack([held.root, moves]), null=None, has_jumps=True)
 
 
 def _judge_exact(problem: "Problem", values: Array, verdict: Verdict) -> Verdict:

@@ -84,8 +84,8 @@ class Jumps:
         costs = np.empty(len(walkers))
         for number, walker in enumerate(walkers):
             residuals = self._at(self.places, walker)
-            explained = residuals @ self._basis
-            costs[number] = residuals @ residuals - explained @ explained
+            left = residuals - self._basis @ (residuals @ self._basis)
+            costs[number] = left @ left
         return np.where(costs < inf, costs, inf)
 
     def _evolve(self, spread: float, temperature: float) -> tuple[Array, Array]:

@@ -223,6 +223,8 @@ class Estimate:
     def information(self) -> Verdict:
         """The verdict whose `root` gives the covariance: by Fisher's weights, and with no loss in it."""
         objective = self.objective
+        if self.verdict.has_jumps:  # their errors come from the cost itself
+            return self.verdict
         is_median = not objective.loss.is_smooth and objective.squared.is_plain
         if objective.keeps_linear or objective.is_chi_square or is_median or not self.curve.names:
             return self.verdict

@@ -123,3 +123,11 @@ def test_a_function_with_a_good_start_takes_about_as_many_calls_as_in_curve_fit(
     exact = fitkit.fit(PEAK, X + shift, y, params=start)
     assert fit.params == pytest.approx(exact.params, rel=1e-5)
     assert fit.stderr == pytest.approx(exact.stderr, rel=1e-4)
+
+
+@pytest.mark.parametrize("options", [{"loss": "huber"}, {"noise": "poisson"}, None], ids=str)
+def test_an_edge_has_the_error_of_its_gap_under_any_objective_and_in_exact_data(options):
+    y = np.where(X < 6.25, 20.0, 200.0)
+    y = y if options is None else np.random.default_rng(0).poisson(y)
+    fit = fitkit.fit("where(x < edge, before, after)", X, y, **options or {})
+    assert 0.02 < fit.stderr["edge"] < 0.07

@@ -110,9 +110,10 @@ class Search:
             calm = calm + 1 if leader.cost * self.minima[0].cost > before * (1 - 2 * SAME) else 0
             if calm > (CALM_MOVES if self.leftover(leader) is Leftover.STRUCTURE else CALM_MOVES // 4):
                 break
-        self.descend(leader.values[None])
-        if final := self.leader():
-            final.hits = max(final.hits, calm)  # each calm round led back to it
+        if leader is not None:
+            self.descend(leader.values[None])
+            leader = self.leader() or leader
+            leader.hits = max(leader.hits, calm)  # each calm round led back to it
 
     def from_partial_start(self, started: Indices, effort: float) -> Array | None:
         """The best minimum reached with the started parameters at their starts and the rest drawn."""
