@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _FAINTEST = 0.05
 """The least jump that matters, in standard deviations of the noise."""
+_ROUNDING = 1e-7
+"""The same where there is no noise, as a share of y."""
 _RUNG = 8.0
 """The factor by which a probe widens."""
 _HALVINGS = 30
@@ -32,6 +34,8 @@ class Jumps:
     def __init__(self, problem: "Problem", values: Array, variance: float) -> None:
         self.problem, self.values, self.variance = problem, values, variance
         self._residuals = problem.residuals(values)
+        size = problem.objective.size_of_y(problem.data) / sqrt(problem.data.n)
+        self._faintest = max(_FAINTEST * sqrt(variance), _ROUNDING * size)
         steps = [self._step_to_jump(place) for place in range(len(values))]
         self.places: Indices = np.flatnonzero(steps)
         self.others: Indices = np.setdiff1d(np.arange(len(values)), self.places)
@@ -57,7 +61,7 @@ class Jumps:
         """How far the value may move before a jump crosses a point; 0 unless that happens on both sides."""
         value, x = float(self.values[place]), self.problem.data.x
         reach = max(abs(value), float(np.ptp(x)) if x.min() <= value <= x.max() else 1.0)
-        faintest, steps = _FAINTEST * sqrt(self.variance), []
+        faintest, steps = self._faintest, []
         for side in (1, -1):
             near, far, before = 0.0, side * 1e-8 * (abs(value) or reach), self._residuals
             while abs(far) < _RUNG * reach:

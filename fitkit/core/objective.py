@@ -190,6 +190,7 @@ class Objective(NamedTuple):
             return self.residuals(data, heights)[0]
         fitted = self.link.mean(heights)
         residuals, slopes = self._replace(link=IDENTITY).residuals(data, fitted, np.ones(data.n))
+        assert slopes is not None
         with np.errstate(all="ignore"):
             return np.where(residuals == 0, 0.0, residuals * slopes / self.root_information(data, fitted))
 
