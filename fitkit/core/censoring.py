@@ -53,7 +53,9 @@ class _Likelihood:
         self.squares: Any = self.deviates @ self.deviates
         self.deviance = 2 * self.measured * np.log(self.scale) + self.squares
         self.count = max(self.measured, _LEAST_SHARE * data.n)
-        self.cost = self.squares if self.is_known else self.count * np.exp(self.deviance / self.count - 1)
+        self.cost = float(
+            self.squares if self.is_known else self.count * np.exp(self.deviance / self.count - 1)
+        )
 
     def _best_scale(self, margins: Array, squares: float) -> float:
         """By Newton's method in its inverse, in which the deviance is convex."""

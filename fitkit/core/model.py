@@ -157,7 +157,7 @@ class Model(Extension):
     role = "model"
     options: ModelOptions
     Options: ClassVar[type[ModelOptions]] = ModelOptions
-    default_solver: ClassVar[str | None] = None
+    default_solver: str | None = None
     """What `auto` means for this model; else the built-in default for its kind of problem."""
     depends_on_data: ClassVar[bool] = True
     """False if `curve` reads only `data.names`, so that one curve serves many data sets."""

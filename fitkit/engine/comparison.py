@@ -94,7 +94,7 @@ def compare(simpler: Fit | Fits, fuller: Fit | Fits) -> Comparison:
 
 
 def _design_effect(small: list[Estimate], large: list[Estimate], dof: float) -> tuple[float, float, float]:
-    """Rao and Scott's: how much the noise that the fuller fit shows inflates the statistic, and F's two dof."""
+    """Rao and Scott's: how much the fuller fit's noise inflates the statistic, and F's two dof."""
     if len(large) == 1:
         noises = [large[0].correction.noise] if large[0].correction else []
     else:

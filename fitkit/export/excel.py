@@ -10,7 +10,7 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.errors import FitError
 from fitkit.export.closed_form import arguments, rewritten, sample
-from fitkit.export.writer import TEST, Writer, Written
+from fitkit.export.writer import TEST, Phrase, Writer
 from fitkit.formula import Node, Op, apply, evaluate, in_order, substitute
 
 MOST_CHARACTERS, MOST_LEVELS = 8192, 64
@@ -44,24 +44,24 @@ class Excel(Writer):
         Op.WHERE: "IF({},{},{})",
     }
 
-    def argument(self, row: int) -> Written:
+    def argument(self, row: int) -> Phrase:
         letters = ""
         while row >= 0:
             letters, row = chr(ord("A") + row % 26) + letters, row // 26 - 1
-        return Written(f"{letters}2")
+        return Phrase(f"{letters}2")
 
-    def has_level(self, row: int, level: int) -> Written:
+    def has_level(self, row: int, level: int) -> Phrase:
         label = (self.levels[row] or ())[level]
         runs = re.findall(rf"[^\x00-\x1f]{{1,{_LONGEST_TEXT // 2}}}|[\x00-\x1f]", label) or [""]
         texts = [
             f"CHAR({ord(run)})" if "" < run < " " else '"{}"'.format(run.replace('"', '""')) for run in runs
         ]
-        return Written(f"EXACT({self.argument(row).text},{'&'.join(texts)})", TEST)
+        return Phrase(f"EXACT({self.argument(row).text},{'&'.join(texts)})", TEST)
 
     def number(self, value: float) -> str:
         return repr(value).removesuffix(".0").upper()
 
-    def kept(self, node: Node, written: Written) -> Written:
+    def kept(self, node: Node, written: Phrase) -> Phrase:
         if len(written.text) >= MOST_CHARACTERS:
             raise FitError(
                 f"The formula is longer than Excel's limit of {MOST_CHARACTERS:,} characters. "

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from fitkit.data.columns import Data
 from fitkit.errors import FitError
-from fitkit.export.writer import ATOM, POWER, PRODUCT, TEST, Writer, Written
+from fitkit.export.writer import ATOM, POWER, PRODUCT, TEST, Phrase, Writer
 from fitkit.formula import Node, Op, in_order
 
 _MOST_CHARACTERS = 1_000_000
@@ -62,27 +62,27 @@ class Latex(Writer):
         self.cases: dict[Node, list[tuple[dict[object, str], str]]] = {}
         """For each choice, its rows: the conditions, by what they bound, and the value."""
 
-    def argument(self, row: int) -> Written:
-        return Written(_symbol(self.data.names[row]))
+    def argument(self, row: int) -> Phrase:
+        return Phrase(_symbol(self.data.names[row]))
 
-    def has_level(self, row: int, level: int) -> Written:
-        return Written(f"{self.argument(row).text} = {_as_text((self.levels[row] or ())[level])}", TEST)
+    def has_level(self, row: int, level: int) -> Phrase:
+        return Phrase(f"{self.argument(row).text} = {_as_text((self.levels[row] or ())[level])}", TEST)
 
     def number(self, value: float) -> str:
         digits, _, exponent = repr(value).removesuffix(".0").partition("e")
         return digits + (rf" \times 10^{{{int(exponent)}}}" if exponent else "")
 
-    def power(self, base: Written, exponent: Written) -> Written:
-        return Written(self.raised.format(self.bound(base, ATOM), self.as_number(exponent).text), POWER)
+    def power(self, base: Phrase, exponent: Phrase) -> Phrase:
+        return Phrase(self.raised.format(self.bound(base, ATOM), self.as_number(exponent).text), POWER)
 
-    def infix(self, op: Op, left: Written, right: Written) -> Written:
+    def infix(self, op: Op, left: Phrase, right: Phrase) -> Phrase:
         if op is not Op.DIVIDE:
             return super().infix(op, left, right)
         is_negative = left.binding >= PRODUCT and left.text.startswith("-")
         above, below = self.as_number(left).text[is_negative:], self.as_number(right).text
-        return Written("-" * is_negative + rf"\frac{{{above}}}{{{below}}}", PRODUCT if is_negative else POWER)
+        return Phrase("-" * is_negative + rf"\frac{{{above}}}{{{below}}}", PRODUCT if is_negative else POWER)
 
-    def choice(self, node: Node, texts: Sequence[str]) -> Written:
+    def choice(self, node: Node, texts: Sequence[str]) -> Phrase:
         """Choices within choices make one list, of which the first row that applies is meant."""
         test, *sides = node.args
         taken, passed = (self.cases.get(side, [({}, text)]) for side, text in zip(sides, texts[1:]))
@@ -96,9 +96,9 @@ class Latex(Writer):
             f"{value} & " + (rf"\text{{if }} {test}" if test else r"\text{otherwise}")
             for test, value in reachable.items()
         ]
-        return Written("\\begin{cases}\n" + " \\\\\n".join(lines) + "\n\\end{cases}", POWER)
+        return Phrase("\\begin{cases}\n" + " \\\\\n".join(lines) + "\n\\end{cases}", POWER)
 
-    def kept(self, node: Node, written: Written) -> Written:
+    def kept(self, node: Node, written: Phrase) -> Phrase:
         if len(written.text) > _MOST_CHARACTERS:
             raise FitError(
                 f"The equation is longer than {_MOST_CHARACTERS:,} characters. Export to python or c."

@@ -12,9 +12,9 @@ import numpy as np
 
 from fitkit.data.columns import Data
 from fitkit.export.closed_form import arguments
-from fitkit.export.writer import TEST, Writer, Written
+from fitkit.export.writer import TEST, Phrase, Writer
 from fitkit.formula import Node, Op, constant, in_order, substitute
-from fitkit.formula.graph import Table
+from fitkit.formula.graph import Lookup
 
 _SHORT, _LONG = 40, 400
 """In characters. A short part is repeated, and a long one is named so that no compiler finds it too deep."""
@@ -54,7 +54,7 @@ class _Program(Writer):
     def __init__(self, data: Data) -> None:
         super().__init__(data)
         self.lines: list[str] = []
-        self.tables: list[Table] = []
+        self.tables: list[Lookup] = []
         self.uses: Counter[Node] = Counter()
         reserved = {
             *keyword.kwlist,
@@ -71,8 +71,8 @@ class _Program(Writer):
                 plain += "_"
             self.names.append(plain)
 
-    def argument(self, row: int) -> Written:
-        return Written(self.names[row])
+    def argument(self, row: int) -> Phrase:
+        return Phrase(self.names[row])
 
     def body(self, root: Node) -> str:
         """The last expression; `lines` then holds those before it."""
@@ -83,11 +83,11 @@ class _Program(Writer):
     def _repeats(self, node: Node) -> bool:
         return node.op is Op.SQUARE and not self.raised
 
-    def kept(self, node: Node, written: Written) -> Written:
+    def kept(self, node: Node, written: Phrase) -> Phrase:
         if not node.args or len(written.text) < (_SHORT if self.uses[node] > 1 else _LONG):
             return written
         self.lines.append(self.assignment.format(f"t{len(self.lines) + 1}", self.as_number(written).text))
-        return Written(f"t{len(self.lines)}")
+        return Phrase(f"t{len(self.lines)}")
 
     def legend(self) -> list[str]:
         """What the result and the arguments are. Users' text is escaped to plain ASCII."""
@@ -122,12 +122,12 @@ class Python(_Program):
         Op.VOIGT: "voigt({}, {}, {})",
     }
 
-    def has_level(self, row: int, level: int) -> Written:
-        return Written(f"{self.names[row]} == {(self.levels[row] or ())[level]!a}", TEST)
+    def has_level(self, row: int, level: int) -> Phrase:
+        return Phrase(f"{self.names[row]} == {(self.levels[row] or ())[level]!a}", TEST)
 
-    def table(self, node: Table) -> Written:
+    def table(self, node: Lookup) -> Phrase:
         self.tables.append(node)
-        return Written(f"table{len(self.tables)}")
+        return Phrase(f"table{len(self.tables)}")
 
     def document(self, root: Node) -> str:
         names, x = self.names, arguments(self.data)
@@ -187,8 +187,8 @@ class C(_Program):
         Op.VOIGT: "voigt({}, {}, {})",
     }
 
-    def has_level(self, row: int, level: int) -> Written:
-        return Written(f"{self.names[row]} == {level}", TEST)
+    def has_level(self, row: int, level: int) -> Phrase:
+        return Phrase(f"{self.names[row]} == {level}", TEST)
 
     def levels_told(self, row: int) -> str:
         if self.data.is_complex and row == len(self.names) - 1:
@@ -197,14 +197,14 @@ class C(_Program):
             f"{',' if at else ':'} {at} for {level!a}" for at, level in enumerate(self.levels[row] or ())
         )
 
-    def table(self, node: Table) -> Written:
+    def table(self, node: Lookup) -> Phrase:
         self.tables.append(node)
-        return Written(f"table{len(self.tables)}[0], table{len(self.tables)}[1], {node.points.shape[1]}")
+        return Phrase(f"table{len(self.tables)}[0], table{len(self.tables)}[1], {node.points.shape[1]}")
 
-    def kept(self, node: Node, written: Written) -> Written:
+    def kept(self, node: Node, written: Phrase) -> Phrase:
         """A branch is not named, as it would then be computed whether or not it is taken."""
         if node.op is Op.WHERE and self.uses[node] <= 1:
-            return Written(
+            return Phrase(
                 written.text.replace(" : (", "\n        : (", 1) if len(written.text) > 100 else written.text
             )
         return super().kept(node, written)

@@ -11,7 +11,7 @@ from fitkit.data.columns import Data
 from fitkit.errors import FitError
 from fitkit.export.closed_form import rewritten
 from fitkit.formula import Node, Op, by_pieces, constant, in_order, parse, substitute
-from fitkit.formula.graph import Table
+from fitkit.formula.graph import Lookup
 
 TEST, SUM, PRODUCT, POWER, ATOM = range(5)
 """How tightly a piece of text binds. One with a leading minus counts as a product."""
@@ -36,7 +36,7 @@ _IN_PLAINER_TERMS = {
 """u is the first argument and v the last. The parser would take sin(u)/u for the very thing to be avoided."""
 
 
-class Written(NamedTuple):
+class Phrase(NamedTuple):
     text: str
     binding: int = ATOM
 
@@ -62,19 +62,19 @@ class Writer(ABC):
     def document(self, root: Node) -> str: ...
 
     @abstractmethod
-    def argument(self, row: int) -> Written: ...
+    def argument(self, row: int) -> Phrase: ...
 
     @abstractmethod
-    def has_level(self, row: int, level: int) -> Written: ...
+    def has_level(self, row: int, level: int) -> Phrase: ...
 
-    def table(self, node: Table) -> Written:
-        return Written("")
+    def table(self, node: Lookup) -> Phrase:
+        return Phrase("")
 
     def number(self, value: float) -> str:
         """Of one that is finite and not negative."""
         return repr(value)
 
-    def kept(self, node: Node, written: Written) -> Written:
+    def kept(self, node: Node, written: Phrase) -> Phrase:
         """What other nodes are to call this one."""
         return written
 
@@ -94,22 +94,22 @@ class Writer(ABC):
         return rewritten(root, rule)
 
     def expression(self, root: Node) -> str:
-        done: dict[Node, Written] = {}
+        done: dict[Node, Phrase] = {}
         for node in in_order([root]):
             done[node] = self.kept(node, self.operation(node, done))
         return self.as_number(done[root]).text
 
-    def as_number(self, written: Written) -> Written:
-        return Written(self.test_as_number.format(written.text)) if written.binding == TEST else written
+    def as_number(self, written: Phrase) -> Phrase:
+        return Phrase(self.test_as_number.format(written.text)) if written.binding == TEST else written
 
-    def bound(self, written: Written, binding: int) -> str:
+    def bound(self, written: Phrase, binding: int) -> str:
         """In brackets, unless it binds at least so tightly."""
         written = self.as_number(written)
         return written.text if written.binding >= binding else self.brackets.format(written.text)
 
-    def operation(self, node: Node, done: Mapping[Node, Written]) -> Written:
+    def operation(self, node: Node, done: Mapping[Node, Phrase]) -> Phrase:
         op, args = node.op, [done[arg] for arg in node.args]
-        if isinstance(node, Table):
+        if isinstance(node, Lookup):
             return self.table(node)
         if op is Op.VARIABLE:
             return self.argument(int(node.name))
@@ -117,17 +117,17 @@ class Writer(ABC):
             size = abs(node.value)
             text = self.number(size) if isfinite(size) else self.not_finite[repr(size)]
             return (
-                Written(f"-{text}", PRODUCT)
+                Phrase(f"-{text}", PRODUCT)
                 if node.value < 0
-                else Written(text, PRODUCT if " " in text else ATOM)
+                else Phrase(text, PRODUCT if " " in text else ATOM)
             )
         if op is Op.EQUAL and node.args[0].name and self.levels[int(node.args[0].name)]:
             return self.has_level(int(node.args[0].name), int(node.args[1].value))
         if op is Op.NEGATE:  # Excel's minus binds tighter than its power
-            return Written(f"-{self.bound(args[0], ATOM)}", PRODUCT)
+            return Phrase(f"-{self.bound(args[0], ATOM)}", PRODUCT)
         base, exponent = _as_power(node)
         if exponent > 1 and self.raised:
-            return self.power(done[base], Written(str(exponent)))
+            return self.power(done[base], Phrase(str(exponent)))
         if op is Op.SQUARE:
             return self.infix(Op.MULTIPLY, args[0], args[0])
         if op is Op.POWER and self.raised:
@@ -139,19 +139,19 @@ class Writer(ABC):
         if op is Op.WHERE:
             test = args[0].text if args[0].binding == TEST else self.is_not_zero.format(args[0].text)
             return self.choice(node, [test, *(self.as_number(arg).text for arg in args[1:])])
-        return Written(self.calls[op].format(*(self.as_number(arg).text for arg in args)))
+        return Phrase(self.calls[op].format(*(self.as_number(arg).text for arg in args)))
 
-    def choice(self, node: Node, texts: Sequence[str]) -> Written:
-        return Written(self.calls[Op.WHERE].format(*texts))
+    def choice(self, node: Node, texts: Sequence[str]) -> Phrase:
+        return Phrase(self.calls[Op.WHERE].format(*texts))
 
-    def power(self, base: Written, exponent: Written) -> Written:
-        return Written(self.raised.format(self.bound(base, ATOM), self.bound(exponent, ATOM)), POWER)
+    def power(self, base: Phrase, exponent: Phrase) -> Phrase:
+        return Phrase(self.raised.format(self.bound(base, ATOM), self.bound(exponent, ATOM)), POWER)
 
-    def infix(self, op: Op, left: Written, right: Written) -> Written:
+    def infix(self, op: Op, left: Phrase, right: Phrase) -> Phrase:
         binding = _BINDING[op]
         if binding == SUM and right.binding >= PRODUCT and right.text.startswith("-"):
-            op, right = Op.SUBTRACT if op is Op.ADD else Op.ADD, Written(right.text[1:], PRODUCT)
-        return Written(self.bound(left, binding) + self.signs[op] + self.bound(right, binding + 1), binding)
+            op, right = Op.SUBTRACT if op is Op.ADD else Op.ADD, Phrase(right.text[1:], PRODUCT)
+        return Phrase(self.bound(left, binding) + self.signs[op] + self.bound(right, binding + 1), binding)
 
 
 def _as_power(node: Node) -> tuple[Node, int]:
@@ -167,7 +167,7 @@ def _as_power(node: Node) -> tuple[Node, int]:
 
 
 def _as_lines(u: Node, table: Node) -> Node:
-    assert isinstance(table, Table)
+    assert isinstance(table, Lookup)
     places, heights = table.points
     slopes = np.diff(heights) / np.diff(places)
     lines = [(u - place) * slope + height for place, height, slope in zip(places, heights, slopes)]

@@ -54,7 +54,7 @@ class Node:
         return apply(Op.NEGATE, self)
 
 
-class Table(Node):
+class Lookup(Node):
     """Fixed points to interpolate between: a row of rising x, and a row of heights."""
 
     __slots__ = ("points",)
@@ -88,7 +88,7 @@ def constant(value: float) -> Node:
 
 def table(points: Array) -> Node:
     packed = points.tobytes()
-    return _nodes.setdefault((Op.TABLE, packed), Table(packed))
+    return _nodes.setdefault((Op.TABLE, packed), Lookup(packed))
 
 
 ZERO, ONE, MINUS_ONE = constant(0), constant(1), constant(-1)

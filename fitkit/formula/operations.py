@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fitkit.formula.graph import Node, Table, in_order
+from fitkit.formula.graph import Lookup, Node, in_order
 from fitkit.formula.opcodes import VOIGTS, Op
 from fitkit.formula.voigt import voigt_slope
 
@@ -82,7 +82,7 @@ def evaluate(roots: Sequence[Node], variables: Mapping[str, Any]) -> list[Any]:
                 values[node] = _FUNCTIONS[node.op](*[values[arg] for arg in node.args])
                 for arg in spent:
                     del values[arg]
-            elif type(node) is Table:
+            elif type(node) is Lookup:
                 values[node] = node.points
             else:
                 given = variables[node.name] if node.op is Op.VARIABLE else node.value

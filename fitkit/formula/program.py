@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from fitkit.arrays import Indices
-from fitkit.formula.graph import Node, Table, depending_on, in_order
+from fitkit.formula.graph import Lookup, Node, depending_on, in_order
 from fitkit.formula.opcodes import STEPS, VOIGTS, Op
 
 RESPONSE, ROOT_WEIGHT = "`y", "`w"  # no formula can spell a backtick inside a name
@@ -41,7 +41,7 @@ def assemble(
     size = len(outputs)
     heads: dict[Node, float] = {}
     for node in order:
-        if type(node) is Table:
+        if type(node) is Lookup:
             heads[node] = len(rows) + 1
             rows += _table_rows(node)
     table_rows = len(rows)
@@ -102,7 +102,7 @@ def _voigts_together(order: list[Node]) -> tuple[list[Node], set[Node]]:
     return together, {node for group in groups.values() for node in group[1:]}
 
 
-def _table_rows(table: Table) -> list[Sequence[int]]:
+def _table_rows(table: Lookup) -> list[Sequence[int]]:
     x, heights = table.points
     columns = [np.zeros(len(x)), x, heights, np.append(np.diff(heights) / np.diff(x), 0.0)]
     return [(0, len(x)), *np.column_stack(columns).view(np.int64).tolist()]

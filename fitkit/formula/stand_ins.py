@@ -71,16 +71,16 @@ class _Opaque:
     __eq__ = __ne__ = __hash__ = __str__ = __format__ = _give_up
 
 
-class Points(_Opaque):
+class PointsStandIn(_Opaque):
     """The points that an array holds: all, or those of `whole` that meet `condition`. Also its length."""
 
     __slots__ = ("condition", "whole")
 
-    def __init__(self, whole: "Points | None" = None, condition: Node | None = None) -> None:
+    def __init__(self, whole: "PointsStandIn | None" = None, condition: Node | None = None) -> None:
         self.whole, self.condition = whole, condition
 
 
-ALL = Points()
+ALL = PointsStandIn()
 
 
 class _Operand(_Opaque):
@@ -105,7 +105,7 @@ class StandIn(_Operand):
 
     __slots__ = ("kind", "node", "points")
 
-    def __init__(self, node: Node, points: Points | None, kind: str = "f") -> None:
+    def __init__(self, node: Node, points: PointsStandIn | None, kind: str = "f") -> None:
         self.node, self.points, self.kind = node, points, kind
 
     real = property(lambda self: _part("real", self))
@@ -127,9 +127,9 @@ class StandIn(_Operand):
     def astype(self, dtype: Any) -> "StandIn":
         return StandIn(self.node, self.points) if np.dtype(dtype) == np.float64 else _give_up()
 
-    def _chosen(self, mask: Any) -> Points:
+    def _chosen(self, mask: Any) -> PointsStandIn:
         is_mask = type(mask) is StandIn and mask.kind == "b" and mask.points is self.points
-        return Points(self.points, mask.node) if is_mask and self.points is not None else _give_up()
+        return PointsStandIn(self.points, mask.node) if is_mask and self.points is not None else _give_up()
 
     def __getitem__(self, mask: Any) -> "StandIn":
         return StandIn(self.node, self._chosen(mask), self.kind)
@@ -142,7 +142,7 @@ class StandIn(_Operand):
         self.node = value.node if is_all else _built("where", mask.node, value.node, self.node)
 
 
-def _same(first: Points | None, second: Points | None) -> bool:
+def _same(first: PointsStandIn | None, second: PointsStandIn | None) -> bool:
     if first is None or second is None or first is second:
         return first is second
     return first.condition is second.condition and _same(first.whole, second.whole)
@@ -224,7 +224,7 @@ _add_operators()
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> StandIn:
     (points,) = shape if type(shape) is tuple else (shape,)
     value = _operand(fill_value)
-    if type(points) is not Points or value.points is not None:
+    if type(points) is not PointsStandIn or value.points is not None:
         raise Untraceable
     filled = StandIn(value.node, points, value.kind)
     return filled if dtype is None else filled.astype(dtype)

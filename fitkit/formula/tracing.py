@@ -18,7 +18,7 @@ import numpy as np
 from fitkit.formula.graph import Node, in_order, variable
 from fitkit.formula.imaginary import as_real
 from fitkit.formula.limits import with_limits
-from fitkit.formula.stand_ins import ALL, BUILDERS, UNKNOWN, Points, StandIn, Untraceable, call, full
+from fitkit.formula.stand_ins import ALL, BUILDERS, UNKNOWN, PointsStandIn, StandIn, Untraceable, call, full
 
 _LIBRARIES = {"numpy", "scipy", "pandas", *sys.stdlib_module_names} - {"__main__"}
 
@@ -123,7 +123,9 @@ def _either(original: Callable[..., Any], traced: Callable[..., Any]) -> Callabl
 
     def function(*args: Any, **kwargs: Any) -> Any:
         for arg in (*args, *kwargs.values()):
-            if type(arg) in (StandIn, Points) or (type(arg) is tuple and arg and type(arg[0]) is Points):
+            if type(arg) in (StandIn, PointsStandIn) or (
+                type(arg) is tuple and arg and type(arg[0]) is PointsStandIn
+            ):
                 return traced(*args, **kwargs)
         return original(*args, **kwargs)
 
@@ -141,7 +143,7 @@ def _of_numbers(name: str, *args: Any) -> Any:
     return reduce(partial(call, name), args) if len(args) > 1 else call(name, *args)
 
 
-def _length(a: StandIn) -> Points:
+def _length(a: StandIn) -> PointsStandIn:
     (points,) = a.shape
     return points  # type: ignore[no-any-return]
 

@@ -17,7 +17,7 @@ from fitkit.inference.correction import is_open, residual_rows
 from fitkit.inference.distributions import NORMAL, beyond_f
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.residual_noise import FALSE_ALARMS, ResidualNoise, excess_of_counts
-from fitkit.inference.serial_correlation import Order, Series, orders
+from fitkit.inference.serial_correlation import Order, SerialNoise, orders
 from fitkit.inference.variance_function import Points, VarianceFunction, VarianceSearch, Weighted
 
 _ALARM = FALSE_ALARMS / 3
@@ -83,7 +83,7 @@ class _Residuals(NamedTuple):
     def noise(self, correlation: float, grows: bool) -> ResidualNoise:
         rows, uneven = self.evened(grows)
         order = self.order if correlation else None
-        series = order and Series.given(order, correlation, self.dof)
+        series = order and SerialNoise.given(order, correlation, self.dof)
         rss = (
             Weighted(series.whiten(rows) if series else rows, np.zeros(rows.shape[1])).rss
             if series or uneven

@@ -10,7 +10,7 @@ from fitkit.arrays import Array
 from fitkit.core.noise import Noise
 from fitkit.data.columns import Data
 from fitkit.inference.distributions import special
-from fitkit.inference.serial_correlation import Series, clearest_order, orders, orthonormal, series_along
+from fitkit.inference.serial_correlation import SerialNoise, clearest_order, orders, orthonormal, series_along
 from fitkit.inference.variance_function import Points, VarianceFunction, VarianceSearch, Weighted
 
 FALSE_ALARMS = 0.015
@@ -33,7 +33,7 @@ class ResidualNoise:
     """Of the scale."""
     tail_factor: float
     uneven: VarianceFunction | None
-    series: Series | None
+    series: SerialNoise | None
 
     def variance_at(self, points: Points) -> Array:
         variances = self.uneven.at(points) if self.uneven else np.ones(len(points.fitted))

@@ -86,13 +86,13 @@ class _Runs:
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class SerialNoise:
     order: Order
     scales: Sequence[_Runs]
     """The shortest runs first."""
 
     @classmethod
-    def given(cls, order: Order, correlation: float, dof: float) -> "Series":
+    def given(cls, order: Order, correlation: float, dof: float) -> "SerialNoise":
         return cls(order, [_Runs(order.starts, correlation, 1.0, dof)])
 
     def whiten(self, rows: Array) -> Array:
@@ -118,7 +118,7 @@ class Series:
         point[0, self.order.points[count // 2]] = 1.0
         return float((self.loadings(point) ** 2).sum())
 
-    def nudged(self, step: float) -> Iterator["Series"]:
+    def nudged(self, step: float) -> Iterator["SerialNoise"]:
         """With each estimated value in turn lowered by `step` standard errors."""
         for index, runs in enumerate(self.scales):
             rho = runs.correlation
@@ -159,7 +159,7 @@ def clearest_order(rows: Array, candidates: Sequence[Order]) -> tuple[Order | No
     return best, least
 
 
-def series_along(order: Order, rows: Array) -> Series:
+def series_along(order: Order, rows: Array) -> SerialNoise:
     ordered = rows[:, order.points]
     scales, length = [_estimated(ordered, order.starts)], _RUN_GROWTH
     ordered = scales[0].whiten(ordered)
@@ -169,7 +169,7 @@ def series_along(order: Order, rows: Array) -> Series:
             scales.append(runs)
             ordered = runs.whiten(ordered)
         length *= _RUN_GROWTH
-    return Series(order, scales)
+    return SerialNoise(order, scales)
 
 
 def orthonormal(rows: Array) -> Array:

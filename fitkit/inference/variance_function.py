@@ -66,7 +66,7 @@ class _Source(NamedTuple):
         return np.asarray(np.interp(column, self.levels, self.values))
 
 
-class _Term(NamedTuple):
+class _VarianceTerm(NamedTuple):
     source: _Source
     bend: float | None
 
@@ -78,7 +78,7 @@ class _Term(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class VarianceFunction:
-    terms: Sequence[_Term]
+    terms: Sequence[_VarianceTerm]
     centres: Array
     coefficients: Array
     errors: Array
@@ -144,12 +144,12 @@ class VarianceSearch:
                 source = _Source(number, floor, level + np.array([-1.0, 0.0, 1.0]), np.array([0.0, 1.0, 0.0]))
                 self.sources.append((source, source.at(points), np.zeros(count)))
 
-    def _pool(self, bends: Sequence[float]) -> tuple[list[_Term], Array]:
+    def _pool(self, bends: Sequence[float]) -> tuple[list[_VarianceTerm], Array]:
         terms, columns = [], []
         for source, covariate, ordered in self.sources:
             places = {float(ordered[int(bend * self.count)]) for bend in bends}
             for place in [None, *sorted(place for place in places if ordered[0] < place < ordered[-1])]:
-                terms.append(_Term(source, place))
+                terms.append(_VarianceTerm(source, place))
                 columns.append(terms[-1].of(covariate))
         return terms, np.array(columns).reshape(len(terms), self.count)
 

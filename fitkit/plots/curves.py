@@ -329,7 +329,9 @@ def draw_components(axes: Axes, view: Slice) -> tuple[Key, list[Array]]:
         lines |= {name: part + ground for name, part in parts.items() if name not in curve.background}
         for index, (name, line) in enumerate(lines.items(), not curve.background):
             heights.append(estimate.objective.link.mean(line))
-            look = line_style(index) if index and len(lines) <= _MOST_NAMED_PARTS else {"color": VERMILION}
+            look: dict[str, Any] = (
+                line_style(index) if index and len(lines) <= _MOST_NAMED_PARTS else {"color": VERMILION}
+            )
             look = look if index else {"color": INK, "linestyle": "--", "zorder": 2.9}
             look = {"linewidth": 1, "zorder": 2.8, "gid": "part", **look}
             drawn = axes.plot(view.scale.place(x), heights[-1], **look)

@@ -61,4 +61,4 @@ def _accuracy(attempt: Record, ratio: float) -> str:
         return str(attempt["status"])
     cost = f"1+{ratio - 1:.0e}" if 1 < ratio < 1.01 else _factor(ratio) or "worse"
     digits = "" if attempt.get("digits") is None else f" ({attempt['digits']:.0f})"
-    return cost + digits + " !" * (attempt["status"] != "converged")
+    return cost + digits + ("" if attempt["status"] == "converged" else " !")

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from fitkit.plugin import Data
 from fitkit_curves.axes import COLDEST, Abscissa, Doses, Temperature, doses_in, temperature_in
-from fitkit_curves.features import Features
+from fitkit_curves.features import CurveFeatures
 from fitkit_curves.named import FromOrigin, Named, NamedOptions
 
 Values = Mapping[str, float]
@@ -25,12 +25,12 @@ class ExponentialDecay(FromOrigin):
     derived = Fixed({"half_life": "log(2)/rate", "time_constant": "1/rate"})
 
     @staticmethod
-    def guess(seen: Features) -> Values:
-        return {"rate": seen.rate if seen.levels_off else -Features(-seen.x, seen.y).rate}
+    def guess(seen: CurveFeatures) -> Values:
+        return {"rate": seen.rate if seen.levels_off else -CurveFeatures(-seen.x, seen.y).rate}
 
     @classmethod
     def suits(cls, data: Data, levels: int) -> bool:
-        return Features(data.x[0], data.y).levels_off  # decay and growth are one curve, so try only one
+        return CurveFeatures(data.x[0], data.y).levels_off  # decay and growth are one curve, so try only one
 
 
 class ExponentialGrowth(FromOrigin):
@@ -43,7 +43,7 @@ class ExponentialGrowth(FromOrigin):
     derived = Fixed({"doubling_time": "log(2)/rate"})
 
     @staticmethod
-    def guess(seen: Features) -> Values:
+    def guess(seen: CurveFeatures) -> Values:
         return {"rate": -ExponentialDecay.guess(seen)["rate"]}
 
     @classmethod
@@ -61,7 +61,7 @@ class DoubleExponential(FromOrigin):
     derived = Fixed({"half_life1": "log(2)/rate1", "half_life2": "log(2)/rate2"})
 
     @staticmethod
-    def guess(seen: Features) -> Values:
+    def guess(seen: CurveFeatures) -> Values:
         return {"rate1": seen.rate / 3, "rate2": 2 * seen.rate}
 
 
@@ -74,7 +74,7 @@ class PowerLaw(Named):
     domain = "0 or more"
 
     @staticmethod
-    def guess(seen: Features) -> Values:
+    def guess(seen: CurveFeatures) -> Values:
         return {"exponent": seen.log_log_slope}
 
 
@@ -99,7 +99,7 @@ class Logistic(Named):
     tried = ({}, {"offset": True})
 
     @staticmethod
-    def guess(seen: Features) -> Values:
+    def guess(seen: CurveFeatures) -> Values:
         return {"rate": 8 * seen.direction / seen.span, "midpoint": seen.halfway}
 
     @staticmethod
@@ -148,7 +148,7 @@ class DoseResponse(Named):
         return ("bottom",) if controls.mean() < others.mean() else ("top",)
 
     @staticmethod
-    def guess(seen: Features) -> Values:
+    def guess(seen: CurveFeatures) -> Values:
         return {"ec50": seen.halfway, "hill": seen.slope_sign}
 
     @staticmethod
@@ -167,7 +167,7 @@ class AsymmetricDoseResponse(DoseResponse):
     tried = ()
 
     @staticmethod
-    def guess(seen: Features) -> Values:
+    def guess(seen: CurveFeatures) -> Values:
         return {**DoseResponse.guess(seen), "asymmetry": 1.0}
 
     @staticmethod
@@ -187,7 +187,7 @@ class Hormesis(DoseResponse):
     tried = ()
 
     @staticmethod
-    def guess(seen: Features) -> Values:
+    def guess(seen: CurveFeatures) -> Values:
         return {"ec50": seen.halfway, "hill": 2.0, "stimulation": 1.0}
 
     conventional = staticmethod(AsymmetricDoseResponse.conventional)
@@ -209,7 +209,7 @@ class OneCompartment(Compartments):
     derived = Fixed({"half_life": "log(2)/ke", "auc": "c0/ke"})
 
     @staticmethod
-    def guess(seen: Features) -> Values:
+    def guess(seen: CurveFeatures) -> Values:
         return {"ke": seen.rate}
 
 
@@ -224,7 +224,7 @@ class OneCompartmentAbsorption(Compartments):
     )
 
     @staticmethod
-    def guess(seen: Features) -> Values:
+    def guess(seen: CurveFeatures) -> Values:
         return {"ka": 3 / seen.rise, "ke": 1 / seen.span}
 
     @staticmethod
@@ -248,7 +248,7 @@ class TwoCompartment(Compartments):
     derived = _disposition("(a*beta + b*alpha)/(a + b)", "a/alpha + b/beta")
 
     @staticmethod
-    def guess(seen: Features) -> Values:
+    def guess(seen: CurveFeatures) -> Values:
         return {"alpha": 2 * seen.rate, "beta": seen.rate / 3}
 
     @staticmethod
@@ -269,7 +269,7 @@ class TwoCompartmentAbsorption(Compartments):
     )
 
     @staticmethod
-    def guess(seen: Features) -> Values:
+    def guess(seen: CurveFeatures) -> Values:
         return {"ka": 3 / seen.rise, "alpha": 1 / seen.rise, "beta": 0.5 / seen.span}
 
     @staticmethod
@@ -292,7 +292,7 @@ class Gompertz(Named):
     landmarks = ("inflection",)
 
     @staticmethod
-    def guess(seen: Features) -> Values:
+    def guess(seen: CurveFeatures) -> Values:
         return {"rate": 5 * seen.direction / seen.span, "inflection": seen.halfway}
 
 
@@ -307,7 +307,7 @@ class Weibull(Named):
     domain = "0 or more"
 
     @staticmethod
-    def guess(seen: Features) -> Values:
+    def guess(seen: CurveFeatures) -> Values:
         return {"scale": 1.2 * seen.halfway, "shape": 1.5 * seen.direction}
 
 
@@ -322,7 +322,7 @@ class MichaelisMenten(Named):
     domain = "0 or more"
 
     @staticmethod
-    def guess(seen: Features) -> Values:
+    def guess(seen: CurveFeatures) -> Values:
         return {"km": seen.halfway}
 
 
@@ -337,7 +337,7 @@ class Hill(Named):
     domain = "0 or more"
 
     @staticmethod
-    def guess(seen: Features) -> Values:
+    def guess(seen: CurveFeatures) -> Values:
         return {"k": seen.halfway, "n": seen.direction}
 
 
@@ -366,8 +366,8 @@ class Arrhenius(Named):
         return Abscissa(temperature=temperature_in(data) if asked == "auto" else asked)
 
     @staticmethod
-    def guess(seen: Features) -> Values:
-        return {"activation_energy": Features(-1 / (Arrhenius.gas_constant * seen.x), seen.y).log_slope}
+    def guess(seen: CurveFeatures) -> Values:
+        return {"activation_energy": CurveFeatures(-1 / (Arrhenius.gas_constant * seen.x), seen.y).log_slope}
 
     @classmethod
     def suits(cls, data: Data, levels: int) -> bool:
@@ -387,7 +387,7 @@ class Peak(Named):
     tried: ClassVar[Sequence[Mapping[str, Any]]] = ({"offset": True},)
 
     @staticmethod
-    def guess(seen: Features) -> Values:
+    def guess(seen: CurveFeatures) -> Values:
         return seen.peak
 
 
@@ -417,7 +417,7 @@ class PseudoVoigt(Peak):
     bounds = Fixed({"fraction": (0.0, 1.0)})
 
     @staticmethod
-    def guess(seen: Features) -> Values:
+    def guess(seen: CurveFeatures) -> Values:
         return seen.peak | {"fraction": 0.5}
 
 
@@ -446,7 +446,7 @@ class Sine(FromOrigin):
     derived = Fixed({"period": "1/frequency"})
 
     @staticmethod
-    def guess(seen: Features) -> Values:
+    def guess(seen: CurveFeatures) -> Values:
         return dict(zip(("frequency", "phase"), seen.wave))
 
     @classmethod
@@ -464,7 +464,7 @@ class DampedSine(Sine):
     derived = Fixed({"period": "1/frequency", "quality_factor": "pi*frequency/rate"})
 
     @staticmethod
-    def guess(seen: Features) -> Values:
+    def guess(seen: CurveFeatures) -> Values:
         return {**Sine.guess(seen), "rate": 2 / seen.span}
 
 

@@ -7,7 +7,7 @@ from fitkit.plugin import Array
 _MOST_CYCLES = 1 << 16
 
 
-class Features:
+class CurveFeatures:
     """No feature depends on the order of the points."""
 
     def __init__(self, x: Array, y: Array) -> None:
@@ -62,14 +62,18 @@ class Features:
         is_clear = np.abs(self.y) > 0.02 * np.abs(self.y).max()
         if is_clear.sum() < 2:
             return self.direction / self.span
-        logged = Features(self.x[is_clear], np.log(np.abs(self.y[is_clear])))
+        logged = CurveFeatures(self.x[is_clear], np.log(np.abs(self.y[is_clear])))
         return float(logged.trend(1)[1]) / logged.span
 
     @property
     def log_log_slope(self) -> float:
         """The slope of log|y| against log x; positive if x reaches 0, where no other is finite."""
         is_positive = self.x > 0
-        slope = Features(np.log(self.x[is_positive]), self.y[is_positive]).log_slope if self.last > 0 else 1.0
+        slope = (
+            CurveFeatures(np.log(self.x[is_positive]), self.y[is_positive]).log_slope
+            if self.last > 0
+            else 1.0
+        )
         return slope if slope > 0 or self.first > 0 else 1.0
 
     @property

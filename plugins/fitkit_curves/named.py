@@ -25,7 +25,7 @@ from fitkit.plugin import (
     params_by_name,
 )
 from fitkit_curves.axes import LOG_BASES, Abscissa, is_far, origin_of
-from fitkit_curves.features import Features
+from fitkit_curves.features import CurveFeatures
 
 _MOST_FOR_A_START = 20_000
 
@@ -192,7 +192,7 @@ class Named(Composed):
     """The options with which it is tried when the user names no model."""
 
     @staticmethod
-    def guess(seen: Features) -> Mapping[str, float]:
+    def guess(seen: CurveFeatures) -> Mapping[str, float]:
         """Starts for the parameters that do not enter linearly."""
         return {}
 
@@ -313,7 +313,7 @@ class NamedCurve(FormulaCurve):
         with np.errstate(all="ignore"):
             guessed = {}
             for part, prefix in zip(self.parts, self.prefixes):
-                guessed[prefix] = part.kind.guess(Features(part.axis.convert(x[0]), y))
+                guessed[prefix] = part.kind.guess(CurveFeatures(part.axis.convert(x[0]), y))
                 for name, value in guessed[prefix].items():
                     values[self.names.index(prefix + name)] = value
             # Baselines first, so that a peak is measured from them.
@@ -321,7 +321,9 @@ class NamedCurve(FormulaCurve):
                 zip(self.parts, self.prefixes), key=lambda pair: bool(guessed[pair[1]])
             ):
                 guess = (
-                    part.kind.guess(Features(part.axis.convert(x[0]), left)) if linear else guessed[prefix]
+                    part.kind.guess(CurveFeatures(part.axis.convert(x[0]), left))
+                    if linear
+                    else guessed[prefix]
                 )
                 for name in part.names:
                     index = self.names.index(prefix + name)

@@ -100,9 +100,10 @@ class Sum(Composed):
             members.append(kind(kind.Options.parse(options, kind.name)))
         return members
 
-    @property
-    def default_solver(self) -> str | None:  # type: ignore[override]
-        return SignedMultistart.name if sum(part.is_peak for part in self.members()) > 1 else None
+    def __init__(self, options: ModelOptions | None = None) -> None:
+        super().__init__(options)
+        if sum(part.is_peak for part in self.members()) > 1:
+            self.default_solver = SignedMultistart.name
 
     @classmethod
     def read(cls, text: str, models: Mapping[str, type[Model]]) -> Mapping[str, Any] | None:

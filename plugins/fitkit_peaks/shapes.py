@@ -28,7 +28,7 @@ _SPLINE_INTERVALS = 4
 """So few that the baseline cannot follow a peak."""
 
 
-class Shape(NamedTuple):
+class PeakShape(NamedTuple):
     parameters: tuple[str, ...]
     formula: str
     derived: Mapping[str, str]
@@ -36,14 +36,14 @@ class Shape(NamedTuple):
 
 _PLAIN, _MIXED = ("height", "centre", "fwhm"), ("height", "centre", "fwhm", "fraction")
 SHAPES = {
-    "gaussian": Shape(_PLAIN, f"height*{_GAUSSIAN}", {"area": "height*fwhm*sqrt(pi/log(16))"}),
-    "lorentzian": Shape(_PLAIN, f"height/{_LORENTZIAN}", {"area": "height*fwhm*pi/2"}),
-    "pseudo_voigt": Shape(
+    "gaussian": PeakShape(_PLAIN, f"height*{_GAUSSIAN}", {"area": "height*fwhm*sqrt(pi/log(16))"}),
+    "lorentzian": PeakShape(_PLAIN, f"height/{_LORENTZIAN}", {"area": "height*fwhm*pi/2"}),
+    "pseudo_voigt": PeakShape(
         _MIXED,
         f"height*(fraction/{_LORENTZIAN} + (1 - fraction)*{_GAUSSIAN})",
         {"area": "height*fwhm*(fraction*pi/2 + (1 - fraction)*sqrt(pi/log(16)))"},
     ),
-    "voigt": Shape(
+    "voigt": PeakShape(
         _MIXED,
         f"height/voigt(0, {_WIDTHS})*voigt((x - centre)/fwhm, {_WIDTHS})",
         {

@@ -45,7 +45,9 @@ FITS = {
     "sharp edge": lambda: held("1/(1 + exp(-400*(x - 4.5))) + exp(-x)"),
     "sum": lambda: fitkit.fit("gaussian + linear", X, np.exp(-((X - 4) ** 2)) + X / 9 + NOISE),
     "constant": lambda: fitkit.fit("constant", X, WAVE),
-    "functions": lambda: held(" + ".join(map(calling, sorted({*FUNCTIONS} - {*PART_FUNCTIONS, "voigt"})))),
+    "functions": lambda: held(
+        " + ".join(map(calling, sorted({*FUNCTIONS} - {*PART_FUNCTIONS, "voigt", "voigt_sigma"})))
+    ),
     "tests": lambda: held("(x > 3)/(1 + (x != 9)) + (x < 2 or x > 7) + (x - 4) % 2.3 + 2^-x + erfcx(4*x)"),
     "limits": lambda: held("sin(x)/x + j1(x)/x"),
     "voigt": lambda: held("voigt(x - 4, 0.3, 0.2) + voigt(x - 2, 0, 0.4) + voigt(x - 7, 0.5, 0)"),
