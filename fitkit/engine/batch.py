@@ -20,6 +20,7 @@ from fitkit.engine.fitting import Refitter, Unsuitable, conclude, derived_of, fi
 from fitkit.engine.resolving import default_for, default_solver
 from fitkit.engine.result import Fit, NoFit
 from fitkit.errors import FitError
+from fitkit.inference.rivals import may_have_rivals
 from fitkit.options import OptionError
 
 _FEWEST_TO_BATCH = 8
@@ -161,6 +162,9 @@ class Group:
             solution = Solution(values[row, problem.free])
             return conclude(self.model, solver, member, solution, Refitter(self.model, self.seed))
 
+        if may_have_rivals(problem, Refitter(self.model, self.seed)):  # each needs a choice and a warning
+            self.fits |= {position: make(row) for row, position in enumerate(kept.tolist())}
+            return positions[~clean]
         figures = {}
         curve = problem.curve
         if len(kept) and (

@@ -34,9 +34,11 @@ from fitkit.errors import FitError, FitWarning, counted, listing, named_rows, su
 from fitkit.formula import Formula, parse, substitute
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.fit_warnings import doubts
+from fitkit.inference.infinite_minimum import infinite_minimum
 from fitkit.inference.level_variances import weighted_by_level
 from fitkit.inference.measured import refined
 from fitkit.inference.nuisance import calibrate
+from fitkit.inference.rivals import told, with_rivals
 from fitkit.inference.separation import separation
 from fitkit.options import OptionError, checked_seed
 
@@ -256,10 +258,15 @@ def conclude(
     solution = Solution(values, *solution[1:])
     if solution.curve is not None:
         problem = problem.replace(curve=solution.curve, objective=solution.objective)
+    if answers := with_rivals(problem, values, refit):
+        solution = solution._replace(values=answers[0])
     verdict = problem.check(solution)
     if not isfinite(verdict.cost) and solver.needs in ("residuals", "cost"):
         _require_finite(problem, problem.start)
     estimate = Estimate(problem, solution, verdict, derived_of(model, problem.curve))
+    if len(answers) > 1:
+        warning, rivals = told(estimate, answers)
+        details, remarks = {**(details or {}), "rivals": rivals}, [*remarks, warning]
     return fit_of(model, solver.name, estimate, solution, refit, evaluations, history, details, remarks)
 
 
@@ -275,15 +282,19 @@ def fit_of(
     remarks: Sequence[str] = (),
 ) -> Fit:
     problem, verdict = estimate.problem, estimate.verdict
+    reason, at_infinity = None, separation(estimate)
+    if not at_infinity and (endless := infinite_minimum(estimate, refit)):
+        at_infinity, details = endless.warning, {**(details or {}), "limits": endless.limits}
+        estimate = Estimate(problem, solution, verdict, estimate.derived)
+        estimate.unsettled = tuple(map(problem.curve.names.index, endless.limits))
     if not problem.curve.pointwise:
         with np.errstate(all="ignore"):
             _ = estimate.grid  # now, so that a later change to what the curve reads is noticed
-    reason = None
     found = [*doubts(estimate), *solution.warnings, *remarks]
-    if separated := separation(estimate):
-        found.insert(0, separated)
-    if not verdict.converged and separated:
-        reason = separated
+    if at_infinity:
+        found.insert(0, at_infinity)
+    if not verdict.converged and at_infinity:
+        reason = at_infinity
     elif not verdict.converged:
         reason = "; ".join(filter(None, [solution.message, verdict.reason]))
         found.insert(0, f"{solver} did not converge: {reason}. Do not trust these values.")

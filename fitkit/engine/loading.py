@@ -131,6 +131,7 @@ class _Rebuilder:
             None if remainder is None else np.array(remainder, np.float64).reshape(len(self.values))
         )
         self.derived = derived_of(model, curve)
+        self.unsettled = tuple(map(curve.names.index, details.get("limits", ())))
         self.cost, self.pool = saved["result"]["cost"], state.get("pool")
         self.rss = None if is_built_in else saved["result"]["rss"]
         self._check_curve()
@@ -148,6 +149,7 @@ class _Rebuilder:
         # The last bits of a cost depend on the path to it, and the bands are to be the same.
         verdict.cost = verdict.cost if self.cost is None else self.cost
         estimate = Estimate(self.problem, solution, verdict, self.derived)
+        estimate.unsettled = self.unsettled
         return estimate if self.pool is None else BlockEstimate.restore(estimate, self.pool)
 
 

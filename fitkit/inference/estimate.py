@@ -46,6 +46,8 @@ class Estimate:
 
     stands_alone = True
     """False if other data share in the fit, so that solving `problem` again would tell nothing."""
+    unsettled: tuple[int, ...] = ()
+    """The values that run off with a minimum at infinity. They have limits, but no standard errors."""
 
     def __init__(
         self, problem: Problem, solution: Solution, verdict: Verdict, derived: Mapping[str, Formula]
@@ -330,13 +332,13 @@ class Estimate:
         if not self.problem.layout.all_free:
             rows[~self.varies] = 0.0
             rows[self.parameter_slopes[:, list(self.verdict.on_bound)].any(axis=1) & self.is_tied] = nan
-        rows[self.on_bound] = nan
+        rows[[*self.on_bound, *self.unsettled]] = nan
         return rows
 
     @lazy
     def stderr(self) -> list[float]:
         verdict = self.information
-        is_simple = verdict.null is None and not verdict.on_bound
+        is_simple = verdict.null is None and not (verdict.on_bound or self.unsettled)
         if is_simple and self.problem.layout.all_free and len(self.values) < 12:
             # The commonest case, in which NumPy's overhead would be a tenth of the whole fit.
             deviation = sqrt(self.variance)
@@ -361,7 +363,8 @@ class Estimate:
     @lazy
     def derived_stderr(self) -> list[float]:
         errors = np.hypot.reduce(np.abs(self.spread(self.derived_slopes)), axis=1)
-        errors[self.derived_slopes[:, list(self.verdict.on_bound)].any(axis=1)] = nan
+        errorless = [*self.verdict.on_bound, *self.problem.free.searchsorted(self.unsettled).tolist()]
+        errors[self.derived_slopes[:, errorless].any(axis=1)] = nan
         return list(errors.tolist())
 
     # A quantity is a parameter or a derived one; the parameters come first.

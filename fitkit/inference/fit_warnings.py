@@ -5,6 +5,12 @@ from fitkit.errors import counted, listing
 from fitkit.inference.estimate import Estimate
 
 
+def loose_parameters(estimate: Estimate) -> list[int]:
+    """Those whose standard error dwarfs their value."""
+    pairs = enumerate(zip(estimate.parameters, estimate.stderr))
+    return [index for index, (value, error) in pairs if error > 100 * abs(value)]
+
+
 def doubts(estimate: Estimate) -> list[str]:
     verdict, names = estimate.verdict, estimate.curve.names
     found = []
@@ -16,7 +22,7 @@ def doubts(estimate: Estimate) -> list[str]:
             is_low = abs(value - layout.low[index]) <= abs(value - layout.high[index])
             bound = f"lower bound {layout.low[index]:g}" if is_low else f"upper bound {layout.high[index]:g}"
             found.append(f"{names[index]} ended on its {bound}, so it has no standard error.")
-    if verdict.null is not None:
+    if verdict.null is not None and not estimate.unsettled:
         lost = [name for name, undetermined in zip(names, estimate.undetermined) if undetermined]
         if len(lost) > 1:
             found.append(
@@ -28,12 +34,8 @@ def doubts(estimate: Estimate) -> list[str]:
                 f"The data cannot determine {lost[0]}: the curve does not change with it here, "
                 "so it has no standard error. Fix it, or simplify the model."
             )
-    elif verdict.inflation > PLAINLY_FULL_RANK and verdict.converged:
-        loose = [
-            name
-            for name, value, error in zip(names, estimate.parameters, estimate.stderr)
-            if error > 100 * abs(value)
-        ]
+    elif verdict.inflation > PLAINLY_FULL_RANK and verdict.converged and not estimate.unsettled:
+        loose = [names[index] for index in loose_parameters(estimate)]
         if loose:
             found.append(
                 f"The data barely determine {listing(loose, 30)}: the fit is at a nearly singular point. "

@@ -15,6 +15,7 @@ from fitkit.inference.breakpoint_profile import Sweep
 from fitkit.inference.derived_profile import furthest, range_along
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.profile import End, Profile
+from fitkit.inference.ratio_profile import both_sides
 
 _SAMPLE = 20_000
 _MANY_PARAMETERS, _MOST_WORK = 24, 2e7
@@ -24,7 +25,9 @@ _SIDES = np.array([-1.0, 1.0])
 def wald_limits(estimate: Estimate, t: float | Array) -> Array:
     limits = estimate.quantities[:, None] + (t * estimate.quantity_errors)[:, None] * _SIDES
     if estimate.information.null is not None:
-        lost = np.flatnonzero(estimate.undetermined_by(estimate.quantity_slopes))
+        lost = np.setdiff1d(
+            np.flatnonzero(estimate.undetermined_by(estimate.quantity_slopes)), estimate.unsettled
+        )
         limits[lost] = -inf, inf
         return within_bounds(estimate, limits, lost[lost < len(estimate.values)])
     return np.asarray(limits)
@@ -114,10 +117,16 @@ def profile_ends(
     allowed = np.broadcast_to(t**2 * estimate.cost_unit, len(free)).tolist()
     tolerance = 1e-2 if not estimate.objective.loss.is_smooth else 3e-4
     lost = estimate.undetermined_by(np.eye(len(free))).tolist()
+
+    def ends_of(profile: Profile) -> list[End]:
+        if profile.index in estimate.unsettled:
+            return [side.end for side in both_sides(profile)]
+        return _unmirrored(estimate, profile.index, profile.ends(tolerance))
+
     return {
-        row: _unmirrored(estimate, index, Profile(estimate, refit, index, allowed[row]).ends(tolerance))
+        row: ends_of(Profile(estimate, refit, index, allowed[row]))
         for row, index in enumerate(free.tolist())
-        if not lost[row] and (not only or row in only)
+        if (not lost[row] or index in estimate.unsettled) and (not only or row in only)
     }
 
 

@@ -130,7 +130,10 @@ def _interval_title(record: Record) -> str:
 
 
 def _parameters(record: Record) -> Table:
-    intervals, truth = record.get("intervals") or {}, record.get("truth") or {}
+    intervals = record.get("intervals") or {}
+    if record.get("level", 0.95) == 0.95:  # a fit at infinity brings its own
+        intervals = {**record["details"].get("limits", {}), **intervals}
+    truth = record.get("truth") or {}
     p_values, rows = record.get("p_values") or {}, []
     for name, (value, error) in estimates(record).items():
         shown, spread = measured(value, error)
