@@ -1,5 +1,7 @@
 """From data to the formula that describes them most briefly, and the best one of each size."""
 
+from functools import cache
+from itertools import islice
 from math import inf, log
 from typing import Any, NamedTuple
 
@@ -17,9 +19,9 @@ from fitkit.plugin import (
     leftover,
     weigh_noises,
 )
-from fitkit_discover.grammar import TAN, Sum, base_of, factors_in, heights, predictor_price, sites
+from fitkit_discover.grammar import CURVED, TAN, Sum, base_of, factors_in, heights, sites
 from fitkit_discover.sample import Candidate, Sample, Units, spread_sample
-from fitkit_discover.scatter import is_proportional
+from fitkit_discover.scatter import is_proportional, working_factors
 from fitkit_discover.search import Search
 from fitkit_discover.writing import Written, written
 
@@ -32,11 +34,16 @@ class Budget(NamedTuple):
     """On so many the search runs. Its leaders are then compared on ten times as many."""
 
 
-BUDGETS = {"low": Budget(6, 0.1, 200), "medium": Budget(70, 0.7, 250), "high": Budget(400, 3.0, 600)}
-_FINALISTS = 24
+BUDGETS = {"low": Budget(6, 0.1, 200), "medium": Budget(80, 1.0, 250), "high": Budget(400, 3.0, 600)}
+_FINALISTS, _RUNNERS_UP = 24, 5
+_REFITTING_STEPS = 10
+_BEYOND_BEST = 15.0
+_DOUBT = 2.0
+"""Where even the best formula leaves a pattern, odd forms gain by chance, so forms cost so many times more."""
+_HIDDEN_BY_OVERFITTING = 60.0
 _GRID = 1000
 _LEAST_SINGULAR = 1e-7
-_MOST_LEVERAGE = 0.9
+_MOST_LEVERAGE = 0.99
 """A point with more is all but alone in setting some parameter."""
 
 
@@ -53,12 +60,19 @@ def find(data: Data, objective: Objective, kinds: frozenset[int], most: int, eff
     budget = BUDGETS[effort]
     large = spread_sample(data, 10 * budget.points)
     small, units = spread_sample(large, budget.points), Units.of(large)
-    search = Search(Sample(small, units, large), objective, kinds, min(most, max(small.n // 2, 1)))
+    whole = Sample(large, units, large)
+    sample = whole if small is large else Sample(small, units, large)
+    search = Search(sample, objective, kinds, min(most, max(small.n // 2, 1)))
     search.begin()
     _run(search, budget.steps, budget.patience)
-    if small is not large:
-        search.move_to(Sample(large, units, large), _FINALISTS)
-        _run(search, budget.steps // 10, 0.0)
+    if sample is not whole:
+        whole.reweigh(working_factors(whole, whole.fitted(search.best.formula), objective))
+    best = whole.fit(search.best.formula, _REFITTING_STEPS)
+    if (best is None or _left_by(best, whole) == Leftover.STRUCTURE) and search.keep_to_plain_waves():
+        _run(search, budget.steps // 3, budget.patience)
+    if sample is not whole:
+        search.move_to(whole, _FINALISTS)
+        _run(search, budget.steps // 12, 0.0)
     return _choice(search, data)
 
 
@@ -67,8 +81,8 @@ def _run(search: Search, steps: int, patience: float) -> None:
     for _ in range(steps):
         if best.cost <= search.sample.floor:
             is_noise, waited = True, waited + 2
-        if waited >= 1 + patience * best.price:
-            is_noise = _left_by(best, search) != Leftover.STRUCTURE if is_noise is None else is_noise
+        if waited >= 2 + patience * max(best.price - CURVED, 0):
+            is_noise = _left_by(best, search.sample) != Leftover.STRUCTURE if is_noise is None else is_noise
             if is_noise:
                 return
         search.step()
@@ -87,8 +101,7 @@ def _curve(formula: Written, data: Data) -> tuple[FormulaCurve, Array]:
     return FormulaCurve(formula.text, data.names, list(formula.values)), np.array([*formula.values.values()])
 
 
-def _left_by(candidate: Candidate, search: Search) -> Leftover:
-    sample = search.sample
+def _left_by(candidate: Candidate, sample: Sample) -> Leftover:
     if candidate.cost <= sample.floor:
         return Leftover.NOISE
     data = Data(sample.data.names, sample.data.x, sample.data.y, sample.weights)
@@ -107,22 +120,23 @@ class _Finalist(NamedTuple):
 
 def _choice(search: Search, data: Data) -> Finding:
     sample, objective = search.sample, search.objective
-    by_size: dict[int, list[_Finalist]] = {}
-    between, largest = _between(sample), search.best.parameters + 2
-    for rank, candidate in enumerate(search.ranked()):
-        own = by_size.setdefault(candidate.parameters, [])
-        is_wanted = candidate.parameters <= largest and len(own) < (2 if rank < _FINALISTS else 1)
-        if (is_wanted or not any(by_size.values())) and (one := _examined(candidate, sample, between, data)):
-            own.append(one)
-    finalists = [one for own in by_size.values() for one in own]
+    between, longest = _between(sample), search.charge(*search.best[2:]) + _BEYOND_BEST
+    front = [one for one in search.front() if search.charge(*one[2:]) <= longest]
+    ranked = search.ranked()
+    by_size = {one.parameters: one for one in reversed(ranked) if one.parameters <= ranked[0].parameters + 1}
+    examined = cache(lambda one: _examined(one, sample, between, data))
+    wanted = dict.fromkeys([*front, *islice(filter(examined, ranked), _RUNNERS_UP), *by_size.values()])
+    finalists = [found for one in wanted if (found := examined(one))]
     if not finalists:
         raise FitError(f"No formula is finite on these data. Change the units of {data.y_name} or of x.")
     scores = _scores(finalists, search)
+    if is_rough := _left_by(finalists[int(scores.argmin())].candidate, sample) == Leftover.STRUCTURE:
+        scores += (_DOUBT - 1) * np.array([max(one.candidate.price - CURVED, 0) for one in finalists])
     winner = finalists[int(scores.argmin())]
-    front = {}
+    rows = {}
     for index in np.argsort(-scores, kind="stable"):
         one = finalists[index]
-        front[one.candidate.parameters] = {
+        rows[one.candidate.parameters] = {
             "parameters": one.candidate.parameters,
             "formula": one.formula.text,
             "params": one.formula.values,
@@ -130,15 +144,14 @@ def _choice(search: Search, data: Data) -> Finding:
             * sample.units.y_scale,
             "score": float(scores[index] - scores.min()),
         }
-    may_follow = objective.is_auto and objective.is_plain and data.root_weights is None
+    may_follow = objective.is_auto and objective.is_plain and data.root_weights is None and not is_rough
     follows = may_follow and is_proportional(sample, winner.fitted / sample.units.y_scale)
-    free = 2 + predictor_price(len(sample.x))  # a straight line is nobody's discovery
     return Finding(
         winner.formula,
-        max(winner.candidate.price - free, 0.0),
+        winner.candidate.price,
         "proportional" if follows and (data.y.min() > 0 or data.y.max() < 0) else None,
-        [front[size] for size in sorted(front)],
-        _left_by(winner.candidate, search) == Leftover.STRUCTURE,
+        [rows[size] for size in sorted(rows)],
+        is_rough,
     )
 
 
@@ -151,16 +164,23 @@ def _scores(finalists: list[_Finalist], search: Search) -> Array:
     is_serial = objective.whitening.parameter_count > 0
     is_open = (objective.is_auto and objective.is_plain) or (is_serial and not objective.loss.is_robust)
     if is_open and costs.min() > sample.floor:
-        deviances, source = np.full(len(costs), inf), int(np.argmin(deviances + charges))
-        # A curve that has bent to the noisiest points hides how noisy they are, so ask the simplest too.
-        for asked in {source, *np.argsort(charges)[:2].tolist()}:
-            like = weigh_noises(data, finalists[asked].fitted, finalists[asked].slopes)
-            if asked == source or like.variances is not None:
-                found = [weigh_noises(data, one.fitted, one.slopes, like).deviance for one in finalists]
-                deviances = np.minimum(deviances, found)
+        return _weighed(finalists, data, deviances + charges, charges)
     elif data.has_sigma and objective.is_plain and data.root_weights is not None:
         known = costs * (data.root_weights.mean() * sample.units.y_scale) ** 2
         deviances = np.minimum(known, sample.n * (1 + np.log(known / sample.n)) + log(sample.n))
+    return np.asarray(deviances + charges)
+
+
+def _weighed(finalists: list[_Finalist], data: Data, scores: Array, charges: Array) -> Array:
+    """The scores under even, uneven or correlated noise. A contender's scatter is offered to all."""
+    deviances = np.full(len(scores), inf)
+    # A curve that has bent to the noisiest points hides how noisy they are.
+    simplest = int(np.where(scores < scores.min() + _HIDDEN_BY_OVERFITTING, charges, inf).argmin())
+    for turn, asked in enumerate(dict.fromkeys([int(scores.argmin()), simplest])):
+        like = weigh_noises(data, finalists[asked].fitted, finalists[asked].slopes)
+        if not turn or like.variances is not None:
+            found = [weigh_noises(data, one.fitted, one.slopes, like).deviance for one in finalists]
+            deviances = np.minimum(deviances, found)
     return np.asarray(deviances + charges)
 
 

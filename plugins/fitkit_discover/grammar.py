@@ -6,6 +6,7 @@ exponent is not, nor is a coefficient of 1 or -1 that no change of units would a
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from math import log
 from typing import Any, NamedTuple
 
@@ -36,26 +37,28 @@ ROUND_EXPONENTS = {
         1.5: [2.0],
         2.5: [-2.0, 0.5, -0.5],
         3.5: [3.0],
-        5.0: [-3.0, 4.0, 1.5, -1.5],
-        7.0: [-4.0, 5.0, 1 / 3, 2 / 3, -1 / 3, 0.25, 2.5],
-        8.0: [-5.0, 6.0, -6.0, -2 / 3, -0.25, 0.75, -2.5, 4 / 3, -12.0],
+        4.5: [-3.0, 4.0, 1.5, -1.5],
+        6.0: [-4.0, 5.0, 1 / 3, 2 / 3, -1 / 3, 0.25, 2.5],
+        7.0: [-5.0, 6.0, -6.0, -2 / 3, -0.25, 0.75, -2.5, 4 / 3, -12.0],
     }.items()
     for exponent in exponents
 }
-FITTED_EXPONENT = 5.0
-_TERM = 2.0
+FITTED_EXPONENT = 4.0
+CURVED = 6.0
+"""Constants, lines and planes are so common that all other forms together have a small share."""
+_TERM = 3.0
 _KINDS = {
-    BRACKET: 1.5,
-    EXP: 4.0,
-    LOG: 5.0,
-    SIN: 6.0,
-    COS: 6.0,
+    BRACKET: 2.0,
+    EXP: 3.0,
+    LOG: 4.0,
+    SIN: 5.0,
+    COS: 5.0,
     TAN: 9.0,
     TANH: 8.0,
     ARCTAN: 10.0,
     ARCSIN: 10.0,
 }
-_NESTING = 3.0
+_NESTING, _CHIRP = 4.0, 12.0
 _MOST_DEPTH, _MOST_NESTED_FUNCTIONS = 3, 2
 
 
@@ -96,9 +99,9 @@ class Term(NamedTuple):
 
     @property
     def is_pure_number(self) -> bool:
-        """Whether it has no units, apart from its coefficient's."""
+        """Whether it has no units, apart from its coefficient's, and no wave, whose size is arbitrary."""
         return not any(self.powers) and all(
-            kind != BRACKET or inner[0].is_pure_number for kind, inner, _ in self.factors
+            kind not in WAVES and (kind != BRACKET or inner[0].is_pure_number) for kind, inner, _ in self.factors
         )
 
 
@@ -113,9 +116,9 @@ def is_held(terms: Sum, index: int, kind: int | None) -> bool:
     """Whether a coefficient in a function of this `kind` (None at the top) is not fitted."""
     if kind == BRACKET and index == 0:
         return True
-    if kind is None or abs(terms[index].coefficient) != 1:
+    if kind not in (BRACKET, LOG) or abs(terms[index].coefficient) != 1:
         return False
-    return terms[index].is_pure_number and (kind != BRACKET or terms[0].is_pure_number)
+    return terms[index].is_pure_number and terms[0].is_pure_number
 
 
 def predictor_price(predictors: int) -> float:
@@ -125,6 +128,8 @@ def predictor_price(predictors: int) -> float:
 def describe(terms: Sum, kind: int | None = None, depth: int = 0) -> tuple[int, float]:
     """How many parameters a formula has, and the price of its form."""
     count, price, each = 0, 0.0, predictor_price(len(terms[0].powers))
+    if kind is None and not all(map(_is_straight, terms)):
+        price = CURVED
     for index, term in enumerate(terms):
         count += not is_held(terms, index, kind)
         price += _TERM * (index > 0)
@@ -134,13 +139,42 @@ def describe(terms: Sum, kind: int | None = None, depth: int = 0) -> tuple[int, 
             inner_count, inner_price = describe(factor.inner, factor.kind, depth + (factor.kind != BRACKET))
             count, price = count + inner_count, price + inner_price + _KINDS[factor.kind]
             price += _NESTING * depth * (factor.kind != BRACKET)
-            if factor.kind in WAVES:  # each further cycle over the data is one more frequency to choose from
-                price += 2 * log(1 + max(abs(one.coefficient) * any(one.powers) for one in factor.inner) / 3)
+            price += _wave_price(factor) if factor.kind in WAVES else 0.0
             exponents.append(factor.exponent)
         for exponent in exponents:
             count += exponent not in ROUND_EXPONENTS
             price += ROUND_EXPONENTS.get(exponent, FITTED_EXPONENT)
     return count, price
+
+
+def _is_straight(term: Term) -> bool:
+    return not term.factors and [*filter(None, term.powers)] in ([], [1])
+
+
+def _wave_price(wave: Factor) -> float:
+    """Each further cycle over the data is one more frequency to choose from. A changing frequency is rare."""
+    rate = sum(abs(term.coefficient) for term in wave.inner if not term.is_constant)
+    return 2 * log(1 + rate * (1 + (wave.exponent == 2)) / 3) + _CHIRP * (not _is_steady(wave.inner))
+
+
+def _is_steady(angle: Sum) -> bool:
+    moving = [term for term in angle if not term.is_constant]
+    if any(kind != BRACKET or exponent != 1 for kind, _, exponent in factors_in(angle)):
+        return False
+    return all(1 in term.powers or term.factors for term in moving)
+
+
+def has_plain_waves(terms: Sum) -> bool:
+    """Whether each wave has a phase and one frequency, and stands in or beside no bracket."""
+    for term in terms:
+        for kind, inner, exponent in term.factors:
+            if any(factor.kind in WAVES for factor in factors_in(inner)):
+                return False
+            is_plain = exponent == 1 and all(not one.factors and set(one.powers) <= {0, 1} for one in inner)
+            is_alone = all(other.kind in (kind, EXP) for other in term.factors)
+            if kind in WAVES and not (is_plain and is_alone and inner[0].is_constant):
+                return False
+    return True
 
 
 def is_readable(terms: Sum, kinds: frozenset[int], within: tuple[int, ...] = ()) -> bool:
@@ -164,6 +198,7 @@ def form(terms: Sum) -> tuple[Any, ...]:
     return tuple(term_form(term) for term in terms)
 
 
+@lru_cache(maxsize=2048)
 def term_form(term: Term) -> tuple[Any, ...]:
     return (
         tuple(_exponent_form(power) for power in term.powers),

@@ -12,7 +12,7 @@ from fitkit_discover.grammar import BRACKET, EXP, SIN, Factor, Site, Sum, Term, 
 from fitkit_discover.pieces import Pieces, Table
 from fitkit_discover.sample import NONE, OUTERMOST, Candidate, Sample
 
-_PER_FAMILY = 3
+_PER_FAMILY = 4
 _CROWDING = 0.15
 """A test is rough, so each family's runners-up lose this share of their gain to make room for others."""
 _BINS = 8192
@@ -29,10 +29,15 @@ class _Offer(NamedTuple):
     promise: float
     make: Callable[[], list[Sum]]
     loosened: int
+    rank: int
+    """Within its family, at its place."""
 
 
-def grown(parent: Candidate, pieces: Pieces, worth: float, count: int) -> Iterator[Child]:
-    """About so many children. `worth` is the deviance that a fall in the cost by a factor of e is worth."""
+def grown(parent: Candidate, pieces: Pieces, worth: float, count: int, of_each: int) -> Iterator[Child]:
+    """The children from the best `count` pieces, and from the best `of_each` of every family.
+
+    `worth` is the deviance that a fall in the cost by a factor of e is worth.
+    """
     sample, formula = pieces.sample, parent.formula
     may_loosen = len(formula) == 1 or len(sample.x) > 1
     linear = sample.linearised(formula, OUTERMOST if may_loosen else NONE)
@@ -67,7 +72,7 @@ def grown(parent: Candidate, pieces: Pieces, worth: float, count: int) -> Iterat
                         row = int(own[:, argument].argmax()) * own.shape[1] + argument
                         promise = tops[argument] - _CROWDING * min(rank, 2) * gains[block.start + row]
                         build = partial(_built, make, block.piece, row, float(steps[block.start + row]))
-                        offers.append(_Offer(promise, build, loosened))
+                        offers.append(_Offer(promise, build, loosened, rank))
 
     places = sites(formula)
     effects = [(site, linear.effects[site.node].copy(), linear.effects[site.term_nodes]) for site in places]
@@ -84,8 +89,9 @@ def grown(parent: Candidate, pieces: Pieces, worth: float, count: int) -> Iterat
         test(pieces.plain, whole, residuals, partial(_multiplied, site, 0))
     offers.sort(key=lambda offer: -offer.promise)
     for loosened in (NONE, OUTERMOST):
-        for offer in [offer for offer in offers if offer.loosened == loosened][: count // (1 + may_loosen)]:
-            yield from (Child(one, loosened) for one in offer.make())
+        for place, offer in enumerate(offer for offer in offers if offer.loosened == loosened):
+            if place < count // (1 + may_loosen) or offer.rank < of_each:
+                yield from (Child(one, loosened) for one in offer.make())
     if SIN in pieces.kinds:
         for piece in _waves(sample, residuals * sample.weights):
             yield Child((*formula, piece))

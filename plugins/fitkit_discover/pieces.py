@@ -114,7 +114,7 @@ _FAMILIES = [
     Family(lambda t, rate: t.applied(COS, t.per_largest(rate)), _grid([1.0, 1.5]), True),
     Family(lambda t, *at: t.one_plus(_step(t, *at)), _grid([0.2, 0.5, 0.8], [-15, -6, 6, 15]), True, True),
     Family(lambda t, *at: t.one_plus(t.distance_squared(*at, 1)), _PEAKS, True, True),
-    Family(lambda t, rate: t.applied(EXP, t.per_range(rate)), _grid([-12, -4, -1.5, 3])),
+    Family(lambda t, rate: t.applied(EXP, t.per_range(rate)), _grid([-30, -12, -4, -1.5, 3])),
     Family(lambda t: t.applied(LOG, t.per_typical(_NOT_QUITE_ONE)), [()]),
     Family(lambda t, rate: t.one_plus(t.per_typical(rate), -1), _grid([0.5, 3])),
     Family(wave, _grid([1.5, 3, 4.5, 6, 8, 10, 12], [0, pi / 2])),
@@ -132,7 +132,7 @@ def _monomials(predictors: int) -> list[tuple[float, Powers]]:
     found: list[tuple[float, Powers]] = [(0.0, (0.0,) * predictors)]
     for row in range(predictors):
         grown = [(*powers[:row], power, *powers[row + 1 :]) for _, powers in found for power in single]
-        found = sorted(found + [(describe((Term(1.0, one),))[1], one) for one in grown])[
+        found = sorted(found + [(describe((Term(1.0, one),), BRACKET)[1], one) for one in grown])[
             : 2 * _MOST_MONOMIALS
         ]
     return found
@@ -198,7 +198,7 @@ class Pieces:
             ranges = (np.array(column)[:, None] for column in list(zip(*arguments))[1:])
             many, x = Argument((1.0,), *ranges), [self.monomials[chosen]]
             blocks.append(Block(family, arguments, blocks[-1].rows.stop))
-            count, price = describe((blocks[-1].piece(0),))
+            count, price = describe((blocks[-1].piece(0),), EXP)
             charge = self.prices[chosen] - self.prices[chosen[0]] + price
             for setting in family.settings:
                 piece = family.make(many, *setting)

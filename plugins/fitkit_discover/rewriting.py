@@ -50,6 +50,8 @@ def reduced(formula: Sum, sample: Sample) -> Iterator[Sum]:
                     powers = (*term.powers[:row], power - copysign(1, power), *term.powers[row + 1 :])
                     yield site.with_term(index, term._replace(powers=powers))
         yield from _gathered(site)
+        if site.kind is not None:  # what a function holds, in place of the whole
+            yield site.terms
 
 
 def _simpler(factor: Factor) -> Iterator[Factor]:
@@ -124,6 +126,17 @@ def varied(formula: Sum, sample: Sample) -> Iterator[Sum]:
         if not first.factors and first.powers == powers and abs(first.coefficient / slope) < log(1e100):
             factor = 2.718281828459045 ** (first.coefficient / slope)
             yield (Term(slope, powers, (Factor(LOG, tuple(t.scaled(factor) for t in inner), exponent),)),)
+
+
+def with_phases(formula: Sum) -> Sum:
+    """With a phase for each outermost wave."""
+    zero = constant(0.0, len(formula[0].powers))
+
+    def phased(factor: Factor) -> Factor:
+        lacks_one = factor.kind in (SIN, COS) and not factor.inner[0].is_constant
+        return factor._replace(inner=(zero, *factor.inner)) if lacks_one else factor
+
+    return tuple(term._replace(factors=tuple(map(phased, term.factors))) for term in formula)
 
 
 def _shifted(term: Term, sample: Sample) -> Iterator[Term]:

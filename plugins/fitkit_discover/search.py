@@ -9,10 +9,10 @@ import numpy as np
 
 from fitkit.plugin import Objective
 from fitkit_discover import seeds
-from fitkit_discover.grammar import BRACKET, Sum, describe, form, is_readable
+from fitkit_discover.grammar import CURVED, Sum, describe, factors_in, form, has_plain_waves, is_readable
 from fitkit_discover.growing import Child, grown
 from fitkit_discover.pieces import Pieces
-from fitkit_discover.rewriting import reduced, varied
+from fitkit_discover.rewriting import reduced, varied, with_phases
 from fitkit_discover.sample import ALL, NONE, OUTERMOST, Candidate, Sample
 from fitkit_discover.scatter import working_factors
 from fitkit_discover.simplifying import shortest, simplified
@@ -21,6 +21,7 @@ _SCREENING_STEPS, _STEPS = 7, 25
 _CHILDREN, _POLISHED = 24, 7
 _WORTHS = (inf, 6.0, 40.0, 15.0)
 """Parents are picked in turn as if there were so few points, which favours short ones that fit less well."""
+_BROAD_WORTH = 25.0
 _REFITTED = 60
 _NEW_WEIGHTS = 0.25
 """The standard deviation of the change in the weights' logarithms at which candidates are fitted anew."""
@@ -31,9 +32,11 @@ class Search:
         self.sample, self.objective, self.kinds, self.most = sample, objective, kinds, most
         self.pool: dict[Any, Candidate] = {}
         self._expanded: set[Any] = set()
+        self._expanded_in_full: set[Any] = set()
         self._reduced: set[Any] = set()
         self._pieces: Pieces | None = None
         self._turns = count()
+        self._allows_any_wave = True
 
     @property
     def pieces(self) -> Pieces:
@@ -56,32 +59,66 @@ class Search:
     def best(self) -> Candidate:
         return min(self.pool.values(), key=self.score)
 
+    def _accepts(self, formula: Sum) -> bool:
+        return is_readable(formula, self.kinds) and (self._allows_any_wave or has_plain_waves(formula))
+
+    def keep_to_plain_waves(self) -> bool:
+        """Where no law is found, a wave that changes its pitch can chase anything. Says if the best did."""
+        was_plain, self._allows_any_wave = has_plain_waves(self.best.formula), False
+        others = [one.formula for one in self.ranked()[:_REFITTED] if not has_plain_waves(one.formula)]
+        self.pool = {key: one for key, one in self.pool.items() if has_plain_waves(one.formula)}
+        for formula in others:
+            self._keep(self.sample.fit(with_phases(formula), _STEPS))
+        if not was_plain:
+            self._start_afresh()
+        return not was_plain
+
     def begin(self) -> None:
         for formula in seeds.simplest(self.sample):
             self._keep(self.sample.fit(formula, _STEPS))
             self._keep(self.sample.fit(formula, _STEPS, OUTERMOST, min(self.sample.n, _WORTHS[-1])))
         self.reweigh()
         found = seeds.transformed(self.pieces)
-        if len(self.sample.x) == 1 and BRACKET in self.kinds:
-            found = chain(found, seeds.rational(self.sample))
+        if len(self.sample.x) == 1:
+            found = chain(found, seeds.rational(self.sample), seeds.pairs(self.pieces))
         self._try((Child(formula) for formula in found), _WORTHS[-1], 2 * _POLISHED)
         self._settle()
 
     def step(self) -> None:
-        """Try the neighbours of the most promising formula that has not had its turn."""
-        worth = min(_WORTHS[next(self._turns) % len(_WORTHS)], self.sample.n)
-        waiting = [one for key, one in self.pool.items() if key not in self._expanded]
-        if not waiting:
-            return
-        parent = min(waiting, key=lambda candidate: self.score(candidate, worth))
+        """Try the neighbours of a promising formula that has not had its turn."""
+        turn = next(self._turns)
+        parent, worth = None if turn % 2 else self._simplest_leader(), _BROAD_WORTH
+        if parent is None:
+            worth = _WORTHS[turn // 2 % len(_WORTHS)]
+            # What a low worth passed over may yet pay at the full one.
+            done = self._expanded_in_full if worth == inf else self._expanded
+            waiting = [one for key, one in self.pool.items() if key not in done]
+            parent = min(waiting or self.pool.values(), key=lambda candidate: self.score(candidate, worth))
         # Those that draw the same curve are mostly the same formula in other words.
-        self._expanded |= {key for key, one in self.pool.items() if abs(one.cost / parent.cost - 1) < 1e-4}
+        alike = {key for key, one in self.pool.items() if abs(one.cost / parent.cost - 1) < 1e-4}
+        self._expanded |= alike
+        self._expanded_in_full |= alike if worth >= self.sample.n else set()
+        worth = min(max(worth, _WORTHS[-1]), self.sample.n)
         self._reduce(parent, worth)
         children = [Child(formula) for formula in varied(parent.formula, self.sample)]
-        if parent.parameters <= self.most:
-            children += grown(parent, self.pieces, max(worth, _WORTHS[-1]), _CHILDREN)
-        self._try(children, max(worth, _WORTHS[-1]), _POLISHED)
+        # Far from the data the score test misleads, so a single term is tried with every kind of piece.
+        of_each = {0: 4, 1: 1}.get(len(list(factors_in(parent.formula))), 0) * (len(parent.formula) == 1)
+        children += grown(parent, self.pieces, worth, _CHILDREN, of_each)
+        self._try(children, worth, _POLISHED + 4 * of_each, of_each > 1)
         self._settle()
+
+    def _simplest_leader(self) -> Candidate | None:
+        """Of the best formulas with each number of terms and factors, the first that awaits its turn."""
+        leaders: dict[tuple[int, int], Candidate] = {}
+        ranked = self.ranked(_BROAD_WORTH)
+        for one in ranked:
+            leaders.setdefault((len(one.formula), len(list(factors_in(one.formula)))), one)
+        longest = self.charge(*ranked[0][2:])
+        for size in sorted(leaders, key=lambda size: (sum(size), size)):
+            one = leaders[size]
+            if form(one.formula) not in self._expanded and self.charge(*one[2:]) <= longest:
+                return one
+        return None
 
     def _settle(self) -> None:
         """Shorten the best formula while that pays, and weigh the points as its residuals ask."""
@@ -98,12 +135,12 @@ class Search:
         self._try(map(Child, reduced(parent.formula, self.sample)), worth, _POLISHED // 2, True)
         return True
 
-    def _try(self, children: Iterable[Child], worth: float, kept: int, is_smaller: bool = False) -> None:
+    def _try(self, children: Iterable[Child], worth: float, kept: int, is_thorough: bool = False) -> None:
         """Fit each briefly, and the best of them to the end."""
         sample, screened = self.sample, {}
         for formula, loosened in children:
             formula = simplified(formula)
-            if not is_readable(formula, self.kinds):
+            if not self._accepts(formula):
                 continue
             cost, values = sample.screen(formula, _SCREENING_STEPS, loosened)
             if cost < inf:
@@ -113,7 +150,9 @@ class Search:
             cost, formula, loosened, values = screened[score]
             moved = sample.candidate(formula, values, cost).formula
             self._keep(sample.fit(formula if loosened else moved, _STEPS, NONE, worth))
-            self._keep(sample.fit(moved, _STEPS, ALL if is_smaller else OUTERMOST, worth))
+            self._keep(sample.fit(moved, _STEPS, OUTERMOST, worth))
+            if is_thorough and any(factors_in(moved)):
+                self._keep(sample.fit(moved, _STEPS, ALL, worth))
 
     def _keep(self, candidate: Candidate | None) -> None:
         if candidate is None:
@@ -125,13 +164,14 @@ class Search:
             return
         if formula != candidate.formula:
             candidate = self.sample.fit(formula, _SCREENING_STEPS)
-        if candidate is None or not is_readable(formula, self.kinds):
+        if candidate is None or not self._accepts(formula):
             return
         if known is None or candidate.cost < known.cost:
             if candidate.parameters <= self.most:
                 self.pool[key] = candidate
             if known is not None and candidate.cost < 0.8 * known.cost:
                 self._expanded.discard(key)
+                self._expanded_in_full.discard(key)
                 self._reduced.discard(key)
 
     def reweigh(self) -> None:
@@ -145,20 +185,28 @@ class Search:
 
     def move_to(self, sample: Sample, kept: int) -> None:
         """Go on with other points."""
-        best, self.sample, self._pieces = self.best, sample, None
-        sample.reweigh(working_factors(sample, sample.fitted(best.formula), self.objective))
-        self._expanded.clear()
-        self._reduced.clear()
+        self.sample, self._pieces = sample, None
+        self._start_afresh()
         self._refit(kept)
+
+    def _start_afresh(self) -> None:
+        self._expanded, self._expanded_in_full, self._reduced, self._turns = set(), set(), set(), count(1)
 
     def _refit(self, kept: int) -> None:
         leaders = [self.ranked(worth)[: kept // len(_WORTHS)] for worth in _WORTHS]
-        formulas: list[Sum] = [one.formula for one in chain(self.front(), *leaders)]
+        leaders += [
+            self.front(),
+            [one for one in self.pool.values() if one.parameters <= 2 and one.price < 2 * CURVED],
+        ]
+        formulas: list[Sum] = [one.formula for one in chain(*leaders)]
         self.pool = {}
         for formula in dict.fromkeys(formulas):
             self._keep(self.sample.fit(formula, _STEPS))
 
     def front(self) -> list[Candidate]:
-        """For each number of parameters, the best formula."""
-        best = {candidate.parameters: candidate for candidate in reversed(self.ranked())}
-        return [best[size] for size in sorted(best)]
+        """Each formula that fits better than all shorter ones, shortest first."""
+        found: list[Candidate] = []
+        for one in sorted(self.pool.values(), key=lambda one: (self.charge(*one[2:]), one.cost)):
+            if not found or one.cost < found[-1].cost * (1 - 0.5 / self.sample.n):
+                found.append(one)
+        return found

@@ -54,24 +54,26 @@ def _sums(pieces: Pieces, target: Array, weights: Array) -> Iterator[Sum]:
     rows, total, worth = rows / sizes[:, None], float(target @ target), min(len(target), 40)
     if not 0 < total < np.inf:
         return
-    along, prices = rows @ target, pieces.prices
+    prices = pieces.prices
+
+    def regressed(chosen: list[int]) -> Sum:
+        values = np.linalg.lstsq(rows[chosen].T, target)[0] / sizes[chosen]
+        return tuple(pieces.arguments[row].times(value) for row, value in zip(chosen, values.tolist()))
+
+    for power in (1, 2, -1) if len(pieces.sample.x) > 2 else ():  # a term for each predictor
+        if alike := [
+            row for row, one in enumerate(pieces.arguments) if [*filter(None, one.powers)] == [power]
+        ]:
+            yield regressed(alike)
     first = slice(_MOST_PAIRED)
-    cosines = rows[first] @ rows[first].T
-    gains = (along[first] - cosines * along[first, None]) ** 2 / np.maximum(1 - cosines**2, 1e-9)
-    left = np.maximum(total - along[first, None] ** 2 - gains, 1e-14 * total)
-    scores = np.where(np.tri(len(left), dtype=bool), np.inf, worth * np.log(left) + prices[first])
-    scores += prices[first, None]
-    partners = scores.argmin(axis=1)
-    best = scores.min(axis=1).argsort(kind="stable")[: min(_BEAM, len(scores) - 1)]
-    beam: list[tuple[int, ...]] = [(int(row), int(partners[row])) for row in best]
+    beam = _best_pairs(rows[first], target, prices[first], worth)[:_BEAM]
     for size in range(2, min(_MOST_TERMS, len(target) // 3) + 1):
         found: dict[tuple[int, ...], float] = {}
         for rank, chosen in enumerate(beam):
-            basis, triangle = np.linalg.qr(rows[list(chosen)].T)
             if rank < _KEPT:
-                values = np.linalg.lstsq(triangle, target @ basis)[0] / sizes[list(chosen)]
-                yield tuple(pieces.arguments[row].times(value) for row, value in zip(chosen, values.tolist()))
+                yield regressed(list(chosen))
             if size < _MOST_TERMS:
+                basis = np.linalg.qr(rows[list(chosen)].T)[0]
                 residuals = target - basis @ (target @ basis)
                 gains = (rows @ residuals) ** 2 / np.maximum(1 - ((rows @ basis) ** 2).sum(axis=1), 1e-9)
                 scores = worth * np.log(np.maximum(residuals @ residuals - gains, 1e-14 * total)) + prices
@@ -79,6 +81,26 @@ def _sums(pieces: Pieces, target: Array, weights: Array) -> Iterator[Sum]:
                     if row not in chosen:
                         found[tuple(sorted((*chosen, row)))] = scores[row] + prices[list(chosen)].sum()
         beam = sorted(found, key=found.__getitem__)[:_BEAM]
+
+
+def _best_pairs(rows: Array, target: Array, prices: Array, worth: float) -> list[tuple[int, ...]]:
+    """Of rows of unit length: each with its best partner, best first."""
+    along, cosines, total = rows @ target, rows @ rows.T, float(target @ target)
+    gains = (along - cosines * along[:, None]) ** 2 / np.maximum(1 - cosines**2, 1e-9)
+    left = np.maximum(total - along[:, None] ** 2 - gains, 1e-14 * total)
+    scores = np.where(np.tri(len(left), dtype=bool), np.inf, worth * np.log(left) + prices + prices[:, None])
+    partners = scores.argmin(axis=1)
+    return [(int(row), int(partners[row])) for row in scores.min(axis=1).argsort(kind="stable")[:-1]]
+
+
+def pairs(pieces: Pieces) -> Iterator[Sum]:
+    """Two pieces of one family, such as decays, which may each fit badly alone."""
+    sample, table = pieces.sample, pieces.plain
+    for block in table.blocks[1:]:
+        rows = table.values[block.rows] * sample.weights
+        rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-100)
+        for pair in _best_pairs(rows, sample.y * sample.weights, table.charges[block.rows], sample.n)[:1]:
+            yield tuple(map(block.piece, pair))
 
 
 def rational(sample: Sample) -> Iterator[Sum]:

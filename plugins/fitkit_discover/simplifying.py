@@ -1,5 +1,6 @@
 """One short way to write each formula, with no redundant constant."""
 
+from functools import lru_cache
 from math import copysign, pi, remainder
 
 import numpy as np
@@ -42,25 +43,35 @@ def _order(term: Term) -> tuple[object, ...]:
 
 
 def _spread(term: Term) -> Sum:
-    """A number times a bracket is a sum, unless the bracket saves a parameter, as in a*(1 - exp(-k*x))."""
-    if len(term.factors) == 1 and not any(term.powers):
-        kind, inner, exponent = term.factors[0]
-        if kind == BRACKET and exponent == 1 and all(abs(one.coefficient) != 1 for one in inner[1:]):
-            return tuple(one.scaled(term.coefficient) for one in inner)
-    return (term,)
+    """A number times a bracket is a sum, unless the bracket saves a parameter, as in a*(1 - exp(-k*x)).
+
+    Powers of one predictor are multiplied out too.
+    """
+    if len(term.factors) != 1 or term.factors[0].kind != BRACKET or term.factors[0].exponent != 1:
+        return (term,)
+    inner, outer = term.factors[0].inner, term._replace(factors=())
+    if any(term.powers):
+        used = sum(map(any, zip(term.powers, *(one.powers for one in inner))))
+        if used > 1 or any(one.factors for one in inner) or not set(term.powers) <= {0, *ROUND_EXPONENTS}:
+            return (term,)
+    elif any(abs(one.coefficient) == 1 for one in inner[1:]):
+        return (term,)
+    return tuple(one.times(outer) for one in inner)
 
 
 def _exact(exponent: float) -> float:
     return exponent if exponent in ROUND_EXPONENTS else _BY_DIGITS.get(round(exponent, 9), exponent)
 
 
+@lru_cache(maxsize=2048)
 def _simplified_term(term: Term) -> Term:
     if term.factors:
         product = Term(term.coefficient, term.powers)
         for factor in term.factors:
-            if factor.exponent:
+            if _exact(factor.exponent):
                 product = product.times(_as_term(factor.kind, simplified(factor.inner), factor.exponent))
-        term = _merged_factors(product) if len(product.factors) > 1 else product
+        is_merged = len(product.factors) == 1 and product.factors[0].exponent in ROUND_EXPONENTS
+        term = product if is_merged else _merged_factors(product)
         if any(factor.kind == EXP and factor.exponent != 1 for factor in term.factors):
             return _simplified_term(term)
     return Term(term.coefficient, tuple(power and _exact(power) for power in term.powers), term.factors)
@@ -88,7 +99,7 @@ def _as_term(kind: int, inner: Sum, exponent: float) -> Term:
     if kind == BRACKET:
         return inner[0].raised(exponent) if len(inner) == 1 else _bracket(inner, _exact(exponent))
     if kind == EXP:
-        inner = _with_square_completed(tuple(term.scaled(exponent) for term in inner))
+        inner = with_square_completed(tuple(term.scaled(exponent) for term in inner))
         varying = tuple(term for term in inner if not term.is_constant)
         size = float(np.exp(sum(term.coefficient for term in inner if term.is_constant)))
         return Term(size, one.powers, (Factor(EXP, varying),))
@@ -100,7 +111,7 @@ def _as_term(kind: int, inner: Sum, exponent: float) -> Term:
     return one.with_factors(Factor(kind, inner)).raised(_exact(exponent))
 
 
-def _with_square_completed(inner: Sum) -> Sum:
+def with_square_completed(inner: Sum) -> Sum:
     """exp(a*x + b*x^2) is a peak, whose centre and width mean something."""
     if len(inner) != 2 or inner[0].factors or inner[1].factors or not inner[1].coefficient < 0:
         return inner

@@ -11,7 +11,7 @@ import numpy as np
 from fitkit.formula import quote
 from fitkit_discover.grammar import BRACKET, LOG, NAMES, ROUND_EXPONENTS, Factor, Sum, Term, is_held
 from fitkit_discover.sample import Units
-from fitkit_discover.simplifying import simplified
+from fitkit_discover.simplifying import simplified, with_square_completed
 
 
 class Written(NamedTuple):
@@ -72,7 +72,7 @@ def written(formula: Sum, units: Units, predictors: tuple[str, ...], taken: Coll
         return text
 
     scaled = tuple(term.scaled(units.y_scale) for term in _in_units(formula, units))
-    return Written(total(_with_logs_opened(simplified(scaled)), None), values)
+    return Written(total(_with_logs_opened(_customary(simplified(scaled))), None), values)
 
 
 def _in_units(terms: Sum, units: Units) -> Sum:
@@ -84,6 +84,44 @@ def _in_units(terms: Sum, units: Units) -> Sum:
         )
         for term in terms
     )
+
+
+def _customary(terms: Sum) -> Sum:
+    """With no fraction in a divisor, a peak about its centre, and signs that make coefficients positive."""
+    found = []
+    for term in terms:
+        product = term._replace(factors=())
+        for factor in term.factors:
+            is_divisor = factor.kind == BRACKET and factor.exponent < 0
+            (part,) = (
+                simplified((_cleared(factor),))
+                if is_divisor
+                else (Term(1.0, (0.0,) * len(term.powers), (factor,)),)
+            )
+            product = product.times(part)
+        coefficient, factors = product.coefficient, []
+        for kind, inner, exponent in product.factors:
+            is_difference = kind == BRACKET and len({one.coefficient > 0 for one in inner}) == 2
+            if coefficient < 0 and len(terms) == 1 and is_difference and exponent % 2 == 1:
+                coefficient, inner = -coefficient, tuple(one.scaled(-1) for one in inner)
+            factors.append(Factor(kind, _customary(inner) if kind == BRACKET else inner, exponent))
+        found.append(Term(coefficient, product.powers, tuple(factors)))
+    return tuple(found)
+
+
+def _cleared(divisor: Factor) -> Term:
+    inner, exponent = divisor.inner, divisor.exponent
+    columns = list(zip(*(term.powers for term in inner)))
+    is_plain = exponent % 1 == 0 and all(power in (0, *ROUND_EXPONENTS) for one in columns for power in one)
+    by = Term(1.0, tuple(max(-min(column), 0.0) * is_plain for column in columns))
+    inner = simplified(tuple(term.times(by) for term in inner))
+    if len(inner) == 3 and inner[0].is_constant and inner[0].coefficient > 0:
+        offset, square = (
+            term.scaled(-1) for term in with_square_completed(tuple(t.scaled(-1) for t in inner[1:]))
+        )
+        if offset.is_constant and inner[0].coefficient + offset.coefficient > 0:
+            inner = (inner[0], offset, square)
+    return by.raised(-exponent).with_factors(Factor(BRACKET, inner, exponent))
 
 
 def _with_logs_opened(terms: Sum) -> Sum:
