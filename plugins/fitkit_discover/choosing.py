@@ -19,7 +19,7 @@ from fitkit.plugin import (
     leftover,
     weigh_noises,
 )
-from fitkit_discover.grammar import CURVED, TAN, Sum, base_of, factors_in, heights, sites
+from fitkit_discover.grammar import CURVED, TAN, Sum, base_of, factors_in, heights, is_straight, sites
 from fitkit_discover.sample import Candidate, Sample, Units, spread_sample
 from fitkit_discover.scatter import is_proportional, working_factors
 from fitkit_discover.search import Search
@@ -39,7 +39,8 @@ _FINALISTS, _RUNNERS_UP = 24, 5
 _REFITTING_STEPS = 10
 _BEYOND_BEST = 15.0
 _DOUBT = 2.0
-"""Where even the best formula leaves a pattern, odd forms gain by chance, so forms cost so many times more."""
+"""Forms cost so many times more where odd ones gain by chance: if even the best formula leaves a pattern,
+or a straight one leaves only what correlation would explain."""
 _HIDDEN_BY_OVERFITTING = 60.0
 _GRID = 1000
 _LEAST_SINGULAR = 1e-7
@@ -130,7 +131,9 @@ def _choice(search: Search, data: Data) -> Finding:
     if not finalists:
         raise FitError(f"No formula is finite on these data. Change the units of {data.y_name} or of x.")
     scores = _scores(finalists, search)
-    if is_rough := _left_by(finalists[int(scores.argmin())].candidate, sample) == Leftover.STRUCTURE:
+    straight = np.where([is_straight(one.candidate.formula) for one in finalists], scores, inf)
+    is_rough = _left_by(finalists[int(scores.argmin())].candidate, sample) == Leftover.STRUCTURE
+    if is_rough or _left_by(finalists[int(straight.argmin())].candidate, sample) == Leftover.CORRELATED:
         scores += (_DOUBT - 1) * np.array([max(one.candidate.price - CURVED, 0) for one in finalists])
     winner = finalists[int(scores.argmin())]
     rows = {}

@@ -101,7 +101,8 @@ class Term(NamedTuple):
     def is_pure_number(self) -> bool:
         """Whether it has no units, apart from its coefficient's, and no wave, whose size is arbitrary."""
         return not any(self.powers) and all(
-            kind not in WAVES and (kind != BRACKET or inner[0].is_pure_number) for kind, inner, _ in self.factors
+            kind not in WAVES and (kind != BRACKET or inner[0].is_pure_number)
+            for kind, inner, _ in self.factors
         )
 
 
@@ -128,7 +129,7 @@ def predictor_price(predictors: int) -> float:
 def describe(terms: Sum, kind: int | None = None, depth: int = 0) -> tuple[int, float]:
     """How many parameters a formula has, and the price of its form."""
     count, price, each = 0, 0.0, predictor_price(len(terms[0].powers))
-    if kind is None and not all(map(_is_straight, terms)):
+    if kind is None and not is_straight(terms):
         price = CURVED
     for index, term in enumerate(terms):
         count += not is_held(terms, index, kind)
@@ -147,8 +148,8 @@ def describe(terms: Sum, kind: int | None = None, depth: int = 0) -> tuple[int, 
     return count, price
 
 
-def _is_straight(term: Term) -> bool:
-    return not term.factors and [*filter(None, term.powers)] in ([], [1])
+def is_straight(terms: Sum) -> bool:
+    return all(not term.factors and [*filter(None, term.powers)] in ([], [1]) for term in terms)
 
 
 def _wave_price(wave: Factor) -> float:

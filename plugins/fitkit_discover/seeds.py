@@ -12,6 +12,8 @@ from fitkit_discover.sample import Sample
 _MOST_TERMS, _BEAM, _KEPT = 4, 6, 2
 _MOST_PAIRED = 300
 _MOST_DEGREE = 3
+_WORTH = 40
+"""The regressions are rough, so a term must pay as if there were only so many points."""
 
 
 def simplest(sample: Sample) -> Iterator[Sum]:
@@ -48,11 +50,11 @@ def transformed(pieces: Pieces) -> Iterator[Sum]:
 
 def _sums(pieces: Pieces, target: Array, weights: Array) -> Iterator[Sum]:
     """The best of all pairs, and then a beam search."""
-    rows, target = pieces.monomials * weights, target * weights
+    rows, target = pieces.plain.values[: len(pieces.prices)] * weights, target * weights
     sizes = np.linalg.norm(rows, axis=1)
-    sizes[~((sizes > 0) & (sizes < 1e20 * np.linalg.norm(weights)))] = np.inf
-    rows, total, worth = rows / sizes[:, None], float(target @ target), min(len(target), 40)
-    if not 0 < total < np.inf:
+    sizes[sizes == 0] = np.inf
+    rows, total, worth = rows / sizes[:, None], float(target @ target), min(len(target), _WORTH)
+    if not (0 < total < np.inf and np.isfinite(rows).all()):
         return
     prices = pieces.prices
 

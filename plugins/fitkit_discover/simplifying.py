@@ -69,12 +69,14 @@ def _simplified_term(term: Term) -> Term:
         product = Term(term.coefficient, term.powers)
         for factor in term.factors:
             if _exact(factor.exponent):
-                product = product.times(_as_term(factor.kind, simplified(factor.inner), factor.exponent))
+                product = product.times(_as_term(factor.kind, simplified(factor.inner), float(factor.exponent)))
         is_merged = len(product.factors) == 1 and product.factors[0].exponent in ROUND_EXPONENTS
         term = product if is_merged else _merged_factors(product)
         if any(factor.kind == EXP and factor.exponent != 1 for factor in term.factors):
             return _simplified_term(term)
-    return Term(term.coefficient, tuple(power and _exact(power) for power in term.powers), term.factors)
+    # Plain floats, or what the cache returns would depend on who asked first.
+    powers = tuple(_exact(float(power)) if power else 0.0 for power in term.powers)
+    return Term(float(term.coefficient), powers, term.factors)
 
 
 def _merged_factors(term: Term) -> Term:

@@ -67,7 +67,7 @@ def written(formula: Sum, units: Units, predictors: tuple[str, ...], taken: Coll
         for index in order:
             coefficient = terms[index].coefficient
             is_minus = coefficient < 0 and (bool(text) or kind is not None)
-            text += (" - " if is_minus else " + ") if text else "-" * is_minus
+            text += (" - " if is_minus else " + ") if text else "-" if is_minus else ""
             text += product(terms[index], None if held[index] else -coefficient if is_minus else coefficient)
         return text
 
