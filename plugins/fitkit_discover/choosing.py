@@ -34,7 +34,7 @@ class Budget(NamedTuple):
     """On so many the search runs. Its leaders are then compared on ten times as many."""
 
 
-BUDGETS = {"low": Budget(6, 0.1, 200), "medium": Budget(80, 1.0, 250), "high": Budget(400, 3.0, 600)}
+BUDGETS = {"low": Budget(6, 0.1, 200), "medium": Budget(80, 1.6, 250), "high": Budget(400, 3.0, 600)}
 _FINALISTS, _RUNNERS_UP = 24, 5
 _REFITTING_STEPS = 10
 _BEYOND_BEST = 15.0

@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from fitkit.plugin import Array, Curve, Data, FitError, FormulaCurve, Model, ModelOptions, Objective, Problem
+from fitkit.plugin import (
+    Array,
+    Curve,
+    Data,
+    FitError,
+    FormulaCurve,
+    Model,
+    ModelOptions,
+    Objective,
+    Problem,
+    listing,
+)
 from fitkit_discover.grammar import BRACKET, FUNCTIONS
 
 if TYPE_CHECKING:
@@ -62,6 +73,11 @@ class Discover(Model):
             raise FitError(f"{self.name} takes up to {MAX_PREDICTORS} predictors, not {len(data.names)}.")
         if data.n < _FEWEST_POINTS:
             raise FitError(f"{self.name} needs at least {_FEWEST_POINTS} points, but the data have {data.n}.")
+        if further := [*(data.extras or ()), *(["covariance"] if data.correlations else [])]:
+            raise FitError(
+                f"{self.name} cannot honour {listing(further)} in its search. "
+                "Search without, then fit the formula that it finds."
+            )
         objective = self.objective_for(data)
         objective.noise.check(data)
         # One fit may pose its problem more than once.

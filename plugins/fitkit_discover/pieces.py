@@ -114,7 +114,7 @@ _FAMILIES = [
     Family(lambda t, rate: t.applied(COS, t.per_largest(rate)), _grid([1.0, 1.5]), True),
     Family(lambda t, *at: t.one_plus(_step(t, *at)), _grid([0.2, 0.5, 0.8], [-15, -6, 6, 15]), True, True),
     Family(lambda t, *at: t.one_plus(t.distance_squared(*at, 1)), _PEAKS, True, True),
-    Family(lambda t, rate: t.applied(EXP, t.per_range(rate)), _grid([-30, -12, -4, -1.5, 3])),
+    Family(lambda t, rate: t.applied(EXP, t.per_range(rate)), _grid([-30, -12, -4, -1.5, 3, 10])),
     Family(lambda t: t.applied(LOG, t.per_typical(_NOT_QUITE_ONE)), [()]),
     Family(lambda t, rate: t.one_plus(t.per_typical(rate), -1), _grid([0.5, 3])),
     Family(wave, _grid([1.5, 3, 4.5, 6, 8, 10, 12], [0, pi / 2])),

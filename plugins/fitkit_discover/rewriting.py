@@ -43,6 +43,12 @@ def reduced(formula: Sum, sample: Sample) -> Iterator[Sum]:
             for place, factor in enumerate(term.factors):
                 typical = heights((Term(1.0, (), (factor,)),), sample.x).mean()
                 yield site.with_term(index, with_factor(term, place).scaled(typical))
+                if factor.kind == BRACKET and len(term.factors) > 1 and factor.inner[-1].factors:
+                    # What stands beside the bracket may be a power of its last term.
+                    last = factor.inner[-1].raised(-1)
+                    divided = factor._replace(inner=tuple(each.times(last) for each in factor.inner[:-1]))
+                    divided = divided._replace(inner=(constant(1.0, len(sample.x)), *divided.inner))
+                    yield site.with_term(index, term._replace(factors=(divided,)))
                 for other in _simpler(factor):
                     yield site.with_term(index, with_factor(term, place, other))
             for row, power in enumerate(term.powers):

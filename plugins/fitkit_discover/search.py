@@ -45,7 +45,7 @@ class Search:
 
     def charge(self, parameters: int, price: float) -> float:
         """BIC's penalty, with a correction for small samples, and the price of the form."""
-        small = 3 * parameters * (parameters + 1) / max(self.sample.n - parameters - 2, 0.5)
+        small = 3 * parameters * (parameters + 1) / max(self.sample.n - parameters - 1, 0.5)
         return parameters * self.sample.per_parameter + small + price
 
     def score(self, candidate: Candidate, worth: float = inf) -> float:

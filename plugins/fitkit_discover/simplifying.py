@@ -69,7 +69,9 @@ def _simplified_term(term: Term) -> Term:
         product = Term(term.coefficient, term.powers)
         for factor in term.factors:
             if _exact(factor.exponent):
-                product = product.times(_as_term(factor.kind, simplified(factor.inner), float(factor.exponent)))
+                product = product.times(
+                    _as_term(factor.kind, simplified(factor.inner), float(factor.exponent))
+                )
         is_merged = len(product.factors) == 1 and product.factors[0].exponent in ROUND_EXPONENTS
         term = product if is_merged else _merged_factors(product)
         if any(factor.kind == EXP and factor.exponent != 1 for factor in term.factors):
