@@ -86,7 +86,7 @@ def by_operon(x, y, effort):
 
 def study_laws(half, tool="fitkit", effort="medium", seed=0):
     search, times, recovered = {"fitkit": by_fitkit, "operon": by_operon}[tool], [], 0
-    search(*measured(HALVES["seen"][0], 0)[:2], "low")
+    by_fitkit(*measured(HALVES["seen"][0], 0)[:2], "low")  # loads the kernels
     for law in HALVES[half]:
         x, y, is_relative = measured(law, int(seed))
         started = time.process_time()
