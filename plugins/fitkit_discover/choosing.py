@@ -168,7 +168,7 @@ def _scores(finalists: list[_Finalist], search: Search) -> Array:
     is_open = (objective.is_auto and objective.is_plain) or (is_serial and not objective.loss.is_robust)
     if is_open and costs.min() > sample.floor:
         return _weighed(finalists, data, deviances + charges, charges)
-    elif data.has_sigma and objective.is_plain and data.root_weights is not None:
+    if data.has_sigma and objective.is_plain and data.root_weights is not None:
         known = costs * (data.root_weights.mean() * sample.units.y_scale) ** 2
         deviances = np.minimum(known, sample.n * (1 + np.log(known / sample.n)) + log(sample.n))
     return np.asarray(deviances + charges)

@@ -1,6 +1,6 @@
 """The pieces from which formulas grow, tabulated so that one product of matrices tests them all."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import product
 from math import pi
@@ -75,7 +75,7 @@ class Family(NamedTuple):
     """Pieces of one form, which differ in their argument and their settings."""
 
     make: Callable[..., Term]
-    settings: list[tuple[float, ...]]
+    settings: Sequence[tuple[float, ...]]
     takes_power: bool = False
     """Whether it multiplies a term under a fitted exponent. Otherwise it multiplies as it is, or is added."""
     is_located: bool = False

@@ -33,6 +33,6 @@ def draw_front(figure: Any, details: Mapping[str, Any]) -> None:
     axes.set_ylim(len(front) - 0.5, -0.5)
     for place, row, colour in zip(places, front, colours):
         text = fitted_text(row["formula"], 44)
-        style = literal(text, 9) | ({"color": colour} if colour == VERMILION else {})
+        style: dict[str, Any] = literal(text, 9) | ({"color": colour} if colour == VERMILION else {})
         axes.text(1.03, place, text, va="center", transform=axes.get_yaxis_transform(), **style)
     name_axes(axes, "root mean square error", "parameters")

@@ -146,12 +146,14 @@ def with_phases(formula: Sum) -> Sum:
 
 
 def _shifted(term: Term, sample: Sample) -> Iterator[Term]:
-    """A power of x as one of x + c, or of x + c*z."""
+    """A power of x as one of x + c, or of x + c*z; and a fitted one as the logarithm that it may tend to."""
     width = len(term.powers)
     axes = [Term(1.0, tuple(float(other == row) for other in range(width))) for row in range(width)]
     for row, power in enumerate(term.powers):
         if power:
             rest = term._replace(powers=(*term.powers[:row], 0.0, *term.powers[row + 1 :]))
+            if power not in ROUND_EXPONENTS:
+                yield from (rest.with_factors(Factor(LOG, (axes[row].scaled(by),))) for by in (0.1, 10.0))
             others = [axis for other, axis in enumerate(axes) if other != row and sample.is_signed[row]]
             for shift in (constant(1.0, width), *others):
                 yield rest.with_factors(Factor(BRACKET, (axes[row], shift.scaled(0.05)), power))

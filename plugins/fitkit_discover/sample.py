@@ -1,6 +1,5 @@
 """The points on which candidates are fitted, in units in which everything is near 1."""
 
-from functools import cached_property
 from math import floor, inf, log, log10
 from typing import NamedTuple
 
@@ -82,8 +81,7 @@ class Sample:
         logs = np.maximum(np.log(np.abs(self.x)), _LOG_OF_ZERO)
         self.points = np.vstack([logs, np.where(self.x < 0, -1.0, 1.0), self.y, self.given_weights])
         self.reweigh(np.ones(data.n))
-        self.fits = 0
-        self.per_parameter = log(data.n)
+        self.price_parameters(0.0)
         self._places = np.empty((_MOST_VALUES, 2), dtype=np.int64)
         self._saved = np.empty((2, _MOST_NODES, len(self.x) + 1))
         self._work, self._rows = np.empty((4, _MOST_NODES, data.n)), np.empty((_MOST_VALUES + 1, data.n))
@@ -94,11 +92,12 @@ class Sample:
         self.weights = self.points[-1] = self.given_weights * factors
         self.floor = max(_EXACT**2 * float(np.sum((self.y * self.weights) ** 2)), 1e-200)
 
-    @cached_property
-    def _savings(self) -> Array:
+    def price_parameters(self, surcharge: float) -> None:
+        """Each costs BIC's ln n, and this."""
+        self.per_parameter = log(self.n) + surcharge
         fitted = FITTED_EXPONENT + self.per_parameter
         rows = [(exponent, fitted - price, fitted - price) for exponent, price in ROUND_EXPONENTS.items()]
-        return np.array([(0.0, fitted + predictor_price(len(self.x)), -inf), *rows])
+        self._savings = np.array([(0.0, fitted + predictor_price(len(self.x)), -inf), *rows])
 
     def fit(self, formula: Sum, steps: int, loosened: int = NONE, worth: float = 0.0) -> Candidate | None:
         """With `worth`, exponents are then rounded where that pays. None if the formula is undefined."""
@@ -177,7 +176,6 @@ class Sample:
         table, states = np.array(values, dtype=np.float64), np.array(roles)
         if not is_allowed or len(nodes) > _MOST_NODES or np.count_nonzero(states) > _MOST_VALUES:
             return inf, table, states
-        self.fits += 1
         room = self._places, self._saved, self._work, self._rows, self._inverse
         cost = kernels.fit(
             np.array(nodes), table, states, self.points, steps, self.floor, self._savings, float(worth), room

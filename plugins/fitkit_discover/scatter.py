@@ -22,7 +22,7 @@ def working_factors(sample: Sample, fitted: Array, objective: Objective) -> Arra
     elif objective.is_auto and sample.data.root_weights is None and residuals @ residuals > sample.floor:
         rivals = [factors, *(1 / np.hypot(fitted, floor) for floor in _FLOORS)]
         deviances = [sample.n * np.log(np.sum((residuals * _centred(one)) ** 2)) for one in rivals]
-        deviances[0] -= sample.per_parameter + 2
+        deviances[0] -= np.log(sample.n) + 2
         factors = rivals[int(np.argmin(deviances))]
     if objective.loss.is_robust:
         scale = np.median(np.abs(residuals * factors)) / _MEDIAN_OF_NORMAL
@@ -40,4 +40,4 @@ def is_proportional(sample: Sample, fitted: Array) -> bool:
         return False
     residuals = sample.y - fitted
     ratio = residuals @ residuals / np.sum((residuals * _centred(1 / np.abs(fitted))) ** 2)
-    return bool(residuals @ residuals > sample.floor and sample.n * np.log(ratio) > sample.per_parameter + 2)
+    return bool(residuals @ residuals > sample.floor and sample.n * np.log(ratio) > np.log(sample.n) + 2)

@@ -22,6 +22,8 @@ _CHILDREN, _POLISHED = 24, 7
 _WORTHS = (inf, 6.0, 40.0, 15.0)
 """Parents are picked in turn as if there were so few points, which favours short ones that fit less well."""
 _BROAD_WORTH = 25.0
+_SHARE_OF_PRECISION, _MOST_SURCHARGE = 0.35, 3.0
+"""Precise data need more digits of each parameter than BIC charges for: up to log(signal / noise) more."""
 _REFITTED = 60
 _NEW_WEIGHTS = 0.25
 """The standard deviation of the change in the weights' logarithms at which candidates are fitted anew."""
@@ -175,6 +177,10 @@ class Search:
                 self._reduced.discard(key)
 
     def reweigh(self) -> None:
+        """Set the weights and the price of a parameter by what the best formula leaves."""
+        total = float(np.sum(((self.sample.y - self.sample.y.mean()) * self.sample.weights) ** 2))
+        precision = log(max(total / self.best.cost, 1.0))
+        self.sample.price_parameters(min(_SHARE_OF_PRECISION * precision, _MOST_SURCHARGE))
         for _ in range(3):
             sample = self.sample
             factors = working_factors(sample, sample.fitted(self.best.formula), self.objective)
@@ -188,6 +194,7 @@ class Search:
         self.sample, self._pieces = sample, None
         self._start_afresh()
         self._refit(kept)
+        self.reweigh()
 
     def _start_afresh(self) -> None:
         self._expanded, self._expanded_in_full, self._reduced, self._turns = set(), set(), set(), count(1)

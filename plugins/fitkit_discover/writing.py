@@ -42,10 +42,10 @@ def written(formula: Sum, units: Units, predictors: tuple[str, ...], taken: Coll
     def product(term: Term, size: float | None) -> str:
         """`size` is the coefficient, unless that is held at 1."""
         above, below = [] if size is None else [parameter(size)], list[str]()
-        parts = [*((name, power) for name, power in zip(spelled, term.powers) if power)]
-        factors = [(factor, factor.exponent) for factor in term.factors]
+        parts: list[tuple[str | Factor, float]] = [pair for pair in zip(spelled, term.powers) if pair[1]]
+        parts += [(factor, factor.exponent) for factor in term.factors]
         for side, is_below in ((above, False), (below, True)):
-            for base, exponent in (*parts, *factors):
+            for base, exponent in parts:
                 if (exponent < 0 and exponent in ROUND_EXPONENTS) == is_below:
                     text = function(base) if isinstance(base, Factor) else base
                     side.append(raised(text, -exponent if is_below else exponent))

@@ -1,0 +1,168 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import curve_fit
+
+import fitkit
+
+X = np.linspace(0, 10, 80)
+DECAY = 1 + 3 * np.exp(-X / 3)
+NOISE = np.random.default_rng(1).standard_normal(80)
+
+
+def discover(x, y, **options):
+    return fitkit.fit("discover", x, y, **{"effort": "low", **options})
+
+
+def table(seed, count=150, **ranges):
+    random = np.random.default_rng(seed)
+    return {name: random.uniform(*span, count) for name, span in ranges.items()}, random.normal(
+        1, 0.01, count
+    )
+
+
+@pytest.mark.parametrize(
+    ("law", "formula"),
+    [
+        (lambda u, v: 2 * u / v**2, "a*u/v^2"),
+        (lambda u, v: 2 * u**1.83, "a*u^b"),
+        (lambda u, v: np.hypot(u, 2 * v), "a*sqrt(u^2 + b*v^2)"),
+        (lambda u, v: 3 * u / (u + 2), "a*u/(u + b)"),
+        (lambda u, v: 3 * (1 - np.exp(-u / v)), "a*(1 - exp(-b*u/v))"),
+        (lambda u, v: v * np.sin(7 * u), "a*v*sin(b*u)"),
+    ],
+)
+def test_a_law_is_written_as_a_scientist_would(law, formula):
+    x, noise = table(0, u=(0.5, 5), v=(1, 4))
+    assert discover(x, law(**x) * noise, effort="medium").details["formula"] == formula
+
+
+def test_the_result_is_the_least_squares_fit_of_its_formula():
+    y = DECAY + 0.02 * NOISE
+    fit = discover(X, y)
+    assert fit.details["formula"] == "a + b*exp(-c*x)"
+    values, covariance = curve_fit(lambda x, a, b, c: a + b * np.exp(-c * x), X, y, [1, 3, 0.3])
+    assert list(fit.params.values()) == pytest.approx(values, rel=1e-5)
+    assert list(fit.stderr.values()) == pytest.approx(np.sqrt(covariance.diagonal()), rel=1e-3)
+    plain = fitkit.fit(fit.details["formula"], X, y)
+    assert plain.rss == pytest.approx(fit.rss)
+    assert fit.aicc > plain.aicc + 6, "a found formula pays for its description"
+
+
+def test_units_and_the_order_of_rows_change_only_the_constants():
+    x, noise = table(2, u=(0.5, 5), v=(1, 4))
+    y = x["v"] * np.exp(-x["u"] / x["v"]) * noise
+    fit = discover(x, y)
+    other = discover({"u": x["u"][::-1] * 3.7e-19, "v": x["v"][::-1] * 6.1e11}, y[::-1] * 2.3e7)
+    assert other.details["formula"] == fit.details["formula"] == "a*v*exp(-b*u/v)"
+    assert other.residuals[::-1] / 2.3e7 == pytest.approx(fit.residuals, abs=1e-6)
+
+
+def test_a_predictor_far_from_zero_is_counted_from_its_start():
+    fit = discover(1.7e9 + 100 * X, DECAY + 0.02 * NOISE)
+    assert fit.details["formula"] == "a + b*exp(-c*(x - 1700000000))"
+
+
+@pytest.mark.parametrize("kind", ["even", "growing", "correlated"])
+def test_noise_gives_a_constant_and_a_noisy_line_a_line(kind):
+    from tests.benchmarks.study_discover import noise_of
+
+    x = np.linspace(1, 10, 100)
+    noise = noise_of(kind, x, np.random.default_rng(3))
+    assert discover(x, 5 + noise).details["formula"] == "a"
+    assert discover(x, 20 + 3 * x + noise).details["formula"] == "a + b*x"
+
+
+def test_a_faint_fast_wave_is_found_in_a_large_table():
+    x = np.linspace(0, 10, 20_000)
+    y = 2 + x + 0.3 * np.sin(40 * x + 1) + np.random.default_rng(0).normal(0, 0.2, len(x))
+    fit = discover(x, y)
+    assert fit.n == len(x)
+    assert fit.predict(x) == pytest.approx(2 + x + 0.3 * np.sin(40 * x + 1), abs=0.02)
+
+
+@pytest.mark.parametrize("way", ["sigma", "weights", "loss"])
+def test_wild_points_are_discounted_when_asked(way):
+    sigma = np.where(np.arange(80) % 9 == 4, 5, 0.02)
+    options = {"sigma": sigma, "weights": sigma**-2, "loss": "cauchy"}
+    fit = discover(X, DECAY + sigma * NOISE, **{way: options[way]})
+    assert fit.predict(X) == pytest.approx(DECAY, abs=0.04)
+
+
+def test_proportional_scatter_is_found_and_fitted():
+    x = np.geomspace(1, 1e4, 80)
+    fit = discover(x, 2 * x**1.83 * (1 + 0.02 * NOISE))
+    assert fit.details["noise"] == "proportional"
+    assert fit.predict(1.0) == pytest.approx(2, rel=0.02)
+
+
+def test_the_options_limit_the_formula():
+    y = DECAY + 0.02 * NOISE
+    assert "exp" not in json.dumps(discover(X, y, functions=["log"]).details["front"])
+    small = discover(X, y, max_parameters=1)
+    assert len(small.params) == 1
+    assert "leaves a pattern" in small.warnings[0]
+
+
+def test_no_pole_lies_among_the_data():
+    x = np.linspace(0, 10, 60)
+    fit = discover(x, 1 / (x - 5.03))
+    assert np.abs(fit.predict(np.linspace(0, 10, 100_001))).max() < 100
+
+
+@pytest.mark.parametrize(
+    ("x", "y"),
+    [(X, DECAY), (X, 0 * X), (X, 0 * X + 4), ({"p": X, "q": X, "r": 0 * X}, DECAY), (-X, 2 + 3 * X)],
+)
+def test_exact_and_degenerate_data_are_fitted_exactly(x, y):
+    fit = discover(x, y)
+    assert fit.residuals == pytest.approx(0, abs=1e-8)
+    assert len(fit.params) <= 3
+
+
+def test_parameters_avoid_the_names_of_columns():
+    x, noise = table(0, **{"a": (1, 4), "flow rate": (1, 4)})
+    assert discover(x, x["a"] / x["flow rate"] * noise).details["formula"] == "b*a/`flow rate`"
+
+
+@pytest.mark.parametrize(
+    ("x", "options", "message"),
+    [
+        (np.ones((80, 7)), {}, "up to 6 predictors"),
+        (X, {"functions": ["gamma"]}, "functions"),
+        (X, {"censored": -1 * (X > 9)}, "cannot honour censored"),
+        ({"x": X, "site": ["north", "south"] * 40}, {}, "category"),
+    ],
+)
+def test_what_it_cannot_do_is_refused_by_name(x, options, message):
+    with pytest.raises(fitkit.FitError, match=message):
+        discover(x, DECAY, **options)
+
+
+def test_a_saved_fit_keeps_its_formula_and_its_front(tmp_path):
+    fit = discover(X, DECAY * (1 + 0.02 * NOISE))
+    fit.save(tmp_path / "fit.json")
+    loaded = fitkit.load(tmp_path / "fit.json")
+    assert str(loaded) == str(fit)
+    assert loaded.predict(X) == pytest.approx(fit.predict(X))
+    shown = [text.get_text() for text in loaded.plot(kind="front").axes[0].texts]
+    assert fit.details["formula"] in shown
+    assert len(shown) == len(fit.details["front"])
+
+
+def test_a_run_from_yaml_is_reproduced(tmp_path):
+    def command(*words):
+        done = subprocess.run(
+            [sys.executable, "-m", "fitkit", *words], cwd=tmp_path, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    pd.DataFrame({"t": X, "y": DECAY + 0.02 * NOISE}).to_csv(tmp_path / "decay.csv", index=False)
+    (tmp_path / "find.yaml").write_text("data: decay.csv\nmodels: [{name: discover, effort: low}]\n")
+    assert "a + b*exp(-c*t)" in command("run", "find.yaml", "--out", "run")
+    command("reproduce", "run")
