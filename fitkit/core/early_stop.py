@@ -22,6 +22,8 @@ from fitkit.formula import Node, assemble, with_constants
 
 _FAINT, _CLEAR = 2.8, 3.6
 """Patterns, in standard deviations, that noise shows about twice in 1,000 fits and once in 10,000."""
+_ABSORBED, _FAINTEST = 0.15, 1.8
+"""Each fitted value absorbs some of any pattern, noise's own too, and so lowers the limit, down to this."""
 _LAGS, _CLEAR_PORTMANTEAU = 6, 20.5
 """Box and Pierce's test of what a correlation between neighbours leaves, at a level of 1 in 1,000."""
 _MOST_CORRELATION = 0.93
@@ -54,7 +56,8 @@ def leaves_only_noise(batch: Batch, examined: Examined | None = None) -> Mask:
     values, spans = batch.values, batch.spans
     objective, passes = problem.objective, np.empty(len(values), bool)
     places = *_places(batch.x[: len(problem.data.x)], spans), objective.noise.is_additive
-    unknowns = spans, values, problem.free, problem.lower, problem.upper, *examined, _FAINT, passes
+    limit = max(_FAINT - _ABSORBED * (len(problem.free) - 1), _FAINTEST)
+    unknowns = spans, values, problem.free, problem.lower, problem.upper, *examined, limit, passes
     program = _program(problem, objective)
     plain = program if objective.keeps_linear and not objective.measurement else _program(problem, _PLAIN)
     if program is not None and plain is not None:

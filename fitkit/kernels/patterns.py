@@ -93,7 +93,7 @@ def pattern(
     for k in range(count - 1):
         product = sums[k] * sums[k + 1]
         alike, spread = alike + product, spread + product * product
-        agreeing += (product > 0) - (product < 0)
+        agreeing += int(product > 0) - int(product < 0)
     spread = min(spread, _MOST_UNEVEN * total * total / count)
     strongest = alike / math.sqrt(spread) if spread > 0 else 0.0
     if is_symmetric:  # runs of one sign, which a few large residuals cannot drown
