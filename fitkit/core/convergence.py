@@ -12,7 +12,6 @@ from fitkit.core.design import RANK_TOLERANCE
 from fitkit.core.evaluators import VANISHING
 from fitkit.core.folds import root_at_fold
 from fitkit.core.jumps import Jumps
-from fitkit.core.least_absolute import least_absolute
 
 if TYPE_CHECKING:
     from fitkit.core.problem import Problem
@@ -353,18 +352,19 @@ def _judge_absolute(problem: "Problem", values: Array) -> Verdict:
     if not verdict.converged:
         return Verdict(False, problem.cost(values), verdict.root, verdict.reason)
     residuals, jacobian = squared.linearize(values)
-    verdict.cost = float(np.abs(residuals).sum())
+    loss = problem.objective.loss
+    verdict.cost = loss.total(residuals)
     verdict.rounding = sqrt(verdict.rounding * len(residuals))
     if len(values) and verdict.cost > verdict.rounding:
         # Within a small box: a curve's minimum need not be a corner, and then only the slope vanishes.
         reach = (
             np.inf
             if squared.is_linear
-            else 1e-3 * verdict.cost / len(residuals) * np.linalg.norm(verdict.root, axis=1)
+            else 1e-3 * np.abs(residuals).mean() * np.linalg.norm(verdict.root, axis=1)
         )
         lower, upper = np.maximum(problem.lower - values, -reach), np.minimum(problem.upper - values, reach)
-        step = least_absolute(jacobian, residuals, lower, upper)
-        gain = verdict.cost - float(np.abs(residuals + jacobian @ step).sum())
+        step = loss.best_step(jacobian, residuals, lower, upper)
+        gain = verdict.cost - loss.total(residuals + jacobian @ step)
         allowed = COST_TOLERANCE * verdict.cost + verdict.rounding
         if gain > allowed and (problem.curve.smooth or problem.cost(values + step) < verdict.cost - allowed):
             verdict.converged = False

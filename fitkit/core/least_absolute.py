@@ -1,4 +1,4 @@
-"""Least absolute deviations of a linear system, solved exactly."""
+"""The least sum, or the least maximum, of a linear system's absolute residuals, solved exactly."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from fitkit.arrays import Array
 from fitkit.errors import FitError
 
 _MOST_POINTS_AT_ONCE = 2000
+_EXACT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10, "presolve": False}
 
 
 def least_absolute(
@@ -43,6 +44,43 @@ def least_absolute(
         count *= 3
 
 
+def least_maximum(jacobian: Array, residuals: Array, lower: Array, upper: Array) -> Array:
+    """The step within its bounds that minimises max(abs(residuals + jacobian @ step)).
+
+    Few points decide it. So the linear program takes some, and is repeated with any that it left further off.
+    """
+    from scipy.optimize import linprog
+
+    size, count = float(np.abs(residuals).max()), jacobian.shape[1]
+    if size == 0:
+        return np.zeros(count)
+    lengths = np.abs(jacobian).max(axis=0)
+    units = size / np.where(lengths > 1e-290 * max(size, 1.0), lengths, 1.0)
+    jacobian, residuals = jacobian * (units / size), residuals / size
+    bounds = np.column_stack([np.append(lower / units, 0.0), np.append(upper / units, np.inf)])
+    is_taken = np.zeros(len(residuals), dtype=bool)
+    is_taken[:: len(residuals) // _MOST_POINTS_AT_ONCE + 1] = True
+    while True:
+        rows, misses = jacobian[is_taken], residuals[is_taken]
+        sides = np.column_stack([np.vstack([rows, -rows]), np.full(2 * len(rows), -1.0)])
+        result = linprog(
+            np.eye(count + 1)[-1],
+            sides,
+            np.append(-misses, misses),
+            bounds=bounds,
+            method="highs-ds",
+            options=_EXACT,
+        )
+        if result.status != 0:
+            raise FitError("The linear program for the maximum loss could not be solved.")
+        step = result.x[:-1]
+        errors = np.abs(residuals + jacobian @ step)
+        beyond = np.flatnonzero(errors > errors[is_taken].max())
+        if not len(beyond):
+            return np.asarray(np.clip(step * units, lower, upper))
+        is_taken[beyond[np.argsort(-errors[beyond])[:_MOST_POINTS_AT_ONCE]]] = True
+
+
 def _solve_dual(
     jacobian: Array, residuals: Array, pull: Array, lower: Array, upper: Array, rows: Array, needs: Array
 ) -> Array | None:
@@ -59,10 +97,5 @@ def _solve_dual(
     equations = np.hstack([jacobian.T, -identity[:, has_lower], identity[:, has_upper], -rows.T])
     limits = np.tile([0.0, np.inf], (len(costs), 1))
     limits[: len(residuals)] = -1.0, 1.0
-    tolerances = {
-        "primal_feasibility_tolerance": 1e-10,
-        "dual_feasibility_tolerance": 1e-10,
-        "presolve": False,
-    }
-    result = linprog(costs, A_eq=equations, b_eq=-pull, bounds=limits, method="highs-ds", options=tolerances)
+    result = linprog(costs, A_eq=equations, b_eq=-pull, bounds=limits, method="highs-ds", options=_EXACT)
     return np.asarray(result.eqlin.marginals) if result.status == 0 else None

@@ -8,8 +8,9 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.least_absolute import least_absolute, least_maximum
 
-LossName = Literal["squared", "absolute", "huber", "cauchy"]
+LossName = Literal["squared", "absolute", "huber", "cauchy", "maximum"]
 
 _NORMAL = NormalDist()
 
@@ -31,6 +32,9 @@ class Loss:
     residual: ClassVar[str] = "r"
     """The changed residual, as a formula in the plain one, `r`, and the threshold, `c`."""
     is_robust: ClassVar[bool] = False
+    """True of all but least squares, whose likelihood and errors they lack."""
+    is_worst_case: ClassVar[bool] = False
+    """True if only the largest residual counts, so that the cost is no sum over the points."""
     is_smooth: ClassVar[bool] = True
     """False if the cost has a corner wherever a residual is 0, so that it needs a linear program."""
     is_convex: ClassVar[bool] = True
@@ -58,6 +62,14 @@ class Loss:
     def cost_unit(self, residuals: Array, variance: float) -> float:
         """The rise in cost at one standard error."""
         return variance
+
+    def total(self, residuals: Array) -> float:
+        """The cost of these plain residuals, for a loss that is not smooth."""
+        raise NotImplementedError
+
+    def best_step(self, jacobian: Array, residuals: Array, lower: Array, upper: Array) -> Array:
+        """The step within bounds with the least `total` of residuals + jacobian @ step."""
+        raise NotImplementedError
 
 
 class Huber(Loss):
@@ -125,6 +137,29 @@ class Absolute(Loss):
     def cost_unit(self, residuals: Array, variance: float) -> float:
         return sqrt(variance) / 2
 
+    def total(self, residuals: Array) -> float:
+        return float(np.abs(residuals).sum())
 
-LOSSES = {loss.name: loss for loss in (Loss, Absolute, Huber, Cauchy)}
+    def best_step(self, jacobian: Array, residuals: Array, lower: Array, upper: Array) -> Array:
+        return least_absolute(jacobian, residuals, lower, upper)
+
+
+class Maximum(Loss):
+    """Its estimates rest on a few extreme points, and have no standard errors."""
+
+    name, residual = "maximum", Absolute.residual
+    is_robust, is_worst_case, is_smooth = True, True, False
+    efficiency = nan
+
+    def variance(self, residuals: Array, dof: float) -> float:
+        return nan
+
+    def total(self, residuals: Array) -> float:
+        return float(np.abs(residuals).max())
+
+    def best_step(self, jacobian: Array, residuals: Array, lower: Array, upper: Array) -> Array:
+        return least_maximum(jacobian, residuals, lower, upper)
+
+
+LOSSES = {loss.name: loss for loss in (Loss, Absolute, Huber, Cauchy, Maximum)}
 SQUARED = Loss()

@@ -117,7 +117,9 @@ class ModelOptions(BaseOptions):
         {},
         description="For each parameter a start, or what is known of it. In a name, * is wild.",
     )
-    loss: LossName = Field("squared", description="How a residual counts; all but squared resist outliers.")
+    loss: LossName = Field(
+        "squared", description="How a residual counts; absolute, huber and cauchy resist outliers."
+    )
     noise: NoiseName = Field("auto", description="How the points scatter around the curve.")
     derived: dict[str, str] = Field(
         {}, description="Formulas in the parameters, reported with propagated errors."

@@ -216,6 +216,12 @@ class Objective(NamedTuple):
                 slopes = None if slopes is None else self.whitening.whiten(data, slopes)
             if not self.loss.is_robust:
                 return residuals, slopes
+            if self.loss.is_worst_case:
+                counts = np.arange(len(residuals)) == np.abs(residuals).argmax()
+                residuals, slopes = (
+                    np.where(counts, residuals, 0.0),
+                    None if slopes is None else slopes * counts,
+                )
             known = {"r": residuals, _THRESHOLD: self.loss.threshold}
             return _transform(_loss_transform(self.loss.residual), known, slopes)
 

@@ -31,6 +31,11 @@ def problems_of(model: Model, curves: Sequence[Curve], data: Data) -> list[Probl
     problems = [problem_of(model, curve, data, objective) for curve in curves]
     if len(problems) > 1 and (asked := problems[-1].objective.extension):
         raise FitError(f"With {asked}, {model.name} cannot choose its size from the data. Give it.")
+    if objective.loss.is_worst_case:
+        if len(problems) > 1:
+            raise FitError(f"With loss: {objective.loss.name}, {model.name} cannot choose its size. Give it.")
+        if not objective.noise.is_additive or objective.whitening.parameter_count:
+            raise FitError(f"loss: {objective.loss.name} cannot go with noise: {objective.noise.name}.")
     return problems
 
 
@@ -86,7 +91,7 @@ def _with_priors(model: Model, problem: Problem) -> Problem:
     problem, objective, names = _general(model, problem, "a prior"), problem.objective, problem.curve.names
     is_known = objective.scale_is_known(problem.data)
     if not objective.loss.is_smooth:
-        raise FitError("A prior cannot go with the absolute loss. Use loss: huber.")
+        raise FitError(f"A prior cannot go with the {objective.loss.name} loss. Use loss: huber.")
     if not is_known and problem.data.n <= len(problem.free):
         raise FitError("A prior is weighed against the scatter, which needs more points. Or give sigma.")
     given = params_by_name(model.options.params, names).items()

@@ -53,6 +53,19 @@ class Block(NamedTuple):
     places: Indices
 
 
+class Window(NamedTuple):
+    """A stretch of a long series as a fit of its own, which tells as much of its middle as the whole does."""
+
+    problem: "Problem"
+    values: Array
+    names: Mapping[str, str]
+    """The quantities that it answers for, each with its name in the whole. Absent ones are passed over."""
+    positions: Sequence[int]
+    """Those of its curve's `positions` that bear on them."""
+    until: float
+    """It answers for the curve from the last window's `until` up to this x."""
+
+
 class Problem:
     """What a solver is given: `design()` if it is linear, `residuals(values)` and `cost(values)`.
 
@@ -279,7 +292,7 @@ class Problem:
 
     def program(self, wanted: Indices | None = None) -> Indices | None:
         """The program that `fitkit.kernels` runs for the Jacobian and residuals, if there is one."""
-        if self.objective.links_points:
+        if self.objective.links_points or self.objective.loss.is_worst_case:
             return None
         if wanted is not None and self.objective.measurement:
             return self.objective.measurement.program(self, wanted)
@@ -330,6 +343,10 @@ class Problem:
             found.append(Block(Problem(curve, data, own, self.objective), places))
             found[-1].problem.seed = self.seed
         return found
+
+    def windows(self, values: Array) -> Sequence[Window]:
+        """In ascending order, if profiles of the curve's `positions` may be taken a stretch at a time."""
+        return ()
 
     def with_layout(self, layout: Layout) -> Self:
         new = self.replace()

@@ -21,6 +21,7 @@ class Solver(Extension):
     handles_bounds: ClassVar[bool] = False
     handles_absolute_loss: ClassVar[bool] = False
     """That loss has a kink wherever a residual is 0, which defeats derivatives."""
+    handles_maximum_loss: ClassVar[bool] = False
     is_local: ClassVar[bool] = True
     """Whether it walks from `problem.start`, which the engine then checks first."""
     batches_in_parallel: ClassVar[bool] = False
@@ -44,8 +45,10 @@ class Solver(Extension):
             return f"{self.name} needs the squared loss, no link, and noise that does not follow the curve"
         if problem.layout.bounded and not self.handles_bounds:
             return f"{self.name} cannot keep to bounds"
-        if not problem.objective.loss.is_smooth and not (self.handles_absolute_loss or self.needs == "cost"):
-            return f"{self.name} cannot minimise the absolute loss"
+        loss = problem.objective.loss
+        handles = self.handles_maximum_loss if loss.is_worst_case else self.handles_absolute_loss
+        if not loss.is_smooth and not (handles or self.needs == "cost"):
+            return f"{self.name} cannot minimise the {loss.name} loss"
         return None
 
     def solve(self, problem: Problem) -> Solution:

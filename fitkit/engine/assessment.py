@@ -40,6 +40,8 @@ def assess(fit: "Fit", options: InferenceOptions, seed: int = 0, ranked: bool = 
             record["diagnostics"] = [finding._asdict() for finding in flatness(fit.estimate, unfinished=True)]
         return record
     estimate, limits = fit.estimate, None
+    if estimate.objective.loss.is_worst_case:  # it approximates, and says nothing of noise
+        return record
     if estimate.curve.names and estimate.curve.hidden_parameters <= 0:
         record["t_values"] = dict(fit.t_values)
         if 1 < len(estimate.values) <= _MOST_CORRELATED:

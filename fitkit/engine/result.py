@@ -176,7 +176,9 @@ class Fit:
         if objective.measurement and objective.measurement.imputes:
             details["censored"] = int(np.count_nonzero(estimate.data.extra("censored")))
             details |= {} if estimate.scale_is_known else {"scale": estimate.variance**0.5}
-        if objective.loss.is_robust:
+        if objective.loss.is_worst_case:
+            details["max_error"] = self.cost
+        elif objective.loss.is_robust:
             weights = estimate.robust_weights
             low = weights < _DOWNWEIGHTED
             details["downweighted"] = estimate.data.row_numbers[low]
@@ -424,6 +426,8 @@ class Fit:
         from fitkit.inference.diagnostics import diagnose
 
         estimate = self.estimate
+        if estimate.objective.loss.is_worst_case:  # it approximates, and says nothing of noise
+            return []
         limits = self.uncertainty.limits(0.95) if estimate.curve.hidden_parameters <= 0 else None
         if x is not None and asks_for_every_response(estimate.data, x):
             rows = predictors_like(without_response(estimate.data), x)

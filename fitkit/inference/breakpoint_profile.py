@@ -168,14 +168,14 @@ class _PositionProfile(Profile):
 class Sweep:
     """The interval of each breakpoint, and fits with it held along that interval."""
 
-    def __init__(self, estimate: Estimate, refit: Refit, level: float) -> None:
+    def __init__(self, estimate: Estimate, refit: Refit, level: float, only: Sequence[int] = ()) -> None:
         self.estimate = estimate
         grid = _grid(estimate.data.x[estimate.curve.along])
         self.limits: dict[int, tuple[float, float]] = {}
         self.slices: list[tuple[Estimate, float, float, float]] = []
         """Each with the breakpoint's t, the share of that which it used up, and the widening."""
         self._profiles: list[tuple[_PositionProfile, float]] = []
-        for index in free_positions(estimate):
+        for index in only or free_positions(estimate):
             t = float(estimate.reach(level, estimate.parameter_slopes[[index]])[0])
             widening = _widening(estimate, index, level, grid)
             profile = _PositionProfile(estimate, refit, index, widening * t**2 * estimate.cost_unit, grid)

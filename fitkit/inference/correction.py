@@ -29,6 +29,8 @@ _EXCESSIVE = 1.25
 """The variance, against that of a given sigma, from which the result mentions it."""
 _MOST_WORK = 3e8
 """Points times parameters squared, beyond which each of the tests' many factorisations takes too long."""
+_MOST_PARAMETERS = 100
+"""With more, even the sandwich takes too long beyond that."""
 _EXACT = 1e4
 """Residuals whose cost is within this factor of rounding error say nothing of the noise."""
 
@@ -103,6 +105,8 @@ def residual_rows(estimate: "Estimate", beside: Array | None = None) -> tuple[Da
     objective, data, root = estimate.objective, estimate.data, estimate.information.root
     least = _EXACT * estimate.verdict.rounding
     if not root.any() or not estimate.verdict.cost > least:
+        return None
+    if len(root) > _MOST_PARAMETERS and data.n * len(root) ** 2 > _MOST_WORK:
         return None
     rows = estimate.standardized[None]
     if beside is not None or not has_many_points(data.n, len(root)):

@@ -344,6 +344,10 @@ class Estimate:
             deviation = sqrt(self.variance)
             root = verdict.root if self._to_parameters is None else self._to_parameters @ verdict.root
             return [deviation * hypot(*row) for row in root.tolist()]
+        if is_simple and self.problem.layout.all_free and self.reports_values and len(self.values) > 100:
+            squares = np.einsum("ij,ij->i", verdict.root, verdict.root)
+            if ((squares > 1e-280) & (squares < inf)).all():
+                return list((np.sqrt(squares) * sqrt(self.variance)).tolist())
         return list(np.hypot.reduce(np.abs(self.parameter_spread), axis=1).tolist())
 
     @lazy

@@ -1,6 +1,6 @@
 """A fit's intervals and bands: which method serves, and the refits that have been made for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from math import isfinite, nan
 from numbers import Integral, Real
@@ -11,7 +11,7 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.core.joint import MOST_WALKED_WHOLE, JointProblem
 from fitkit.core.noise import Limits
-from fitkit.core.problem import Solution
+from fitkit.core.problem import Solution, Window
 from fitkit.errors import FitError, suggest
 from fitkit.inference import bands, bootstrap, intervals, significance
 from fitkit.inference.breakpoint_profile import Sweep, free_positions
@@ -26,6 +26,8 @@ _Kept = TypeVar("_Kept")
 
 
 def require_parameters(estimate: Estimate, wanted: str) -> None:
+    if (loss := estimate.objective.loss).is_worst_case:
+        raise FitError(f"A fit by loss: {loss.name} rests on a few extreme points, so it has no {wanted}.")
     if estimate.curve.hidden_parameters > 0:
         advice = "use its bands" if estimate.curve.posterior else "rank it by cross-validation (rank_by: cv)"
         raise FitError(
@@ -42,8 +44,9 @@ def _check_choice(name: str, given: Any, choices: Any) -> None:
 class Uncertainty:
     """What is computed is kept, and depends only on the fit and the arguments."""
 
-    def __init__(self, estimate: Estimate, refit: Refit, seed: int) -> None:
-        self.estimate, self.refit, self.seed = estimate, refit, seed
+    def __init__(self, estimate: Estimate, refit: Refit, seed: int, swept: Sequence[int] = ()) -> None:
+        """`swept` are the positions to profile, if not all."""
+        self.estimate, self.refit, self.seed, self.swept = estimate, refit, seed, swept
         self._kept: dict[tuple[Any, ...], Any] = {}
 
     def _once(self, key: tuple[Any, ...], compute: Callable[[], _Kept]) -> _Kept:
@@ -166,7 +169,7 @@ class Uncertainty:
         )
 
     def _sweep(self, level: float) -> Sweep:
-        return self._once(("sweep", level), lambda: Sweep(self.estimate, self.refit, level))
+        return self._once(("sweep", level), lambda: Sweep(self.estimate, self.refit, level, self.swept))
 
     def _resampled(self, resamples: int, seed: int | None) -> Array:
         if not isinstance(resamples, Integral) or not FEWEST_RESAMPLES <= int(resamples) <= MOST_RESAMPLES:
@@ -295,8 +298,75 @@ class ManyBlocksUncertainty(Uncertainty):
         return self.joint.resampled(self.refit, resamples, seed)
 
 
+class WindowedUncertainty(Uncertainty):
+    """Of a fit with many breakpoints, profiled a stretch at a time, each with the noise that it shows."""
+
+    @cached_property
+    def parts(self) -> list[tuple[Window, Uncertainty]]:
+        found = []
+        for window in self.estimate.problem.windows(self.estimate.values):
+            problem, solution = window.problem, Solution(window.values)
+            estimate = Estimate(problem, solution, problem.check(solution), problem.curve.derived)
+            found.append((window, Uncertainty(estimate, self.refit, self.seed, window.positions)))
+        return found
+
+    def _is_by_window(self, level: float, method: Method) -> bool:
+        return self.method_for(level, method) == "profile" and bool(self.parts)
+
+    def limits(
+        self, level: float, method: Method = "auto", resamples: int = 1000, seed: int | None = None
+    ) -> Array:
+        if not self._is_by_window(level, method):
+            return super().limits(level, method, resamples, seed)
+        whole = self.estimate
+        limits, rows = (
+            super().limits(level, "wald"),
+            {name: at for at, name in enumerate(whole.quantity_names)},
+        )
+        for window, part in self.parts:
+            for name, ends in zip(part.estimate.quantity_names, part.limits(level, "profile")):
+                if (row := rows.get(window.names.get(name, ""))) is not None:
+                    limits[row] = min(ends[0], whole.quantities[row]), max(ends[1], whole.quantities[row])
+        return limits
+
+    def p_values(
+        self, level: float = 0.95, method: Method = "auto", resamples: int = 1000
+    ) -> dict[str, float]:
+        if not self._is_by_window(level, method):
+            return super().p_values(level, method, resamples)
+        found = super().p_values(level, "wald")
+        for window, part in self.parts:
+            own = part.p_values(level, "profile").items()
+            found |= {window.names[name]: p for name, p in own if window.names.get(name) in found}
+        return found
+
+    def band(
+        self,
+        x: Array,
+        level: float = 0.95,
+        kind: BandKind = "confidence",
+        method: Method = "auto",
+        relative_variance: Array | None = None,
+        resamples: int = 1000,
+        seed: int | None = None,
+    ) -> Limits:
+        if not self._is_by_window(level, method):
+            return super().band(x, level, kind, method, relative_variance, resamples, seed)
+        _check_choice("kind", kind, BandKind)
+        edges = [window.until for window, _ in self.parts[:-1]]
+        owners, limits = np.searchsorted(edges, x[self.estimate.curve.along]), np.empty((2, x.shape[1]))
+        for owner in np.unique(owners).tolist():
+            own = owners == owner
+            variance = None if relative_variance is None else relative_variance[own]
+            limits[:, own] = self.parts[owner][1].band(x[:, own], level, kind, "profile", variance)
+        fitted = self.estimate.predict(x)
+        return np.minimum(limits[0], fitted), np.maximum(limits[1], fitted)
+
+
 def uncertainty_of(estimate: Estimate, refit: Refit, seed: int) -> Uncertainty:
     if isinstance(estimate, BlockEstimate):
         return BlockUncertainty(estimate, refit, seed)
+    if estimate.curve.positions and not estimate.problem.has_blocks:
+        return WindowedUncertainty(estimate, refit, seed)
     has_many = estimate.problem.has_blocks and len(estimate.problem.free) > MOST_WALKED_WHOLE
     return (ManyBlocksUncertainty if has_many else Uncertainty)(estimate, refit, seed)

@@ -28,6 +28,8 @@ MOST_LEVELS = 14
 """More curves than this cannot be told apart."""
 _FLATTENED, _MOST_RESPONSES = 0.1, 8
 _MOST_NAMED_PARTS = 6  # one colour each
+_MOST_RULED = 20
+"""More breakpoints are marked along the axis, as lines would hide the data."""
 _BAND_POINTS = 160
 _JUMP = 30  # times the steps on either side
 
@@ -204,7 +206,7 @@ def _extent(y: Array) -> float:
 
 
 def downweighted(fit: Fit) -> Mask | None:
-    if not fit.estimate.objective.loss.is_robust:
+    if "downweighted" not in fit.details:
         return None
     return np.isin(fit.estimate.data.row_numbers, fit.details["downweighted"])
 
@@ -284,7 +286,7 @@ def draw_curve(
     drawn = [_draw_one_curve(axes, one, bands, level, small) for one in view.by_level()]
     key = [own[0] for own, _ in drawn] + drawn[0][0][1:]
     if marks := mark_breakpoints(axes, view):
-        key.append((marks[0], "breakpoint" + "s" * (len(marks) > 1)))
+        key.append((marks[0], "breakpoint" + "s" * (len(view.breakpoints) > 1)))
     return key, [height for _, heights in drawn for height in heights]
 
 
@@ -343,7 +345,16 @@ def draw_components(axes: Axes, view: Slice) -> tuple[Key, list[Array]]:
 
 def mark_breakpoints(axes: Axes, view: Slice) -> list[Line2D]:
     look: Any = {"color": VERMILION, "linestyle": ":", "linewidth": 1.1, "zorder": 2.5, "gid": "breakpoint"}
-    return [axes.axvline(place, **look) for place in view.scale.place(view.breakpoints)]
+    places = view.scale.place(view.breakpoints)
+    if len(places) <= _MOST_RULED:
+        return [axes.axvline(place, **look) for place in places]
+    look |= {
+        "linestyle": "none",
+        "marker": "|",
+        "markeredgewidth": 0.5,
+        "transform": axes.get_xaxis_transform(),
+    }
+    return axes.plot(places, np.full(len(places), 0.015), **look)
 
 
 def limit_y(axes: Axes, view: Slice, heights: Sequence[Array]) -> None:

@@ -28,13 +28,13 @@ from fitkit.core.joint_curve import data_of_part
 from fitkit.core.jumps import Jumps
 from fitkit.core.least_absolute import least_absolute
 from fitkit.core.link import IDENTITY, LINKS, LOG, LOGIT, Link
-from fitkit.core.loss import Huber, robust_scale
+from fitkit.core.loss import LOSSES, Huber, robust_scale
 from fitkit.core.model import LinkOptions, Model, ModelOptions, Parameter
 from fitkit.core.noise import Noise, Normal, SerialNormal
 from fitkit.core.objective import Objective
 from fitkit.core.parameters import Layout, constrained_names, params_by_name
 from fitkit.core.pointwise import is_pointwise
-from fitkit.core.problem import Problem, Solution
+from fitkit.core.problem import Problem, Solution, Window
 from fitkit.core.scoring import StackedScoring
 from fitkit.core.solver import Solver
 from fitkit.core.ties import tied
@@ -45,6 +45,7 @@ from fitkit.hookspecs import API_VERSION, hookimpl
 from fitkit.options import Options
 from fitkit.selection.criteria import candidate_charge, misfit
 from fitkit.selection.rival_noises import WeighedNoises, is_series, leaves_a_curve, weigh_noises
+from fitkit.selection.rounding import last_digit
 
 __all__ = [
     "API_VERSION",
@@ -53,6 +54,7 @@ __all__ = [
     "LINKS",
     "LOG",
     "LOGIT",
+    "LOSSES",
     "PLAINLY_FULL_RANK",
     "RANK_TOLERANCE",
     "Array",
@@ -90,6 +92,7 @@ __all__ = [
     "StackedScoring",
     "Verdict",
     "WeighedNoises",
+    "Window",
     "allowance",
     "candidate_charge",
     "cholesky_of",
@@ -103,6 +106,7 @@ __all__ = [
     "is_series",
     "judge",
     "judge_factor",
+    "last_digit",
     "least_absolute",
     "leaves_a_curve",
     "leaves_only_noise",

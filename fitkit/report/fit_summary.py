@@ -22,6 +22,8 @@ _FAULTS = {
     "overdispersion": "{} times the variance that was expected",
 }
 _MOST_LINES = 70
+_MOST_ROWS, _ROWS_OF_A_KIND = 120, 5
+"""A longer table of parameters keeps the first few of each numbered kind, such as slope1, slope2, ..."""
 
 
 def fit_document(fit: Fit) -> list[Part]:
@@ -135,7 +137,13 @@ def _parameters(record: Record) -> Table:
         intervals = {**record["details"].get("limits", {}), **intervals}
     truth = record.get("truth") or {}
     p_values, rows = record.get("p_values") or {}, []
-    for name, (value, error) in estimates(record).items():
+    found = estimates(record)
+    for name, (value, error) in found.items():
+        kind = name.rstrip("0123456789")
+        number = int(name[len(kind) :] or 0) if len(found) > _MOST_ROWS else 0
+        if number > _ROWS_OF_A_KIND and f"{kind}{number - 1}" in found and f"{kind}{number + 1}" in found:
+            rows += [Row(["...", *[""] * 6])] * (number == _ROWS_OF_A_KIND + 1)
+            continue
         shown, spread = measured(value, error)
         is_fixed = name in record["fixed"]
         interval = span(ends[0], ends[1], error) if (ends := intervals.get(name)) and not is_fixed else ""
@@ -157,7 +165,7 @@ def _dated_breakpoints(record: Record) -> Table:
     details, intervals, rows = record["details"], record.get("intervals") or {}, []
     names = {value: name for name, value in record["params"].items()}
     axis = _time_axis(record)
-    for value, date in zip(details.get("breakpoints", ()), details.get("breakpoint_dates", ())):
+    for value, date in zip(details.get("breakpoints", ())[:_MOST_ROWS], details.get("breakpoint_dates", ())):
         name, between = names.get(value, ""), ""
         if axis and (error := record["stderr"].get(name)):
             date = _date(axis, value, error)

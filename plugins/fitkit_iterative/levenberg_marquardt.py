@@ -46,7 +46,7 @@ class LevenbergMarquardt(Solver):
     Options = LevenbergMarquardtOptions
     options: LevenbergMarquardtOptions
     handles_bounds = True
-    handles_absolute_loss = batches_in_parallel = True
+    handles_absolute_loss = handles_maximum_loss = batches_in_parallel = True
     default_for = ("refit", "reweighted")
 
     def solve(self, problem: Problem) -> Solution:
@@ -159,6 +159,10 @@ class LevenbergMarquardt(Solver):
         """Huber's loss with an ever smaller scale leads near the minimum, at a fraction of the cost."""
         values = problem.start
         squared = problem.replace(objective=problem.objective.squared)
+        if problem.objective.loss.is_worst_case:  # least squares is nearer to that
+            found = self._descend(squared, values.copy())
+            problem.evaluations += squared.evaluations
+            return min(found, values, key=problem.cost)
         for shrink in (1.0, 0.3, 0.03):
             scale = shrink * float(np.median(np.abs(squared.residuals(values))))
             if not 0 < scale < np.inf:

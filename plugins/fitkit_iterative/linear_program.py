@@ -1,21 +1,21 @@
-"""The absolute loss, by linear programs."""
+"""The absolute and the maximum loss, by linear programs."""
 
 import numpy as np
 
-from fitkit.plugin import Array, Problem, Solution, Solver, least_absolute, pseudo_inverse, upper_triangle
+from fitkit.plugin import Array, Problem, Solution, Solver, pseudo_inverse, upper_triangle
 
 
 class LinearProgram(Solver):
-    """Least absolute deviations: exact for a linear model, and by a series of linear programs for others."""
+    """The absolute or maximum loss: exact for a linear model, by a series of linear programs for others."""
 
     name = "linear_program"
     handles_bounds = True
-    handles_absolute_loss = True
+    handles_absolute_loss = handles_maximum_loss = True
     default_for = ("absolute",)
 
     def refusal(self, problem: Problem) -> str | None:
         if problem.objective.loss.is_smooth:
-            return "linear_program minimises only the absolute loss"
+            return "linear_program minimises only the absolute loss and the maximum loss"
         return super().refusal(problem)
 
     def solve(self, problem: Problem) -> Solution:
@@ -25,7 +25,7 @@ class LinearProgram(Solver):
 def descend_absolute(problem: Problem, values: Array) -> Solution:
     """Solve the linearised problem within a box that shrinks where the curve bends."""
     squared = problem.replace(objective=problem.objective.squared)
-    cost = problem.cost(values)
+    cost, loss = problem.cost(values), problem.objective.loss
     reach = np.inf if squared.is_linear else 1.0  # in units of a typical residual
     for _ in range(300):
         problem.record(values, cost)
@@ -33,12 +33,14 @@ def descend_absolute(problem: Problem, values: Array) -> Solution:
         if not (np.isfinite(jacobian).all() and 0 < cost < np.inf):
             break
         spreads = np.linalg.norm(pseudo_inverse(upper_triangle(jacobian)), axis=1)
-        unit = np.where(spreads > 0, spreads * cost / np.sqrt(len(residuals)), np.finfo(float).tiny)
+        unit = np.where(
+            spreads > 0, spreads * np.abs(residuals).sum() / np.sqrt(len(residuals)), np.finfo(float).tiny
+        )
         lower, upper = problem.lower - values, problem.upper - values
-        step = least_absolute(
+        step = loss.best_step(
             jacobian, residuals, np.maximum(lower, -reach * unit), np.minimum(upper, reach * unit)
         )
-        predicted = cost - float(np.abs(residuals + jacobian @ step).sum())
+        predicted = cost - loss.total(residuals + jacobian @ step)
         if predicted <= 1e-13 * cost:
             break
         trial = np.clip(values + step, problem.lower, problem.upper)

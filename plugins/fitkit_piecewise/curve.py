@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from fitkit.formula import Formula, Node, Op, apply, by_pieces, combination, parse, table
-from fitkit.plugin import Array, Coding, Curve, Data, FitError, Indices, params_by_name, suggest
+from fitkit.plugin import Array, Coding, Data, FitError, Indices, params_by_name, suggest
 from fitkit_piecewise import describe
-from fitkit_piecewise.options import DEFAULT_MAX_SEGMENTS, PiecewiseOptions
+from fitkit_piecewise.options import MOST_CONSTRAINED, MOST_SEGMENTS, PiecewiseOptions
+from fitkit_piecewise.segmented import Segmented
 
 _MOST_WRITTEN_OUT = 5
 """More segments are exported as a lookup table."""
-_NUMBERED = re.compile(r"(slope|break|jump|intercept|percent_change)([1-9]\d{0,2})")
+_NUMBERED = re.compile(r"(slope|break|jump|intercept|percent_change)([1-9]\d{0,3})")
 
 
 def segments_needed(name: str) -> int:
@@ -63,22 +64,11 @@ def _percent_changes(segments: int, first: float, last: float) -> dict[str, Form
     return {name: parse(f"100*(exp({text}) - 1)") for name, text in texts.items()}
 
 
-def filled_evenly(first: float, breaks: Array, last: float) -> Array:
-    """All the knots, with the breakpoints that are NaN spaced evenly between the others."""
-    knots: Array = np.concatenate([[first], breaks, [last]])
-    known = np.flatnonzero(~np.isnan(knots))
-    knots = np.interp(np.arange(len(knots)), known, knots[known])
-    knots[1:-1].sort()
-    return knots
-
-
-class BrokenLine(Curve):
+class BrokenLine(Segmented):
     """The values are the first segment's height at `origin`, then slopes, breakpoints, jumps and the
-    coefficients of further predictors. A point on a breakpoint belongs to the segment that ends there.
+    coefficients of further predictors.
     """
 
-    smooth = False
-    pointwise = True
     log_range: tuple[float, float] | None = None
     """The first and last x, if the line is drawn on a log scale, where each slope is a percent change."""
 
@@ -90,12 +80,8 @@ class BrokenLine(Curve):
         origin: float,
         given: tuple[float, ...],
     ) -> None:
-        self.options, self.segments, self.origin = options, segments, origin
-        self.given, self.min_points = given, options.min_points
-        self.is_chosen = options.segments == "auto" and options.breakpoints is None
-        self.candidate, self.is_ordered = {"segments": segments}, segments > 1
+        super().__init__(options, segments, origin, given)
         self.fewest = fewest_segments(options, data.names)
-        self.continuous = options.continuous
         self.along = data.names.index(segmented_predictor(options, data))
         self._coding = Coding(data) if data.levels else None
         predictors = self._coding.names if self._coding else data.names
@@ -113,6 +99,8 @@ class BrokenLine(Curve):
 
     @property
     def derived(self) -> Mapping[str, Formula]:  # type: ignore[override]
+        if self.segments > MOST_CONSTRAINED:  # their formulas would grow as the square of the count
+            return {}
         changes = _percent_changes(self.segments, *self.log_range) if self.log_range else {}
         return _later_intercepts(self.segments, self.continuous) | changes
 
@@ -131,18 +119,8 @@ class BrokenLine(Curve):
             return False
         is_possible = not (self.continuous and name.startswith("jump"))
         is_possible &= self.log_range is not None or not name.startswith("percent_change")
-        most = self.options.max_segments or DEFAULT_MAX_SEGMENTS
+        most = self.options.max_segments or MOST_SEGMENTS
         return is_possible and self.segments < segments_needed(name) <= most
-
-    @property
-    def warning_if_largest(self) -> str:  # type: ignore[override]
-        limited = self.segments == (self.options.max_segments or DEFAULT_MAX_SEGMENTS)
-        remedy = (
-            "Raise max_segments, or try a smooth model" if limited else "The data are too few to judge more"
-        )
-        return (
-            f"The best count, {self.segments}, is the largest tried: more segments may fit better. {remedy}."
-        )
 
     @property
     def hidden_parameters(self) -> float:
@@ -159,10 +137,8 @@ class BrokenLine(Curve):
         return fitted + values[self.coefficients] @ self.further(x) if self.others else fitted
 
     def closed_forms(self, x: Sequence[Node], values: Array) -> Iterable[Node]:
-        along, breaks, slopes = x[self.along], np.sort(values[self.breaks]), values[self.slopes]
-        starts = np.append(self.origin, breaks)
-        rises = slopes[:-1] * np.diff(starts) + (0.0 if self.continuous else values[self.jumps])
-        heights = np.cumsum([values[0], *rises])
+        starts, (heights, slopes) = self.polynomials(values)
+        along, breaks = x[self.along], starts[1:]
         lines = [
             combination([height, slope], [1.0, along - start])
             for height, slope, start in zip(heights, slopes, starts)
@@ -208,21 +184,25 @@ class BrokenLine(Curve):
         order[self.breaks] = self.breaks.start + np.argsort(values[self.breaks], kind="stable")
         return order
 
-    def linear_in(self, wanted: Indices) -> bool:
-        return not ((wanted >= self.breaks.start) & (wanted < self.breaks.stop)).any()
+    def polynomials(self, values: Array) -> tuple[Array, Array]:
+        starts, slopes = np.append(self.origin, np.sort(values[self.breaks])), values[self.slopes]
+        rises = slopes[:-1] * np.diff(starts) + (0.0 if self.continuous else values[self.jumps])
+        return starts, np.array([np.cumsum([values[0], *rises]), slopes])
 
-    def start(self, data: Data, given: Array | None = None) -> Array:
-        """The least-squares line for evenly spaced breakpoints, around any that are `given` (not NaN)."""
-        along, values = data.x[self.along], np.zeros(len(self.names))
-        given = np.full(self.segments - 1, np.nan) if given is None else given
-        values[self.breaks] = filled_evenly(along.min(), given, along.max())[1:-1]
-        linear = np.delete(np.arange(len(values)), self.breaks)
-        root = np.ones(data.n) if data.root_weights is None else data.root_weights
-        design = self.jacobian(data.x, values, linear) * root
-        lengths = np.linalg.norm(design, axis=1)
-        lengths[lengths == 0] = 1.0
-        values[linear] = np.linalg.lstsq(design.T / lengths, data.y * root)[0] / lengths
-        return values
+    def values_from(self, starts: Array, coefficients: Array) -> Array:
+        levels, slopes = coefficients
+        jumps = np.empty(0) if self.continuous else np.diff(levels) - slopes[:-1] * np.diff(starts)
+        return np.concatenate([levels[:1], slopes, starts[1:], jumps])
+
+    def changes(self, values: Array, local: Array) -> Array:
+        count = self.segments
+        rows = [local[:1], local[count:]]
+        if not self.continuous:
+            starts, (_, slopes) = self.polynomials(values)
+            widening = np.diff(local[2 * count :], axis=0, prepend=0.0) * slopes[:-1, None]
+            tilting = local[count : 2 * count - 1] * np.diff(starts)[:, None]
+            rows.append(np.diff(local[:count], axis=0) - tilting - widening)
+        return np.concatenate(rows)
 
     def report(self, values: Array, remainder: Array | None = None) -> tuple[Array, Array | None]:
         order = self._order(values)
@@ -245,7 +225,7 @@ class BrokenLine(Curve):
         return linear @ self.terms(x, np.sort(values[self.breaks]), segment)
 
     def equation(self, values: Array, data: Data) -> str:
-        return describe.equation(self, values, data)
+        return describe.equation(self, describe.line_equations(self, values, data), data)
 
     def details(self, values: Array, data: Data, stderr: Mapping[str, float]) -> Mapping[str, Any]:
         return describe.details(self, values, data, stderr)
@@ -255,4 +235,4 @@ class BrokenLine(Curve):
 
     def save(self) -> dict[str, Any]:
         widened = {} if self.min_points == self.options.min_points else {"min_points": self.min_points}
-        return {"segments": self.segments, "origin": self.origin} | widened
+        return super().save() | widened

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fitkit.plugin import Array, Data, Indices, counted, listing
+from fitkit_piecewise.segmented import Segmented, horner
 
 if TYPE_CHECKING:
     from fitkit_piecewise.curve import BrokenLine
 
 
-def _knots(curve: "BrokenLine", values: Array, data: Data) -> Array:
+def _knots(curve: Segmented, values: Array, data: Data) -> Array:
     along, breaks = data.x[curve.along], np.sort(values[curve.breaks])
     return np.concatenate([[breaks.min(initial=along.min())], breaks, [breaks.max(initial=along.max())]])
 
@@ -27,7 +29,7 @@ def straight_breaks(curve: "BrokenLine", values: Array, data: Data) -> Indices:
     return _straight(values[curve.slopes], _knots(curve, values, data))
 
 
-def _time_axis(curve: "BrokenLine", data: Data) -> Any:
+def _time_axis(curve: Segmented, data: Data) -> Any:
     return (data.dates or {}).get(data.names[curve.along])
 
 
@@ -37,7 +39,7 @@ def _digits(knots: Array) -> int:
     return min(15, 6 + int(math.log10(max(1.0, np.abs(knots).max() / extent)))) if extent > 0 else 6
 
 
-def _places(curve: "BrokenLine", knots: Array, data: Data) -> list[str]:
+def _places(curve: Segmented, knots: Array, data: Data) -> list[str]:
     axis, digits = _time_axis(curve, data), _digits(knots)
     return [f"{knot:.{digits}g}" if axis is None else _date(axis, knot) for knot in knots]
 
@@ -56,50 +58,82 @@ def _intercepts(curve: "BrokenLine", values: Array) -> Array:
     return curve.heights(values, np.zeros(curve.segments), np.arange(curve.segments))
 
 
-def _segment_equations(curve: "BrokenLine", values: Array, data: Data) -> list[str]:
+def _with_ranges(curve: Segmented, formulas: list[str], knots: Array, data: Data) -> list[str]:
+    name, places = data.names[curve.along], _places(curve, knots, data)
+    ranges = [f"{low} < {name} <= {high}" for low, high in pairwise(places)]
+    ranges[0], ranges[-1] = f"{name} <= {places[1]}", f"{name} > {places[-2]}"
+    return [
+        f"{data.y_name} = {formula}" + f"  for {where}" * (curve.segments > 1)
+        for formula, where in zip(formulas, ranges)
+    ]
+
+
+def line_equations(curve: "BrokenLine", values: Array, data: Data) -> list[str]:
     name, knots = data.names[curve.along], _knots(curve, values, data)
-    places, digits = _places(curve, knots, data), _digits(knots)
-    others = zip(values[curve.coefficients], curve.names[curve.coefficients])
+    others, digits = zip(values[curve.coefficients], curve.names[curve.coefficients]), _digits(knots)
     rest = "".join(_signed(coefficient, other, 6) for coefficient, other in others)
-    equations = []
-    for j, (intercept, slope) in enumerate(zip(_intercepts(curve, values), values[curve.slopes])):
-        text = f"{data.y_name} = {intercept:.{digits}g}{_signed(slope, name, digits)}{rest}"
-        if curve.segments > 1:
-            lower = f"{places[j]} < " if j else ""
-            last = j == curve.segments - 1
-            text += f"  for {name} > {places[j]}" if last else f"  for {lower}{name} <= {places[j + 1]}"
-        equations.append(text)
-    return equations
+    lines = zip(_intercepts(curve, values), values[curve.slopes])
+    formulas = [f"{intercept:.{digits}g}{_signed(slope, name, digits)}{rest}" for intercept, slope in lines]
+    return _with_ranges(curve, formulas, knots, data)
 
 
-def equation(curve: "BrokenLine", values: Array, data: Data) -> str:
-    lines = _segment_equations(curve, values, data)
+def piece_equations(curve: Segmented, values: Array, data: Data) -> list[str]:
+    knots, (starts, coefficients) = _knots(curve, values, data), curve.polynomials(values)
+    formulas, digits = [], _digits(knots)
+    for start, (level, *higher) in zip(starts.tolist(), coefficients.T.tolist()):
+        offset = f"({data.names[0]} {'+' if start < 0 else '-'} {abs(start):.{digits}g})" if higher else ""
+        terms = (_signed(size, offset + power, 6) for size, power in zip(higher, ("", "^2", "^3")))
+        formulas.append(f"{level:.6g}{''.join(terms)}")
+    return _with_ranges(curve, formulas, knots, data)
+
+
+def equation(curve: Segmented, lines: list[str], data: Data) -> str:
     if axis := _time_axis(curve, data):
-        lines.append(f"with {data.names[curve.along]} in {axis.description}, so slopes are per {axis.unit}")
+        told = f"with {data.names[curve.along]} in {axis.description}, so slopes are per {axis.unit}"
+        lines = lines + [told] * (curve.degree > 0)
     return "\n".join(lines)
 
 
-def details(curve: "BrokenLine", values: Array, data: Data, stderr: Mapping[str, float]) -> dict[str, Any]:
-    def errors(names: Any) -> list[float | None]:
-        return [error if math.isfinite(error := stderr.get(name, math.nan)) else None for name in names]
+def _errors(stderr: Mapping[str, float], names: Any) -> list[float | None]:
+    return [error if math.isfinite(error := stderr.get(name, math.nan)) else None for name in names]
 
+
+def _outline(curve: Segmented, values: Array, data: Data, stderr: Mapping[str, float]) -> dict[str, Any]:
     knots, count = _knots(curve, values, data), curve.segments
     if curve.continuous:
         corners, owners = knots, np.maximum(np.arange(count + 1) - 1, 0)
     else:
         corners, owners = np.repeat(knots, 2)[1:-1], np.repeat(np.arange(count), 2)
+    starts, coefficients = curve.polynomials(values)
+    heights = horner(coefficients[:, owners], corners - starts[owners])
     facts = {
         "segments": count,
         "breakpoints": knots[1:-1].tolist(),
-        "knots": np.column_stack([corners, curve.heights(values, corners, owners)]).tolist(),
-        "slopes": values[curve.slopes].tolist(),
-        "intercepts": _intercepts(curve, values).tolist(),
-        "breakpoint_stderr": errors(curve.names[curve.breaks]),
-        "slope_stderr": errors(curve.names[curve.slopes]),
-        "intercept_stderr": errors(["intercept", *(f"intercept{j + 1}" for j in range(1, count))]),
-        "equations": _segment_equations(curve, values, data),
+        "knots": np.column_stack([corners, heights]).tolist(),
+        "breakpoint_stderr": _errors(stderr, curve.names[curve.breaks]),
         # A solver that has proved more says so in its own details.
         "optimality": "best_found",
+    }
+    if axis := _time_axis(curve, data):
+        facts["breakpoint_dates"] = [_date(axis, knot) for knot in knots[1:-1]]
+        facts["slope_unit"] = f"{data.y_name} per {axis.unit}"
+    return facts
+
+
+def piece_details(curve: Segmented, values: Array, data: Data, stderr: Mapping[str, float]) -> dict[str, Any]:
+    coefficients = curve.polynomials(values)[1]
+    own = {"coefficients": coefficients.T.tolist()} if curve.degree else {"levels": coefficients[0].tolist()}
+    return _outline(curve, values, data, stderr) | own | {"equations": piece_equations(curve, values, data)}
+
+
+def details(curve: "BrokenLine", values: Array, data: Data, stderr: Mapping[str, float]) -> dict[str, Any]:
+    count = curve.segments
+    facts = _outline(curve, values, data, stderr) | {
+        "slopes": values[curve.slopes].tolist(),
+        "intercepts": _intercepts(curve, values).tolist(),
+        "slope_stderr": _errors(stderr, curve.names[curve.slopes]),
+        "intercept_stderr": _errors(stderr, ["intercept", *(f"intercept{j + 1}" for j in range(1, count))]),
+        "equations": line_equations(curve, values, data),
     }
     if curve.min_points > curve.options.min_points:
         facts["note"] = (
@@ -110,38 +144,39 @@ def details(curve: "BrokenLine", values: Array, data: Data, stderr: Mapping[str,
         facts["note"] = f"Fewer than {count} segments were not tried, since params names the last of them."
     if not curve.continuous:
         facts["jumps"] = values[curve.jumps].tolist()
-    if axis := _time_axis(curve, data):
-        facts["breakpoint_dates"] = [_date(axis, knot) for knot in knots[1:-1]]
-        facts["slope_unit"] = f"{data.y_name} per {axis.unit}"
     return facts
 
 
-def warnings(curve: "BrokenLine", values: Array, data: Data) -> list[str]:
-    if curve.segments == 1 or not np.isfinite(values).all():
+def thin_segments(curve: Segmented, values: Array, data: Data) -> list[str]:
+    if curve.segments == 1 or curve.options.max_error or not np.isfinite(values).all():
         return []
-    along, knots = np.sort(data.x[curve.along]), _knots(curve, values, data)
-    places, name = _places(curve, knots, data), data.names[curve.along]
+    along, knots = data.x[curve.along], _knots(curve, values, data)
+    along = np.sort(along) if (along[1:] < along[:-1]).any() else along
     starts, stops = along.searchsorted(knots[:-1]), along.searchsorted(knots[1:], "right")
     if not curve.continuous:
         starts[1:] = stops[:-1]
-    thin = []
-    for j, (start, stop) in enumerate(zip(starts, stops)):
-        inside = along[start:stop]
-        distinct = int(np.count_nonzero(inside[1:] != inside[:-1])) + (stop > start)
-        if distinct <= 2 or (len(inside) <= 3 and curve.searched):
-            support = (
-                counted(distinct, "point")
-                if distinct == len(inside)
-                else f"{counted(distinct, 'value')} of {name}"
-            )
-            support = f"only {support}" if distinct else "no points"
-            thin.append(f"segment {j + 1} ({places[j]} to {places[j + 1]}) rests on {support}")
+    ties = np.flatnonzero(along[1:] == along[:-1])
+    sizes, name = stops - starts, data.names[curve.along]
+    distincts = sizes - np.maximum(ties.searchsorted(stops - 1) - ties.searchsorted(starts), 0)
+    is_thin = (distincts <= curve.degree + 1) | ((sizes <= curve.degree + 2) & (curve.searched > 0))
+    places, thin = _places(curve, knots, data) if is_thin.any() else [], []
+    for j in np.flatnonzero(is_thin).tolist():
+        distinct = int(distincts[j])
+        support = (
+            counted(distinct, "point") if distinct == sizes[j] else f"{counted(distinct, 'value')} of {name}"
+        )
+        support = f"only {support}" if distinct else "no points"
+        thin.append(f"segment {j + 1} ({places[j]} to {places[j + 1]}) rests on {support}")
     found = []
     if thin:
         remedy = "Raise min_points or use fewer segments" if curve.searched else "Move or drop a breakpoint"
         text = listing(thin, most=4)
         found.append(f"S{text[1:]}, too few to tell a trend from noise or an outlier. {remedy}.")
-    straight = _straight(values[curve.slopes], knots)
+    return found
+
+
+def warnings(curve: "BrokenLine", values: Array, data: Data) -> list[str]:
+    found, straight = thin_segments(curve, values, data), straight_breaks(curve, values, data)
     if curve.searched and curve.continuous and len(straight):
         names = listing([f"break{j + 1}" for j in straight])
         found.append(

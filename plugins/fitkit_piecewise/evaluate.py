@@ -16,7 +16,9 @@ def evaluate(x: Array, origin: float, values: Array, segments: int, fitted: Arra
         jump = values[2 * segments + j - 1] if len(values) > 2 * segments else 0.0
         heights[j] = heights[j - 1] + values[j] * (starts[j] - starts[j - 1]) + jump
     for index in range(len(x)):
-        j = 0
-        for later in range(1, segments):
-            j += x[index] > starts[later]
+        j, left = 0, segments
+        while left > 1:
+            half = left >> 1
+            j += half * (x[index] > starts[j + half])
+            left -= half
         fitted[index] = heights[j] + values[j + 1] * (x[index] - starts[j])

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,21 @@ from fitkit.plugin import (
     Data,
     FitError,
     Model,
+    Objective,
+    Problem,
+    candidate_charge,
     constrained_names,
     counted,
     listing,
 )
 from fitkit.plugin.report import Facts, Part, Record
 from fitkit_piecewise.curve import BrokenLine, fewest_segments, own_names, segmented_predictor
-from fitkit_piecewise.options import DEFAULT_MAX_SEGMENTS, MOST_SEGMENTS, PiecewiseOptions
+from fitkit_piecewise.long.problem import PiecesProblem
+from fitkit_piecewise.options import ALL_TRIED, MOST_CONSTRAINED, MOST_SEGMENTS, PiecewiseOptions
+from fitkit_piecewise.pieces import Pieces
 from fitkit_piecewise.problem import BreakpointProblem
+from fitkit_piecewise.segmented import Segmented
+from fitkit_piecewise.windows import WindowedProblem
 
 _MOST_COLUMNS_TO_GUESS = 20
 """With more levels than this the search would hold up the other guesses."""
@@ -50,7 +58,7 @@ def _check_order(named: Mapping[str, Any], shown: Callable[[float], str]) -> Non
 
 
 class Piecewise(Model):
-    """Straight segments, joined at the best breakpoints or at given ones."""
+    """Straight segments, steps or curved pieces, with the best breakpoints or with given ones."""
 
     name = "piecewise"
     Options = PiecewiseOptions
@@ -62,23 +70,35 @@ class Piecewise(Model):
     def criterion(self) -> str:
         return self.options.criterion
 
+    @cached_property
+    def objective(self) -> Objective:
+        options = self.options
+        return Objective.named(options.loss if options.max_error is None else "maximum", options.noise)
+
     @classmethod
     def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
         rows, columns = data.numeric_rows, Coding.size(data)
         suits = len(rows) == 1 and columns <= _MOST_COLUMNS_TO_GUESS and data.n >= 7 + columns
-        return [{"segments": "auto"}] if suits and _distinct(data.x[rows[0]], 4) >= 4 else []
+        # With no limit, segments would trace any smooth curve, and crowd out the models that explain it.
+        return (
+            [{"segments": "auto", "max_segments": ALL_TRIED}]
+            if suits and _distinct(data.x[rows[0]], 4) >= 4
+            else []
+        )
 
     @classmethod
     def summary(cls, record: Record) -> Sequence[Part]:
         details = record["details"]
-        return (
-            [Facts([("optimum", details["optimality"].replace("_", " "))])] if details["breakpoints"] else []
-        )
+        pairs = [("segments", f"{details['segments']:,}")] * (details["segments"] >= ALL_TRIED)
+        pairs += [("optimum", details["optimality"].replace("_", " "))] * bool(details["breakpoints"])
+        return [Facts(pairs)] if pairs else []
 
     def curves(self, data: Data) -> Sequence[Curve]:
         options = self.options
         name = segmented_predictor(options, data)
         x = data.x[data.names.index(name)]
+        if self.objective.loss.is_worst_case and options.breakpoints is None:
+            return [self._minimax(data)]
         counts = self._counts(x, name, data)
         given = self._given_breakpoints(data, name)
         self._check_breakpoints(data, name, given)
@@ -95,7 +115,84 @@ class Piecewise(Model):
             )
         constrained = constrained_names(options.params, own_names(counts[-1], options.continuous))
         origin = 0.0 if "intercept" in constrained else float(x.min())
-        return [self._line(data, count, origin, given) for count in counts]
+        if options.degree != 1 or counts[-1] > MOST_CONSTRAINED:
+            self._require_plain(data)
+        if long := self._long_series(data, counts):
+            return [long]
+        return [self._curve(data, count, origin, given) for count in counts]
+
+    def _beyond_plain(self, data: Data, is_searched: bool = True) -> list[str]:
+        """What is asked for that only the search for up to `MOST_CONSTRAINED` straight segments honours."""
+        options, objective = self.options, self.objective_for(data)
+        asked = [name for name in ("shape", "through") if getattr(options, name)]
+        asked += ["further predictors"] * (len(data.names) > 1)
+        if is_searched:
+            is_limited = any(known.is_constrained for known in options.params.values())
+            asked += ["limits in params"] * is_limited
+            asked += [f"loss: {objective.loss.name}"] * (
+                objective.loss.is_robust and not objective.loss.is_worst_case
+            )
+            asked += [f"noise: {objective.noise.name}"] * (not objective.noise.is_additive)
+            asked += [f"link: {objective.link.name}"] * (not objective.link.is_identity)
+        return asked
+
+    def _require_plain(self, data: Data) -> None:
+        options = self.options
+        is_given = options.breakpoints is not None or options.segments == 1
+        if asked := self._beyond_plain(data, is_searched=not is_given or options.degree == 1):
+            what = f"Over {MOST_CONSTRAINED} segments" if options.degree == 1 else f"degree: {options.degree}"
+            helps = options.degree != 1 and not self._beyond_plain(data, is_searched=False)
+            raise FitError(
+                f"{what} cannot go with {listing(asked)}{' unless breakpoints are given' * helps}."
+            )
+
+    def _minimax(self, data: Data) -> Segmented:
+        from fitkit_piecewise.long.minimax import Corridor
+
+        options, x = self.options, data.x[0]
+        asked = self._beyond_plain(data) + [f"degree: {options.degree}"] * (options.degree > 1)
+        asked += ["min_points"] * (
+            options.min_points > 1 + options.degree and "min_points" in options.model_fields_set
+        )
+        asked += ["sigma or weights"] * (options.max_error is not None and data.root_weights is not None)
+        if asked:
+            what = "max_error" if options.max_error else "Without given breakpoints, loss: maximum"
+            raise FitError(f"{what} cannot go with {listing(asked)}.")
+        if options.max_error is not None:
+            count = Corridor(data, options).fewest(options.max_error)
+        elif options.segments == "auto":
+            raise FitError("Under loss: maximum no criterion chooses the count. Give segments or max_error.")
+        else:
+            count = self._counts(x, data.names[0], data)[0]
+        curve = self._curve(data, count, float(x.min()), ())
+        curve.is_long = True
+        return curve
+
+    def _long_series(self, data: Data, counts: range) -> Segmented | None:
+        """The one candidate of a series that needs too many segments for every count to be tried."""
+        options = self.options
+        is_open = options.max_segments is None or options.max_segments > MOST_CONSTRAINED
+        if not (is_open and counts[0] == 1 and counts[-1] >= ALL_TRIED):
+            return None
+        if options.criterion != "bic" or self._beyond_plain(data) or self.objective.has_nuisance:
+            return None
+        from fitkit_piecewise.long.counting import long_series
+
+        origin, most = float(data.x[0].min()), min(self._affordable(data), MOST_SEGMENTS)
+        few, more = (self.problem(self._curve(data, count, origin, ()), data) for count in (2, 3))
+        price = candidate_charge(more, "bic") - candidate_charge(few, "bic")
+        if (sketch := long_series(data, options, price, most)) is None:
+            return None
+        curve = self._curve(data, min(len(sketch.breaks) + 1, options.max_segments or most), origin, ())
+        curve.is_long, curve.sketch = True, sketch if curve.segments > len(sketch.breaks) else None
+        return curve
+
+    def _curve(self, data: Data, segments: int, origin: float, given: tuple[float, ...]) -> Segmented:
+        if self.options.degree != 1:
+            return Pieces(self.options, segments, origin, given)
+        line = self._line(data, segments, origin, given)
+        line.is_long = segments > MOST_CONSTRAINED
+        return line
 
     def _line(self, data: Data, segments: int, origin: float, given: tuple[float, ...]) -> BrokenLine:
         options, link = self.options, self.objective_for(data).link
@@ -120,15 +217,37 @@ class Piecewise(Model):
         if not 1 <= segments <= MOST_SEGMENTS:
             raise FitError(f"A saved piecewise fit cannot have {segments} segments.")
         given = self._given_breakpoints(data, segmented_predictor(self.options, data))
-        curve = self._line(data, segments, float(saved["origin"]), given)
-        return curve.widened(max(int(saved.get("min_points", 0)), curve.min_points))
+        curve = self._curve(data, segments, float(saved["origin"]), given)
+        curve.is_long = bool(saved.get("long"))
+        curve.min_points = max(int(saved.get("min_points", 0)), curve.min_points)
+        return curve
 
-    def problem(self, curve: Curve, data: Data) -> BreakpointProblem:
-        return BreakpointProblem(curve, data, self.layout(curve), self.objective)
+    def problem(self, curve: Curve, data: Data) -> Problem:
+        assert isinstance(curve, Segmented)
+        is_pieces = curve.is_long or curve.degree != 1
+        if is_pieces and not (curve.searched or curve.is_chosen):
+            return super().problem(curve, data)
+        if not is_pieces and self.objective.loss.is_worst_case:  # the breakpoints are given
+            if asked := ["through"] * bool(self.options.through) + ["shape"] * bool(self.options.curvature):
+                raise FitError(f"loss: maximum cannot go with {listing(asked)}.")
+            return super().problem(curve, data)
+        problem = (PiecesProblem if is_pieces else BreakpointProblem)(
+            curve, data, self.layout(curve), self.objective
+        )
+        if isinstance(problem, PiecesProblem) and curve.sketch:
+            problem.known = curve.sketch.pieces
+        if not self._beyond_plain(data, is_searched=False) and not self.options.params:
+            problem.shorter = self._stretch
+        return problem
+
+    def _stretch(self, data: Data, segments: int) -> WindowedProblem:
+        problem = self.problem(self._curve(data, segments, float(data.x[0].min()), ()), data)
+        assert isinstance(problem, WindowedProblem)
+        return problem
 
     def layout(self, curve: Curve) -> Any:
         """The user's `params`, with the given breakpoints held and the direction as bounds."""
-        assert isinstance(curve, BrokenLine)
+        assert isinstance(curve, Segmented)
         layout, options = super().layout(curve), self.options
         if options.breakpoints is None and not options.direction:
             return layout
@@ -136,7 +255,9 @@ class Piecewise(Model):
         if options.breakpoints is not None:
             given[curve.breaks] = curve.given
             free = free[(free < curve.breaks.start) | (free >= curve.breaks.stop)]
-        for index in np.r_[curve.slopes, curve.jumps] if options.direction else ():
+        for index in (
+            np.r_[curve.slopes, curve.jumps] if options.direction and isinstance(curve, BrokenLine) else ()
+        ):
             least, most = (low[index], high[index]) if index in free else (given[index], given[index])
             if most < 0 if options.direction > 0 else least > 0:
                 way = "increasing" if options.direction > 0 else "decreasing"
@@ -157,29 +278,32 @@ class Piecewise(Model):
         written = self.options.model_fields_set & {"min_points"}
         return super().to_dict() | {name: getattr(self.options, name) for name in sorted(written)}
 
+    def _affordable(self, data: Data) -> int:
+        """The most segments that leave enough points to judge them by."""
+        options, spare = self.options, data.n - Coding.size(data) + 1
+        return max(2 if spare >= 6 else 1, (spare - 2) // (options.degree + 3 - options.is_joined))
+
     def _counts(self, x: Array, name: str, data: Data) -> range:
         options = self.options
         # Neighbours in a continuous line may share the point on their breakpoint.
-        shared = int(options.continuous)
-        each = options.min_points - shared
+        shared = int(options.is_joined)
+        each = options.least - shared
         if options.breakpoints is not None:
             fewest = most = len(options.breakpoints) + 1
         elif options.segments != "auto":
             fewest = most = options.segments
         else:
             fewest = fewest_segments(options, data.names)
-            spare = data.n - Coding.size(data) + 1
-            affordable = max(2 if spare >= 6 else 1, (spare - 2) // (4 - shared))
-            most = max(fewest, min(options.max_segments or DEFAULT_MAX_SEGMENTS, affordable))
-            if fewest > (options.max_segments or MOST_SEGMENTS):
-                limit = options.max_segments or MOST_SEGMENTS
+            limit = min(options.max_segments or MOST_CONSTRAINED, MOST_CONSTRAINED)
+            most = max(fewest, min(options.max_segments or ALL_TRIED, limit, self._affordable(data)))
+            if fewest > limit:
                 raise FitError(f"params needs {fewest} segments, but at most {limit} are allowed.")
         distinct = _distinct(x, most * each + shared)
         possible = (distinct - shared) // each
         if possible < fewest:
             raise FitError(
                 f"{counted(fewest, 'segment')} cannot be fitted: {name} has only "
-                f"{counted(distinct, 'distinct value')}, and with min_points: {options.min_points} "
+                f"{counted(distinct, 'distinct value')}, and with min_points: {options.least} "
                 f"that takes {fewest * each + shared}."
                 + (f" Use at most {counted(possible, 'segment')}." if possible else "")
             )
@@ -225,7 +349,7 @@ class Piecewise(Model):
         if options.breakpoints and "min_points" in options.model_fields_set:
             levels, knots = np.unique(x), np.array([first, *given, last])
             stops = levels.searchsorted(knots[1:], "right")
-            starts = levels.searchsorted(knots[:-1]) if options.continuous else np.r_[0, stops[:-1]]
+            starts = levels.searchsorted(knots[:-1]) if options.is_joined else np.r_[0, stops[:-1]]
             j = int(np.argmin(stops - starts))
             if stops[j] - starts[j] < options.min_points:
                 raise FitError(

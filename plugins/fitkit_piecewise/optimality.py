@@ -120,11 +120,8 @@ def _sides(problem: "BreakpointProblem", breaks: Array) -> tuple[list[int], list
 
 
 def _jump_information(problem: "BreakpointProblem", values: Array, cost: float) -> Array:
-    """Extra Jacobian columns that carry what is known of each jump's place, to which no derivative leads.
-
-    The place is uniform within its gap, and is off by a number of points whose variance is 26 (noise/jump)^4.
-    """
-    curve, data, levels = problem.curve, problem.data, problem.series.levels
+    """Extra Jacobian columns that carry what is known of each jump's place, to which no derivative leads."""
+    curve, data = problem.curve, problem.data
     breaks = values[curve.breaks]
     if cost:
         squared = problem.objective.loss.is_smooth
@@ -132,23 +129,15 @@ def _jump_information(problem: "BreakpointProblem", values: Array, cost: float) 
             np.sqrt(cost / max(1, data.n - len(problem.free))) if squared else 1.25 * cost / data.n
         )
     noise = 1.0 if data.has_sigma else problem.scatter
-    weight = 1.0 if data.root_weights is None else np.mean(data.root_weights**2)
     heights = np.zeros((len(data.x), len(breaks)))
     heights[curve.along] = breaks
     link, levels_there = problem.objective.link, curve.predict(heights, values)
     means = link.mean(levels_there)
     spread = problem.objective.noise.deviation(means) / link.slope(levels_there, means) * noise
-    above = levels.searchsorted(breaks, "right").clip(1, len(levels) - 1)
-    first, last = np.maximum(above - 5, 0), np.minimum(above + 4, len(levels) - 1)
-    spacing = (levels[last] - levels[first]) / (last - first) * len(levels) / data.n
     with np.errstate(all="ignore"):
-        astray = np.nan_to_num(26 * (spread**2 / weight / values[curve.jumps] ** 2) ** 2) * spacing**2
-        variance = (
-            np.minimum(astray, (levels[-1] - levels[0]) ** 2 / 12)
-            + (levels[above] - levels[above - 1]) ** 2 / 12
-        )
+        errors = problem.series.errors_of_jumps(breaks, spread / values[curve.jumps])
     information = np.zeros((len(values), len(breaks)))
-    information[curve.breaks] = np.diag((noise or 1.0) / np.sqrt(variance))
+    information[curve.breaks] = np.diag((noise or 1.0) / errors)
     return information
 
 

@@ -9,9 +9,14 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from fitkit.plugin import LinkOptions, counted, listing
+from fitkit.plugin import LOSSES, LinkOptions, counted, listing
 
-DEFAULT_MAX_SEGMENTS, MOST_SEGMENTS = 12, 100
+ALL_TRIED = 12
+"""`auto` fits every count up to this one, unless a penalised search finds that many or more."""
+MOST_CONSTRAINED = 100
+"""Beyond this count, only the searches whose time is linear in it are quick enough."""
+MOST_SEGMENTS = 3000
+"""The covariance of the parameters then takes some hundred megabytes."""
 
 Count = Annotated[int, Field(ge=1, le=MOST_SEGMENTS)]
 Shape = Literal["increasing", "decreasing", "convex", "concave"]
@@ -30,30 +35,36 @@ def _number_or_date(place: Any) -> float | str:
 
 
 class PiecewiseOptions(LinkOptions):
-    segments: Count | Literal["auto"] = Field("auto", description="How many straight segments, or auto.")
+    segments: Count | Literal["auto"] = Field("auto", description="How many segments, or auto.")
+    degree: Literal[0, 1, 2, 3] = Field(
+        1, description="0 for steps, 1 for straight segments, 2 or 3 for curved ones that meet in value."
+    )
     breakpoints: tuple[float | str, ...] | None = Field(
         None,
         max_length=MOST_SEGMENTS - 1,
         description="The interior breakpoints, if known: numbers or ISO dates.",
     )
     max_segments: Count | None = Field(
-        None, description="The most segments that auto tries: 12 by default, fewer for little data."
+        None, description="The most segments that auto tries. By default, as many as the data need."
+    )
+    max_error: float | None = Field(
+        None, gt=0, description="Use the fewest segments that keep every point within this of the line."
     )
     criterion: Literal["bic", "aic", "aicc", "cv"] = Field("bic", description="How auto chooses.")
-    min_points: int = Field(2, ge=2, description="The fewest distinct x in a segment, its ends included.")
+    min_points: int = Field(2, ge=1, description="The fewest distinct x in a segment, its ends included.")
     continuous: bool = Field(True, description="False lets the line jump at each breakpoint.")
     shape: Shape | tuple[Shape, ...] | None = Field(
         None, description="A direction, a curvature, or a list of one of each."
     )
     through: tuple[tuple[float, float], ...] = Field(
-        (), max_length=2 * MOST_SEGMENTS, description="Points [x, y] that the line must pass through."
+        (), max_length=2 * MOST_CONSTRAINED, description="Points [x, y] that the line must pass through."
     )
     along: str | None = Field(
         None,
         description="The segmented predictor, by default the first of numbers. The others enter linearly.",
     )
 
-    @field_validator("segments", "max_segments", "min_points", mode="before")
+    @field_validator("segments", "max_segments", "min_points", "degree", "max_error", mode="before")
     @classmethod
     def _refuse_booleans(cls, count: Any) -> Any:
         if isinstance(count, bool):
@@ -95,6 +106,17 @@ class PiecewiseOptions(LinkOptions):
                 f"segments is {self.segments}, but {counted(count, 'breakpoint')} would make {count + 1}. "
                 "List only the interior breakpoints, not the ends of the data."
             )
+        if "min_points" in self.model_fields_set and self.min_points < min(self.degree + 1, 2):
+            raise ValueError("min_points must be at least 2, except for steps (degree: 0).")
+        if self.max_error is not None:
+            if self.segments != "auto" or self.breakpoints is not None or self.criterion != "bic":
+                raise ValueError(
+                    "max_error sets the count, so leave out segments, breakpoints and criterion."
+                )
+            if "loss" in self.model_fields_set and not LOSSES[self.loss].is_worst_case:
+                raise ValueError(
+                    f"max_error minimises the largest residual, so it cannot go with loss: {self.loss}."
+                )
         for one, other in (("increasing", "decreasing"), ("convex", "concave")):
             if one in self.shapes and other in self.shapes:
                 raise ValueError(f"shape cannot be both {one} and {other}.")
@@ -122,6 +144,15 @@ class PiecewiseOptions(LinkOptions):
                 shown = listing([f"({a:g}, {b:g})" for a, b in points[wrong.argmax() :][:span]])
                 shape = next(word for word in words if word in self.shapes)
                 raise ValueError(f"No {shape} line can pass through {shown}.")
+
+    @property
+    def least(self) -> int:
+        """The fewest distinct x in a segment."""
+        return max(self.min_points, self.degree + 1)
+
+    @property
+    def is_joined(self) -> bool:
+        return self.continuous and self.degree > 0
 
     @property
     def shapes(self) -> tuple[str, ...]:

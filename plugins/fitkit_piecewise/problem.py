@@ -5,15 +5,16 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from fitkit.plugin import Array, Problem, Solution, Verdict
+from fitkit.plugin import Array, Solution, Verdict
 from fitkit_piecewise.constraints import Constraints
 from fitkit_piecewise.curve import BrokenLine
+from fitkit_piecewise.windows import WindowedProblem
 
 if TYPE_CHECKING:
     from fitkit_piecewise.series import SortedSeries
 
 
-class BreakpointProblem(Problem):
+class BreakpointProblem(WindowedProblem):
     """An ordinary problem to the general solvers, unless it has a constraint that they cannot express."""
 
     curve: BrokenLine

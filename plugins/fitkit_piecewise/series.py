@@ -60,6 +60,20 @@ class SortedSeries:
         below = self.levels.searchsorted(breaks) if shared else upto
         return np.asarray(np.concatenate([upto, [len(self.levels)]]) - np.concatenate([[0], below]))
 
+    def errors_of_jumps(self, breaks: Array, faintness: Array) -> Array:
+        """The standard error of each jump's place. `faintness` is the noise at unit weight over the jump.
+
+        The place is uniform within its gap, and is off by a number of points with variance 26 faintness^4.
+        """
+        levels, root = self.levels, self.data.root_weights
+        weight = 1.0 if root is None else np.mean(root**2)
+        above = levels.searchsorted(breaks, "right").clip(1, len(levels) - 1)
+        first, last = np.maximum(above - 5, 0), np.minimum(above + 4, len(levels) - 1)
+        spacing = (levels[last] - levels[first]) / (last - first) * len(levels) / self.data.n
+        astray = np.nan_to_num(26 * (faintness**2 / weight) ** 2) * spacing**2
+        within = (levels[above] - levels[above - 1]) ** 2 / 12
+        return np.asarray(np.sqrt(np.minimum(astray, (levels[-1] - levels[0]) ** 2 / 12) + within))
+
     def sums_of(self, y: Array, weights: Array | None) -> RangeSums:
         if self.firsts is None:
             return RangeSums(self.x, y, 1.0 if weights is None else weights)

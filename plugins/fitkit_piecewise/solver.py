@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from fitkit.plugin import Array, Batch, Options, Problem, Solution, Solver
+from fitkit_piecewise.long.problem import PiecesProblem
 from fitkit_piecewise.problem import BreakpointProblem
 
 
@@ -22,7 +23,7 @@ class BreakpointSearch(Solver):
     Options = SearchOptions
     needs = "breakpoints"
     handles_bounds = True
-    handles_absolute_loss = True
+    handles_absolute_loss = handles_maximum_loss = True
     is_local = False
     default_for = ("breakpoints",)
     options: SearchOptions
@@ -31,6 +32,11 @@ class BreakpointSearch(Solver):
         return self.solve_candidates([problem])[0]
 
     def solve_candidates(self, problems: Sequence[Problem]) -> list[Solution]:
+        if pieces := [problem for problem in problems if isinstance(problem, PiecesProblem)]:
+            from fitkit_piecewise.long.solving import solve_pieces
+
+            return solve_pieces(pieces, self.options.effort)
+
         from fitkit_piecewise.search.driver import solve_all
 
         return solve_all(

@@ -7,9 +7,11 @@ from contextlib import contextmanager
 import numpy as np
 import piecewise_regression
 import pwlf
+import ruptures
 
 import fitkit
 from tests.benchmarks.harness import Job
+from tests.piecewise.problems import long_series
 
 # It stays alive between fits, so that R's start-up is not counted.
 R_PROGRAM = """
@@ -71,7 +73,29 @@ def segmented_if_present(x, y, segments):
         yield {"R segmented": job}
 
 
+def long_jobs():
+    noise = np.random.default_rng(0).normal(size=50_000)
+    x, steps, _ = long_series(500, 100, 0)
+    steps, kinks = steps + noise, long_series(500, 100, 1)[1] + noise
+
+    def by_ruptures():
+        ruptures.KernelCPD("linear", min_size=2).fit(steps).predict(pen=3 * np.log(len(x)))
+
+    def timed(y, degree):
+        def job():
+            fitkit.fit("piecewise", x, y, degree=degree)
+
+        return job
+
+    yield Job(
+        "500 steps in 50,000 points, count unknown", timed(steps, 0), {"ruptures KernelCPD": by_ruptures}
+    )
+    peers = {"ruptures KernelCPD on the steps": by_ruptures}
+    yield Job("500 kinks in 50,000 points, count unknown", timed(kinks, 1), peers, target=0.01)
+
+
 def jobs():
+    yield from long_jobs()
     for n, segments, method, target in (
         (2000, 8, "fit", 1000),
         (2000, 8, "fitfast", 20),

@@ -64,6 +64,9 @@ FITS = {
     "joint": lambda: fitkit.fit_many("linear", X, np.array([WAVE, DOSE])).joint,
     "logistic": lambda: fitkit.fit("linear", X, (X + 100 * NOISE > 4) * 1, noise="binomial"),
     "steps": lambda: fitkit.fit("piecewise", X, WAVE, segments=3, continuous=False),
+    "levels": lambda: fitkit.fit("piecewise", X, WAVE, segments=4, degree=0),
+    "cubic pieces": lambda: fitkit.fit("piecewise", X, WAVE, segments=3, degree=3),
+    "table": lambda: fitkit.fit("piecewise", X, WAVE, max_error=0.1),
     "lookup": lambda: fitkit.fit("piecewise", {"x": X, "z": Z}, WAVE + Z, segments=7),
     "tree": lambda: fitkit.fit("linear_tree", {"x": X, "site": SITE}, abs(X - 4) + (SITE == "north") + NOISE),
 }

@@ -59,3 +59,13 @@ def clear_kinks(rng, segments, points_each, known=False):
     jacobian = np.column_stack([hinges, np.ones(len(x)), x, *([] if known else [hinges > 0])])
     errors = np.sqrt(np.diag(np.linalg.inv(jacobian.T @ jacobian)))[: segments - 1]
     return x, hinges @ (10 * errors * rng.choice([-1, 1], segments - 1)) + rng.normal(size=len(x))
+
+
+def long_series(segments, points_each, degree, seed=0):
+    """x, a zigzag (degree 1) or staircase (degree 0) that is clear under unit noise, and its breaks."""
+    rng = np.random.default_rng(seed)
+    x = np.arange(float(segments * points_each))
+    breaks = (np.arange(1, segments) + rng.uniform(-0.25, 0.25, segments - 1)) * points_each
+    heights = np.cumsum((-1) ** np.arange(segments + 1) * rng.uniform(5, 9, segments + 1))
+    line = np.interp(x, [0, *breaks, x[-1]], heights) if degree else heights[breaks.searchsorted(x)]
+    return x, line, breaks

@@ -133,7 +133,7 @@ def test_a_start_holds_unless_another_minimum_is_clearly_better():
         (X, {"breakpoints": [float("nan")]}, "neither a finite number nor a date"),
         (X, {"segments": 0}, "segments"),
         (X, {"segments": True}, "not true or false"),
-        (X, {"segments": 101}, "100"),
+        (X, {"segments": 3001}, "3000"),
         (X, {"segments": 2, "params": {"slope3": 0}}, "slope3"),
         (X, {"max_segments": 2, "params": {"slope3": 0}}, "needs 3 segments"),
         (X, {"along": "time"}, "'time', which is no predictor"),

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import Field
 
 from fitkit.plugin import Options, Problem, Solution, Solver
+from fitkit_iterative.linear_program import descend_absolute
 from fitkit_iterative.multistart.constants import FULL_STEPS
 from fitkit_iterative.multistart.local import local_solver
 
@@ -22,11 +23,16 @@ class Multistart(Solver):
     Options = MultistartOptions
     options: MultistartOptions
     handles_bounds = True
-    handles_absolute_loss = True
+    handles_absolute_loss = handles_maximum_loss = True
     is_local = False
     default_for = ("nonlinear",)
 
     def solve(self, problem: Problem) -> Solution:
+        if problem.objective.loss.is_worst_case:  # one point at a time is no guide across a landscape
+            squared = problem.replace(objective=problem.objective.squared)
+            near = self.solve(squared)
+            problem.evaluations += squared.evaluations
+            return near._replace(values=descend_absolute(problem, near.values).values)
         effort, early, first = self.options.effort, _module("early_stop"), None
         if problem.layout.all_started and not problem.is_linear:
             first = local_solver(len(problem.free), FULL_STEPS).solve_sparingly(problem)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from fitkit.plugin import EPSILON, Array, FitError, Solution, candidate_charge, counted, listing, misfit
-from fitkit_piecewise.curve import filled_evenly
 from fitkit_piecewise.local_fit import Fitted, fit_at, polish
 from fitkit_piecewise.problem import BreakpointProblem
 from fitkit_piecewise.search.constrained import ConstrainedSearch
@@ -14,7 +13,9 @@ from fitkit_piecewise.search.jumps import best_splits
 from fitkit_piecewise.search.linked import linked_lines
 from fitkit_piecewise.search.reweighted import ReweightedSearch
 from fitkit_piecewise.search.spikes import without_spikes
+from fitkit_piecewise.segmented import filled_evenly
 from fitkit_piecewise.series import SortedSeries
+from fitkit_piecewise.windows import WindowedProblem
 
 CONTENDING = 12.0
 """A count whose rough BIC is within this of the best one's gets the whole search."""
@@ -49,7 +50,7 @@ def _solve_possible(problems: Sequence[BreakpointProblem], effort: int) -> list[
         costs: list[float] = []
         for at, problem in enumerate(problems):
             # Once two more segments have brought nothing, still more will hardly be chosen.
-            idle = len(costs) > 2 and not _contenders(problems, costs)[-2:].any()
+            idle = len(costs) > 2 and not contenders(problems, costs)[-2:].any()
             try:
                 posed[at], best, proven = _robust_line(problem, 0 if idle or problem.is_refit else effort)
                 found.append((best, proven))
@@ -70,7 +71,7 @@ def is_ordinary(problem: BreakpointProblem) -> bool:
     return problem.objective.keeps_linear and not (problem.objective.links_points or problem.curve.others)
 
 
-def _contenders(problems: Sequence[BreakpointProblem], costs: Sequence[float]) -> Array:
+def contenders(problems: Sequence[WindowedProblem], costs: Sequence[float]) -> Array:
     """Which counts the criterion might choose, judged by the costs so far."""
     problem = problems[0]
     if problem.curve.options.criterion != "bic":
@@ -97,10 +98,7 @@ def _free_lines(problems: Sequence[BreakpointProblem], effort: int) -> list[tupl
     for index, (problem, count) in enumerate(zip(problems, counts)):
         if search.best(count).rss <= rounding:
             search.best(count).proven = True
-        if (
-            problem.is_refit
-            or not _contenders(problems, [cost(k) for k in counts])[max(index - 1, 0) :].any()
-        ):
+        if problem.is_refit or not contenders(problems, [cost(k) for k in counts])[max(index - 1, 0) :].any():
             search.finish(count, prove=problem.is_refit)
         else:
             search.refine(count)

@@ -67,6 +67,13 @@ class FreeSearch:
             if k - 1 in counts:
                 self._grow(self.best(k - 1).knots, 1)
 
+    def greedy_costs(self, most: int) -> Array:
+        """The RSS of 1, 2, ... segments, adding one knot at a time."""
+        found = [self.descend(even_knots(self.sums.x, 1))]
+        while len(found) < most and (grown := self._grow(found[-1].knots, 1)):
+            found += grown
+        return np.array([placement.rss for placement in found])
+
     def finish(self, segments: int, prove: bool = False) -> Placement:
         """Take the sketch to the bottom of its basin."""
         if not (self.best(segments).proven or (prove and self._prove(segments, PROOF_STEPS // 10))):

@@ -1,0 +1,43 @@
+"""A long series cut into stretches, since a breakpoint hardly moves the segments that are far from it."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from fitkit.plugin import Array, Data, Problem, Window
+from fitkit_piecewise.options import ALL_TRIED
+from fitkit_piecewise.segmented import Segmented
+
+_CORE, _MARGIN = 4, 2
+"""A window answers for so many segments, and holds so many more on each side."""
+_NUMBERED = ("level", "slope", "quadratic", "cubic", "break", "jump", "intercept", "percent_change")
+
+
+class WindowedProblem(Problem):
+    curve: Segmented
+    shorter: Callable[[Data, int], "WindowedProblem"] | None = None
+    """Poses a stretch with so many segments; None if something ties the stretches together."""
+
+    def windows(self, values: Array) -> Sequence[Window]:
+        curve, count = self.curve, self.curve.segments
+        if self.shorter is None or count < ALL_TRIED or not self.layout.all_free:
+            return ()
+        starts, coefficients = curve.polynomials(values)
+        order = np.argsort(self.data.x[0], kind="stable")
+        x, edges = self.data.x[0, order], np.concatenate([[-np.inf], starts[1:], [np.inf]])
+        found = []
+        for core in range(0, count, _CORE):
+            end = min(core + _CORE, count)
+            first, stop = max(core - _MARGIN, 0), min(end + _MARGIN, count)
+            since = x.searchsorted(edges[first], "left" if curve.continuous else "right")
+            data = self.data.take(np.sort(order[since : x.searchsorted(edges[stop], "right")]))
+            problem = self.shorter(data, stop - first).replace(objective=self.objective)
+            problem.curve.origin = float(starts[first])
+            own = problem.curve.values_from(starts[first:stop], coefficients[:, first:stop])
+            names = {"intercept": "intercept"} if core == 0 else {}
+            for j in range(core + 1, end + 1):
+                for kind in _NUMBERED:
+                    names[f"{kind}{j - first}"] = f"{kind}{j}"
+            moving = problem.curve.positions[max(core - first - 1, 0) : end - first]
+            found.append(Window(problem, own, names, moving, float(edges[end])))
+        return found
