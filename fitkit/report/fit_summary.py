@@ -193,7 +193,9 @@ def _figures(record: Record, own: list[tuple[str, str]]) -> list[tuple[str, str]
         ("dof", f"{round(record['dof'], 2):,.10g}"),
         ("RSS", general(record["rss"])),
     ]
-    if general(record["cost"]) != general(record["rss"]):
+    if "max_error" in details:
+        pairs.append(("largest error", general(details["max_error"])))
+    elif general(record["cost"]) != general(record["rss"]):
         pairs.append(("cost", general(record["cost"])))
     pairs += [("R^2", near_one(record["r_squared"])), ("AICc", decimals(record["aicc"], 1))]
     if "lag1_correlation" in details:

@@ -34,7 +34,7 @@ def test_the_errors_of_a_formula_alternate(solver):
     extremes = np.sign(fit.residuals[np.abs(fit.residuals) > fit.cost * (1 - 1e-6)])
     assert fit.status == "converged"
     assert np.count_nonzero(np.diff(extremes)) == 3
-    assert "cost" in str(fit)
+    assert "largest error" in str(fit)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -132,7 +132,8 @@ def long_series(data: Data, options: PiecewiseOptions, price: float, most: int) 
     counter = _Counter(data, options, price, most)
     if options.degree == 1 and options.continuous and _is_plainly_short(counter):
         return None
-    pieces, found, warnings = counter.pieces, counter.independent(), ()
+    pieces, found = counter.pieces, counter.independent()
+    warnings: tuple[str, ...] = ()
     if len(found.breaks) + 1 < ALL_TRIED:
         return None
     is_least_squares = True

@@ -107,7 +107,7 @@ def pass_on(chain: Chain, knots: Array, since: int, until: int, message: Message
 def mismatch(chain: Chain, left: int, right: int, place: float, ends: tuple[float, float]) -> float:
     """The signed root of what it costs to make two pieces meet at a place."""
     one, other = height_at(chain, left, place - ends[0]), height_at(chain, right, place - ends[1])
-    return (one[0] - other[0]) / np.sqrt(one[1] + other[1])
+    return float((one[0] - other[0]) / np.sqrt(one[1] + other[1]))
 
 
 @inner

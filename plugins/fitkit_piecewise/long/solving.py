@@ -63,7 +63,7 @@ def _searched(problems: Sequence[PiecesProblem], effort: int) -> list[Array]:
         starts = [knots for knots in starts if len(knots) == problem.curve.segments + 1]
         found.append(search.for_count(problem.curve.segments, starts, 0))
     costs = [(search.rss(knots) + pieces.pure_error) * pieces.series.cost_unit for knots in found]
-    for at in np.flatnonzero(contenders(problems, costs)):
+    for at in np.flatnonzero(contenders(problems, costs)).tolist():
         if not problems[at].is_refit:
             found[at] = search.for_count(len(found[at]) - 1, [found[at]], effort)
     return [pieces.breaks_at(knots) for knots in found]
