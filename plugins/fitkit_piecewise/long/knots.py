@@ -3,7 +3,7 @@
 import numpy as np
 
 from fitkit.plugin import Array, Indices
-from fitkit_piecewise.long.scans import Chain, survey
+from fitkit_piecewise.long.scans import Workspace, survey
 from fitkit_piecewise.search.free import GOLDEN, even_knots
 
 SETTLED = 1e-11
@@ -22,7 +22,7 @@ class KnotSearch:
     def __init__(self, points: Array, degree: int, is_joined: bool, least: int) -> None:
         self.x, self.terms, self.least, self.is_joined = points[:, 0].copy(), degree + 1, least, is_joined
         states = np.empty((len(points) + 3, (degree + 2) * (degree + 3) // 2))
-        self._chain = Chain(
+        self._work = Workspace(
             self.x, points, tuple(range(self.terms)), is_joined, least, states, np.empty(degree + 2)
         )
         self.rounding = float(points[:, 2].sum()) * 1e-28
@@ -30,9 +30,9 @@ class KnotSearch:
     def _survey(
         self, knots: Array, span: int, moving: Indices | None = None, is_local: bool = False
     ) -> tuple[float, Array]:
-        found = np.empty((len(knots) - max(span, 1), 2 if span else self._chain.states.shape[1]))
+        found = np.empty((len(knots) - max(span, 1), 2 if span else self._work.states.shape[1]))
         moving = np.ones(len(knots), np.int64) if moving is None else moving
-        return survey(self._chain, knots, span, moving, is_local, np.empty((len(knots), 3)), found), found
+        return survey(self._work, knots, span, moving, is_local, np.empty((len(knots), 3)), found), found
 
     def has_room(self, knots: Array) -> bool:
         upto = self.x.searchsorted(knots, "right")

@@ -2,7 +2,10 @@
 
 from typing import TYPE_CHECKING, Any, Self
 
-from fitkit.plugin import Solution, Verdict
+import numpy as np
+
+from fitkit.plugin import Array, Indices, Solution, Verdict
+from fitkit_piecewise.segmented import scaled_least_squares
 from fitkit_piecewise.windows import WindowedProblem
 
 if TYPE_CHECKING:
@@ -37,6 +40,23 @@ class PiecesProblem(WindowedProblem):
         if self.known is None or self.known.data is not self.data:
             self.known = Segmentation(self.data, self.curve.options)
         return self.known
+
+    def moving(self) -> Indices:
+        """1 for each breakpoint that is free."""
+        return np.isin(self.curve.positions, self.free).astype(np.int64)
+
+    def best_values(self, breaks: Array) -> Array:
+        """All of the curve's values, with its breakpoints held."""
+        curve, data, objective = self.curve, self.data, self.objective
+        values = curve.values_from(*self.pieces.polynomials(breaks, curve.origin))
+        if objective.links_points:
+            linear = np.delete(np.arange(len(values)), curve.breaks)
+            residuals, design = objective.residuals(
+                data, curve.predict(data.x, values), curve.jacobian(data.x, values, linear)
+            )
+            assert design is not None
+            values[linear] -= scaled_least_squares(design, residuals)
+        return values
 
     def check(self, solution: Solution) -> Verdict:
         from fitkit_piecewise.long.optimality import judge_minimax, judge_pieces

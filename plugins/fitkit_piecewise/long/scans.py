@@ -23,7 +23,7 @@ _SHARES = (0.0, 0.33, 0.67, 0.999)
 _ZOOMS = 25
 
 
-class Chain(NamedTuple):
+class Workspace(NamedTuple):
     x: Array
     points: Array
     powers: tuple[int, ...]
@@ -36,8 +36,8 @@ class Chain(NamedTuple):
 
 
 @inlined
-def add(chain: Chain, state: int, offset: float, y: float, weight: float) -> None:
-    terms, table, row = len(chain.powers), chain.states, chain.row
+def add(work: Workspace, state: int, offset: float, y: float, weight: float) -> None:
+    terms, table, row = len(work.powers), work.states, work.row
     power = 1.0
     for i in range(terms):
         row[i] = power
@@ -59,9 +59,9 @@ def add(chain: Chain, state: int, offset: float, y: float, weight: float) -> Non
 
 
 @inner
-def height_at(chain: Chain, state: int, offset: float) -> tuple[float, float]:
+def height_at(work: Workspace, state: int, offset: float) -> tuple[float, float]:
     """The polynomial's height, and its variance, which is infinite if the points leave it open."""
-    terms, table, row = len(chain.powers), chain.states, chain.row
+    terms, table, row = len(work.powers), work.states, work.row
     power, height, variance, at = 1.0, 0.0, 0.0, 0
     for i in range(terms):
         row[i] = power
@@ -77,73 +77,73 @@ def height_at(chain: Chain, state: int, offset: float) -> tuple[float, float]:
 
 
 @inlined
-def copy(chain: Chain, source: int, target: int) -> None:
-    for at in range(chain.states.shape[1]):
-        chain.states[target, at] = chain.states[source, at]
+def copy(work: Workspace, source: int, target: int) -> None:
+    for at in range(work.states.shape[1]):
+        work.states[target, at] = work.states[source, at]
 
 
 @inner
-def begin(chain: Chain, state: int, message: Message) -> None:
-    table = chain.states
+def begin(work: Workspace, state: int, message: Message) -> None:
+    table = work.states
     for at in range(table.shape[1]):
         table[state, at] = 0.0
-    table[state, 0], table[state, len(chain.powers)], table[state, -1] = message
+    table[state, 0], table[state, len(work.powers)], table[state, -1] = message
 
 
 @inner
-def pass_on(chain: Chain, knots: Array, since: int, until: int, message: Message) -> Message:
+def pass_on(work: Workspace, knots: Array, since: int, until: int, message: Message) -> Message:
     """The message across one piece, either way. The piece's state is left in the last row."""
-    state, points, first = len(chain.states) - 1, chain.points, min(since, until)
-    start, stop = count_upto(chain.x, knots[first]) if first else 0, count_upto(chain.x, knots[first + 1])
-    begin(chain, state, message)
+    state, points, first = len(work.states) - 1, work.points, min(since, until)
+    start, stop = count_upto(work.x, knots[first]) if first else 0, count_upto(work.x, knots[first + 1])
+    begin(work, state, message)
     for step in range(stop - start):
         at = start + step if since < until else stop - 1 - step
-        add(chain, state, points[at, 0] - knots[since], points[at, 1], points[at, 2])
-    height, variance = height_at(chain, state, knots[until] - knots[since])
-    return 1 / variance if chain.is_joined else 0.0, height, chain.states[state, -1]
+        add(work, state, points[at, 0] - knots[since], points[at, 1], points[at, 2])
+    height, variance = height_at(work, state, knots[until] - knots[since])
+    return 1 / variance if work.is_joined else 0.0, height, work.states[state, -1]
 
 
 @inner
-def mismatch(chain: Chain, left: int, right: int, place: float, ends: tuple[float, float]) -> float:
+def mismatch(work: Workspace, left: int, right: int, place: float, ends: tuple[float, float]) -> float:
     """The signed root of what it costs to make two pieces meet at a place."""
-    one, other = height_at(chain, left, place - ends[0]), height_at(chain, right, place - ends[1])
+    one, other = height_at(work, left, place - ends[0]), height_at(work, right, place - ends[1])
     return float((one[0] - other[0]) / np.sqrt(one[1] + other[1]))
 
 
 @inner
 def scan(
-    chain: Chain, ends: tuple[float, float], behind: Message, ahead: Message, near: float
+    work: Workspace, ends: tuple[float, float], behind: Message, ahead: Message, near: float
 ) -> tuple[float, float]:
     """The RSS and place of the best knot between the `ends`; in the gaps beside `near`, unless that is NaN.
 
     A split s puts the knot on point s - 1 or in the gap after it.
     """
-    x, points, table, joined = chain.x, chain.points, chain.states, chain.is_joined
+    x, points, table, joined = work.x, work.points, work.states, work.is_joined
     start, stop = count_upto(x, ends[0]) if ends[0] > x[0] else 0, count_upto(x, ends[1])
-    first = start + chain.least - (1 if joined and start > 0 and x[start - 1] == ends[0] else 0)
-    last = limit = stop - chain.least + (1 if joined else 0)
+    first = start + work.least - (1 if joined and start > 0 and x[start - 1] == ends[0] else 0)
+    last = limit = stop - work.least + (1 if joined else 0)
     if near == near:
         upto = count_upto(x, near)
         first, last = max(first, upto - (1 if x[upto - 1] == near else 0)), min(last, upto)
     if first > last:
         return np.inf, np.nan
     left, kept = len(table) - 1, len(table) - 2
-    begin(chain, left, ahead)
+    begin(work, left, ahead)
     for at in range(stop - 1, first - 1, -1):
-        add(chain, left, points[at, 0] - ends[1], points[at, 1], points[at, 2])
-        copy(chain, left, at)
-    begin(chain, left, behind)
+        add(work, left, points[at, 0] - ends[1], points[at, 1], points[at, 2])
+        copy(work, left, at)
+    begin(work, left, behind)
     best = np.inf
     chosen, share = first, 0.0
     for split in range(start + 1, last + 1):
-        add(chain, left, points[split - 1, 0] - ends[0], points[split - 1, 1], points[split - 1, 2])
+        add(work, left, points[split - 1, 0] - ends[0], points[split - 1, 1], points[split - 1, 2])
         apart = table[left, -1] + table[split, -1]
         if split < first or apart >= best:
             continue
         excess, where, previous = np.inf if joined else 0.0, 0.0, 0.0
         for trial in range((len(_SHARES) if split < limit else 1) if joined else 0):
             place = x[split - 1] + _SHARES[trial] * (x[split] - x[split - 1])
-            miss = mismatch(chain, left, split, place, ends)
+            miss = mismatch(work, left, split, place, ends)
             if miss * previous < 0.0:
                 excess, where = 0.0, _SHARES[trial] - 0.165
             elif miss * miss < excess:
@@ -151,7 +151,7 @@ def scan(
             previous = miss
         if apart + excess < best:
             best, chosen, share = apart + excess, split, where
-            copy(chain, left, kept)
+            copy(work, left, kept)
     low, high = x[chosen - 1], x[chosen]
     if not joined or best == np.inf:
         return best, low + (high - low) / 2
@@ -160,7 +160,7 @@ def scan(
     for _ in range(_ZOOMS if chosen < limit else 1):
         for step in range(-3, 4):
             trial_place = min(max(centre + step * reach / 4, low), high if chosen < limit else low)
-            miss = abs(mismatch(chain, kept, chosen, trial_place, ends))
+            miss = abs(mismatch(work, kept, chosen, trial_place, ends))
             if miss < excess:
                 place, excess = trial_place, miss
         centre, reach = place, reach / 4
@@ -169,7 +169,7 @@ def scan(
 
 @kernel(_nrt=False)
 def survey(
-    chain: Chain, knots: Array, span: int, moving: Indices, is_local: bool, aheads: Array, found: Array
+    work: Workspace, knots: Array, span: int, moving: Indices, is_local: bool, aheads: Array, found: Array
 ) -> float:
     """Row j of `found` gets the RSS and place of the best single knot between knots j and j + `span`.
 
@@ -180,18 +180,18 @@ def survey(
     message = nothing
     for j in range(count, 0, -1):
         aheads[j, 0], aheads[j, 1], aheads[j, 2] = message
-        message = pass_on(chain, knots, j, j - 1, message)
+        message = pass_on(work, knots, j, j - 1, message)
     rss, behind = message[2], nothing
     for j in range(count):
         if span and j + span <= count and (span != 2 or moving[j]):
             ahead = aheads[j + span, 0], aheads[j + span, 1], aheads[j + span, 2]
             near = knots[j + 1] if is_local else np.nan
-            found[j, 0], found[j, 1] = scan(chain, (knots[j], knots[j + span]), behind, ahead, near)
+            found[j, 0], found[j, 1] = scan(work, (knots[j], knots[j + span]), behind, ahead, near)
             if span == 2 and found[j, 0] < rss:
                 rss, knots[j + 1] = found[j, 0], found[j, 1]
-        behind = pass_on(chain, knots, j, j + 1, behind)
+        behind = pass_on(work, knots, j, j + 1, behind)
         if span == 0:
-            add(chain, len(chain.states) - 1, knots[j + 1] - knots[j], aheads[j + 1, 1], aheads[j + 1, 0])
+            add(work, len(work.states) - 1, knots[j + 1] - knots[j], aheads[j + 1, 1], aheads[j + 1, 0])
             for at in range(found.shape[1]):
-                found[j, at] = chain.states[-1, at]
+                found[j, at] = work.states[-1, at]
     return behind[2]

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fitkit.plugin import Array, FitError, Indices, Solution, counted
+from fitkit.plugin import Array, FitError, Solution, counted
 from fitkit_piecewise.long.minimax import Corridor
 from fitkit_piecewise.long.problem import PiecesProblem
 from fitkit_piecewise.search.driver import contenders
-from fitkit_piecewise.segmented import filled_evenly, scaled_least_squares
+from fitkit_piecewise.segmented import filled_evenly
 
 
 def solve_pieces(problems: Sequence[PiecesProblem], effort: int) -> list[Solution]:
@@ -45,10 +45,6 @@ def solve_pieces(problems: Sequence[PiecesProblem], effort: int) -> list[Solutio
     return solutions + [Solution(np.full(len(each.free), np.nan)) for each in problems[len(possible) :]]
 
 
-def moving(problem: PiecesProblem) -> Indices:
-    return np.isin(problem.curve.positions, problem.free).astype(np.int64)
-
-
 def _given_knots(problem: PiecesProblem) -> Array:
     pieces, given = problem.pieces, problem.layout.given[problem.curve.breaks]
     first, last = pieces.x[0], pieces.x[-1]
@@ -71,29 +67,15 @@ def _searched(problems: Sequence[PiecesProblem], effort: int) -> list[Array]:
 
 def _with_held(problem: PiecesProblem) -> Array:
     """The minimum nearest to the start, as a profile asks for."""
-    pieces, knots, is_moving = problem.pieces, _given_knots(problem), moving(problem)
+    pieces, knots, is_moving = problem.pieces, _given_knots(problem), problem.moving()
     if not pieces.search.has_room(knots):
         raise FitError("With these breakpoints a segment has fewer than min_points distinct x.")
     pieces.search.descend(knots, 1e-6, is_moving)
     return np.where(is_moving, pieces.breaks_at(knots), problem.layout.given[problem.curve.breaks])
 
 
-def best_values(problem: PiecesProblem, breaks: Array) -> Array:
-    """All of the curve's values, with its breakpoints held."""
-    curve, data, objective = problem.curve, problem.data, problem.objective
-    values = curve.values_from(*problem.pieces.polynomials(breaks, curve.origin))
-    if objective.links_points:
-        linear = np.delete(np.arange(len(values)), curve.breaks)
-        residuals, design = objective.residuals(
-            data, curve.predict(data.x, values), curve.jacobian(data.x, values, linear)
-        )
-        assert design is not None
-        values[linear] -= scaled_least_squares(design, residuals)
-    return values
-
-
 def _solution(problem: PiecesProblem, breaks: Array, is_proven: bool) -> Solution:
     problem.evaluations += 1
     is_proven = is_proven and not problem.objective.links_points
     details = {"optimality": "proven" if is_proven else "best_found"}
-    return Solution(best_values(problem, breaks)[problem.free], details=details)
+    return Solution(problem.best_values(breaks)[problem.free], details=details)
