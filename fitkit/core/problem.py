@@ -53,7 +53,7 @@ class Block(NamedTuple):
     places: Indices
 
 
-class Window(NamedTuple):
+class ProfileWindow(NamedTuple):
     """A stretch of a long series as a fit of its own, which tells as much of its middle as the whole does."""
 
     problem: "Problem"
@@ -344,7 +344,7 @@ class Problem:
             found[-1].problem.seed = self.seed
         return found
 
-    def windows(self, values: Array) -> Sequence[Window]:
+    def windows(self, values: Array) -> Sequence[ProfileWindow]:
         """In ascending order, if profiles of the curve's `positions` may be taken a stretch at a time."""
         return ()
 

@@ -11,7 +11,7 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.core.joint import MOST_WALKED_WHOLE, JointProblem
 from fitkit.core.noise import Limits
-from fitkit.core.problem import Solution, Window
+from fitkit.core.problem import ProfileWindow, Solution
 from fitkit.errors import FitError, suggest
 from fitkit.inference import bands, bootstrap, intervals, significance
 from fitkit.inference.breakpoint_profile import Sweep, free_positions
@@ -302,7 +302,7 @@ class WindowedUncertainty(Uncertainty):
     """Of a fit with many breakpoints, profiled a stretch at a time, each with the noise that it shows."""
 
     @cached_property
-    def parts(self) -> list[tuple[Window, Uncertainty]]:
+    def parts(self) -> list[tuple[ProfileWindow, Uncertainty]]:
         found = []
         for window in self.estimate.problem.windows(self.estimate.values):
             problem, solution = window.problem, Solution(window.values)

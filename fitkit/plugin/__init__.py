@@ -34,7 +34,7 @@ from fitkit.core.noise import Noise, Normal, SerialNormal
 from fitkit.core.objective import Objective
 from fitkit.core.parameters import Layout, constrained_names, params_by_name
 from fitkit.core.pointwise import is_pointwise
-from fitkit.core.problem import Problem, Solution, Window
+from fitkit.core.problem import Problem, ProfileWindow, Solution
 from fitkit.core.scoring import StackedScoring
 from fitkit.core.solver import Solver
 from fitkit.core.ties import tied
@@ -86,13 +86,13 @@ __all__ = [
     "Parameter",
     "Posterior",
     "Problem",
+    "ProfileWindow",
     "SerialNormal",
     "Solution",
     "Solver",
     "StackedScoring",
     "Verdict",
     "WeighedNoises",
-    "Window",
     "allowance",
     "candidate_charge",
     "cholesky_of",

@@ -27,7 +27,7 @@ from fitkit.plugin.report import Facts, Part, Record
 from fitkit_piecewise.curve import BrokenLine, fewest_segments, own_names, segmented_predictor
 from fitkit_piecewise.long.problem import PiecesProblem
 from fitkit_piecewise.options import ALL_TRIED, MOST_CONSTRAINED, MOST_SEGMENTS, PiecewiseOptions
-from fitkit_piecewise.pieces import Pieces
+from fitkit_piecewise.pieces import PolynomialPieces
 from fitkit_piecewise.problem import BreakpointProblem
 from fitkit_piecewise.segmented import Segmented
 from fitkit_piecewise.windows import WindowedProblem
@@ -189,7 +189,7 @@ class Piecewise(Model):
 
     def _curve(self, data: Data, segments: int, origin: float, given: tuple[float, ...]) -> Segmented:
         if self.options.degree != 1:
-            return Pieces(self.options, segments, origin, given)
+            return PolynomialPieces(self.options, segments, origin, given)
         line = self._line(data, segments, origin, given)
         line.is_long = segments > MOST_CONSTRAINED
         return line

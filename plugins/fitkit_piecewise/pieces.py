@@ -23,7 +23,7 @@ def _names(segments: int, degree: int, is_joined: bool) -> tuple[str, ...]:
     return tuple(f"{name}{j + 1}" for name, count in numbered for j in range(count))
 
 
-class Pieces(Segmented):
+class PolynomialPieces(Segmented):
     """The values are the local form, less the levels after the first where the pieces meet."""
 
     def __init__(

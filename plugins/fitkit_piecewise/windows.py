@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fitkit.plugin import Array, Data, Problem, Window
+from fitkit.plugin import Array, Data, Problem, ProfileWindow
 from fitkit_piecewise.options import ALL_TRIED
 from fitkit_piecewise.segmented import Segmented
 
@@ -18,7 +18,7 @@ class WindowedProblem(Problem):
     shorter: Callable[[Data, int], "WindowedProblem"] | None = None
     """Poses a stretch with so many segments; None if something ties the stretches together."""
 
-    def windows(self, values: Array) -> Sequence[Window]:
+    def windows(self, values: Array) -> Sequence[ProfileWindow]:
         curve, count = self.curve, self.curve.segments
         if self.shorter is None or count < ALL_TRIED or not self.layout.all_free:
             return ()
@@ -39,5 +39,5 @@ class WindowedProblem(Problem):
                 for kind in _NUMBERED:
                     names[f"{kind}{j - first}"] = f"{kind}{j}"
             moving = problem.curve.positions[max(core - first - 1, 0) : end - first]
-            found.append(Window(problem, own, names, moving, float(edges[end])))
+            found.append(ProfileWindow(problem, own, names, moving, float(edges[end])))
         return found

@@ -23,7 +23,7 @@ _DEARER = 2.0
 """Each rival under correlated noise is found at this many times the last one's price."""
 
 
-class _Found(NamedTuple):
+class _Division(NamedTuple):
     breaks: Array
     residuals: Array
 
@@ -38,22 +38,22 @@ class _Counter:
         step = max(float(last_digit(sample, 1e-3 * spread).max()), _RESOLVED * spread, 1e-150)
         self.floor = (step / pieces.series.y_scale.unit) ** 2 / 6 * float(pieces.weights.mean())
 
-    def at_variance(self, variance: float, start: Array | None) -> _Found:
+    def at_variance(self, variance: float, start: Array | None) -> _Division:
         pieces, price = self.pieces, self.price * max(variance, self.floor)
         if self.options.degree:
             knots = pieces.search.fine() if start is None else pieces.knots_at(start)
             breaks = pieces.breaks_at(pieces.search.at_price(knots, price, self.most))
         else:
             breaks = pieces.breaks_before(pieces.steps.at_price(price))
-        return _Found(breaks, pieces.residuals(breaks))
+        return _Division(breaks, pieces.residuals(breaks))
 
-    def variance(self, found: _Found) -> float:
+    def variance(self, found: _Division) -> float:
         if self.data.has_sigma:
             return 1 / self.pieces.series.cost_unit
         used = (len(found.breaks) + 1) * (self.options.degree + 2 - self.options.is_joined)
         return max(self.pieces.rss(found.residuals) / max(self.data.n - used, 1), self.floor)
 
-    def independent(self, start: Array | None = None) -> _Found:
+    def independent(self, start: Array | None = None) -> _Division:
         variance = 1 / self.pieces.series.cost_unit if self.data.has_sigma else local_variance(self.pieces)
         found = self.at_variance(variance, start)
         for _ in range(6):
@@ -63,12 +63,12 @@ class _Counter:
             found = self.at_variance(variance, found.breaks)
         return found
 
-    def fitted(self, found: _Found) -> Array:
+    def fitted(self, found: _Division) -> Array:
         series, fitted = self.pieces.series, np.empty(self.data.n)
         fitted[series.order] = series.y_scale.outward(series.by_row(self.pieces.y - found.residuals))
         return fitted
 
-    def may_be_uneven_or_serial(self, found: _Found) -> bool:
+    def may_be_uneven_or_serial(self, found: _Division) -> bool:
         """Score tests, which spare most data the weighing of the noises."""
         pieces = self.pieces
         residuals = found.residuals * np.sqrt(pieces.weights)
@@ -87,7 +87,7 @@ class _Counter:
                 return True
         return False
 
-    def correlated(self, found: _Found, data: Data, like: WeighedNoises) -> _Found:
+    def correlated(self, found: _Division, data: Data, like: WeighedNoises) -> _Division:
         """The best of ever fewer segments under lag-1 correlation, if that beats independent noise."""
         lowest, best = like.independent + self.price * len(found.breaks), found
         variance, rival, noises = self.variance(found), found, like

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fitkit.plugin import Array, Indices
-from fitkit_piecewise.long.scans import Workspace, survey
+from fitkit_piecewise.long.scans import ScanSpace, survey
 from fitkit_piecewise.search.free import GOLDEN, even_knots
 
 SETTLED = 1e-11
@@ -22,7 +22,7 @@ class KnotSearch:
     def __init__(self, points: Array, degree: int, is_joined: bool, least: int) -> None:
         self.x, self.terms, self.least, self.is_joined = points[:, 0].copy(), degree + 1, least, is_joined
         states = np.empty((len(points) + 3, (degree + 2) * (degree + 3) // 2))
-        self._work = Workspace(
+        self._work = ScanSpace(
             self.x, points, tuple(range(self.terms)), is_joined, least, states, np.empty(degree + 2)
         )
         self.rounding = float(points[:, 2].sum()) * 1e-28

@@ -23,7 +23,7 @@ _SHARES = (0.0, 0.33, 0.67, 0.999)
 _ZOOMS = 25
 
 
-class Workspace(NamedTuple):
+class ScanSpace(NamedTuple):
     x: Array
     points: Array
     powers: tuple[int, ...]
@@ -36,7 +36,7 @@ class Workspace(NamedTuple):
 
 
 @inlined
-def add(work: Workspace, state: int, offset: float, y: float, weight: float) -> None:
+def add(work: ScanSpace, state: int, offset: float, y: float, weight: float) -> None:
     terms, table, row = len(work.powers), work.states, work.row
     power = 1.0
     for i in range(terms):
@@ -59,7 +59,7 @@ def add(work: Workspace, state: int, offset: float, y: float, weight: float) -> 
 
 
 @inner
-def height_at(work: Workspace, state: int, offset: float) -> tuple[float, float]:
+def height_at(work: ScanSpace, state: int, offset: float) -> tuple[float, float]:
     """The polynomial's height, and its variance, which is infinite if the points leave it open."""
     terms, table, row = len(work.powers), work.states, work.row
     power, height, variance, at = 1.0, 0.0, 0.0, 0
@@ -77,13 +77,13 @@ def height_at(work: Workspace, state: int, offset: float) -> tuple[float, float]
 
 
 @inlined
-def copy(work: Workspace, source: int, target: int) -> None:
+def copy(work: ScanSpace, source: int, target: int) -> None:
     for at in range(work.states.shape[1]):
         work.states[target, at] = work.states[source, at]
 
 
 @inner
-def begin(work: Workspace, state: int, message: Message) -> None:
+def begin(work: ScanSpace, state: int, message: Message) -> None:
     table = work.states
     for at in range(table.shape[1]):
         table[state, at] = 0.0
@@ -91,7 +91,7 @@ def begin(work: Workspace, state: int, message: Message) -> None:
 
 
 @inner
-def pass_on(work: Workspace, knots: Array, since: int, until: int, message: Message) -> Message:
+def pass_on(work: ScanSpace, knots: Array, since: int, until: int, message: Message) -> Message:
     """The message across one piece, either way. The piece's state is left in the last row."""
     state, points, first = len(work.states) - 1, work.points, min(since, until)
     start, stop = count_upto(work.x, knots[first]) if first else 0, count_upto(work.x, knots[first + 1])
@@ -104,7 +104,7 @@ def pass_on(work: Workspace, knots: Array, since: int, until: int, message: Mess
 
 
 @inner
-def mismatch(work: Workspace, left: int, right: int, place: float, ends: tuple[float, float]) -> float:
+def mismatch(work: ScanSpace, left: int, right: int, place: float, ends: tuple[float, float]) -> float:
     """The signed root of what it costs to make two pieces meet at a place."""
     one, other = height_at(work, left, place - ends[0]), height_at(work, right, place - ends[1])
     return float((one[0] - other[0]) / np.sqrt(one[1] + other[1]))
@@ -112,7 +112,7 @@ def mismatch(work: Workspace, left: int, right: int, place: float, ends: tuple[f
 
 @inner
 def scan(
-    work: Workspace, ends: tuple[float, float], behind: Message, ahead: Message, near: float
+    work: ScanSpace, ends: tuple[float, float], behind: Message, ahead: Message, near: float
 ) -> tuple[float, float]:
     """The RSS and place of the best knot between the `ends`; in the gaps beside `near`, unless that is NaN.
 
@@ -169,7 +169,7 @@ def scan(
 
 @kernel(_nrt=False)
 def survey(
-    work: Workspace, knots: Array, span: int, moving: Indices, is_local: bool, aheads: Array, found: Array
+    work: ScanSpace, knots: Array, span: int, moving: Indices, is_local: bool, aheads: Array, found: Array
 ) -> float:
     """Row j of `found` gets the RSS and place of the best single knot between knots j and j + `span`.
 
