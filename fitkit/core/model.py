@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from fitkit.core.call import Call, Evidence
 from fitkit.core.curve import Curve
 from fitkit.core.joint_curve import data_of_part
 from fitkit.core.link import LINKS, LinkName
@@ -215,6 +216,10 @@ class Model(Extension):
         """Options that make the parameters mean the same for all these data sets, where that takes any."""
         return {}
 
+    def call(self, evidence: Evidence) -> Call | None:
+        """A word for the fit that every table shows, and words for any number that would mislead."""
+        return None
+
     @classmethod
     def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
         """The options with which to try this model when the user names none. None by default."""
@@ -228,12 +233,17 @@ class Model(Extension):
         """
         return None
 
-    # A report is made from results.json, so these three are given a fit's `to_dict()` and no instance.
+    # A report is made from results.json, so these four are given a fit's `to_dict()` and no instance.
 
     @classmethod
     def summary(cls, record: Mapping[str, Any]) -> Sequence["Part"]:
         """Tables and text to show below the parameters. `Facts` that are not `listed` join the figures."""
         return ()
+
+    @classmethod
+    def methods(cls, record: Mapping[str, Any]) -> str:
+        """Sentences for a report's methods paragraph, which hold for all the curves of this fit's data."""
+        return ""
 
     @classmethod
     def plot_kinds(cls, record: Mapping[str, Any]) -> Mapping[str, str]:

@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fitkit.arrays import Array
+from fitkit.core.call import Evidence
+from fitkit.core.link import IDENTITY
 from fitkit.core.responses import with_level_sigma
 from fitkit.data.columns import Data
-from fitkit.errors import FitError, counted
-from fitkit.inference.diagnostics import diagnose, flatness
+from fitkit.errors import FitError, counted, listing
+from fitkit.inference.diagnostics import change_in_y, diagnose, flatness
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.options import InferenceOptions, Method
 from fitkit.inference.residual_checks import Finding
@@ -29,16 +32,17 @@ def assess(fit: "Fit", options: InferenceOptions, seed: int = 0, ranked: bool = 
     """What to add to `fit.to_dict()`. `seed` deals the folds, so it must be the same for every model."""
     record: dict[str, Any] = {"intervals": {}, "interval_method": None, "level": options.level}
     record |= {"t_values": {}, "p_values": {}, "p_method": None, "correlation": None, "diagnostics": []}
-    record |= {"breakpoint_test": None, "score": None}
+    record |= {"breakpoint_test": None, "score": None, "call": None, "objective": None}
     if fit.status not in ("converged", "not_converged"):
         return record
     converged = fit.status == "converged"
     record["score"] = score(fit.estimate, fit.refit, options, seed, ranked and converged)
+    record["objective"] = _objective_in_words(fit.estimate)
     if not converged:
         # Intervals describe a minimum. But data with no trend are a common reason for there being none.
         if options.diagnostics and isfinite(fit.cost):
             record["diagnostics"] = [finding._asdict() for finding in flatness(fit.estimate, unfinished=True)]
-        return record
+        return record | {"call": _call(fit, None) if isfinite(fit.cost) else None}
     estimate, limits = fit.estimate, None
     if estimate.objective.loss.is_worst_case:  # it approximates, and says nothing of noise
         return record
@@ -68,7 +72,48 @@ def assess(fit: "Fit", options: InferenceOptions, seed: int = 0, ranked: bool = 
                 record["diagnostics"].append(_refusal("There is no test for a breakpoint.", error))
     if options.diagnostics:
         record["diagnostics"] += [finding._asdict() for finding in diagnose(estimate, limits)]
-    return record
+    return record | {"call": _call(fit, limits)}
+
+
+def _objective_in_words(estimate: Estimate) -> str:
+    """What was minimised, for a methods paragraph."""
+    data, objective = estimate.data, estimate.objective
+    noise, loss = objective.noise, objective.loss
+    is_censored = objective.measurement and objective.measurement.imputes
+    is_plain = noise.is_additive and not (objective.whitening.parameter_count or is_censored)
+    way = f"the {loss.name} loss" if loss.is_robust else "least squares" if is_plain else "maximum likelihood"
+    facts = [f"{noise.name.replace('_', ' ')} noise"] * (not (loss.is_robust and is_plain))
+    facts += [f"the {objective.link.name} link"] * (objective.link is not IDENTITY)
+    if data.correlations:
+        facts.append("a given covariance matrix")
+    elif data.level_sigma:
+        facts.append("a variance for each response or part")
+    elif data.root_weights is not None:
+        facts.append(data.counted_by or ("given standard deviations" if data.has_sigma else "given weights"))
+    facts += ["errors in x"] * bool(objective.measurement and not is_censored)
+    return f"{way} with {listing(facts)}" if facts else way
+
+
+def _call(fit: "Fit", limits: Array | None) -> dict[str, Any] | None:
+    estimate, converged = fit.estimate, fit.status == "converged"
+    found = {} if limits is None else dict(zip(estimate.quantity_names, limits.tolist()))
+    intervals = {
+        name: (-inf if low is None else low, inf if high is None else high)
+        for name, (low, high) in (fit._details.get("limits", {}) | found).items()
+    }
+    evidence = Evidence(
+        estimate.data,
+        estimate.fitted,
+        {**fit.params, **fit.derived},
+        fit.fixed,
+        intervals,
+        fit._details,
+        converged,
+        lambda: change_in_y(estimate, unfinished=not converged),
+    )
+    with np.errstate(all="ignore"):
+        call = fit.model.call(evidence)
+    return call and plain(call._asdict())
 
 
 def _refusal(message: str, error: FitError) -> dict[str, str]:

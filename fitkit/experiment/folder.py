@@ -192,6 +192,10 @@ class RunFolder:
             "experiment.json": json_bytes(self._resolved(plan)),
             "results.json": json_bytes(results),
         }
+        # Reports take seconds, and a run that is stopped then must not leave old ones beside new results.
+        for report in ("report.html", "results.xlsx"):
+            with suppress(OSError):  # If a spreadsheet has it open, writing the new one says so.
+                (self.path / report).unlink()
         write_together({self.path / name: content for name, content in contents.items()})
         self._prune(earlier_data - self._data_files(), {row["key"] for row in results["fits"]})
 

@@ -86,6 +86,7 @@ def _describe(data: PlannedDataSet) -> dict[str, Any]:
         "y": first.y_name,
         "by": list(data.by),
         "time_axes": {name: asdict(axis) for name, axis in (first.dates or {}).items()},
+        **{key: data.source[key] for key in ("where", "normalize") if data.source.get(key)},
         "truth": data.truth,
         "sha256": data.sha256,
         "file": file_of(data),

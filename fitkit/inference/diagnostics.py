@@ -6,6 +6,7 @@ from math import inf, isinf
 import numpy as np
 
 from fitkit.arrays import Array, Mask
+from fitkit.core.call import Change
 from fitkit.core.link import IDENTITY
 from fitkit.data.columns import Data
 from fitkit.errors import counted, listing
@@ -49,6 +50,26 @@ def extrapolated(data: Data, x: Array) -> Mask:
 
 
 def flatness(estimate: Estimate, unfinished: bool = False) -> Iterator[Finding]:
+    change = change_in_y(estimate, unfinished)
+    if change in ("clear", "untested"):
+        return
+    named = [name for name in estimate.curve.landmarks if name in estimate.quantity_names]
+    withheld = f"Do not report {listing(named) if named else 'its shape'}"
+    if change == "unexplained":
+        yield _WRONG_SHAPE
+    elif change == "doubtful":
+        message = "The points are too few or too noisy to tell the curve from a flat line."
+        yield Finding("flat", message, f"{withheld}, nor rule out an effect; measure more points.")
+    else:
+        y_name = estimate.data.y_name
+        yield Finding(
+            "flat",
+            f"The curve fits no better than a flat line: the data show no clear change in {y_name}.",
+            f"{withheld}; report no effect, or measure more points or a wider range.",
+        )
+
+
+def change_in_y(estimate: Estimate, unfinished: bool = False) -> Change:
     """An F test against the best level line, under the fit's own loss and noise.
 
     An `unfinished` fit that is worse than that line says nothing about the data.
@@ -56,7 +77,7 @@ def flatness(estimate: Estimate, unfinished: bool = False) -> Iterator[Finding]:
     estimate = estimate.ordinary
     data, objective, curve = estimate.data, estimate.objective, estimate.curve
     if not estimate.parameter_count or not estimate.stands_alone or not estimate.error_dof > 0:
-        return
+        return "untested"
     if objective.loss.is_robust:
         level = float(np.median(data.y))
     elif objective.links_points or data.root_weights is not None:
@@ -67,7 +88,7 @@ def flatness(estimate: Estimate, unfinished: bool = False) -> Iterator[Finding]:
     residuals = objective._replace(link=IDENTITY).residuals(data, np.broadcast_to(level, data.n))[0]
     gain = float(residuals @ residuals) - estimate.verdict.cost
     if unfinished and gain < -estimate.verdict.rounding:
-        return
+        return "untested"
     terms = max(len(estimate.problem.free) + curve.hidden_parameters + curve.searched - 1, 1)
     # A curve that can bend anywhere finds more in noise than the F test expects.
     is_linear = bool(curve.names) and curve.linear_in(estimate.problem.free)
@@ -76,25 +97,14 @@ def flatness(estimate: Estimate, unfinished: bool = False) -> Iterator[Finding]:
         ratio = gain / terms / estimate.cost_unit if estimate.cost_unit else inf
         p_value = beyond_f(ratio, terms, estimate.error_dof)
         if not p_value > (_DOUBTFUL if is_linear else _CLEAR):
-            return
+            return "clear"
     elif estimate.parameter_count == 1 and np.ptp(estimate.fitted) == 0 and len(estimate.problem.free) == 1:
-        return  # a level line is what was asked for
+        return "untested"  # a level line is what was asked for
     trend_p_value, trend_gain = _trend(estimate, residuals) if np.ptp(data.y) else (1.0, 0.0)
     if trend_p_value < _CLEAR:
-        if gain < trend_gain / 2:
-            yield _WRONG_SHAPE
-        return
-    named = [name for name in curve.landmarks if name in estimate.quantity_names]
-    withheld = f"Do not report {listing(named) if named else 'its shape'}"
-    if min(p_value, trend_p_value) < _DOUBTFUL or (p_value < 1 and gain > estimate.verdict.cost):
-        message = "The points are too few or too noisy to tell the curve from a flat line."
-        yield Finding("flat", message, f"{withheld}, nor rule out an effect; measure more points.")
-    else:
-        yield Finding(
-            "flat",
-            f"The curve fits no better than a flat line: the data show no clear change in {data.y_name}.",
-            f"{withheld}; report no effect, or measure more points or a wider range.",
-        )
+        return "unexplained" if gain < trend_gain / 2 else "clear"
+    is_doubtful = min(p_value, trend_p_value) < _DOUBTFUL or (p_value < 1 and gain > estimate.verdict.cost)
+    return "doubtful" if is_doubtful else "none"
 
 
 def _trend(estimate: Estimate, residuals: Array) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 from fitkit.arrays import EPSILON, Array, Indices, Mask
 from fitkit.core.batch import Batch
+from fitkit.core.call import Call, Evidence
 from fitkit.core.coding import Coding
 from fitkit.core.convergence import (
     PLAINLY_FULL_RANK,
@@ -59,11 +60,13 @@ __all__ = [
     "RANK_TOLERANCE",
     "Array",
     "Batch",
+    "Call",
     "Coding",
     "Curve",
     "CurveBlock",
     "Data",
     "Design",
+    "Evidence",
     "FitError",
     "FormulaCurve",
     "ForwardDifferences",

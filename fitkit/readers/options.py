@@ -16,6 +16,16 @@ _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " ", "
 _LINE_RANGE = re.compile(r"\s*(\d{1,12})\s*(?:(-)\s*(\d{1,12})?\s*)?", re.ASCII)
 
 
+class Normalize(Options):
+    """y as a percentage of control rows."""
+
+    control: str = Field(description='The rows whose mean is 100, as in: dose == 0, or: drug == "DMSO".')
+    blank: str | None = Field(None, description="The rows whose mean is 0. They are not fitted.")
+    within: Column | list[Column] | None = Field(
+        None, description="The columns, such as plate, whose groups have their own controls. By default `by`."
+    )
+
+
 class Source(Options):
     """A table, and the columns of it to fit."""
 
@@ -69,6 +79,9 @@ class Source(Options):
     where: str | None = Field(
         None, description='Keep only the rows where this holds, as in: time > 5 and sample == "A".'
     )
+    normalize: Normalize | None = Field(
+        None, description="Fit y as a percentage of control rows. A condition alone stands for `control`."
+    )
     missing: Literal["error", "drop"] | None = Field(
         None,
         description="What a missing value does. By default it is an error, except that a blank cell "
@@ -117,6 +130,11 @@ class Source(Options):
     @classmethod
     def _one_is_a_list(cls, given: Any) -> Any:
         return given if isinstance(given, list | tuple) else [given]
+
+    @field_validator("normalize", mode="before", json_schema_input_type=Normalize | str | None)
+    @classmethod
+    def _a_condition_names_the_controls(cls, given: Any) -> Any:
+        return {"control": given} if isinstance(given, str) else given
 
     @field_validator("columns", "y", mode="before")
     @classmethod

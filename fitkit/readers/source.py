@@ -17,6 +17,7 @@ from fitkit.data.values import Moments
 from fitkit.errors import FitError, counted, listing
 from fitkit.options import OptionError
 from fitkit.readers.choosing import Finder, Roles, assign_roles
+from fitkit.readers.controls import Controls
 from fitkit.readers.curves import CurveMaker, groups_of
 from fitkit.readers.errors import covariance_of, take_limits
 from fitkit.readers.matching import match_sigma_x, match_units
@@ -24,6 +25,7 @@ from fitkit.readers.new_predictors import fitted_mark, group_positions, in_fitte
 from fitkit.readers.opening import open_table
 from fitkit.readers.options import Source
 from fitkit.readers.reading import Reading, Series, numbers_of
+from fitkit.readers.where import Where
 
 __all__ = ["Loaded", "Source", "load", "load_predictors"]
 
@@ -57,17 +59,19 @@ def load(source: Source, folder: Path, content: bytes | None = None, responses: 
         asked = [(role, one, reading.want_choice(one, role)) for role in choices for one in choices[role]]
         for choice in roles.by:
             reading.want(choice.position, "text")
+        controls = Controls(source.normalize, roles.by, finder, reading) if source.normalize else None
         rows = _read_rows(finder, reading)
         columns: dict[str, list[Series]] = {role: [] for role in choices}
         for role, choice, keys in asked:
             columns[role].append(reading.series(choice, keys))
         take_limits(reading, columns)
+        fitted = controls.find(columns["x"], rows) if controls else rows
         missing = source.missing or ("blanks" if roles.by or len(ys) > 1 else "error")
-        maker = CurveMaker(reading, columns.pop("x"), rows, missing, covariance_of(source, Path(folder)))
-        notes: list[str] = []
+        maker = CurveMaker(reading, columns.pop("x"), fitted, missing, covariance_of(source, Path(folder)))
+        notes = [controls.note] if controls else []
         if "sigma_x" in columns:
             match_sigma_x(reading, columns["sigma_x"][0], maker.x[0], maker.axes.get(maker.x[0].name), notes)
-        curves, unlabelled = _curves(maker, roles, columns, rows, notes, responses)
+        curves, unlabelled = _curves(maker, roles, columns, fitted, notes, responses, controls)
         errors = [outcome for _, outcome in curves if isinstance(outcome, FitError)]
         if len(errors) == len(curves):
             raise errors[0] if errors else FitError(f"Column {roles.by[0].name!r} is blank in every row.")
@@ -187,8 +191,6 @@ def _read_rows(finder: Finder, reading: Reading) -> Indices | None:
     if reading.source.where is None:
         reading.run()
         return None
-    from fitkit.readers.where import Where
-
     where = Where(reading.source.where, finder, reading)
     reading.run()
     return np.flatnonzero(where.rows())
@@ -201,12 +203,14 @@ def _curves(
     rows: Indices | None,
     notes: list[str],
     responses: Sequence[str],
+    controls: Controls | None,
 ) -> tuple[list[Curve], int]:
     """The curves, and how many rows were left out for want of a group label."""
     source, start, parts = maker.reading.source, 0, []
     for name, replicates in roles.curves:
         own = {role: some[start : start + len(replicates)] for role, some in columns.items()}
-        parts.append((name, own, match_units(maker.reading, own["y"], own.get("sigma", []), notes)))
+        unit = match_units(maker.reading, own["y"], own.get("sigma", []), notes)
+        parts.append((name, controls.applied(own), "") if controls else (name, own, unit))
         start += len(replicates)
     labels = [maker.reading.parsed[choice.position, "text"].values for choice in roles.by]
     is_one_of_many = len(parts) > 1 or (not source.stack and (source.y == "*" or isinstance(source.y, dict)))
@@ -231,8 +235,9 @@ def _curves(
             continue
         for name, own, y_unit in parts:
             label = ", ".join(filter(None, [group, name if is_one_of_many else None])) or None
+            y_name = f"{without_unit(name)} (% of control)" if controls else name
             try:
-                curves.append((label, maker.make(name, own, members, y_unit)))
+                curves.append((label, maker.make(y_name, own, members, y_unit)))
             except FitError as failure:
                 curves.append((label, failure.with_traceback(None)))
     return curves, unlabelled

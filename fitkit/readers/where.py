@@ -20,29 +20,30 @@ from fitkit.readers.reading import Labels, Reading, as_numbers
 _LABEL_SCALE = 2.0**900
 
 
-def _wrong(reason: object) -> OptionError:
-    return OptionError(f"where: {reason}", ("where",))
-
-
 class Where:
-    def __init__(self, text: str, finder: Finder, reading: Reading) -> None:
-        self._text, self._reading = text, reading
+    def __init__(
+        self, text: str, finder: Finder, reading: Reading, place: tuple[str, ...] = ("where",)
+    ) -> None:
+        self._text, self._reading, self._place = text, reading, place
         self._literals: list[str] = []
         try:
             names = parse(text, self._note_literal).names
         except FitError as failure:
-            raise _wrong(failure) from None
+            raise self._wrong(failure) from None
         self._keys = {}
         for name in names:
             try:
-                position = finder.named(name, ("where",))
+                position = finder.named(name, place)
             except OptionError as failure:
-                raise _wrong(f"{failure} A label goes in quotes.") from None
+                raise self._wrong(f"{failure} A label goes in quotes.") from None
             kind = finder.table.kind(position)
             kind = "numbers" if kind == "empty" and not self._literals else kind
             self._keys[name] = reading.want(position, kind)
         if not names:
-            raise _wrong("The condition names no column.")
+            raise self._wrong("The condition names no column.")
+
+    def _wrong(self, reason: object) -> OptionError:
+        return OptionError(f"{'.'.join(self._place)}: {reason}", self._place)
 
     def _note_literal(self, text: str) -> float:
         self._literals.append(text.strip())
@@ -57,7 +58,7 @@ class Where:
                 raise reading.unreadable(self._keys[name][0], row, reason, len(column.unreadable) - 1)
             if isinstance(column.values, Labels | Moments) and not self._literals and len(parsed) == 1:
                 held = "text" if isinstance(column.values, Labels) else "dates"
-                raise _wrong(f"{name!r} holds {held}, so compare it with a value in quotes.")
+                raise self._wrong(f"{name!r} holds {held}, so compare it with a value in quotes.")
         labels = {
             name for one in parsed.values() if isinstance(one.values, Labels) for name in one.values.names
         }
@@ -67,7 +68,7 @@ class Where:
             result = parse(self._text, self._literal).evaluate(values)
         kept = np.broadcast_to((result != 0) & ~np.isnan(result), reading.table.row_count)
         if not kept.any():
-            raise _wrong(f"No row satisfies {self._text!r}.")
+            raise self._wrong(f"No row satisfies {self._text!r}.")
         return kept
 
     def _numbers(self, values: Array | Moments | Labels) -> Array:
@@ -81,14 +82,14 @@ class Where:
         amounts = (converted(np.array(amount), unit, target) for target in units if target)
         found = {float(f"{one:.15g}") for one in amounts if one is not None}
         if len(found) != 1:
-            raise _wrong(f"{text!r} has no one column's unit to convert to. Write a plain number.")
+            raise self._wrong(f"{text!r} has no one column's unit to convert to. Write a plain number.")
         return found.pop()
 
     def _literal(self, text: str) -> float:
         text, kinds = label_of(text), {kind for _, kind in self._keys.values()}
         if text in self._codes:
             return self._codes[text]
-        gaps, place = Gaps(), lambda _: "where"
+        gaps, place = Gaps(), lambda _: ".".join(self._place)
         is_minutes = any("as m:s" in self._reading.parsed[key].note for key in self._keys.values())
         readers: dict[str, DateReader | ClockReader | NumberReader] = {
             "dates": DateReader(gaps, self._reading.source.date_order, place),
@@ -102,4 +103,4 @@ class Where:
                 has_unit = kind == "numbers" and cell.unit
                 return self._in_unit_of_columns(value, cell.unit, text) if has_unit else value
         hint = f" {suggest(text, self._codes)}" if self._codes else ""
-        raise _wrong(f"No row has the value {text!r}.{hint}")
+        raise self._wrong(f"No row has the value {text!r}.{hint}")

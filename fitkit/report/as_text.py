@@ -141,10 +141,16 @@ def _table(table: Table, width: int) -> Iterator[Line]:
             shown.remove(index)
     narrowest = min(_NARROWEST_TEXT, width // 3)
     chunks = [shown[:1]]
+    runs: list[list[int]] = []
     for index in shown[1:]:
-        if len(chunks[-1]) > 1 and not fits([*chunks[-1], index], narrowest):
+        if runs and columns[index].is_attached and fits([*shown[:1], *runs[-1], index], narrowest):
+            runs[-1].append(index)
+        else:
+            runs.append([index])
+    for run in runs:
+        if len(chunks[-1]) > 1 and not fits([*chunks[-1], *run], narrowest):
             chunks.append(shown[:1])
-        chunks[-1].append(index)
+        chunks[-1] += run
     for number, chunk in enumerate(chunks):
         if number:
             yield []

@@ -64,6 +64,16 @@ def _ranked_row(entry: Record, fit: Record, group: Record) -> Row:
     )
 
 
+def statistic_name(test: Record) -> str:
+    if test["error_dof"] is None:
+        return f"chi-square({test['dof']:g})"
+    return f"F({test['dof']:g}, {test['error_dof']:.6g})"
+
+
+def allowance(test: Record) -> str:
+    return ", allowing for the noise that the residuals show" if test["inflation"] != 1 else ""
+
+
 def across_curves(curves: Sequence[CurveResults]) -> list[Part]:
     """For each model that asked: whether parameters differ between the curves, and by how much."""
     records = {
@@ -73,17 +83,12 @@ def across_curves(curves: Sequence[CurveResults]) -> list[Part]:
     for model, fit in records.items():
         found, own = fit["across_curves"], list[Part]()
         for test in found["tests"]:
-            name = (
-                f"chi-square({test['dof']:g})"
-                if test["error_dof"] is None
-                else f"F({test['dof']:g}, {test['error_dof']:.6g})"
-            )
-            allowance = ", allowing for the noise that the residuals show" * (test["inflation"] != 1)
+            result = f"{statistic_name(test)} = {general(test['statistic'], 4)}"
             differs = test["p_value"] < 1 - fit.get("level", 0.95)
             lead = f"{listing(test['parameters'])}: {'differs' if differs else 'no clear difference'}"
             own.append(
                 Paragraph(
-                    f"{name} = {general(test['statistic'], 4)}, p = {general(test['p_value'], 3)}{allowance}",
+                    f"{result}, p = {general(test['p_value'], 3)}{allowance(test)}",
                     lead=lead,
                 )
             )

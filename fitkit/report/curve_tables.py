@@ -1,11 +1,13 @@
 """Tables with a row for each of many curves or fits."""
 
+from collections import Counter
 from collections.abc import Sequence
 from statistics import quantiles
 
 from fitkit.errors import counted, listing
+from fitkit.experiment.spreadsheet import flags, judged_names, remarks, words_for
 from fitkit.report.document import Column, Paragraph, Part, Record, Row, Table, Tone
-from fitkit.report.fit_summary import estimates, with_error
+from fitkit.report.fit_summary import estimates, interval_of, interval_title, with_error
 from fitkit.report.limits import Limits, left_out
 from fitkit.report.numbers import duration, general, near_one, significant, to_error
 from fitkit.report.results import CurveResults, severity
@@ -30,12 +32,13 @@ def curve_table(fits: Sequence[Named], limits: Limits) -> list[Part]:
     common = [
         name for name in names if all(name in (*fit["fixed"], *(fit.get("shared") or ())) for fit in fitted)
     ]
-    own = [name for name in names if name not in common]
+    judged = judged_names(fitted)
+    own = sorted((name for name in names if name not in common), key=lambda name: name not in judged)
     truth = fitted[0].get("truth") or {} if fitted else {}
     parts: list[Part] = []
     for name in common:
         first, true = fitted[0], f" (truth {general(truth[name])})" if name in truth else ""
-        text = f"{name} = {with_error(first, name, *estimates(first)[name])}{true}"
+        text = f"{name} = {_in_full(first, name, estimates(first)[name])}{true}"
         parts.append(Paragraph(text, lead="Fixed" if name in first["fixed"] else "Shared"))
     noted: dict[str, list[str]] = {}
     for label, fit in fits:
@@ -43,33 +46,63 @@ def curve_table(fits: Sequence[Named], limits: Limits) -> list[Part]:
             noted.setdefault(str(note), []).append(label)
     for note, labels in list(noted.items())[: limits.notes]:
         parts.append(Paragraph(note, "quiet", "" if len(labels) == len(fitted) else listing(labels, 4)))
+    if calls := Counter(_call(fit) for fit in fitted if fit.get("call")).most_common():
+        parts.append(Paragraph(listing([f"{word} ({count:,})" for word, count in calls], 8), lead="Calls"))
     if len(fitted) > _WORTH_SUMMARIZING:
         parts.append(_spread_table(fitted, own[:_MOST_COLUMNS], truth))
     shown, columns = limits.choose(fits, lambda named: severity(named[1])), own[:_MOST_COLUMNS]
     rows = [_curve_row(label, fit, columns) for label, fit in shown]
     if any(name in truth for name in columns):
-        rows.insert(0, Row(["(truth)", *(general(truth.get(name)) for name in columns), "", ""], "quiet"))
-    last = [Column("R^2", is_optional=bool(columns)), Column("points", is_optional=bool(columns))]
-    parts.append(Table([Column("curve", is_text=True), *map(Column, columns), *last], rows))
+        true_cells = [cell for name in columns for cell in (general(truth.get(name)), "")]
+        rows.insert(0, Row(["(truth)", "", *true_cells, "", "", ""], "quiet"))
+    interval = Column(interval_title(fitted[0] if fitted else {}), is_attached=True)
+    heads = [Column("curve", is_text=True), Column("call", is_text=True)]
+    heads += [head for name in columns for head in (Column(name), interval)]
+    heads += [Column(title, is_optional=bool(columns)) for title in ("R^2", "points")]
+    # The flags follow what a call is about, which is all that most readers need.
+    place = 2 + 2 * sum(name in judged for name in columns) if judged else len(heads)
+    heads.insert(place, Column("flags", is_text=True))
+    rows = [Row([*row.cells[:place], row.cells[-1], *row.cells[place:-1]], row.tone) for row in rows]
+    parts.append(Table(heads, rows).filled())
     if any(severity(fit) for _, fit in shown):
         parts.append(Paragraph("! has a warning, a failed check or no fit", "quiet"))
     return parts + left_out(len(shown), len(fits), "curves") + left_out(len(columns), len(own), "parameters")
 
 
+def _call(fit: Record) -> str:
+    return str(fit["call"]["word"]) if fit.get("call") else ""
+
+
+def _flags(fit: Record) -> str:
+    return ", ".join(flags(fit)).replace("_", " ")
+
+
+def _in_full(fit: Record, name: str, pair: tuple[float | None, float | None]) -> str:
+    interval = interval_of(fit, name, *pair)
+    return with_error(fit, name, *pair) + f" ({interval_title(fit)}: {interval})" * bool(interval)
+
+
 def _curve_row(label: str, fit: Record, names: Sequence[str]) -> Row:
     label += " !" * bool(severity(fit))
     if fit["status"] not in FITTED:
-        return Row([label, fit["status"], *[""] * (len(names) + 1)], tone_of(fit))
+        return Row([label, *[""] * (2 * len(names) + 3), _flags(fit)], tone_of(fit))
     found = estimates(fit)
-    cells = [with_error(fit, name, *found[name]) if name in found else "" for name in names]
-    return Row([label, *cells, near_one(fit["r_squared"]), f"{fit['n']:,}"], tone_of(fit))
+    cells = [
+        shown(fit, name, *found[name]) if name in found else ""
+        for name in names
+        for shown in (with_error, interval_of)
+    ]
+    figures = [near_one(fit["r_squared"]), f"{fit['n']:,}"]
+    return Row([label, _call(fit), *cells, *figures, _flags(fit)], tone_of(fit))
 
 
 def _spread_table(fits: Sequence[Record], names: Sequence[str], truth: Record) -> Table:
     rows = []
     for name in names:
         found = (
-            fit["params"].get(name, fit["derived"].get(name)) for fit in fits if fit["status"] == "converged"
+            fit["params"].get(name, fit["derived"].get(name))
+            for fit in fits
+            if fit["status"] == "converged" and not words_for(fit, name)
         )
         if len(values := [value for value in found if value is not None]) > 1:
             cuts = quantiles(values, n=20, method="inclusive")
@@ -118,9 +151,7 @@ def overview(curves: Sequence[CurveResults], limits: Limits) -> list[Part]:
     shown, rows = limits.choose(curves, lambda curve: severity(curve.best)), []
     for curve in shown:
         fit = curve.best
-        status = (
-            "see notes" if fit["status"] == "converged" and severity(fit) else STATUS_WORDS[fit["status"]]
-        )
+        status = _flags(fit) or STATUS_WORDS[fit["status"]]
         figures = (
             [f"{fit['n']:,}", significant(fit["rss"], 6), near_one(fit["r_squared"])]
             if curve.has_fit
@@ -128,32 +159,39 @@ def overview(curves: Sequence[CurveResults], limits: Limits) -> list[Part]:
         )
         rows.append(
             Row(
-                [curve.name, shortened(fit["model"], 200 if limits.folds else 30), status, *figures],
+                [
+                    curve.name,
+                    shortened(fit["model"], 200 if limits.folds else 30),
+                    status,
+                    _call(fit),
+                    *figures,
+                ],
                 tone_of(fit),
             )
         )
-    columns = [Column(title, is_text=True) for title in ("data", "best model", "status")]
+    columns = [Column(title, is_text=True) for title in ("data", "best model", "status", "call")]
     columns += [Column("points", is_optional=True), Column("RSS"), Column("R^2", is_optional=True)]
-    return [Table(columns, rows), *left_out(len(shown), len(curves), "data sets")]
+    return [Table(columns, rows).filled(), *left_out(len(shown), len(curves), "data sets")]
 
 
 def every_fit(fits: Sequence[Record], limits: Limits) -> list[Part]:
     shown, rows = limits.choose(fits, severity), []
     for fit in shown:
         found = list(estimates(fit).items()) if fit["status"] in FITTED else []
-        told = [f"{name} = {with_error(fit, name, *pair)}" for name, pair in found[:12]] + ["..."] * (
+        told = [f"{name} = {_in_full(fit, name, pair)}" for name, pair in found[:12]] + ["..."] * (
             len(found) > 12
         )
-        findings = [finding["message"] for finding in fit.get("diagnostics") or ()]
-        remarks = " ".join(filter(None, [*(fit["warnings"] or [fit["reason"]]), *findings]))
+        figures = [significant(fit["rss"], 8), duration(fit.get("seconds"))]
         labels = [fit["data"], fit["group"] or "", fit["model"], fit["solver"], STATUS_WORDS[fit["status"]]]
         rows.append(
             Row(
-                [*labels, significant(fit["rss"], 8), duration(fit.get("seconds")), ", ".join(told), remarks],
+                [*labels, _call(fit), *figures, ", ".join(told), remarks(fit)],
                 tone_of(fit),
             )
         )
-    columns = [Column(title, is_text=True) for title in ("data", "curve", "model", "solver", "status")]
+    columns = [
+        Column(title, is_text=True) for title in ("data", "curve", "model", "solver", "status", "call")
+    ]
     columns += [
         Column("RSS"),
         Column("time"),

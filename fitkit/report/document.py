@@ -41,6 +41,8 @@ class Column:
     """Text is set left and may wrap. Numbers are set right and never do."""
     is_optional: bool = False
     """Left out where the width is short."""
+    is_attached: bool = False
+    """Stays beside the column before it, where a wide table goes on beneath itself."""
 
 
 @dataclass

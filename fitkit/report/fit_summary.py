@@ -8,6 +8,7 @@ from fitkit.data.dates import SECONDS, TimeAxis
 from fitkit.engine.assessment import assess
 from fitkit.engine.result import Fit
 from fitkit.errors import FitError
+from fitkit.experiment.spreadsheet import intervals_of, words_for
 from fitkit.inference.options import InferenceOptions
 from fitkit.report.document import Code, Column, Facts, Paragraph, Part, Record, Row, Section, Table
 from fitkit.report.numbers import NO_VALUE, decimals, general, measured, near_one, plus_minus, span, to_error
@@ -48,6 +49,8 @@ def fit_parts(record: Record, model: type[Model]) -> list[Part]:
         return [Paragraph(record["reason"] or "", "bad", record["status"].capitalize())]
     tone: Any = "warning" if record["status"] == "converged" else "bad"
     parts: list[Part] = [Code(_abridged(record["equation"]))]
+    if call := record.get("call"):
+        parts.append(Paragraph(call["word"], lead="Call"))
     if note := record["details"].get("note"):
         parts.append(Paragraph(str(note), "quiet"))
     parts += [Paragraph(warning, tone, "Warning") for warning in record["warnings"]]
@@ -115,10 +118,28 @@ def estimates(record: Record) -> dict[str, tuple[float | None, float | None]]:
 
 def with_error(record: Record, name: str, value: float | None, error: float | None) -> str:
     """A breakpoint on a time axis is shown as its date."""
+    if words := words_for(record, name):
+        return words
     error, axis = None if name in record["fixed"] else error, _time_axis(record)
     if axis and error and name in record["params"] and value in record["details"].get("breakpoints", ()):
         return f"{_date(axis, value, error)} ± {measured(value, error)[1]} {axis['unit']}s"
     return plus_minus(value, error)
+
+
+def _interval(record: Record, name: str, error: float | None) -> str:
+    """Empty where there is none to show."""
+    ends = intervals_of(record).get(name)
+    if not ends or name in record["fixed"]:
+        return ""
+    return span(ends[0], ends[1], error)
+
+
+def interval_of(record: Record, name: str, value: float | None, error: float | None) -> str:
+    """That of a breakpoint on a time axis is in dates."""
+    axis = _time_axis(record)
+    if axis and error and name in record["params"] and value in record["details"].get("breakpoints", ()):
+        return " to ".join(_date(axis, end, error) for end in (record.get("intervals") or {}).get(name, ()))
+    return _interval(record, name, error)
 
 
 def _time_axis(record: Record) -> Record | None:
@@ -127,16 +148,12 @@ def _time_axis(record: Record) -> Record | None:
     return axes[0] if len(axes) == 1 and "breakpoint_dates" in record["details"] else None
 
 
-def _interval_title(record: Record) -> str:
+def interval_title(record: Record) -> str:
     return f"{100 * record.get('level', 0.95):g}% interval"
 
 
 def _parameters(record: Record) -> Table:
-    intervals = record.get("intervals") or {}
-    if record.get("level", 0.95) == 0.95:  # a fit at infinity brings its own
-        intervals = {**record["details"].get("limits", {}), **intervals}
-    truth = record.get("truth") or {}
-    p_values, rows = record.get("p_values") or {}, []
+    truth, p_values, rows = record.get("truth") or {}, record.get("p_values") or {}, []
     found = estimates(record)
     for name, (value, error) in found.items():
         kind = name.rstrip("0123456789")
@@ -144,14 +161,13 @@ def _parameters(record: Record) -> Table:
         if number > _ROWS_OF_A_KIND and f"{kind}{number - 1}" in found and f"{kind}{number + 1}" in found:
             rows += [Row(["...", *[""] * 6])] * (number == _ROWS_OF_A_KIND + 1)
             continue
-        shown, spread = measured(value, error)
-        is_fixed = name in record["fixed"]
-        interval = span(ends[0], ends[1], error) if (ends := intervals.get(name)) and not is_fixed else ""
+        shown, spread = (words, "") if (words := words_for(record, name)) else measured(value, error)
+        is_fixed, interval = name in record["fixed"], _interval(record, name, error)
         true = general(truth[name], 10) if name in truth else ""
         note = "derived" if name in record["derived"] else "shared" * (name in (record.get("shared") or ()))
         p_value = _p_value(p_values.get(name))
         rows.append(Row([name, shown, "fixed" if is_fixed else spread, interval, true, p_value, note]))
-    titles = ("value", "std. error", _interval_title(record), "truth")
+    titles = ("value", "std. error", interval_title(record), "truth")
     extras = [Column("p", is_optional=True), Column("", is_text=True, is_optional=True)]
     return Table([Column("parameter", is_text=True), *map(Column, titles), *extras], rows).filled()
 
@@ -162,16 +178,16 @@ def _p_value(p: float | None) -> str:
 
 def _dated_breakpoints(record: Record) -> Table:
     """Parameters on a time axis are numbers since its origin, which nobody reads as dates."""
-    details, intervals, rows = record["details"], record.get("intervals") or {}, []
+    details, rows = record["details"], []
     names = {value: name for name, value in record["params"].items()}
     axis = _time_axis(record)
     for value, date in zip(details.get("breakpoints", ())[:_MOST_ROWS], details.get("breakpoint_dates", ())):
         name, between = names.get(value, ""), ""
         if axis and (error := record["stderr"].get(name)):
             date = _date(axis, value, error)
-            between = " to ".join(_date(axis, end, error) for end in intervals.get(name, ()))
+            between = interval_of(record, name, value, error)
         rows.append(Row([name, date, between]))
-    columns = [Column(title, is_text=True) for title in ("breakpoint", "date", _interval_title(record))]
+    columns = [Column(title, is_text=True) for title in ("breakpoint", "date", interval_title(record))]
     return Table(columns, rows).filled()
 
 

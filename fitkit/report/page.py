@@ -30,8 +30,6 @@ def write(
     `get_fit(i)` is the Fit of `results["fits"][i]`. `every` lifts the bound on the number of plots.
     """
     plots = folder / "plots"
-    # Drawing takes seconds, and a run that is stopped then must not leave an old report beside new results.
-    (folder / "report.html").unlink(missing_ok=True)
     with suppress(OSError, ValueError, AttributeError):
         drawn = json.loads((folder / _DRAWN).read_bytes())
         for path in plots.glob("*"):

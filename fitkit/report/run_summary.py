@@ -8,6 +8,7 @@ from fitkit.report import comparisons, curve_tables
 from fitkit.report.document import Facts, Paragraph, Part, Record, Section
 from fitkit.report.fit_summary import fit_parts
 from fitkit.report.limits import Limits, left_out, selection
+from fitkit.report.methods import methods
 from fitkit.report.results import CurveResults, DataSet, data_sets, severity
 from fitkit.report.solver_tables import solver_tables
 from fitkit.text import FITTED, STATUS_WORDS
@@ -37,9 +38,16 @@ def run_parts(results: Record, limits: Limits, pictures: Pictures) -> list[Part]
     else:
         parts += solver_tables(curves, limits, pictures.get((None, False), []))
     if limits.folds:
+        parts += _methods(results, sets[: limits.data_sets])
         parts += _appendix(sets, curves, limits)
         parts.append(Section("Provenance", [_provenance(results, limits)]))
     return [Section(results["name"], parts, note)]
+
+
+def _methods(results: Record, sets: Sequence[DataSet]) -> list[Part]:
+    told = [(data.label, text) for data in sets if (text := methods(results, data))]
+    parts: list[Part] = [Paragraph(text, lead=label if len(sets) > 1 else "") for label, text in told]
+    return [Section("Methods", parts, folded=len(parts) > 4)] if parts else []
 
 
 def _appendix(sets: Sequence[DataSet], curves: Sequence[CurveResults], limits: Limits) -> list[Part]:

@@ -62,7 +62,8 @@ def run_plan(
             results, outcomes.get, curves.__getitem__, None if folder is None else folder.path, reused
         )
         if folder is not None:
-            from fitkit.report import page
+            from fitkit.report import page, workbook
 
+            workbook.write(folder.path, results)
             page.write(folder.path, results, finished.fits.build, plan.plots, every=plan.plot_all)
     return finished

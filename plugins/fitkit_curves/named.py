@@ -50,6 +50,8 @@ class Summand(NamedTuple):
     axis: Abscissa
     limits: tuple[tuple[str, tuple[float, float]], ...] = ()
     """Bounds that the noise sets, beside the kind's own."""
+    places: tuple[tuple[str, str], ...] = ()
+    """Further landmarks that the options ask for, each with its formula."""
 
     @property
     def text(self) -> str:
@@ -285,16 +287,17 @@ class NamedCurve(FormulaCurve):
             kind, own = part.kind, {name: prefix + name for name in part.names}
             texts.append(_renamed(part.text, own))
             names += own.values()
-            derived |= {prefix + name: parse(_renamed(text, own)) for name, text in kind.derived.items()}
+            asked, places = (*kind.derived.items(), *part.places), (*kind.landmarks, *dict(part.places))
+            derived |= {prefix + name: parse(_renamed(text, own)) for name, text in asked}
             bounds |= {prefix + name: limits for name, limits in (*kind.bounds.items(), *part.limits)}
             self.at_origin |= {
                 own[name]: [own[other] for other in others.split()] for name, others in kind.at_origin.items()
             }
             if part.axis.doses in LOG_BASES:
-                for name in kind.landmarks:
-                    base = LOG_BASES[part.axis.doses][1]
-                    derived[f"{prefix}log_{name}"] = parse(f"log({own[name]})/log({base!r})")
-            landmarks += [prefix + "log_" * part.axis.is_logged + name for name in kind.landmarks]
+                for name in places:
+                    base, dose = LOG_BASES[part.axis.doses][1], _renamed(dict(asked).get(name, name), own)
+                    derived[f"{prefix}log_{name}"] = parse(f"log({dose})/log({base!r})")
+            landmarks += [prefix + "log_" * part.axis.is_logged + name for name in places]
         super().__init__(" + ".join(texts), ["x"], names)
         self._terms = {prefix[:-1]: text for prefix, text in zip(self.prefixes, texts) if prefix}
         if any(part.kind.is_peak for part in parts):

@@ -5,6 +5,7 @@ from pathlib import Path
 from fitkit.cli.catalogue import option_rows
 from fitkit.experiment.config import DataEntry, Experiment, Simulation
 from fitkit.plugin import ModelOptions, Parameter
+from fitkit.readers.options import Normalize
 from fitkit.registry import registry
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
@@ -26,7 +27,12 @@ def page():
         "Generated from the options classes. `fitkit list NAME` prints the same.",
         "",
     ]
-    parts = {"An experiment": Experiment, "A data entry": DataEntry, "simulate": Simulation}
+    parts = {
+        "An experiment": Experiment,
+        "A data entry": DataEntry,
+        "simulate": Simulation,
+        "normalize": Normalize,
+    }
     for title, options in (parts | {"Every model": ModelOptions, "An entry of params": Parameter}).items():
         lines += [f"## {title}", "", *table(options)]
     for role, classes in registry().built_in.items():

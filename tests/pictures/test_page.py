@@ -33,8 +33,8 @@ PROBE = """<script>addEventListener("load", () => {
     const shown = () => [...table.querySelectorAll("tbody tr:not([hidden])")];
     const names = () => shown().map((row) => row.cells[0].textContent);
     found.rows = names().length;
-    table.tHead.rows[0].cells[2].firstChild.click();
-    table.tHead.rows[0].cells[2].firstChild.click();
+    table.tHead.rows[0].cells[3].firstChild.click();
+    table.tHead.rows[0].cells[3].firstChild.click();
     found.sorted = names().slice(0, 2);
     box.value = "WELL skipped";
     box.dispatchEvent(new Event("input"));

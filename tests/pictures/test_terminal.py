@@ -64,7 +64,7 @@ def test_each_curve_has_a_row(run_of):
         data=[{"path": "table.csv", "x": "x", "y": "y", "by": "g"}],
         models=["linear"],
     )
-    table = re.findall(r"^  (w\d+)[ !]+\S+ ± \S+ +(\S+) ±", str(run), re.MULTILINE)
+    table = re.findall(r"^  (w\d+)[ !]+\S+ ± \S+ +\S+ to \S+ +(\S+) ± \S+ +\S+ to ", str(run), re.MULTILINE)
     assert [(name, round(float(slope))) for name, slope in table] == [(f"w{n}", n) for n in range(96)]
 
 
