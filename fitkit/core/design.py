@@ -1,7 +1,8 @@
 """The top rung: a linear problem's design matrix, met one block at a time so that it stays in the cache."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
+from math import isfinite, sqrt
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from fitkit.arrays import EPSILON, Array, Mask
 from fitkit.core.curve import LinearCurve, blocks_of
 from fitkit.errors import FitError, listing, named_rows
+from fitkit.lazy import lazy
 
 if TYPE_CHECKING:
     from fitkit.core.problem import Problem
@@ -28,7 +30,7 @@ class Design:
         self._origin = problem.expand(np.zeros(len(problem.free)))
         self.terms = self._curve if isinstance(self._curve, LinearCurve) else None
         """The curve, if it is a plain sum of terms."""
-        self._has_offset = self.terms is None or bool(self._origin.any())
+        self._has_offset = self.terms is None or bool(np.count_nonzero(self._origin))
         whole = self._objective.links_points or not self._curve.pointwise
         self.spans = [slice(None)] if whole else blocks_of(self._data.n, len(self._free))
         self._last: tuple[Array, Array, float] | None = None
@@ -48,14 +50,14 @@ class Design:
             return block, target
         return block * self._data.root_weights[points], target * self._data.root_weights[points]
 
-    @cached_property
+    @lazy
     def _only_block(self) -> tuple[Array, Array]:
         return self._block(self.spans[0])
 
     def blocks(self) -> Iterator[tuple[Array, Array]]:
         return iter([self._only_block]) if len(self.spans) == 1 else map(self._block, self.spans)
 
-    @cached_property
+    @lazy
     def sparse(self) -> tuple[Any, Array] | None:
         """All of A and b, if the curve offers a sparse A, whose products are group sums."""
         data = self._data
@@ -93,23 +95,32 @@ class Design:
         targets = responses - (self._data.y - target) if self._has_offset else responses
         return self._objective.weigh(self._data, block).T, self._objective.weigh(self._data, targets)
 
-    @cached_property
+    @lazy
     def normal_equations(self) -> tuple[Array, Array]:
         """A A' and A b."""
-        size = len(self._free)
-        gram, moments = np.zeros((size, size)), np.zeros(size)
         with np.errstate(all="ignore"):
-            for constant, rest, target in self.split_blocks():
-                first = len(constant)
-                gram[first:, first:] += rest @ rest.T if self.sparse is None else (rest @ rest.T).toarray()
-                moments[first:] += rest @ target
-                if first:
-                    gram[0, 0] += constant[0] @ constant[0]
-                    gram[0, 1:] = gram[1:, 0] = gram[0, 1:] + rest @ constant[0]
-                    moments[0] += constant[0] @ target
-            if not np.isfinite(gram.trace() + moments.sum()):
+            gram, moments = self._products(*next(blocks := self.split_blocks()))
+            for block in blocks:
+                more_gram, more_moments = self._products(*block)
+                gram += more_gram
+                moments += more_moments
+            if not isfinite(sum(gram.diagonal().tolist()) + sum(moments.tolist())):
                 raise FitError(self._what_is_not_finite())
         return gram, moments
+
+    def _products(self, constant: Array, rest: Any, target: Array) -> tuple[Array, Array]:
+        inner = rest @ rest.T if self.sparse is None else (rest @ rest.T).toarray()
+        if not len(constant):
+            return inner, rest @ target
+        gram = np.empty((len(inner) + 1, len(inner) + 1))
+        gram[0, 0], gram[1:, 1:] = constant[0] @ constant[0], inner
+        gram[0, 1:] = gram[1:, 0] = rest @ constant[0]
+        return gram, np.concatenate([constant @ target, rest @ target])
+
+    @lazy
+    def lengths(self) -> Array:
+        """Of each column."""
+        return np.sqrt(self.normal_equations[0].diagonal())
 
     def _what_is_not_finite(self) -> str:
         block, target = self.unweighted(slice(None))
@@ -121,10 +132,10 @@ class Design:
         subject = f"The term for {listing(names)}" if names else "The model"
         return f"{subject} is undefined or infinite in data {named_rows(rows.tolist())}."
 
-    @cached_property
+    @lazy
     def units(self) -> Array:
         """The size by which each column is judged: its length, or more if centring left mostly rounding."""
-        lengths = np.sqrt(self.normal_equations[0].diagonal())
+        lengths = self.lengths
         offsets = None if self.terms is None else self.terms.term_offsets()
         if offsets is None:
             return lengths
@@ -132,20 +143,19 @@ class Design:
         total = self._data.n if weights is None else weights @ weights
         return np.maximum(lengths, offsets[self._free] * (2 * EPSILON / RANK_TOLERANCE * total**0.5))
 
-    @cached_property
+    @lazy
     def cholesky(self) -> tuple[Array, Array] | None:
         """R with R'R = A A', and its inverse; None where the normal equations lose too many digits."""
-        gram = self.normal_equations[0]
-        if (self.units > 1e6 * np.sqrt(gram.diagonal())).any():  # a column may be only rounding: QR will tell
+        if np.count_nonzero(self.units > 1e6 * self.lengths):  # a column may be only rounding: QR will tell
             return None
-        return cholesky_of(gram)
+        return cholesky_of(self.normal_equations[0])
 
-    @cached_property
+    @lazy
     def qr_inverse(self) -> Array:
         """The pseudo-inverse of QR's triangle."""
         return pseudo_inverse(self.qr[:-1, :-1], self.units)
 
-    @cached_property
+    @lazy
     def qr(self) -> Array:
         """The upper triangle of [A' | b] = QR."""
         triangle = triangular_factor(self.blocks())
@@ -164,9 +174,9 @@ class Design:
                 # Close to the last point measured, the normal equations give both without another pass.
                 last_values, gradient, cost = self._last
                 gram, move = self.normal_equations[0], values - last_values
-                if move**2 @ gram.diagonal() <= 1e-6 * cost:
-                    change = gram @ move
-                    return gradient + change, cost + float(move @ (2 * gradient + change))
+                change = gram.dot(move)
+                if (move * move).dot(gram.diagonal()) <= 1e-6 * cost:
+                    return (moved := gradient + change), cost + float(move.dot(gradient + moved))
             gradient, cost = np.zeros(len(values)), 0.0
             for constant, rest, target in self.split_blocks():
                 first = len(constant)
@@ -189,25 +199,21 @@ class Design:
                 reachable = self.qr[:-1, :-1] @ values - self.qr[:-1, -1]
             else:
                 triangle[:-1, :-1] = self.cholesky[0]
-                reachable = gradient @ self.cholesky[1]
+                reachable = gradient.dot(self.cholesky[1])
             triangle[:-1, -1] = reachable
-            triangle[-1, -1] = np.sqrt(np.maximum(cost - reachable @ reachable, 0.0))
+            triangle[-1, -1] = sqrt(max(cost - reachable.dot(reachable), 0.0))
         return triangle
 
 
 def cholesky_of(gram: Array) -> tuple[Array, Array] | None:
     """R with R'R = gram, and its inverse; None where that would lose too many digits."""
-    lengths = np.sqrt(gram.diagonal())
-    if not lengths.all():
-        return None
-    try:
-        scaled = np.linalg.cholesky(gram / lengths / lengths[:, None]).T
+    try:  # neither step loses digits to the columns' units, so they need no scaling
+        upper = np.linalg.cholesky(gram).T
+        inverse = np.linalg.inv(upper)
     except np.linalg.LinAlgError:
         return None
-    inverse = np.linalg.inv(scaled)
-    if not np.abs(inverse).max(initial=0) <= _MOST_CONDITION_FOR_CHOLESKY:
-        return None
-    return scaled * lengths, inverse / lengths[:, None]
+    condition = np.maximum.reduce(np.abs(inverse.T * np.sqrt(gram.diagonal())), None, initial=0.0)
+    return (upper, inverse) if condition <= _MOST_CONDITION_FOR_CHOLESKY else None
 
 
 def triangular_factor(blocks: Iterable[tuple[Array, Array]]) -> Array:

@@ -3,6 +3,7 @@
 That triangle is all that a Newton step, the test of a minimum and the standard errors need.
 """
 
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.core.batch import Batch
 from fitkit.core.design import triangular_factor
+from fitkit.core.objective import Objective
 from fitkit.core.scoring import StackedScoring
 
 if TYPE_CHECKING:
@@ -49,22 +51,26 @@ class Evaluator:
         residuals, jacobian = problem.linearize(values)
         return triangular_factor([(jacobian.T, residuals)])
 
-    def examine(self, batch: Batch) -> Examined:
-        members = [batch.member(index) for index in range(len(batch))]
-        values = batch.values[:, batch.problem.free]
+    def root(self, problem: "Problem", triangle: Array) -> Array | None:
+        """The inverse of the triangle's Jacobian part; None where its rank needs a closer look."""
+        is_regular = all(abs(entry) > VANISHING for entry in triangle.diagonal()[:-1].tolist())
+        return np.linalg.inv(triangle[:-1, :-1]) if is_regular else None
+
+    def examine_one(self, problem: "Problem", values: Array) -> Examined:
         with np.errstate(all="ignore"):
-            triangles = np.array([member.factor(row) for member, row in zip(members, values)])
-            squares = np.einsum("mij,mij->mj", triangles, triangles)
-            jacobians, lengths = triangles[:, :-1, :-1], np.sqrt(squares[:, :-1])
-            is_regular = (np.abs(jacobians.diagonal(0, 1, 2)) > VANISHING).all(axis=1)
-            roots = np.full(jacobians.shape, np.nan)
-            roots[is_regular] = np.linalg.inv(jacobians[is_regular])
-            gains = np.einsum("mi,mi->m", triangles[:, :-1, -1], triangles[:, :-1, -1])
-            sizes = (np.abs(values) * lengths).sum(axis=1) + [
-                one.objective.size_of_y(one.data) for one in members
-            ]
-            inflations = np.einsum("mij,mij,mi->m", roots, roots, squares[:, :-1])
-        return Examined(triangles, roots, np.array([squares[:, -1], gains, sizes, inflations]).T)
+            triangle = problem.factor(values)
+            if (root := self.root(problem, triangle)) is None:
+                root = np.full((len(values), len(values)), np.nan)
+            squares, reachable = np.add.reduce(triangle * triangle), triangle[:-1, -1]
+            size = np.abs(values).dot(np.sqrt(squares[:-1])) + problem.objective.size_of_y(problem.data)
+            inflation = np.vdot(root * squares[:-1, None], root)
+            measures = [squares[-1], reachable.dot(reachable), size, inflation]
+        return Examined(triangle[None], root[None], np.array([measures]))
+
+    def examine(self, batch: Batch) -> Examined:
+        values = batch.values[:, batch.problem.free]
+        found = [self.examine_one(batch.member(index), row) for index, row in enumerate(values)]
+        return Examined(*map(np.concatenate, zip(*found)))
 
 
 class BlockEvaluator(Evaluator):
@@ -82,6 +88,18 @@ class BlockEvaluator(Evaluator):
         return triangular_factor([(system[:-1], system[-1])])
 
 
+class ReweightedEvaluator(Evaluator):
+    """For a linear curve under a robust loss, from the weighted least squares that is tangent to it."""
+
+    def factor(self, problem: "Problem", values: Array) -> Array:
+        data, heights = problem.data, problem.heights(problem.expand(values))
+        residuals, slopes = problem.objective.residuals(data, heights, np.ones(data.n))
+        if slopes is None or not (np.isfinite(residuals).all() and (slopes > 0).all()):
+            return super().factor(problem, values)
+        tangent = replace(data, y=heights - residuals / slopes, root_weights=slopes)
+        return problem.replace(data=tangent, objective=Objective()).factor(values)
+
+
 class CompiledEvaluator(Evaluator):
     """By the interpreter in `fitkit.kernels`, for a problem that has a program."""
 
@@ -90,7 +108,10 @@ class CompiledEvaluator(Evaluator):
 
     def factor(self, problem: "Problem", values: Array) -> Array:
         problem.evaluations += 1
-        return np.asarray(self.examine(Batch.of_one(problem, values)).triangles[0])
+        return np.asarray(self.examine_one(problem, values).triangles[0])
+
+    def examine_one(self, problem: "Problem", values: Array) -> Examined:
+        return self.examine(Batch.of_one(problem, values))
 
     def examine(self, batch: Batch) -> Examined:
         problem, columns = batch.problem, (batch.x, batch.y, batch.root_weights, batch.spans)
@@ -113,15 +134,14 @@ class GramEvaluator(Evaluator):
         problem.evaluations += 1
         return problem.design_in_blocks().factor(values)
 
+    def root(self, problem: "Problem", triangle: Array) -> Array | None:
+        cholesky = problem.design_in_blocks().cholesky  # if there is none, a column may be only rounding
+        return None if cholesky is None else cholesky[1]
+
     def examine(self, batch: Batch) -> Examined:
         design = batch.problem.design_in_blocks()
         if batch.is_its_problem:
-            found = super().examine(batch)
-            if design.cholesky is None:  # a column may be only rounding, which needs a closer look
-                found.measures[:, 3] = np.inf
-            else:
-                found.roots[0] = design.cholesky[1]
-            return found
+            return super().examine(batch)
         if not self._shares_factor(batch):
             return (NUMPY if batch.problem.program() is None else COMPILED).examine(batch)
         assert design.cholesky is not None
@@ -175,4 +195,4 @@ class ScoringEvaluator(Evaluator):
 
 
 NUMPY, COMPILED, GRAM, SCORING = Evaluator(), CompiledEvaluator(), GramEvaluator(), ScoringEvaluator()
-BLOCKS = BlockEvaluator()
+BLOCKS, REWEIGHTED = BlockEvaluator(), ReweightedEvaluator()

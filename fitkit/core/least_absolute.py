@@ -7,6 +7,8 @@ from fitkit.errors import FitError
 
 _MOST_POINTS_AT_ONCE = 2000
 _EXACT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10, "presolve": False}
+_ON_CURVE = 1e-10
+"""A residual that counts as 0, as a share of the median one."""
 
 
 def least_absolute(
@@ -25,6 +27,8 @@ def least_absolute(
     lengths = np.abs(jacobian).mean(axis=0)
     units = spread / np.where(lengths > 1e-290 * max(spread, 1.0), lengths, 1.0)
     jacobian, residuals = jacobian * (units / spread), residuals / spread
+    if limits is None and (lower <= 0).all() and (upper >= 0).all() and _is_best_corner(jacobian, residuals):
+        return np.zeros(len(units))
     lower, upper = lower / units, upper / units
     rows, needs = (
         (np.empty((0, len(units))), np.empty(0)) if limits is None else (limits[0] * units, limits[1])
@@ -79,6 +83,21 @@ def least_maximum(jacobian: Array, residuals: Array, lower: Array, upper: Array)
         if not len(beyond):
             return np.asarray(np.clip(step * units, lower, upper))
         is_taken[beyond[np.argsort(-errors[beyond])[:_MOST_POINTS_AT_ONCE]]] = True
+
+
+def _is_best_corner(jacobian: Array, residuals: Array) -> bool:
+    """Whether the points on the curve, one for each parameter, can balance the pull of the others.
+
+    That is a solution of the dual, and so proves a minimum without a linear program.
+    """
+    is_on_curve = np.abs(residuals) <= _ON_CURVE
+    if np.count_nonzero(is_on_curve) != jacobian.shape[1]:
+        return False
+    pull, corner = np.where(is_on_curve, 0.0, np.sign(residuals)) @ jacobian, jacobian[is_on_curve]
+    try:
+        return bool((np.abs(np.linalg.solve(corner.T, pull)) <= 1).all())
+    except np.linalg.LinAlgError:
+        return False
 
 
 def _solve_dual(

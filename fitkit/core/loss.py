@@ -1,7 +1,7 @@
 """How a residual counts: least squares, and the losses that resist outliers."""
 
 from dataclasses import dataclass
-from math import nan, pi, sqrt
+from math import isnan, nan, pi, sqrt
 from statistics import NormalDist
 from typing import ClassVar, Literal
 
@@ -13,6 +13,7 @@ from fitkit.core.least_absolute import least_absolute, least_maximum
 LossName = Literal["squared", "absolute", "huber", "cauchy", "maximum"]
 
 _NORMAL = NormalDist()
+_QUARTILE = _NORMAL.inv_cdf(0.75)
 
 
 def robust_scale(residuals: Array, parameters: float) -> float:
@@ -21,7 +22,9 @@ def robust_scale(residuals: Array, parameters: float) -> float:
     A fit can bring as many residuals to zero as it has parameters, so the smallest are left out.
     """
     left_out = min(max(int(parameters) - 1, 0), len(residuals) - 1)
-    return float(np.median(np.sort(np.abs(residuals))[left_out:])) / _NORMAL.inv_cdf(0.75)
+    sizes = np.sort(np.abs(residuals))[left_out:]
+    median = float(sizes[(len(sizes) - 1) // 2]) / 2 + float(sizes[len(sizes) // 2]) / 2
+    return nan if isnan(sizes[-1]) else median / _QUARTILE
 
 
 @dataclass(frozen=True)
@@ -91,11 +94,11 @@ class Huber(Loss):
     def variance(self, residuals: Array, dof: float) -> float:
         weights = self.weights(residuals, 0)
         pull, curvatures = weights * residuals, self._curvatures(weights)
-        if curvatures.mean() <= 0:
+        if (mean := float(curvatures.sum()) / len(pull)) <= 0:
             return nan
         # Huber's correction for few points.
-        correction = 1 + (len(pull) - dof) / len(pull) * curvatures.var() / curvatures.mean() ** 2
-        return float(correction**2 * (pull @ pull) / dof / curvatures.mean() ** 2)
+        correction = 1 + (1 - dof / len(pull)) * (curvatures @ curvatures / len(pull) / mean**2 - 1)
+        return float(correction**2 * (pull @ pull) / dof / mean**2)
 
     def cost_unit(self, residuals: Array, variance: float) -> float:
         curvature = float(self._curvatures(self.weights(residuals, 0)).mean())

@@ -264,7 +264,7 @@ class Objective(NamedTuple):
         """Data whose least-squares fit is a start. Each y is first moved off the limits of the link."""
         low, high = self.link.limits
         weights = np.ones(data.n) if data.root_weights is None else data.root_weights**2
-        inside = np.clip(data.y, low, high)
+        inside = np.minimum(np.maximum(data.y, low), high)
         level = float(inside @ weights / weights.sum())
         if not low < level < high:
             level = abs(level - min(0.5, 0.5 / weights.sum()))

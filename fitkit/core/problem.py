@@ -1,18 +1,16 @@
 """A problem: a curve, data and an objective, offered on each rung of the ladder."""
 
 from collections.abc import Mapping, Sequence
-from copy import copy
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fitkit.arrays import Array, Indices
-from fitkit.core.batch import Batch
 from fitkit.core.convergence import Verdict, judge
 from fitkit.core.curve import Curve
 from fitkit.core.design import Design
 from fitkit.core.differences import slopes_of
-from fitkit.core.evaluators import BLOCKS, COMPILED, GRAM, NUMPY, SCORING, Evaluator, Examined
+from fitkit.core.evaluators import BLOCKS, COMPILED, GRAM, NUMPY, REWEIGHTED, SCORING, Evaluator, Examined
 from fitkit.core.objective import Objective, sum_of_squares
 from fitkit.core.parameters import Layout
 from fitkit.core.pointwise import is_pointwise
@@ -25,7 +23,7 @@ GENERAL_KINDS = ("linear", "absolute", "generalised", "reweighted", "nonlinear")
 _NO_WEIGHTS = np.empty(0)
 _MOST_RECORDED = 1000
 _MOST_DENSE = 200_000
-"""Entries of a Jacobian. With more, it is quicker to factor each block apart."""
+"""Entries of a Jacobian. With more, it is quicker not to form it whole."""
 
 
 class Solution(NamedTuple):
@@ -258,9 +256,16 @@ class Problem:
                 self._evaluator = COMPILED
             elif self.has_blocks and self.data.n * len(self.free) > _MOST_DENSE:
                 self._evaluator = BLOCKS
+            elif self.data.n * len(self.free) > _MOST_DENSE and self._is_only_robust:
+                self._evaluator = REWEIGHTED
             else:
                 self._evaluator = SCORING if self.is_generalised_linear else NUMPY
         return self._evaluator
+
+    @property
+    def _is_only_robust(self) -> bool:
+        """Whether a smooth loss is all that keeps the problem from being linear least squares."""
+        return self.kind == "reweighted" and self.objective.squared.is_plain
 
     @property
     def needs_differences(self) -> bool:
@@ -279,7 +284,7 @@ class Problem:
     def examine(self, values: Array) -> Examined:
         """What the test of a minimum goes by."""
         if self._examined is None or self._examined[0] != values.tobytes():
-            self.remember(values, self.evaluator.examine(Batch.of_one(self, values)))
+            self.remember(values, self.evaluator.examine_one(self, values))
         assert self._examined is not None
         return self._examined[1]
 
@@ -368,7 +373,8 @@ class Problem:
         curve: Curve | None = None,
     ) -> Self:
         """A changed copy. `start` gives all of the curve's values, and `hold` fixes some by position."""
-        new = copy(self)
+        new = object.__new__(type(self))  # `copy` takes several times as long
+        new.__dict__.update(self.__dict__)
         new.data, new.objective = data or self.data, objective or self.objective
         new.curve = curve or self.curve
         new.evaluations, new.history, new._iteration, new._start, new._design = 0, None, 0, None, None
@@ -379,9 +385,10 @@ class Problem:
             given = layout.given.copy()
             if start is not None:
                 given[self.free] = new.curve.report(start)[0][self.free]
-            given[list(held)] = list(held.values())
-            free = np.array([index for index in self.free if index not in held], dtype=np.int64)
+            if held:
+                given[list(held)] = list(held.values())
+            free = np.array([i for i in self.free.tolist() if i not in held], dtype=np.int64)
             new.layout = Layout(given, layout.low, layout.high, free, layout.ties)
             new.free, new.lower, new.upper = free, new.layout.lower, new.layout.upper
-            new._start = None if start is None else np.clip(start[free], new.lower, new.upper)
+            new._start = None if start is None else np.minimum(np.maximum(start[free], new.lower), new.upper)
         return new

@@ -64,13 +64,13 @@ class Scoring:
         if self._last is not None:
             # So near the last point measured, no weight has changed in its first six digits.
             last_values, gradient, gram = self._last
-            change = gram @ (move := values - last_values)
-            if move @ change < self.negligible:
+            change = gram.dot(move := values - last_values)
+            if move.dot(change) < self.negligible:
                 return gradient + change, gram
         gradient, gram, total = np.zeros(self._count), np.zeros((self._count, self._count)), 0.0
         for first, rest, heights, data in self._blocks(values):
             pulls, weights = self._objective.scores(data, heights)
-            weighted, total = rest * np.sqrt(weights), total + weights.sum()
+            weighted, total = rest * np.sqrt(weights), total + np.add.reduce(weights)
             products = weighted @ weighted.T
             gram[first:, first:] += products if self._design.sparse is None else products.toarray()
             gradient[first:] += rest @ pulls

@@ -1,6 +1,7 @@
 """The arguments of the Python API, as `Data`."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import chain
 from math import sqrt
 from typing import Any, TypeGuard
@@ -43,21 +44,22 @@ def from_arrays(
     """
     if (
         (not columns or (len(columns) == 1 and sigma is not None and "sigma_x" in columns))
-        and _is_clean(x)
+        and (_is_clean(x) or (not columns and _is_clean_table(x)))
         and _is_clean(y)
         and len(x) == len(y)
         and missing in ("error", "drop")
         and y_unit is _NO_UNIT
     ):
+        names, rows = (_JUST_X, x[None]) if x.ndim == 1 else (_numbered(x.shape[1]), x.T)
         if sigma is weights is None:
-            return Data(_JUST_X, x[None].copy(), y.copy())
+            return Data(names, rows.copy("K"), y.copy())
         given = _positive(weights if sigma is None else sigma if weights is None else None, len(y))
         across = _positive(columns["sigma_x"], len(y)) if columns else None
         if given is not None and (across is not None or not columns):
             beside = None if across is None else {"sigma_x": across.copy()}
             root_weights = np.sqrt(given) if sigma is None else 1 / given
             if _is_clean(y * root_weights):
-                return Data(_JUST_X, x[None].copy(), y.copy(), root_weights, sigma is not None, extras=beside)
+                return Data(names, rows.copy("K"), y.copy(), root_weights, sigma is not None, extras=beside)
 
     if not isinstance(missing, str) or missing not in ("error", "drop"):
         raise FitError(f"`missing` must be 'error' or 'drop'; got {missing!r}.")
@@ -96,6 +98,17 @@ def _is_clean(column: Any) -> TypeGuard[Array]:
     """Plain doubles of an ordinary size. Any NaN or infinity spoils the sum."""
     is_plain = type(column) is np.ndarray and column.dtype is _DOUBLE and column.ndim == 1
     return is_plain and SMALLEST < sqrt(_vdot(column, column) / (len(column) or 1)) < 1e100
+
+
+def _is_clean_table(x: Any) -> TypeGuard[Array]:
+    """The same of a matrix with a row for each point, and with fewer columns."""
+    is_tall = type(x) is np.ndarray and x.ndim == 2 and len(x) > x.shape[1]
+    return is_tall and x.flags.forc and _is_clean(x.ravel("K"))
+
+
+@lru_cache(maxsize=32)
+def _numbered(count: int) -> tuple[str, ...]:
+    return tuple(f"x{index + 1}" for index in range(count))
 
 
 def asks_for_both_parts(data: Data, x: Any) -> bool:
@@ -143,7 +156,7 @@ def _with_predictors(x: Any, y: Array) -> Data:
     named, is_by_predictor = named_columns(x), False
     if named is None and len(shape := _shape(x)) == 2:
         is_by_predictor = shape[0] != len(y) == shape[1]
-        names = tuple(f"x{index + 1}" for index in range(shape[not is_by_predictor]))
+        names = _numbered(shape[not is_by_predictor])
         if shape[0] == shape[1] == len(y) > 1:
             raise _square(names)
         if len(y) not in shape:

@@ -37,6 +37,8 @@ def is_pandas(given: object, *kinds: str) -> bool:
 
 def as_array(given: Any, name: str) -> Any:
     """`given` as a NumPy array of any shape and type, perhaps sharing its memory."""
+    if type(given) is np.ndarray:
+        return given
     given = unmasked(given)
     if isinstance(given, np.ma.MaskedArray):
         return given

@@ -142,7 +142,7 @@ def fit_posed(
         return _run(chosen, candidates)
 
     if len(problems) == 1:
-        problem = calibrate(problems[0], refit)
+        problem = calibrate(problems[0], refit, may_lead=not (solver or record))
         return conclude(model, chosen, *refined(problem, solve([problem])[0], refit), refit)
 
     from fitkit.selection.candidates import choose

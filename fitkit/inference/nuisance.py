@@ -7,7 +7,7 @@ import numpy as np
 
 from fitkit.arrays import EPSILON, Array
 from fitkit.core.loss import robust_scale
-from fitkit.core.objective import Objective
+from fitkit.core.objective import Objective, sum_of_squares
 from fitkit.core.problem import Problem
 from fitkit.core.whitening import series_order
 from fitkit.errors import FitError
@@ -16,10 +16,14 @@ from fitkit.inference.measured import with_priors_weighed
 
 _SETTLED, _FAR = 1e-3, 0.25
 """Changes of a nuisance value: one that no longer matters, and one that may favour another minimum."""
+_ROUNDING = 64 * EPSILON
 
 
-def calibrate(problem: Problem, refit: Refit) -> Problem:
-    """The problem with its objective's nuisance values set. They do not depend on the solver asked for."""
+def calibrate(problem: Problem, refit: Refit, may_lead: bool = False) -> Problem:
+    """The problem with its objective's nuisance values set. They do not depend on the solver asked for.
+
+    With `may_lead`, nobody watches the solver, so a linear curve starts from where this work has left it.
+    """
     wanted = problem.objective
     if not wanted.has_nuisance or problem.solver_finds_nuisance:
         return problem
@@ -39,7 +43,8 @@ def calibrate(problem: Problem, refit: Refit) -> Problem:
         if problem.curve.linear_in(problem.free) or _is_near(searched, current.objective, _FAR):
             break
     # A loss that is not convex gives even a line several minima, and a linear model gets no search.
-    is_unled = not wanted.loss.is_convex and problem.kind == "reweighted" and not problem.layout.started.any()
+    may_lead |= not wanted.loss.is_convex
+    is_unled = may_lead and problem.kind == "reweighted" and not problem.layout.started.any()
     return problem.replace(objective=current.objective, start=current.expand(values) if is_unled else None)
 
 
@@ -71,7 +76,8 @@ def _is_near(one: Objective, other: Objective, tolerance: float) -> bool:
 
 def _reestimate(wanted: Objective, problem: Problem, values: Array) -> Objective:
     data, noise, link = problem.data, problem.objective.noise, wanted.link
-    if not np.isfinite(problem.replace(objective=Objective(noise=noise, link=link)).cost(values)):
+    residuals = problem.replace(objective=Objective(noise=noise, link=link)).residuals(values)
+    if sum_of_squares(residuals) == np.inf:
         raise FitError("No parameters were found at which the model is finite for every point.")
     if noise.nuisance:
         noise = noise.with_nuisance(
@@ -86,8 +92,11 @@ def _reestimate(wanted: Objective, problem: Problem, values: Array) -> Objective
         found = found._replace(whitening=wanted.whitening.estimated(data, residuals, jacobian))
     if not wanted.loss.has_scale:
         return found
-    residuals = problem.replace(objective=found.squared).residuals(values)[: data.n]
+    if not found.squared.is_plain:
+        residuals = problem.replace(objective=found.squared).residuals(values)[: data.n]
     # Where most points lie exactly on the curve the scale tends to 0, which no loss can divide by.
-    size = float(np.median(np.abs(Objective().weigh(data, data.y)))) if noise.is_additive else 1.0
-    least = max(1e-9 * float(np.abs(residuals).mean()), 64 * EPSILON * size) or 1.0
-    return found._replace(loss=replace(wanted.loss, scale=max(robust_scale(residuals, len(values)), least)))
+    scale, least = robust_scale(residuals, len(values)), 1e-9 * float(np.abs(residuals).sum()) / data.n
+    sizes = np.abs(Objective().weigh(data, data.y)) if noise.is_additive else np.ones(1)
+    if scale <= max(least, _ROUNDING * sizes.max()):
+        scale = max(scale, max(least, _ROUNDING * float(np.median(sizes))) or 1.0)
+    return found._replace(loss=replace(wanted.loss, scale=scale))

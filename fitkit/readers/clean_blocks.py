@@ -5,6 +5,7 @@ decides what it means.
 """
 
 import io
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -51,13 +52,13 @@ def read_clean_block(
         )
     except ValueError:
         return None
-    # A row with no number at all may be blank, and then it is no row.
-    if len(frame) != count or (numbers and frame[list(numbers)].isna().to_numpy().all(axis=1).any()):
-        return None
-    return {
-        at: frame[at].to_numpy() if at in numbers else list(map(str.strip, frame[at].tolist()))
-        for at in wanted.all
+    columns = {
+        at: column.to_numpy() if at in numbers else list(map(str.strip, column.tolist()))
+        for at, column in frame.items()
     }
+    # A row with no number at all may be blank, and then it is no row.
+    is_blank = numbers and reduce(np.logical_and, (np.isnan(columns[at]) for at in numbers)).any()
+    return None if len(frame) != count or is_blank else columns
 
 
 def _is_regular(content: bytes, count: int, delimiter: str, length: int) -> bool:

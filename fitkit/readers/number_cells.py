@@ -93,7 +93,7 @@ class CellReader(ABC):
 
     def add(self, cells: Any) -> None:
         if isinstance(cells, np.ndarray):
-            self._doubles.frombytes(cells.astype(np.float64, copy=False).tobytes())
+            self._doubles.frombytes(np.ascontiguousarray(cells, dtype=np.float64).view(np.uint8).data)
             return
         number = lru_cache(maxsize=None, typed=True)(self._number)
         for cell in cells:

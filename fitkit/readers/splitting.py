@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 from fitkit.errors import FitError
@@ -138,8 +139,9 @@ def _sample(lines: Sequence[Line]) -> list[Line]:
     """Enough to hold the header and some data: all of a short file, else a stretch where digits set in."""
     filled = [line for line in lines if line[1].strip()]
     openings = ("".join(text[:200].split()) for _, text in filled[:5000])
-    is_numeric = [2 * sum(map(text.count, "0123456789")) >= len(text) for text in openings]
-    start = next((at for at in range(len(is_numeric) - 7) if all(is_numeric[at : at + 8])), None)
+    is_numeric = (2 * sum(map(text.count, "0123456789")) >= len(text) for text in openings)
+    runs = accumulate(is_numeric, lambda run, goes_on: (run + 1) * goes_on, initial=0)
+    start = next((end - 8 for end, run in enumerate(runs) if run == 8), None)
     chosen, size = [], 0
     for line in filled[max(0, (start or 0) - 8) :]:
         chosen.append((line[0], line[1][:100_000]))

@@ -137,7 +137,8 @@ def encoding_of(file: BinaryIO) -> str:
     import chardet
 
     file.seek(0)
-    words = _ASCII_LINES.sub(b"", file.read(ENCODING_BYTES) + file.readline(1000)).rstrip(b"\0")
+    head = file.read(ENCODING_BYTES) + file.readline(1000)
+    words = b"" if head.isascii() and b"\0" not in head else _ASCII_LINES.sub(b"", head).rstrip(b"\0")
     encoding = chardet.detect(words, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         raise FitError("The file is not a text table, a workbook or a Parquet file.")

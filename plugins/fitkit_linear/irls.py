@@ -87,7 +87,7 @@ def _descend(problem: Problem, values: Array) -> Array:
         problem.evaluations += 1
         gradient, gram = scoring.information(values)
         step = _solved(gram, gradient)
-        gain = float(gradient @ step)
+        gain = float(gradient.dot(step))
         if problem.history is not None:
             problem.record(values, scoring.cost(values))
         if not gain < last_gain and scoring.cost(values) >= (cost := scoring.cost(before)):
@@ -111,9 +111,8 @@ def _solved(gram: Array, gradient: Array) -> Array:
     """Where the data leave a direction open, no step is taken along it."""
     with suppress(np.linalg.LinAlgError):
         inverse = np.linalg.inv(gram)
-        inflations = inverse.diagonal() * gram.diagonal()
-        if inflations.min() > 0 and inflations.max() < _MOST_INFLATION:
-            return np.asarray(inverse @ gradient)
+        if all(0 < one < _MOST_INFLATION for one in (inverse.diagonal() * gram.diagonal()).tolist()):
+            return np.asarray(inverse.dot(gradient))
     if not np.isfinite(gram).all():
         return np.full_like(gradient, np.nan)
     lengths = np.sqrt(gram.diagonal())

@@ -27,7 +27,7 @@ class RebasedCurve(LinearCurve):
     def __init__(self, names: Sequence[str], terms: Sequence[str], params: Mapping[str, Parameter]) -> None:
         self.names, self.terms = tuple(names), terms
         self.has_baseline = not all(terms) or "1" in terms
-        self._pinned = [self.names.index(name) for name in constrained_names(params, names)]
+        self._pinned = [self.names.index(name) for name in constrained_names(params, names)] if params else []
 
     @abstractmethod
     def basis(self, x: Array) -> Array:
@@ -54,9 +54,11 @@ class RebasedCurve(LinearCurve):
             pivot = max(unused, key=lambda column: abs(both[row, column]))
             both[:, [row, pivot]] = both[:, [pivot, row]]
             unused.remove(row)
-            column = both[:, row] / Fraction(both[row, row])
-            both -= np.outer(column, both[row])
-            both[:, row] = column
+            # Fractions are slow, and most entries are 0.
+            rows, columns = np.flatnonzero(both[:, row]), np.flatnonzero(both[row])
+            column = both[rows, row] / Fraction(both[row, row])
+            both[np.ix_(rows, columns)] -= np.outer(column, both[row, columns])
+            both[rows, row] = column
         return both[:size], both[size:]
 
     @cached_property
@@ -87,7 +89,7 @@ class RebasedCurve(LinearCurve):
         matrix = self._to_parameters
         if remainder is None:
             with np.errstate(all="ignore"):
-                return matrix @ values, matrix
+                return matrix.dot(values), matrix
         whole = [Fraction(high) + Fraction(low) for high, low in zip(values.tolist(), remainder.tolist())]
         rows = self._exact[0].tolist()
         return _rounded(

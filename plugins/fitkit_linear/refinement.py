@@ -18,7 +18,7 @@ def refine(problem: Problem, values: Array, inverse: Array) -> tuple[Array, Arra
     with np.errstate(all="ignore"):
         gradient, cost = design.gradient(values)
         if design.cholesky is not None:  # else the gradient's rounding would undo what QR achieved
-            values = values - inverse @ (gradient @ inverse)
+            values = values - inverse.dot(gradient.dot(inverse))
         if problem.objective.links_points or _is_accurate(problem, values, inverse, cost):
             return values, None
         return _refine_precisely(problem, values, inverse)
@@ -27,14 +27,17 @@ def refine(problem: Problem, values: Array, inverse: Array) -> tuple[Array, Arra
 def _is_accurate(problem: Problem, values: Array, inverse: Array, cost: float) -> bool:
     """Judge each reported parameter by the perturbation bound of least squares."""
     parameters, conversion = problem.curve.report(problem.expand(values))
-    spread = inverse if conversion is None else conversion[problem.free][:, problem.free] @ inverse
-    sensitivities = np.sqrt((spread * spread).sum(axis=1))
-    lengths = np.sqrt(problem.design_in_blocks().normal_equations[0].diagonal())
-    condition = np.abs(inverse * lengths[:, None]).max()
-    errors = EPSILON * (np.abs(values) @ lengths + condition * sqrt(cost)) * sensitivities
-    sizes = np.abs(parameters[problem.free])
+    if not problem.layout.all_free:
+        free = problem.free
+        parameters, conversion = parameters[free], None if conversion is None else conversion[free][:, free]
+    spread = inverse if conversion is None else conversion.dot(inverse)
+    sensitivities = np.hypot.reduce(spread, 1, initial=0.0)
+    lengths = problem.design_in_blocks().lengths
+    condition = np.maximum.reduce(np.abs(inverse.T * lengths), None)
+    errors = EPSILON * (np.abs(values).dot(lengths) + condition * sqrt(cost)) * sensitivities
+    sizes = np.abs(parameters)
     if problem.data.n * len(values) <= _SMALL:
-        return bool((errors <= _SMALL_TOLERANCE * sizes).all())
+        return all((errors <= _SMALL_TOLERANCE * sizes).tolist())
     # Beside its standard error, the last digits of a parameter near 0 are of no use.
     return bool(
         (

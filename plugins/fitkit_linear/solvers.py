@@ -78,7 +78,7 @@ class NormalEquation(QR):
                 details | {"note": "The normal equations were ill-conditioned, so QR was used."},
             )
         inverse = design.cholesky[1]
-        return inverse @ (design.normal_equations[1] @ inverse), inverse, {"method": "cholesky"}
+        return inverse.dot(design.normal_equations[1].dot(inverse)), inverse, {"method": "cholesky"}
 
 
 def _is_within(problem: Problem, values: Array) -> bool:

@@ -117,7 +117,7 @@ class TermsCurve(RebasedCurve):
                 # From the first point, so that a constant column centres to exactly 0.
                 offsets = sample - sample[:, :1]
                 if data.root_weights is None:
-                    centres = sample[:, 0] + offsets.sum(axis=1) / sample.shape[1]
+                    centres = sample[:, 0] + np.add.reduce(offsets, 1) / sample.shape[1]
                 else:  # so that a weight acts as repeated rows do, also where many answers fit equally
                     weights = data.root_weights[some] ** 2
                     centres = sample[:, 0] + offsets @ weights / weights.sum()
@@ -174,7 +174,8 @@ class TermsCurve(RebasedCurve):
     def term_offsets(self) -> Array | None:
         if not self.constants:
             return None
-        offsets: Array = np.abs(np.concatenate([[0.0], self.centres]))
+        offsets = np.zeros(len(self.names))
+        np.abs(self.centres, out=offsets[1:])
         return np.asarray(offsets @ np.abs(self._to_basis)) if self._pinned else offsets
 
     def precise_basis(self, x: Array) -> DoubleDouble:

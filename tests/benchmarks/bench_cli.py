@@ -46,9 +46,10 @@ def commands(path):
     }
 
 
-def measure(command):
+def measure(command, **environment):
     """The RSS of the fit, and what the process used."""
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, env=os.environ | environment, **streams) as process:
         output = process.stdout.read()
         usage = os.wait4(process.pid, 0)[2]
     return json.loads(output)["fits"][0]["rss"], usage
@@ -63,6 +64,13 @@ def jobs():
         for rows in SIZES:
             peers = {name: partial(rss_of, one) for name, one in commands(write_table(folder, rows)).items()}
             yield Job(f"`fitkit fit`, whole process, {rows:,} rows", peers.pop("fitkit"), peers, target=1)
+        ours, script = commands(write_table(folder, 100)).values()
+
+        def first_run():
+            return measure(ours, NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=folder))[0]
+
+        peers = {"pandas + lmfit": partial(rss_of, script)}
+        yield Job("the first `fitkit fit` after installing, which compiles", first_run, peers, target=0.25)
 
 
 if __name__ == "__main__":

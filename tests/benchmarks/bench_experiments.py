@@ -80,7 +80,7 @@ def jobs():
         for rows in (100, 1_000_000):
             path = write_table(folder, rows)
             yield Job(f"YAML, 3 models with intervals and diagnostics, {rows:,} rows", *experiment(path))
-            yield Job(f"reading a CSV file, {rows:,} rows", *reading(path))
+            yield Job(f"reading a CSV file, {rows:,} rows", *reading(path), target=0.8)
         yield cross_validation()
         peers = {"lmfit": process("-c", LMFIT_FIT)}
         yield Job("a new process: import and one fit", process("-c", FIRST_FIT), peers)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import scipy.linalg
+import scipy.optimize
 import statsmodels.api as sm
 from sklearn.linear_model import LinearRegression
 
@@ -61,10 +62,41 @@ def polynomials(count):
     y = np.polyval(truth[::-1], x) + rng.normal(size=count)
     peers = {"numpy polyfit": lambda: distance(np.polyfit(x, y, 5)[::-1], truth)}
     yield Job(f"polynomial of degree 5, {count:,} points", ours("polynomial", x, y, truth, degree=5), peers)
+    if count > 1000:
+        return
+
+    def by_statsmodels():
+        fitted = sm.OLS(y, np.vander(x, 6, increasing=True)).fit()
+        assert fitted.bse.min() > 0
+        return distance(fitted.params, truth)
+
+    name = f"polynomial of degree 5, {count:,} points, against a peer that gives errors"
+    yield Job(name, ours("polynomial", x, y, truth, degree=5), {"statsmodels OLS": by_statsmodels}, 1)
+
+
+def non_negative(columns):
+    rng = np.random.default_rng(columns)
+    x = rng.normal(size=(500, columns))
+    y = x @ np.maximum(rng.normal(size=columns), 0) + rng.normal(size=500)
+    design = np.column_stack([np.ones(500), x])
+
+    def with_intervals():
+        fit = fitkit.fit("linear", x, y, params={"*": {"min": 0}})
+        assert fit.interval()
+        return fit.rss
+
+    def bootstrap():
+        for rows in rng.integers(500, size=(20, 500)):
+            scipy.optimize.nnls(design[rows], y[rows])
+        return scipy.optimize.nnls(design, y)[1] ** 2
+
+    name = f"non-negative linear, 500 x {columns}, with intervals"
+    return Job(name, with_intervals, {"SciPy nnls, 1,000 resamples": bootstrap}, peer_share=0.021)
 
 
 def jobs():
-    for count, columns, target in ((100, 3, 2), (20_000, 10, 2), (1_000_000, 20, 3)):
+    yield from map(non_negative, (20, 50, 100))
+    for count, columns, target in ((100, 3, 2), (150, 4, 2), (20_000, 10, 2), (1_000_000, 20, 3)):
         yield from planes(count, columns, target)
-    for count in (100, 100_000, 1_000_000):
+    for count in (150, 100_000, 1_000_000):
         yield from polynomials(count)

@@ -174,3 +174,16 @@ def test_many_curves():
     assert fits[9].params == pytest.approx(fitkit.fit("linear", x, rows[9]).params)
     own = fitkit.fit_many("linear", [LABELS, ["p", "q", "p", "q"]], [Y, Y[:4]])
     assert list(own[1].params) == ["intercept", "x[q]"]
+
+
+@pytest.mark.parametrize("loss", ["huber", "cauchy"])
+def test_a_robust_fit_with_many_levels_balances_each_level(loss):
+    rng = np.random.default_rng(0)
+    site, x, weights = rng.integers(100, size=3000), rng.normal(size=3000), rng.uniform(1, 4, 3000)
+    y = x + np.sin(site) + rng.standard_t(2, 3000)
+    fit = fitkit.fit("linear", {"x": x, "site": pd.Categorical(site)}, y, weights=weights, loss=loss)
+    threshold, scaled = fit.estimate.objective.loss.threshold, fit.residuals * weights**0.5
+    limited = np.clip(scaled, -threshold, threshold)
+    pulls = (limited if loss == "huber" else scaled / (1 + (scaled / threshold) ** 2)) * weights**0.5
+    assert fit.status == "converged"
+    assert [*np.bincount(site, pulls), pulls @ x] == pytest.approx(np.zeros(101), abs=1e-4)

@@ -12,6 +12,7 @@ from scipy.optimize import least_squares, lsq_linear
 
 import fitkit
 from fitkit.formula import parse
+from fitkit.plugin import least_absolute
 
 
 def exact_polynomial(x, y, degree, weights):
@@ -172,3 +173,32 @@ def test_a_wide_matrix_fits_alike_in_either_memory_order_and_saves_exactly(inter
     assert by_point.stderr == pytest.approx(by_column.stderr, rel=1e-12)
     by_point.save(tmp_path / "fit.json")
     assert np.array_equal(fitkit.load(tmp_path / "fit.json").band(x), by_point.band(x))
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_table_of_predictors_is_copied(order):
+    rng = np.random.default_rng(0)
+    x, y = np.array(rng.normal(size=(30, 3)), order=order), rng.normal(size=30)
+    fit, listed = fitkit.fit("linear", x, y), fitkit.fit("linear", x.tolist(), y.tolist())
+    x[:] = 0
+    assert fit.params == pytest.approx(listed.params)
+    assert fit.residuals == pytest.approx(listed.residuals)
+
+
+def test_only_the_best_corner_passes_for_the_least_absolute_deviations():
+    rng = np.random.default_rng(0)
+    design, y = np.column_stack([np.ones(9), rng.normal(size=9)]), rng.normal(size=9)
+    pairs = [[first, second] for first in range(9) for second in range(first)]
+    corners = [design @ np.linalg.solve(design[pair], y[pair]) - y for pair in pairs]
+    least, endless = min(np.abs(residuals).sum() for residuals in corners), np.full(2, np.inf)
+    for residuals in corners:
+        step = least_absolute(design, residuals, -endless, endless)
+        assert np.abs(residuals + design @ step).sum() == pytest.approx(least)
+
+
+def test_many_bounded_coefficients_agree_with_scipy():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(1, 1, size=(300, 80)), rng.normal(5, 1, size=300)
+    fit = fitkit.fit("linear", x, y, params={"*": {"min": 0}})
+    expected = lsq_linear(np.column_stack([np.ones(300), x]), y, (0, np.inf), method="bvls").x
+    assert list(fit.params.values()) == pytest.approx(expected, abs=1e-9)
