@@ -61,6 +61,16 @@ def test_max_error_takes_the_fewest_segments(options, seed):
     assert np.abs(fit.residuals).max() <= 2 < np.abs(fewer.residuals).max()
 
 
+@pytest.mark.parametrize("options", [{}, {"degree": 0}, {"continuous": False}])
+def test_max_error_holds_where_points_lie_exactly_on_it(options):
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        x, y = np.arange(40.0), rng.integers(-2, 3, 40).cumsum()
+        fit = fitkit.fit("piecewise", x, y, max_error=1, **options)
+        assert fit.status == "converged"
+        assert np.abs(fit.residuals).max() <= 1 + 1e-11
+
+
 def test_a_parabola_needs_the_segments_that_theory_gives():
     x = np.linspace(0, 1, 4001)
     fit = fitkit.fit("piecewise", x, x**2, max_error=1.01 / (8 * 20**2))

@@ -10,8 +10,11 @@ SETTLED = 1e-11
 """The share of the RSS that a last pass over the knots may gain."""
 _MOST_PASSES = 200
 _ROUNDS = 8
-_WORK, _MOST_TRIES = 150_000, 600
-"""The tries from other starts: so many points in all, and so many at most."""
+_WORK, _TRIES = 600_000, 120
+"""The tries from other starts: so many points in all, and at most so many times the knots squared."""
+_EXCHANGES = 4
+_PATIENCE = 15
+"""After so many vain tries for each knot, the search moves on to another valley."""
 _POINTS_PER_TERM = 4
 """In the pieces from which merging starts."""
 
@@ -128,11 +131,19 @@ class KnotSearch:
             ((self.descend(knots, 1e-6), knots) for knots in starts if self.has_room(knots)),
             key=lambda pair: pair[0],
         )
-        for attempt in range(int(min(_WORK / len(self.x) + 4, _MOST_TRIES) * effort)):
-            knots = self._shaken(best, attempt)
-            is_possible = len(knots) == len(best) and self.has_room(knots)
-            if is_possible and (lower := self.descend(knots, 1e-6, goal=rss)) < rss:
-                rss, best = lower, knots
+        here, lowest, idle = best, rss, 0
+        for attempt in range(int(min(_WORK / len(self.x) + _EXCHANGES, _TRIES * (count - 1) ** 2) * effort)):
+            is_stuck = idle > _PATIENCE * count
+            knots = (
+                self._exchanged(here, attempt)
+                if attempt < _EXCHANGES
+                else self._shaken(here, attempt, is_stuck)
+            )
+            lowest, idle = np.inf if is_stuck else lowest, idle + 1
+            if len(knots) == len(best) and (found := self.descend(knots, 1e-6, goal=lowest)) < lowest:
+                here, lowest, idle = knots, found, 0 if found < lowest * (1 - 1e-5) else idle
+                if found < rss:
+                    rss, best = found, knots
         self.descend(best)
         return best
 
@@ -144,26 +155,36 @@ class KnotSearch:
             self.descend(knots, 1.0)
         return knots if len(knots) == count + 1 else self.even(count)
 
-    def _shaken(self, knots: Array, attempt: int) -> Array:
-        """By turns: an exchange, one knot moved, all moved, and two moved so as to hold a narrow piece."""
-        count, size = len(knots) - 1, len(self.x)
-        shares = ((attempt + 1) * GOLDEN * np.sqrt(np.arange(2, count + 4) + GOLDEN)) % 1
-        if attempt < 4:
-            more = self.grown(knots, -np.inf, 1 + count * attempt // 16)
-            self.descend(more, 1e-4)
-            return self.thinned(more, np.inf, count).copy()
-        ranks = (shares[2:-1] * (size - 1)).astype(np.int64)
-        inner = knots[1:-1].copy()
-        moved = (shares[:2] * (count - 1)).astype(np.int64)
-        if attempt % 4 == 0:
-            inner[moved[0]] = self.x[ranks[0]]
+    def _exchanged(self, knots: Array, attempt: int) -> Array:
+        """Move knots elsewhere by way of more pieces, which lets their neighbours settle first."""
+        count = len(knots) - 1
+        more = self.grown(knots, -np.inf, 1 + count * attempt // 16)
+        self.descend(more, 1e-4)
+        return self.thinned(more, np.inf, count).copy()
+
+    def _shaken(self, knots: Array, attempt: int, moves_all: bool) -> Array:
+        """By turns: one knot moved anywhere, two moved so as to hold a narrow piece, and all nudged."""
+        count, size, width = len(knots) - 1, len(self.x), self.least - self.is_joined
+        shares = (attempt * GOLDEN * np.sqrt(np.arange(2, count + 4) + GOLDEN)) % 1
+        ranks, anywhere = self.x.searchsorted(knots[1:-1]), (shares[3:] * size).astype(np.int64)
+        one = int(shares[0] * (count - 1))
+        if moves_all:
+            ranks = anywhere
+        elif attempt % 4 == 0:
+            ranks[one] = anywhere[0]
         elif attempt % 4 == 1:
-            inner = self.x[ranks]
+            ranks += np.rint((2 * shares[3:] - 1) * (2 + shares[2] ** 3 * size / count)).astype(np.int64)
         else:
-            width = self.least - self.is_joined + (attempt % 4 - 2) * int(shares[-1] * 2 * self.least)
-            moved[1] = (moved[0] + 1 + moved[1] % (count - 2)) % (count - 1)
-            inner[moved] = self.x.take([ranks[0], ranks[0] + width], mode="clip")
-        return np.concatenate([knots[:1], np.sort(inner), knots[-1:]])
+            other = (one + 1 + int(shares[1] * (count - 2))) % (count - 1)
+            ranks[[one, other]] = (
+                anywhere[0],
+                anywhere[0] + int((attempt % 4 - 2) * shares[2] * 3 * self.least),
+            )
+        # Crowded knots are pushed apart.
+        needed = width * np.arange(1, count)
+        spare = np.clip(np.sort(ranks) - needed, 0, size - self.is_joined - count * width)
+        ranks = np.maximum.accumulate(spare) + needed
+        return self.x[np.concatenate([[0], ranks, [-1]])] if self.is_joined else self.between(ranks)
 
 
 def _local_minima(costs: Array, reach: int, below: float, most: int | None) -> Indices:

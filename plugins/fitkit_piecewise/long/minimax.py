@@ -133,6 +133,10 @@ class Corridor:
         """The local form of the line whose largest residual is least."""
         low, high = 0.0, float(np.ptp(self.series.y)) + self.rounding
         best = self.lines(high, count)
+        if self.options.max_error is not None:  # bisection alone could end just above it
+            asked = self.options.max_error / self.unit + self.rounding
+            if (lines := self.lines(asked, count)) is not None:
+                high, best = asked, lines
         while high - low > PRECISION * high + self.rounding / 8:
             middle = (low + high) / 2
             if (lines := self.lines(middle, count)) is None:

@@ -10,6 +10,9 @@ from fitkit_piecewise.long.problem import PiecesProblem
 from fitkit_piecewise.search.driver import contenders
 from fitkit_piecewise.segmented import filled_evenly
 
+_SHARE_OF_A_CONTENDER = 0.25
+"""Of the tries that a given count gets. The rest mostly find spikes, which no criterion would choose."""
+
 
 def solve_pieces(problems: Sequence[PiecesProblem], effort: int) -> list[Solution]:
     first = problems[0]
@@ -59,9 +62,10 @@ def _searched(problems: Sequence[PiecesProblem], effort: int) -> list[Array]:
         starts = [knots for knots in starts if len(knots) == problem.curve.segments + 1]
         found.append(search.for_count(problem.curve.segments, starts, 0))
     costs = [(search.rss(knots) + pieces.pure_error) * pieces.series.cost_unit for knots in found]
+    share = 1.0 if len(problems) == 1 else _SHARE_OF_A_CONTENDER
     for at in np.flatnonzero(contenders(problems, costs)).tolist():
         if not problems[at].is_refit:
-            found[at] = search.for_count(len(found[at]) - 1, [found[at]], effort)
+            found[at] = search.for_count(len(found[at]) - 1, [found[at]], effort * share)
     return [pieces.breaks_at(knots) for knots in found]
 
 
