@@ -19,6 +19,7 @@ from fitkit.cli.common import (
     working,
 )
 from fitkit.errors import FitError, counted, listing
+from fitkit.text import visible
 
 if TYPE_CHECKING:
     from fitkit.experiment.plan import PlannedDataSet
@@ -51,7 +52,7 @@ def run(
         from fitkit.runs import run_plan
 
         load_plugins(plugins)
-        plan = plan_file(config, parse_settings(settings))
+        plan = plan_file(config, parse_settings(settings), progress)
         default = Path("runs", re.sub(r"[^\w.-]+", "-", plan.name).strip(".-")[:60] or "experiment")
         finished = run_plan(plan, out or default, jobs, scheduler, progress, or_beside=out is None)
     _conclude(finished, as_json)
@@ -100,7 +101,7 @@ def fit(
 ) -> None:
     """Fit models to the table FILE ('-' is standard input).
 
-    With no model, those that suit the data are tried and ranked. -x, -y, -m, --set, --solver and --by
+    With no model, those that suit the data compete. -x, -y, -m, --set, --solver and --by
     may be repeated.
 
     \b
@@ -109,7 +110,7 @@ def fit(
       fitkit fit plate.xlsx -x dose -y '*' -m dose_response --out results
     """
     with working("Fitting") as progress:
-        from fitkit.cli.settings import experiment_of
+        from fitkit.cli.settings import command_for, experiment_of
         from fitkit.experiment.planning import plan
         from fitkit.runs import run_plan
 
@@ -121,13 +122,16 @@ def fit(
         }
         experiment = experiment_of(data, models, solvers, parse_settings(settings))
         origin = None if file == "-" else str(Path(file).resolve())
-        resolved = plan(experiment, Path(), "", origin)
+        resolved = plan(experiment, Path(), "", origin, progress)
         name = resolved.name or _title(resolved.data[0])
         finished = run_plan(replace(resolved, name=name), out, jobs, scheduler, progress)
     rows = finished.results["fits"]
     if len(rows) == 1 and rows[0]["status"] == "skipped":
         raise FitError(f"{rows[0]['reason'].rstrip('.')}.")
-    _conclude(finished, as_json)
+    choice = resolved.data[0].choice
+    _conclude(
+        finished, as_json, choice and command_for(data, choice["model"], solvers, parse_settings(settings))
+    )
 
 
 def _title(data: "PlannedDataSet") -> str:
@@ -141,13 +145,15 @@ def _title(data: "PlannedDataSet") -> str:
     return f"{data.label}: {', '.join(str(part) for part in parts if part)}"
 
 
-def _conclude(finished: "Run", as_json: bool) -> None:
+def _conclude(finished: "Run", as_json: bool, command: str | None = None) -> None:
     if as_json:
         print_json(finished.results)
     else:
         from fitkit.report import terminal
 
         terminal.show(finished.results)
+        if command:
+            click.echo(visible(f"\nTo fit just this model:\n  {command}", keep_lines=True))
     if finished.folder is not None:
         reused = f" ({counted(finished.reused, 'fit')} reused)" if finished.reused else ""
         say(f"Wrote {finished.folder}{reused}. Open {finished.folder / 'report.html'}")

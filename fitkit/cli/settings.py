@@ -1,13 +1,16 @@
 """The experiment that `fitkit fit` stands for: each --set goes to whatever has that option."""
 
+import json
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fitkit.core.model import ModelOptions
 from fitkit.engine import resolve_model
+from fitkit.engine.contest import AUTO
 from fitkit.errors import FitError, suggest
 from fitkit.experiment.config import DataEntry, Experiment
-from fitkit.experiment.sweeps import with_option
+from fitkit.experiment.sweeps import flattened, with_option
 from fitkit.options import Options
 from fitkit.registry import Role, registry
 
@@ -25,6 +28,7 @@ def experiment_of(
     """
     data_entry = _Target("data", data, _keys(DataEntry) - _NOT_SETTINGS | {"label"})
     top = _Target("experiment", {}, _keys(Experiment) - _NOT_SETTINGS)
+    models = () if list(models) == [AUTO] else models
     named = [
         _Target("model", {"name": text}, _model_keys(text) | {"shared", "differences"}) for text in models
     ]
@@ -49,6 +53,22 @@ def experiment_of(
     return top.options | {key: value for key, value in given.items() if value}
 
 
+def command_for(
+    data: Mapping[str, Any], model: Mapping[str, Any], solvers: Sequence[str], settings: Mapping[str, Any]
+) -> str:
+    """The `fitkit fit` that names a model which was chosen."""
+    words = ["fitkit", "fit", data["path"]]
+    for key, given in {**data, "solver": tuple(solvers)}.items():
+        flag = f"-{key}" if len(key) == 1 else f"--{key.replace('_', '-').replace('categories', 'category')}"
+        for one in () if key == "path" else given if isinstance(given, tuple) else [given]:
+            words += [flag, one]
+    words += ["-m", model["name"]]
+    own = {key: value for key, value in flattened(model) if key != "name"}
+    for key, value in {**settings, **own}.items():
+        words += ["--set", f"{key}={value if isinstance(value, str) else json.dumps(value)}"]
+    return shlex.join(words)
+
+
 class _Target:
     def __init__(self, scope: str, options: Mapping[str, Any], keys: set[str]) -> None:
         self.scope, self.keys = scope, keys
@@ -62,6 +82,8 @@ def _keys(options: type[Options]) -> set[str]:
 
 
 def _model_keys(text: str) -> set[str]:
+    if text == AUTO:
+        return _keys(ModelOptions)
     # A named model may need options, and so cannot be built yet; a formula can.
     try:
         return _keys(registry().find("model", text.strip()).Options)

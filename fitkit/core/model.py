@@ -170,6 +170,8 @@ class Model(Extension):
     """True if `curve` heeds `data.levels`. Otherwise data with a category are refused."""
     takes_complex: ClassVar[bool] = False
     """Whether `curve` can give either part of a complex y, by the last predictor."""
+    guess_round: ClassVar[int] = 0
+    """When its `guesses` are tried. A later round is held only if the earlier ones leave a pattern."""
     example: ClassVar[Mapping[str, Any]] = {}
     """For `fitkit plugin check`: any options that the model needs, and `x` and `truth` if it is choosy."""
 
@@ -224,6 +226,13 @@ class Model(Extension):
     def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
         """The options with which to try this model when the user names none. None by default."""
         return ()
+
+    def as_found(self, guess: Mapping[str, Any], curve: Curve) -> dict[str, Any]:
+        """The name and options that fit just the `curve` which a guess led to, without the search."""
+        return {
+            **guess,
+            **{key: value for key, value in curve.candidate.items() if key in self.Options.model_fields},
+        }
 
     @classmethod
     def read(cls, text: str, models: Mapping[str, type["Model"]]) -> Mapping[str, Any] | None:

@@ -54,6 +54,8 @@ class Noise(Extension):
     """The link under which the mean's slope is the variance."""
     resamples_residuals: ClassVar[bool] = False
     """Whether the bootstrap may draw from the residuals, and not from `sample`."""
+    is_guessed: ClassVar[bool] = False
+    """Whether it is tried when no model is named and the scatter is uneven."""
     whitening: ClassVar[Whitening] = INDEPENDENT
     nuisance: Mapping[str, float] = FrozenDict()
     """Further values that the formulas use, with their starts. `estimate` finds them."""

@@ -17,7 +17,7 @@ from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.options import InferenceOptions, Method
 from fitkit.inference.residual_checks import Finding
 from fitkit.lazy import plain
-from fitkit.selection.criteria import information_criterion
+from fitkit.selection.criteria import information_criterion, is_straight
 from fitkit.selection.cross_validation import cross_validate, fold_numbers
 from fitkit.selection.joint_scores import share_of
 
@@ -174,23 +174,9 @@ def score(
         "description": description,
         "parameters": len(estimate.problem.free) + estimate.curve.hidden_parameters,
         "determined": estimate.verdict.null is None,
-        "straight": _is_straight(estimate),
+        "straight": is_straight(estimate),
         "noise": objective.noise.name,
         "share": plain(share_of(estimate, criterion)),
         "cost_rounding": rounding,
         "rounding": 100 * (sqrt(per_point) if objective.loss.has_scale else per_point),
     }
-
-
-def _is_straight(estimate: Estimate) -> bool:
-    """Whether the curve is a line or a plane, which is simpler than any bent curve of as many parameters."""
-    if not (
-        estimate.curve.names and estimate.curve.linear_in(estimate.problem.free) and estimate.is_pointwise
-    ):
-        return False
-    low, high = estimate.data.x.min(axis=1)[:, None], estimate.data.x.max(axis=1)[:, None]
-    x, rows = np.repeat(high, 6, axis=1), estimate.data.numeric_rows
-    x[rows] = (low + (high - low) * np.linspace(0, 1, 6))[rows]
-    with np.errstate(all="ignore"):
-        terms = np.vstack([estimate.curve.predict(x, estimate.values), estimate.height_slopes(x).T])
-        return bool((np.abs(np.diff(terms, 2)).max(axis=1) <= 1e-6 * np.abs(terms).max(axis=1)).all())

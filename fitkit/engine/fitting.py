@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import isfinite
 from typing import Any, Literal
 
@@ -20,6 +20,7 @@ from fitkit.core.responses import from_responses
 from fitkit.core.solver import Solver
 from fitkit.data.arrays import from_arrays
 from fitkit.data.columns import EXTRAS, WEIGHINGS, Data
+from fitkit.engine.contest import hold_contest, open_options
 from fitkit.engine.joint_search import solve_by_blocks
 from fitkit.engine.resolving import (
     ModelLike,
@@ -61,6 +62,7 @@ def fit(
     """Fit a model to data.
 
     model: a name, a formula, a mapping as in YAML, a function f(x, a, b, ...), or `fitkit.model(...)`.
+        "auto" chooses one, as `fitkit fit FILE` does.
     x: one column, a rows-by-columns array, or a mapping or data frame of named columns.
     solver: a name, or a mapping with its options.
     sigma: each point's known standard deviation; errors are then not rescaled by the scatter.
@@ -70,6 +72,9 @@ def fit(
         columns trials, exposure, censored and sigma_x, and the matrix covariance.
     """
     columns = further_columns(model_options) if model_options else {}
+    if (defaults := open_options(model, model_options)) is not None:
+        data = from_arrays(x, y, sigma, weights, missing, **columns)
+        model, model_options = chosen_for([data], defaults, resolve_solver(solver), checked_seed(seed)), {}
     prepared = (
         model if isinstance(model, Model) and not model_options else resolve_model(model, model_options)
     )
@@ -81,6 +86,19 @@ def fit(
     for message in result.warnings:
         warnings.warn(message, FitWarning, stacklevel=2)
     return result
+
+
+def chosen_for(
+    curves: Sequence[Data],
+    defaults: Mapping[str, Any],
+    solver: Solver | None,
+    seed: int,
+    needed: Sequence[str] = (),
+) -> Model:
+    """The model that `auto` stands for."""
+    outcome = hold_contest(curves, defaults, partial(fit_data, solver=solver, seed=seed), seed, needed=needed)
+    winner = outcome.standings[0]
+    return resolve_model(winner.options | {"label": defaults.get("label") or winner.label})
 
 
 def further_columns(options: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from fitkit.core.batch import Batch
+from fitkit.core.model import Model
 from fitkit.core.responses import from_responses
 from fitkit.data.arrays import from_arrays, named_columns
 from fitkit.data.checks import LARGEST, SMALLEST
@@ -16,8 +17,9 @@ from fitkit.data.quantities import in_one_unit, is_single, split_unit
 from fitkit.data.units import Unit, fraction_of_y
 from fitkit.data.values import complex_numbers, is_pandas
 from fitkit.engine.batch import Group
+from fitkit.engine.contest import open_options
 from fitkit.engine.fits import Fits
-from fitkit.engine.fitting import further_columns
+from fitkit.engine.fitting import chosen_for, further_columns
 from fitkit.engine.joint import fit_shared, without_joint_derived
 from fitkit.engine.resolving import ModelLike, SolverLike, for_all, resolve_model, resolve_solver
 from fitkit.errors import FitError, FitWarning, counted
@@ -45,12 +47,20 @@ def fit_many(
     threads: how many cores to use; all by default. The results do not depend on it.
     """
     columns = {"sigma": sigma, "weights": weights, **further_columns(model_options)}
-    prepared, chosen = resolve_model(model, model_options), resolve_solver(solver)
+    defaults, chosen = open_options(model, model_options), resolve_solver(solver)
+    prepared = resolve_model(model, model_options) if defaults is None else Model()
     columns = {role: one for role, one in columns.items() if one is not None}
     curves = (_Responses if prepared.responses and _names_responses(Y) else _Curves)(x, Y, columns, missing)
     if threads is not None and not (isinstance(threads, int) and threads >= 1):
         raise FitError(f"threads must be a whole number, 1 or more; got {threads!r}.")
     shared = [shared] if isinstance(shared, str) and shared else list(() if shared is None else shared)
+    if defaults is not None:
+        sample = [
+            curves.data_at(position) for position in range(0, len(curves.rows), len(curves.rows) // 100 + 1)
+        ]
+        if not (usable := [data for data in sample if isinstance(data, Data)]):
+            raise FitError(str(sample[0]))
+        prepared = chosen_for(usable, defaults, chosen, checked_seed(seed), shared)
     prepared = for_all(prepared, [curves.template] if curves.template else curves.datas.values(), shared)
     prepared, across = without_joint_derived(prepared)
     if shared:

@@ -70,6 +70,7 @@ class RunFolder:
                 PlannedDataSet(
                     **{key: data[key] for key in ("label", "summary", "source", "credit", "truth")},
                     by=data.get("by", ()),
+                    choice=data.get("choice"),
                     curves=read_data(self.path, data["file"]),
                     models=[ModelEntry(**model) for model in data["models"]],
                     solvers=[SolverEntry(**solver) for solver in data["solvers"]],
@@ -250,7 +251,7 @@ def _described(data: PlannedDataSet) -> dict[str, Any]:
     if os.path.isabs(source.get("path") or ""):
         source["path"] = os.path.basename(source["path"])
     return (
-        {key: getattr(data, key) for key in ("label", "summary", "credit", "truth", "sha256", "by")}
+        {key: getattr(data, key) for key in ("label", "summary", "credit", "truth", "sha256", "by", "choice")}
         | {"file": file_of(data), "source": plain(source)}
         | {"models": list(map(vars, data.models)), "solvers": list(map(vars, data.solvers))}
     )

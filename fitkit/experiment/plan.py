@@ -50,6 +50,8 @@ class PlannedDataSet:
     truth: Mapping[str, float] | None = None
     by: Sequence[str] = ()
     """The columns that named each row's curve."""
+    choice: Mapping[str, Any] | None = None
+    """If no model was named, how one was chosen."""
 
     @cached_property
     def usable(self) -> dict[int, Data]:

@@ -1,26 +1,29 @@
-"""From what the user wrote to a plan. Every mistake is found here, before anything is fitted."""
+"""From what the user wrote to a plan. Every mistake is found here, and a model is chosen if none is named."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fitkit.core.model import Model
 from fitkit.core.posing import problems_of
 from fitkit.data.columns import Data
 from fitkit.engine import resolve_model, resolve_solver
-from fitkit.engine.fitting import derived_of
+from fitkit.engine.contest import Progress, hold_contest, open_options
+from fitkit.engine.fitting import derived_of, fit_data
 from fitkit.engine.joint import without_joint_derived
 from fitkit.engine.resolving import for_all, spelled_out
-from fitkit.errors import FitError, counted, suggest
+from fitkit.errors import FitError, suggest
 from fitkit.experiment import sweeps
 from fitkit.experiment.config import DataEntry, Experiment, ModelExtras, under
 from fitkit.experiment.plan import ExperimentPlan, ModelEntry, PlannedDataSet, SolverEntry
 from fitkit.experiment.simulation import simulate
 from fitkit.experiment.yaml_reader import read_document
 from fitkit.inference.options import InferenceOptions
+from fitkit.lazy import plain
 from fitkit.options import OptionError, Place
 from fitkit.readers.source import Loaded, load
 from fitkit.registry import registry
@@ -28,6 +31,7 @@ from fitkit.registry import registry
 MOST_COMBINATIONS = 100_000
 MOST_FITS = 1_000_000
 MOST_SIMULATED_IN_ALL = 100_000_000
+_MOST_FINALISTS = 8
 _NOT_ABOUT_THE_DATA = (
     "label",
     "credit",
@@ -41,7 +45,9 @@ _NOT_ABOUT_THE_DATA = (
 )
 
 
-def plan_file(path: Path, overrides: Mapping[str, Any] | None = None) -> ExperimentPlan:
+def plan_file(
+    path: Path, overrides: Mapping[str, Any] | None = None, progress: Progress | None = None
+) -> ExperimentPlan:
     """`overrides` replace top-level options; their keys may be dotted."""
     document = read_document(path)
     given = document.value
@@ -50,12 +56,18 @@ def plan_file(path: Path, overrides: Mapping[str, Any] | None = None) -> Experim
             raise OptionError("An experiment is a mapping with the keys `data` and `models`.")
         for key, value in (overrides or {}).items():
             given = sweeps.with_option(given, key, value)
-        return plan(given, path.parent, path.stem, str(path.resolve()))
+        return plan(given, path.parent, path.stem, str(path.resolve()), progress)
     except OptionError as error:
         raise FitError(f"{document.locate(error.place)}: {error}") from None
 
 
-def plan(given: Mapping[str, Any], folder: Path, name: str, origin: str | None = None) -> ExperimentPlan:
+def plan(
+    given: Mapping[str, Any],
+    folder: Path,
+    name: str,
+    origin: str | None = None,
+    progress: Progress | None = None,
+) -> ExperimentPlan:
     """Data paths are relative to `folder`. Raises OptionError, with the mistake's place in `given`."""
     experiment = Experiment.parse(given, "")
     _check_grid_size(experiment)
@@ -74,7 +86,9 @@ def plan(given: Mapping[str, Any], folder: Path, name: str, origin: str | None =
     checks, fits = _ParameterChecks(is_timed=experiment.timeout is not None), 0
     for (place, source, entry), (models, solvers) in zip(entries, grids):
         with under(*place):
-            data_set, models = _data_set(entry, folder, experiment.seed, models, defaults)
+            left_open = _left_open(entry.models or experiment.models or [])
+            contest = _ContestSettings(experiment, solvers, progress)
+            data_set, models = _data_set(entry, folder, models, {**defaults, **(left_open or {})}, contest)
             fits += len(data_set.curves) * len(models) * len(solvers)
             if fits > MOST_FITS:
                 raise OptionError(f"With every curve counted, the fits are over the limit of {MOST_FITS:,}.")
@@ -155,7 +169,18 @@ class _RequestedModel:
     place: Place = ()
 
 
+def _left_open(written: Sequence[Any]) -> dict[str, Any] | None:
+    """The options of `auto`, if that is the model."""
+    found = [options for one in written if (options := open_options(one, {})) is not None]
+    if found and len(written) > 1:
+        raise OptionError("auto chooses among all the built-in models, so it cannot be listed beside others.")
+    return found[0] if found else None
+
+
 def _models(written: Sequence[Any], defaults: Mapping[str, Any], place: Place) -> list[_RequestedModel]:
+    with under(*place):
+        if _left_open(written) is not None:
+            return []
     found: dict[str, tuple[_RequestedModel, dict[str, Any]]] = {}
     for at, one in enumerate(written):
         with under(*place, at):
@@ -259,8 +284,18 @@ def _solvers(written: Sequence[Any], place: Place) -> list[SolverEntry]:
     return [SolverEntry(label, resolved) for label, (_, _, resolved) in zip(labels, found.values())]
 
 
+class _ContestSettings(NamedTuple):
+    experiment: Experiment
+    solvers: Sequence[SolverEntry]
+    progress: Progress | None
+
+
 def _data_set(
-    entry: DataEntry, folder: Path, seed: int, models: list[_RequestedModel], defaults: Mapping[str, Any]
+    entry: DataEntry,
+    folder: Path,
+    models: list[_RequestedModel],
+    defaults: Mapping[str, Any],
+    contest: _ContestSettings,
 ) -> tuple[PlannedDataSet, list[_RequestedModel]]:
     simulated = None
     if entry.simulate is None:
@@ -270,12 +305,14 @@ def _data_set(
         )
     else:
         with under("simulate"):
-            simulated = simulate(entry.simulate, seed)
+            simulated = simulate(entry.simulate, contest.experiment.seed)
         curves = [(None, simulated.data)]
         data_set = PlannedDataSet(
             entry.label or "simulated", simulated.summary, curves, (), (), truth=simulated.params
         )
-    models = models or _guesses(list(data_set.usable.values()), defaults)
+    if not models:
+        models, choice = _finalists(list(data_set.usable.values()), entry, defaults, contest)
+        data_set = replace(data_set, choice=choice)
     entries = [
         replace(
             _for_all_curves(asked, list(data_set.usable.values()), asked.entry.shared or entry.shared),
@@ -320,24 +357,29 @@ def _for_all_curves(asked: _RequestedModel, curves: Sequence[Data], shared: Sequ
     return asked.entry if model is asked.model else replace(asked.entry, options=spelled_out("model", model))
 
 
-def _guesses(curves: Sequence[Data], defaults: Mapping[str, Any]) -> list[_RequestedModel]:
-    """What each built-in model offers for the fullest curve. A model that refuses a default is left out."""
-    fullest = max(curves, key=lambda data: data.n)
-    found, refusals = [], []
-    for name, cls in registry().built_in["model"].items():
-        for options in cls.guesses(fullest) if cls.takes_categories or not fullest.levels else ():
-            try:
-                model = resolve_model(cls, {**options, **defaults})
-            except OptionError as refusal:
-                refusals.append(refusal)
-                continue
-            label = model.options.label or sweeps.named(name, options)
-            spelled = {key: value for key, value in spelled_out("model", model).items() if key != "label"}
-            found.append(_RequestedModel(ModelEntry(label, spelled, guessed=True), model))
-    if not found:
-        size = f"{counted(fullest.n, 'point')} and {counted(len(fullest.names), 'predictor')}"
-        raise refusals[0] if refusals else OptionError(f"No built-in model suits {size}. Name a model.")
-    return _labelled([(asked, asked.entry.options) for asked in found])
+def _finalists(
+    curves: Sequence[Data], entry: DataEntry, defaults: Mapping[str, Any], contest: _ContestSettings
+) -> tuple[list[_RequestedModel], dict[str, Any]]:
+    """The winner of the contest and, unless that had only a sample, its closest rivals; and what to say."""
+    experiment, solvers, progress = contest
+    solver = resolve_solver(solvers[0].options) if len(solvers) == 1 else None
+    fit = partial(fit_data, solver=solver, seed=experiment.seed)
+    needed = [name for name in (*entry.shared, *entry.differences) if name != "all"]
+    outcome = hold_contest(curves, defaults, fit, experiment.seed, experiment, needed, progress)
+    sound = [one for one in outcome.standings[1:] if not one.score["flaw"]]
+    kept = [outcome.standings[0], *sound][: 1 if outcome.is_sampled else _MOST_FINALISTS]
+    models = [resolve_model(one.options) for one in kept]
+    choice = {
+        "model": kept[0].options,
+        "tried": len(outcome.standings),
+        "noise": outcome.noise,
+        "remarks": outcome.remarks,
+        "scores": {one.label: one.score for one in kept},
+    }
+    entries = [
+        ModelEntry(one.label, spelled_out("model", model), guessed=True) for one, model in zip(kept, models)
+    ]
+    return list(map(_RequestedModel, entries, models)), plain(choice)
 
 
 class _ParameterChecks:

@@ -88,6 +88,7 @@ def _describe(data: PlannedDataSet) -> dict[str, Any]:
         "time_axes": {name: asdict(axis) for name, axis in (first.dates or {}).items()},
         **{key: data.source[key] for key in ("where", "normalize") if data.source.get(key)},
         "truth": data.truth,
+        "choice": data.choice and {key: told for key, told in data.choice.items() if key != "scores"},
         "sha256": data.sha256,
         "file": file_of(data),
     }
@@ -116,6 +117,8 @@ def _rows(cell: GridCell, outcomes: Mapping[str, TaskOutcome]) -> list[ResultRow
         row |= {"solver_used": result.get("solver"), **asked, "curve": position, "key": key, "member": member}
         if model.guessed and key is not None and row["status"] == "failed":
             row["status"] = "skipped"  # Nobody asked for this model, so it must not fail the run.
+        if cell.data.choice and row.get("score") and len(cell.data.models) > 1:
+            row["score"] = row["score"] | cell.data.choice["scores"][model.label]
         rows.append(row)
     return rows
 

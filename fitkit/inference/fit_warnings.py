@@ -12,10 +12,15 @@ def loose_parameters(estimate: Estimate) -> list[int]:
 
 
 def doubts(estimate: Estimate) -> list[str]:
+    dropped = estimate.data.dropped
+    found = undetermined(estimate)
+    return [f"Left out {counted(dropped, 'row')} with missing values.", *found] if dropped else found
+
+
+def undetermined(estimate: Estimate) -> list[str]:
+    """What the data leave open."""
     verdict, names = estimate.verdict, estimate.curve.names
     found = []
-    if estimate.data.dropped:
-        found.append(f"Left out {counted(estimate.data.dropped, 'row')} with missing values.")
     if verdict.on_bound:
         for index in estimate.on_bound:
             value, layout = estimate.values[index], estimate.problem.layout
@@ -23,7 +28,7 @@ def doubts(estimate: Estimate) -> list[str]:
             bound = f"lower bound {layout.low[index]:g}" if is_low else f"upper bound {layout.high[index]:g}"
             found.append(f"{names[index]} ended on its {bound}, so it has no standard error.")
     if verdict.null is not None and not estimate.unsettled:
-        lost = [name for name, undetermined in zip(names, estimate.undetermined) if undetermined]
+        lost = [name for name, is_lost in zip(names, estimate.undetermined) if is_lost]
         if len(lost) > 1:
             found.append(
                 f"The data cannot determine {listing(lost, 30)} separately: other values fit equally well, "

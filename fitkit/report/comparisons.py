@@ -57,7 +57,13 @@ def _ranked_row(entry: Record, fit: Record, group: Record) -> Row:
         general(entry[key], 4) if is_error else decimals(entry[key], 1) for key in ("score", "delta")
     )
     weight = "" if entry["weight"] is None else decimals(entry["weight"], 2)
-    cells = [f"{entry['model']} {marks}".rstrip(), general(entry["parameters"]), score, delta, weight]
+    cells = [
+        f"{entry['model']} {marks}".rstrip(),
+        general(round(entry["parameters"], 1)),
+        score,
+        delta,
+        weight,
+    ]
     return Row(
         [*cells, significant(fit["rss"], 5), near_one(fit["r_squared"])],
         "good" if entry["recommended"] else "plain",

@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from math import inf
+
+import yaml
 
 from fitkit.errors import counted, listing
 from fitkit.report import comparisons, curve_tables
-from fitkit.report.document import Facts, Paragraph, Part, Record, Section
+from fitkit.report.document import Code, Facts, Paragraph, Part, Record, Section
 from fitkit.report.fit_summary import fit_parts
 from fitkit.report.limits import Limits, left_out, selection
 from fitkit.report.methods import methods
@@ -99,9 +102,14 @@ def _several(sets: Sequence[DataSet], limits: Limits, pictures: Pictures) -> lis
 def _data_set(data: DataSet, limits: Limits, pictures: Pictures, most_others: int) -> list[Part]:
     answers, further = pictures.get((data.label, True), []), pictures.get((data.label, False), [])
     if data.is_grouped:
-        return [_source(data), *_grouped(data.curves, limits, answers)]
+        headline, *rest = _grouped(data.curves, limits, answers)
+        choice = data.entry.get("choice")
+        return [_source(data), headline, *_choice(choice), *rest, *_as_yaml(choice, data.curves[0])]
     curve = data.curves[0]
-    parts = [_source(data), *_headline(curve), *fit_parts(curve.best, curve.model_of(curve.best)), *answers]
+    told = fit_parts(curve.best, curve.model_of(curve.best))
+    if choice := data.entry.get("choice"):  # the equation says more than a name that the user never gave
+        told[1:1] = [*_headline(curve, "Best model"), *_choice(choice)]
+    parts = [_source(data), *([] if choice else _headline(curve)), *told, *answers, *_as_yaml(choice, curve)]
     parts += [*comparisons.ranking_section(curve, limits), *comparisons.solver_section(curve, limits)]
     if further:
         parts.append(Section("Plots", further))
@@ -117,12 +125,34 @@ def _data_set(data: DataSet, limits: Limits, pictures: Pictures, most_others: in
     return parts
 
 
-def _headline(curve: CurveResults) -> list[Part]:
+def _choice(choice: Record | None) -> list[Part]:
+    if not choice:
+        return []
+    noise = [Paragraph(f"{choice['noise'].capitalize()}.", lead="Noise found")] * bool(choice["noise"])
+    return [
+        Paragraph(" ".join([f"{counted(choice['tried'], 'model')} competed.", *choice["remarks"]])),
+        *noise,
+    ]
+
+
+def _as_yaml(choice: Record | None, curve: CurveResults) -> list[Part]:
+    if not choice or curve.best["status"] != "converged":
+        return []
+    text = yaml.safe_dump(
+        [choice["model"]], default_flow_style=True, sort_keys=False, width=inf, allow_unicode=True
+    )
+    return [
+        Paragraph("To fit just this model in an experiment file:", "quiet"),
+        Code(f"models: {text.strip()}"),
+    ]
+
+
+def _headline(curve: CurveResults, lone: str = "Model") -> list[Part]:
     best, groups = curve.best, curve.ranking["groups"]
     if best["status"] != "converged":
         return [Paragraph(best["model"], "bad", "No converged fit" if curve.has_fit else "No fit")]
     if not groups or len(groups[0]["models"]) == 1:
-        return [Paragraph(best["model"], "good", "Model")]
+        return [Paragraph(best["model"], "good", lone)]
     return [Paragraph(best["model"], "good", "Best model"), Paragraph(groups[0]["verdict"])]
 
 

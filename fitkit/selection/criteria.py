@@ -114,4 +114,23 @@ def candidate_charge(problem: Problem, criterion: str, curve: Curve | None = Non
     if curve.continuous:
         # What noise offers a further kink hardly grows with n, and kinks that bend one way hide each other.
         charge -= max(curve.searched - 1, 0) * max(2 * log(n) - _FURTHER_KINK, 0.0)
-    return charge + 3 * count * (count + 1) / max(n - count - 1, 0.5)  # BIC alone overfits small samples
+    return charge + small_sample_charge(count, n)
+
+
+def small_sample_charge(count: float, n: int) -> float:
+    """BIC alone overfits small samples."""
+    return 3 * count * (count + 1) / max(n - count - 1, 0.5)
+
+
+def is_straight(estimate: Estimate) -> bool:
+    """Whether the curve is a line or a plane, which is simpler than any bent curve of as many parameters."""
+    if not (
+        estimate.curve.names and estimate.curve.linear_in(estimate.problem.free) and estimate.is_pointwise
+    ):
+        return False
+    low, high = estimate.data.x.min(axis=1)[:, None], estimate.data.x.max(axis=1)[:, None]
+    x, rows = np.repeat(high, 6, axis=1), estimate.data.numeric_rows
+    x[rows] = (low + (high - low) * np.linspace(0, 1, 6))[rows]
+    with np.errstate(all="ignore"):
+        terms = np.vstack([estimate.curve.predict(x, estimate.values), estimate.height_slopes(x).T])
+        return bool((np.abs(np.diff(terms, 2)).max(axis=1) <= 1e-6 * np.abs(terms).max(axis=1)).all())

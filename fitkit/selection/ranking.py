@@ -34,7 +34,7 @@ def rank_records(records: Sequence[Record]) -> dict[str, Any]:
         else:
             groups.setdefault(score["comparable"], {})[index] = score
     return {
-        "groups": [_rank_group(records, group) for group in sorted(groups.values(), key=len, reverse=True)],
+        "groups": [rank_group(records, group) for group in sorted(groups.values(), key=len, reverse=True)],
         "unranked": [{"model": model, "reason": reason} for model, reason in reasons.items()],
     }
 
@@ -52,16 +52,19 @@ def _for_few_points(scores: dict[int, Score]) -> dict[int, Score]:
     }
 
 
-def _rank_group(records: Sequence[Record], scores: Mapping[int, Score]) -> dict[str, Any]:
-    leader = min(scores.values(), key=lambda score: score["value"])
+def rank_group(records: Sequence[Record], scores: Mapping[int, Score]) -> dict[str, Any]:
+    sound = [index for index in scores if not scores[index].get("flaw")] or list(scores)
+    leader = min((scores[index] for index in sound), key=lambda score: score["value"])
     criterion = leader["criterion"]
     # One curve under two names differs by rounding alone, and then the first that was named leads.
     grain = (1e-7 * leader["value"] or 1e-300) if criterion == "cv" else 1e-5
     deltas = {index: score["value"] - leader["value"] for index, score in scores.items()}
     order = sorted(scores, key=lambda index: round(min(deltas[index] / grain, 1e300)))
-    tied = [index for index in order if deltas[index] <= _margin(scores[index], leader) + grain]
+    tied = [
+        index for index in order if index in sound and deltas[index] <= _margin(scores[index], leader) + grain
+    ]
     chosen = min(tied, key=lambda index: _complexity(scores[index]))
-    total = sum(exp(-delta / 2) for delta in deltas.values())
+    total = sum(exp(-deltas[index] / 2) for index in sound)
     models = [
         {
             "model": records[index]["model"],
@@ -69,7 +72,7 @@ def _rank_group(records: Sequence[Record], scores: Mapping[int, Score]) -> dict[
             "index": index,
             "score": scores[index]["value"],
             "delta": deltas[index],
-            "weight": None if criterion == "cv" else exp(-deltas[index] / 2) / total,
+            "weight": None if criterion == "cv" or index not in sound else exp(-deltas[index] / 2) / total,
             "parameters": scores[index]["parameters"],
             "tied": index in tied,
             "recommended": index == chosen,
@@ -80,20 +83,23 @@ def _rank_group(records: Sequence[Record], scores: Mapping[int, Score]) -> dict[
         "criterion": criterion,
         "description": leader["description"],
         "recommended": records[chosen]["model"],
-        "verdict": _verdict(models, CRITERION_NAMES[criterion]),
+        "verdict": _verdict([row for row in models if row["index"] in sound], CRITERION_NAMES[criterion]),
         "models": models,
     }
 
 
-def _complexity(score: Score) -> tuple[bool, float, bool]:
-    """A fit with a parameter that the data leave open comes last, however few it has."""
-    return not score["determined"], score["parameters"], not score["straight"]
+def _complexity(score: Score) -> tuple[bool, int, float, bool]:
+    """A fit with a parameter that the data leave open comes last, however few it has.
+
+    Where fitkit chooses, a named curve comes before one that was searched for, and that before no formula.
+    """
+    return not score["determined"], score.get("vagueness", 0), score["parameters"], not score["straight"]
 
 
 def _margin(score: Score, leader: Score) -> float:
     """How far behind the leader a model can be without the data telling the two apart."""
     if score["criterion"] != "cv":
-        return CLEAR_DIFFERENCE
+        return float(score.get("tie", CLEAR_DIFFERENCE))
     gaps = [own - best for own, best in zip(score["folds"], leader["folds"])]
     # The paired error alone would excuse a model whose predictions are wild in one fold.
     return float(sqrt(len(gaps)) * min(2 * stdev(gaps), stdev(leader["folds"])) + score["rounding"])

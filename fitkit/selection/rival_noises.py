@@ -39,6 +39,11 @@ def is_series(data: Data) -> bool:
     return len(data.x) == 1 and len(np.unique(data.x[0])) >= (1 - _MOST_REPLICATES) * data.n
 
 
+def even_scatter(data: Data) -> WeighedNoises:
+    """As `like`, it leaves only the correlation open."""
+    return WeighedNoises(0.0, 0.0 if is_series(data) else inf, None, 0)
+
+
 def weigh_noises(
     data: Data, fitted: Array, slopes: Array | None = None, like: WeighedNoises | None = None
 ) -> WeighedNoises:

@@ -1,6 +1,6 @@
 """Sums of named curves, such as gaussian + gaussian + linear."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cached_property
 from types import MappingProxyType
@@ -8,11 +8,12 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from fitkit.plugin import Data, Model, ModelOptions, suggest
+from fitkit.plugin import Curve, Data, Model, ModelOptions, suggest
 from fitkit_curves.axes import Doses, Temperature
 from fitkit_curves.catalogue import CATALOGUE, DoseOptions, TemperatureOptions
 from fitkit_curves.named import Composed, FromOrigin, Named, OriginOptions
 from fitkit_curves.peak_signs import SignedMultistart
+from fitkit_curves.seasons import seasonal_sums
 
 MAX_PARTS = 40
 
@@ -23,7 +24,10 @@ class Constant(Named):
     name = "constant"
     formula = parameters = "level"
     has_constant = True
-    tried = ()
+
+    @classmethod
+    def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
+        return [{}]
 
     def require_one_predictor(self, data: Data) -> None:
         """It uses none, so any number will do."""
@@ -104,6 +108,13 @@ class Sum(Composed):
         super().__init__(options)
         if sum(part.is_peak for part in self.members()) > 1:
             self.default_solver = SignedMultistart.name
+
+    @classmethod
+    def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
+        return [{"parts": parts} for parts in seasonal_sums(data)] if len(data.names) == 1 else []
+
+    def as_found(self, guess: Mapping[str, Any], curve: Curve) -> dict[str, Any]:
+        return {"name": " + ".join(self.options.parts)}
 
     @classmethod
     def read(cls, text: str, models: Mapping[str, type[Model]]) -> Mapping[str, Any] | None:

@@ -1,6 +1,6 @@
 """The discover model, and the curve that it finds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -62,6 +62,7 @@ class Discover(Model):
     """Search for a short formula in up to six predictors."""
 
     name = "discover"
+    guess_round = 2
     Options = DiscoverOptions
     options: DiscoverOptions
     default_solver = "levenberg_marquardt"
@@ -104,6 +105,17 @@ class Discover(Model):
         noise = curve.found["noise"] if isinstance(curve, FoundCurve) else None
         objective = Objective.named(self.options.loss, noise, is_auto=True) if noise else self.objective
         return Problem(curve, data, self.layout(curve), objective)
+
+    @classmethod
+    def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
+        return (
+            [{"effort": "low"}] if len(data.names) <= MAX_PREDICTORS and data.n >= 2 * _FEWEST_POINTS else []
+        )
+
+    def as_found(self, guess: Mapping[str, Any], curve: Curve) -> dict[str, Any]:
+        assert isinstance(curve, FoundCurve)
+        starts = {name: float(f"{value:.8g}") for name, value in curve.found["start"].items()}
+        return {"name": curve.found["formula"], "params": starts}
 
     def restore(self, saved: Mapping[str, Any], data: Data) -> Curve:
         return FoundCurve(saved, data.names)

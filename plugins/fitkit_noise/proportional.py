@@ -16,7 +16,7 @@ class Proportional(Noise):
 
     name, variance = "proportional", "f^2"
     residual = f"-((y - f)/f)*sqrt({deviance_factor('(y - f)/f', 'y/f')})"
-    keeps_sign = is_exponential_family = resamples_residuals = True
+    keeps_sign = is_exponential_family = resamples_residuals = is_guessed = True
 
     def log_density(self, y: Array, fitted: Array, dispersion: Array) -> Array:
         from scipy.special import gammaln

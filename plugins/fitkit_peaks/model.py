@@ -1,7 +1,7 @@
 """The `peaks` model."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Annotated, Any, Literal, Self
 
@@ -20,6 +20,7 @@ from fitkit.plugin import (
     params_by_name,
 )
 from fitkit_peaks.curve import PeaksCurve, curve_of
+from fitkit_peaks.outline import shows_peaks
 from fitkit_peaks.problem import PeaksProblem
 from fitkit_peaks.shapes import SCALED_BY, SHAPES, Baseline, BaselineName, ShapeName, numbered
 
@@ -49,6 +50,7 @@ class Peaks(Model):
     """Peaks of one shape on a baseline. It finds how many there are, and needs no starting values."""
 
     name = "peaks"
+    guess_round = 2
     Options = PeaksOptions
     options: PeaksOptions
     depends_on_y = False
@@ -77,6 +79,10 @@ class Peaks(Model):
         """There are at least as many peaks as `params` speaks of."""
         names = [name for key, known in self.options.params.items() for name in (key, *known.follows)]
         return max((int(found[1]) for name in names if (found := _OF_A_PEAK.fullmatch(name))), default=0)
+
+    @classmethod
+    def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
+        return [{}, {"shape": "lorentzian"}] if len(data.names) == 1 and shows_peaks(data) else []
 
     def restore(self, saved: Mapping[str, Any], data: Data) -> Curve:
         options = self.options

@@ -61,6 +61,7 @@ class Piecewise(Model):
     """Straight segments, steps or curved pieces, with the best breakpoints or with given ones."""
 
     name = "piecewise"
+    guess_round = 1
     Options = PiecewiseOptions
     default_solver = "breakpoint_search"
     takes_categories = True

@@ -1,6 +1,6 @@
 """The spline model, its kind of problem, and its solver."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from fitkit.plugin.report import Part
 
 _FEWEST_LEVELS, _FEWEST_POINTS = 3, 5
+_FEWEST_TO_GUESS = 8
 _LARGEST = 1e70
 """The cube of x's range, and the square of a weighted y, must be numbers."""
 
@@ -61,6 +62,11 @@ class Spline(Model):
     Options = SplineOptions
     options: SplineOptions
     example: ClassVar[Mapping[str, Any]] = {"x": np.repeat(np.linspace(0.5, 6, 12), 4)}
+    guess_round = 1
+
+    @classmethod
+    def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
+        return [{}] if len(data.names) == 1 and len(np.unique(data.x[0])) >= _FEWEST_TO_GUESS else []
 
     def curve(self, data: Data) -> Curve:
         self.require_one_predictor(data)

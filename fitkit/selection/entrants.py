@@ -1,0 +1,191 @@
+"""Scores that compare fits of any family: each under the same noises, and charged for its search."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+
+from fitkit.arrays import Array
+from fitkit.core.early_stop import Leftover, leftover_in
+from fitkit.core.objective import Objective
+from fitkit.data.columns import Data
+from fitkit.inference.estimate import Estimate
+from fitkit.inference.fit_warnings import undetermined
+from fitkit.inference.serial_correlation import orthonormal
+from fitkit.selection.criteria import (
+    counted_parameters,
+    deviance,
+    is_straight,
+    penalty,
+    search_charge,
+    small_sample_charge,
+)
+from fitkit.selection.rival_noises import WeighedNoises, even_scatter, weigh_noises
+from fitkit.selection.rounding import rounding_cost
+
+_PRICE_OF_BENDING = 2.0
+"""One of many bent curves beats a true line by chance more often than a single one would."""
+_HIGH_LEVERAGE = 0.5
+
+
+class NoiseFound(NamedTuple):
+    """The noise that suits an entrant best."""
+
+    deviance: float
+    name: str | None = None
+    """Of a noise model that was tried unasked."""
+    variances: Array | None = None
+    is_correlated: bool = False
+
+
+class Entrant:
+    """One model's fit of one curve."""
+
+    def __init__(self, estimate: Estimate) -> None:
+        self.estimate, self.data, self.curve = estimate, estimate.data, estimate.curve
+        self.parameters = len(estimate.problem.free) + self.curve.hidden_parameters
+        self.is_straight = is_straight(estimate)
+        self.rivals: list[Entrant] = []
+        """The same curve, fitted under further noise models."""
+        self._weighed: dict[int, WeighedNoises] = {}
+
+    @cached_property
+    def slopes(self) -> Array | None:
+        slopes = self.estimate.curve_slopes(self.data.x).T if self.curve.names else None
+        return slopes if slopes is not None and np.isfinite(slopes).all() else None
+
+    @cached_property
+    def own_noise(self) -> WeighedNoises:
+        return weigh_noises(self.data, self.estimate.fitted, self.slopes)
+
+    def under(self, like: WeighedNoises) -> WeighedNoises:
+        """With the scatter of `like`, which the caller keeps alive."""
+        key = id(like) if like.variances is not None else 0
+        if key not in self._weighed:
+            self._weighed[key] = weigh_noises(self.data, self.estimate.fitted, self.slopes, like)
+        return self._weighed[key]
+
+    @cached_property
+    def in_proportion(self) -> WeighedNoises | None:
+        """Under its noise model's variance, if that is not the even one."""
+        noise, fitted = self.estimate.objective.noise, self.estimate.fitted
+        variances = noise.deviation(fitted) ** 2
+        if noise.is_additive or not (variances > 0).all():
+            return None
+        like = even_scatter(self.data)._replace(variances=variances / variances.mean())
+        return weigh_noises(self.data, fitted, None, like)
+
+    def charge(self, criterion: str, is_open: bool) -> float:
+        """If the noise `is_open`, its values are paid for with the deviance."""
+        n = self.data.n
+        count = self.parameters + (not self.data.has_sigma) if is_open else counted_parameters(self.estimate)
+        charge = penalty(criterion, count, n) + search_charge(self.curve, criterion, n)
+        charge += small_sample_charge(count, n) * (criterion == "bic")
+        return charge + _PRICE_OF_BENDING * (not self.is_straight)
+
+    def flaw(self, noise: NoiseFound) -> str | None:
+        """Why it must not be recommended, however well it scores."""
+        estimate = self.estimate
+        if not estimate.verdict.converged:
+            return "it did not converge"
+        if undetermined(estimate) or estimate.verdict.null is not None:
+            return "the data do not determine its parameters"
+        has_thin_part = self.curve.searched and self.curve.warnings(estimate.values, self.data)
+        return "it rests on a few points" if has_thin_part or self._rests_on_few_points(noise) else None
+
+    def _rests_on_few_points(self, noise: NoiseFound) -> bool:
+        """Whether some points all but set a parameter, and the others do not ask for more than a plane."""
+        data, slopes = self.data, self.slopes
+        if self.is_straight or slopes is None or data.levels or data.n < 4 * len(slopes):
+            return False
+        weights = self.estimate.objective.root_information(data, self.estimate.fitted) * np.ones(data.n)
+        if noise.variances is not None and self.estimate.objective.noise.is_additive:
+            weights = weights / np.sqrt(noise.variances)
+        residuals = (data.y - self.estimate.fitted) * weights
+        leverages = (_orthonormal(slopes * weights, residuals)[:-1] ** 2).sum(axis=0)
+        others = leverages < _HIGH_LEVERAGE
+        if others.all():
+            return False
+        plane = np.vstack([np.ones(data.n), data.x - data.x.mean(axis=1, keepdims=True)]) * weights
+        left = _orthonormal(plane[:, others], (data.y * weights)[others])[-1]
+        gain = others.sum() * np.log((left @ left) / (residuals[others] @ residuals[others]))
+        return bool(gain < max(self.parameters - len(plane), 0) * log(data.n))
+
+    def leftover(self, noise: NoiseFound) -> Leftover:
+        """What its residuals look like, with any uneven scatter taken out."""
+        if noise.name:
+            best = next(one for one in self.rivals if one.estimate.objective.noise.name == noise.name)
+            return best.leftover(NoiseFound(noise.deviance))
+        data, objective = self.data, self.estimate.objective
+        residuals = objective.standardised(data, self.estimate.heights)
+        if noise.variances is not None and objective.noise.is_additive:
+            residuals = residuals / np.sqrt(noise.variances)
+        return leftover_in(residuals, data.x, round(self.parameters), objective.noise.is_additive)
+
+
+def _orthonormal(rows: Array, last: Array) -> Array:
+    return orthonormal(np.vstack([rows / np.abs(rows).max(axis=1, keepdims=True).clip(1e-300), last]))
+
+
+class Field:
+    """The entrants for one curve, and the kinds of scatter that the best of them have shown."""
+
+    def __init__(self, data: Data, objective: Objective, criterion: str) -> None:
+        self.data, self.criterion = data, criterion
+        self.is_open = objective.is_auto and objective.is_plain and data.correlations is None
+        """Whether the noise is for the contest to find."""
+        self.entrants: dict[str, Entrant] = {}
+        self.scatters = [even_scatter(data)]
+        self.floor = 0.0
+        """Fits with no more than this sum of squares are exact."""
+        self._asked: set[str] = set()
+
+    @property
+    def is_uneven(self) -> bool:
+        return len(self.scatters) > 1
+
+    def is_exact(self, label: str) -> bool:
+        return self.entrants[label].estimate.rss <= self.floor
+
+    def survey(self, labels: Sequence[str]) -> None:
+        """Learn the scatter from the best of these, and from the best of the straight ones.
+
+        A curve that has bent to the noisiest points hides how noisy they are.
+        """
+        if not self.is_open or not labels:
+            return
+        closest = min((self.entrants[label].estimate for label in labels), key=lambda one: one.rss)
+        plain = closest.problem.replace(objective=Objective())
+        self.floor = rounding_cost(plain, closest.curve, closest.values, closest.rss, len(closest.values) + 1)
+        scores = self.scores(labels)
+        for among in (labels, [label for label in labels if self.entrants[label].is_straight]):
+            best = min(among, key=scores.__getitem__, default=None)
+            if best is not None and best not in self._asked and not self.is_exact(best):
+                self._asked.add(best)
+                if (found := self.entrants[best].own_noise).variances is not None:
+                    self.scatters.append(found)
+
+    def scores(self, labels: Sequence[str]) -> Mapping[str, float]:
+        return {
+            label: self.noise_of(label).deviance + self.entrants[label].charge(self.criterion, self.is_open)
+            for label in labels
+        }
+
+    def noise_of(self, label: str) -> NoiseFound:
+        entrant, n = self.entrants[label], self.data.n
+        if not self.is_open:
+            return NoiseFound(deviance(entrant.estimate))
+        if self.is_exact(label) and not self.data.has_sigma:
+            return NoiseFound(n * log(self.floor / n))
+        found = [_found(entrant.under(like), like.variances) for like in self.scatters]
+        found = [one._replace(variances=None) if one.deviance >= found[0].deviance else one for one in found]
+        for rival in entrant.rivals:
+            if weighed := rival.in_proportion:
+                found.append(_found(weighed, weighed.variances, rival.estimate.objective.noise.name))
+        return min(found, key=lambda one: one.deviance)
+
+
+def _found(weighed: WeighedNoises, variances: Array | None, name: str | None = None) -> NoiseFound:
+    return NoiseFound(weighed.deviance, name, variances, weighed.correlated < weighed.independent)
