@@ -5,7 +5,7 @@ from math import log
 import numpy as np
 
 from fitkit.plugin import Array, Data, even_scatter, weigh_noises
-from fitkit_curves.features import Features
+from fitkit_curves.features import CurveFeatures
 
 TRENDS = ("constant", "linear", "quadratic", "cubic")
 _MOST_WAVES, _FEWEST_CYCLES, _POINTS_A_WAVE = 3, 2.0, 12
@@ -24,7 +24,7 @@ def seasonal_sums(data: Data) -> list[list[str]]:
         left = data.y - _fitted([*powers, *waves], data.y)
         # Slow drift is the trend's or the noise's, and would hide a season.
         slow = [np.cos(np.pi * turns * (places + 0.5)) for turns in range(int(2 * _FEWEST_CYCLES) + 1)]
-        cycles = Features(places, left - _fitted(slow, left)).wave[0]
+        cycles = CurveFeatures(places, left - _fitted(slow, left)).wave[0]
         near = cycles + np.linspace(-0.1, 0.1, 11)
         cycles = min(near, key=lambda one: np.var(left - _fitted([*powers, *_wave(one, places)], left)))
         waves += _wave(cycles, places)

@@ -96,7 +96,7 @@ def test_a_fit_is_that_of_fitkit_fit_wherever_it_stands_in_the_grid():
 def test_with_no_model_the_built_ins_are_tried_and_ranked():
     simulate = {"model": "a*exp(-k*x)", "params": {"a": 9, "k": 1}, "x": {"from": 0, "to": 5}, "noise": 0.1}
     run = fitkit.run({"data": {"simulate": simulate | {"n": 40}}, "interval": "none"})
-    assert run.ok and {"linear", "polynomial", "piecewise"} <= {fit.model.name for fit in run.fits}
+    assert run.ok and len(run.fits) > 3 and run.best().model.name == "exponential_decay"
     assert run.best().predict(1.0) == pytest.approx(9 / np.e, rel=0.03)
 
 

@@ -1,0 +1,112 @@
+"""The choice of a model when none is named."""
+
+import json
+import shlex
+
+import numpy as np
+import pytest
+import yaml
+from click.testing import CliRunner
+from scipy.signal import lfilter
+
+import fitkit
+from fitkit.cli import cli
+from fitkit.engine import contest
+
+pytestmark = pytest.mark.filterwarnings("ignore::fitkit.FitWarning")
+X = np.linspace(1, 10, 120)
+
+
+def noise(size, seed=0, n=len(X)):
+    return np.random.default_rng(seed).normal(0, size, n)
+
+
+def run_on(columns, **more):
+    columns = {name: np.asarray(column).tolist() for name, column in columns.items()}
+    return fitkit.run({"data": {"columns": columns, "y": "y", **more}, "interval": "none"})
+
+
+def test_noise_is_a_constant_and_a_line_a_line():
+    drift = lfilter([1], [1, -0.6], noise(1))
+    assert fitkit.fit("auto", X, 5 + noise(1)).model.name == "constant"
+    assert fitkit.fit("auto", X, 2 * X + 5 + noise(1)).model.name == "linear"
+    assert fitkit.fit("auto", X, 5 + drift).model.options.noise == "ar1"
+    assert fitkit.fit("auto", X, 2 * X + 1).params == pytest.approx({"intercept": 1, "x": 2})
+
+
+def test_a_simple_fit_spares_the_searches(monkeypatch):
+    entered = []
+    monkeypatch.setattr(
+        contest._Contest,
+        "enter",
+        lambda self, guess, enter=contest._Contest.enter: (entered.append(guess["name"]), enter(self, guess)),
+    )
+    assert fitkit.fit("auto", X, 9 * np.exp(-X / 2) + noise(0.1)).model.name == "exponential_decay"
+    assert "gaussian" in entered and not {"piecewise", "spline", "peaks", "discover"} & set(entered)
+
+
+def test_seasons_on_a_trend():
+    fit = fitkit.fit("auto", X, 3 * X + np.sin(2 * np.pi * X) + noise(0.3))
+    assert fit.label == "linear + sine" and fit.derived["sine_period"] == pytest.approx(1, rel=0.02)
+
+
+def test_scatter_in_proportion():
+    fit = fitkit.fit("auto", X, 2 * X**2.5 * (1 + noise(0.1)))
+    assert (fit.model.name, fit.model.options.noise) == ("power_law", "proportional")
+
+
+def test_a_ratio_is_found_as_a_formula():
+    x, z = np.random.default_rng(1).uniform(1, 5, (2, len(X)))
+    fit = fitkit.fit("auto", {"x": x, "z": z}, x / z + noise(0.02))
+    assert fit.predict({"x": 20.0, "z": 0.5}) == pytest.approx(40, rel=0.02)
+
+
+def test_an_outlier_gets_no_peak_or_segment():
+    y = X + noise(0.2)
+    y[60] += 8
+    assert np.abs(fitkit.fit("auto", X, y).predict(X) - X).max() < 0.5
+
+
+def test_the_spline_wins_where_no_formula_does():
+    x = np.linspace(0, 1, 400)
+    shape = np.cos(np.outer(x, np.arange(1, 16)) * np.pi) @ noise(1, 3, 15)
+    results = run_on({"x": x, "y": shape + noise(0.05, n=400)}).results
+    assert results["rankings"][0]["groups"][0]["recommended"] == "spline"
+    assert "No formula that was tried does as well." in results["data"][0]["choice"]["remarks"]
+
+
+def test_python_the_command_and_what_it_prints_give_one_fit(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    y = np.abs(X - 4) + noise(0.1)
+    np.savetxt("my data.csv", np.column_stack([X, y]), delimiter=",", header="x,y", comments="")
+    fit = fitkit.fit("auto", X, y)
+    text = CliRunner().invoke(cli, ["fit", "my data.csv"]).stdout
+    assert fit.label == "piecewise(segments=2)" and "Intervals do not cover" in " ".join(text.split())
+    assert text.index(fit.equation.splitlines()[0]) < text.index("Best model")
+    again = CliRunner().invoke(cli, [*shlex.split(text.splitlines()[-1])[1:], "--json"]).stdout
+    assert json.loads(again)["fits"][0]["params"] == pytest.approx(fit.params)
+    written = yaml.safe_load(next(line for line in text.splitlines() if "models: " in line))
+    assert fitkit.run({"data": "my data.csv", **written}).best().params == pytest.approx(fit.params)
+
+
+def test_many_curves_get_one_model():
+    curves = np.array([size * np.exp(-X / 2) + noise(0.1, size) for size in range(3, 15)])
+    run = run_on({"x": np.tile(X, 12), "y": curves.ravel(), "well": np.repeat(range(12), len(X))}, by="well")
+    assert [fit.model.name for fit in run.fits] == ["exponential_decay"] * 12
+    assert fitkit.fit_many("auto", X, curves)[11].params == pytest.approx(run.fits[11].params)
+
+
+def test_many_rows_are_sampled_but_all_are_fitted():
+    x = np.linspace(0, 5, 3 * contest.MOST_ROWS)
+    fit = fitkit.fit("auto", x, 1 + x * x + noise(0.5, n=len(x)))
+    assert fit.n == len(x) and fit.label == "polynomial(degree=2)"
+
+
+def test_options_go_to_every_rival():
+    y = 2 * X + 5 + noise(0.2)
+    y[::17] += 20
+    assert fitkit.fit("auto", X[:40], y[:40], loss="huber").predict(2.0) == pytest.approx(9, abs=0.3)
+    with pytest.raises(fitkit.FitError, match="degree"):
+        fitkit.fit("auto", X, y, degree=2)
+    with pytest.raises(fitkit.FitError, match="beside others"):
+        fitkit.run({"data": {"columns": {"x": [1, 2, 3], "y": [1, 2, 4]}}, "models": ["auto", "linear"]})
