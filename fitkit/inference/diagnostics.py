@@ -31,7 +31,7 @@ def diagnose(estimate: Estimate, limits: Array | None, x: Array | None = None) -
         found = list(flatness(estimate))
         if not found and limits is not None:  # the parameters of a flat curve mean nothing at all
             found += _loose(estimate, limits) if can_profile(estimate) else ()
-            found += _outlying_landmarks(estimate)
+            found += outlying_landmarks(estimate)
         in_residuals = list(examine_residuals(estimate.ordinary))
     if any(finding.kind == "pattern" for finding in in_residuals):  # y does change, but not as the curve can
         found = [_WRONG_SHAPE if finding.kind == "flat" else finding for finding in found]
@@ -176,7 +176,7 @@ def _entangled(estimate: Estimate) -> list[int]:
     return entangled if len(entangled) > 1 else []
 
 
-def _outlying_landmarks(estimate: Estimate) -> Iterator[Finding]:
+def outlying_landmarks(estimate: Estimate) -> Iterator[Finding]:
     curve = estimate.curve
     if not curve.landmarks:
         return

@@ -45,7 +45,7 @@ from fitkit.errors import FitError, counted, listing, named_rows, suggest
 from fitkit.hookspecs import API_VERSION, hookimpl
 from fitkit.options import Options
 from fitkit.selection.criteria import candidate_charge, misfit
-from fitkit.selection.rival_noises import WeighedNoises, even_scatter, is_series, leaves_a_curve, weigh_noises
+from fitkit.selection.rival_noises import WeighedNoises, is_series, leaves_a_curve, weigh_noises
 from fitkit.selection.rounding import last_digit
 
 __all__ = [
@@ -103,7 +103,6 @@ __all__ = [
     "counted",
     "data_of_part",
     "default_for",
-    "even_scatter",
     "hookimpl",
     "is_only_noise_left",
     "is_pointwise",

@@ -11,6 +11,7 @@ from fitkit.arrays import Array
 from fitkit.core.early_stop import Leftover, leftover_in
 from fitkit.core.objective import Objective
 from fitkit.data.columns import Data
+from fitkit.inference.diagnostics import outlying_landmarks
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.fit_warnings import undetermined
 from fitkit.inference.serial_correlation import orthonormal
@@ -22,6 +23,7 @@ from fitkit.selection.criteria import (
     search_charge,
     small_sample_charge,
 )
+from fitkit.selection.ranking import CLEAR_DIFFERENCE
 from fitkit.selection.rival_noises import WeighedNoises, even_scatter, weigh_noises
 from fitkit.selection.rounding import rounding_cost
 
@@ -83,7 +85,13 @@ class Entrant:
         count = self.parameters + (not self.data.has_sigma) if is_open else counted_parameters(self.estimate)
         charge = penalty(criterion, count, n) + search_charge(self.curve, criterion, n)
         charge += small_sample_charge(count, n) * (criterion == "bic")
-        return charge + _PRICE_OF_BENDING * (not self.is_straight)
+        return charge + self._price_of_form
+
+    @cached_property
+    def _price_of_form(self) -> float:
+        """A curve whose midpoint or centre lies beyond the data shows too little of itself to win a tie."""
+        is_unseen = any(outlying_landmarks(self.estimate))
+        return _PRICE_OF_BENDING * (not self.is_straight) + CLEAR_DIFFERENCE * is_unseen
 
     def flaw(self, noise: NoiseFound) -> str | None:
         """Why it must not be recommended, however well it scores."""
@@ -181,10 +189,14 @@ class Field:
             return NoiseFound(n * log(self.floor / n))
         found = [_found(entrant.under(like), like.variances) for like in self.scatters]
         found = [one._replace(variances=None) if one.deviance >= found[0].deviance else one for one in found]
+        best = min(found, key=lambda one: one.deviance)
         for rival in entrant.rivals:
-            if weighed := rival.in_proportion:
-                found.append(_found(weighed, weighed.variances, rival.estimate.objective.noise.name))
-        return min(found, key=lambda one: one.deviance)
+            weighed = rival.in_proportion
+            # A noise with a name wins a tie with a variance that was fitted.
+            if weighed and weighed.deviance < min(found[0].deviance, best.deviance + CLEAR_DIFFERENCE):
+                named = _found(weighed, weighed.variances, rival.estimate.objective.noise.name)
+                best = named._replace(deviance=min(named.deviance, best.deviance))
+        return best
 
 
 def _found(weighed: WeighedNoises, variances: Array | None, name: str | None = None) -> NoiseFound:

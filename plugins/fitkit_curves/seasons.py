@@ -4,11 +4,11 @@ from math import log
 
 import numpy as np
 
-from fitkit.plugin import Array, Data, even_scatter, weigh_noises
+from fitkit.plugin import Array, Data, weigh_noises
 from fitkit_curves.features import CurveFeatures
 
 TRENDS = ("constant", "linear", "quadratic", "cubic")
-_MOST_WAVES, _FEWEST_CYCLES, _POINTS_A_WAVE = 3, 2.0, 12
+_MOST_WAVES, _FEWEST_CYCLES, _POINTS_A_WAVE = 3, 2, 12
 _SUMS_TRIED = 2
 
 
@@ -19,23 +19,30 @@ def seasonal_sums(data: Data) -> list[list[str]]:
         return []
     places = (x - x.min()) / np.ptp(x) - 0.5
     powers = [places**power for power in range(len(TRENDS))]
+    trend = _fitted(powers, data.y, np.ones(data.n))
+    if np.allclose(trend, data.y, 0, 1e-9 * np.ptp(data.y)):
+        return []
+    noise = weigh_noises(data, trend)  # a wave must not owe its gain to the noisiest points
+    weights = np.ones(data.n) if noise.variances is None else noise.variances**-0.5
+    weights = weights if data.root_weights is None else weights * data.root_weights
+
+    def left_by(terms: list[Array]) -> Array:
+        return (data.y - _fitted(terms, data.y, weights)) * weights
+
+    # Slow drift is the trend's or the noise's, and would hide a season.
+    slow = [np.cos(np.pi * turns * (places + 0.5)) for turns in range(1, 2 * _FEWEST_CYCLES + 1)]
     waves: list[Array] = []
     while len(waves) < 2 * min(_MOST_WAVES, levels // _POINTS_A_WAVE - 1):
-        left = data.y - _fitted([*powers, *waves], data.y)
-        # Slow drift is the trend's or the noise's, and would hide a season.
-        slow = [np.cos(np.pi * turns * (places + 0.5)) for turns in range(int(2 * _FEWEST_CYCLES) + 1)]
-        cycles = CurveFeatures(places, left - _fitted(slow, left)).wave[0]
-        near = cycles + np.linspace(-0.1, 0.1, 11)
-        cycles = min(near, key=lambda one: np.var(left - _fitted([*powers, *_wave(one, places)], left)))
-        waves += _wave(cycles, places)
-    scores, even = {}, even_scatter(data)
+        cycles = CurveFeatures(places, left_by([*powers, *slow, *waves]) * weights).wave[0]
+        near = (_wave(one, places) for one in cycles + np.linspace(-0.1, 0.1, 11))
+        waves += min(near, key=lambda wave: np.linalg.norm(left_by([*powers, *waves, *wave])))
+    scores = {}
     for count in range(len(waves) // 2 + 1):
-        for terms, trend in enumerate(TRENDS, 1):
-            fitted = _fitted([*powers[:terms], *waves[: 2 * count]], data.y)
-            if (fitted != data.y).any():
-                misfit = weigh_noises(data, fitted, like=even).deviance
-                scores[(trend, *["sine"] * count)] = misfit + (terms + 3 * count) * log(data.n)
-    plain = min((score for parts, score in scores.items() if len(parts) == 1), default=-np.inf)
+        for terms, name in enumerate(TRENDS, 1):
+            fitted = _fitted([*powers[:terms], *waves[: 2 * count]], data.y, weights)
+            misfit = weigh_noises(data, fitted, like=noise).deviance
+            scores[(name, *["sine"] * count)] = misfit + (terms + 3 * count) * log(data.n)
+    plain = min(scores[(name,)] for name in TRENDS)
     better = [parts for parts in sorted(scores, key=scores.__getitem__) if scores[parts] < plain]
     # A constant and one wave is the named curve `sine`.
     return [list(parts) for parts in better[:_SUMS_TRIED] if parts != ("constant", "sine")]
@@ -45,6 +52,6 @@ def _wave(cycles: float, places: Array) -> list[Array]:
     return [np.sin(2 * np.pi * cycles * places), np.cos(2 * np.pi * cycles * places)]
 
 
-def _fitted(terms: list[Array], y: Array) -> Array:
+def _fitted(terms: list[Array], y: Array, weights: Array) -> Array:
     design = np.array(terms).T
-    return np.asarray(design @ np.linalg.lstsq(design, y)[0])
+    return np.asarray(design @ np.linalg.lstsq(design * weights[:, None], y * weights)[0])

@@ -87,6 +87,9 @@ class Piecewise(Model):
             else []
         )
 
+    def as_found(self, guess: Mapping[str, Any], curve: Curve) -> dict[str, Any]:
+        return {key: value for key, value in super().as_found(guess, curve).items() if key != "max_segments"}
+
     @classmethod
     def summary(cls, record: Record) -> Sequence[Part]:
         details = record["details"]

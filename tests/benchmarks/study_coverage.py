@@ -12,8 +12,6 @@ from dataclasses import dataclass
 import numpy as np
 
 import fitkit
-from fitkit.data.arrays import from_arrays
-from fitkit.registry import registry
 
 X = np.linspace(0, 10, 100)
 FEW = np.linspace(0, 10, 20)
@@ -195,11 +193,8 @@ def recommended_lines(runs, seed):
     for _ in range(runs):
         x = np.linspace(*rng.choice([[0, 10], [1, 5], [20, 100]]), rng.choice([15, 30, 100]))
         mean = rng.normal(0, 3) + rng.choice([-1, 1]) * 5 * (x - x[0]) / np.ptp(x)
-        y, fits = normal(rng.choice([0.1, 0.3, 1.0]))(rng, mean), []
-        data = from_arrays(x, y, None, None, "error")
-        for family in registry().built_in["model"].values():
-            fits += [fitkit.fit(family, x, y, **options) for options in family.guesses(data)]
-        heights = fitkit.rank(fits).recommended.predict(x)
+        y = normal(rng.choice([0.1, 0.3, 1.0]))(rng, mean)
+        heights = fitkit.fit("auto", x, y).predict(x)
         lines += np.abs(np.diff(heights, 2)).max() < 1e-9
     return {"a true line": lines / runs}
 

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::fitkit.FitWarning")
 X = np.linspace(1, 10, 120)
 
 
-def noise(size, seed=0, n=len(X)):
+def noise(size, seed=0, n=120):
     return np.random.default_rng(seed).normal(0, size, n)
 
 
