@@ -19,7 +19,7 @@ from fitkit.errors import FitError, counted
 from fitkit.inference.options import InferenceOptions
 from fitkit.options import OptionError
 from fitkit.registry import registry
-from fitkit.selection.entrants import Entrant, Field, NoiseFound
+from fitkit.selection.entrants import Contestants, Entrant, NoiseFound
 from fitkit.selection.ranking import rank_group
 
 AUTO = "auto"
@@ -46,7 +46,7 @@ class Standing(NamedTuple):
     """For `rank_group`."""
 
 
-class Outcome(NamedTuple):
+class ContestOutcome(NamedTuple):
     standings: list[Standing]
     """The winner, then the others from the best score down."""
     noise: str
@@ -73,7 +73,7 @@ def hold_contest(
     inference: InferenceOptions | None = None,
     needed: Sequence[str] = (),
     progress: Progress | None = None,
-) -> Outcome:
+) -> ContestOutcome:
     """Choose one model for all `curves`. It has the `needed` parameters, and the options `defaults`."""
     fullest = max(range(len(curves)), key=lambda at: curves[at].n)
     places = np.linspace(0, len(curves) - 1, min(len(curves), MOST_CURVES - 1)).round().astype(int)
@@ -135,7 +135,7 @@ class _Contest:
         objective: Objective = common.objective_for(self.sample[0])
         asked = self.inference.rank_by if "rank_by" in self.inference.model_fields_set else "bic"
         self.criterion = "cv" if objective.loss.is_robust else asked
-        self.fields = [Field(data, objective, self.criterion) for data in self.sample]
+        self.fields = [Contestants(data, objective, self.criterion) for data in self.sample]
         self.reweighed: set[str] = set()
         self.held_out: dict[str, list[dict[str, Any]]] = {}
         self.standings: list[Standing] = []
@@ -237,7 +237,7 @@ class _Contest:
             "rounding": sum(part["rounding"] for part in parts),
         }
 
-    def _noise(self, rivals: Field, label: str) -> NoiseFound:
+    def _noise(self, rivals: Contestants, label: str) -> NoiseFound:
         return NoiseFound(0.0) if self.criterion == "cv" else rivals.noise_of(label)
 
     def _flaw(self, label: str) -> str | None:
@@ -262,7 +262,7 @@ class _Contest:
         )
         return 2 * patterned < len(self.fields)
 
-    def outcome(self, curves: int, rows: int) -> Outcome:
+    def outcome(self, curves: int, rows: int) -> ContestOutcome:
         if not self.standings:
             data = self.sample[0]
             size = f"{counted(data.n, 'point')} and {counted(len(data.names), 'predictor')}"
@@ -285,7 +285,7 @@ class _Contest:
         ):
             remarks.append(f"{best.label} scores better, but {self.flaws[best.label]}.")
         remarks.append("Intervals do not cover the choice of model.")
-        return Outcome(standings, words, remarks, curves > 1 or is_cut)
+        return ContestOutcome(standings, words, remarks, curves > 1 or is_cut)
 
     def _noise_for(self, label: str, is_cut: bool) -> tuple[str | None, str]:
         """The noise model to fit the winner under, if another than `auto` is called for; and in words."""

@@ -137,7 +137,7 @@ def _orthonormal(rows: Array, last: Array) -> Array:
     return orthonormal(np.vstack([rows / np.abs(rows).max(axis=1, keepdims=True).clip(1e-300), last]))
 
 
-class Field:
+class Contestants:
     """The entrants for one curve, and the kinds of scatter that the best of them have shown."""
 
     def __init__(self, data: Data, objective: Objective, criterion: str) -> None:
