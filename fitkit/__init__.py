@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     )
     from fitkit.runs import Run, run
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Comparison",
     "Fit",

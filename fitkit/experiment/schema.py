@@ -17,6 +17,11 @@ _SWEEP = {
     "type": "object",
     "additionalProperties": {"type": "array", "minItems": 1},
 }
+_STARTS = {
+    "description": "Starting values, by parameter. The model is repeated from each set.",
+    "type": "array",
+    "items": {"type": "object", "additionalProperties": {"type": "number"}},
+}
 
 
 def experiment_schema() -> Schema:
@@ -34,7 +39,7 @@ def experiment_schema() -> Schema:
     def schema_of(cls: type[Options]) -> Schema:
         return dict(definitions[references[cls, "validation"]["$ref"].rpartition("/")[2]])
 
-    extras = _singular_too(schema_of(ModelExtras)["properties"]) | {"sweep": _SWEEP}
+    extras = _singular_too(schema_of(ModelExtras)["properties"]) | {"sweep": _SWEEP, "starts": _STARTS}
     for role in _ROLES:
         added = extras if role == "model" else {key: extras[key] for key in ("label", "sweep")}
         options = {
