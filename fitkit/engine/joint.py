@@ -165,7 +165,9 @@ def _sharing(model: Model, datas: Sequence[Data | FitError], shared: list[str]) 
 def _pose(model: Model, data: Data, shared: list[str], solver: Solver | None, seed: int) -> Problem:
     problem = joinable(pose(model, data, seed, shared=len(shared)))
     if not problem.objective.loss.is_smooth:
-        raise Unsuitable("Parameters cannot be shared under the absolute loss. Use loss: huber.")
+        raise Unsuitable(
+            f"Parameters cannot be shared under the {problem.objective.loss.name} loss. Use loss: huber."
+        )
     for name in shared:
         if problem.curve.names.index(name) not in problem.free:
             raise OptionError(

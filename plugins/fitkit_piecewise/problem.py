@@ -18,15 +18,7 @@ class BreakpointProblem(WindowedProblem):
     """An ordinary problem to the general solvers, unless it has a constraint that they cannot express."""
 
     curve: BrokenLine
-    is_refit = False
-    """Whether the start comes from an earlier fit and not from the user."""
-    scatter = 0.0
-    """The noise that the last check found, kept for a check of the fitted curve itself, which has none."""
     _series: "SortedSeries | None" = None
-
-    @property
-    def kind(self) -> str:
-        return "breakpoints"
 
     def obstacle(self) -> str | None:
         options, searched = self.curve.options, not self.curve.linear_in(self.free)
@@ -91,5 +83,4 @@ class BreakpointProblem(WindowedProblem):
         new = super().replace(**changes)
         for name in ("constraints", "stops"):
             vars(new).pop(name, None)
-        new.is_refit = self.is_refit or changes.get("start") is not None
         return new

@@ -1,6 +1,7 @@
 """A long series cut into stretches, since a breakpoint hardly moves the segments that are far from it."""
 
 from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,9 +15,24 @@ _NUMBERED = ("level", "slope", "quadratic", "cubic", "break", "jump", "intercept
 
 
 class WindowedProblem(Problem):
+    """What the problems that `breakpoint_search` solves have in common."""
+
     curve: Segmented
+    is_refit = False
+    """Whether the start comes from an earlier fit and not from the user."""
+    scatter = 0.0
+    """The noise that the last check found, kept for a check of the fitted curve itself, which has none."""
     shorter: Callable[[Data, int], "WindowedProblem"] | None = None
     """Poses a stretch with so many segments; None if something ties the stretches together."""
+
+    @property
+    def kind(self) -> str:
+        return "breakpoints"
+
+    def replace(self, **changes: Any) -> Self:
+        new = super().replace(**changes)
+        new.is_refit = self.is_refit or changes.get("start") is not None
+        return new
 
     def windows(self, values: Array) -> Sequence[ProfileWindow]:
         curve, count = self.curve, self.curve.segments

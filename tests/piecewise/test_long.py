@@ -49,6 +49,13 @@ def test_a_long_line_has_the_fit_and_errors_of_the_full_search(continuous):
     )
 
 
+def test_a_limit_below_the_count_draws_a_warning():
+    x, line, _ = long_series(130, 10, 0)
+    fit = fitkit.fit("piecewise", x, line, degree=0, max_segments=110)
+    assert fit.details["segments"] == 110
+    assert "largest tried" in fit.warnings[0]
+
+
 def test_a_given_count_may_be_in_the_hundreds(tmp_path):
     x, line, _ = long_series(150, 20, 1)
     errors = np.random.default_rng(0).normal(0, 0.3, len(x))

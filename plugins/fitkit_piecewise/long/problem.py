@@ -1,6 +1,6 @@
 """The problem of fitting steps, curved pieces or a long broken line."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,14 +15,7 @@ if TYPE_CHECKING:
 class PiecesProblem(WindowedProblem):
     """One predictor, no constraint but held breakpoints, and normal noise."""
 
-    is_refit = False
-    scatter = 0.0
-    """The noise that the last check found, kept for a check of the fitted curve itself, which has none."""
     known: "Segmentation | None" = None
-
-    @property
-    def kind(self) -> str:
-        return "breakpoints"
 
     def obstacle(self) -> str | None:
         if self.objective.loss.is_worst_case:
@@ -62,8 +55,3 @@ class PiecesProblem(WindowedProblem):
         from fitkit_piecewise.long.optimality import judge_minimax, judge_pieces
 
         return (judge_minimax if self.objective.loss.is_worst_case else judge_pieces)(self, solution.values)
-
-    def replace(self, **changes: Any) -> Self:
-        new = super().replace(**changes)
-        new.is_refit = self.is_refit or changes.get("start") is not None
-        return new

@@ -10,7 +10,7 @@ from fitkit_piecewise.long.problem import PiecesProblem
 from fitkit_piecewise.search.driver import contenders
 from fitkit_piecewise.segmented import filled_evenly
 
-_SHARE_OF_A_CONTENDER = 0.25
+_SHARE_OF_CONTENDERS = 0.5
 """Of the tries that a given count gets. The rest mostly find spikes, which no criterion would choose."""
 
 
@@ -45,6 +45,8 @@ def solve_pieces(problems: Sequence[PiecesProblem], effort: int) -> list[Solutio
         _solution(problem, breaks, not curve.degree or not len(breaks))
         for problem, breaks in zip(possible, found)
     ]
+    if curve.is_long and curve.is_chosen and curve.segments == curve.options.max_segments:
+        return [solutions[0]._replace(warnings=[curve.warning_if_largest])]
     return solutions + [Solution(np.full(len(each.free), np.nan)) for each in problems[len(possible) :]]
 
 
@@ -62,8 +64,9 @@ def _searched(problems: Sequence[PiecesProblem], effort: int) -> list[Array]:
         starts = [knots for knots in starts if len(knots) == problem.curve.segments + 1]
         found.append(search.for_count(problem.curve.segments, starts, 0))
     costs = [(search.rss(knots) + pieces.pure_error) * pieces.series.cost_unit for knots in found]
-    share = 1.0 if len(problems) == 1 else _SHARE_OF_A_CONTENDER
-    for at in np.flatnonzero(contenders(problems, costs)).tolist():
+    hopeful = np.flatnonzero(contenders(problems, costs)).tolist()
+    share = 1.0 if len(problems) == 1 else _SHARE_OF_CONTENDERS / len(hopeful)
+    for at in hopeful:
         if not problems[at].is_refit:
             found[at] = search.for_count(len(found[at]) - 1, [found[at]], effort * share)
     return [pieces.breaks_at(knots) for knots in found]
