@@ -164,10 +164,8 @@ def _sharing(model: Model, datas: Sequence[Data | FitError], shared: list[str]) 
 
 def _pose(model: Model, data: Data, shared: list[str], solver: Solver | None, seed: int) -> Problem:
     problem = joinable(pose(model, data, seed, shared=len(shared)))
-    if not problem.objective.loss.is_smooth:
-        raise Unsuitable(
-            f"Parameters cannot be shared under the {problem.objective.loss.name} loss. Use loss: huber."
-        )
+    if not (loss := problem.objective.loss).is_smooth:
+        raise Unsuitable(f"Parameters cannot be shared under the {loss.name} loss. Use loss: huber.")
     for name in shared:
         if problem.curve.names.index(name) not in problem.free:
             raise OptionError(
