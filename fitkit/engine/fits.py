@@ -127,10 +127,10 @@ class Fits(Sequence[Fit]):
         return [at for at in self._alone if self[at].warnings or self[at].status != "converged"]
 
     def plot(self, **options: Any) -> Any:
-        """Draw a grid of the curves, and return the matplotlib figure. See `fitkit.plots.plot_groups`."""
+        """Draw a few curves on one pair of axes, and more in a grid. See `fitkit.plots.plot_groups`."""
         from fitkit.plots import plot_groups
 
-        return plot_groups(self, **options)
+        return plot_groups(self, **{"labels": self.labels or None, "overlay": None, **options})
 
     def __repr__(self) -> str:
         kinds, counts = np.unique(self.status, return_counts=True)

@@ -1,6 +1,6 @@
 """Limits for the curve, and for a new measurement, at each x. The first are on the link's scale."""
 
-from math import inf, sqrt
+from math import inf, isfinite, sqrt
 
 import numpy as np
 
@@ -10,11 +10,16 @@ from fitkit.core.loss import robust_scale
 from fitkit.core.noise import Limits
 from fitkit.inference.bootstrap import percentiles, stretched
 from fitkit.inference.distributions import critical_value, critical_values
-from fitkit.inference.estimate import Estimate
+from fitkit.inference.estimate import Estimate, Refit
+from fitkit.inference.profile import End, Profile
 from fitkit.inference.variance_function import Points
 
 _SLACK = 1.5
 """A rival curve this many margins from the fit is taken in whole, and a nearer one by degrees."""
+_STEEPEST = 8.0
+"""A value that can run on until the curve is a step is followed this many times as far as Wald's end.
+With less, bands miss a true curve that falls within one gap in the data."""
+_MOST_GAPS, _PIECES = 200, 32
 
 
 def reach_at(estimate: Estimate, x: Array, level: float) -> Array:
@@ -33,6 +38,56 @@ def wald_band(estimate: Estimate, x: Array, fitted: Array, t: Array) -> Limits:
     if estimate.curve.linear_in(estimate.problem.free) or not estimate.objective.link.is_identity:
         return fitted - margin, fitted + margin
     return estimate.objective.noise.confidence_limits(fitted, margin)
+
+
+def rivals_of(
+    estimate: Estimate, refit: Refit, ends: dict[int, list[End]], t: Array
+) -> list[tuple[int, Array]]:
+    """The fits at the ends of the free values' intervals, each with its value's place among those.
+
+    A steepness with no limit ends in a step at a data point. That is no curve of the model's, only where
+    the walk gave up, and it would put a rectangle on the band. A steep curve on the way stands in for it.
+    """
+    found = [(row, end.values) for row, own in ends.items() for end in own]
+    is_endless = any(not isfinite(end.place) for own in ends.values() for end in own)
+    if not (is_endless and estimate.curve.smooth and estimate.is_pointwise):
+        return found
+    free, fine = estimate.problem.free, _between_points(estimate)
+    if fine is None or _is_step(estimate, fine, estimate.values):
+        return found
+    margins = t * np.linalg.norm(estimate.spread(np.eye(len(free))), axis=1)
+    kept = []
+    for row, values in found:
+        distances = np.nan_to_num((values[free] - estimate.free_values) / margins, posinf=0, neginf=0)
+        far = int(np.abs(distances).argmax())
+        if abs(distances[far]) > _STEEPEST and _is_step(estimate, fine, values):
+            profile = Profile(estimate, refit, int(free[far]), t[far] ** 2 * estimate.cost_unit)
+            place = profile.best.place + np.sign(distances[far]) * _STEEPEST * margins[far]
+            points = profile.at([profile.moved(start, place) for start in (estimate.values, values)])
+            # A step in a valley of its own has nothing on the way to stand in for it.
+            values = next((point.values for point in points if point.rise <= 1), values)
+        kept.append((row, values))
+    return kept
+
+
+def _between_points(estimate: Estimate) -> Array | None:
+    """Predictors in equal pieces across each gap in the data: rows by gaps by pieces."""
+    x, curve = estimate.data.x, estimate.curve
+    places, first = np.unique(x[curve.along], return_index=True)
+    is_log = curve.log_x and places[0] >= 0
+    places, first = (places[places > 0], first[places > 0]) if is_log else (places, first)
+    if not 1 < len(places) <= _MOST_GAPS or curve.along not in estimate.data.numeric_rows:
+        return None
+    fine = np.repeat(x[:, first[:-1], None], _PIECES + 1, axis=2)
+    fine[curve.along] = (np.geomspace if is_log else np.linspace)(places[:-1], places[1:], _PIECES + 1).T
+    return fine
+
+
+def _is_step(estimate: Estimate, fine: Array, values: Array) -> bool:
+    """Whether one piece of one gap holds a quarter of all that the curve rises and falls."""
+    heights = estimate.heights_at(fine.reshape(len(fine), -1), values).reshape(fine.shape[1:])
+    changes = np.abs(np.diff(heights))
+    return bool(4 * changes.max() > changes.sum())
 
 
 def taking_in(

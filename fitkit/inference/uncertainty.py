@@ -217,7 +217,10 @@ class Uncertainty:
                 low, high = bands.wald_band(self._off_bounds(), x, fitted, t)
                 if method == "profile":
                     reach, ends = self._reach_of_values(level), self._ends(level)
-                    rivals = [(end.values, t / reach[row]) for row in ends for end in ends[row]]
+                    found = self._once(
+                        ("rivals", level), lambda: bands.rivals_of(estimate, self.refit, ends, reach)
+                    )
+                    rivals = [(values, t / reach[row]) for row, values in found]
                     low, high = bands.taking_in(estimate, x, fitted, (low, high), rivals)
             fitted, low, high = map(estimate.objective.link.mean, (fitted, low, high))
             least, most = estimate.objective.noise.limits

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from math import ceil
-from typing import Literal
+from typing import Literal, get_args
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -12,17 +12,21 @@ from matplotlib.figure import Figure
 from fitkit.engine.result import Fit
 from fitkit.errors import FitError, counted, suggest
 from fitkit.inference.options import BandKind
-from fitkit.plots import curves
+from fitkit.plots import curves, panels
 from fitkit.plots.canvas import drawing_on
 from fitkit.plots.grid import draw_grid
+from fitkit.plots.overlay import Layer, Overlay, suit_one_plot
+from fitkit.plots.points import Replicates
 from fitkit.plots.predictors import draw_agreement, draw_surface
 from fitkit.plots.progress import draw_histories, draw_scores
+from fitkit.plots.region import draw_region
+from fitkit.plots.slices import Slice, flagged, has_slice, is_best_as_slice
 from fitkit.plots.style import WIDTH, add_key, line_style, name_axes, set_title, tidy
 from fitkit.text import FITTED
 
 __all__ = ["plot_fit", "plot_groups", "plot_histories", "plot_models"]
 
-KINDS = ("auto", "curve", "surface", "predicted", "scores", "history")
+KINDS = ("auto", "curve", "surface", "predicted", "region", "scores", "history")
 Band = Literal["confidence", "prediction", "both"] | bool | None
 
 MOST_PANELS = 400
@@ -39,17 +43,26 @@ def plot_fit(
     log_y: bool = False,
     title: str | None = None,
     legend: bool = True,
+    label: str | None = None,
+    replicates: Replicates | None = None,
+    parameters: Sequence[str] | None = None,
     ax: Axes | None = None,
     figure: Figure | None = None,
 ) -> Figure:
     """Draw a fit with its data.
 
-    `kind` is by default `curve` for one predictor (one for each level of any categories), `surface` for
-    two and `predicted` for more; `scores`, `history` and the model's own `plot_kinds` draw what a fit has
-    of those. `log_x` None leaves the axis to the model. With `ax`, the plot goes into those axes, without
-    residuals.
+    `kind` is by default `curve` for one predictor (one for each level of any categories, or of a second
+    predictor with few values), `surface` for two and `predicted` for more; `region` is the joint confidence
+    region of two `parameters`; `scores`, `history` and the model's own `plot_kinds` draw what a fit has of
+    those. `log_x` None leaves the axis to the model. With `ax`, the plot goes into those axes, without
+    residuals, and beside any curves that are there already; `label` names it in their legend.
     """
-    kind, bands = _checked_kind(fit, kind), _bands(band)
+    kind = _checked_kind(fit, "region" if kind == "auto" and parameters is not None else kind)
+    bands, averaging = _bands(band), _checked_replicates(replicates)
+    if parameters is not None and kind != "region":
+        raise FitError(f"`parameters` is for kind='region', not for kind={kind!r}.")
+    if (label is not None or replicates) and kind != "curve":
+        raise FitError(f"`label` and `replicates` are for the plot of a curve, not for kind={kind!r}.")
     if not 0 < level < 1:
         raise FitError(f"`level` must lie between 0 and 1, such as 0.95; got {level!r}.")
     if (log_x or log_y) and kind != "curve":
@@ -63,15 +76,22 @@ def plot_fit(
             main = figure.axes[0] if figure.axes else figure.add_subplot()
         elif kind == "surface":
             main, key = draw_surface(figure, fit)
-        elif kind == "curve" and ax is None and len(curves.Slice(fit, log_x).by_response()) > 1:
-            main, key = curves.draw_responses(
-                figure, curves.Slice(fit, log_x), residuals, bands, level, log_y
-            )
+        elif kind == "curve" and ax is not None:
+            main, layer = ax, Layer(fit, label, bands, level, log_x, log_y, replicates)
+            key = Overlay.of(ax).add([layer])
+        elif kind == "curve":
+            view = Slice(fit, log_x, averaging)
+            view.label = label or ""
+            if len(view.by_response()) > 1:
+                main, key = panels.draw_responses(figure, view, residuals, bands, level, log_y)
+            else:
+                main, beneath = panels.panels(figure, residuals)
+                key = panels.draw_slice(main, beneath, view, bands, level, log_y)
         else:
-            has_residuals = residuals and kind in ("curve", "predicted")
-            main, beneath = curves.panels(figure, has_residuals) if ax is None else (ax, None)
-            if kind == "curve":
-                key = curves.draw_slice(main, beneath, curves.Slice(fit, log_x), bands, level, log_y)
+            has_residuals = residuals and kind == "predicted"
+            main, beneath = panels.panels(figure, has_residuals) if ax is None else (ax, None)
+            if kind == "region":
+                key = draw_region(main, fit, parameters, level, legend and ax is not None)
             elif kind == "predicted":
                 key = draw_agreement(main, beneath, fit)
             elif kind == "scores":
@@ -99,13 +119,13 @@ def plot_models(
     if any(len(fit.estimate.data.x) > 1 for fit in fits):
         raise FitError("Only fits of one predictor can share a plot. Use plot_groups for the others.")
     with drawing_on(figure) as figure:
-        axes, first = tidy(figure.add_subplot()), curves.Slice(fits[0], log_x)
+        axes, first = tidy(figure.add_subplot()), Slice(fits[0], log_x)
         key, heights = curves.draw_data(axes, first, log_y), []
         for index, (fit, label) in enumerate(zip(fits, labels)):
-            view = curves.Slice(fit, first.scale.log)
+            view = Slice(fit, first.scale.log)
             x, y = view.trace()
             look = line_style(index) | {"linewidth": 1.5, "zorder": 3 + 1 / (1 + len(fits) - index)}
-            key.append((curves.draw_line(axes, view, x, y, **look), curves.flagged(label, fit)))
+            key.append((curves.draw_line(axes, view, x, y, **look), flagged(label, fit)))
             heights.append(y)
         curves.limit_y(axes, first, heights)
         name_axes(axes, first.scale.label, first.y_name)
@@ -147,6 +167,8 @@ def plot_groups(
     fits: Sequence[Fit],
     labels: Sequence[str] | None = None,
     *,
+    overlay: bool | None = False,
+    replicates: Replicates | None = None,
     columns: int | None = None,
     band: Band = "confidence",
     log_x: bool | None = None,
@@ -154,7 +176,13 @@ def plot_groups(
     share_y: bool | None = None,
     figure: Figure | None = None,
 ) -> Figure:
-    """A small plot of each fit. By default they share one y scale if their ranges are alike."""
+    """A small plot of each fit, or with `overlay` all on one pair of axes: if None, where they suit that.
+
+    By default small plots share one y scale if their ranges are alike.
+    """
+    averaging, has_grid_options = _checked_replicates(replicates), (columns, share_y) != (None, None)
+    if overlay and has_grid_options:
+        raise FitError("`columns` and `share_y` are for a grid, not for overlay=True.")
     if len(fits) > MOST_PANELS:
         raise FitError(
             f"A grid holds at most {MOST_PANELS} plots; got {len(fits):,} fits. Draw a slice of them."
@@ -165,7 +193,12 @@ def plot_groups(
         fits, labels, [(fit.labels and fit.labels.group) or f"curve {n}" for n, fit in enumerate(fits, 1)]
     )
     with drawing_on(figure) as figure:
-        draw_grid(figure, fits, labels, columns, _bands(band), log_x, log_y, share_y)
+        if overlay or (overlay is None and not has_grid_options and suit_one_plot(fits)):
+            options = _bands(band), 0.95, log_x, log_y, replicates
+            layers = [Layer(fit, label, *options) for fit, label in zip(fits, labels)]
+            add_key(figure, Overlay.of(tidy(figure.add_subplot())).add(layers))
+        else:
+            draw_grid(figure, fits, labels, columns, _bands(band), log_x, log_y, share_y, averaging)
     return figure
 
 
@@ -181,8 +214,8 @@ def _checked_kind(fit: Fit, kind: str) -> str:
         raise FitError(f"This fit has no plot of kind {kind!r}. {suggest(str(kind), [*KINDS, *own])}")
     if kind == "auto":
         has_surface = is_plane and fit.estimate.is_pointwise
-        return "curve" if curves.has_slice(fit) else "surface" if has_surface else "predicted"
-    if (kind == "curve" and not curves.has_slice(fit)) or (kind == "surface" and not is_plane):
+        return "curve" if is_best_as_slice(fit) else "surface" if has_surface else "predicted"
+    if (kind == "curve" and not has_slice(fit)) or (kind == "surface" and not is_plane):
         has = counted(predictors, "predictor") + ", with categories" * bool(categories)
         raise FitError(f"This fit has {has}, so no {kind}. Use kind='predicted'.")
     if kind == "scores" and not fit.details.get("scores"):
@@ -190,6 +223,12 @@ def _checked_kind(fit: Fit, kind: str) -> str:
     if kind == "history" and not fit.history:
         raise FitError(_NO_HISTORY)
     return kind
+
+
+def _checked_replicates(replicates: Replicates | None) -> Replicates:
+    if replicates is not None and replicates not in get_args(Replicates):
+        raise FitError(f"`replicates` must be 'points', 'sd' or 'sem'; got {replicates!r}.")
+    return replicates or "points"
 
 
 def _bands(band: Band) -> tuple[BandKind, ...]:

@@ -11,8 +11,10 @@ from matplotlib.ticker import MaxNLocator
 
 from fitkit.engine.result import Fit
 from fitkit.inference.options import BandKind
-from fitkit.plots.curves import Slice, draw_curve, draw_data, has_slice, limit_y
+from fitkit.plots.curves import draw_curve, draw_data, limit_y
+from fitkit.plots.points import Replicates
 from fitkit.plots.predictors import draw_agreement
+from fitkit.plots.slices import Slice, is_best_as_slice
 from fitkit.plots.style import GREY, VERMILION, fitted_text, literal, tidy
 from fitkit.text import FITTED, STATUS_WORDS
 
@@ -38,6 +40,7 @@ def draw_grid(
     log_x: bool | None,
     log_y: bool,
     share_y: bool | None,
+    replicates: Replicates,
 ) -> None:
     columns = columns or (
         len(fits) if len(fits) <= 3 else 2 if len(fits) == 4 else max(3, ceil(sqrt(len(fits))))
@@ -60,7 +63,7 @@ def draw_grid(
         axes.xaxis.set_label_coords(0.5, -0.17 / (down - _BELOW - _ABOVE))
         axes.yaxis.set_label_coords(-0.2, 0.5)
         if fit.status in FITTED:
-            panels.append(Panel(axes, fit, *_draw_panel(axes, fit, bands, log_x, log_y)))
+            panels.append(Panel(axes, fit, *_draw_panel(axes, fit, bands, log_x, log_y, replicates)))
         else:
             axes.set(xticks=[], yticks=[])
             axes.text(0.5, 0.5, STATUS_WORDS[fit.status], ha="center", va="center", color=GREY, fontsize=9)
@@ -100,11 +103,11 @@ def _name_panels(figure: Figure, panels: Sequence[Panel], room: int) -> None:
 
 
 def _draw_panel(
-    axes: Axes, fit: Fit, bands: Sequence[BandKind], log_x: bool | None, log_y: bool
+    axes: Axes, fit: Fit, bands: Sequence[BandKind], log_x: bool | None, log_y: bool, replicates: Replicates
 ) -> tuple[str, str]:
     axes.tick_params(length=2.5, pad=2)
-    if has_slice(fit):
-        view = Slice(fit, log_x)
+    if is_best_as_slice(fit):
+        view = Slice(fit, log_x, replicates)
         draw_data(axes, view, log_y, small=True)
         limit_y(axes, view, draw_curve(axes, view, bands, 0.95, small=True)[1])
         names = view.scale.label, view.y_name

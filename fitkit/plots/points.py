@@ -1,7 +1,7 @@
 """Draw data points, a dozen or millions."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -11,6 +11,8 @@ from matplotlib.path import Path
 
 from fitkit.arrays import Array, Mask
 from fitkit.plots.style import GREY, INK
+
+Replicates = Literal["points", "sd", "sem"]
 
 MOST_BARS = 500
 MOST_VECTOR = 2_000
@@ -29,11 +31,12 @@ def draw_points(
     size: float = 1,
     colour: str = INK,
     extras: Mapping[str, Array] | None = None,
+    marker: str = "o",
 ) -> Artist:
     """Returns the points' entry for a legend. The axes' scales and x limits must be set already."""
     count = len(x)
     diameter = size * float(np.interp(np.log10(max(count, 1)), [1.3, 2, 3, 4], [4.5, 3.4, 2.2, 1.4]))
-    look: dict[str, Any] = {"marker": "o", "linestyle": "none", "markeredgewidth": 0, "zorder": 2}
+    look: dict[str, Any] = {"marker": marker, "linestyle": "none", "markeredgewidth": 0, "zorder": 2}
     key = Line2D([], [], color=colour if count <= MOST_SINGLY else GREY, markersize=max(diameter, 3), **look)
     if count > MOST_SINGLY:
         _draw_density(axes, x, y, look)
@@ -41,7 +44,8 @@ def draw_points(
     if sigma is not None and count <= MOST_BARS:
         # One line with gaps is much quicker than errorbar's line for each point.
         ends = np.column_stack([y - sigma, y + sigma, np.full(count, np.nan)]).ravel()
-        axes.plot(np.repeat(x, 3), ends, color=GREY, linewidth=0.8 * size, zorder=1.9, gid="error-bars")
+        shade = GREY if colour == INK else colour
+        axes.plot(np.repeat(x, 3), ends, color=shade, linewidth=0.8 * size, zorder=1.9, gid="error-bars")
     if extras and "bars_x" in extras and count <= MOST_BARS:
         ends = np.column_stack([extras["bars_x"], np.full(count, np.nan)]).ravel()
         axes.plot(ends, np.repeat(y, 3), color=GREY, linewidth=0.8 * size, zorder=1.9, gid="error-bars-x")
@@ -57,6 +61,15 @@ def draw_points(
     if not solid.all():
         axes.plot(x[~solid], y[~solid], gid="downweighted", **look | HOLLOW)
     return key
+
+
+def averaged(x: Array, y: Array, bars: Replicates) -> tuple[Array, Array, Array]:
+    """Each distinct x, the mean of its y, and the length of its error bar: NaN for a single point."""
+    places, which, counts = np.unique(x, return_inverse=True, return_counts=True)
+    means = np.bincount(which, y) / counts
+    with np.errstate(all="ignore"):
+        variances = np.bincount(which, (y - means[which]) ** 2) / np.where(counts > 1, counts - 1, np.nan)
+    return places, means, np.sqrt(variances / counts if bars == "sem" else variances)
 
 
 def arrow(side: float, diameter: float) -> dict[str, Any]:

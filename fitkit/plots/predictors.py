@@ -10,9 +10,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from fitkit.engine.result import Fit
-from fitkit.plots.curves import Key, downweighted, draw_residuals, flagged, sigma_of
+from fitkit.plots.curves import Key
+from fitkit.plots.panels import draw_residuals
 from fitkit.plots.points import MOST_VECTOR, draw_points
 from fitkit.plots.scale import Scale, mark_dates
+from fitkit.plots.slices import downweighted, flagged, sigma_of
 from fitkit.plots.style import BLUE, GREY, INK, VERMILION, WIDTH, fitted_text, literal, name_axes
 
 _HEIGHTS = LinearSegmentedColormap.from_list("heights", ["#dcf0fb", "#56b4e9"])

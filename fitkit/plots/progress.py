@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from fitkit.engine.result import Fit
-from fitkit.plots.curves import Key, flagged
+from fitkit.plots.curves import Key
+from fitkit.plots.slices import flagged
 from fitkit.plots.style import BLUE, SMALL, VERMILION, fitted_text, line_style, literal, name_axes
 from fitkit.selection.candidates import labels_of
 from fitkit.text import CRITERION_NAMES

@@ -1,5 +1,8 @@
 """Where a predictor's values go on an axis: evenly, by their logarithms, or as dates."""
 
+from collections.abc import Sequence
+from copy import copy
+
 import numpy as np
 from matplotlib import dates, ticker
 from matplotlib.axes import Axes
@@ -12,6 +15,8 @@ from fitkit.data.dates import SECONDS
 from fitkit.errors import FitError
 from fitkit.plots.style import INK, fitted_text, literal
 
+BREAK = "axis-break"
+
 
 class Scale:
     """On a log axis, zero (as for a control) stands apart on the left, beyond a break."""
@@ -23,21 +28,26 @@ class Scale:
         self.levels = (data.levels or {}).get(self.name, ())
         if self.levels:
             self.low, self.high = -0.5, len(self.levels) - 0.5
-        can_log = self.time is None and self.low >= 0 and self.high > 0
-        if log and not can_log:
+        self.can_log = self.time is None and self.low >= 0 and self.high > 0
+        if log and not self.can_log:
             holds = "dates" if self.time else "negative values" if self.low < 0 else "only zeros"
             holds = "labels" if self.levels else holds
             raise FitError(f"{self.name!r} holds {holds}, so it cannot be drawn on a log axis.")
-        self.log = can_log and (suggested if log is None else log)
+        self.log = self.can_log and (suggested if log is None else log)
         self.zero: float | None = None
+        self.around_zero: Array = np.empty(0)
         if self.log and self.low == 0:
             self.low = float(values.min(where=values > 0, initial=self.high))
-            self.zero = self.low / max(self.high / self.low, 10) ** 0.16
+            self._place_zero()
         elif self.low == self.high and self.log:
             self.low, self.high = self.low / 2, self.high * 2
         elif self.low == self.high:
             margin = abs(self.low) / 20 or 0.5
             self.low, self.high = self.low - margin, self.high + margin
+
+    def _place_zero(self) -> None:
+        self.zero = self.low / max(self.high / self.low, 10) ** 0.16
+        self.around_zero = self.zero * (self.low / self.zero) ** np.array([-0.2, 0.2])
 
     @property
     def label(self) -> str:
@@ -104,12 +114,30 @@ class Scale:
 
     @staticmethod
     def _draw_break(axes: Axes, position: float) -> None:
+        for line in [line for line in axes.lines if line.get_gid() == BREAK]:
+            line.remove()
         gap = np.array([(-0.9, -1), (-0.1, 1), (0.9, 1), (0.1, -1), (-0.9, -1)])
         where = {"transform": axes.get_xaxis_transform(), "clip_on": False, "zorder": 5, "markersize": 8}
-        common = {"scalex": False, "scaley": False, "in_layout": False, **where}
+        common = {"scalex": False, "scaley": False, "in_layout": False, "gid": BREAK, **where}
         strokes = Path(gap[:4], [Path.MOVETO, Path.LINETO] * 2)
         axes.plot(position, 0, marker=Path(gap), color="white", markeredgewidth=0, **common)  # type: ignore[arg-type]
         axes.plot(position, 0, marker=strokes, color=INK, markeredgewidth=0.8, **common)  # type: ignore[arg-type]
+
+
+def shared_scale(scales: Sequence[Scale]) -> Scale:
+    """One that holds them all. Each keeps its own range, and is given the shared place for zero."""
+    shared = copy(scales[0])
+    if any(bool(one.time) != bool(shared.time) or one.levels != shared.levels for one in scales):
+        raise FitError("These fits cannot share an x axis: all need numbers, dates or the same labels.")
+    ends = np.array([[one.low, one.high] for one in scales])
+    if shared.time:  # each counts from its own origin, in its own unit
+        start, step = shared.place(np.zeros(1)), SECONDS[shared.time.unit] / SECONDS["day"]
+        ends = np.array([(one.place(own) - start) / step for one, own in zip(scales, ends)])
+    shared.low, shared.high = float(ends.min()), float(ends.max())
+    for one in [one for one in scales if one.zero is not None]:
+        shared._place_zero()
+        one.zero, one.around_zero = shared.zero, shared.around_zero
+    return shared
 
 
 def mark_dates(axis: Axis, ticks: int) -> None:

@@ -15,8 +15,9 @@ from fitkit.text import shortened, visible
 # Okabe and Ito's colours, less their yellow. Lines differ in their dashes too, for print in grey.
 BLUE, VERMILION = "#0072b2", "#d55e00"
 INK, GREY = "#2b2b2b", "#808080"
-_COLOURS = (BLUE, VERMILION, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+COLOURS = (BLUE, VERMILION, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _DASHES = ("-", "--", "-.", ":", (0, (6, 1.5, 1, 1.5, 1, 1.5)))
+_MARKERS = "os^Dv"
 
 WIDTH = 6.4
 """Inches."""
@@ -25,7 +26,11 @@ _LIKELY_FONTS = ("noto sans cjk sc", "source han sans", "pingfang", "yahei", "we
 
 
 def line_style(index: int) -> dict[str, Any]:
-    return {"color": _COLOURS[index % len(_COLOURS)], "linestyle": _DASHES[index % len(_DASHES)]}
+    return {"color": COLOURS[index % len(COLOURS)], "linestyle": _DASHES[index % len(_DASHES)]}
+
+
+def marker_style(index: int) -> str:
+    return _MARKERS[index % len(_MARKERS)]
 
 
 def literal(text: str, size: float = 10) -> dict[str, Any]:

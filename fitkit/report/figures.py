@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from fitkit.plots import plot_fit, plot_groups, plot_histories, plot_models
+from fitkit.plots.overlay import MOST_GROUPS, suit_one_plot
 from fitkit.plots.profiles import draw_profiles
 from fitkit.report.document import Record
 from fitkit.report.limits import selection
@@ -57,6 +58,7 @@ def drawings(sets: Sequence[DataSet], get_fit: GetFit, every: bool) -> list[Draw
         found += plan.sheets(None, single, [curve.name for curve in single], MOST_SMALL)
     for data in grouped:
         most = len(data.curves) if every else MOST_SMALL // len(grouped)
+        found += plan.overlay(data)
         found += plan.sheets(data.label, data.curves, [str(curve.group) for curve in data.curves], most)
     if every:
         return found + [drawing for curve in single for drawing in plan.further(curve, every)]
@@ -69,7 +71,7 @@ def drawings(sets: Sequence[DataSet], get_fit: GetFit, every: bool) -> list[Draw
 
 
 class Planner:
-    """Says what to draw from the records alone; a Fit is fetched only when its drawing is made."""
+    """Says what to draw from the records. Except for a few groups, a Fit is fetched only to be drawn."""
 
     def __init__(self, get_fit: GetFit, with_one_predictor: set[str]) -> None:
         self.get_fit, self.with_one_predictor = get_fit, with_one_predictor
@@ -86,6 +88,13 @@ class Planner:
         return Drawing(
             curve.data, f"{curve.data} {model}", kind, f"{model} on {curve.name}{words}", draw, is_answer
         )
+
+    def overlay(self, data: DataSet) -> Iterator[Drawing]:
+        records, labels = [curve.best for curve in data.curves], [str(curve.group) for curve in data.curves]
+        with suppress(Exception):  # The small plots will say what went wrong.
+            if len(records) <= MOST_GROUPS and suit_one_plot([self.get_fit(fit["index"]) for fit in records]):
+                draw = partial(self._many, plot_groups, records, labels, overlay=True)
+                yield Drawing(data.label, data.label, "groups", "The groups together", draw, is_answer=True)
 
     def sheets(
         self, data: str | None, curves: Sequence[CurveResults], labels: Sequence[str], most: int
