@@ -40,15 +40,16 @@ def wald_band(estimate: Estimate, x: Array, fitted: Array, t: Array) -> Limits:
     return estimate.objective.noise.confidence_limits(fitted, margin)
 
 
-def rivals_of(
+def curves_at_ends(
     estimate: Estimate, refit: Refit, ends: dict[int, list[End]], t: Array
-) -> list[tuple[int, Array]]:
-    """The fits at the ends of the free values' intervals, each with its value's place among those.
+) -> list[tuple[int, Array, float]]:
+    """The fits at the ends of the free values' intervals, each after its value's place and before its slack.
 
     A steepness with no limit ends in a step at a data point. That is no curve of the model's, only where
-    the walk gave up, and it would put a rectangle on the band. A steep curve on the way stands in for it.
+    the walk gave up, and it would put a rectangle on the band. A steep curve on the way stands in for it,
+    with no slack, which would leave a notch before its shoulder.
     """
-    found = [(row, end.values) for row, own in ends.items() for end in own]
+    found = [(row, end.values, _SLACK) for row, own in ends.items() for end in own]
     is_endless = any(not isfinite(end.place) for own in ends.values() for end in own)
     if not (is_endless and estimate.curve.smooth and estimate.is_pointwise):
         return found
@@ -57,7 +58,7 @@ def rivals_of(
         return found
     margins = t * np.linalg.norm(estimate.spread(np.eye(len(free))), axis=1)
     kept = []
-    for row, values in found:
+    for row, values, slack in found:
         distances = np.nan_to_num((values[free] - estimate.free_values) / margins, posinf=0, neginf=0)
         far = int(np.abs(distances).argmax())
         if abs(distances[far]) > _STEEPEST and _is_step(estimate, fine, values):
@@ -65,8 +66,10 @@ def rivals_of(
             place = profile.best.place + np.sign(distances[far]) * _STEEPEST * margins[far]
             points = profile.at([profile.moved(start, place) for start in (estimate.values, values)])
             # A step in a valley of its own has nothing on the way to stand in for it.
-            values = next((point.values for point in points if point.rise <= 1), values)
-        kept.append((row, values))
+            values, slack = next(
+                ((point.values, 1.0) for point in points if point.rise <= 1), (values, slack)
+            )
+        kept.append((row, values, slack))
     return kept
 
 
@@ -91,21 +94,21 @@ def _is_step(estimate: Estimate, fine: Array, values: Array) -> bool:
 
 
 def taking_in(
-    estimate: Estimate, x: Array, fitted: Array, band: Limits, rivals: list[tuple[Array, Array]]
+    estimate: Estimate, x: Array, fitted: Array, band: Limits, rivals: list[tuple[Array, Array, float]]
 ) -> Limits:
     """Widen a Wald band to the curves that fit well enough, where they lie far outside it.
 
     A tangent cannot see them in a peak's tail, between the points of a steep curve, or near a count of 0.
     Where they lie only a little outside, the band's other side is as much too wide, and the two even out.
-    Each rival has its values, and the share by which it counts at each x.
+    Each rival has its values, the share by which it counts at each x, and its slack.
     """
     low, high = band
-    below, above = _SLACK * (fitted - low), _SLACK * (high - fitted)
-    for values, shares in rivals:
+    below, above = fitted - low, high - fitted
+    for values, shares, slack in rivals:
         heights = estimate.heights_at(x, values)
         heights = np.where(shares < 1, fitted + shares * (heights - fitted), heights)
-        low = np.fmin(low, np.maximum(heights, 2 * heights - fitted + below))
-        high = np.fmax(high, np.minimum(heights, 2 * heights - fitted - above))
+        low = np.fmin(low, np.maximum(heights, 2 * heights - fitted + slack * below))
+        high = np.fmax(high, np.minimum(heights, 2 * heights - fitted - slack * above))
     return low, high
 
 

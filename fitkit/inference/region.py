@@ -109,7 +109,7 @@ def confidence_region(uncertainty: Uncertainty, names: tuple[str, str], level: f
 def _roots(estimate: Estimate, slopes: Array, names: tuple[str, str]) -> tuple[Array, Array]:
     """Triangular roots of the pair's covariance: as the fit assumed, and as the residuals show."""
     spread = estimate.spread(slopes)
-    assumed = np.linalg.qr(spread.T, mode="r").T
+    assumed = np.linalg.qr(spread.T)[1].T
     if assumed.shape != (2, 2) or abs(assumed[1, 1]) <= 1e-12 * abs(assumed[1, 0]):
         raise FitError(f"{names[0]} determines {names[1]}, so they have no joint region.")
     if (correction := estimate.correction) is None:

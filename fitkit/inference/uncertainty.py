@@ -218,9 +218,9 @@ class Uncertainty:
                 if method == "profile":
                     reach, ends = self._reach_of_values(level), self._ends(level)
                     found = self._once(
-                        ("rivals", level), lambda: bands.rivals_of(estimate, self.refit, ends, reach)
+                        ("rivals", level), lambda: bands.curves_at_ends(estimate, self.refit, ends, reach)
                     )
-                    rivals = [(values, t / reach[row]) for row, values in found]
+                    rivals = [(values, t / reach[row], slack) for row, values, slack in found]
                     low, high = bands.taking_in(estimate, x, fitted, (low, high), rivals)
             fitted, low, high = map(estimate.objective.link.mean, (fitted, low, high))
             least, most = estimate.objective.noise.limits
