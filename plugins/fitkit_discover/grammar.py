@@ -14,19 +14,21 @@ import numpy as np
 
 from fitkit.plugin import Array
 
-TERM, BRACKET, EXP, LOG, SIN, COS, TAN, TANH, ARCTAN, ARCSIN = range(10)
+TERM, BRACKET, EXP, LOG, SIN, COS, TAN, SINH, COSH, TANH, ARCTAN, ARCSIN = range(12)
 FUNCTIONS = {
     "exp": EXP,
     "log": LOG,
     "sin": SIN,
     "cos": COS,
     "tan": TAN,
+    "sinh": SINH,
+    "cosh": COSH,
     "tanh": TANH,
     "arctan": ARCTAN,
     "arcsin": ARCSIN,
 }
 NAMES = {kind: name for name, kind in FUNCTIONS.items()}
-WAVES, ODD = (SIN, COS, TAN), (SIN, TAN, TANH, ARCTAN, ARCSIN)
+WAVES, EVEN, ODD = (SIN, COS, TAN), (COS, COSH), (SIN, TAN, SINH, TANH, ARCTAN, ARCSIN)
 
 # Prices are in units of deviance: about -2 log of how often a scientist's formula makes that choice.
 ROUND_EXPONENTS = {
@@ -53,7 +55,9 @@ _KINDS = {
     LOG: 4.0,
     SIN: 5.0,
     COS: 5.0,
-    TAN: 9.0,
+    TAN: 8.0,
+    SINH: 9.0,
+    COSH: 9.0,
     TANH: 8.0,
     ARCTAN: 10.0,
     ARCSIN: 10.0,

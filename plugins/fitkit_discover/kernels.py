@@ -9,7 +9,7 @@ import math
 from fitkit.kernels import dot, exp_into, log_into, sin_into
 from fitkit.plugin import Array, Indices
 from fitkit.plugin.jit import kernel
-from fitkit_discover.grammar import ARCTAN, BRACKET, COS, EXP, LOG, SIN, TAN, TANH, TERM
+from fitkit_discover.grammar import ARCTAN, BRACKET, COS, COSH, EXP, LOG, SIN, SINH, TAN, TANH, TERM
 
 HELD, FITTED, OUTER, ROUNDABLE = range(4)
 """What a value may be. An outer coefficient enters linearly."""
@@ -45,13 +45,14 @@ def _function(kind: int, inner: Array, base: Array, slope: Array, count: int) ->
                 return False
             else:
                 base[i], slope[i] = base[i] / slope[i], 1 / slope[i] ** 2
-    elif kind == TANH:
+    elif kind in (SINH, COSH, TANH):
+        exp_into(slope, inner, count)
         for i in range(count):
-            slope[i] = 2 * inner[i]
-        exp_into(base, slope, count)
-        for i in range(count):
-            base[i] = 1 - 2 / (base[i] + 1)
-            slope[i] = 1 - base[i] ** 2
+            sinh, cosh = (slope[i] - 1 / slope[i]) / 2, (slope[i] + 1 / slope[i]) / 2
+            if kind == TANH:
+                base[i], slope[i] = 1 - 2 / (slope[i] ** 2 + 1), 1 / cosh**2
+            else:
+                base[i], slope[i] = (sinh, cosh) if kind == SINH else (cosh, sinh)
     else:
         for i in range(count):
             if kind == ARCTAN:

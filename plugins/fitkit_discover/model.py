@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 MAX_PREDICTORS = 6
 _FEWEST_POINTS = 4
-Function = Literal["exp", "log", "sin", "cos", "tan", "tanh", "arctan", "arcsin"]
+Function = Literal["exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "arctan", "arcsin"]
 
 
 class DiscoverOptions(ModelOptions):

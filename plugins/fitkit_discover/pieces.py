@@ -12,9 +12,11 @@ from fitkit.plugin import Array
 from fitkit_discover.grammar import (
     BRACKET,
     COS,
+    COSH,
     EXP,
     LOG,
     SIN,
+    TAN,
     TANH,
     Factor,
     Term,
@@ -91,6 +93,10 @@ def _step(t: Argument, share: float, rate: float) -> Term:
     return t.applied(EXP, growth, coefficient=_NOT_QUITE_ONE * np.exp(-growth.coefficient * t.at(share)))
 
 
+def _log_peak(t: Argument, centre: float, sharpness: float) -> Term:
+    return t.applied(EXP, t.applied(LOG, t.per_typical(1 / centre), coefficient=-sharpness, exponent=2))
+
+
 def wave(t: Argument, rate: float, phase: float) -> Term:
     if phase in (0, pi / 2):
         return t.applied(COS if phase else SIN, t.per_range(rate))
@@ -112,6 +118,8 @@ _FAMILIES = [
     Family(lambda t, rate: t.applied(TANH, t.per_typical(rate)), _grid([0.6, 1.5]), True),
     Family(lambda t, rate: t.applied(SIN, t.per_largest(rate)), _grid([1.5, 2.4, 3.0]), True),
     Family(lambda t, rate: t.applied(COS, t.per_largest(rate)), _grid([1.0, 1.5]), True),
+    Family(lambda t, rate: t.applied(TAN, t.per_largest(rate)), _grid([1.0, 1.4]), True),
+    Family(lambda t, rate: t.applied(COSH, t.per_typical(rate)), _grid([0.7, 2]), True),
     Family(lambda t, *at: t.one_plus(_step(t, *at)), _grid([0.2, 0.5, 0.8], [-15, -6, 6, 15]), True, True),
     Family(lambda t, *at: t.one_plus(t.distance_squared(*at, 1)), _PEAKS, True, True),
     Family(lambda t, rate: t.applied(EXP, t.per_range(rate)), _grid([-30, -12, -4, -1.5, 3, 10])),
@@ -121,6 +129,7 @@ _FAMILIES = [
     Family(wave, _grid(np.arange(2, 26, 1.5), _PHASES), is_located=True),
     Family(lambda t, *at: t.one_plus(_step(t, *at), -1), _grid([0.2, 0.5, 0.8], [-20, -8]), is_located=True),
     Family(lambda t, *at: t.applied(EXP, t.distance_squared(*at, -1)), _PEAKS, is_located=True),
+    Family(_log_peak, _grid([0.25, 1.1], [0.7, 3]), is_located=True),
     Family(lambda t, *at: t.one_plus(t.distance_squared(*at, 1), -1), _PEAKS, is_located=True),
 ]
 

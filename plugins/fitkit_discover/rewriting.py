@@ -1,18 +1,23 @@
 """Formulas near a given one that need no new piece: smaller ones, and others of about its size."""
 
 from collections.abc import Iterator
-from itertools import permutations
-from math import copysign, log
+from itertools import combinations, permutations
+from math import copysign, exp, log
+
+import numpy as np
 
 from fitkit_discover.grammar import (
     ARCSIN,
     ARCTAN,
     BRACKET,
     COS,
+    COSH,
     EXP,
     LOG,
+    ODD,
     ROUND_EXPONENTS,
     SIN,
+    SINH,
     TAN,
     TANH,
     Factor,
@@ -27,7 +32,14 @@ from fitkit_discover.grammar import (
 )
 from fitkit_discover.sample import Sample
 
-_ALIKE = {SIN: (TANH, ARCTAN), TANH: (SIN, ARCTAN), ARCTAN: (TANH, SIN), TAN: (ARCSIN,), ARCSIN: (TAN,)}
+_ALIKE = {
+    SIN: (TANH, ARCTAN),
+    TANH: (SIN, ARCTAN),
+    ARCTAN: (TANH, SIN),
+    TAN: (ARCSIN, SINH),
+    ARCSIN: (TAN,),
+    COSH: (SINH,),
+}
 
 
 def reduced(formula: Sum, sample: Sample) -> Iterator[Sum]:
@@ -56,6 +68,7 @@ def reduced(formula: Sum, sample: Sample) -> Iterator[Sum]:
                     powers = (*term.powers[:row], power - copysign(1, power), *term.powers[row + 1 :])
                     yield site.with_term(index, term._replace(powers=powers))
         yield from _gathered(site)
+        yield from _squared(site)
         if site.kind is not None:  # what a function holds, in place of the whole
             yield site.terms
 
@@ -71,7 +84,7 @@ def _simpler(factor: Factor) -> Iterator[Factor]:
         for first, second in permutations(inner):  # (1 + u)^p tends to exp(p*u)
             if first.is_constant and first.coefficient:
                 yield Factor(EXP, (second.scaled(exponent / first.coefficient),))
-    if kind in (SIN, TAN, TANH, ARCTAN, ARCSIN):
+    if kind in ODD:
         yield Factor(BRACKET, inner, exponent)
 
 
@@ -93,6 +106,18 @@ def _gathered(site: Site) -> Iterator[Sum]:
         for inner in inners:
             if not inner.is_constant:
                 yield site.replaced((*rest, first.with_factors(Factor(BRACKET, (one, inner)))))
+
+
+def _squared(site: Site) -> Iterator[Sum]:
+    """Three terms as the square of two."""
+    plain = [term for term in site.terms if not term.factors and term.coefficient]
+    for first, second in combinations(plain, 2):
+        middle = tuple((a + b) / 2 for a, b in zip(first.powers, second.powers))
+        for cross in (term for term in plain if term.powers == middle):
+            if first.coefficient * second.coefficient > 0:
+                ratio = cross.times(first.raised(-1)).scaled(0.5)
+                square = first.with_factors(Factor(BRACKET, (constant(1.0, len(middle)), ratio), 2.0))
+                yield site.replaced((*(t for t in site.terms if t not in (first, second, cross)), square))
 
 
 def varied(formula: Sum, sample: Sample) -> Iterator[Sum]:
@@ -130,7 +155,7 @@ def varied(formula: Sum, sample: Sample) -> Iterator[Sum]:
     if len(formula) == 2 and formula[1].coefficient and [f.kind for f in formula[1].factors] == [LOG]:
         first, (slope, powers, ((_, inner, exponent),)) = formula
         if not first.factors and first.powers == powers and abs(first.coefficient / slope) < log(1e100):
-            factor = 2.718281828459045 ** (first.coefficient / slope)
+            factor = exp(first.coefficient / slope)
             yield (Term(slope, powers, (Factor(LOG, tuple(t.scaled(factor) for t in inner), exponent),)),)
 
 
@@ -153,7 +178,8 @@ def _shifted(term: Term, sample: Sample) -> Iterator[Term]:
         if power:
             rest = term._replace(powers=(*term.powers[:row], 0.0, *term.powers[row + 1 :]))
             if power not in ROUND_EXPONENTS:
-                yield from (rest.with_factors(Factor(LOG, (axes[row].scaled(by),))) for by in (0.1, 10.0))
+                whole = rest.times(axes[row].raised(float(np.rint(power))))
+                yield from (whole.with_factors(Factor(LOG, (axes[row].scaled(by),))) for by in (0.1, 10.0))
             others = [axis for other, axis in enumerate(axes) if other != row and sample.is_signed[row]]
             for shift in (constant(1.0, width), *others):
                 yield rest.with_factors(Factor(BRACKET, (axes[row], shift.scaled(0.05)), power))

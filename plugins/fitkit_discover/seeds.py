@@ -12,7 +12,7 @@ from fitkit_discover.sample import Sample
 _MOST_TERMS, _BEAM, _KEPT = 4, 6, 2
 _MOST_PAIRED = 300
 _MOST_DEGREE = 3
-_WORTH = 40
+_WORTH, _PRICE_OF_TERM = 40, 4.0
 """The regressions are rough, so a term must pay as if there were only so many points."""
 
 
@@ -67,6 +67,9 @@ def _sums(pieces: Pieces, target: Array, weights: Array) -> Iterator[Sum]:
             row for row, one in enumerate(pieces.arguments) if [*filter(None, one.powers)] == [power]
         ]:
             yield regressed(alike)
+    quadratic = [row for row, one in enumerate(pieces.arguments) if _is_quadratic(one.powers)]
+    if len(pieces.sample.x) > 1 and 4 * len(quadratic) < len(target):
+        yield regressed(_after_elimination(rows, target, quadratic, worth))
     first = slice(_MOST_PAIRED)
     beam = _best_pairs(rows[first], target, prices[first], worth)[:_BEAM]
     for size in range(2, min(_MOST_TERMS, len(target) // 3) + 1):
@@ -83,6 +86,22 @@ def _sums(pieces: Pieces, target: Array, weights: Array) -> Iterator[Sum]:
                     if row not in chosen:
                         found[tuple(sorted((*chosen, row)))] = scores[row] + prices[list(chosen)].sum()
         beam = sorted(found, key=found.__getitem__)[:_BEAM]
+
+
+def _is_quadratic(powers: tuple[float, ...]) -> bool:
+    return set(powers) <= {0, 1, 2} and sum(powers) <= 2
+
+
+def _after_elimination(rows: Array, target: Array, chosen: list[int], worth: float) -> list[int]:
+    """Backward elimination finds terms that only help together, as those of a square do."""
+    while len(chosen) > 1:
+        inverse = np.linalg.pinv(rows[chosen] @ rows[chosen].T, hermitian=True)
+        values = inverse @ (rows[chosen] @ target)
+        rises = values**2 / np.maximum(inverse.diagonal(), 1e-300)
+        if worth * rises.min() > _PRICE_OF_TERM * np.sum((target - values @ rows[chosen]) ** 2):
+            break
+        chosen = np.delete(chosen, rises.argmin()).tolist()
+    return chosen
 
 
 def _best_pairs(rows: Array, target: Array, prices: Array, worth: float) -> list[tuple[int, ...]]:

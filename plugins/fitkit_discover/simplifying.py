@@ -8,6 +8,7 @@ import numpy as np
 from fitkit_discover.grammar import (
     BRACKET,
     COS,
+    EVEN,
     EXP,
     FITTED_EXPONENT,
     ODD,
@@ -107,8 +108,8 @@ def _as_term(kind: int, inner: Sum, exponent: float) -> Term:
         varying = tuple(term for term in inner if not term.is_constant)
         size = float(np.exp(sum(term.coefficient for term in inner if term.is_constant)))
         return Term(size, one.powers, (Factor(EXP, varying),))
-    if (kind in ODD or kind == COS) and inner[-1].coefficient < 0:
-        inner, one = tuple(term.scaled(-1) for term in inner), one.scaled(1 if kind == COS else -1)
+    if kind in ODD + EVEN and inner[-1].coefficient < 0:
+        inner, one = tuple(term.scaled(-1) for term in inner), one.scaled(1 if kind in EVEN else -1)
     if kind in (SIN, COS) and inner[0].is_constant and np.isfinite(phase := inner[0].coefficient):
         phase += pi / 2 * (kind == COS)
         kind, inner = SIN, (inner[0]._replace(coefficient=remainder(phase, 2 * pi)), *inner[1:])
