@@ -117,6 +117,14 @@ class Discover(Model):
         starts = {name: float(f"{value:.8g}") for name, value in curve.found["start"].items()}
         return {"name": curve.found["formula"], "params": starts}
 
+    def common_options(self, datas: Sequence[Data], shared: Sequence[str]) -> Mapping[str, Any]:
+        if shared:
+            raise FitError(
+                f"{self.name} may find another formula for each curve, so it cannot honour shared. "
+                "Fit the formula that it finds for one of them to all."
+            )
+        return {}
+
     def restore(self, saved: Mapping[str, Any], data: Data) -> Curve:
         return FoundCurve(saved, data.names)
 

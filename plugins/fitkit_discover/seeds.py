@@ -115,11 +115,15 @@ def _best_pairs(rows: Array, target: Array, prices: Array, worth: float) -> list
 
 
 def pairs(pieces: Pieces) -> Iterator[Sum]:
-    """Two pieces of one family, such as decays, which may each fit badly alone."""
+    """Each family's best piece on a constant; and its best two, such as decays, which may fit badly alone."""
     sample, table = pieces.sample, pieces.plain
+    level = sample.weights / np.linalg.norm(sample.weights)
     for block in table.blocks[1:]:
         rows = table.values[block.rows] * sample.weights
         rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-100)
+        varying = rows - np.outer(rows @ level, level)
+        gains = (varying @ (sample.y * sample.weights)) ** 2 / np.maximum((varying**2).sum(axis=1), 1e-9)
+        yield constant(1.0, 1), block.piece(int(gains.argmax()))
         for pair in _best_pairs(rows, sample.y * sample.weights, table.charges[block.rows], sample.n)[:1]:
             yield tuple(map(block.piece, pair))
 

@@ -143,6 +143,11 @@ def test_what_it_cannot_do_is_refused_by_name(x, options, message):
         discover(x, DECAY, **options)
 
 
+def test_curves_cannot_share_a_parameter_of_unknown_formulas():
+    with pytest.raises(fitkit.FitError, match="cannot honour shared"):
+        fitkit.fit_many("discover", X, np.array([DECAY, X]), effort="low", shared=["a"])
+
+
 def test_a_saved_fit_keeps_its_formula_and_its_front(tmp_path):
     fit = discover(X, DECAY * (1 + 0.02 * NOISE))
     fit.save(tmp_path / "fit.json")
