@@ -9,7 +9,7 @@ from fitkit_linear.double_double import DoubleDouble
 
 # Double-double costs about thirty times as much, so large problems get it only where they need it.
 _SMALL = 5000
-_SMALL_TOLERANCE, _LARGE_TOLERANCE = 1e-13, 1e-9
+_SMALL_TOLERANCE, _NOISY_TOLERANCE, _LARGE_TOLERANCE = 1e-13, 1e-12, 1e-9
 
 
 def refine(problem: Problem, values: Array, inverse: Array) -> tuple[Array, Array | None]:
@@ -35,15 +35,13 @@ def _is_accurate(problem: Problem, values: Array, inverse: Array, cost: float) -
     lengths = problem.design_in_blocks().lengths
     condition = np.maximum.reduce(np.abs(inverse.T * lengths), None)
     errors = EPSILON * (np.abs(values).dot(lengths) + condition * sqrt(cost)) * sensitivities
-    sizes = np.abs(parameters)
-    if problem.data.n * len(values) <= _SMALL:
-        return all((errors <= _SMALL_TOLERANCE * sizes).tolist())
     # Beside its standard error, the last digits of a parameter near 0 are of no use.
-    return bool(
-        (
-            errors <= np.maximum(_LARGE_TOLERANCE * sizes, 1e-6 * sqrt(cost / problem.data.n) * sensitivities)
-        ).all()
-    )
+    sizes, standard_errors = np.abs(parameters), sqrt(cost / problem.data.n) * sensitivities
+    if problem.data.n * len(values) <= _SMALL:
+        allowed = np.maximum(_SMALL_TOLERANCE * sizes, _NOISY_TOLERANCE * np.minimum(sizes, standard_errors))
+    else:
+        allowed = np.maximum(_LARGE_TOLERANCE * sizes, 1e-6 * standard_errors)
+    return all((errors <= allowed).tolist())
 
 
 def _refine_precisely(problem: Problem, values: Array, inverse: Array) -> tuple[Array, Array]:
