@@ -38,7 +38,7 @@ from fitkit.inference.fit_warnings import doubts
 from fitkit.inference.infinite_minimum import infinite_minimum
 from fitkit.inference.level_variances import weighted_by_level
 from fitkit.inference.measured import refined
-from fitkit.inference.nuisance import calibrate
+from fitkit.inference.nuisance import calibration
 from fitkit.inference.rivals import told, with_rivals
 from fitkit.inference.separation import separation
 from fitkit.options import OptionError, checked_seed
@@ -160,8 +160,14 @@ def fit_posed(
         return _run(chosen, candidates)
 
     if len(problems) == 1:
-        problem = calibrate(problems[0], refit, may_lead=not (solver or record))
-        return conclude(model, chosen, *refined(problem, solve([problem])[0], refit), refit)
+        problem, near = calibration(problems[0], refit)
+        if near is None or solver or record:
+            solution = solve([problem])[0]
+        else:
+            rest = problem.replace(start=problem.expand(near.values))
+            solution = refit.nearby(rest)._replace(details=near.details)
+            problem.evaluations += rest.evaluations
+        return conclude(model, chosen, *refined(problem, solution, refit), refit)
 
     from fitkit.selection.candidates import choose
 

@@ -8,7 +8,7 @@ import numpy as np
 from fitkit.arrays import EPSILON, Array
 from fitkit.core.loss import robust_scale
 from fitkit.core.objective import Objective, sum_of_squares
-from fitkit.core.problem import Problem
+from fitkit.core.problem import Problem, Solution
 from fitkit.core.whitening import series_order
 from fitkit.errors import FitError
 from fitkit.inference.estimate import Refit
@@ -19,20 +19,22 @@ _SETTLED, _FAR = 1e-3, 0.25
 _ROUNDING = 64 * EPSILON
 
 
-def calibrate(problem: Problem, refit: Refit, may_lead: bool = False) -> Problem:
-    """The problem with its objective's nuisance values set. They do not depend on the solver asked for.
+def calibrate(problem: Problem, refit: Refit) -> Problem:
+    """The problem with its objective's nuisance values set. They do not depend on the solver asked for."""
+    return calibration(problem, refit)[0]
 
-    With `may_lead`, nobody watches the solver, so a linear curve starts from where this work has left it.
-    """
+
+def calibration(problem: Problem, refit: Refit) -> tuple[Problem, Solution | None]:
+    """That problem, and a point near its solution if the default solver need not search for one again."""
     wanted = problem.objective
     if not wanted.has_nuisance or problem.solver_finds_nuisance:
-        return problem
+        return problem, None
     current = problem.replace(objective=_pilot(problem))
     for _ in range(4):
         searched = current.objective
         solution = refit.search([current])[0]
+        values, spent = solution.values, current.evaluations
         current = current.replace(curve=solution.curve)
-        values = solution.values
         for _ in range(30):
             before = current.objective
             objective = with_priors_weighed(_reestimate(wanted, current, values), current, values)
@@ -40,12 +42,18 @@ def calibrate(problem: Problem, refit: Refit, may_lead: bool = False) -> Problem
             if _is_near(before, objective, _SETTLED):
                 break
             values = refit.nearby(current.replace(start=current.expand(values))).values
-        if problem.curve.linear_in(problem.free) or _is_near(searched, current.objective, _FAR):
+        if is_final := problem.curve.linear_in(problem.free) or _is_near(searched, current.objective, _FAR):
             break
     # A loss that is not convex gives even a line several minima, and a linear model gets no search.
-    may_lead |= not wanted.loss.is_convex
-    is_unled = may_lead and problem.kind == "reweighted" and not problem.layout.started.any()
-    return problem.replace(objective=current.objective, start=current.expand(values) if is_unled else None)
+    is_unled = not wanted.loss.is_convex and problem.kind == "reweighted" and not problem.layout.started.any()
+    problem = problem.replace(objective=current.objective, start=current.expand(values) if is_unled else None)
+    if problem.kind == "reweighted" and wanted.loss.is_convex and wanted.squared.is_plain:
+        return problem, Solution(values)
+    is_clear = is_final and solution.curve is None and not (solution.message or solution.warnings)
+    if problem.kind == "nonlinear" and is_clear and wanted.squared.is_plain:
+        problem.evaluations = spent
+        return problem, Solution(values, details=solution.details)
+    return problem, None
 
 
 def _pilot(problem: Problem) -> Objective:

@@ -44,8 +44,9 @@ def descend_absolute(problem: Problem, values: Array) -> Solution:
         if predicted <= 1e-13 * cost:
             break
         trial = np.clip(values + step, problem.lower, problem.upper)
-        trial = np.where(np.isclose(step, lower, 1e-12, 0), problem.lower, trial)
-        trial = np.where(np.isclose(step, upper, 1e-12, 0), problem.upper, trial)
+        if problem.layout.bounded:
+            trial = np.where(np.isclose(step, lower, 1e-12, 0), problem.lower, trial)
+            trial = np.where(np.isclose(step, upper, 1e-12, 0), problem.upper, trial)
         trial_cost = problem.cost(trial)
         if cost - trial_cost < 0.25 * predicted:
             reach = float(np.abs(step / unit).max()) / 4

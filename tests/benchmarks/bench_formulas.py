@@ -116,8 +116,9 @@ def one_curve():
         yield Job(f"formula, {count:,} points, Huber loss", ours(robust, x, y, **LOCAL), peers)
     few, (heights,) = sample(3000)
     peer = by_curve_fit(few, heights, method="trf", loss="huber", f_scale=0.067)
-    job = ours(robust, few, heights)
-    yield Job("formula, 3,000 points, Huber loss, default solver", job, {"curve_fit, told the scale": peer})
+    for name, one in (("a start", robust), ("no start", fitkit.model(FORMULA, loss="huber"))):
+        job = ours(one, few, heights)
+        yield Job(f"formula, 3,000 points, Huber loss, {name}", job, {"curve_fit, told the scale": peer})
     fit = fitkit.fit(model, x, y)
     grid = np.linspace(0, 5, 1_000_000)
     values = list(fit.params.values())

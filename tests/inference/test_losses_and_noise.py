@@ -215,3 +215,15 @@ def test_the_aic_of_proportional_noise_is_the_gamma_likelihoods(shape, weights):
         return -2 * stats.gamma.logpdf(y, k, scale=fit.predict(X) / k).sum()
 
     assert fit.aic == pytest.approx(optimize.minimize_scalar(deviance, (0, 1)).fun + 2 * 3, abs=1e-6)
+
+
+@pytest.mark.parametrize("loss", ["huber", "cauchy"])
+@pytest.mark.parametrize("model", ["a*sin(w*x + p) + c", "a*exp(-k*x) + c", "polynomial"])
+def test_the_search_for_a_robust_scale_also_finds_the_fit(model, loss):
+    rng, x = np.random.default_rng(0), np.linspace(0, 5, 300)
+    y = (2 * np.sin(4 * x + 1) if "sin" in model else 3 * np.exp(-x)) + 0.1 * rng.standard_t(2, 300)
+    solver = "levenberg_marquardt" if model == "polynomial" else "multistart"
+    fit, anew = fitkit.fit(model, x, y, loss=loss), fitkit.fit(model, x, y, solver, loss=loss)
+    assert fit.status == "converged"
+    assert fit.params == pytest.approx(anew.params, rel=1e-6)
+    assert fit.stderr == pytest.approx(anew.stderr, rel=1e-6)
