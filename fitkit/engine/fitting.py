@@ -161,18 +161,22 @@ def fit_posed(
 
     if len(problems) == 1:
         problem, near = calibration(problems[0], refit)
-        if near is None or solver or record:
-            solution = solve([problem])[0]
-        else:
-            rest = problem.replace(start=problem.expand(near.values))
-            solution = refit.nearby(rest)._replace(details=near.details)
-            problem.evaluations += rest.evaluations
+        finished = None if near is None or solver or record else _finished(problem, near, refit)
+        solution = finished or solve([problem])[0]
         return conclude(model, chosen, *refined(problem, solution, refit), refit)
 
     from fitkit.selection.candidates import choose
 
     choice = choose(problems, model.criterion, solve, refit, chosen.is_local)
     return conclude(model, chosen, choice.problem, choice.solution, refit, choice.details, choice.warnings)
+
+
+def _finished(problem: Problem, near: Solution, refit: "Refitter") -> Solution | None:
+    """The minimum beside `near`, if a local solver reaches it."""
+    rest = problem.replace(start=problem.expand(near.values))
+    solution = refit.nearby(rest)._replace(details=near.details)
+    problem.evaluations += rest.evaluations
+    return solution if problem.check(solution).converged else None
 
 
 def pose(model: Model, data: Data, seed: int, shared: int = 0, curves: Sequence[Curve] = ()) -> list[Problem]:
