@@ -76,7 +76,8 @@ class Loss:
 
 
 class Huber(Loss):
-    name, residual = "huber", "where(abs(r) <= c, r, sign(r)*sqrt(c*(2*abs(r) - c)))"
+    # Each side apart, as the interpreter computes `sign` one point at a time.
+    name, residual = "huber", "where(r > c, sqrt(c*(2*r - c)), where(r < -c, -sqrt(c*(-2*r - c)), r))"
     is_robust = has_scale = True
     tuning, efficiency = 1.345, 0.95
 
