@@ -386,6 +386,10 @@ def _derived(
     return formulas
 
 
+_FEW_BOUNDED = 24
+"""With no more values, direct refits take less time than loading the compiled solver."""
+
+
 class Refitter:
     """The `Refit` that inference is given. `curves` are kept where they did not come from y."""
 
@@ -408,7 +412,9 @@ class Refitter:
         solver = self.local_solver(problem)
         # Where held values differ, a linear problem's members share no factor; compiled code is quicker.
         are_unlike = batch.y is problem.data.y or not problem.layout.all_free
-        if solver.needs == "design" and are_unlike and problem.program() is not None:
+        # A direct solver would find anew which bounds hold, and the starts nearly tell.
+        has_many_bounds = problem.layout.bounded and len(problem.free) > _FEW_BOUNDED
+        if solver.needs == "design" and (has_many_bounds or (are_unlike and problem.program() is not None)):
             solver = default_for("refit") or solver
         return solver.solve_batch(batch)
 

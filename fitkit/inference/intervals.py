@@ -18,7 +18,7 @@ from fitkit.inference.profile import End, Profile
 from fitkit.inference.ratio_profile import both_sides
 
 _SAMPLE = 20_000
-_MANY_PARAMETERS, _MOST_WORK = 24, 2e7
+_MANY_PARAMETERS, _MOST_WORK, _MOST_LINEAR_WORK = 24, 2e7, 5e9
 _SIDES = np.array([-1.0, 1.0])
 
 
@@ -51,7 +51,9 @@ def can_profile(estimate: Estimate) -> bool:
 def is_too_large_to_profile(estimate: Estimate) -> bool:
     """Each of p profiles takes many steps of n p^2, so dozens of parameters would take minutes."""
     size = len(estimate.problem.free)
-    return size > _MANY_PARAMETERS and estimate.data.n * size**3 > _MOST_WORK and not estimate.curve.positions
+    # A linear refit takes few steps, and a value on a bound has no other limits.
+    most = _MOST_LINEAR_WORK if estimate.problem.is_linear and estimate.on_bound else _MOST_WORK
+    return size > _MANY_PARAMETERS and estimate.data.n * size**3 > most and not estimate.curve.positions
 
 
 def wald_suffices(estimate: Estimate, t: float) -> bool:

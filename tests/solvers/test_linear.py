@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import least_squares, lsq_linear
+from scipy.stats import t as student
 
 import fitkit
 from fitkit.formula import parse
@@ -202,3 +203,15 @@ def test_many_bounded_coefficients_agree_with_scipy():
     fit = fitkit.fit("linear", x, y, params={"*": {"min": 0}})
     expected = lsq_linear(np.column_stack([np.ones(300), x]), y, (0, np.inf), method="bvls").x
     assert list(fit.params.values()) == pytest.approx(expected, abs=1e-9)
+
+
+def test_many_non_negative_coefficients_all_have_intervals():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 40))
+    y = x @ np.maximum(rng.normal(size=40), 0) + rng.normal(size=400)
+    fit = fitkit.fit("linear", x, y, intercept=False, params={"*": {"min": 0}}, noise="normal")
+    limits, held = np.array(list(fit.interval().values())), list(fit.params.values()).index(0)
+    assert (limits >= 0).all()
+    refit = lsq_linear(np.delete(x, held, 1), y - limits[held, 1] * x[:, held], (0, np.inf), method="bvls")
+    rise = (2 * refit.cost - fit.rss) / (fit.rss / fit.dof)
+    assert rise == pytest.approx(student.ppf(0.975, fit.dof) ** 2, rel=1e-3)
