@@ -208,8 +208,8 @@ class Design:
 def cholesky_of(gram: Array) -> tuple[Array, Array] | None:
     """R with R'R = gram, and its inverse; None where that would lose too many digits."""
     try:  # neither step loses digits to the columns' units, so they need no scaling
-        upper = np.linalg.cholesky(gram).T
-        inverse = np.linalg.inv(upper)
+        upper = np.asarray(np.linalg.cholesky(gram).T, np.float64)
+        inverse = np.asarray(np.linalg.inv(upper), np.float64)
     except np.linalg.LinAlgError:
         return None
     condition = np.maximum.reduce(np.abs(inverse.T * np.sqrt(gram.diagonal())), None, initial=0.0)

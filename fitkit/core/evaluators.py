@@ -54,7 +54,7 @@ class Evaluator:
     def root(self, problem: "Problem", triangle: Array) -> Array | None:
         """The inverse of the triangle's Jacobian part; None where its rank needs a closer look."""
         is_regular = all(abs(entry) > VANISHING for entry in triangle.diagonal()[:-1].tolist())
-        return np.linalg.inv(triangle[:-1, :-1]) if is_regular else None
+        return np.asarray(np.linalg.inv(triangle[:-1, :-1]), np.float64) if is_regular else None
 
     def examine_one(self, problem: "Problem", values: Array) -> Examined:
         with np.errstate(all="ignore"):
