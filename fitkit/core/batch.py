@@ -36,6 +36,8 @@ class Batch:
     """The most iterations worth spending on a member, where a cost near the minimum will do."""
     is_its_problem: bool = False
     """Whether it only stands for `problem`, at some values."""
+    is_rough: bool = False
+    """Whether a descent may stop once it is likely to pass the test of a minimum, short of the last digits."""
 
     @classmethod
     def of_one(cls, problem: "Problem", values: Array) -> "Batch":

@@ -9,7 +9,7 @@ import numpy as np
 from fitkit.arrays import EPSILON, Array, Mask
 from fitkit.core.batch import Batch
 from fitkit.core.design import RANK_TOLERANCE
-from fitkit.core.evaluators import VANISHING
+from fitkit.core.evaluators import VANISHING, Examined
 from fitkit.core.folds import root_at_fold
 from fitkit.core.jumps import Jumps
 
@@ -94,11 +94,11 @@ class BatchVerdict(NamedTuple):
         )
 
 
-def judge_batch(batch: Batch) -> BatchVerdict:
+def judge_batch(batch: Batch, examined: Examined | None = None) -> BatchVerdict:
     """Judge each member at its `values`."""
     problem = batch.problem
     with np.errstate(all="ignore"):
-        _, roots, measures = problem.evaluator.examine(batch)
+        _, roots, measures = examined or problem.evaluator.examine(batch)
         values, counts = batch.values[:, problem.free], batch.spans[:, 2]
         passes, roundings = _is_plain_minimum(problem, values, roots, measures.T, counts)
     return BatchVerdict(np.where(measures[:, 0] < inf, measures[:, 0], inf), roots, roundings, passes)

@@ -43,10 +43,11 @@ class Leftover(IntEnum):
     STRUCTURE = 2
 
 
-def leaves_only_noise(batch: Batch, examined: Examined | None = None) -> Mask:
+def leaves_only_noise(batch: Batch, examined: Examined | None = None, among_many: bool = False) -> Mask:
     """For each member, whose `values` are a minimum, whether a search for a better one would be futile.
 
     `examined` is what the problem's evaluator gives for this batch, if that is at hand.
+    `among_many` allows the faint patterns that a few of many curves show by chance.
     """
     problem, compiled = batch.problem, kernels()
     if not problem.objective.loss.is_smooth:
@@ -57,6 +58,7 @@ def leaves_only_noise(batch: Batch, examined: Examined | None = None) -> Mask:
     objective, passes = problem.objective, np.empty(len(values), bool)
     places = *_places(batch.x[: len(problem.data.x)], spans), objective.noise.is_additive
     limit = max(_FAINT - _ABSORBED * (len(problem.free) - 1), _FAINTEST)
+    limit += (_CLEAR - _FAINT) * among_many
     unknowns = spans, values, problem.free, problem.lower, problem.upper, *examined, limit, passes
     program = _program(problem, objective)
     plain = program if objective.keeps_linear and not objective.measurement else _program(problem, _PLAIN)

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from fitkit.arrays import Array
+from fitkit.arrays import Array, Mask
 from fitkit.core.batch import Batch
 from fitkit.core.problem import Problem, Solution
 from fitkit.errors import FitError
@@ -57,6 +57,16 @@ class Solver(Extension):
     def solve_candidates(self, problems: Sequence[Problem]) -> list[Solution]:
         """Solve one model's candidates. Override this if they can share work."""
         return [self.solve(problem) for problem in problems]
+
+    def keeps_form(self, problem: Problem, start: Array, values: Array) -> Mask:
+        """For a search: whether it would report each row as it is, and not in another form of the same curve.
+
+        The rows hold all of the curve's values, and were reached by descent from `start`, which is in form.
+        By default, no free value may have changed its sign or its rank.
+        """
+        start, values = start[problem.free], values[:, problem.free]
+        same_order = (np.argsort(values, axis=1) == np.argsort(start)).all(axis=1)
+        return np.asarray(same_order & ((values < 0) == (start < 0)).all(axis=1))
 
     def solve_batch(self, batch: Batch) -> tuple[Array, Array]:
         """All of the curve's values and the cost for each member; infinite where it failed.

@@ -15,6 +15,7 @@ from fitkit.data.columns import EXTRAS, Data
 from fitkit.data.complex_parts import IMAGINARY, with_both_parts, without_parts
 from fitkit.data.covariance import split_covariance
 from fitkit.data.dates import TimeAxis
+from fitkit.data.images import flattened, grids_in, is_image, shape_of
 from fitkit.data.quantities import in_unit, sigma_factor, split_unit
 from fitkit.data.units import Unit, converted, fraction_of_y, step, unit_in_name, unit_text
 from fitkit.data.values import Moments, as_array, complex_numbers, listed, measured, numbers
@@ -64,6 +65,8 @@ def from_arrays(
     if not isinstance(missing, str) or missing not in ("error", "drop"):
         raise FitError(f"`missing` must be 'error' or 'drop'; got {missing!r}.")
     columns |= {"sigma": sigma, "weights": weights}
+    if is_image(shape_of(y)) and grids_in(x):
+        x, y, columns = flattened(x, y, columns)
     covariance, weighing = columns.get("covariance"), the_weighing(columns)
     y_name = _own_name(y, "y")
     response, imaginary, own_unit = complex_numbers(y, y_name)

@@ -1,45 +1,147 @@
-"""For which models a batch may start its curves from each other's solutions."""
+"""Start curves from each other's solutions, and keep those minima that would stop a single fit's search."""
 
-from functools import lru_cache
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from fitkit.core.formula_curve import FormulaCurve
-from fitkit.core.problem import Problem
-from fitkit.formula import WAVES, gradient, in_order
+from fitkit.arrays import Array, Mask
+from fitkit.core.batch import Batch
+from fitkit.core.convergence import BatchVerdict, judge_batch
+from fitkit.core.early_stop import is_only_noise_left, leaves_only_noise
+from fitkit.core.problem import Problem, Solution
+from fitkit.core.solver import Solver
+from fitkit.engine.batch_solving import on_all_cores
+from fitkit.engine.fitting import Refitter
+from fitkit.inference.nuisance import calibrate
+
+_PATIENCE = 40
+"""A start that needs more steps is a bad one."""
+_AUDITED = 48
+"""How many borrowed minima are challenged by other starts before the rest are trusted."""
+_CHALLENGES = 6
+"""The starts of each kind in a challenge."""
+_BETTER = 1e-6
+"""The share of its cost by which another minimum must be lower."""
+_DECEPTIVE = 0.04
+"""If a larger share of the borrowed minima is beaten, more of them would be than a challenge can find."""
+_CHANCE = 0.01
+"""Up to this share of a large batch shows a faint pattern by chance."""
+_TRIES = 3
+"""How many starts a curve tries that cannot be solved in a batch."""
 
 
-def shaping_values(problem: Problem) -> list[int] | None:
-    """The free values that do not enter linearly; None if each curve needs its own search.
+@dataclass
+class Borrower:
+    """`search` is the solver that is spared, and `local` the one that descends."""
 
-    Only a search tells apart the aliases of a wave, the minima that a kink has between the points, or
-    the ways in which several terms can share a shape among them, which the residuals hardly show.
-    """
-    if not isinstance(problem.curve, FormulaCurve) or problem.objective.links_points:
+    search: Solver
+    local: Solver
+    threads: int | None
+    starts: list[Array] = field(default_factory=list)
+    """All of the curve's values, from the curves that were searched."""
+    audited: int = 0
+    beaten: int = 0
+
+    @property
+    def is_deceived(self) -> bool:
+        """Whether noise is left at worse minima too, as with few points or a kink."""
+        return self.beaten > _DECEPTIVE * self.audited
+
+    def from_given(self, batch: Batch) -> tuple[Array, BatchVerdict]:
+        """From the user's start, where a single fit would stop too."""
+        return self._descend(batch, [batch.problem.expand(batch.problem.start)])
+
+    def from_others(self, batch: Batch, starts: list[Array]) -> tuple[Array, BatchVerdict]:
+        """A single fit would have searched, so it is checked that the test can be trusted with these curves."""
+        values, found = self._descend(batch, starts)
+        waiting = np.random.default_rng(0).permutation(np.flatnonzero(found.is_minimum))
+        while len(waiting) and not self.is_deceived and (self.beaten or self.audited < _AUDITED):
+            members, waiting = np.split(waiting, [max(_AUDITED, self.audited)])
+            beaten = self._is_beaten(batch.take(members, values[members]), found.costs[members], found.roots[members])
+            found.is_minimum[members[beaten]] = False
+        if self.is_deceived:
+            found.is_minimum[:] = False
+        return values, found
+
+    def _descend(self, batch: Batch, starts: list[Array]) -> tuple[Array, BatchVerdict]:
+        """Only a minimum that leaves only noise counts as one. The other members try each further start."""
+        count, size, values = len(batch), len(batch.problem.free), batch.values.copy()
+        best = BatchVerdict(np.full(count, np.inf), np.zeros((count, size, size)), np.zeros(count), np.zeros(count, bool))
+        is_sound = np.zeros(count, dtype=bool)
+        for start in starts:
+            if not len(waiting := np.flatnonzero(~best.is_minimum)):
+                break
+            begun = batch.take(waiting, np.broadcast_to(start, (len(waiting), len(start))))
+            reached, is_quiet, *found = on_all_cores(self._solve, begun, self.threads)
+            found[-1] &= self._is_in_form(batch.problem, start, reached)
+            lower = found[0] < best.costs[waiting] * np.where(found[-1], 1 + _BETTER, 1 - _BETTER)
+            is_quiet &= found[-1]
+            for kept, new in zip((values, *best[:3], is_sound, best.is_minimum), (reached, *found, is_quiet)):
+                kept[waiting[lower]] = new[lower]
+        faint = np.flatnonzero(is_sound & ~best.is_minimum)
+        if 0 < len(faint) <= _CHANCE * best.is_minimum.sum():
+            best.is_minimum[faint] = leaves_only_noise(batch.take(faint, values[faint]), among_many=True)
+        return values, best
+
+    def _solve(self, part: Batch) -> tuple[Any, ...]:
+        """The values, whether they leave only noise, and the verdicts."""
+        part.patience, part.is_rough = _PATIENCE, True
+        part.values = self.local.solve_batch(part)[0]
+        with np.errstate(all="ignore"):
+            examined = part.problem.evaluator.examine(part)
+            verdict = judge_batch(part, examined)
+            if len(short := np.flatnonzero(~verdict.is_minimum)):
+                rest = part.take(short)
+                rest.is_rough = False
+                part.values[short] = rest.values = self.local.solve_batch(rest)[0]
+                for whole, some in zip(examined, part.problem.evaluator.examine(rest)):
+                    whole[short] = some
+                verdict = judge_batch(part, examined)
+            return part.values, leaves_only_noise(part, examined), *verdict
+
+    def _is_in_form(self, problem: Problem, start: Array, values: Array) -> Mask:
+        """Whether a search would report these values, and not others that draw the same curve."""
+        curve, kept = problem.curve, self.search.keeps_form(problem, start, values)
+        if curve.is_ordered and not problem.layout.started.any():
+            kept[kept] = [curve.conventional(row).tolist() == row.tolist() for row in values[kept]]
+        return kept
+
+    def _is_beaten(self, batch: Batch, costs: Array, roots: Array) -> Mask:
+        """Descend from other curves' values, from its own at other sizes, and from a few errors away."""
+        problem, rng = batch.problem, np.random.default_rng(self.audited)
+        own, shape = batch.values[:, None, problem.free], (len(batch), _CHALLENGES, len(problem.free))
+        others = rng.choice(np.vstack([batch.values, *self.starts])[:, problem.free], shape[:2])
+        resized = own * 10 ** rng.uniform(-1, 1, shape) * rng.choice([1, 1, 1, -1], shape)
+        deviations = np.sqrt(costs / batch.spans[:, 2])[:, None, None]
+        nudged = own + 4 * deviations * rng.normal(size=shape) @ roots.transpose(0, 2, 1)
+        challenge = batch.take(np.arange(len(batch)).repeat(3 * _CHALLENGES))
+        tried = np.hstack([others, resized, nudged]).reshape(len(challenge), -1)
+        challenge.values[:, problem.free] = tried.clip(problem.lower, problem.upper)
+        challenge.patience, challenge.is_rough = _PATIENCE, True
+        with np.errstate(all="ignore"):
+            reached = on_all_cores(self.local.solve_batch, challenge, self.threads)[1]
+        beaten = (reached.reshape(len(batch), -1) < costs[:, None] * (1 - _BETTER)).any(axis=1)
+        self.audited, self.beaten = self.audited + len(batch), self.beaten + int(beaten.sum())
+        return np.asarray(beaten)
+
+    def alone(self, problem: Problem, refit: Refitter) -> tuple[Problem, Solution] | None:
+        """The same for a problem that needs values of its own, such as a robust scale."""
+        plain = problem.replace(objective=problem.objective.squared.independent)
+        for start in sorted(self.starts, key=lambda start: plain.cost(start[problem.free]))[:_TRIES]:
+            begun = calibrate(problem.replace(start=start), _Descent(refit.model, refit.seed))
+            solution = self.local.solve(begun)
+            verdict, values = begun.check(solution), begun.expand(solution.values)[None]
+            is_sound = verdict.converged and verdict.null is None and self._is_in_form(problem, start, values)[0]
+            if is_sound and is_only_noise_left(begun, solution.values):
+                is_doubted = self.beaten or self.audited < _AUDITED
+                batch, costs = Batch.of_starts(begun, values), np.array([verdict.cost])
+                if is_doubted and self._is_beaten(batch, costs, verdict.root[None])[0]:
+                    return None
+                return begun.with_layout(problem.layout), solution
         return None
-    return _shaping(problem.curve, problem.free.tobytes())
 
 
-@lru_cache(maxsize=256)
-def _shaping(curve: FormulaCurve, packed: bytes) -> list[int] | None:
-    free = np.frombuffer(packed, dtype=np.int64).tolist()
-    waves = [node for node in in_order([curve.formula.root]) if node.op in WAVES]
-    if not curve.smooth or {node.name for node in in_order(waves)} & {curve.names[index] for index in free}:
-        return None
-    linear = [index for index in free if curve.linear_in(np.array([index]))]
-    shaping = [index for index in free if index not in linear]
-    return shaping if len(shaping) <= 2 and _is_one_shape(curve, linear) else None
-
-
-def _is_one_shape(curve: FormulaCurve, linear: list[int]) -> bool:
-    """Whether the linear values only stretch and shift one shape, as an amplitude and a baseline do."""
-    slopes = gradient(curve.formula.root, [curve.names[index] for index in linear])
-    if sum(any(node.name in curve.predictors for node in in_order([slope])) for slope in slopes) <= 1:
-        return True
-    # A top and a bottom both vary with x, yet make one shape; numbers tell that more simply than algebra.
-    x = np.random.default_rng(0).uniform(0.5, 2, (max(curve.predictors.values()) + 1, 8))
-    rows = curve.jacobian(x, np.linspace(0.7, 1.3, len(curve.names)), np.array(linear))
-    if not np.isfinite(rows).all() or not np.ptp(rows, axis=1).all():
-        return False
-    steps = np.diff(rows) / np.ptp(rows, axis=1, keepdims=True)
-    return bool(np.linalg.matrix_rank(steps, tol=1e-9) == 1)
+class _Descent(Refitter):
+    def search(self, problems: Any) -> list[Solution]:
+        return list(map(self.nearby, problems))

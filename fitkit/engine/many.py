@@ -7,12 +7,15 @@ from typing import Any, Literal
 
 import numpy as np
 
+from fitkit.arrays import Array
 from fitkit.core.batch import Batch
 from fitkit.core.model import Model
+from fitkit.core.problem import Problem
 from fitkit.core.responses import from_responses
 from fitkit.data.arrays import from_arrays, named_columns
 from fitkit.data.checks import LARGEST, SMALLEST
 from fitkit.data.columns import Data
+from fitkit.data.images import flattened, is_image, shape_of
 from fitkit.data.quantities import in_one_unit, is_single, split_unit
 from fitkit.data.units import Unit, fraction_of_y
 from fitkit.data.values import complex_numbers, is_pandas
@@ -42,7 +45,7 @@ def fit_many(
     """Fit a model to each row of Y. A curve that cannot be fitted is a `failed` row, not an error.
 
     x, sigma, weights and the further columns: as for `fit`, for all curves; or with a row for each curve.
-    Y: curves by points, or a list of curves of different lengths.
+    Y: curves by points, or a list of curves of different lengths; or a stack of images, with x as grids.
     shared: parameters that all curves have in common, which are then fitted together.
     threads: how many cores to use; all by default. The results do not depend on it.
     """
@@ -50,6 +53,8 @@ def fit_many(
     defaults, chosen = open_options(model, model_options), resolve_solver(solver)
     prepared = resolve_model(model, model_options) if defaults is None else Model()
     columns = {role: one for role, one in columns.items() if one is not None}
+    if not prepared.responses and is_image(shape_of(Y)[1:]):
+        x, Y, columns = flattened(x, Y, columns, stacked=1)
     curves = (_Responses if prepared.responses and _names_responses(Y) else _Curves)(x, Y, columns, missing)
     if threads is not None and not (isinstance(threads, int) and threads >= 1):
         raise FitError(f"threads must be a whole number, 1 or more; got {threads!r}.")
@@ -93,14 +98,29 @@ def _fit_separately(group: Group, curves: "_Curves") -> Fits:
         problem = (
             group.batchable(curves.template.with_y(curves.rows[whole.argmax()])) if whole.any() else None
         )
-        if problem is not None and problem.objective.is_plain:
-            responses = curves.rows if whole.all() else curves.rows[whole]
+        responses = curves.rows if whole.all() else curves.rows[whole]
+        if problem is not None and _suits_all(problem, responses):
             group.add_batch(
                 rest[whole], Batch.of_responses(problem, responses, np.zeros(len(problem.curve.names)))
             )
             rest = rest[~whole]
     group.add_each(rest.tolist())
     return group.finish(len(curves.rows))
+
+
+def _suits_all(problem: Problem, responses: Array) -> bool:
+    """Whether each row would make this problem too. The ends of a probability are read from its y."""
+    objective, data = problem.objective, problem.data
+    if objective.is_plain:
+        return True
+    if objective.links_points or not objective.link.is_identity or np.isfinite(objective.noise.limits).all():
+        return False
+    weights = None if data.root_weights is None else np.tile(data.root_weights, len(responses))
+    try:
+        objective.noise.check(replace(data, y=responses.ravel(), root_weights=weights, rows=None))
+    except FitError:
+        return False
+    return True
 
 
 class _Curves:

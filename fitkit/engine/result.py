@@ -18,6 +18,7 @@ from fitkit.core.responses import (
 from fitkit.data.arrays import asks_for_both_parts, in_unit_of_y, new_sigma, predictors_like
 from fitkit.data.columns import Data
 from fitkit.data.complex_parts import as_complex
+from fitkit.data.images import common_shape, grids_in, is_image, pixels
 from fitkit.data.quantities import is_single
 from fitkit.data.values import numbers
 from fitkit.engine.saving import FIGURES, NAMED_FIGURES, save
@@ -208,13 +209,17 @@ class Fit:
         )
 
     def predict(self, x: Any) -> Any:
-        """The curve at `x`, given as it was for the fit. A number for a number, else an array.
+        """The curve at `x`, given as it was for the fit. A number for a number, an image for grids.
 
         Several responses come as y was given, by name.
         """
         estimate = self.estimate
         if estimate.data.y_form and asks_for_every_response(estimate.data, x):
             return for_each_response(estimate.data, x, self.predict)
+        if len(estimate.data.names) > 1 and is_image(shape := common_shape(grids := grids_in(x))):
+            names = grids if isinstance(x, Mapping) else estimate.data.names
+            flat = {name: pixels(grid, shape, name) for name, grid in zip(names, grids.values())}
+            return self.predict(flat).reshape(shape)
         estimate.require_unchanged()
         with np.errstate(all="ignore"):
             predicted = estimate.predict(predictors_like(estimate.data, x))

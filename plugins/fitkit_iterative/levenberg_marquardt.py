@@ -23,6 +23,8 @@ from fitkit_iterative.linear_program import descend_absolute
 from fitkit_iterative.tabulated import tabulated
 
 _LARGE = 50_000
+_ROUGH = 1e-4
+"""A tolerance whose last step, which is not tried, mostly ends within the engine's test of a minimum."""
 _FORWARD_STEPS = 200
 _SLIGHT, _NO_GAIN = 3e-8, 1e-10
 """Shares of the cost. A step that gains less than the first moves no value by 1% of its standard error."""
@@ -174,8 +176,10 @@ class LevenbergMarquardt(Solver):
         return values
 
     def solve_batch(self, batch: Batch) -> tuple[Array, Array]:
-        if batch.patience is not None and batch.patience < self.options.max_iterations:
-            return _hasty(batch.patience, self.options.tolerance).solve_batch(batch)
+        most, tolerance = self.options.max_iterations, self.options.tolerance
+        asked = min(batch.patience or most, most), max(tolerance, _ROUGH * batch.is_rough)
+        if asked != (most, tolerance):
+            return _hasty(*asked).solve_batch(batch)
         problem = batch.problem
         if problem.program() is None or not problem.objective.loss.is_smooth:
             return super().solve_batch(batch)

@@ -26,7 +26,7 @@ def may_have_turned(problem: Problem, values: Array) -> bool:
     if not isinstance(curve, FormulaCurve):
         turned = problem.free[values * problem.start < 0].tolist()
         return any(_is_mirrored(problem, every, some) for some in {tuple(turned), *zip(turned)} if some)
-    signed, phases, pairs = _symmetries(curve, problem.free.tobytes())
+    signed, phases, pairs = symmetries(curve, problem.free.tobytes())
     for index in signed:
         if (ended[index] < 0) != (began[index] < 0):
             return True
@@ -57,7 +57,7 @@ class _Symmetries(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _symmetries(curve: FormulaCurve, packed: bytes) -> _Symmetries:
+def symmetries(curve: FormulaCurve, packed: bytes) -> _Symmetries:
     names, root = curve.names, curve.formula.root
     free = tuple(names[index] for index in np.frombuffer(packed, dtype=np.int64))
     plan = plan_for(root, free, tuple(curve.predictors.items()))

@@ -4,9 +4,10 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+import numpy as np
 from pydantic import Field
 
-from fitkit.plugin import Options, Problem, Solution, Solver
+from fitkit.plugin import Array, FormulaCurve, Mask, Options, Problem, Solution, Solver
 from fitkit_iterative.linear_program import descend_absolute
 from fitkit_iterative.multistart.constants import FULL_STEPS
 from fitkit_iterative.multistart.local import local_solver
@@ -43,6 +44,13 @@ class Multistart(Solver):
                 return Solution(values, details={"search": {"starts": 1, "times_found": 1}})
         solution: Solution = _module("global_search").GlobalSearch(problem, effort).decide(first)
         return solution
+
+    def keeps_form(self, problem: Problem, start: Array, values: Array) -> Mask:
+        if self.options.effort > 1:  # which asks for a search, whatever is left
+            return np.zeros(len(values), dtype=bool)
+        if not isinstance(problem.curve, FormulaCurve):
+            return super().keeps_form(problem, start, values)
+        return np.asarray(_module("borrowed").keeps_form(problem, problem.curve, start, values))
 
 
 @cache
