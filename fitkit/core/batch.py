@@ -37,7 +37,7 @@ class Batch:
     is_its_problem: bool = False
     """Whether it only stands for `problem`, at some values."""
     is_rough: bool = False
-    """Whether a descent may stop once it is likely to pass the test of a minimum, short of the last digits."""
+    """Whether a descent may stop once it is likely to pass the test of a minimum."""
 
     @classmethod
     def of_one(cls, problem: "Problem", values: Array) -> "Batch":

@@ -46,11 +46,15 @@ def pixels(values: Any, shape: tuple[int, ...], name: str, stacked: int = 0) -> 
         if values.shape != shape:
             values = np.broadcast_to(values, shape, subok=True)
     except ValueError:
-        raise FitError(f"{name} must have the shape {shape} throughout, but begins as {shape_of(values)}.") from None
+        raise FitError(
+            f"{name} must have the shape {shape} throughout, but begins as {shape_of(values)}."
+        ) from None
     return values.reshape(*shape[:stacked], -1)
 
 
-def flattened(x: Any, y: Any, columns: Mapping[str, Any], stacked: int = 0) -> tuple[Any, Any, dict[str, Any]]:
+def flattened(
+    x: Any, y: Any, columns: Mapping[str, Any], stacked: int = 0
+) -> tuple[Any, Any, dict[str, Any]]:
     """x, y and the further columns, with a point for each pixel. `stacked` is 1 for a stack of images."""
     shape, grids = shape_of(y), grids_in(x)
     image, y_name = shape[stacked:], "Y" if stacked else "y"
@@ -63,7 +67,13 @@ def flattened(x: Any, y: Any, columns: Mapping[str, Any], stacked: int = 0) -> t
     for role, column in columns.items():
         if role != "covariance" and (dimensions := len(shape_of(column))):
             if dimensions not in (len(image), len(shape)):
-                raise FitError(f"{role} must be one number or have the shape {image}, not {shape_of(column)}.")
+                raise FitError(
+                    f"{role} must be one number or have the shape {image}, not {shape_of(column)}."
+                )
             own = stacked * (dimensions == len(shape))
             flat[role] = pixels(column, shape if own else image, role, own)
-    return {name: pixels(grid, image, name) for name, grid in grids.items()}, pixels(y, shape, y_name, stacked), flat
+    return (
+        {name: pixels(grid, image, name) for name, grid in grids.items()},
+        pixels(y, shape, y_name, stacked),
+        flat,
+    )

@@ -9,11 +9,11 @@ import numpy as np
 from fitkit.arrays import Array, Indices
 from fitkit.core.batch import Batch
 from fitkit.core.convergence import BatchVerdict
-from fitkit.core.curve import LinearCurve
 from fitkit.core.model import Model
 from fitkit.core.problem import GENERAL_KINDS, Problem, Solution
 from fitkit.core.solver import Solver
 from fitkit.data.columns import Data
+from fitkit.engine.batch_figures import BatchFigures
 from fitkit.engine.batch_solving import solve_together
 from fitkit.engine.borrowing import Borrower
 from fitkit.engine.fits import Fits, Tabulated
@@ -29,7 +29,7 @@ _FEWEST_TO_BATCH = 8
 _PILOTS = 2
 """The curves that are searched in each round of borrowing."""
 _WORTH_A_ROUND, _MOST_FAILURES = 0.02, 3
-"""A descent costs about this share of a search. Borrowing ends after so many rounds in a row that settle less."""
+"""A descent costs about this share of a search. Borrowing ends once so many rounds settle less."""
 _MOST_LENT = 16
 
 
@@ -127,11 +127,14 @@ class Group:
             pass
         elif not solver.is_local and solver.needs != "design":
             if problem.program() is None:
-                return self._borrow_each(positions.tolist())
+                self._borrow_each(positions.tolist())
+                return
             positions = self._borrow(positions, batch, solver)
         elif problem.evaluator.is_quick_for(batch):
             batch.values[:] = self._starts(batch)
-            positions = self._keep_clean(positions, batch, *solve_together(batch, solver, self.threads), solver)
+            positions = self._keep_clean(
+                positions, batch, *solve_together(batch, solver, self.threads), solver
+            )
         for position in positions.tolist():
             self.add_alone(position)
 
@@ -180,9 +183,15 @@ class Group:
             if problem is None:
                 self.add_alone(position)
                 continue
-            solver, refit = self.solver or default_solver(self.model, problem), Refitter(self.model, self.seed)
+            solver, refit = (
+                self.solver or default_solver(self.model, problem),
+                Refitter(self.model, self.seed),
+            )
             borrower = borrowers.setdefault(problem.curve.names, self._borrower(solver, 1))
-            with suppress(Exception), np.errstate(all="ignore"):  # a fault is for the curve's own search to report
+            with (
+                suppress(Exception),
+                np.errstate(all="ignore"),
+            ):  # a fault is for the curve's own search to report
                 if not borrower.is_deceived and (found := borrower.alone(problem, refit)):
                     self.fits[position] = conclude(self.model, solver, *refined(*found, refit), refit)
             if position not in self.fits:
@@ -192,7 +201,12 @@ class Group:
         """The data's one problem, if a search would have to find starts for it."""
         data = self.data_at(position)
         problem = self._posed(data) if isinstance(data, Data) and not self.model.responses else None
-        if problem is None or problem.kind != "nonlinear" or problem.layout.all_started or problem.curve.has_blocks:
+        if (
+            problem is None
+            or problem.kind != "nonlinear"
+            or problem.layout.all_started
+            or problem.curve.has_blocks
+        ):
             return None
         return None if (self.solver or default_solver(self.model, problem)).is_local else problem
 
@@ -215,20 +229,9 @@ class Group:
         if may_have_rivals(problem, Refitter(self.model, self.seed)):  # each needs a choice and a warning
             self.fits |= {position: make(row) for row, position in enumerate(kept.tolist())}
             return positions[~clean]
-        figures = {}
-        curve = problem.curve
-        if len(kept) and (
-            (conversion := curve.report(values[0])[1]) is None or isinstance(curve, LinearCurve)
-        ):
-            conversion = np.eye(len(curve.names)) if conversion is None else conversion
-            figures["params"] = values @ conversion.T
-            if problem.objective.is_plain:
-                dof = batch.spans[clean, 2] - len(problem.free)
-                deviations = np.ones(len(kept)) if problem.data.has_sigma else np.sqrt(costs / dof)
-                spreads = conversion[:, problem.free] @ solved.roots[clean]
-                figures["stderr"] = np.sqrt(np.einsum("ijk,ijk->ij", spreads, spreads)) * deviations[:, None]
-                figures["rss"] = costs[:, None]
-        self.tables.append(Tabulated(kept, curve.names, figures, make))
+        if len(kept):
+            figures = BatchFigures(batch.take(np.flatnonzero(clean), values), costs, solved.roots[clean])
+            self.tables.append(Tabulated(kept, problem.curve.names, figures.get, make))
         return positions[~clean]
 
 

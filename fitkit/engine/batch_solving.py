@@ -20,7 +20,7 @@ def core_count() -> int:
 
 
 def on_all_cores(work: Callable[[Batch], tuple[Any, ...]], batch: Batch, threads: int | None) -> list[Any]:
-    """Join the arrays that `work` gives for parts of a batch. These do not depend on the number of threads."""
+    """Join the arrays that `work` gives for parts of a batch. The parts do not depend on `threads`."""
     size = max(1, int(_POINTS_IN_A_TASK / batch.spans[:, 2].mean()))
     parts = [batch.take(slice(start, start + size)) for start in range(0, len(batch), size)]
     workers = min(threads or core_count(), len(parts))

@@ -23,6 +23,8 @@ _CHALLENGES = 6
 """The starts of each kind in a challenge."""
 _BETTER = 1e-6
 """The share of its cost by which another minimum must be lower."""
+_SAME, _CLOSE = 0.01, 30.0
+"""Differences in chi-square: one that is none, and one that other noise might have reversed."""
 _DECEPTIVE = 0.04
 """If a larger share of the borrowed minima is beaten, more of them would be than a challenge can find."""
 _CHANCE = 0.01
@@ -42,6 +44,12 @@ class Borrower:
     """All of the curve's values, from the curves that were searched."""
     audited: int = 0
     beaten: int = 0
+    is_crowded: bool = False
+    """Whether a challenge has found another minimum that is nearly as good."""
+
+    @property
+    def _is_doubted(self) -> bool:
+        return self.is_crowded or self.audited < _AUDITED
 
     @property
     def is_deceived(self) -> bool:
@@ -53,12 +61,14 @@ class Borrower:
         return self._descend(batch, [batch.problem.expand(batch.problem.start)])
 
     def from_others(self, batch: Batch, starts: list[Array]) -> tuple[Array, BatchVerdict]:
-        """A single fit would have searched, so it is checked that the test can be trusted with these curves."""
+        """A single fit would have searched, so the test must prove sound for these curves."""
         values, found = self._descend(batch, starts)
         waiting = np.random.default_rng(0).permutation(np.flatnonzero(found.is_minimum))
-        while len(waiting) and not self.is_deceived and (self.beaten or self.audited < _AUDITED):
+        while len(waiting) and not self.is_deceived and self._is_doubted:
             members, waiting = np.split(waiting, [max(_AUDITED, self.audited)])
-            beaten = self._is_beaten(batch.take(members, values[members]), found.costs[members], found.roots[members])
+            beaten = self._is_beaten(
+                batch.take(members, values[members]), found.costs[members], found.roots[members]
+            )
             found.is_minimum[members[beaten]] = False
         if self.is_deceived:
             found.is_minimum[:] = False
@@ -67,7 +77,9 @@ class Borrower:
     def _descend(self, batch: Batch, starts: list[Array]) -> tuple[Array, BatchVerdict]:
         """Only a minimum that leaves only noise counts as one. The other members try each further start."""
         count, size, values = len(batch), len(batch.problem.free), batch.values.copy()
-        best = BatchVerdict(np.full(count, np.inf), np.zeros((count, size, size)), np.zeros(count), np.zeros(count, bool))
+        best = BatchVerdict(
+            np.full(count, np.inf), np.zeros((count, size, size)), np.zeros(count), np.zeros(count, bool)
+        )
         is_sound = np.zeros(count, dtype=bool)
         for start in starts:
             if not len(waiting := np.flatnonzero(~best.is_minimum)):
@@ -121,7 +133,9 @@ class Borrower:
         challenge.patience, challenge.is_rough = _PATIENCE, True
         with np.errstate(all="ignore"):
             reached = on_all_cores(self.local.solve_batch, challenge, self.threads)[1]
-        beaten = (reached.reshape(len(batch), -1) < costs[:, None] * (1 - _BETTER)).any(axis=1)
+        shares = reached.reshape(len(batch), -1) / costs[:, None] - 1
+        beaten, behind = (shares < -_BETTER).any(axis=1), shares * batch.spans[:, 2:]
+        self.is_crowded |= bool(beaten.any() or ((behind > _SAME) & (behind < _CLOSE)).any())
         self.audited, self.beaten = self.audited + len(batch), self.beaten + int(beaten.sum())
         return np.asarray(beaten)
 
@@ -132,11 +146,12 @@ class Borrower:
             begun = calibrate(problem.replace(start=start), _Descent(refit.model, refit.seed))
             solution = self.local.solve(begun)
             verdict, values = begun.check(solution), begun.expand(solution.values)[None]
-            is_sound = verdict.converged and verdict.null is None and self._is_in_form(problem, start, values)[0]
+            is_sound = (
+                verdict.converged and verdict.null is None and self._is_in_form(problem, start, values)[0]
+            )
             if is_sound and is_only_noise_left(begun, solution.values):
-                is_doubted = self.beaten or self.audited < _AUDITED
                 batch, costs = Batch.of_starts(begun, values), np.array([verdict.cost])
-                if is_doubted and self._is_beaten(batch, costs, verdict.root[None])[0]:
+                if self._is_doubted and self._is_beaten(batch, costs, verdict.root[None])[0]:
                     return None
                 return begun.with_layout(problem.layout), solution
         return None

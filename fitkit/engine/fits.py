@@ -19,8 +19,8 @@ class Tabulated:
 
     positions: Indices
     names: tuple[str, ...]
-    figures: Mapping[str, Array]
-    """`params`, `stderr` and `rss`, where they are known without making a Fit."""
+    figures: Callable[[str], Array | None]
+    """Gives `params`, `stderr` or `rss`, where they are known without making a Fit."""
     make: Callable[[int], Fit]
 
 
@@ -75,10 +75,10 @@ class Fits(Sequence[Fit]):
 
         one_by_one = list(self._alone)
         for table in self._tables:
-            if figure not in table.figures:
+            if (rows := table.figures(figure)) is None:
                 one_by_one += table.positions.tolist()
                 continue
-            for name, column in zip([""] if figure == "rss" else table.names, table.figures[figure].T):
+            for name, column in zip([""] if figure == "rss" else table.names, rows.T):
                 put(name, table.positions, column)
         for position in one_by_one:
             found = getattr(self[position], figure)

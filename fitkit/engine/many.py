@@ -163,8 +163,9 @@ class _Curves:
             self.template = template if template.n == self.rows.shape[1] else None
         self.datas = {} if self.template else {at: self._read(at) for at in range(len(self.rows))}
         if self.template:
-            sizes = np.maximum(self.rows.max(axis=1), -self.rows.min(axis=1))
-            unusual = np.flatnonzero(~((sizes > SMALLEST) & (sizes < LARGEST)))
+            with np.errstate(all="ignore"):  # a row's norm is quicker than its extremes, and bounds them
+                sizes = np.sqrt(np.einsum("ij,ij->i", self.rows, self.rows))
+            unusual = np.flatnonzero(~((sizes > SMALLEST * self.rows.shape[1]) & (sizes < LARGEST)))
             self.datas = {at: self._read(at) for at in unusual.tolist()}
 
     def _read(self, position: int) -> Data | FitError:

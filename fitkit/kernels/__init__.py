@@ -1,6 +1,7 @@
 """The compiled interpreter of formula programs. Importing this imports numba.
 
-A plugin's own kernels may call `run_scalars`, `run_block`, `triangulate`, `absorb`, `invert_triangle`,
+A plugin's own kernels may call `run_scalars`, `run_block`, `triangulate`, `triangulate_lanes`, `lane_width`,
+`absorb`, `invert_triangle`,
 and the vectorised `exp_into`, `log_into` and `sin_into`.
 """
 
@@ -14,8 +15,9 @@ from fitkit.kernels.factoring import (
     place_steps,
     squares_of,
     triangulate,
+    triangulate_lanes,
 )
-from fitkit.kernels.interpreter import BLOCK, registers_for, run_block, run_scalars
+from fitkit.kernels.interpreter import BLOCK, lane_width, registers_for, run_block, run_scalars
 from fitkit.kernels.patterns import (
     PROBES,
     grade,
@@ -41,6 +43,7 @@ __all__ = [
     "invert_triangle",
     "is_sorted",
     "keep_slopes",
+    "lane_width",
     "log_into",
     "measure",
     "outputs_of",
@@ -52,5 +55,6 @@ __all__ = [
     "sin_into",
     "squares_of",
     "triangulate",
+    "triangulate_lanes",
     "z_order",
 ]

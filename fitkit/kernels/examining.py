@@ -6,8 +6,8 @@ import numpy as np
 
 from fitkit.arrays import Array, Indices
 from fitkit.compiling import kernel
-from fitkit.kernels.factoring import dot, invert_triangle, triangulate
-from fitkit.kernels.interpreter import registers_for
+from fitkit.kernels.factoring import dot, invert_triangle, triangulate_lanes
+from fitkit.kernels.interpreter import BLOCK, lane_width, registers_for
 
 
 @kernel(_nrt=False)
@@ -42,10 +42,18 @@ def _examine(
     measures: Array,
 ) -> None:
     registers = registers_for(program)
+    width = lane_width(spans[: len(values)])
+    members = np.empty(BLOCK // width, np.int64)
+    for first in range(0, len(values), len(members)):
+        lanes = members[: len(values) - first]
+        for lane in range(len(lanes)):
+            lanes[lane] = first + lane
+        triangulate_lanes(
+            program, registers, values, x, y, root_weights, spans, lanes, width, triangles[first:]
+        )
     for member in range(len(values)):
-        in_x, in_y, count = spans[member, 0], spans[member, 1], spans[member, 2]
+        in_y, count = spans[member, 1], spans[member, 2]
         triangle, root = triangles[member], roots[member]
-        triangulate(program, registers, values[member], x, y, root_weights, in_x, in_y, count, triangle)
         y_squares = 0.0
         for i in range(in_y, in_y + count):
             y_squares += (y[i] * root_weights[i]) ** 2 if len(root_weights) else y[i] ** 2

@@ -4,7 +4,7 @@ import math
 
 from fitkit.arrays import Array, Indices
 from fitkit.compiling import kernel
-from fitkit.kernels.interpreter import BLOCK, run_block, run_scalars
+from fitkit.kernels.interpreter import BLOCK, run_block, run_lanes, run_scalars
 
 _inner = kernel(internal=True, _nrt=False)
 
@@ -17,12 +17,17 @@ def dot(first: Array, second: Array, count: int) -> float:
     return total
 
 
-@kernel(internal=True, _nrt=False, fastmath={"contract"})
+@_inner
 def absorb(triangle: Array, columns: Array, count: int) -> None:
     """Update R of a QR for `count` more rows, given as the first entries of `columns`, which are spoilt."""
+    _absorb(triangle, columns, count - count, count)  # a literal 0 would have it compiled a second time
+
+
+@kernel(internal=True, _nrt=False, fastmath={"contract"})
+def _absorb(triangle: Array, columns: Array, first: int, count: int) -> None:
     size = len(triangle)
     for j in range(size):
-        pivot = columns[j]
+        pivot = columns[j, first:]
         squares = dot(pivot, pivot, count)
         if squares < 1e-290:  # nothing here; NaN goes on, and spreads
             continue
@@ -32,7 +37,7 @@ def absorb(triangle: Array, columns: Array, count: int) -> None:
         triangle[j, j] = length
         over_length, over_head = 1.0 / length, 1.0 / head
         for k in range(j + 1, size):
-            column = columns[k]
+            column = columns[k, first:]
             # The reflection's sign is turned over, so the diagonal stays positive.
             entry = (corner * triangle[j, k] + dot(pivot, column, count)) * over_length
             share = (entry + triangle[j, k]) * over_head
@@ -66,6 +71,35 @@ def triangulate(
             registers,
             run_block(program, registers, x, y, root_weights, in_x + start, in_y + start, size),
         )
+
+
+@_inner
+def triangulate_lanes(
+    program: Indices,
+    registers: Array,
+    values: Array,
+    x: Array,
+    y: Array,
+    root_weights: Array,
+    spans: Indices,
+    members: Indices,
+    width: int,
+    triangles: Array,
+) -> None:
+    """The same for `members` of a batch: one, or as many as a block holds at their `lane_width`."""
+    if len(members) == 1:
+        in_x, in_y, count = spans[members[0], 0], spans[members[0], 1], spans[members[0], 2]
+        triangulate(
+            program, registers, values[members[0]], x, y, root_weights, in_x, in_y, count, triangles[0]
+        )
+        return
+    run_lanes(program, registers, values, x, y, root_weights, spans, members, width)
+    for lane in range(len(members)):
+        triangle = triangles[lane]
+        for j in range(len(triangle)):
+            for k in range(len(triangle)):
+                triangle[j, k] = 0.0
+        _absorb(triangle, registers, lane * width, (spans[members[lane], 2] + 7) & ~7)
 
 
 @_inner

@@ -43,12 +43,18 @@ def registers_for(program: Indices) -> Array:
 @_inner
 def run_scalars(program: Indices, registers: Array, values: Array, points: int) -> None:
     """Run the part that is the same for all `points`. Do this once for each set of values."""
+    first = points - points  # a literal 0 would have it compiled a second time
+    _run_scalars(program, registers, values, first, _padded(points if points < BLOCK else BLOCK))
+
+
+@_inner
+def _run_scalars(program: Indices, registers: Array, values: Array, first: int, count: int) -> None:
+    """It works in the registers' first column, and spreads its results over `count` columns from `first`."""
     for row in range(1 + program[0, 3], program[0, 0]):
         op, target = program[row, 0], program[row, 1]
         if op == Op.SPREAD:
-            out = registers[target]
-            value = out[0]
-            for i in range(_padded(points if points < BLOCK else BLOCK)):
+            value, out = registers[target, 0], registers[target, first:]
+            for i in range(count):
                 out[i] = value
         elif op == Op.CONSTANT:
             registers[target, 0] = from_bits(program[row, 2])
@@ -90,13 +96,52 @@ def run_block(
         if op < Op.LOAD_X:
             _operate(program, row, registers, padded)
         elif op == Op.LOAD_X:
-            _load(registers[program[row, 1]], x[program[row, 2]], in_x, count)
+            _load(registers[program[row, 1]], x[program[row, 2]], in_x, count, padded)
         else:
-            _load(registers[program[row, 1]], y if op == Op.LOAD_Y else root_weights, in_y, count)
+            _load(registers[program[row, 1]], y if op == Op.LOAD_Y else root_weights, in_y, count, padded)
     for output in range(program[0, 2]):
         for i in range(count, padded):
             registers[output, i] = 0.0
     return padded
+
+
+@_inner
+def lane_width(spans: Indices) -> int:
+    """The columns that each member of a batch needs. Several in a block share its overhead."""
+    longest = 1
+    for member in range(len(spans)):
+        longest = spans[member, 2] if spans[member, 2] > longest else longest
+    return _padded(longest if longest < BLOCK else BLOCK)
+
+
+@_inner
+def run_lanes(
+    program: Indices,
+    registers: Array,
+    values: Array,
+    x: Array,
+    y: Array,
+    root_weights: Array,
+    spans: Indices,
+    members: Indices,
+    width: int,
+) -> None:
+    """Leave the outputs of `members` side by side in the first registers, each zero-padded to `width`."""
+    for lane in range(len(members) - 1, -1, -1):  # the first lane's column is every lane's working space
+        _run_scalars(program, registers, values[members[lane]], lane * width, width)
+    for row in range(program[0, 0], len(program)):
+        op = program[row, 0]
+        if op < Op.LOAD_X:
+            _operate(program, row, registers, len(members) * width)
+            continue
+        column = x[program[row, 2]] if op == Op.LOAD_X else y if op == Op.LOAD_Y else root_weights
+        for lane in range(len(members)):
+            start, count = spans[members[lane], 0 if op == Op.LOAD_X else 1], spans[members[lane], 2]
+            _load(registers[program[row, 1], lane * width :], column, start, count, width)
+    for lane in range(len(members)):
+        for output in range(program[0, 2]):
+            for i in range(lane * width + spans[members[lane], 2], (lane + 1) * width):
+                registers[output, i] = 0.0
 
 
 @_inner
@@ -106,11 +151,11 @@ def _padded(count: int) -> int:
 
 
 @_inner
-def _load(out: Array, column: Array, start: int, count: int) -> None:
+def _load(out: Array, column: Array, start: int, count: int, padded: int) -> None:
     source = column[start:]
     for i in range(count):
         out[i] = source[i]
-    for i in range(count, _padded(count)):
+    for i in range(count, padded):
         out[i] = source[0]
 
 

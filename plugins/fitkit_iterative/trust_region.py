@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from fitkit.kernels import registers_for, triangulate
+from fitkit.kernels import BLOCK, lane_width, registers_for, triangulate_lanes
 from fitkit.plugin import EPSILON, Array, Indices
 from fitkit.plugin.jit import kernel
 
@@ -241,25 +241,48 @@ def descend_batch(
     costs: Array,
 ) -> int:
     """Move each row of `values` to its minimum and fill in `costs`. Returns the evaluations spent."""
-    size = len(free)
-    registers = registers_for(program)
-    vectors, matrices = np.empty((SCALARS + 1, size + 1 + STALLS)), np.empty((DAMPED + 1, size + 1, size + 1))
-    evaluations = 0
-    for member in range(len(values)):
-        every = values[member]
-        for j in range(vectors.shape[1]):
-            vectors[SCALE, j] = vectors[SCALARS, j] = 0.0
-        for j in range(size):
-            vectors[TRIAL, j] = every[free[j]]
-        for _ in range(most_evaluations):
+    size, width, registers = len(free), lane_width(spans), registers_for(program)
+    lanes = BLOCK // width if BLOCK // width < len(values) else len(values)
+    vectors = np.empty((lanes, SCALARS + 1, size + 1 + STALLS))
+    matrices, triangles = (
+        np.empty((lanes, DAMPED + 1, size + 1, size + 1)),
+        np.empty((lanes, size + 1, size + 1)),
+    )
+    # For each member that is descending: its row of `values`, its workspace, and the evaluations it has had.
+    members, rooms, spent = np.empty(lanes, np.int64), np.empty(lanes, np.int64), np.empty(lanes, np.int64)
+    for lane in range(lanes):
+        rooms[lane] = lane
+    going = begun = evaluations = 0
+    while going or begun < len(values):
+        while going < lanes and begun < len(values):
+            members[going], spent[going], own = begun, 0, vectors[rooms[going]]
+            for j in range(own.shape[1]):
+                own[SCALE, j] = own[SCALARS, j] = 0.0
             for j in range(size):
-                every[free[j]] = vectors[TRIAL, j]
-            in_x, in_y, count = spans[member, 0], spans[member, 1], spans[member, 2]
-            triangulate(program, registers, every, x, y, root_weights, in_x, in_y, count, matrices[AT_TRIAL])
-            evaluations += 1
-            if advance(vectors, matrices, lower, upper, tolerance) != GOING:
-                break
-        for j in range(size):
-            every[free[j]] = vectors[POINT, j]
-        costs[member] = vectors[SCALARS, COST]
+                own[TRIAL, j] = values[begun, free[j]]
+            going, begun = going + 1, begun + 1
+        triangulate_lanes(
+            program, registers, values, x, y, root_weights, spans, members[:going], width, triangles
+        )
+        evaluations += going
+        for lane in range(going - 1, -1, -1):
+            member, room = members[lane], rooms[lane]
+            own, factors = vectors[room], matrices[room]
+            for j in range(size + 1):
+                for k in range(size + 1):
+                    factors[AT_TRIAL, j, k] = triangles[lane, j, k]
+            spent[lane] += 1
+            is_done = (
+                advance(own, factors, lower, upper, tolerance) != GOING or spent[lane] == most_evaluations
+            )
+            for j in range(size):
+                values[member, free[j]] = own[POINT if is_done else TRIAL, j]
+            if is_done:  # the last lane takes its place
+                costs[member], going = own[SCALARS, COST], going - 1
+                members[lane], spent[lane], rooms[lane], rooms[going] = (
+                    members[going],
+                    spent[going],
+                    rooms[going],
+                    room,
+                )
     return evaluations
