@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitkit.arrays import Array
+from fitkit.arrays import Array, Mask
 from fitkit.core.batch import Batch
 from fitkit.core.formula_curve import FormulaCurve
 from fitkit.core.objective import Objective
@@ -192,13 +192,13 @@ def _rivals(exact: Problem, values: Array, starts: list[Array], form: _Form, ref
     return found[1:]
 
 
-def _turned(one: Array, other: Array) -> Array:
+def _turned(one: Array, other: Array) -> Mask:
     """The values that are another's with the sign changed. They mark a mirror image, which is no rival."""
     is_kept = _are_same(one[:, None], other).any(axis=1)
     return np.asarray(_are_same(-one[:, None], other).any(axis=1) & ~is_kept)
 
 
-def _are_same(one: Array, other: Array) -> Array:
+def _are_same(one: Array, other: Array) -> Mask:
     return np.asarray(np.abs(one - other) <= _SAME_VALUE * np.abs(other))
 
 
@@ -232,7 +232,7 @@ def _in_order(problem: Problem, answers: list[Array], form: _Form) -> list[Array
 
     asked, started = np.nan_to_num(signs(given)), [index for index in changed if not np.isnan(given[index])]
 
-    def rank(values: Array) -> tuple[float, ...]:
+    def rank(values: Array) -> tuple[Any, ...]:
         own = signs(values)
         distances = (np.abs(values - given) / (np.abs(values) + np.abs(given)))[started]
         negatives = sum((_turned(values, other) & (values < 0)).sum() for other in answers)
