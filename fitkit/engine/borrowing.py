@@ -44,12 +44,11 @@ class Borrower:
     """All of the curve's values, from the curves that were searched."""
     audited: int = 0
     beaten: int = 0
-    is_crowded: bool = False
-    """Whether a challenge has found another minimum that is nearly as good."""
+    """How many of them have a competitor that is better, or nearly as good."""
 
     @property
     def _is_doubted(self) -> bool:
-        return self.is_crowded or self.audited < _AUDITED
+        return self.beaten > 0 or self.audited < _AUDITED
 
     @property
     def is_deceived(self) -> bool:
@@ -134,8 +133,8 @@ class Borrower:
         with np.errstate(all="ignore"):
             reached = on_all_cores(self.local.solve_batch, challenge, self.threads)[1]
         shares = reached.reshape(len(batch), -1) / costs[:, None] - 1
-        beaten, behind = (shares < -_BETTER).any(axis=1), shares * batch.spans[:, 2:]
-        self.is_crowded |= bool(beaten.any() or ((behind > _SAME) & (behind < _CLOSE)).any())
+        behind = shares * batch.spans[:, 2:]
+        beaten = ((shares < -_BETTER) | ((behind > _SAME) & (behind < _CLOSE))).any(axis=1)
         self.audited, self.beaten = self.audited + len(batch), self.beaten + int(beaten.sum())
         return np.asarray(beaten)
 

@@ -17,6 +17,8 @@ from fitkit.inference.profile import Profile
 from fitkit.inference.ratio_profile import UNCHANGED, both_sides
 
 _LEVEL = 0.95
+_SHARE_OF_CALLS, _LEAST_CALLS = 3, 5000
+"""A curve that is not compiled may be called so many times as often as in the fit, or as in a cheap one."""
 _MOST_VALUES = 20
 """With more, the refits would take many times as long as the fit."""
 
@@ -47,7 +49,13 @@ def _examined(estimate: Estimate, refit: Refit) -> InfiniteMinimum | None:
     allowed = critical_value(_LEVEL, estimate.error_dof) ** 2 * estimate.cost_unit
     profiles = [Profile(estimate, refit, index, allowed) for index in estimate.unsettled]
     level = [profile.index for profile in profiles if _is_level_outwards(profile)]
-    sides = {profile.index: both_sides(profile) for profile in profiles} if level else {}
+    if not level:
+        return None
+    limits, budget = {names[profile.index]: profile.bounds for profile in profiles}, inf
+    if estimate.problem.program() is None:  # each call may be dear
+        profiles = [profile for profile in profiles if profile.index in level]
+        budget = max(estimate.problem.evaluations, _LEAST_CALLS) * _SHARE_OF_CALLS / len(level)
+    sides = {profile.index: both_sides(profile, budget) for profile in profiles}
     # Parameters that only ever act together are level both ways.
     running = [
         index
@@ -56,7 +64,7 @@ def _examined(estimate: Estimate, refit: Refit) -> InfiniteMinimum | None:
     ]
     if not running:
         return None
-    limits = {names[index]: (low.end.place, high.end.place) for index, (low, high) in sides.items()}
+    limits |= {names[index]: (low.end.place, high.end.place) for index, (low, high) in sides.items()}
     runs = listing([f"{names[at]} {'grows' if estimate.values[at] > 0 else 'falls'}" for at in running])
     known = listing(
         [_inequality(name, *ends) for name, ends in limits.items() if any(0 < abs(end) < inf for end in ends)]

@@ -1,11 +1,13 @@
 """The profile of a value that has no standard error to step by: it is multiplied and divided instead."""
 
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.core.convergence import COST_TOLERANCE
+from fitkit.errors import FitError
 from fitkit.inference.profile import End, Point, Profile
 
 UNCHANGED = 0.01
@@ -23,18 +25,22 @@ class Side(NamedTuple):
     """Whether the fit gets any worse that way."""
 
 
-def both_sides(profile: Profile) -> list[Side]:
-    """Downwards and upwards."""
+def both_sides(profile: Profile, most_evaluations: float = inf) -> list[Side]:
+    """Downwards and upwards. Raises FitError once the profile has spent `most_evaluations`."""
     outwards, inwards = profile.best.place * _FACTORS, profile.best.place / _FACTORS
     paths = np.concatenate([inwards, -inwards[::-1]]), outwards
-    return [_walk(profile, side, paths[side == (profile.best.place > 0)]) for side in (0, 1)]
+    return [
+        _walk(profile, side, paths[side == (profile.best.place > 0)], most_evaluations) for side in (0, 1)
+    ]
 
 
-def _walk(profile: Profile, side: int, places: Array) -> Side:
+def _walk(profile: Profile, side: int, places: Array, most_evaluations: float) -> Side:
     bound, before, inner, rises = profile.bounds[side], profile.best, profile.best, False
     for step, place in enumerate(places.clip(*profile.bounds).tolist()):
         if place == inner.place:
             break
+        if profile.held.evaluations > most_evaluations:
+            raise FitError("The profile needs too many evaluations.")
         power = np.log(np.divide(place, inner.place)) / np.log(np.divide(inner.place, before.place))
         trend = np.nan_to_num((inner.values / before.values) ** power, nan=1.0) if step else 1.0
         point = _refitted(profile, place, inner, inner.values * trend)
@@ -55,12 +61,18 @@ def _refitted(profile: Profile, place: float, inner: Point, guess: Array) -> Poi
     eased = inner.values.copy()
     eased[list(profile.estimate.unsettled)] /= 8
     starts = [profile.moved(start, place) for start in (guess, inner.values, eased)]
-    return min(profile.at(starts), key=lambda point: point.rise)
+    (first,) = profile.at(starts[:1])
+    others = [] if first.rise <= inner.rise + UNCHANGED else profile.at(starts[1:])
+    return min([first, *others], key=lambda point: point.rise)
 
 
 def _is_blurred(profile: Profile, point: Point) -> bool:
     """Whether rounding moves the curve, as where huge values cancel. Further on it would fake a limit."""
     problem, values = profile.estimate.problem, point.values[profile.estimate.problem.free]
+    others = [index for index in profile.held.free if profile.best.values[index]]
+    has_soared = (np.abs(point.values[others]) * _TINY > np.abs(profile.best.values[others])).any()
+    if has_soared and abs(point.place) > abs(profile.best.place):
+        return True
     if (
         not abs(problem.cost(values * (1 + _TINY)) - problem.cost(values))
         < UNCHANGED * profile.estimate.cost_unit

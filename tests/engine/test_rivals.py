@@ -110,3 +110,13 @@ def test_a_saturation_that_never_sets_in_is_at_infinity():
 def test_parameters_that_only_act_together_are_not_at_infinity():
     fit = fitkit.fit("a*exp(b*x + c)", T, np.exp(-T / 5) + 0.01 * (-1) ** np.arange(len(T)))
     assert "limits" not in fit.details and "separately" in fit.warnings[0]
+
+
+def test_a_function_that_cannot_be_traced_gets_its_limit_too():
+    def response(x, bottom, top, ec50, hill):
+        return bottom + (top - bottom) / (1 + (np.array(x.tolist()) / ec50) ** hill)
+
+    fit = fitkit.fit(response, DOSES, STEP, params={"bottom": 5, "top": 100, "ec50": 10, "hill": 3})
+    expected = fitkit.fit("dose_response", DOSES, STEP).details["limits"]["hill"][1]
+    # Differences cannot tell ec50 from hill, which leaves one more degree of freedom.
+    assert fit.details["limits"]["hill"] == pytest.approx([-expected, np.inf], rel=0.02)

@@ -38,11 +38,11 @@ class BlackBoxArtefacts(ArtefactFinder):
             turns = offsets[1:-1][is_clear][np.flatnonzero(np.diff(bends[is_clear] > 0))]
             rates.append((len(turns) - 1) / np.ptp(turns) if len(turns) > spacings - 1 > 0 else 0.0)
         excess = float(np.median(rates))
-        return (
-            fast_wave(axis, excess, self.is_bounded(self.reduced.nonlinear.tolist()))
-            if excess > 1.005
-            else None
-        )
+        if not excess > 1.005:
+            return None
+        # Rounding and an integrator's error wiggle too, so the function may have no frequency at all.
+        wave = fast_wave(axis, excess, self.is_bounded(self.reduced.nonlinear.tolist()))
+        return wave._replace(text="wiggles that are finer than the spacing of the points")
 
     def pole(self, values: Array) -> Artefact | None:
         curve = self.curve.predict(self.grid, values)
