@@ -11,7 +11,7 @@ from fitkit.core.convergence import BatchVerdict, judge_batch
 from fitkit.core.early_stop import is_only_noise_left, leaves_only_noise
 from fitkit.core.problem import Problem, Solution
 from fitkit.core.solver import Solver
-from fitkit.engine.batch_solving import on_all_cores
+from fitkit.engine.batch_solving import on_all_cores, solve_together
 from fitkit.engine.fitting import Refitter
 from fitkit.inference.nuisance import calibrate
 
@@ -27,7 +27,7 @@ _SAME, _CLOSE = 0.01, 30.0
 """Differences in chi-square: one that is none, and one that other noise might have reversed."""
 _DECEPTIVE = 0.04
 """If a larger share of the borrowed minima is beaten, more of them would be than a challenge can find."""
-_CHANCE = 0.01
+_CHANCE = 0.03
 """Up to this share of a large batch shows a faint pattern by chance."""
 _TRIES = 3
 """How many starts a curve tries that cannot be solved in a batch."""
@@ -129,12 +129,13 @@ class Borrower:
         challenge = batch.take(np.arange(len(batch)).repeat(3 * _CHALLENGES))
         tried = np.hstack([others, resized, nudged]).reshape(len(challenge), -1)
         challenge.values[:, problem.free] = tried.clip(problem.lower, problem.upper)
-        challenge.patience, challenge.is_rough = _PATIENCE, True
+        challenge.patience = _PATIENCE
         with np.errstate(all="ignore"):
-            reached = on_all_cores(self.local.solve_batch, challenge, self.threads)[1]
+            reached, _, _, is_minimum = solve_together(challenge, self.local, self.threads)[1]
         shares = reached.reshape(len(batch), -1) / costs[:, None] - 1
         behind = shares * batch.spans[:, 2:]
-        beaten = ((shares < -_BETTER) | ((behind > _SAME) & (behind < _CLOSE))).any(axis=1)
+        is_close = is_minimum.reshape(behind.shape) & (behind > _SAME) & (behind < _CLOSE)
+        beaten = ((shares < -_BETTER) | is_close).any(axis=1)
         self.audited, self.beaten = self.audited + len(batch), self.beaten + int(beaten.sum())
         return np.asarray(beaten)
 
