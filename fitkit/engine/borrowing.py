@@ -17,6 +17,8 @@ from fitkit.inference.nuisance import calibrate
 
 _PATIENCE = 40
 """A start that needs more steps is a bad one."""
+_FEWEST_ROUGH = 1000
+"""With fewer curves, the digits beyond the test of a minimum cost no time worth saving."""
 _AUDITED = 48
 """How many borrowed minima are challenged by other starts before the rest are trusted."""
 _CHALLENGES = 6
@@ -84,6 +86,7 @@ class Borrower:
             if not len(waiting := np.flatnonzero(~best.is_minimum)):
                 break
             begun = batch.take(waiting, np.broadcast_to(start, (len(waiting), len(start))))
+            begun.is_rough = len(begun) >= _FEWEST_ROUGH
             reached, is_quiet, *found = on_all_cores(self._solve, begun, self.threads)
             found[-1] &= self._is_in_form(batch.problem, start, reached)
             lower = found[0] < best.costs[waiting] * np.where(found[-1], 1 + _BETTER, 1 - _BETTER)
@@ -97,7 +100,7 @@ class Borrower:
 
     def _solve(self, part: Batch) -> tuple[Any, ...]:
         """The values, whether they leave only noise, and the verdicts."""
-        part.patience, part.is_rough = _PATIENCE, True
+        part.patience = _PATIENCE
         part.values = self.local.solve_batch(part)[0]
         with np.errstate(all="ignore"):
             examined = part.problem.evaluator.examine(part)
