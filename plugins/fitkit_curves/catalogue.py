@@ -1,21 +1,23 @@
-"""The named curves."""
+"""The general named curves, and the list of all."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from math import inf
 from types import MappingProxyType as Fixed
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
-import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from fitkit.plugin import Call, Data, Evidence
-from fitkit_curves.axes import COLDEST, Abscissa, Doses, Temperature, doses_in, temperature_in
-from fitkit_curves.calls import dose_call, rule_of_calls
+from fitkit.plugin import Data
+from fitkit_curves.axes import COLDEST, Abscissa, Temperature, temperature_in
+from fitkit_curves.compartments import (
+    OneCompartment,
+    OneCompartmentAbsorption,
+    TwoCompartment,
+    TwoCompartmentAbsorption,
+)
+from fitkit_curves.dose_response import AsymmetricDoseResponse, DoseResponse, Hormesis
 from fitkit_curves.features import CurveFeatures
-from fitkit_curves.named import FromOrigin, Named, NamedOptions, Summand
-
-Values = Mapping[str, float]
+from fitkit_curves.named import FromOrigin, Named, NamedOptions, Values
 
 
 class ExponentialDecay(FromOrigin):
@@ -114,225 +116,6 @@ class Logistic(Named):
             "rate": -values["rate"],
             "offset": values["offset"] + values["capacity"],
         }
-
-
-class DoseOptions(NamedOptions):
-    doses: Doses = Field(
-        "auto",
-        description="What x holds. auto takes a base from x's expression or name, and else asks for it.",
-    )
-    full_effect: float | None = Field(
-        None,
-        gt=0,
-        description="The change in y that is a full effect, such as 100; with less than half, the call is "
-        "partial. By default the curve's largest value.",
-    )
-
-
-class PotencyOptions(DoseOptions):
-    ec: tuple[Annotated[float, Field(gt=0, lt=100)], ...] = Field(
-        (), description="Percentages of the curve's effect whose doses to report: 90 gives ec90."
-    )
-
-    @field_validator("ec", mode="before", json_schema_input_type=list[float] | float)
-    @classmethod
-    def _one_is_a_list(cls, given: Any) -> Any:
-        return given if isinstance(given, list | tuple) else [given]
-
-
-class DoseResponse(Named):
-    """The four-parameter logistic in the dose. hill is negative for a falling response."""
-
-    name = "dose_response"
-    Options: ClassVar[type[DoseOptions]] = PotencyOptions
-    options: DoseOptions
-    depends_on_data = True
-    formula = "bottom + (top - bottom)/(1 + (x/ec50)^-hill)"
-    parameters = "bottom top ec50 hill"
-    ends = Fixed({"bottom": 0, "top": 1})
-    landmarks = ("ec50",)
-    plateaus = ("bottom", "top")
-    domain = "0 or more"
-    takes_doses = has_constant = True
-    axis_options = ("doses",)
-
-    def axis(self, data: Data) -> Abscissa:
-        return Abscissa(doses=doses_in(data) if self.options.doses == "auto" else self.options.doses)
-
-    def part(self, axis: Abscissa) -> Summand:
-        return super().part(axis)._replace(places=tuple(self._potencies.items()))
-
-    @cached_property
-    def _potencies(self) -> dict[str, str]:
-        """The effect is counted from the plateau at low doses, which is the top if hill is negative."""
-        asked = self.options.ec if isinstance(self.options, PotencyOptions) else ()
-        return {
-            f"ec{np.format_float_positional(percent, trim='-').replace('.', '_')}": self.dose_at(
-                f"(0.5 + {(percent - 50) / 100!r}*hill/abs(hill))"
-            )
-            for percent in asked
-            if percent != 50
-        }
-
-    @staticmethod
-    def dose_at(share: str) -> str:
-        """The formula for the dose at which the curve is this share of the way from bottom to top."""
-        return f"ec50*(1/{share} - 1)^(-1/hill)"
-
-    def call(self, evidence: Evidence) -> Call:
-        return dose_call(evidence, ["ec50", *self._potencies], self.plateaus, self.options.full_effect)
-
-    @classmethod
-    def methods(cls, record: Mapping[str, Any]) -> str:
-        return rule_of_calls(record["model_options"].get("full_effect")) if record.get("call") else ""
-
-    @classmethod
-    def refuted_ends(cls, data: Data, axis: Abscissa) -> Sequence[str]:
-        """At a dose of 0 the curve is at one of its ends: the bottom, if the others lie above."""
-        is_control = axis.convert(data.x[0]) == 0
-        controls, others = data.y[is_control], data.y[~is_control]
-        if not (len(controls) and len(others)) or not controls.any() or (controls == 1).all():
-            return ()
-        return ("bottom",) if controls.mean() < others.mean() else ("top",)
-
-    @staticmethod
-    def guess(seen: CurveFeatures) -> Values:
-        return {"ec50": seen.halfway, "hill": seen.slope_sign}
-
-    @staticmethod
-    def conventional(values: Values) -> Values:
-        turned = {"bottom": values["top"], "top": values["bottom"], "hill": -values["hill"]}
-        return turned if values["bottom"] > values["top"] else {}
-
-
-class AsymmetricDoseResponse(DoseResponse):
-    """The five-parameter logistic in the dose. With an asymmetry of 1 it is dose_response."""
-
-    name = "asymmetric_dose_response"
-    formula = "bottom + (top - bottom)/(1 + (2^(1/asymmetry) - 1)*(x/ec50)^-hill)^asymmetry"
-    parameters = "bottom top ec50 hill asymmetry"
-    bounds = Fixed({"asymmetry": (0.0, inf)})
-    tried = ()
-
-    @staticmethod
-    def dose_at(share: str) -> str:
-        return f"ec50*(({share}^(-1/asymmetry) - 1)/(2^(1/asymmetry) - 1))^(-1/hill)"
-
-    @staticmethod
-    def guess(seen: CurveFeatures) -> Values:
-        return {**DoseResponse.guess(seen), "asymmetry": 1.0}
-
-    @staticmethod
-    def conventional(values: Values) -> Values:
-        return {}  # the mirror image is another curve
-
-
-class Hormesis(DoseResponse):
-    """Brain and Cousens's curve: low doses stimulate, and at ec50 the response is halfway to its plateau."""
-
-    name = "hormesis"
-    Options = DoseOptions  # only its ec50 has a closed form
-    formula = "plateau + (control - plateau)*(1 + stimulation*x/ec50)/(1 + (1 + 2*stimulation)*(x/ec50)^hill)"
-    parameters = "plateau control ec50 hill stimulation"
-    ends = Fixed({})
-    plateaus = ("plateau", "control")
-    derived = Fixed({"initial_slope": "(control - plateau)*stimulation/ec50"})
-    bounds = Fixed({"hill": (1.0, inf), "stimulation": (-0.5, inf)})
-    tried = ()
-
-    @staticmethod
-    def guess(seen: CurveFeatures) -> Values:
-        return {"ec50": seen.halfway, "hill": 2.0, "stimulation": 1.0}
-
-    conventional = staticmethod(AsymmetricDoseResponse.conventional)
-
-
-class Compartments(Named):
-    """The concentration at the time x after one dose."""
-
-    domain = "0 or more"
-    tried = ()
-
-
-class OneCompartment(Compartments):
-    """c0*exp(-ke*x): the concentration after a bolus."""
-
-    name = "one_compartment"
-    formula = "c0*exp(-ke*x)"
-    parameters = "c0 ke"
-    derived = Fixed({"half_life": "log(2)/ke", "auc": "c0/ke"})
-
-    @staticmethod
-    def guess(seen: CurveFeatures) -> Values:
-        return {"ke": seen.rate}
-
-
-class OneCompartmentAbsorption(Compartments):
-    """Bateman's curve, with absorption (ka) faster than elimination (ke)."""
-
-    name = "one_compartment_absorption"
-    formula = "c0*ka/(ke - ka)*exp(-ke*x)*expm1((ke - ka)*x)"  # keeps its digits where the rates meet
-    parameters = "c0 ka ke"
-    derived = Fixed(
-        {**OneCompartment.derived, "t_max": "log(ka/ke)/(ka - ke)", "c_max": "c0*(ke/ka)^(ke/(ka - ke))"}
-    )
-
-    @staticmethod
-    def guess(seen: CurveFeatures) -> Values:
-        return {"ka": 3 / seen.rise, "ke": 1 / seen.span}
-
-    @staticmethod
-    def conventional(values: Values) -> Values:
-        c0, ka, ke = values["c0"], values["ka"], values["ke"]
-        return {"c0": c0 * ka / ke, "ka": ke, "ke": ka} if ka < ke != 0 else {}
-
-
-def _disposition(k21: str, auc: str) -> Mapping[str, str]:
-    k10 = f"alpha*beta/({k21})"
-    rates = {"k10": k10, "k12": f"alpha + beta - {k21} - {k10}", "k21": k21}
-    return Fixed({"half_life": "log(2)/beta", "auc": auc, **rates})
-
-
-class TwoCompartment(Compartments):
-    """a*exp(-alpha*x) + b*exp(-beta*x) after a bolus, with distribution (alpha) the faster."""
-
-    name = "two_compartment"
-    formula = "a*exp(-alpha*x) + b*exp(-beta*x)"
-    parameters = "a alpha b beta"
-    derived = _disposition("(a*beta + b*alpha)/(a + b)", "a/alpha + b/beta")
-
-    @staticmethod
-    def guess(seen: CurveFeatures) -> Values:
-        return {"alpha": 2 * seen.rate, "beta": seen.rate / 3}
-
-    @staticmethod
-    def conventional(values: Values) -> Values:
-        (beta, b), (alpha, a) = sorted([(values["alpha"], values["a"]), (values["beta"], values["b"])])
-        return {"a": a, "alpha": alpha, "b": b, "beta": beta}
-
-
-class TwoCompartmentAbsorption(Compartments):
-    """Two compartments with absorption: ka is faster than alpha, and alpha than beta."""
-
-    name = "two_compartment_absorption"
-    formula = "a*exp(-alpha*x) + b*exp(-beta*x) - (a + b)*exp(-ka*x)"
-    parameters = "a alpha b beta ka"
-    derived = _disposition(
-        "(a*beta*(ka - alpha) + b*alpha*(ka - beta))/(a*(ka - alpha) + b*(ka - beta))",
-        "a/alpha + b/beta - (a + b)/ka",
-    )
-
-    @staticmethod
-    def guess(seen: CurveFeatures) -> Values:
-        return {"ka": 3 / seen.rise, "alpha": 1 / seen.rise, "beta": 0.5 / seen.span}
-
-    @staticmethod
-    def conventional(values: Values) -> Values:
-        a, b = values["a"], values["b"]
-        (beta, b), (alpha, a), (ka, _) = sorted(
-            [(values["alpha"], a), (values["beta"], b), (values["ka"], -a - b)]
-        )
-        return {"a": a, "alpha": alpha, "b": b, "beta": beta, "ka": ka}
 
 
 class Gompertz(Named):

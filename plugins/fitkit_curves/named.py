@@ -1,33 +1,28 @@
-"""The base of the named curves, and the formula curve that one or a sum of them becomes."""
+"""The base of the named curves."""
 
 import math
-import re
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from fitkit.formula import Formula, parse, quote
 from fitkit.plugin import (
-    Array,
     Curve,
     Data,
     FitError,
-    FormulaCurve,
     Model,
     ModelOptions,
     named_rows,
     params_by_name,
 )
-from fitkit_curves.axes import LOG_BASES, Abscissa, is_far, origin_of
+from fitkit_curves.axes import Abscissa, is_far, origin_of
 from fitkit_curves.features import CurveFeatures
+from fitkit_curves.named_curve import MOST_FOR_A_START, NamedCurve, Summand, curve_of
 
-_MOST_FOR_A_START = 20_000
+Values = Mapping[str, float]
 
 
 class NamedOptions(ModelOptions):
@@ -42,26 +37,6 @@ class OriginOptions(NamedOptions):
     )
 
 
-class Summand(NamedTuple):
-    """A named curve as it applies to some data."""
-
-    kind: type["Named"]
-    has_offset: bool
-    axis: Abscissa
-    limits: tuple[tuple[str, tuple[float, float]], ...] = ()
-    """Bounds that the noise sets, beside the kind's own."""
-    places: tuple[tuple[str, str], ...] = ()
-    """Further landmarks that the options ask for, each with its formula."""
-
-    @property
-    def text(self) -> str:
-        return _renamed(self.kind.formula + " + offset" * self.has_offset, {"x": self.axis.text})
-
-    @property
-    def names(self) -> list[str]:
-        return self.kind.parameters.split() + ["offset"] * self.has_offset
-
-
 class Composed(Model):
     """A model whose curve is a sum of parts, or just one."""
 
@@ -73,7 +48,7 @@ class Composed(Model):
     def candidates(self, data: Data) -> Sequence[Curve]:
         return [self.curve(data)]  # x is checked every time; the curve itself is shared
 
-    def curve(self, data: Data) -> "NamedCurve":
+    def curve(self, data: Data) -> NamedCurve:
         curve = self._within_limits([member.checked_part(data) for member in self.members()], data)
         if self.options.params:
             self._require_origin(curve, data, self._limited(curve), "params limits")
@@ -87,7 +62,7 @@ class Composed(Model):
         ]
         return self._within_limits(parts, data)
 
-    def _within_limits(self, parts: Sequence[Summand], data: Data) -> "NamedCurve":
+    def _within_limits(self, parts: Sequence[Summand], data: Data) -> NamedCurve:
         """A probability runs from 0 to 1. `params` can free either end, and so do controls that refute it."""
         part, limits = parts[0], self.objective_for(data).noise.limits
         if len(parts) > 1 or part.has_offset or not np.isfinite(limits).all():
@@ -142,7 +117,7 @@ class Composed(Model):
         is_alike = len(alone) == len(datas) and all(curve.save() == options for _, curve in alone)
         return {} if is_alike else options | ({"origin": 0.0} if "origin" in options else {})
 
-    def _limited(self, curve: "NamedCurve") -> list[str]:
+    def _limited(self, curve: NamedCurve) -> list[str]:
         """The parameters whose limits depend on the origin, as a sign or a full turn does not."""
         found = []
         for name, known in params_by_name(self.options.params, curve.names).items():
@@ -154,7 +129,7 @@ class Composed(Model):
                 found.append(name)
         return found
 
-    def _require_origin(self, curve: "NamedCurve", data: Data, names: Sequence[str], cause: str) -> None:
+    def _require_origin(self, curve: NamedCurve, data: Data, names: Sequence[str], cause: str) -> None:
         if names and (origin := curve.save()["origin"]) and getattr(self.options, "origin", None) is None:
             raise FitError(
                 f"{data.names[0]} starts at {origin:.15g}, far from 0, and {cause} {names[0]}, whose value "
@@ -194,12 +169,12 @@ class Named(Composed):
     """The options with which it is tried when the user names no model."""
 
     @staticmethod
-    def guess(seen: CurveFeatures) -> Mapping[str, float]:
+    def guess(seen: CurveFeatures) -> Values:
         """Starts for the parameters that do not enter linearly."""
         return {}
 
     @staticmethod
-    def conventional(values: Mapping[str, float]) -> Mapping[str, float]:
+    def conventional(values: Values) -> Values:
         """Changes that leave the curve as it is and make the names true."""
         return {}
 
@@ -238,7 +213,7 @@ class Named(Composed):
     def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
         if len(data.names) > 1:
             return []
-        levels = len(np.unique(data.x[0, :_MOST_FOR_A_START]))
+        levels = len(np.unique(data.x[0, :MOST_FOR_A_START]))
         suitable = []
         for options in cls.tried:
             try:
@@ -270,139 +245,3 @@ class FromOrigin(Named):
         for dates in (data.dates or {}).values():
             dates.refuse_year(self.options.origin, float(data.x.max()), "origin")
         return Abscissa(self.options.origin)
-
-
-class NamedCurve(FormulaCurve):
-    """The sum of some parts. With several, each name has its part's prefix."""
-
-    def __init__(self, parts: tuple[Summand, ...]) -> None:
-        self.parts = parts
-        self.prefixes = _prefixes([part.kind.name for part in parts])
-        texts, landmarks = [], []
-        names: list[str] = []
-        derived: dict[str, Formula] = {}
-        bounds: dict[str, tuple[float, float]] = {}
-        self.at_origin: dict[str, list[str]] = {}
-        for part, prefix in zip(parts, self.prefixes):
-            kind, own = part.kind, {name: prefix + name for name in part.names}
-            texts.append(_renamed(part.text, own))
-            names += own.values()
-            asked, places = (*kind.derived.items(), *part.places), (*kind.landmarks, *dict(part.places))
-            derived |= {prefix + name: parse(_renamed(text, own)) for name, text in asked}
-            bounds |= {prefix + name: limits for name, limits in (*kind.bounds.items(), *part.limits)}
-            self.at_origin |= {
-                own[name]: [own[other] for other in others.split()] for name, others in kind.at_origin.items()
-            }
-            if part.axis.doses in LOG_BASES:
-                for name in places:
-                    base, dose = LOG_BASES[part.axis.doses][1], _renamed(dict(asked).get(name, name), own)
-                    derived[f"{prefix}log_{name}"] = parse(f"log({dose})/log({base!r})")
-            landmarks += [prefix + "log_" * part.axis.is_logged + name for name in places]
-        super().__init__(" + ".join(texts), ["x"], names)
-        self._terms = {prefix[:-1]: text for prefix, text in zip(self.prefixes, texts) if prefix}
-        if any(part.kind.is_peak for part in parts):
-            self.background = tuple(name for name, part in zip(self._terms, parts) if not part.kind.is_peak)
-        self.derived, self.bounds, self.landmarks = derived, bounds, tuple(landmarks)
-        has_doses = any(part.kind.takes_doses and not part.axis.is_logged for part in parts)
-        self.log_x, self.least_x, self.is_ordered = has_doses, 0.0 if has_doses else -np.inf, True
-
-    def start(self, data: Data) -> Array:
-        """Each part guesses from what the earlier ones leave, and the linear parameters are solved."""
-        stride = data.n // _MOST_FOR_A_START + 1
-        x, y = data.x[:, ::stride], data.y[::stride]
-        values = np.zeros(len(self.names))
-        linear: list[int] = []
-        left = y
-        with np.errstate(all="ignore"):
-            guessed = {}
-            for part, prefix in zip(self.parts, self.prefixes):
-                guessed[prefix] = part.kind.guess(CurveFeatures(part.axis.convert(x[0]), y))
-                for name, value in guessed[prefix].items():
-                    values[self.names.index(prefix + name)] = value
-            # Baselines first, so that a peak is measured from them.
-            for part, prefix in sorted(
-                zip(self.parts, self.prefixes), key=lambda pair: bool(guessed[pair[1]])
-            ):
-                guess = (
-                    part.kind.guess(CurveFeatures(part.axis.convert(x[0]), left))
-                    if linear
-                    else guessed[prefix]
-                )
-                for name in part.names:
-                    index = self.names.index(prefix + name)
-                    values[index] = guess.get(name, 0.0)
-                    linear += [index] * (name not in guess)
-                columns = self.jacobian(x, values, np.array(linear))
-                sizes = np.abs(columns).max(axis=1)
-                if not (np.isfinite(sizes) & (sizes > 0)).all():
-                    values[linear] = 1.0
-                    continue
-                values[linear] = np.linalg.lstsq(columns.T / sizes, y)[0] / sizes
-                left = y - values[linear] @ columns
-        return self._in_order(values)
-
-    def _slices(self) -> list[slice]:
-        ends = np.cumsum([len(part.names) for part in self.parts]).tolist()
-        return [slice(end - len(part.names), end) for part, end in zip(self.parts, ends)]
-
-    def _in_order(self, values: Array) -> Array:
-        """Like parts, sorted by their positions."""
-        ordered, slices = values.copy(), self._slices()
-        for part in {part for part in self.parts if part.kind.landmarks}:
-            alike = [where for where, other in zip(slices, self.parts) if other == part]
-            key = part.names.index(part.kind.landmarks[0])
-            for where, block in zip(alike, sorted((values[where] for where in alike), key=lambda b: b[key])):
-                ordered[where] = block
-        return ordered
-
-    def conventional(self, values: Array) -> Array:
-        changed = values.copy()
-        for part, where in zip(self.parts, self._slices()):
-            own = dict(zip(part.names, values[where].tolist()))
-            changed[where] = list((own | dict(part.kind.conventional(own))).values())
-        changed = self._in_order(changed)
-        return values if (changed == values).all() else changed
-
-    def components(self, x: Array, values: Array) -> Mapping[str, Array]:
-        known = self.variables(x, values)
-        return {name: np.full(x.shape[1], parse(text).evaluate(known)) for name, text in self._terms.items()}
-
-    def equation(self, values: Array, data: Data) -> str:
-        response, _, curve = super().equation(values, data).rpartition(" = ")
-        return f"{response} = {_renamed(curve, {'x': quote(data.names[0])})}"
-
-    def details(self, values: Array, data: Data, stderr: Mapping[str, float]) -> Mapping[str, Any]:
-        details = {"formula": self.formula.text} | self.save()
-        if details.get("doses") == "plain":
-            del details["doses"]
-        sentences = dict.fromkeys(part.axis.in_words(data.names[0]) for part in self.parts)
-        if note := " ".join(filter(None, sentences)):
-            details["note"] = note
-        return details
-
-    def save(self) -> dict[str, Any]:
-        return {name: value for part in self.parts for name, value in part.axis.options.items()}
-
-    def warnings(self, values: Array, data: Data) -> list[str]:
-        return []  # the user chose none of the names, so none was meant as a column
-
-
-def curve_of(parts: tuple[Summand, ...]) -> NamedCurve:
-    """One object for equal parts, so that its programs are prepared once."""
-    return _shared(parts)  # type: ignore[arg-type]  # mypy takes a class in a tuple for unhashable
-
-
-_shared = lru_cache(maxsize=512)(NamedCurve)
-
-
-def _prefixes(kinds: list[str]) -> list[str]:
-    if len(kinds) == 1:
-        return [""]
-    counts = Counter(kinds)
-    return [
-        f"{kind}{kinds[: i + 1].count(kind) if counts[kind] > 1 else ''}_" for i, kind in enumerate(kinds)
-    ]
-
-
-def _renamed(text: str, names: Mapping[str, str]) -> str:
-    return re.sub(r"\b[a-z]\w*", lambda word: names.get(word.group(), word.group()), text)

@@ -10,7 +10,8 @@ from pydantic import Field, field_validator
 
 from fitkit.plugin import Curve, Data, Model, ModelOptions, suggest
 from fitkit_curves.axes import Doses, Temperature
-from fitkit_curves.catalogue import CATALOGUE, DoseOptions, TemperatureOptions
+from fitkit_curves.catalogue import CATALOGUE, TemperatureOptions
+from fitkit_curves.dose_response import DoseOptions
 from fitkit_curves.named import Composed, FromOrigin, Named, OriginOptions
 from fitkit_curves.peak_signs import SignedMultistart
 from fitkit_curves.seasons import seasonal_sums
