@@ -141,10 +141,11 @@ def default_solver(model: Model, problem: Problem) -> Solver:
 
 
 @cache
-def default_for(kind: str) -> Solver | None:
+def default_for(kind: str, **options: Any) -> Solver | None:
     """The built-in solver of a kind of problem: `nonlinear` for the global one, `refit` for the local."""
     claims = (cls for cls in registry().built_in["solver"].values() if kind in cls.default_for)
-    return next(map(_with_defaults, claims), None)
+    made = (cls(cls.Options.parse(options, cls.name)) if options else _with_defaults(cls) for cls in claims)
+    return next(made, None)
 
 
 @cache

@@ -1,14 +1,23 @@
 """The search for a system's parameters without starting values."""
 
 from dataclasses import replace
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from fitkit.plugin import Array, Data, FitError, Objective, Options, Problem, Solution, Solver, tied
-from fitkit_iterative.levenberg_marquardt import LevenbergMarquardt, LevenbergMarquardtOptions
+from fitkit.plugin import (
+    Array,
+    Data,
+    FitError,
+    Objective,
+    Options,
+    Problem,
+    Solution,
+    Solver,
+    default_for,
+    tied,
+)
 from fitkit_ode.curve import OdeCurve
 from fitkit_ode.magnitudes import log_sizes
 from fitkit_ode.problem import OdeProblem
@@ -32,9 +41,10 @@ _UNEXPLAINED = 0.25
 _POLISHED = 3
 
 
-@cache
-def _descent(iterations: int, tolerance: float) -> LevenbergMarquardt:
-    return LevenbergMarquardt(LevenbergMarquardtOptions(max_iterations=iterations, tolerance=tolerance))
+def _descent(iterations: int, tolerance: float) -> Solver:
+    solver = default_for("refit", max_iterations=iterations, tolerance=tolerance)
+    assert solver is not None
+    return solver
 
 
 class _Relative(Problem):

@@ -202,10 +202,8 @@ def _finish(problem: PeaksProblem, found: Found, steps: int | None = None) -> So
 
 
 def _descend(problem: Problem, steps: int | None = None) -> Solution:
-    solver = default_for("refit")
+    solver = default_for("refit") if steps is None else default_for("refit", max_iterations=steps)
     assert solver is not None
-    if steps is not None:
-        solver = type(solver)(solver.Options.parse({"max_iterations": steps}, solver.name))
     return solver.solve(problem)
 
 
