@@ -129,9 +129,8 @@ def fit(
     if len(rows) == 1 and rows[0]["status"] == "skipped":
         raise FitError(f"{rows[0]['reason'].rstrip('.')}.")
     choice = resolved.data[0].choice
-    _conclude(
-        finished, as_json, choice and command_for(data, choice["model"], solvers, parse_settings(settings))
-    )
+    command = command_for(data, choice["model"], solvers, parse_settings(settings)) if choice else None
+    _conclude(finished, as_json, command)
 
 
 def _title(data: "PlannedDataSet") -> str:
