@@ -96,7 +96,7 @@ def hold_contest(
                         contest.enter({"name": name, **options})
                     done += 1
             contest.weigh()
-            if contest.is_settled():
+            if contest.is_settled(is_first_round=not turn):
                 break
         return contest.outcome(len(curves), picked[0].n)
 
@@ -242,15 +242,22 @@ class _Contest:
 
     def _flaw(self, label: str) -> str | None:
         """Among many curves, some are flat or spoilt, and leave any model undetermined."""
-        flaws = [rivals.entrants[label].flaw(self._noise(rivals, label)) for rivals in self.fields]
+        flaws = [
+            rivals.entrants[label].flaw(self._noise(rivals, label), rivals.entrants.values())
+            for rivals in self.fields
+        ]
         found = [flaw for flaw in flaws if flaw]
         return found[0] if 2 * len(found) > len(flaws) else None
 
-    def is_settled(self) -> bool:
+    def is_settled(self, is_first_round: bool) -> bool:
         """Whether the leader is so short, and leaves so little, that no rival could be much better."""
         if not self.standings or (label := self.standings[0].label) in self.flaws:
             return False
         first = self.fields[0].entrants[label]
+        is_uneven = any(rivals.is_uneven for rivals in self.fields)
+        # Before the named curves have had their turn, a line must be beyond doubt.
+        if is_first_round and (not first.is_straight or is_uneven or first.data.n < _ENOUGH_TO_SEE_A_PATTERN):
+            return False
         is_short = len(first.data.x) == 1 and first.parameters <= _SIMPLE
         is_tested = first.parameters <= 2 or first.data.n >= _ENOUGH_TO_SEE_A_PATTERN
         if not (first.is_straight or (is_short and (is_tested or self.fields[0].is_exact(label)))):
@@ -319,5 +326,5 @@ class _Contest:
         except FitError:
             return False
         residuals = plain.residuals, serial.residuals
-        is_sound = not Entrant(serial.estimate).flaw(NoiseFound(0.0))
+        is_sound = not Entrant(serial.estimate).flaw(NoiseFound(0.0), ())
         return is_sound and bool(residuals[1] @ residuals[1] <= _MOST_DRIFT * (residuals[0] @ residuals[0]))

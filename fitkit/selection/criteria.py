@@ -114,12 +114,7 @@ def candidate_charge(problem: Problem, criterion: str, curve: Curve | None = Non
     if curve.continuous:
         # What noise offers a further kink hardly grows with n, and kinks that bend one way hide each other.
         charge -= max(curve.searched - 1, 0) * max(2 * log(n) - _FURTHER_KINK, 0.0)
-    return charge + small_sample_charge(count, n)
-
-
-def small_sample_charge(count: float, n: int) -> float:
-    """BIC alone overfits small samples."""
-    return 3 * count * (count + 1) / max(n - count - 1, 0.5)
+    return charge + 3 * count * (count + 1) / max(n - count - 1, 0.5)  # BIC alone overfits small samples
 
 
 def is_straight(estimate: Estimate) -> bool:

@@ -1,13 +1,13 @@
 """Scores that compare fits of any family: each under the same noises, and charged for its search."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from math import log
 from typing import NamedTuple
 
 import numpy as np
 
-from fitkit.arrays import Array
+from fitkit.arrays import Array, Mask
 from fitkit.core.early_stop import Leftover, leftover_in
 from fitkit.core.objective import Objective
 from fitkit.data.columns import Data
@@ -21,7 +21,6 @@ from fitkit.selection.criteria import (
     is_straight,
     penalty,
     search_charge,
-    small_sample_charge,
 )
 from fitkit.selection.ranking import CLEAR_DIFFERENCE
 from fitkit.selection.rival_noises import WeighedNoises, even_scatter, weigh_noises
@@ -29,7 +28,11 @@ from fitkit.selection.rounding import rounding_cost
 
 _PRICE_OF_BENDING = 2.0
 """One of many bent curves beats a true line by chance more often than a single one would."""
-_HIGH_LEVERAGE = 0.5
+_LEAST_PRICE = 3.5
+"""Of a parameter. BIC's own is too low for few points."""
+_SMOOTH = 0.7
+"""A lag-1 correlation."""
+_HIGH_LEVERAGE = 0.6
 
 
 class NoiseFound(NamedTuple):
@@ -66,7 +69,16 @@ class Entrant:
         """With the scatter of `like`, which the caller keeps alive."""
         key = id(like) if like.variances is not None else 0
         if key not in self._weighed:
-            self._weighed[key] = weigh_noises(self.data, self.estimate.fitted, self.slopes, like)
+            found = weigh_noises(self.data, self.estimate.fitted, None, like)
+            if like.variances is not None:
+                # The fit that is returned is not weighted, so what weighting would gain counts only so far.
+                adapted = weigh_noises(self.data, self.estimate.fitted, self.slopes, like)
+                credit = self.parameters * log(self.data.n)
+                found = adapted._replace(
+                    independent=max(adapted.independent, found.independent - credit),
+                    correlated=max(adapted.correlated, found.correlated - credit),
+                )
+            self._weighed[key] = found
         return self._weighed[key]
 
     @cached_property
@@ -82,10 +94,15 @@ class Entrant:
     def charge(self, criterion: str, is_open: bool) -> float:
         """If the noise `is_open`, its values are paid for with the deviance."""
         n = self.data.n
-        count = self.parameters + (not self.data.has_sigma) if is_open else counted_parameters(self.estimate)
-        charge = penalty(criterion, count, n) + search_charge(self.curve, criterion, n)
-        charge += small_sample_charge(count, n) * (criterion == "bic")
-        return charge + self._price_of_form
+        is_estimated = not self.estimate.scale_is_known
+        count = self.parameters + is_estimated if is_open else counted_parameters(self.estimate)
+        if criterion != "bic":
+            charge = penalty(criterion, count, n)
+        else:
+            # Bartlett's correction: with an estimated variance, noise gives the jth value n/(n - j - 1/2).
+            worth = n * log(max(n - 1, 1) / max(n - count, 0.25)) if is_estimated else count
+            charge = worth * max(log(n), _LEAST_PRICE)
+        return charge + search_charge(self.curve, criterion, n) + self._price_of_form
 
     @cached_property
     def _price_of_form(self) -> float:
@@ -93,7 +110,7 @@ class Entrant:
         is_unseen = any(outlying_landmarks(self.estimate))
         return _PRICE_OF_BENDING * (not self.is_straight) + CLEAR_DIFFERENCE * is_unseen
 
-    def flaw(self, noise: NoiseFound) -> str | None:
+    def flaw(self, noise: NoiseFound, others: Iterable["Entrant"]) -> str | None:
         """Why it must not be recommended, however well it scores."""
         estimate = self.estimate
         if not estimate.verdict.converged:
@@ -101,25 +118,31 @@ class Entrant:
         if undetermined(estimate) or estimate.verdict.null is not None:
             return "the data do not determine its parameters"
         has_thin_part = self.curve.searched and self.curve.warnings(estimate.values, self.data)
-        return "it rests on a few points" if has_thin_part or self._rests_on_few_points(noise) else None
+        return (
+            "it rests on a few points" if has_thin_part or self._owes_to_few_points(noise, others) else None
+        )
 
-    def _rests_on_few_points(self, noise: NoiseFound) -> bool:
-        """Whether some points all but set a parameter, and the others do not ask for more than a plane."""
+    def _owes_to_few_points(self, noise: NoiseFound, others: Iterable["Entrant"]) -> bool:
+        """Whether some points all but set a parameter, and without them a shorter curve does as well."""
         data, slopes = self.data, self.slopes
         if self.is_straight or slopes is None or data.levels or data.n < 4 * len(slopes):
             return False
         weights = self.estimate.objective.root_information(data, self.estimate.fitted) * np.ones(data.n)
         if noise.variances is not None and self.estimate.objective.noise.is_additive:
             weights = weights / np.sqrt(noise.variances)
-        residuals = (data.y - self.estimate.fitted) * weights
-        leverages = (_orthonormal(slopes * weights, residuals)[:-1] ** 2).sum(axis=0)
-        others = leverages < _HIGH_LEVERAGE
-        if others.all():
+        kept = (_orthonormal(slopes * weights, weights)[:-1] ** 2).sum(axis=0) < _HIGH_LEVERAGE
+        if kept.all():
             return False
-        plane = np.vstack([np.ones(data.n), data.x - data.x.mean(axis=1, keepdims=True)]) * weights
-        left = _orthonormal(plane[:, others], (data.y * weights)[others])[-1]
-        gain = others.sum() * np.log((left @ left) / (residuals[others] @ residuals[others]))
-        return bool(gain < max(self.parameters - len(plane), 0) * log(data.n))
+        own = self._bic_of(kept, weights)
+        shorter = (one for one in others if one.parameters < self.parameters and one.slopes is not None)
+        return any(one._bic_of(kept, weights) < own for one in shorter)
+
+    def _bic_of(self, kept: Mask, weights: Array) -> float:
+        """On some of the points, after one Gauss-Newton step."""
+        assert self.slopes is not None
+        residuals = (self.data.y - self.estimate.fitted) * weights
+        left = _orthonormal((self.slopes * weights)[:, kept], residuals[kept])[-1]
+        return float(len(left) * np.log(left @ left) + self.parameters * log(len(left)))
 
     def leftover(self, noise: NoiseFound) -> Leftover:
         """What its residuals look like, with any uneven scatter taken out."""
@@ -181,19 +204,34 @@ class Contestants:
             for label in labels
         }
 
+    def _is_smooth(self, weighed: WeighedNoises) -> bool:
+        """Such residuals are misfit, which must not be excused as scatter where it happens to be large."""
+        gain = weighed.independent - weighed.correlated + log(self.data.n)
+        return gain > -self.data.n * log(1 - _SMOOTH**2)
+
     def noise_of(self, label: str) -> NoiseFound:
         entrant, n = self.entrants[label], self.data.n
         if not self.is_open:
             return NoiseFound(deviance(entrant.estimate))
         if self.is_exact(label) and not self.data.has_sigma:
             return NoiseFound(n * log(self.floor / n))
-        found = [_found(entrant.under(like), like.variances) for like in self.scatters]
+        even, *uneven = self.scatters
+        found = [_found(entrant.under(even), None)]
+        found += [
+            _found(entrant.under(like), like.variances)
+            for like in uneven
+            if not self._is_smooth(entrant.under(like))
+        ]
         found = [one._replace(variances=None) if one.deviance >= found[0].deviance else one for one in found]
         best = min(found, key=lambda one: one.deviance)
         for rival in entrant.rivals:
             weighed = rival.in_proportion
             # A noise with a name wins a tie with a variance that was fitted.
-            if weighed and weighed.deviance < min(found[0].deviance, best.deviance + CLEAR_DIFFERENCE):
+            if (
+                weighed
+                and not self._is_smooth(weighed)
+                and weighed.deviance < min(found[0].deviance, best.deviance + CLEAR_DIFFERENCE)
+            ):
                 named = _found(weighed, weighed.variances, rival.estimate.objective.noise.name)
                 best = named._replace(deviance=min(named.deviance, best.deviance))
         return best

@@ -144,6 +144,7 @@ class Named(Composed):
     Options: ClassVar[type[ModelOptions]] = NamedOptions
     options: NamedOptions
     depends_on_data = False
+    guess_round = 1
 
     formula: ClassVar[str]
     parameters: ClassVar[str]

@@ -44,8 +44,7 @@ def seasonal_sums(data: Data) -> list[list[str]]:
             scores[(name, *["sine"] * count)] = misfit + (terms + 3 * count) * log(data.n)
     plain = min(scores[(name,)] for name in TRENDS)
     better = [parts for parts in sorted(scores, key=scores.__getitem__) if scores[parts] < plain]
-    # A constant and one wave is the named curve `sine`.
-    return [list(parts) for parts in better[:_SUMS_TRIED] if parts != ("constant", "sine")]
+    return [list(parts) for parts in better[:_SUMS_TRIED]]
 
 
 def _wave(cycles: float, places: Array) -> list[Array]:

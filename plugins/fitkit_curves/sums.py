@@ -25,6 +25,7 @@ class Constant(Named):
     name = "constant"
     formula = parameters = "level"
     has_constant = True
+    guess_round = 0
 
     @classmethod
     def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
@@ -115,7 +116,8 @@ class Sum(Composed):
         return [{"parts": parts} for parts in seasonal_sums(data)] if len(data.names) == 1 else []
 
     def as_found(self, guess: Mapping[str, Any], curve: Curve) -> dict[str, Any]:
-        return {"name": " + ".join(self.options.parts)}
+        parts = self.options.parts
+        return {"name": "sine" if parts == ("constant", "sine") else " + ".join(parts)}
 
     @classmethod
     def read(cls, text: str, models: Mapping[str, type[Model]]) -> Mapping[str, Any] | None:

@@ -62,7 +62,7 @@ class Discover(Model):
     """Search for a short formula in up to six predictors."""
 
     name = "discover"
-    guess_round = 2
+    guess_round = 3
     Options = DiscoverOptions
     options: DiscoverOptions
     default_solver = "levenberg_marquardt"

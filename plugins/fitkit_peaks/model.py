@@ -50,7 +50,7 @@ class Peaks(Model):
     """Peaks of one shape on a baseline. It finds how many there are, and needs no starting values."""
 
     name = "peaks"
-    guess_round = 2
+    guess_round = 3
     Options = PeaksOptions
     options: PeaksOptions
     depends_on_y = False

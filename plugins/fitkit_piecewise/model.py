@@ -61,7 +61,7 @@ class Piecewise(Model):
     """Straight segments, steps or curved pieces, with the best breakpoints or with given ones."""
 
     name = "piecewise"
-    guess_round = 1
+    guess_round = 2
     Options = PiecewiseOptions
     default_solver = "breakpoint_search"
     takes_categories = True
@@ -82,7 +82,7 @@ class Piecewise(Model):
         suits = len(rows) == 1 and columns <= _MOST_COLUMNS_TO_GUESS and data.n >= 7 + columns
         # With no limit, segments would trace any smooth curve, and crowd out the models that explain it.
         return (
-            [{"segments": "auto", "max_segments": ALL_TRIED}]
+            [{"segments": "auto", "max_segments": ALL_TRIED, **steps} for steps in ({}, {"degree": 0})]
             if suits and _distinct(data.x[rows[0]], 4) >= 4
             else []
         )

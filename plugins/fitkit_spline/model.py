@@ -62,7 +62,7 @@ class Spline(Model):
     Options = SplineOptions
     options: SplineOptions
     example: ClassVar[Mapping[str, Any]] = {"x": np.repeat(np.linspace(0.5, 6, 12), 4)}
-    guess_round = 1
+    guess_round = 2
 
     @classmethod
     def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:

@@ -134,7 +134,7 @@ class LinearTree(Model):
     """A tree of thresholds on any number of predictors, with a linear model in each leaf."""
 
     name = "linear_tree"
-    guess_round = 1
+    guess_round = 2
     Options = TreeOptions
     takes_categories = True
     options: TreeOptions
