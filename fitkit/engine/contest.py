@@ -145,7 +145,12 @@ class _Contest:
         return {**options, **{key: value for key, value in self.defaults.items() if key != "label"}}
 
     def _fit(self, options: Options, data: Data) -> Fit:
-        fit = self.fit_data(resolve_model(options), data)
+        try:
+            fit = self.fit_data(resolve_model(options), data)
+        except FitError:
+            raise
+        except (ValueError, ArithmeticError) as error:  # nobody asked for this model, so the others go on
+            raise FitError(f"{options['name']} failed: {error}") from error
         if not (isfinite(fit.cost) and np.isfinite(fit.estimate.fitted).all()):
             raise FitError(fit.reason or f"{fit.label} is undefined for these data.")
         return fit

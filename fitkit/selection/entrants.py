@@ -22,6 +22,7 @@ from fitkit.selection.criteria import (
     penalty,
     search_charge,
 )
+from fitkit.selection.faint_terms import faint_charge
 from fitkit.selection.ranking import CLEAR_DIFFERENCE
 from fitkit.selection.rival_noises import WeighedNoises, even_scatter, weigh_noises
 from fitkit.selection.rounding import rounding_cost
@@ -30,6 +31,8 @@ _PRICE_OF_BENDING = 2.0
 """One of many bent curves beats a true line by chance more often than a single one would."""
 _LEAST_PRICE = 3.5
 """Of a parameter. BIC's own is too low for few points."""
+_ONE_TERM = 6
+"""The parameters of one peak or wave on a trend. Beside a first, a further faint one is no surprise."""
 _SMOOTH = 0.7
 """A lag-1 correlation."""
 _HIGH_LEVERAGE = 0.6
@@ -108,7 +111,9 @@ class Entrant:
     def _price_of_form(self) -> float:
         """A curve whose midpoint or centre lies beyond the data shows too little of itself to win a tie."""
         is_unseen = any(outlying_landmarks(self.estimate))
-        return _PRICE_OF_BENDING * (not self.is_straight) + CLEAR_DIFFERENCE * is_unseen
+        # That charge is set for AIC, and BIC already asks more.
+        faint = faint_charge(self.estimate) / 2 if self.parameters <= _ONE_TERM else 0.0
+        return _PRICE_OF_BENDING * (not self.is_straight) + CLEAR_DIFFERENCE * is_unseen + faint
 
     def flaw(self, noise: NoiseFound, others: Iterable["Entrant"]) -> str | None:
         """Why it must not be recommended, however well it scores."""

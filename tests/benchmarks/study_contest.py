@@ -32,7 +32,7 @@ TABLES = {
 
 
 def plain(runs="5"):
-    """The share of noise that gives a constant, and of lines, rising by 10 times the noise, that give a line."""
+    """How often noise gives a constant, and a line that rises by 10 times the noise a line."""
     rng = np.random.default_rng(0)
     for name, noise in NOISES.items():
         for n in (10, 30, 100, 1000):

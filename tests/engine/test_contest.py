@@ -105,7 +105,7 @@ def test_many_rows_are_sampled_but_all_are_fitted():
 def test_options_go_to_every_rival():
     y = 2 * X + 5 + noise(0.2)
     y[::17] += 20
-    assert fitkit.fit("auto", X[:40], y[:40], loss="huber").predict(2.0) == pytest.approx(9, abs=0.3)
+    assert fitkit.fit("auto", X, y, loss="huber").predict(2.0) == pytest.approx(9, abs=0.3)
     with pytest.raises(fitkit.FitError, match="degree"):
         fitkit.fit("auto", X, y, degree=2)
     with pytest.raises(fitkit.FitError, match="beside others"):
