@@ -220,27 +220,21 @@ class Contestants:
             return NoiseFound(deviance(entrant.estimate))
         if self.is_exact(label) and not self.data.has_sigma:
             return NoiseFound(n * log(self.floor / n))
-        even, *uneven = self.scatters
-        found = [_found(entrant.under(even), None)]
-        found += [
-            _found(entrant.under(like), like.variances)
-            for like in uneven
-            if not self._is_smooth(entrant.under(like))
-        ]
-        found = [one._replace(variances=None) if one.deviance >= found[0].deviance else one for one in found]
-        best = min(found, key=lambda one: one.deviance)
+        even = _found(entrant.under(self.scatters[0]))
+        best = min([even, *self._uneven(entrant)], key=lambda one: one.deviance)
         for rival in entrant.rivals:
-            weighed = rival.in_proportion
-            # A noise with a name wins a tie with a variance that was fitted.
-            if (
-                weighed
-                and not self._is_smooth(weighed)
-                and weighed.deviance < min(found[0].deviance, best.deviance + CLEAR_DIFFERENCE)
-            ):
-                named = _found(weighed, weighed.variances, rival.estimate.objective.noise.name)
-                best = named._replace(deviance=min(named.deviance, best.deviance))
+            own = rival.in_proportion
+            if own and own.deviance < even.deviance and not self._is_smooth(own):
+                found = min([_found(own), *self._uneven(rival)], key=lambda one: one.deviance)
+                # A noise with a name wins a tie with a variance that was fitted.
+                if found.deviance < best.deviance + CLEAR_DIFFERENCE:
+                    name = rival.estimate.objective.noise.name
+                    best = found._replace(deviance=min(found.deviance, best.deviance), name=name)
         return best
 
+    def _uneven(self, entrant: Entrant) -> list[NoiseFound]:
+        return [_found(one) for one in map(entrant.under, self.scatters[1:]) if not self._is_smooth(one)]
 
-def _found(weighed: WeighedNoises, variances: Array | None, name: str | None = None) -> NoiseFound:
-    return NoiseFound(weighed.deviance, name, variances, weighed.correlated < weighed.independent)
+
+def _found(weighed: WeighedNoises) -> NoiseFound:
+    return NoiseFound(weighed.deviance, None, weighed.variances, weighed.correlated < weighed.independent)

@@ -110,3 +110,13 @@ def test_options_go_to_every_rival():
         fitkit.fit("auto", X, y, degree=2)
     with pytest.raises(fitkit.FitError, match="beside others"):
         fitkit.run({"data": {"columns": {"x": [1, 2, 3], "y": [1, 2, 4]}}, "models": ["auto", "linear"]})
+
+
+def test_real_tables(shared_data):
+    def chosen(name):
+        return fitkit.run({"data": str(shared_data("field") / name), "interval": "none"}).best()
+
+    engel, sunspots = chosen("engel.csv"), chosen("sunspots.csv")
+    assert (engel.model.name, engel.model.options.noise) == ("power_law", "proportional")
+    periods = [value for name, value in sunspots.derived.items() if name.endswith("period")]
+    assert sunspots.model.options.noise == "ar1" and any(abs(period - 11) < 0.1 for period in periods)
