@@ -30,8 +30,6 @@ _TIE = 2.0
 _SIMPLE, _ENOUGH_TO_SEE_A_PATTERN = 4, 50
 """No rival is much shorter than a curve of so many parameters, whose misfit would show in so many points."""
 _LEADERS = 2
-_MOST_DRIFT = 1.1
-"""If allowing for correlation raises the RSS by more, the curve has left the points."""
 
 FitData = Callable[[Model, Data], Fit]
 Progress = Callable[[int, int], None]
@@ -330,6 +328,5 @@ class _Contest:
             )
         except FitError:
             return False
-        residuals = plain.residuals, serial.residuals
-        is_sound = not Entrant(serial.estimate).flaw(NoiseFound(0.0), ())
-        return is_sound and bool(residuals[1] @ residuals[1] <= _MOST_DRIFT * (residuals[0] @ residuals[0]))
+        found = Entrant(serial.estimate)
+        return not (found.flaw(NoiseFound(0.0), ()) or found.has_left(Entrant(plain.estimate)))

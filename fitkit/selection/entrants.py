@@ -33,6 +33,8 @@ _LEAST_PRICE = 3.5
 """Of a parameter. BIC's own is too low for few points."""
 _ONE_TERM = 6
 """The parameters of one peak or wave on a trend. Beside a first, a further faint one is no surprise."""
+_MOST_DRIFT = 1.2
+"""In the sum of squares."""
 _SMOOTH = 0.7
 """A lag-1 correlation."""
 _HIGH_LEVERAGE = 0.6
@@ -149,6 +151,11 @@ class Entrant:
         left = _orthonormal((self.slopes * weights)[:, kept], residuals[kept])[-1]
         return float(len(left) * np.log(left @ left) + self.parameters * log(len(left)))
 
+    def has_left(self, least_squares: "Entrant") -> bool:
+        """Whether its noise model has let it stray from the points, as a curve of the wrong form does."""
+        own, least = (self.data.y - one.estimate.fitted for one in (self, least_squares))
+        return bool(own @ own > _MOST_DRIFT * (least @ least))
+
     def leftover(self, noise: NoiseFound) -> Leftover:
         """What its residuals look like, with any uneven scatter taken out."""
         if noise.name:
@@ -226,6 +233,8 @@ class Contestants:
             own = rival.in_proportion
             if own and own.deviance < even.deviance and not self._is_smooth(own):
                 found = min([_found(own), *self._uneven(rival)], key=lambda one: one.deviance)
+                if found.is_correlated and rival.has_left(entrant):
+                    continue
                 # A noise with a name wins a tie with a variance that was fitted.
                 if found.deviance < best.deviance + CLEAR_DIFFERENCE:
                     name = rival.estimate.objective.noise.name
