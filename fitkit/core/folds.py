@@ -17,7 +17,8 @@ _FAINT, _OPENING = 1e-3, 20.0
 
 Along a valley, which also has a faint one, it stays as it is.
 """
-_PROBE = 0.02
+_PROBE, _PARTED = 0.02, 0.3
+"""The share by which values are moved, and the share of the direction from which a value counts."""
 _SETTLED = 1e-5
 """The share of the cost that the other directions may still offer. No solver gets as near as elsewhere."""
 
@@ -40,6 +41,9 @@ def root_at_fold(problem: "Problem", values: Array) -> Array | None:
     if cost - least > _SETTLED * cost:
         return None
     step = directions[-1] * _PROBE * (np.abs(values * lengths) @ np.abs(directions[-1] * lengths))
+    # A probe that is long beside the values that it parts would leave a bent valley too.
+    if (np.abs(step) > np.abs(values))[np.abs(directions[-1] * lengths) > _PARTED].any():
+        return None
     rises = []
     for probe in (values - step, values + step):
         if (probe < problem.lower).any() or (probe > problem.upper).any():

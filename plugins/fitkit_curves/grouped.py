@@ -52,6 +52,8 @@ class GroupedFormula(Curve):
                     f"{name} is a category, so it has no value in a formula. "
                     f"For a parameter of each of its levels, write a[{name}]."
                 )
+            if name in columns and columns[name].isdigit() and columns[name] not in levels:
+                raise FitError(f"{name}: formulas take no index. Write a predictor by its name, such as x1.")
             if name in columns and columns[name] not in levels:
                 raise FitError(
                     f"{name} needs the column {columns[name]!r} among x. {suggest(columns[name], data.names)}"

@@ -20,9 +20,9 @@ from fitkit.plugin import (
     weigh_noises,
 )
 from fitkit_discover.grammar import CURVED, TAN, Sum, base_of, factors_in, heights, is_straight, sites
-from fitkit_discover.sample import Candidate, Sample, Units, spread_sample
+from fitkit_discover.sample import Contender, Sample, Units, spread_sample
 from fitkit_discover.scatter import is_proportional, working_factors
-from fitkit_discover.search import Search
+from fitkit_discover.search import FormulaSearch
 from fitkit_discover.writing import Written, written
 
 
@@ -48,7 +48,7 @@ _MOST_LEVERAGE = 0.99
 """A point with more is all but alone in setting some parameter."""
 
 
-class Finding(NamedTuple):
+class Discovery(NamedTuple):
     formula: Written
     description_cost: float
     noise: str | None
@@ -57,13 +57,13 @@ class Finding(NamedTuple):
     leaves_structure: bool
 
 
-def find(data: Data, objective: Objective, kinds: frozenset[int], most: int, effort: str) -> Finding:
+def find(data: Data, objective: Objective, kinds: frozenset[int], most: int, effort: str) -> Discovery:
     budget = BUDGETS[effort]
     large = spread_sample(data, 10 * budget.points)
     small, units = spread_sample(large, budget.points), Units.of(large)
     whole = Sample(large, units, large)
     sample = whole if small is large else Sample(small, units, large)
-    search = Search(sample, objective, kinds, min(most, max(small.n // 2, 1)))
+    search = FormulaSearch(sample, objective, kinds, min(most, max(small.n // 2, 1)))
     search.begin()
     _run(search, budget.steps, budget.patience)
     if sample is not whole:
@@ -77,7 +77,7 @@ def find(data: Data, objective: Objective, kinds: frozenset[int], most: int, eff
     return _choice(search, data)
 
 
-def _run(search: Search, steps: int, patience: float) -> None:
+def _run(search: FormulaSearch, steps: int, patience: float) -> None:
     best, waited, is_noise = search.best, 0, None
     for _ in range(steps):
         if best.cost <= search.sample.floor:
@@ -102,7 +102,7 @@ def _curve(formula: Written, data: Data) -> tuple[FormulaCurve, Array]:
     return FormulaCurve(formula.text, data.names, list(formula.values)), np.array([*formula.values.values()])
 
 
-def _left_by(candidate: Candidate, sample: Sample) -> Leftover:
+def _left_by(candidate: Contender, sample: Sample) -> Leftover:
     if candidate.cost <= sample.floor:
         return Leftover.NOISE
     data = Data(sample.data.names, sample.data.x, sample.data.y, sample.weights)
@@ -113,13 +113,13 @@ def _left_by(candidate: Candidate, sample: Sample) -> Leftover:
 
 
 class _Finalist(NamedTuple):
-    candidate: Candidate
+    candidate: Contender
     formula: Written
     fitted: Array
     slopes: Array
 
 
-def _choice(search: Search, data: Data) -> Finding:
+def _choice(search: FormulaSearch, data: Data) -> Discovery:
     sample, objective = search.sample, search.objective
     between, longest = _between(sample), search.charge(*search.best[2:]) + _BEYOND_BEST
     front = [one for one in search.front() if search.charge(*one[2:]) <= longest]
@@ -149,7 +149,7 @@ def _choice(search: Search, data: Data) -> Finding:
         }
     may_follow = objective.is_auto and objective.is_plain and data.root_weights is None and not is_rough
     follows = may_follow and is_proportional(sample, winner.fitted / sample.units.y_scale)
-    return Finding(
+    return Discovery(
         winner.formula,
         winner.candidate.price,
         "proportional" if follows and (data.y.min() > 0 or data.y.max() < 0) else None,
@@ -158,7 +158,7 @@ def _choice(search: Search, data: Data) -> Finding:
     )
 
 
-def _scores(finalists: list[_Finalist], search: Search) -> Array:
+def _scores(finalists: list[_Finalist], search: FormulaSearch) -> Array:
     """Each one's deviance under the noise that suits it best, and its charge."""
     sample, objective, data = search.sample, search.objective, search.sample.data
     costs = np.array([one.candidate.cost for one in finalists])
@@ -196,7 +196,7 @@ def _between(sample: Sample) -> Array:
     return np.asarray(x[:, first] + (x[:, second] - x[:, first]) * np.linspace(0, 1, _GRID))
 
 
-def _examined(candidate: Candidate, sample: Sample, between: Array, data: Data) -> _Finalist | None:
+def _examined(candidate: Contender, sample: Sample, between: Array, data: Data) -> _Finalist | None:
     """None if it has a pole or a spike among the data, or a parameter that few points or none determine."""
     formula = candidate.formula
     linear = sample.linearised(formula)

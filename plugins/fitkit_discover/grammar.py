@@ -216,7 +216,7 @@ def _exponent_form(exponent: float) -> float:
     return exponent if not exponent or exponent in ROUND_EXPONENTS else np.inf
 
 
-class Site(NamedTuple):
+class InnerSum(NamedTuple):
     """A sum within a formula."""
 
     terms: Sum
@@ -231,11 +231,11 @@ class Site(NamedTuple):
         return self.replaced((*self.terms[:index], *terms, *self.terms[index + 1 :]))
 
 
-def sites(formula: Sum) -> list[Site]:
-    found: list[Site] = []
+def sites(formula: Sum) -> list[InnerSum]:
+    found: list[InnerSum] = []
 
     def visit(terms: Sum, kind: int | None, replaced: Callable[[Sum], Sum], node: int) -> int:
-        site = Site(terms, kind, replaced, node, [])
+        site = InnerSum(terms, kind, replaced, node, [])
         found.append(site)
         for index, term in enumerate(terms):
             node += 1
@@ -248,7 +248,7 @@ def sites(formula: Sum) -> list[Site]:
     return found
 
 
-def _replacer(site: Site, index: int, place: int) -> Callable[[Sum], Sum]:
+def _replacer(site: InnerSum, index: int, place: int) -> Callable[[Sum], Sum]:
     term = site.terms[index]
     return lambda inner: site.with_term(
         index, with_factor(term, place, term.factors[place]._replace(inner=inner))

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fitkit.plugin import Array
-from fitkit_discover.grammar import BRACKET, EXP, SIN, Factor, Site, Sum, Term, constant, sites
-from fitkit_discover.pieces import Pieces, Table
-from fitkit_discover.sample import NONE, OUTERMOST, Candidate, Sample
+from fitkit_discover.grammar import BRACKET, EXP, SIN, Factor, InnerSum, Sum, Term, constant, sites
+from fitkit_discover.pieces import Pieces, PieceTable
+from fitkit_discover.sample import NONE, OUTERMOST, Contender, Sample
 
 _PER_FAMILY = 4
 _CROWDING = 0.15
@@ -33,7 +33,7 @@ class _Offer(NamedTuple):
     """Within its family, at its place."""
 
 
-def grown(parent: Candidate, pieces: Pieces, worth: float, count: int, of_each: int) -> Iterator[Child]:
+def grown(parent: Contender, pieces: Pieces, worth: float, count: int, of_each: int) -> Iterator[Child]:
     """The children from the best `count` pieces, and from the best `of_each` of every family.
 
     `worth` is the deviance that a fall in the cost by a factor of e is worth.
@@ -51,7 +51,9 @@ def grown(parent: Candidate, pieces: Pieces, worth: float, count: int, of_each: 
     relative = whole * np.log(ratios) if len(formula) == 1 and (ratios > 0).all() else residuals
     offers: list[_Offer] = []
 
-    def test(table: Table, effect: Array, target: Array, make: Callable[[Term, float], list[Sum]]) -> None:
+    def test(
+        table: PieceTable, effect: Array, target: Array, make: Callable[[Term, float], list[Sum]]
+    ) -> None:
         products = table.values @ (np.vstack([basis, target]) * effect).T
         norms, along = table.squares @ effect**2, basis @ target
         for size in {min(linear.strict, len(basis)), len(basis)}:
@@ -106,19 +108,19 @@ def _built(
     return make(piece(row), step)
 
 
-def _added(site: Site, piece: Term, step: float) -> list[Sum]:
+def _added(site: InnerSum, piece: Term, step: float) -> list[Sum]:
     """Within a function a whole step may leave its domain, so a short one is tried too."""
     shares = [1.0] if site.kind is None else [1.0, 0.1]
     return [site.replaced((*site.terms, piece.scaled(step * share))) for share in shares]
 
 
-def _multiplied(site: Site, index: int, piece: Term, step: float) -> list[Sum]:
+def _multiplied(site: InnerSum, index: int, piece: Term, step: float) -> list[Sum]:
     term, one = site.terms[index], constant(1.0, len(piece.powers))
     modulated = term.with_factors(Factor(BRACKET, (one, piece.scaled(step))))
     return [site.with_term(index, each) for each in (term.times(piece), modulated)]
 
 
-def _with_power(site: Site, index: int, piece: Term, step: float) -> list[Sum]:
+def _with_power(site: InnerSum, index: int, piece: Term, step: float) -> list[Sum]:
     term, factor = site.terms[index], piece.factors[0]
     if factor.kind == EXP:
         return [site.with_term(index, term.with_factors(Factor(EXP, (factor.inner[0].scaled(step),))))]

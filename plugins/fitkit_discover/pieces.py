@@ -147,7 +147,7 @@ def _monomials(predictors: int) -> list[tuple[float, Powers]]:
     return found
 
 
-class Block(NamedTuple):
+class FamilyRows(NamedTuple):
     """The rows of a table that one family fills: for each setting, one for each argument."""
 
     family: Family
@@ -163,8 +163,8 @@ class Block(NamedTuple):
         return self.family.make(self.arguments[argument], *self.family.settings[setting])
 
 
-class Table(NamedTuple):
-    blocks: list[Block]
+class PieceTable(NamedTuple):
+    blocks: list[FamilyRows]
     values: Array
     squares: Array
     charges: Array
@@ -197,8 +197,8 @@ class Pieces:
             for power, is_signed, crosses in zip(powers, self.sample.is_signed, self.sample.crosses_zero)
         )
 
-    def _table(self, first: Family, takes_power: bool) -> Table:
-        blocks, rows, charges = [Block(first, self.arguments, 0)], [self.monomials], [self.prices.copy()]
+    def _table(self, first: Family, takes_power: bool) -> PieceTable:
+        blocks, rows, charges = [FamilyRows(first, self.arguments, 0)], [self.monomials], [self.prices.copy()]
         charges[0] += self.sample.per_parameter + 2 + 2 * takes_power
         if takes_power and EXP not in self.kinds:
             charges[0] += np.inf
@@ -206,7 +206,7 @@ class Pieces:
             arguments = [self.arguments[index] for index in chosen]
             ranges = (np.array(column)[:, None] for column in list(zip(*arguments))[1:])
             many, x = Argument((1.0,), *ranges), [self.monomials[chosen]]
-            blocks.append(Block(family, arguments, blocks[-1].rows.stop))
+            blocks.append(FamilyRows(family, arguments, blocks[-1].rows.stop))
             count, price = describe((blocks[-1].piece(0),), EXP)
             charge = self.prices[chosen] - self.prices[chosen[0]] + price
             for setting in family.settings:
@@ -216,7 +216,7 @@ class Pieces:
         values, charged = np.vstack(rows), np.concatenate(charges)
         is_undefined = ~(np.abs(values).max(axis=1) < 1e20)
         values[is_undefined], charged[is_undefined] = 0.0, np.inf
-        return Table(blocks, values, values * values, charged)
+        return PieceTable(blocks, values, values * values, charged)
 
     def _families(self, takes_power: bool) -> Iterator[tuple[Family, list[int]]]:
         varying = [index for index, one in enumerate(self.arguments) if one.high > one.low]

@@ -21,7 +21,7 @@ from fitkit_discover.grammar import (
     TAN,
     TANH,
     Factor,
-    Site,
+    InnerSum,
     Sum,
     Term,
     constant,
@@ -88,7 +88,7 @@ def _simpler(factor: Factor) -> Iterator[Factor]:
         yield Factor(BRACKET, inner, exponent)
 
 
-def _gathered(site: Site) -> Iterator[Sum]:
+def _gathered(site: InnerSum) -> Iterator[Sum]:
     """Two terms as a product, so that they share a coefficient or a factor."""
     for (i, first), (j, second) in permutations(enumerate(site.terms), 2):
         one, rest = constant(1.0, len(first.powers)), [t for k, t in enumerate(site.terms) if k not in (i, j)]
@@ -108,7 +108,7 @@ def _gathered(site: Site) -> Iterator[Sum]:
                 yield site.replaced((*rest, first.with_factors(Factor(BRACKET, (one, inner)))))
 
 
-def _squared(site: Site) -> Iterator[Sum]:
+def _squared(site: InnerSum) -> Iterator[Sum]:
     """Three terms as the square of two."""
     plain = [term for term in site.terms if not term.factors and term.coefficient]
     for first, second in combinations(plain, 2):

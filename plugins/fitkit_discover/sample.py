@@ -52,7 +52,7 @@ class Units(NamedTuple):
         return np.asarray((x - self.origins[:, None]) / self.scales[:, None])
 
 
-class Candidate(NamedTuple):
+class Contender(NamedTuple):
     formula: Sum
     cost: float
     parameters: int
@@ -99,7 +99,7 @@ class Sample:
         rows = [(exponent, fitted - price, fitted - price) for exponent, price in ROUND_EXPONENTS.items()]
         self._savings = np.array([(0.0, fitted + predictor_price(len(self.x)), -inf), *rows])
 
-    def fit(self, formula: Sum, steps: int, loosened: int = NONE, worth: float = 0.0) -> Candidate | None:
+    def fit(self, formula: Sum, steps: int, loosened: int = NONE, worth: float = 0.0) -> Contender | None:
         """With `worth`, exponents are then rounded where that pays. None if the formula is undefined."""
         cost, values, _ = self._solve(formula, steps, loosened, worth)
         return self.candidate(formula, values, cost) if cost < inf else None
@@ -108,7 +108,7 @@ class Sample:
         """The cost, and the values from which `candidate` can make the fitted formula."""
         return self._solve(formula, steps, loosened, 0.0)[:2]
 
-    def candidate(self, formula: Sum, values: Array, cost: float) -> Candidate:
+    def candidate(self, formula: Sum, values: Array, cost: float) -> Contender:
         rows = iter(values[1:].tolist())
 
         def filled(terms: Sum) -> Sum:
@@ -122,7 +122,7 @@ class Sample:
             return tuple(found)
 
         formula = filled(formula)
-        return Candidate(formula, cost, *describe(formula))
+        return Contender(formula, cost, *describe(formula))
 
     def linearised(self, formula: Sum, loosened: int = NONE) -> Linearised | None:
         cost, values, roles = self._solve(formula, 0, loosened, 0.0)

@@ -13,7 +13,7 @@ from fitkit_discover.grammar import CURVED, Sum, describe, factors_in, form, has
 from fitkit_discover.growing import Child, grown
 from fitkit_discover.pieces import Pieces
 from fitkit_discover.rewriting import reduced, varied, with_phases
-from fitkit_discover.sample import ALL, NONE, OUTERMOST, Candidate, Sample
+from fitkit_discover.sample import ALL, NONE, OUTERMOST, Contender, Sample
 from fitkit_discover.scatter import working_factors
 from fitkit_discover.simplifying import shortest, simplified
 
@@ -29,10 +29,10 @@ _NEW_WEIGHTS = 0.25
 """The standard deviation of the change in the weights' logarithms at which candidates are fitted anew."""
 
 
-class Search:
+class FormulaSearch:
     def __init__(self, sample: Sample, objective: Objective, kinds: frozenset[int], most: int) -> None:
         self.sample, self.objective, self.kinds, self.most = sample, objective, kinds, most
-        self.pool: dict[Any, Candidate] = {}
+        self.pool: dict[Any, Contender] = {}
         self._expanded: set[Any] = set()
         self._expanded_in_full: set[Any] = set()
         self._reduced: set[Any] = set()
@@ -50,15 +50,15 @@ class Search:
         small = 3 * parameters * (parameters + 1) / max(self.sample.n - parameters - 1, 0.5)
         return parameters * self.sample.per_parameter + small + price
 
-    def score(self, candidate: Candidate, worth: float = inf) -> float:
+    def score(self, candidate: Contender, worth: float = inf) -> float:
         misfit = min(worth, self.sample.n) * log(candidate.cost)
         return misfit + self.charge(candidate.parameters, candidate.price)
 
-    def ranked(self, worth: float = inf) -> list[Candidate]:
+    def ranked(self, worth: float = inf) -> list[Contender]:
         return sorted(self.pool.values(), key=lambda candidate: self.score(candidate, worth))
 
     @property
-    def best(self) -> Candidate:
+    def best(self) -> Contender:
         return min(self.pool.values(), key=self.score)
 
     def _accepts(self, formula: Sum) -> bool:
@@ -109,9 +109,9 @@ class Search:
         self._try(children, worth, _POLISHED + 4 * of_each, of_each > 1)
         self._settle()
 
-    def _simplest_leader(self) -> Candidate | None:
+    def _simplest_leader(self) -> Contender | None:
         """Of the best formulas with each number of terms and factors, the first that awaits its turn."""
-        leaders: dict[tuple[int, int], Candidate] = {}
+        leaders: dict[tuple[int, int], Contender] = {}
         ranked = self.ranked(_BROAD_WORTH)
         for one in ranked:
             leaders.setdefault((len(one.formula), len(list(factors_in(one.formula)))), one)
@@ -129,7 +129,7 @@ class Search:
                 pass
             self.reweigh()
 
-    def _reduce(self, parent: Candidate, worth: float) -> bool:
+    def _reduce(self, parent: Contender, worth: float) -> bool:
         if (key := form(parent.formula)) in self._reduced:
             return False
         self._reduced.add(key)
@@ -156,7 +156,7 @@ class Search:
             if is_thorough and any(factors_in(moved)):
                 self._keep(sample.fit(moved, _STEPS, ALL, worth))
 
-    def _keep(self, candidate: Candidate | None) -> None:
+    def _keep(self, candidate: Contender | None) -> None:
         if candidate is None:
             return
         formula = shortest(candidate.formula)
@@ -210,9 +210,9 @@ class Search:
         for formula in dict.fromkeys(formulas):
             self._keep(self.sample.fit(formula, _STEPS))
 
-    def front(self) -> list[Candidate]:
+    def front(self) -> list[Contender]:
         """Each formula that fits better than all shorter ones, shortest first."""
-        found: list[Candidate] = []
+        found: list[Contender] = []
         for one in sorted(self.pool.values(), key=lambda one: (self.charge(*one[2:]), one.cost)):
             if not found or one.cost < found[-1].cost * (1 - 0.5 / self.sample.n):
                 found.append(one)

@@ -154,7 +154,7 @@ def test_both_interpreters_agree_on_unusual_numbers(text, x):
         ("a*epx(x)", "Did you mean 'exp'"),
         ("np.exp(x)", "Write functions bare"),
         ("__import__('os')", "not a function"),
-        ("x[0]", "not allowed"),
+        ("(x)[0]", "not allowed"),
         ("exp(x, 1)", "takes 1 argument, not 2"),
         ("a +", "at its end"),
         ("", "at its end"),
