@@ -1,7 +1,7 @@
 """The test of a model against a fuller one."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from math import expm1, inf
 
 import numpy as np
@@ -62,6 +62,12 @@ def compare(simpler: Fit | Fits, fuller: Fit | Fits) -> Comparison:
         if weighted is not small[0].data and weighted.levels == large[0].data.levels:
             small = [simpler.refit.anew(weighted)]
     _require_comparable(small, large)
+    # Neither a correlation, found by REML, nor a dispersion for each curve may count as a better fit.
+    if large[0].objective.whitening.parameter_count or (
+        large[0].objective.has_nuisance and len(small + large) > 2
+    ):
+        one, other = (given.joint if isinstance(given, Fits) else given for given in (simpler, fuller))
+        small, large = [_under_noise_of(other.estimate, one)], [other.estimate]
     shares = [[share_of(estimate) for estimate in side] for side in (small, large)]
     fewer, more = (round(sum(share["parameters"] for share in side), 6) for side in shares)
     first, n = large[0], sum(estimate.data.n for estimate in large)
@@ -91,6 +97,32 @@ def compare(simpler: Fit | Fits, fuller: Fit | Fits) -> Comparison:
     error_dof = first.objective.whitening.error_dof(n - more, False)
     p_value = beyond_f(ratio / inflation, shown_rank, min(error_dof, shown_dof))
     return Comparison(ratio, dof, p_value, error_dof, inflation)
+
+
+def _under_noise_of(fuller: Estimate, simpler: Fit) -> Estimate:
+    own, wanted = simpler.estimate, fuller.objective
+    whitening = replace(own.objective.whitening, correlation=wanted.whitening.correlation)
+    objective = own.objective._replace(noise=wanted.noise, whitening=whitening)
+    problem = own.problem.replace(objective=objective, start=own.values)
+    solution = simpler.refit.nearby(problem)
+    return Estimate(problem, solution, problem.check(solution), {})
+
+
+def wald_test(fit: Fit, pairs: Sequence[tuple[str, str]]) -> Comparison:
+    """That the two parameters of each pair are equal, from the fuller fit alone."""
+    estimate = fit.estimate
+    one, other = ([estimate.quantity_names.index(name) for name in side] for side in zip(*pairs))
+    slopes = estimate.quantity_slopes[one] - estimate.quantity_slopes[other]
+    gaps, spread = estimate.quantities[one] - estimate.quantities[other], estimate.spread(slopes)
+    if not np.isfinite(estimate.quantity_errors[one + other]).all():
+        raise FitError("The data do not determine it for every curve.")
+    assumed = shown = spread @ spread.T
+    if correction := estimate.correction:
+        shown = slopes @ correction.root @ correction.shown @ (slopes @ correction.root).T
+    plain, allowed = (float(gaps @ np.linalg.solve(covariance, gaps)) for covariance in (assumed, shown))
+    dof, error_dof = len(pairs), estimate.error_dof
+    p_value = beyond_f(allowed / dof, dof, float(estimate.allowing(slopes)[1].min()))
+    return Comparison(plain if error_dof == inf else plain / dof, dof, p_value, error_dof, plain / allowed)
 
 
 def _design_effect(small: list[Estimate], large: list[Estimate], dof: float) -> tuple[float, float, float]:

@@ -69,8 +69,9 @@ class JointSearch:
         joint = self.joint
         values = joint.resume(state)
         for _ in range(6):
-            values = self.refit.nearby(joint.replace(start=joint.expand(values))).values
-            cost = joint.cost(values)
+            joint.settled(self.refit.nearby(joint.replace(start=joint.expand(values))).values)
+            # The blocks' own values move with every trial, so the solver's last point may not be the lowest.
+            values, cost = joint.best.values[joint.free], joint.best.total
             if any(abs(cost - known.total) <= 1e-10 * cost < np.inf for known in self._reached):
                 return
             if not self._search_blocks(values):

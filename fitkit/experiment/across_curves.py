@@ -6,6 +6,7 @@ from typing import Any
 
 from fitkit.core.solver import Solver
 from fitkit.engine import Fit, Fits, compare, fit_shared
+from fitkit.engine.comparison import wald_test
 from fitkit.engine.joint_fit import as_one
 from fitkit.errors import FitError
 from fitkit.inference.options import InferenceOptions
@@ -38,7 +39,14 @@ def across_curves(
     for names in filter(None, [named, *([name] for name in named if len(named) > 1)]):
         try:
             simpler = fit_shared(first.model, datas, [*shared, *names], solver, first.seed)
-            record["tests"].append({"parameters": names, **asdict(compare(simpler, fuller))})
+            # Curves that differ much may share a value only in the limit, as an EC50 by a vertical step.
+            if "not_converged" in simpler.status:
+                base, *others = fitted
+                pairs = [(f"{name}[{label}]", f"{name}[{base}]") for name in names for label in others]
+                test = asdict(wald_test(as_one(fitted, {}), pairs)) | {"is_wald": True}
+            else:
+                test = asdict(compare(simpler, fuller))
+            record["tests"].append({"parameters": names, **test})
         except FitError as error:
             record["notes"].append(f"There is no test of {', '.join(names)}. {error}")
     contrasts = {} if named is own else _contrasts(fitted, named)

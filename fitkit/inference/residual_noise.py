@@ -19,6 +19,8 @@ _CORRELATION_SHARE = 0.55
 """Of those. Uneven scatter has the rest."""
 _LIKELY, _FIRST_PRICE, _PRICE = 0.05, 5.0, 6.0
 """Once the assumed noise is refuted, less evidence will do: a p value, and falls in the deviance."""
+_OVERSTATED = 3.0
+"""A variance so many times that of the residuals is more than a few means give by chance."""
 _FEW_POINTS = 100
 """With more, a correlation that matters is clear, so that p value falls."""
 
@@ -73,25 +75,31 @@ def residual_noise(
         return None
 
     # Either fault can pass for the other, so each is estimated with the other taken out.
-    points = Points(data.x, fitted, data.root_weights)
+    points, dof = Points(data.x, fitted, data.root_weights), data.n - len(rows) + 1
 
     def evened(uneven: VarianceFunction | None) -> Array:
         return rows / np.sqrt(uneven.at(points)) if uneven else rows
 
-    uneven, series = search.best(rows, _PRICE, 0.0 if is_uneven else _FIRST_PRICE, is_overdispersed), None
+    def noise_of(uneven: VarianceFunction | None, series: SerialNoise | None) -> ResidualNoise:
+        left = Weighted(series.whiten(evened(uneven)) if series else evened(uneven), np.zeros(data.n))
+        return ResidualNoise(left.rss / dof, dof / left.tail_factor, left.tail_factor, uneven, series)
+
+    uneven = search.best(rows, _PRICE, 0.0 if is_uneven else _FIRST_PRICE, is_overdispersed)
     if uneven and len(rows) == 1:  # where the scatter is small, the fit's own error would pass for a drift
         rows = reweighted(uneven.at(points))[None]
     order, p_value = clearest_order(orthonormal(evened(uneven)), neighbours)
-    if order is not None and p_value < max(_LIKELY * min(_FEW_POINTS / data.n, 1.0), FALSE_ALARMS / 2):
-        uneven = search.best(
-            series_along(order, evened(uneven)).whiten(rows), _PRICE, _FIRST_PRICE, is_overdispersed
-        )
-        series = series_along(order, evened(uneven))
-    if not (is_overdispersed or uneven or series):
-        return None
-    left = Weighted(series.whiten(evened(uneven)) if series else evened(uneven), np.zeros(data.n))
-    dof = data.n - len(rows) + 1
-    return ResidualNoise(left.rss / dof, dof / left.tail_factor, left.tail_factor, uneven, series)
+    if order is None or not p_value < max(_LIKELY * min(_FEW_POINTS / data.n, 1.0), FALSE_ALARMS / 2):
+        return noise_of(uneven, None) if is_overdispersed or uneven else None
+    within = search.best(
+        series_along(order, evened(uneven)).whiten(rows), _PRICE, _FIRST_PRICE, is_overdispersed
+    )
+    # The misses of means need not follow the scatter within them. Scaled by it, they can come out huge.
+    most = _OVERSTATED * (rows[-1] @ rows[-1]) / dof
+    for variances in (within, uneven, None):
+        noise = noise_of(variances, series_along(order, evened(variances)))
+        if not order.has_few_means or noise.variance_at(points).mean() <= most:
+            break
+    return noise
 
 
 def excess_of_counts(noise: Noise, data: Data, fitted: Array, residuals: Array, spare: float) -> float:

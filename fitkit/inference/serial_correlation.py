@@ -28,6 +28,9 @@ _MOST_SORTED = 200_000
 """Points times predictors, beyond which several predictors are not each sorted."""
 _LIKELY, _CLEAR = 0.1, 0.02
 """Once correlation is shown, the p values at which it is taken to link runs, and longer runs too."""
+_FEW_MEANS = 12
+"""Among no more means of replicates, any smooth misfit gives a correlation near 1, and so errors that are
+many times the residuals. Their excess scatter then serves alone."""
 _PROMISING = 1.0
 """The z of the lag-1 correlation below which a test need not maximise the likelihood."""
 
@@ -37,6 +40,10 @@ class Order(NamedTuple):
 
     points: Indices
     starts: Indices
+
+    @property
+    def has_few_means(self) -> bool:
+        return len(self.starts) <= min(_FEW_MEANS, len(self.points) / 2)
 
     def runs(self, length: float) -> Indices:
         return self.starts.take(np.arange(0, len(self.starts) - length / 2, length).astype(np.int64))
@@ -161,7 +168,7 @@ def clearest_order(rows: Array, candidates: Sequence[Order]) -> tuple[Order | No
 
 def series_along(order: Order, rows: Array) -> SerialNoise:
     ordered = rows[:, order.points]
-    scales, length = [_estimated(ordered, order.starts)], _RUN_GROWTH
+    scales, length = [_estimated(ordered, order.starts, unlinked=order.has_few_means)], _RUN_GROWTH
     ordered = scales[0].whiten(ordered)
     while len(order.starts) >= _FEWEST_RUNS * length:
         runs = _estimated(ordered, order.runs(length), either_way=len(order.starts) >= _MANY_RUNS * length)
@@ -181,7 +188,9 @@ def orthonormal(rows: Array) -> Array:
     return np.vstack([basis, rows[-1] - (basis @ rows[-1]) @ basis])
 
 
-def _estimated(ordered: Array, starts: Indices, roughly: bool = False, either_way: bool = False) -> _Runs:
+def _estimated(
+    ordered: Array, starts: Indices, roughly: bool = False, either_way: bool = False, unlinked: bool = False
+) -> _Runs:
     """By REML. Its p value is that of the likelihood ratio, and of the F test between and within the runs.
 
     With `roughly`, only a small p value is of use. With `either_way`, sums may also vary too little.
@@ -209,7 +218,7 @@ def _estimated(ordered: Array, starts: Indices, roughly: bool = False, either_wa
     total = float((orthonormal(ordered)[-1] ** 2).sum())
     within = max(total - between, 1e-12 * total) / max(within_dof, 1)
     above = beyond_f(between / dof / within, dof, within_dof) if within_dof > 0 else 0.5
-    if p_value > _LIKELY:  # replicates may share an error that their neighbours do not
+    if unlinked or p_value > _LIKELY:  # replicates may share an error that their neighbours do not
         correlation = 0.0
     p_value = 2 * min(p_value, above, 1 - above if either_way else 1.0)
     new = orthonormal(_Runs(np.arange(len(starts)), correlation).whiten(sums))[-1]

@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 
 from fitkit.arrays import Array, Indices, Mask
+from fitkit.data.units import without_unit
 from fitkit.errors import counted, listing
 from fitkit.options import OptionError
 from fitkit.readers.choosing import Finder, Variable
@@ -16,6 +17,10 @@ from fitkit.readers.reading import Reading, Series, as_numbers, numbers_of
 from fitkit.readers.where import Where
 
 _SCALABLE = ("y", "sigma", "weights", "sigma_x")
+
+
+def as_percent(name: str) -> str:
+    return f"{without_unit(name)} (% of control)"
 
 
 def _wrong(reason: str) -> OptionError:

@@ -17,7 +17,7 @@ from fitkit.data.values import Moments
 from fitkit.errors import FitError, counted, listing
 from fitkit.options import OptionError
 from fitkit.readers.choosing import Finder, Roles, assign_roles
-from fitkit.readers.controls import Controls
+from fitkit.readers.controls import Controls, as_percent
 from fitkit.readers.curves import CurveMaker, groups_of
 from fitkit.readers.errors import covariance_of, take_limits
 from fitkit.readers.matching import match_sigma_x, match_units
@@ -101,6 +101,8 @@ def load_predictors(
     With them come each group's points, by `source.by` or the columns `by`; None if the table has neither.
     What the table leaves in doubt is read as the fitted table was, and units become the fit's.
     """
+    if source.normalize:
+        raise OptionError("`normalize` applies only to a table that is fitted.", ("normalize",))
     spelling = like.spelling or {}
     marks = [*source.missing_values, *spelling.get("missing_values", [])]
     clock = source.clock or spelling.get("clock")
@@ -235,7 +237,7 @@ def _curves(
             continue
         for name, own, y_unit in parts:
             label = ", ".join(filter(None, [group, name if is_one_of_many else None])) or None
-            y_name = f"{without_unit(name)} (% of control)" if controls else name
+            y_name = as_percent(name) if controls else name
             try:
                 curves.append((label, maker.make(y_name, own, members, y_unit)))
             except FitError as failure:

@@ -71,9 +71,10 @@ def _ranked_row(entry: Record, fit: Record, group: Record) -> Row:
 
 
 def statistic_name(test: Record) -> str:
+    kind = "Wald's " if test.get("is_wald") else ""
     if test["error_dof"] is None:
-        return f"chi-square({test['dof']:g})"
-    return f"F({test['dof']:g}, {test['error_dof']:.6g})"
+        return f"{kind}chi-square({test['dof']:g})"
+    return f"{kind}F({test['dof']:g}, {test['error_dof']:.6g})"
 
 
 def allowance(test: Record) -> str:

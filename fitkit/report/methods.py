@@ -174,6 +174,8 @@ def _between(curves: Sequence[CurveResults]) -> Iterator[str]:
         if tests := fit["across_curves"]["tests"]:
             names = list(dict.fromkeys(name for test in tests for name in test["parameters"]))
             test = "likelihood-ratio test" if tests[0]["error_dof"] is None else "extra-sum-of-squares F test"
+            if any(one.get("is_wald") for one in tests):
+                test += " or, where the fit with a common value did not converge, by Wald's test"
             allowed = max(map(allowance, tests))
             yield f"Differences in {listing(names, 12)} were tested by the {test}{allowed}."
 

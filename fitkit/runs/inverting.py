@@ -14,6 +14,7 @@ from fitkit.data.arrays import predictors_like
 from fitkit.data.columns import Data
 from fitkit.engine import Fit
 from fitkit.errors import FitError, listing, suggest
+from fitkit.readers.controls import as_percent
 from fitkit.readers.source import Source, load_predictors
 from fitkit.runs.predicting import apart_from, fits_in
 
@@ -91,7 +92,7 @@ def invert_table(
         lines.append([*kept, *averaged, *map(_as_cell, places), note])
     added = ["mean", "replicates"] * (bool(sample) or count > 1) + [*_ADDED]
     used = [fit for label in dict.fromkeys(curves) if (fit := fits.get(label))]
-    remarks = [f"Reading {data.names[0]} off {fit.label}." for fit in used] + [
+    remarks = [f"Reading {data.names[0]} off {fit.label}, a curve of {fit.data.y_name}." for fit in used] + [
         one for fit in used for one in fit.warnings
     ]
     return Unknowns(
@@ -102,6 +103,12 @@ def invert_table(
 def _require_plain(data: Data, y: Sequence[str], dilution: str | None) -> None:
     if data.counted_by and not y:
         raise FitError(f"The curve is of {data.y_label}. Give that with -y, as an expression or a column.")
+    raw = {name for name in data.other_columns if as_percent(name) == data.y_name != name}
+    if raw and (not y or raw.intersection(y)):
+        raise FitError(
+            f"The curve is of {data.y_name}, not of raw readings. "
+            "Give percentages with -y, as a column or an expression such as '100*signal/control'."
+        )
     for name in y:
         if (
             name != data.y_name

@@ -289,3 +289,48 @@ def test_a_batch_of_proportions_as_one_keeps_its_link(tmp_path):
     assert list(joint.stderr.values()) == pytest.approx([one for fit in fits for one in fit.stderr.values()])
     joint.save(tmp_path / "joint.json")
     assert fitkit.load(tmp_path / "joint.json").cost == pytest.approx(joint.cost)
+
+
+def test_a_shared_fit_keeps_the_lowest_point_that_it_reached(shared_data):
+    """The least RSS is 8477, in the limit of a step at a dose of 40. Just past that dose it is 28,000."""
+    run = herbicides(shared_data, shared=["top", "bottom", "ec50"], normalize="Dose == 0")
+    assert sum(fit.cost for fit in run.fits) == pytest.approx(8477, rel=0.01)
+
+
+def test_curves_that_cannot_share_a_value_still_get_a_test(shared_data):
+    run = herbicides(shared_data, shared=["top", "bottom"], differences="ec50", normalize="Dose == 0")
+    found = run.results["fits"][0]["across_curves"]
+    (test,), gap = found["tests"], found["quantities"]["ec50[Bentazone] - ec50[Glyphosate]"]
+    assert test["statistic"] == pytest.approx((gap["value"] / gap["stderr"]) ** 2)
+    assert test["p_value"] < 1e-3 and "ec50: differs: Wald's F(1, 62)" in str(run)
+
+
+def test_curves_of_unlike_dispersion_do_not_pass_for_curves_of_unlike_slope():
+    rng, x = np.random.default_rng(0), np.linspace(0, 10, 40)
+    counts = [rng.negative_binomial(size, size / (size + np.exp(4 - 0.2 * x))) for size in (1.5, 40)]
+    shared, apart = (
+        fitkit.fit_many("linear", x, counts, noise="negative_binomial", shared=names) for names in ("x", ())
+    )
+    family = sm.families.NegativeBinomial(alpha=np.median([fit.details["dispersion"] for fit in apart]))
+    along, second = np.tile(x, 2), np.repeat([0, 1], 40)
+    design = np.column_stack([along**0, along, second, along * second])
+    fewer, more = (sm.GLM(np.concatenate(counts), design[:, :size], family).fit() for size in (3, 4))
+    test = fitkit.compare(shared, apart)
+    assert test.statistic == pytest.approx(fewer.deviance - more.deviance, rel=1e-4) and test.p_value > 0.05
+
+
+def test_fits_with_correlated_noise_can_be_compared():
+    x = np.linspace(0, 10, 40)
+    for noise in signal.lfilter([1], [1, -0.6], np.random.default_rng(0).normal(size=(6, 2, 40))):
+        shared, apart = (
+            fitkit.fit_many("linear", x, x + noise, noise="ar1", shared=names) for names in ("x", ())
+        )
+        assert fitkit.compare(shared, apart).p_value > 0.001
+        line, curve = (
+            fitkit.fit("polynomial", x, x + noise[0], noise="ar1", degree=degree) for degree in (1, 2)
+        )
+        lags = np.abs(np.subtract.outer(range(40), range(40)))
+        peer = sm.GLS(
+            x + noise[0], np.vander(x, 3), curve.estimate.objective.whitening.correlation**lags
+        ).fit()
+        assert fitkit.compare(line, curve).statistic == pytest.approx(peer.tvalues[0] ** 2)

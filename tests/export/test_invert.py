@@ -64,3 +64,22 @@ def test_predict_keeps_the_other_columns(line, tmp_path):
     rows = printed(tmp_path, "predict", line[2], "well,x,lot\nA1,1,0012\nA2,,3.50\n")
     assert [(row["well"], row["lot"]) for row in rows] == [("A1", "0012"), ("A2", "3.50")]
     assert rows[1]["predicted"] == ""
+
+
+@pytest.mark.parametrize("header", ["signal", "signal (mV)"])
+def test_raw_readings_are_not_read_off_a_curve_of_percentages(tmp_path, header):
+    (tmp_path / "plate.csv").write_text(f"dose,{header}\n0,80\n1,72.1\n2,63.9\n3,55.9\n4,48.1\n")
+    data = {"path": str(tmp_path / "plate.csv"), "x": "dose", "y": header, "normalize": "dose == 0"}
+    fitkit.run({"data": [data], "models": ["linear"], "plots": []}, out=tmp_path / "run")
+    text = f"{header},dose\n64,0\n"
+    (row,) = printed(tmp_path, "invert", tmp_path / "run", text, "-y", f"100*`{header}`/80")
+    assert float(row["estimate"]) == pytest.approx(2, abs=0.01)
+    for command, options, cause in [
+        ("invert", [], "not of raw readings"),
+        ("invert", ["-y", header], "not of raw readings"),
+        ("predict", ["--set", "normalize=dose == 0"], "only to a table that is fitted"),
+    ]:
+        result = CliRunner().invoke(
+            cli, [command, str(tmp_path / "run"), str(tmp_path / "new.csv"), *options]
+        )
+        assert result.exit_code == 2 and cause in result.stderr

@@ -158,3 +158,13 @@ def test_a_sigma_that_is_the_root_of_y_does_not_pass_for_correlation():
     x, counts = np.linspace(0, 1, 200), np.random.default_rng(0).poisson(60, (30, 200))
     fits = [fitkit.fit("polynomial", x, y, sigma=y**0.5) for y in counts]
     assert sum("intervals_allow_for" in fit.details for fit in fits) <= 2
+
+
+def test_a_misfit_of_few_replicated_doses_does_not_pass_for_an_endless_drift():
+    x = np.repeat(np.geomspace(1e-3, 100, 11), 4)
+    two_phases = 70 / (1 + (x / 0.03) ** 2) + 25 / (1 + x / 5)
+    y = two_phases * (1 + 0.08 * np.random.default_rng(0).normal(size=44))
+    fit = fitkit.fit("dose_response", x, y)
+    assert "correlation" in allowed(fit)
+    low, high = fit.interval(method="wald")["top"]
+    assert low < 95 < high < low + np.ptp(y)
