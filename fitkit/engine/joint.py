@@ -168,9 +168,7 @@ def _pose(model: Model, data: Data, shared: list[str], solver: Solver | None, se
         raise Unsuitable(f"Parameters cannot be shared under the {loss.name} loss. Use loss: huber.")
     for name in shared:
         if problem.curve.names.index(name) not in problem.free:
-            raise OptionError(
-                f"{name} is fixed, so it is the same for all curves without being shared.", ("shared",)
-            )
+            raise OptionError(f"{name} is fixed or tied, so it cannot be shared.", ("shared",))
     if solver and (refusal := solver.refusal(problem)):
         raise Unsuitable(refusal)
     return problem

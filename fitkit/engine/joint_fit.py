@@ -150,6 +150,11 @@ def _one_objective(objectives: Sequence[Objective]) -> Objective:
         raise FitError(
             f"Curves that are fitted as one need the same noise and loss, not {listing(sorted(kinds))}."
         )
+    if len(links := {one.link.name for one in objectives}) > 1:
+        raise FitError(
+            f"Curves that are fitted as one need the same link, not {listing(sorted(links))}. "
+            "A formula has none, so write each part as a formula for its mean."
+        )
     return typical_objective(objectives)
 
 

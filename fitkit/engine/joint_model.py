@@ -8,6 +8,7 @@ import numpy as np
 from fitkit.core.curve import Curve
 from fitkit.core.joint_curve import JointCurve, data_of_part
 from fitkit.core.model import Model, ModelOptions
+from fitkit.core.objective import Objective
 from fitkit.core.parameters import Layout
 from fitkit.core.problem import Block, Problem
 from fitkit.core.ties import TiedCurve
@@ -43,6 +44,10 @@ class JointModel(Model):
         return JointCurve(
             curves, labels, names, predictors, list(map(derived_of, self.parts.values(), curves))
         )
+
+    def objective_for(self, data: Data) -> Objective:
+        """The parts all have the same noise, loss and link."""
+        return next(iter(self.parts.values())).objective_for(data)
 
     def layout(self, curve: Curve) -> Layout:
         """Each part's `params`. A parameter keeps to the limits of all its parts."""

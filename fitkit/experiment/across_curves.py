@@ -32,6 +32,8 @@ def across_curves(
     shared = list(first.details.get("shared", []))
     own = [name for name in first.params if name not in (*shared, *first.fixed)]
     named = own if list(differences) == ["all"] else list(differences)
+    if differences and not named:
+        record["notes"].append("There is no test, as the curves have no parameters of their own.")
     fuller, datas = (
         Fits(len(fitted), dict(enumerate(fitted.values()))),
         [fit.estimate.data for fit in fitted.values()],

@@ -10,6 +10,7 @@ from scipy import optimize, signal, special
 from scipy.optimize import least_squares
 
 import fitkit
+from fitkit.selection.cross_validation import cross_validate
 
 X = np.linspace(0.2, 6, 12)
 DECAY = "a*exp(-k*x)"
@@ -334,3 +335,35 @@ def test_fits_with_correlated_noise_can_be_compared():
             x + noise[0], np.vander(x, 3), curve.estimate.objective.whitening.correlation**lags
         ).fit()
         assert fitkit.compare(line, curve).statistic == pytest.approx(peer.tvalues[0] ** 2)
+
+
+COUNTS = np.random.default_rng(0).poisson(np.exp(4 - 0.5 * X), (2, 12))
+
+
+def test_one_parts_link_is_not_put_on_another():
+    parts = {
+        label: {"model": model, "x": X, "y": y, "exposure": np.ones(12)}
+        for label, model, y in zip("ab", ("linear", DECAY), COUNTS)
+    }
+    with pytest.raises(fitkit.FitError, match="same link, not identity and log"):
+        fitkit.fit_joint(parts)
+
+
+def test_a_joint_fit_is_cross_validated_with_its_parts_noise_and_link():
+    options = {"noise": "poisson", "link": "log"}
+    table = {"x": np.tile(X, 2), "curve": np.repeat(["a", "b"], 12)}
+    parts = {label: {"model": "linear", "x": X, "y": y, **options} for label, y in zip("12", COUNTS)}
+    for joint, terms in [
+        (fitkit.fit_many("linear", X, COUNTS, shared="x", **options).joint, ["x", "curve"]),
+        (fitkit.fit_joint(parts), ["x"]),
+    ]:
+        stacked = fitkit.fit("linear", table, COUNTS.ravel(), terms=terms, **options)
+        found, expected = (
+            cross_validate(fit.estimate, fit.refit, np.arange(24) % 3) for fit in (joint, stacked)
+        )
+        assert found == pytest.approx(expected, rel=1e-4)
+
+
+def test_differences_with_nothing_to_test_say_so(shared_data):
+    run = herbicides(shared_data, shared=["top", "bottom", "ec50", "hill"], differences="all")
+    assert "no parameters of their own" in str(run)
