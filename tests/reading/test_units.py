@@ -190,7 +190,7 @@ def test_a_run_remembers_its_units(tmp_path):
     (tmp_path / "new.csv").write_text("m\n500 mg\n")
     (tmp_path / "e.yaml").write_text("data: {path: old.csv}\nmodels: [linear]\nplots: []\n")
     fitkit.run(tmp_path / "e.yaml", out=tmp_path / "run")
-    [one] = predict_table(tmp_path / "run", {}, Source(path=str(tmp_path / "new.csv")), 0.95)
+    [one], _ = predict_table(tmp_path / "run", {}, Source(path=str(tmp_path / "new.csv")), 0.95)
     assert one.columns["predicted"] == pytest.approx([LINE(0.5)]) and one.data.y_unit == "V"
 
 
