@@ -196,6 +196,8 @@ class _Contest:
     def _try_other_noises(self, label: str) -> None:
         if label in self.reweighed or self.sample[0].root_weights is not None:
             return
+        if self.fields[0].entrants[label].curve.hidden_parameters:
+            return  # it would take another size, and not pay for it
         self.reweighed.add(label)
         for name in (name for name, cls in registry().built_in["noise"].items() if cls.is_guessed):
             options = self._with_defaults(self.options[label]) | {"noise": name}

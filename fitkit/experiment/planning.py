@@ -32,6 +32,8 @@ MOST_COMBINATIONS = 100_000
 MOST_FITS = 1_000_000
 MOST_SIMULATED_IN_ALL = 100_000_000
 _MOST_FINALISTS = 8
+_FEW_PARAMETERS, _WITHIN_REACH = 4, 10.0
+"""A long rival that is far behind is not worth its intervals, which are slow for a poor fit."""
 _NOT_ABOUT_THE_DATA = (
     "label",
     "credit",
@@ -366,7 +368,13 @@ def _finalists(
     fit = partial(fit_data, solver=solver, seed=experiment.seed)
     needed = [name for name in (*entry.shared, *entry.differences) if name != "all"]
     outcome = hold_contest(curves, defaults, fit, experiment.seed, experiment, needed, progress)
-    sound = [one for one in outcome.standings[1:] if not one.score["flaw"]]
+    reach = outcome.standings[0].score["value"] + _WITHIN_REACH
+    sound = [
+        one
+        for one in outcome.standings[1:]
+        if not one.score["flaw"]
+        and (one.score["parameters"] <= _FEW_PARAMETERS or one.score["value"] <= reach)
+    ]
     kept = [outcome.standings[0], *sound][: 1 if outcome.is_sampled else _MOST_FINALISTS]
     models = [resolve_model(one.options) for one in kept]
     choice = {
