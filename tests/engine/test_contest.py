@@ -120,3 +120,9 @@ def test_real_tables(shared_data):
     assert (engel.model.name, engel.model.options.noise) == ("power_law", "proportional")
     periods = [value for name, value in sunspots.derived.items() if name.endswith("period")]
     assert sunspots.model.options.noise == "ar1" and any(abs(period - 11) < 0.1 for period in periods)
+
+
+def test_a_spline_does_not_trace_correlated_noise_unpaid():
+    random = np.random.default_rng(1)
+    drift = [lfilter([0.8], [1, -0.6], random.normal(size=320))[20:] for _ in range(2)][1]
+    assert fitkit.fit("auto", np.linspace(1, 10, 300), 5 + drift).model.name == "constant"
