@@ -23,6 +23,8 @@ from fitkit.data.columns import Data
 
 MOST_WALKED_WHOLE = 60
 """Up to so many values, a step in all of them at once is quicker than eliminating each block's own."""
+_FAINT = 1e-3
+"""A share of the strongest direction, or of the residuals, that is small but far from rounding."""
 SolveBatch = Callable[[Batch], tuple[Array, Array]]
 
 
@@ -48,6 +50,19 @@ class Eliminated(NamedTuple):
     """The block of each row."""
     following: list[Array]
     """For each block, how its own values follow the common ones."""
+
+
+def _taken_up(own: Array, rest: Array) -> Array:
+    """For each block, the least-squares coefficients of `rest`, whose last column has the residuals.
+
+    A faint direction in which the block's own fit has left a residual is one that it cannot go, as when a
+    slope has become a step. It then makes up for nothing.
+    """
+    left, strengths, right = np.linalg.svd(own, full_matrices=False)
+    along, strongest = left.transpose(0, 2, 1) @ rest, strengths[:, :1]
+    is_left = np.abs(along[:, :, -1]) > _FAINT * np.linalg.norm(rest[:, :, -1], axis=1, keepdims=True)
+    is_open = strengths > np.where(is_left, _FAINT, RANK_TOLERANCE) * strongest
+    return np.asarray(right.transpose(0, 2, 1) @ (along / np.where(is_open, strengths, np.inf)[:, :, None]))
 
 
 class _Alike:
@@ -186,7 +201,7 @@ class JointProblem(Problem):
             if hold_kinks:
                 pulls = np.abs((own * rest[:, :, -1:]).sum(axis=1, keepdims=True))
                 own = own * (pulls <= 1e-4 * lengths * np.linalg.norm(rest[:, :, -1:], axis=1, keepdims=True))
-            taken_up = np.linalg.pinv(own / lengths, rtol=RANK_TOLERANCE) @ rest / lengths.transpose(0, 2, 1)
+            taken_up = _taken_up(own / lengths, rest) / lengths.transpose(0, 2, 1)
             left = np.zeros((*factors.shape[:2], len(self.free) + 1))
             left[:, :, [*group.columns, -1]] = rest - own @ taken_up if is_finite else np.nan
             follows = np.zeros((len(factors), len(group.own), len(self.free)))

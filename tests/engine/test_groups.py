@@ -367,3 +367,18 @@ def test_a_joint_fit_is_cross_validated_with_its_parts_noise_and_link():
 def test_differences_with_nothing_to_test_say_so(shared_data):
     run = herbicides(shared_data, shared=["top", "bottom", "ec50", "hill"], differences="all")
     assert "no parameters of their own" in str(run)
+
+
+def test_a_ratio_has_limits_where_one_curve_is_a_step():
+    dose = np.repeat([0, 10, 20, 40, 80, 160, 320], 4)
+    scatter = np.tile([-0.3, -0.1, 0.1, 0.3], 7)
+    gentle, step = 1 + 3 / (1 + (dose / 70) ** 2), np.repeat([4, 4, 4.1, 1.6, 0.9, 1, 1], 4)
+    derived = {"ratio": "ec50[2]/ec50[1]"}
+    fits = fitkit.fit_many(
+        "dose_response", dose, [gentle + scatter, step + scatter], shared=["top", "bottom"], derived=derived
+    )
+    assert fits[0].status == "converged" and "lies at infinity" in fits.joint.warnings[0]
+    limits = fits.joint.interval()
+    assert 20 < limits["ec50[2]"][0] < limits["ec50[2]"][1] < 40.01
+    least, most = np.divide(limits["ec50[2]"], limits["ec50[1]"][::-1])
+    assert least < limits["ratio"][0] < limits["ratio"][1] < most
