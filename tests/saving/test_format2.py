@@ -1,0 +1,34 @@
+"""The samples of format 2 were written by 0.2.0. They are never to be written again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fitkit
+from fitkit.runs.reproducing import reproduce
+
+HERE = Path(__file__).parent
+ANSWERS = json.loads((HERE / "format2_answers.json").read_text())
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_a_saved_fit_opens_whole(name, tmp_path):
+    path, answer = HERE / "format2" / f"{name}.json", ANSWERS[name]
+    fit, saved = fitkit.load(path), json.loads(path.read_text())
+    assert fit.to_dict() == saved["result"]
+    assert fit.predict(answer["x"]) == pytest.approx(answer["predicted"], rel=1e-7)
+    if "band" in answer:
+        assert np.allclose(fit.band(answer["x"], kind="prediction"), answer["band"], rtol=1e-4, atol=0)
+    fit.save(tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_text()) == saved
+
+
+def test_a_run_folder_opens_and_reproduces(tmp_path):
+    folder = shutil.copytree(HERE.parent / "runs" / "format2", tmp_path / "run")
+    run = fitkit.Run.open(folder)
+    assert [fit.predict(0.0) for fit in run.fits] == [fit.params["a"] for fit in run.fits]
+    assert "Between the curves" in str(run)
+    assert reproduce(folder).verdict != "different"
