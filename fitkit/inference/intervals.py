@@ -5,11 +5,13 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import product
 from math import inf, isfinite, sqrt
 
 import numpy as np
 
-from fitkit.arrays import Array
+from fitkit.arrays import Array, Indices
 from fitkit.core.problem import Solution
 from fitkit.inference.breakpoint_profile import Sweep
 from fitkit.inference.derived_profile import furthest, range_along
@@ -19,6 +21,8 @@ from fitkit.inference.ratio_profile import both_sides
 
 _SAMPLE = 20_000
 _MANY_PARAMETERS, _MOST_WORK, _MOST_LINEAR_WORK = 24, 2e7, 5e9
+_MOST_COMBINED = 6
+"""Values whose intervals are combined corner by corner."""
 _SIDES = np.array([-1.0, 1.0])
 
 
@@ -168,7 +172,31 @@ def profile_limits(
         if not np.isinf(limits[quantity]).any():
             for row in filter(ends.__contains__, rows):
                 _widen_to(estimate, limits, quantity, ends[row], min(t[quantity] / t_of_ends[row], 1.0))
+    # A value that runs off with another may still have limits, and then so has what is derived from it.
+    for quantity in () if only else np.flatnonzero(np.isinf(limits).all(axis=1)).tolist():
+        rows = np.flatnonzero(depends[quantity]).tolist()
+        places = [[end.place for end in ends[row]] for row in rows if row in ends]
+        is_limited = 0 < len(places) == len(rows) <= _MOST_COMBINED and np.isfinite(places).all()
+        if is_limited and np.isin(estimate.problem.free[rows], estimate.unsettled).any():
+            limits[quantity] = _over_box(estimate, quantity, estimate.problem.free[rows], places)
     return limits
+
+
+def _over_box(
+    estimate: Estimate, quantity: int, indices: Indices, places: list[list[float]]
+) -> tuple[float, float]:
+    """The range of a quantity as the values go to each corner of their intervals: on the wide side."""
+
+    def heights_at(corner: Sequence[float], shares: Array) -> Array:
+        values = np.tile(estimate.values, (len(shares), 1))
+        values[:, indices] += shares[:, None] * (corner - estimate.values[indices])
+        return estimate.quantities_at(values)[:, quantity]
+
+    path, reached = np.linspace(0, 1, 17), []
+    for corner in product(*places):
+        first, second = heights_at(corner, np.array([0, 1e-6]))
+        reached += range_along(partial(heights_at, corner), path, 1 if second >= first else -1)
+    return min(reached), max(reached)
 
 
 def _mapped(estimate: Estimate, quantity: int, row: int, ends: list[End]) -> tuple[float, float]:

@@ -382,3 +382,15 @@ def test_a_ratio_has_limits_where_one_curve_is_a_step():
     assert 20 < limits["ec50[2]"][0] < limits["ec50[2]"][1] < 40.01
     least, most = np.divide(limits["ec50[2]"], limits["ec50[1]"][::-1])
     assert least < limits["ratio"][0] < limits["ratio"][1] < most
+
+
+def test_what_is_derived_from_a_steps_place_has_limits_short_of_a_pole():
+    dose = np.repeat([0, 10, 20, 40, 80, 160, 320], 4)
+    y = np.repeat([4, 4, 4.1, 1.6, 0.9, 1, 1], 4) + np.tile([-0.3, -0.1, 0.1, 0.3], 7)
+    derived = {"product": "ec50*top", "pole": "top/(ec50 - 35)"}
+    start = {"top": 4.03, "bottom": 0.97, "ec50": 39.3, "hill": -80}
+    with pytest.warns(fitkit.FitWarning, match="lies at infinity"):
+        fit = fitkit.fit("dose_response", dose, y, "levenberg_marquardt", params=start, derived=derived)
+    limits = fit.interval()
+    assert limits["product"] == pytest.approx(np.multiply(limits["ec50"], limits["top"]))
+    assert limits["pole"][1] == np.inf
