@@ -138,7 +138,8 @@ def with_each_variance(
         local = solver if solver and solver.is_local else Refitter(model, seed).local_solver(problem)
         return fit_posed(model, [problem], local, seed).estimate
 
-    is_open = (model.objective if model.responses else fit.estimate.objective).is_auto
+    asked = model.objective if model.responses else fit.estimate.objective
+    is_open = asked.is_auto or not asked.squared.is_plain  # only `normal` says that one variance serves
     if not isfinite(fit.cost) or (found := weighted_by_level(fit.estimate, again, is_open, known)) is None:
         return fit
     return fit_posed(model, [posed(found[0]).replace(start=found[1])], solver, seed, record)

@@ -20,7 +20,7 @@ from fitkit.inference.profile import End, Profile
 from fitkit.inference.ratio_profile import both_sides
 
 _SAMPLE = 20_000
-_MANY_PARAMETERS, _MOST_WORK, _MOST_LINEAR_WORK = 24, 2e7, 5e9
+_MANY_PARAMETERS, _MOST_WORK, _MOST_LINEAR_WORK = 24, 2e6, 5e9
 _MOST_COMBINED = 6
 """Values whose intervals are combined corner by corner."""
 _SIDES = np.array([-1.0, 1.0])

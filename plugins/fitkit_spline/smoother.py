@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import EPSILON, Array
+from fitkit.plugin import EPSILON, Array, FitError
 from fitkit_spline.banded import WIDTH, penalised, solved, triangle_of_points, variances_of
 from fitkit_spline.basis import Basis, dense
 
@@ -50,6 +50,10 @@ class Smoother:
         self.basis, self.working, self.correlation = basis, working, correlation
         self.n, roots = len(working.y), working.root_weights
         self.weight = float(roots @ roots) / self.n
+        if not 0 < self.weight < inf:
+            raise FitError(
+                "The spline ran off to where this noise is undefined. Fit log y, or use noise: auto."
+            )
         roots = roots / self.weight**0.5
         self.level = float((roots * roots) @ working.y) / self.n
         self.triangle, self.left = triangle_of_points(

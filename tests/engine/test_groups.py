@@ -394,3 +394,12 @@ def test_what_is_derived_from_a_steps_place_has_limits_short_of_a_pole():
     limits = fit.interval()
     assert limits["product"] == pytest.approx(np.multiply(limits["ec50"], limits["top"]))
     assert limits["pole"][1] == np.inf
+
+
+def test_parts_in_unlike_units_get_their_own_variance_under_correlation_too():
+    x, noise = np.linspace(0, 6, 60), np.random.default_rng(4).normal(size=(2, 60))
+    parts = {
+        "small": {"model": "a*exp(-k*x)", "x": x, "y": 3 * np.exp(-x / 2) + 0.02 * noise[0]},
+        "large": {"model": "b*exp(-k*x)", "x": x, "y": 300 * np.exp(-x / 2) + 5 * noise[1]},
+    }
+    assert fitkit.fit_joint(parts, noise="ar1").stderr["a"] < 0.05
