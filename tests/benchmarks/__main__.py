@@ -6,6 +6,7 @@ Each area runs in a process of its own. Memory is the peak that Python and NumPy
 import argparse
 import importlib
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -16,8 +17,33 @@ from pathlib import Path
 HEADER = (
     "| job | fitkit | best peer | its time | speed-up | target | error: fitkit / peer | MB: fitkit / peer |"
 )
-SECONDS_FOR_REPEATS = 0.6
+SECONDS_FOR_REPEATS = 0.3
 SLOW = 3.0
+PATIENCE = 30
+"""The seconds after which a peer is stopped. Its row then gives a lower limit."""
+
+
+class Stopped(BaseException):
+    """Not an Exception, which a peer might catch."""
+
+
+def _stop(*_):
+    raise Stopped
+
+
+def measure_peer(call):
+    """The first call is the warm-up; one that is slow needs none."""
+    signal.signal(signal.SIGALRM, _stop)
+    signal.alarm(PATIENCE)
+    started = time.perf_counter()
+    try:
+        error = call()
+    except Stopped:
+        return time.perf_counter() - started, Stopped, None
+    finally:
+        signal.alarm(0)
+    seconds = time.perf_counter() - started
+    return (seconds, error, None) if seconds > SLOW else measure(call)
 
 
 def measure(call):
@@ -54,14 +80,16 @@ def row(job):
     ours = measure(job.ours)
     if ours[0] > 4 * SLOW:  # that call may have compiled
         ours = measure(job.ours)
-    peers = {name: measure(call) for name, call in job.peers.items()}
+    peers = {name: measure_peer(call) for name, call in job.peers.items()}
     if not peers:
         return f"| {job.name} | {duration(ours[0])} | none | | | | | {pair(ours[2], None, '.1f')} |"
     best = min(peers, key=lambda name: peers[name][0])
     seconds, error, memory = peers[best]
     ratio = seconds / job.peer_share / ours[0]
     shown = f"{ratio:,.0f}x" if ratio >= 10 else f"{ratio:.2g}x"
-    cells = [job.name, duration(ours[0]), best, duration(seconds / job.peer_share)]
+    over, error = ("over ", None) if error is Stopped else ("", error)
+    shown = over + shown
+    cells = [job.name, duration(ours[0]), best, over + duration(seconds / job.peer_share)]
     cells += [shown if ratio >= job.target else f"**{shown}**", f"{job.target:,g}x"]
     return "| " + " | ".join([*cells, pair(ours[1], error, ".7g"), pair(ours[2], memory, ".1f")]) + " |"
 
