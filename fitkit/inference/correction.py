@@ -23,6 +23,8 @@ _NEIGHBOURS = 5
 """On each side, over which weights are smoothed."""
 _FOLLOWING = 3.0
 """The z at which weights and residuals bend together too often for chance."""
+_LONG_SERIES = 50_000
+"""Beyond it, every quantity gets the degrees of freedom of the mean, which saves a pass for each value."""
 _NUDGE = 0.01
 """In standard errors: the step of the differences by the noise's own values."""
 _EXCESSIVE = 1.25
@@ -151,7 +153,11 @@ def noise_shown(estimate: "Estimate", beside: Array | None = None) -> ResidualNo
 
 def corrected(estimate: "Estimate", noise: ResidualNoise) -> Correction | None:
     data, root = estimate.data, estimate.information.root
-    variants = [noise, *noise.nudged(_NUDGE)]
+    dof = min(noise.dof, estimate.error_dof)
+    if noise.series and data.n > _LONG_SERIES:
+        variants, dof = [noise], 1 / (1 / dof + 1 / noise.series.long_run_dof)
+    else:
+        variants = [noise, *noise.nudged(_NUDGE)]
     matrices = np.zeros((len(variants) + 1, root.shape[1], root.shape[1]))
     for block in [slice(None)] if noise.series else _blocks(estimate):
         rows, weights = derivative_rows(estimate, block), data.root_weights
@@ -160,7 +166,7 @@ def corrected(estimate: "Estimate", noise: ResidualNoise) -> Correction | None:
     if not np.isfinite(matrices).all():
         return None
     assumed, shown = matrices[:2]
-    changes = [*((matrices[2:] - shown) / _NUDGE), shown * sqrt(2 / min(noise.dof, estimate.error_dof))]
+    changes = [*((matrices[2:] - shown) / _NUDGE), shown * sqrt(2 / dof)]
     return Correction(noise, root, assumed, shown, changes, _facts(estimate, noise))
 
 

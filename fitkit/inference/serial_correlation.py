@@ -6,6 +6,7 @@ beneath independent noise, of which the lag-1 correlation alone would show too l
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import inf, sqrt
 from typing import NamedTuple
 
@@ -117,13 +118,20 @@ class SerialNoise:
             ordered = runs.loadings(ordered)
         return ordered
 
-    @property
+    @cached_property
     def variance(self) -> float:
         """Of one point, if the independent parts have a variance of 1."""
         count = len(self.order.points)
         point = np.zeros((1, count))
         point[0, self.order.points[count // 2]] = 1.0
         return float((self.loadings(point) ** 2).sum())
+
+    @property
+    def long_run_dof(self) -> float:
+        """Satterthwaite's, for the variance of the mean: each scale's innovation over (1 - rho)^2."""
+        return 2 / sum(
+            (2 + 4 * (1 + one.correlation) / (1 - one.correlation)) / one.dof for one in self.scales
+        )
 
     def nudged(self, step: float) -> Iterator["SerialNoise"]:
         """With each estimated value in turn lowered by `step` standard errors."""

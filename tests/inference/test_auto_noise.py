@@ -168,3 +168,12 @@ def test_a_misfit_of_few_replicated_doses_does_not_pass_for_an_endless_drift():
     assert "correlation" in allowed(fit)
     low, high = fit.interval(method="wald")["top"]
     assert low < 95 < high < low + np.ptp(y)
+
+
+def test_the_mean_of_a_long_series_has_its_long_run_error():
+    from scipy.signal import lfilter
+
+    count = 60_000
+    y = lfilter([1], [1, -0.8], np.random.default_rng(1).normal(size=count))
+    ((low, high),) = fitkit.fit("constant", np.arange(count), y).interval().values()
+    assert (high - low) / 2 == pytest.approx(1.96 / (1 - 0.8) / count**0.5, rel=0.15)
