@@ -29,6 +29,12 @@ def across_curves(
     if len(fitted) < 2:
         return record | {"notes": ["Fewer than two curves converged, so they cannot be compared."]}
     first = next(iter(fitted.values()))
+    for name, levels in (first.data.levels or {}).items():
+        if name not in first.model.grouping and any(
+            (fit.data.levels or {})[name][0] != levels[0] for fit in fitted.values()
+        ):
+            note = f"The curves have different first levels of {name!r}, so their parameters do not compare."
+            return record | {"notes": [f"{note} Keep the levels that all have, with `where`."]}
     shared = list(first.details.get("shared", []))
     own = [name for name in first.params if name not in (*shared, *first.fixed)]
     named = own if list(differences) == ["all"] else list(differences)

@@ -403,3 +403,24 @@ def test_parts_in_unlike_units_get_their_own_variance_under_correlation_too():
         "large": {"model": "b*exp(-k*x)", "x": x, "y": 300 * np.exp(-x / 2) + 5 * noise[1]},
     }
     assert fitkit.fit_joint(parts, noise="ar1").stderr["a"] < 0.05
+
+
+def test_curves_measured_from_unlike_first_levels_are_not_compared(tmp_path):
+    rows = [
+        f"{x},{site},{g},{x + RANDOM.normal()}"
+        for g, sites in (("p", "ab"), ("q", "bc"))
+        for site in sites
+        for x in range(6)
+    ]
+    (tmp_path / "t.csv").write_text("\n".join(["x,site,g,y", *rows]))
+    data = {
+        "path": str(tmp_path / "t.csv"),
+        "x": ["x", "site"],
+        "y": "y",
+        "by": "g",
+        "differences": "intercept",
+    }
+    found = fitkit.run({"data": [data], "models": ["linear"], "plots": []}).results["fits"][0][
+        "across_curves"
+    ]
+    assert not found["quantities"] and "different first levels" in found["notes"][0]
