@@ -5,6 +5,8 @@ import numpy as np
 from fitkit.plugin import Array
 
 _MOST_CYCLES = 1 << 16
+_BEYOND_NYQUIST, _ECHO = 4, 0.5
+"""Waves so many times faster are sought, unless the points' own spectrum has a peak of this share."""
 
 
 class CurveFeatures:
@@ -86,12 +88,32 @@ class CurveFeatures:
         return {"centre": centre, "fwhm": 0.8 * float(right - left) or self.span}
 
     @property
-    def wave(self) -> tuple[float, float]:
-        """The strongest frequency, in cycles, and its phase at x = 0."""
+    def _half_period(self) -> float:
+        """Of the fastest wave that evenly spaced points could show."""
         spacing = float(np.median(np.diff(np.unique(self.x)))) if self.last > self.first else 1.0
-        cell = max(spacing, self.span / _MOST_CYCLES) / 2
-        signal = self.y - self.y.mean()
+        return max(spacing, self.span / _MOST_CYCLES)
+
+    @property
+    def least_half_period(self) -> float:
+        """Points with no regular spacing have no aliases, and show faster waves too."""
+        finer = max(self._half_period / _BEYOND_NYQUIST, self.span / _MOST_CYCLES)
+        frequencies, sizes = self._spectrum(np.ones(len(self.x)), finer / 2)
+        echo = sizes[frequencies > 0.5 / self._half_period].max(initial=0.0)
+        return finer if echo < _ECHO * len(self.x) else self._half_period
+
+    def _spectrum(self, signal: Array, half_period: float) -> tuple[Array, Array]:
+        cell = half_period / 2
         cells = np.bincount(np.rint((self.x - self.first) / cell).astype(np.int64), signal)
         size = 8 << len(cells).bit_length()
-        frequency = (1 + int(np.abs(np.fft.rfft(cells, size))[1 : size // 4].argmax())) / (size * cell)
+        return np.arange(1, size // 4) / (size * cell), np.abs(np.fft.rfft(cells, size))[1 : size // 4]
+
+    @property
+    def wave(self) -> tuple[float, float]:
+        return self.wave_down_to(self._half_period)
+
+    def wave_down_to(self, half_period: float) -> tuple[float, float]:
+        """The strongest frequency, in cycles, and its phase at x = 0."""
+        signal = self.y - self.y.mean()
+        frequencies, sizes = self._spectrum(signal, half_period)
+        frequency = float(frequencies[sizes.argmax()])
         return frequency, float(np.angle(1j * (signal @ np.exp(-2j * np.pi * frequency * self.x))))

@@ -9,7 +9,7 @@ from fitkit_curves.features import CurveFeatures
 
 TRENDS = ("constant", "linear", "quadratic", "cubic")
 _MOST_WAVES, _FEWEST_CYCLES, _POINTS_A_WAVE = 3, 2, 12
-_SUMS_TRIED = 2
+_SUMS_TRIED, _FALSE_WAVES = 2, 0.003
 
 
 def seasonal_sums(data: Data) -> list[list[str]]:
@@ -32,8 +32,10 @@ def seasonal_sums(data: Data) -> list[list[str]]:
     # Slow drift is the trend's or the noise's, and would hide a season.
     slow = [np.cos(np.pi * turns * (places + 0.5)) for turns in range(1, 2 * _FEWEST_CYCLES + 1)]
     waves: list[Array] = []
+    finest = CurveFeatures(places, data.y).least_half_period
+    price = max(3 * log(data.n), 2 * log(0.5 / finest / _FALSE_WAVES))  # Scargle's false-alarm level
     while len(waves) < 2 * min(_MOST_WAVES, levels // _POINTS_A_WAVE - 1):
-        cycles = CurveFeatures(places, left_by([*powers, *slow, *waves]) * weights).wave[0]
+        cycles = CurveFeatures(places, left_by([*powers, *slow, *waves]) * weights).wave_down_to(finest)[0]
         near = (_wave(one, places) for one in cycles + np.linspace(-0.1, 0.1, 11))
         waves += min(near, key=lambda wave: np.linalg.norm(left_by([*powers, *waves, *wave])))
     scores = {}
@@ -41,10 +43,11 @@ def seasonal_sums(data: Data) -> list[list[str]]:
         for terms, name in enumerate(TRENDS, 1):
             fitted = _fitted([*powers[:terms], *waves[: 2 * count]], data.y, weights)
             misfit = weigh_noises(data, fitted, like=noise).deviance
-            scores[(name, *["sine"] * count)] = misfit + (terms + 3 * count) * log(data.n)
+            scores[(name, *["sine"] * count)] = misfit + terms * log(data.n) + count * price
     plain = min(scores[(name,)] for name in TRENDS)
     better = [parts for parts in sorted(scores, key=scores.__getitem__) if scores[parts] < plain]
-    return [list(parts) for parts in better[:_SUMS_TRIED]]
+    # A wave that did not pay for its search here would be found again, and pay less, in the fit.
+    return [list(parts) for parts in better if len(parts) <= len(better[0])][:_SUMS_TRIED]
 
 
 def _wave(cycles: float, places: Array) -> list[Array]:

@@ -126,3 +126,11 @@ def test_a_spline_does_not_trace_correlated_noise_unpaid():
     random = np.random.default_rng(1)
     drift = [lfilter([0.8], [1, -0.6], random.normal(size=320))[20:] for _ in range(2)][1]
     assert fitkit.fit("auto", np.linspace(1, 10, 300), 5 + drift).model.name == "constant"
+
+
+@pytest.mark.parametrize(("period", "seed"), [(1.2, 0), (0.7, 1), (3, 0), (2, 0)])
+def test_a_wave_between_uneven_points_is_found_once(period, seed):
+    random = np.random.default_rng(seed)
+    x = np.sort(random.uniform(0, 100, 100))
+    fit = fitkit.fit("auto", x, 2 * np.sin(2 * np.pi * x / period + 1) + random.normal(0, 0.3, 100))
+    assert (fit.label, fit.derived.get("period")) == ("sine", pytest.approx(period, rel=1e-3))
