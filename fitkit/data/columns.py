@@ -99,7 +99,7 @@ class Data:
         root_weights = None if self.root_weights is None else self.root_weights[points]
         x = np.ascontiguousarray(self.x[:, points])
         extras = self.extras and {role: column[points] for role, column in self.extras.items()}
-        given = np.asarray(points)
+        given: Any = np.asarray(points)
         # Numbering all the rows would make a walk through many blocks quadratic.
         rows = (
             given % self.n + 1 if self.rows is None and given.dtype.kind == "i" else self.row_numbers[points]

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import yaml
 from click.testing import CliRunner
+from scipy.optimize import curve_fit
 from scipy.signal import lfilter
 
 import fitkit
@@ -132,5 +133,10 @@ def test_a_spline_does_not_trace_correlated_noise_unpaid():
 def test_a_wave_between_uneven_points_is_found_once(period, seed):
     random = np.random.default_rng(seed)
     x = np.sort(random.uniform(0, 100, 100))
-    fit = fitkit.fit("auto", x, 2 * np.sin(2 * np.pi * x / period + 1) + random.normal(0, 0.3, 100))
-    assert (fit.label, fit.derived.get("period")) == ("sine", pytest.approx(period, rel=1e-3))
+
+    def wave(x, size, period, phase, offset):
+        return size * np.sin(2 * np.pi * x / period + phase) + offset
+
+    y = wave(x, 2, period, 1, 0) + random.normal(0, 0.3, 100)
+    fit, expected = fitkit.fit("auto", x, y), curve_fit(wave, x, y, [2, period, 1, 0])[0][1]
+    assert (fit.label, fit.derived.get("period")) == ("sine", pytest.approx(expected, rel=1e-6))
