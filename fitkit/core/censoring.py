@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.covariance import Covariance
 from fitkit.core.measurement import Measurement, Scatter
 from fitkit.core.objective import Objective
 from fitkit.core.problem import Problem
-from fitkit.core.whitening import Whitening
 from fitkit.data.columns import Data
 from fitkit.errors import FitError, counted
 
@@ -77,7 +77,7 @@ class _Likelihood:
 
 
 @dataclass(frozen=True, eq=False)
-class _ScaleTakenOut(Whitening):
+class _ScaleTakenOut(Covariance):
     """Removes the information that goes into the scale: I - v v', for a v shorter than 1."""
 
     direction: Array = field(default_factory=lambda: np.empty(0))
@@ -138,11 +138,11 @@ class Censoring(Measurement):
         roots = np.ones(data.n)
         roots[at.censored] = np.sqrt(_hazard(at.z)[1])
         pulls = roots * at.gaps / at.scale
-        whitening = _ScaleTakenOut(direction=pulls / np.sqrt(at.measured + pulls @ pulls))
+        covariance = _ScaleTakenOut(direction=pulls / np.sqrt(at.measured + pulls @ pulls))
         fitted = problem.curve.predict(data.x, problem.expand(values))
         exact = replace(data, y=fitted, root_weights=Objective().weigh(data, roots), extras=None)
         return problem.replace(
-            data=exact, objective=Objective() if at.is_known else Objective(whitening=whitening)
+            data=exact, objective=Objective() if at.is_known else Objective(covariance=covariance)
         )
 
     def scatter(self, problem: Problem, values: Array, used: float) -> Scatter:

@@ -58,6 +58,10 @@ class Loss:
         """Each point's weight in the fit, against 1 for a point near the curve."""
         return np.ones(len(residuals))
 
+    def scores(self, residuals: Array) -> Array:
+        """Half the slope of each point's cost: psi, in the textbooks of robust fitting."""
+        return residuals * self.weights(residuals, 0) if self.is_robust else residuals
+
     def variance(self, residuals: Array, dof: float) -> float:
         """What stands for the noise's variance in the covariance."""
         return float(residuals @ residuals) / dof
@@ -127,6 +131,11 @@ class Absolute(Loss):
     def weights(self, residuals: Array, parameters: float) -> Array:
         """Its own are infinite on the curve, so Huber's stand in."""
         return Huber(robust_scale(residuals, parameters)).weights(residuals, parameters)
+
+    def scores(self, residuals: Array) -> Array:
+        return np.asarray(
+            np.sign(residuals) * (np.abs(residuals) > 1e-8 * np.abs(residuals).mean(-1)[..., None])
+        )
 
     def variance(self, residuals: Array, dof: float) -> float:
         """1 / (2 * density at 0)^2, with the density from quantiles at Hall and Sheather's bandwidth."""

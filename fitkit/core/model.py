@@ -122,6 +122,11 @@ class ModelOptions(BaseOptions):
         "squared", description="How a residual counts; absolute, huber and cauchy resist outliers."
     )
     noise: NoiseName = Field("auto", description="How the points scatter around the curve.")
+    ordered_by: str | None = Field(
+        None,
+        description="For noise: ar1, the predictor along which points are neighbours, or row. "
+        "By default a lone predictor of numbers, or one of dates.",
+    )
     derived: dict[str, str] = Field(
         {}, description="Formulas in the parameters, reported with propagated errors."
     )
@@ -142,6 +147,13 @@ class ModelOptions(BaseOptions):
         for text in derived.values():
             parse(text)
         return derived
+
+    @field_validator("ordered_by")
+    @classmethod
+    def _orders_a_series(cls, name: str | None, info: Any) -> str | None:
+        if name and not Objective.named("squared", info.data.get("noise", "ar1")).covariance.parameter_count:
+            raise ValueError("It says which points are neighbours, so it needs noise: ar1.")
+        return name
 
 
 class LinkOptions(ModelOptions):
@@ -267,7 +279,15 @@ class Model(Extension):
 
     @cached_property
     def objective(self) -> Objective:
-        return Objective.named(self.options.loss, self.options.noise)
+        options = self.options
+        return Objective.named(options.loss, options.noise, series={"ordered_by": options.ordered_by or ""})
+
+    def with_options(self, changes: Mapping[str, Any]) -> "Model":
+        return type(self)(self._options_with(changes))
+
+    def _options_with(self, changes: Mapping[str, Any]) -> ModelOptions:
+        given = self.options.model_dump(exclude_unset=True, by_alias=True)
+        return self.Options.parse(given | dict(changes), self.name)
 
     def has_responses_in(self, data: Data) -> bool:
         levels = (data.levels or {}).get(data.names[-1])

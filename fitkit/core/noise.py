@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from fitkit.arrays import Array, Mask
+from fitkit.core.covariance import AR1, INDEPENDENT, Covariance
 from fitkit.core.link import IDENTITY, Link
-from fitkit.core.whitening import AR1, INDEPENDENT, Whitening
 from fitkit.data.columns import Data
 from fitkit.errors import FitError, listing, named_rows
 from fitkit.formula import Formula, parse
@@ -56,7 +56,7 @@ class Noise(Extension):
     """Whether the bootstrap may draw from the residuals, and not from `sample`."""
     is_guessed: ClassVar[bool] = False
     """Whether it is tried when no model is named and the scatter is uneven."""
-    whitening: ClassVar[Whitening] = INDEPENDENT
+    covariance: ClassVar[Covariance] = INDEPENDENT
     nuisance: Mapping[str, float] = FrozenDict()
     """Further values that the formulas use, with their starts. `estimate` finds them."""
 
@@ -193,7 +193,7 @@ class Normal(Noise):
 class SerialNormal(Normal):
     """Normal scatter in which each point resembles the one before it."""
 
-    name, whitening = "ar1", AR1()
+    name, covariance = "ar1", AR1()
 
 
 @lru_cache(maxsize=256)

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.covariance import AR1, INDEPENDENT, Covariance
 from fitkit.core.link import IDENTITY, LINKS, Link
 from fitkit.core.loss import LOSSES, SQUARED, Loss
 from fitkit.core.measurement import Measurement
 from fitkit.core.noise import NORMAL, Noise, parsed
 from fitkit.core.priors import Priors
-from fitkit.core.whitening import INDEPENDENT, Whitening
 from fitkit.data.columns import Data
 from fitkit.errors import FitError
 from fitkit.formula import (
@@ -41,14 +41,14 @@ _THRESHOLD = "`c"  # no formula can spell a backtick inside a name
 
 
 class Objective(NamedTuple):
-    """The link, the noise, the whitening, then the loss; each holds the nuisance values that were estimated.
+    """The link, the noise, the covariance, then the loss; each holds the nuisance values that were estimated.
 
     `heights` are what a curve's `predict` gives, on the link's scale. `fitted` are the means of y.
     """
 
     loss: Loss = SQUARED
     noise: Noise = NORMAL
-    whitening: Whitening = INDEPENDENT
+    covariance: Covariance = INDEPENDENT
     is_auto: bool = False
     """Whether the user left the noise open, so that intervals and choices may go by the residuals."""
     link: Link = IDENTITY
@@ -66,14 +66,17 @@ class Objective(NamedTuple):
         nuisance: Mapping[str, float] | None = None,
         is_auto: bool = False,
         link: str = "identity",
+        series: Mapping[str, Any] | None = None,
     ) -> "Objective":
-        """From a model's options, or from what `saved` gave."""
+        """From a model's options, or from what `saved` gave. `series` has further fields of `AR1`."""
         made: Noise = NORMAL if noise == "auto" else registry().find("noise", noise)()
-        whitening = type(made.whitening)(correlation) if made.whitening.parameter_count else made.whitening
+        covariance = made.covariance
+        if isinstance(covariance, AR1):
+            covariance = replace(covariance, correlation=correlation, **(series or {}))
         return cls(
             LOSSES[loss](scale),
             made.with_nuisance(nuisance) if nuisance else made,
-            whitening,
+            covariance,
             is_auto or noise == "auto",
             LINKS[link],
         )
@@ -101,18 +104,14 @@ class Objective(NamedTuple):
 
     def saved(self) -> dict[str, Any]:
         names = {"loss": self.loss.name, "noise": registry().name_of("noise", type(self.noise))}
-        values = {
-            "scale": self.loss.scale,
-            "correlation": self.whitening.correlation,
-            "is_auto": self.is_auto,
-        }
+        values = {"scale": self.loss.scale, **self.covariance.saved(), "is_auto": self.is_auto}
         names |= {} if self.link.is_identity else {"link": self.link.name}
         return names | values | ({"nuisance": dict(self.noise.nuisance)} if self.noise.nuisance else {})
 
     @property
     def is_plain(self) -> bool:
         """Whether the cost is the weighted sum of squares."""
-        return self.keeps_linear and type(self.whitening) is Whitening
+        return self.keeps_linear and type(self.covariance) is Covariance
 
     @property
     def keeps_linear(self) -> bool:
@@ -124,7 +123,7 @@ class Objective(NamedTuple):
     @property
     def is_generalised(self) -> bool:
         """Whether a linear curve makes a generalised linear model, with a link other than the identity."""
-        if self.link.is_identity or self.loss.is_robust or type(self.whitening) is not Whitening:
+        if self.link.is_identity or self.loss.is_robust or type(self.covariance) is not Covariance:
             return False
         return (
             not self.priors
@@ -141,7 +140,7 @@ class Objective(NamedTuple):
     def links_points(self) -> bool:
         if self.priors or (self.measurement and self.measurement.links_points):
             return True
-        return self.whitening.links_points
+        return self.covariance.links_points
 
     @property
     def is_chi_square(self) -> bool:
@@ -157,7 +156,7 @@ class Objective(NamedTuple):
     def has_nuisance(self) -> bool:
         """Whether values must be estimated, and then held, before the cost is defined."""
         is_scaled = self.loss.has_scale or (self.priors and self.priors.is_scaled)
-        return bool(is_scaled or self.whitening.parameter_count or self.noise.nuisance)
+        return bool(is_scaled or self.covariance.parameter_count or self.noise.nuisance)
 
     @property
     def squared(self) -> "Objective":
@@ -167,13 +166,13 @@ class Objective(NamedTuple):
     @property
     def independent(self) -> "Objective":
         """The same without correlation."""
-        return self._replace(whitening=INDEPENDENT)
+        return self._replace(covariance=INDEPENDENT)
 
     def scale_is_known(self, data: Data) -> bool:
         return data.has_sigma or self.noise.scale_is_known
 
     def residual_node(self, curve: Node, weighted: bool) -> Node:
-        """The residual as a formula, with `constants` left open. Whitening is not in it."""
+        """The residual as a formula, with `constants` left open. It is not whitened."""
         return _loss_node(self.loss.residual, _noise_node(self.noise.residual, self.link, curve, weighted))
 
     def standardised_node(self, curve: Node, weighted: bool) -> Node:
@@ -212,8 +211,8 @@ class Objective(NamedTuple):
                 nodes = _noise_transform(self.noise.residual, self.link, data.root_weights is not None)
                 known = {"f": heights, RESPONSE: data.y, ROOT_WEIGHT: data.root_weights, **self.constants}
                 residuals, slopes = _transform(nodes, known, slopes)
-                residuals = self.whitening.whiten(data, residuals)
-                slopes = None if slopes is None else self.whitening.whiten(data, slopes)
+                residuals = self.covariance.whiten(data, residuals)
+                slopes = None if slopes is None else self.covariance.whiten(data, slopes)
             if not self.loss.is_robust:
                 return residuals, slopes
             if self.loss.is_worst_case:
@@ -276,7 +275,7 @@ class Objective(NamedTuple):
 
     def weigh(self, data: Data, rows: Array) -> Array:
         """Apply the weights along the last axis, then take out the correlation between points."""
-        return self.whitening.whiten(data, rows if data.root_weights is None else rows * data.root_weights)
+        return self.covariance.whiten(data, rows if data.root_weights is None else rows * data.root_weights)
 
     def deviation(self, data: Data, fitted: Array) -> Array:
         """How the noise's standard deviation follows the curve, apart from the weights."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fitkit.core.censoring import Censoring
+from fitkit.core.covariance import AR1, KNOWN
 from fitkit.core.curve import Curve
 from fitkit.core.model import Model
 from fitkit.core.objective import Objective
@@ -13,7 +14,6 @@ from fitkit.core.parameters import matching, params_by_name
 from fitkit.core.priors import Priors
 from fitkit.core.problem import Problem
 from fitkit.core.ties import tied
-from fitkit.core.whitening import KNOWN
 from fitkit.data.columns import Data
 from fitkit.errors import FitError, listing
 from fitkit.options import OptionError
@@ -28,13 +28,15 @@ def problems_of(model: Model, curves: Sequence[Curve], data: Data) -> list[Probl
             message = f"params: {key!r} matches none of the parameters, {listing(curves[-1].names, 12)}."
             raise OptionError(message, ("params", key))
     objective = model.objective_for(data)
+    if isinstance(objective.covariance, AR1):
+        objective.covariance.series(data)  # refuses points that have no order
     problems = [problem_of(model, curve, data, objective) for curve in curves]
     if len(problems) > 1 and (asked := problems[-1].objective.extension):
         raise FitError(f"With {asked}, {model.name} cannot choose its size from the data. Give it.")
     if objective.loss.is_worst_case:
         if len(problems) > 1:
             raise FitError(f"With loss: {objective.loss.name}, {model.name} cannot choose its size. Give it.")
-        if not objective.noise.is_additive or objective.whitening.parameter_count:
+        if not objective.noise.is_additive or objective.covariance.parameter_count:
             raise FitError(f"loss: {objective.loss.name} cannot go with noise: {objective.noise.name}.")
     return problems
 
@@ -83,7 +85,7 @@ def _as_measured(model: Model, problem: Problem) -> Problem:
         raise FitError(f"`{roles[0]}` needs normal noise and the squared loss, so it cannot go with {other}.")
     problem = _general(model, problem, f"`{roles[0]}`")
     if data.correlations:
-        return problem.replace(objective=Objective(whitening=KNOWN))
+        return problem.replace(objective=Objective(covariance=KNOWN))
     return problem.replace(objective=Objective(measurement=_MEASUREMENTS[roles[0]].of(problem)))
 
 

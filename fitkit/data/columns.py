@@ -1,7 +1,7 @@
 """The validated columns that one fit uses."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -67,6 +67,8 @@ class Data:
     """For each level of the last predictor, an estimated deviation that `root_weights` were divided by."""
     correlations: Correlations | None = None
     """Between the points, if a covariance was given. Its diagonal is in `root_weights`."""
+    memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+    """Orders of the points, which are slow to sort. A changed copy does not inherit them."""
 
     @property
     def is_complex(self) -> bool:

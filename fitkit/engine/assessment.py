@@ -15,7 +15,7 @@ from fitkit.errors import FitError, counted, listing
 from fitkit.inference.diagnostics import change_in_y, diagnose, flatness
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.options import InferenceOptions, Method
-from fitkit.inference.residual_checks import Finding
+from fitkit.inference.residual_findings import Finding
 from fitkit.lazy import plain
 from fitkit.selection.criteria import information_criterion, is_straight
 from fitkit.selection.cross_validation import cross_validate, fold_numbers
@@ -37,6 +37,7 @@ def assess(fit: "Fit", options: InferenceOptions, seed: int = 0, ranked: bool = 
         return record
     converged = fit.status == "converged"
     record["score"] = score(fit.estimate, fit.refit, options, seed, ranked and converged)
+    record |= {} if (link := fit.estimate.objective.link).is_identity else {"link": link.name}
     record["objective"] = _objective_in_words(fit.estimate)
     if not converged:
         # Intervals describe a minimum. But data with no trend are a common reason for there being none.
@@ -48,6 +49,7 @@ def assess(fit: "Fit", options: InferenceOptions, seed: int = 0, ranked: bool = 
         return record
     if estimate.curve.names and estimate.curve.hidden_parameters <= 0:
         record["t_values"] = dict(fit.t_values)
+        record |= {"adjusted_stderr": plain(fit.adjusted_stderr)} if estimate.sandwich else {}
         if 1 < len(estimate.values) <= _MOST_CORRELATED:
             record["correlation"] = {"names": list(estimate.curve.names), "matrix": plain(fit.correlation)}
         if options.interval != "none":
@@ -71,7 +73,7 @@ def assess(fit: "Fit", options: InferenceOptions, seed: int = 0, ranked: bool = 
             except FitError as error:
                 record["diagnostics"].append(_refusal("There is no test for a breakpoint.", error))
     if options.diagnostics:
-        record["diagnostics"] += [finding._asdict() for finding in diagnose(estimate, limits)]
+        record["diagnostics"] += [finding._asdict() for finding in diagnose(estimate, fit.refit, limits)]
     return record | {"call": _call(fit, limits)}
 
 
@@ -80,7 +82,7 @@ def _objective_in_words(estimate: Estimate) -> str:
     data, objective = estimate.data, estimate.objective
     noise, loss = objective.noise, objective.loss
     is_censored = objective.measurement and objective.measurement.imputes
-    is_plain = noise.is_additive and not (objective.whitening.parameter_count or is_censored)
+    is_plain = noise.is_additive and not (objective.covariance.parameter_count or is_censored)
     way = f"the {loss.name} loss" if loss.is_robust else "least squares" if is_plain else "maximum likelihood"
     facts = [f"{noise.name.replace('_', ' ')} noise"] * (not (loss.is_robust and is_plain))
     facts += [f"the {objective.link.name} link"] * (objective.link is not IDENTITY)

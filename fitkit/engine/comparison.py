@@ -1,27 +1,28 @@
 """The test of a model against a fuller one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import expm1, inf
+from typing import Any
 
 import numpy as np
 
 from fitkit.arrays import Array, Indices
+from fitkit.core.distributions import beyond_f
 from fitkit.core.responses import with_level_sigma
 from fitkit.engine.fits import Fits
 from fitkit.engine.result import Fit
 from fitkit.errors import FitError
-from fitkit.inference.correction import derivative_rows
-from fitkit.inference.distributions import beyond_f
 from fitkit.inference.estimate import Estimate
-from fitkit.inference.pooled_noise import pooled_noise
-from fitkit.inference.variance_function import Points
+from fitkit.inference.examining import jacobian_rows, noise_across
+from fitkit.inference.sandwich import LEAST_DOF, added_variance
 from fitkit.selection.joint_scores import joint_deviance, pools_variance, share_of
 
 _NOT_NESTED = "To compare models that are not nested, use fitkit.rank."
+ALLOWANCE = ", allowing for the noise that the residuals show"
+_MOST_DOF = 1e5
 _MISLEADING = 1.25
 """An inflation below this keeps a test at 5% under 8%, and is within the error of its own estimate."""
-_NUDGE = 0.01
 _SAME_MINIMUM = 1e-6
 """A deviance that is higher by this share of the points is a worse fit, and no rounding."""
 
@@ -31,24 +32,35 @@ class Comparison:
     """A small `p_value` says that the fuller model is needed. It unpacks as its first three fields."""
 
     statistic: float
-    """The F ratio; or, where the noise is known, twice the logarithm of the likelihood ratio."""
+    """The textbook's F ratio; or, where the noise is known, twice the logarithm of the likelihood ratio."""
     dof: float
     """How many more parameters the fuller model has."""
     p_value: float
     error_dof: float
     """Of the F ratio's denominator; infinite for the likelihood ratio."""
     inflation: float = 1.0
-    """What the statistic was divided by for `p_value`, to allow for the noise that the residuals show."""
+    """How much the noise that the residuals show inflates the statistic."""
+    adjusted: tuple[float, float, float] | None = None
+    """If `p_value` allows for such noise: the F ratio that gives it, and its two degrees of freedom."""
+
+    def allowing(self, inflation: float, dof: float, error_dof: float) -> "Comparison":
+        """The degrees of freedom are rounded, so that the figures which are printed give the p value."""
+        ratio = self.statistic / inflation / (self.dof if self.error_dof == inf else 1)
+        adjusted = ratio, round(dof, 1), round(min(error_dof, self.error_dof, _MOST_DOF), 1)
+        return replace(self, p_value=beyond_f(*adjusted), inflation=inflation, adjusted=adjusted)
 
     def __iter__(self) -> Iterator[float]:
         return iter((self.statistic, self.dof, self.p_value))
 
     def __repr__(self) -> str:
-        name = (
-            f"chi-square({self.dof:g})" if self.error_dof == inf else f"F({self.dof:g}, {self.error_dof:.4g})"
-        )
-        allowance = f", once it is divided by {self.inflation:.2g} for the noise" * (self.inflation != 1)
-        return f"{name} = {self.statistic:.4g}, p = {self.p_value:.3g}{allowance}"
+        name, statistic = tested_by(vars(self))
+        return f"{name} = {statistic:.4g}, p = {self.p_value:.3g}{ALLOWANCE * bool(self.adjusted)}"
+
+
+def tested_by(test: Mapping[str, Any]) -> tuple[str, float]:
+    """The distribution and the statistic that give the p value, from the fields of a `Comparison`."""
+    statistic, dof, error_dof = test.get("adjusted") or (test["statistic"], test["dof"], test["error_dof"])
+    return f"chi-square({dof:g})" if error_dof in (None, inf) else f"F({dof:g}, {error_dof:g})", statistic
 
 
 def compare(simpler: Fit | Fits, fuller: Fit | Fits) -> Comparison:
@@ -63,7 +75,7 @@ def compare(simpler: Fit | Fits, fuller: Fit | Fits) -> Comparison:
             small = [simpler.refit.anew(weighted)]
     _require_comparable(small, large)
     # Neither a correlation, found by REML, nor a dispersion for each curve may count as a better fit.
-    if large[0].objective.whitening.parameter_count or (
+    if large[0].objective.covariance.parameter_count or (
         large[0].objective.has_nuisance and len(small + large) > 2
     ):
         one, other = (given.joint if isinstance(given, Fits) else given for given in (simpler, fuller))
@@ -82,27 +94,29 @@ def compare(simpler: Fit | Fits, fuller: Fit | Fits) -> Comparison:
             "The fuller model fits worse, so it does not have the simpler as a special case, "
             "or missed its best minimum. " + _NOT_NESTED
         )
-    inflation, shown_rank, shown_dof = _design_effect(small, large, dof)
-    if not pools_variance(first) and shown_dof < inf:
-        return Comparison(
-            max(gain, 0.0), dof, beyond_f(gain / dof / inflation, shown_rank, shown_dof), inf, inflation
-        )
-    if not pools_variance(first):
-        dof += 0 if first.scale_is_known else len(large) - len(small)  # each has a scale of its own
-        return Comparison(max(gain, 0.0), dof, beyond_f(gain / dof, dof, inf), inf)
-    if not n > more:
-        raise FitError("The fuller model has as many parameters as there are points, so there is no test.")
-    # For normal noise this is the textbook's ratio of mean squares.
-    ratio = expm1(min(max(gain, 0.0) / n, 700.0)) * (n - more) / dof
-    error_dof = first.objective.whitening.error_dof(n - more, False)
-    p_value = beyond_f(ratio / inflation, shown_rank, min(error_dof, shown_dof))
-    return Comparison(ratio, dof, p_value, error_dof, inflation)
+    if pools_variance(first):
+        if not n > more:
+            raise FitError(
+                "The fuller model has as many parameters as there are points, so there is no test."
+            )
+        # For normal noise this is the textbook's ratio of mean squares.
+        ratio = expm1(min(max(gain, 0.0) / n, 700.0)) * (n - more) / dof
+        test = _textbook(ratio, dof, first.objective.covariance.error_dof(n - more, False))
+    else:
+        own_scales = 0 if first.scale_is_known else len(large) - len(small)
+        test = _textbook(max(gain, 0.0) / (dof + own_scales), dof + own_scales, inf)
+    return test.allowing(*effect) if (effect := _design_effect(small, large, dof)) else test
+
+
+def _textbook(ratio: float, dof: float, error_dof: float) -> Comparison:
+    return Comparison(
+        ratio * (dof if error_dof == inf else 1), dof, beyond_f(ratio, dof, error_dof), error_dof
+    )
 
 
 def _under_noise_of(fuller: Estimate, simpler: Fit) -> Estimate:
     own, wanted = simpler.estimate, fuller.objective
-    whitening = replace(own.objective.whitening, correlation=wanted.whitening.correlation)
-    objective = own.objective._replace(noise=wanted.noise, whitening=whitening)
+    objective = own.objective._replace(noise=wanted.noise, covariance=wanted.covariance)
     problem = own.problem.replace(objective=objective, start=own.values)
     solution = simpler.refit.nearby(problem)
     return Estimate(problem, solution, problem.check(solution), {})
@@ -117,23 +131,25 @@ def wald_test(fit: Fit, pairs: Sequence[tuple[str, str]]) -> Comparison:
     if not np.isfinite(estimate.quantity_errors[one + other]).all():
         raise FitError("The data do not determine it for every curve.")
     assumed = shown = spread @ spread.T
-    if correction := estimate.correction:
-        shown = slopes @ correction.root @ correction.shown @ (slopes @ correction.root).T
+    if sandwich := estimate.sandwich:
+        shown = slopes @ sandwich.root @ sandwich.shown @ (slopes @ sandwich.root).T
     plain, allowed = (float(gaps @ np.linalg.solve(covariance, gaps)) for covariance in (assumed, shown))
-    dof, error_dof = len(pairs), estimate.error_dof
-    p_value = beyond_f(allowed / dof, dof, float(estimate.allowing(slopes)[1].min()))
-    return Comparison(plain if error_dof == inf else plain / dof, dof, p_value, error_dof, plain / allowed)
+    test = _textbook(plain / len(pairs), len(pairs), estimate.error_dof)
+    error_dof = float(estimate.allowing(slopes)[1].min())
+    return test.allowing(plain / allowed, len(pairs), error_dof) if sandwich else test
 
 
-def _design_effect(small: list[Estimate], large: list[Estimate], dof: float) -> tuple[float, float, float]:
+def _design_effect(
+    small: list[Estimate], large: list[Estimate], dof: float
+) -> tuple[float, float, float] | None:
     """Rao and Scott's: how much the fuller fit's noise inflates the statistic, and F's two dof."""
     if len(large) == 1:
-        noises = [large[0].correction.noise] if large[0].correction else []
+        noises = [large[0].sandwich.noise] if large[0].sandwich else []
     else:
-        noises = [*map(pooled.of, large)] if (pooled := pooled_noise(large)) else []
+        noises = [pooled.of(one.analysis) for one in large] if (pooled := noise_across(large)) else []
     if not noises:
-        return 1.0, dof, inf
-    each = [derivative_rows(estimate, slice(None)) for estimate in small]
+        return None
+    each = [jacobian_rows(estimate, estimate.data, estimate.fitted) for estimate in small]
     # The curves' own directions may share rows, as the noise links no points of different curves.
     widest = max(map(len, each))
     rows = np.hstack([np.pad(own, ((widest - len(own), 0), (0, 0))) for own in each])
@@ -141,22 +157,17 @@ def _design_effect(small: list[Estimate], large: list[Estimate], dof: float) -> 
     shown, doubt, spread = 0.0, 0.0, 0.0
     starts = np.cumsum([estimate.data.n for estimate in large])[:-1]
     for estimate, noise, simpler in zip(large, noises, np.split(rows, starts, axis=1)):
-        points = Points(estimate.data.x, estimate.fitted, estimate.data.root_weights)
-        fuller = derivative_rows(estimate, slice(None))
-        share, *nudged = (
-            float(one.covariance(fuller, points).trace() - one.covariance(simpler, points).trace())
-            for one in (noise, *noise.nudged(_NUDGE))
-        )
+        share, terms, own_dof = added_variance(estimate, noise, simpler)
         shown += share
-        spread += share**2 / max(float((fuller**2).sum() - (simpler**2).sum()), 1e-3)
-        doubt += 2 * share**2 / noise.dof + sum(((one - share) / _NUDGE) ** 2 for one in nudged)
+        spread += share**2 / max(terms, 1e-3)
+        doubt += 2 * share**2 / own_dof
     assumed = np.average([one.variance for one in large], weights=[max(one.dof, 1e-9) for one in large])
     inflation = float(shown / dof / assumed)
     matters = inflation > _MISLEADING or (0 < inflation < 1 / _MISLEADING and not large[0].scale_is_known)
     rank = float(np.clip(shown**2 / spread, 1, dof)) if spread else dof  # a few noisy curves may rule it
     if matters or (inflation > 0 and rank * _MISLEADING < dof):
-        return inflation, rank, max(2 * shown**2 / doubt, 2.0)
-    return 1.0, dof, inf
+        return inflation, rank, max(2 * shown**2 / doubt, LEAST_DOF)
+    return None
 
 
 def _estimates(given: Fit | Fits, role: str) -> list[Estimate]:

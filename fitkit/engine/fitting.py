@@ -422,6 +422,22 @@ class Refitter:
     def search(self, problems: Sequence[Problem]) -> list[Solution]:
         return _run(default_solver(self.model, problems[-1]), problems)
 
+    def accepts(self, estimate: Estimate, options: Mapping[str, Any]) -> bool:
+        if options.items() <= estimate.objective.saved().items():
+            return False
+        try:
+            changed = self.model.with_options(options)
+            pose(
+                changed,
+                estimate.data,
+                self.seed,
+                len(estimate.values) * (not estimate.stands_alone),
+                [estimate.curve],
+            )
+        except FitError:
+            return False
+        return True
+
     def anew(self, data: Data) -> Estimate:
         return fit_posed(
             self.model, pose(self.model, data, self.seed, curves=self.curves), None, self.seed, False

@@ -1,6 +1,6 @@
 """The model made of a user's Python function."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,9 @@ class FunctionModel(Model):
         super().__init__(options)
         self.function = function
         self._opaque = FunctionCurve(function, names=[name for name in options.params if "*" not in name])
+
+    def with_options(self, changes: Mapping[str, Any]) -> Model:
+        return FunctionModel(self.function, self._options_with(changes))
 
     def curve(self, data: Data) -> Curve:
         """Traced anew for each fit, since a global that the function reads may have changed."""

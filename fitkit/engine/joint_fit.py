@@ -35,6 +35,7 @@ from fitkit.options import OptionError, checked_seed
 MOST_PARAMETERS = 5000
 """The covariance of a joint fit is held whole."""
 _UNCONSTRAINED = -1e300
+_OBJECTIVE_OPTIONS = {"loss", "noise", "ordered_by"}
 
 
 def fit_joint(
@@ -43,14 +44,14 @@ def fit_joint(
     """Fit different models to different data. A name that two parts use is one parameter.
 
     parts: for each label, the arguments of `fitkit.fit`: model, x, y, and any of sigma, weights and the rest.
-    options: params, derived, loss, noise and label, for the whole.
+    options: params, derived, loss, noise, ordered_by and label, for the whole.
     """
     if not (
         isinstance(parts, Mapping) and parts and all(isinstance(part, Mapping) for part in parts.values())
     ):
         raise FitError('fit_joint takes a mapping such as {"cold": {"model": ..., "x": ..., "y": ...}, ...}.')
     whole = ModelOptions.parse(options, "fit_joint")
-    common: dict[str, Any] = {key: options[key] for key in ("loss", "noise") if key in options}
+    common: dict[str, Any] = {key: value for key, value in options.items() if key in _OBJECTIVE_OPTIONS}
     models, datas = {}, []
     for label, part in parts.items():
         try:
@@ -170,9 +171,7 @@ def typical_objective(objectives: Sequence[Objective]) -> Objective:
     return first._replace(
         loss=replace(first.loss, scale=float(np.median([one.loss.scale for one in objectives]))),
         noise=first.noise.with_nuisance(nuisance),
-        whitening=replace(
-            first.whitening, correlation=float(np.mean([one.whitening.correlation for one in objectives]))
-        ),
+        covariance=first.covariance.typical_of([one.covariance for one in objectives]),
     )
 
 
@@ -192,7 +191,8 @@ def as_one(fits: Mapping[str, Fit], derived: Mapping[str, str], by: str = "curve
     shared, objective = first.details.get("shared", []), _one_objective([one.objective for one in estimates])
     own = first.model.options
     options = ModelOptions.parse(
-        {"derived": dict(derived), "label": first.label, "loss": own.loss, "noise": own.noise}, "joint"
+        {"derived": dict(derived), "label": first.label, **own.model_dump(include=_OBJECTIVE_OPTIONS)},
+        "joint",
     )
     model = JointModel(dict.fromkeys(kept, first.model), shared, options)
     datas = on_one_scale([one.data for one in estimates], [one.variance for one in estimates])

@@ -35,6 +35,10 @@ class JointModel(Model):
         super().__init__(options)
         self.parts, self.shared = parts, shared
 
+    def with_options(self, changes: Mapping[str, Any]) -> Model:
+        parts = {label: part.with_options(changes) for label, part in self.parts.items()}
+        return JointModel(parts, self.shared, self._options_with(changes))
+
     def joined(self, curves: Sequence[Curve], predictors: Sequence[Sequence[int]]) -> JointCurve:
         labels, shared = list(self.parts), self.shared
         names = [

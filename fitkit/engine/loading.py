@@ -14,6 +14,7 @@ from fitkit.core.objective import Objective
 from fitkit.core.posing import problem_of
 from fitkit.core.problem import Problem, Solution
 from fitkit.core.responses import with_level_sigma
+from fitkit.core.series import POSITION
 from fitkit.data.columns import Data
 from fitkit.data.saving import data_from_json
 from fitkit.engine.fitting import Refitter, derived_of
@@ -28,6 +29,9 @@ from fitkit.inference.joint import BlockEstimate
 from fitkit.lazy import FrozenDict, lazy
 from fitkit.registry import registry
 from fitkit.selection.candidates import labels_of
+
+_SERIES_BY_POSITION = {"ordered_by": POSITION, "is_spaced": False}
+"""What `ar1` meant in a fit that was saved without its series."""
 
 
 def load(path: str | Path, model: ModelLike | None = None) -> Fit:
@@ -119,7 +123,7 @@ class _Rebuilder:
                 f"The fit has the parameters {listing(list(saved['result']['params']))}, "
                 f"but the model has {listing(curve.names)}."
             )
-        objective = Objective.named(**state["objective"])
+        objective = Objective.named(**{"series": _SERIES_BY_POSITION} | state["objective"])
         self.problem = problem_of(model, curve, data, objective)
         if extensions := state.get("extensions"):
             self.problem = self.problem.replace(objective=self.problem.objective.restored(extensions))

@@ -57,10 +57,7 @@ def for_all(model: Model, datas: Iterable[Data | FitError], shared: Sequence[str
 
 def _resolve(given: ModelLike, options: dict[str, Any]) -> Model:
     if isinstance(given, Model):
-        if not options:
-            return given
-        options = given.options.model_dump(exclude_unset=True, by_alias=True) | options
-        given = given.function if isinstance(given, FunctionModel) else type(given)
+        return given.with_options(options) if options else given
     if isinstance(given, Mapping):
         options = dict(given) | options
         if "name" not in options and "formula" not in options:

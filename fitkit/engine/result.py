@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from fitkit.core.model import Model
     from fitkit.inference.breakpoint_test import BreakpointTest
     from fitkit.inference.inverse import Crossing
-    from fitkit.inference.residual_checks import Finding
+    from fitkit.inference.residual_findings import Finding
     from fitkit.inference.uncertainty import Uncertainty
 
 _DOWNWEIGHTED = 0.5
@@ -91,6 +91,16 @@ class Fit:
     @lazy
     def derived_stderr(self) -> Mapping[str, float]:
         return FrozenDict(zip(self.estimate.derived, self.estimate.derived_stderr) if self.derived else ())
+
+    @lazy
+    def adjusted_stderr(self) -> Mapping[str, float]:
+        """The errors behind the intervals and p values, by parameter and derived quantity.
+
+        They are `stderr` and `derived_stderr`, unless the residuals show noise that the fit did not assume.
+        """
+        estimate = self.estimate
+        errors = estimate.quantity_errors * estimate.allowing(estimate.quantity_slopes)[0]
+        return FrozenDict(zip(estimate.quantity_names, errors.tolist()))
 
     @lazy
     def fixed(self) -> tuple[str, ...]:
@@ -169,8 +179,8 @@ class Fit:
             details |= level_details(estimate.data, "response")
         if estimate.data.dropped:
             details["dropped"] = estimate.data.dropped
-        if objective.whitening.parameter_count:
-            details["lag1_correlation"] = objective.whitening.correlation
+        if objective.covariance.parameter_count:
+            details["lag1_correlation"] = objective.covariance.correlation
         details |= objective.noise.nuisance
         if self.status == "converged" and estimate.allowed_for:
             details["intervals_allow_for"] = estimate.allowed_for
@@ -437,9 +447,14 @@ class Fit:
         if x is not None and asks_for_every_response(estimate.data, x):
             rows = predictors_like(without_response(estimate.data), x)
             return diagnose(
-                estimate, limits, np.vstack([rows, np.full(rows.shape[1], estimate.data.x[-1, 0])])
+                estimate,
+                self.refit,
+                limits,
+                np.vstack([rows, np.full(rows.shape[1], estimate.data.x[-1, 0])]),
             )
-        return diagnose(estimate, limits, None if x is None else predictors_like(estimate.data, x))
+        return diagnose(
+            estimate, self.refit, limits, None if x is None else predictors_like(estimate.data, x)
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The result in strict JSON's types, with None for a number that is not finite."""

@@ -17,6 +17,15 @@ class _Part(BaseModel):
     model_config = ConfigDict(strict=True, defer_build=True)
 
 
+class _Series(_Part):
+    model_config = ConfigDict(extra="forbid")
+
+    ordered_by: str
+    is_spaced: bool
+    replicates: float = Field(ge=1)
+    excess: float = Field(ge=1)
+
+
 class _Objective(_Part):
     loss: LossName
     noise: str
@@ -25,6 +34,7 @@ class _Objective(_Part):
     nuisance: dict[str, float] = {}
     scale: Size
     correlation: float = Field(gt=-1, lt=1)
+    series: _Series | None = None
 
 
 class _PooledNoise(_Part):

@@ -94,5 +94,6 @@ def _quantities(joint: Fit, names: Sequence[str], options: InferenceOptions) -> 
             "stderr": joint.derived_stderr[name],
             "interval": limits.get(name),
         }
+        | ({"adjusted_stderr": joint.adjusted_stderr[name]} if joint.estimate.sandwich else {})
         for name in names
     }

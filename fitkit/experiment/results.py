@@ -119,6 +119,8 @@ def _rows(cell: GridCell, outcomes: Mapping[str, TaskOutcome]) -> list[ResultRow
             row["status"] = "skipped"  # Nobody asked for this model, so it must not fail the run.
         if cell.data.choice and row.get("score") and len(cell.data.models) > 1:
             row["score"] = row["score"] | cell.data.choice["scores"][model.label]
+            if (criterion := row["score"]["criterion"]) != "cv":  # what the fit itself reports
+                row["score"]["unpenalised"] = row[criterion]
         rows.append(row)
     return rows
 

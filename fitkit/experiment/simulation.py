@@ -13,6 +13,7 @@ from fitkit.core.model import Model
 from fitkit.core.objective import Objective
 from fitkit.core.parameters import Layout
 from fitkit.core.responses import stacked_responses
+from fitkit.core.series import ROW, axis_of
 from fitkit.data.checks import Spread, checked, the_weighing
 from fitkit.data.columns import Data
 from fitkit.data.complex_parts import IMAGINARY, as_parts
@@ -145,9 +146,9 @@ def _count_by(data: Data, simulation: Simulation) -> None:
 def _objective(simulation: Simulation, data: Data) -> Objective:
     name = simulation.noise_model if "noise_model" in simulation.model_fields_set else "auto"
     with under("noise_model"):
-        objective = Objective.named("squared", name, correlation=simulation.correlation).counting(
-            data.counted_by
-        )
+        series = {"ordered_by": ROW if axis_of(data) is None else ""}
+        objective = Objective.named("squared", name, correlation=simulation.correlation, series=series)
+        objective = objective.counting(data.counted_by)
     noise = objective.noise
     if ("dispersion" in noise.nuisance) != (simulation.dispersion is not None):
         verb = "needs its" if simulation.dispersion is None else "has no"
@@ -203,7 +204,7 @@ def _add_noise(
         raise OptionError(f"noise_model: {noise.name} needs a curve between {low:g} and {high:g}.")
     deviation = simulation.noise * noise.deviation(noiseless)
     if objective.links_points:
-        data.y = noiseless + deviation * objective.whitening.colour(data, random.standard_normal(data.n))
+        data.y = noiseless + deviation * objective.covariance.colour(data, random.standard_normal(data.n))
     elif noise.scale_is_known or simulation.noise:
         dispersion = np.full(data.n, 1.0 if noise.scale_is_known else np.float64(simulation.noise) ** 2)
         dispersion /= 1.0 if data.root_weights is None else data.root_weights**2

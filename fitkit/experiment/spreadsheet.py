@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from fitkit.experiment.findings import findings_of
+
 # A spreadsheet that splits at another separator than the comma pays no heed to quotes within a line.
 _FORMULA_START = re.compile(r'^(?=[\t\r])|(?:^|(?<=[;|\t\r\n]))(?=[\s"]*[=+\-@＝＋－＠])')
 _NEEDS_QUOTES = re.compile(r'[,;|"\t\r\n]|[ :][=+\-@]\S')
@@ -38,7 +40,13 @@ def _findings(row: Mapping[str, Any]) -> str:
 
 def remarks(row: Mapping[str, Any]) -> str:
     """The flags in full."""
-    return " ".join(filter(None, [*(row["warnings"] or [row["reason"]]), _findings(row)]))
+    reason = [row["reason"]] * (not row["warnings"])
+    return " ".join(filter(None, [*reason, *(one.text for one in findings_of(row))]))
+
+
+def adjusted_errors(row: Mapping[str, Any]) -> Mapping[str, float | None]:
+    """Those behind the intervals and p values; empty if these are the textbook's."""
+    return row.get("adjusted_stderr") or {}
 
 
 def intervals_of(row: Mapping[str, Any]) -> Mapping[str, Sequence[float | None]]:
@@ -67,6 +75,7 @@ def results_csv(results: Mapping[str, Any]) -> bytes:
     rows = results["fits"]
     names, judged = estimated_names(rows), judged_names(rows)
     suffixes = ["", "_stderr", "_low", "_high", *["_true"] * any(row["truth"] for row in rows)]
+    suffixes += ["_adjusted_stderr"] * any(map(adjusted_errors, rows))
     header = [*_LEADING, *_FIGURES]
     taken = {*header, *_TRAILING}
     for name in names:
@@ -89,8 +98,10 @@ def results_csv(results: Mapping[str, Any]) -> bytes:
         for name, value in values.items():
             if (at := first_column.get(name)) is not None:
                 low, high = intervals.get(name, (None, None))
-                known = [value, errors.get(name), low, high, (row["truth"] or {}).get(name)]
-                estimates[at : at + len(suffixes)] = known[: len(suffixes)]
+                known = {"": value, "_stderr": errors.get(name), "_low": low, "_high": high}
+                known["_true"] = (row["truth"] or {}).get(name)
+                known["_adjusted_stderr"] = (adjusted_errors(row) or errors).get(name)
+                estimates[at : at + len(suffixes)] = map(known.get, suffixes)
         texts = [*(row.get(key) for key in _TRAILING[:-1]), " ".join(row["warnings"])]
         texts += [" ".join(flags(row)), _findings(row), (row.get("call") or {}).get("word")]
         texts += [words_for(row, name) or values.get(name) for name in judged]

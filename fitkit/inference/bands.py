@@ -6,13 +6,14 @@ import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.core.curve import blocks_of
+from fitkit.core.distributions import critical_value
 from fitkit.core.loss import robust_scale
 from fitkit.core.noise import Limits
-from fitkit.inference.bootstrap import percentiles, stretched
-from fitkit.inference.distributions import critical_value, critical_values
+from fitkit.inference.bootstrap import percentiles
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.profile import End, Profile
-from fitkit.inference.variance_function import Points
+from fitkit.inference.sandwich import LEAST_DOF
+from fitkit.residuals.variance_function import Points
 
 _SLACK = 1.5
 """A rival curve this many margins from the fit is taken in whole, and a nearer one by degrees."""
@@ -22,16 +23,16 @@ With less, bands miss a true curve that falls within one gap in the data."""
 _MOST_GAPS, _PIECES = 200, 32
 
 
-def reach_at(estimate: Estimate, x: Array, level: float) -> Array:
-    """How many of the curve's standard errors the band extends at each x."""
-    reach = np.full(x.shape[1], critical_value(level, estimate.error_dof))
-    blocks = blocks_of(len(reach), len(estimate.values)) if estimate.is_pointwise else [slice(None)]
-    for points in blocks if estimate.correction and len(reach) else ():
-        reach[points] = estimate.reach(level, estimate.height_slopes(np.ascontiguousarray(x[:, points])))
-    return reach
+def stretched(estimate: Estimate, x: Array, fitted: Array, band: Limits, level: float) -> Limits:
+    """The textbook's band, moved out or in by the sandwich."""
+    stretch = np.ones(x.shape[1])
+    blocks = blocks_of(len(stretch), len(estimate.values)) if estimate.is_pointwise else [slice(None)]
+    for points in blocks if len(stretch) else ():
+        stretch[points] = estimate.stretch(level, estimate.height_slopes(np.ascontiguousarray(x[:, points])))
+    return fitted + stretch * (band[0] - fitted), fitted + stretch * (band[1] - fitted)
 
 
-def wald_band(estimate: Estimate, x: Array, fitted: Array, t: Array) -> Limits:
+def wald_band(estimate: Estimate, x: Array, fitted: Array, t: float) -> Limits:
     margin = t * estimate.curve_errors(x)
     if estimate.information.null is not None:
         margin[np.isnan(margin)] = inf
@@ -41,15 +42,15 @@ def wald_band(estimate: Estimate, x: Array, fitted: Array, t: Array) -> Limits:
 
 
 def curves_at_ends(
-    estimate: Estimate, refit: Refit, ends: dict[int, list[End]], t: Array
-) -> list[tuple[int, Array, float]]:
-    """The fits at the ends of the free values' intervals, each after its value's place and before its slack.
+    estimate: Estimate, refit: Refit, ends: dict[int, list[End]], t: float
+) -> list[tuple[Array, float]]:
+    """The fits at the ends of the free values' intervals, each with its slack.
 
     A steepness with no limit ends in a step at a data point. That is no curve of the model's, only where
     the walk gave up, and it would put a rectangle on the band. A steep curve on the way stands in for it,
     with no slack, which would leave a notch before its shoulder.
     """
-    found = [(row, end.values, _SLACK) for row, own in ends.items() for end in own]
+    found = [(end.values, _SLACK) for own in ends.values() for end in own]
     is_endless = any(not isfinite(end.place) for own in ends.values() for end in own)
     if not (is_endless and estimate.curve.smooth and estimate.is_pointwise):
         return found
@@ -58,18 +59,18 @@ def curves_at_ends(
         return found
     margins = t * np.linalg.norm(estimate.spread(np.eye(len(free))), axis=1)
     kept = []
-    for row, values, slack in found:
+    for values, slack in found:
         distances = np.nan_to_num((values[free] - estimate.free_values) / margins, posinf=0, neginf=0)
         far = int(np.abs(distances).argmax())
         if abs(distances[far]) > _STEEPEST and _is_step(estimate, fine, values):
-            profile = Profile(estimate, refit, int(free[far]), t[far] ** 2 * estimate.cost_unit)
+            profile = Profile(estimate, refit, int(free[far]), t**2 * estimate.cost_unit)
             place = profile.best.place + np.sign(distances[far]) * _STEEPEST * margins[far]
             points = profile.at([profile.moved(start, place) for start in (estimate.values, values)])
             # A step in a valley of its own has nothing on the way to stand in for it.
             values, slack = next(
                 ((point.values, 1.0) for point in points if point.rise <= 1), (values, slack)
             )
-        kept.append((row, values, slack))
+        kept.append((values, slack))
     return kept
 
 
@@ -94,34 +95,29 @@ def _is_step(estimate: Estimate, fine: Array, values: Array) -> bool:
 
 
 def taking_in(
-    estimate: Estimate, x: Array, fitted: Array, band: Limits, rivals: list[tuple[Array, Array, float]]
+    estimate: Estimate, x: Array, fitted: Array, band: Limits, rivals: list[tuple[Array, float]]
 ) -> Limits:
     """Widen a Wald band to the curves that fit well enough, where they lie far outside it.
 
     A tangent cannot see them in a peak's tail, between the points of a steep curve, or near a count of 0.
     Where they lie only a little outside, the band's other side is as much too wide, and the two even out.
-    Each rival has its values, the share by which it counts at each x, and its slack.
+    Each rival has its values and its slack.
     """
     low, high = band
     below, above = fitted - low, high - fitted
-    for values, shares, slack in rivals:
+    for values, slack in rivals:
         heights = estimate.heights_at(x, values)
-        heights = np.where(shares < 1, fitted + shares * (heights - fitted), heights)
         low = np.fmin(low, np.maximum(heights, 2 * heights - fitted + slack * below))
         high = np.fmax(high, np.minimum(heights, 2 * heights - fitted - slack * above))
     return low, high
 
 
-def bootstrap_band(estimate: Estimate, x: Array, resampled: Array, level: float) -> Limits:
+def bootstrap_band(estimate: Estimate, x: Array, resampled: Array, t: float) -> Limits:
     limits = np.empty((x.shape[1], 2))
     at_once = max(1, (1 << 22) // len(resampled) if estimate.is_pointwise else len(limits))
     for start in range(0, len(limits), at_once):
         block = np.ascontiguousarray(x[:, start : start + at_once])
         curves = np.array([estimate.heights_at(block, values) for values in resampled])
-        t: float | Array = critical_value(level, estimate.error_dof)
-        if estimate.correction:
-            factors, dofs = estimate.correction.of(estimate.height_slopes(block))
-            curves, t = stretched(curves, estimate.heights_at(block), factors), critical_values(level, dofs)
         limits[start : start + at_once] = percentiles(curves, t)
     return limits[:, 0], limits[:, 1]
 
@@ -142,9 +138,10 @@ def prediction_band(
         critical_value(level, estimate.error_dof),
     )
     factors = estimate.curve.posterior.variance_factors(x) if estimate.curve.posterior else None
-    if estimate.correction:
-        variances, dofs = estimate.correction.at(Points(x, fitted, np.sqrt(weights)))
-        factors = variances * (critical_values(level, dofs) / t / scale) ** 2
+    if estimate.sandwich:
+        shown = estimate.sandwich.noise
+        wider = critical_value(level, max(shown.dof_of_variances, LEAST_DOF)) / t
+        factors = shown.variances(Points(x, fitted, np.sqrt(weights))) * (wider / scale) ** 2
     if factors is not None:
         if noise.is_discrete:  # counts that scatter more are those of a mean that itself varies
             extra = t * noise.deviation(fitted, weights) * np.sqrt(np.maximum(factors - 1, 0.0) / weights)

@@ -7,9 +7,9 @@ import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.core.batch import Batch
+from fitkit.core.distributions import NORMAL
 from fitkit.core.loss import Loss
 from fitkit.errors import FitError
-from fitkit.inference.distributions import NORMAL, special
 from fitkit.inference.estimate import Estimate, Refit
 
 _NUMBERS_AT_ONCE = 1 << 21
@@ -82,7 +82,7 @@ def simulate(
     else:
         pool = residual_pool(objective.loss, estimate.standardized, estimate.dof) if pool is None else pool
         draws = pool[generator.integers(len(pool), size=shape)]
-    draws = objective.whitening.colour(data, draws)
+    draws = objective.covariance.colour(data, draws)
     if data.root_weights is not None or not noise.is_additive:
         draws *= objective.deviation(data, fitted) / root_weights
     draws += fitted
@@ -91,17 +91,12 @@ def simulate(
     )
 
 
-def stretched(samples: Array, centres: Array, factors: Array) -> Array:
-    """Each column moved away from its centre, for noise that the resamples did not have."""
-    return np.where(factors == 1, samples, centres + factors * (samples - centres))
-
-
-def percentiles(samples: Array, t: float | Array) -> Array:
+def percentiles(samples: Array, t: float) -> Array:
     """A row of (low, high) for each column, at the tails that `t` has in a normal distribution.
 
     Plain percentiles would ignore that the scatter is itself estimated, and be too narrow with few points.
     """
-    tails = special().ndtr(np.multiply.outer(t, [-1.0, 1.0]))
+    tails = np.array([NORMAL.cdf(-t), NORMAL.cdf(t)])
     ordered = np.sort(samples.T, axis=1)
     defined = len(samples) - np.isnan(ordered).sum(axis=1, keepdims=True)
     ranks = np.clip(tails * (defined + 1) - 1, 0, np.maximum(defined - 1, 0))

@@ -12,8 +12,8 @@ import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.core.convergence import Verdict
+from fitkit.core.distributions import critical_value
 from fitkit.core.problem import Solution
-from fitkit.inference.distributions import critical_value
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.profile import End, Point, Profile
 
@@ -170,28 +170,28 @@ class Sweep:
 
     def __init__(self, estimate: Estimate, refit: Refit, level: float, only: Sequence[int] = ()) -> None:
         self.estimate = estimate
+        self.t = t = critical_value(level, estimate.error_dof)
         grid = _grid(estimate.data.x[estimate.curve.along])
         self.limits: dict[int, tuple[float, float]] = {}
-        self.slices: list[tuple[Estimate, float, float, float]] = []
-        """Each with the breakpoint's t, the share of that which it used up, and the widening."""
-        self._profiles: list[tuple[_PositionProfile, float]] = []
+        self.slices: list[tuple[Estimate, float, float]] = []
+        """Each with the share of t that it used up, and the widening."""
+        self._profiles: list[_PositionProfile] = []
         for index in only or free_positions(estimate):
-            t = float(estimate.reach(level, estimate.parameter_slopes[[index]])[0])
             widening = _widening(estimate, index, level, grid)
             profile = _PositionProfile(estimate, refit, index, widening * t**2 * estimate.cost_unit, grid)
             reach = t * estimate.stderr[index]
             ends = profile.scan(reach if reach > 0 else (grid[-1] - grid[0]) / _GRID)
             self.limits[index] = ends[0].place, ends[1].place
             for point in [profile.best, *profile.slices(ends)]:
-                self.slices.append((profile.estimate_at(point), t, point.rise, widening))
-            self._profiles.append((profile, t))
+                self.slices.append((profile.estimate_at(point), point.rise, widening))
+            self._profiles.append(profile)
 
     def t_at_zero(self) -> Array:
         """For each parameter, the t at which its limits reach zero, wherever the breakpoints lie."""
-        fits = [(held, (t * rise) ** 2) for held, t, rise, _ in self.slices]
+        fits = [(held, (self.t * rise) ** 2) for held, rise, _ in self.slices]
         fits += [
-            (profile.estimate_at(point), (t * point.rise) ** 2)
-            for profile, t in self._profiles
+            (profile.estimate_at(point), (self.t * point.rise) ** 2)
+            for profile in self._profiles
             for point in profile.points
             if 1 < point.rise < _HOPELESS
         ]
@@ -202,16 +202,16 @@ class Sweep:
         return np.asarray(np.sqrt(np.fmin.reduce(squares)))
 
     def widest(
-        self, measure: Callable[[Estimate], tuple[Array, Array]], t: Array, near_kink: bool = False
+        self, measure: Callable[[Estimate], tuple[Array, Array]], near_kink: bool = False
     ) -> tuple[Array, Array]:
-        """The limits of what `measure` gives with its standard errors, each extending `t` of them.
+        """The limits of what `measure` gives with its standard errors.
 
         The height of the curve `near_kink` needs the same widening as the kink's place.
         """
-        low = high = best = measure(self.estimate)[0]
-        for held, own_t, rise, widening in self.slices:
+        low = high = measure(self.estimate)[0]
+        for held, rise, widening in self.slices:
             centre, errors = measure(held)
-            centre, spare = centre + (t / own_t - 1) * (centre - best), t * sqrt(1 - rise**2)
+            spare = self.t * sqrt(1 - rise**2)
             margin = np.where(np.isnan(errors), inf, spare * sqrt(widening if near_kink else 1.0) * errors)
             with np.errstate(invalid="ignore"):
                 low, high = np.fmin(low, centre - margin), np.fmax(high, centre + margin)

@@ -5,20 +5,22 @@ linearised. Without a kink its distribution depends only on the design, and is s
 against two segments this is the likelihood-ratio test, and its level is exact.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitkit.arrays import Array
+from fitkit.arrays import Array, Indices
+from fitkit.core.covariance import AR1, BY_RANK, INDEPENDENT, Covariance, with_residuals
 from fitkit.core.curve import blocks_of
 from fitkit.core.problem import Solution
-from fitkit.core.whitening import AR1, Whitening, series_order
+from fitkit.core.series import part_of_series
+from fitkit.data.columns import Data
 from fitkit.errors import FitError, counted
-from fitkit.inference.correction import noise_shown
 from fitkit.inference.estimate import Estimate
-from fitkit.inference.residual_checks import scores
-from fitkit.inference.variance_function import Points
+from fitkit.inference.examining import analysis_of
+from fitkit.residuals.variance_function import Points
 
 _PLACES = 60
 _SIMULATIONS = 9999
@@ -40,9 +42,9 @@ def another_breakpoint(estimate: Estimate, seed: int) -> BreakpointTest:
         raise FitError(f"{name!r} is a category, so it has no breakpoints. Put a predictor of numbers first.")
     terms = 1 if estimate.curve.continuous else 2
     places = _places(estimate.data.x[estimate.curve.along], terms)
-    if estimate.correction and estimate.objective.keeps_linear:
+    if estimate.sandwich and estimate.objective.keeps_linear:
         estimate = _under_noise_shown(estimate, places, terms)
-    is_series = estimate.objective.whitening.parameter_count > 0
+    is_series = estimate.objective.covariance.parameter_count > 0
     if is_series:
         estimate = _with_correlation_beside_kink(estimate, places, terms)
     search = _Search(estimate, places, terms)
@@ -95,14 +97,16 @@ def _under_noise_shown(estimate: Estimate, places: Array, terms: int) -> Estimat
     data, objective = estimate.data, estimate.objective
     beyond = data.x[estimate.curve.along] - _Search(estimate, places, terms).place
     new = np.array([np.maximum(beyond, 0.0), beyond > 0][:terms])
-    noise = noise_shown(estimate, new)
+    with np.errstate(all="ignore"):
+        analysis = analysis_of(estimate, new)
+        noise = analysis.noise if analysis else None
     if noise is None:
         return estimate
     if noise.uneven:
-        roots = noise.uneven.at(Points(data.x, estimate.fitted, data.root_weights)) ** -0.5
+        roots = noise.uneven.at(Points.of(data, estimate.fitted)) ** -0.5
         data = replace(data, root_weights=roots if data.root_weights is None else roots * data.root_weights)
-    if noise.series:
-        objective = objective._replace(whitening=AR1())
+    if noise.serial.links_points:
+        objective = objective._replace(covariance=BY_RANK)
     problem = estimate.problem.replace(data=replace(data, has_sigma=False), objective=objective)
     return Estimate(problem, Solution(estimate.free_values), estimate.verdict, {})
 
@@ -111,15 +115,16 @@ def _with_correlation_beside_kink(estimate: Estimate, places: Array, terms: int)
     """A missing kink passes for strong correlation, so estimate that with the kink allowed for."""
     data = estimate.data
 
-    def under(whitening: Whitening) -> Estimate:
-        problem = estimate.problem.replace(objective=estimate.objective._replace(whitening=whitening))
+    def under(covariance: Covariance) -> Estimate:
+        problem = estimate.problem.replace(objective=estimate.objective._replace(covariance=covariance))
         return Estimate(problem, Solution(estimate.free_values), estimate.verdict, {})
 
-    independent = under(replace(estimate.objective.whitening, correlation=0.0))
+    independent = under(INDEPENDENT)
     beyond = data.x[estimate.curve.along] - _Search(independent, places, terms).place
     slopes = np.vstack([estimate.height_slopes(data.x).T, np.maximum(beyond, 0.0), beyond > 0])
-    weighted = independent.objective.weigh(data, slopes).T
-    return under(estimate.objective.whitening.estimated(data, scores(independent), weighted))
+    scores = estimate.objective.loss.scores(independent.standardized)
+    rows = with_residuals(independent.objective.weigh(data, slopes), scores)
+    return under(estimate.objective.covariance.estimated(data, rows))
 
 
 def _places(x: Array, terms: int) -> Array:
@@ -134,10 +139,22 @@ def _places(x: Array, terms: int) -> Array:
     return np.asarray(places[np.unique(np.rint(shares * (len(places) - 1)).astype(int))])
 
 
+def _blocks(estimate: Estimate, terms: int) -> Iterator[tuple[Indices, Data]]:
+    """Of points, and their data. A series is cut between places, and loses the link across each cut."""
+    data, covariance = estimate.data, estimate.objective.covariance
+    if isinstance(covariance, AR1):
+        count = len(covariance.series(data).gaps)
+        for block in blocks_of(count, terms):
+            yield part_of_series(data, covariance.ordered_by, np.arange(*block.indices(count)))
+        return
+    for block in [slice(None)] if covariance.links_points else blocks_of(data.n, terms):
+        yield (points := np.arange(*block.indices(data.n))), data.take(points)
+
+
 def _gram_beyond_curve(estimate: Estimate, places: Array, terms: int) -> Array:
     """The Gram matrix of the new terms and the residuals, less what the curve's own parameters explain."""
     data, objective = estimate.data, estimate.objective
-    along, residuals = data.x[estimate.curve.along], scores(estimate)
+    along, residuals = data.x[estimate.curve.along], objective.loss.scores(estimate.standardized)
     root, span = estimate.information.root, np.ptp(along)
     weights = objective.link.slope(estimate.heights, estimate.fitted) / objective.deviation(
         data, estimate.fitted
@@ -146,16 +163,11 @@ def _gram_beyond_curve(estimate: Estimate, places: Array, terms: int) -> Array:
     outwards = np.where(places > np.median(along), 1.0, -1.0)[:, None]
     own = root.shape[1]
     gram = np.zeros((own + terms * len(places) + 1,) * 2)
-    order = series_order(data) if objective.links_points else np.arange(data.n)
-    for span_of_points in blocks_of(data.n, len(gram)):
-        # A block begins one point early, whose only use is to take the correlation out of the next.
-        overlap = int(span_of_points.start > 0)
-        points = order[span_of_points.start - overlap : span_of_points.stop]
-        part = data.take(points)
+    for points, part in _blocks(estimate, len(gram)):
         hinges = np.maximum((along[points] - places[:, None]) * outwards / span, 0.0)
         new = hinges if terms == 1 else np.stack([hinges, hinges > 0], axis=1).reshape(-1, len(points))
         rows = np.vstack([(estimate.height_slopes(part.x) @ root).T, new]) * weights[points]
-        rows = np.vstack([objective.weigh(part, rows), residuals[points]])[:, overlap:]
+        rows = np.vstack([objective.weigh(part, rows), residuals[points]])
         gram += rows @ rows.T
     if not np.isfinite(gram).all():
         return gram

@@ -1,20 +1,21 @@
 """What is amiss with a fit, in plain words. Together these fire on fewer than 1 good fit in 20."""
 
 from collections.abc import Iterator
+from functools import partial
 from math import inf, isinf
 
 import numpy as np
 
 from fitkit.arrays import Array, Mask
 from fitkit.core.call import Change
+from fitkit.core.distributions import beyond_f
 from fitkit.core.link import IDENTITY
 from fitkit.data.columns import Data
 from fitkit.errors import counted, listing
 from fitkit.inference.breakpoint_profile import free_positions
-from fitkit.inference.distributions import beyond_f
-from fitkit.inference.estimate import Estimate
+from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.intervals import can_profile
-from fitkit.inference.residual_checks import Finding, examine_residuals
+from fitkit.inference.residual_findings import Finding, examine_residuals
 
 _LOPSIDED = 10.0
 """An interval with one arm this many times the other is nearly without an end."""
@@ -25,14 +26,14 @@ _CLEAR, _DOUBTFUL = 0.01, 0.05
 _WRONG_SHAPE = Finding("flat", "The curve fits no better than a flat line.", "Do not report its parameters.")
 
 
-def diagnose(estimate: Estimate, limits: Array | None, x: Array | None = None) -> list[Finding]:
+def diagnose(estimate: Estimate, refit: Refit, limits: Array | None, x: Array | None = None) -> list[Finding]:
     """`limits` are the quantities' intervals, and `x` the places of any predictions."""
     with np.errstate(all="ignore"):
         found = list(flatness(estimate))
         if not found and limits is not None:  # the parameters of a flat curve mean nothing at all
             found += _loose(estimate, limits) if can_profile(estimate) else ()
             found += outlying_landmarks(estimate)
-        in_residuals = list(examine_residuals(estimate.ordinary))
+        in_residuals = examine_residuals(estimate.ordinary, partial(refit.accepts, estimate))
     if any(finding.kind == "pattern" for finding in in_residuals):  # y does change, but not as the curve can
         found = [_WRONG_SHAPE if finding.kind == "flat" else finding for finding in found]
     found += in_residuals

@@ -10,19 +10,22 @@ import numpy as np
 from fitkit.arrays import Array, Indices, Mask
 from fitkit.core.batch import Batch
 from fitkit.core.convergence import Verdict
+from fitkit.core.covariance import INDEPENDENT, KNOWN
 from fitkit.core.curve import LinearCurve, blocks_of
 from fitkit.core.differences import slopes_of
+from fitkit.core.distributions import critical_value, critical_values
 from fitkit.core.measurement import Scatter
 from fitkit.core.objective import Objective, sum_of_squares
 from fitkit.core.pointwise import FittedGrid
 from fitkit.core.problem import Problem, Solution
-from fitkit.core.whitening import INDEPENDENT, KNOWN
 from fitkit.data.columns import Data
 from fitkit.formula import Formula
-from fitkit.inference.correction import Correction, correction_for
-from fitkit.inference.distributions import critical_value, critical_values
+from fitkit.inference.examining import analysis_of
 from fitkit.inference.observed import observed_root
+from fitkit.inference.sandwich import Sandwich, sandwich_for
 from fitkit.lazy import lazy
+from fitkit.residuals.analysis import Analysis
+from fitkit.residuals.dispersion import Dispersion, dispersion_of
 
 
 class Refit(Protocol):
@@ -39,6 +42,9 @@ class Refit(Protocol):
 
     def anew(self, data: Data) -> "Estimate":
         """The whole fit on other data, with every choice made again."""
+
+    def accepts(self, estimate: "Estimate", options: Mapping[str, Any]) -> bool:
+        """Whether these options differ from the fit's, and it could be made again with them."""
 
 
 class Estimate:
@@ -146,15 +152,21 @@ class Estimate:
 
         They are the score over its standard deviation. In an exponential family that is Pearson's residual.
         """
-        if self.objective.measurement:
-            return self.ordinary.standardized
-        data, noise = self.data, self.objective.noise
+        return (
+            self.ordinary.standardized
+            if self.objective.measurement
+            else self.standardize(self.data, self.fitted)
+        )
+
+    def standardize(self, data: Data, fitted: Array) -> Array:
+        """The same for some of the points."""
+        noise = self.objective.noise
         with np.errstate(all="ignore"):
-            deviation = self.objective.deviation(data, self.fitted)
+            deviation = self.objective.deviation(data, fitted)
             if noise.is_exponential_family:
-                relative = (data.y - self.fitted) / deviation
+                relative = (data.y - fitted) / deviation
             else:
-                residuals, slopes = Objective(noise=noise).residuals(data, self.fitted, deviation)
+                residuals, slopes = Objective(noise=noise).residuals(data, fitted, deviation)
                 assert slopes is not None
                 relative = -residuals * slopes / (1.0 if data.root_weights is None else data.root_weights**2)
         return self.objective.weigh(data, relative)
@@ -185,33 +197,52 @@ class Estimate:
         if self.scatter:
             return self.scatter.error_dof
         is_known = self.scale_is_known and not (self.objective.noise.nuisance and self.dof > 0)
-        return self.objective.whitening.error_dof(self.dof, is_known)
+        return self.objective.covariance.error_dof(self.dof, is_known)
+
+    @property
+    def own_dof(self) -> float:
+        """Of this curve's residuals, also where its errors rest on other curves too."""
+        return self.dof if self.stands_alone else self.data.n - len(self.problem.free)
 
     @lazy
-    def correction(self) -> Correction | None:
+    def analysis(self) -> Analysis | None:
+        """Of the residuals. Intervals, tests and diagnostics all read this one."""
+        with np.errstate(all="ignore"):
+            return analysis_of(self)
+
+    @lazy
+    def dispersion(self) -> Dispersion | None:
+        """Where sigma or counts state the noise."""
+        if not self.scale_is_known or self.objective.loss.is_robust:
+            return None
+        with np.errstate(all="ignore"):
+            return dispersion_of(
+                self.objective.noise, self.data, self.fitted, self.standardized, self.own_dof
+            )
+
+    @lazy
+    def sandwich(self) -> Sandwich | None:
         """For noise that the residuals show and the fit did not assume. It leaves `stderr` as it is."""
         is_examined = self.stands_alone and self.curve.hidden_parameters <= 0 and len(self.problem.free)
-        return correction_for(self) if is_examined else None
+        return sandwich_for(self) if is_examined else None
 
     @property
     def allowed_for(self) -> dict[str, float]:
         """Each fault of the noise that the intervals and bands allow for, and its size."""
         if self.curve.posterior:
             return self.curve.posterior.allows_for
-        return self.correction.facts if self.correction else {}
+        return self.sandwich.facts if self.sandwich else {}
 
     def allowing(self, slopes: Array) -> tuple[Array, Array]:
         """For rows of derivatives by the free values: each error's factor and degrees of freedom."""
-        if self.correction is None:
+        if self.sandwich is None:
             return np.ones(len(slopes)), np.full(len(slopes), self.error_dof)
-        return self.correction.of(slopes)
+        return self.sandwich.of(slopes)
 
-    def reach(self, level: float, slopes: Array) -> Array:
-        """For the same rows, how many standard errors an interval extends to each side."""
-        if self.correction is None:
-            return np.full(len(slopes), critical_value(level, self.error_dof))
-        factors, dofs = self.correction.of(slopes)
-        return np.asarray(factors * critical_values(level, dofs))
+    def stretch(self, level: float, slopes: Array) -> Array:
+        """For the same rows, how many times as wide as the textbook's an interval is."""
+        factors, dofs = self.allowing(slopes)
+        return np.asarray(factors * critical_values(level, dofs) / critical_value(level, self.error_dof))
 
     @lazy
     def cost_unit(self) -> float:
@@ -252,7 +283,7 @@ class Estimate:
             squares = objective.measurement.as_squares(problem, self.values[problem.free])
         else:
             exact = objective.as_squares(problem.data, self.heights)
-            squares = problem.replace(data=exact, objective=Objective(whitening=objective.whitening))
+            squares = problem.replace(data=exact, objective=Objective(covariance=objective.covariance))
         if not objective.priors:
             return squares
         priors = replace(objective.priors, scale=sqrt(self.variance) or objective.priors.scale)
@@ -450,7 +481,7 @@ def rss_of(problem: Problem, values: Array, fitted: Array) -> float:
     """Chi-square, as far as the errors were stated. It has nothing of a loss, a noise model or a prior."""
     measurement = problem.objective.measurement
     if measurement is None:
-        return Objective(whitening=KNOWN if problem.data.correlations else INDEPENDENT).cost(
+        return Objective(covariance=KNOWN if problem.data.correlations else INDEPENDENT).cost(
             problem.data, fitted
         )
     scatter = measurement.scatter(problem, values, 0)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fitkit.core.convergence import PLAINLY_FULL_RANK
+from fitkit.core.distributions import critical_value
 from fitkit.errors import FitError, listing
-from fitkit.inference.distributions import critical_value
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.fit_warnings import loose_parameters
 from fitkit.inference.intervals import can_profile

@@ -1,6 +1,6 @@
 """Wald and profile limits for each parameter and derived quantity: a row of (low, high) for each.
 
-`t` is how many standard errors the limits extend: one number for all, or one for each.
+`t` is how many standard errors the limits extend.
 """
 
 from collections.abc import Collection, Sequence
@@ -26,7 +26,7 @@ _MOST_COMBINED = 6
 _SIDES = np.array([-1.0, 1.0])
 
 
-def wald_limits(estimate: Estimate, t: float | Array) -> Array:
+def wald_limits(estimate: Estimate, t: float) -> Array:
     limits = estimate.quantities[:, None] + (t * estimate.quantity_errors)[:, None] * _SIDES
     if estimate.information.null is not None:
         lost = np.setdiff1d(
@@ -41,6 +41,25 @@ def within_bounds(estimate: Estimate, limits: Array, parameters: np.ndarray) -> 
     low, high = estimate.bounds
     limits[parameters] = np.clip(limits[parameters], low[parameters, None], high[parameters, None])
     return limits
+
+
+def stretched(estimate: Estimate, limits: Array, level: float, is_wald: bool) -> Array:
+    """The textbook's limits, moved out or in by the sandwich. An end that is closed so stays closed."""
+    centres, count = estimate.quantities[:, None], len(estimate.values)
+    stretch, arms = estimate.stretch(level, estimate.quantity_slopes)[:, None], limits - centres
+    if is_wald:
+        return np.asarray(centres + stretch * arms)
+    # Uneven arms show a scale like the logarithm's, on which a dose or a ratio must not pass its pole.
+    nearest = limits / centres
+    ratios = np.maximum(-arms / arms[:, ::-1], np.where(nearest < 1, nearest, 0.0))
+    is_on_own_scale = np.isin(estimate.quantity_names, [*estimate.curve.landmarks, *estimate.derived])
+    is_short = (is_on_own_scale | np.isinf(limits).any(axis=1))[:, None] & (ratios > 0) & (ratios < 1 - 1e-6)
+    moved = centres + arms * np.where(is_short, (1 - ratios**stretch) / (1 - ratios), stretch)
+    # A value that runs off has no centre to stretch from, and a limit at an edge can go no further.
+    stays = np.asarray(limits == 0)
+    stays[estimate.quantity_slopes[:, np.isin(estimate.problem.free, estimate.unsettled)].any(axis=1)] = True
+    stays[:count] |= limits[:count] == np.column_stack(estimate.bounds)
+    return within_bounds(estimate, np.where(stays, limits, moved), estimate.problem.free)
 
 
 def can_profile(estimate: Estimate) -> bool:
@@ -104,23 +123,23 @@ def _is_nearly_linear(estimate: Estimate, steps: Array, ends: Array, t: float) -
     return True
 
 
-def swept_limits(estimate: Estimate, sweep: Sweep, t: Array) -> Array:
+def swept_limits(estimate: Estimate, sweep: Sweep) -> Array:
     def measure(held: Estimate) -> tuple[Array, Array]:
         spread = held.spread(held.quantity_slopes)
         return held.quantities, np.hypot.reduce(np.abs(spread), axis=1)
 
-    limits = np.column_stack(sweep.widest(measure, t))
+    limits = np.column_stack(sweep.widest(measure))
     for index, ends in sweep.limits.items():
         limits[index] = ends
     return within_bounds(estimate, limits, estimate.problem.free)
 
 
 def profile_ends(
-    estimate: Estimate, refit: Refit, t: float | Array, only: Collection[int] = ()
+    estimate: Estimate, refit: Refit, t: float, only: Collection[int] = ()
 ) -> dict[int, list[End]]:
     """The two ends for each free value that the data determine, by its place among the free values."""
     free = estimate.problem.free
-    allowed = np.broadcast_to(t**2 * estimate.cost_unit, len(free)).tolist()
+    allowed = t**2 * estimate.cost_unit
     tolerance = 1e-2 if not estimate.objective.loss.is_smooth else 3e-4
     lost = estimate.undetermined_by(np.eye(len(free))).tolist()
 
@@ -130,7 +149,7 @@ def profile_ends(
         return _unmirrored(estimate, profile.index, profile.ends(tolerance))
 
     return {
-        row: ends_of(Profile(estimate, refit, index, allowed[row]))
+        row: ends_of(Profile(estimate, refit, index, allowed))
         for row, index in enumerate(free.tolist())
         if (not lost[row] or index in estimate.unsettled) and (not only or row in only)
     }
@@ -149,7 +168,7 @@ def _unmirrored(estimate: Estimate, index: int, ends: list[End]) -> list[End]:
 
 
 def profile_limits(
-    estimate: Estimate, ends: dict[int, list[End]], t: Array, t_of_ends: Array, only: Sequence[int] = ()
+    estimate: Estimate, ends: dict[int, list[End]], t: float, only: Sequence[int] = ()
 ) -> Array:
     """With `only`, the other quantities keep Wald's limits."""
     limits, smooth = wald_limits(estimate, t), estimate
@@ -165,13 +184,11 @@ def profile_limits(
             limits[quantity] = _mapped(estimate, quantity, rows[0], ends[rows[0]])
             continue
         if estimate.problem.obstacle() is None:
-            limits[quantity] = [
-                furthest(smooth, quantity, side, float(allowed[quantity])) for side in (-1, 1)
-            ]
+            limits[quantity] = [furthest(smooth, quantity, side, allowed) for side in (-1, 1)]
         # Past a pole the quantity comes back from the other infinity, which no interval can show.
         if not np.isinf(limits[quantity]).any():
             for row in filter(ends.__contains__, rows):
-                _widen_to(estimate, limits, quantity, ends[row], min(t[quantity] / t_of_ends[row], 1.0))
+                _widen_to(estimate, limits, quantity, ends[row])
     # A value that runs off with another may still have limits, and then so has what is derived from it.
     for quantity in () if only else np.flatnonzero(np.isinf(limits).all(axis=1)).tolist():
         rows = np.flatnonzero(depends[quantity]).tolist()
@@ -221,16 +238,12 @@ def _mapped(estimate: Estimate, quantity: int, row: int, ends: list[End]) -> tup
     return min(reached), max(reached)
 
 
-def _widen_to(estimate: Estimate, limits: Array, quantity: int, ends: list[End], share: float) -> None:
-    """Take in the fits at the ends of a value's own interval, which may lie in other valleys.
-
-    They count by `share`, since that interval may extend more standard errors than the quantity's.
-    """
+def _widen_to(estimate: Estimate, limits: Array, quantity: int, ends: list[End]) -> None:
+    """Take in the fits at the ends of a value's own interval, which may lie in other valleys."""
     heights = estimate.quantities_at(np.array([end.values for end in ends]))[:, quantity]
     centre, error = estimate.quantities[quantity], estimate.quantity_errors[quantity]
     for end, height in zip(ends, heights):
         side = int(height > centre)
-        height = height if share == 1 else centre + share * (height - centre)
         if not isfinite(end.place) and abs(height - centre) > 20 * error:
             height = inf if side else -inf
         limits[quantity, side] = (np.fmax if side else np.fmin)(limits[quantity, side], height)

@@ -15,10 +15,11 @@ from fitkit.core.joint import Eliminated, JointProblem
 from fitkit.core.problem import Problem, Solution
 from fitkit.formula import Formula
 from fitkit.inference import bootstrap
-from fitkit.inference.correction import Correction, corrected, with_others
 from fitkit.inference.estimate import Estimate, Refit, noise_variance
-from fitkit.inference.pooled_noise import PooledNoise, pooled_noise
+from fitkit.inference.examining import noise_across
+from fitkit.inference.sandwich import Sandwich, sandwich_under
 from fitkit.lazy import lazy
+from fitkit.residuals.pooled import PooledNoise
 
 _MOST_BLOCKS_SWEPT_ANEW = 30
 _ANCHOR_SPACING = 0.05
@@ -61,15 +62,15 @@ class BlockEstimate(Estimate):
         return self.joint.pooling(self.number) if self.joint else None
 
     @lazy
-    def correction(self) -> Correction | None:
+    def sandwich(self) -> Sandwich | None:
         if self.pooling is None:
             return None
         pooled, others, dof = self.pooling
         with np.errstate(all="ignore"):
-            own = corrected(self, pooled.of(self))
+            own = sandwich_under(self, pooled.of(self.analysis))
         if own and pooled.are_unlike:
             own.facts["unequal_curves"] = sqrt(own.noise.scale / pooled.scale)
-        return own and with_others(own, others, dof)
+        return own and own.with_others(others, dof)
 
     def saved_state(self) -> dict[str, Any]:
         """With what a single block's data cannot give again."""
@@ -103,7 +104,7 @@ class BlockEstimate(Estimate):
         """The same, but its cost is that of all the blocks, so that its profile is the joint fit's."""
         assert self.joint is not None
         whole, overall = copy(self), self.joint.verdict
-        whole.correction = self.correction
+        whole.sandwich, whole.analysis = self.sandwich, self.analysis
         whole.problem = _MarginalProblem(self.joint, self.number)
         whole.verdict = replace(self.verdict, cost=overall.cost, rounding=overall.rounding)
         whole.cost_unit = self.joint.cost_unit
@@ -210,18 +211,19 @@ class SolvedJoint:
     @lazy
     def _shares(self) -> tuple[PooledNoise, Array, Array] | None:
         """Each block's share of the common values' covariance, and the variance of that share's trace."""
-        if (pooled := pooled_noise(self.estimates)) is None:
+        if (pooled := noise_across(self.estimates)) is None:
             return None
         size = self._information.root.shape[1]
         shares, doubts = np.zeros((len(self.estimates), 2, size, size)), np.zeros(len(self.estimates))
         for number, estimate in enumerate(self.estimates):
             with np.errstate(all="ignore"):
-                own = corrected(estimate, pooled.of(estimate))
-            if own is None:
-                return None
+                own = sandwich_under(estimate, pooled.of(estimate.analysis))
+                if own is None:
+                    return None
+                dofs = own.dofs(np.eye(len(own.shown)))
             common = slice(len(own.shown) - size, None)
             shares[number] = own.assumed[common, common], own.shown[common, common]
-            doubts[number] = sum(change[common, common].trace() ** 2 for change in own.changes)
+            doubts[number] = 2 * (own.shown.diagonal() / np.sqrt(dofs))[common].sum() ** 2
         return pooled, shares.sum(axis=0) - shares, doubts.sum() - doubts
 
     def pooling(self, number: int) -> Pooling | None:

@@ -10,7 +10,7 @@ from fitkit.core.responses import with_level_sigma
 from fitkit.data.columns import Data
 from fitkit.errors import FitError, listing
 from fitkit.inference.estimate import Estimate
-from fitkit.inference.pooled_noise import bartlett
+from fitkit.residuals.dispersion import bartlett
 
 _UNLIKE_NOISE = 0.005
 """The p value of Bartlett's test below which each level gets a variance of its own."""

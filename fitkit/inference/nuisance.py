@@ -6,10 +6,10 @@ from math import isclose
 import numpy as np
 
 from fitkit.arrays import EPSILON, Array
+from fitkit.core.covariance import with_residuals
 from fitkit.core.loss import robust_scale
 from fitkit.core.objective import Objective, sum_of_squares
 from fitkit.core.problem import Problem, Solution
-from fitkit.core.whitening import series_order
 from fitkit.errors import FitError
 from fitkit.inference.estimate import Refit
 from fitkit.inference.measured import with_priors_weighed
@@ -60,7 +60,7 @@ def _pilot(problem: Problem) -> Objective:
     """The objective of the first search. Under least squares, gross outliers make it long and futile."""
     data, wanted = problem.data, problem.objective
     if problem.kind == "nonlinear" and wanted.squared.is_plain and len(data.x) == 1 and data.n > 1:
-        order = series_order(data)
+        order = np.lexsort([data.y, data.x[0]])
         jumps = np.diff(data.y[order]) * (1.0 if data.root_weights is None else data.root_weights[order[1:]])
         if scale := robust_scale(jumps / np.sqrt(2), 0):
             return wanted._replace(loss=replace(wanted.loss, scale=scale))
@@ -78,7 +78,7 @@ def _is_near(one: Objective, other: Objective, tolerance: float) -> bool:
         )
         and abs(one.loss.scale - other.loss.scale) <= tolerance * other.loss.scale
         and all(abs(old - new) <= tolerance**2 * abs(new) for old, new in own)
-        and abs(one.whitening.correlation - other.whitening.correlation) <= tolerance
+        and one.covariance.is_near(other.covariance, tolerance)
     )
 
 
@@ -92,12 +92,13 @@ def _reestimate(wanted: Objective, problem: Problem, values: Array) -> Objective
             noise.estimate(data, link.mean(problem.curve.predict(data.x, problem.expand(values))))
         )
     found = wanted._replace(noise=noise)
-    if wanted.whitening.parameter_count:
+    if wanted.covariance.parameter_count:
         residuals, jacobian = problem.replace(objective=Objective(noise=noise, link=link)).linearize(values)
         if wanted.loss.is_robust:
             limit = 3 * robust_scale(residuals, len(values))
             residuals = np.clip(residuals, -limit, limit)
-        found = found._replace(whitening=wanted.whitening.estimated(data, residuals, jacobian))
+        rows = with_residuals(jacobian.T, residuals)
+        found = found._replace(covariance=wanted.covariance.estimated(data, rows))
     if not wanted.loss.has_scale:
         return found
     if not found.squared.is_plain:

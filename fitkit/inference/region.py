@@ -91,54 +91,57 @@ def confidence_region(uncertainty: Uncertainty, names: tuple[str, str], level: f
     pair = [known.index(name) for name in names]
     slopes = estimate.quantity_slopes[pair]
     assumed, shown = _roots(estimate, slopes, names)
-    dof = float(estimate.allowing(slopes)[1].min())
-    # The root of twice the quantile of F(2, dof).
-    radius = sqrt(-2 * log(1 - level) if dof == inf else dof * ((1 - level) ** (-2 / dof) - 1))
-    rows = [np.flatnonzero(own) for own in slopes]
+    radius, rows = _radius(level, estimate.error_dof), [np.flatnonzero(own) for own in slopes]
     can_hold = all(len(own) == 1 for own in rows) and not free_positions(estimate)
     if can_hold and uncertainty.method_for(level, "auto") == "profile":
         with np.errstate(all="ignore"):
-            return _profiled(uncertainty, pair, np.concatenate(rows), assumed, shown, radius)
-    rise, angle = np.meshgrid([0.0, 1.0, _MARGIN], np.linspace(0, 2 * np.pi, 241))
-    steps = np.tensordot(radius * shown, rise * [np.cos(angle), np.sin(angle)], 1)
-    first, second = estimate.quantities[pair, None, None] + steps
-    is_linear = estimate.problem.is_linear and max(pair) < len(estimate.values)
-    return Region(first, second, rise, not is_linear, False)
+            region = _profiled(uncertainty, pair, np.concatenate(rows), radius)
+    else:
+        rise, angle = np.meshgrid([0.0, 1.0, _MARGIN], np.linspace(0, 2 * np.pi, 241))
+        steps = np.tensordot(radius * assumed, rise * [np.cos(angle), np.sin(angle)], 1)
+        first, second = estimate.quantities[pair, None, None] + steps
+        is_linear = estimate.problem.is_linear and max(pair) < len(estimate.values)
+        region = Region(first, second, rise, not is_linear, False)
+    if estimate.sandwich is None:
+        return region
+    # As an interval is stretched, the textbook's region is mapped from its ellipse onto the sandwich's.
+    centre, dof = estimate.quantities[pair, None, None], float(estimate.allowing(slopes)[1].min())
+    mapping = shown @ np.linalg.inv(assumed) * _radius(level, dof) / radius
+    first, second = centre + np.tensordot(mapping, np.array(region[:2]) - centre, 1)
+    return region._replace(first=first, second=second)
+
+
+def _radius(level: float, dof: float) -> float:
+    """The root of twice the quantile of F(2, dof)."""
+    return sqrt(-2 * log(1 - level) if dof == inf else dof * ((1 - level) ** (-2 / dof) - 1))
 
 
 def _roots(estimate: Estimate, slopes: Array, names: tuple[str, str]) -> tuple[Array, Array]:
-    """Triangular roots of the pair's covariance: as the fit assumed, and as the residuals show."""
+    """Roots of the pair's covariance: as the fit assumed, and as the residuals show."""
     spread = estimate.spread(slopes)
     assumed = np.linalg.qr(spread.T)[1].T
     if assumed.shape != (2, 2) or abs(assumed[1, 1]) <= 1e-12 * abs(assumed[1, 0]):
         raise FitError(f"{names[0]} determines {names[1]}, so they have no joint region.")
-    if (correction := estimate.correction) is None:
+    if (sandwich := estimate.sandwich) is None:
         return assumed, assumed
-    directions = np.linalg.solve(assumed, slopes @ correction.root)
-    return assumed, assumed @ np.linalg.cholesky(directions @ correction.shown @ directions.T)
+    directions = np.linalg.solve(assumed, slopes @ sandwich.root)
+    strengths, axes = np.linalg.eigh(directions @ sandwich.shown @ directions.T)
+    return assumed, assumed @ (axes * np.sqrt(np.abs(strengths))) @ axes.T
 
 
-def _profiled(
-    uncertainty: Uncertainty, pair: list[int], rows: Indices, assumed: Array, shown: Array, radius: float
-) -> Region:
-    """Refits with both held, on a mesh that bends with the valley.
-
-    For noise that the fit did not assume, the cost's rise is scaled in each direction by the ratio of the
-    two quadratic forms: Chandler and Bate's (2007) vertical adjustment.
-    """
+def _profiled(uncertainty: Uncertainty, pair: list[int], rows: Indices, radius: float) -> Region:
+    """Refits with both held, on a mesh that bends with the valley."""
     estimate = uncertainty.estimate
-    widest = _MARGIN * float(np.linalg.norm(np.linalg.solve(assumed, shown), 2))
-    indices = estimate.problem.free[rows].tolist()
-    allowed = (widest * radius) ** 2 * estimate.cost_unit
-    across, along = (_Section(estimate, uncertainty.refit, index, allowed) for index in indices)
+    allowed = (_MARGIN * radius) ** 2 * estimate.cost_unit
+    across, along = (
+        _Section(estimate, uncertainty.refit, index, allowed)
+        for index in estimate.problem.free[rows].tolist()
+    )
     (valley,) = across.through([estimate.values], _COLUMNS)
     along.hold_too(across)
     columns = along.through([point.values for point in valley], _ROWS)
     points = [point for column in columns for point in column]
     values = np.array([point.values for point in points])
-    steps = (values[:, indices] - estimate.values[indices]) * estimate.quantity_slopes[pair, rows]
-    lengths = [np.linalg.norm(np.linalg.solve(root, steps.T), axis=0) for root in (shown, assumed)]
-    rise = np.array([point.rise for point in points]) * widest * np.nan_to_num(lengths[0] / lengths[1])
     first, second = estimate.quantities_at(values)[:, pair].T.reshape(2, -1, _ROWS)
-    rise = np.fmin(rise, 2 * widest).reshape(-1, _ROWS)
+    rise = _MARGIN * np.fmin([point.rise for point in points], 2.0).reshape(-1, _ROWS)
     return Region(first, second, rise, False, bool(min(rise[[0, -1]].min(), rise[:, [0, -1]].min()) < 1))

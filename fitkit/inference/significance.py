@@ -6,8 +6,8 @@ from math import inf, isfinite, isnan, nan
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.distributions import beyond_t, critical_value
 from fitkit.inference import intervals
-from fitkit.inference.distributions import beyond_t
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.profile import Profile
 
@@ -61,7 +61,7 @@ def profile_t(estimate: Estimate, refit: Refit, index: int, t: float, limits: Ar
     side, holds_zero = int(value < 0), limits[0] <= 0 <= limits[1]
     rows = np.flatnonzero(estimate.parameter_slopes[index]).tolist()
     if estimate.reports_values:
-        certain = max(float(estimate.reach(1 - _CERTAIN, estimate.parameter_slopes[[index]])[0]), t)
+        certain = max(critical_value(1 - _CERTAIN, estimate.error_dof), t)
         profile = Profile(estimate, refit, index, certain**2 * estimate.cost_unit)
         shorter, longer = sorted(np.abs(limits - value).tolist())
         is_far = longer < _EVEN_ARMS * shorter and t * abs(value) > _BEYOND_CERTAIN * certain * longer
@@ -72,10 +72,7 @@ def profile_t(estimate: Estimate, refit: Refit, index: int, t: float, limits: Ar
     # The parameter is a mix of the curve's values, or the cost does not rise steadily on the way to zero.
     def share_at(trial: float) -> float:
         ends = intervals.profile_ends(estimate, refit, trial, rows) if len(rows) == 1 else {}
-        trials = np.full(len(estimate.quantities), trial)
-        return float(
-            1 - intervals.profile_limits(estimate, ends, trials, trials, [index])[index, side] / value
-        )
+        return float(1 - intervals.profile_limits(estimate, ends, trial, [index])[index, side] / value)
 
     return _reaching_one(share_at, t, float(1 - limits[side] / value))
 
@@ -95,16 +92,25 @@ def _reaching_one(share_at: Callable[[float], float], t: float, share: float) ->
     return trial
 
 
-def agreeing(t_at_zero: dict[str, float], estimate: Estimate, t: Array, limits: Array) -> dict[str, float]:
+def agreeing(t_at_zero: dict[str, float], estimate: Estimate, t: float, limits: Array) -> dict[str, float]:
     """The p values, without any that the interval at `t` does not bear out.
 
     An interval that ends exactly at zero shows that the parameter can go no further, as for a width.
     """
-    factors, dofs = estimate.allowing(estimate.parameter_slopes)
     p_values = {}
     for name, found in t_at_zero.items():
         index = estimate.curve.names.index(name)
         low, high = limits[index].tolist()
-        if low and high and not isnan(found) and (abs(found) <= t[index]) == (low < 0 < high):
-            p_values[name] = float(beyond_t(found / factors[index], dofs[index]))
+        if low and high and not isnan(found) and (abs(found) <= t) == (low < 0 < high):
+            p_values[name] = float(beyond_t(found, estimate.error_dof))
     return p_values
+
+
+def adjusted(estimate: Estimate, tested: dict[str, int], t: float, limits: Array) -> dict[str, float]:
+    """The p values under the sandwich: how far the textbook's `limits` at `t` must stretch to reach zero."""
+    values, (factors, dofs) = estimate.parameters, estimate.allowing(estimate.parameter_slopes)
+    ends = np.where(values > 0, limits[: len(values), 0], limits[: len(values), 1])
+    p_values = beyond_t(t * values / (values - ends) / factors, dofs)
+    # Beside an open end, the other is stretched on the logarithm's scale, and never reaches zero.
+    is_tested = limits.all(axis=1) & (np.isfinite(limits).all(axis=1) | (limits.prod(axis=1) < 0))
+    return {name: float(p_values[at]) for name, at in tested.items() if is_tested[at] and p_values[at] >= 0}

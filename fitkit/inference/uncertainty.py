@@ -9,13 +9,13 @@ from typing import Any, TypeVar, cast, get_args
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.distributions import critical_value
 from fitkit.core.joint import MOST_WALKED_WHOLE, JointProblem
 from fitkit.core.noise import Limits
 from fitkit.core.problem import ProfileWindow, Solution
 from fitkit.errors import FitError, suggest
 from fitkit.inference import bands, bootstrap, intervals, significance
 from fitkit.inference.breakpoint_profile import Sweep, free_positions
-from fitkit.inference.distributions import critical_value, critical_values
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.joint import BlockEstimate, SolvedJoint
 from fitkit.inference.options import FEWEST_RESAMPLES, MOST_RESAMPLES, BandKind, Method
@@ -63,16 +63,6 @@ class Uncertainty:
             raise FitError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
         return critical_value(float(level), self.estimate.error_dof)
 
-    def _reach(self, level: float) -> Array:
-        """How many standard errors each quantity's interval extends."""
-        self.critical(level)
-        return self._once(("reach", level), lambda: self.estimate.reach(level, self.estimate.quantity_slopes))
-
-    def _reach_of_values(self, level: float) -> Array:
-        return self._once(
-            ("values", level), lambda: self.estimate.reach(level, np.eye(len(self.estimate.problem.free)))
-        )
-
     def method_for(self, level: float, method: Method) -> Method:
         """What `auto` means; and `wald` wherever there is nothing to refit or no scatter to go by."""
         _check_choice("method", method, Method)
@@ -84,7 +74,6 @@ class Uncertainty:
         if method == "auto" and intervals.is_too_large_to_profile(estimate):
             return "wald"
         if method == "auto" or (method == "profile" and estimate.problem.is_linear):
-            t = float(self._reach(level).max())
             return (
                 "wald"
                 if self._once(("suffices", level), lambda: intervals.wald_suffices(estimate, t))
@@ -97,29 +86,30 @@ class Uncertainty:
     ) -> Array:
         """A row of (low, high) for each parameter, then each derived quantity."""
         require_parameters(self.estimate, "intervals")
-        estimate, t, method = self.estimate, self._reach(level), self.method_for(level, method)
+        limits, estimate = self._textbook_limits(level, method, resamples, seed), self.estimate
+        if estimate.sandwich is None:
+            return limits
+        with np.errstate(all="ignore"):
+            return intervals.stretched(estimate, limits, level, is_wald=method == "wald")
+
+    def _textbook_limits(self, level: float, method: Method, resamples: int, seed: int | None) -> Array:
+        estimate, t, method = self.estimate, self.critical(level), self.method_for(level, method)
         with np.errstate(all="ignore"):
             if method == "wald":
                 return intervals.wald_limits(estimate, t)
             if method == "bootstrap":
-                dofs = estimate.allowing(estimate.quantity_slopes)[1]
-                limits = bootstrap.percentiles(self._samples(resamples, seed), critical_values(level, dofs))
-                if estimate.correction:
-                    limits = intervals.within_bounds(estimate, limits, estimate.problem.free)
+                limits = bootstrap.percentiles(self._samples(resamples, seed), t)
                 if estimate.information.null is not None:  # refits leave such a value where it started
                     lost = estimate.undetermined_by(estimate.quantity_slopes)
                     limits[lost] = intervals.wald_limits(estimate, t)[lost]
                 return limits
         if free_positions(estimate):
             found = self._once(
-                ("limits", level), lambda: intervals.swept_limits(estimate, self._sweep(level), t)
+                ("limits", level), lambda: intervals.swept_limits(estimate, self._sweep(level))
             )
         else:
             found = self._once(
-                ("limits", level),
-                lambda: intervals.profile_limits(
-                    estimate, self._ends(level), t, self._reach_of_values(level)
-                ),
+                ("limits", level), lambda: intervals.profile_limits(estimate, self._ends(level), t)
             )
         return np.array(found)
 
@@ -127,28 +117,24 @@ class Uncertainty:
         self, level: float = 0.95, method: Method = "auto", resamples: int = 1000
     ) -> dict[str, float]:
         """Against zero, by the method of `limits`: one minus the level at which those reach zero."""
-        estimate, t, method = self.estimate, self._reach(level), self.method_for(level, method)
+        estimate, t, method = self.estimate, self.critical(level), self.method_for(level, method)
         found = significance.t_values(estimate)
         if not found:
             return {}
-        limits = self.limits(level, method, resamples)
+        limits = self._textbook_limits(level, method, resamples, None)
         tested = {name: estimate.curve.names.index(name) for name in found}
         with np.errstate(all="ignore"):
+            if estimate.sandwich:
+                return significance.adjusted(estimate, tested, t, limits)
             if method == "bootstrap":
-                samples, factors = (
-                    self._samples(resamples, None),
-                    estimate.allowing(estimate.quantity_slopes)[0],
-                )
-                found = {
-                    name: bootstrap.t_at_zero(samples[:, index]) * factors[index]
-                    for name, index in tested.items()
-                }
+                samples = self._samples(resamples, None)
+                found = {name: bootstrap.t_at_zero(samples[:, index]) for name, index in tested.items()}
             elif method == "profile" and free_positions(estimate):
                 swept = self._sweep(level).t_at_zero()
                 found = {name: float(swept[index]) for name, index in tested.items()}
             elif method == "profile":
                 found |= {
-                    name: significance.profile_t(estimate, self.refit, index, float(t[index]), limits[index])
+                    name: significance.profile_t(estimate, self.refit, index, t, limits[index])
                     for name, index in tested.items()
                     if found[name] and limits[index].all()
                 }
@@ -156,17 +142,12 @@ class Uncertainty:
 
     def _ends(self, level: float) -> dict[int, list[End]]:
         return self._once(
-            ("ends", level),
-            lambda: intervals.profile_ends(self.estimate, self.refit, self._reach_of_values(level)),
+            ("ends", level), lambda: intervals.profile_ends(self.estimate, self.refit, self.critical(level))
         )
 
     def _samples(self, resamples: int, seed: int | None) -> Array:
         """A row of the quantities for each refit."""
-        estimate = self.estimate
-        samples = estimate.quantities_at(self._resampled(resamples, seed))
-        return bootstrap.stretched(
-            samples, estimate.quantities, estimate.allowing(estimate.quantity_slopes)[0]
-        )
+        return self.estimate.quantities_at(self._resampled(resamples, seed))
 
     def _sweep(self, level: float) -> Sweep:
         return self._once(("sweep", level), lambda: Sweep(self.estimate, self.refit, level, self.swept))
@@ -204,24 +185,24 @@ class Uncertainty:
         _check_choice("kind", kind, BandKind)
         estimate, method = self.estimate, self.method_for(level, method)
         with np.errstate(all="ignore"):
-            fitted, t = estimate.heights_at(x), bands.reach_at(estimate, x, level)
+            fitted, t = estimate.heights_at(x), self.critical(level)
             if method == "bootstrap":
-                low, high = bands.bootstrap_band(estimate, x, self._resampled(resamples, seed), level)
+                low, high = bands.bootstrap_band(estimate, x, self._resampled(resamples, seed), t)
             elif method == "profile" and free_positions(estimate):
                 low, high = self._sweep(level).widest(
                     lambda held: (held.heights_at(x), held.curve_errors(x)),
-                    t,
                     near_kink=estimate.curve.continuous,
                 )
             else:
                 low, high = bands.wald_band(self._off_bounds(), x, fitted, t)
                 if method == "profile":
-                    reach, ends = self._reach_of_values(level), self._ends(level)
-                    found = self._once(
-                        ("rivals", level), lambda: bands.curves_at_ends(estimate, self.refit, ends, reach)
+                    ends = self._ends(level)
+                    rivals = self._once(
+                        ("rivals", level), lambda: bands.curves_at_ends(estimate, self.refit, ends, t)
                     )
-                    rivals = [(values, t / reach[row], slack) for row, values, slack in found]
                     low, high = bands.taking_in(estimate, x, fitted, (low, high), rivals)
+            if estimate.sandwich:
+                low, high = bands.stretched(estimate, x, fitted, (low, high), level)
             fitted, low, high = map(estimate.objective.link.mean, (fitted, low, high))
             least, most = estimate.objective.noise.limits
             low, high = np.maximum(low, np.minimum(fitted, least)), np.minimum(high, np.maximum(fitted, most))
@@ -282,15 +263,15 @@ class ManyBlocksUncertainty(Uncertainty):
         return super().method_for(level, "wald" if method == "auto" else method)
 
     def _ends(self, level: float) -> dict[int, list[End]]:
-        return self._once(("ends", level), lambda: self._ends_by_block(self._reach_of_values(level)))
+        return self._once(("ends", level), lambda: self._ends_by_block(self.critical(level)))
 
-    def _ends_by_block(self, t: Array) -> dict[int, list[End]]:
+    def _ends_by_block(self, t: float) -> dict[int, list[End]]:
         found: dict[int, list[End]] = {}
         for estimate, (block, places) in zip(self.joint.estimates, self.joint.problem.blocks):
             rows = self.estimate.problem.free.searchsorted(places[block.free]).tolist()
             wanted = [own for own, row in enumerate(rows) if row not in found]
             for own, ends in intervals.profile_ends(
-                estimate.with_others_following(), self.refit, t[rows], wanted
+                estimate.with_others_following(), self.refit, t, wanted
             ).items():
                 values = np.tile(self.estimate.values, (2, 1))
                 values[:, places] = [end.values for end in ends]

@@ -12,6 +12,7 @@ from fitkit.core.convergence import (
     judge_factor,
     step_along_kink,
 )
+from fitkit.core.covariance import AR1
 from fitkit.core.curve import Curve, CurveBlock, LinearCurve, Posterior
 from fitkit.core.design import (
     RANK_TOLERANCE,
@@ -44,12 +45,14 @@ from fitkit.engine.resolving import default_for
 from fitkit.errors import FitError, counted, listing, named_rows, suggest
 from fitkit.hookspecs import API_VERSION, hookimpl
 from fitkit.options import Options
+from fitkit.residuals.correlation import leaves_a_curve
+from fitkit.residuals.rival_noises import WeighedNoises, is_series, weigh_noises
 from fitkit.selection.criteria import candidate_charge, misfit
-from fitkit.selection.rival_noises import WeighedNoises, is_series, leaves_a_curve, weigh_noises
 from fitkit.selection.rounding import last_digit
 
 __all__ = [
     "API_VERSION",
+    "AR1",
     "EPSILON",
     "IDENTITY",
     "LINKS",

@@ -13,7 +13,7 @@ from fitkit.options import OptionError
 from fitkit.readers.choosing import Finder, Variable
 from fitkit.readers.curves import groups_of
 from fitkit.readers.options import Normalize
-from fitkit.readers.reading import Reading, Series, as_numbers, numbers_of
+from fitkit.readers.reading import ParsedColumn, Reading, as_numbers, numbers_of
 from fitkit.readers.where import Where
 
 _SCALABLE = ("y", "sigma", "weights", "sigma_x")
@@ -51,7 +51,7 @@ class Controls:
         labels = [self._reading.parsed[choice.position, "text"].values for choice in columns]
         return [(label, np.asarray(members)) for label, members in groups_of(labels, rows)]
 
-    def find(self, x: list[Series], rows: Indices | None) -> Indices:
+    def find(self, x: list[ParsedColumn], rows: Indices | None) -> Indices:
         """Among the rows that `where` keeps. Gives those that are left to fit."""
         count = self._reading.table.row_count
         rows = np.arange(count) if rows is None else rows
@@ -72,7 +72,7 @@ class Controls:
             raise _wrong("Every row is a control or a blank, so nothing is left to fit.")
         return rows[is_fitted[rows]]
 
-    def applied(self, columns: dict[str, list[Series]]) -> dict[str, list[Series]]:
+    def applied(self, columns: dict[str, list[ParsedColumn]]) -> dict[str, list[ParsedColumn]]:
         """One curve's columns. Replicate columns of y pool their controls."""
         ys = columns["y"]
         if other := next((role for role in columns if role not in _SCALABLE), None):

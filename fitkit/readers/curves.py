@@ -17,7 +17,7 @@ from fitkit.data.dates import TimeAxis
 from fitkit.data.values import Moments
 from fitkit.errors import FitError, listing, named_rows
 from fitkit.readers.matching import stated
-from fitkit.readers.reading import Labels, Reading, Series, numbers_of
+from fitkit.readers.reading import Labels, ParsedColumn, Reading, numbers_of
 
 BLANK_LABEL = "(blank)"
 Group = tuple[str | None, Indices | None]
@@ -47,7 +47,7 @@ class CurveMaker:
     def __init__(
         self,
         reading: Reading,
-        x: list[Series],
+        x: list[ParsedColumn],
         rows: Indices | None,
         missing: str,
         covariance: Array | None = None,
@@ -77,13 +77,15 @@ class CurveMaker:
             "levels": {one.name: one.levels for one in x if one.levels is not None} or None,
         }
 
-    def make(self, name: str, columns: dict[str, list[Series]], rows: Indices | None, y_unit: str) -> Data:
+    def make(
+        self, name: str, columns: dict[str, list[ParsedColumn]], rows: Indices | None, y_unit: str
+    ) -> Data:
         """`columns` has y's replicates, which are laid end to end, and as many for each other role."""
         every, ys, role = [*self.x, *chain(*columns.values())], columns["y"], self.reading.source.weighing
         for series in every:
             self.reading.refuse_unreadable(series, rows)
 
-        def joined(columns: list[Series]) -> Array:
+        def joined(columns: list[ParsedColumn]) -> Array:
             parts = [numbers_of(one) if rows is None else numbers_of(one)[rows] for one in columns]
             return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
@@ -131,7 +133,7 @@ class CurveMaker:
         whole.dropped *= self.missing == "drop"  # responses need not be measured at the same times
         return whole
 
-    def _is_undefined(self, series: Series, rows: Indices | None) -> bool:
+    def _is_undefined(self, series: ParsedColumn, rows: Indices | None) -> bool:
         """Whether some value is infinite, or is an expression such as log(-1): neither is a mere blank."""
         if isinstance(series.values, Moments):
             return False

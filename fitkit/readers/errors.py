@@ -10,10 +10,10 @@ from fitkit.options import OptionError
 from fitkit.readers.choosing import Finder, Variable
 from fitkit.readers.opening import open_table
 from fitkit.readers.options import Source
-from fitkit.readers.reading import Reading, Series, numbers_of
+from fitkit.readers.reading import ParsedColumn, Reading, numbers_of
 
 
-def take_limits(reading: Reading, columns: dict[str, list[Series]]) -> None:
+def take_limits(reading: Reading, columns: dict[str, list[ParsedColumn]]) -> None:
     """Put the limits among y's cells in their places, and mark them as `censored`."""
     ys = columns["y"]
     if not any(reading.parsed[key].limits for y in ys for key in y.keys):
@@ -22,10 +22,12 @@ def take_limits(reading: Reading, columns: dict[str, list[Series]]) -> None:
     for at, y in enumerate(ys):
         sides = _with_limits(reading, y)
         sides = np.where(sides, sides, numbers_of(given[at])) if given else sides
-        columns["censored"].append(Series(Variable("censored"), [], sides, given[at].flaws if given else []))
+        columns["censored"].append(
+            ParsedColumn(Variable("censored"), [], sides, given[at].flaws if given else [])
+        )
 
 
-def _with_limits(reading: Reading, y: Series) -> Array:
+def _with_limits(reading: Reading, y: ParsedColumn) -> Array:
     """An expression passes a limit on only if it rises, or falls, with that column throughout."""
     parts, formula = [reading.parsed[key] for key in y.keys], y.choice.formula
     sides = np.zeros((len(parts), reading.table.row_count))

@@ -9,7 +9,7 @@ from fitkit.arrays import Array
 from fitkit.data.dates import TimeAxis
 from fitkit.data.units import are_at_odds, converted, fraction_of_y, is_percent, step, unit_in_name
 from fitkit.options import OptionError
-from fitkit.readers.reading import Key, Reading, Series, numbers_of
+from fitkit.readers.reading import Key, ParsedColumn, Reading, numbers_of
 
 _SUFFIX = re.compile(
     r"[_ .]([pnuµμmckMG]?(?:[gmslLVAWKMJN]|Hz|Pa|mol|eV|bar)|min|hr?|sec|(?:second|minute|hour|day)s?)"
@@ -54,7 +54,7 @@ def _last_word(name: str) -> str:
     return "/".join(filter(None, found.groups())) if found else ""
 
 
-def stated_for(reading: Reading, series: Series) -> Stated:
+def stated_for(reading: Reading, series: ParsedColumn) -> Stated:
     """An expression is taken as written, and has no unit."""
     if series.choice.formula or len(series.keys) != 1:
         return Stated(series.choice.unit, bool(series.choice.unit))
@@ -80,7 +80,7 @@ def _factor(own: Stated, wanted: Stated, name: str, option: str) -> float | None
 
 
 def _sigma_like_y(
-    reading: Reading, sigma: Series, y: Series, notes: list[str], option: str = "sigma"
+    reading: Reading, sigma: ParsedColumn, y: ParsedColumn, notes: list[str], option: str = "sigma"
 ) -> None:
     own, wanted, name = stated_for(reading, sigma), stated_for(reading, y), sigma.name
     # A constant such as 5% beside a y in percent is as doubtful as a column named CV.
@@ -98,7 +98,7 @@ def _sigma_like_y(
 
 
 def match_sigma_x(
-    reading: Reading, sigma: Series, x: Series, axis: TimeAxis | None, notes: list[str]
+    reading: Reading, sigma: ParsedColumn, x: ParsedColumn, axis: TimeAxis | None, notes: list[str]
 ) -> None:
     """Beside dates, it must say its unit: theirs is not the user's choice."""
     if axis is None:
@@ -112,7 +112,9 @@ def match_sigma_x(
     sigma.values = numbers_of(sigma) * (factor or 1)
 
 
-def match_units(reading: Reading, ys: list[Series], sigmas: list[Series], notes: list[str]) -> str:
+def match_units(
+    reading: Reading, ys: list[ParsedColumn], sigmas: list[ParsedColumn], notes: list[str]
+) -> str:
     """Put the replicates of one curve, and their sigmas, in the unit of the first, and give that unit."""
     for sigma, y in zip(sigmas, ys):
         _sigma_like_y(reading, sigma, y, notes)

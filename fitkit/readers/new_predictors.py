@@ -13,7 +13,7 @@ from fitkit.readers.choosing import Finder, Variable
 from fitkit.readers.matching import in_fitted_unit, stated
 from fitkit.readers.number_cells import decimal_marks
 from fitkit.readers.options import Source
-from fitkit.readers.reading import Key, Reading, Series
+from fitkit.readers.reading import Key, ParsedColumn, Reading
 from fitkit.readers.table import SourceTable
 
 
@@ -31,7 +31,9 @@ def fitted_mark(table: SourceTable, choices: list[Variable], spelling: Mapping[s
     return mark
 
 
-def in_fitted_units(reading: Reading, choice: Variable, keys: list[Key], name: str, like: Data) -> Series:
+def in_fitted_units(
+    reading: Reading, choice: Variable, keys: list[Key], name: str, like: Data
+) -> ParsedColumn:
     """The fit's own expression is given its columns in the fit's units; any other is taken as written."""
     if (choice.formula and choice.name != name) or any(kind == "text" for _, kind in keys):
         return reading.series(choice, keys)

@@ -63,7 +63,7 @@ class LabelReader:
 
 
 @dataclass
-class Series:
+class ParsedColumn:
     """The values of one choice in every row of the table."""
 
     choice: Variable
@@ -84,7 +84,7 @@ class Series:
         return self.choice.name
 
 
-def numbers_of(series: Series, axis: TimeAxis | None = None) -> Array:
+def numbers_of(series: ParsedColumn, axis: TimeAxis | None = None) -> Array:
     if isinstance(series.values, Moments):
         assert axis is not None
         return axis.to_numbers(series.values.dates)
@@ -150,7 +150,7 @@ class Reading:
         table = self.table
         return table.kind(position) == "text" and not any(map(is_measured, set(table.sample(position))))
 
-    def _category(self, choice: Variable, labels: Labels) -> Series:
+    def _category(self, choice: Variable, labels: Labels) -> ParsedColumn:
         gaps, listed = self.table.gaps, self.source.missing_values
         # 'None' is a usual treatment, and so is '-' beside '+'.
         words = {"none", "-" if "+" in labels.names else "none"}
@@ -169,7 +169,9 @@ class Reading:
         flaws = {row: f"{quoted(labels.names[labels.codes[row]])} is a number among words" for row in rows}
         category = Category.of(names, labels.codes)
         flawed = [(choice.position, flaws)] * bool(flaws)
-        return Series(choice, [(choice.position, "text")], category.positions, flawed, levels=category.levels)
+        return ParsedColumn(
+            choice, [(choice.position, "text")], category.positions, flawed, levels=category.levels
+        )
 
     def _kind(self, name: str, position: int, option: str, may_be_dates: bool) -> str:
         kind, cells, source = self.table.kind(position), self.table.sample(position), self.source
@@ -255,7 +257,7 @@ class Reading:
             )
 
     @np.errstate(all="ignore")
-    def refuse_restarts(self, x: Series, rows: Indices | None) -> None:
+    def refuse_restarts(self, x: ParsedColumn, rows: Indices | None) -> None:
         """Refuse a curve whose x begins again: below a repeated header, or as a clock goes round."""
         table, chosen = self.table, slice(None) if rows is None else rows
         clock = next((self.parsed[key] for key in self._roles["x"][:1] if key[1] == "times"), None)
@@ -286,11 +288,11 @@ class Reading:
     def _rows_below_headers(self) -> list[int]:
         return list(map(self.table.row_of, self.table.repeated_headers))
 
-    def series(self, choice: Variable, keys: list[Key]) -> Series:
+    def series(self, choice: Variable, keys: list[Key]) -> ParsedColumn:
         count, parts = self.table.row_count, [self.parsed[key] for key in keys]
         if parts and isinstance(parts[0].values, Labels):
             return self._category(choice, parts[0].values)
-        series = Series(choice, keys, np.empty(0))
+        series = ParsedColumn(choice, keys, np.empty(0))
         if choice.constant is not None:
             series.values = np.full(count, choice.constant)
         elif choice.is_date_and_time:
@@ -310,7 +312,7 @@ class Reading:
         series.flaws = [(key[0], part.unreadable) for key, part in zip(keys, parts) if part.unreadable]
         return series
 
-    def refuse_unreadable(self, series: Series, rows: Indices | None) -> None:
+    def refuse_unreadable(self, series: ParsedColumn, rows: Indices | None) -> None:
         for position, cells in series.flaws:
             if flawed := cells.keys() if rows is None else cells.keys() & rows.tolist():
                 raise self.unreadable(position, min(flawed), cells[min(flawed)], len(flawed) - 1)

@@ -24,7 +24,7 @@ from fitkit.readers.matching import match_sigma_x, match_units
 from fitkit.readers.new_predictors import fitted_mark, group_positions, in_fitted_units, predictor_choices
 from fitkit.readers.opening import open_table
 from fitkit.readers.options import Source
-from fitkit.readers.reading import Reading, Series, numbers_of
+from fitkit.readers.reading import ParsedColumn, Reading, numbers_of
 from fitkit.readers.where import Where
 
 __all__ = ["Loaded", "Source", "load", "load_predictors"]
@@ -61,7 +61,7 @@ def load(source: Source, folder: Path, content: bytes | None = None, responses: 
             reading.want(choice.position, "text")
         controls = Controls(source.normalize, roles.by, finder, reading) if source.normalize else None
         rows = _read_rows(finder, reading)
-        columns: dict[str, list[Series]] = {role: [] for role in choices}
+        columns: dict[str, list[ParsedColumn]] = {role: [] for role in choices}
         for role, choice, keys in asked:
             columns[role].append(reading.series(choice, keys))
         take_limits(reading, columns)
@@ -201,7 +201,7 @@ def _read_rows(finder: Finder, reading: Reading) -> Indices | None:
 def _curves(
     maker: CurveMaker,
     roles: Roles,
-    columns: dict[str, list[Series]],
+    columns: dict[str, list[ParsedColumn]],
     rows: Indices | None,
     notes: list[str],
     responses: Sequence[str],

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from math import inf
 from statistics import median
 
+from fitkit.engine.comparison import ALLOWANCE, tested_by
 from fitkit.errors import counted, listing
 from fitkit.report.document import Column, Paragraph, Part, Record, Row, Section, Table, Tone
+from fitkit.report.fit_summary import ADJUSTED, error_text
 from fitkit.report.limits import Limits, left_out, selection
 from fitkit.report.numbers import NO_VALUE, decimals, duration, general, measured, near_one, significant, span
 from fitkit.report.results import CurveResults, severity
@@ -42,6 +44,8 @@ def ranking_section(curve: CurveResults, limits: Limits, is_joint: bool = False)
         meanings.append("~ as good, within chance")
     if "!" in marks:
         meanings.append("! has a warning or a failed check")
+    if curve.best.get("guessed") and groups[0]["criterion"] != "cv":
+        meanings.append("behind is after a penalty for each model's search, with one noise for all")
     parts.append(Paragraph(";  ".join(meanings), "quiet"))
     # The models that have no converged fit are accounted for with the solvers.
     for entry in curve.ranking["unranked"][: limits.notes]:
@@ -70,15 +74,14 @@ def _ranked_row(entry: Record, fit: Record, group: Record) -> Row:
     )
 
 
-def statistic_name(test: Record) -> str:
-    kind = "Wald's " if test.get("is_wald") else ""
-    if test["error_dof"] is None:
-        return f"{kind}chi-square({test['dof']:g})"
-    return f"{kind}F({test['dof']:g}, {test['error_dof']:.6g})"
+def statistic_of(test: Record) -> tuple[str, float]:
+    """Its name and value, as they give the p value."""
+    name, statistic = tested_by(test)
+    return "Wald's " * bool(test.get("is_wald")) + name, statistic
 
 
 def allowance(test: Record) -> str:
-    return ", allowing for the noise that the residuals show" if test["inflation"] != 1 else ""
+    return ALLOWANCE if test["inflation"] != 1 else ""
 
 
 def across_curves(curves: Sequence[CurveResults]) -> list[Part]:
@@ -90,7 +93,8 @@ def across_curves(curves: Sequence[CurveResults]) -> list[Part]:
     for model, fit in records.items():
         found, own = fit["across_curves"], list[Part]()
         for test in found["tests"]:
-            result = f"{statistic_name(test)} = {general(test['statistic'], 4)}"
+            name, statistic = statistic_of(test)
+            result = f"{name} = {general(statistic, 4)}"
             differs = test["p_value"] < 1 - fit.get("level", 0.95)
             lead = f"{listing(test['parameters'])}: {'differs' if differs else 'no clear difference'}"
             own.append(
@@ -104,12 +108,13 @@ def across_curves(curves: Sequence[CurveResults]) -> list[Part]:
                 [
                     name,
                     *measured(one["value"], one["stderr"]),
+                    error_text(one.get("adjusted_stderr")),
                     span(one["interval"][0], one["interval"][1], one["stderr"]) if one["interval"] else "",
                 ]
             )
             for name, one in found["quantities"].items()
         ]
-        titles = ("value", "std. error", f"{100 * fit.get('level', 0.95):g}% interval")
+        titles = ("value", "std. error", ADJUSTED, f"{100 * fit.get('level', 0.95):g}% interval")
         own += [Table([Column("quantity", is_text=True), *map(Column, titles)], rows).filled()] * bool(rows)
         own += [Paragraph(note, "warning") for note in found["notes"]]
         parts.append(Section("Between the curves" + f": {model}" * (len(records) > 1), own))

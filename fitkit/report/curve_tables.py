@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 from statistics import quantiles
 
 from fitkit.errors import counted, listing
+from fitkit.experiment.findings import WARNING, Remark, findings_of
 from fitkit.experiment.spreadsheet import flags, judged_names, remarks, words_for
 from fitkit.report.document import Column, Paragraph, Part, Record, Row, Table, Tone
 from fitkit.report.fit_summary import estimates, interval_of, interval_title, with_error
@@ -115,35 +117,28 @@ def _spread_table(fits: Sequence[Record], names: Sequence[str], truth: Record) -
 def notes(fits: Sequence[Named], limits: Limits) -> list[Part]:
     """The warnings and diagnostics of many fits, the gravest first. Curves with the same one share it."""
     failures: dict[str, list[str]] = {}
-    warnings: dict[str, list[str]] = {}
-    findings: dict[str, list[tuple[str, Record]]] = {}
+    groups: dict[str, list[tuple[str, Remark]]] = {}
     for label, fit in fits:
         if fit["status"] not in FITTED:
             failures.setdefault(fit["reason"] or "", []).append(label)
-        for warning in fit["warnings"]:
-            warnings.setdefault(warning, []).append(label)
-        for finding in fit.get("diagnostics") or ():
-            findings.setdefault(finding["kind"], []).append((label, finding))
-    kinds: list[list[Paragraph]] = [
-        [Paragraph(text, "bad", f"No fit for {listing(labels, 4)}") for text, labels in failures.items()],
-        [
-            Paragraph(text, "warning", f"Warning for {listing(labels, 4)}")
-            for text, labels in warnings.items()
-        ],
-        [_finding(found) for found in findings.values()],
+        for one in findings_of(fit):
+            groups.setdefault(one.text if one.kind == WARNING else one.kind, []).append((label, one))
+    kinds = [
+        [Paragraph(text, "bad", f"No fit for {listing(labels, 4)}") for text, labels in failures.items()]
     ]
+    ordered = sorted(groups.values(), key=lambda found: found[0][1].rank)
+    kinds += [list(map(_finding, alike)) for _, alike in groupby(ordered, lambda found: found[0][1].rank)]
     parts: list[Part] = [paragraph for kind in kinds for paragraph in kind[: limits.notes]]
     if rest := sum(map(len, kinds)) - len(parts):
         parts.append(Paragraph(f"{counted(rest, 'more note')}: see results.json (or --json).", "quiet"))
     return parts
 
 
-def _finding(found: Sequence[tuple[str, Record]]) -> Paragraph:
+def _finding(found: Sequence[tuple[str, Remark]]) -> Paragraph:
     labels, (first, finding) = list(dict.fromkeys(label for label, _ in found)), found[0]
-    example = "" if len({other["message"] for _, other in found}) == 1 else f"({first}) "
-    return Paragraph(
-        f"{example}{finding['message']} {finding['advice']}", "warning", f"Check {listing(labels, 8)}"
-    )
+    example = "" if len({other.text for _, other in found}) == 1 else f"({first}) "
+    lead = f"Warning for {listing(labels, 4)}" if finding.kind == WARNING else f"Check {listing(labels, 8)}"
+    return Paragraph(example + finding.text, "warning", lead)
 
 
 def overview(curves: Sequence[CurveResults], limits: Limits) -> list[Part]:

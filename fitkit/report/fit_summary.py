@@ -7,8 +7,9 @@ from fitkit.core.model import Model
 from fitkit.data.dates import SECONDS, TimeAxis
 from fitkit.engine.assessment import assess
 from fitkit.engine.result import Fit
-from fitkit.errors import FitError
-from fitkit.experiment.spreadsheet import intervals_of, words_for
+from fitkit.errors import FitError, listing
+from fitkit.experiment.findings import WARNING, findings_of
+from fitkit.experiment.spreadsheet import adjusted_errors, intervals_of, words_for
 from fitkit.inference.options import InferenceOptions
 from fitkit.report.document import Code, Column, Facts, Paragraph, Part, Record, Row, Section, Table
 from fitkit.report.numbers import NO_VALUE, decimals, general, measured, near_one, plus_minus, span, to_error
@@ -16,12 +17,15 @@ from fitkit.selection.candidates import labels_of
 from fitkit.text import CRITERION_NAMES, FITTED, STATUS_WORDS
 
 _QUICK_TO_ASSESS = 200_000  # points times parameters
-_FAULTS = {
-    "uneven_scatter": "uneven scatter (by a factor of {})",
-    "correlation": "correlation ({} between neighbours)",
-    "unequal_curves": "unlike scatter among the curves (here {} times the typical)",
-    "overdispersion": "{} times the variance that was expected",
+ADJUSTED = "adjusted error"
+FAULTS = {
+    "uneven_scatter": "uneven scatter",
+    "correlation": "correlation between neighbours",
+    "misfit": "a pattern in the residuals",
+    "unequal_curves": "unequal scatter among the curves",
+    "overdispersion": "overdispersion",
 }
+"""What intervals may allow for, by its key in `details["intervals_allow_for"]`."""
 _MOST_LINES = 70
 _MOST_ROWS, _ROWS_OF_A_KIND = 120, 5
 """A longer table of parameters keeps the first few of each numbered kind, such as slope1, slope2, ..."""
@@ -53,30 +57,30 @@ def fit_parts(record: Record, model: type[Model]) -> list[Part]:
         parts.append(Paragraph(call["word"], lead="Call"))
     if note := record["details"].get("note"):
         parts.append(Paragraph(str(note), "quiet"))
-    parts += [Paragraph(warning, tone, "Warning") for warning in record["warnings"]]
+    for finding in findings_of(record):
+        is_warning = finding.kind == WARNING
+        parts.append(
+            Paragraph(finding.text, tone if is_warning else "warning", "Warning" if is_warning else "Check")
+        )
     pairs, own = _own_summary(record, model)
     parts += [_parameters(record), _dated_breakpoints(record), Facts(_figures(record, pairs))]
-    parts += [*_allowances(record["details"]), *_scores(record["details"]), *own]
+    parts += [*_scores(record["details"]), *own]
     if test := record.get("breakpoint_test"):
         axis = _time_axis(record)
         place = _date(axis, test["position"], 2) if axis else general(test["position"])
         found = f"p = {general(test['p_value'], 2)}, at {place}."
         parts.append(Paragraph(found, lead="Test for one more breakpoint"))
-    for finding in record.get("diagnostics") or ():
-        parts.append(Paragraph(f"{finding['message']} {finding['advice']}", "warning", "Check"))
     return parts
 
 
-def _allowances(details: Record) -> list[Part]:
-    found = details.get("intervals_allow_for", {})
-    faults = [words.format(general(found[fault], 2)) for fault, words in _FAULTS.items() if fault in found]
-    if not faults:
-        return []
-    text = (
-        f"The residuals show {' and '.join(faults)}. Intervals, bands and p values allow for that; "
-        "the standard errors do not."
-    )
-    return [Paragraph(text, "quiet", "Noise")]
+def faults_allowed_for(record: Record) -> list[str]:
+    return [
+        words for fault, words in FAULTS.items() if fault in record["details"].get("intervals_allow_for", ())
+    ]
+
+
+def error_text(error: float | None) -> str:
+    return measured(error, error)[1] if error else ""
 
 
 def _own_summary(record: Record, model: type[Model]) -> tuple[list[tuple[str, str]], list[Part]]:
@@ -123,7 +127,8 @@ def with_error(record: Record, name: str, value: float | None, error: float | No
     error, axis = None if name in record["fixed"] else error, _time_axis(record)
     if axis and error and name in record["params"] and value in record["details"].get("breakpoints", ()):
         return f"{_date(axis, value, error)} ± {measured(value, error)[1]} {axis['unit']}s"
-    return plus_minus(value, error)
+    adjusted = error_text(adjusted_errors(record).get(name)) if error else ""
+    return plus_minus(value, error) + f" (adjusted ± {adjusted})" * bool(adjusted)
 
 
 def _interval(record: Record, name: str, error: float | None) -> str:
@@ -159,15 +164,18 @@ def _parameters(record: Record) -> Table:
         kind = name.rstrip("0123456789")
         number = int(name[len(kind) :] or 0) if len(found) > _MOST_ROWS else 0
         if number > _ROWS_OF_A_KIND and f"{kind}{number - 1}" in found and f"{kind}{number + 1}" in found:
-            rows += [Row(["...", *[""] * 6])] * (number == _ROWS_OF_A_KIND + 1)
+            rows += [Row(["...", *[""] * 7])] * (number == _ROWS_OF_A_KIND + 1)
             continue
         shown, spread = (words, "") if (words := words_for(record, name)) else measured(value, error)
         is_fixed, interval = name in record["fixed"], _interval(record, name, error)
         true = general(truth[name], 10) if name in truth else ""
         note = "derived" if name in record["derived"] else "shared" * (name in (record.get("shared") or ()))
         p_value = _p_value(p_values.get(name))
-        rows.append(Row([name, shown, "fixed" if is_fixed else spread, interval, true, p_value, note]))
-    titles = ("value", "std. error", interval_title(record), "truth")
+        adjusted = error_text(adjusted_errors(record).get(name)) if spread and not is_fixed else ""
+        rows.append(
+            Row([name, shown, "fixed" if is_fixed else spread, adjusted, interval, true, p_value, note])
+        )
+    titles = ("value", "std. error", ADJUSTED, interval_title(record), "truth")
     extras = [Column("p", is_optional=True), Column("", is_text=True, is_optional=True)]
     return Table([Column("parameter", is_text=True), *map(Column, titles), *extras], rows).filled()
 
@@ -214,6 +222,8 @@ def _figures(record: Record, own: list[tuple[str, str]]) -> list[tuple[str, str]
     elif general(record["cost"]) != general(record["rss"]):
         pairs.append(("cost", general(record["cost"])))
     pairs += [("R^2", near_one(record["r_squared"])), ("AICc", decimals(record["aicc"], 1))]
+    if link := record.get("link"):
+        pairs.append(("link", link))
     if "lag1_correlation" in details:
         pairs.append(("lag-1 correlation", to_error(details["lag1_correlation"], 0.1)))
     if "downweighted" in details:
@@ -221,4 +231,6 @@ def _figures(record: Record, own: list[tuple[str, str]]) -> list[tuple[str, str]
     pairs += [("solver", record.get("solver_used") or record["solver"]), *own]
     if record.get("intervals") and record.get("interval_method"):
         pairs.append(("intervals", record["interval_method"]))
+    if faults := faults_allowed_for(record):
+        pairs.append(("adjusted for", listing(faults)))
     return [pair for pair in pairs if pair[1] != NO_VALUE]

@@ -7,17 +7,13 @@ from fitkit.errors import counted, listing
 from fitkit.readers.options import Source
 from fitkit.report.comparisons import allowance
 from fitkit.report.document import Record
+from fitkit.report.fit_summary import faults_allowed_for
 from fitkit.report.numbers import general
 from fitkit.report.results import CurveResults, DataSet
 from fitkit.text import CRITERION_NAMES
 
 _MOST_MODELS = 4
 _INTERVALS = {"wald": "Wald's method", "profile": "the profile likelihood", "bootstrap": "the bootstrap"}
-_ALLOWED_FOR = {
-    "uneven_scatter": "uneven scatter",
-    "correlation": "correlation between neighbouring points",
-    "overdispersion": "overdispersion",
-}
 
 
 def methods(results: Record, data: DataSet) -> str:
@@ -159,13 +155,7 @@ def _outcomes(results: Record, data: DataSet) -> Iterator[str]:
         for fit in limited
     )
     yield f"{100 * limited[0]['level']:g}% confidence intervals were found by {_shares(used, len(fits))}."
-    faults = [
-        words
-        for fit in limited
-        for fault, words in _ALLOWED_FOR.items()
-        if fault in fit["details"].get("intervals_allow_for", ())
-    ]
-    if faults:
+    if faults := [words for fit in limited for words in faults_allowed_for(fit)]:
         yield f"They allow for {_shares(faults, len(fits))}, which the residuals showed."
 
 

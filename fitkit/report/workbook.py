@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 from xlsxwriter import Workbook
 
 from fitkit.experiment.spreadsheet import (
+    adjusted_errors,
     estimated_names,
     flags,
     intervals_of,
@@ -17,8 +18,9 @@ from fitkit.experiment.spreadsheet import (
     words_for,
 )
 from fitkit.files import write_whole
-from fitkit.report.comparisons import allowance, statistic_name
+from fitkit.report.comparisons import allowance, statistic_of
 from fitkit.report.document import Record
+from fitkit.report.fit_summary import ADJUSTED
 from fitkit.report.methods import methods
 from fitkit.report.results import DataSet, data_sets
 from fitkit.text import FITTED, STATUS_WORDS, shortened, visible
@@ -73,17 +75,19 @@ def _fits(results: Record, sets: Sequence[DataSet]) -> Sheet:
     best = {curve.best["index"] for curve in curves if curve.best["status"] == "converged"}
     has_rivals, has_calls = len(fits) > len(curves), any(fit.get("call") for fit in fits)
     header = [*map(titles.get, leading), *["recommended"] * has_rivals, *["call"] * has_calls, "flags"]
-    numeric = range(len(header), len(header) + 4 * len(names) + len(_FIGURES))
+    figures = [*_limit_titles(results), "std. error", *[ADJUSTED] * any(map(adjusted_errors, fits))]
+    width = 1 + len(figures)
+    numeric = range(len(header), len(header) + width * len(names) + len(_FIGURES))
     for name in names:
-        header += [name, *(f"{name} {title}" for title in (*_limit_titles(results), "std. error"))]
+        header += [name, *(f"{name} {title}" for title in figures)]
     header += [*_FIGURES.values(), "status", "intervals", *map(titles.get, trailing), "notes"]
-    columns = {name: 4 * at for at, name in enumerate(names)}
+    columns = {name: width * at for at, name in enumerate(names)}
 
     def cells(index: int, fit: Record) -> list[Cell]:
         row: list[Cell] = [fit[key] for key in leading]
         row += ["yes" if index in best else None] * has_rivals
         row += [(fit.get("call") or {}).get("word")] * has_calls + [", ".join(flags(fit))]
-        estimates: list[Cell] = [None] * (4 * len(names))
+        estimates: list[Cell] = [None] * (width * len(names))
         errors, intervals = fit["stderr"] | fit["derived_stderr"], intervals_of(fit)
         for name, value in (fit["params"] | fit["derived"]).items():
             if (at := columns.get(name)) is None:
@@ -93,7 +97,8 @@ def _fits(results: Record, sets: Sequence[DataSet]) -> Sheet:
             elif name in fit["fixed"]:
                 estimates[at : at + 4] = [value, None, None, "fixed"]
             else:
-                estimates[at : at + 4] = [value, *_limits(intervals.get(name)), errors.get(name)]
+                both = errors.get(name), (adjusted_errors(fit) or errors).get(name)
+                estimates[at : at + width] = [value, *_limits(intervals.get(name)), *both][:width]
         row += [*estimates, *(fit[key] if fit["status"] in FITTED else None for key in _FIGURES)]
         row += [STATUS_WORDS[fit["status"]], fit.get("interval_method")]
         return [*row, *(fit[key] for key in trailing), remarks(fit)]
@@ -103,26 +108,31 @@ def _fits(results: Record, sets: Sequence[DataSet]) -> Sheet:
 
 def _between(fits: Sequence[Record]) -> Iterator[Sheet]:
     rows: list[list[Cell]] = []
-    for fit in (fit for fit in fits if "across_curves" in fit):
-        found, blank = fit["across_curves"], [None] * 4
+    records = [fit for fit in fits if "across_curves" in fit]
+    quantities = (one for fit in records for one in fit["across_curves"]["quantities"].values())
+    errors = {"stderr": "std. error"} | (
+        {"adjusted_stderr": ADJUSTED} if any(map(adjusted_errors, quantities)) else {}
+    )
+    for fit in records:
+        found, blank = fit["across_curves"], [None] * (3 + len(errors))
         own: list[list[Cell]] = [
-            [name, one["value"], *_limits(one["interval"]), one["stderr"], None, None, None]
+            [name, one["value"], *_limits(one["interval"]), *map(one.get, errors), None, None, None]
             for name, one in found["quantities"].items()
         ]
         own += [
             [
                 f"difference in {', '.join(one['parameters'])}",
                 *blank,
-                one["statistic"],
+                statistic_of(one)[1],
                 one["p_value"],
-                statistic_name(one) + allowance(one),
+                statistic_of(one)[0] + allowance(one),
             ]
             for one in found["tests"]
         ]
         own += [[note, *blank, None, None, None] for note in found["notes"]]
         rows += [[*row, fit["data"], fit["model"], fit["solver"]] for row in own]
     if rows:
-        titles = ["quantity", "value", *_limit_titles(fit), "std. error", "statistic", "p", "test"]
+        titles = ["quantity", "value", *_limit_titles(fit), *errors.values(), "statistic", "p", "test"]
         yield Sheet(
             "Between the curves", [*titles, "data", "model", "solver"], rows, range(1, len(titles) - 1)
         )

@@ -7,17 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitkit.arrays import Array, Mask
+from fitkit.core.covariance import AR1, BY_RANK
 from fitkit.core.loss import robust_scale
 from fitkit.core.noise import SerialNormal
 from fitkit.core.objective import Objective
 from fitkit.core.problem import Problem, Solution
-from fitkit.core.whitening import series_order
 from fitkit.inference.estimate import Refit
 from fitkit.inference.nuisance import calibrate
-from fitkit.inference.variance_function import has_many_points
+from fitkit.residuals.correlation import leaves_a_curve, serial_deviance
+from fitkit.residuals.rival_noises import weigh_noises
+from fitkit.residuals.variance_function import has_many_points
 from fitkit.selection.criteria import candidate_charge, misfit
 from fitkit.selection.cross_validation import Fold, fold_numbers, held_out_errors
-from fitkit.selection.rival_noises import CORRELATIONS, leaves_a_curve, serial_misfit, weigh_noises
 from fitkit.selection.rounding import rounding_cost
 
 Solve = Callable[[Sequence[Problem]], list[Solution]]
@@ -51,10 +52,9 @@ class Candidate:
         with np.errstate(all="ignore"):
             return self.curve.jacobian(self.problem.data.x, self.values, self.problem.free)
 
-    def series(self) -> Array:
-        """The residuals in order, less the weights and the noise's spread but not its correlation."""
-        data, objective = self.problem.data, self.problem.objective
-        return objective.squared.independent.residuals(data, self.fitted)[0][series_order(data)]
+    def residuals(self) -> Array:
+        """Less the weights and the noise's spread, but not its correlation."""
+        return self.problem.objective.squared.independent.residuals(self.problem.data, self.fitted)[0]
 
 
 def choose(
@@ -65,7 +65,7 @@ def choose(
     if wanted.noise.nuisance:  # the largest candidate leaves the least misfit to pass for noise
         wanted = wanted._replace(noise=calibrate(problems[-1], refit).objective.noise)
         problems = [problem.replace(objective=wanted) for problem in problems]
-    is_serial = wanted.whitening.parameter_count > 0
+    is_serial = wanted.covariance.parameter_count > 0
     if not wanted.loss.is_robust:
         if is_local and criterion != "cv":
             candidates = _solved_while_hopeful(problems, criterion, solve, refit)
@@ -88,9 +88,7 @@ def choose(
     problem, solution = candidates[index].problem, candidates[index].solution
     is_unasked = preferred and not is_serial
     if is_unasked or wanted.has_nuisance:
-        final = (
-            wanted._replace(noise=SerialNormal(), whitening=SerialNormal.whitening) if is_unasked else wanted
-        )
+        final = wanted._replace(noise=SerialNormal(), covariance=BY_RANK) if is_unasked else wanted
         problem = calibrate(problems[index].replace(objective=final), refit)
         solution = solve([problem])[0]
     elif even_winner not in (None, index) or solution.message:  # a solver may be brief with candidates
@@ -113,9 +111,8 @@ def _prefers_correlation(candidates: Sequence[Candidate], independent: Array, co
     # Where even the most complex candidate leaves a pattern, that is misfit and not noise.
     if not correlated[rival] < independent[winner] or rival == len(correlated) - 1:
         return False
-    if rival < winner and leaves_a_curve(
-        candidates[rival].series(), is_cut_short=winner == len(candidates) - 1
-    ):
+    in_order = BY_RANK.series(candidates[0].problem.data).sums(candidates[rival].residuals())
+    if rival < winner and leaves_a_curve(in_order, is_cut_short=winner == len(candidates) - 1):
         return False
     # Nor does correlation overrule a far better curve that leaves none in its residuals.
     leaves_none = independent[winner] - (correlated[winner] - log(n)) < 2
@@ -147,7 +144,7 @@ def _correlation_warning(problem: Problem, candidates: Sequence[Candidate], chos
     facts += ", the largest tried" * (other == len(candidates) - 1)
     return (
         f"Correlated noise explains the data better than independent noise (lag-1 correlation "
-        f"{problem.objective.whitening.correlation:.2f}), so the fit and its errors allow for it. "
+        f"{problem.objective.covariance.correlation:.2f}), so the fit and its errors allow for it. "
         + (f"Independent noise would have led to {facts}. " if other != chosen else "")
         + "Set noise: normal if the points are independent, or noise: ar1 to accept this."
     )
@@ -204,12 +201,14 @@ def _correlated_scores(candidates: Sequence[Candidate], criterion: str) -> Array
     """The scores if each candidate's residuals are a series with lag-1 correlation."""
     problem, floor = candidates[0].problem, _rounding(candidates)
     is_known = problem.objective.scale_is_known(problem.data)
-    misfits = np.full(len(candidates), inf)
+    stated, misfits = problem.objective.covariance, np.full(len(candidates), inf)
+    assert isinstance(stated, AR1)
+    series = stated.series(problem.data)
     for index, candidate in enumerate(candidates):
         if candidate.cost <= floor:
             misfits[index] = misfit(problem, floor) + log(problem.data.n)
         elif candidate.cost < inf:
-            misfits[index] = serial_misfit(candidate.series(), is_known, CORRELATIONS)
+            misfits[index] = serial_deviance(series, candidate.residuals(), is_known, is_positive=False)
     return np.asarray(misfits + _charges(candidates, criterion))
 
 
@@ -264,7 +263,7 @@ def _robust_scores(
         index, before, objective = winner, objective, calibrate(problems[winner], refit).objective
         if (
             abs(objective.loss.scale / before.loss.scale - 1) < 0.2
-            and abs(objective.whitening.correlation - before.whitening.correlation) < 0.1
+            and abs(objective.covariance.correlation - before.covariance.correlation) < 0.1
         ):
             break
     return candidates, scores

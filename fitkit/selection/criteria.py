@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import EPSILON
+from fitkit.core.covariance import INDEPENDENT, KNOWN
 from fitkit.core.curve import Curve
 from fitkit.core.objective import Objective
 from fitkit.core.problem import Problem
-from fitkit.core.whitening import INDEPENDENT, KNOWN
 from fitkit.inference.estimate import Estimate
 from fitkit.selection.faint_terms import faint_charge
 
@@ -26,7 +26,7 @@ def r_squared(estimate: Estimate) -> float:
     if measurement and measurement.imputes:
         return nan
     data = estimate.ordinary.data if measurement else estimate.data
-    weigh = partial(Objective(whitening=KNOWN if data.correlations else INDEPENDENT).weigh, data)
+    weigh = partial(Objective(covariance=KNOWN if data.correlations else INDEPENDENT).weigh, data)
     ones = weigh(np.ones(data.n))
     baseline = ones @ weigh(data.y) / (ones @ ones) if estimate.curve.has_baseline else 0.0
     if data.y_form:  # each response about its own mean
@@ -45,7 +45,7 @@ def deviance(estimate: Estimate) -> float:
     if estimate.scatter:
         return estimate.scatter.deviance
     cost = estimate.verdict.cost if estimate.scale_is_known else _cost_above_rounding(estimate)
-    return objective.noise.deviance(data, cost) + objective.whitening.log_determinant(data)
+    return objective.noise.deviance(data, cost) + objective.covariance.log_determinant(data)
 
 
 def misfit(problem: Problem, costs: Any) -> Any:
@@ -76,7 +76,7 @@ def counted_parameters(estimate: Estimate) -> float:
     return (
         count
         + (not estimate.scale_is_known)
-        + objective.whitening.parameter_count
+        + objective.covariance.parameter_count
         + len(objective.noise.nuisance)
         + max(len(set(estimate.data.level_sigma) - {1.0}) - (not estimate.scale_is_known), 0)
     )

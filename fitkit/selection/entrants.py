@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fitkit.arrays import Array, Mask
+from fitkit.core.covariance import with_residuals
 from fitkit.core.early_stop import Leftover, leftover_in
 from fitkit.core.objective import Objective
 from fitkit.data.columns import Data
 from fitkit.inference.diagnostics import outlying_landmarks
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.fit_warnings import undetermined
-from fitkit.inference.serial_correlation import orthonormal
+from fitkit.residuals.rival_noises import WeighedNoises, even_scatter, weigh_noises
 from fitkit.selection.criteria import (
     counted_parameters,
     deviance,
@@ -24,7 +25,6 @@ from fitkit.selection.criteria import (
 )
 from fitkit.selection.faint_terms import faint_charge
 from fitkit.selection.ranking import CLEAR_DIFFERENCE
-from fitkit.selection.rival_noises import WeighedNoises, even_scatter, weigh_noises
 from fitkit.selection.rounding import rounding_cost
 
 _PRICE_OF_BENDING = 2.0
@@ -137,7 +137,7 @@ class Entrant:
         weights = self.estimate.objective.root_information(data, self.estimate.fitted) * np.ones(data.n)
         if noise.variances is not None and self.estimate.objective.noise.is_additive:
             weights = weights / np.sqrt(noise.variances)
-        kept = (_orthonormal(slopes * weights, weights)[:-1] ** 2).sum(axis=0) < _HIGH_LEVERAGE
+        kept = (with_residuals(slopes * weights, weights)[:-1] ** 2).sum(axis=0) < _HIGH_LEVERAGE
         if kept.all():
             return False
         own = self._bic_of(kept, weights)
@@ -148,7 +148,7 @@ class Entrant:
         """On some of the points, after one Gauss-Newton step."""
         assert self.slopes is not None
         residuals = (self.data.y - self.estimate.fitted) * weights
-        left = _orthonormal((self.slopes * weights)[:, kept], residuals[kept])[-1]
+        left = with_residuals((self.slopes * weights)[:, kept], residuals[kept])[-1]
         return float(len(left) * np.log(left @ left) + self.parameters * log(len(left)))
 
     def has_left(self, least_squares: "Entrant") -> bool:
@@ -166,10 +166,6 @@ class Entrant:
         if noise.variances is not None and objective.noise.is_additive:
             residuals = residuals / np.sqrt(noise.variances)
         return leftover_in(residuals, data.x, round(self.parameters), objective.noise.is_additive)
-
-
-def _orthonormal(rows: Array, last: Array) -> Array:
-    return orthonormal(np.vstack([rows / np.abs(rows).max(axis=1, keepdims=True).clip(1e-300), last]))
 
 
 class Contestants:

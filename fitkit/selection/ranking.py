@@ -70,7 +70,7 @@ def rank_group(records: Sequence[Record], scores: Mapping[int, Score]) -> dict[s
             "model": records[index]["model"],
             "solver": records[index]["solver"],
             "index": index,
-            "score": scores[index]["value"],
+            "score": scores[index].get("unpenalised", scores[index]["value"]),
             "delta": deltas[index],
             "weight": None if criterion == "cv" or index not in sound else exp(-deltas[index] / 2) / total,
             "parameters": scores[index]["parameters"],
@@ -79,11 +79,12 @@ def rank_group(records: Sequence[Record], scores: Mapping[int, Score]) -> dict[s
         }
         for index in order
     ]
+    name = "penalised " * ("unpenalised" in leader) + CRITERION_NAMES[criterion]
     return {
         "criterion": criterion,
         "description": leader["description"],
         "recommended": records[chosen]["model"],
-        "verdict": _verdict([row for row in models if row["index"] in sound], CRITERION_NAMES[criterion]),
+        "verdict": _verdict([row for row in models if row["index"] in sound], name),
         "models": models,
     }
 

@@ -164,7 +164,7 @@ def _scores(finalists: list[_Finalist], search: FormulaSearch) -> Array:
     costs = np.array([one.candidate.cost for one in finalists])
     charges = np.array([search.charge(*one.candidate[2:]) for one in finalists])
     deviances = sample.n * np.log(costs)
-    is_serial = objective.whitening.parameter_count > 0
+    is_serial = objective.covariance.parameter_count > 0
     is_open = (objective.is_auto and objective.is_plain) or (is_serial and not objective.loss.is_robust)
     if is_open and costs.min() > sample.floor:
         return _weighed(finalists, data, deviances + charges, charges)

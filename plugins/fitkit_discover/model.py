@@ -103,7 +103,9 @@ class Discover(Model):
 
     def problem(self, curve: Curve, data: Data) -> Problem:
         noise = curve.found["noise"] if isinstance(curve, FoundCurve) else None
-        objective = Objective.named(self.options.loss, noise, is_auto=True) if noise else self.objective
+        objective = self.objective
+        if noise:
+            objective = Objective.named(self.options.loss, noise, is_auto=True, series={"is_spaced": False})
         return Problem(curve, data, self.layout(curve), objective)
 
     @classmethod

@@ -73,8 +73,9 @@ class Piecewise(Model):
 
     @cached_property
     def objective(self) -> Objective:
-        options = self.options
-        return Objective.named(options.loss if options.max_error is None else "maximum", options.noise)
+        objective = super().objective
+        is_bounded = self.options.max_error is not None
+        return objective._replace(loss=Objective.named("maximum", "auto").loss) if is_bounded else objective
 
     @classmethod
     def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:

@@ -42,10 +42,8 @@ class BreakpointProblem(WindowedProblem):
     def series(self) -> "SortedSeries":
         from fitkit_piecewise.series import SortedSeries
 
-        # Correlation links tied points in the order of their rows.
-        stable = bool(self.objective.links_points)
-        if self._series is None or self._series.data is not self.data or stable > self._series.stable:
-            self._series = SortedSeries(self.data, self.curve.along, stable)
+        if self._series is None or self._series.data is not self.data:
+            self._series = SortedSeries(self.data, self.curve.along)
         return self._series
 
     def share_series(self, other: "BreakpointProblem") -> None:

@@ -27,12 +27,12 @@ class BinaryScale:
 class SortedSeries:
     """`levels` are the distinct x in the user's units; `x` and `y` are scaled, and `y` has every row."""
 
-    def __init__(self, data: Data, along: int, stable: bool = False) -> None:
-        self.data, self.stable = data, stable
+    def __init__(self, data: Data, along: int) -> None:
+        self.data = data
         x = data.x[along]
         self.order: Indices | slice = slice(None)
         if (x[1:] < x[:-1]).any():
-            self.order = np.argsort(x, kind="stable" if stable else None)
+            self.order = np.argsort(x)
             x = x[self.order]
         distinct = x[1:] != x[:-1]
         self.firsts = None if distinct.all() else np.concatenate([[0], np.flatnonzero(distinct) + 1])
@@ -52,7 +52,9 @@ class SortedSeries:
         return rows if self.firsts is None else np.add.reduceat(rows, self.firsts, axis=-1)
 
     def by_row(self, levels: Array) -> Array:
-        return levels if self.firsts is None else np.repeat(levels, np.diff(self.firsts, append=len(self.y)))
+        if self.firsts is None:
+            return levels
+        return np.repeat(levels, np.diff(self.firsts, append=len(self.y)), axis=-1)
 
     def levels_in_segments(self, breaks: Array, shared: bool = True) -> Indices:
         """How many levels each segment has. If `shared`, one on a breakpoint counts on both sides."""

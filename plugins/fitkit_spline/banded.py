@@ -70,15 +70,15 @@ def _fold(
 
 @kernel
 def triangle_of_points(
-    starts: Indices, rows: Array, y: Array, root_weights: Array, correlation: float
+    starts: Indices, rows: Array, y: Array, root_weights: Array, links: Array
 ) -> tuple[Array, float]:
-    """For points in order, whitened of their lag-1 correlation; and the sum of squares that is left."""
+    """For points in order, each whitened of its correlation with the one before; and the squares left."""
     triangle, left = np.zeros((starts[-1] + 4, WIDTH + 1)), 0.0
-    row, stretch = np.zeros(WIDTH), 1 / sqrt(1 - correlation**2)
+    row = np.zeros(WIDTH)
     for point in range(len(y)):
         before = max(point - 1, 0)
-        own = root_weights[point] * (stretch if point else 1.0)
-        earlier = root_weights[before] * correlation * stretch if point else 0.0
+        stretch = 1 / sqrt(1 - links[point] ** 2) if links[point] else 1.0
+        own, earlier = root_weights[point] * stretch, root_weights[before] * links[point] * stretch
         shift = starts[point] - starts[before] if earlier else 0
         row[4] = 0.0
         for index in range(4):

@@ -1,6 +1,5 @@
 """The knots and the noise that suit the data, chosen by the same restricted likelihood as the smoothing."""
 
-from dataclasses import replace
 from math import atanh, sqrt, tanh
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -152,7 +151,7 @@ class Chooser:
         if best.is_exact:
             return self._for_given_smoothing(working, best.setting)
         is_open = fitter.is_open and n >= _FEWEST_FOR_NOISE
-        is_asked = bool(objective.whitening.parameter_count)
+        is_asked = bool(objective.covariance.parameter_count)
         rival = self._correlated_rival(working, best) if is_open and not is_asked else None
         if is_open and objective.keeps_linear and (scatter := self._uneven(working, best)) is not None:
             weighted = self._with_enough_knots(working, scatter)
@@ -276,14 +275,12 @@ def _solution(fitter: SplineFitter, settled: Settled) -> Solution:
         smoothing=smoothing,
         scale=scale,
         excess=scale / known if known else 1.0,
-        correlation=0.0 if objective.whitening.parameter_count else setting.correlation,
+        correlation=0.0 if objective.covariance.parameter_count else setting.correlation,
         scatter=setting.scatter,
     )
     warnings = []
-    if objective.whitening.parameter_count:
-        objective = objective._replace(
-            whitening=replace(objective.whitening, correlation=setting.correlation)
-        )
+    if objective.covariance.parameter_count:
+        objective = objective._replace(covariance=smoother.serial)
     elif setting.correlation:
         warnings.append(
             f"Neighbouring points are alike (lag-1 correlation {setting.correlation:.2f}), and the spline "

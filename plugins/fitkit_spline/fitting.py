@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import Array, Verdict, allowance, robust_scale
+from fitkit.plugin import AR1, Array, FitError, Verdict, allowance, robust_scale
 from fitkit_spline.basis import Basis, dense, derivative_rows
 from fitkit_spline.curve import SplineCurve
 from fitkit_spline.smoother import Smooth, Smoother, Working
@@ -19,7 +19,7 @@ _MOST_ITERATIONS, _MOST_CHOICES = 200, 25
 """After so many choices the smoothing and the nuisance values are held, as they might go round in a cycle."""
 _SETTLED, _CONVERGED = 1e-7, 1e-4
 """The squared length of a step in standard errors: where iterating stops, and what the verdict allows."""
-_MEDIAN_OF = 7
+_MEDIAN_OF, _PILOT_DEGREE = 7, 8
 _FEWEST_COUNTS = 0.1
 """On the identity link, a point where fewer are expected is weighted as if so many were."""
 _MOST_STEP = 3.0
@@ -54,11 +54,26 @@ class SplineFitter:
         self.origin, self.span = float(data.x[0, 0]), float(data.x[0, -1] - data.x[0, 0])
         self.places = (data.x[0] - self.origin) / self.span
         self.root_weights = np.ones(data.n) if data.root_weights is None else data.root_weights
-        noise = self.objective.noise
+        noise, covariance = self.objective.noise, self.objective.covariance
+        self.serial = covariance if isinstance(covariance, AR1) else AR1(is_spaced=False)
+        if self.serial.ordered_by and (np.diff(np.arange(data.n)[self.serial.series(data).order]) < 0).any():
+            raise FitError(f"A spline's noise is correlated along {data.names[0]}. Leave ordered_by out.")
+        if covariance.parameter_count and self.serial.series(data).starts is not None:
+            self.serial = self._with_excess()
         is_binary = noise.is_discrete and bool(np.isin(data.y, noise.limits).all())
         self.is_open = (self.objective.is_auto or noise.is_discrete) and not is_binary
         """Whether the residuals may show more noise than was stated."""
         self.has_limits = self.objective.link.is_identity and bool(np.isfinite(noise.limits).any())
+
+    def _with_excess(self) -> AR1:
+        """How far replicates share their noise is found once, about a polynomial."""
+        degree = min(len(self.serial.series(self.data).gaps) // 4, _PILOT_DEGREE)
+        columns = np.column_stack(
+            [np.polynomial.legendre.legvander(2 * self.places - 1, degree), self.data.y]
+        )
+        basis, triangle = np.linalg.qr(columns * self.root_weights[:, None])
+        basis[:, -1] *= triangle[-1, -1]
+        return self.serial.estimated(self.data, basis.T)
 
     def start(self) -> Array:
         """Heights near the data."""
@@ -105,7 +120,9 @@ class SplineFitter:
         if setting.scatter.shape != EVEN.shape:
             factors = np.exp(-np.interp(self.places, *setting.scatter) / 2)
             working = working._replace(root_weights=working.root_weights * factors)
-        return Smoother(setting.basis, working, setting.correlation)
+        return Smoother(
+            setting.basis, working, self.data, replace(self.serial, correlation=setting.correlation)
+        )
 
     def smoothing(self, smoother: Smoother) -> float:
         given = self.options.smoothing
@@ -170,8 +187,9 @@ class SplineFitter:
 
     def innovations(self, smoother: Smoother, heights: Array) -> Array:
         """The working residuals, whitened."""
-        residuals, rho = (smoother.working.y - heights) * smoother.working.root_weights, smoother.correlation
-        return np.append(residuals[0], (residuals[1:] - rho * residuals[:-1]) / (1 - rho**2) ** 0.5)
+        return smoother.serial.whiten(
+            self.data, (smoother.working.y - heights) * smoother.working.root_weights
+        )
 
     def judge(self, curve: SplineCurve) -> Verdict:
         """The curve is a minimum if a further step, at its own smoothing and noise, leaves it where it is."""
@@ -181,7 +199,7 @@ class SplineFitter:
         if basis.starts[-1] + 4 != basis.size or np.diff(basis.starts, prepend=0).max() > 1:
             reason = "its knots are not among the data's points"
         elif cost < inf:
-            setting = Setting(basis, curve.correlation or objective.whitening.correlation, curve.scatter)
+            setting = Setting(basis, curve.correlation or objective.covariance.correlation, curve.scatter)
             smoother = self.smoother(self.working(heights), setting)
             found = basis.heights(smoother.at(curve.smoothing, self.constraints(basis)).coefficients)
             if not self._distance(smoother, heights, found) <= _CONVERGED:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import EPSILON, Array, FitError
+from fitkit.plugin import AR1, EPSILON, Array, Data, FitError
 from fitkit_spline.banded import WIDTH, penalised, solved, triangle_of_points, variances_of
 from fitkit_spline.basis import Basis, dense
 
@@ -46,8 +46,8 @@ class Smooth(NamedTuple):
 class Smoother:
     """Weights are scaled to a mean of 1 and y is centred, so that no unit matters."""
 
-    def __init__(self, basis: Basis, working: Working, correlation: float = 0.0) -> None:
-        self.basis, self.working, self.correlation = basis, working, correlation
+    def __init__(self, basis: Basis, working: Working, data: Data, serial: AR1) -> None:
+        self.basis, self.working, self.data, self.serial = basis, working, data, serial
         self.n, roots = len(working.y), working.root_weights
         self.weight = float(roots @ roots) / self.n
         if not 0 < self.weight < inf:
@@ -56,14 +56,29 @@ class Smoother:
             )
         roots = roots / self.weight**0.5
         self.level = float((roots * roots) @ working.y) / self.n
-        self.triangle, self.left = triangle_of_points(
-            basis.starts, basis.rows, working.y - self.level, roots, correlation
-        )
+        self.triangle, self.left = self._triangle(working.y - self.level, roots)
         self.straightest = log(_STRAIGHT * self.n * float(np.diff(basis.knots) @ (1 / basis.stiffness)))
         # A straight line's second differences are rounding too, and the heaviest penalty magnifies them.
         size = 64 * np.linalg.norm(roots * working.y)
         size += _STRAIGHT**0.5 * basis.size**2 * np.linalg.norm(roots * (working.y - self.level))
         self.rounding = max(float(EPSILON * size) ** 2, 1e-290)
+
+    def _triangle(self, y: Array, roots: Array) -> tuple[Array, float]:
+        starts, rows = self.basis.starts, self.basis.rows
+        if not self.serial.links_points:
+            return triangle_of_points(starts, rows, y, roots, np.zeros(self.n))
+        series = self.serial.series(self.data)
+        links, firsts = self.serial.links(series), series.starts
+        if firsts is None:
+            return triangle_of_points(starts, rows, y, roots, links)
+        totals = np.add.reduceat(roots**2, firsts)  # replicates enter by their mean
+        means = np.add.reduceat(roots**2 * y, firsts) / np.where(totals > 0, totals, 1.0)
+        scatter = roots * (y - np.repeat(means, np.diff(firsts, append=self.n)))
+        between, within = self.serial.variances
+        triangle, left = triangle_of_points(
+            starts[firsts], rows[firsts], means, np.sqrt(totals / between), links
+        )
+        return triangle, left + float(scatter @ scatter) / within
 
     def _deviance(self, log_smoothing: float) -> tuple[float, float]:
         """-2 log restricted likelihood, but for a constant; and the log determinant in it."""
@@ -104,10 +119,8 @@ class Smoother:
             below, above = (self._deviance(place + side * step)[0] for side in (-1, 1))
             if min(below, above) > deviance:
                 place += step * (below - above) / (below + above - 2 * deviance) / 2
-        whitening = (self.n - 1) * log(1 - self.correlation**2)
-        return exp(place) * self.weight, deviance - self.basis.log_determinant + whitening + 2 * log(
-            self.weight
-        )
+        deviance += self.serial.log_determinant(self.data) if self.serial.links_points else 0.0
+        return exp(place) * self.weight, deviance - self.basis.log_determinant + 2 * log(self.weight)
 
     def averaged_covariance(self, smoothing: float, scale: float) -> Array:
         """The band of the covariance about the fit at `smoothing`, if that is itself uncertain.

@@ -114,10 +114,7 @@ SCENARIOS = {
     "decay, huber": Scenario(DECAY | {"loss": "huber"}, X[::2], decay, DECAY_TRUTH, contaminated),
     "decay, cauchy": Scenario(DECAY | {"loss": "cauchy"}, X[::2], decay, DECAY_TRUTH, contaminated),
     "line, absolute": Scenario({"name": "linear", "loss": "absolute"}, X[::2], *LINE[2:], contaminated),
-    "line, growing": Scenario(LINE[0], SIXTY, *LINE[2:], growing),
-    "decay, growing": Scenario(DECAY, SIXTY, decay, DECAY_TRUTH, growing),
     "decay, growing along x": Scenario(DECAY, SIXTY, decay, DECAY_TRUTH, normal(0.02 + 0.04 * SIXTY)),
-    "decay, correlated": Scenario(DECAY, SIXTY, decay, DECAY_TRUTH, wandering),
     "decay, growing and correlated": Scenario(
         DECAY, SIXTY, decay, DECAY_TRUTH, lambda rng, mean: mean * (1 + 0.08 * series(rng, len(mean), 0.6))
     ),
@@ -128,8 +125,14 @@ SCENARIOS = {
         {"a": 100, "k": 0.3},
         lambda rng, mean: rng.poisson(mean * rng.gamma(8, 1 / 8, len(mean))),
     ),
-    "short line, growing": Scenario(*LINE, growing),
-    "short line, correlated": Scenario(*LINE, wandering),
+    "line, growing, huber": Scenario(LINE[0] | {"loss": "huber"}, SIXTY, *LINE[2:], growing),
+    "line, correlated, huber": Scenario(LINE[0] | {"loss": "huber"}, SIXTY, *LINE[2:], wandering),
+    **{
+        f"{shape} of {count}, {name}": Scenario(model, np.linspace(0, 10, count), curve, truth, draw)
+        for count in (60, 20, 11)
+        for shape, model, curve, truth in (("line", LINE[0], *LINE[2:]), ("decay", DECAY, decay, DECAY_TRUTH))
+        for name, draw in (("plain", normal(0.2)), ("growing", growing), ("correlated", wandering))
+    },
 }
 
 

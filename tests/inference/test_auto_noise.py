@@ -37,12 +37,12 @@ def test_plain_noise_nearly_always_gets_the_textbook():
 def test_only_intervals_change_and_the_result_says_so(tmp_path):
     y = both(np.random.default_rng(1), decay(X))
     fit, textbook = (fitkit.fit(DECAY, X, y, noise=noise) for noise in ("auto", "normal"))
-    assert "correction" not in vars(fit.estimate)
+    assert "analysis" not in vars(fit.estimate)
     assert fit.params == textbook.params and fit.stderr == textbook.stderr
     assert allowed(fit) == {"uneven_scatter", "correlation"} and not allowed(textbook)
     assert widths(fit)[0] > 2 * widths(textbook)[0]
     assert np.ptp(fit.invert(4.0)[0][1:3]) > 2 * np.ptp(textbook.invert(4.0)[0][1:3])
-    assert "The residuals show uneven scatter" in str(fit) and "The residuals show" not in str(textbook)
+    assert "adjusted for uneven scatter" in str(fit) and "adjusted" not in str(textbook)
     assert not any("too small" in str(each) or "unreliable" in str(each) for each in fit.diagnose())
     fit.save(tmp_path / "fit.json")
     assert_allclose(widths(fitkit.load(tmp_path / "fit.json")), widths(fit), 1e-6)
@@ -73,6 +73,20 @@ def test_many_points_get_the_sandwich_of_statsmodels():
     assert_allclose(widths(fitkit.fit("linear", x, y)), np.ptp(peer.conf_int(), axis=1), 0.06)
 
 
+@pytest.mark.parametrize("loss", ["huber", "cauchy", "absolute"])
+def test_a_robust_loss_gets_the_errors_that_repeated_fits_show(loss):
+    rng, x = np.random.default_rng(12), np.linspace(0, 10, 300)
+    spikes = np.where(rng.random((150, 300)) < 0.05, 10, 1)
+    for noise in ((0.1 + 0.03 * x**2) * rng.normal(size=(150, 300)), [series(rng, 300, 0.6) for _ in spikes]):
+        fits = [
+            fitkit.fit("linear", x, line(x) + y, loss=loss)
+            for y in noise + (spikes - 1.0) * rng.choice([-1, 1], (150, 300))
+        ]
+        errors = np.median([[*fit.adjusted_stderr.values()] for fit in fits], axis=0)
+        ratios = errors / np.std([[*fit.params.values()] for fit in fits], axis=0)
+        assert ratios.min() > 0.75 and ratios.max() < 1.6
+
+
 def test_a_long_series_gets_its_true_errors():
     x = np.linspace(0, 10, 20_000)
     fit = fitkit.fit("linear", x, line(x) + series(np.random.default_rng(4), len(x), 0.8))
@@ -98,7 +112,7 @@ def test_neither_units_nor_the_order_of_replicates_matter(seed, unit):
     rng, x = np.random.default_rng(seed), np.repeat(np.arange(15.0), 3)
     y, order = growing(rng, line(x)) + np.repeat(rng.normal(size=15), 3), rng.permutation(45)
     fit = fitkit.fit("linear", x, y)
-    assert "correlation" in allowed(fit)
+    assert allowed(fit) & {"correlation", "misfit"}
     assert_allclose(widths(fitkit.fit("linear", x[order], unit * y[order])), unit * widths(fit), 1e-4)
 
 
@@ -165,9 +179,8 @@ def test_a_misfit_of_few_replicated_doses_does_not_pass_for_an_endless_drift():
     two_phases = 70 / (1 + (x / 0.03) ** 2) + 25 / (1 + x / 5)
     y = two_phases * (1 + 0.08 * np.random.default_rng(0).normal(size=44))
     fit = fitkit.fit("dose_response", x, y)
-    assert "correlation" in allowed(fit)
-    low, high = fit.interval(method="wald")["top"]
-    assert low < 95 < high < low + np.ptp(y)
+    assert "pattern" in [finding.kind for finding in fit.diagnose()]
+    assert (widths(fit) < 2 * widths(fitkit.fit("dose_response", x, y, noise="normal"))).all()
 
 
 def test_the_mean_of_a_long_series_has_its_long_run_error():

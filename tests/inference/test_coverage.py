@@ -31,7 +31,13 @@ def test_default_intervals_and_bands_cover(name, runs):
 
 
 @pytest.mark.parametrize(
-    "name", ["line, growing", "decay, correlated", "decay, growing and correlated", "decay, overdispersed"]
+    "name",
+    [
+        "line of 60, growing",
+        "decay of 60, correlated",
+        "decay, growing and correlated",
+        "decay, overdispersed",
+    ],
 )
 def test_they_cover_under_noise_that_was_not_stated(name):
     scenario = study.SCENARIOS[name]

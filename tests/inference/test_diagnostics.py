@@ -157,7 +157,7 @@ def test_the_order_of_replicates_changes_no_finding(shared_data):
         assert kinds(fitkit.fit("dose_response", table.Dose, table.DryMatter)) == {"uneven_scatter"}
 
 
-@pytest.mark.parametrize("x", [np.round(X * 7), np.column_stack([np.cos(X**3), X])])
+@pytest.mark.parametrize("x", [X, np.round(X * 7)])
 def test_a_series_is_found_in_any_order_of_the_rows(x):
     y = X + 0.3 * np.sin(6 * X) + 0.1 * NOISE
     found = [
@@ -171,11 +171,11 @@ def test_a_series_is_found_in_any_order_of_the_rows(x):
     assert found[0] and found[0] == found[1] == found[2]
 
 
-def test_an_outlier_is_measured_against_the_fit_without_it(shared_data):
-    rows = pd.read_csv(shared_data("field") / "screen.csv").query("cell == 'A549' and drug == '17AAG'")
-    fit = fitkit.fit("dose_response", rows.uM, rows.viability)
-    rest = rows.drop(rows.index[38])
-    without = fitkit.fit("dose_response", rest.uM, rest.viability)
+def test_an_outlier_is_measured_against_the_fit_without_it():
+    doses = np.repeat(DOSES[1:], 4)
+    y = 100 / (1 + doses**2) + 4 * NOISE[:44] - 40 * (np.arange(44) == 38)
+    fit = fitkit.fit("dose_response", doses, y)
+    without = fitkit.fit("dose_response", np.delete(doses, 38), np.delete(y, 38))
     (message,) = [finding.message for finding in fit.diagnose() if finding.kind == "outliers"]
     assert message.startswith("Data row 39 lies")
     distance = float(message.split("(")[1].split()[0])

@@ -120,8 +120,7 @@ def test_correlated_noise_reaches_the_generalised_least_squares_optimum(seed):
     root = rng.uniform(0.7, 1.4, 40)
     y = 0.2 * np.abs(x - 9) + lfilter([0.3], [1, -0.6], rng.normal(size=40)) / root
     fit = fitkit.fit("piecewise", x, y, weights=root**2, segments=3, noise="ar1")
-    lags = np.abs(np.arange(40)[:, None] - np.arange(40))
-    whiten = np.linalg.inv(np.linalg.cholesky(fit.details["lag1_correlation"] ** lags)) * root
+    whiten = fit.estimate.objective.covariance.whiten(fit.estimate.data, np.eye(40)).T * root
     design = whiten @ brute_force.designs(x, brute_force.grid_of_breakpoints(x, 3, parts=2))
     projected = (whiten @ y) @ np.linalg.qr(design)[0]
     least = np.sum((whiten @ y) ** 2) - (projected**2).sum(axis=1).max()

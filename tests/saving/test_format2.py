@@ -20,7 +20,11 @@ def test_a_saved_fit_opens_whole(name, tmp_path):
     fit, saved = fitkit.load(path), json.loads(path.read_text())
     assert fit.to_dict() == saved["result"]
     assert fit.predict(answer["x"]) == pytest.approx(answer["predicted"], rel=1e-7)
-    if "band" in answer:
+    if "intervals_allow_for" in fit.details:  # the allowance is worked out anew, by today's method
+        widths = (np.ptp(band, axis=0) for band in (fit.band(answer["x"], kind="prediction"), answer["band"]))
+        assert np.abs(np.log(np.divide(*widths))).max() < np.log(2.5)
+        assert fit.estimate.allowed_for == pytest.approx(fit.details["intervals_allow_for"], rel=0.05)
+    elif "band" in answer:
         assert np.allclose(fit.band(answer["x"], kind="prediction"), answer["band"], rtol=1e-4, atol=0)
     fit.save(tmp_path / "again.json")
     assert json.loads((tmp_path / "again.json").read_text()) == saved

@@ -5,7 +5,7 @@ Position 2s is on stop s and 2s + 1 in the gap after it. Jumps take only the gap
 
 import numpy as np
 
-from fitkit.plugin import Array, Indices
+from fitkit.plugin import AR1, Array, Indices
 from fitkit_piecewise.problem import BreakpointProblem
 from fitkit_piecewise.range_sums import RangeSums, count_upto, inner, outer
 from fitkit_piecewise.search.free import GOLDEN, FreeSearch, Placement, even_knots
@@ -126,9 +126,11 @@ class ConstrainedSearch:
             marks = np.concatenate([through, ranges.ravel()])
             stops = np.union1d(stops, marks[(marks > stops[0]) & (marks < stops[-1])])
         count, limits, size = self.count, len(constraints.rows), 2 * self.count + len(others)
-        # With several predictors it is rows that are correlated, and they need not be neighbours in x.
-        is_in_order = not curve.others or isinstance(series.order, slice)
-        self.is_exact = is_in_order or not problem.objective.links_points
+        covariance = problem.objective.covariance
+        self.serial = covariance if isinstance(covariance, AR1) and covariance.links_points else None
+        self.correlations = self.serial.links_along(problem.data, curve.along) if self.serial else None
+        # Correlated points need not be neighbours in x. The search then takes them as independent.
+        self.is_exact = self.correlations is not None or not problem.objective.links_points
         sums, links, products = self._sums()
         self.work = Workspace(
             x=series.x,
@@ -159,28 +161,30 @@ class ConstrainedSearch:
 
     def _sums(self) -> tuple[list[RangeSums], Array, Array]:
         """Correlated noise weighs each point, and also the squared difference between neighbours (a link)."""
-        series, correlation = self.series, self.problem.objective.whitening.correlation
-        targets = np.concatenate([series.y[None] - self.level, self.others])
+        series, targets = self.series, np.concatenate([self.series.y[None] - self.level, self.others])
         given = np.ones(len(series.y)) if self.weights is None else self.weights
-        if not (correlation and self.is_exact):
+        if self.serial is None or self.correlations is None:
             sums = [series.sums_of(target, self.weights) for target in targets]
             return sums, np.zeros(len(series.x)), targets * given @ targets.T
-        links = correlation / (1 - correlation**2) * np.sqrt(given[1:]) * np.sqrt(given[:-1])
-        weights = given * (1 + correlation**2) / (1 - correlation**2)
-        weights[[0, -1]] /= 1 + correlation**2
-        weighted = targets * weights
-        weighted[:, 1:] -= links * targets[:, :-1]
-        weighted[:, :-1] -= links * targets[:, 1:]
+        rho, (between, within), totals = self.correlations[1:], self.serial.variances, series.by_level(given)
+        means = series.by_level(targets * given) / totals
+        scatter, totals = targets - series.by_row(means), totals / between
+        links = rho / (1 - rho**2) * np.sqrt(totals[1:]) * np.sqrt(totals[:-1])
+        added = np.pad(rho**2 / (1 - rho**2), 1)
+        weights = totals * (1 + added[1:] + added[:-1])
+        weighted = means * weights
+        weighted[:, 1:] -= links * means[:, :-1]
+        weighted[:, :-1] -= links * means[:, 1:]
         weights[1:] -= links
         weights[:-1] -= links
-        links = np.append(links if series.firsts is None else links[series.firsts[1:] - 1], 0.0)
+        links = np.append(links, 0.0)
         # Beside a heavier point a weight can fall to 0 or below, and lines merge only weights of one sign.
-        positive = np.maximum(weights, given * (1 - abs(correlation)) / 4)
-        sums = [series.sums_of(target / positive, positive) for target in weighted]
+        positive = np.maximum(weights, totals * (1 - abs(self.serial.correlation)) / 4)
+        sums = [RangeSums(series.x, target / positive, positive) for target in weighted]
         sums.append(RangeSums(series.x, series.x, links * np.diff(series.x, append=0.0) ** 2))
         if (weights < positive).any():
-            sums.append(RangeSums(series.x, series.x, series.by_level(weights - positive)))
-        return sums, links, weighted @ targets.T
+            sums.append(RangeSums(series.x, series.x, weights - positive))
+        return sums, links, weighted @ means.T + scatter * given @ scatter.T / within
 
     def _scaled_bounds(self, other_units: Array) -> Array:
         """The rows need no scaling, since the values in any one of them have the same unit."""

@@ -6,15 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fitkit.arrays import Array
-from fitkit.core.whitening import MOST_CORRELATION, SerialLikelihood, series_order
+from fitkit.core.covariance import with_residuals
+from fitkit.core.series import series_of
 from fitkit.data.columns import Data
-from fitkit.inference.serial_correlation import orthonormal
-from fitkit.inference.variance_function import Points, VarianceSearch, has_many_points
+from fitkit.residuals.correlation import serial_deviance
+from fitkit.residuals.standardized import Residuals
+from fitkit.residuals.variance_function import Points, VarianceSearch, has_many_points
 
-CORRELATIONS = MOST_CORRELATION * np.sin(np.linspace(-np.pi / 2, np.pi / 2, 201))
 _FEWEST_DOF = 6
-_MOST_REPLICATES = 0.1
-_WIDE_SWINGS = 0.7
 
 
 class WeighedNoises(NamedTuple):
@@ -35,8 +34,9 @@ class WeighedNoises(NamedTuple):
 
 
 def is_series(data: Data) -> bool:
-    """Replicates are none: their order is the rows', on which a choice must not depend."""
-    return len(data.x) == 1 and len(np.unique(data.x[0])) >= (1 - _MOST_REPLICATES) * data.n
+    """Whether the points follow each other along one predictor, with next to no replicates."""
+    series = series_of(data) if len(data.x) == 1 else None
+    return series is not None and not series.has_replicates
 
 
 def even_scatter(data: Data) -> WeighedNoises:
@@ -60,54 +60,27 @@ def weigh_noises(
     variances, terms = (like.variances, like.terms) if like else _scatter(data, fitted, slopes, residuals)
     rivals = [(residuals, data.has_sigma, 0.0)]
     if variances is not None:
+        roots = variances**-0.5
         # Beside a known sigma, the size of the scatter is one more value.
         charge = (
             float(np.log(variances).sum()) + terms * log(data.n) + data.has_sigma * (data.n + log(data.n))
         )
-        rivals.append((_rows(slopes * weights, residuals, variances**-0.5)[-1], False, charge))
-    order = series_order(data) if (like.correlated < inf if like else is_series(data)) else None
+        rivals.append((with_residuals(slopes * weights * roots, residuals * roots)[-1], False, charge))
+    series = series_of(data) if (like.correlated < inf if like else is_series(data)) else None
     independent, correlated = [], [inf]
     for left, is_known, charge in rivals:
         cost = max(float(left @ left), 1e-300)
         independent.append(charge + (cost if is_known else data.n * log(cost / data.n)))
-        if order is not None:
-            correlated.append(charge + serial_misfit(left[order], is_known, CORRELATIONS[CORRELATIONS > 0]))
+        if series is not None:
+            correlated.append(charge + serial_deviance(series, left, is_known))
     return WeighedNoises(min(independent), min(correlated), variances, terms)
-
-
-def serial_misfit(series: Array, scale_is_known: bool, correlations: Array) -> float:
-    """Under the best of these lag-1 correlations, which is charged for."""
-    misfits = SerialLikelihood(series[:, None], scale_is_known).misfits(correlations)
-    return float(misfits.min()) + log(len(series))
-
-
-def _rows(slopes: Array, residuals: Array, factors: Array | float = 1.0) -> Array:
-    rows = np.vstack([slopes, residuals]) * factors
-    rows[:-1] /= np.maximum(np.abs(rows[:-1]).max(axis=1, keepdims=True), 1e-300)
-    return orthonormal(rows)
 
 
 def _scatter(data: Data, fitted: Array, slopes: Array, residuals: Array) -> tuple[Array | None, int]:
     if has_many_points(data.n, len(slopes)):
         slopes = slopes[:0]
-    rows = _rows(slopes if data.root_weights is None else slopes * data.root_weights, residuals)
-    if data.n - len(rows) + 1 < _FEWEST_DOF or not rows[-1].any():
+    rows = with_residuals(slopes if data.root_weights is None else slopes * data.root_weights, residuals)
+    if (left := Residuals(data, fitted, rows)).dof < _FEWEST_DOF or not left.values.any():
         return None, 0
-    found = VarianceSearch(data, fitted, len(rows) - 1).best(rows, log(data.n) + 2, log(data.n))
-    return (found.at(Points(data.x, fitted, data.root_weights)), len(found.terms)) if found else (None, 0)
-
-
-def leaves_a_curve(series: Array, is_cut_short: bool = False) -> bool:
-    """Whether residuals swing widely, and not as lag-1 noise does, whose earlier lags add nothing.
-
-    Their gain is chi-square on 5 degrees of freedom. Less evidence will do if the candidates ran out.
-    """
-    lags = 6
-    if len(series) < 4 * lags or series[1:] @ series[:-1] < _WIDE_SWINGS * (series @ series):
-        return False
-    windows = np.lib.stride_tricks.sliding_window_view(series, lags + 1)
-    # With the lags from the nearest back and then the value, each adds its own square to what is explained.
-    parts = np.asarray(np.linalg.qr(np.roll(windows[:, ::-1], -1, axis=1), mode="r"))[:, -1] ** 2
-    return bool(
-        parts[1:].sum() > parts[-1] * np.exp((11.0 if is_cut_short else 20.0) / (len(windows) - lags))
-    )
+    found = VarianceSearch(left).best(left, log(data.n) + 2, log(data.n))
+    return (found.at(Points.of(data, fitted)), len(found.terms)) if found else (None, 0)

@@ -1,18 +1,18 @@
 """Uneven scatter: the log variance as a broken line in the curve's size, the predictors or the weight.
 
-It is fitted by restricted maximum likelihood (REML). Here and in `serial_correlation`, `rows` hold the
-curve's derivatives, which are orthonormal, and then the residuals, with the points along the last axis.
+It is fitted by restricted maximum likelihood (REML). `rows` are those of `Residuals`.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from fitkit.arrays import Array, Indices
+from fitkit.core.distributions import NORMAL
 from fitkit.data.columns import Data
-from fitkit.inference.distributions import NORMAL
+from fitkit.residuals.standardized import Residuals, random_points
 
 _SIZE, _HEIGHT, _WEIGHT = -3, -2, -1
 """The sources other than the predictors, which are numbered from 0."""
@@ -25,6 +25,11 @@ _BENDS = (0.5, 0.2, 0.8, 0.05, 0.95)
 _POINTS_BEYOND_BEND, _POINTS_PER_TERM, _MOST_TERMS = 5, 10, 8
 _PROMISING = 0.3
 """A term is fitted only if its score test foretells this share of the gain that it needs."""
+_SAME_HEIGHT = 1.234e-7
+"""A share of the curve's range. It is no round number, so that round heights lie far from its midpoints."""
+_IN_STEP = 0.8
+_FOLLOWING = 3.0
+"""The z at which weights and residuals go together too often for chance."""
 _WIDEST = 20.0
 """In the logarithm of the variance. Where residuals vanish, the likelihood would grow without end."""
 _GROWTH_SHARE = 0.55
@@ -42,6 +47,11 @@ class Points(NamedTuple):
     x: Array
     fitted: Array
     root_weights: Array | None
+
+    @classmethod
+    def of(cls, data: Data, fitted: Array, points: Indices | slice = slice(None)) -> "Points":
+        weights = data.root_weights
+        return cls(data.x[:, points], fitted[points], None if weights is None else weights[points])
 
     def column(self, source: int, floor: float) -> Array:
         if source == _SIZE:
@@ -81,8 +91,6 @@ class VarianceFunction:
     terms: Sequence[_VarianceTerm]
     centres: Array
     coefficients: Array
-    errors: Array
-    """Rows of independent changes to the coefficients, each of one standard error under normal noise."""
 
     def at(self, points: Points) -> Array:
         """The relative variance of each point."""
@@ -91,17 +99,23 @@ class VarianceFunction:
             logs += coefficient * term.of(term.source.at(points))
         return np.asarray(np.exp(np.clip(logs, -_WIDEST, _WIDEST)))
 
-    def nudged(self, step: float) -> list["VarianceFunction"]:
-        return [replace(self, coefficients=self.coefficients + step * error) for error in self.errors]
+    @property
+    def predictor(self) -> int | None:
+        """The row of x that it chiefly follows; None if that is the curve itself, or the weights."""
+        return number if (number := self.terms[0].source.number) >= 0 else None
+
+    def grows(self, points: Points) -> bool:
+        """Whether it rises with the curve's size at these points, whatever it is a function of."""
+        ranks = np.abs(points.fitted).argsort().argsort()
+        return bool(np.corrcoef(ranks, np.log(self.at(points)))[0, 1] > _IN_STEP)
 
 
-class Weighted:
+class _Weighted:
     """Least squares on `rows`, with the variances that `logs` give."""
 
     def __init__(self, rows: Array, logs: Array) -> None:
         basis, triangle = np.linalg.qr((rows * np.exp(-logs / 2)).T)
         lengths, dof = np.abs(triangle.diagonal()), rows.shape[1] - len(rows) + 1
-        self.logs, self.rss = logs, float(lengths[-1] ** 2)
         self.deviance = float(2 * (dof * np.log(lengths[-1]) + np.log(lengths[:-1]).sum()) + logs.sum())
         self.spare = 1 - np.einsum("ij,ij->i", basis[:, :-1], basis[:, :-1])
         """The share of the noise's variance that is left in each residual."""
@@ -119,13 +133,16 @@ class Weighted:
 class VarianceSearch:
     """The terms that may describe the scatter, on all the points or, of very many, a sample."""
 
-    def __init__(self, data: Data, fitted: Array, parameters: int) -> None:
+    def __init__(self, residuals: Residuals) -> None:
+        data, parameters = residuals.data, len(residuals.basis)
         self.sample: Indices | slice = slice(None)
         size = int(np.clip(_NUMBERS_SAMPLED // len(data.x), *_SAMPLE_LIMITS))
         if has_many_points(data.n, parameters) and data.n > size:
-            self.sample = np.sort(np.random.default_rng(0).choice(data.n, size, replace=False))
-        weights = None if data.root_weights is None else data.root_weights[self.sample]
-        points = Points(data.x[:, self.sample], fitted[self.sample], weights)
+            self.sample = random_points(data, size)
+        points = Points.of(data, residuals.fitted, self.sample)
+        # Heights that differ by rounding alone must share a rank, as that depends on the order of the rows.
+        unit = _SAME_HEIGHT * (float(np.ptp(points.fitted)) or 1.0)
+        points = points._replace(fitted=np.rint(points.fitted / unit) * unit)
         self.count = count = len(points.fitted)
         self.most = min(max((count - parameters) // _POINTS_PER_TERM, 1), _MOST_TERMS)
         # Where the curve is smaller than its misses, its size says no more.
@@ -135,7 +152,7 @@ class VarianceSearch:
             _SIZE,
             *data.numeric_rows,
             *[_HEIGHT] * (len(data.x) > 1),
-            *[_WEIGHT] * (weights is not None),
+            *[_WEIGHT] * _has_own_weights(points, residuals.values[self.sample]),
         ]
         self.sources = [found for number in numbers if (found := _source(points, number, floor))]
         for number in sorted({*range(len(data.x))} - {*data.numeric_rows}):
@@ -153,19 +170,19 @@ class VarianceSearch:
                 columns.append(terms[-1].of(covariate))
         return terms, np.array(columns).reshape(len(terms), self.count)
 
-    def growth_score(self, rows: Array) -> float:
+    def growth_score(self, residuals: Residuals) -> float:
         """The z of scatter that grows with the curve's size."""
         terms, columns = self._pool(())
         if not terms or terms[0].source.number != _SIZE:
             return 0.0
-        even = Weighted(rows[:, self.sample], np.zeros(self.count))
+        even = _Weighted(residuals.rows[:, self.sample], np.zeros(self.count))
         return float(_scores(even, columns[:1], columns[:0])[0] / even.tail_factor**0.5)
 
-    def is_shown(self, rows: Array, false_alarms: float) -> bool:
+    def is_shown(self, residuals: Residuals, false_alarms: float) -> bool:
         """The likelihood-ratio test of each term alone, which heavy tails do not mislead."""
         terms, columns = self._pool(_BENDS[:1])
-        rows = rows[:, self.sample]
-        even = Weighted(rows, np.zeros(self.count))
+        rows = residuals.rows[:, self.sample]
+        even = _Weighted(rows, np.zeros(self.count))
         scores = _scores(even, columns, columns[:0])
         for index in np.argsort(-np.abs(scores))[:3].tolist():
             term, score = terms[index], scores[index]
@@ -179,7 +196,7 @@ class VarianceSearch:
         return False
 
     def best(
-        self, rows: Array, price: float, first_price: float, follows_size: bool = False
+        self, residuals: Residuals, price: float, first_price: float, follows_size: bool = False
     ) -> VarianceFunction | None:
         """Add terms one by one while each takes its price off the deviance.
 
@@ -188,8 +205,8 @@ class VarianceSearch:
         terms, columns = self._pool(
             [bend for bend in _BENDS if min(bend, 1 - bend) * self.count >= _POINTS_BEYOND_BEND]
         )
-        rows = rows[:, self.sample]
-        even = current = Weighted(rows, np.zeros(self.count))
+        rows = residuals.rows[:, self.sample]
+        even = current = _Weighted(rows, np.zeros(self.count))
         chosen: list[int] = []
         coefficients = np.zeros(0)
         if follows_size and terms and terms[0].source.number == _SIZE:
@@ -210,14 +227,19 @@ class VarianceSearch:
             chosen, coefficients, current = [*chosen, index], trial, found
         if not chosen:
             return None
-        centred = current.centred(columns[chosen])
-        strengths, axes = np.linalg.eigh((centred * current.spare) @ centred.T / 2)
-        return VarianceFunction(
-            [terms[index] for index in chosen],
-            (columns[chosen] - centred)[:, 0],
-            coefficients,
-            (axes / np.sqrt(strengths)).T,
-        )
+        centres = columns[chosen] @ current.spare / current.spare.sum()
+        return VarianceFunction([terms[index] for index in chosen], centres, coefficients)
+
+
+def _has_own_weights(points: Points, residuals: Array) -> bool:
+    """A sigma such as the root of y follows its point's residual, and so would seem to foretell its size."""
+    if points.root_weights is None:
+        return False
+    logs = np.log(points.root_weights)
+    logs = logs - logs.mean()
+    return bool(
+        len(logs) * (logs @ residuals) ** 2 <= _FOLLOWING**2 * (logs @ logs) * (residuals @ residuals)
+    )
 
 
 def _source(points: Points, number: int, floor: float) -> tuple[_Source, Array, Array] | None:
@@ -232,7 +254,7 @@ def _source(points: Points, number: int, floor: float) -> tuple[_Source, Array, 
     return _Source(number, floor, ordered, ranks), np.interp(column, ordered, ranks), ranks
 
 
-def _scores(fit: Weighted, columns: Array, used: Array) -> Array:
+def _scores(fit: _Weighted, columns: Array, used: Array) -> Array:
     """The z of the score test for adding each column to those in use; 0 if it adds nothing."""
     columns = fit.centred(columns)
     before = columns**2 @ fit.spare
@@ -246,7 +268,7 @@ def _scores(fit: Weighted, columns: Array, used: Array) -> Array:
     return np.where(is_new, columns @ fit.squares / np.sqrt(2 * np.where(is_new, information, 1.0)), 0.0)
 
 
-def _fitted(rows: Array, columns: Array, coefficients: Array, fit: Weighted) -> tuple[Array, Weighted]:
+def _fitted(rows: Array, columns: Array, coefficients: Array, fit: _Weighted) -> tuple[Array, _Weighted]:
     """Fisher's scoring from `coefficients`, at which the fit is `fit`."""
     for _ in range(30):
         centred = fit.centred(columns)
@@ -257,7 +279,7 @@ def _fitted(rows: Array, columns: Array, coefficients: Array, fit: Weighted) -> 
         step /= max(float(np.abs(step @ centred).max()) / 4, 1.0)
         for share in (1.0, 0.4, 0.1):
             trial = coefficients + share * step
-            found = Weighted(rows, np.clip(trial @ centred, -_WIDEST, _WIDEST))
+            found = _Weighted(rows, np.clip(trial @ centred, -_WIDEST, _WIDEST))
             if found.deviance < fit.deviance:
                 break
         else:

@@ -1,0 +1,98 @@
+"""From an estimate to the residuals that `fitkit.residuals` examines."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fitkit.arrays import Array
+from fitkit.core.covariance import orthonormal
+from fitkit.core.joint_curve import stacked
+from fitkit.data.columns import Data
+from fitkit.residuals.analysis import FALSE_ALARMS, Analysis
+from fitkit.residuals.dispersion import dispersion_of
+from fitkit.residuals.pooled import PooledNoise, pooled_noise
+from fitkit.residuals.standardized import Residuals, sample_of, winsorized
+
+if TYPE_CHECKING:
+    from fitkit.inference.estimate import Estimate
+
+_MANY_PARAMETERS, _MOST_WORK = 100, 3e8
+"""Beyond both, the second in points times parameters squared, a pass over the Jacobian takes too long."""
+_EXACT = 1e4
+"""Residuals whose cost is within this factor of rounding error say nothing of the noise."""
+_MOST_CURVES = 60
+"""Of more, so many are tested."""
+
+
+def is_open(estimate: "Estimate") -> bool:
+    """Whether the residuals may have a say in the errors."""
+    objective = estimate.objective
+    may_differ = objective.noise.is_discrete or (objective.is_auto and objective.noise.is_additive)
+    return may_differ and not (objective.priors or objective.loss.is_worst_case)
+
+
+def is_affordable(points: int, parameters: int) -> bool:
+    return parameters <= _MANY_PARAMETERS or points * parameters**2 <= _MOST_WORK
+
+
+def jacobian_rows(estimate: "Estimate", data: Data, fitted: Array) -> Array:
+    """The standardized curve's derivative by each column of the covariance's factor, at these points."""
+    slopes = (estimate.curve_slopes(data.x) @ estimate.information.root).T
+    return estimate.objective.weigh(data, slopes / estimate.objective.deviation(data, fitted))
+
+
+def analysis_of(estimate: "Estimate", beside: Array | None = None) -> Analysis | None:
+    """None if the residuals can show nothing. `beside` has further terms, which are not to pass for noise."""
+    objective, data, root = estimate.objective, estimate.data, estimate.information.root
+    least = _EXACT * estimate.verdict.rounding
+    if not estimate.verdict.cost > least:
+        return None
+    points, sample = sample_of(data, estimate.is_pointwise and not objective.links_points)
+    if sample is data:
+        fitted, values = estimate.fitted, estimate.standardized
+    else:
+        values = estimate.standardize(sample, fitted := estimate.fitted_at(points))
+    rows = (winsorized(values, fitted, estimate.parameter_count) if objective.loss.is_robust else values)[
+        None
+    ]
+    if root.size and is_affordable(sample.n, len(root)):
+        jacobian = jacobian_rows(estimate, sample, fitted)
+        rows = np.vstack([jacobian, rows]) if np.isfinite(jacobian).all() else rows
+    if not np.isfinite(rows[-1]).all():
+        return None
+    residuals = Residuals(sample, fitted, orthonormal(rows))
+    if beside is not None:
+        residuals = residuals.beside(
+            objective.weigh(sample, beside[:, points] / objective.deviation(sample, fitted))
+        )
+    least = 0.0 if objective.loss.is_robust else least * sample.n / data.n
+    if residuals.dof < 1 or not least < residuals.rss < np.inf:
+        return None
+    return Analysis(residuals, is_overdispersed([estimate]), objective.covariance.parameter_count > 0)
+
+
+def is_overdispersed(estimates: Sequence["Estimate"]) -> bool:
+    """Whatever is amiss with counts adds to their scatter, so this decides whether they are corrected."""
+    noise = estimates[0].objective.noise
+    if not noise.is_discrete:
+        return False
+    found = estimates[0].dispersion
+    if len(estimates) > 1:
+        whole = stacked([one.data for one in estimates], [""] * len(estimates), "curve")[0]
+        fitted, residuals = np.hstack([(one.fitted, one.standardized) for one in estimates])
+        count = sum(one.parameter_count for one in estimates)
+        found = dispersion_of(noise, whole, fitted, residuals, whole.n - count)
+    return found is not None and found.is_excessive(FALSE_ALARMS)
+
+
+def noise_across(estimates: Sequence["Estimate"]) -> PooledNoise | None:
+    """What the curves of one fit show together, if that may have a say in the errors."""
+    if not is_open(estimates[0]):
+        return None
+    tested = [one for one in estimates[:: len(estimates) // _MOST_CURVES + 1] if one.analysis]
+    is_count = estimates[0].objective.noise.is_discrete
+    with np.errstate(all="ignore"):
+        if not tested or (is_count and not is_overdispersed(tested)):
+            return None
+        return pooled_noise([one.analysis for one in tested if one.analysis], is_count)

@@ -1,0 +1,1 @@
+"""What a fit's residuals show: one set of them, and each test once."""

@@ -1,0 +1,88 @@
+"""Whether neighbours in a series have like residuals, and whether those are noise or a curve."""
+
+from math import log, sqrt
+
+import numpy as np
+
+from fitkit.arrays import Array
+from fitkit.core.covariance import MOST_CORRELATION, orthonormal
+from fitkit.core.distributions import NORMAL, beyond_f
+from fitkit.core.series import Series, series_of
+from fitkit.residuals.standardized import Residuals
+
+_FEWEST_DOF = 8
+"""Among fewer places, any misfit looks like a correlation near 1."""
+_LEAST_CORRELATION, _LEAST_EXCESS = 0.05, 1.1
+"""Each adds a tenth to a variance. Less changes nothing, however certain it is."""
+_CORRELATIONS = MOST_CORRELATION * np.sin(np.linspace(-np.pi / 2, np.pi / 2, 201))
+_WIDE_SWINGS = 0.7
+
+
+def _places(residuals: Residuals) -> tuple[Series, Array, int] | None:
+    """The series, the orthonormal rows of its places, and their degrees of freedom."""
+    if (series := series_of(residuals.data)) is None:
+        return None
+    sums = series.sums(residuals.rows)
+    sums = sums if series.starts is None else orthonormal(sums)
+    return series, sums, sums.shape[1] - len(sums) + 1
+
+
+def lag_one(residuals: Residuals) -> tuple[float, float]:
+    """The lag-1 correlation beyond what the fit itself leaves, and its variance under independent noise.
+
+    These are Durbin and Watson's exact moments.
+    """
+    if (found := _places(residuals)) is None or found[2] < 2 or not found[1][-1].any():
+        return 0.0, 0.0
+    series, sums, dof = found
+    neighbours, halves = np.zeros_like(sums), series.is_linked / 2
+    neighbours[:, 1:] = sums[:, :-1] * halves
+    neighbours[:, :-1] += sums[:, 1:] * halves
+    products = sums @ neighbours.T
+    fitted, trace = products[:-1, :-1], float(products[:-1, :-1].trace())
+    squares = halves.sum() - 2 * np.einsum("ij,ij", neighbours[:-1], neighbours[:-1]) + (fitted**2).sum()
+    variance = 2 * (dof * squares - trace**2) / (dof**2 * (dof + 2))
+    return float(products[-1, -1] / (sums[-1] @ sums[-1])) + trace / dof, max(float(variance), 0.0)
+
+
+def correlation_p_value(residuals: Residuals) -> float:
+    """Against independent points: by the lag-1 correlation, and by an error that replicates share."""
+    if (found := _places(residuals)) is None or found[2] < _FEWEST_DOF:
+        return 1.0
+    (correlation, variance), (_, sums, dof) = lag_one(residuals), found
+    is_alike = correlation > _LEAST_CORRELATION and variance > 1e-12
+    p_value = NORMAL.cdf(-correlation / sqrt(variance)) if is_alike else 1.0
+    if (within_dof := residuals.dof - dof) < dof:
+        return p_value
+    between = float(sums[-1] @ sums[-1])
+    ratio = between / dof * within_dof / max(residuals.rss - between, 1e-300)
+    return 2 * min(p_value, beyond_f(ratio, dof, within_dof) if ratio > _LEAST_EXCESS else 1.0)
+
+
+def serial_deviance(
+    series: Series, residuals: Array, scale_is_known: bool, is_positive: bool = True
+) -> float:
+    """Under the best lag-1 correlation, with BIC's penalty for it."""
+    sums, count = series.sums(residuals), len(residuals)
+    rho = _CORRELATIONS[_CORRELATIONS > 0] if is_positive else _CORRELATIONS
+    later, earlier = sums[1:] * series.is_linked, sums[:-1] * series.is_linked
+    changes = rho * (rho * (later @ later + earlier @ earlier) - 2 * (later @ earlier)) / (1 - rho**2)
+    costs = np.maximum(residuals @ residuals + changes, 1e-300)
+    deviances = costs if scale_is_known else count * np.log(costs / count)
+    return float((deviances + series.is_linked.sum() * np.log1p(-(rho**2))).min()) + log(count)
+
+
+def leaves_a_curve(series: Array, is_cut_short: bool = False) -> bool:
+    """Whether residuals swing widely, and not as lag-1 noise does, whose earlier lags add nothing.
+
+    Their gain is chi-square on 5 degrees of freedom. Less evidence will do if the candidates ran out.
+    """
+    lags = 6
+    if len(series) < 4 * lags or series[1:] @ series[:-1] < _WIDE_SWINGS * (series @ series):
+        return False
+    windows = np.lib.stride_tricks.sliding_window_view(series, lags + 1)
+    # With the lags from the nearest back and then the value, each adds its own square to what is explained.
+    parts = np.asarray(np.linalg.qr(np.roll(windows[:, ::-1], -1, axis=1), mode="r"))[:, -1] ** 2
+    return bool(
+        parts[1:].sum() > parts[-1] * np.exp((11.0 if is_cut_short else 20.0) / (len(windows) - lags))
+    )
