@@ -38,6 +38,13 @@ def _chain(first: Any, second: Any) -> Any:
     return product
 
 
+def _cbrt(u: Any) -> Any:
+    """NumPy's can miss an exact root on some CPUs. A Newton step mends that, as in the compiled kernel."""
+    root = np.cbrt(u)
+    step = (root - u / (root * root)) / 3
+    return root - np.where(np.isfinite(step), step, 0.0)
+
+
 def _interp_slope(u: Any, points: Any) -> Any:
     slopes = np.concatenate([[0.0], np.diff(points[1]) / np.diff(points[0]), [0.0]])
     return slopes[np.searchsorted(points[0], u, side="right")]
@@ -49,6 +56,7 @@ SPECIAL |= {Op.LGAMMA: "gammaln", Op.VOIGT: "voigt_profile"}
 
 _FUNCTIONS: dict[Op, Callable[..., Any]] = {
     **UFUNCS,
+    Op.CBRT: _cbrt,
     Op.LESS: lambda first, second: np.less(first, second) * 1.0,
     Op.LESS_EQUAL: lambda first, second: np.less_equal(first, second) * 1.0,
     Op.EQUAL: lambda first, second: np.equal(first, second) * 1.0,
