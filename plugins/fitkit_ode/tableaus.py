@@ -34,7 +34,7 @@ def dormand_prince() -> Tableau:
 def radau() -> Tableau:
     """Radau IIA of order 9. Last comes the real eigenvalue that filters its error estimate."""
     roots = (Legendre.basis(_RADAU_STAGES) - Legendre.basis(_RADAU_STAGES - 1)).roots()
-    times = (1 + np.array(roots, np.float64)) / 2
+    times = (1 + np.array(np.real(roots), np.float64)) / 2  # NumPy 2.5 gives real roots as complex
     powers = np.arange(1, _RADAU_STAGES + 1)
     interpolation: Array = np.asarray(np.linalg.inv(times[:, None] ** powers), np.float64)
     weights = np.linalg.inv(powers * times[:, None] ** (powers - 1) @ interpolation)
