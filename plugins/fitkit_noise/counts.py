@@ -14,6 +14,10 @@ _COUNT_SLACK, _MOST_COUNT_SLACK = 1e-4, 0.01
 _LARGEST_COUNT, _TINY = 1e15, 1e-300
 _LEAST_MEAN = "(1e-8/w)"
 """A mean count of 0 would have infinite weight, so the cost is rounded off into a wall there."""
+_MOST_SQUARED = 1e150
+"""The square of a larger mean would overflow, and a count of 0 would then cost nothing there."""
+_FAR_ABOVE = 100
+"""With a mean so far above its count, the negative binomial's two curvatures begin to cancel."""
 _LEAST_EXCESS, _MOST_DISPERSION = 1e-6, 1e4
 """The range of the negative binomial: from a variance this share above Poisson's at the largest count."""
 
@@ -21,7 +25,7 @@ _LEAST_EXCESS, _MOST_DISPERSION = 1e-6, 1e4
 def _curvature(y: str, f: str) -> str:
     """Poisson's deviance over (f - y)^2."""
     factor = deviance_factor(f"({f} - {y})/{y}", f"{f}/{y}")
-    return f"where({y} > 0, {factor}/{y}, 2/sqrt(max({f}, 0)^2 + {_LEAST_MEAN}^2))"
+    return f"where({y} > 0, {factor}/{y}, 2/sqrt(min(max({f}, 0), {_MOST_SQUARED})^2 + {_LEAST_MEAN}^2))"
 
 
 class Counts(Noise):
@@ -98,8 +102,9 @@ class NegativeBinomial(Poisson):
 
     name, variance = "negative_binomial", f"max(f, {_LEAST_MEAN}) + dispersion*w*f^2"
     residual = (
-        f"(f - y)*sqrt({_curvature('y', 'f')}"
-        f" - {deviance_factor('(f - y)/(y + S)', '(f + S)/(y + S)')}/(y + S))"
+        f"where(f > {_FAR_ABOVE}*(y + S), sqrt(2*((y + S)*log((f + S)/(y + S)) - where(y > 0, y*log(f/y), 0))),"
+        f" (f - y)*sqrt({_curvature('y', 'f')}"
+        f" - {deviance_factor('(f - y)/(y + S)', '(f + S)/(y + S)')}/(y + S)))"
     ).replace("S", "1/(dispersion*w)")
     canonical_link, is_convex = None, False  # type: ignore[assignment]
     nuisance: Mapping[str, float] = {"dispersion": 0.1}
