@@ -34,6 +34,8 @@ class Multistart(Solver):
             near = self.solve(squared)
             problem.evaluations += squared.evaluations
             return near._replace(values=descend_absolute(problem, near.values).values)
+        if not len(problem.data.x):  # one level of a formula in categories alone has no shape to search for
+            return local_solver(len(problem.free), FULL_STEPS).solve(problem)
         effort, early, first = self.options.effort, _module("early_stop"), None
         if problem.layout.all_started and not problem.is_linear:
             first = local_solver(len(problem.free), FULL_STEPS).solve_sparingly(problem)
