@@ -87,7 +87,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if separated := separation(fit.estimate):
             fit = _made_finite(fit)
             messages = (
-                f"{separated} Half a count of each outcome was added to keep them finite.",
+                f"{separated.warning} Half a count of each outcome was added to keep them finite.",
                 *fit.warnings,
             )
         for message in messages:

@@ -16,6 +16,7 @@ from fitkit.inference.diagnostics import change_in_y, diagnose, flatness
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.options import InferenceOptions, Method
 from fitkit.inference.residual_checks import Finding
+from fitkit.inference.separation import SeparatedEstimate
 from fitkit.lazy import plain
 from fitkit.selection.criteria import information_criterion, is_straight
 from fitkit.selection.cross_validation import cross_validate, fold_numbers
@@ -38,7 +39,7 @@ def assess(fit: "Fit", options: InferenceOptions, seed: int = 0, ranked: bool = 
     converged = fit.status == "converged"
     record["score"] = score(fit.estimate, fit.refit, options, seed, ranked and converged)
     record["objective"] = _objective_in_words(fit.estimate)
-    if not converged:
+    if not (converged or isinstance(fit.estimate, SeparatedEstimate)):
         # Intervals describe a minimum. But data with no trend are a common reason for there being none.
         if options.diagnostics and isfinite(fit.cost):
             record["diagnostics"] = [finding._asdict() for finding in flatness(fit.estimate, unfinished=True)]

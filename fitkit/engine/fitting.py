@@ -40,7 +40,7 @@ from fitkit.inference.level_variances import weighted_by_level
 from fitkit.inference.measured import refined
 from fitkit.inference.nuisance import calibration
 from fitkit.inference.rivals import told, with_rivals
-from fitkit.inference.separation import separation
+from fitkit.inference.separation import allowing_for, separation
 from fitkit.options import OptionError, checked_seed
 
 
@@ -293,7 +293,7 @@ def conclude(
     if not isfinite(verdict.cost) and solver.needs in ("residuals", "cost"):
         _require_finite(problem, problem.start)
     estimate = Estimate(problem, solution, verdict, derived_of(model, problem.curve))
-    if len(answers) > 1:
+    if len(answers) > 1 and not separation(estimate):  # values that run off can change places
         warning, rivals = told(estimate, answers)
         details, remarks = {**(details or {}), "rivals": rivals}, [*remarks, warning]
     return fit_of(model, solver.name, estimate, solution, refit, evaluations, history, details, remarks)
@@ -311,8 +311,10 @@ def fit_of(
     remarks: Sequence[str] = (),
 ) -> Fit:
     problem, verdict = estimate.problem, estimate.verdict
-    reason, at_infinity = None, separation(estimate)
-    if not at_infinity and (endless := infinite_minimum(estimate, refit)):
+    reason, at_infinity = None, None
+    if separated := separation(estimate):
+        at_infinity, estimate = separated.warning, allowing_for(estimate, separated)
+    elif endless := infinite_minimum(estimate, refit):
         at_infinity, details = endless.warning, {**(details or {}), "limits": endless.limits}
         estimate = Estimate(problem, solution, verdict, estimate.derived)
         estimate.unsettled = tuple(map(problem.curve.names.index, endless.limits))

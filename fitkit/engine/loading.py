@@ -25,6 +25,7 @@ from fitkit.engine.saving import FIGURES, FORMAT, NAMED_FIGURES, READABLE_FORMAT
 from fitkit.errors import FitError, listing
 from fitkit.inference.estimate import Estimate, rss_of
 from fitkit.inference.joint import BlockEstimate
+from fitkit.inference.separation import allowing_for, separation
 from fitkit.lazy import FrozenDict, lazy
 from fitkit.registry import registry
 from fitkit.selection.candidates import labels_of
@@ -150,7 +151,9 @@ class _Rebuilder:
         verdict.cost = verdict.cost if self.cost is None else self.cost
         estimate = Estimate(self.problem, solution, verdict, self.derived)
         estimate.unsettled = self.unsettled
-        return estimate if self.pool is None else BlockEstimate.restore(estimate, self.pool)
+        if self.pool is not None:
+            return BlockEstimate.restore(estimate, self.pool)
+        return allowing_for(estimate, separation(estimate))
 
 
 def _refuse_other_curve(problem: Problem, values: Array, rss: float) -> None:

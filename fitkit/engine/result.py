@@ -26,6 +26,7 @@ from fitkit.errors import FitError, listing
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.level_variances import level_details
 from fitkit.inference.options import BandKind, Method
+from fitkit.inference.separation import SeparatedEstimate
 from fitkit.lazy import FrozenDict, lazy, plain
 from fitkit.options import checked_seed
 from fitkit.selection import criteria
@@ -251,8 +252,11 @@ class Fit:
 
     @lazy
     def _uncertainty(self) -> "Uncertainty":
+        from fitkit.inference.separated_uncertainty import SeparatedUncertainty
         from fitkit.inference.uncertainty import uncertainty_of
 
+        if isinstance(self.estimate, SeparatedEstimate):
+            return SeparatedUncertainty(self.estimate, self.refit, self.seed)
         return uncertainty_of(self.estimate, self.refit, self.seed)
 
     def _with_parameters(self, wanted: str) -> Estimate:

@@ -162,7 +162,7 @@ def profile_limits(
     for quantity in only or np.flatnonzero(depends.any(axis=1) & ~np.isinf(limits).any(axis=1)).tolist():
         rows = np.flatnonzero(depends[quantity]).tolist()
         if len(rows) == 1 and rows[0] in ends:
-            limits[quantity] = _mapped(estimate, quantity, rows[0], ends[rows[0]])
+            limits[quantity] = mapped(estimate, quantity, rows[0], ends[rows[0]])
             continue
         if estimate.problem.obstacle() is None:
             limits[quantity] = [
@@ -199,7 +199,7 @@ def _over_box(
     return min(reached), max(reached)
 
 
-def _mapped(estimate: Estimate, quantity: int, row: int, ends: list[End]) -> tuple[float, float]:
+def mapped(estimate: Estimate, quantity: int, row: int, ends: list[End]) -> tuple[float, float]:
     """The limits of a function of one value: its range over that value's interval."""
     index = estimate.problem.free[row]
     if quantity == index and estimate.reports_values:

@@ -80,10 +80,10 @@ class Profile:
                 return [ends[number] for number in range(len(walks))]
             replies = dict(zip(starts, self.at(list(starts.values()))))
 
-    def ends(self, tolerance: float) -> list[End]:
+    def ends(self, tolerance: float, sides: Sequence[int] = (-1, 1)) -> list[End]:
         """The lower and the upper end of the interval around the best fit."""
         reach, trend = self._tangent()
-        return self.finish([self._walk(side, reach, trend, tolerance) for side in (-1, 1)])
+        return self.finish([self._walk(side, reach, trend, tolerance) for side in sides])
 
     def rise_at(self, place: float, walk: bool = True) -> float:
         """The rise with the value held at `place`. A refit from afar can miss its minimum, so walk there."""

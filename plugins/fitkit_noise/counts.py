@@ -102,7 +102,8 @@ class NegativeBinomial(Poisson):
 
     name, variance = "negative_binomial", f"max(f, {_LEAST_MEAN}) + dispersion*w*f^2"
     residual = (
-        f"where(f > {_FAR_ABOVE}*(y + S), sqrt(2*((y + S)*log((f + S)/(y + S)) - where(y > 0, y*log(f/y), 0))),"
+        f"where(f > {_FAR_ABOVE}*(y + S),"
+        " sqrt(2*((y + S)*log((f + S)/(y + S)) - where(y > 0, y*log(f/y), 0))),"
         f" (f - y)*sqrt({_curvature('y', 'f')}"
         f" - {deviance_factor('(f - y)/(y + S)', '(f + S)/(y + S)')}/(y + S)))"
     ).replace("S", "1/(dispersion*w)")
