@@ -71,7 +71,7 @@ def assess(fit: "Fit", options: InferenceOptions, seed: int = 0, ranked: bool = 
                 record["breakpoint_test"] = plain(fit.test_breakpoint()._asdict())
             except FitError as error:
                 record["diagnostics"].append(_refusal("There is no test for a breakpoint.", error))
-    if options.diagnostics:
+    if options.diagnostics and converged:
         record["diagnostics"] += [finding._asdict() for finding in diagnose(estimate, limits)]
     return record | {"call": _call(fit, limits)}
 

@@ -88,9 +88,7 @@ class LikelihoodRegion:
     def rise(self, values: Array | None) -> float:
         return inf if values is None else self.problem.cost(values) - self.estimate.verdict.cost
 
-    def descend(
-        self, values: Array, held: tuple[Quantity, float] | None, allowed: float
-    ) -> tuple[Array, float]:
+    def descend(self, values: Array, quantity: Quantity, place: float, allowed: float) -> tuple[Array, float]:
         """Levenberg-Marquardt, with a quantity held at a place. Gives the values and the cost's rise."""
         rise, damping, is_new = self.rise(values), 0.0, True
         for _ in range(_MOST_STEPS):
@@ -99,13 +97,13 @@ class LikelihoodRegion:
             if is_new:
                 factor = _factor(self.problem, values)
                 triangle, residuals = factor[:-1, :-1], factor[:-1, -1]
-                normal = held[0](values)[1] if held else None
+                normal = quantity(values)[1]
             step, gain, curvature = self._step(values, triangle, residuals, normal, damping)
             slack = 0.0 if damping else _LEAST_SHARE * min(rise, abs(rise - allowed))
             if not gain > _LEAST_GAIN * allowed + slack:
                 break
             trial = np.clip(values + step, self.problem.lower, self.problem.upper)
-            reached = self.project(trial, *held) if held else trial
+            reached = self.project(trial, quantity, place)
             trial_rise = self.rise(reached)
             if (is_new := trial_rise < rise) and reached is not None:
                 values, rise, damping = reached, trial_rise, damping / 10
@@ -122,7 +120,7 @@ class LikelihoodRegion:
         return np.asarray(values + step + self._step(values, triangle, triangle @ step, slopes, 0.0)[0])
 
     def _step(
-        self, values: Array, triangle: Array, residuals: Array, normal: Array | None, damping: float
+        self, values: Array, triangle: Array, residuals: Array, normal: Array, damping: float
     ) -> tuple[Array, float, float]:
         """The damped Gauss-Newton step across `normal`, its gain, and the damping that would halve it."""
         is_blocked = np.zeros(len(values), dtype=bool)
@@ -148,11 +146,12 @@ class LikelihoodRegion:
             else np.vstack([self.root[is_blocked], normal @ self.root])
         )
         if not len(rows):
-            return self.root
+            return np.asarray(self.root)
         return np.asarray(self.root @ np.linalg.qr(rows.T, "complete")[0][:, len(rows) :])
 
     def _is_pressed(self, values: Array, step: Array) -> Mask:
-        return np.where(step < 0, values <= self.problem.lower, (step > 0) & (values >= self.problem.upper))
+        lower, upper = self.problem.lower, self.problem.upper
+        return np.asarray(((values <= lower) & (step < 0)) | ((values >= upper) & (step > 0)))
 
     def project(self, values: Array, quantity: Quantity, place: float) -> Array | None:
         """Nearby values at which the quantity is `place`, by Newton's method; None if none are found."""
@@ -257,7 +256,7 @@ class QuantityProfile(Profile):
             if rise < enough:
                 break
         values, rise = (
-            (guess, inf) if start is None else region.descend(start, (self.quantity, place), self.allowed)
+            (guess, inf) if start is None else region.descend(start, self.quantity, place, self.allowed)
         )
         point = self._point(values, place, rise)
         if point.rise <= 1:
