@@ -16,6 +16,7 @@ from fitkit.inference.diagnostics import change_in_y, diagnose, flatness
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.options import InferenceOptions, Method
 from fitkit.inference.residual_findings import Finding
+from fitkit.inference.separation import SeparatedEstimate
 from fitkit.lazy import plain
 from fitkit.selection.criteria import information_criterion, is_straight
 from fitkit.selection.cross_validation import cross_validate, fold_numbers
@@ -39,7 +40,7 @@ def assess(fit: "Fit", options: InferenceOptions, seed: int = 0, ranked: bool = 
     record["score"] = score(fit.estimate, fit.refit, options, seed, ranked and converged)
     record |= {} if (link := fit.estimate.objective.link).is_identity else {"link": link.name}
     record["objective"] = _objective_in_words(fit.estimate)
-    if not converged:
+    if not (converged or isinstance(fit.estimate, SeparatedEstimate)):
         # Intervals describe a minimum. But data with no trend are a common reason for there being none.
         if options.diagnostics and isfinite(fit.cost):
             record["diagnostics"] = [finding._asdict() for finding in flatness(fit.estimate, unfinished=True)]
@@ -72,7 +73,7 @@ def assess(fit: "Fit", options: InferenceOptions, seed: int = 0, ranked: bool = 
                 record["breakpoint_test"] = plain(fit.test_breakpoint()._asdict())
             except FitError as error:
                 record["diagnostics"].append(_refusal("There is no test for a breakpoint.", error))
-    if options.diagnostics:
+    if options.diagnostics and converged:
         record["diagnostics"] += [finding._asdict() for finding in diagnose(estimate, fit.refit, limits)]
     return record | {"call": _call(fit, limits)}
 

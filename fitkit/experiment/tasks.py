@@ -3,10 +3,12 @@
 import gc
 import json
 import os
+import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
@@ -129,16 +131,22 @@ _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []
 
 
+@lru_cache(maxsize=1)
+def _thread_pools(modules: int) -> Any:
+    """Finding them takes milliseconds, and only an import can bring another."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """A BLAS sum's last bits depend on the number of threads, so every executor uses one."""
-    from threadpoolctl import threadpool_limits
-
     if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
         import scipy.linalg  # noqa: F401  It has a BLAS of its own, which must be loaded to be limited.
 
     with _blas_lock:
-        _blas_limits.append(threadpool_limits(1, user_api="blas"))
+        _blas_limits.append(_thread_pools(len(sys.modules)).limit(limits=1, user_api="blas"))
     try:
         yield
     finally:
@@ -149,6 +157,28 @@ def one_blas_thread() -> Iterator[None]:
 
 def perform(task: Task, watch: Stopwatch, threads: int | None = 1) -> TaskOutcome:
     """Never raises for a fit's own fault. Past the stopwatch's limit, it ends the process."""
+    with _collecting() if task.curves[0].n > _LARGE else nullcontext():
+        return _outcome(task, watch, threads)
+
+
+@contextmanager
+def _collecting() -> Iterator[None]:
+    """The collector counts objects, and cannot see that a few cycles hold huge arrays.
+
+    What was there before is frozen meanwhile, since a walk through all of it takes longer than a fit.
+    """
+    is_ours = not gc.get_freeze_count()
+    if is_ours:
+        gc.freeze()
+    try:
+        yield
+    finally:
+        gc.collect()
+        if is_ours:
+            gc.unfreeze()
+
+
+def _outcome(task: Task, watch: Stopwatch, threads: int | None) -> TaskOutcome:
     try:
         with np.errstate(all="ignore"), watch.timing():
             model, across = resolve_model(task.model), dict[str, str]()
@@ -170,10 +200,6 @@ def perform(task: Task, watch: Stopwatch, threads: int | None = 1) -> TaskOutcom
             return [entry for one in task.one_by_one() for entry in perform(one, watch, threads)]
         reason = str(error) if isinstance(error, FitError) else f"{type(error).__name__}: {error}"
         return unfitted(task, "failed", reason)
-    finally:
-        if task.curves[0].n > _LARGE:
-            fits = ()
-            gc.collect()  # The collector counts objects, and cannot see that a few cycles hold huge arrays.
 
 
 def _fits(task: Task, model: Model, solver: Solver | None, threads: int | None) -> Sequence[Fit]:

@@ -58,6 +58,7 @@ def stretched(estimate: Estimate, limits: Array, level: float, is_wald: bool) ->
     # A value that runs off has no centre to stretch from, and a limit at an edge can go no further.
     stays = np.asarray(limits == 0)
     stays[estimate.quantity_slopes[:, np.isin(estimate.problem.free, estimate.unsettled)].any(axis=1)] = True
+    stays[estimate.undetermined_by(estimate.quantity_slopes)] = True
     stays[:count] |= limits[:count] == np.column_stack(estimate.bounds)
     return within_bounds(estimate, np.where(stays, limits, moved), estimate.problem.free)
 
@@ -181,7 +182,7 @@ def profile_limits(
     for quantity in only or np.flatnonzero(depends.any(axis=1) & ~np.isinf(limits).any(axis=1)).tolist():
         rows = np.flatnonzero(depends[quantity]).tolist()
         if len(rows) == 1 and rows[0] in ends:
-            limits[quantity] = _mapped(estimate, quantity, rows[0], ends[rows[0]])
+            limits[quantity] = mapped(estimate, quantity, rows[0], ends[rows[0]])
             continue
         if estimate.problem.obstacle() is None:
             limits[quantity] = [furthest(smooth, quantity, side, allowed) for side in (-1, 1)]
@@ -216,7 +217,7 @@ def _over_box(
     return min(reached), max(reached)
 
 
-def _mapped(estimate: Estimate, quantity: int, row: int, ends: list[End]) -> tuple[float, float]:
+def mapped(estimate: Estimate, quantity: int, row: int, ends: list[End]) -> tuple[float, float]:
     """The limits of a function of one value: its range over that value's interval."""
     index = estimate.problem.free[row]
     if quantity == index and estimate.reports_values:

@@ -172,11 +172,17 @@ def _uneven_dof(weights: Array, dof: float, noise: ShownNoise) -> Array:
     return np.asarray(1 / (1 / dof + excess / noise.dof))
 
 
+def _variances(estimate: "Estimate", noise: ShownNoise) -> Array:
+    """At the points that were examined."""
+    sample = estimate.analysis.residuals if estimate.analysis else estimate
+    return noise.variances(Points.of(sample.data, sample.fitted))
+
+
 def _at_least_as_stated(estimate: "Estimate", noise: ShownNoise) -> ShownNoise:
     """Where sigma or counts state the noise, its dispersion is at least 1."""
     if not estimate.scale_is_known:
         return noise
-    mean = float(noise.variances(Points.of(estimate.data, estimate.fitted)).mean())
+    mean = float(_variances(estimate, noise).mean())
     return noise._replace(scale=noise.scale / min(mean, 1.0), raised_by=1 / min(mean, 1.0))
 
 
@@ -239,7 +245,7 @@ def _spread_over_weights(loadings: Array) -> Array:
 
 
 def _facts(estimate: "Estimate", noise: ShownNoise) -> dict[str, float]:
-    variances, facts = noise.variances(Points.of(estimate.data, estimate.fitted)), {}
+    variances, facts = _variances(estimate, noise), {}
     if noise.uneven:
         facts["uneven_scatter"] = sqrt(variances.max() / variances.min())
     if noise.serial.links_points:

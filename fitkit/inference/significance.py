@@ -1,6 +1,6 @@
 """The parameters' correlations, and their t and p values against zero."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from math import inf, isfinite, isnan, nan
 
 import numpy as np
@@ -106,9 +106,10 @@ def agreeing(t_at_zero: dict[str, float], estimate: Estimate, t: float, limits: 
     return p_values
 
 
-def adjusted(estimate: Estimate, tested: dict[str, int], t: float, limits: Array) -> dict[str, float]:
+def adjusted(estimate: Estimate, names: Iterable[str], t: float, limits: Array) -> dict[str, float]:
     """The p values under the sandwich: how far the textbook's `limits` at `t` must stretch to reach zero."""
     values, (factors, dofs) = estimate.parameters, estimate.allowing(estimate.parameter_slopes)
+    tested = {name: estimate.curve.names.index(name) for name in names}
     ends = np.where(values > 0, limits[: len(values), 0], limits[: len(values), 1])
     p_values = beyond_t(t * values / (values - ends) / factors, dofs)
     # Beside an open end, the other is stretched on the logarithm's scale, and never reaches zero.

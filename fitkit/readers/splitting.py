@@ -152,7 +152,10 @@ def _sample(lines: Sequence[Line]) -> list[Line]:
 
 
 def _data_rows(rows: list[Row], test: IsValue, values: int) -> list[int]:
-    counts = (0 if is_remark(cells) else sum(bool(test(cell)) for cell in cells[:40]) for _, cells in rows)
+    counts = (
+        0 if len(cells) < values or is_remark(cells) else sum(bool(test(cell)) for cell in cells[:40])
+        for _, cells in rows
+    )
     return [index for index, count in enumerate(counts) if count >= values]
 
 

@@ -28,11 +28,11 @@ _TERM_PENALTY = 6.0
 """The fall in deviance that a further term of the variance function must bring."""
 _LEAST_UNEVEN = 1.5
 """The largest variance over the smallest. Less changes no error by more than a few percent."""
-_FEW_OUTLIERS = 20
+_FEW_OUTLIERS, _BISECTIONS = 20, 12
 _LONG_SERIES = 30
 """Among fewer places, a smooth misfit cannot be told from a correlation."""
-_SMOOTH, _LASTING = 0.99, 0.2
-"""The correlation of neighbours, and of the two ends of a series, beyond which residuals are no noise."""
+_SMOOTH = 0.99
+"""A correlation of neighbours beyond which residuals are a curve, however many they are."""
 _MOST_INFLATION = 3.0
 """Of a variance, by a correlation that may be a misfit. It keeps an interval within twice its width."""
 
@@ -83,11 +83,14 @@ class Analysis:
         return VarianceSearch(self.residuals)
 
     def _uneven(self, residuals: Residuals, level: float) -> VarianceFunction | None:
-        if residuals.dof < _FEWEST_FOR_SCATTER or not self._search.is_shown(residuals, level):
-            return None
-        found = self._search.best(residuals, _TERM_PENALTY, 0.0)
+        """A variance function of one term, if the scatter is uneven."""
+        found = self._search.clearest_term(residuals, level) if residuals.dof >= _FEWEST_FOR_SCATTER else None
         variances = relative_variances(residuals, found)
         return found if variances is not None and variances.max() > _LEAST_UNEVEN * variances.min() else None
+
+    def _refined(self, uneven: VarianceFunction | None, residuals: Residuals) -> VarianceFunction | None:
+        """With as many terms as pay."""
+        return uneven and (self._search.best(residuals, _TERM_PENALTY, 0.0) or uneven)
 
     def _is_serial(self, residuals: Residuals, level: float) -> bool:
         return not self.is_whitened and correlation_p_value(residuals) < level
@@ -96,16 +99,25 @@ class Analysis:
         """Either fault can pass for the other, so each is judged with the other taken out."""
         if residuals.dof < FEWEST_DOF or not residuals.rss > 1e-20 * self.residuals.rss:
             return _Faults()
-        is_refuted = is_refuted or self._is_serial(residuals, FALSE_ALARMS / 2)
         uneven = self._uneven(residuals, LIKELY if is_refuted else FALSE_ALARMS / 2)
-        if not ((is_refuted or uneven) and self._is_serial(evened(residuals, uneven), LIKELY)):
-            return _Faults(uneven)
-        uneven = self._uneven(residuals.whitened(_serial(evened(residuals, uneven))), LIKELY)
+        if not ((is_refuted or uneven) and self._is_serial(even := evened(residuals, uneven), LIKELY)):
+            return _Faults(self._refined(uneven, residuals))
+        whitened = residuals.whitened(_serial(even))
+        uneven = self._refined(self._uneven(whitened, LIKELY), whitened)
         return _Faults(uneven, _serial(evened(residuals, uneven)))
 
     @lazy
+    def _are_alike(self) -> bool:
+        """Whether neighbours are, whatever the cause."""
+        return self._is_serial(self.residuals, FALSE_ALARMS / 2)
+
+    @lazy
     def _own(self) -> _Faults:
-        return self._faults_in(self.residuals, self.is_refuted)
+        return self._faults_in(self.residuals, self.is_refuted or self._are_alike)
+
+    @property
+    def _is_amiss(self) -> bool:
+        return self._are_alike or self._own.are_any
 
     @lazy
     def _beside(self) -> Residuals:
@@ -114,12 +126,11 @@ class Analysis:
     @lazy
     def _faults_beside_misfit(self) -> _Faults | None:
         """None unless smooth terms explain more than the noise that is left beside them would."""
-        own, beside, serial = self.residuals, self._beside, self._own.serial
-        faults = self._faults_in(beside, True) if self._own.are_any else _Faults()
-        left = evened(beside, faults.uneven)
+        faults = self._faults_in(self._beside, True) if self._is_amiss else _Faults()
+        own, left = (evened(one, faults.uneven) for one in (self.residuals, self._beside))
         # A correlation that is too weak to be shown still makes smooth terms look real.
-        serial = _serial(left) if serial.links_points else serial
-        return faults if misfit_p_value(evened(own, faults.uneven), left, serial) < RARE else None
+        serial = _serial(left) if self._are_alike or self._own.serial.links_points else BY_RANK
+        return faults if misfit_p_value(own, left, serial) < RARE else None
 
     @lazy
     def _is_long_series(self) -> bool:
@@ -132,20 +143,21 @@ class Analysis:
         own, beside = self.residuals, self._beside
         if self._faults_beside_misfit or not self._own.serial.links_points:
             return self._faults_beside_misfit is not None
-        series, correlation = BY_RANK.series(own.data), self._own.serial.correlation
-        if correlation > _SMOOTH or correlation**series.length > _LASTING:
+        serial = self._own.serial
+        if serial.correlation > _SMOOTH or _left_by_fit(own, serial) < own.dof / 2:
             return True
         if self._is_long_series:
-            return leaves_a_curve(series.sums(own.values))
+            return leaves_a_curve(serial.series(own.data).sums(own.values))
         return misfit_p_value(own, beside, BY_RANK) < RARE
 
     @lazy
     def noise(self) -> ShownNoise | None:
         """None if the residuals are even and independent, beside any misfit."""
-        own, faults, share = self.residuals, self._own, 1.0
-        if faults.are_any and self._faults_beside_misfit:
-            faults = self._faults_beside_misfit
+        own = self.residuals
+        if self._is_amiss and (faults := self._faults_beside_misfit):
             share = min(self._beside.rss / self._beside.dof * own.dof / own.rss, 1.0)
+        else:
+            faults, share = self._own, 1.0
         if not (self.is_refuted or faults.are_any):
             return None
         if self._is_long_series or not faults.serial.links_points:
@@ -184,6 +196,11 @@ def _serial(residuals: Residuals) -> AR1:
     return BY_RANK.estimated(residuals.data, residuals.rows, is_stated=False)
 
 
+def _left_by_fit(residuals: Residuals, serial: AR1) -> float:
+    """The expected sum of squares of the residuals of such noise, at unit variance."""
+    return residuals.data.n - float(serial.of_sums(residuals.data, residuals.basis).trace())
+
+
 def noise_of(
     residuals: Residuals, uneven: VarianceFunction | None, serial: AR1, share: float = 1.0
 ) -> ShownNoise:
@@ -196,13 +213,10 @@ def noise_of(
     if not serial.links_points:
         return ShownNoise(even.rss / even.dof, even.dof, uneven)
 
-    def weakened(by: float) -> tuple[AR1, float]:
-        """And the expected sum of squares of the residuals, at unit variance."""
-        weaker = replace(serial, correlation=by * serial.correlation, excess=serial.excess**by)
-        return weaker, even.data.n - float(weaker.of_sums(even.data, even.basis).trace())
-
-    (bounded, left), low, high = weakened(1.0), 0.0, 1.0
-    for _ in range(12 if left < even.dof / 2 else 0):
-        bounded, left = weakened(middle := (low + high) / 2)
+    bounded, left, low, high = serial, _left_by_fit(even, serial), 0.0, 1.0
+    for _ in range(_BISECTIONS if left < even.dof / 2 else 0):
+        middle = (low + high) / 2
+        bounded = replace(serial, correlation=middle * serial.correlation, excess=serial.excess**middle)
+        left = _left_by_fit(even, bounded)
         low, high = (low, middle) if left < even.dof / 2 else (middle, high)
     return ShownNoise(even.rss / (share * left + (1 - share) * even.dof), even.dof, uneven, bounded, share)

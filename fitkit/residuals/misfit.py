@@ -12,6 +12,8 @@ from fitkit.core.series import axis_of
 from fitkit.residuals.standardized import Residuals
 
 _FURTHER_TERMS, _MOST_TERMS = 4, 40
+_EVENLY_SPREAD = 0.25
+"""Points further than this from even places between -1 and 1 are taken by their ranks."""
 _NEW = 0.1
 """The share of a term's sum of squares that the curve must leave, for it to count as a further term."""
 _LEAST_SHARE = 0.01
@@ -19,16 +21,16 @@ _LEAST_SHARE = 0.01
 
 
 def smooth_terms(residuals: Residuals) -> Array:
-    """A few polynomials beyond those that the curve can follow, in the rank of its axis or of its height."""
+    """A few polynomials beyond those that the curve can follow, along its axis or else its height."""
     data, axis = residuals.data, axis_of(residuals.data)
     along = residuals.fitted if axis is None else data.x[axis]
-    ordered, tolerance = np.sort(along), 1e-9 * np.ptp(along)
+    ordered, tolerance = np.sort(along), 1e-9 * (span := np.ptp(along))
     ranks = ordered.searchsorted(along - tolerance) + ordered.searchsorted(along + tolerance, "right")
+    places, scaled = ranks / data.n - 1, 2 * (along - ordered[0]) / (span or 1.0) - 1
+    places = scaled if np.abs(scaled - places).max() < _EVENLY_SPREAD else places
     used = len(residuals.basis) if len(data.x) == 1 else 2
     count = min(used + _FURTHER_TERMS, _MOST_TERMS, max(used + 1, data.n // 3), data.n)
-    terms = (
-        legvander(ranks / data.n - 1, count - 1).T * np.sqrt(2 * np.arange(count) + 1)[:, None] / sqrt(data.n)
-    )
+    terms = legvander(places, count - 1).T * np.sqrt(2 * np.arange(count) + 1)[:, None] / sqrt(data.n)
     terms -= (terms @ residuals.basis.T) @ residuals.basis
     strengths, axes = np.linalg.eigh(terms @ terms.T)
     return np.asarray((axes[:, strengths > _NEW] / np.sqrt(strengths[strengths > _NEW])).T @ terms)

@@ -12,6 +12,7 @@ import numpy as np
 from fitkit.arrays import Array, Indices
 from fitkit.core.distributions import NORMAL
 from fitkit.data.columns import Data
+from fitkit.lazy import lazy
 from fitkit.residuals.standardized import Residuals, random_points
 
 _SIZE, _HEIGHT, _WEIGHT = -3, -2, -1
@@ -170,6 +171,10 @@ class VarianceSearch:
                 columns.append(terms[-1].of(covariate))
         return terms, np.array(columns).reshape(len(terms), self.count)
 
+    @lazy
+    def _tested(self) -> tuple[list[_VarianceTerm], Array]:
+        return self._pool(_BENDS[:1])
+
     def growth_score(self, residuals: Residuals) -> float:
         """The z of scatter that grows with the curve's size."""
         terms, columns = self._pool(())
@@ -178,9 +183,9 @@ class VarianceSearch:
         even = _Weighted(residuals.rows[:, self.sample], np.zeros(self.count))
         return float(_scores(even, columns[:1], columns[:0])[0] / even.tail_factor**0.5)
 
-    def is_shown(self, residuals: Residuals, false_alarms: float) -> bool:
-        """The likelihood-ratio test of each term alone, which heavy tails do not mislead."""
-        terms, columns = self._pool(_BENDS[:1])
+    def clearest_term(self, residuals: Residuals, false_alarms: float) -> VarianceFunction | None:
+        """If it passes the likelihood-ratio test, which heavy tails do not mislead."""
+        terms, columns = self._tested
         rows = residuals.rows[:, self.sample]
         even = _Weighted(rows, np.zeros(self.count))
         scores = _scores(even, columns, columns[:0])
@@ -190,10 +195,10 @@ class VarianceSearch:
             share = _GROWTH_SHARE if is_growth else (1 - _GROWTH_SHARE) / (2 * len(terms) - 1)
             needed = NORMAL.inv_cdf(share * false_alarms) ** 2
             if score**2 > _PROMISING * needed:
-                found = _fitted(rows, columns[[index]], np.zeros(1), even)[1]
+                coefficients, found = _fitted(rows, columns[[index]], np.zeros(1), even)
                 if even.deviance - found.deviance > needed * found.tail_factor:
-                    return True
-        return False
+                    return VarianceFunction([term], columns[[index]].mean(axis=1), coefficients)
+        return None
 
     def best(
         self, residuals: Residuals, price: float, first_price: float, follows_size: bool = False
