@@ -112,7 +112,10 @@ class _Profiles:
         self.depends = (slopes != 0) | (region.estimate_at(np.ones(len(region.best))).quantity_slopes != 0)
         is_wanted = self.depends.any(axis=1) if is_whole else self.estimate.undetermined_by(slopes)
         self.wanted: list[int] = np.flatnonzero(is_wanted).tolist()
-        if not is_whole and len(self.wanted) * len(region.best) ** 3 > _MOST_WORK:
+        # Data of one outcome show no direction: the mirrored curve fits too, and no walk leads to it.
+        is_blind = not np.ptp(self.estimate.data.y) and len(region.best) > 1
+        is_blind = is_blind and not self.estimate.curve.linear_in(self.estimate.problem.free)
+        if is_blind or (not is_whole and len(self.wanted) * len(region.best) ** 3 > _MOST_WORK):
             self.wanted = []
 
     def _quantity(self, index: int, values: Array) -> tuple[float, Array]:

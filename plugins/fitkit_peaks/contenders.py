@@ -147,7 +147,7 @@ class Contest:
         path, best = self.path, self._best()
         left = path.fits[best].residuals
         is_correlated = left[1:] @ left[:-1] > _CLEAR * (left @ left) / np.sqrt(len(left))
-        if not (self.may_be_correlated and is_correlated and best < self.most):
+        if not (self.may_be_correlated and is_correlated):
             return self.most
         while True:
             variance = _UNDERSTATED * self.spectrum.variance_as_peaks(path.fits[best])

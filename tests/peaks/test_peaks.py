@@ -138,9 +138,10 @@ def test_a_flat_line_has_no_peak(level):
     assert fitkit.fit("peaks", np.arange(100), np.full(100, level)).details["count"] == 0
 
 
-def test_the_smooth_noise_of_a_real_spectrum_is_not_counted(shared_data):
+@pytest.mark.parametrize("unit", [1, 1 + 1e-9, 1 + 3e-9])  # rounding decides how far the search goes
+def test_the_smooth_noise_of_a_real_spectrum_is_not_counted(shared_data, unit):
     x, y = np.loadtxt(shared_data("field") / "raman.csv", delimiter=",", skiprows=1).T
-    fit = fitkit.fit("peaks", x, y)
+    fit = fitkit.fit("peaks", x, unit * y)
     assert fit.status == "converged"
     assert 4 <= fit.details["count"] <= 10
     assert (column(fit, "height") > 0).all()
