@@ -173,7 +173,7 @@ class Analysis:
         if points is None or len(points) > _FEW_OUTLIERS:
             return True
         indicators = np.arange(self.residuals.data.n) == points[:, None]
-        return self._uneven(self.residuals.beside(indicators * 1.0), FALSE_ALARMS / 2) is not None
+        return self._uneven(self.residuals.beside(indicators * 1.0), LIKELY) is not None
 
     def growth_score(self) -> float:
         """The z of scatter that grows with the curve, for a test across several curves."""
