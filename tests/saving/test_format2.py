@@ -11,12 +11,16 @@ import fitkit
 from fitkit.runs.reproducing import reproduce
 
 HERE = Path(__file__).parent
-ANSWERS = json.loads((HERE / "format2_answers.json").read_text())
+ANSWERS = {
+    f"{folder}/{name}": answer
+    for folder in ("format2", "ar1_by_position")
+    for name, answer in json.loads((HERE / f"{folder}_answers.json").read_text()).items()
+}
 
 
 @pytest.mark.parametrize("name", ANSWERS)
 def test_a_saved_fit_opens_whole(name, tmp_path):
-    path, answer = HERE / "format2" / f"{name}.json", ANSWERS[name]
+    path, answer = HERE / f"{name}.json", ANSWERS[name]
     fit, saved = fitkit.load(path), json.loads(path.read_text())
     assert fit.to_dict() == saved["result"]
     assert fit.predict(answer["x"]) == pytest.approx(answer["predicted"], rel=1e-7)
