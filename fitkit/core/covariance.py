@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import exp, inf, log
+from math import atanh, exp, inf, log
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +16,8 @@ MOST_CORRELATION = 0.995
 _MOST_LINKED = 1 - 1e-8
 """Between points that are far closer than the rest. Any nearer to 1, whitening would lose its digits."""
 _MOST_EXCESS = 1e8
+_SPACINGS = {1.0: 0.0, 0.9: 2.7, 0.6: 2.7, 0.0: 2.7}
+"""Each with the deviance that it must gain. That refutes a pure decay with distance at a level of 5%."""
 
 
 @dataclass(frozen=True)
@@ -73,8 +75,9 @@ class AR1(Covariance):
     parameter_count = 1
 
     ordered_by: str = ""
-    is_spaced: bool = True
-    """Whether `correlation` is that across the median gap, and falls off with distance; else across any."""
+    spacing: float = 1.0
+    """`correlation` is that across the median gap. This share of its loss grows with the gap. The rest is
+    lost between any two places, however close, as it is to an error of measurement."""
     replicates: float = 1.0
     """The points at a place, on average."""
     excess: float = 1.0
@@ -96,9 +99,9 @@ class AR1(Covariance):
 
     def links(self, series: Series) -> Array:
         """The correlation of each place with the one before it."""
-        if not self.is_spaced or series.is_even:
+        if not self.spacing or series.is_even:
             return np.append(0.0, self.correlation * series.is_linked)
-        sizes = np.minimum(abs(self.correlation) ** series.steps, _MOST_LINKED)
+        sizes = np.minimum(abs(self.correlation) ** (1 + self.spacing * (series.steps - 1)), _MOST_LINKED)
         return np.asarray(np.copysign(sizes, self.correlation))
 
     def links_along(self, data: Data, row: int) -> Array | None:
@@ -161,15 +164,18 @@ class AR1(Covariance):
         """
         series = self.series(data)
         sums, total = series.sums(rows), rows[-1] @ rows[-1]
-        sums = sums if series.starts is None else orthonormal(sums)
+        sums = orthonormal(sums) if is_stated or series.starts is not None else sums
         dof, found = sums.shape[1] - len(sums) + 1, replace(self, correlation=0.0, replicates=1.0, excess=1.0)
         if dof < 2 or not sums[-1] @ sums[-1] > 1e-12 * total:
             return found
-        likelihood = SerialLikelihood(
-            sums, series, self, is_stated and data.has_sigma and series.starts is None
-        )
-        correlation, _ = likelihood.best(-MOST_CORRELATION, 5) if is_stated else likelihood.best()
-        found = replace(found, correlation=correlation)
+        is_known, least = is_stated and data.has_sigma and series.starts is None, inf
+        for spacing, price in (
+            _SPACINGS if is_stated and not series.is_even else {self.spacing: 0.0}
+        ).items():
+            likelihood = SerialLikelihood(sums, series, replace(self, spacing=spacing), is_known)
+            correlation, deviance = likelihood.best(-MOST_CORRELATION, 5) if is_stated else likelihood.best()
+            if deviance + price < least:
+                found, least = replace(found, correlation=correlation, spacing=spacing), deviance + price
         if (spare := data.n - len(rows) + 1 - dof) < 1:
             return found
         within = (total - sums[-1] @ sums[-1]) / spare
@@ -178,9 +184,12 @@ class AR1(Covariance):
         return replace(found, replicates=data.n / len(series.gaps), excess=excess)
 
     def typical_of(self, alike: Sequence[Covariance]) -> "AR1":
-        values = [(one.correlation, one.replicates, log(one.excess)) for one in alike if isinstance(one, AR1)]
-        correlation, replicates, log_excess = np.mean(values, axis=0).tolist()
-        return replace(self, correlation=correlation, replicates=replicates, excess=exp(log_excess))
+        serial = [one for one in alike if isinstance(one, AR1)]
+        values = [(one.correlation, one.spacing, one.replicates, log(one.excess)) for one in serial]
+        correlation, spacing, replicates, log_excess = np.mean(values, axis=0).tolist()
+        return replace(
+            self, correlation=correlation, spacing=spacing, replicates=replicates, excess=exp(log_excess)
+        )
 
     def is_near(self, other: Covariance, tolerance: float) -> bool:
         excess = other.excess if isinstance(other, AR1) else 1.0
@@ -193,7 +202,7 @@ class AR1(Covariance):
         return max(dof * share / self.replicates, min(dof, 2.0))
 
     def saved(self) -> dict[str, Any]:
-        series = {name: getattr(self, name) for name in ("ordered_by", "is_spaced", "replicates", "excess")}
+        series = {name: getattr(self, name) for name in ("ordered_by", "spacing", "replicates", "excess")}
         return super().saved() | {"series": series}
 
 
@@ -257,7 +266,7 @@ class SerialLikelihood:
 
     def __init__(self, sums: Array, series: Series, like: AR1, scale_is_known: bool = False) -> None:
         self.sums, self.series, self.like, self.scale_is_known = sums, series, like, scale_is_known
-        self.is_even = not like.is_spaced or series.is_even
+        self.is_even = not like.spacing or series.is_even
         if self.is_even:  # then three matrices serve every correlation
             later, earlier = sums[:, 1:] * series.is_linked, sums[:, :-1] * series.is_linked
             lagged = later @ earlier.T
@@ -282,15 +291,18 @@ class SerialLikelihood:
 
     def best(self, least: float = 0.0, rounds: int = 2) -> tuple[float, float]:
         """The likeliest correlation from `least` up, and its deviance, on ever finer grids."""
-        low, high = least, MOST_CORRELATION
+        # Where the points lie in clumps, the median gap is tiny, so the limit is set across the mean one.
+        steps = np.ones(1) if self.is_even else self.series.steps[np.isfinite(self.series.steps)]
+        most = MOST_CORRELATION ** (1 / max(1 + self.like.spacing * (steps.mean() - 1), 1.0))
+        low, high = atanh(least), atanh(min(most, _MOST_LINKED))
         for _ in range(rounds):
             grid = np.linspace(low, high, 33)
-            deviances = self.deviances(grid)
+            deviances = self.deviances(np.tanh(grid))
             best = int(deviances.argmin())
             low, high = grid[max(best - 1, 0)], grid[min(best + 1, 32)]
-        return float(grid[best]), float(deviances[best])
+        return float(np.tanh(grid[best])), float(deviances[best])
 
 
 INDEPENDENT, KNOWN = Covariance(), KnownCorrelation()
-BY_RANK = AR1(is_spaced=False)
+BY_RANK = AR1(spacing=0.0)
 """For a correlation that nobody stated: nothing says that it falls off with distance as `ar1` has it."""

@@ -142,7 +142,9 @@ class Absolute(Loss):
         residuals = residuals[np.argsort(np.abs(residuals))[int(len(residuals) - dof) :]]
         half_width = min((_NORMAL.inv_cdf(0.975) ** 2 * 1.5 / (2 * pi) / len(residuals)) ** (1 / 3), 0.35)
         low, high = np.quantile(residuals, [0.5 - half_width, 0.5 + half_width], method="median_unbiased")
-        if low == high:  # a single residual, or many ties, as in rounded data
+        if (
+            high - low <= 1e-9 * np.abs(residuals).mean()
+        ):  # a single residual, or many ties, as in rounded data
             return float(np.mean(residuals**2)) * pi / 2
         # Not high - low over the width, which is a tenth too large even for normal noise.
         return float((high - low) / (2 * _NORMAL.inv_cdf(0.5 + half_width))) ** 2 * pi / 2

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitkit.arrays import Array, Indices
+from fitkit.arrays import Array, Indices, Mask
 from fitkit.data.columns import Data
 from fitkit.lazy import lazy
 
@@ -62,6 +62,15 @@ class Series:
     def has_replicates(self) -> bool:
         """More than a few that rounding has made."""
         return self.shares is not None and len(self.gaps) < (1 - _FEW_REPLICATES) * len(self.shares)
+
+    @property
+    def is_balanced(self) -> bool:
+        """Whether every place has as many points, as in a planned time course."""
+        return (
+            self.starts is None
+            or self.shares is None
+            or not np.ptp(np.diff([*self.starts, len(self.shares)]))
+        )
 
     @property
     def length(self) -> float:
@@ -138,7 +147,8 @@ def _series(data: Data, ordered_by: str) -> Series | None:
     if ordered_by == POSITION:
         return _by_position(data)
     kept = data.numeric_rows if ordered_by else measured_rows(data)
-    codes = data.x[[row for row in range(len(data.x)) if row not in kept]]
+    others = [row for row in range(len(data.x)) if row not in kept]
+    codes, are_flags = data.x[others], np.isin(others, data.numeric_rows)
     if ordered_by in (data.names[row] for row in kept):
         along = data.x[data.names.index(ordered_by)]
     elif ordered_by == ROW:
@@ -150,7 +160,7 @@ def _series(data: Data, ordered_by: str) -> Series | None:
     else:
         return _along(own, codes, data.root_weights)
     whole = _along(along, codes[:0], data.root_weights)
-    is_whole = not len(codes) or _labels_one_series(whole, codes)
+    is_whole = not len(codes) or _labels_one_series(whole, codes, are_flags)
     return whole if is_whole else _along(along, codes, data.root_weights)
 
 
@@ -201,10 +211,11 @@ def _along(along: Array, codes: Array, root_weights: Array | None) -> Series:
     return Series(order, gaps[starts], starts, roots / lengths)
 
 
-def _labels_one_series(whole: Series, codes: Array) -> bool:
-    """Whether the levels take turns along one calendar, as months do, and are not series of their own."""
+def _labels_one_series(whole: Series, codes: Array, are_flags: Mask) -> bool:
+    """Whether the levels take turns along one calendar, as months do, or are a flag that marks an event."""
     if whole.starts is not None or len(whole.gaps) < 3:
         return False
     turns = np.count_nonzero(np.diff(codes[:, whole.order]), axis=1)
     is_regular = np.median(whole.gaps) <= _REGULAR * whole.gaps.min()
-    return bool(is_regular and all(count >= len(np.unique(row)) for count, row in zip(turns, codes)))
+    take_turns = is_regular & (turns >= [len(np.unique(row)) for row in codes])
+    return bool((take_turns | (are_flags & (turns <= 2))).all())

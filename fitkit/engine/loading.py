@@ -14,7 +14,7 @@ from fitkit.core.objective import Objective
 from fitkit.core.posing import problem_of
 from fitkit.core.problem import Problem, Solution
 from fitkit.core.responses import with_level_sigma
-from fitkit.core.series import POSITION
+from fitkit.core.series import POSITION, ROW, series_of
 from fitkit.data.columns import Data
 from fitkit.data.saving import data_from_json
 from fitkit.engine.fitting import Refitter, derived_of
@@ -31,7 +31,7 @@ from fitkit.lazy import FrozenDict, lazy
 from fitkit.registry import registry
 from fitkit.selection.candidates import labels_of
 
-_SERIES_BY_POSITION = {"ordered_by": POSITION, "is_spaced": False}
+_SERIES_BY_POSITION = {"ordered_by": POSITION, "spacing": 0.0}
 """What `ar1` meant in a fit that was saved without its series."""
 
 
@@ -81,6 +81,8 @@ def from_saved(saved: Mapping[str, Any], data: Data, model: ModelLike | None = N
     options = {key: value for key, value in saved["model"].items() if key != "name"}
     if saved["format"] == 1:  # a noise that was not stated did not yet mean auto
         options.setdefault("noise", saved["state"]["objective"]["noise"])
+    if options.get("noise") == "ar1" and "series" not in saved["state"]["objective"] and not series_of(data):
+        options["ordered_by"] = ROW  # for refits
     if model is None and saved["model"]["name"] == FunctionModel.name:
         problem = (
             "This is a fit of your own function. To use its curve, give it again: fitkit.load(path, model=f)."

@@ -21,7 +21,7 @@ class _Series(_Part):
     model_config = ConfigDict(extra="forbid")
 
     ordered_by: str
-    is_spaced: bool
+    spacing: float = Field(ge=0, le=1)
     replicates: float = Field(ge=1)
     excess: float = Field(ge=1)
 

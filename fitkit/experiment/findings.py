@@ -28,6 +28,8 @@ _IN_WARNINGS = {
 class Remark(NamedTuple):
     kind: str
     text: str
+    advice: str
+    """The end of `text`. All of a warning counts as that."""
 
     @property
     def rank(self) -> int:
@@ -37,8 +39,8 @@ class Remark(NamedTuple):
 def findings_of(record: Mapping[str, Any]) -> list[Remark]:
     """The warnings and the diagnostics of a fit's record, worst first, and each once."""
     warnings = record["warnings"]
-    found = [Remark(WARNING, text) for text in warnings] + [
-        Remark(one["kind"], f"{one['message']} {one['advice']}".rstrip())
+    found = [Remark(WARNING, text, text) for text in warnings] + [
+        Remark(one["kind"], f"{one['message']} {one['advice']}".rstrip(), one["advice"])
         for one in record.get("diagnostics") or ()
         if not any(_IN_WARNINGS.get(one["kind"], one["message"]) in text for text in warnings)
     ]

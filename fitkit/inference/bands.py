@@ -141,7 +141,11 @@ def prediction_band(
     if estimate.sandwich:
         shown = estimate.sandwich.noise
         wider = critical_value(level, max(shown.dof_of_variances, LEAST_DOF)) / t
-        factors = shown.variances(Points(x, fitted, np.sqrt(weights))) * (wider / scale) ** 2
+        variances = shown.variances(Points(x, fitted, np.sqrt(weights)))
+        if shown.uneven:  # where the curve is no larger than at the data, no more than the residuals prove
+            growth = np.fmax(np.abs(fitted) / np.abs(estimate.fitted).max(), 1.0) ** 2
+            variances = np.minimum(variances, growth * max(np.max(estimate.standardized**2), scale**2))
+        factors = variances * (wider / scale) ** 2
     if factors is not None:
         if noise.is_discrete:  # counts that scatter more are those of a mean that itself varies
             extra = t * noise.deviation(fitted, weights) * np.sqrt(np.maximum(factors - 1, 0.0) / weights)

@@ -52,6 +52,8 @@ def furthest(estimate: Estimate, quantity: int, side: int, allowed: float) -> fl
     Each step goes to the extreme of the linearised quantity on the ellipsoid that the linearised
     residuals allow. It is shortened until an augmented Lagrangian gains.
     """
+    if not allowed > 0:
+        return float(estimate.quantities[quantity])
     problem = estimate.problem.replace()
     lowest, radius = estimate.verdict.cost, sqrt(allowed)
     values, here = estimate.free_values, estimate

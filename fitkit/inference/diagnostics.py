@@ -33,7 +33,7 @@ def diagnose(estimate: Estimate, refit: Refit, limits: Array | None, x: Array | 
         if not found and limits is not None:  # the parameters of a flat curve mean nothing at all
             found += _loose(estimate, limits) if can_profile(estimate) else ()
             found += outlying_landmarks(estimate)
-        in_residuals = examine_residuals(estimate.ordinary, partial(refit.accepts, estimate))
+        in_residuals = examine_residuals(estimate, partial(refit.accepts, estimate))
     if any(finding.kind == "pattern" for finding in in_residuals):  # y does change, but not as the curve can
         found = [_WRONG_SHAPE if finding.kind == "flat" else finding for finding in found]
     found += in_residuals

@@ -237,7 +237,7 @@ class Estimate:
         """For rows of derivatives by the free values: each error's factor and degrees of freedom."""
         if self.sandwich is None:
             return np.ones(len(slopes)), np.full(len(slopes), self.error_dof)
-        return self.sandwich.of(slopes)
+        return self.sandwich.of(slopes, self.error_dof)
 
     def stretch(self, level: float, slopes: Array) -> Array:
         """For the same rows, how many times as wide as the textbook's an interval is."""

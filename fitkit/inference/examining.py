@@ -21,6 +21,8 @@ _MANY_PARAMETERS, _MOST_WORK = 100, 3e8
 """Beyond both, the second in points times parameters squared, a pass over the Jacobian takes too long."""
 _EXACT = 1e4
 """Residuals whose cost is within this factor of rounding error say nothing of the noise."""
+_THROUGH_MOST = 1e-12
+"""A robust fit whose clipped residuals keep less of their sum of squares passes through most points."""
 _MOST_CURVES = 60
 """Of more, so many are tested."""
 
@@ -53,6 +55,8 @@ def analysis_of(estimate: "Estimate", beside: Array | None = None) -> Analysis |
         fitted, values = estimate.fitted, estimate.standardized
     else:
         values = estimate.standardize(sample, fitted := estimate.fitted_at(points))
+    if np.ptp(fitted) < 1e-12 * abs(fitted[0]):  # rounding must not rank the points of a level curve
+        fitted = np.full(sample.n, fitted[0])
     rows = (winsorized(values, fitted, estimate.parameter_count) if objective.loss.is_robust else values)[
         None
     ]
@@ -66,7 +70,7 @@ def analysis_of(estimate: "Estimate", beside: Array | None = None) -> Analysis |
         residuals = residuals.beside(
             objective.weigh(sample, beside[:, points] / objective.deviation(sample, fitted))
         )
-    least = 0.0 if objective.loss.is_robust else least * sample.n / data.n
+    least = _THROUGH_MOST * float(values @ values) if objective.loss.is_robust else least * sample.n / data.n
     if residuals.dof < 1 or not least < residuals.rss < np.inf:
         return None
     return Analysis(residuals, is_overdispersed([estimate]), objective.covariance.parameter_count > 0)

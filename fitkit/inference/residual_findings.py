@@ -34,6 +34,8 @@ class Finding(NamedTuple):
 
 def examine_residuals(estimate: Estimate, accepts: Accepts) -> list[Finding]:
     """A misfit stands for the correlation and the uneven or excess scatter that it causes."""
+    takes_weights = not (estimate.data.correlations or "sigma_x" in (estimate.data.extras or ()))
+    estimate = estimate.ordinary
     analysis, dispersion = estimate.analysis, estimate.dispersion
     is_count, has_misfit = estimate.objective.noise.is_discrete, bool(analysis and analysis.has_misfit)
     noise = analysis.noise if analysis else None
@@ -42,7 +44,7 @@ def examine_residuals(estimate: Estimate, accepts: Accepts) -> list[Finding]:
     if has_misfit:
         found.append(_pattern(estimate, noise, dispersion if is_amiss else None, accepts))
     elif dispersion and (is_amiss or dispersion.is_too_small(RARE / 2)):
-        found.append(_dispersion(estimate, dispersion, accepts))
+        found.append(_dispersion(estimate, dispersion, accepts, takes_weights))
     if noise and noise.serial.links_points and not has_misfit:
         found.append(_correlation(estimate, noise, accepts))
     is_uneven = bool(noise and noise.uneven)
@@ -130,7 +132,7 @@ def _uneven_scatter(estimate: Estimate, noise: ShownNoise, accepts: Accepts) -> 
     )
 
 
-def _dispersion(estimate: Estimate, dispersion: Dispersion, accepts: Accepts) -> Finding:
+def _dispersion(estimate: Estimate, dispersion: Dispersion, accepts: Accepts, takes_weights: bool) -> Finding:
     noise, ratio = estimate.objective.noise, dispersion.ratio
     message = (
         f"Chi-square is {ratio:.3g} for each degree of freedom: the points scatter {sqrt(ratio):.3g} times "
@@ -144,7 +146,7 @@ def _dispersion(estimate: Estimate, dispersion: Dispersion, accepts: Accepts) ->
         advice = _joined("Check the model, and that y holds raw counts.", remedy * (ratio > 1))
     else:
         advice = f"Check {'the model and sigma' if ratio > 1 else 'sigma'}."
-        if estimate.data.correlations is None:
+        if takes_weights:
             advice += " If sigma is only relative, give weights of 1/sigma^2 instead."
     return Finding("chi_square", message, advice)
 
@@ -168,7 +170,5 @@ def _outliers(estimate: Estimate, found: Outliers, accepts: Accepts) -> Finding:
     rows, is_many = np.sort(estimate.data.row_numbers[found.points]).tolist(), len(found.points) > 1
     how_far = f" ({'up to ' * is_many}{found.furthest:,.1f} standard deviations)" * (found.furthest < 1e6)
     subject = f"Data rows {listing(rows)} lie" if is_many else f"Data row {rows[0]} lies"
-    advice = f"Check {'those values' if is_many else 'that value'}" + _remedy(
-        accepts, ", or fit with {}", loss="huber"
-    )
+    advice = "Check the values" + _remedy(accepts, ", or fit with {}", loss="huber")
     return Finding("outliers", f"{subject} far from the curve{how_far}.", f"{advice}.")

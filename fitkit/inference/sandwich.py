@@ -12,7 +12,7 @@ import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.core.curve import blocks_of
-from fitkit.core.distributions import special
+from fitkit.core.distributions import critical_value, critical_values, special
 from fitkit.core.loss import Loss, robust_scale
 from fitkit.data.columns import Data
 from fitkit.inference.examining import is_affordable, is_open, jacobian_rows
@@ -26,6 +26,12 @@ LEAST_DOF = 3.0
 """With fewer, Student's t would take an interval beyond any bound on its error."""
 _MOST_JACKKNIFE = 4.0
 """Of HC3's variance over HC2's. It is reached at a leverage of 3/4, beyond which HC3 grows without end."""
+_PINNED = 0.99
+"""The leverage of a point that the curve must pass through, and that so shows nothing of its variance."""
+_NARROWEST, _WIDEST, _LEVEL = 0.75, 1.96, 0.95
+"""An interval of that level, against the narrower and the wider of the textbook's and HC3's."""
+_STRONG = 0.5
+"""The correlation from which a long series is exempt: a weaker one at most triples a variance."""
 _MOST_LOADINGS = 2000
 """The degrees of freedom come from so many points, spread over those of all weights."""
 _EXCESSIVE = 1.25
@@ -51,19 +57,25 @@ class Sandwich:
     others: Array | float = 0.0
     """The part of `shown` that is not from `loadings`: from other blocks, or a doubtful correlation."""
     others_dof: float = inf
+    jackknifed: Array | None = None
+    """HC3's covariance, where that and the textbook's bound the intervals."""
 
-    def of(self, slopes: Array) -> tuple[Array, Array]:
+    def of(self, slopes: Array, error_dof: float) -> tuple[Array, Array]:
         """For rows of derivatives by the free values: each error's factor and degrees of freedom."""
         with np.errstate(all="ignore"):
             directions = slopes @ self.root
             directions /= np.abs(directions).max(axis=1, initial=0.0)[:, None]
             # A value with no error of its own, such as one on a bound, gets a typical one.
             directions[~(_forms(directions, self.assumed) > 0)] = 1.0
-            shown = _forms(directions, self.shown)
+            shown, assumed = _forms(directions, self.shown), _forms(directions, self.assumed)
             others = _forms(directions, self.others + 0 * self.shown) / shown
-            doubts = (1 - others) ** 2 / self.dofs(directions) + others**2 / self.others_dof
-            doubts = np.fmax(doubts, 1 / max(self.dof, self.others_dof))
-            return np.sqrt(shown / _forms(directions, self.assumed)), np.fmax(1 / doubts, LEAST_DOF)
+            dofs = 1 / ((1 - others) ** 2 / self.dofs(directions) + others**2 / self.others_dof)
+            factors, dofs = np.sqrt(shown / assumed), np.fmax(np.minimum(dofs, error_dof), LEAST_DOF)
+            if self.jackknifed is None:
+                return factors, dofs
+            peers = np.sqrt(_forms(directions, self.jackknifed) / assumed)
+        widest = _WIDEST * np.fmax(critical_value(_LEVEL, error_dof), critical_value(_LEVEL, inf) * peers)
+        return np.clip(factors, _NARROWEST * np.fmin(peers, 1), widest / critical_values(_LEVEL, dofs)), dofs
 
     def dofs(self, directions: Array) -> Array:
         """Of this block's part of each variance."""
@@ -78,9 +90,8 @@ class Sandwich:
         """For one block of a joint fit. `others` is what the rest add to `assumed` and to `shown`."""
         first = len(self.shown) - others.shape[1]  # the root's last columns are the common ones
         assumed, shown = np.pad(others, ((0, 0), (first, 0), (first, 0)))
-        return replace(
-            self, assumed=self.assumed + assumed, shown=self.shown + shown, others=shown, others_dof=dof
-        )
+        whole = replace(self, assumed=self.assumed + assumed, shown=self.shown + shown, jackknifed=None)
+        return replace(whole, others=shown, others_dof=dof)
 
 
 def _forms(directions: Array, matrix: Array) -> Array:
@@ -94,7 +105,9 @@ class _Terms(NamedTuple):
     data: Data
     rows: Array
     squares: Array
-    """The variance of each point's term, as that point shows it."""
+    """The variance of each point's term, as the sandwich takes it."""
+    jackknifed: Array
+    """The same as that point shows it, if the scatter is uneven."""
     variances: Array
     """The same as the noise's model has it."""
     typical: float
@@ -120,12 +133,13 @@ def sandwich_under(estimate: "Estimate", noise: ShownNoise) -> Sandwich | None:
     if not root.any():
         return None
     noise, loadings = _at_least_as_stated(estimate, noise), []
-    gram, bread, meat, serial = np.zeros((4, root.shape[1], root.shape[1]))
+    gram, bread, meat, serial, jackknifed = np.zeros((5, root.shape[1], root.shape[1]))
     for terms in _terms_of(estimate, noise):
         gram += terms.rows @ terms.rows.T
         bread += terms.rows * terms.slopes @ terms.rows.T
         independent, linked = _covariance_of(terms, noise)
         meat, serial = meat + independent + linked, serial + linked
+        jackknifed += terms.rows * terms.jackknifed @ terms.rows.T
         loadings += [terms.rows * np.sqrt(terms.variances)] if noise.uneven else []
     if not (np.isfinite(meat).all() and np.isfinite(bread).all() and meat.any()):
         return None
@@ -138,6 +152,8 @@ def sandwich_under(estimate: "Estimate", noise: ShownNoise) -> Sandwich | None:
     meat, serial = np.array([meat, serial]) * min(most / meat.trace(), 1.0)
     some = _spread_over_weights(np.hstack(loadings)) if loadings else None
     found = Sandwich(noise, root, gram * estimate.variance, meat, dof, some, _facts(estimate, noise))
+    if noise.is_doubtful or noise.serial.correlation < _STRONG:
+        found = replace(found, jackknifed=jackknifed)
     return replace(found, others=serial, others_dof=dof) if noise.is_doubtful else found
 
 
@@ -205,16 +221,16 @@ def _terms_of(estimate: "Estimate", noise: ShownNoise) -> Iterator[_Terms]:
     for block in blocks_of(data.n, len(estimate.values)) if is_apart else [slice(None)]:
         points = range(data.n)[block]
         some = data if len(points) == data.n else data.take(np.arange(points.start, points.stop))
-        rows, squares = jacobian_rows(estimate, some, estimate.fitted[block]), variances[block]
-        if noise.uneven and not loss.is_robust:
+        rows = jacobian_rows(estimate, some, estimate.fitted[block])
+        squares = modelled = jackknifed = variances[block]
+        if noise.uneven:
             leverages = np.minimum(np.einsum("ij,ij->j", rows, rows), 1 - 1e-6)
             factors = np.minimum(1 / (1 - leverages), _MOST_JACKKNIFE) / (1 - leverages)
-            # A point that the curve must pass through shows nothing of its own variance.
-            squares = np.maximum(
-                estimate.standardized[block] ** 2 * factors * noise.raised_by,
-                leverages * np.minimum(squares, typical),
-            )
-        yield _Terms(block, some, rows, squares, variances[block], typical, slopes[block])
+            jackknifed = estimate.standardized[block] ** 2 * factors * noise.raised_by
+            jackknifed[leverages > _PINNED] = typical
+            if not loss.is_robust:  # the more a point pulls the curve, the less its residual shows
+                squares = np.maximum(jackknifed, leverages * np.minimum(modelled, typical))
+        yield _Terms(block, some, rows, squares, jackknifed, modelled, typical, slopes[block])
 
 
 def _covariance_of(terms: _Terms, noise: ShownNoise) -> Array:

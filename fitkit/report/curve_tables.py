@@ -117,12 +117,12 @@ def _spread_table(fits: Sequence[Record], names: Sequence[str], truth: Record) -
 def notes(fits: Sequence[Named], limits: Limits) -> list[Part]:
     """The warnings and diagnostics of many fits, the gravest first. Curves with the same one share it."""
     failures: dict[str, list[str]] = {}
-    groups: dict[str, list[tuple[str, Remark]]] = {}
+    groups: dict[tuple[str, str], list[tuple[str, Remark]]] = {}
     for label, fit in fits:
         if fit["status"] not in FITTED:
             failures.setdefault(fit["reason"] or "", []).append(label)
         for one in findings_of(fit):
-            groups.setdefault(one.text if one.kind == WARNING else one.kind, []).append((label, one))
+            groups.setdefault((one.kind, one.advice), []).append((label, one))
     kinds = [
         [Paragraph(text, "bad", f"No fit for {listing(labels, 4)}") for text, labels in failures.items()]
     ]

@@ -33,7 +33,7 @@ _LONG_SERIES = 30
 """Among fewer places, a smooth misfit cannot be told from a correlation."""
 _SMOOTH = 0.99
 """A correlation of neighbours beyond which residuals are a curve, however many they are."""
-_MOST_INFLATION = 3.0
+_MOST_INFLATION = 3.8
 """Of a variance, by a correlation that may be a misfit. It keeps an interval within twice its width."""
 
 
@@ -135,7 +135,8 @@ class Analysis:
     @lazy
     def _is_long_series(self) -> bool:
         series = series_of(self.residuals.data)
-        return series is not None and not series.has_replicates and series.length >= _LONG_SERIES
+        is_long = series is not None and series.length >= _LONG_SERIES
+        return bool(series and is_long and (not series.has_replicates or series.is_balanced))
 
     @lazy
     def has_misfit(self) -> bool:

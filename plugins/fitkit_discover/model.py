@@ -105,7 +105,7 @@ class Discover(Model):
         noise = curve.found["noise"] if isinstance(curve, FoundCurve) else None
         objective = self.objective
         if noise:
-            objective = Objective.named(self.options.loss, noise, is_auto=True, series={"is_spaced": False})
+            objective = Objective.named(self.options.loss, noise, is_auto=True)
         return Problem(curve, data, self.layout(curve), objective)
 
     @classmethod

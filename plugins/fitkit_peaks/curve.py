@@ -121,7 +121,7 @@ class PeaksCurve(FormulaCurve):
         ]
         message = (
             f"The points do not resolve {listing(unseen)}: fewer than {_FEWEST_POINTS} lie within the half "
-            "maximum. Try fewer peaks or another baseline; for spikes, try loss: huber."
+            "maximum. Try fewer peaks or another baseline, or remove any spikes."
         )
         return [message] if unseen else []
 

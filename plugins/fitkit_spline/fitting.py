@@ -55,18 +55,19 @@ class SplineFitter:
         self.places = (data.x[0] - self.origin) / self.span
         self.root_weights = np.ones(data.n) if data.root_weights is None else data.root_weights
         noise, covariance = self.objective.noise, self.objective.covariance
-        self.serial = covariance if isinstance(covariance, AR1) else AR1(is_spaced=False)
+        self.serial = covariance if isinstance(covariance, AR1) else AR1(spacing=0.0)
         if self.serial.ordered_by and (np.diff(np.arange(data.n)[self.serial.series(data).order]) < 0).any():
             raise FitError(f"A spline's noise is correlated along {data.names[0]}. Leave ordered_by out.")
-        if covariance.parameter_count and self.serial.series(data).starts is not None:
-            self.serial = self._with_excess()
+        series = self.serial.series(data) if covariance.parameter_count else None
+        if series and (series.starts is not None or not series.is_even):
+            self.serial = self._about_polynomial()
         is_binary = noise.is_discrete and bool(np.isin(data.y, noise.limits).all())
         self.is_open = (self.objective.is_auto or noise.is_discrete) and not is_binary
         """Whether the residuals may show more noise than was stated."""
         self.has_limits = self.objective.link.is_identity and bool(np.isfinite(noise.limits).any())
 
-    def _with_excess(self) -> AR1:
-        """How far replicates share their noise is found once, about a polynomial."""
+    def _about_polynomial(self) -> AR1:
+        """What the replicates and the gaps do to the correlation is found once, from a pilot fit."""
         degree = min(len(self.serial.series(self.data).gaps) // 4, _PILOT_DEGREE)
         columns = np.column_stack(
             [np.polynomial.legendre.legvander(2 * self.places - 1, degree), self.data.y]

@@ -190,3 +190,35 @@ def test_the_mean_of_a_long_series_has_its_long_run_error():
     y = lfilter([1], [1, -0.8], np.random.default_rng(1).normal(size=count))
     ((low, high),) = fitkit.fit("constant", np.arange(count), y).interval().values()
     assert (high - low) / 2 == pytest.approx(1.96 / (1 - 0.8) / count**0.5, rel=0.15)
+
+
+def test_a_level_of_one_row_keeps_the_error_of_a_typical_point():
+    rng = np.random.default_rng(0)
+    x = {"g": ["a"] * 30 + ["b"] * 30 + ["c"]}
+    y = np.r_[rng.normal(0, 0.01, 30), rng.normal(10, 2, 30), 0.0]
+    fit = fitkit.fit("linear", x, y)
+    assert fit.adjusted_stderr["g[b]"] != fit.stderr["g[b]"]
+    assert fit.adjusted_stderr["g[c]"] == pytest.approx(fit.stderr["g[c]"], rel=0.1)
+
+
+@pytest.mark.parametrize("loss", ["huber", "absolute"])
+def test_a_robust_interval_is_never_far_narrower_than_the_textbooks_and_hc3(loss):
+    rng, x = np.random.default_rng(1), np.repeat([5.0, 7, 10, 15], 11)
+    y = np.exp(12 - x + rng.normal(0, 0.5, 44))
+    fit, textbook = (fitkit.fit("linear", x, y, loss=loss, noise=noise) for noise in ("auto", "normal"))
+    assert fit.adjusted_stderr["x"] > 0.7 * textbook.stderr["x"]
+
+
+def test_a_median_of_whole_numbers_has_the_same_interval_in_any_order():
+    rng = np.random.default_rng(2)
+    x, y = rng.normal(size=(300, 3)), rng.choice([2.0, 3, 3, 4, 3, 5], 300)
+    fits = [
+        fitkit.fit("linear", x[rows], y[rows], loss="absolute")
+        for rows in rng.permuted([range(300)] * 6, axis=1)
+    ]
+    widths = [np.ptp(fit.interval()["x1"]) for fit in fits]
+    assert widths == pytest.approx([widths[0]] * 6) and widths[0] > 0.01
+
+
+def test_exact_counts_under_a_link_can_be_printed():
+    assert "converged" in str(fitkit.fit("linear", [0, 1, 2], [1, 2, 4], noise="poisson", link="log"))

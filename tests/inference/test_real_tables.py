@@ -134,3 +134,17 @@ def test_so_does_a_polynomial_through_any_two_columns_from_the_field(shared_data
         table = pd.read_csv(path).select_dtypes("number").dropna()
         if table.shape[1] > 1 and table.iloc[:, 0].nunique() > 2 * degree + 4:
             check_bounds("polynomial", table.iloc[:, 0], table.iloc[:, -1], degree=degree)
+
+
+def test_a_shared_slope_has_one_interval(shared_data):
+    table = pd.read_csv(shared_data("subjects") / "sleep.csv").pivot(index="Subject", columns="Days")
+    fits = fitkit.fit_many("a + b*x", np.arange(10.0), table.Reaction.to_numpy(), shared=["b"])
+    assert_allclose([fit.interval()["b"] for fit in fits], [fits[0].interval()["b"]] * len(fits), 1e-6)
+
+
+def test_a_prediction_band_is_no_wider_than_the_largest_residual_proves(shared_data):
+    table = pd.read_csv(shared_data("field") / "screen.csv").query(
+        "cell == 'HCC2429' and drug == 'Purvalanol'"
+    )
+    fit = fitkit.fit("dose_response", table.uM, table.viability)
+    assert np.ptp(fit.band(table.uM, kind="prediction"), axis=0).max() < 6 * np.abs(fit.residuals).max()

@@ -120,3 +120,36 @@ def test_the_sample_of_a_large_table_does_not_depend_on_its_order(predictors):
     assert allowed(fit) == {"uneven_scatter"}
     assert shuffled.details["intervals_allow_for"] == pytest.approx(fit.details["intervals_allow_for"])
     assert_allclose([*shuffled.interval().values()], [*fit.interval().values()], 1e-8)
+
+
+def test_an_error_of_measurement_between_close_points_hides_no_correlation():
+    rng = np.random.default_rng(7)
+    x = np.sort(rng.uniform(0, 400, 400))
+    y = wandering(rng, x, 2) + rng.normal(0, 0.4, 400)
+    exact = sm.GLS(y, sm.add_constant(x), np.exp(-np.abs(x - x[:, None]) / 2) + 0.16 * np.eye(400)).fit()
+    assert fitkit.fit("linear", x, y, noise="ar1").stderr["x"] == pytest.approx(exact.bse[1], rel=0.25)
+
+
+def test_a_tiny_median_gap_sets_no_limit_on_the_correlation():
+    rng, x = np.random.default_rng(8), np.sort(np.r_[np.arange(400.0), np.arange(400.0) + 0.001])
+    y = wandering(rng, x, 2)
+    exact = sm.GLS(y, sm.add_constant(x), np.exp(-np.abs(x - x[:, None]) / 2)).fit()
+    assert fitkit.fit("linear", x, y, noise="ar1").stderr["x"] == pytest.approx(exact.bse[1], rel=0.25)
+
+
+def test_a_flag_that_marks_an_event_does_not_cut_the_series():
+    rng, t = np.random.default_rng(9), np.arange(80.0)
+    x, y = {"t": t, "after": 1.0 * (t > 40)}, (t > 40) + series(rng, 80, 0.8)
+    fit, by_row = (fitkit.fit("linear", x, y, noise="ar1", ordered_by=order) for order in (None, "row"))
+    assert fit.stderr == pytest.approx(by_row.stderr)
+
+
+def test_a_long_time_course_in_duplicate_is_a_long_series():
+    rng, x = np.random.default_rng(10), np.repeat(np.arange(100.0), 2)
+    fit = fitkit.fit("linear", x, np.repeat(series(rng, 100, 0.6), 2) + rng.normal(0, 0.3, 200))
+    assert fit.adjusted_stderr["x"] / fit.stderr["x"] == pytest.approx(np.sqrt(8), rel=0.25)
+
+
+def test_an_exact_line_far_from_zero_shows_no_correlation():
+    fit = fitkit.fit("linear", 1e12 + np.arange(8), 2 * np.arange(8) + 1, noise="ar1")
+    assert fit.params["x"] == pytest.approx(2)

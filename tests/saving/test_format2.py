@@ -40,3 +40,8 @@ def test_a_run_folder_opens_and_reproduces(tmp_path):
     assert [fit.predict(0.0) for fit in run.fits] == [fit.params["a"] for fit in run.fits]
     assert "Between the curves" in str(run)
     assert reproduce(folder).verdict != "different"
+
+
+def test_a_fit_that_took_its_rows_for_a_series_can_be_fitted_again():
+    fit = fitkit.load(HERE / "ar1_by_position" / "two_predictors.json")
+    assert fit.refit.anew(fit.estimate.data).values == pytest.approx(fit.estimate.values, rel=1e-3)

@@ -47,8 +47,8 @@ def test_reml_and_bands_match_dense_algebra(noise):
     x, y = wave()
     fit = fitkit.fit("spline", x, y, noise=noise)
     design, penalty = textbook(fit, x)
-    lags = np.abs(np.subtract.outer(range(len(x)), range(len(x))))
-    precision = np.linalg.inv(fit.details.get("lag1_correlation", 0.0) ** lags)
+    whitened = fit.estimate.objective.covariance.whiten(fit.estimate.data, np.eye(len(x)))
+    precision = whitened @ whitened.T
     gram, moments = design.T @ precision @ design, design.T @ precision @ y
 
     def deviance(log_smoothing):
