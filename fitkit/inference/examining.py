@@ -73,7 +73,8 @@ def analysis_of(estimate: "Estimate", beside: Array | None = None) -> Analysis |
     least = _THROUGH_MOST * float(values @ values) if objective.loss.is_robust else least * sample.n / data.n
     if residuals.dof < 1 or not least < residuals.rss < np.inf:
         return None
-    return Analysis(residuals, is_overdispersed([estimate]), objective.covariance.parameter_count > 0)
+    is_whitened = objective.covariance.parameter_count > 0
+    return Analysis(residuals, is_overdispersed([estimate]), is_whitened, objective.noise.is_discrete)
 
 
 def is_overdispersed(estimates: Sequence["Estimate"]) -> bool:

@@ -1,6 +1,6 @@
 """One fit's residuals, with each test run once, and the noise that they show."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import inf
 from typing import NamedTuple
 
@@ -72,11 +72,15 @@ class _Faults(NamedTuple):
         return bool(self.uneven) or self.serial.links_points
 
 
+@dataclass(eq=False)
 class Analysis:
-    """`is_refuted` if another test has found excess scatter; `is_whitened` if the fit has a correlation."""
-
-    def __init__(self, residuals: Residuals, is_refuted: bool = False, is_whitened: bool = False) -> None:
-        self.residuals, self.is_refuted, self.is_whitened = residuals, is_refuted, is_whitened
+    residuals: Residuals
+    is_refuted: bool = False
+    """Whether another test has found excess scatter."""
+    is_whitened: bool = False
+    """Whether the fit has a correlation of its own."""
+    is_count: bool = False
+    """Low counts have tiny residuals and a rare large one, which is no sign of uneven scatter."""
 
     @lazy
     def _search(self) -> VarianceSearch:
@@ -84,7 +88,9 @@ class Analysis:
 
     def _uneven(self, residuals: Residuals, level: float) -> VarianceFunction | None:
         """A variance function of one term, if the scatter is uneven."""
-        found = self._search.clearest_term(residuals, level) if residuals.dof >= _FEWEST_FOR_SCATTER else None
+        if residuals.dof < _FEWEST_FOR_SCATTER or (self.is_count and not self.is_refuted):
+            return None
+        found = self._search.clearest_term(residuals, level)
         variances = relative_variances(residuals, found)
         return found if variances is not None and variances.max() > _LEAST_UNEVEN * variances.min() else None
 
