@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitkit.core.covariance import BY_RANK
 from fitkit.core.early_stop import Leftover
 from fitkit.core.model import Model, ModelOptions
 from fitkit.core.noise import SerialNormal
@@ -325,9 +324,6 @@ class _Contest:
 
     def _stays_with_the_points(self, label: str) -> bool:
         options = self._with_defaults(self.options[label])
-        # The scores link neighbours at any distance, and `ar1` does so only if they are evenly spaced.
-        if not all(BY_RANK.series(data).is_even for data in self.sample):
-            return False
         try:
             plain, serial = (
                 self._fit(options | more, self.sample[0]) for more in ({}, {"noise": SerialNormal.name})

@@ -80,6 +80,9 @@ class SeparatedUncertainty(Uncertainty):
         seed: int | None = None,
     ) -> Limits:
         estimate, profiles = self.estimate, self._profiles(level, method)
+        if profiles and profiles.is_blind:
+            least, most = estimate.objective.noise.limits
+            return np.full(x.shape[1], least), np.full(x.shape[1], most)
         if profiles is None or not profiles.wanted:
             return super().band(x, level, kind, method, relative_variance, resamples, seed)
         wald = super().band(x, level, kind, "wald", relative_variance)
@@ -114,8 +117,8 @@ class _Profiles:
         self.wanted: list[int] = np.flatnonzero(is_wanted).tolist()
         # Data of one outcome show no direction: the mirrored curve fits too, and no walk leads to it.
         is_blind = not np.ptp(self.estimate.data.y) and len(region.best) > 1
-        is_blind = is_blind and not self.estimate.curve.linear_in(self.estimate.problem.free)
-        if is_blind or (not is_whole and len(self.wanted) * len(region.best) ** 3 > _MOST_WORK):
+        self.is_blind: bool = is_blind and not self.estimate.curve.linear_in(self.estimate.problem.free)
+        if self.is_blind or (not is_whole and len(self.wanted) * len(region.best) ** 3 > _MOST_WORK):
             self.wanted = []
 
     def _quantity(self, index: int, values: Array) -> tuple[float, Array]:

@@ -103,9 +103,7 @@ class Discover(Model):
 
     def problem(self, curve: Curve, data: Data) -> Problem:
         noise = curve.found["noise"] if isinstance(curve, FoundCurve) else None
-        objective = self.objective
-        if noise:
-            objective = Objective.named(self.options.loss, noise, is_auto=True)
+        objective = Objective.named(self.options.loss, noise, is_auto=True) if noise else self.objective
         return Problem(curve, data, self.layout(curve), objective)
 
     @classmethod

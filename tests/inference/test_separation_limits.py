@@ -202,3 +202,8 @@ def test_the_limits_are_printed_and_saved(tmp_path):
     assert_allclose(
         list(fitkit.load(tmp_path / "fit.json").interval().values()), list(fit.interval().values()), 1e-3
     )
+
+
+def test_an_assay_with_one_outcome_claims_no_certain_band():
+    low, high = fitkit.fit("dose_response", [1, 2, 4, 8, 16, 32], [0] * 6, trials=20).band([3.0])
+    assert low[0] == 0 and high[0] > 0.02
