@@ -46,7 +46,7 @@ def b_splines(knots: Array, places: Array) -> tuple[Indices, Array]:
     return starts, rows
 
 
-@kernel
+@kernel(internal=True)
 def _fold(
     triangle: Array, start: int, a: float, b: float, c: float, d: float, e: float, target: float
 ) -> float:

@@ -66,11 +66,15 @@ def jobs():
             yield Job(f"`fitkit fit`, whole process, {rows:,} rows", peers.pop("fitkit"), peers, target=1)
         ours, script = commands(write_table(folder, 100)).values()
 
+        installed, root = Path(folder, "installed"), Path(__file__).parents[2]
+        subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "-t", installed, root])
+
         def first_run():
-            return measure(ours, NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=folder))[0]
+            fresh = {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=folder), "PYTHONSAFEPATH": "1"}
+            return measure(ours, PYTHONPATH=str(installed), **fresh)[0]
 
         peers = {"pandas + lmfit": partial(rss_of, script)}
-        yield Job("the first `fitkit fit` after installing, which compiles", first_run, peers, target=0.25)
+        yield Job("the first `fitkit fit` after installing", first_run, peers, target=1)
 
 
 if __name__ == "__main__":

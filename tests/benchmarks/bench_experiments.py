@@ -89,4 +89,4 @@ def jobs():
         def first_run():
             process("-c", FIRST_FIT, NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=folder))()
 
-        yield Job("the first fit after installing, which compiles", first_run, peers)
+        yield Job("the first fit in an editable install, which compiles", first_run, peers)
