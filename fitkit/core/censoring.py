@@ -21,6 +21,8 @@ from fitkit.errors import FitError, counted
 _MOST_STEPS = 60
 _LEAST_SHARE = 0.01
 """The count that divides the deviance is at least this share of the points, lest the cost overflow."""
+_EXACT = 1e-6
+"""A share of the range of y. A curve that meets every point so closely drives the scale to 0."""
 _T_GROWTH = 1.21
 """Student's t at 95% exceeds the normal quantile by this share over its degrees of freedom."""
 
@@ -37,6 +39,11 @@ def _hazard(z: Array) -> tuple[Array, Array]:
     return ratio, np.clip(ratio * (ratio + z), 0.0, 1.0)
 
 
+def _holding_the_scale(sides: Array) -> int:
+    """How many points tell the scatter: those that were measured, and pairs censored on opposite sides."""
+    return int(np.count_nonzero(sides == 0) + min(np.count_nonzero(sides < 0), np.count_nonzero(sides > 0)))
+
+
 class _Likelihood:
     """At some weighted gaps (curve minus y), and at the best scale for them."""
 
@@ -44,6 +51,7 @@ class _Likelihood:
         sides = data.extra("censored")
         self.gaps, self.censored, self.is_known = gaps, np.flatnonzero(sides), data.has_sigma
         self.sides, self.measured = sides[self.censored], data.n - len(self.censored)
+        self.held = _holding_the_scale(sides)
         margins = self.sides * gaps[self.censored]
         self.scale = 1.0 if self.is_known else self._best_scale(margins, float(gaps**2 @ (sides == 0)))
         self.z = margins / self.scale
@@ -52,7 +60,7 @@ class _Likelihood:
         self.deviates[self.censored] = -self.sides * np.sqrt(-2 * _special().log_ndtr(self.z))
         self.squares: Any = self.deviates @ self.deviates
         self.deviance = 2 * self.measured * np.log(self.scale) + self.squares
-        self.count = max(self.measured, _LEAST_SHARE * data.n)
+        self.count = max(self.held, _LEAST_SHARE * data.n)
         self.cost = float(
             self.squares if self.is_known else self.count * np.exp(self.deviance / self.count - 1)
         )
@@ -60,7 +68,7 @@ class _Likelihood:
     def _best_scale(self, margins: Array, squares: float) -> float:
         """By Newton's method in its inverse, in which the deviance is convex."""
         misses = np.minimum(margins, 0.0)
-        inverse = np.sqrt(self.measured / max(squares + misses @ misses, np.float64(1e-280)))
+        inverse = np.sqrt(max(self.measured, 1) / max(squares + misses @ misses, np.float64(1e-280)))
         for _ in range(_MOST_STEPS):
             z = inverse * margins
             ratio, bend = _hazard(z)
@@ -78,7 +86,7 @@ class _Likelihood:
 
 @dataclass(frozen=True, eq=False)
 class _ScaleTakenOut(Covariance):
-    """Removes the information that goes into the scale: I - v v', for a v shorter than 1."""
+    """Removes the information that goes into the scale: I - v v', for a v no longer than 1."""
 
     direction: Array = field(default_factory=lambda: np.empty(0))
 
@@ -88,7 +96,15 @@ class _ScaleTakenOut(Covariance):
 
     def whiten(self, data: Data, rows: Array) -> Array:
         v = self.direction
-        return np.asarray(rows - (rows @ v)[..., None] * v / (1 + np.sqrt(1 - v @ v)))
+        return np.asarray(rows - (rows @ v)[..., None] * v / (1 + sqrt(max(1 - float(v @ v), 0.0))))
+
+
+def _no_scale(problem: Problem) -> FitError:
+    measured = int(np.count_nonzero(problem.data.extra("censored") == 0))
+    return FitError(
+        f"With {counted(measured, 'point')} not censored, the scatter cannot be estimated beside "
+        f"{counted(len(problem.free), 'parameter')}. Give sigma, or use a simpler model."
+    )
 
 
 class Censoring(Measurement):
@@ -99,14 +115,21 @@ class Censoring(Measurement):
     def of(cls, problem: Problem) -> "Censoring":
         sides, free = problem.data.extra(cls.name), len(problem.free)
         measured = int(np.count_nonzero(sides == 0))
-        if not problem.data.has_sigma and measured <= free:
-            raise FitError(
-                f"With {counted(measured, 'point')} not censored, the scatter cannot be estimated beside "
-                f"{counted(free, 'parameter')}. Give sigma, or use a simpler model."
-            )
+        if not problem.data.has_sigma and _holding_the_scale(sides) <= free:
+            raise _no_scale(problem)
         if not measured and not np.ptp(sides):
             raise FitError("Every point is censored on the same side, so nothing holds the curve.")
         return cls()
+
+    def refined(self, problem: Problem, values: Array) -> None:
+        """With so few measured points, only the fit shows whether the likelihood has a maximum."""
+        data = problem.data
+        if data.has_sigma or np.count_nonzero(data.extra(self.name) == 0) > len(values):
+            return
+        at, spread = self._at(problem, values), np.ptp(Objective().weigh(data, data.y - data.y.mean()))
+        misses = np.concatenate([np.abs(np.delete(at.gaps, at.censored)), -at.z * at.scale])
+        if misses.max() <= _EXACT * spread or not spread > _EXACT**0.5 * at.scale:
+            raise _no_scale(problem)
 
     def _at(self, problem: Problem, values: Array) -> _Likelihood:
         problem.evaluations += 1
@@ -153,8 +176,8 @@ class Censoring(Measurement):
         deviance = at.deviance + at.measured * log(2 * pi) - 2 * float(np.log(stretch).sum())
         # Maximum likelihood's scale is too small by the share that the parameters use up. Fewer degrees of
         # freedom widen the intervals by as much, and leave the standard errors those of other programs.
-        dof = at.measured - used
-        growth = (1 + _T_GROWTH / dof) * sqrt(at.measured / dof) - 1 if dof > 0 else nan
+        dof = at.held - used
+        growth = (1 + _T_GROWTH / dof) * sqrt(at.held / dof) - 1 if dof > 0 else nan
         error_dof = max(_T_GROWTH / growth, min(dof, 2.0))
         return Scatter(at.scale**2, at.cost / at.count, error_dof, at.scale**2 * at.squares, deviance)
 

@@ -71,6 +71,14 @@ class Measurement(ABC):
         """A more exact problem, if this one is too rough at these values."""
         return None
 
+    def pilot(self, problem: "Problem") -> "tuple[Problem, Problem] | None":
+        """Where a solver cannot search on all the points: a problem for the search, and one to go on with."""
+        return None
+
+    def other_minima(self, problem: "Problem", values: Array) -> list[Data]:
+        """Plain data, whose least-squares fits lie near minima that may be lower than this one."""
+        return []
+
     def saved(self) -> dict[str, Any]:
         """What the data and the model do not say."""
         return {}

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitkit.arrays import Array, Indices
+from fitkit.arrays import Array, Indices, Mask
 from fitkit.core.curve import Curve, LinearCurve
 from fitkit.core.differences import slopes_of
 from fitkit.core.evaluators import kernels
@@ -18,6 +18,7 @@ from fitkit.core.formula_curve import FormulaCurve
 from fitkit.core.measurement import Measurement
 from fitkit.core.pointwise import is_pointwise
 from fitkit.core.problem import Problem
+from fitkit.core.york import other_lines
 from fitkit.data.columns import Data
 from fitkit.errors import FitError
 from fitkit.formula import (
@@ -36,6 +37,8 @@ from fitkit.formula import (
     with_constants,
 )
 
+SIGMA_X_REACH = 4.0
+"""How many of its sigmas a measured x may lie outside a curve's domain."""
 _X, _SIGMA = "`x", "`s"
 _STEPS = (3, 5, 16, 0)
 """How many steps a program takes towards the nearest points. The last, 0, is NumPy's, as many as it needs."""
@@ -47,6 +50,12 @@ _NEAR, _NEAR_ENOUGH = 1e-8, 5e-5
 _ROUNDING = 1e-9
 _PROBES = np.array([[0.0, 1.0, 0.1, 0.38, 0.77, -0.5, 1.5]])
 """Places, as shares of the range of x, at which terms are tested for being straight."""
+_SHIFTS = np.outer(np.geomspace(1e-3, SIGMA_X_REACH, 25), [-1, 1]).ravel()
+"""In sigmas. Where the curve is undefined, upright or level, the search for a foot starts at the best."""
+_AT_EDGE = 0.05
+"""In sigmas. A point so near the edge of the curve's domain could hold a compiled fit back."""
+_GENERIC = 0.73
+"""A value at which a parameter without a start does nothing special, as a whole exponent would."""
 _DIFFERENCE = 1e-3
 """The step, in sigmas, for the slope of a curve that has no formula."""
 
@@ -189,16 +198,43 @@ class Orthogonal(Measurement):
     def refined(self, problem: Problem, values: Array) -> Problem | None:
         if self.line or (isinstance(problem.curve, FormulaCurve) and _is_straight(problem.curve)):
             return None
-        every = problem.expand(values)
+        every, data = problem.expand(values), problem.data
         if (program := self.program(problem, None)) is None:
-            if np.isfinite(every).all() and not is_pointwise(problem.curve, problem.data.x, every):
+            x = self._feet(problem, values)[0]
+            if np.isfinite(every).all() and not is_pointwise(problem.curve, x, every):
                 raise FitError("sigma_x needs a curve whose height at one x does not depend on the others.")
             return None
+        if not _is_defined(problem.curve, data, every, np.array([-_AT_EDGE, _AT_EDGE])).all():
+            return self._with_steps(problem, 0).replace(start=every)
         left = abs(kernels().factor(program, every, *problem.columns())[0, 0])
-        if left <= _NEAR_ENOUGH * problem.data.n**0.5:
+        if left <= _NEAR_ENOUGH * data.n**0.5:
             return None
-        finer = replace(self, steps=_STEPS[_STEPS.index(self.steps) + 1])
-        return problem.replace(objective=problem.objective._replace(measurement=finer), start=every)
+        return self._with_steps(problem, _STEPS[_STEPS.index(self.steps) + 1]).replace(start=every)
+
+    def _with_steps(self, problem: Problem, steps: int) -> Problem:
+        return problem.replace(objective=problem.objective._replace(measurement=replace(self, steps=steps)))
+
+    def pilot(self, problem: Problem) -> tuple[Problem, Problem] | None:
+        """Without the points that lie just outside the curve's domain."""
+        curve, data, given = problem.curve, problem.data, problem.layout.given
+        if self.line or (isinstance(curve, FormulaCurve) and _is_straight(curve)):
+            return None
+        try:
+            every = curve.values_for(np.where(np.isnan(given), _GENERIC, given))
+            is_inside = _is_defined(curve, data, every, np.zeros(1))[0]
+            if is_inside.all() or is_inside.sum() <= len(problem.free):
+                return None
+            is_near = _is_defined(
+                curve, data.take(~is_inside), every, np.array([-SIGMA_X_REACH, SIGMA_X_REACH])
+            ).any(axis=0)
+        except (ArithmeticError, ValueError):  # a user's function need not take those values
+            return None
+        if not is_near.all():
+            return None
+        return problem.replace(data=data.take(is_inside)), self._with_steps(problem, 0)
+
+    def other_minima(self, problem: Problem, values: Array) -> list[Data]:
+        return other_lines(problem, values)
 
     def saved(self) -> dict[str, Any]:
         return {"steps": self.steps}
@@ -222,6 +258,11 @@ class Orthogonal(Measurement):
         moving, zeros = np.arange(data.n), np.zeros(data.n)
         with np.errstate(all="ignore"):
             feet = np.array([zeros, *heights(zeros, moving), zeros, zeros + 1])
+            stuck = np.flatnonzero((~np.isfinite(feet[1:3]).all(axis=0) | (feet[2] == 0)) & (sigma > 0))
+            for start in _SHIFTS if len(stuck) else ():
+                there = np.array([zeros[stuck] + start, *heights(zeros[stuck] + start, stuck)])
+                is_kept = np.isfinite(feet[2, stuck]) & (np.hypot(*feet[:2, stuck]) <= np.hypot(*there[:2]))
+                feet[:3, stuck] = np.where(np.isfinite(there).all(axis=0) & ~is_kept, there, feet[:3, stuck])
             for _ in range(_MOST_STEPS):
                 shift = evaluate(trial, dict(zip(_Foot._fields, feet[:, moving])))[0]
                 is_far = np.abs(shift - feet[0, moving]) > _NEAR
@@ -230,6 +271,10 @@ class Orthogonal(Measurement):
                     break
                 known = zip((*_Foot._fields, *"abc"), (*feet[:, moving], shift, *heights(shift, moving)))
                 feet[:, moving] = evaluate(after, dict(known))
+            # At the end of a curve the way to the point is no normal. This is the slope at which it would be.
+            shift, gap, slope = feet[:3]
+            is_at_end = np.abs(gap * slope + shift) > _AT_EDGE * np.hypot(gap, shift) * np.hypot(1, slope)
+            feet[2] = np.where(is_at_end & (np.hypot(gap, shift) > _NEAR_ENOUGH), -shift / gap, slope)
         return data.x + sigma * feet[0], _Foot(*feet)
 
     def residuals(self, problem: Problem, values: Array) -> Array:
@@ -256,6 +301,13 @@ class Orthogonal(Measurement):
         across, up = random.standard_normal((2, data.n))
         y = problem.curve.predict(x, problem.expand(values)) + up / data.root_weights
         return replace(data, x=x + across * data.extra(self.name), y=y)
+
+
+def _is_defined(curve: Curve, data: Data, values: Array, shifts: Array) -> Mask:
+    """A row for each shift of the points, in their sigmas."""
+    with np.errstate(all="ignore"):
+        sigma = data.extra(Orthogonal.name)
+        return np.isfinite([curve.predict(data.x + shift * sigma, values) for shift in shifts])
 
 
 def _tangent(curve: Curve, x: Array, values: Array, height: Array, sigma: Array) -> Array:

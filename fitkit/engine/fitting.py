@@ -37,7 +37,7 @@ from fitkit.inference.estimate import Estimate
 from fitkit.inference.fit_warnings import doubts
 from fitkit.inference.infinite_minimum import infinite_minimum
 from fitkit.inference.level_variances import weighted_by_level
-from fitkit.inference.measured import refined
+from fitkit.inference.measured import lowest, refined
 from fitkit.inference.nuisance import calibration
 from fitkit.inference.rivals import told, with_rivals
 from fitkit.inference.separation import allowing_for, separation
@@ -161,9 +161,17 @@ def fit_posed(
         return _run(chosen, candidates)
 
     if len(problems) == 1:
-        problem, near = calibration(problems[0], refit)
+        measurement = problems[0].objective.measurement
+        pilot = measurement.pilot(problems[0]) if measurement else None
+        problem, near = calibration(pilot[0] if pilot else problems[0], refit)
         finished = None if near is None or solver or record else _finished(problem, near, refit)
         solution = finished or solve([problem])[0]
+        if pilot:
+            objective = problem.objective._replace(measurement=pilot[1].objective.measurement)
+            problem = pilot[1].replace(objective=objective, start=problem.expand(solution.values))
+            solution = solution._replace(values=refit.nearby(problem).values)
+        if measurement and not (solver and solver.is_local):
+            solution = lowest(problem, solution, refit)
         return conclude(model, chosen, *refined(problem, solution, refit), refit)
 
     from fitkit.selection.candidates import choose

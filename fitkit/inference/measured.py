@@ -20,6 +20,18 @@ def refined(problem: Problem, solution: Solution, refit: Refit) -> tuple[Problem
     return problem, solution
 
 
+def lowest(problem: Problem, solution: Solution, refit: Refit) -> Solution:
+    """The best of a solution and the other minima that its measurement knows of."""
+    measurement = problem.objective.measurement
+    with np.errstate(all="ignore"):
+        for data in measurement.other_minima(problem, solution.values) if measurement else ():
+            near = refit.search([problem.replace(data=data, objective=Objective())])[0].values
+            values = refit.nearby(problem.replace(start=problem.expand(near))).values
+            if problem.cost(values) < (1 - 1e-9) * problem.cost(solution.values):
+                solution = Solution(values)
+    return solution
+
+
 def with_priors_weighed(objective: Objective, problem: Problem, values: Array) -> Objective:
     """The scatter of the data alone sets the priors' weight, as for a variance component in REML."""
     priors = problem.objective.priors

@@ -34,6 +34,7 @@ from fitkit.core.loss import LOSSES, Huber, robust_scale
 from fitkit.core.model import LinkOptions, Model, ModelOptions, Parameter
 from fitkit.core.noise import Noise, Normal, SerialNormal
 from fitkit.core.objective import Objective
+from fitkit.core.orthogonal import SIGMA_X_REACH
 from fitkit.core.parameters import Layout, constrained_names, params_by_name
 from fitkit.core.pointwise import is_pointwise
 from fitkit.core.problem import Problem, ProfileWindow, Solution
@@ -61,6 +62,7 @@ __all__ = [
     "LOSSES",
     "PLAINLY_FULL_RANK",
     "RANK_TOLERANCE",
+    "SIGMA_X_REACH",
     "Array",
     "Batch",
     "Call",

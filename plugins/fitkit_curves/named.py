@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from fitkit.plugin import (
+    SIGMA_X_REACH,
     Curve,
     Data,
     FitError,
@@ -200,7 +201,7 @@ class Named(Composed):
         self.require_one_predictor(data)
         axis = self.axis(data)
         if self.domain and not axis.is_logged:
-            x = axis.convert(data.x[0])
+            x = axis.convert(data.x[0] + SIGMA_X_REACH * (data.extras or {}).get("sigma_x", 0.0))
             is_outside = x < 0 if self.domain == "0 or more" else x <= 0
             if is_outside.any():
                 rows = data.row_numbers[is_outside].tolist()
