@@ -119,6 +119,9 @@ class CurveFacts:
     """Where that axis begins. No interval of a landmark or of an inverse prediction reaches below it."""
     is_ordered = False
     """Whether it has one form of its own, by `conventional`, so that like parts cannot swap names."""
+    has_labellings = False
+    """Whether some values that draw it are impossible. `conventional`, which must then keep to the user's
+    limits, is applied after any solver, and a batch asks for each fit's `warnings`."""
     has_baseline = True
     """False for a linear model with no intercept, whose R^2 is by custom taken about 0, not the mean."""
     candidate: Mapping[str, Any] = FrozenDict()

@@ -125,19 +125,13 @@ class FormulaCurve(Curve):
         return [substitute(self.formula.root, named | dict(zip(self.names, map(constant, values))))]
 
     def warnings(self, values: Array, data: Data) -> list[str]:
-        found = [
-            f"{name} is fitted as a parameter, but the data have a column of that name. "
-            "If you meant the column, choose it as a predictor (x)."
-            for name in self.names
-            if name in data.other_columns or name == data.y_name
-        ]
         alias = data.names[0]
         if len(self.predictors) > len(data.names) and {"x", alias} <= set(self.formula.names):
-            found.append(
+            return [
                 f"The formula uses both x and {alias}, which are the same predictor. "
                 f"If you meant {alias} as a parameter, give it another name."
-            )
-        return found
+            ]
+        return []
 
 
 def predictor_rows(predictors: Sequence[str]) -> dict[str, int]:

@@ -21,7 +21,7 @@ from fitkit.core.problem import Problem
 from fitkit.data.categories import as_category
 from fitkit.data.columns import Data
 from fitkit.errors import FitError, listing
-from fitkit.formula import parse
+from fitkit.formula import Formula, parse
 from fitkit.options import Options as BaseOptions
 from fitkit.registry import Extension, registry
 
@@ -253,6 +253,11 @@ class Model(Extension):
         Only built-in models are asked, in the order of their registration.
         """
         return None
+
+    @classmethod
+    def curves_in(cls, formula: Formula) -> Iterable[str]:
+        """The names in a user's formula that stand for curves. Only built-in models are asked."""
+        return ()
 
     # A report is made from results.json, so these four are given a fit's `to_dict()` and no instance.
 

@@ -59,7 +59,12 @@ def fit_joint(
             datas.append(data)
         except FitError as error:
             raise FitError(f"{label}: {error}") from None
-    known = [_curve_of(label, model, data).names for (label, model), data in zip(models.items(), datas)]
+    # A column of one part is no parameter of another, unless `params` says so.
+    columns = tuple(name for data in datas for name in (*data.names, data.y_name) if name not in whole.params)
+    known = [
+        _curve_of(label, model, _beside(data, columns)).names
+        for (label, model), data in zip(models.items(), datas)
+    ]
     names = list(dict.fromkeys(name for own in known for name in own))
     for key in whole.params:
         if not matching(key, names):
@@ -87,6 +92,10 @@ def _part(given: dict[str, Any]) -> tuple[Model, Data]:
         raise FitError("y must be one column. Give each response a part of its own.")
     data = from_arrays(x, y, missing=given.pop("missing", "error"), **columns)
     return resolve_model(given.pop("model"), given), data
+
+
+def _beside(data: Data, columns: Sequence[str]) -> Data:
+    return replace(data, other_columns=tuple(name for name in columns if name not in data.names))
 
 
 def _curve_of(label: str, model: Model, data: Data) -> Curve:

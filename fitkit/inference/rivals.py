@@ -49,11 +49,13 @@ _forms: dict[tuple[Node, tuple[str, ...], bytes], _Form | None] = {}
 
 def may_have_rivals(problem: Problem, refit: Refit) -> bool:
     form = _form_of(problem, refit)
-    return form is not None and not form.has_only_mirrors
+    return problem.curve.has_labellings or (form is not None and not form.has_only_mirrors)
 
 
 def with_rivals(problem: Problem, values: Array, refit: Refit) -> list[Array]:
     """The free values to report, by a rule that holds for any data, then their rivals. Empty if none."""
+    if problem.curve.has_labellings:  # it names any others itself
+        return [problem.curve.conventional(problem.expand(values))[problem.free]]
     form = _form_of(problem, refit)
     if form is None or (form.has_only_mirrors and (problem.layout.all_started or values.min() >= 0)):
         return []

@@ -32,6 +32,7 @@ from fitkit.core.least_absolute import least_absolute
 from fitkit.core.link import IDENTITY, LINKS, LOG, LOGIT, Link
 from fitkit.core.loss import LOSSES, Huber, robust_scale
 from fitkit.core.model import LinkOptions, Model, ModelOptions, Parameter
+from fitkit.core.names import require_free_names
 from fitkit.core.noise import Noise, Normal, SerialNormal
 from fitkit.core.objective import Objective
 from fitkit.core.parameters import Layout, constrained_names, params_by_name
@@ -124,6 +125,7 @@ __all__ = [
     "params_by_name",
     "predictor_rows",
     "pseudo_inverse",
+    "require_free_names",
     "robust_scale",
     "step_along_kink",
     "suggest",

@@ -30,6 +30,14 @@ _FAR = 3
 _LOG_WORD = re.compile(
     r"(neg|minus)?(log10|log2|loge|log|lg|ln)(\d*|dose\w*|conc\w*|(?<=log)(?:[cdx]|[munpμ]?m))"
 )
+_IONS = "H|OH|Ag|Al|Ba|Br|Ca|Cd|Cl|Co|Cu|Fe|Hg|La|Li|Mg|Mn|Na|Ni|Pb|Sr|Zn"
+_P_FUNCTION = rf"p\[?(?:{_IONS}|K[abdiw]|[EI]C50)(?:[23]?\+\]?|[io]|\])?"
+"""Chemists' p, which is -log10. Not pM, pA or pO2, which are units and a pressure."""
+_ONLY_P_FUNCTION = re.compile(rf"{_P_FUNCTION}(?:[ _]?(?:[(\[].*|(?i:value)))?")
+_LIKE_P_FUNCTION = re.compile(
+    rf"(?:(?<![^\W_])(?i:{_P_FUNCTION})|^p(?:[CDKX]|(?!Mol|Ci)[A-Z][a-z]+))(?![^\W_]|[ _=:]*\d+(?![\d+]))"
+)
+"""In another case or among other words, or as pDose. With a number, as in "dose at pH 7", it is a remark."""
 _SCALES = {"c": "celsius", "f": "fahrenheit", "k": "kelvin"}
 _OTHER_MEASURE = re.compile(r"(?<![\w.])10*\s*/|\b[mμunk]K\b|°R|\bk?eV\b")
 """A reciprocal, such as 1000/T, or a unit that is none of the three scales."""
@@ -131,14 +139,22 @@ def doses_in(data: Data) -> str:
     )
 
 
+def is_named_as_logarithm(data: Data) -> bool:
+    """Whether x's header says so, and its values do not deny it."""
+    name = data.names[0]
+    return name not in data.computed and _named_logarithm(name)[0] and data.x.max() <= _LARGEST_LOGARITHM
+
+
 def _named_logarithm(name: str) -> tuple[bool, str | None]:
     """Whether a whole word of the name is a logarithm, and which one, if the name leaves no doubt."""
     name = unicodedata.normalize("NFKC", name).replace("\N{MINUS SIGN}", "-")
+    if _ONLY_P_FUNCTION.fullmatch(name.strip()):
+        return True, "-log10"
     spaced = re.sub(r"(?<=[a-z\d])(?=[A-Z])", " ", name).lower()
     words = re.findall(r"[^\W_]+", re.sub(r"log[ _]?(10|2)(?![\d.])", r"log\1 ", spaced))
     found = [match for word in words if (match := _LOG_WORD.fullmatch(word))]
     if not found:
-        return False, None
+        return bool(_LIKE_P_FUNCTION.search(name)), None
     base = {"log10": "log10", "log2": "log2", "ln": "ln", "loge": "ln"}.get(found[0][2])
     # "log10 scale" may describe a plot of plain doses, and LN alone is also an abbreviation.
     if len(found) > 1 or found[0][3].isdigit() or "scale" in words or re.search(r"LN(?!\()", name):

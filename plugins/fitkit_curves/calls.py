@@ -1,5 +1,6 @@
 """The call of a dose-response: active, partial, inactive, or beyond the doses that were tested."""
 
+import re
 from collections.abc import Sequence
 from math import inf, isfinite
 
@@ -13,15 +14,35 @@ _ACTIVE_SHARE = 0.5
 """Of a full effect. With less, a viability never reaches its absolute IC50."""
 _COMPLETE_SHARE, _DOSES_TO_A_PLATEAU = 0.9, 2
 """A curve has levelled off if it covers this much of its span, with so many doses on each side of ec50."""
+_UNDERSHOOT = 0.25
+"""A signal whose floor is 0 may be fitted below it, by noise or a blank, by this share of its top."""
+_PERCENT = re.compile(r"%|(?<![a-z])(?:per ?cent(?:age)?|pct)(?![a-z])", re.IGNORECASE)
+
+
+def proven_full_effect(evidence: Evidence, ceiling: float) -> float | None:
+    """The way to a limit that y is known to have. `ceiling` is the noise's: 1 for a proportion."""
+    data, fitted = evidence.data, evidence.fitted
+    doses = _doses(evidence)
+    first, last = fitted[doses.argmin()], fitted[doses.argmax()]
+    if last < first and fitted.min() >= -_UNDERSHOOT * fitted.max():
+        return float(fitted.max())  # a signal that is being lost
+    if isfinite(ceiling):
+        return float(ceiling - fitted.min())
+    return 100.0 if _PERCENT.search(f"{data.y_name} {data.y_unit}") else None
+
+
+def _doses(evidence: Evidence) -> Array:
+    return Abscissa.restore(evidence.details).convert(evidence.data.x[0])
 
 
 def dose_call(
     evidence: Evidence, potencies: Sequence[str], plateaus: Sequence[str], full_effect: float | None
 ) -> Call:
-    """`potencies` are the quantities that are doses, ec50 first."""
+    """`potencies` are the quantities that are doses, ec50 first. `full_effect` is None if unknown."""
     values, fitted = evidence.values, evidence.fitted
-    doses = np.unique(Abscissa.restore(evidence.details).convert(evidence.data.x[0]))
+    doses = np.unique(_doses(evidence))
     change, effect = evidence.change(), float(np.ptp(fitted))
+    # Without a full effect, the size of a change only says whether its ec50 is worth showing.
     is_large = effect >= _ACTIVE_SHARE * (full_effect or float(np.abs(fitted).max()))
     words: dict[str, str | None]
     if change == "none":
@@ -29,7 +50,8 @@ def dose_call(
     elif not doses.any() or not (change == "clear" or (change == "untested" and is_large)):
         word, words = "unclear", dict.fromkeys(potencies, UNDETERMINED)
     else:
-        word, midpoint = _of_midpoint(evidence, doses, plateaus, is_large)
+        by_size = "responds" if full_effect is None else "active" if is_large else "partial"
+        word, midpoint = _of_midpoint(evidence, doses, plateaus, by_size, is_large)
         # The other potencies are shares of the way between the plateaus, so they need both.
         words = {"ec50": midpoint} | {
             name: UNDETERMINED if midpoint else _beyond(values[name], doses) or _unlimited(evidence, name)
@@ -45,10 +67,10 @@ def dose_call(
 
 
 def _of_midpoint(
-    evidence: Evidence, doses: Array, plateaus: Sequence[str], is_large: bool
+    evidence: Evidence, doses: Array, plateaus: Sequence[str], word: str, is_large: bool
 ) -> tuple[str, str | None]:
-    """The call of a curve that shows an effect, and any words for its ec50."""
-    ec50, word = evidence.values["ec50"], "active" if is_large else "partial"
+    """The call of a curve that shows an effect, `word` if its ec50 is located; and any words for that."""
+    ec50 = evidence.values["ec50"]
     if beyond := _beyond(ec50, doses):
         return beyond, beyond
     words = _unlimited(evidence, "ec50")
@@ -78,10 +100,16 @@ def _unlimited(evidence: Evidence, name: str) -> str | None:
 
 
 def rule_of_calls(full_effect: float | None) -> str:
-    full = f"{full_effect:g}" if full_effect else "its largest value"
+    full = (
+        f"{full_effect:g}"
+        if full_effect
+        else "a full effect (a fall to 0, a rise of a proportion to 1, or else 100 for a percentage)"
+    )
     return (
         "A curve was called inactive if neither an F test against a level line nor a test for a trend "
         f"showed a change; active if the fitted response changed by at least half of {full} and the EC50 "
         "was located within the tested doses; and partial if it changed less, or did not level off. "
-        "An EC50 outside the tested doses is given only as above or below them."
+        + "Where no full effect was known, a curve with such an EC50 was only said to respond. "
+        * (not full_effect)
+        + "An EC50 outside the tested doses is given only as above or below them."
     )

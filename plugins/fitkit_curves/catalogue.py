@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from fitkit.plugin import Data
-from fitkit_curves.axes import COLDEST, Abscissa, Temperature, temperature_in
+from fitkit.plugin import Data, FitError
+from fitkit_curves.axes import COLDEST, Abscissa, Temperature, is_named_as_logarithm, temperature_in
 from fitkit_curves.compartments import (
     OneCompartment,
     OneCompartmentAbsorption,
@@ -18,6 +18,7 @@ from fitkit_curves.compartments import (
 from fitkit_curves.dose_response import AsymmetricDoseResponse, DoseResponse, Hormesis
 from fitkit_curves.features import CurveFeatures
 from fitkit_curves.named import FromOrigin, Named, NamedOptions, Values
+from fitkit_curves.named_curve import Summand
 
 
 class ExponentialDecay(FromOrigin):
@@ -148,7 +149,21 @@ class Weibull(Named):
         return {"scale": 1.2 * seen.halfway, "shape": 1.5 * seen.direction}
 
 
-class MichaelisMenten(Named):
+class Saturation(Named):
+    """A curve in a concentration itself."""
+
+    domain = "0 or more"
+
+    def checked_part(self, data: Data) -> Summand:
+        if len(data.names) == 1 and is_named_as_logarithm(data):
+            raise FitError(
+                f"{self.name} needs a concentration, but {data.names[0]} is named like a logarithm. Use "
+                "dose_response, which has the option doses, or give x as a concentration under another name."
+            )
+        return super().checked_part(data)
+
+
+class MichaelisMenten(Saturation):
     """vmax*x/(km + x)."""
 
     name = "michaelis_menten"
@@ -156,14 +171,13 @@ class MichaelisMenten(Named):
     parameters = "vmax km"
     landmarks = ("km",)
     bounds = Fixed({"km": (0.0, inf)})
-    domain = "0 or more"
 
     @staticmethod
     def guess(seen: CurveFeatures) -> Values:
         return {"km": seen.halfway}
 
 
-class Hill(Named):
+class Hill(Saturation):
     """vmax*x^n/(k^n + x^n): saturation with cooperativity n."""
 
     name = "hill"
@@ -171,7 +185,6 @@ class Hill(Named):
     parameters = "vmax k n"
     ends = Fixed({"vmax": 1})
     landmarks = ("k",)
-    domain = "0 or more"
 
     @staticmethod
     def guess(seen: CurveFeatures) -> Values:

@@ -1,10 +1,13 @@
 """The pharmacokinetic curves."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType as Fixed
 
+from fitkit.plugin import params_by_name
+from fitkit_curves.axes import Abscissa
 from fitkit_curves.features import CurveFeatures
 from fitkit_curves.named import Named, Values
+from fitkit_curves.named_curve import Summand
 
 
 class Compartments(Named):
@@ -12,6 +15,10 @@ class Compartments(Named):
 
     domain = "0 or more"
     tried = ()
+
+    def part(self, axis: Abscissa) -> Summand:
+        known = params_by_name(self.options.params, self.parameters.split())
+        return super().part(axis)._replace(known=tuple(known.items()) if self.rates else ())
 
 
 class OneCompartment(Compartments):
@@ -33,6 +40,7 @@ class OneCompartmentAbsorption(Compartments):
     name = "one_compartment_absorption"
     formula = "c0*ka/(ke - ka)*exp(-ke*x)*expm1((ke - ka)*x)"  # keeps its digits where the rates meet
     parameters = "c0 ka ke"
+    rates = ("ka", "ke")
     derived = Fixed(
         {**OneCompartment.derived, "t_max": "log(ka/ke)/(ka - ke)", "c_max": "c0*(ke/ka)^(ke/(ka - ke))"}
     )
@@ -42,9 +50,12 @@ class OneCompartmentAbsorption(Compartments):
         return {"ka": 3 / seen.rise, "ke": 1 / seen.span}
 
     @staticmethod
-    def conventional(values: Values) -> Values:
+    def orders(values: Values) -> Sequence[Values]:
         c0, ka, ke = values["c0"], values["ka"], values["ke"]
-        return {"c0": c0 * ka / ke, "ka": ke, "ke": ka} if ka < ke != 0 else {}
+        if not ke:
+            return [{}]
+        swapped = {"c0": c0 * ka / ke, "ka": ke, "ke": ka}
+        return [swapped, {}] if ka < ke else [{}, swapped]
 
 
 def _disposition(k21: str, auc: str) -> Mapping[str, str]:
@@ -59,6 +70,7 @@ class TwoCompartment(Compartments):
     name = "two_compartment"
     formula = "a*exp(-alpha*x) + b*exp(-beta*x)"
     parameters = "a alpha b beta"
+    rates = ("k10", "k12", "k21")
     derived = _disposition("(a*beta + b*alpha)/(a + b)", "a/alpha + b/beta")
 
     @staticmethod
@@ -66,17 +78,18 @@ class TwoCompartment(Compartments):
         return {"alpha": 2 * seen.rate, "beta": seen.rate / 3}
 
     @staticmethod
-    def conventional(values: Values) -> Values:
+    def orders(values: Values) -> Sequence[Values]:
         (beta, b), (alpha, a) = sorted([(values["alpha"], values["a"]), (values["beta"], values["b"])])
-        return {"a": a, "alpha": alpha, "b": b, "beta": beta}
+        return [{"a": a, "alpha": alpha, "b": b, "beta": beta}]
 
 
 class TwoCompartmentAbsorption(Compartments):
-    """Two compartments with absorption: ka is faster than alpha, and alpha than beta."""
+    """Two compartments with absorption: alpha is faster than beta, and ka the fastest that k12 > 0 allows."""
 
     name = "two_compartment_absorption"
     formula = "a*exp(-alpha*x) + b*exp(-beta*x) - (a + b)*exp(-ka*x)"
     parameters = "a alpha b beta ka"
+    rates = ("ka", *TwoCompartment.rates)
     derived = _disposition(
         "(a*beta*(ka - alpha) + b*alpha*(ka - beta))/(a*(ka - alpha) + b*(ka - beta))",
         "a/alpha + b/beta - (a + b)/ka",
@@ -87,9 +100,14 @@ class TwoCompartmentAbsorption(Compartments):
         return {"ka": 3 / seen.rise, "alpha": 1 / seen.rise, "beta": 0.5 / seen.span}
 
     @staticmethod
-    def conventional(values: Values) -> Values:
+    def orders(values: Values) -> Sequence[Values]:
+        """Any of the three rates may be ka. k21 stays the same, and k12 > 0 if it is between the others."""
         a, b = values["a"], values["b"]
-        (beta, b), (alpha, a), (ka, _) = sorted(
-            [(values["alpha"], a), (values["beta"], b), (values["ka"], -a - b)]
+        fast, middle, slow = sorted(
+            [(values["alpha"], a), (values["beta"], b), (values["ka"], -a - b)], reverse=True
         )
-        return {"a": a, "alpha": alpha, "b": b, "beta": beta, "ka": ka}
+        orders = (fast, middle, slow), (middle, fast, slow), (slow, fast, middle)
+        return [
+            {"a": a, "alpha": alpha, "b": b, "beta": beta, "ka": ka}
+            for (ka, _), (alpha, a), (beta, b) in orders
+        ]

@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 
 from fitkit.plugin import Call, Data, Evidence
 from fitkit_curves.axes import Abscissa, Doses, doses_in
-from fitkit_curves.calls import dose_call, rule_of_calls
+from fitkit_curves.calls import dose_call, proven_full_effect, rule_of_calls
 from fitkit_curves.features import CurveFeatures
 from fitkit_curves.named import Named, NamedOptions, Values
 from fitkit_curves.named_curve import Summand
@@ -26,7 +26,7 @@ class DoseOptions(NamedOptions):
         None,
         gt=0,
         description="The change in y that is a full effect, such as 100; with less than half, the call is "
-        "partial. By default the curve's largest value.",
+        "partial. Without it, a rise is called active or partial only for a percentage or a proportion.",
     )
 
 
@@ -81,7 +81,9 @@ class DoseResponse(Named):
         return f"ec50*(1/{share} - 1)^(-1/hill)"
 
     def call(self, evidence: Evidence) -> Call:
-        return dose_call(evidence, ["ec50", *self._potencies], self.plateaus, self.options.full_effect)
+        ceiling = self.objective_for(evidence.data).noise.limits[1]
+        full_effect = self.options.full_effect or proven_full_effect(evidence, ceiling)
+        return dose_call(evidence, ["ec50", *self._potencies], self.plateaus, full_effect)
 
     @classmethod
     def methods(cls, record: Mapping[str, Any]) -> str:

@@ -1,14 +1,23 @@
 """The model made of any formula."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, ClassVar
 
 from pydantic import Field, field_validator
 
-from fitkit.formula import parse, without_response
-from fitkit.plugin import Curve, Data, FitError, FormulaCurve, Model, ModelOptions
+from fitkit.formula import Formula, parse, without_response
+from fitkit.plugin import (
+    Curve,
+    Data,
+    FitError,
+    FormulaCurve,
+    Model,
+    ModelOptions,
+    predictor_rows,
+    require_free_names,
+)
 from fitkit_curves.grouped import GroupedFormula, grouping_columns
 
 
@@ -41,6 +50,16 @@ class Expression(Model):
     def is_complex(self) -> bool:
         return parse(without_response(self.options.formula)).is_complex
 
+    def candidates(self, data: Data) -> Sequence[Curve]:
+        """Names are checked for each data set, as their other columns differ; but not in a saved fit."""
+        text, declared = self.options.formula, tuple(self.options.params)
+        numbers = tuple(name for name in data.names if name not in (data.levels or ()))
+        formula, parameters = _with_parameters(text, data.names, numbers, declared)
+        left = text.removesuffix(formula.text).strip("= ")
+        own = {left: f"{left} is the response, so it cannot be on both sides. Solve the equation for {left}."}
+        require_free_names((formula,), parameters, data, declared, own)
+        return super().candidates(data)
+
     def curve(self, data: Data) -> Curve:
         if len(data.levels or ()) > data.is_complex or (
             self.grouping and grouping_columns(self.options.formula, data.names)
@@ -65,14 +84,18 @@ def _checked(formula: str) -> str:
 
 
 @lru_cache(maxsize=256)
+def _with_parameters(
+    text: str, predictors: tuple[str, ...], numbers: tuple[str, ...], declared: tuple[str, ...]
+) -> tuple[Formula, list[str]]:
+    formula = parse(without_response(text), declared={*predictors, *declared})
+    known = {*predictors, *predictor_rows(numbers)}  # GroupedFormula refuses a category as a number
+    return formula, [name for name in formula.names if name not in known]
+
+
+@lru_cache(maxsize=256)
 def _curve(formula: str, predictors: tuple[str, ...], declared: tuple[str, ...]) -> Curve:
     """Shared between models, so that a formula given as text in a loop is prepared once."""
     curve = FormulaCurve(formula, predictors, declared=declared)
-    if len(predictors) > 1 and "x" in curve.names and "x" not in declared:
-        raise FitError(
-            f"The formula uses x, but the predictors are {', '.join(predictors)}. "
-            "Name one of them or, if x is a parameter, list it under params."
-        )
     if curve.formula.has_euler:
         powers = re.findall(r"(\w+|\))\s*(?:\^|\*\*)\s*(\w+)", formula)
         for exponent in {power for base, power in powers if base == "e" and power in curve.names}:

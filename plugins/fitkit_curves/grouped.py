@@ -16,6 +16,7 @@ from fitkit.plugin import (
     FormulaCurve,
     Indices,
     data_of_part,
+    predictor_rows,
     suggest,
 )
 
@@ -59,7 +60,7 @@ class GroupedFormula(Curve):
                     f"{name} needs the column {columns[name]!r} among x. {suggest(columns[name], data.names)}"
                 )
         self.plain = FormulaCurve(
-            formula, predictors, [name for name in formula.names if name not in (*predictors, "x")]
+            formula, predictors, [name for name in formula.names if name not in predictor_rows(predictors)]
         )
         self.rows = [
             data.names.index(columns[name]) if name in columns else None for name in self.plain.names

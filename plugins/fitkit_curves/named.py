@@ -27,7 +27,9 @@ Values = Mapping[str, float]
 
 class NamedOptions(ModelOptions):
     offset: bool | None = Field(
-        None, description="Add the constant `offset`. By default exponentials and sines have it."
+        None,
+        description="Add the constant `offset`. By default exponentials and sines have it. "
+        "Refused by a curve that has a constant of its own.",
     )
 
 
@@ -156,6 +158,8 @@ class Named(Composed):
     """The parameters that are the curve's lowest (0) or highest (1) level."""
     at_origin: ClassVar[Mapping[str, str]] = {}
     """The parameters that change with the origin, each with those that say by how much."""
+    rates: ClassVar[tuple[str, ...]] = ()
+    """The rate constants of the system that it describes, where these depend on how its terms are named."""
     axis_options: ClassVar[tuple[str, ...]] = ()
     """The fields of `Abscissa` that apply."""
     domain: ClassVar[str] = ""
@@ -165,7 +169,7 @@ class Named(Composed):
     is_peak: ClassVar[bool] = False
     has_offset: ClassVar[bool] = False
     has_constant: ClassVar[bool] = False
-    """Whether the formula itself can move up and down."""
+    """Whether the formula itself can move up and down, by its first parameter."""
     tried: ClassVar[Sequence[Mapping[str, Any]]] = ({},)
     """The options with which it is tried when the user names no model."""
 
@@ -178,6 +182,11 @@ class Named(Composed):
     def conventional(values: Values) -> Values:
         """Changes that leave the curve as it is and make the names true."""
         return {}
+
+    @staticmethod
+    def orders(values: Values) -> Sequence[Values]:
+        """The changes for each way to name the `rates`, from the fastest absorption to the slowest."""
+        return [{}]
 
     @classmethod
     def refuted_ends(cls, data: Data, axis: Abscissa) -> Sequence[str]:
@@ -198,6 +207,12 @@ class Named(Composed):
 
     def checked_part(self, data: Data) -> Summand:
         self.require_one_predictor(data)
+        if self.has_constant and self.options.offset is not None:  # here, so that a saved fit still opens
+            constant = self.parameters.split()[0]
+            raise FitError(
+                f"{self.name} takes no option offset, as it has the constant {constant}. Leave offset out. "
+                f"To hold the constant at 0, give params: {{{constant}: {{fixed: 0}}}}."
+            )
         axis = self.axis(data)
         if self.domain and not axis.is_logged:
             x = axis.convert(data.x[0])

@@ -16,6 +16,7 @@ from fitkit.plugin import (
 )
 from fitkit_curves.axes import LOG_BASES, Abscissa
 from fitkit_curves.features import CurveFeatures
+from fitkit_curves.labellings import Known, Labellings, labellings_of, preferred
 
 if TYPE_CHECKING:
     from fitkit_curves.named import Named
@@ -33,6 +34,8 @@ class Summand(NamedTuple):
     """Bounds that the noise sets, beside the kind's own."""
     places: tuple[tuple[str, str], ...] = ()
     """Further landmarks that the options ask for, each with its formula."""
+    known: Known = ()
+    """The user's starts and limits, where they choose among labellings."""
 
     @property
     def text(self) -> str:
@@ -76,6 +79,8 @@ class NamedCurve(FormulaCurve):
         self.derived, self.bounds, self.landmarks = derived, bounds, tuple(landmarks)
         has_doses = any(part.kind.takes_doses and not part.axis.is_logged for part in parts)
         self.log_x, self.least_x, self.is_ordered = has_doses, 0.0 if has_doses else -np.inf, True
+        # A derived rate that is negative under a wrong labelling shows in no parameter.
+        self.has_labellings = len(parts) == 1 and not derived.keys().isdisjoint(parts[0].kind.rates)
 
     def start(self, data: Data) -> Array:
         """Each part guesses from what the earlier ones leave, and the linear parameters are solved."""
@@ -130,7 +135,8 @@ class NamedCurve(FormulaCurve):
         changed = values.copy()
         for part, where in zip(self.parts, self._slices()):
             own = dict(zip(part.names, values[where].tolist()))
-            changed[where] = list((own | dict(part.kind.conventional(own))).values())
+            chosen = preferred(part.kind, own, part.known) if part.kind.rates else part.kind.conventional(own)
+            changed[where] = list((own | dict(chosen)).values())
         changed = self._in_order(changed)
         return values if (changed == values).all() else changed
 
@@ -147,6 +153,10 @@ class NamedCurve(FormulaCurve):
         if details.get("doses") == "plain":
             del details["doses"]
         sentences = dict.fromkeys(part.axis.in_words(data.names[0]) for part in self.parts)
+        labelled = self._labellings(values)
+        sentences |= dict.fromkeys(one.remark for one in labelled if not one.is_warning)
+        if len(self.parts) == 1 and labelled and len(labelled[0].answers) > 1:
+            details["rivals"] = labelled[0].answers
         if note := " ".join(filter(None, sentences)):
             details["note"] = note
         return details
@@ -155,7 +165,14 @@ class NamedCurve(FormulaCurve):
         return {name: value for part in self.parts for name, value in part.axis.options.items()}
 
     def warnings(self, values: Array, data: Data) -> list[str]:
-        return []  # the user chose none of the names, so none was meant as a column
+        return [one.remark for one in self._labellings(values) if one.is_warning]
+
+    def _labellings(self, values: Array) -> list[Labellings]:
+        return [
+            labellings_of(part.kind, dict(zip(part.names, values[where].tolist())), part.known)
+            for part, where in zip(self.parts, self._slices())
+            if part.kind.rates
+        ]
 
 
 def curve_of(parts: tuple[Summand, ...]) -> NamedCurve:

@@ -1,5 +1,6 @@
 """Sums of named curves, such as gaussian + gaussian + linear."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cached_property
@@ -8,11 +9,13 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from fitkit.plugin import Curve, Data, Model, ModelOptions, suggest
-from fitkit_curves.axes import Doses, Temperature
-from fitkit_curves.catalogue import CATALOGUE, TemperatureOptions
+from fitkit.formula import Formula, Op, in_order
+from fitkit.plugin import Curve, Data, FitError, Model, ModelOptions, listing, suggest
+from fitkit_curves.axes import Abscissa, Doses, Temperature
+from fitkit_curves.catalogue import CATALOGUE, Hill, TemperatureOptions
 from fitkit_curves.dose_response import DoseOptions
 from fitkit_curves.named import Composed, FromOrigin, Named, OriginOptions
+from fitkit_curves.named_curve import NamedCurve
 from fitkit_curves.peak_signs import SignedMultistart
 from fitkit_curves.seasons import seasonal_sums
 
@@ -59,6 +62,10 @@ class Cubic(Quadratic):
 
 BASELINES: tuple[type[Named], ...] = (Constant, Line, Quadratic, Cubic)
 PARTS = {kind.name: kind for kind in CATALOGUE + BASELINES}
+_CURVE_NAMES = {*PARTS, "polynomial", "piecewise", "spline", "peaks"} - {Constant.name}
+"""What a user may add to a formula as a curve. A parameter called constant is just that curve."""
+_EXPONENTIALS = (Op.POWER, Op.EXP, Op.EXPIT)
+"""The last argument of each is an exponent."""
 
 
 class SumOptions(ModelOptions):
@@ -100,11 +107,22 @@ class Sum(Composed):
         has_constant = any(kind.has_constant for kind in kinds)
         members = []
         for kind in kinds:
-            options: dict[str, Any] = {"offset": kind.has_offset and not has_constant}
-            has_constant |= options["offset"]
+            options: dict[str, Any] = {"offset": not has_constant} if kind.has_offset else {}
+            has_constant |= kind.has_offset
             options |= {name: getattr(self.options, name) for name in kind.axis_options}
             members.append(kind(kind.Options.parse(options, kind.name)))
         return members
+
+    def curve(self, data: Data) -> NamedCurve:
+        used = {name for member in self.members() for name in member.axis_options}
+        for name in Abscissa._fields:
+            if name not in used and getattr(self.options, name) not in (None, "auto"):
+                takers = [kind.name for kind in PARTS.values() if name in kind.axis_options]
+                raise FitError(
+                    f"No part of {' + '.join(self.options.parts)} takes the option {name}, "
+                    f"which is for {listing(takers)}. Leave it out."
+                )
+        return super().curve(data)
 
     def __init__(self, options: ModelOptions | None = None) -> None:
         super().__init__(options)
@@ -127,3 +145,16 @@ class Sum(Composed):
             return None
         is_sum = all(word in models or get_close_matches(word[:50].lower(), PARTS, 1, 0.75) for word in words)
         return {"parts": words} if is_sum else None
+
+    @classmethod
+    def curves_in(cls, formula: Formula) -> Iterable[str]:
+        """Also as Gaussian, gaussian2 or gaussian[group]. In an exponent, hill is Hill's coefficient."""
+        for name in formula.names:
+            word = re.sub(r"_?\d*(\[.*)?$", "", name).lower()
+            if word in _CURVE_NAMES and (word != Hill.name or name not in _in_exponents(formula)):
+                yield name
+
+
+def _in_exponents(formula: Formula) -> set[str]:
+    exponents = [node.args[-1] for node in in_order([formula.root]) if node.op in _EXPONENTIALS]
+    return {node.name for node in in_order(exponents)}

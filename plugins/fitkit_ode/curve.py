@@ -135,11 +135,3 @@ class OdeCurve(Curve):
         lines = [f"{left} = {write_equation(text, named, 6, system.has_euler)}" for left, text in sides]
         count = len(system.states)
         return "\n".join([*lines[:count], ", ".join(lines[count : 2 * count]), *lines[2 * count :]])
-
-    def warnings(self, values: Array, data: Data) -> list[str]:
-        return [
-            f"{name} is fitted as a parameter, but the data have a column of that name. "
-            "If you meant the column, choose it as a predictor (x) after the time."
-            for name in self.names
-            if name in data.other_columns
-        ]

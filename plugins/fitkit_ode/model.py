@@ -1,7 +1,7 @@
 """The ode model: its options, and what each column of the data is to it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from numbers import Real
 from typing import Annotated, Any, ClassVar, Self
@@ -10,10 +10,22 @@ import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from fitkit.formula import parse, quote
-from fitkit.plugin import Array, Curve, Data, FitError, Model, ModelOptions, Problem, listing, suggest
+from fitkit.plugin import (
+    Array,
+    Curve,
+    Data,
+    FitError,
+    Model,
+    ModelOptions,
+    Problem,
+    listing,
+    require_free_names,
+    suggest,
+)
 from fitkit_ode.curve import OdeCurve, Rows
 from fitkit_ode.magnitudes import log_sizes
 from fitkit_ode.problem import OdeProblem
+from fitkit_ode.runs import require_separate_runs
 from fitkit_ode.system import System
 
 _INDEXED = re.compile(r"(\w+)\[(.+)\]")
@@ -51,6 +63,11 @@ class OdeOptions(ModelOptions):
     observe: Annotated[
         Formulas | None, BeforeValidator(_by_name, json_schema_input_type=Formulas | list[str] | str | None)
     ] = Field(None, description='What can be measured, as in {conc: "B/V"}. By default the states.')
+    separate_runs: bool = Field(
+        False,
+        description="Each value of a further predictor is a run of its own from t0, even where the "
+        "values follow each other in time.",
+    )
 
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
@@ -99,7 +116,16 @@ class Ode(Model):
         }
         self.grouping = tuple(dict.fromkeys(self._columns.values()))
 
-    def curve(self, data: Data) -> Curve:
+    def candidates(self, data: Data) -> Sequence[Curve]:
+        """With the checks that a new fit needs, and a saved one is spared."""
+        curve = self.curve(data)
+        system = curve.system
+        require_free_names(system.formulas, system.parameters, data, self.options.params, _meanings(system))
+        if not self.options.separate_runs:
+            require_separate_runs(curve, data)
+        return [curve]
+
+    def curve(self, data: Data) -> OdeCurve:
         levels, time = data.levels or {}, self._time(data)
         constants = tuple(name for name in data.names if name not in levels and name != time)
         clocks = (time, *(name for name in "tx" if name not in (*self.options.params, *constants)))
@@ -126,8 +152,6 @@ class Ode(Model):
         curve = _StartedCurve(system, self.options.t0, rows, names)
         if len(set(curve.names)) < len(curve.names):
             raise FitError("Two parameters of the equations have one name and levels in common. Rename one.")
-        if constants:
-            _refuse_changing_constants(curve, data, constants)
         return curve
 
     def _time(self, data: Data) -> str:
@@ -169,14 +193,20 @@ def _unused_category(name: str) -> FitError:
     )
 
 
-def _refuse_changing_constants(curve: OdeCurve, data: Data, constants: tuple[str, ...]) -> None:
-    """A column that changes along a series would be taken for as many runs, each of one point."""
-    runs = curve.trajectories(data.x)
-    if 2 * sum(run.times[0] == run.times[-1] for run in runs) > len(runs) > 2 and np.ptp(data.x[curve.along]):
-        raise FitError(
-            f"Each value of {listing(constants)} stands for a run from t0 in which it is constant, but most "
-            "have only one time. Write an input that changes during a run as a formula in t."
-        )
+def _meanings(system: System) -> dict[str, str]:
+    """The names that the system gives a meaning, but that its formulas cannot use."""
+    meanings = {
+        name: f"{name} is listed in observe, so it is neither a state nor a parameter. In the formulas, "
+        f"write out what it stands for in the states, {listing(system.states)}."
+        for name in system.responses
+        if name not in system.states
+    }
+    if "dt" in system.parameters:
+        meanings |= {
+            f"d{state}": f"d{state}/dt is a rate, which a formula cannot name. Write out its equation."
+            for state in system.states
+        }
+    return meanings
 
 
 Texts = tuple[tuple[tuple[str, str], ...], ...]

@@ -49,6 +49,7 @@ class System:
         clock = {name: variable(TIME) for name in clocks if name not in equations}
         used = dict.fromkeys(name for formula in formulas for name in formula.names)
         self.parameters = tuple(name for name in used if name not in {*equations, *clock, *constants})
+        self.formulas = tuple(formulas)
         self.has_euler = any(formula.has_euler for formula in formulas)
         roots, count = [substitute(formula.root, clock) for formula in formulas], len(equations)
         self.rates, self.initial, self.observed = roots[:count], roots[count : 2 * count], roots[2 * count :]

@@ -1,0 +1,73 @@
+"""Whether the further predictors tell separate runs apart, or change during one run.
+
+Each of their values is integrated from t0, which is wrong for an input such as a heater's power.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fitkit.plugin import Array, Data, FitError, Indices, listing
+from fitkit_ode.curve import OdeCurve
+from fitkit_ode.system import names_in
+
+_SHORT_STRETCH, _SHORT_SHARE = 2, 0.25
+"""Where two runs are sampled at unrelated times, three in four stretches of one run hold at most two times,
+and half do if one run is sampled much more often. An input that is held has next to no such stretches."""
+
+
+def require_separate_runs(curve: OdeCurve, data: Data) -> None:
+    system, rows = curve.system, curve.rows
+    row_of = dict(zip((*system.constants, *system.parameters), (*rows.constants, *rows.groups)))
+
+    def varying(names: Sequence[str]) -> list[int]:
+        used = {row for name in names if (row := row_of.get(name)) is not None}
+        return sorted(row for row in used if np.ptp(data.x[row]))
+
+    # A column that only `observe` uses may change freely, as no state depends on it.
+    every = varying(names_in(*system.rates, *system.initial))
+    inputs = [row for row in varying(names_in(*system.rates)) if row in rows.constants]
+    if not every or not np.ptp(data.x[rows.time]):
+        return
+    x = data.x[:, np.argsort(data.row_numbers, kind="stable")]
+    # An input can also change within each of the runs that the other columns tell apart.
+    for tested in dict.fromkeys(map(tuple, filter(None, [*([row] for row in inputs), inputs, every]))):
+        cells, levels = _levels(x, [row for row in every if row not in tested]), _levels(x, tested)
+        for points in np.split(np.argsort(cells, kind="stable"), np.cumsum(np.bincount(cells))[:-1]):
+            if _changes_in_time(x[rows.time, points], levels[points], set(tested) <= set(inputs)):
+                names = listing([data.names[row] for row in tested])
+                raise FitError(
+                    f"The values of {names} follow each other in time, as those of an input do, but ode "
+                    f"would take each for a separate run from t0 = {curve.t0:.15g}. Write an input that "
+                    "changes during a run as a formula in t, such as 50*(t > 60). If they are separate "
+                    "runs, set separate_runs: true."
+                )
+
+
+def _levels(x: Array, rows: Sequence[int]) -> Indices:
+    """A number for each combination of the values in these rows."""
+    if not rows:
+        return np.zeros(x.shape[1], np.int64)
+    return np.unique(x[list(rows)], axis=1, return_inverse=True)[1].ravel()
+
+
+def _changes_in_time(times: Array, levels: Indices, may_be_input: bool) -> bool:
+    """Whether nothing shows that the levels were measured side by side. Points are in the table's order."""
+    if not (np.ptp(levels) and np.ptp(times)):
+        return False
+    (times, levels), firsts = np.unique([times, levels], axis=1, return_index=True)
+    lengths = np.unique(levels, return_counts=True)[1]
+    if 2 * np.count_nonzero(lengths == 1) > len(lengths) > 2:
+        return True  # most levels are seen at one time only
+    # A log may give a time twice where its input switches, so one shared time proves little.
+    _, moments, present = np.unique(times, return_inverse=True, return_counts=True)
+    is_shared = present > 1
+    if present[0] == len(lengths) or (is_shared[1:] & is_shared[:-1]).any():
+        return False
+    is_alone = ~is_shared[moments]
+    steps = np.diff(firsts[is_alone])
+    if may_be_input and ((steps > 0).all() or (steps < 0).all()):
+        return True  # one log in order of time, where a fast input cannot be told from runs that alternate
+    ends = np.flatnonzero(np.diff(levels[is_alone], append=-1)) + 1
+    stretches = np.diff(ends, prepend=0)
+    return bool(len(stretches) <= len(lengths) or np.mean(stretches <= _SHORT_STRETCH) < _SHORT_SHARE)
