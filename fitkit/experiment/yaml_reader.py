@@ -4,7 +4,6 @@ Values are built from the parser's events, which lets limits act before anything
 follow YAML 1.2: `1e-3` is a number, `010` is ten, and `no`, `on`, `12:30` and dates are text.
 """
 
-import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -81,7 +80,7 @@ def parse_document(content: bytes, name: str) -> YamlDocument:
     if len(content) > MOST_BYTES:
         raise FitError(f"{name} is over the limit of {MOST_BYTES:,} bytes. Keep long tables in data files.")
     try:
-        text = content.decode(encoding_of(io.BytesIO(content))).removeprefix("\ufeff")
+        text = content.decode(encoding_of(content)).removeprefix("\ufeff")
         content = _PASTED_SPACE.sub(lambda match: match[0].replace("\xa0", " "), text).encode()
     except (FitError, UnicodeError):
         raise FitError(f"{name}, line 1: This is not a text file. Save it as UTF-8.") from None

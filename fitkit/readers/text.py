@@ -1,7 +1,6 @@
 """Delimited and aligned text, read a block at a time."""
 
 import io
-import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -22,8 +21,7 @@ WORTH_PANDAS = 1_500_000
 """Below this many bytes, reading every cell in Python is quicker than importing pandas."""
 _HEAD_LINES = 100
 ENCODING_BYTES = 4_000_000
-# Rows of digits tell nothing and drown a header's few letters. UTF-16 has a NUL before each line break.
-_ASCII_LINES = re.compile(rb"^(?:[^\x80-\xff\n]*+(?<!\0)(?:\n|\Z))++", re.MULTILINE)
+# A header has too few letters to choose among more code pages: with all, "°C" is taken for Thai.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030")
 
 
@@ -32,7 +30,8 @@ class TextTable(Grid):
 
     def __init__(self, file: BinaryIO, source: Source) -> None:
         self._is_large = file.seek(0, io.SEEK_END) > WORTH_PANDAS
-        self._encoding = source.encoding or encoding_of(file)
+        file.seek(0)
+        self._encoding = source.encoding or encoding_of(file.read(ENCODING_BYTES + 1))
         file.seek(0)
         self._stream = io.TextIOWrapper(file, self._encoding)
         self._skips = source.skipped_ranges
@@ -133,15 +132,12 @@ def open_text(file: BinaryIO, source: Source) -> TextTable:
     return TextTable(file, source.model_copy(update={"skip_lines": [*earlier, *source.skip_lines]}))
 
 
-def encoding_of(file: BinaryIO) -> str:
+def encoding_of(content: bytes) -> str:
     import chardet
 
-    file.seek(0)
-    head = file.read(ENCODING_BYTES) + file.readline(1000)
-    words = b"" if head.isascii() and b"\0" not in head else _ASCII_LINES.sub(b"", head).rstrip(b"\0")
-    encoding = chardet.detect(words, include_encodings=_ENCODINGS)["encoding"]
+    encoding = chardet.detect(content, max_bytes=ENCODING_BYTES, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
-        raise FitError("The file is not a text table, a workbook or a Parquet file.")
+        raise FitError("The file is not a text table, a workbook or Parquet. If it is text, set `encoding`.")
     return encoding
 
 

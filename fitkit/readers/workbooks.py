@@ -2,32 +2,30 @@
 
 import zipfile
 from contextlib import suppress
-from datetime import date, datetime, time
-from decimal import Decimal
 from typing import Any, BinaryIO
 
 from python_calamine import CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum, SheetVisibleEnum
 
 from fitkit.errors import FitError, counted, listing, suggest
 from fitkit.options import OptionError
-from fitkit.readers.cells import Row, Stored
+from fitkit.readers.cells import Row
 from fitkit.readers.layout import NoNumbers
 from fitkit.readers.options import Source
-from fitkit.readers.sheet_marks import Marks, marks_of, refuse_huge
+from fitkit.readers.sheet_marks import Marks, marks_of
 from fitkit.readers.table import Grid
 from fitkit.readers.typed import cell_of
+
+MOST_UNPACKED_BYTES = 2_000_000_000
 
 
 def open_sheet(file: BinaryIO, source: Source) -> Grid:
     """The sheet asked for, or else the first visible one that has the named columns, or a table."""
     try:
         archive = zipfile.ZipFile(file) if file.read(2) == b"PK" else None
-        if archive:
-            refuse_huge(archive)
+        if archive and sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
+            raise FitError(f"it unpacks to more than the limit of {MOST_UNPACKED_BYTES:,} bytes")
         file.seek(0)
         book = CalamineWorkbook.from_filelike(file)
-    except FitError:
-        raise
     except Exception as failure:  # Damage surfaces as zip, zlib, XML and calamine errors alike.
         raise FitError(f"The file is not a workbook that can be read: {failure}.") from None
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
@@ -71,46 +69,26 @@ def _sheet_named(given: int | str, names: list[str]) -> str:
 
 def _rows(book: Any, name: str, file: BinaryIO, archive: zipfile.ZipFile | None) -> tuple[list[Row], Marks]:
     try:
+        marks = marks_of(file, archive, name)  # first, as it refuses a sheet that is too large to load
         try:
             sheet = book.get_sheet_by_name(name, load_merged_cells=True)
             merged = sheet.merged_cell_ranges
         except MergedCellsNotSupported:
             sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
         values = sheet.to_python()
-        bottom, right = sheet.end or (0, 0)
-        marks = marks_of(file, archive, name, bottom + 1, right + 1)
     except Exception as failure:
         raise FitError(f"The sheet {name!r} cannot be read: {failure}.") from None
     top, left = sheet.start or (0, 0)
-    for (row, column), duration in marks.durations.items():
-        if isinstance(values[row - top][column - left], date | time):
-            values[row - top][column - left] = duration
-    for row, column in marks.percentages:
-        if isinstance(value := values[row - top][column - left], float | int):
-            values[row - top][column - left] = Stored(f"{Decimal(repr(value)).scaleb(2).normalize():f}%")
+    for (row, column), shown in marks.shown.items():
+        values[row - top][column - left] = shown
     # A cell merged downwards, such as a group's label, belongs to each of its rows.
     for (first, column), (last, last_column) in merged:
         if column == last_column and 0 <= first - top < len(values) and 0 <= column - left < len(values[0]):
             for lower in values[first - top + 1 : last - top + 1]:
                 lower[column - left] = values[first - top][column - left]
-    _restore_durations(values)
     rows = []
     for index in range(len(values)):
         cells, values[index] = list(map(cell_of, values[index])), None
         if any(cells):
             rows.append((top + index + 1, cells))
     return rows, marks
-
-
-def _restore_durations(values: list[list[Any]]) -> None:
-    """Where formats are unknown, a time of more than a day comes as a date in 1900 or 1904."""
-    for column in {at for row in values[:500] for at, value in enumerate(row) if type(value) is time}:
-        moments = {
-            at: value if isinstance(value, datetime) else datetime.combine(value, time())
-            for at, row in enumerate(values)
-            if isinstance(value := row[column], date) and value.year < 1910
-        }
-        for at, moment in moments.items():
-            # Spreadsheets count a 29 February 1900.
-            zero = datetime(1899, 12, 31 if moment < datetime(1900, 3, 1) else 30)
-            values[at][column] = moment - (datetime(1904, 1, 1) if moment.year >= 1904 else zero)

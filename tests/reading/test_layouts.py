@@ -51,7 +51,7 @@ NAMED = {
     "line break in a cell": "t,v,note\n" + rows('{},{},"first\nsecond"'),
     "optional last column": "t,v,note\n1,10.5\n2,-2.25,odd\n3.5,30\n4,1200.75\n",
     "joined files": "t,v\n1,10.5\n2,-2.25\nt,v\n3.5,30\n4,1200.75\n",
-    "end of a DOS file": "t,v\n" + CSV + "\x1a",
+    "end of a DOS file": "# written by a logger\n" * 4 + "t,v\n" + CSV + "\x1a",
     "spectrometer": "TITLE\tblank\nXUNITS\tNANOMETERS\nFIRSTX\t1\nNPOINTS\t4\n"
     "t\tv\n>>>>>Begin Spectral Data<<<<<\n" + rows("{}\t{}") + ">>>>>End Spectral Data<<<<<\n",
     "LabVIEW": "LabVIEW Measurement\t\nWriter_Version\t2\nDate\t2024/01/05\nTime\t10:00:00.5\n"
@@ -100,10 +100,23 @@ def test_other_headers_or_none(points, name):
 @pytest.mark.parametrize(
     ("encoding", "name"),
     [(encoding, "温度（℃）") for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "gb18030")]
-    + [("cp1252", "Größe (µm)")],
+    + [("cp1252", name) for name in ("Länge (µm)", "T (°C)", "Débit (m³/h)", "c (µM)", "señal ± 5 €")],
 )
 def test_encodings(points, encoding, name):
     assert points(f"t,{name}\n{CSV}".encode(encoding), x="t", y=name) == POINTS
+
+
+@pytest.mark.parametrize(("encoding", "name"), [("cp1252", "Größe"), ("cp1251", "масса"), ("cp932", "濃度")])
+def test_a_code_page_that_is_misjudged_keeps_its_numbers_and_can_be_named(points, encoding, name):
+    content = f"t,{name}\n{CSV}".encode(encoding)
+    assert points(content) == points(content, y=name, encoding=encoding) == POINTS
+
+
+def test_text_that_is_padded_like_a_binary_file_needs_its_encoding(points):
+    content = f"t,v\n{CSV}" + "\0" * 500
+    with pytest.raises(FitError, match="`encoding`"):
+        points(content)
+    assert points(content, encoding="utf-8") == POINTS
 
 
 def test_the_summary_says_what_was_passed_over(read):

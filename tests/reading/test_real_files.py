@@ -115,7 +115,7 @@ def test_days_with_no_year_are_not_taken_for_months(points):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le"])
 def test_one_accented_word_above_many_numbers(points, encoding):
-    assert points(("t,Größe\n" + rows("{x},{y}") * 50).encode(encoding), y="Größe") == (X * 50, Y * 50)
+    assert points(("t,Länge\n" + rows("{x},{y}") * 50).encode(encoding), y="Länge") == (X * 50, Y * 50)
 
 
 def test_a_date_that_cannot_be_read_is_not_split_at_its_spaces(points):
