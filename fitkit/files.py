@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from fitkit.errors import FitError
+from fitkit.lazy import plain
 
+_ENCODER = json.JSONEncoder(allow_nan=False)
 _HIDDEN_NAMES = ("thumbs.db", "desktop.ini", "icon\r", "lost+found")
 
 
@@ -85,15 +87,22 @@ def _created(path: Path) -> Iterator[BinaryIO]:
         os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor)
 
 
+def json_text(value: Any) -> str:
+    """Strict JSON, with null for NaN and infinity. They are rare, and looking for them first is slow."""
+    try:
+        return _ENCODER.encode(value)
+    except ValueError:
+        return _ENCODER.encode(plain(value))
+
+
 def json_bytes(value: Any) -> bytes:
     """Strict JSON. The entries of the outer mapping and of its lists each take a line, for diff and grep."""
-    encode = json.JSONEncoder(allow_nan=False).encode
     lines = []
     for key, entry in value.items():
         if isinstance(entry, list) and entry:
-            lines.append(f" {encode(key)}: [\n  " + ",\n  ".join(map(encode, entry)) + "\n ]")
+            lines.append(f" {json_text(key)}: [\n  " + ",\n  ".join(map(json_text, entry)) + "\n ]")
         else:
-            lines.append(f" {encode(key)}: {encode(entry)}")
+            lines.append(f" {json_text(key)}: {json_text(entry)}")
     return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
 
 

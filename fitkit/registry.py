@@ -237,12 +237,17 @@ class Registry:
 
     def as_recorded(self, role: Role, options: Mapping[str, Any], used: Collection[str]) -> dict[str, Any]:
         """Saved options that still mean the plugin that was `used`, if another has taken their name since."""
-        name = options["name"]
-        if name not in self.built_in[role] and name != _RESERVED[role]:
-            rivals = [entry for entry in self.entries(role) if entry.cls.name == name]
-            meant = [entry for entry in rivals if entry.provider.name in used]
-            name = meant[0].full_name if len(meant) == 1 < len(rivals) else name
-        return {**options, "name": name}
+        recorded = {**options, "name": self._name_meant(role, options["name"], used)}
+        if role == "model" and "noise" in options:
+            recorded["noise"] = self._name_meant("noise", options["noise"], used)
+        return recorded
+
+    def _name_meant(self, role: Role, name: str, used: Collection[str]) -> str:
+        if name in self.built_in[role] or name == _RESERVED[role]:
+            return name
+        rivals = [entry for entry in self.entries(role) if entry.cls.name == name]
+        meant = [entry for entry in rivals if entry.provider.name in used]
+        return meant[0].full_name if len(meant) == 1 < len(rivals) else name
 
     def clashes(self) -> list[str]:
         """A sentence for each name that several plugins use."""

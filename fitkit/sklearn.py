@@ -28,6 +28,9 @@ except ImportError as error:
         "fitkit.sklearn needs scikit-learn 1.6 or later: pip install 'scikit-learn>=1.6'"
     ) from error
 
+_FEWEST_COUNTS = 1000
+"""A few distinct rows may stand for many, so half a count never moves a probability by more than 0.0005."""
+
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     """What the regressor and the classifier have in common."""
@@ -70,6 +73,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         weights = None if sample_weight is None else _checked_weights(sample_weight, len(y))
         kept = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
         response = y[kept] if is_numeric else np.zeros(len(kept))
+        if weights is not None and not is_numeric:
+            weights = weights / weights[kept].mean()  # binomial noise would take their sum for a count
         data = from_arrays(
             self._columns(X[kept]), response, weights=None if weights is None else weights[kept]
         )
@@ -85,7 +90,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             raise FitError(f"{error} (n_samples = {data.n}, n_features = {len(data.x)})") from None
         messages = fit.warnings
         if separated := separation(fit.estimate):
-            fit = _made_finite(fit)
+            fit = _made_finite(fit, self._short_of_limits(fit))
             messages = (
                 f"{separated.warning} Half a count of each outcome was added to keep them finite.",
                 *fit.warnings,
@@ -93,6 +98,10 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         for message in messages:
             warnings.warn(message, FitWarning, stacklevel=3)
         return fit
+
+    def _short_of_limits(self, fit: Fit) -> Data:
+        """Separated counts with half a count more of each outcome."""
+        return fit.estimate.objective.short_of_limits(fit.estimate.problem.data)
 
     def _predicted(self, X: Any, fits: Sequence[Fit]) -> list[Array]:
         X = validate_data(self, X, dtype=object if fits[0].data.levels else np.float64, reset=False)
@@ -131,7 +140,7 @@ class FitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`sample_weight` is how often each row counts."""
+        """`sample_weight` holds relative weights; a row of weight 0 is left out."""
         data, labels = self._validated(X, y, sample_weight, is_numeric=False)
         check_classification_targets(labels)
         classes = np.unique(labels)
@@ -141,6 +150,12 @@ class FitClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         self.fits_ = [self._fitted(data.with_y(1.0 * (labels == one)), noise="binomial") for one in fitted]
         self.classes_, self.fit_, self.params_ = classes, self.fits_[-1], dict(self.fits_[-1].params)
         return self
+
+    def _short_of_limits(self, fit: Fit) -> Data:
+        """Distinct rows are counted, so that neither the weights' scale nor repeating rows matters."""
+        data = fit.estimate.problem.data
+        count = max(np.unique(np.vstack([data.x, data.y]), axis=1).shape[1], _FEWEST_COUNTS)
+        return data.with_y((data.y * count + 0.5) / (count + 1))
 
     def predict_proba(self, X: Any) -> Array:
         check_is_fitted(self, "fits_")
@@ -191,10 +206,10 @@ def _fit(model: Model, data: Data, solver: Solver | None, seed: int) -> Fit:
         return conclude(model, solver, problem, solver.solve(problem), Refitter(model, seed))
 
 
-def _made_finite(fit: Fit) -> Fit:
-    """Separated counts, fitted again with half a count more of each outcome."""
+def _made_finite(fit: Fit, data: Data) -> Fit:
+    """A fit of separated counts, made again with `data` that cannot be separated."""
     problem = fit.estimate.problem
     start = np.zeros(len(problem.curve.names)) if problem.is_generalised_linear else None
-    problem = problem.replace(data=problem.objective.short_of_limits(problem.data), start=start)
+    problem = problem.replace(data=data, start=start)
     solver = default_solver(fit.model, problem)
     return conclude(fit.model, solver, problem, solver.solve(problem), Refitter(fit.model, fit.seed))

@@ -14,6 +14,8 @@ from fitkit.errors import FitError, listing, named_rows
 
 # Residuals are squared, down to their rounding error, and the squares must stay within a double's range.
 SMALLEST, LARGEST = 1e-120, 1e120
+# Models can scale a predictor before they square it, but its differences and their inverses must be finite.
+_SMALLEST_X, _LARGEST_X = 1e-280, 1e280
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +63,29 @@ def _check_extras(data: Data, place: Callable[[Mask], str]) -> None:
             raise FitError("`sigma_x` needs `sigma` beside it, as the fit depends on their ratio.")
         if (wrong := extras["sigma_x"] < 0).any():
             raise FitError(f"`sigma_x` cannot be negative, but is in {place(wrong)}.")
+
+
+def _check_sizes(data: Data) -> None:
+    """A column of zeros has no scale, and passes."""
+    for name, row in zip(data.names, data.x):
+        _check_size(repr(name), row, _SMALLEST_X, _LARGEST_X)
+    if data.extras and "sigma_x" in data.extras:
+        _check_size("`sigma_x`", data.extras["sigma_x"], 0, LARGEST)
+    _check_size(repr(data.y_name), data.y, SMALLEST, LARGEST)
+    if data.root_weights is not None:
+        with np.errstate(all="ignore"):
+            weighted = data.y * data.root_weights
+        _check_size(f"{data.y_name!r}, once weighted,", weighted, SMALLEST, LARGEST, data.y)
+
+
+def _check_size(name: str, values: Array, low: float, high: float, given: Array | None = None) -> None:
+    """`given` are the values before a weighting, which may have underflowed."""
+    size = max(values.max(), -values.min())
+    if not low < size < high and (values if given is None else given).any():
+        raise FitError(
+            f"The largest value of {name} is {size:.3g}; it must be between {low:g} and {high:g}. "
+            "Change its units."
+        )
 
 
 def checked(
@@ -130,13 +155,5 @@ def checked(
         _check_extras(data, place)
     if data.correlations:
         _ = data.correlations.factor  # a matrix that has none is refused now
-    with np.errstate(all="ignore"):
-        weighted = data.y if data.root_weights is None else data.y * data.root_weights
-    for values, qualifier in ((data.y, ""), (weighted, ", once weighted,")):
-        size = max(values.max(), -values.min())
-        if data.y.any() and not SMALLEST < size < LARGEST:
-            raise FitError(
-                f"The largest value of {data.y_name!r}{qualifier} is {size:.3g}; it must be between "
-                f"{SMALLEST:g} and {LARGEST:g}. Change its units."
-            )
+    _check_sizes(data)
     return without_unused_levels(data)

@@ -1,11 +1,10 @@
 """Saved fits: versioned JSON that holds the data and the figures, and names no code."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fitkit.data.saving import data_to_json
-from fitkit.files import write_whole
+from fitkit.files import json_text, write_whole
 from fitkit.lazy import plain
 from fitkit.registry import registry
 
@@ -33,5 +32,5 @@ def to_saved(fit: "Fit") -> dict[str, Any]:
 
 
 def save(fit: "Fit", path: Path) -> None:
-    text = json.dumps(to_saved(fit) | {"data": data_to_json(fit.data)}, allow_nan=False)
+    text = json_text(to_saved(fit) | {"data": data_to_json(fit.data)})
     write_whole(path, text.encode())

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from math import isnan
 from typing import Any
 
 from fitkit.core.solver import Solver
@@ -54,6 +55,8 @@ def across_curves(
                 test = asdict(wald_test(as_one(fitted, {}), pairs)) | {"is_wald": True}
             else:
                 test = asdict(compare(simpler, fuller))
+            if isnan(test["p_value"]):
+                raise FitError("Its statistic is undefined for these fits.")
             record["tests"].append({"parameters": names, **test})
         except FitError as error:
             record["notes"].append(f"There is no test of {', '.join(names)}. {error}")

@@ -35,7 +35,8 @@ def outside_providers(model: Mapping[str, Any], solver: Mapping[str, Any]) -> li
     model_class = registry().find("model", model["name"])
     solver_name = model_class.default_solver if solver["name"] == "auto" else solver["name"]
     classes = [model_class, *([registry().find("solver", solver_name)] if solver_name else [])]
-    classes += [registry().find("noise", model["noise"])] if model.get("noise", "auto") != "auto" else []
+    noise = model.get("noise", model_class.Options.model_fields["noise"].default)
+    classes += [registry().find("noise", noise)] if noise != "auto" else []
     entries = [registry().entry_of(cls) for cls in classes]
     providers = {entry.provider.name: entry.provider for entry in entries if entry}
     return [provider for provider in providers.values() if not provider.built_in]

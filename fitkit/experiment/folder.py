@@ -22,6 +22,7 @@ from fitkit.experiment.tasks import TaskOutcome, hashed
 from fitkit.files import (
     RunError,
     json_bytes,
+    json_text,
     reading,
     sync_folder,
     unfinished_in,
@@ -111,7 +112,7 @@ class RunFolder:
         return list(json.loads(content)["fits"]) if is_whole else None
 
     def store(self, key: str, outcome: TaskOutcome) -> None:
-        body = b'"fits": %s}\n' % json.dumps(outcome, allow_nan=False).encode()
+        body = b'"fits": %s}\n' % json_text(outcome).encode()
         write_whole(self.path / "fits" / f"{key}.json", _heading(key, body) + body, durable=False)
 
     @contextmanager

@@ -27,6 +27,7 @@ from fitkit.experiment.fingerprints import outside_providers, provenance
 from fitkit.experiment.plan import ExperimentPlan, ModelEntry, PlannedDataSet, SolverEntry
 from fitkit.experiment.stopwatch import Stopwatch
 from fitkit.inference.options import InferenceOptions
+from fitkit.lazy import plain
 from fitkit.registry import Provider
 
 # A curve's fit may start from its neighbours', so batches must not depend on the number of workers.
@@ -76,7 +77,7 @@ def cells_of(plan: ExperimentPlan) -> tuple[list[GridCell], list[Provider]]:
     """The grid, and the plugins other than built-ins that it needs."""
     cells = []
     providers: dict[str, Provider] = {}
-    code: dict[tuple[str, str], tuple[tuple[str, ...], str]] = {}
+    code_keys: dict[tuple[str, ...], str] = {}
     for data in plan.data:
         batches = {together: _batches(data, together) for together in set(map(_is_together, data.models))}
         for model in data.models:
@@ -87,13 +88,12 @@ def cells_of(plan: ExperimentPlan) -> tuple[list[GridCell], list[Provider]]:
             ranked = len(data.models) > 1 or not uses_folds
             shared = model.shared if len(data.curves) > 1 else ()
             for solver in data.solvers:
-                names = model.options["name"], solver.options["name"]
-                if names not in code:
-                    needed = {one.name: one for one in outside_providers(model.options, solver.options)}
-                    code[names] = tuple(needed), hashed(provenance(needed.values()))
+                needed = {one.name: one for one in outside_providers(model.options, solver.options)}
+                if (plugins := tuple(needed)) not in code_keys:
+                    code_keys[plugins] = hashed(provenance(needed.values()))
                     providers |= needed
                 job = model.options, solver.options, shared, plan.seed, plan.inference, ranked
-                plugins, code_key = code[names]
+                code_key = code_keys[plugins]
                 labels = (
                     [str(data.curves[at][0]) for at in data.usable]
                     if _is_together(model) and len(data.curves) > 1
@@ -214,8 +214,9 @@ def _entry(fit: Fit, task: Task, options: InferenceOptions, seconds: float) -> d
     if fit.status in ("skipped", "failed"):
         return no_fit(fit.status, str(fit.reason))
     saved = to_saved(fit)
-    saved["result"] = saved["result"] | assess(fit, options, task.seed, task.ranked) | {"seconds": seconds}
-    # Whatever a plugin gave as words must not upset the writing of everyone's results.
+    # Neither what a plugin gave as words, nor an overflow, may upset the writing of everyone's results.
+    assessment = plain(assess(fit, options, task.seed, task.ranked))
+    saved["result"] = saved["result"] | assessment | {"seconds": seconds}
     saved["result"]["warnings"] = list(map(str, fit.warnings))
     return saved
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from fitkit.arrays import Array, Indices
 from fitkit.core.responses import stacked_responses
-from fitkit.data.categories import without_unused_levels
-from fitkit.data.checks import Spread, all_finite, checked
+from fitkit.data.checks import Spread, checked
 from fitkit.data.columns import EXTRAS, Data
 from fitkit.data.complex_parts import IMAGINARY
 from fitkit.data.covariance import split_covariance
@@ -111,8 +110,6 @@ class CurveMaker:
             sigma, correlations = self._errors
             spread = Spread("covariance", sigma if rows is None else sigma[rows], "sigma")
             data.correlations = correlations if rows is None else correlations.take(rows)
-        if not (spread or data.extras) and all_finite(data.y) and all_finite(x):
-            return without_unused_levels(data)
         drop = self.missing == "drop" or (
             self.missing == "blanks" and not any(self._is_undefined(one, rows) for one in every)
         )

@@ -60,6 +60,8 @@ def joint_score(scores: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
             for fold, error in enumerate(score["folds"]):
                 folds[fold] += error * share["n"] / n
         return joint | {"value": sum(folds), "folds": folds, "reason": None}
+    if any(share["rest"] is None for share in shares):
+        return joint | {"value": None, "reason": "its likelihood is not finite"}
     nuisance = shares[0]["nuisance"] if shares[0]["is_shared"] else sum(share["nuisance"] for share in shares)
     count = parameters + nuisance + (shares[0]["cost"] is not None)
     value = (
