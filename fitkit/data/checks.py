@@ -15,7 +15,7 @@ from fitkit.errors import FitError, listing, named_rows
 # Residuals are squared, down to their rounding error, and the squares must stay within a double's range.
 SMALLEST, LARGEST = 1e-120, 1e120
 # Models can scale a predictor before they square it, but its differences and their inverses must be finite.
-_SMALLEST_X, _LARGEST_X = 1e-280, 1e280
+_SMALLEST_X, _LARGEST_X = 1e-300, 1e300
 
 
 @dataclass(frozen=True, slots=True)

@@ -40,7 +40,7 @@ def split_unit(given: Any, name: str) -> tuple[Any, Unit]:
     if any(kind.startswith("pint.") for kind in kinds) and hasattr(given, "magnitude"):
         return given.magnitude, given.units
     if "unyt.unyt_array" in kinds:
-        return given.value, str(given.units)
+        return given.value, unit_text(given.units)
     if "astropy.TimeDelta" in kinds:
         return given.sec, "s"
     if kinds & {"astropy.Quantity", "astropy.BaseColumn"}:

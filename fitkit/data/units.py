@@ -26,7 +26,20 @@ _RELATIVE = re.compile(r"(?<![a-z])(cv|rsd|rse|rel|relative)(?![a-z])", re.IGNOR
 # Pint evaluates arithmetic, so it sees only names with small powers.
 _FACTOR = r"\(?(?:[^\W\d]|[°%‰])++(?:(?:\^|\*\*)?-?\d(?!\d))?\)?"
 _SPELLING = re.compile(rf"(?:1 ?/ ?)?{_FACTOR}(?: ?[ */·.] ?{_FACTOR})*")
-_TEMPERATURES = {"C": "°C", "F": "°F", "oC": "°C", "ºC": "°C", "deg C": "°C", "deg_C": "°C", "deg_F": "°F"}
+_DEGREES = re.compile(r"\b(?:o|deg[ _])(?=[CF]\b)")
+_SPELLED_OUT = {"C": "coulomb", "F": "farad"}
+"""In a header these letters may also be degrees, so a quantity's unit is recorded by its name."""
+# Symbols differ by case, as mΩ and MΩ do. Names do not, so a name is known in any case, and after a prefix.
+_PEOPLE = "Ohm|Volt|Watt|Amp|Ampere|Farad|Henry|Hertz|Joule|Newton|Pascal|Coulomb|Kelvin|Tesla|Gauss|Torr"
+_NOUNS = (
+    "gram|liter|litre|meter|metre|mole?|molar|bar|sec|second|min|minute|hr|hour|day|week|month|yr|year|"
+    "degree|celsius|fahrenheit|percent|inch|inches|feet|mile|pound|psi|ppm|rpm"
+)
+_NAME = re.compile(
+    rf"\b(?:(?P<prefix>[pnuμmkMGT])(?P<person>(?:{_PEOPLE})s?)"
+    rf"|(?P<word>Kg|[kK]Cal|Kcal|(?i:(?:nano|micro|milli|centi|kilo|mega)?(?:{_PEOPLE}|{_NOUNS})s?)))\b"
+)
+_PRODUCT_AFTER_SLASH = re.compile(r"/([^*/()]+(?:\*[^*/()]+)+)")
 _FULL_WIDTH = str.maketrans("（）［］／％，−–", "()[]/%,--")
 _LEVELS = ("dB", "dex", "mag")
 
@@ -51,9 +64,9 @@ def unit_text(unit: Unit) -> str:
     if isinstance(unit, str):
         return unit
     if not hasattr(unit, "_REGISTRY"):
-        return str(unit) or DIMENSIONLESS
+        return _SPELLED_OUT.get(str(unit), str(unit)) or DIMENSIONLESS
     symbol = f"{unit:~C}" or DIMENSIONLESS
-    return symbol if unit._REGISTRY.Unit(symbol) == unit else f"{unit:C}"
+    return _SPELLED_OUT.get(symbol, symbol) if unit._REGISTRY.Unit(symbol) == unit else f"{unit:C}"
 
 
 def converted(values: Array, unit: Unit, target: Unit) -> Array | None:
@@ -67,7 +80,27 @@ def converted(values: Array, unit: Unit, target: Unit) -> Array | None:
         with suppress(ValueError, TypeError):
             return np.asarray(unit.to(wanted, values, temperature()))
     registry = getattr(unit, "_REGISTRY", None) or getattr(target, "_REGISTRY", None) or _registry()
-    start, end = _parsed(source, registry), _parsed(wanted, registry)
+    # A bare C or F is a temperature only where the other unit is surely one.
+    if source in _SPELLED_OUT and _is_temperature(wanted, registry):
+        source = f"°{source}"
+    elif wanted in _SPELLED_OUT and _is_temperature(source, registry):
+        wanted = f"°{wanted}"
+    # People mean mL/(kg min) by mL/kg.min, but (ng/mL) h by ng/mL.h. The second reading must not disagree.
+    grouped, as_written = ([_parsed(one, registry, way) for one in (source, wanted)] for way in (True, False))
+    if grouped != as_written:
+        first, second = (_scaled(np.ones(1), units, registry) for units in (grouped, as_written))
+        if first is None or (second is not None and not np.allclose(first, second, rtol=1e-9, atol=0)):
+            return None
+    return _scaled(values, grouped, registry)
+
+
+def _is_temperature(text: str, registry: Any) -> bool:
+    unit = _parsed(text, registry)
+    return unit is not None and bool(unit.dimensionality == registry.kelvin.dimensionality)
+
+
+def _scaled(values: Array, units: list[Any], registry: Any) -> Array | None:
+    start, end = units
     if start is None or end is None:
         return None
     # Pint would also turn radians a second into hertz, and counts into percent.
@@ -93,7 +126,7 @@ def are_at_odds(label: str, other: str) -> bool:
     """Whether two labels from headers, which do not convert, are still units: not '(g)' and '(n = 3)'."""
     if label.endswith(other) or other.endswith(label) or ("/" in label and "/" in other):
         return True
-    return all(is_unit(one) or is_unit(one.lower()) for one in (label, other))
+    return all(_parsed(one, _registry(), any_case=True) is not None for one in (label, other))
 
 
 def is_unit(text: str) -> bool:
@@ -126,14 +159,21 @@ def _registry() -> Any:
 
 
 @lru_cache(maxsize=256)
-def _parsed(text: str, registry: Any) -> Any:
-    """Pint's unit for text as people write it, or None. In a header, C is Celsius and sigma no constant."""
-    text = unicodedata.normalize("NFKC", _TEMPERATURES.get(text, text)).replace("−", "-")
+def _parsed(text: str, registry: Any, is_grouped: bool = True, any_case: bool = False) -> Any:
+    """Pint's unit for text as people write it, or None. In a header, sigma is no constant.
+
+    `is_grouped` divides by the whole product after a slash. `any_case` tells only that this is some unit.
+    """
+    text = _DEGREES.sub("°", unicodedata.normalize("NFKC", text).replace("−", "-").replace("⋅", "·"))
     is_spelled = not text or (len(text) < 60 and _SPELLING.fullmatch(text))
     if not is_spelled or text.lower() in ("σ", "sigma", "rms"):
         return None
-    text = re.sub(r"(?<=[^\W\d])(-?\d)", r"^\1", text).replace(".", "*")
-    for spelling in (text, re.sub(r"[A-Za-z]{3,}|Kg", lambda word: word[0].lower(), text)):
+    text = re.sub(r"(?<=[^\W\d])(-?\d)", r"^\1", text.replace("**", "^"))
+    text = re.sub(" ?/ ?", "/", text)
+    text = re.sub(" ?[ *·.] ?", "*", text).replace("*per*", "/")
+    text = _NAME.sub(lambda name: (name["prefix"] or "") + (name["person"] or name["word"]).lower(), text)
+    text = _PRODUCT_AFTER_SLASH.sub(r"/(\1)", text) if is_grouped else text
+    for spelling in (text, text.lower()) if any_case else (text,):
         with suppress(Exception):  # its parser raises anything from TokenError to AssertionError
-            return registry.parse_units(spelling)
+            return registry.parse_units(spelling, case_sensitive=not any_case)
     return None

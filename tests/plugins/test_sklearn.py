@@ -37,6 +37,26 @@ def test_a_tree_classifies_what_no_plane_can():
         assert FitClassifier("linear_tree").fit(x[:400], labels[:400]).score(x[400:], labels[400:]) > 0.95
 
 
+@pytest.mark.filterwarnings("ignore::fitkit.FitWarning")
+@pytest.mark.parametrize("model", ["linear", "linear_tree", "polynomial"])
+@pytest.mark.parametrize("edges", [[2], [1, 3]])
+def test_separated_classes_do_not_depend_on_the_scale_of_the_weights(model, edges):
+    labels, weights = np.digitize(X[:, 0], edges), 1.0 + np.arange(80) % 3
+    usual, *others = (
+        FitClassifier(model).fit(X, labels, weights * scale) for scale in (1, 1e-12, 1 / 160, 1e9)
+    )
+    assert usual.score(X, labels) > 0.95
+    for other in others:
+        assert other.predict_proba(X) == pytest.approx(usual.predict_proba(X), abs=1e-6)
+
+
+def test_a_separated_level_hardly_moves_the_others():
+    frame = pd.DataFrame({"level": pd.Categorical(list("ab") * 100)})
+    with pytest.warns(fitkit.FitWarning, match="separation"):
+        classifier = FitClassifier().fit(frame, np.arange(200) % 20 == 0)
+    assert classifier.predict_proba(frame[:2])[:, 1] == pytest.approx([0.1, 0], abs=1e-3)
+
+
 def test_it_keeps_track_of_column_names():
     check_dataframe_column_names_consistency("FitRegressor", FitRegressor())
 

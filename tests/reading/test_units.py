@@ -57,6 +57,16 @@ def table(y_name, sigma_name, y_unit="", sigma_unit=""):
         (table("Stress (MPa)", "SD (kPa)"), [0.005, 0.01]),
         (table("P (MW)", "SD (MW)"), [5, 10]),
         (table("U (V)", "noise (rms)"), [5, 10]),
+        (table("R (MOhm)", "sd (kOhm)"), [0.005, 0.01]),
+        (table("U (mVolt)", "sd (MVolt)"), [5e9, 1e10]),
+        (table("P (MWatts)", "sd (Kilowatts)"), [0.005, 0.01]),
+        (table("t (Hours)", "sd (Min)"), [5 / 60, 10 / 60]),
+        (table("m (Kg)", "sd (g)"), [0.005, 0.01]),
+        (table("q (mL/kg.min)", "sd (mL/kg/h)"), [5 / 60, 10 / 60]),
+        (table("c (kJ/(mol·K))", "sd (J/mol K)"), [0.005, 0.01]),
+        (table("auc (µg/mL*h)", "sd (ng/mL*h)"), [0.005, 0.01]),
+        (table("cap (F)", "sd (mF)"), [0.005, 0.01]),
+        (table("q", "sd", " mC", " C"), [5000, 10000]),
         (table("mass_g", "sd_mg"), [0.005, 0.01]),
         (table("c_mg_L", "sd_ug_per_L"), [0.005, 0.01]),
         (table("c (mmol L⁻¹)", "sd (µM)"), [0.005, 0.01]),
@@ -88,6 +98,13 @@ def test_a_sigma_in_a_table_is_put_in_the_unit_of_y(read, content, expected):
         (table("MASS (MG)", "SD (UG)"), 2),
         (table("n (cells/mL)", "sd (cells/L)"), 2),
         (table("f (Hz)", "sd (rpm)"), 2),
+        (table("e (kJ)", "sd (Cal)"), 2),
+        (table("e (kcal)", "sd (Calories)"), 2),
+        (table("f (MHz)", "sd (KHz)"), 2),
+        (table("r (MOHM)", "sd (Ohm)"), 2),
+        (table("q (mL/kg.min)", "sd (mL/kg.h)"), 2),
+        (table("q (mL/kg.min)", "sd (mL.min/kg)"), 2),
+        (table("q (C)", "sd (F)"), 2),
         (table("Recovery (%)", "RSD (%)"), 2),
         (table("m", "sd", "", "%"), "abs(m)"),
         (table("m", "sd", " g", " mg"), "m - 1"),
@@ -251,6 +268,18 @@ def test_the_sigma_of_a_quantity(u):
         from_arrays(X, Y * u.m / u.m, 5 * u.percent)
     with pytest.raises(FitError, match="mixes g with plain numbers"):
         from_arrays(X[:2], [1 * u.g, 2])
+
+
+@libraries
+@pytest.mark.parametrize("symbol", ["F", "C"])
+def test_farads_and_coulombs_are_no_temperatures(u, symbol):
+    unit, milli = getattr(u, symbol), getattr(u, f"m{symbol}")
+    data = data_from_json(data_to_json(from_arrays(X * unit, Y * unit, 5 * milli)))
+    assert sigmas(data) == [0.005] * 4
+    assert predictors_like(data, 500 * milli)[0] == pytest.approx([0.5])
+    for fitted, new in ((data, 300 * u.K), (from_arrays(X * u.K, Y), 2 * unit)):
+        with pytest.raises(FitError, match="does not convert"):
+            predictors_like(fitted, new)
 
 
 def test_units_of_each_library_alone():
