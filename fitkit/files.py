@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from fitkit.errors import FitError
-from fitkit.lazy import plain
 
 _ENCODER = json.JSONEncoder(allow_nan=False)
 _HIDDEN_NAMES = ("thumbs.db", "desktop.ini", "icon\r", "lost+found")
@@ -92,7 +91,7 @@ def json_text(value: Any) -> str:
     try:
         return _ENCODER.encode(value)
     except ValueError:
-        return _ENCODER.encode(plain(value))
+        return _ENCODER.encode(json.loads(json.dumps(value), parse_constant=lambda _: None))
 
 
 def json_bytes(value: Any) -> bytes:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import fitkit
+from fitkit.files import json_bytes
 from fitkit.registry import registry
 
 NOISE = '''
@@ -70,3 +71,8 @@ def test_a_file_has_the_range_of_an_array(project, x, y, name):
     for fit in (lambda: fitkit.run("e.yaml"), lambda: fitkit.fit("linear", [x, 2 * x], [y, 2 * y])):
         with pytest.raises(fitkit.FitError, match=f"largest value of '{name}'"):
             fit()
+
+
+def test_json_has_null_for_what_is_not_finite():
+    written = json_bytes({"fits": [{"p": np.nan, "name": "NaN"}], "limits": (-np.inf, 1.5)})
+    assert json.loads(written) == {"fits": [{"p": None, "name": "NaN"}], "limits": [None, 1.5]}
