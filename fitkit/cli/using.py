@@ -212,7 +212,8 @@ def invert(
 @click.option("--group", metavar="LABEL", help="The curve, if the data set has several.")
 @choice_options
 def export(run: Path, to: str, plugins: tuple[Path, ...], **labels: str | None) -> None:
-    """Print the fitted curve of RUN, a run folder or a saved fit, with every digit."""
+    """Print the fitted curve of RUN, a run folder or a saved fit, as code or as an equation."""
+    from fitkit.export.sheet import legend
     from fitkit.runs.predicting import fits_in
 
     load_plugins(plugins)
@@ -224,7 +225,10 @@ def export(run: Path, to: str, plugins: tuple[Path, ...], **labels: str | None) 
         )
     for line in [f"Exporting {fit.label}.", *fit.warnings]:
         say(line)
-    click.echo(fit.export(to).rstrip("\n"))
+    text = fit.export(to)
+    if to == "excel":
+        say(legend(fit.data))
+    click.echo(text.rstrip("\n"))
 
 
 @click.command(short_help="Fit a run again, and say whether it still holds.")

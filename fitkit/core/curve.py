@@ -171,6 +171,10 @@ class CurvePresentation(CurveFunction):
         """
         return ()
 
+    def as_written(self) -> tuple[str, Mapping[str, int]] | None:
+        """For LaTeX: the formula's text, if it has one, and the row of x for each predictor's name in it."""
+        return None
+
     def details(self, values: Array, data: Data, stderr: Mapping[str, float]) -> Mapping[str, Any]:
         """Plain JSON facts for `Fit.details`. `stderr` covers the parameters and `derived`."""
         return {}

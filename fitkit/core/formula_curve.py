@@ -1,6 +1,6 @@
 """A curve given by a formula: exact derivatives, and the compiled path."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -119,6 +119,9 @@ class FormulaCurve(Curve):
         digits = enough_digits(lambda rounded: self.predict(x, rounded), values) or 17
         named = dict(zip(self.names, values))
         return f"{data.y_name} = {write_equation(self.formula.text, named, digits, self.formula.has_euler)}"
+
+    def as_written(self) -> tuple[str, Mapping[str, int]] | None:
+        return self.formula.text, self.predictors
 
     def closed_forms(self, x: Sequence[Node], values: Array) -> Iterable[Node]:
         named = {name: x[row] for name, row in self.predictors.items()}

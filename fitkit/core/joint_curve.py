@@ -138,6 +138,13 @@ class JointCurve(Curve):
             lines + [f"... and {len(self.parts) - len(lines):,} more"] * (len(lines) < len(self.parts))
         )
 
+    def as_written(self) -> tuple[str, Mapping[str, int]] | None:
+        written, rows = self.parts[0].as_written(), self.predictors[0]
+        if written is None or any(part.as_written() != written for part in self.parts):
+            return None
+        own_rows = {name: rows[row] for name, row in written[1].items()}
+        return (written[0], own_rows) if all(own == rows for own in self.predictors) else None
+
     def closed_forms(self, x: Sequence[Node], values: Array) -> Iterable[Node]:
         forms = [
             list(part.closed_forms([x[row] for row in rows], values[places]))

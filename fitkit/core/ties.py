@@ -84,6 +84,9 @@ class TiedCurve(Curve):
     def equation(self, values: Array, data: Data) -> str:
         return self.untied.equation(self.completed(values), data)
 
+    def as_written(self) -> tuple[str, Mapping[str, int]] | None:
+        return self.untied.as_written()
+
     def closed_forms(self, x: Sequence[Node], values: Array) -> Iterable[Node]:
         return self.untied.closed_forms(x, self.completed(values))
 

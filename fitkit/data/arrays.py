@@ -11,7 +11,7 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.data.categories import category_in, labelled
 from fitkit.data.checks import SMALLEST, Spread, all_finite, checked, the_weighing
-from fitkit.data.columns import EXTRAS, Data
+from fitkit.data.columns import EXTRAS, Cells, Data
 from fitkit.data.complex_parts import IMAGINARY, with_both_parts, without_parts
 from fitkit.data.covariance import split_covariance
 from fitkit.data.dates import TimeAxis
@@ -173,6 +173,7 @@ def _with_predictors(x: Any, y: Array) -> Data:
     if not named:
         raise FitError("x has no columns.")
     columns, axes, units, levels = [], {}, {}, {}
+    durations = {}
     for name, given in named.items():
         if category := category_in(given := listed(given), name):
             given, levels[name] = category.positions, category.levels
@@ -182,12 +183,14 @@ def _with_predictors(x: Any, y: Array) -> Data:
             column = axes[name].to_numbers(column.dates)
         if text := unit_text(unit):
             units[name] = text
+        if isinstance(unit, str) and unit == "s":  # a quantity's unit is an object
+            durations[name] = [Cells(name=name, kind="times")]
         columns.append(_vector(column, name))
     data = Data(tuple(named), _stacked(tuple(named), columns, repeat_scalars=False), y, dates=axes or None)
     if data.x.shape[1] != len(y):
         raise FitError(f"x has {counted(data.x.shape[1], 'row')} but y has {len(y):,}.")
     data.units, data.predictors_as_rows = units or None, is_by_predictor
-    data.levels = levels or None
+    data.levels, data.cells = levels or None, durations or None
     return data
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
@@ -16,6 +16,22 @@ WEIGHINGS = ("sigma", "weights", "trials", "exposure")
 """The columns that set a point's weight. A fit has at most one of them."""
 EXTRAS = ("censored", "sigma_x")
 """Further columns, which are kept as they were given."""
+
+
+class Cells(TypedDict, total=False):
+    """A column that a predictor was read from, for a formula that is to stand beside it."""
+
+    name: str
+    kind: str
+    """What it was read as: numbers, day numbers, dates, times or text."""
+    unit: str
+    """The one that is written in the cells."""
+    column: int
+    """Its place in a text file or a sheet, from 0."""
+    is_sheet: bool
+    is_merged: bool
+    examples: list[str]
+    """One cell of each spelling, other than those that are stored as numbers."""
 
 
 @dataclass(slots=True, eq=False)
@@ -67,6 +83,8 @@ class Data:
     """For each level of the last predictor, an estimated deviation that `root_weights` were divided by."""
     correlations: Correlations | None = None
     """Between the points, if a covariance was given. Its diagonal is in `root_weights`."""
+    cells: Mapping[str, list[Cells]] | None = None
+    """The columns behind each predictor that came from a table, or that held durations."""
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
     """Orders of the points, which are slow to sort. A changed copy does not inherit them."""
 

@@ -1,13 +1,13 @@
 """`Data` as plain JSON, and back exactly. The format is described in docs/data.md."""
 
 from dataclasses import asdict
-from typing import Any
+from typing import Any, get_origin
 
 import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.data.checks import all_finite
-from fitkit.data.columns import EXTRAS, Data
+from fitkit.data.columns import EXTRAS, Cells, Data
 from fitkit.data.covariance import Correlations
 from fitkit.data.dates import SECONDS, TimeAxis
 from fitkit.errors import FitError
@@ -41,7 +41,7 @@ def units_to_json(data: Data) -> dict[str, Any]:
     if not data.records_units:
         return {}
     keys: tuple[str, ...] = ("y_unit", "spelling", "predictors_as_rows", "computed", "counted_by", "levels")
-    keys += ("y_form", "level_sigma")
+    keys += ("y_form", "level_sigma", "cells")
     optional = {key: getattr(data, key) for key in keys}
     return {"units": dict(data.units or {})} | {key: value for key, value in optional.items() if value}
 
@@ -71,6 +71,22 @@ def restore_units(data: Data, saved: dict[str, Any]) -> None:
     _require(data.y_form in (("", "mapping", "frame") if last else ("",)), "y_form", "mapping or frame")
     if saved.get("level_sigma"):
         data.level_sigma = tuple(_numbers(saved, "level_sigma", (len(last),)).tolist())
+    data.cells = saved.get("cells")
+    _require(data.cells is None or _are_cells(data.cells), "cells", "a list of columns for each predictor")
+
+
+def _are_cells(saved: Any) -> bool:
+    kinds = {key: get_origin(kind) or kind for key, kind in Cells.__annotations__.items()}
+    try:
+        return all(
+            all(type(value) is kinds[key] for key, value in column.items())
+            and all(type(cell) is str for cell in column.get("examples", ()))
+            and {"name", "kind"} <= column.keys()
+            for columns in saved.values()
+            for column in columns
+        )
+    except (AttributeError, KeyError, TypeError):
+        return False
 
 
 def data_from_json(saved: Any) -> Data:

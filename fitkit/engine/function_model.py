@@ -63,6 +63,9 @@ class TracedCurve(FormulaCurve):
     def start(self, data: Data) -> Array | None:
         return None if set(self._defaults) == {1.0} else np.array(self._defaults)
 
+    def as_written(self) -> None:
+        return None  # its text is only the function's name
+
     def equation(self, values: Array, data: Data) -> str:
         return Curve.equation(self, values, data).replace(" = f(", f" = {self.formula.text}(", 1)
 

@@ -475,11 +475,10 @@ class Fit:
         save(self, Path(path))
 
     def export(self, language: str) -> str:
-        """The curve with every digit, as `python`, `c`, an `excel` formula or `latex`."""
+        """The curve with every digit as `python`, `c` or an `excel` formula; or rounded, as `latex`."""
         from fitkit.export import export
 
-        estimate = self.estimate
-        return export(estimate.curve, estimate.values, estimate.objective.link, estimate.data, language)
+        return export(self.estimate, language)
 
     def plot(self, **options: Any) -> Any:
         """Draw the fit, and return the matplotlib figure. See `fitkit.plots.plot_fit` for the options."""

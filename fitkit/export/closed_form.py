@@ -11,6 +11,7 @@ from fitkit.core.link import Link
 from fitkit.data.columns import Data
 from fitkit.errors import FitError
 from fitkit.formula import Node, Op, apply, constant, evaluate, in_order, parse, substitute, variable
+from fitkit.formula.graph import ZERO
 
 _FAITHFUL = 3e-14
 """Of the curve's size: a plainer form is taken if it is this near to the fit."""
@@ -30,21 +31,39 @@ def sample(data: Data) -> dict[str, Array]:
     return {str(row): column for row, column in enumerate(data.x[:, points])}
 
 
-def closed_form(curve: Curve, values: Array, link: Link, data: Data) -> Node:
+def plainest_form(curve: Curve, values: Array, data: Data, faithful: float = _FAITHFUL) -> Node:
+    """On the link's scale."""
     x, probes, root = arguments(data), sample(data), None
     with np.errstate(all="ignore"):
         heights = curve.predict(np.array(list(probes.values())), values)
     for root in curve.closed_forms(x, values):
-        if np.abs(evaluate([root], probes)[0] - heights).max() <= _FAITHFUL * np.abs(heights).max():
+        if np.abs(evaluate([root], probes)[0] - heights).max() <= faithful * np.abs(heights).max():
             break
     if root is None:
         raise FitError("This curve has no closed form to export. Save the fit, or tabulate it with predict.")
+    return rewritten(root, _folded)
+
+
+def closed_form(curve: Curve, values: Array, link: Link, data: Data) -> Node:
+    """What `predict` gives."""
+    x, probes, root = arguments(data), sample(data), plainest_form(curve, values, data)
     root = rewritten(substitute(parse(_INVERSES[link.name]).root, {"f": root}), _folded)
     for name, levels in (data.levels or {}).items():  # an unknown level must not pass for the first
         tests = [apply(Op.EQUAL, x[data.names.index(name)], level) for level in range(len(levels))]
         if not np.isnan(evaluate([root], probes | {str(data.names.index(name)): -1})[0]).all():
             root = apply(Op.WHERE, sum(tests[1:], tests[0]), root, nan)
     return root
+
+
+def complex_parts(root: Node, data: Data) -> list[Node]:
+    """The real and the imaginary part of the curve of a complex y."""
+    which = arguments(data)[-1].name
+    return [rewritten(substitute(root, {which: constant(part)}), _one_part) for part in (0, 1)]
+
+
+def _one_part(old: Node, node: Node) -> Node:
+    """The other part is multiplied by 0."""
+    return ZERO if node.op is Op.MULTIPLY and ZERO in node.args else _folded(old, node)
 
 
 def rewritten(root: Node, rule: Callable[[Node, Node], Node]) -> Node:

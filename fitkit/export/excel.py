@@ -1,4 +1,4 @@
-"""A formula for one cell, whose arguments are in A2, B2 and so on."""
+"""A formula for one cell, in row 2 beside the columns that were fitted."""
 
 import re
 from collections.abc import Mapping
@@ -8,16 +8,18 @@ from typing import ClassVar
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.data.columns import Data
 from fitkit.errors import FitError
-from fitkit.export.closed_form import arguments, rewritten, sample
+from fitkit.export.closed_form import complex_parts, rewritten, sample
+from fitkit.export.sheet import Sheet
 from fitkit.export.writer import TEST, Phrase, Writer
-from fitkit.formula import Node, Op, apply, evaluate, in_order, substitute
+from fitkit.formula import Node, Op, apply, evaluate, in_order, parse, substitute, variable
+from fitkit.formula.opcodes import STEPS
 
 MOST_CHARACTERS, MOST_LEVELS = 8192, 64
-_LONGEST_TEXT = 255
 _FAR_OFFSET = 20
 """In ranges of the data. Beyond it, 15 digits of an offset give fewer than 13 of a distance from it."""
-_DAY_ZERO, _DAY = np.datetime64("1899-12-30"), np.timedelta64(1, "D")
+_JUMPS = STEPS | {Op.MOD}
 _LARGEST_EXPONENT = 300.0
 """Its exponential can still be squared. Excel has no infinity, so an overflow is an error."""
 
@@ -44,19 +46,27 @@ class Excel(Writer):
         Op.WHERE: "IF({},{},{})",
     }
 
+    def __init__(self, data: Data) -> None:
+        super().__init__(data)
+        self.sheet = Sheet(data)
+        self.inputs: list[Phrase] = []
+        """The cells in predictors' expressions. Their variables are numbered on from the rows of x."""
+
     def argument(self, row: int) -> Phrase:
-        letters = ""
-        while row >= 0:
-            letters, row = chr(ord("A") + row % 26) + letters, row // 26 - 1
-        return Phrase(f"{letters}2")
+        names = self.data.names
+        if row >= len(names):
+            return self.inputs[row - len(names)]
+        if names[row] not in self.data.computed:
+            return self.sheet.value(names[row])
+        variables = {}
+        for column in self.sheet.columns[names[row]]:
+            variables[column["name"]] = variable(str(len(names) + len(self.inputs)))
+            self.inputs.append(self.sheet.number(column))
+        return self.phrase(self.spelled_out(substitute(parse(names[row]).root, variables)))
 
     def has_level(self, row: int, level: int) -> Phrase:
-        label = (self.levels[row] or ())[level]
-        runs = re.findall(rf"[^\x00-\x1f]{{1,{_LONGEST_TEXT // 2}}}|[\x00-\x1f]", label) or [""]
-        texts = [
-            f"CHAR({ord(run)})" if "" < run < " " else '"{}"'.format(run.replace('"', '""')) for run in runs
-        ]
-        return Phrase(f"EXACT({self.argument(row).text},{'&'.join(texts)})", TEST)
+        name = self.data.names[row]
+        return Phrase(self.sheet.has_label(name, self.levels[row][level]), TEST)
 
     def number(self, value: float) -> str:
         return repr(value).removesuffix(".0").upper()
@@ -80,17 +90,21 @@ class Excel(Writer):
         return x - leading - (offset - leading)
 
     def document(self, root: Node) -> str:
-        root = self.spelled_out(root)
-        self.expression(root)  # refuses a long one before any work is spent on it
-        root = _without_infinities(root, sample(self.data))
-        root, days = rewritten(root, self._with_exact_offset), {}
-        for name, x in zip(self.data.names, arguments(self.data)):
-            if axis := (self.data.dates or {}).get(name):
-                days[x.name] = (x - (np.datetime64(axis.origin) - _DAY_ZERO) / _DAY) * (86400 / axis.seconds)
-        text = self.expression(substitute(root, days))
+        self.sheet.rounds = any(node.op in _JUMPS for node in in_order([root]))
+        if self.data.is_complex:
+            text = "COMPLEX({},{})".format(*map(self._formula, complex_parts(root, self.data)))
+        else:
+            text = self._formula(root)
+        self.kept(root, Phrase(text))
         if _nesting(text) > MOST_LEVELS:
             raise FitError(f"The formula nests more than Excel's limit of {MOST_LEVELS} functions.")
         return f"={text}"
+
+    def _formula(self, root: Node) -> str:
+        root = self.spelled_out(root)
+        self.expression(root)  # refuses a long one before any work is spent on it
+        root = _without_infinities(root, sample(self.data))
+        return self.expression(rewritten(root, self._with_exact_offset))
 
 
 def _nesting(text: str) -> int:

@@ -11,9 +11,10 @@ from typing import ClassVar
 import numpy as np
 
 from fitkit.data.columns import Data
-from fitkit.export.closed_form import arguments
+from fitkit.data.units import step, unit_in_name
+from fitkit.export.closed_form import arguments, complex_parts
 from fitkit.export.writer import TEST, Phrase, Writer
-from fitkit.formula import Node, Op, constant, in_order, substitute
+from fitkit.formula import Node, Op, in_order
 from fitkit.formula.graph import Lookup
 
 _SHORT, _LONG = 40, 400
@@ -23,7 +24,7 @@ _ARCS = "arcsin arccos arctan arcsinh arccosh arctanh"
 _RESERVED = """f np math str voigt voigt_terms bessel interpolate abs I fabs fmin fmax pow hypot atan2 erf
 erfc tgamma lgamma j0 j1 creal auto case char const default do double enum extern float goto inline int long
 register restrict short signed sizeof static struct switch typedef union unsigned void volatile bool true
-false complex linux unix asm"""
+false complex linux unix asm gamma datetime on_axis TypeError"""
 _VOIGT_TERMS = 40
 """Of Weideman's (1994) rational series for Faddeeva's function, which then has full precision."""
 _VOIGT_SCALE = math.sqrt(_VOIGT_TERMS / math.sqrt(2))
@@ -108,10 +109,8 @@ class Python(_Program):
     not_finite: ClassVar[Mapping[str, str]] = {"nan": "np.nan", "inf": "np.inf"}
     calls: ClassVar[Mapping[Op, str]] = {
         **{Op[name.upper()]: f"np.{name}({{}})" for name in f"{_COMMON} {_ARCS} abs sign".split()},
-        **{
-            op: f"np.vectorize(math.{op.name.lower()}, 'd')({{}})"
-            for op in (Op.ERF, Op.ERFC, Op.GAMMA, Op.LGAMMA)
-        },
+        **{op: f"np.vectorize(math.{op.name.lower()}, 'd')({{}})" for op in (Op.ERF, Op.ERFC)},
+        **{op: f"np.vectorize({op.name.lower()}, 'd')({{}})" for op in (Op.GAMMA, Op.LGAMMA)},
         **{op: f"np.{op.name.lower()}({{}}, {{}})" for op in (Op.HYPOT, Op.ARCTAN2, Op.MOD)},
         Op.MIN: "np.minimum({}, {})",
         Op.MAX: "np.maximum({}, {})",
@@ -123,7 +122,7 @@ class Python(_Program):
     }
 
     def has_level(self, row: int, level: int) -> Phrase:
-        return Phrase(f"{self.names[row]} == {(self.levels[row] or ())[level]!a}", TEST)
+        return Phrase(f"{self.names[row]} == {self.levels[row][level]!a}", TEST)
 
     def table(self, node: Lookup) -> Phrase:
         self.tables.append(node)
@@ -132,7 +131,7 @@ class Python(_Program):
     def document(self, root: Node) -> str:
         names, x = self.names, arguments(self.data)
         if self.data.is_complex:
-            parts = [substitute(root, {x[-1].name: constant(part)}) for part in (0, 1)]
+            parts = complex_parts(root, self.data)
             result, names = "({}) + 1j * ({})".format(*map(self.body, parts)), names[:-1]
         else:
             result = self.body(root)
@@ -150,23 +149,36 @@ class Python(_Program):
             for number, table in enumerate(self.tables, 1)
         ]
         used = {node.op for node in in_order([self.spelled_out(root)])}
-        imports = (
-            "import math\n\n" * bool(used & {Op.ERF, Op.ERFC, Op.GAMMA, Op.LGAMMA}) + "import numpy as np"
-        )
-        helpers = [_PYTHON_BESSEL] * bool(used & {Op.J0, Op.J1})
+        takes_times = any(_seconds_in_unit(self.data, name) for name in self.data.names)
+        imports = "import datetime\n" * takes_times
+        imports += "import math\n" * bool(used & {Op.ERF, Op.ERFC, Op.GAMMA, Op.LGAMMA})
+        imports = f"{imports}\nimport numpy as np".lstrip()
+        helpers = [_PYTHON_ON_AXIS] * takes_times + [_PYTHON_BESSEL] * bool(used & {Op.J0, Op.J1})
+        helpers += [_PYTHON_GAMMA] * (Op.GAMMA in used) + [_PYTHON_LGAMMA] * (Op.LGAMMA in used)
         helpers += [_PYTHON_VOIGT.format(_listed(_voigt_terms()), _VOIGT_SCALE)] * (Op.VOIGT in used)
         return "\n\n\n".join([imports, *tables, *helpers, function]) + "\n"
 
     def _reading(self, row: int) -> list[str]:
         name, axis = self.names[row], (self.data.dates or {}).get(self.data.names[row])
-        if self.levels[row]:
+        if row in self.levels:
             return [f"{name} = np.asarray({name}, dtype=str)"]
-        dates = [] if axis is None else [
-            f"if np.asarray({name}).dtype.kind not in 'iuf':",
-            f"    {name} = np.asarray({name}, dtype='datetime64') - np.datetime64({axis.origin!a}, 's')",
-            f"    {name} = {name} / np.timedelta64(1, 's') / {axis.seconds!r}",
-        ]  # fmt: skip
-        return [*dates, f"{name} = np.asarray({name}, dtype=float)"]
+        if seconds := _seconds_in_unit(self.data, self.data.names[row]):
+            return [f"{name} = on_axis({name}, {seconds!r}{f', {axis.origin!a}' if axis else ''})"]
+        return [
+            f"if np.asarray({name}).dtype.kind in 'mM':",
+            f"    raise TypeError('{name} must be numbers, not dates or durations')",
+            f"{name} = np.asarray({name}, dtype=float)",
+        ]
+
+
+def _seconds_in_unit(data: Data, name: str) -> float | None:
+    """Of a predictor that `predict` takes durations for."""
+    if axis := (data.dates or {}).get(name):
+        return axis.seconds
+    if not data.records_units:
+        return 1.0
+    unit = (data.units or {}).get(name) or unit_in_name(name)
+    return step(unit, "s") if unit and name not in (data.levels or {}) else None
 
 
 class C(_Program):
@@ -194,7 +206,7 @@ class C(_Program):
         if self.data.is_complex and row == len(self.names) - 1:
             return ": 0 for the real part, 1 for the imaginary"
         return "".join(
-            f"{',' if at else ':'} {at} for {level!a}" for at, level in enumerate(self.levels[row] or ())
+            f"{',' if at else ':'} {at} for {level!a}" for at, level in enumerate(self.levels.get(row, ()))
         )
 
     def table(self, node: Lookup) -> Phrase:
@@ -228,13 +240,47 @@ class C(_Program):
         return "\n\n".join([*parts, function]) + "\n"
 
 
+_PYTHON_ON_AXIS = '''def on_axis(given, seconds, origin=None):
+    """Durations, or dates since the origin, in a unit of so many seconds. Numbers are in it already."""
+    given = np.asarray(given)
+    held = set(map(type, given.flat)) if given.dtype == object else {given.dtype.type}
+    if any(issubclass(kind, (datetime.timedelta, np.timedelta64)) for kind in held):
+        if given.dtype == object:
+            given = np.where(given == given, given, None).astype('timedelta64[us]')
+        return given / np.timedelta64(1, 's') / seconds
+    if any(issubclass(kind, (datetime.date, np.datetime64, str)) for kind in held):
+        if origin is None:
+            raise TypeError('expected numbers or durations, not dates or text')
+        dates = np.where(given == given, given, None) if given.dtype == object else given
+        return (dates.astype('datetime64') - np.datetime64(origin, 's')) / np.timedelta64(1, 's') / seconds
+    return given.astype(float)'''
+_PYTHON_GAMMA = '''def gamma(u):
+    """With infinity or NaN where math's would raise."""
+    try:
+        return math.gamma(u)
+    except (ValueError, OverflowError):
+        return math.nan if u <= -1 else math.copysign(math.inf, u)'''
+_PYTHON_LGAMMA = '''def lgamma(u):
+    """With infinity where math's would raise."""
+    try:
+        return u if math.isinf(u) else math.lgamma(u)
+    except (ValueError, OverflowError):
+        return math.inf'''
 _PYTHON_BESSEL = '''def bessel(order, u):
-    """Bessel's integral, by the midpoint rule."""
-    count = 32 + int(np.max(np.abs(u), initial=0, where=np.isfinite(u)))
+    """Bessel's integral, by the midpoint rule; beyond 1000, Hankel's expansion."""
+    size = np.abs(u)
+    count = 32 + int(np.max(size, initial=0, where=size < 1000))
     angles = (np.arange(count) + 0.5) * np.pi / count
     if order:
-        return sum(np.sin(angle) * np.sin(u * np.sin(angle)) for angle in angles) / count
-    return sum(np.cos(u * np.sin(angle)) for angle in angles) / count'''
+        near = sum(np.sin(angle) * np.sin(u * np.sin(angle)) for angle in angles) / count
+    else:
+        near = sum(np.cos(u * np.sin(angle)) for angle in angles) / count
+    terms = [1.0]
+    for k in range(1, 6):
+        terms.append(terms[-1] * 1j * (4 * order**2 - (2 * k - 1) ** 2) / (8 * k) / size)
+    wave = np.exp(1j * size) * np.exp(-1j * np.pi * (order / 2 + 0.25))
+    far = (sum(terms) * wave).real * np.sqrt(2 / np.pi / size) * np.sign(u) ** order
+    return np.where(size < 1000, near, far)'''
 _PYTHON_VOIGT = '''voigt_terms = [
 {}
 ]
@@ -245,7 +291,8 @@ def voigt(x, sigma, gamma):
     scale, u = np.sqrt(2) * sigma, gamma - 1j * x
     below = {!r} * scale + u
     series = np.polyval(voigt_terms, 1 - 2 * u / below)
-    return ((2 * series * scale / below + 1 / np.sqrt(np.pi)) / below).real / np.sqrt(np.pi)'''
+    height = ((2 * series * scale / below + 1 / np.sqrt(np.pi)) / below).real / np.sqrt(np.pi)
+    return np.where(np.isinf(x), 0.0, np.where(below == 0, np.inf, height))'''
 _C_VOIGT = """static const double voigt_terms[] = {{
 {}
 }};

@@ -56,10 +56,8 @@ class Writer(ABC):
 
     def __init__(self, data: Data) -> None:
         self.data = data
-        self.levels = [(data.levels or {}).get(name) for name in data.names]
-
-    @abstractmethod
-    def document(self, root: Node) -> str: ...
+        self.levels = {data.names.index(name): own for name, own in (data.levels or {}).items()}
+        """By row of x."""
 
     @abstractmethod
     def argument(self, row: int) -> Phrase: ...
@@ -94,10 +92,13 @@ class Writer(ABC):
         return rewritten(root, rule)
 
     def expression(self, root: Node) -> str:
+        return self.as_number(self.phrase(root)).text
+
+    def phrase(self, root: Node) -> Phrase:
         done: dict[Node, Phrase] = {}
         for node in in_order([root]):
             done[node] = self.kept(node, self.operation(node, done))
-        return self.as_number(done[root]).text
+        return done[root]
 
     def as_number(self, written: Phrase) -> Phrase:
         return Phrase(self.test_as_number.format(written.text)) if written.binding == TEST else written
@@ -121,10 +122,10 @@ class Writer(ABC):
                 if node.value < 0
                 else Phrase(text, PRODUCT if " " in text else ATOM)
             )
-        if op is Op.EQUAL and node.args[0].name and self.levels[int(node.args[0].name)]:
+        if op is Op.EQUAL and node.args[0].name and int(node.args[0].name) in self.levels:
             return self.has_level(int(node.args[0].name), int(node.args[1].value))
-        if op is Op.NEGATE:  # Excel's minus binds tighter than its power
-            return Phrase(f"-{self.bound(args[0], ATOM)}", PRODUCT)
+        if op is Op.NEGATE:
+            return self.negated(args[0])
         base, exponent = _as_power(node)
         if exponent > 1 and self.raised:
             return self.power(done[base], Phrase(str(exponent)))
@@ -140,6 +141,9 @@ class Writer(ABC):
             test = args[0].text if args[0].binding == TEST else self.is_not_zero.format(args[0].text)
             return self.choice(node, [test, *(self.as_number(arg).text for arg in args[1:])])
         return Phrase(self.calls[op].format(*(self.as_number(arg).text for arg in args)))
+
+    def negated(self, written: Phrase) -> Phrase:
+        return Phrase(f"-{self.bound(written, ATOM)}", PRODUCT)  # Excel's minus binds tighter than its power
 
     def choice(self, node: Node, texts: Sequence[str]) -> Phrase:
         return Phrase(self.calls[Op.WHERE].format(*texts))

@@ -75,6 +75,13 @@ class CurveMaker:
             "spelling": reading.spelling(inputs.values()) or None,
             "computed": tuple(one.name for one in x if one.choice.formula),
             "levels": {one.name: one.levels for one in x if one.levels is not None} or None,
+            "cells": {
+                one.name: [
+                    table.described(name, *key, reading.parsed[key].unit)
+                    for name, key in zip(one.choice.positions, one.keys)
+                ]
+                for one in x
+            },
         }
 
     def make(

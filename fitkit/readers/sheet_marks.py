@@ -39,6 +39,8 @@ class Marks:
     percentages: list[Cell] = field(default_factory=list)
     durations: dict[Cell, timedelta] = field(default_factory=dict)
     counts_from_1904: bool = False
+    first_column: int = 0
+    merged_to: dict[int, int] = field(default_factory=dict)
 
     def add(self, cell: Cell, code: str, value: float) -> None:
         """Note a number whose format is one of `_special`."""

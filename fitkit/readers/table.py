@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from fitkit.data.columns import Cells
 from fitkit.errors import FitError, counted, listing, named_rows
 from fitkit.options import OptionError
 from fitkit.readers.body import Body
-from fitkit.readers.cells import Gaps, Kind, Locator, Row, declared_codes, quoted
+from fitkit.readers.cells import Gaps, Kind, Locator, Row, Stored, declared_codes, quoted
 from fitkit.readers.extra_rows import SUMMARY_WORD
 from fitkit.readers.kinds import kind_of
 from fitkit.readers.layout import find_layout
@@ -55,6 +56,10 @@ class SourceTable(ABC):
     has_header = True
     day_zero = "1899-12-30"
     """The date that a spreadsheet's day numbers count from."""
+    first_column = 0
+    """How many empty columns of a sheet lie to its left."""
+    merged_to: Mapping[int, int] = {}
+    """By position, the last line that takes its cell from a merged one above."""
 
     def __init__(self, names: list[str], sample: list[Row], source: Source) -> None:
         if len(names) > MOST_COLUMNS:
@@ -116,6 +121,10 @@ class SourceTable(ABC):
         if position not in self._kinds:
             self._kinds[position] = kind_of(self.sample(position), self.gaps)
         return self._kinds[position]
+
+    def described(self, name: str, position: int, kind: str, unit: str) -> Cells:
+        """For an export that refers to the column's cells. Only a `Grid` has any."""
+        return Cells(name=name, kind=kind, unit=unit)
 
     def place(self, line: int, position: int) -> str:
         return f"{self.noun.capitalize()} {line:,}, column {self.names[position]!r}"
@@ -184,6 +193,16 @@ class Grid(SourceTable):
         codes = [code for _, cells in rows for code in declared_codes(" ".join(filter(None, cells))[:500])]
         self._declared = list(dict.fromkeys(self._declared + codes))
         self.gaps.add(codes)
+
+    def described(self, name: str, position: int, kind: str, unit: str) -> Cells:
+        texts = [cell for cell in self.sample(position) if type(cell) is not Stored and kind != "text"]
+        spellings = {cell.translate(_WITHOUT_DIGITS): cell for cell in texts}
+        return super().described(name, position, kind, unit) | Cells(
+            column=self.first_column + position,
+            is_sheet=self.noun == "row",
+            is_merged=self.merged_to.get(position, 0) >= self.line_of(0),
+            examples=[cell for cell in spellings.values() if cell not in self.gaps],
+        )
 
     def more(self, wanted: Wanted) -> Iterator[list[Row] | Chunk]:
         """What follows the head: rows, or a block known to be nothing but data."""

@@ -40,6 +40,7 @@ def open_sheet(file: BinaryIO, source: Source) -> Grid:
         others = f" of {counted(len(visible), 'sheet')}" if len(visible) > 1 else ""
         grid = Grid(rows, source, f"sheet {name!r}{others}", marks.hidden)
         grid.day_zero = "1904-01-01" if marks.counts_from_1904 else grid.day_zero
+        grid.first_column, grid.merged_to = marks.first_column, marks.merged_to
         return grid
 
     if source.sheet is not None:
@@ -91,6 +92,7 @@ def _rows(book: Any, name: str, file: BinaryIO, archive: zipfile.ZipFile | None)
     # A cell merged downwards, such as a group's label, belongs to each of its rows.
     for (first, column), (last, last_column) in merged:
         if column == last_column and 0 <= first - top < len(values) and 0 <= column - left < len(values[0]):
+            marks.merged_to[column - left] = max(last + 1, marks.merged_to.get(column - left, 0))
             for lower in values[first - top + 1 : last - top + 1]:
                 lower[column - left] = values[first - top][column - left]
     _restore_durations(values)
@@ -99,6 +101,7 @@ def _rows(book: Any, name: str, file: BinaryIO, archive: zipfile.ZipFile | None)
         cells, values[index] = list(map(cell_of, values[index])), None
         if any(cells):
             rows.append((top + index + 1, cells))
+    marks.first_column = left
     return rows, marks
 
 

@@ -118,6 +118,10 @@ class GroupedFormula(Curve):
             named[name] = constant(own[0]) if row is None else by_level(x[row], list(map(constant, own)))
         return [substitute(self.plain.formula.root, named)]
 
+    def as_written(self) -> tuple[str, Mapping[str, int]] | None:
+        rows = {name: self.numeric[row] for name, row in self.plain.predictors.items()}
+        return self.plain.formula.text, rows
+
     def equation(self, values: Array, data: Data) -> str:
         rows, lines = sorted({row for row in self.rows if row is not None}), []
         blocks = self.blocks(data)

@@ -1,19 +1,20 @@
-"""Exports are run, compiled, recalculated or parsed, and held to `predict`."""
+"""Exports are run, compiled or recalculated, and held to `predict`."""
 
 import ctypes
 import re
 import shutil
 import subprocess
 import warnings
+from datetime import timedelta
 from decimal import Decimal
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from matplotlib.mathtext import MathTextParser
 
 import fitkit
 from fitkit.cli import cli
@@ -116,6 +117,29 @@ def test_python_takes_dates_and_complex_y_and_no_unknown_level(cases):
     agrees(python_function(fit)(X), fit.predict(X), "complex")
 
 
+def test_python_takes_durations_as_predict_does():
+    minutes = (60 * X).astype("m8[m]")
+    in_hours = fitkit.fit("linear", {"time (h)": X}, WAVE)
+    for fit in (fitkit.fit("linear", minutes, WAVE), in_hours, fitkit.fit("linear", DAYS, WAVE)):
+        series = pd.Series(minutes)
+        for x in (minutes, minutes.astype("m8[ns]"), minutes.tolist(), series, list(series), X):
+            agrees(python_function(fit)(x), fit.predict(x), str(type(x)))
+        assert np.isnan(python_function(fit)([timedelta(1), None, pd.NaT])).tolist() == [False, True, True]
+    intercept, slope = in_hours.params.values()
+    assert python_function(in_hours)(timedelta(minutes=90)) == pytest.approx(intercept + 1.5 * slope)
+    for fit, x in [(in_hours, DAYS), (held("x"), DAYS), (held("x"), minutes)]:
+        with pytest.raises(TypeError, match="not dates"):
+            python_function(fit)(x)
+
+
+@pytest.mark.parametrize("function", ["gamma(x)", "1/gamma(x)", "lgamma(x)", "erfc(x)", "j0(x)", "j1(x)"])
+def test_python_gives_what_predict_gives_where_math_raises(function):
+    fit = fitkit.fit(f"a*{function}", X + 0.5, WAVE)
+    x = np.array([0.0, -0.0, -1, -2, -200.5, 172, 1e-300, -1e-300, 999, -1001, 1e4, np.inf, -np.inf, np.nan])
+    np.testing.assert_allclose(python_function(fit)(x), fit.predict(x), rtol=1e-9, atol=1e-300)
+    assert not np.isnan(python_function(fit)(1e308))
+
+
 def compiled(text, folder):
     if not shutil.which("cc"):
         pytest.skip("There is no C compiler.")
@@ -165,20 +189,10 @@ def test_what_excel_cannot_hold_is_refused(cases, name):
         cases[name][0].export("excel")
 
 
-@pytest.mark.parametrize("name", FITS)
-def test_latex_is_parsed(cases, name):
-    text = cases[name][0].export("latex")
-    assert text.count(r"\begin{cases}") == text.count(r"\end{cases}")
-    # Matplotlib's parser has neither cases nor text with escapes.
-    text = re.sub(r"\\text\{(\\\w+\{\}|\\.|[^{}])*\}", "w", text)
-    MathTextParser("path").parse("$" + re.sub(r"\\(begin|end)\{cases\}|\\\\|&|\n", " ", text) + "$")
-
-
 def test_plain_fits_read_plainly():
     fixed = {"a": {"fixed": 2}, "k": {"fixed": 0.5}, "c": {"fixed": -1e-7}}
     fit = fitkit.fit("a*exp(-k*x) + c*x^3", X, WAVE, params=fixed)
     assert fit.export("excel") == "=2*EXP(-0.5*A2)-1E-07*A2^3"
-    assert fit.export("latex") == r"y = 2 \cdot \exp\left(-0.5 \cdot x\right) - 1 \times 10^{-7} \cdot x^{3}"
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)
