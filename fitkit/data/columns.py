@@ -31,7 +31,7 @@ class Cells(TypedDict, total=False):
     is_sheet: bool
     is_merged: bool
     examples: list[str]
-    """One cell of each spelling, other than those that are stored as numbers."""
+    """One cell of each spelling, other than numbers that are stored and read as such."""
 
 
 @dataclass(slots=True, eq=False)

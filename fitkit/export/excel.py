@@ -66,6 +66,8 @@ class Excel(Writer):
 
     def has_level(self, row: int, level: int) -> Phrase:
         name = self.data.names[row]
+        if name in self.data.computed:
+            return Phrase(f"{self.as_number(self.argument(row)).text}={self.levels[row][level]}", TEST)
         return Phrase(self.sheet.has_label(name, self.levels[row][level]), TEST)
 
     def number(self, value: float) -> str:

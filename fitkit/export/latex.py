@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
-from math import isnan
+from math import isnan, pi
 from typing import ClassVar
 
 from fitkit.data.columns import Data
@@ -34,6 +34,7 @@ _AROUND = {
 _FUNCTIONS = """sqrt cbrt exp log log10 log2 log1p expm1 sin cos tan sinh cosh tanh arcsin arccos arctan
 arcsinh arccosh arctanh erf erfc erfcx sign abs floor gamma lgamma j0 j1"""
 _COUNTS = dict.fromkeys(_FUNCTIONS.split(), 1) | {"min": 2, "max": 2, "mod": 2, "arctan2": 2, "voigt": 3}
+_MULTIPLES_OF_PI = {pi: r"\pi", 2 * pi: r"2 \pi", 4 * pi: r"4 \pi"}
 _WORD = r"\\text\{|\\mathrm\{\w\w"
 
 
@@ -93,6 +94,8 @@ class Latex(Writer):
         return Phrase(f"{self.argument(row).text} = {as_text(self.levels[row][level])}", TEST)
 
     def number(self, value: float) -> str:
+        if value in _MULTIPLES_OF_PI:
+            return _MULTIPLES_OF_PI[value]
         text = written(self.rounded.get(value, exact(value)))
         return text + " " * text.startswith("10^")  # with a space, it is bracketed as the base of a power
 

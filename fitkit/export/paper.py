@@ -1,15 +1,14 @@
 """A fit as it goes into a paper: the formula, and below it the parameters with their errors."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from decimal import Decimal
-from math import nan
+from math import isfinite, nan
 
 import numpy as np
 
 from fitkit.arrays import COMPLEX_PART, Array
 from fitkit.core.formula_curve import FormulaCurve
-from fitkit.data.columns import Data
 from fitkit.data.units import without_unit
 from fitkit.errors import FitError
 from fitkit.export.as_written import AsWritten
@@ -28,7 +27,7 @@ _FAITHFUL = 1e-10
 _TYPED_DIGITS = 5
 """A constant with no more digits was typed, and is left alone."""
 _MOST_NUMBERS = 3000
-_LINE = 62
+_LINE = 70
 """About how many characters of mathematics fit across a page."""
 _NESTING = re.compile(r"(\\left|\\begin|(?<!\\)\{)|(\\right|\\end|(?<!\\)\})|( [-+] )")
 
@@ -36,7 +35,8 @@ _NESTING = re.compile(r"(\\left|\\begin|(?<!\\)\{)|(\\right|\\end|(?<!\\)\})|( [
 def for_a_paper(estimate: Estimate) -> str:
     paper = _Paper(estimate)
     rows = paper.in_symbols() or paper.in_numbers()
-    lines = [f"{left} &= {_broken(right)}" for left, right in rows] + paper.notes()
+    room = _LINE - max(_width(left) for left, _ in rows)
+    lines = [f"{left} &= {_broken(right, room)}" for left, right in rows] + paper.notes()
     return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
 
 
@@ -50,7 +50,8 @@ class _Paper:
         self.writer, self.probes = Latex(self.data), sample(self.data)
         self.parameters, self.errors = estimate.parameters.tolist(), list(map(float, estimate.stderr))
         self._owners: dict[str, str] = {}
-        self.response = self._column(self.data.y_name, _is_expression(self.data))
+        columns = (*self.data.names, *self.data.other_columns)
+        self.response = self._column(self.data.y_name, _is_formula_of(self.data.y_name, columns))
         self.writer.symbols = [self._column(name, name in self.data.computed) for name in self.data.names]
         scatter = np.sqrt(np.mean((self.data.y - estimate.fitted) ** 2))
         self.allowed = max(_SHARE_OF_SCATTER * scatter, _SHARE_OF_SIZE * np.abs(estimate.fitted).max())
@@ -80,13 +81,9 @@ class _Paper:
         texts = self.writer.equation(complex_parts(root, self.data) if self.data.is_complex else [root])
         return [*zip(left, texts), *self.writer.definitions]
 
-    def _listed(self, rounded: Iterable[tuple[int, Decimal]]) -> Rows:
-        rows = []
-        for at, number in rounded:
-            is_fixed = not self.estimate.varies[at] and self.errors[at] == 0
-            value = with_error(number, self.errors[at]) + r" \quad \text{(fixed)}" * is_fixed
-            rows.append((self._symbol(self.curve.names[at]).text, value))
-        return rows
+    def _value(self, at: int, number: Decimal) -> str:
+        is_fixed = not self.estimate.varies[at] and self.errors[at] == 0
+        return with_error(number, self.errors[at]) + r" \quad \text{(fixed)}" * is_fixed
 
     def in_symbols(self) -> Rows | None:
         """For a curve that is a formula of its parameters."""
@@ -100,7 +97,8 @@ class _Paper:
 
         rounded = faithfully(self.parameters, self.errors, heights_at, self.allowed)
         rows = self._traced() if written is None else [(self._left_side(), self._text(*written))]
-        return rows + self._listed(enumerate(rounded or map(exact, self.parameters)))
+        values = enumerate(rounded or map(exact, self.parameters))
+        return rows + [(self._symbol(curve.names[at]).text, self._value(at, number)) for at, number in values]
 
     def _text(self, text: str, predictors: Mapping[str, int]) -> str:
         def name(name: str) -> Phrase:
@@ -113,16 +111,36 @@ class _Paper:
         numbers = {name: at for at, name in enumerate(self.curve.names, len(self.data.names))}
         variables = {name: variable(str(at)) for name, at in (numbers | self.curve.predictors).items()}
         self.writer.symbols += map(self._symbol, self.curve.names)
-        return self._equations(substitute(self.curve.formula.root, variables))
+        root = self.writer.spelled_out(substitute(self.curve.formula.root, variables))
+        self._round_constants(root, {}, dict(zip(map(str, numbers.values()), self.parameters)))
+        return self._equations(root)
 
     def in_numbers(self) -> Rows:
         """For any other curve. Of its parameters, those are listed that stand in the equation."""
-        root = plainest_form(self.curve, self.estimate.values, self.data, _FAITHFUL)
-        root = self.writer.spelled_out(root)
-        constants = [node for node in in_order([root]) if node.op is Op.CONSTANT and np.isfinite(node.value)]
-        errors = dict(zip(map(abs, self.parameters), self.errors))
-        sizes = list(dict.fromkeys(abs(node.value) for node in constants))
-        loose = [size for size in sizes if len(exact(size).as_tuple().digits) > _TYPED_DIGITS]
+        root = self.writer.spelled_out(plainest_form(self.curve, self.estimate.values, self.data, _FAITHFUL))
+        self._round_constants(root, dict(zip(map(_size, self.parameters), self.errors)), {})
+        shown = {_size(value): self.writer.rounded.get(value) for value in _constants(root)}
+        rows = []
+        for at, value in enumerate(self.parameters):
+            if _size(value) in shown:
+                number = shown[_size(value)] or by_error(value, self.errors[at])
+                number = number.copy_sign(Decimal(value)) if number else number
+                rows.append((self._coefficient(self.curve.names[at]), self._value(at, number)))
+        return self._equations(root) + rows
+
+    def _coefficient(self, name: str) -> str:
+        """A linear model names a coefficient after its term, but x = 0.74 would mislead."""
+        if name in self.data.names:
+            term = self.writer.symbols[self.data.names.index(name)].text
+        elif any(re.search(rf"(?<!\w){re.escape(one)}(?!\w)", name) for one in self.data.names):
+            term = self._column(name, _is_formula_of(name, self.data.names)).text
+        else:
+            return self._symbol(name).text
+        return rf"\text{{coefficient of }} {term}"
+
+    def _round_constants(self, root: Node, errors: Mapping[str, float], known: Mapping[str, float]) -> None:
+        """`errors` go by a constant's `_size`. `known` are the values of variables other than x."""
+        loose = [value for value in _constants(root) if len(exact(value).as_tuple().digits) > _TYPED_DIGITS]
         if len(loose) > _MOST_NUMBERS:
             raise FitError(
                 f"The equation would have {len(loose):,} numbers; the limit for LaTeX is {_MOST_NUMBERS:,}. "
@@ -132,17 +150,11 @@ class _Paper:
 
         def heights_at(rows: Array) -> Array:
             given = {f"c{at}": column[:, None] for at, column in enumerate(rows.T)}
-            heights = evaluate([adjustable], self.probes | given)[0] + np.zeros((len(rows), 1))
+            heights = evaluate([adjustable], {**self.probes, **known, **given})[0] + np.zeros((len(rows), 1))
             return self.estimate.objective.link.mean(heights)
 
-        rounded = faithfully(loose, [errors.get(size, nan) for size in loose], heights_at, self.allowed)
-        self.writer.rounded = shown = dict(zip(loose, rounded or ()))
-        listed = [
-            (at, shown.get(abs(value), by_error(value, self.errors[at])).copy_sign(Decimal(value)))
-            for at, value in enumerate(self.parameters)
-            if abs(value) in sizes
-        ]
-        return self._equations(root) + self._listed(listed)
+        rounded = faithfully(loose, [errors.get(_size(one), nan) for one in loose], heights_at, self.allowed)
+        self.writer.rounded = dict(zip(loose, rounded or ()))
 
     def notes(self) -> list[str]:
         """The units that the names do not state."""
@@ -156,15 +168,24 @@ class _Paper:
         ]
 
 
-def _is_expression(data: Data) -> bool:
-    """Whether y was computed from a table's columns."""
-    columns = {*data.other_columns, *data.names}
+def _is_formula_of(name: str, columns: Collection[str]) -> bool:
     try:
-        formula = parse(data.y_name)
+        formula = parse(name)
     except FitError:
         return False
-    known = columns | set(map(without_unit, columns)) | {COMPLEX_PART}
-    return data.y_name not in columns and bool(formula.root.args) and known.issuperset(formula.names)
+    known = {*columns, *map(without_unit, columns), COMPLEX_PART}
+    return name not in columns and bool(formula.root.args) and known.issuperset(formula.names)
+
+
+def _constants(root: Node) -> list[float]:
+    """Without their signs."""
+    found = (abs(node.value) for node in in_order([root]) if node.op is Op.CONSTANT)
+    return list(filter(isfinite, dict.fromkeys(found)))
+
+
+def _size(value: float) -> str:
+    """What tells that a constant is a parameter, though it was worked out in another way."""
+    return f"{abs(value):.9e}"
 
 
 def _with_variables(root: Node, sizes: list[float]) -> Node:
@@ -181,11 +202,13 @@ def _with_variables(root: Node, sizes: list[float]) -> Node:
 
 def _width(text: str) -> int:
     """Roughly, in characters."""
-    text = re.sub(r"\\(left|right|mathrm|text|operatorname|ensuremath|frac|,)|[{}^_ ]", "", text)
+    text = re.sub(
+        r"\\(left|right|mathrm|text|operatorname|ensuremath|frac|,)|[{}^_ ]", "", text.replace(r"\_", "-")
+    )
     return len(re.sub(r"\\[A-Za-z]+", "m", text))
 
 
-def _broken(text: str) -> str:
+def _broken(text: str, room: int) -> str:
     """A long sum goes on in further lines."""
     depth, cuts = 0, [0]
     for found in _NESTING.finditer(text):
@@ -193,6 +216,6 @@ def _broken(text: str) -> str:
         cuts += [found.start()] * bool(found[3] and not depth)
     lines = [""]
     for start, end in zip(cuts, [*cuts[1:], len(text)]):
-        lines += [""] * bool(lines[-1] and _width(lines[-1] + text[start:end]) > _LINE)
+        lines += [""] * bool(lines[-1] and _width(lines[-1] + text[start:end]) > room)
         lines[-1] += text[start:end]
     return " \\\\\n&\\quad {}".join(lines)

@@ -63,7 +63,7 @@ def _from_text(cell: str, marks: list[str]) -> str:
     """Without the marks that keep it from being read. A number that is typed in its place still serves."""
     bare = cell
     for mark in marks:
-        bare = f'SUBSTITUTE({bare},{_text(mark)}," ")'
+        bare = f'SUBSTITUTE({bare},{_text(mark)}," ",1)'
     return f"IF(ISTEXT({cell}),VALUE({bare}),{cell})" if marks else f"VALUE({cell})"
 
 

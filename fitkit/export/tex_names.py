@@ -67,7 +67,7 @@ def _word(word: str) -> str:
 
 def symbol(name: str) -> str:
     """R0, k_on, tau1 and τ[north] get subscripts, and Greek is set as Greek. Other words are upright."""
-    stem, index = found.groups() if (found := re.fullmatch(r"(\w+)\[(.+)\]", name)) else (name, "")
+    stem, index = found.groups() if (found := re.fullmatch(r"(\w+)\[(.+)\]", name, re.DOTALL)) else (name, "")
     stem = re.sub(r"[₀-₉]", lambda digit: str(unicodedata.digit(digit[0])), stem)
     parts = re.fullmatch(r"([^\W\d_]+)(\d*)((?:_[^\W_]+)*)", stem)
     if parts is None or (parts[3] and not _letter(parts[1])):

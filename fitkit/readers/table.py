@@ -195,7 +195,8 @@ class Grid(SourceTable):
         self.gaps.add(codes)
 
     def described(self, name: str, position: int, kind: str, unit: str) -> Cells:
-        texts = [cell for cell in self.sample(position) if type(cell) is not Stored and kind != "text"]
+        cells = self.sample(position) if kind != "text" else []
+        texts = [cell for cell in cells if type(cell) is not Stored or kind == "dates"]
         spellings = {cell.translate(_WITHOUT_DIGITS): cell for cell in texts}
         return super().described(name, position, kind, unit) | Cells(
             column=self.first_column + position,

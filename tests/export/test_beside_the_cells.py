@@ -75,6 +75,7 @@ CASES = {
     "american.csv": case({"when": each(lambda k: f"3/{2 * k}/2024 2:30 PM")}),
     "months.csv": case({"when": each(lambda k: f"2024-{k:02}")}),
     "packed.csv": case({"date": each(lambda k: f"2024{k:02}15")}),
+    "packed.xlsx": case({"date": each(lambda k: 20240015 + 100 * k)}),
     "codes.csv": case({"lot": each(lambda k: ["01", "2.50", "B"][k % 3])}, "linear", categories="lot"),
     "grouped.csv": case({"x": each(float), "T": each(lambda k: f"{5 + k % 2}%")}, "a[T]*x", x=["x", "T"]),
 }

@@ -139,6 +139,7 @@ def test_a_curve_with_no_formula_has_rounded_numbers():
     fit = fitkit.fit("linear", X, 3 - 2 * X + NOISE)
     intercept, slope = fit.params.values()
     assert lines(fit)[0] == rf"y &= {intercept:.4f} - {-slope:.4f} \, x"
+    assert lines(fit)[2] == rf"\text{{coefficient of }} x &= {slope:.4f} \pm {fit.stderr['x']:.4f}"
     assert lines(PAPERS["logistic"]())[0].startswith(r"\operatorname{logit}\left(")
 
 
