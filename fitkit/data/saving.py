@@ -76,7 +76,7 @@ def restore_units(data: Data, saved: dict[str, Any]) -> None:
 
 
 def _are_cells(saved: Any) -> bool:
-    kinds = {key: get_origin(kind) or kind for key, kind in Cells.__annotations__.items()}
+    kinds: dict[str, Any] = {key: get_origin(kind) or kind for key, kind in Cells.__annotations__.items()}
     try:
         return all(
             all(type(value) is kinds[key] for key, value in column.items())

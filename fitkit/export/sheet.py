@@ -174,7 +174,7 @@ class Sheet:
             raise _refusal(date, f"Excel has no dates before {_FIRST_DAY}", "Give the years as numbers")
         origin = np.datetime64(axis.origin, "s")
         day = max(origin.astype("M8[D]"), _FIRST_IN_BOTH_SYSTEMS)
-        days = "({}-DATE({},{},{}))".format(self._date(date, first, last), *day.item().timetuple()[:3])
+        days = "({}-DATE({},{},{}))".format(self._date(date, first, last), *map(int, str(day).split("-")))
         later = [f"+{self._seconds(column, may_be_minutes=False)}" for column in time]
         if origin != day:
             later.append(f"{(day - origin).astype(int):+}")

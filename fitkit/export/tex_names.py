@@ -36,7 +36,8 @@ def _character(one: str) -> str:
         return " "
     if one.isascii():
         return one
-    base, *marks = parts = unicodedata.normalize("NFKD", one)
+    parts = unicodedata.normalize("NFKD", one)
+    base, marks = parts[0], parts[1:]
     if script := _SCRIPTS.get(unicodedata.decomposition(one).partition(" ")[0]):
         return rf"\ensuremath{{{{}}{script}{{{as_text(parts)}}}}}"
     if marks and base.isascii() and base.isalpha() and all(mark in _ACCENTS for mark in marks):
