@@ -36,6 +36,8 @@ class Marks:
     shown: dict[tuple[int, int], Stored | timedelta | float] = field(default_factory=dict)
     """What replaces calamine's values, by row and column from 0."""
     counts_from_1904: bool = False
+    first_column: int = 0
+    merged_to: dict[int, int] = field(default_factory=dict)
 
     def add(self, cell: tuple[int, int], code: str, value: float) -> None:
         """Note a number as the format `code` shows it."""
