@@ -1,12 +1,11 @@
 """Whether neighbours in a series have like residuals, and whether those are noise or a curve."""
 
-from collections.abc import Sequence
 from math import log, sqrt
 
 import numpy as np
 
 from fitkit.arrays import Array
-from fitkit.core.covariance import BY_RANK, MOST_CORRELATION, SerialLikelihood, orthonormal
+from fitkit.core.covariance import MOST_CORRELATION, orthonormal
 from fitkit.core.distributions import NORMAL, beyond_f
 from fitkit.core.series import Series, series_of
 from fitkit.residuals.standardized import Residuals
@@ -16,7 +15,6 @@ _FEWEST_DOF = 8
 _LEAST_CORRELATION, _LEAST_EXCESS = 0.05, 1.1
 """Each adds a tenth to a variance. Less changes nothing, however certain it is."""
 _CORRELATIONS = MOST_CORRELATION * np.sin(np.linspace(-np.pi / 2, np.pi / 2, 201))
-_TESTED = np.linspace(0, MOST_CORRELATION, 34)
 _WIDE_SWINGS = 0.7
 
 
@@ -29,21 +27,31 @@ def _places(residuals: Residuals) -> tuple[Series, Array, int] | None:
     return series, sums, sums.shape[1] - len(sums) + 1
 
 
-def common_correlation(curves: Sequence[Residuals]) -> tuple[float, float]:
-    """By REML, with a variance for each curve; and its p value, by the likelihood ratio against none."""
-    deviances = np.zeros(len(_TESTED))
-    for own in curves:
-        if (found := _places(own)) and found[1][-1] @ found[1][-1] > 1e-12 * own.rss:
-            deviances += SerialLikelihood(found[1], found[0], BY_RANK).deviances(_TESTED)
-    correlation, gain = float(_TESTED[deviances.argmin()]), deviances[0] - deviances.min()
-    return correlation, NORMAL.cdf(-sqrt(gain)) if correlation > _LEAST_CORRELATION else 1.0
+def lag_one(residuals: Residuals) -> tuple[float, float]:
+    """The lag-1 correlation beyond what the fit itself leaves, and its variance under independent noise.
+
+    These are Durbin and Watson's exact moments. A likelihood ratio would be misled by weights that follow y.
+    """
+    if (found := _places(residuals)) is None or found[2] < 2 or not found[1][-1].any():
+        return 0.0, 0.0
+    series, sums, dof = found
+    neighbours, halves = np.zeros_like(sums), series.is_linked / 2
+    neighbours[:, 1:] = sums[:, :-1] * halves
+    neighbours[:, :-1] += sums[:, 1:] * halves
+    products = sums @ neighbours.T
+    fitted, trace = products[:-1, :-1], float(products[:-1, :-1].trace())
+    squares = halves.sum() - 2 * np.einsum("ij,ij", neighbours[:-1], neighbours[:-1]) + (fitted**2).sum()
+    variance = 2 * (dof * squares - trace**2) / (dof**2 * (dof + 2))
+    return float(products[-1, -1] / (sums[-1] @ sums[-1])) + trace / dof, max(float(variance), 0.0)
 
 
 def correlation_p_value(residuals: Residuals) -> float:
     """Against independent points: by the lag-1 correlation, and by an error that replicates share."""
     if (found := _places(residuals)) is None or found[2] < _FEWEST_DOF:
         return 1.0
-    (_, p_value), (_, sums, dof) = common_correlation([residuals]), found
+    (correlation, variance), (_, sums, dof) = lag_one(residuals), found
+    is_alike = correlation > _LEAST_CORRELATION and variance > 1e-12
+    p_value = NORMAL.cdf(-correlation / sqrt(variance)) if is_alike else 1.0
     if (within_dof := residuals.dof - dof) < dof:
         return p_value
     between = float(sums[-1] @ sums[-1])

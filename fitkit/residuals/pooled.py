@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitkit.core.covariance import BY_RANK
+from fitkit.core.covariance import BY_RANK, MOST_CORRELATION, SerialLikelihood
 from fitkit.core.distributions import NORMAL
 from fitkit.core.series import series_of
 from fitkit.residuals.analysis import FALSE_ALARMS, FEWEST_DOF, Analysis, ShownNoise, evened, noise_of
-from fitkit.residuals.correlation import common_correlation
+from fitkit.residuals.correlation import lag_one
 from fitkit.residuals.dispersion import bartlett
 from fitkit.residuals.standardized import Residuals
 
@@ -23,6 +23,7 @@ _LEVEL = FALSE_ALARMS / 3
 _UNLIKE = 0.2
 """Once one test has refuted the assumed noise, the p value at which variances are taken to differ."""
 _FEWEST_DOF = FEWEST_DOF - 1
+_CORRELATIONS = np.linspace(0, MOST_CORRELATION, 40)
 
 
 class PooledNoise(NamedTuple):
@@ -56,14 +57,29 @@ def pooled_noise(curves: Sequence[Analysis], is_refuted: bool) -> PooledNoise | 
     """None unless the residuals refute the assumed noise, or their excess scatter `is_refuted` already."""
     scores = [curve.growth_score() for curve in curves if curve.residuals.dof >= _FEWEST_DOF]
     grows = bool(sum(scores) > -NORMAL.inv_cdf(_LEVEL) * sqrt(len(scores)))
-    serial = [curve for curve in curves if _is_series(curve.residuals)]
-    correlation, p_value = common_correlation(
-        [evened(one.residuals, one.growth() if grows else None) for one in serial]
+    correlation = _common_correlation(
+        [
+            evened(one.residuals, one.growth() if grows else None)
+            for one in curves
+            if _is_series(one.residuals)
+        ]
     )
-    correlation *= p_value < _LEVEL
     scales, dofs = np.array([_noise(curve, correlation, grows)[:2] for curve in curves]).T
     is_refuted = is_refuted or grows or correlation > 0
     are_unlike = bartlett(scales, dofs) < (_UNLIKE if is_refuted else _LEVEL)
     if not (is_refuted or are_unlike):
         return None
     return PooledNoise(correlation, grows, float(scales @ dofs / dofs.sum()), float(dofs.sum()), are_unlike)
+
+
+def _common_correlation(curves: Sequence[Residuals]) -> float:
+    """By REML, with a variance for each curve; 0 unless their lag-1 correlations together show one."""
+    scores = [(own / variance, 1 / variance) for own, variance in map(lag_one, curves) if variance > 1e-12]
+    total, information = np.sum(scores, axis=0) if scores else (0.0, 0.0)
+    if not total > -NORMAL.inv_cdf(_LEVEL) * sqrt(information):
+        return 0.0
+    deviances = np.zeros(len(_CORRELATIONS))
+    for own in curves:
+        series = BY_RANK.series(own.data)
+        deviances += SerialLikelihood(series.sums(own.rows), series, BY_RANK).deviances(_CORRELATIONS)
+    return float(_CORRELATIONS[deviances.argmin()])

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import fitkit
 from fitkit.core.covariance import AR1
 from fitkit.data.arrays import from_arrays
-from fitkit.residuals.correlation import correlation_p_value
+from fitkit.residuals.correlation import lag_one
 from tests.benchmarks.study_coverage import series
 
 
@@ -104,12 +104,11 @@ def test_parts_with_predictors_of_their_own_are_series_of_their_own():
     assert fitkit.fit_joint(parts, noise="ar1").details["lag1_correlation"] == pytest.approx(0.7, abs=0.1)
 
 
-def test_the_test_of_correlation_holds_its_level_in_short_series():
+def test_the_lag_one_test_has_its_stated_moments():
     rng, x = np.random.default_rng(5), {"t": np.tile(np.arange(5.0), 4), "g": np.repeat(list("abcd"), 5)}
     fits = (fitkit.fit("linear", x, rng.normal(size=20)) for _ in range(1500))
-    assert (
-        0.03 < np.mean([correlation_p_value(fit.estimate.analysis.residuals) < 0.05 for fit in fits]) < 0.07
-    )
+    correlations, variances = np.array([lag_one(fit.estimate.analysis.residuals) for fit in fits]).T
+    assert abs(correlations.mean()) < 0.015 and correlations.var() == pytest.approx(variances[0], rel=0.1)
 
 
 @pytest.mark.parametrize("predictors", [1, 2])
