@@ -47,7 +47,7 @@ class Data:
     y_unit: str = ""
     """The unit of y, if it was a quantity or a duration, or its table stated one."""
     spelling: Mapping[str, Any] | None = None
-    """How the table's cells were read: `decimal`, `thousands`, `clock`, `date_order`, `missing_values`."""
+    """How the table's cells were read, by the name of the option: `decimal`, `date_format` and so on."""
     predictors_as_rows: bool = False
     """Whether x was given with a row for each predictor."""
     records_units: bool = True

@@ -1,4 +1,4 @@
-"""How dates become the numbers that a model sees, and back."""
+"""How dates become the numbers that a model sees, and back; and what a series of them leaves unsaid."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -18,6 +18,8 @@ _NUMPY_UNIT = {"second": "s", "minute": "m", "hour": "h", "day": "D", "year": "D
 _ONE_SECOND = np.timedelta64(1, "s")
 _FURTHEST_MICROSECONDS = 2.0**62
 _YEARS_NEARBY = 200
+_MIDDLE_YEARS_FROM = 1945
+"""The middle of a series with two-digit years is taken to lie in the century from this year."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,3 +100,44 @@ class TimeAxis:
         if "T" not in shown and not self.utc and self.unit in ("day", "year"):
             return shown
         return (shown if len(shown) > 19 else str(moment.astype("M8[s]"))) + ("Z" if self.utc else "")
+
+
+def is_in_sequence(dates: Dates) -> bool:
+    steps = np.diff(dates[~np.isnat(dates)].view(np.int64))
+    return bool((steps >= 0).all() or (steps <= 0).all())
+
+
+def find_century(dates: Dates, short_years: list[int]) -> bool:
+    """Move the dates in `short_years`, which had two digits, into the shortest run that holds them all.
+
+    False if the years spread so widely that another run is as likely.
+    """
+    endings = np.unique([year % 100 for year in short_years])
+    gaps = np.diff(endings, prepend=endings[-1] - 100)
+    half_span = (100 - gaps.max()) // 2
+    middle = _MIDDLE_YEARS_FROM + (endings[gaps.argmax()] + half_span - _MIDDLE_YEARS_FROM) % 100
+    first, years = middle - half_span, dates.astype("M8[Y]").astype(np.int64) + 1970
+    shift = np.where(np.isin(years, short_years), first + (years - first) % 100 - years, 0)
+    months = dates.astype("M8[M]")
+    dates[:] = months + 12 * shift + (dates - months)
+    return len(gaps) == 1 or gaps.max() > 2 * np.sort(gaps)[-2] or is_in_sequence(dates)
+
+
+def first_turn(seconds: Array, is_minutes: bool = False) -> tuple[int, str] | None:
+    """Where times in sequence go round the clock's face and begin again, and what they pass there."""
+    rows = np.flatnonzero(np.isfinite(seconds))
+    hours = seconds[rows] / 3600
+    steps = np.diff(hours)
+    steps *= -1 if (steps < 0).sum() > (steps > 0).sum() + 1 else 1
+    back = np.flatnonzero(steps < 0)
+    if not len(back):
+        return None
+    faces = [(1, "the hour")] if is_minutes else [(12, "12 o'clock with no AM or PM"), (24, "midnight")]
+    for period, what in faces:
+        is_on_face = ((hours % 24 >= 1) & (hours % 24 < 13)).all() if period == 12 else hours.max() < period
+        is_replicate = period != 24 and (hours[back + 1] == hours[0]).all()
+        onward = steps[back] + period
+        is_next = (onward > 0) & (onward < max(period / 2, 1.5 * steps.max()))
+        if is_on_face and is_next.all() and not is_replicate:
+            return int(rows[back[0] + 1]), what
+    return None

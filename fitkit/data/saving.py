@@ -52,6 +52,7 @@ def restore_units(data: Data, saved: dict[str, Any]) -> None:
     _require(isinstance(spelling, dict), "spelling", "an object")
     for key, allowed in _SPELLINGS.items():
         _require(spelling.get(key, allowed[0]) in allowed, key, f"one of {allowed}")
+    _require(type(spelling.get("date_format", "")) is str, "date_format", "text")
     marks = spelling.get("missing_values", [])
     is_valid = isinstance(marks, list) and all(type(mark) in (str, int, float) for mark in marks)
     _require(is_valid, "missing_values", "a list of words and numbers")

@@ -49,23 +49,26 @@ _MISSING = {word.casefold() for word in MISSING_SPELLINGS} | {"-nan", "nat", "<n
 _MISSING |= {mark * count for mark in "-–—?." for count in range(1, 9)} | {"*", "…", ":"}
 _MISSING |= {f": {reason}" for reason in "bcdenuz"}  # Eurostat says why a value is missing.
 
-# Unless the wording leaves no doubt, the number must look like a code: 'Missing: 3' is a count.
 _ANY = r"(-?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)(?![.,]?\w)"
-_CODE = rf"(?<![\w.-])(?=-|99[9.,]+\d?\b){_ANY}"
-_ABSENT = r"(?:missing|no[ _]?(?:data|value|measurement)|not (?:available|measured|recorded)|fill[ _]?value)"
-_LEADS_TO_CODE = r"[^\d;]{0,40}?(?:[:=]|\b(?:as|by|with|is|are|to)\b|(?:cod|flagg|mark)ed|values?|flag|data)"
-_FOLLOWS_CODE = r"\W{0,2}(?:[=:]|(?:mean|indicate|denote|mark|represent|is|are|for|if)s?\b)[^\d;]{0,20}?"
+_CODE = rf"(?<![\w.-])(?=-|99[9.,]+\d?\b){_ANY}"  # where a count could stand, as in 'Missing: 3'
+_ABSENT = r"(?:missing|no[ _]?(?:data|value|measurement)|not (?:available|measured|recorded))"
+_CODE_NAME = r"(?:missing(?: data)?|no[ _]?data|fill)[ _]?(?:value|code|flag)(?: code| flag)?"
+_THINGS = r"(?: values?| data| observations?| readings?| months| days)?"
+_IS_WRITTEN = r"(?:are|is) (?:(?:given|written|shown|set|(?:cod|flagg|mark|denot|indicat|represent)ed) )?"
+_MEANS = r"(?:[=:]|(?:mean|indicate|denote|mark|represent|is|are|for|if)s?\b)(?: an?)?"
+_ENDS = r"(?=[\s'\"]*(?:$|[;,.)]|\w+:|-\d))"  # no unit follows
+# A note must say that a number is the code and no more, unlike 'Fill pressure: -5' or 'Missing mass: -5 g'.
 _DECLARED_CODE = re.compile(
-    rf"(?:{_ABSENT}|^\W*fill)(?:{_LEADS_TO_CODE})?\W{{0,4}}?{_CODE}|{_CODE}{_FOLLOWS_CODE}{_ABSENT}"
-    rf"|(?:^|[#(,;] ?){_ANY} ?= ?{_ABSENT}"
-    rf"|(?:(?:missing|no[ _]?data|fill)[ _]?(?:value|code)\s*[:=]?|no[ _]?data ?=)\s*{_ANY}",
+    rf"{_CODE_NAME}[\s:='\"]*{_ANY}{_ENDS}|(?:^|[#(,;])\W*{_ABSENT}{_THINGS}[\s:='\"]+{_CODE}{_ENDS}"
+    rf"|{_ABSENT}{_THINGS} {_IS_WRITTEN}(?:as |by |with |to )?['\"]?{_CODE}"
+    rf"|(?:(?:^|[#(,;] ?){_ANY} ?=|(?<!= )(?<!=){_CODE}\W?\s*{_MEANS}) ?{_ABSENT}{_THINGS}{_ENDS}",
     re.IGNORECASE,
 )
 
 _MONEY = "$€£¥￥₹"
-# What an agency puts after a number: break in the series, estimated, provisional, revised, unreliable.
+# What an agency puts after a number. A bare letter is no flag if it could be a prefix, as in 470p or 500 u.
 _FLAG_LETTERS = r"(?:[bepruEPR]|b?[de]p|b?d?e)"
-_FLAG = rf" ?(?:[*#†‡]{{1,3}}|\({_FLAG_LETTERS}\)|\[{_FLAG_LETTERS}\])| {_FLAG_LETTERS}|[prP]"
+_FLAG = rf" ?(?:[*#†‡]{{1,3}}|\({_FLAG_LETTERS}\)|\[{_FLAG_LETTERS}\])| (?:b?d?ep?|[rR])|r"
 NUMBER = re.compile(
     r"(?:(?P<limit>[<>]=?|[≤≥]) ?)?"
     rf"(?P<open>\()?(?P<sign>[-+]?)(?:(?P<money>[{_MONEY}]) ?(?P<late_sign>-?))?"

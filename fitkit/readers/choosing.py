@@ -215,7 +215,7 @@ def _complete(
     is_named = {"x", "y"} <= {table.names[at].lower() for at in free}
     if source.y != "*" and not is_named and (at := next(spoiled, None)) is not None:
         message = f"Column {table.names[at]!r} mixes numbers and text, so choose {listing(lacking)} by name"
-        raise OptionError(f"{message} ({_flags(lacking)}). {_why_not(table)}", (lacking[0],))
+        raise OptionError(f"{message} ({_flags(lacking)}). {described(table)}", (lacking[0],))
     if source.x == "*" == source.y:
         raise OptionError("x and y cannot both be '*'.", ("y",))
     is_enough = len(free) >= len(lacking)
@@ -249,7 +249,7 @@ def _complete(
         message = f"Choose {listing(lacking)} ({_flags(lacking)} on the command line) from {names}"
         raise OptionError(f"{message}: by name, by position, or '*' for all the rest.", (lacking[0],))
     message = f"There are too few columns of numbers for {listing(lacking)}."
-    raise OptionError(f"{message} {_why_not(table)}", (lacking[0],))
+    raise OptionError(f"{message} {described(table)}", (lacking[0],))
 
 
 def _flags(roles: list[str]) -> str:
@@ -311,10 +311,10 @@ def _has_failed(table: SourceTable, position: int) -> bool:
     return (is_between and len(cells) <= 2) or is_marked or any(map(is_value, cells))
 
 
-def _why_not(table: SourceTable) -> str:
-    described = []
-    for at, name in enumerate(table.names[:12]):
-        example = f", such as {quoted(max(table.sample(at), key=bool))}" if table.kind(at) == "text" else ""
-        described.append(f"{name!r} ({table.kind(at)}{example})")
+def described(table: SourceTable) -> str:
+    columns = [
+        f"{name!r} ({table.kind(at)}, such as {quoted(max(table.sample(at), key=bool))})"
+        for at, name in enumerate(table.names[:12])
+    ]
     hint = " If it is wrongly split, set `delimiter`." if table.noun == "line" else ""
-    return f"The table has {listing(described, most=12)}.{hint}"
+    return f"The table has {listing(columns, most=12)}.{hint} Other spellings of dates need `date_format`."

@@ -82,6 +82,7 @@ class Controls:
         used = np.concatenate([members for _, members in self._plates])
         for y, marked in product(ys, self._marks.values()):
             self._reading.refuse_unreadable(y, used[marked[used]])
+        self._reading.refuse_codes(ys, used)
         values = np.column_stack(list(map(numbers_of, ys)))
         zero, scale = np.zeros(len(values)), np.ones(len(values))
         for label, members in self._plates:

@@ -84,6 +84,7 @@ class CurveMaker:
         every, ys, role = [*self.x, *chain(*columns.values())], columns["y"], self.reading.source.weighing
         for series in every:
             self.reading.refuse_unreadable(series, rows)
+        self.reading.refuse_codes([*self.x, *ys], rows, columns[role][0] if role in columns else None)
 
         def joined(columns: list[ParsedColumn]) -> Array:
             parts = [numbers_of(one) if rows is None else numbers_of(one)[rows] for one in columns]

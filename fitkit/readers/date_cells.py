@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from datetime import date
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from fitkit.arrays import Array, Indices
+from fitkit.arrays import Array
+from fitkit.data.dates import find_century, is_in_sequence
 from fitkit.data.values import Moments
 from fitkit.errors import FitError
 from fitkit.options import OptionError
@@ -22,134 +24,122 @@ _MONTHS = (
     "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
 )
 _MONTH_NUMBERS = {
-    name[:cut]: number
+    name[:cut]: f"{number:02}"
     for names in _MONTHS
     for number, name in enumerate(names.split(), 1)
     for cut in (3, 4, 9)
-} | {"mrz": 3, "jui": 0}
-_WEEKDAY = re.compile(r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +", _FLAGS)
+} | {"mrz": "03", "jui": "00"}
+_NAME, _DAY = r"(?P<m>[a-zäéû]{3,9})\.?", r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
+_SPELLINGS = (
+    r"(?P<y>\d{4})([-/.])(?P<m>\d\d?)\2(?P<d>\d\d?)",
+    r"(?P<y>\d{4})(?P<m>\d\d)(?P<d>\d\d)",  # only before a time
+    r"(?P<y>\d{4})(?:[-/M](?=\d\d$)|年)(?P<m>\d\d?)月?(?:(?P<d>\d\d?)日)?",
+    r"(?P<m>\d\d?)/(?P<y>1[789]\d\d|20\d\d)",
+    rf"{_DAY}[-/ ]?{_NAME},?[-/ ]?(?P<y>\d{{4}}|\d\d)",
+    rf"{_NAME}[-/ ]+(?:{_DAY},?[-/ ]+)?(?P<y>\d{{4}})",
+    rf"(?P<y>\d{{4}})[-/ ]{_NAME}(?:[-/ ]{_DAY})?",
+    r"(?P<y>\d{4})[- ]?Q(?P<q>[1-4])",
+    r"Q(?P<q>[1-4])[- ](?P<y>\d{4})",
+)
+_ORDERED = {
+    "": r"(?P<d>\d\d?)\. ?(?P<m>\d\d?)\. ?(?P<y>\d{4})",  # with points, the day comes first by custom
+    "dmy": r"(?P<d>\d\d?)([-/.]) ?(?P<m>\d\d?)\2 ?(?P<y>\d{4}|\d\d)",
+    "mdy": r"(?P<m>\d\d?)([-/.]) ?(?P<d>\d\d?)\2 ?(?P<y>\d{4}|\d\d)",
+    "ymd": r"(?P<y>\d\d)([-/.])(?P<m>\d\d?)\2(?P<d>\d\d)",
+}
+_PATTERNS = {one: re.compile(_WEEKDAY + one, _FLAGS) for one in (*_SPELLINGS, *_ORDERED.values())}
+_UNORDERED = re.compile(r"(?<![\d:])\d\d?(?:([-/])\d\d?\1(?:\d\d){1,2}|\.\d\d?\.\d\d(?!\d))")
 _TIME = re.compile(
-    r"(?:T|_|,? +(?:at )?)(\d{1,2})(?::|(?<=T\d\d))([0-5]\d)"
-    r"(?::?([0-5]\d)(?:(?:[.,]|:(?=\d{3}))(\d{1,12}))?)?"
-    r"(?: ?([AP])\.?M\.?)?"
-    r"(?: ?(Z|(?:UTC|GMT)(?![-+]))| ?(?:UTC|GMT)?([-+])(\d\d?):?([0-5]\d)?)?(?= |$)",
+    r"(?:T|_|,? +(?:at )?)([01]?\d|2[0-4])(:\d\d(?::\d\d)?)(?:(?<=:..:..)(?:[.,]|:(?=\d{3}))(\d+))?"
+    r"(?: ?([AP])\.?M\.?)?(?: ?(?:UTC|GMT)?([-+])(\d\d?):?(\d\d)?| ?(Z|UTC|GMT))?(?= |$)",
     _FLAGS,
 )
-_NAME, _DAY = r"(?P<m>[a-zäéû]{3,9})\.?", r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?"
-_MONTH_AND_TWO_DIGITS = rf"{_NAME}[- ](?P<y>\d\d)"
-_PACKED_TIME = re.compile(r"((?:19|20)\d{6})([01]\d|2[0-3])([0-5]\d)?([0-5]\d)?", re.ASCII)
-_CHINESE_HALF = re.compile(r" ?([上下])午 ?([\d:]+)$")
-_CLEAR_DATES = [
-    re.compile(pattern, _FLAGS)
-    for pattern in (
-        r"(?P<y>\d{4})([-/.])(?P<m>\d\d?)\2(?P<d>\d\d?)",
-        r"(?P<y>\d{4})年(?P<m>\d\d?)月(?:(?P<d>\d\d?)日)?",
-        r"(?P<d>\d\d?)\. ?(?P<m>\d\d?)\. ?(?P<y>\d{4})",
-        rf"{_DAY}[-/ ]?{_NAME},?[-/ ]?(?P<y>\d{{4}}|\d\d)",
-        rf"{_NAME}[-/ ]+(?:{_DAY},?[-/ ]+)?(?P<y>\d{{4}})",
-        rf"(?P<y>\d{{4}})[-/ ]{_NAME}(?:[-/ ]{_DAY})?",
-        r"(?P<y>\d{4})(?:[-/M]|(?<=18..|19..|20..)\.)(?P<m>\d\d)",
-        r"(?P<m>\d\d?)/(?P<y>1[789]\d\d|20\d\d)",
-        r"(?P<m>\d\d)\.(?P<y>19\d\d|20\d\d)",
-        _MONTH_AND_TWO_DIGITS,
-        r"(?P<y>\d{4})[- ]?Q(?P<q>[1-4])",
-        r"Q(?P<q>[1-4])[- ](?P<y>\d{4})",
-        r"(?P<y>1[789]\d\d|20\d\d)(?P<m>\d\d)(?P<d>\d\d)?",
-    )
-]
-_PACKED = re.compile(r"\d+|\d+\.\d+", re.ASCII)
-_UNORDERED_DATE = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)", _FLAGS)
-_POINTED = re.compile(r"^(\d\d?)\.(\d\d?)\.")
-_ISO_SHAPE = re.compile(r"0000-00-00(?:[T ]00:00(?::00(?:\.0{1,6})?)?(Z|\+00:00)?)?")
-_DIGITS_TO_ZERO = str.maketrans("123456789", "0" * 9)
-_DATE_NAME = re.compile(
-    r"(?<![a-z])(date(time)?|datum|day|timestamp)(?![a-z])|month|monat|mois|日期|月", _FLAGS
-)
-_ONLY_DATE_NAME = re.compile(r"date(\W?time)?|datum|日期", re.IGNORECASE)
-_DAY_NUMBER = re.compile(r"(\d{5})(?:[.,]\d+)?", re.ASCII)
+# fromisoformat takes any character for the T, so it would also read '2024-03-01;15' and bare numbers.
+_ISO = re.compile(r"\d{4}-?(?:W\d\d-?\d?|\d\d-?\d\dT[-+\d:.,]+Z?)|\d{4}-\d\d-\d\d(?: \d\d:[-+\d:.]+Z?)?")
+_DATE_NAME = re.compile(r"date(\W?time)?|datum|日期", _FLAGS)
+_DAY_NAME = re.compile(r"(?<![a-z])(date(time)?|datum|day|timestamp|y+m+d+)(?![a-z])|日期|^time$", _FLAGS)
+_MONTH_NAME = re.compile(r"(year[-/_ ]?)?month|monat|mois|年?月份?|(.*\W)?yyyy\W?mm\W?", _FLAGS)
 _LIKELY_DAYS = range(32874, 51136)  # 1990 to 2039
-_LONGEST_QUARTER = 92
-_MIDDLE_YEARS_FROM = 1945
-"""The middle of a series with two-digit years is taken to lie in the century from this year."""
-_ORDERS = ("dmy", "mdy", "ymd")
-_NAT = np.iinfo(np.int64).min
-_DAY_LENGTH = 86_400_000_000
-_EPOCH = date(1970, 1, 1).toordinal()
-
-
-def _day_number(year: str, month: int, day: int) -> int:
-    full_year = int(year) + (0 if len(year) == 4 else 2000 if int(year) < 69 else 1900)
-    try:
-        return date(full_year, month, day).toordinal() - _EPOCH
-    except ValueError:
-        return _NAT
+_EPOCHS = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
+_TICK = timedelta(microseconds=1)
 
 
 @lru_cache(maxsize=4096)
-def _days(text: str) -> tuple[int, ...]:
-    """Days since 1970 when `text` is read in each of _ORDERS; _NAT where that gives no date."""
-    text = _WEEKDAY.sub("", text, count=1) + "0" * (text[4:] == ".1")  # A spreadsheet shortens 2020.10.
-    for pattern in _CLEAR_DATES:
-        if match := pattern.fullmatch(text):
+def _iso_day(text: str, order: str) -> str:
+    """Empty if it is no date. A year of two digits is put in this century for now."""
+    for spelling in (_ORDERED[order], *_SPELLINGS):
+        if match := _PATTERNS[spelling].fullmatch(text):
             parts = match.groupdict()
             month = parts.get("m") or str(3 * int(parts["q"]) - 2)
-            number = int(month) if month.isdigit() else _MONTH_NUMBERS.get(month.lower(), 0)
-            return (_day_number(parts["y"], number, int(parts.get("d") or 1)),) * 3
-    if match := _UNORDERED_DATE.fullmatch(text):
-        first, _, second, third = match.groups()
-        year_first = _day_number(first, int(second), int(third)) if len(first) == len(third) else _NAT
-        one, other = int(first), int(second)
-        return _day_number(third, other, one), _day_number(third, one, other), year_first
-    return (_NAT,) * 3
+            year = int(parts["y"]) + 2000 * (len(parts["y"]) == 2)
+            with suppress(ValueError):
+                return str(
+                    date(year, int(_MONTH_NUMBERS.get(month.lower(), month)), int(parts.get("d") or 1))
+                )
+    return ""
 
 
 def _hour(hour: int, half: str | None) -> int:
-    return hour if not half else hour % 12 + 12 * (half in "pP")
+    return hour % 12 + 12 * (half in "pP") if half and hour <= 12 else hour
 
 
-def _split(cell: str) -> tuple[str, int, bool]:
-    """The date's text, the microseconds since its midnight (in UTC if zoned), and whether it is zoned."""
-    if packed := _PACKED_TIME.fullmatch(cell):
-        cell = "{} {}:{}:{}".format(*packed.groups("00"))
-    elif not cell.isascii():
-        cell = _CHINESE_HALF.sub(lambda time: f" {time[2]} {'AM' if time[1] == '上' else 'PM'}", cell)
-    time = _TIME.search(cell)
-    if time is None:
-        return cell, 0, False
-    hour, minute, second, fraction, half, utc, sign, zone_hours, zone_minutes = time.groups()
-    if int(hour) > (12 if half else 24):
-        return cell, 0, False
-    minutes = _hour(int(hour), half) * 60 + int(minute)
-    if sign:
-        minutes -= int(sign + "1") * (int(zone_hours) * 60 + int(zone_minutes or 0))
-    elapsed = (minutes * 60 + int(second or 0)) * 1_000_000 + int((fraction or "")[:6].ljust(6, "0"))
-    return cell[: time.start()] + cell[time.end() :], elapsed, bool(utc or sign)
+def _moment(cell: str, order: str, form: str | None) -> datetime:
+    """By the format `form`, or as ISO 8601, into which the usual spellings are put. Raises ValueError."""
+    if form:
+        if "%b" in form.lower():  # strptime knows only the months of the locale
+            cell = re.sub(r"[^\W\d_]+", lambda word: _MONTH_NUMBERS.get(word[0].lower(), word[0]), cell)
+        moment = datetime.strptime(cell, re.sub("%[bB]", "%m", form))
+        if cell.isdigit() and moment.strftime(form) != cell:  # 2024111 could be split in two ways
+            raise ValueError(cell)
+        return moment
+    if _ISO.fullmatch(cell) and "24:00" not in cell[11:16]:
+        return datetime.fromisoformat(cell)
+    if not cell.isascii():
+        cell = re.sub(r" ?下午 ?(.*)", r" \1 PM", re.sub(r" ?上午 ?(.*)", r" \1 AM", cell))
+    if (time := _TIME.search(cell)) is None:
+        return datetime.fromisoformat("" if cell.isdigit() else _iso_day(cell, order))
+    hour, rest, fraction, half, sign, hours, minutes, utc = time.groups()
+    zone = f"{sign}{hours:0>2}:{minutes or '00'}" if sign else "Z" * bool(utc)
+    iso = f"{_iso_day(cell.replace(time[0], ''), order)}T00{rest}{f'.{fraction}' if fraction else ''}{zone}"
+    return datetime.fromisoformat(iso) + timedelta(hours=_hour(int(hour), half))
 
 
-def _is_readable(cell: str) -> bool:
-    return max(_days(_split(cell)[0])) != _NAT
+def is_written_as(cell: str, form: str | None, order: str = "") -> bool:
+    with suppress(ValueError, OverflowError, re.error):
+        return bool(_moment(cell[:100], order, form))
+    return False
 
 
 def is_date(cell: str) -> bool:
-    return 6 <= len(cell) <= 60 and not _PACKED.fullmatch(cell) and _is_readable(cell)
+    """Whether its spelling alone shows it, which that of a number never does. Mar-24 needs a format too."""
+    if not (6 <= len(cell) <= 60 and re.search(r"\d\d", cell)):
+        return False
+    orders = _ORDERED if _UNORDERED.search(cell) else [""]
+    return cell[:-3].lower() in _MONTH_NUMBERS or any(is_written_as(cell, None, one) for one in orders)
 
 
-def kind_of_numbers(name: str, cells: set[str]) -> str:
-    """A predictor's numbers may be "dates" (20240131, 202401, 2024.01) or a spreadsheet's "day numbers"."""
-    # Round numbers such as 200010, and decimals such as 10.2024, pass for months too easily.
-    least = 1 if _DATE_NAME.search(name) else 5 if min(map(len, cells), default=0) >= 8 else 13
-    if len(cells) >= least and all(_PACKED.fullmatch(cell) and _is_readable(cell) for cell in cells):
-        return "dates"
-    if not (cells and _ONLY_DATE_NAME.fullmatch(name)):
-        return "numbers"
-    if all(cell.isdigit() and 6 <= len(cell) <= 8 for cell in cells):
+def format_in_name(name: str, cells: list[str]) -> str | None:
+    """The format of numbers, such as 20240131, that their header says are dates."""
+    is_date_name, is_month = _DATE_NAME.fullmatch(name), _MONTH_NAME.fullmatch(name)
+    forms = ["%Y%m%d", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S"] if _DAY_NAME.search(name) else []
+    forms += ["%Y%m", "%Y.%m", "%m.%Y"] if is_date_name or is_month else []
+    # Unix times, such as 1701011200, would pass for dates of earlier centuries.
+    is_recent = forms and all(re.match(r"(\d\d\.)?(1[89]|20)\d\d", cell) for cell in cells)
+    form = next((one for one in forms if is_recent and all(is_written_as(cell, one) for cell in cells)), None)
+    is_packed = is_date_name and not form and all(re.fullmatch(r"\d{6,8}", cell) for cell in cells)
+    if is_packed or (form == "%Y.%m" and not is_month):
         raise OptionError(
-            f"{name!r} seems to hold dates, such as {quoted(min(cells))}, in an unknown order. "
-            f"Write them as 2024-01-31, or keep the numbers with `x: {name} * 1`.",
+            f"{name!r} seems to hold dates, but {quoted(min(cells))} can be read in several ways. Set a "
+            f'`date_format` such as "{form or "%y%m%d"}", or keep the numbers with `x: {name} * 1`.',
             ("x",),
         )
-    days = map(_DAY_NUMBER.fullmatch, cells)
-    return "day numbers" if all(day and int(day[1]) in _LIKELY_DAYS for day in days) else "numbers"
+    return form
+
+
+def are_day_numbers(name: str, cells: list[str]) -> bool:
+    days = (re.fullmatch(r"([0-9]{5})(?:[.,]\d+)?", cell) for cell in cells)
+    return bool(_DATE_NAME.fullmatch(name)) and all(day and int(day[1]) in _LIKELY_DAYS for day in days)
 
 
 def from_day_numbers(parsed: Parsed[Array], day_zero: str) -> Parsed[Moments]:
@@ -158,139 +148,94 @@ def from_day_numbers(parsed: Parsed[Array], day_zero: str) -> Parsed[Moments]:
     return Parsed(Moments(dates), parsed.unreadable, "has spreadsheet day numbers")
 
 
-class DateReader:
-    """Reads a block at a time, but settles the order of day and month only when it has seen them all."""
+def _orders_left(cells: Sequence[str]) -> dict[str, dict[str, str]]:
+    """The orders that make dates of the most texts such as 01/02/24, and those dates."""
+    texts = dict.fromkeys(found[0] for found in map(_UNORDERED.search, map(plain, cells)) if found)
+    orders = {one: {text: day for text in texts if (day := _iso_day(text, one))} for one in _ORDERED if one}
+    most = max(map(len, orders.values()))
+    orders = {order: days for order, days in orders.items() if len(days) == most > 0}
+    # 13/02/24 could begin with its year, but not if that scrambles rows that are otherwise in sequence.
+    steady = [one for one, days in orders.items() if is_in_sequence(np.array([*days.values()], "M8[D]"))]
+    return {one: days for one, days in orders.items() if one != "ymd" or one in steady or not steady}
 
-    def __init__(self, gaps: Gaps, order: str | None, place: Locator) -> None:
-        self._gaps, self._order, self._place = gaps, order, place
-        self._codes: dict[str, int] = {"": 0, "1970-01-01": 1}
-        self._first_cells = ["", ""]
-        self._blocks: list[tuple[Indices, Indices, Any]] = []
+
+class DateReader(CellReader):
+    """Dates as microseconds since 1970. If the sample leaves their order open, it waits for all the cells."""
+
+    def __init__(self, sample: list[str], gaps: Gaps, order: str | None, form: str | None, place: Locator):
+        super().__init__(gaps)
+        self._form, self._place = form, place
+        orders = [] if form else [order] if order else list(_orders_left(sample))
+        self._order, self._is_open = next(iter(orders), ""), len(orders) > 1
+        self._held: list[str] = []
+        self._utc: bool | None = None
+        self._years: dict[int, str] = {}  # with a cell for those that have two digits
+        months = {cell[5:]: cell for cell in sample if re.fullmatch(r"\d{4}.\d\d?", cell)}
+        if not form and len(months) > 1 and all(int(end) == int(one[2:4]) + 1 for end, one in months.items()):
+            cell = min(months.values())
+            raise FitError(f"{place(cell)}: {cell} may be a season. Write one year, or set `date_format`.")
+        # As a number, October's 2020.10 loses its zero. It is January only if other months have one digit.
+        self._lacks_zeros = form == "%Y.%m" and len(months) > 1 and not months.keys() & {*"23456789", "10"}
 
     def add(self, cells: Any) -> None:
-        moments = cells if isinstance(cells, Moments) else _from_iso(cells)
-        if moments is not None:
-            gap = np.isnat(moments.dates)
-            elapsed = np.where(gap, 0, moments.dates.astype("M8[us]").view(np.int64))
-            self._blocks.append(((~gap).astype(np.int64), elapsed, np.full(len(gap), moments.utc)))
+        if isinstance(cells, Moments):
+            self._utc, cells = cells.utc, (cells.dates - np.datetime64(0, "us")) / np.timedelta64(1, "us")
+        elif self._is_open:
+            self._held += cells
             return
-        rows = []
-        for cell in cells:
-            text, time, zoned = ("", 0, False) if cell in self._gaps else _split(plain(cell[:100]))
-            if text not in self._codes:
-                self._codes[text] = len(self._codes)
-                self._first_cells.append(cell)
-            rows.append((self._codes[text], time, zoned))
-        codes, times, zones = np.array(rows, dtype=np.int64).reshape(-1, 3).T
-        self._blocks.append((codes, times, zones.astype(bool)))
+        elif not self._form and _ISO.fullmatch(cells[0]):
+            with suppress(ValueError, TypeError):  # A gap, or another spelling or zoning, takes the slow way.
+                self._number(cells[0])
+                epoch = _EPOCHS[bool(self._utc)]
+                cells = np.array([(one - epoch) / _TICK for one in map(datetime.fromisoformat, cells)])
+        super().add(cells)
+
+    def _number(self, cell: str) -> float:
+        text = plain(cell[:100]) + "0" * (self._lacks_zeros and cell.endswith(".1"))
+        try:
+            moment = _moment(text, self._order, self._form)
+        except (ValueError, OverflowError):
+            raise ValueError(f"is not a date in {self._form or self._order or 'a known spelling'}") from None
+        is_zoned = moment.tzinfo is not None
+        if self._utc not in (None, is_zoned):
+            raise ValueError(f"has {'a' if is_zoned else 'no'} time zone, unlike the first date")
+        self._utc = is_zoned
+        if moment.year not in self._years:
+            is_full = "%y" not in self._form if self._form else re.search(r"\d{4}", _TIME.sub("", text))
+            self._years[moment.year] = "" if is_full else cell
+        return (moment - _EPOCHS[is_zoned]) / _TICK
 
     def finish(self) -> Parsed[Moments]:
-        codes, times, zones = (np.concatenate(parts) for parts in zip(*self._blocks))
-        self._blocks.clear()
-        # With points, the day comes first unless the user says otherwise.
-        texts = [_POINTED.sub(r"\1/\2/", text) if self._order else text for text in self._codes]
-        readings = np.array([_days(text) for text in texts])
-        order = _ORDERS.index(self._order) if self._order else self._only_order(readings)
-        if not self._order:
-            self._refuse_false_months(readings[:, 0])
-        days = self._in_their_century(readings[:, order], codes)
-        known = days != _NAT
-        stamps = np.where(known, np.where(known, days, 0) * _DAY_LENGTH + times, _NAT)
-        varies = (readings != readings[:, :1]).any()
-        read_as = f"the order {_ORDERS[order]} (the option is `date_order`)" if varies else "a known spelling"
-        unreadable = {
-            row: f"{quoted(self._first_cells[codes[row]])} is not a date in {read_as}"
-            for row in np.flatnonzero(~known & (codes > 0)).tolist()
-        }
-        utc = bool(zones[known].any())
-        if utc:
-            unzoned = np.flatnonzero(known & ~zones).tolist()
-            unreadable |= dict.fromkeys(unzoned, "this date has no time zone, though others do")
-        note = f"has dates in the order {_ORDERS[order]}" if varies else ""
-        spelling = {"date_order": _ORDERS[order]} if varies else {}
-        return Parsed(Moments(stamps.view("M8[us]"), utc), unreadable, note, spelling=spelling)
+        if self._is_open:
+            self._settle_order()
+        dates = np.frombuffer(self._doubles).astype("M8[us]")
+        short = {year: cell for year, cell in self._years.items() if cell}
+        if short and not find_century(dates, list(short)):
+            cell = min(short.values())
+            raise FitError(f"{self._place(cell)}: the century of {cell} is ambiguous. Write years in full.")
+        option, way = ("date_format", self._form) if self._form else ("date_order", self._order)
+        note = f"has dates {'as' if self._form else 'in the order'} {way}" if way else ""
+        spelling = {option: way} if way else {}
+        return Parsed(Moments(dates, bool(self._utc)), self._unreadable, note, spelling=spelling)
 
-    def _refuse_false_months(self, days: Indices) -> None:
-        """Jan-23 and Jan-24 may be days, and 2010-11 and 2011-12 seasons, if as months they are far apart."""
-        texts, steps = list(self._codes)[2:], np.diff(np.unique(days[2:][days[2:] != _NAT]))
-        if not len(steps) or np.median(steps) <= _LONGEST_QUARTER:
-            return
-        if re.fullmatch(_MONTH_AND_TWO_DIGITS, texts[0], _FLAGS):
-            advice = "If it ends with the day, add the year; if with the year, set `date_order: dmy`."
-        elif all(re.fullmatch(r"\d{4}.\d\d", one) and int(one[5:]) == int(one[2:4]) + 1 for one in texts):
-            advice = "If it is a season, write one year; if a month, set `date_order: ymd`."
-        else:
-            return
-        cell = self._first_cells[2]
-        raise OptionError(
-            f"{self._place(cell)}: the date {quoted(cell)} is ambiguous. {advice}", ("date_order",)
-        )
-
-    def _in_their_century(self, days: Indices, codes: Indices) -> Indices:
-        """Each row's day, with two-digit years made the shortest run that holds them all."""
-        is_short = np.array([not re.search(r"\d{4}", text) for text in self._codes]) & (days != _NAT)
-        if not is_short.any():
-            return days[codes]
-        dates = days[is_short].astype("M8[D]")
-        years = dates.astype("M8[Y]").astype(np.int64) + 1970
-        endings = np.unique(years % 100)
-        gaps = np.diff(endings, prepend=endings[-1] - 100)
-        half_span = (100 - gaps.max()) // 2
-        middle = _MIDDLE_YEARS_FROM + (endings[gaps.argmax()] + half_span - _MIDDLE_YEARS_FROM) % 100
-        first = middle - half_span
-        months = dates.astype("M8[M]")
-        moved = months + 12 * (first + (years - first) % 100 - years)
-        days = days.copy()
-        days[is_short] = (moved + (dates - months)).astype(np.int64)
-        steps = np.diff(days[codes[is_short[codes]]])
-        if len(gaps) > 1 and gaps.max() <= 2 * np.sort(gaps)[-2] and steps.min() < 0 < steps.max():
-            cell = self._first_cells[int(is_short.argmax())]
-            raise FitError(
-                f"{self._place(cell)}: the century of {quoted(cell)} is ambiguous, as the years spread so "
-                "widely. Write them with four digits."
-            )
-        return days[codes]
-
-    def _only_order(self, readings: Indices) -> int:
-        valid = (readings != _NAT).sum(axis=0)
-        orders = np.flatnonzero(valid == valid.max()).tolist()
-        steps = np.diff(readings[2:][(readings[2:, orders] != _NAT).all(axis=1)].astype(float), axis=0)
-        in_sequence = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
-        # 13/02/24 could begin with its year, but not if that scrambles rows that are otherwise in sequence.
-        if 2 in orders and not in_sequence[2] and in_sequence[orders].any():
-            orders.remove(2)
-        differing = np.flatnonzero((readings[:, orders] != readings[:, orders[:1]]).any(axis=1))
-        if len(differing):
-            cell = self._first_cells[differing[0]]
-            meanings = zip(orders, readings[differing[0], orders].astype("M8[D]"))
-            choices = " or ".join(f"`date_order: {_ORDERS[order]}` for {day}" for order, day in meanings)
-            message = f"{self._place(cell)}: the date {quoted(cell)} is ambiguous. Set {choices}."
-            raise OptionError(message, ("date_order",))
-        return int(orders[0])
-
-
-def _from_iso(cells: list[str]) -> Moments | None:
-    """NumPy's quick parser, when every cell is an ISO date and all or none are in UTC."""
-    joined = "\n".join(cells)
-    shapes = [_ISO_SHAPE.fullmatch(shape) for shape in set(joined.translate(_DIGITS_TO_ZERO).split("\n"))]
-    if not all(shapes) or joined.count("\n") != len(cells) - 1:
-        return None
-    zones = {shape[1] for shape in shapes if shape}
-    if len(zones) > 1 or joined.count("+") != joined.count("+00:00"):
-        return None
-    zone = zones.pop() or ""
-    try:
-        return Moments(np.array(joined.replace(zone, "").split("\n"), "M8[us]"), bool(zone))
-    except ValueError:
-        return None
+    def _settle_order(self) -> None:
+        orders = _orders_left(self._held)
+        self._order = next(iter(orders))
+        for text in orders[self._order]:
+            if len({days.get(text) for days in orders.values()}) > 1:
+                cell = next(cell for cell in self._held if text in plain(cell))
+                fixes = [f"`date_order: {order}` for {days.get(text)}" for order, days in orders.items()]
+                doubt = f"{self._place(cell)}: the date {quoted(cell)} is ambiguous."
+                raise OptionError(f"{doubt} Set {' or '.join(fixes)}.", ("date_order",))
+        super().add(self._held)
 
 
 class ClockReader(CellReader):
     """Times of day and durations, as seconds."""
 
-    def __init__(self, sample: Sequence[str], gaps: Gaps, style: str | None, place: Locator) -> None:
+    def __init__(self, sample: list[str], gaps: Gaps, style: str | None, place: Locator, header: str = ""):
         super().__init__(gaps)
-        self._style = style or _clock_style(sample, place)
+        self._style = style or _clock_style(sample, header, place)
 
     def finish(self) -> Parsed[Array]:
         note = f"has times as {self._style}, counted in seconds"
@@ -306,33 +251,10 @@ class ClockReader(CellReader):
         return float(f"{time['sign']}{whole + 86400 * int(time['days'] or 0)}.{time['fraction'] or 0}")
 
 
-def clock_in_name(name: str) -> str | None:
-    """The style that a header such as 'Time (mm:ss)' states."""
-    found = re.search(r"(?<![a-z:])(?:(hh?|hr):m(?:m|in)?|m(?:m|in)?:s(?:s|ec)?)(?![a-z:])", name, _FLAGS)
-    return None if found is None else "h:m" if found[1] else "m:s"
-
-
-def first_turn(seconds: Array, is_minutes: bool = False) -> tuple[int, str] | None:
-    """Where times in sequence go round the clock's face and begin again, and what they pass there."""
-    rows = np.flatnonzero(np.isfinite(seconds))
-    hours = seconds[rows] / 3600
-    steps = np.diff(hours)
-    steps *= -1 if (steps < 0).sum() > (steps > 0).sum() + 1 else 1
-    back = np.flatnonzero(steps < 0)
-    if not len(back):
-        return None
-    faces = [(1, "the hour")] if is_minutes else [(12, "12 o'clock with no AM or PM"), (24, "midnight")]
-    for period, what in faces:
-        is_on_face = ((hours % 24 >= 1) & (hours % 24 < 13)).all() if period == 12 else hours.max() < period
-        is_replicate = period != 24 and (hours[back + 1] == hours[0]).all()
-        onward = steps[back] + period
-        is_next = (onward > 0) & (onward < max(period / 2, 1.5 * steps.max()))
-        if is_on_face and is_next.all() and not is_replicate:
-            return int(rows[back[0] + 1]), what
-    return None
-
-
-def _clock_style(sample: Sequence[str], place: Locator) -> str:
+def _clock_style(sample: Sequence[str], header: str, place: Locator) -> str:
+    """As a header such as 'Time (mm:ss)' states it, or as the cells prove it."""
+    if found := re.search(r"(?<![a-z:])(?:(h[hr]?):m(m|in)?|m(m|in)?:s(s|ec)?)(?![a-z:])", header, _FLAGS):
+        return "h:m" if found[1] else "m:s"
     times = {cell: time for cell in sample if (time := CLOCK.fullmatch(plain(cell)))}
     short = {cell: time for cell, time in times.items() if not time["third"] and not time["half"]}
     if not short:

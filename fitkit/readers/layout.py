@@ -2,24 +2,16 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from math import gcd
 
 from fitkit.errors import FitError
 from fitkit.options import OptionError
-from fitkit.readers.cells import (
-    MOST_HEADER_ROWS,
-    SHEET_ERRORS,
-    SPOILED_NUMBER,
-    Gaps,
-    IsValue,
-    Row,
-    is_remark,
-    quoted,
-)
+from fitkit.readers.cells import MOST_HEADER_ROWS, SPOILED_NUMBER, Gaps, IsValue, Row, is_remark, quoted
 from fitkit.readers.date_cells import is_date
 from fitkit.readers.kinds import DATA_TESTS
 
+IsAsked = Callable[[list[str]], bool]
 _RULE = re.compile(r"[-=_*~+:`| ]{3,}|```\w*")
 _COMMENT_MARKS = "#%!;/ "
 _NO_RESULT = re.compile(r"[<>≤≥]=? ?[\w.]+|n\.?[dq]\.?|N\.?[DQ]\.?|BDL|BL[OQ]+|LO[DQ]|ERR|OVER|OVRFLW")
@@ -30,8 +22,7 @@ _UNIT = re.compile(
     r"second|[vV]olts?|Deg [CF]|yr|mo|dy|mn|counts|cps|pp[mb]|rpm|psi|dB|bits|#|\d+[a-z]|OD|R[FL]U|TS|RN|"
     r"[pnuµμmcdkMG]?(?:s|m|g|[lL]|V|A|W|J|N|K|C|F|M|Pa|Hz|bar|mol|[oO]hms?|Ω|eV|Wh|rad)"
 )
-_LATEST_ROW_NAME = 100
-"""A column that begins above this is as likely to hold years or wavelengths as the numbers of rows."""
+_KEY_OF_NAMES = re.compile(r"\W*(.*(columns?|cols|fields|labels|variables)(.?names)?|names|data)")
 _LONGEST_FLAWED_RUN = 30
 _CELLS_EXAMINED = 40_000
 
@@ -82,7 +73,7 @@ class Shape:
         is_full = len(cells) == self.length
         is_label = self.first > 0 and is_full and opening[1:2].strip() != ""
         is_overflow = is_full and opening.startswith("###") and any(map(self.test, cells))
-        return not (is_label or is_overflow or opening in SHEET_ERRORS)
+        return not (is_label or is_overflow or opening in self.gaps)
 
 
 @dataclass
@@ -96,21 +87,18 @@ class TableLayout:
     """False if the header may be only a comment or a line of the preamble."""
 
 
-def find_layout(rows: list[Row], header: bool | int | None, gaps: Gaps, delimiter: str | None) -> TableLayout:
+def find_layout(
+    rows: list[Row], header: bool | int | None, gaps: Gaps, delimiter: str | None, is_asked: IsAsked
+) -> TableLayout:
     """`delimiter` is None for a sheet, whose rows all have the same length."""
     if header is None or header is False:
         shape = _find_shape(rows, gaps)
         clean = (at for at, (_, cells) in enumerate(rows) if shape.is_clean(cells) or at == len(rows) - 1)
         anchor = next(at for at in clean if not _is_setting(rows, at, shape))
-        layout = _look_above(rows, anchor, shape, delimiter)
+        layout = _look_above(rows, anchor, shape, delimiter, is_asked)
         if header is False:
             return TableLayout(shape, layout.start)
-        if _is_years(rows, layout):
-            return TableLayout(shape, layout.start + 1, [rows[layout.start], *layout.headers])
-        if not (layout.headers and layout.is_certain):
-            return _with_numeric_header(rows, layout)
-        _refuse_shifted_names(layout, rows)
-        return layout
+        return _with_numeric_header(rows, layout)
     lines = [line for line, cells in rows if header is not True or not cells[0].startswith("# ")]
     if not lines or (header is not True and header not in lines):
         message = f"`header` names line {header:d}, which is blank, skipped or too far down."
@@ -121,9 +109,9 @@ def find_layout(rows: list[Row], header: bool | int | None, gaps: Gaps, delimite
     while start - at < MOST_HEADER_ROWS and (counts := shape.count(rows[start][1]))[1] and not counts[0]:
         start += 1
     line, names = rows[at]
-    names = _without_mark(names, shape) if len(names) > shape.length or names[0].startswith("# ") else names
-    if not _may_lead_with_data(rows[start : start + 20], shape):
-        names = _aligned(names, rows[start : start + 20], shape, delimiter) or names
+    if len(names) > shape.length or names[0].startswith("# "):
+        names = _names_after_key(names, shape, is_asked) or _without_mark(names, shape, delimiter)
+    names = _aligned(names, rows[start : start + 20], shape, delimiter) or names
     return TableLayout(shape, start, [(line, names), *rows[at + 1 : start]])
 
 
@@ -159,26 +147,33 @@ def _is_setting(rows: list[Row], at: int, shape: Shape) -> bool:
     return next_line > line + 1 or len(cells) != len(names) or is_stamp
 
 
-def _look_above(rows: list[Row], anchor: int, shape: Shape, delimiter: str | None) -> TableLayout:
+def _look_above(
+    rows: list[Row], anchor: int, shape: Shape, delimiter: str | None, is_asked: IsAsked
+) -> TableLayout:
     """Walk up from the first clean row, through any flawed rows of data, to the header."""
     start = start_if_headed = anchor
     headers: list[Row] = []
     commented: list[Row] = []
-    strays = 0
+    strays, data = 0, rows[anchor : anchor + 20]
     for at in range(anchor - 1, -1, -1):
         line, cells = rows[at]
         values, words = shape.count(cells)
         is_marked = cells[0].startswith(("%", "!", ";", "//")) and not headers and not values
-        if is_marked or shape.is_comment(cells):
-            names = _without_mark(cells, shape) if cells[0] != "#" or delimiter != " " else cells[1:]
+        keyed = _names_after_key(cells, shape, is_asked)
+        if keyed or is_marked or shape.is_comment(cells):
+            names = keyed or _without_mark(cells, shape, delimiter)
             fits = len(names) == shape.length and shape.count(names)[1] and not _RULE.fullmatch(names[0])
-            is_near = start - at <= MOST_HEADER_ROWS + 1
+            is_near = keyed or (fits and start - at <= MOST_HEADER_ROWS + 1 and not names[0].endswith(":"))
             if fits and is_near and not shape.test(shape.lead(names)) and _only_units(headers + commented):
                 commented.append((line, names))
+            if keyed and cells[0][:1].isalpha() and not headers:
+                break  # What lies above 'Data: y x' is the preamble.
             continue
         if cells[0].startswith("@") or set(cells) <= {"", "-"}:
             continue  # A directive to a plotting program, or the units of pure numbers.
-        aligned = _aligned(cells, rows[anchor : anchor + 20], shape, delimiter)
+        aligned = _aligned(cells, data, shape, delimiter)
+        if at == anchor - 1 and not values:
+            _refuse_too_few_names(rows[: at + 1], aligned, data, shape, delimiter)
         # A sample that gave no number, as in 'blank, n.d.', is data if it lies below a header.
         has_no_result = any(_NO_RESULT.fullmatch(cells[one]) for one in shape.numeric if one < len(cells))
         if has_no_result and not headers and not values and _is_under_header(rows, at, shape):
@@ -195,8 +190,6 @@ def _look_above(rows: list[Row], anchor: int, shape: Shape, delimiter: str | Non
             start_if_headed = at  # A row of gaps, or with no header above it, a title.
         elif values or (strays := strays + 1) > 2:
             break
-        elif delimiter == "," and at == anchor - 1:
-            _refuse_split_decimals(rows[at], rows[anchor])
     is_certain = bool(headers) and not strays
     headers += commented if _only_units(headers) else []
     # The sort is stable, so of two full rows of words the lower wins, and a line of the preamble loses.
@@ -207,35 +200,13 @@ def _look_above(rows: list[Row], anchor: int, shape: Shape, delimiter: str | Non
     return TableLayout(shape, start_if_headed if headers else start, headers, is_certain)
 
 
-def _first_numbers(rows: list[Row], layout: TableLayout) -> list[tuple[float, list[float]]]:
-    """If the first row's numbers are in order, as names would be: each, and some of those below it."""
-    shape = layout.shape
-    table = [cells for _, cells in rows[layout.start :][:50] if len(cells) >= shape.end]
-    columns = [
-        [float(cells[at].replace(",", ".")) for cells in table if _DECIMAL.fullmatch(cells[at])]
-        for at in sorted(shape.numeric)[:200]
-        if table and _DECIMAL.fullmatch(table[0][at])
-    ]
-    firsts = [column[0] for column in columns]
-    if len(columns) < 2 or min(map(len, columns)) < 3 or sorted(set(firsts)) not in (firsts, firsts[::-1]):
-        return []
-    return [(column[0], column[1:]) for column in columns]
+def _is_sorted(numbers: list[float]) -> bool:
+    return sorted(numbers) in (numbers, numbers[::-1])
 
 
 def _is_apart(number: float, column: list[float]) -> bool:
     """Whether the number lies much farther from the column than the column is wide."""
     return max(min(column) - number, number - max(column)) > 2 * (max(column) - min(column))
-
-
-def _is_years(rows: list[Row], layout: TableLayout) -> bool:
-    """As in 'plot, 2019, 2023', where nothing else names the columns and nothing below is near them."""
-    names = [cells for _, cells in layout.headers if layout.is_certain]
-    if not layout.shape.first or any(len(set(filter(None, cells))) >= layout.shape.end for cells in names):
-        return False
-    numbers = _first_numbers(rows, layout)
-    return bool(numbers) and all(
-        one in _YEARS and _YEARS.isdisjoint(rest) and _is_apart(one, rest) for one, rest in numbers
-    )
 
 
 def _may_be_name(number: float, column: list[float], has_label: bool) -> bool:
@@ -247,79 +218,60 @@ def _may_be_name(number: float, column: list[float], has_label: bool) -> bool:
 
 
 def _with_numeric_header(rows: list[Row], layout: TableLayout) -> TableLayout:
-    """The first row of numbers may be names: doses above a blank corner, years, or pandas' 0, 1, 2."""
-    shape = layout.shape
-    (line, cells), below = rows[layout.start], [row for _, row in rows[layout.start + 1 :][:50]]
-    positions = sorted(shape.numeric)
-    if len(cells) < shape.end or shape.count(cells)[1] or len(below) < 2:
+    """The first row of numbers may be names: doses beside a blank corner, years, or pandas' 0, 1, 2."""
+    shape, positions = layout.shape, sorted(layout.shape.numeric)[:200]
+    (line, cells), above = rows[layout.start], layout.headers if layout.is_certain else []
+    table = [row for _, row in rows[layout.start :][:50] if len(row) >= shape.end]
+    if len(cells) < shape.end or shape.count(cells)[1] or len(table) < 3 or len(positions) < 2:
         return layout
-    is_corner = len(positions) > 2 and not shape.lead(cells) and all(cells[at] for at in positions[1:])
-    if is_corner or cells == ["", "0"]:
-        return TableLayout(shape, layout.start + 1, [(line, cells)])
-    names = [int(cells[at]) for at in positions if re.fullmatch(r"[0-9]{1,9}", cells[at])]
-    is_size = sorted(names) == sorted([len(rows) - layout.start - 1, shape.length])
-    numbers = _first_numbers(rows, layout)
-    if numbers and all(_may_be_name(*pair, shape.first > 0) for pair in numbers):
-        raise _ambiguous(line, cells, "looks like names", f"`header: {line}` if it is names")
-    judged = (row[at] for row in below for at in positions[len(positions) > 2 :] if at < len(row))
-    if len(names) == len(positions) > 1 and not any(cell.lstrip("-").isdigit() for cell in judged):
-        if is_size:
-            raise _ambiguous(line, cells, "has whole numbers", f"`skip_lines: {line}` if it is the size")
-        if names == list(range(names[0], names[0] + len(names))):
-            raise _ambiguous(line, cells, "counts upwards", f"`header: {line}` if it is names")
+    headed = TableLayout(shape, layout.start + 1, [(line, cells), *above])
+    if not shape.lead(cells) and all(cells[at] for at in positions[1:]):
+        return layout if above or (layout.headers and len(positions) == 2) else headed
+    texts = [[row[at] for row in table if _DECIMAL.fullmatch(row[at])] for at in positions]
+    if any(len(own) < 3 or own[0] != cells[at] for at, own in zip(positions, texts)):
+        return layout
+    columns = [[float(cell.replace(",", ".")) for cell in own] for own in texts]
+    names = [column.pop(0) for column in columns]
+    is_odd = _is_sorted(names) and len(set(names)) == len(names)
+    is_odd &= all(_may_be_name(name, column, shape.first > 0) for name, column in zip(names, columns))
+    is_years = is_odd and shape.first and _YEARS.issuperset(names) and all(map(_is_apart, names, columns))
+    if is_years and all(len(set(filter(None, row))) < shape.end for _, row in above):
+        return headed
+    is_whole = all(own[0].isdigit() for own in texts)
+    is_whole &= not any(cell.lstrip("-").isdigit() for own in texts[len(texts) > 2 :] for cell in own[1:])
+    is_size = is_whole and sorted(names) == sorted([len(rows) - layout.start - 1, shape.length])
+    is_count = is_whole and names == [names[0] + step for step in range(len(names))]
+    # The values of a preamble's table are wider than the rows below, and out of step with their x.
+    x = [names[0], *columns[0]]
+    is_wider = len(cells) > max(map(len, table[1:])) and _is_sorted(x[1:]) and not _is_sorted(x)
+    if is_wider or (not above and (is_size or is_count or is_odd)):
+        fix = f"else `skip_lines: 1-{line}`" if is_size or is_wider else f"`header: {line}` if names"
+        message = f"Line {line:,} is ambiguous: {quoted(' '.join(cells))} is unlike the rows below."
+        kept = f"`header: {above[0][0] if above else 'false'}`"
+        raise OptionError(f"{message} Set {kept} if it is data, or {fix}.", ("header",))
     return layout
-
-
-def _ambiguous(line: int, cells: list[str], oddity: str, fix: str) -> OptionError:
-    return OptionError(
-        f"Line {line:,} is ambiguous: {quoted(' '.join(cells))} {oddity}, unlike the rows below. "
-        f"Set {fix}, or `header: false` if it is data.",
-        ("header",),
-    )
 
 
 def _aligned(cells: list[str], data: list[Row], shape: Shape, delimiter: str | None) -> list[str] | None:
     """The cells as names for the columns, or None if there are too few or too many."""
-    if delimiter not in (",", None) and shape.end == shape.length and _lacks_row_names(cells, data, shape):
+    # R gives no name to its row names: labels, or 1, 2, 3, ... A whole number at the end may be a status.
+    rows = [row for _, row in data if shape.is_clean(row)]
+    is_counted = all(row[0] == str(count) for count, row in enumerate(rows, 1))
+    has_row_names = shape.first or (is_counted and not all(row[-1].isdigit() for row in rows))
+    may_be_from_r = delimiter not in (",", None) and shape.end == shape.length
+    if has_row_names and may_be_from_r and _is_one_short(cells, data, shape):
         cells = ["", *cells]
-    if delimiter == " " and len(cells) == shape.length + 1 and cells[0].endswith(":"):
-        cells = cells[1:]  # Columns: y x
     if len(cells) < shape.end or (delimiter == " " and len(cells) not in (shape.end, shape.length)):
         return None
     return cells if any(cells[1:]) or shape.length == 1 else None
 
 
-def _lacks_row_names(names: list[str], data: list[Row], shape: Shape) -> bool:
-    """Whether the header is one name short, above a first column that could be R's row names."""
-    if len(names) != shape.length - 1 or len(names) < 2 or any(map(shape.test, names)) or not all(names):
-        return False
-    if any(len(cells) == len(names) and shape.is_clean(cells) for _, cells in data):
-        return False
-    rows = [cells for _, cells in data if len(cells) == shape.length]
-    firsts = {cells[0] for cells in rows if shape.first > 0 or re.fullmatch(r"[1-9][0-9]*", cells[0])}
-    return len(firsts) == len(rows) > 1 and all(cells[-1] for cells in rows)
-
-
-def _may_lead_with_data(data: list[Row], shape: Shape) -> bool:
-    """Whether rows begin with round or large numbers, unlike row names, or end in one that hardly varies."""
-    firsts = [int(cells[0]) for _, cells in data if re.fullmatch(r"[0-9]{1,18}", cells[0])]
-    has_status = len({cells[-1] for _, cells in data}) <= min(2, len(data) - 2)
-    return not shape.first and (has_status or gcd(*firsts) > 1 or min(firsts, default=0) > _LATEST_ROW_NAME)
-
-
-def _refuse_shifted_names(layout: TableLayout, rows: list[Row]) -> None:
-    """Below a header that is one name short, the column with no name may be the first or the last."""
-    line, names = layout.headers[0]
-    data, shape = rows[layout.start :][:20], layout.shape
-    if _may_lead_with_data(data, shape) and names[1:] == dict(rows[: layout.start])[line]:
-        names = names[1:]
-    if _lacks_row_names(names, data, shape):
-        raise OptionError(
-            f"Line {line:,} has {len(names)} names but the rows below have {len(names) + 1} cells. Set "
-            f"`header: {line}` if the last column has no name. If the first has none, as with R's row names, "
-            f"give it one, or set `skip_lines: {line}` and choose columns by position.",
-            ("header",),
-        )
+def _is_one_short(names: list[str], data: list[Row], shape: Shape) -> bool:
+    """Whether every row has one cell more, and begins with a label or a whole number of its own."""
+    rows = [cells for _, cells in data if shape.is_clean(cells)]
+    firsts = {cells[0] for cells in rows if (shape.first > 0 or cells[0].isdigit()) and cells[-1]}
+    are_names = len(names) > 1 and all(names) and not any(map(shape.test, names))
+    return are_names and {len(cells) for cells in rows} == {len(names) + 1} and len(firsts) == len(rows) > 1
 
 
 def _is_header(cells: list[str], rows: list[Row], at: int, below: list[Row], shape: Shape) -> bool:
@@ -339,6 +291,8 @@ def _is_flawed_data(rows: list[Row], at: int, shape: Shape) -> bool:
     line, cells = rows[at]
     if cells[0].endswith((":", "=")):
         return False
+    if len(cells) > shape.length and shape.count(cells)[1]:
+        return len(rows[at - 1][1]) != len(cells) and _is_under_header(rows, at, shape)
     if shape.test(shape.lead(cells)) or shape.lead(cells) in shape.gaps:
         return len(cells) >= shape.end or shape.count(cells)[0] > 1 or _is_under_header(rows, at, shape)
     return len(cells) == shape.length and rows[at + 1][0] == line + 1
@@ -355,21 +309,36 @@ def _is_under_header(rows: list[Row], at: int, shape: Shape) -> bool:
     return at >= _LONGEST_FLAWED_RUN and shape.lead(rows[at - 1][1]) == shape.lead(rows[at][1])
 
 
-def _refuse_split_decimals(names: Row, data: Row) -> None:
-    (line, cells), (data_line, numbers) = names, data
-    if 1 < len(cells) < len(numbers) and all(cells):
-        raise FitError(
-            f"Line {line:,} has {len(cells)} names but line {data_line:,} has {len(numbers)} cells: "
-            f"{quoted(','.join(numbers))}. If those numbers contain commas, save the file with another "
-            f"delimiter; if line {line:,} is only a title, set `skip_lines: {line}`."
+def _refuse_too_few_names(
+    above: list[Row], aligned: list[str] | None, data: list[Row], shape: Shape, delimiter: str | None
+) -> None:
+    """The column with no name may be the first or the last, or commas may have split the numbers."""
+    (line, cells), (data_line, numbers) = above[-1], data[0]
+    is_split = delimiter == "," and not aligned and 1 < len(cells) < len(numbers) and all(cells)
+    is_split &= bool(re.search(r"(^|,)-?\d+,(\d+|\d{3}\.\d*)(,|$)", ",".join(numbers)))
+    is_preamble = not aligned and len(above) > 1 and len(above[-2][1]) == len(cells)
+    if is_split or (not is_preamble and _is_one_short(aligned or cells, data, shape)):
+        raise OptionError(
+            f"Line {line:,} has {len(cells)} names but line {data_line:,} has {len(numbers)} cells. Set "
+            f"`header: {line}` if the last has no name. If the first has none, give it one, or set "
+            f"`skip_lines: {line}`.{' If numbers contain commas, use another delimiter.' * is_split}",
+            ("header",),
         )
 
 
-def _without_mark(cells: list[str], shape: Shape) -> list[str]:
+def _names_after_key(cells: list[str], shape: Shape, is_asked: IsAsked) -> list[str] | None:
+    """As in '# Columns: energy counts'. Any other key will do if the names are those that were asked for."""
+    key, *rest = re.split("[:=]", "\t".join(cells)[:1000], maxsplit=1)
+    if not rest or any(map(shape.test, cells)):
+        return None
+    splits = (re.split(gap, rest[0].strip(" \t,;")) for gap in (r"\s*[,;|\t]\s*", r"\s+(?![(\[])"))
+    names = next((names for names in splits if len(names) == shape.length > 1), None)
+    return names if names and (_KEY_OF_NAMES.fullmatch(key.strip().lower()) or is_asked(names)) else None
+
+
+def _without_mark(cells: list[str], shape: Shape, delimiter: str | None) -> list[str]:
     lead = cells[0].lstrip(_COMMENT_MARKS)
-    if lead:
-        return [lead, *cells[1:]]
-    return cells[1:] if len(cells) > shape.length else cells
+    return cells[1:] if not lead and (len(cells) > shape.length or delimiter == " ") else [lead, *cells[1:]]
 
 
 def _only_units(rows: list[Row]) -> bool:

@@ -102,6 +102,9 @@ class Source(Options):
     date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
         None, description="The order of day, month and year in dates such as 01/02/2024."
     )
+    date_format: str | None = Field(
+        None, description="How the dates in x are written, in the codes of strptime, such as %Y.%m or %b-%y."
+    )
     clock: Literal["h:m", "m:s"] | None = Field(
         None, description="Whether a time such as 12:30, with no date, is hours or minutes first."
     )
@@ -117,7 +120,8 @@ class Source(Options):
         [], description="Lines of the file to pass over: numbers, or ranges such as 20-25 and 40-."
     )
     keep_lines: list[Column] = Field(
-        [], description="Lines that are data, though they look like a total or filler; as for skip_lines."
+        [],
+        description="Lines that are data, though like a total, filler or a missing code; as for skip_lines.",
     )
     hidden_rows: Literal["keep", "drop"] | None = Field(
         None, description="Whether to fit a sheet's hidden or filtered rows. By default they are an error."
@@ -169,6 +173,8 @@ class Source(Options):
     def _no_contradiction(self) -> Self:
         if self.path is not None and self.columns is not None:
             raise OptionError("Give `path` or `columns`, not both.", ("columns",))
+        if self.date_format is not None and not re.search("%[YyG]", self.date_format):
+            raise OptionError("`date_format` needs a year, as in %d.%m.%Y.", ("date_format",))
         try:
             the_weighing(vars(self))
         except FitError as error:

@@ -12,20 +12,14 @@ import numpy as np
 
 from fitkit.arrays import COMPLEX_PART, Array, Indices, Mask
 from fitkit.data.categories import Category, as_number
-from fitkit.data.dates import TimeAxis
+from fitkit.data.dates import TimeAxis, first_turn
+from fitkit.data.missing_codes import are_codes, far_codes
 from fitkit.data.values import Moments
 from fitkit.errors import FitError, listing
 from fitkit.options import OptionError
 from fitkit.readers.cells import Parsed, label_of, quoted
 from fitkit.readers.choosing import Variable
-from fitkit.readers.date_cells import (
-    ClockReader,
-    DateReader,
-    clock_in_name,
-    first_turn,
-    from_day_numbers,
-    kind_of_numbers,
-)
+from fitkit.readers.date_cells import ClockReader, DateReader, are_day_numbers, from_day_numbers
 from fitkit.readers.extra_rows import filler_rows, refuse_unlabelled_total, summary_rows
 from fitkit.readers.kinds import is_measured, is_value
 from fitkit.readers.number_cells import NumberReader
@@ -118,10 +112,10 @@ class Reading:
         if kind in ("numbers", "day numbers"):
             reader = NumberReader(sample, gaps, source, place, lambda: table.decimal_mark, table.delimiter)
         elif kind == "dates":
-            reader = DateReader(gaps, source.date_order, place)
+            reader = DateReader(sample, gaps, source.date_order, table.date_format(position), place)
         elif kind == "times":
-            stated = clock_in_name(" ".join([table.names[position], *table.aliases[position]]))
-            reader = ClockReader(sample, gaps, clock or source.clock or stated, place)
+            header = " ".join([table.names[position], *table.aliases[position]])
+            reader = ClockReader(sample, gaps, clock or source.clock, place, header)
         else:
             reader = LabelReader()
         if kind == "numbers" and reader.is_plain and position not in self._wanted.dates:
@@ -176,7 +170,8 @@ class Reading:
     def _kind(self, name: str, position: int, option: str, may_be_dates: bool) -> str:
         kind, cells, source = self.table.kind(position), self.table.sample(position), self.source
         if kind == "numbers" and may_be_dates:
-            return kind_of_numbers(name, {cell for cell in set(cells) if cell not in self.table.gaps})
+            is_days = are_day_numbers(self.table.names[position], self.table.filled(position))
+            return "dates" if self.table.date_format(position) else "day numbers" if is_days else kind
         if kind == "dates" and not may_be_dates:
             raise OptionError(f"{name!r} holds dates, so it can only be x, in no expression.", (option,))
         # Say so now, rather than after noting millions of unreadable cells.
@@ -190,6 +185,8 @@ class Reading:
         for key, reader in self._readers.items():
             one = reader.finish()
             self.parsed[key] = from_day_numbers(one, self.table.day_zero) if key[1] == "day numbers" else one
+        numbers = (key for key in self._fitted if key[1] == "numbers")
+        self._may_have_codes = {key for key in numbers if are_codes(self.parsed[key].values).any()}
         self._leave_out(self._summaries(), "sums up others")
         if self._roles["y"] and self.table.remarks():
             self._leave_out(self._filler(), "is filler")
@@ -258,19 +255,19 @@ class Reading:
 
     @np.errstate(all="ignore")
     def refuse_restarts(self, x: ParsedColumn, rows: Indices | None) -> None:
-        """Refuse a curve whose x begins again: below a repeated header, or as a clock goes round."""
+        """Refuse a curve whose x begins again: below a title or a header, or as a clock goes round."""
         table, chosen = self.table, slice(None) if rows is None else rows
         clock = next((self.parsed[key] for key in self._roles["x"][:1] if key[1] == "times"), None)
         is_timed = self.source.clock is None and (clock is not None or isinstance(x.values, Moments))
-        if not (is_timed or table.repeated_headers):
+        if not (is_timed or table.section_starts):
             return
         numbered = np.arange(table.row_count) if rows is None else rows
         values = as_numbers(x.values[chosen])
-        if table.repeated_headers:
-            cuts = numbered.searchsorted(self._rows_below_headers)
+        if table.section_starts:
+            cuts = numbered.searchsorted(self._section_rows)
             highest, lowest = np.fmax.accumulate(values), np.fmin.accumulate(values)
             is_rising = np.nansum(np.sign(np.diff(values))) >= 0
-            for line, cut in zip(table.repeated_headers, cuts):
+            for line, cut in zip(table.section_starts, cuts):
                 if 0 < cut < len(values) and values[cut] != values[cut - 1]:
                     is_onward = values[cut] > highest[cut - 1] if is_rising else values[cut] < lowest[cut - 1]
                     if not is_onward and not self._is_kept(line):
@@ -285,8 +282,8 @@ class Reading:
             )
 
     @cached_property
-    def _rows_below_headers(self) -> list[int]:
-        return list(map(self.table.row_of, self.table.repeated_headers))
+    def _section_rows(self) -> list[int]:
+        return list(map(self.table.row_of, self.table.section_starts))
 
     def series(self, choice: Variable, keys: list[Key]) -> ParsedColumn:
         count, parts = self.table.row_count, [self.parsed[key] for key in keys]
@@ -312,6 +309,21 @@ class Reading:
         series.flaws = [(key[0], part.unreadable) for key, part in zip(keys, parts) if part.unreadable]
         return series
 
+    def refuse_codes(
+        self, columns: list[ParsedColumn], rows: Indices | None, weights: ParsedColumn | None = None
+    ) -> None:
+        """Refuse to fit a number such as -9999 that lies far from the others, unless its weight is 0."""
+        for key in (key for series in columns for key in series.keys if key in self._may_have_codes):
+            for row in far_codes(self.parsed[key].values, rows):
+                line, code = self.table.line_of(row), f"{self.parsed[key].values[row]:.15g}"
+                if not self._is_kept(line) and (weights is None or numbers_of(weights)[row]):
+                    raise OptionError(
+                        f"{self.table.place(line, key[0])}: {code} is far from the other values. If it means "
+                        f"'missing', set `missing_values: {code}` and `missing: drop`; "
+                        f"if it is data, `keep_lines: {line}-`.",
+                        ("missing_values",),
+                    )
+
     def refuse_unreadable(self, series: ParsedColumn, rows: Indices | None) -> None:
         for position, cells in series.flaws:
             if flawed := cells.keys() if rows is None else cells.keys() & rows.tolist():
@@ -323,8 +335,10 @@ class Reading:
         fixes = ["correct it"]
         if cell := re.match(r"""'[^']*'|"[^"]*\"""", reason):
             fixes.append(f"count it as missing with `missing_values: {cell[0]}` and `missing: drop`")
-        if flag := re.match(r"'[-\d.,]+ ?([A-Za-z]{1,3})' is not a number$", reason):
+        if flag := re.match(r"'[-\d.,]+(?: ?|' is not in )([A-Za-z]{1,3})(?:' is not|,)", reason):
             fixes.append(f"set `flags: {flag[1]}` if {flag[1]!r} only flags the number")
+        if (position, "dates") in self.parsed or re.match(r"'[^']*(\d{4}\D|\D\d{4})", reason):
+            fixes.append('for dates, set `date_order`, or a `date_format` such as "%b-%y"')
         if self.source.columns is None and table.remarks():
             fixes.append(f"pass over the {table.noun} with `skip_lines: {line}`")
         if table.kind(position) == "text" and (position, "numbers") not in self._roles["y"]:

@@ -35,7 +35,7 @@ class SectionFilter:
     def is_named_in(self, cells: list[str]) -> bool:
         cells = [cell[:200].lstrip("#% ") for cell in cells]
         keys = {*map(folded, cells), *map(folded_stem, cells)}
-        return all(
+        return bool(self._names) and all(
             folded(name) in keys or (_operands(name) and keys >= _operands(name)) for name in self._names
         )
 

@@ -16,7 +16,7 @@ from fitkit.data.units import without_unit
 from fitkit.data.values import Moments
 from fitkit.errors import FitError, counted, listing
 from fitkit.options import OptionError
-from fitkit.readers.choosing import Finder, Roles, assign_roles
+from fitkit.readers.choosing import Finder, Roles, assign_roles, described
 from fitkit.readers.controls import Controls, as_percent
 from fitkit.readers.curves import CurveMaker, groups_of
 from fitkit.readers.errors import covariance_of, take_limits
@@ -57,6 +57,9 @@ def load(source: Source, folder: Path, content: bytes | None = None, responses: 
         ys = [choice for _, replicates in roles.curves for choice in replicates]
         choices = {"x": roles.x, "y": ys, **roles.beside}
         asked = [(role, one, reading.want_choice(one, role)) for role in choices for one in choices[role]]
+        formats = (table.date_format(at) for one in roles.x for at in one.positions.values())
+        if source.date_format and source.date_format not in formats:
+            raise OptionError(f"`date_format` does not match x. {described(table)}", ("date_format",))
         for choice in roles.by:
             reading.want(choice.position, "text")
         controls = Controls(source.normalize, roles.by, finder, reading) if source.normalize else None
@@ -105,8 +108,8 @@ def load_predictors(
         raise OptionError("`normalize` applies only to a table that is fitted.", ("normalize",))
     spelling = like.spelling or {}
     marks = [*source.missing_values, *spelling.get("missing_values", [])]
-    clock = source.clock or spelling.get("clock")
-    source = source.model_copy(update={"clock": clock, "missing_values": marks})
+    settled = {option: getattr(source, option) or spelling.get(option) for option in ("clock", "date_format")}
+    source = source.model_copy(update={**settled, "missing_values": marks})
     if content is None and source.path == "-" and sys.stdin and not sys.stdin.isatty():
         content = sys.stdin.buffer.read()
     with _naming_the_file(source):
@@ -142,28 +145,21 @@ def _predictors(
         for position in (*grouping, *others):
             reading.want(position, "text")
         rows = _read_rows(finder, reading)
-        texts = [reading.parsed[position, "text"].values for position in others]
-        cells = [
-            (
-                table.names[position],
-                [text.names[code] for code in (text.codes if rows is None else text.codes[rows]).tolist()],
-            )
-            for position, text in zip(others, texts)
-        ]
+        kept, cells = slice(None) if rows is None else rows, []
+        for position in others:
+            text = reading.parsed[position, "text"].values
+            cells.append((table.names[position], [text.names[code] for code in text.codes[kept].tolist()]))
         columns = []
         for name, request in zip(like.names, asked):
             series, axis = in_fitted_units(reading, *request, name, like), (like.dates or {}).get(name)
             reading.refuse_unreadable(series, rows)
-            values, kept = series.values, slice(None) if rows is None else rows
-            if (series.levels is None) == (name in levels):
-                held = "labels" if name in levels else "numbers"
+            values = series.values
+            held = "labels" if name in levels else "numbers" if axis is None else "dates"
+            if (series.levels is None) == (name in levels) or isinstance(values, Moments) == (axis is None):
                 raise FitError(f"Column {series.name!r} must hold {held}, as it did when the fit was made.")
             if series.levels is not None:
                 columns.append(Category(series.levels, numbers_of(series)[kept]).among(levels[name], name))
                 continue
-            if isinstance(values, Moments) != (axis is not None):
-                held = "numbers" if axis is None else "dates"
-                raise FitError(f"Column {series.name!r} must hold {held}, as it did when the fit was made.")
             if isinstance(values, Moments) and axis is not None:
                 axis.refuse_other_zoning(series.name, values.utc)
             columns.append(numbers_of(series, axis)[kept])

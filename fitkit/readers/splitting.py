@@ -14,7 +14,7 @@ from typing import Any
 
 from fitkit.errors import FitError
 from fitkit.readers.cells import IsValue, Row, commonest, is_remark, quoted
-from fitkit.readers.date_cells import is_date
+from fitkit.readers.date_cells import is_date, is_written_as
 from fitkit.readers.kinds import DATA_TESTS, is_quantity, is_value
 
 Line = tuple[int, str]
@@ -102,7 +102,7 @@ _CANDIDATES = (
 )
 
 
-def choose_splitter(lines: Sequence[Line], delimiter: str | None) -> Splitter:
+def choose_splitter(lines: Sequence[Line], delimiter: str | None, date_format: str | None) -> Splitter:
     """The splitter that makes the best table of `lines`."""
     if hint := re.fullmatch(r'"?sep=([^\w"])"?\W*', lines[0][1] if lines else ""):
         delimiter = delimiter or hint[1]
@@ -124,6 +124,10 @@ def choose_splitter(lines: Sequence[Line], delimiter: str | None) -> Splitter:
                     tables[splitter] += splitter.split([line])
     if delimiter is None and len(last) > 2 and all(_WORD_THEN_NUMBER.match(text[:500]) for text in last[-3:]):
         tables = {one: rows for one, rows in tables.items() if one.cell is None}
+    if date_format:  # Its spaces and commas separate nothing.
+        ends = {one: [cell for _, cells in rows[-9:] for cell in cells[:40]] for one, rows in tables.items()}
+        dated = [one for one in tables if any(is_written_as(cell, date_format) for cell in ends[one])]
+        tables = {one: tables[one] for one in dated or tables}
     for test, values, least_rows in DATA_TESTS:
         # A lone column of '500 mg' is not split at its space.
         test = test if values > 1 else is_quantity

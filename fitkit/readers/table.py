@@ -14,6 +14,7 @@ from fitkit.errors import FitError, counted, listing, named_rows
 from fitkit.options import OptionError
 from fitkit.readers.body import Body
 from fitkit.readers.cells import Gaps, Kind, Locator, Row, declared_codes, quoted
+from fitkit.readers.date_cells import format_in_name, is_written_as
 from fitkit.readers.extra_rows import SUMMARY_WORD
 from fitkit.readers.kinds import kind_of
 from fitkit.readers.layout import find_layout
@@ -63,13 +64,14 @@ class SourceTable(ABC):
         self.names = [" ".join(name.split()) or f"column{at + 1}" for at, name in enumerate(names)]
         self.aliases: list[list[str]] = [[] for _ in names]
         self.gaps = Gaps(source.missing_values)
+        self._date_format = source.date_format
         self.row_count = 0
         self._sample = sample
         self._kinds: dict[int, Kind] = {}
         self._lines: list[Sequence[int]] = []
         self.summary_labels: dict[int, tuple[int, str]] = {}
         """By line, the position and text of a label that has a word such as 'total'."""
-        self.repeated_headers: list[int] = []
+        self.section_starts: list[int] = []
 
     @abstractmethod
     def blocks(self, wanted: Wanted) -> Iterator[Chunk]: ...
@@ -114,8 +116,26 @@ class SourceTable(ABC):
 
     def kind(self, position: int) -> Kind:
         if position not in self._kinds:
-            self._kinds[position] = kind_of(self.sample(position), self.gaps)
+            kind = kind_of(self.sample(position), self.gaps)
+            # Numbers stay numbers unless they are x, as a y may resemble the format by chance.
+            self._kinds[position] = "dates" if kind != "numbers" and self._has_format(position) else kind
         return self._kinds[position]
+
+    def filled(self, position: int) -> list[str]:
+        """Some cells, from all over the sample, that are not missing."""
+        cells = [cell for cell in dict.fromkeys(self.sample(position)) if cell not in self.gaps]
+        return cells[:: len(cells) // 60 + 1]
+
+    def _has_format(self, position: int) -> bool:
+        cells = self.filled(position) if self._date_format else []
+        return 2 * sum(is_written_as(cell, self._date_format) for cell in cells) >= len(cells) > 0
+
+    def date_format(self, position: int) -> str | None:
+        """The one that was given, if it suits this column, or else the one that its header implies."""
+        if self._has_format(position):
+            return self._date_format
+        is_numbers = self.kind(position) == "numbers"
+        return format_in_name(self.names[position], self.filled(position)) if is_numbers else None
 
     def place(self, line: int, position: int) -> str:
         return f"{self.noun.capitalize()} {line:,}, column {self.names[position]!r}"
@@ -149,7 +169,8 @@ class Grid(SourceTable):
         self.section = SectionFilter(source)
         start = self.section.start(head)
         earlier, head = head[:start], self.section.own(head[start:])
-        layout = find_layout(head, source.header, Gaps(source.missing_values), self.delimiter)
+        gaps = Gaps(source.missing_values)
+        layout = find_layout(head, source.header, gaps, self.delimiter, self.section.is_named_in)
         self.section.refuse_earlier(head[: layout.start])
         headers = [cells for _, cells in layout.headers]
         self.has_header = bool(headers)
@@ -161,14 +182,14 @@ class Grid(SourceTable):
         self._header_lines = [line for line, _ in layout.headers]
         self._above = [line for line, _ in earlier + head[: layout.start] if line not in self._header_lines]
         self._skipped = source.skip_lines
-        self._body = Body(layout, head[layout.start][1], width, self.delimiter, source.pad)
+        self._body = Body(layout, head[layout.start][1], width, self.delimiter, source)
         self._hidden, self._hidden_rows = hidden, source.hidden_rows
         self._concealed: list[int] = []
         self._head = self._body.add(head[layout.start :])
         if not self.has_more:
             self._head += self._body.finish()
         super().__init__([next(iter(names), "") for names in titles], self._head, source)
-        self.repeated_headers = self._body.repeated_headers
+        self.section_starts = self._body.section_starts
         self._declared: list[str] = []
         self._note_codes(earlier + head[: layout.start] + self._body.comments + self._body.footer)
         self._labels = [at for at in range(width) if at == self.shape.first or at not in self.shape.numeric]

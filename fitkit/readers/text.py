@@ -50,7 +50,7 @@ class TextTable(Grid):
         if not text.strip():
             raise FitError("The file is empty." if self._next_line == 1 else "Every line is skipped.")
         lines = self._numbered(text)
-        self._splitter = choose_splitter(lines, source.delimiter)
+        self._splitter = choose_splitter(lines, source.delimiter, source.date_format)
         self.delimiter = self._splitter.delimiter
         head = self._splitter.split(lines)
         head = _with_names_split(head, lines, is_aligned=self._splitter.cell is not None)

@@ -10,7 +10,7 @@ from fitkit.formula import parse
 from fitkit.options import OptionError
 from fitkit.readers.cells import Gaps, label_of
 from fitkit.readers.choosing import Finder
-from fitkit.readers.date_cells import ClockReader, DateReader
+from fitkit.readers.date_cells import ClockReader, DateReader, is_date, is_written_as
 from fitkit.readers.matching import stated
 from fitkit.readers.number_cells import NumberReader
 from fitkit.readers.options import Source
@@ -38,6 +38,8 @@ class Where:
                 raise self._wrong(f"{failure} A label goes in quotes.") from None
             kind = finder.table.kind(position)
             kind = "numbers" if kind == "empty" and not self._literals else kind
+            if any(map(is_date, self._literals)) and finder.table.date_format(position):
+                kind = "dates"
             self._keys[name] = reading.want(position, kind)
         if not names:
             raise self._wrong("The condition names no column.")
@@ -89,10 +91,11 @@ class Where:
         text, kinds = label_of(text), {kind for _, kind in self._keys.values()}
         if text in self._codes:
             return self._codes[text]
-        gaps, place = Gaps(), lambda _: ".".join(self._place)
+        gaps, place, source = Gaps(), lambda _: ".".join(self._place), self._reading.source
+        form = source.date_format if is_written_as(text, source.date_format) else None
         is_minutes = any("as m:s" in self._reading.parsed[key].note for key in self._keys.values())
         readers: dict[str, DateReader | ClockReader | NumberReader] = {
-            "dates": DateReader(gaps, self._reading.source.date_order, place),
+            "dates": DateReader([text], gaps, source.date_order, form, place),
             "times": ClockReader([], gaps, "m:s" if is_minutes else "h:m", place),
             "numbers": NumberReader([text], gaps, Source(), place, lambda: None, None),
         }

@@ -51,6 +51,72 @@ def test_packed_dates_are_not_numbers(points):
     assert points("date,v\n20240131,1\n20240201,2\n")[0] == [0, 1]
 
 
+@pytest.mark.parametrize("name", ["wavelength", "Year", "cost per month", "time (s)"])
+@pytest.mark.parametrize(("first", "step"), [(1900.1, 5), (1850.05, 1), (20240101, 1), (190001, 100)])
+def test_numbers_are_no_dates_unless_the_header_says_so(points, name, first, step):
+    numbers = [round(first + step * n, 2) for n in range(25)]
+    assert points(f"{name},v\n" + "".join(f"{number},1.5\n" for number in numbers))[0] == numbers
+
+
+def test_a_date_with_a_point_may_be_a_decimal_year(points):
+    content = "Date,v\n1850.05,1\n1851.05,2\n"
+    with pytest.raises(FitError, match="date_format"):
+        points(content)
+    assert points(content, date_format="%Y.%m")[0] == [0, 365]
+    assert points(content, x="Date * 1")[0] == [1850.05, 1851.05]
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t"])
+@pytest.mark.parametrize(
+    "form",
+    ["%Y%m%d%H%M", "%y%m%d%H%M", "%d %m %Y %Hh%M", "%Y-%j %H:%M CET", "%d%b%y:%H:%M", "%m.%d.%Y %H.%M"],
+)
+def test_date_format(read, form, delimiter):
+    content = table([moment.strftime(form) for moment in MOMENTS], delimiter)
+    assert dates_in(read(content, date_format=form)) == MOMENTS
+    assert dates_in(read(content, date_format=form, where='when > "2024-01-06"')) == MOMENTS[1:]
+
+
+@pytest.mark.parametrize(
+    ("cells", "form", "months"),
+    [
+        (["Dez-65", "Jan-73"], "%b-%y", [(1965, 12), (1973, 1)]),
+        (["2020.1", "2020.2", "2020.10"], "%Y.%m", [(2020, 1), (2020, 2), (2020, 10)]),
+        (["2020.09", "2020.1"], "%Y.%m", [(2020, 9), (2020, 10)]),
+        (["2009-10", "2010-11"], "%Y-%m", [(2009, 10), (2010, 11)]),
+    ],
+)
+def test_months_by_date_format(read, cells, form, months):
+    assert dates_in(read(table(cells), date_format=form)) == [dt.datetime(*month, 1) for month in months]
+
+
+@pytest.mark.parametrize(
+    ("form", "message"),
+    [("%Y%m%d", "Line 4.*'2024111' is not a date"), ("%Y-%m", "does not match x"), ("%d%m", "needs a year")],
+)
+def test_a_date_format_that_does_not_fit(read, form, message):
+    with pytest.raises(FitError, match=message):
+        read(table([20240109, 20240110, 2024111]), date_format=form)
+
+
+def test_new_dates_are_read_in_the_fitted_format(read, tmp_path):
+    [(_, data)] = read(table([240131, 240205]), date_format="%y%m%d").curves
+    for content in (b"when\n240201\n240210\n", b"when\n2024-02-01\n2024-02-10\n"):
+        assert load_predictors(Source(path="new"), tmp_path, data, content)[0].tolist() == [[1, 10]]
+
+
+@pytest.mark.parametrize("form", ["%d.%m.%Y", "%d%b%Y", "%Y%m%d %H:%M", "%d/%m/%Y %H:%M"])
+def test_full_years_keep_their_century(read, form):
+    moments = [dt.datetime(year, 6, 15) for year in (1890, 2024, 1950)]
+    assert dates_in(read(table([moment.strftime(form) for moment in moments]))) == moments
+
+
+def test_iso_weeks_and_the_end_of_a_day(read):
+    cells = ["2024-W05-2", "2024-01-30T24:00:00", "20240201T0630"]
+    moments = [dt.datetime(2024, 1, 30), dt.datetime(2024, 1, 31), dt.datetime(2024, 2, 1, 6, 30)]
+    assert dates_in(read(table(cells))) == moments
+
+
 def test_dates_that_a_spreadsheet_left_as_day_numbers(read, points):
     assert dates_in(read("Date,v\n45292,1\n45293.5,2\n")) == [
         dt.datetime(2024, 1, 1),

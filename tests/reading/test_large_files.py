@@ -41,14 +41,14 @@ def with_line(extra, delimiter=",", at=700):
     return "\n".join([delimiter.join("tvg"), *lines[: at - 2], extra, *lines[at - 2 :]]) + "\n"
 
 
-@pytest.mark.parametrize("extra", ["", ",,", "# note,1,2", "t,v,g"])
+@pytest.mark.parametrize("extra", ["", ",,", "# note,1,2", "t,v,g", "2) Heating"])
 def test_lines_that_are_not_data(points, extra):
     assert points(with_line(extra) + "Total,12,\n")[0] == list(range(1000))
 
 
 @pytest.mark.parametrize("delimiter", [",", " "])
 @pytest.mark.parametrize(
-    "extra", ["7", "7,1,5,g0", "7,ERR,g0", "restarted", "7,NA,g0", "7,True,g0", "7,1e,g0"]
+    "extra", ["7", "7,1,5,g0", "7,ERR,g0", "ERR,ERR,g0", "7,NA,g0", "7,True,g0", "7,1e,g0"]
 )
 def test_a_flaw_deep_in_the_file_is_placed(points, delimiter, extra):
     content = with_line(extra.replace(",", delimiter), delimiter)
@@ -71,6 +71,12 @@ def test_quoted_labels_and_dates(read, quick_blocks):
         (f"g{first}", list(range(first, 600, 2))) for first in (0, 1)
     ]
     assert quick_blocks() > 5
+
+
+def test_a_late_date_settles_the_order_of_all(points):
+    hours = np.datetime64("2024-03-01T00") + np.arange(400)
+    rows = "".join(f"{hour.item():%m/%d/%Y %H:%M},1.5\n" for hour in hours)
+    assert points("t,v\n" + rows, time_unit="hour")[0] == list(range(400))
 
 
 def test_a_long_column_of_text_is_refused_at_once(read, monkeypatch):

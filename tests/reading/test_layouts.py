@@ -61,7 +61,11 @@ NAMED = {
     '"TS","RN","s","mV"\n"","","Smp","Avg"\n' + rows('"2024-01-01 00:0{n}:00",{n},{},{}'),
     "oscilloscope": "Model,TBS1052\nRecord Length,4\nSample Interval,1.0e-06\n,\nt,v\n" + CSV,
     "sections": "[Header]\nOperator=Ann\n[Data]\nt;v\n" + rows("{};{}") + "[End]\nChecksum=12\n",
-    "names after a caption": "Data:  t  v\n" + rows("  {} {}"),
+    "names after a caption": "Second run\nData:  t  v\n" + rows("  {} {}"),
+    "names after a key": "# Dwell Time: 0.1\n# ColumnLabels: t v\n# Operator: Ann Lee\n#\n" + rows("{} {}"),
+    "names after a key, above commas": "#Fields: t v\n" + CSV,
+    "names and units after a key": "% Column names = t (s), v (mV)\n" + rows("{}\t{}"),
+    "names after any key": "# Signals: t v\n" + rows("{} {}"),
     "long names with units": "t (s) Mean speed (m/s) v (V)\n" + rows("{} n/a {}"),
     "ruled": "  t    v\n----- -----\n" + rows("{:5} {}") + "===========\n",
     "units in the cells": "t,v\n" + rows("{} s,{} mV"),
@@ -78,6 +82,8 @@ UNNAMED = {
     "JCAMP": "##TITLE=water\n##XUNITS=1/CM\n##NPOINTS=4\n##XYPOINTS=(XY..XY)\n" + rows("{}, {}") + "##END=\n",
     "diffractometer": "2theta,counts\n" + CSV,
     "names with spaces": "Elapsed time   Mean signal\n" + rows("{}   {}"),
+    "a blank and a number": ",254.00000\n" + CSV,
+    "under a wider preamble": '"Name"\t"Channel"\t"Set"\n"7"\t"UV 280nm"\t"demo"\n' + rows("{}\t{}"),
     "a number as a name": "time,450\n" + CSV,
 }
 
@@ -123,8 +129,8 @@ def test_the_summary_says_what_was_passed_over(read):
         ("t,v\n1\n2,6\n3,7\n", "Line 2 has 1 cell", {"skip_lines": 2}, [6, 7]),
         ("t,v\n1,5\n2,6,5\n3,7\n4,8\n", "Line 3 has 3 cells", {"skip_lines": 3}, [5, 7, 8]),
         ("t,v,note\n1,5,a\n2,6,5,b\n3,7,c\n", "Line 3 has 4 cells", {"skip_lines": 3}, [5, 7]),
-        ("t,v\n1,5\nrestarted\n3,7\n", "Line 3 is text in the middle", {"skip_lines": 3}, [5, 7]),
-        ("t,v\n1,5\n2,6\n\nRun two\nt,v\n1,9\n2,9\n", "Line 5 is text", {"skip_lines": "5-"}, [5, 6]),
+        ("t,v\n1,5\n2,6\nrestarted\n1,7\n2,8\n", "begins at line 4", {"skip_lines": 4}, [5, 6, 7, 8]),
+        ("t,v\n1,5\n2,6\n\nRun two\nt,v\n1,9\n2,9\n", "begins at line 5", {"skip_lines": "5-"}, [5, 6]),
         (
             "t,v\n1,ERR\n2,6\n3,7\n",
             "Line 2, column 'v': 'ERR'",
@@ -158,6 +164,14 @@ def test_the_summary_says_what_was_passed_over(read):
         ("t,v\nERR,4\nERR,5\n2,6\n3,7\n", "Line 2, column 't': 'ERR'", {"skip_lines": "2-3"}, [6, 7]),
         ("t,v\n0\n1\n2,6\n3,7\n", "Line 2 has 1 cell", {"skip_lines": "2-3"}, [6, 7]),
         ("0,1\n1.0,5.0\n2.0,6.0\n", "Line 1 is ambiguous", {"header": 1}, [5, 6]),
+        ("id,nm,by\n7,254,Ann\n0,5\n1,6\n2,7\n", "Line 2 is ambiguous", {"skip_lines": "1-2"}, [5, 6, 7]),
+        ("t,v\n1,5\n2,6\nCooling\n3,7,0\n4,8\n", "Line 4 seems to begin", {"skip_lines": "4-"}, [5, 6]),
+        ("t,v\n1,5\n2;6\n3,7\n4,8\n", "Line 3 has 1 cell", {"skip_lines": 3}, [5, 7, 8]),
+        ("t,v\n1,470p\n2,6\n3,7\n", "'470p' is not a number", {"flags": "p"}, [470, 6, 7]),
+        ("t,v\n1,500 u\n2,6\n3,7\n", "`flags: u`", {"skip_lines": 2}, [6, 7]),
+        ("t,v\n1,2.1\n2,3.9p\n3,6.2 p\n", "`flags: p`", {"flags": "p"}, [2.1, 3.9, 6.2]),
+        ("t v\n1 500 u\n2 6\n3 7\n", "`flags: u`", {"flags": "u"}, [500, 6, 7]),
+        ("t v\n0.5 500 mg\n1.5 6 g\n2.5 7 g\n", "a unit or a prefix", {"skip_lines": 2}, [6, 7]),
         ("200,800\nt,v\n1,5\n2,6\n", "Line 2, column 'x': 't'", {"header": 2}, [5, 6]),
     ],
 )
@@ -165,6 +179,21 @@ def test_doubt_is_refused_with_its_place_and_an_option_settles_it(points, conten
     with pytest.raises(FitError, match=re.escape(message)):
         points(content)
     assert points(content, **fix)[1] == y
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t", " "])
+@pytest.mark.parametrize("title", ["2) Heating", "Step 2", "[Step 2]", "Ramp to 500 C", "Hold{}", "Step:{}2"])
+def test_a_title_is_passed_over_only_if_x_carries_on(points, delimiter, title):
+    lines = f"t,v\n{CSV}".replace(",", delimiter).splitlines()
+    title = title.format(delimiter)
+    assert points("\n".join([*lines[:3], title, *lines[3:]])) == POINTS
+    with pytest.raises(FitError, match="second table with the same columns begins at line 6"):
+        points("\n".join([*lines, title, *lines[1:]]))
+
+
+def test_a_label_with_no_values_is_no_title(points):
+    with pytest.raises(FitError, match="missing or infinite value in row 2"):
+        points("name,t,v\nAnn,1,5\nBo,,\nCy,2,6\nDi,3,7\n")
 
 
 def test_another_column_can_prove_the_decimal_mark(points):

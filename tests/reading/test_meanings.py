@@ -67,7 +67,7 @@ def test_recorded_files(points, shared_data, name):
         ("t,v,note\n1,2,\n2,3,\n3,4,mean of two runs\n4,5,\n5,6,\n", [2, 3, 4, 5, 6]),
         ("name,t,v\na,1,2\nb,2,3\nc,4,5\nSD,2,2\n", [2, 3, 5, 2]),
         ("t,v\n1,2\n2,4\n3,6\n6,12\n", [2, 4, 6, 12]),
-        ("t v\n1 2.1 p\n2 3.9\n3 6.2 e\n4 8.3 p\n", FOUR),
+        ("t v\n1 2.1 r\n2 3.9\n3 6.2 e\n4 8.3 r\n", FOUR),
         ("t v\n0.5 2.1 ok\n1 3.9 ok\n1.5 6.2 low\n2 8.3 ok\n", FOUR),
         (PLAIN + "-9999,-9999\n" * 3, FOUR),
         (PLAIN + "5,\n6,\n", FOUR),
@@ -78,8 +78,8 @@ def test_recorded_files(points, shared_data, name):
         ("t,v\n4,8\n2,4\n1,2\n0,0\n0,0\n0,0\n", [8, 4, 2, 0, 0, 0]),
         ("t\tT\tv\n0:00:00\t37\t1\n0:10:00\t37\t2\n0:20:00\t37\t3\n" + "0:00:00\t\t\n" * 9, [1, 2, 3]),
         ("t\tv\n0:00:00\t1\n0:10:00\t2\n0:20:00\t3\n0:00:00\t\n\nResults\nMax V\t5\n", [1, 2, 3]),
-        ("t,v\n1,2.1 p\n2,3.9*\n3,6.2 (e)\n4,8.3 bep\n", FOUR),
-        ("t,v\n1,2.1\n2,3.9p\n3,6.2 p\n4,8.3 p\n", FOUR),
+        ("t,v\n1,2.1 (p)\n2,3.9*\n3,6.2 (e)\n4,8.3 bep\n", FOUR),
+        ("t,v\n1,2.1\n2,3.9r\n3,6.2 e\n4,8.3 e\n", FOUR),
         ("t v\n1 2.1#\n2 3.9\n3 6.2*\n4 8.3* Provisional\n", FOUR),
         ("t v w\n1 2.1 ---\n2 3.9 ---\n3 6.2 ---\n4 8.3 7 Provisional\n", FOUR),
         ("t, v\n1 2.1\n2 3.9\n3 6.2\n4 8.3\n", FOUR),
@@ -108,6 +108,7 @@ def test_rows_are_data_unless_the_table_shows_otherwise(points, content, y):
         (PEOPLE.replace("Anna", "World,10,20.5\nAnna"), "sums of those below", {"skip_lines": 2}, FOUR),
         ("t v\n10 2.1 7\n20 3.9 8\n30 6.2 5\n40 8.3 9\n", "2 names", {"header": 1, **NAMES}, FOUR),
         ("t v\n2001 2.1 7\n2002 3.9 8\n2003 6.2 5\n2004 8.3 9\n", "2 names", {"header": 1, **NAMES}, FOUR),
+        ("t v\n1 2.1 7\n2 3.9 8\n3 6.2 5\n4 8.3 9\n", "2 names", {"header": 1, **NAMES}, FOUR),
         (PLAIN + "10,20.5\n", "sums of those above", {"skip_lines": 6}, FOUR),
         (PLAIN + "\np,q\n1,9\n", "another table", NAMES, FOUR),
         (PLAIN + "\nid,p,q\n" + "a,1,9\n" * 9, "several tables", NAMES, FOUR),
@@ -195,6 +196,17 @@ def test_a_code_for_missing_values_above_or_below(points, note):
     table = PLAIN.replace("3,6.2", "2.5,-99.9\n3,6.2")
     assert points(f"{note}\n{table}", missing="drop")[1] == FOUR
     assert points(f"{table}\n{note}\n", missing="drop")[1] == FOUR
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        *("Fill pressure: -5 kPa", "Fill: -5", "Fill value: -5 mL", "Missing mass: -5", "T = -5: no data"),
+        *("Temperature not measured, assumed to be -5", "-5 is the missing offset", "-5 = no data filter"),
+    ],
+)
+def test_a_remark_declares_no_code(points, note):
+    assert points(f"# {note}\nt,v\n1,-5\n2,3\n3,-5\n", missing="drop")[1] == [-5, 3, -5]
 
 
 @pytest.mark.parametrize("mark", [":", ": c", "..", "...", "?????"])

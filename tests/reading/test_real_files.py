@@ -19,7 +19,8 @@ NAMED = {
     "write.table, labels last": '"t" "v" "g"\n' + rows('"{row}" {x} {y} "a"'),
     "write.table, named rows": '"t"\t"v"\t"g"\n' + rows('"car {row}"\t{x}\t{y}\t"a"'),
     "write.table with commas": '"t","v"\n' + rows('"{row}",{x},{y}'),
-    "write.table, unquoted": "t\tv\n" + rows("{row}\t{x}\t{y}"),
+    "write.table, unquoted": "t\tv\n" + rows("gene{row}\t{x}\t{y}"),
+    "write.table, counted rows": "t v\n" + "".join(f"{n + 1} {X[n]} {Y[n]}\n" for n in range(5)),
     "savetxt, commas in the header": "# t, v\n" + rows("{x:.18e} {y:.18e}"),
     "savetxt, commas in the rows": "# t v\n" + rows("{x:.18e},{y:.18e}"),
     "a table of settings first": "Gain,Offset\n1.5,0.2\n\nt,v\n" + rows("{x},{y}"),
@@ -89,7 +90,6 @@ def test_spreadsheet_errors_in_other_languages(points):
     [
         ("202311 202312 202401", "day", [0, 30, 61]),
         ("11.2023 12.2023 01.2024", "day", [0, 30, 61]),
-        ("Nov-23 Dec-23 Jan-24", "day", [0, 30, 61]),
         ("Okt_2023 Dez_2023 März_2024", "day", [0, 61, 152]),
         ("1_juin_2023 1_juil._2023 1_août_2023", "day", [0, 30, 61]),
         ("2024030122 2024030123 2024030200", "hour", [0, 1, 2]),
@@ -109,7 +109,7 @@ def test_numbers_that_only_resemble_months_stay_numbers(points):
 
 
 def test_days_with_no_year_are_not_taken_for_months(points):
-    with pytest.raises(FitError, match="'Jan-05' is ambiguous"):
+    with pytest.raises(FitError, match=r"'Jan-05' is not a date.*date_format"):
         points("date,v\nJan-05,1\nJan-12,2\nJan-19,3\n")
 
 
