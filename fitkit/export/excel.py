@@ -11,7 +11,7 @@ from fitkit.arrays import Array
 from fitkit.data.columns import Data
 from fitkit.errors import FitError
 from fitkit.export.closed_form import complex_parts, rewritten, sample
-from fitkit.export.sheet import Sheet
+from fitkit.export.sheet import FittedCells
 from fitkit.export.writer import TEST, Phrase, Writer
 from fitkit.formula import Node, Op, apply, evaluate, in_order, parse, substitute, variable
 from fitkit.formula.opcodes import STEPS
@@ -48,7 +48,7 @@ class Excel(Writer):
 
     def __init__(self, data: Data) -> None:
         super().__init__(data)
-        self.sheet = Sheet(data)
+        self.sheet = FittedCells(data)
         self.inputs: list[Phrase] = []
         """The cells in predictors' expressions. Their variables are numbered on from the rows of x."""
 

@@ -81,7 +81,7 @@ def _columns_of(data: Data, name: str) -> list[Cells]:
     return columns
 
 
-class Sheet:
+class FittedCells:
     """Columns of a file keep their letters. Any others take the first letters that are free, in order."""
 
     rounds = False
@@ -205,7 +205,7 @@ class Sheet:
 
 def legend(data: Data) -> str:
     """Where the formula goes, what it reads, and what it gives."""
-    sheet = Sheet(data)
+    sheet = FittedCells(data)
     reads = listing([f"{name!r} from {sheet.address(name)}" for name in sheet.places])
     unit = f" in {data.y_unit}" * (data.y_unit not in data.y_label)
     return f"Put it in row 2 and fill down. It reads {reads}, and gives {data.y_label!r}{unit}."

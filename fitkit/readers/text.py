@@ -49,12 +49,15 @@ class TextTable(Grid):
         if not text.strip():
             raise FitError("The file is empty." if self._next_line == 1 else "Every line is skipped.")
         lines = self._numbered(text)
-        self._splitter = choose_splitter(lines, source.delimiter)
+        self._splitter = choose_splitter(lines, source.delimiter, source.date_format)
         self.delimiter = self._splitter.delimiter
         head = self._splitter.split(lines)
         head = _with_names_split(head, lines, is_aligned=self._splitter.cell is not None)
         _name_row_names(head, lines)
-        super().__init__(head, source, f"separated by {self._splitter.description}")
+        guessed = ", with GB18030 as the likeliest `encoding`" * (
+            self._encoding == "GB18030" != source.encoding
+        )
+        super().__init__(head, source, f"separated by {self._splitter.description}{guessed}")
 
     def later_header(self) -> int | None:
         """The line beyond the head that has the named columns. The table is spent afterwards."""
