@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
@@ -123,13 +123,12 @@ def quoted(text: str) -> str:
 class Gaps:
     """The cells that mean 'missing': the usual ones, and the user's `missing_values`."""
 
-    def __init__(self, extra: Iterable[str | float] = ()) -> None:
+    def __init__(self, extra: Sequence[str | float] = ()) -> None:
         self._words = set(_MISSING)
         self.numbers: list[float] = []
         self.add(extra)
 
-    def add(self, extra: Iterable[str | float]) -> None:
-        extra = list(extra)
+    def add(self, extra: Sequence[str | float]) -> None:
         words = [item.strip() for item in extra if isinstance(item, str)]
         self._words |= {word.casefold() for word in words}
         self.numbers += [item for item in extra if not isinstance(item, str)]

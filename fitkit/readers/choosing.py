@@ -50,6 +50,7 @@ class Variable:
 @dataclass
 class Roles:
     x: list[Variable]
+    y: list[Variable]
     curves: list[tuple[str, list[Variable]]]
     """Each curve's label and its replicate columns."""
     beside: dict[str, list[Variable]]
@@ -189,7 +190,7 @@ def assign_roles(source: Source, finder: Finder) -> Roles:
             message = f"`{role}` has {len(columns)} columns but y has {len(y)}. Give one, or one for each."
             raise OptionError(message, (role,))
         columns *= len(y) if len(columns) == 1 else 1
-    return Roles(x, curves, {role: columns for role, columns in beside.items() if columns}, by)
+    return Roles(x, y, curves, {role: columns for role, columns in beside.items() if columns}, by)
 
 
 def _labels(choices: list[Variable]) -> list[str]:

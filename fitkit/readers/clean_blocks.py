@@ -19,14 +19,9 @@ def read_clean_block(
 ) -> dict[int, Any] | None:
     """The wanted columns of `count` lines of `length` cells each, or None."""
     content = text.encode()
-    numbers = {at: mark for at, mark in wanted.numbers.items() if at not in wanted.cells}
-    marks = set(numbers.values()) or {"."}
-    if (
-        len(marks) > 1
-        or delimiter in marks
-        or not delimiter.isascii()
-        or max(wanted.all, default=length) >= length
-    ):
+    numbers = {at: mark for at, mark in wanted.items() if mark in (".", ",")}
+    marks, last = set(numbers.values()) or {"."}, max(wanted, default=length)
+    if len(marks) > 1 or delimiter in marks or not delimiter.isascii() or last >= length:
         return None
     if b"#" in content or b"\0" in content or not _is_regular(content, count, delimiter, length):
         return None
@@ -42,8 +37,8 @@ def read_clean_block(
             io.BytesIO(content),
             sep=r"\s+" if delimiter == " " else delimiter,
             header=None,
-            usecols=sorted(wanted.all),
-            dtype={at: np.float64 if at in numbers else object for at in wanted.all},
+            usecols=sorted(wanted),
+            dtype={at: np.float64 if at in numbers else object for at in wanted},
             decimal=marks.pop(),
             keep_default_na=False,
             skipinitialspace=delimiter != "\t",

@@ -10,10 +10,10 @@ from fitkit.arrays import Array, Indices, Mask
 from fitkit.data.units import without_unit
 from fitkit.errors import counted, listing
 from fitkit.options import OptionError
-from fitkit.readers.choosing import Finder, Variable
+from fitkit.readers.choosing import Variable
 from fitkit.readers.curves import groups_of
 from fitkit.readers.options import Normalize
-from fitkit.readers.reading import ParsedColumn, Reading, as_numbers, numbers_of
+from fitkit.readers.reading import Columns, ParsedColumn, Reading, as_numbers, numbers_of
 from fitkit.readers.where import Where
 
 _SCALABLE = ("y", "sigma", "weights", "sigma_x")
@@ -30,26 +30,18 @@ def _wrong(reason: str) -> OptionError:
 class Controls:
     """Make it before the table is read, and `find` the controls after."""
 
-    def __init__(self, asked: Normalize, by: list[Variable], finder: Finder, reading: Reading) -> None:
-        self._asked, self._reading = asked, reading
-        self._by = by
-        self._within = (
-            by
-            if asked.within is None
-            else finder.groups(None if asked.within == [] else asked.within, "normalize")
-        )
+    def __init__(self, asked: Normalize, by: list[Variable], reading: Reading) -> None:
+        self._asked, self._reading, self._by = asked, reading, by
+        within = None if asked.within == [] else asked.within
+        self._within = by if asked.within is None else reading.finder.groups(within, "normalize")
         for choice in self._within:
             reading.want(choice.position, "text")
         conditions = {"control": asked.control, "blank": asked.blank}
         self._conditions = {
-            role: Where(text, finder, reading, ("normalize", role))
+            role: Where(text, reading, ("normalize", role))
             for role, text in conditions.items()
             if text is not None
         }
-
-    def _groups(self, columns: list[Variable], rows: Indices) -> list[tuple[str | None, Indices]]:
-        labels = [self._reading.parsed[choice.position, "text"].values for choice in columns]
-        return [(label, np.asarray(members)) for label, members in groups_of(labels, rows)]
 
     def find(self, x: list[ParsedColumn], rows: Indices | None) -> Indices:
         """Among the rows that `where` keeps. Gives those that are left to fit."""
@@ -61,18 +53,15 @@ class Controls:
         is_control = self._marks["control"] = is_control & ~is_blank
         has_x = ~np.any([np.isnan(as_numbers(one.values)) for one in x], axis=0)
         is_fitted: Mask = ~is_blank & (has_x | ~is_control)
-        for _, members in self._groups(self._by, rows):
+        for _, members in groups_of(self._reading, self._by, rows):
             is_fitted[members] &= not (is_control | is_blank)[members].all()
-        self._plates = [
-            (label, members)
-            for label, members in self._groups(self._within, rows)
-            if is_fitted[members].any()
-        ]
+        plates = groups_of(self._reading, self._within, rows)
+        self._plates = [(label, np.asarray(members)) for label, members in plates if is_fitted[members].any()]
         if not self._plates:
             raise _wrong("Every row is a control or a blank, so nothing is left to fit.")
         return rows[is_fitted[rows]]
 
-    def applied(self, columns: dict[str, list[ParsedColumn]]) -> dict[str, list[ParsedColumn]]:
+    def applied(self, columns: Columns) -> Columns:
         """One curve's columns. Replicate columns of y pool their controls."""
         ys = columns["y"]
         if other := next((role for role in columns if role not in _SCALABLE), None):

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,17 +16,19 @@ from fitkit.data.covariance import split_covariance
 from fitkit.data.dates import TimeAxis
 from fitkit.data.values import Moments
 from fitkit.errors import FitError, listing, named_rows
+from fitkit.readers.choosing import Roles, Variable
+from fitkit.readers.errors import covariance_of
 from fitkit.readers.matching import stated
-from fitkit.readers.reading import Labels, ParsedColumn, Reading, numbers_of
+from fitkit.readers.reading import Columns, ParsedColumn, Reading, numbers_of
 
 BLANK_LABEL = "(blank)"
 Group = tuple[str | None, Indices | None]
 """A label and its rows; None for no label, and for every row."""
 
 
-def groups_of(columns: list[Labels], rows: Indices | None) -> list[Group]:
+def groups_of(reading: Reading, by: list[Variable], rows: Indices | None) -> list[Group]:
     """The rows of each combination of labels, in order of first appearance. One sort does it."""
-    if not columns:
+    if not (columns := [reading.labels(choice.position) for choice in by]):
         return [(None, rows)]
     rows = np.arange(len(columns[0].codes)) if rows is None else rows
     codes = columns[0].codes[rows]
@@ -44,15 +47,14 @@ class CurveMaker:
     """Holds what the curves of a table share. `rows` are those that `where` keeps."""
 
     def __init__(
-        self,
-        reading: Reading,
-        x: list[ParsedColumn],
-        rows: Indices | None,
-        missing: str,
-        covariance: Array | None = None,
+        self, reading: Reading, roles: Roles, x: list[ParsedColumn], rows: Indices | None, folder: Path
     ) -> None:
-        """`missing` is 'error', 'drop', or 'blanks' to drop only what is blank."""
-        self.reading, self.x, self.missing = reading, x, missing
+        self.reading, self.roles, self.x, self.rows = reading, roles, x, rows
+        self.notes: list[str] = []
+        self.unlabelled_count = 0
+        self.missing = reading.source.missing or ("blanks" if roles.by or len(roles.y) > 1 else "error")
+        """'error', 'drop', or 'blanks' to drop only what is blank."""
+        covariance = covariance_of(reading.source, folder)
         self._errors = None if covariance is None else split_covariance(covariance, reading.table.row_count)
         table, source, kept = reading.table, reading.source, slice(None) if rows is None else rows
         self.axes = {
@@ -83,9 +85,7 @@ class CurveMaker:
             },
         }
 
-    def make(
-        self, name: str, columns: dict[str, list[ParsedColumn]], rows: Indices | None, y_unit: str
-    ) -> Data:
+    def make(self, name: str, columns: Columns, rows: Indices | None, y_unit: str) -> Data:
         """`columns` has y's replicates, which are laid end to end, and as many for each other role."""
         every, ys, role = [*self.x, *chain(*columns.values())], columns["y"], self.reading.source.weighing
         for series in every:
@@ -110,11 +110,9 @@ class CurveMaker:
                 for one in ys
             ]
             data.extras = {**(data.extras or {}), IMAGINARY: joined(parts)}
+        if self._errors and len(ys) > 1:
+            raise FitError("`covariance` has one row for each of the table's, so it cannot serve replicates.")
         if self._errors:
-            if len(ys) > 1:
-                raise FitError(
-                    "`covariance` has one row for each of the table's, so it cannot serve replicates."
-                )
             sigma, correlations = self._errors
             spread = Spread("covariance", sigma if rows is None else sigma[rows], "sigma")
             data.correlations = correlations if rows is None else correlations.take(rows)

@@ -7,13 +7,13 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.errors import FitError
 from fitkit.options import OptionError
-from fitkit.readers.choosing import Finder, Variable
+from fitkit.readers.choosing import Variable
 from fitkit.readers.opening import open_table
 from fitkit.readers.options import Source
-from fitkit.readers.reading import ParsedColumn, Reading, numbers_of
+from fitkit.readers.reading import Columns, ParsedColumn, Reading, numbers_of
 
 
-def take_limits(reading: Reading, columns: dict[str, list[ParsedColumn]]) -> None:
+def take_limits(reading: Reading, columns: Columns) -> None:
     """Put the limits among y's cells in their places, and mark them as `censored`."""
     ys = columns["y"]
     if not any(reading.parsed[key].limits for y in ys for key in y.keys):
@@ -35,14 +35,12 @@ def _with_limits(reading: Reading, y: ParsedColumn) -> Array:
     for own, values, part in zip(sides, inputs.values(), parts):
         for row, (side, limit) in part.limits.items():
             own[row], values[row] = side, limit
-    if formula is None:
-        (y.values,) = inputs.values()
-    elif not formula.is_complex:
+    reading.fill(y, list(inputs.values()))
+    if formula and formula.is_complex:
+        sides[:] = 0
+    elif formula:
         for own, slopes in zip(sides, formula.gradient(inputs, inputs)):
             own *= int(np.any(slopes > 0)) - int(np.any(slopes < 0))
-        y.values, y.blank = formula.evaluate(inputs), np.any(list(map(np.isnan, inputs.values())), axis=0)
-    else:
-        sides[:] = 0
     agreed = np.sign(sides.max(axis=0, initial=0) + sides.min(axis=0, initial=0))
     y.flaws = [
         (key[0], {row: why for row, why in part.unreadable.items() if not (own[row] and agreed[row])})
@@ -60,11 +58,10 @@ def covariance_of(source: Source, folder: Path) -> Array | None:
         return None if given is None else np.array(given, dtype=np.float64)
     try:
         with open_table(own := Source(path=given), folder, None) as table:
-            finder, reading = Finder(table), Reading(table, own)
+            reading = Reading(table, own)
             positions = [at for at in range(len(table.names)) if table.kind(at) == "numbers"]
-            asked = [(one, reading.want_choice(one, "covariance")) for one in map(finder.at, positions)]
+            columns = [reading.want_choice(reading.finder.at(at), "covariance") for at in positions]
             reading.run()
-            columns = [reading.series(*request) for request in asked]
             for column in columns:
                 reading.refuse_unreadable(column, None)
             # pandas numbers the rows in a first column without a name

@@ -1,7 +1,6 @@
 """Finding a fit's predictors in another table, and reading them as the fitted ones were."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from fitkit.data.columns import Data
@@ -13,7 +12,7 @@ from fitkit.readers.choosing import Finder, Variable
 from fitkit.readers.matching import in_fitted_unit, stated
 from fitkit.readers.number_cells import decimal_marks
 from fitkit.readers.options import Source
-from fitkit.readers.reading import Key, ParsedColumn, Reading
+from fitkit.readers.reading import ParsedColumn, Reading
 from fitkit.readers.table import SourceTable
 
 
@@ -24,37 +23,32 @@ def fitted_mark(table: SourceTable, choices: list[Variable], spelling: Mapping[s
         doubtful = decimal_marks(table.sample(position))[1]
         if mark and doubtful and mark not in doubtful and "thousands" not in spelling:
             raise OptionError(
-                f"{table.placer(position)(doubtful)}: {quoted(doubtful)} is ambiguous, as the fitted table "
+                f"{table.place_of(position, doubtful)}: {quoted(doubtful)} is ambiguous, as the fitted table "
                 f"marked decimals with {mark!r}. Set `decimal` to this table's mark.",
                 ("decimal",),
             )
     return mark
 
 
-def in_fitted_units(
-    reading: Reading, choice: Variable, keys: list[Key], name: str, like: Data
-) -> ParsedColumn:
+def to_fitted_units(reading: Reading, series: ParsedColumn, name: str, like: Data) -> None:
     """The fit's own expression is given its columns in the fit's units; any other is taken as written."""
-    if (choice.formula and choice.name != name) or any(kind == "text" for _, kind in keys):
-        return reading.series(choice, keys)
-    as_read = dict(reading.parsed)
-    for column, key in zip(choice.positions, keys):
+    choice, keys = series.choice, series.keys
+    if (choice.formula and choice.name != name) or series.levels is not None:
+        return
+    inputs = [reading.parsed[key].values for key in keys]
+    for at, (column, key) in enumerate(zip(choice.positions, keys)):
         own, fitted_name = stated(reading, key), column if choice.formula else name
         is_clock = key[1] == "times"
         fitted = (like.units or {}).get(fitted_name) or unit_in_name(fitted_name)
         if name not in (like.dates or {}) and not (is_clock and not like.records_units):
-            values = in_fitted_unit(as_read[key].values, column, own, fitted, fitted_name)
-            reading.parsed[key] = replace(as_read[key], values=values)
-    series = reading.series(choice, keys)
-    reading.parsed = as_read
-    return series
+            inputs[at] = in_fitted_unit(inputs[at], column, own, fitted, fitted_name)
+    reading.fill(series, inputs)
 
 
-def group_positions(source: Source, finder: Finder, names: Sequence[str]) -> list[int]:
-    if source.by is None:
-        has_any = finder.table.has_header and any(map(finder.matches, names))
-        return [finder.named(name, ("by",)) for name in names] if has_any else []
-    return [choice.position for choice in finder.groups(source.by)]
+def group_choices(source: Source, finder: Finder, names: Sequence[str]) -> list[Variable]:
+    if source.by is None and finder.table.has_header and any(map(finder.matches, names)):
+        return [finder.at(finder.named(name, ("by",))) for name in names]
+    return finder.groups(source.by)
 
 
 def predictor_choices(source: Source, finder: Finder, like: Data) -> list[Variable]:

@@ -55,7 +55,7 @@ def _open(given: str, folder: Path) -> BinaryIO:
     try:
         path = folder / Path(given).expanduser()
         if path.is_char_device():
-            raise OptionError("This is a device, not a file.", ("path",))
+            raise OSError("it is a device, not a file")
         file = path.open("rb")
         if file.seekable():
             return file
@@ -65,8 +65,6 @@ def _open(given: str, folder: Path) -> BinaryIO:
         hint = suggest(path.name, [other.name for other in path.parent.glob("*.*")])
         near = f" {hint}" if hint.startswith("Did") else ""
         raise OptionError(f"There is no such file in {path.parent.absolute()}.{near}", ("path",)) from None
-    except OptionError:
-        raise
     except (OSError, ValueError, RuntimeError) as failure:
         reason = getattr(failure, "strerror", None) or failure
         raise OptionError(f"The file cannot be opened: {reason}.", ("path",)) from None

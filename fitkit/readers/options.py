@@ -191,9 +191,8 @@ class Source(Options):
     def skipped_ranges(self) -> list[range]:
         return [_line_range(item) for item in self.skip_lines]
 
-    @property
-    def kept_ranges(self) -> list[range]:
-        return [_line_range(item) for item in self.keep_lines]
+    def keeps(self, line: int) -> bool:
+        return any(line in _line_range(item) for item in self.keep_lines)
 
 
 def _line_range(item: int | str) -> range:

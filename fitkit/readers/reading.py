@@ -4,9 +4,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from fitkit.data.values import Moments
 from fitkit.errors import FitError, listing
 from fitkit.options import OptionError
 from fitkit.readers.cells import Parsed, label_of, quoted
-from fitkit.readers.choosing import Variable
+from fitkit.readers.choosing import Finder, Variable
 from fitkit.readers.date_cells import ClockReader, DateReader, are_day_numbers, from_day_numbers
 from fitkit.readers.extra_rows import filler_rows, refuse_unlabelled_total, summary_rows
 from fitkit.readers.kinds import is_measured, is_value
@@ -30,6 +30,8 @@ from fitkit.readers.table import SourceTable, Wanted
 _SPELLING_OPTIONS = {"clock", "date_order", "missing_values"}
 Key = tuple[int, str]
 """A column's position, and the kind that it is read as."""
+Columns = dict[str, list["ParsedColumn"]]
+"""By role, such as y or sigma."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class ParsedColumn:
     choice: Variable
     keys: list[Key]
     """Under which its columns were read."""
-    values: Array | Moments
+    values: Array | Moments = field(default_factory=lambda: np.empty(0))
     flaws: list[tuple[int, dict[int, str]]] = field(default_factory=list)
     """Each column with unreadable cells, and those cells."""
     blank: Mask | None = None
@@ -93,21 +95,22 @@ def as_numbers(values: Array | Moments) -> Array:
 
 
 class Reading:
-    """Ask for columns, `run`, then collect them."""
+    """Ask for columns, then `run`, which fills them."""
 
     def __init__(self, table: SourceTable, source: Source) -> None:
-        self.table, self.source = table, source
+        self.table, self.source, self.finder = table, source, Finder(table)
         self._readers: dict[Key, Any] = {}
-        self._wanted = Wanted()
+        self._wanted: Wanted = {}
         self.parsed: dict[Key, Parsed[Any]] = {}
         self._roles: dict[str, list[Key]] = defaultdict(list)
+        self._asked: list[ParsedColumn] = []
         self._left_out: list[str] = []
 
     def want(self, position: int, kind: str, clock: str | None = None) -> Key:
         table, source, key = self.table, self.source, (position, kind)
         if key in self._readers:
             return key
-        sample, gaps, place = table.sample(position), table.gaps, table.placer(position)
+        sample, gaps, place = table.sample(position), table.gaps, partial(table.place_of, position)
         reader: Any
         if kind in ("numbers", "day numbers"):
             reader = NumberReader(sample, gaps, source, place, lambda: table.decimal_mark, table.delimiter)
@@ -118,34 +121,34 @@ class Reading:
             reader = ClockReader(sample, gaps, clock or source.clock, place, header)
         else:
             reader = LabelReader()
-        if kind == "numbers" and reader.is_plain and position not in self._wanted.dates:
-            self._wanted.numbers[position] = reader.mark
-        elif kind == "dates" and position not in self._wanted.numbers:
-            self._wanted.dates.add(position)
-        else:
-            self._wanted.cells.add(position)
+        form = reader.mark if kind == "numbers" and reader.is_plain else kind if kind == "dates" else "cells"
+        self._wanted[position] = "cells" if position in self._wanted else form  # two readers share only text
         self._readers[key] = reader
         return key
 
-    def want_choice(self, choice: Variable, option: str) -> list[Key]:
+    def want_choice(self, choice: Variable, option: str) -> ParsedColumn:
         """Only a predictor that is a column by itself may hold dates."""
         is_x = option == "x" and choice.formula is None
         if is_x and choice.is_column and (choice.is_category or self._has_labels(choice.position)):
-            return [self.want(choice.position, "text")]
-        if choice.is_date_and_time and is_x:
+            keys = [self.want(choice.position, "text")]
+        elif choice.is_date_and_time and is_x:
             day, time = choice.positions.values()
             keys = [self.want(day, "dates"), self.want(time, "times", clock="h:m")]
         else:
             keys = [self.want(at, self._kind(one, at, option, is_x)) for one, at in choice.positions.items()]
-        self._roles[option] += keys
-        return keys
+        self._roles[option] += [key for key in keys if key[1] != "text"]
+        self._asked.append(ParsedColumn(choice, keys))
+        return self._asked[-1]
+
+    def labels(self, position: int) -> Labels:
+        return cast(Labels, self.parsed[position, "text"].values)
 
     def _has_labels(self, position: int) -> bool:
         table = self.table
         return table.kind(position) == "text" and not any(map(is_measured, set(table.sample(position))))
 
-    def _category(self, choice: Variable, labels: Labels) -> ParsedColumn:
-        gaps, listed = self.table.gaps, self.source.missing_values
+    def _fill_category(self, series: ParsedColumn, labels: Labels) -> None:
+        choice, gaps, listed = series.choice, self.table.gaps, self.source.missing_values
         # 'None' is a usual treatment, and so is '-' beside '+'.
         words = {"none", "-" if "+" in labels.names else "none"}
         names = [
@@ -162,10 +165,8 @@ class Reading:
         rows = np.flatnonzero(np.isin(labels.codes, doubtful)).tolist()
         flaws = {row: f"{quoted(labels.names[labels.codes[row]])} is a number among words" for row in rows}
         category = Category.of(names, labels.codes)
-        flawed = [(choice.position, flaws)] * bool(flaws)
-        return ParsedColumn(
-            choice, [(choice.position, "text")], category.positions, flawed, levels=category.levels
-        )
+        series.values, series.levels = category.positions, category.levels
+        series.flaws = [(choice.position, flaws)] * bool(flaws)
 
     def _kind(self, name: str, position: int, option: str, may_be_dates: bool) -> str:
         kind, cells, source = self.table.kind(position), self.table.sample(position), self.source
@@ -190,8 +191,10 @@ class Reading:
             self._leave_out(self._filler(), "is filler")
             columns = [self.parsed[key].values for key in self._fitted if key[1] in ("numbers", "times")]
             for row in (self.table.row_count - 1, 0):
-                if not self._is_kept(line := self.table.line_of(row)):
+                if not self.source.keeps(line := self.table.line_of(row)):
                     refuse_unlabelled_total(columns, row, line)
+        for series in self._asked:
+            self.fill(series, [self.parsed[key].values for key in series.keys])
 
     @property
     def _fitted(self) -> list[Key]:
@@ -202,7 +205,7 @@ class Reading:
         labelled = {
             line: (position, label)
             for line, (position, label) in table.summary_labels.items()
-            if not self._is_kept(line)
+            if not source.keeps(line)
             and not re.search(rf"""["']{re.escape(label)}["']""", source.where or "")
         }
         if not (labelled and self._fitted):
@@ -216,12 +219,12 @@ class Reading:
             if source.by is None or label not in groups
         }
         values = np.column_stack([as_numbers(self.parsed[key].values) for key in self._fitted])
-        return summary_rows(labels, values, groups, table.line_of, self._is_kept) if labels else []
+        return summary_rows(labels, values, groups, table.line_of, source.keeps) if labels else []
 
     def _filler(self) -> list[int]:
         source, table = self.source, self.table
         ys = [self.parsed[key] for key in self._roles["y"]]
-        if not self._roles["x"] or source.missing == "error" or self._is_kept(table.last_line):
+        if not self._roles["x"] or source.missing == "error" or source.keeps(table.last_line):
             return []
         key = self._roles["x"][0]
         x = as_numbers(self.parsed[key].values)
@@ -231,9 +234,6 @@ class Reading:
             return []
         groups = [one.values.codes for one in self.parsed.values() if isinstance(one.values, Labels)]
         return [] if rows and source.by and any(one[-1] not in one[: rows[0]] for one in groups) else rows
-
-    def _is_kept(self, line: int) -> bool:
-        return any(line in kept for kept in self.source.kept_ranges)
 
     def _leave_out(self, rows: list[int], reason: str) -> None:
         if not rows:
@@ -268,7 +268,7 @@ class Reading:
             for line, cut in zip(table.section_starts, cuts):
                 if 0 < cut < len(values) and values[cut] != values[cut - 1]:
                     is_onward = values[cut] > highest[cut - 1] if is_rising else values[cut] < lowest[cut - 1]
-                    if not is_onward and not self._is_kept(line):
+                    if not is_onward and not self.source.keeps(line):
                         raise second_table(line, len(cuts))
         seconds = values if clock is None else clock.values[chosen]
         if is_timed and (turn := first_turn(seconds, clock is not None and "as m:s" in clock.note)):
@@ -283,40 +283,37 @@ class Reading:
     def _section_rows(self) -> list[int]:
         return list(map(self.table.row_of, self.table.section_starts))
 
-    def series(self, choice: Variable, keys: list[Key]) -> ParsedColumn:
-        count, parts = self.table.row_count, [self.parsed[key] for key in keys]
-        if parts and isinstance(parts[0].values, Labels):
-            return self._category(choice, parts[0].values)
-        series = ParsedColumn(choice, keys, np.empty(0))
-        if choice.constant is not None:
+    @np.errstate(all="ignore")
+    def fill(self, series: ParsedColumn, inputs: list[Any]) -> None:
+        """Evaluate its choice on `inputs`, which has the values of each of its columns."""
+        choice, count = series.choice, self.table.row_count
+        series.flaws = [(key[0], cells) for key in series.keys if (cells := self.parsed[key].unreadable)]
+        if inputs and isinstance(inputs[0], Labels):
+            self._fill_category(series, inputs[0])
+        elif choice.constant is not None:
             series.values = np.full(count, choice.constant)
         elif choice.is_date_and_time:
-            day, seconds = (part.values for part in parts)
+            day, seconds = inputs
             series.values = Moments(day.dates + np.rint(seconds * 1e6).astype("m8[us]"), day.utc)
         elif choice.formula is None:
-            series.values = parts[0].values
+            series.values = inputs[0]
         else:
-            inputs = [part.values for part in parts]
-            with np.errstate(all="ignore"):
-                known = dict(zip(choice.positions, inputs))
-                result = choice.formula.evaluate(known | {COMPLEX_PART: 0.0})
-                if choice.formula.is_complex:
-                    series.imaginary = np.full(count, choice.formula.evaluate(known | {COMPLEX_PART: 1.0}))
+            known = dict(zip(choice.positions, inputs))
+            result = choice.formula.evaluate(known | {COMPLEX_PART: 0.0})
+            if choice.formula.is_complex:
+                series.imaginary = np.full(count, choice.formula.evaluate(known | {COMPLEX_PART: 1.0}))
             series.blank = np.any([np.zeros(count, dtype=bool), *map(np.isnan, inputs)], axis=0)
             series.values = np.where(series.blank, np.nan, result)
-        series.flaws = [(key[0], part.unreadable) for key, part in zip(keys, parts) if part.unreadable]
-        return series
 
     def refuse_codes(
         self, columns: list[ParsedColumn], rows: Indices | None, weights: ParsedColumn | None = None
     ) -> None:
         """Refuse to fit a number such as -9999 that lies far from the others, unless its weight is 0."""
-        for key in (
-            key for series in columns for key in series.keys if key[1] == "numbers" and key in self._fitted
-        ):
+        keys = [key for series in columns for key in series.keys if key[1] == "numbers"]
+        for key in filter(self._fitted.__contains__, keys):
             for row in far_codes(self.parsed[key].values, rows):
                 line, code = self.table.line_of(row), f"{self.parsed[key].values[row]:.15g}"
-                if not self._is_kept(line) and (weights is None or numbers_of(weights)[row]):
+                if not self.source.keeps(line) and (weights is None or numbers_of(weights)[row]):
                     raise OptionError(
                         f"{self.table.place(line, key[0])}: {code} is far from the other values. If it means "
                         f"'missing', set `missing_values: {code}` and `missing: drop`; "

@@ -16,15 +16,15 @@ from fitkit.data.units import without_unit
 from fitkit.data.values import Moments
 from fitkit.errors import FitError, counted, listing
 from fitkit.options import OptionError
-from fitkit.readers.choosing import Finder, Roles, assign_roles, described
+from fitkit.readers.choosing import assign_roles, described
 from fitkit.readers.controls import Controls, as_percent
 from fitkit.readers.curves import CurveMaker, groups_of
-from fitkit.readers.errors import covariance_of, take_limits
+from fitkit.readers.errors import take_limits
 from fitkit.readers.matching import match_sigma_x, match_units
-from fitkit.readers.new_predictors import fitted_mark, group_positions, in_fitted_units, predictor_choices
+from fitkit.readers.new_predictors import fitted_mark, group_choices, predictor_choices, to_fitted_units
 from fitkit.readers.opening import open_table
 from fitkit.readers.options import Source
-from fitkit.readers.reading import ParsedColumn, Reading, numbers_of
+from fitkit.readers.reading import Columns, Reading, numbers_of
 from fitkit.readers.where import Where
 
 __all__ = ["Loaded", "Source", "load", "load_predictors"]
@@ -50,37 +50,32 @@ def load(source: Source, folder: Path, content: bytes | None = None, responses: 
     Raises FitError if the table cannot be read or has no usable curve.
     """
     with _naming_the_file(source), open_table(source, Path(folder), content) as table:
-        finder, reading = Finder(table), Reading(table, source)
-        if source.y is None and len(found := [name for name in responses if finder.matches(name)]) > 1:
+        reading = Reading(table, source)
+        if source.y is None and len(found := list(filter(reading.finder.matches, responses))) > 1:
             source = reading.source = source.model_copy(update={"y": found})
-        roles = assign_roles(source, finder)
-        ys = [choice for _, replicates in roles.curves for choice in replicates]
-        choices = {"x": roles.x, "y": ys, **roles.beside}
-        asked = [(role, one, reading.want_choice(one, role)) for role in choices for one in choices[role]]
+        roles = assign_roles(source, reading.finder)
+        choices = {"x": roles.x, "y": roles.y, **roles.beside}
+        columns = {role: [reading.want_choice(one, role) for one in some] for role, some in choices.items()}
         formats = (table.date_format(at) for one in roles.x for at in one.positions.values())
         if source.date_format and source.date_format not in formats:
             raise OptionError(f"`date_format` does not match x. {described(table)}", ("date_format",))
         for choice in roles.by:
             reading.want(choice.position, "text")
-        controls = Controls(source.normalize, roles.by, finder, reading) if source.normalize else None
-        rows = _read_rows(finder, reading)
-        columns: dict[str, list[ParsedColumn]] = {role: [] for role in choices}
-        for role, choice, keys in asked:
-            columns[role].append(reading.series(choice, keys))
+        controls = Controls(source.normalize, roles.by, reading) if source.normalize else None
+        rows = _read_rows(reading)
         take_limits(reading, columns)
         fitted = controls.find(columns["x"], rows) if controls else rows
-        missing = source.missing or ("blanks" if roles.by or len(ys) > 1 else "error")
-        maker = CurveMaker(reading, columns.pop("x"), fitted, missing, covariance_of(source, Path(folder)))
-        notes = [controls.note] if controls else []
+        maker = CurveMaker(reading, roles, columns.pop("x"), fitted, Path(folder))
+        maker.notes += [controls.note] if controls else []
         if "sigma_x" in columns:
-            match_sigma_x(reading, columns["sigma_x"][0], maker.x[0], maker.axes.get(maker.x[0].name), notes)
-        curves, unlabelled = _curves(maker, roles, columns, fitted, notes, responses, controls)
+            x = maker.x[0]
+            match_sigma_x(reading, columns["sigma_x"][0], x, maker.axes.get(x.name), maker.notes)
+        curves = _curves(maker, columns, responses, controls)
         errors = [outcome for _, outcome in curves if isinstance(outcome, FitError)]
         if len(errors) == len(curves):
             raise errors[0] if errors else FitError(f"Column {roles.by[0].name!r} is blank in every row.")
-        summary = _summary(maker, roles, curves, rows, unlabelled, notes)
         label = "stdin" if source.path == "-" else Path(source.path or "data").stem
-        return Loaded(label, summary, curves, [choice.name for choice in roles.by])
+        return Loaded(label, _summary(maker, curves, rows), curves, [choice.name for choice in roles.by])
 
 
 class NewRows(NamedTuple):
@@ -130,30 +125,29 @@ def _predictors(
     source: Source, folder: Path, like: Data, content: bytes | None, by: Sequence[str], keeps_all: bool
 ) -> NewRows:
     with open_table(source, Path(folder), content) as table:
-        finder, reading = Finder(table), Reading(table, source)
-        levels = like.levels or {}
+        reading, levels = Reading(table, source), like.levels or {}
         choices = [
             replace(choice, is_category=name in levels)
-            for name, choice in zip(like.names, predictor_choices(source, finder, like))
+            for name, choice in zip(like.names, predictor_choices(source, reading.finder, like))
         ]
         if source.decimal is None and table.decimal_mark is None:
             table.decimal_mark = fitted_mark(table, choices, like.spelling or {})
-        asked = [(choice, reading.want_choice(choice, "x")) for choice in choices]
-        grouping = group_positions(source, finder, by)
-        shown = {*grouping, *(choice.position for choice in choices if choice.is_column)}
+        asked = [reading.want_choice(choice, "x") for choice in choices]
+        grouping = group_choices(source, reading.finder, by)
+        shown = {choice.position for choice in grouping + choices if choice.is_column}
         others = [position for position in range(len(table.names)) if keeps_all or position not in shown]
-        for position in (*grouping, *others):
+        for position in [choice.position for choice in grouping] + others:
             reading.want(position, "text")
-        rows = _read_rows(finder, reading)
+        rows = _read_rows(reading)
         kept, cells = slice(None) if rows is None else rows, []
         for position in others:
-            text = reading.parsed[position, "text"].values
+            text = reading.labels(position)
             cells.append((table.names[position], [text.names[code] for code in text.codes[kept].tolist()]))
         columns = []
-        for name, request in zip(like.names, asked):
-            series, axis = in_fitted_units(reading, *request, name, like), (like.dates or {}).get(name)
+        for name, series in zip(like.names, asked):
+            to_fitted_units(reading, series, name, like)
             reading.refuse_unreadable(series, rows)
-            values = series.values
+            values, axis = series.values, (like.dates or {}).get(name)
             held = "labels" if name in levels else "numbers" if axis is None else "dates"
             if (series.levels is None) == (name in levels) or isinstance(values, Moments) == (axis is None):
                 raise FitError(f"Column {series.name!r} must hold {held}, as it did when the fit was made.")
@@ -166,10 +160,9 @@ def _predictors(
         x = np.stack(columns)
         if not grouping or not x.size:
             return NewRows(x, None, cells)
-        groups = groups_of([reading.parsed[position, "text"].values for position in grouping], rows)
         members_of = {
             str(label): np.asarray(members if rows is None else rows.searchsorted(np.asarray(members)))
-            for label, members in groups
+            for label, members in groups_of(reading, grouping, rows)
         }
         return NewRows(x, members_of, cells)
 
@@ -184,46 +177,37 @@ def _naming_the_file(source: Source) -> Iterator[None]:
         raise OptionError(message, getattr(failure, "place", ())) from None
 
 
-def _read_rows(finder: Finder, reading: Reading) -> Indices | None:
+def _read_rows(reading: Reading) -> Indices | None:
     """Read the table. Gives the rows that `where` keeps, or None for all."""
-    if reading.source.where is None:
-        reading.run()
-        return None
-    where = Where(reading.source.where, finder, reading)
+    where = None if reading.source.where is None else Where(reading.source.where, reading)
     reading.run()
-    return np.flatnonzero(where.rows())
+    return np.flatnonzero(where.rows()) if where else None
 
 
 def _curves(
-    maker: CurveMaker,
-    roles: Roles,
-    columns: dict[str, list[ParsedColumn]],
-    rows: Indices | None,
-    notes: list[str],
-    responses: Sequence[str],
-    controls: Controls | None,
-) -> tuple[list[Curve], int]:
-    """The curves, and how many rows were left out for want of a group label."""
-    source, start, parts = maker.reading.source, 0, []
+    maker: CurveMaker, columns: Columns, responses: Sequence[str], controls: Controls | None
+) -> list[Curve]:
+    """The curves of each group in turn. Rows with no group label are counted, or fail as a curve."""
+    reading, roles, source = maker.reading, maker.roles, maker.reading.source
+    start, parts = 0, []
     for name, replicates in roles.curves:
         own = {role: some[start : start + len(replicates)] for role, some in columns.items()}
-        unit = match_units(maker.reading, own["y"], own.get("sigma", []), notes)
+        unit = match_units(reading, own["y"], own.get("sigma", []), maker.notes)
         parts.append((name, controls.applied(own), "") if controls else (name, own, unit))
         start += len(replicates)
-    labels = [maker.reading.parsed[choice.position, "text"].values for choice in roles.by]
+    labels = [reading.labels(choice.position) for choice in roles.by]
     is_one_of_many = len(parts) > 1 or (not source.stack and (source.y == "*" or isinstance(source.y, dict)))
     curves: list[Curve] = []
-    unlabelled = 0
     named = {name if name in responses else without_unit(name): rest for name, *rest in parts}
     are_responses = (
         len(named) == len(parts) > 1 and len(responses) > 1 and not named.keys().isdisjoint(responses)
     )
-    for group, members in groups_of(labels, rows):
-        maker.reading.refuse_restarts(maker.x[0], members)
+    for group, members in groups_of(reading, roles.by, maker.rows):
+        reading.refuse_restarts(maker.x[0], members)
         if members is not None:
             blank = [by.name for by, one in zip(roles.by, labels) if not one.names[one.codes[members[0]]]]
             if blank and source.missing == "drop":
-                unlabelled += len(members)
+                maker.unlabelled_count += len(members)
             elif blank:
                 curves.append((group, maker.unlabelled(blank[0], members)))
             if blank:
@@ -238,30 +222,23 @@ def _curves(
                 curves.append((label, maker.make(y_name, own, members, y_unit)))
             except FitError as failure:
                 curves.append((label, failure.with_traceback(None)))
-    return curves, unlabelled
+    return curves
 
 
-def _summary(
-    maker: CurveMaker,
-    roles: Roles,
-    curves: list[Curve],
-    rows: Indices | None,
-    unlabelled: int,
-    notes: list[str],
-) -> str:
-    table = maker.reading.table
+def _summary(maker: CurveMaker, curves: list[Curve], rows: Indices | None) -> str:
+    table, roles = maker.reading.table, maker.roles
     how, *passed = table.remarks() or [""]
     x = listing([repr(choice.name) for choice in roles.x], most=5)
-    y = listing([repr(choice.name) for _, replicates in roles.curves for choice in replicates], most=3)
+    y = listing([repr(choice.name) for choice in roles.y], most=3)
     size = f"Read {counted(table.row_count, 'row')} of {counted(len(table.names), 'column')}"
     parts = [f"{size} ({how})" if how else size, *passed, f"x is {x}, y is {y}", *maker.reading.notes()]
-    parts += list(dict.fromkeys(notes))[:5]
+    parts += list(dict.fromkeys(maker.notes))[:5]
     parts += [f"{name!r} is counted in {axis.description}" for name, axis in maker.axes.items()]
     parts += [f"{one.name!r} is a category" for one in maker.x if one.levels]
     if rows is not None:
         parts.append(f"`where` kept {counted(len(rows), 'row')}")
     if len(curves) > 1:
         parts.append(counted(len(curves), "curve"))
-    if dropped := unlabelled + sum(data.dropped for _, data in curves if isinstance(data, Data)):
+    if dropped := maker.unlabelled_count + sum(data.dropped for _, data in curves if isinstance(data, Data)):
         parts.append(f"left out {counted(dropped, 'point')} with a missing value")
     return "; ".join(parts) + "."

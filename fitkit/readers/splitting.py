@@ -61,7 +61,12 @@ class Splitter:
             end = start + reader.line_num
             swallowed = (inner for _, inner in lines[position + 1 : end])
             if cells is None or any(map(self._holds_data, swallowed)):
-                cells = self._despite_open_quote(number, text)
+                if not text.startswith("#"):
+                    raise FitError(
+                        f"Line {number:,} opens a quotation that it does not close: {quoted(text)}. "
+                        f"Close it, or pass over the line with `skip_lines: {number}`."
+                    )
+                cells = text.split(self.delimiter)
                 start = end = position + 1
                 reader = records(start)
             position = end
@@ -71,14 +76,6 @@ class Splitter:
         """Whether a line inside a quoted cell is really a row of its own."""
         cells = text.split('"')[0].split(self.delimiter)
         return sum(is_value(cell.strip()) for cell in cells) >= 2
-
-    def _despite_open_quote(self, number: int, text: str) -> list[str]:
-        if not text.startswith("#"):
-            raise FitError(
-                f"Line {number:,} opens a quotation that it does not close: {quoted(text)}. "
-                f"Close it, or pass over the line with `skip_lines: {number}`."
-            )
-        return text.split(self.delimiter)
 
 
 def _unquoted(cell: str) -> str:

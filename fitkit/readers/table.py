@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, islice
 from typing import Any
@@ -14,7 +14,7 @@ from fitkit.data.columns import Cells
 from fitkit.errors import FitError, counted, listing, named_rows
 from fitkit.options import OptionError
 from fitkit.readers.body import Body
-from fitkit.readers.cells import Gaps, Kind, Locator, Row, Stored, declared_codes, quoted
+from fitkit.readers.cells import Gaps, Kind, Row, Stored, declared_codes, quoted
 from fitkit.readers.date_cells import format_in_name, is_written_as
 from fitkit.readers.extra_rows import SUMMARY_WORD
 from fitkit.readers.kinds import kind_of
@@ -26,6 +26,8 @@ from fitkit.readers.sections import SectionFilter
 MOST_COLUMNS = 200_000
 _LONGEST_LABEL = 60
 _WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
+Wanted = dict[int, str]
+"""The columns to read, and the form that each may come in: "cells", "dates", or floats with "." or ","."""
 
 
 @dataclass
@@ -34,21 +36,6 @@ class Chunk:
 
     lines: Sequence[int]
     columns: Mapping[int, Any]
-
-
-@dataclass
-class Wanted:
-    """Which columns to read."""
-
-    cells: set[int] = field(default_factory=set)
-    numbers: dict[int, str] = field(default_factory=dict)
-    """Those that may come as floats, with the decimal mark of each."""
-    dates: set[int] = field(default_factory=set)
-    """Those that may come as `Moments`."""
-
-    @property
-    def all(self) -> set[int]:
-        return self.cells | self.numbers.keys() | self.dates
 
 
 class SourceTable(ABC):
@@ -149,14 +136,10 @@ class SourceTable(ABC):
     def place(self, line: int, position: int) -> str:
         return f"{self.noun.capitalize()} {line:,}, column {self.names[position]!r}"
 
-    def placer(self, position: int) -> Locator:
+    def place_of(self, position: int, cell: str) -> str:
         """Says where a cell of this column is, if it is in the sample."""
-
-        def place(cell: str) -> str:
-            line = next((line for line, cells in self._sample if cells[position] == cell), None)
-            return f"Column {self.names[position]!r}" if line is None else self.place(line, position)
-
-        return place
+        line = next((line for line, cells in self._sample if cells[position] == cell), None)
+        return f"Column {self.names[position]!r}" if line is None else self.place(line, position)
 
     @cached_property
     def decimal_mark(self) -> str | None:
@@ -246,7 +229,7 @@ class Grid(SourceTable):
             return
         # The quick way reads no labels, except those among which the head had a total.
         watched = {at for at, _ in self.summary_labels.values()}
-        for part in self.more(replace(wanted, cells=wanted.cells | watched)):
+        for part in self.more(wanted | dict.fromkeys(watched, "cells")):
             if not isinstance(part, Chunk):
                 yield self._block(self._body.add(self.section.own(part)), wanted)
             elif not self.section.end:
@@ -259,7 +242,7 @@ class Grid(SourceTable):
         self._note_codes(self._body.comments + self._body.footer)
 
     def _block(self, rows: list[Row], wanted: Wanted) -> Chunk:
-        block = block_of(rows, wanted.all | set(self._labels))
+        block = block_of(rows, {*wanted, *self._labels})
         for at in self._labels:
             self._note_labels(block.lines, at, block.columns[at])
         return block

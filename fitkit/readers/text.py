@@ -78,21 +78,19 @@ class TextTable(Grid):
             is_last = len(self._ahead) < TAIL_CHARACTERS
             cut = text.rfind("\n", 0, -TAIL_CHARACTERS) + 1 if is_last else len(text)
             if cut and ('"' not in text or text.count('"', 0, cut) % 2 == 0):
-                text, tail = text[:cut], text[cut:]
-                yield from self._parts(text, wanted, is_quick)
-                text = tail
+                yield self._part(text[:cut], wanted, is_quick)
+                text = text[cut:]
             if text:
                 yield self._splitter.split(self._numbered(text))
 
-    def _parts(self, text: str, wanted: Wanted, is_quick: bool) -> Iterator[list[Row] | Chunk]:
+    def _part(self, text: str, wanted: Wanted, is_quick: bool) -> list[Row] | Chunk:
         lines = range(self._next_line, self._next_line + text.count("\n"))
         if is_quick and not any(skip.start < lines.stop and lines.start < skip.stop for skip in self._skips):
             columns = read_clean_block(text, len(lines), self._splitter.delimiter, self.shape.length, wanted)
             if columns is not None:
                 self._next_line = lines.stop
-                yield Chunk(lines, columns)
-                return
-        yield self._splitter.split(self._numbered(text))
+                return Chunk(lines, columns)
+        return self._splitter.split(self._numbered(text))
 
     def _read(self, size: int) -> str:
         """About `size` characters of whole lines, ending outside any quoted cell."""

@@ -47,7 +47,7 @@ class InlineTable(SourceTable):
         super().__init__(list(columns), self._rows, source)
 
     def blocks(self, wanted: Wanted) -> Iterator[Chunk]:
-        yield block_of(self._rows, wanted.all)
+        yield block_of(self._rows, wanted)
 
 
 class ParquetTable(SourceTable):
@@ -70,11 +70,11 @@ class ParquetTable(SourceTable):
     def blocks(self, wanted: Wanted) -> Iterator[Chunk]:
         import pyarrow
 
-        names = {at: self._fields[at] for at in wanted.all}
+        names = {at: self._fields[at] for at in wanted}
         count = 0
         try:
             for batch in self._file.iter_batches(batch_size=500_000, columns=sorted(set(names.values()))):
-                columns = {at: _column(batch.column(name), at, wanted) for at, name in names.items()}
+                columns = {at: _column(batch.column(name), wanted[at]) for at, name in names.items()}
                 yield Chunk(range(count + 1, count + batch.num_rows + 1), columns)
                 count += batch.num_rows
         except (pyarrow.ArrowException, OSError, KeyError, ValueError, OverflowError) as failure:
@@ -90,13 +90,12 @@ def _cells(column: Any) -> list[str]:
     return list(map(cell_of, column.to_pylist()))
 
 
-def _column(column: Any, position: int, wanted: Wanted) -> Any:
+def _column(column: Any, form: str) -> Any:
     from pyarrow import types
 
     kind = column.type
-    if position not in wanted.cells:
-        if position in wanted.numbers and (types.is_floating(kind) or types.is_integer(kind)):
-            return column.to_numpy(zero_copy_only=False).astype(np.float64)
-        if position in wanted.dates and (types.is_timestamp(kind) or types.is_date(kind)):
-            return Moments(column.to_numpy(zero_copy_only=False), getattr(kind, "tz", None) is not None)
+    if form in (".", ",") and (types.is_floating(kind) or types.is_integer(kind)):
+        return column.to_numpy(zero_copy_only=False).astype(np.float64)
+    if form == "dates" and (types.is_timestamp(kind) or types.is_date(kind)):
+        return Moments(column.to_numpy(zero_copy_only=False), getattr(kind, "tz", None) is not None)
     return _cells(column)

@@ -9,7 +9,6 @@ from fitkit.errors import FitError, suggest
 from fitkit.formula import parse
 from fitkit.options import OptionError
 from fitkit.readers.cells import Gaps, label_of
-from fitkit.readers.choosing import Finder
 from fitkit.readers.date_cells import ClockReader, DateReader, is_date, is_written_as
 from fitkit.readers.matching import stated
 from fitkit.readers.number_cells import NumberReader
@@ -21,9 +20,7 @@ _LABEL_SCALE = 2.0**900
 
 
 class Where:
-    def __init__(
-        self, text: str, finder: Finder, reading: Reading, place: tuple[str, ...] = ("where",)
-    ) -> None:
+    def __init__(self, text: str, reading: Reading, place: tuple[str, ...] = ("where",)) -> None:
         self._text, self._reading, self._place = text, reading, place
         self._literals: list[str] = []
         try:
@@ -33,12 +30,12 @@ class Where:
         self._keys = {}
         for name in names:
             try:
-                position = finder.named(name, place)
+                position = reading.finder.named(name, place)
             except OptionError as failure:
                 raise self._wrong(f"{failure} A label goes in quotes.") from None
-            kind = finder.table.kind(position)
+            kind = reading.table.kind(position)
             kind = "numbers" if kind == "empty" and not self._literals else kind
-            if any(map(is_date, self._literals)) and finder.table.date_format(position):
+            if any(map(is_date, self._literals)) and reading.table.date_format(position):
                 kind = "dates"
             self._keys[name] = reading.want(position, kind)
         if not names:
