@@ -1,7 +1,5 @@
 """The `normalize` option: y as a percentage of the control rows of its plate or group."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -61,8 +59,8 @@ class Controls:
             raise _wrong("Every row is a control or a blank, so nothing is left to fit.")
         return rows[is_fitted[rows]]
 
-    def applied(self, columns: Columns) -> Columns:
-        """One curve's columns. Replicate columns of y pool their controls."""
+    def apply(self, columns: Columns) -> None:
+        """Scale one curve's columns. Replicate columns of y pool their controls."""
         ys = columns["y"]
         if other := next((role for role in columns if role not in _SCALABLE), None):
             raise _wrong(f"A percentage of controls cannot have `{other}`.")
@@ -82,16 +80,12 @@ class Controls:
                 same = "the same as the blanks'" if "blank" in means else "0"
                 raise _wrong(f"The controls' mean{place} is {same}, so nothing can be a percentage of it.")
             scale[members] = 100 / (means["control"] - low)
-        changes: dict[str, Callable[[Array], Array]] = {
-            "y": lambda y: (y - zero) * scale,
-            "sigma": lambda sigma: sigma * np.abs(scale),
-            "weights": lambda weights: weights / scale**2,
-        }
-        return columns | {
-            role: [replace(one, values=change(numbers_of(one))) for one in columns[role]]
-            for role, change in changes.items()
-            if role in columns
-        }
+        for y in ys:
+            y.values = (numbers_of(y) - zero) * scale
+        for sigma in columns.get("sigma", []):
+            sigma.values = numbers_of(sigma) * np.abs(scale)
+        for weights in columns.get("weights", []):
+            weights.values = numbers_of(weights) / scale**2
 
     def _mean(self, values: Array, members: Indices, role: str, place: str) -> float:
         found = values[members[self._marks[role][members]]]

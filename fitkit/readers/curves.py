@@ -1,6 +1,6 @@
 """From the columns that were read to one `Data` for each curve."""
 
-from dataclasses import replace
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -92,23 +92,21 @@ class CurveMaker:
             self.reading.refuse_unreadable(series, rows)
         self.reading.refuse_codes([*self.x, *ys], rows, columns[role][0] if role in columns else None)
 
-        def joined(columns: list[ParsedColumn]) -> Array:
-            parts = [numbers_of(one) if rows is None else numbers_of(one)[rows] for one in columns]
+        def joined(columns: Iterable[Array]) -> Array:
+            parts = [one if rows is None else one[rows] for one in columns]
             return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
+        values = {role: joined(map(numbers_of, some)) for role, some in columns.items()}
         x = self._x if rows is None else self._x.take(rows, axis=1)
         row_numbers = None if rows is None else rows + 1
         if len(ys) > 1:
             row_numbers = np.tile(np.arange(1, x.shape[1] + 1) if rows is None else rows + 1, len(ys))
             x = np.tile(x, len(ys))
-        data = Data(x=x, y=joined(ys), y_name=name, rows=row_numbers, y_unit=y_unit, **self._shared)
-        spread = Spread(columns[role][0].name, joined(columns[role]), role) if role in columns else None
-        data.extras = {one: joined(columns[one]) for one in EXTRAS if one in columns} or None
+        data = Data(x=x, y=values["y"], y_name=name, rows=row_numbers, y_unit=y_unit, **self._shared)
+        spread = Spread(columns[role][0].name, values[role], role) if role in columns else None
+        data.extras = {one: values[one] for one in EXTRAS if one in columns} or None
         if any(one.imaginary is not None for one in ys):
-            parts = [
-                replace(one, values=0 * numbers_of(one) if one.imaginary is None else one.imaginary)
-                for one in ys
-            ]
+            parts = [0 * numbers_of(one) if one.imaginary is None else one.imaginary for one in ys]
             data.extras = {**(data.extras or {}), IMAGINARY: joined(parts)}
         if self._errors and len(ys) > 1:
             raise FitError("`covariance` has one row for each of the table's, so it cannot serve replicates.")

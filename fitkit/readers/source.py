@@ -193,7 +193,9 @@ def _curves(
     for name, replicates in roles.curves:
         own = {role: some[start : start + len(replicates)] for role, some in columns.items()}
         unit = match_units(reading, own["y"], own.get("sigma", []), maker.notes)
-        parts.append((name, controls.applied(own), "") if controls else (name, own, unit))
+        if controls:
+            controls.apply(own)
+        parts.append((name, own, "" if controls else unit))
         start += len(replicates)
     labels = [reading.labels(choice.position) for choice in roles.by]
     is_one_of_many = len(parts) > 1 or (not source.stack and (source.y == "*" or isinstance(source.y, dict)))
