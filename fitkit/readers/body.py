@@ -85,7 +85,8 @@ class Body:
         for row in rows:
             cells = row[1]
             is_comment = not cells[0][:1].isdigit() and (shape.is_comment(cells) or cells in headers)
-            if is_comment or self._is_title(cells):
+            is_plain = cells[0].replace(".", "", 1).isdigit() and not shape.first  # and so quickly no title
+            if is_comment or (not is_plain and self._is_title(cells)):
                 self.comments.append(row)
                 if not is_comment or self._is_header(cells):
                     self.section_starts.append(row[0])

@@ -119,8 +119,8 @@ class SourceTable(ABC):
 
     def filled(self, position: int) -> list[str]:
         """Some cells, from all over the sample, that are not missing."""
-        cells = [cell for cell in dict.fromkeys(self.sample(position)) if cell not in self.gaps]
-        return cells[:: len(cells) // 60 + 1]
+        cells = list(dict.fromkeys(self.sample(position)))
+        return [cell for cell in cells[:: len(cells) // 60 + 1] if cell not in self.gaps]
 
     def _has_format(self, position: int) -> bool:
         cells = self.filled(position) if self._date_format else []
