@@ -5,17 +5,18 @@ import numpy as np
 from fitkit.arrays import Array, Indices, Mask
 
 _NINES = {float("9" * whole + "." + "9" * decimals) for whole in range(2, 11) for decimals in range(7)}
-# Powers of ten, the overflow and NaN of SCPI instruments, netCDF's default, and the largest float32.
-_FILL_VALUES = {float(f"1e{power}") for power in (20, *range(30, 39))} | {9.9e37, 9.91e37}
+# Powers of ten, SCPI's overflow and NaN, Surfer's and netCDF's defaults, and the largest float32.
+_FILL_VALUES = {float(f"1e{power}") for power in (20, *range(30, 39))} | {9.9e37, 9.91e37, 1.70141e38}
 _FILL_VALUES |= {
     float(f"{value:.{digits}e}")  # to however many digits they were written
     for value in (9.969209968386869e36, float(np.finfo(np.float32).max))
     for digits in range(1, 17)
 }
 _SIZES = _NINES | {9900, 9990, 99900, 99990, 9998, 8888, 7777, 32767} | _FILL_VALUES
-_POSITIVE = (_SIZES - {99, 99.9}) | {65535}  # 99 and 99.9 are ordinary percentages
-_REPEATS = {float(digit * count) for digit in "678" for count in range(3, 7)}
-_NEGATIVE = _SIZES | _REPEATS | {*range(9991, 9998), 9.99, 9.999, 999.25, 6999, 32768, 2**31}
+_POSITIVE = (_SIZES - {99, 99.9}) | {65535, 2**31 - 1}  # 99 and 99.9 are ordinary percentages
+_REPEATS = {float(digit * count) for digit in "12345678" for count in range(3, 7)}
+_THOUSANDS = {*range(1000, 10_001, 1000), *range(1999, 9000, 1000)}
+_NEGATIVE = _SIZES | _REPEATS | _THOUSANDS | {*range(9991, 9998), 9.99, 9.999, 999.25, 32768, 2**31}
 _CODES = np.sort([*_POSITIVE, *(-size for size in _NEGATIVE)])
 _STEPS = 3
 """A gap of so many of the data's own steps no longer continues a series."""

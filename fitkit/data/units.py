@@ -40,6 +40,8 @@ _NAME = re.compile(
     rf"|(?P<word>Kg|[kK]Cal|Kcal|(?i:(?:nano|micro|milli|centi|kilo|mega)?(?:{_PEOPLE}|{_NOUNS})s?)))\b"
 )
 _PRODUCT_AFTER_SLASH = re.compile(r"/([^*/()]+(?:\*[^*/()]+)+)")
+_OTHER_SCRIPT = re.compile("[\u0400-\u1fff\u2e80-\uf8ff]")
+"""A label in neither Latin nor Greek letters may be a unit, or one that a wrong `encoding` has garbled."""
 _FULL_WIDTH = str.maketrans("（）［］／％，−–", "()[]/%,--")
 _LEVELS = ("dB", "dex", "mag")
 
@@ -126,7 +128,9 @@ def are_at_odds(label: str, other: str) -> bool:
     """Whether two labels from headers, which do not convert, are still units: not '(g)' and '(n = 3)'."""
     if label.endswith(other) or other.endswith(label) or ("/" in label and "/" in other):
         return True
-    return all(_parsed(one, _registry(), any_case=True) is not None for one in (label, other))
+    are_units = [_parsed(one, _registry(), any_case=True) is not None for one in (label, other)]
+    may_be_unit = label[-3:].lower() == other[-3:].lower() or bool(_OTHER_SCRIPT.search(label + other))
+    return all(are_units) or (any(are_units) and may_be_unit)
 
 
 def is_unit(text: str) -> bool:

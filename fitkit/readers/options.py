@@ -175,6 +175,10 @@ class Source(Options):
             raise OptionError("Give `path` or `columns`, not both.", ("columns",))
         if self.date_format is not None and not re.search("%[YyG]", self.date_format):
             raise OptionError("`date_format` needs a year, as in %d.%m.%Y.", ("date_format",))
+        if re.search("%[UW]", self.date_format or "") and not re.search("%[aAuw]", self.date_format or ""):
+            raise OptionError(
+                "A week in `date_format` needs its day. ISO's 2024-W09 needs no format.", ("date_format",)
+            )
         try:
             the_weighing(vars(self))
         except FitError as error:

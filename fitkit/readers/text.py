@@ -136,10 +136,8 @@ def open_text(file: BinaryIO, source: Source) -> TextTable:
 def encoding_of(content: bytes) -> str:
     import chardet
 
-    encoding = chardet.detect(content, max_bytes=ENCODING_BYTES, include_encodings=_ENCODINGS)["encoding"]
-    if encoding is None:
-        raise FitError("The file is not a text table, a workbook or Parquet. If it is text, set `encoding`.")
-    return encoding
+    found = chardet.detect(content, max_bytes=ENCODING_BYTES, include_encodings=_ENCODINGS)
+    return found["encoding"] or "utf-8"  # it takes a few control characters for a sign of binary data
 
 
 def _with_names_split(rows: list[Row], lines: list[Line], is_aligned: bool) -> list[Row]:

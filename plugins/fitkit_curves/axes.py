@@ -36,8 +36,9 @@ _P_FUNCTION = rf"p\[?(?:{_IONS}|K[abdiw]|[EI]C50)(?:[23]?\+\]?|[io]|\])?"
 _ONLY_P_FUNCTION = re.compile(rf"{_P_FUNCTION}(?:[ _]?(?:[(\[].*|(?i:value)))?")
 _LIKE_P_FUNCTION = re.compile(
     rf"(?:(?<![^\W_])(?i:{_P_FUNCTION})|^p(?:[CDKX]|(?!Mol|Ci)[A-Z][a-z]+))(?![^\W_]|[ _=:]*\d+(?![\d+]))"
+    rf"|^(?:{_P_FUNCTION}|pA)[ _]?\d+$"
 )
-"""In another case or among other words, or as pDose. With a number, as in "dose at pH 7", it is a remark."""
+"""In another case or among other words, or as pDose or pH_1. In "dose at pH 7" it is a remark."""
 _SCALES = {"c": "celsius", "f": "fahrenheit", "k": "kelvin"}
 _OTHER_MEASURE = re.compile(r"(?<![\w.])10*\s*/|\b[mμunk]K\b|°R|\bk?eV\b")
 """A reciprocal, such as 1000/T, or a unit that is none of the three scales."""

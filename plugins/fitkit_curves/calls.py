@@ -24,11 +24,11 @@ def proven_full_effect(evidence: Evidence, ceiling: float) -> float | None:
     data, fitted = evidence.data, evidence.fitted
     doses = _doses(evidence)
     first, last = fitted[doses.argmin()], fitted[doses.argmax()]
+    if _PERCENT.search(f"{data.y_name} {data.y_unit}"):
+        return 100.0
     if last < first and fitted.min() >= -_UNDERSHOOT * fitted.max():
         return float(fitted.max())  # a signal that is being lost
-    if isfinite(ceiling):
-        return float(ceiling - fitted.min())
-    return 100.0 if _PERCENT.search(f"{data.y_name} {data.y_unit}") else None
+    return float(ceiling - fitted.min()) if isfinite(ceiling) else None
 
 
 def _doses(evidence: Evidence) -> Array:
@@ -103,7 +103,7 @@ def rule_of_calls(full_effect: float | None) -> str:
     full = (
         f"{full_effect:g}"
         if full_effect
-        else "a full effect (a fall to 0, a rise of a proportion to 1, or else 100 for a percentage)"
+        else "a full effect (100 for a percentage, or else a fall to 0 or a rise of a proportion to 1)"
     )
     return (
         "A curve was called inactive if neither an F test against a level line nor a test for a trend "

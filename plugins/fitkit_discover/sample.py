@@ -79,7 +79,8 @@ class Sample:
         self.given_weights = np.ones(data.n) if data.root_weights is None else data.root_weights
         self.given_weights = self.given_weights / self.given_weights.mean()
         logs = np.maximum(np.log(np.abs(self.x)), _LOG_OF_ZERO)
-        self.points = np.vstack([logs, np.where(self.x < 0, -1.0, 1.0), self.y, self.given_weights])
+        rows = [logs, np.where(self.x < 0, -1.0, 1.0), self.y, self.given_weights]
+        self.points = np.ascontiguousarray(np.vstack(rows))
         self.reweigh(np.ones(data.n))
         self.price_parameters(0.0)
         self._places = np.empty((_MOST_VALUES, 2), dtype=np.int64)

@@ -120,7 +120,12 @@ class Ode(Model):
         """With the checks that a new fit needs, and a saved one is spared."""
         curve = self.curve(data)
         system = curve.system
-        require_free_names(system.formulas, system.parameters, data, self.options.params, _meanings(system))
+        meanings = _meanings(system)
+        if self.options.t0 and "t0" not in self.options.params:
+            meanings["t0"] = (
+                "t0 is an option, which a formula cannot use. Write its value, or rename the parameter."
+            )
+        require_free_names(system.formulas, system.parameters, data, self.options.params, meanings)
         if not self.options.separate_runs:
             require_separate_runs(curve, data)
         return [curve]

@@ -7,9 +7,11 @@ import sys
 from importlib import import_module
 
 import numba
+import numpy as np
 import pytest
 from numba.core.dispatcher import Dispatcher
 
+import fitkit
 from fitkit.compiling import precompiled
 from fitkit.compiling.building import SIGNATURES, kernel_in, line_of
 from tests.conftest import BUILT_IN
@@ -109,3 +111,8 @@ def test_no_code_runs_that_the_cpu_lacks_or_the_user_has_ruled_out(monkeypatch, 
     monkeypatch.setattr(numba.config, "CPU_NAME", asked[0])
     monkeypatch.setattr(numba.config, "CPU_FEATURES", asked[1])
     assert precompiled.usable_cpus.__wrapped__() == usable
+
+
+def test_rows_by_columns_need_no_kernel_of_their_own():
+    x = np.random.default_rng(0).uniform(1, 2, (70, 3))
+    assert fitkit.fit("discover", x, x[:, 0] * x[:, 1] / x[:, 2]).rss < 1e-20

@@ -88,3 +88,8 @@ def test_the_option_says_that_they_are_runs():
 def test_a_column_that_is_only_observed_may_change():
     model = HEATED | {"equations": {"A": "1 - k*A"}, "observe": {"signal": "Q*A"}}
     assert fitted(model, {"t": T, "Q": 1 + T // 20}).params["k"] == pytest.approx(0.1, rel=1e-5)
+
+
+def test_the_option_t0_is_no_parameter():
+    with pytest.raises(fitkit.FitError, match="t0 is an option"):
+        fitkit.fit("ode", [1, 2, 3, 4], [4, 3, 2, 1], equations={"A": "-k*(t - t0)"}, t0=1)

@@ -118,11 +118,20 @@ def test_a_code_page_that_is_misjudged_keeps_its_numbers_and_can_be_named(points
     assert points(content) == points(content, y=name, encoding=encoding) == POINTS
 
 
-def test_text_that_is_padded_like_a_binary_file_needs_its_encoding(points):
-    content = f"t,v\n{CSV}" + "\0" * 500
-    with pytest.raises(FitError, match="`encoding`"):
-        points(content)
-    assert points(content, encoding="utf-8") == POINTS
+@pytest.mark.parametrize("end", ["\0" * 500, "\x1a"])
+def test_text_may_end_in_control_characters(points, end):
+    assert points(f"t,v\n{CSV}{end}") == POINTS
+
+
+@pytest.mark.parametrize("names", ["Meßgröße (mV),SD (µV)", "R (mOhm),SD (MegOhm)"])
+def test_a_unit_that_cannot_be_read_gets_no_factor_of_one(read, names):
+    with pytest.raises(FitError, match="does not convert"):
+        read((f"t,{names}\n" + "1,2.5,500\n" * 200).encode("cp1252"), x=1, y=2, sigma=3)
+
+
+def test_a_week_without_its_day_is_no_date(read):
+    with pytest.raises(FitError, match="needs its day"):
+        read("t,v\n2024-01,1\n2024-02,2\n", date_format="%Y-%W")
 
 
 def test_the_summary_says_what_was_passed_over(read):

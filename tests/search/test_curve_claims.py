@@ -43,7 +43,7 @@ def test_a_p_function_is_a_negative_logarithm(name):
     assert fit.params["ec50"] == pytest.approx(10**-5.8)
 
 
-@pytest.mark.parametrize("name", ["ph", "PCA", "buffer pH", "pH_out", "pDose", "pCa_free"])
+@pytest.mark.parametrize("name", ["ph", "PCA", "buffer pH", "pH_out", "pDose", "pCa_free", "pH_1", "pA2"])
 def test_a_name_that_may_be_a_p_function_is_refused(name):
     with pytest.raises(fitkit.FitError, match="doses"):
         fitkit.fit("dose_response", {name: P}, FORCE)
@@ -74,6 +74,7 @@ def test_a_saturation_curve_refuses_a_logarithm(model):
         ("y", 0, 10, {"full_effect": 12}, "active"),
         ("inhibition (%)", 0, 10, {}, "partial"),
         ("percent_change", 0, -10, {}, "partial"),
+        ("inhibition (%)", 10, 0, {}, "partial"),
         ("inhibition (%)", 0, 95, {}, "active"),
         ("y", 100, -3, {}, "active"),
         ("y", 100, 70, {}, "partial"),
