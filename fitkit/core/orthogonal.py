@@ -31,6 +31,7 @@ from fitkit.formula import (
     constant,
     evaluate,
     gradient,
+    in_order,
     is_linear,
     substitute,
     variable,
@@ -54,6 +55,11 @@ _SHIFTS = np.outer(np.geomspace(1e-3, SIGMA_X_REACH, 25), [-1, 1]).ravel()
 """In sigmas. Where the curve is undefined, upright or level, the search for a foot starts at the best."""
 _AT_EDGE = 0.05
 """In sigmas. A point so near the edge of the curve's domain could hold a compiled fit back."""
+_BESIDE = np.array([-_AT_EDGE, _AT_EDGE])
+_DEFINED_EVERYWHERE = {
+    Op[name] for name in "ADD SUBTRACT MULTIPLY DIVIDE NEGATE SQUARE EXP EXPIT SIN COS".split()
+}
+"""But for poles, which no reading falls on."""
 _GENERIC = 0.73
 """A value at which a parameter without a start does nothing special, as a whole exponent would."""
 _DIFFERENCE = 1e-3
@@ -142,6 +148,15 @@ def _is_straight(curve: FormulaCurve) -> bool:
     return is_linear(_in_x(curve), [_X])
 
 
+def _may_have_edge(curve: Curve) -> bool:
+    return not (isinstance(curve, FormulaCurve) and _is_defined_everywhere(curve))
+
+
+@lru_cache(maxsize=128)
+def _is_defined_everywhere(curve: FormulaCurve) -> bool:
+    return all(node.op in _DEFINED_EVERYWHERE or not node.args for node in in_order([_in_x(curve)]))
+
+
 @lru_cache(maxsize=32)
 def _line(names: tuple[str, ...]) -> tuple[Node, tuple[str, ...]]:
     """A sum of straight terms, with blanks for an origin, their heights there, and their slopes."""
@@ -204,7 +219,7 @@ class Orthogonal(Measurement):
             if np.isfinite(every).all() and not is_pointwise(problem.curve, x, every):
                 raise FitError("sigma_x needs a curve whose height at one x does not depend on the others.")
             return None
-        if not _is_defined(problem.curve, data, every, np.array([-_AT_EDGE, _AT_EDGE])).all():
+        if _may_have_edge(problem.curve) and not _is_defined(problem.curve, data, every, _BESIDE).all():
             return self._with_steps(problem, 0).replace(start=every)
         left = abs(kernels().factor(program, every, *problem.columns())[0, 0])
         if left <= _NEAR_ENOUGH * data.n**0.5:
@@ -217,7 +232,7 @@ class Orthogonal(Measurement):
     def pilot(self, problem: Problem) -> tuple[Problem, Problem] | None:
         """Without the points that lie just outside the curve's domain."""
         curve, data, given = problem.curve, problem.data, problem.layout.given
-        if self.line or (isinstance(curve, FormulaCurve) and _is_straight(curve)):
+        if self.line or not _may_have_edge(curve):
             return None
         try:
             every = curve.values_for(np.where(np.isnan(given), _GENERIC, given))

@@ -9,7 +9,7 @@ from fitkit.core.differences import slopes_of
 from fitkit.core.problem import Problem
 from fitkit.data.columns import Data
 
-_MOST_POINTS = 2000
+_MOST_POINTS = 1000
 """Of more, so many show where the minima lie."""
 _SIZES = np.geomspace(1e-3, 1e3, 49)
 _SLOPES = np.concatenate([-_SIZES[::-1], _SIZES])
@@ -17,10 +17,23 @@ _SLOPES = np.concatenate([-_SIZES[::-1], _SIZES])
 _PLACES = np.array([0.0, 1.0, 0.38])
 """Shares of the range of x: two give a line, and the third shows whether the curve is one."""
 _STRAIGHT = 1e-7
+_CLEAR = 60.0
+"""With so much more spread in x than chi-square, any better slope would lie within a step of the scan."""
+
+
+def _is_slope_clear(problem: Problem, values: Array) -> bool:
+    """By a bound on chi-square, in which every point has the largest ratio of `sigma_x` to sigma."""
+    x, roots = problem.data.x[0], np.asarray(problem.data.root_weights)
+    centred = (x - (x * roots) @ roots / (roots @ roots)) * roots
+    ratio = (problem.data.extra("sigma_x") * roots).max()
+    residuals = problem.factor(values)[:, -1]
+    return bool(centred @ centred > _CLEAR * ratio**2 * (residuals @ residuals))
 
 
 def other_lines(problem: Problem, values: Array) -> list[Data]:
     """Exact points on the line at each other minimum. There are none unless the curve is a straight line."""
+    if _is_slope_clear(problem, values):
+        return []
     data, every = problem.data, problem.expand(values)
     low, span = data.x.min(), np.ptp(data.x)
     probes = (low + span * _PLACES)[None]

@@ -25,7 +25,7 @@ _DATE_AND_TIME = r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4} \d\d?:\d\d\S*(?: [AP]M\b)?"
 _CRAMMED = re.compile(r"[-+\d.,eE]+(?:[;\t| ]+[-+\d.,eE]+)+")
 # As in '10:00 CET,1.5': the spaces are inside a cell, though they too would leave rows of values.
 _WORD_THEN_NUMBER = re.compile(r'\d[^"]*[^\W\d][,;|] ?[-+]?\d')
-_SAMPLE_CHARACTERS = 6_000
+_SAMPLE_CHARACTERS, _SAMPLE_ROWS = 6_000, 40
 
 
 @dataclass(frozen=True)
@@ -112,13 +112,14 @@ def choose_splitter(lines: Sequence[Line], delimiter: str | None, date_format: s
     if delimiter is None and 2 * len(lone_dates) > len(last):
         return _CANDIDATES[0]  # A lone column of dates, whose spaces and commas separate nothing.
     tables: dict[Splitter, list[Row]] = {}
+    # With quotes, one line at a time, so that a stray one cannot hide the rest.
+    parts = [[line] for line in sample] if any('"' in text for _, text in sample) else [sample]
     for splitter in candidates:
         if splitter.cell or splitter is COMMAS or any(splitter.delimiter in text for _, text in sample):
-            # One line at a time, so that a stray quote cannot hide the rest.
             tables[splitter] = []
-            for line in sample:
+            for some in parts:
                 with suppress(FitError):
-                    tables[splitter] += splitter.split([line])
+                    tables[splitter] += splitter.split(some)
     if delimiter is None and len(last) > 2 and all(_WORD_THEN_NUMBER.match(text[:500]) for text in last[-3:]):
         tables = {one: rows for one, rows in tables.items() if one.cell is None}
     if date_format:  # Its spaces and commas separate nothing.
@@ -137,14 +138,14 @@ def choose_splitter(lines: Sequence[Line], delimiter: str | None, date_format: s
 
 
 def _sample(lines: Sequence[Line]) -> list[Line]:
-    """Enough to hold the header and some data: all of a short file, else a stretch where digits set in."""
+    """Enough to hold the header and some data: a stretch where digits set in, or else the file's start."""
     filled = [line for line in lines if line[1].strip()]
     openings = ("".join(text[:200].split()) for _, text in filled[:5000])
     is_numeric = (2 * sum(map(text.count, "0123456789")) >= len(text) for text in openings)
     runs = accumulate(is_numeric, lambda run, goes_on: (run + 1) * goes_on, initial=0)
     start = next((end - 8 for end, run in enumerate(runs) if run == 8), None)
     chosen, size = [], 0
-    for line in filled[max(0, (start or 0) - 8) :]:
+    for line in filled if start is None else filled[max(0, start - 8) : start + _SAMPLE_ROWS]:
         chosen.append((line[0], line[1][:100_000]))
         size += len(line[1])
         if size > _SAMPLE_CHARACTERS * (1 if start is not None else 10) and len(chosen) >= 16:

@@ -92,4 +92,4 @@ def test_a_column_that_is_only_observed_may_change():
 
 def test_the_option_t0_is_no_parameter():
     with pytest.raises(fitkit.FitError, match="t0 is an option"):
-        fitkit.fit("ode", [1, 2, 3, 4], [4, 3, 2, 1], equations={"A": "-k*(t - t0)"}, t0=1)
+        fitkit.fit("ode", [1, 2, 3, 4], [4, 3, 2, 1], equations={"A": "-k*(t - t0)"}, initial={"A": 4}, t0=1)
