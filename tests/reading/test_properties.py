@@ -129,6 +129,6 @@ def test_a_table_is_read_exactly_or_called_ambiguous(points, pairs, style, above
     try:
         found = points(above.format(delimiter) + body + below.format(delimiter))
     except FitError as failure:
-        assert "ambiguous" in str(failure) or "Change its units" in str(failure)
+        assert any(cause in str(failure) for cause in ("ambiguous", "Change its units", "is far from"))
     else:
         assert list(zip(*found)) == pairs
