@@ -314,7 +314,7 @@ def _has_failed(table: SourceTable, position: int) -> bool:
 
 def described(table: SourceTable) -> str:
     columns = [
-        f"{name!r} ({table.kind(at)}, such as {quoted(max(table.sample(at), key=bool))})"
+        f"{name!r} ({table.kind(at)}, such as {quoted(max(table.sample(at), key=bool, default=''))})"
         for at, name in enumerate(table.names[:12])
     ]
     hint = " If it is wrongly split, set `delimiter`." if table.noun == "line" else ""

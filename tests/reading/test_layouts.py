@@ -253,3 +253,8 @@ def test_a_group_called_total_is_not_a_footer(read):
 def test_files_with_no_table(read, content, message):
     with pytest.raises(FitError, match=message):
         read(content)
+
+
+def test_a_table_of_nothing_but_names_is_refused(read):
+    with pytest.raises(FitError):
+        read("-6e2,1,1,1\n-6e2,1,1,1\n", header=True)
