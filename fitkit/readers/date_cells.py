@@ -93,7 +93,7 @@ def _moment(cell: str, order: str, form: str | None) -> datetime:
         if cell.isdigit() and moment.strftime(form) != cell:  # 2024111 could be split in two ways
             raise ValueError(cell)
         return moment
-    if _ISO.fullmatch(cell) and "24:00" not in cell[11:16]:
+    if _ISO.fullmatch(cell) and "24:00" not in cell[11:16] and cell[19:20] != ":":  # as in 10:00:00:250
         return datetime.fromisoformat(cell)
     if not cell.isascii():
         cell = re.sub(r" ?下午 ?(.*)", r" \1 PM", re.sub(r" ?上午 ?(.*)", r" \1 AM", cell))
