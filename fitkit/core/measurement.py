@@ -71,8 +71,8 @@ class Measurement(ABC):
         """A more exact problem, if this one is too rough at these values."""
         return None
 
-    def pilot(self, problem: "Problem") -> "tuple[Problem, Problem] | None":
-        """Where a solver cannot search on all the points: a problem for the search, and one to go on with."""
+    def pilot(self, problem: "Problem") -> "tuple[Problem, Measurement] | None":
+        """Where not all the points can be searched: a problem for the search, and what then serves all."""
         return None
 
     def other_minima(self, problem: "Problem", values: Array) -> list[Data]:

@@ -220,16 +220,14 @@ class Orthogonal(Measurement):
                 raise FitError("sigma_x needs a curve whose height at one x does not depend on the others.")
             return None
         if _may_have_edge(problem.curve) and not _is_defined(problem.curve, data, every, _BESIDE).all():
-            return self._with_steps(problem, 0).replace(start=every)
-        left = abs(kernels().factor(program, every, *problem.columns())[0, 0])
-        if left <= _NEAR_ENOUGH * data.n**0.5:
+            finer = replace(self, steps=0)
+        elif abs(kernels().factor(program, every, *problem.columns())[0, 0]) <= _NEAR_ENOUGH * data.n**0.5:
             return None
-        return self._with_steps(problem, _STEPS[_STEPS.index(self.steps) + 1]).replace(start=every)
+        else:
+            finer = replace(self, steps=_STEPS[_STEPS.index(self.steps) + 1])
+        return problem.replace(objective=problem.objective._replace(measurement=finer), start=every)
 
-    def _with_steps(self, problem: Problem, steps: int) -> Problem:
-        return problem.replace(objective=problem.objective._replace(measurement=replace(self, steps=steps)))
-
-    def pilot(self, problem: Problem) -> tuple[Problem, Problem] | None:
+    def pilot(self, problem: Problem) -> tuple[Problem, Measurement] | None:
         """Without the points that lie just outside the curve's domain."""
         curve, data, given = problem.curve, problem.data, problem.layout.given
         if self.line or not _may_have_edge(curve):
@@ -246,7 +244,7 @@ class Orthogonal(Measurement):
             return None
         if not is_near.all():
             return None
-        return problem.replace(data=data.take(is_inside)), self._with_steps(problem, 0)
+        return problem.replace(data=data.take(is_inside)), replace(self, steps=0)
 
     def other_minima(self, problem: Problem, values: Array) -> list[Data]:
         return other_lines(problem, values)

@@ -167,8 +167,8 @@ def fit_posed(
         finished = None if near is None or solver or record else _finished(problem, near, refit)
         solution = finished or solve([problem])[0]
         if pilot:
-            objective = problem.objective._replace(measurement=pilot[1].objective.measurement)
-            problem = pilot[1].replace(objective=objective, start=problem.expand(solution.values))
+            objective = problem.objective._replace(measurement=pilot[1])
+            problem = problems[0].replace(objective=objective, start=problem.expand(solution.values))
             solution = solution._replace(values=refit.nearby(problem).values)
         if measurement and not (solver and solver.is_local):
             solution = lowest(problem, solution, refit)

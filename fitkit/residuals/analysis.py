@@ -141,8 +141,9 @@ class Analysis:
     @lazy
     def _is_long_series(self) -> bool:
         series = series_of(self.residuals.data)
-        is_long = series is not None and series.length >= _LONG_SERIES
-        return bool(series and is_long and (not series.has_replicates or series.is_balanced))
+        if series is None or series.length < _LONG_SERIES:
+            return False
+        return not series.has_replicates or series.is_balanced
 
     @lazy
     def has_misfit(self) -> bool:
