@@ -1,29 +1,21 @@
 """Many problems that differ only in their starts, their fixed values or their data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fitkit.arrays import Array, Indices
+from fitkit.core.evaluators import whole_span
+from fitkit.core.problem import Problem
 from fitkit.data.columns import Data
-
-if TYPE_CHECKING:
-    from fitkit.core.problem import Problem
-
-
-@lru_cache(maxsize=64)
-def _whole_span(count: int) -> Indices:
-    return np.array([[0, 0, count]], dtype=np.int64)
 
 
 @dataclass(eq=False)
 class Batch:
     """Variations on `problem`. Member i starts from, and holds its fixed values at, `values[i]`."""
 
-    problem: "Problem"
+    problem: Problem
     values: Array
     """A row of all the curve's values for each member."""
     x: Array
@@ -38,22 +30,24 @@ class Batch:
     """Whether it only stands for `problem`, at some values."""
     is_rough: bool = False
     """Whether a descent may stop once it is likely to pass the test of a minimum."""
+    datas: Mapping[int, Data] | None = None
+    """The members' own, if they were given, by where their points begin in `y`."""
 
     @classmethod
-    def of_one(cls, problem: "Problem", values: Array) -> "Batch":
+    def of_one(cls, problem: Problem, values: Array) -> "Batch":
         """`values` are the free ones."""
         return cls(
-            problem, problem.expand(values)[None], *problem.columns(), _whole_span(problem.data.n), None, True
+            problem, problem.expand(values)[None], *problem.columns(), whole_span(problem.data.n), None, True
         )
 
     @classmethod
-    def of_starts(cls, problem: "Problem", values: Array) -> "Batch":
+    def of_starts(cls, problem: Problem, values: Array) -> "Batch":
         spans = np.zeros((len(values), 3), dtype=np.int64)
         spans[:, 2] = problem.data.n
         return cls(problem, np.array(values, dtype=np.float64, order="C"), *problem.columns(), spans)
 
     @classmethod
-    def of_responses(cls, problem: "Problem", responses: Array, values: Array) -> "Batch":
+    def of_responses(cls, problem: Problem, responses: Array, values: Array) -> "Batch":
         """A member for each row of `responses`. `values` is one row for all, or a row for each."""
         batch = cls.of_starts(problem, np.broadcast_to(values, (len(responses), values.shape[-1])))
         batch.y = np.ascontiguousarray(responses, dtype=np.float64).ravel()
@@ -62,15 +56,16 @@ class Batch:
         return batch
 
     @classmethod
-    def of_data(cls, problem: "Problem", datas: Sequence[Data], values: Array) -> "Batch":
+    def of_data(cls, problem: Problem, datas: Sequence[Data], values: Array) -> "Batch":
         """A member for each data set. They are all weighted if the problem's own data are."""
         batch = cls.of_starts(problem, np.broadcast_to(values, (len(datas), values.shape[-1])))
-        batch.x = np.ascontiguousarray(np.hstack([data.x for data in datas]))
+        batch.x = np.ascontiguousarray(np.hstack(list(map(problem.points.inputs, datas))))
         batch.y = np.concatenate([data.y for data in datas])
         if len(batch.root_weights):
             batch.root_weights = np.concatenate([np.asarray(data.root_weights) for data in datas])
         batch.spans[:, 2] = [data.n for data in datas]
         batch.spans[:, 0] = batch.spans[:, 1] = np.cumsum(batch.spans[:, 2]) - batch.spans[:, 2]
+        batch.datas = dict(zip(batch.spans[:, 1].tolist(), datas))
         return batch
 
     def __len__(self) -> int:
@@ -102,6 +97,8 @@ class Batch:
     def data(self, index: int) -> Data:
         in_x, in_y, count = self.spans[index].tolist()
         shared = self.problem.data
+        if self.datas:
+            return self.datas[in_y]
         if self.y is shared.y:
             return shared
         return replace(
@@ -112,9 +109,9 @@ class Batch:
             rows=shared.rows if self.x is shared.x else None,
         )
 
-    def member(self, index: int) -> "Problem":
+    def member(self, index: int) -> Problem:
         if self.is_its_problem:
             return self.problem
         values = self.values[index]
-        held = {position: value for position, value in enumerate(values) if position not in self.problem.free}
+        held = {at: values[at] for at in np.flatnonzero(~self.problem.layout.is_free).tolist()}
         return self.problem.replace(data=self.data(index), start=values, hold=held)

@@ -4,17 +4,18 @@ An unknown scale is solved for at every evaluation, and the cost is the function
 would be the sum of squares if no point were censored. So fits and profiles are joint ones with the scale.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from math import inf, log, nan, pi, sqrt
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.abstract_problem import AbstractProblem
+from fitkit.core.blocks import AnyProblem, Points, Scatter
 from fitkit.core.covariance import Covariance
-from fitkit.core.measurement import Measurement, Scatter
-from fitkit.core.objective import Objective
-from fitkit.core.problem import Problem
+from fitkit.core.objective import LEAST_SQUARES, Objective
 from fitkit.data.columns import Data
 from fitkit.errors import FitError, counted
 
@@ -45,15 +46,15 @@ def _holding_the_scale(sides: Array) -> int:
 
 
 class _Likelihood:
-    """At some weighted gaps (curve minus y), and at the best scale for them."""
+    """At some weighted gaps (curve minus y), and at the best scale for them unless it is known."""
 
-    def __init__(self, data: Data, gaps: Array) -> None:
+    def __init__(self, data: Data, gaps: Array, scale: float | None) -> None:
         sides = data.extra("censored")
-        self.gaps, self.censored, self.is_known = gaps, np.flatnonzero(sides), data.has_sigma
+        self.gaps, self.censored, self.is_known = gaps, np.flatnonzero(sides), scale is not None
         self.sides, self.measured = sides[self.censored], data.n - len(self.censored)
         self.held = _holding_the_scale(sides)
         margins = self.sides * gaps[self.censored]
-        self.scale = 1.0 if self.is_known else self._best_scale(margins, float(gaps**2 @ (sides == 0)))
+        self.scale = scale or self._best_scale(margins, float(gaps**2 @ (sides == 0)))
         self.z = margins / self.scale
         self.deviates = gaps / self.scale
         """Signed roots of each point's -2 log likelihood, but for constants."""
@@ -99,7 +100,7 @@ class _ScaleTakenOut(Covariance):
         return np.asarray(rows - (rows @ v)[..., None] * v / (1 + sqrt(max(1 - float(v @ v), 0.0))))
 
 
-def _no_scale(problem: Problem) -> FitError:
+def _no_scale(problem: AbstractProblem) -> FitError:
     measured = int(np.count_nonzero(problem.data.extra("censored") == 0))
     return FitError(
         f"With {counted(measured, 'point')} not censored, the scatter cannot be estimated beside "
@@ -107,44 +108,64 @@ def _no_scale(problem: Problem) -> FitError:
     )
 
 
-class Censoring(Measurement):
-    name = "censored"
-    imputes = True
+@dataclass(frozen=True)
+class CensoredPoints(Points):
+    name, links_points, is_chi_square, imputes = "`censored`", True, False, True
 
-    @classmethod
-    def of(cls, problem: Problem) -> "Censoring":
-        sides, free = problem.data.extra(cls.name), len(problem.free)
-        measured = int(np.count_nonzero(sides == 0))
-        if not problem.data.has_sigma and _holding_the_scale(sides) <= free:
+    scale: float | None = None
+    """If it is held, as in one curve of many, with its `error_dof`."""
+    error_dof: float = inf
+
+    def require(self, problem: AbstractProblem) -> None:
+        sides = problem.data.extra("censored")
+        if not problem.data.has_sigma and _holding_the_scale(sides) <= len(problem.free):
             raise _no_scale(problem)
-        if not measured and not np.ptp(sides):
+        if sides.all() and not np.ptp(sides):
             raise FitError("Every point is censored on the same side, so nothing holds the curve.")
-        return cls()
 
-    def refined(self, problem: Problem, values: Array) -> None:
+    def _known_scale(self, data: Data) -> float | None:
+        return 1.0 if data.has_sigma else self.scale
+
+    def is_separable(self, data: Data) -> bool:
+        return self._known_scale(data) is not None
+
+    def separable_at(self, problem: AbstractProblem, values: Array, used: float) -> Points:
+        if self.is_separable(problem.data):
+            return self
+        scatter = self.scatter(problem, values, used)
+        return replace(self, scale=sqrt(scatter.variance), error_dof=scatter.error_dof)
+
+    def saved(self) -> dict[str, Any]:
+        return {} if self.scale is None else {"scale": self.scale, "error_dof": self.error_dof}
+
+    def restored(self, saved: Mapping[str, Any]) -> Self:
+        return replace(self, scale=saved.get("scale"), error_dof=saved.get("error_dof", inf))
+
+    def refined(self, problem: AbstractProblem, values: Array) -> None:
         """With so few measured points, only the fit shows whether the likelihood has a maximum."""
         data = problem.data
-        if data.has_sigma or np.count_nonzero(data.extra(self.name) == 0) > len(values):
+        if data.has_sigma or np.count_nonzero(data.extra("censored") == 0) > len(values):
             return
-        at, spread = self._at(problem, values), np.ptp(Objective().weigh(data, data.y - data.y.mean()))
+        at, spread = self._at(problem, values), np.ptp(LEAST_SQUARES.weigh(data, data.y - data.y.mean()))
         misses = np.concatenate([np.abs(np.delete(at.gaps, at.censored)), -at.z * at.scale])
         if misses.max() <= _EXACT * spread or not spread > _EXACT**0.5 * at.scale:
             raise _no_scale(problem)
 
-    def _at(self, problem: Problem, values: Array) -> _Likelihood:
+    def _at(self, problem: AbstractProblem, values: Array) -> _Likelihood:
         problem.evaluations += 1
         fitted = problem.curve.predict(problem.data.x, problem.expand(values))
         with np.errstate(all="ignore"):
-            return _Likelihood(problem.data, Objective().weigh(problem.data, fitted - problem.data.y))
+            gaps = LEAST_SQUARES.weigh(problem.data, fitted - problem.data.y)
+            return _Likelihood(problem.data, gaps, self._known_scale(problem.data))
 
-    def residuals(self, problem: Problem, values: Array) -> Array:
+    def residuals(self, problem: AbstractProblem, values: Array) -> Array:
         with np.errstate(all="ignore"):
             return self._at(problem, values).residuals
 
-    def linearize(self, problem: Problem, values: Array) -> tuple[Array, Array]:
-        gaps, jacobian = problem.linearize_under(Objective(), values)
+    def linearize(self, problem: AbstractProblem, values: Array) -> tuple[Array, Array]:
+        gaps, jacobian = super().linearize(problem, values)
         with np.errstate(all="ignore"):
-            at = _Likelihood(problem.data, gaps)
+            at = _Likelihood(problem.data, gaps, self._known_scale(problem.data))
             sizes, factors = np.abs(at.deviates[at.censored]), np.ones(len(gaps))
             factors[at.censored] = np.where(sizes > 0, _hazard(at.z)[0] / sizes, 0.0)
             jacobian = jacobian * (factors / at.scale)[:, None]
@@ -155,25 +176,24 @@ class Censoring(Measurement):
                 jacobian *= np.sqrt(at.cost / at.count)
             return at.residuals, jacobian
 
-    def as_squares(self, problem: Problem, values: Array) -> Problem:
+    def as_squares(self, problem: AnyProblem, values: Array, predicted: Array) -> AnyProblem:
         """The observed information, less what the scale takes."""
         at, data = self._at(problem, values), problem.data
         roots = np.ones(data.n)
         roots[at.censored] = np.sqrt(_hazard(at.z)[1])
-        pulls = roots * at.gaps / at.scale
-        covariance = _ScaleTakenOut(direction=pulls / np.sqrt(at.measured + pulls @ pulls))
-        fitted = problem.curve.predict(data.x, problem.expand(values))
-        exact = replace(data, y=fitted, root_weights=Objective().weigh(data, roots), extras=None)
-        return problem.replace(
-            data=exact, objective=Objective() if at.is_known else Objective(covariance=covariance)
-        )
+        by_scale = roots * at.gaps / at.scale
+        covariance = _ScaleTakenOut(direction=by_scale / np.sqrt(at.measured + by_scale @ by_scale))
+        exact = replace(data, y=predicted, root_weights=LEAST_SQUARES.weigh(data, roots), extras=None)
+        return problem.plain(exact, None if at.is_known else Objective(covariance=covariance))
 
-    def scatter(self, problem: Problem, values: Array, used: float) -> Scatter:
+    def scatter(self, problem: AbstractProblem, values: Array, used: float) -> Scatter:
         at, data = self._at(problem, values), problem.data
-        if at.is_known:
+        if data.has_sigma:
             return Scatter(1.0, 1.0, inf, at.cost, at.cost)
-        stretch = Objective().weigh(data, np.ones(data.n))[data.extra(self.name) == 0]
+        stretch = LEAST_SQUARES.weigh(data, np.ones(data.n))[data.extra("censored") == 0]
         deviance = at.deviance + at.measured * log(2 * pi) - 2 * float(np.log(stretch).sum())
+        if at.is_known:
+            return Scatter(at.scale**2, 1.0, self.error_dof, at.scale**2 * at.squares, deviance)
         # Maximum likelihood's scale is too small by the share that the parameters use up. Fewer degrees of
         # freedom widen the intervals by as much, and leave the standard errors those of other programs.
         dof = at.held - used
@@ -181,24 +201,24 @@ class Censoring(Measurement):
         error_dof = max(_T_GROWTH / growth, min(dof, 2.0))
         return Scatter(at.scale**2, at.cost / at.count, error_dof, at.scale**2 * at.squares, deviance)
 
-    def ordinary(self, problem: Problem, values: Array) -> Data:
+    def ordinary(self, problem: AbstractProblem, values: Array) -> Data:
         """Each censored point is drawn from beyond its limit, as for Dunn and Smyth's quantile residuals."""
         at, data, special = self._at(problem, values), problem.data, _special()
         shares = np.empty(len(at.z))
         order = np.lexsort((at.z, data.x[0, at.censored]))  # so that the order of the rows plays no part
         shares[order] = np.random.default_rng(0).random(len(order))
         depths = at.z - special.ndtri_exp(special.log_ndtr(at.z) + np.log(shares))
-        y, weights = data.y.copy(), Objective().weigh(data, np.ones(data.n))
+        y, weights = data.y.copy(), LEAST_SQUARES.weigh(data, np.ones(data.n))
         y[at.censored] += at.sides * depths * at.scale / weights[at.censored]
         return replace(data, y=y, extras=None)
 
-    def redrawn(self, problem: Problem, values: Array, random: np.random.Generator) -> Data:
+    def redrawn(self, problem: AbstractProblem, values: Array, random: np.random.Generator) -> Data:
         """Noise, cut off as the data are. Where the points' own limits are unknown, whole points instead."""
         data, at = problem.data, self._at(problem, values)
-        sides = data.extra(self.name)
+        sides = data.extra("censored")
         low, high = data.y[sides < 0].max(initial=-inf), data.y[sides > 0].min(initial=inf)
         if (np.choose(sides.astype(int) + 1, [low, np.clip(data.y, low, high), high]) != data.y).any():
             return data.take(random.integers(data.n, size=data.n))
-        weights = Objective().weigh(data, np.ones(data.n))
+        weights = LEAST_SQUARES.weigh(data, np.ones(data.n))
         y = data.y + (at.gaps + at.scale * random.standard_normal(data.n)) / weights
-        return replace(data, y=np.clip(y, low, high), extras={self.name: 1.0 * (y > high) - (y < low)})
+        return replace(data, y=np.clip(y, low, high), extras={"censored": 1.0 * (y > high) - (y < low)})

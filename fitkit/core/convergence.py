@@ -2,19 +2,16 @@
 
 from dataclasses import dataclass, replace
 from math import inf, isfinite, sqrt
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from fitkit.arrays import EPSILON, Array, Mask
-from fitkit.core.batch import Batch
+from fitkit.arrays import EPSILON, Array
+from fitkit.core.abstract_problem import AbstractProblem
 from fitkit.core.design import RANK_TOLERANCE
-from fitkit.core.evaluators import VANISHING, Examined
+from fitkit.core.evaluators import VANISHING
 from fitkit.core.folds import root_at_fold
 from fitkit.core.jumps import Jumps
-
-if TYPE_CHECKING:
-    from fitkit.core.problem import Problem
 
 COST_TOLERANCE = 1e-9
 """A point is a minimum when a Newton step could take no more than this share off the cost."""
@@ -59,8 +56,8 @@ def allowance(cost: Any, size: Any, n: Any) -> tuple[Any, Any]:
     return COST_TOLERANCE * cost + 2 * (rounding * cost / n) ** 0.5 + rounding, rounding
 
 
-def _is_plain_minimum(
-    problem: "Problem", values: Array, roots: Array, measures: Any, n: Any
+def is_plain_minimum(
+    problem: AbstractProblem, values: Array, roots: Array, measures: Any, n: Any
 ) -> tuple[Any, Any]:
     """Whether no step would gain, inside the bounds and at full rank; and the cost that is only rounding.
 
@@ -79,32 +76,7 @@ def _is_plain_minimum(
     return passes, rounding
 
 
-class BatchVerdict(NamedTuple):
-    """Each array has an entry for each member."""
-
-    costs: Array
-    roots: Array
-    roundings: Array
-    is_minimum: Mask
-    """True where `judge` would find a minimum with nothing to remark on."""
-
-    def verdict(self, member: int) -> Verdict:
-        return Verdict(
-            True, float(self.costs[member]), self.roots[member], rounding=float(self.roundings[member])
-        )
-
-
-def judge_batch(batch: Batch, examined: Examined | None = None) -> BatchVerdict:
-    """Judge each member at its `values`."""
-    problem = batch.problem
-    with np.errstate(all="ignore"):
-        _, roots, measures = examined or problem.evaluator.examine(batch)
-        values, counts = batch.values[:, problem.free], batch.spans[:, 2]
-        passes, roundings = _is_plain_minimum(problem, values, roots, measures.T, counts)
-    return BatchVerdict(np.where(measures[:, 0] < inf, measures[:, 0], inf), roots, roundings, passes)
-
-
-def judge(problem: "Problem", values: Array) -> Verdict:
+def judge(problem: AbstractProblem, values: Array) -> Verdict:
     """Whether `values` is a local minimum within the bounds, and how well it is determined."""
     if not problem.objective.loss.is_smooth:
         return _judge_absolute(problem, values)
@@ -127,17 +99,17 @@ def judge(problem: "Problem", values: Array) -> Verdict:
     return verdict
 
 
-def _if_plain_minimum(problem: "Problem", values: Array) -> Verdict | None:
+def _if_plain_minimum(problem: AbstractProblem, values: Array) -> Verdict | None:
     _, roots, measured = problem.examine(values)
     measures = measured[0].tolist()  # Python's numbers are several times as quick as NumPy's
     if measures[2] < 1e150:
-        passes, rounding = _is_plain_minimum(problem, values, roots[0], measures, problem.data.n)
+        passes, rounding = is_plain_minimum(problem, values, roots[0], measures, problem.data.n)
         if passes:
             return Verdict(True, measures[0], roots[0], rounding=rounding, inflation=measures[3])
     return None
 
 
-def _judge_jumps(problem: "Problem", values: Array, verdict: Verdict) -> Verdict | None:
+def _judge_jumps(problem: AbstractProblem, values: Array, verdict: Verdict) -> Verdict | None:
     """None unless some values move a jump. The others are then judged with those held."""
     if problem.curve.searched or not np.isfinite(verdict.root).all():  # a searched place has its own profile
         return None
@@ -160,7 +132,7 @@ def _judge_jumps(problem: "Problem", values: Array, verdict: Verdict) -> Verdict
     return replace(held, cost=cost, root=np.hstack([held.root, moves]), null=None, has_jumps=True)
 
 
-def _judge_exact(problem: "Problem", values: Array, verdict: Verdict) -> Verdict:
+def _judge_exact(problem: AbstractProblem, values: Array, verdict: Verdict) -> Verdict:
     """A term whose size is only rounding error tells nothing of its shape, though its slopes are not 0."""
     if verdict.lengths is None:  # there is no finite slope
         return verdict
@@ -178,10 +150,10 @@ def _judge_exact(problem: "Problem", values: Array, verdict: Verdict) -> Verdict
     return judge_factor(problem, values, factor)
 
 
-def judge_factor(problem: "Problem", values: Array, factor: Array) -> Verdict:
+def judge_factor(problem: AbstractProblem, values: Array, factor: Array) -> Verdict:
     """Judge a smooth problem from the triangle of [Jacobian | residuals]."""
     count = len(values)
-    triangle, reachable = factor[:-1, :-1], factor[:-1, -1]
+    triangle, projected = factor[:-1, :-1], factor[:-1, -1]
     squares = np.einsum("ij,ij->j", factor, factor)
     cost, lengths = float(squares[-1]), np.sqrt(squares[:-1])
     if not isfinite(squares.sum()):
@@ -201,15 +173,15 @@ def judge_factor(problem: "Problem", values: Array, factor: Array) -> Verdict:
         if (values < problem.lower).any() or (values > problem.upper).any():
             return Verdict(False, cost, np.full((count, count), np.nan), "a parameter is outside its bounds")
         # Held by a bound: pressed towards it, and too near for the gap to matter.
-        pull = reachable @ triangle
-        gap = np.where(pull > 0, values - problem.lower, problem.upper - values)
-        on_bound = (gap * lengths) ** 2 + 2 * gap * np.abs(pull) <= allowed
-        on_bound &= (pull != 0) & (gap <= 1e-6 * np.where(values == gap, np.inf, np.abs(values) + gap))
+        gradient = projected @ triangle
+        gap = np.where(gradient > 0, values - problem.lower, problem.upper - values)
+        on_bound = (gap * lengths) ** 2 + 2 * gap * np.abs(gradient) <= allowed
+        on_bound &= (gradient != 0) & (gap <= 1e-6 * np.where(values == gap, np.inf, np.abs(values) + gap))
         touching = (values == problem.lower) | (values == problem.upper)
         if (touching & ~on_bound).any():
-            gain = _invert(problem, triangle, lengths, ~on_bound, reachable)[2]
+            gain = _invert(problem, triangle, lengths, ~on_bound, projected)[2]
         on_bound |= touching
-    root, null, interior_gain = _invert(problem, triangle, lengths, ~on_bound, reachable)
+    root, null, interior_gain = _invert(problem, triangle, lengths, ~on_bound, projected)
     gain = max(gain, interior_gain)
     converged = bool(gain <= allowed)
     reason = (
@@ -226,7 +198,7 @@ def judge_factor(problem: "Problem", values: Array, factor: Array) -> Verdict:
     return Verdict(converged, cost, root, reason, bounded, null, lengths, float(rounding), inflation)
 
 
-def _out_of_range(problem: "Problem", values: Array, lengths: Array, converged: bool) -> int | None:
+def _out_of_range(problem: AbstractProblem, values: Array, lengths: Array, converged: bool) -> int | None:
     """An amplitude whose slopes can hardly be squared. If they underflow, any point passes for a minimum."""
     least = VANISHING if converged else 1e5 * VANISHING
     is_extreme = (lengths < least) & (np.abs(values) > 1e20) | (lengths * least > 1) & (not converged)
@@ -244,24 +216,24 @@ def _share(fraction: float) -> str:
 
 
 def _invert(
-    problem: "Problem", triangle: Array, lengths: Array, moving: Any, reachable: Array
+    problem: AbstractProblem, triangle: Array, lengths: Array, moving: Any, projected: Array
 ) -> tuple[Array, Array | None, float]:
     """The covariance's root, the null space and the Newton step's gain, over the moving values."""
     count = len(lengths)
     if problem.is_linear and moving.all() and (cholesky := problem.design_in_blocks().cholesky):
-        return cholesky[1], None, float(reachable @ reachable)
+        return cholesky[1], None, float(projected @ projected)
     units = np.where(lengths > 0, lengths, 1.0)[moving, None]
     left, singular, right = np.linalg.svd(triangle[:, moving] / units.T, full_matrices=False)
-    tolerance = _DIFFERENCES_RANK_TOLERANCE if problem.differenced else RANK_TOLERANCE
+    tolerance = _DIFFERENCES_RANK_TOLERANCE if problem.work.differenced else RANK_TOLERANCE
     rank = int((singular > tolerance * singular.max(initial=0)).sum())
     root, null = np.zeros((count, rank)), np.zeros((count, len(singular) - rank))
     root[moving] = right[:rank].T / singular[:rank] / units
     null[moving] = right[rank:].T / units
-    within_reach = reachable @ left[:, :rank]
-    return root, null if null.size else None, float(within_reach @ within_reach)
+    explained = projected @ left[:, :rank]
+    return root, null if null.size else None, float(explained @ explained)
 
 
-def step_along_kink(problem: "Problem", values: Array, verdict: Verdict | None = None) -> Array | None:
+def step_along_kink(problem: AbstractProblem, values: Array, verdict: Verdict | None = None) -> Array | None:
     """A step that descends on every side of the kinks at `values`, or None if they make a minimum.
 
     Gradients are gathered from just beyond each kink. The shortest mix of them is the Newton step
@@ -299,8 +271,8 @@ def step_along_kink(problem: "Problem", values: Array, verdict: Verdict | None =
             if factor is None:
                 break
             along = judge_factor(problem, values, factor)
-            pull = factor[:-1, -1] @ factor[:-1, :-1]
-            return None if along.converged else np.asarray(-along.root @ (pull @ along.root))
+            gradient = factor[:-1, -1] @ factor[:-1, :-1]
+            return None if along.converged else np.asarray(-along.root @ (gradient @ along.root))
         slopes.append(slope_at(probe))
         if not np.isfinite(slopes[-1]).all():
             break
@@ -316,10 +288,10 @@ def step_along_kink(problem: "Problem", values: Array, verdict: Verdict | None =
     return np.asarray(-root @ direction)
 
 
-def _factor_along_wall(problem: "Problem", values: Array, cost: float, allowed: float) -> Array | None:
+def _factor_along_wall(problem: AbstractProblem, values: Array, cost: float, allowed: float) -> Array | None:
     """The factor without the one value that presses against a jump of the cost, if there is just one."""
     factor = problem.factor(values)
-    pull, lengths = factor[:-1, -1] @ factor[:-1, :-1], np.linalg.norm(factor[:, :-1], axis=0)
+    gradient, lengths = factor[:-1, -1] @ factor[:-1, :-1], np.linalg.norm(factor[:, :-1], axis=0)
 
     def rise(index: int, step: float) -> float:
         moved = values.copy()
@@ -335,14 +307,14 @@ def _factor_along_wall(problem: "Problem", values: Array, cost: float, allowed: 
     if len(walled) != 1:
         return None
     # The wall must be so near that reaching it would gain nothing.
-    step = -allowed / 2 / pull[walled[0]]
+    step = -allowed / 2 / gradient[walled[0]]
     if not (abs(step) <= 1e-3 * abs(values[walled[0]]) and rise(walled[0], step) > 100 * allowed):
         return None
     factor[:, walled] = 0.0
     return factor
 
 
-def _judge_absolute(problem: "Problem", values: Array) -> Verdict:
+def _judge_absolute(problem: AbstractProblem, values: Array) -> Verdict:
     """A minimum when the linear program at this point finds nothing lower."""
     squared = problem.replace(objective=problem.objective.squared)
     with np.errstate(all="ignore"):

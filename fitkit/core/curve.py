@@ -53,6 +53,8 @@ class CurveFunction(ABC):
     """
     derived: Mapping[str, Formula] = FrozenDict()
     """Quantities to report with propagated errors, as formulas in the parameters."""
+    ties: Mapping[str, Node] = FrozenDict()
+    """The parameters that it computes from the others."""
 
     @abstractmethod
     def predict(self, x: Array, values: Array) -> Array:
@@ -87,6 +89,10 @@ class CurveFunction(ABC):
         """
         return values, None
 
+    def parameters_of(self, values: Array) -> Array:
+        """Without the derivatives, which for very many values would not fit in memory."""
+        return self.report(values)[0]
+
     def values_for(self, parameters: Array) -> Array:
         """The inverse of `report`."""
         return parameters
@@ -96,7 +102,7 @@ class CurveFunction(ABC):
         return {}
 
 
-class CurveFacts:
+class CurveTraits:
     """What a search, the intervals and a ranking need to know."""
 
     bounds: Mapping[str, tuple[float, float]] = FrozenDict()
@@ -164,7 +170,9 @@ class CurvePresentation(CurveFunction):
 
     def equation(self, values: Array, data: Data) -> str:
         """The fitted curve as readable text."""
-        shown = ", ".join(f"{name}={value:.6g}" for name, value in zip(self.names, self.report(values)[0]))
+        shown = ", ".join(
+            f"{name}={value:.6g}" for name, value in zip(self.names, self.parameters_of(values))
+        )
         return f"{data.y_name} = f({', '.join(data.names)}; {shown})"
 
     def closed_forms(self, x: Sequence[Node], values: Array) -> Iterable[Node]:
@@ -187,7 +195,7 @@ class CurvePresentation(CurveFunction):
         return []
 
 
-class Curve(CurvePresentation, CurveFacts):
+class Curve(CurvePresentation, CurveTraits):
     """What a model subclasses: supply `names` and `predict`."""
 
     has_blocks = False

@@ -1,19 +1,19 @@
-"""The top rung: a linear problem's design matrix, met one block at a time so that it stays in the cache."""
+"""A linear problem's design matrix, met one block at a time so that it stays in the cache."""
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from math import isfinite, sqrt
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fitkit.arrays import EPSILON, Array, Mask
-from fitkit.core.curve import LinearCurve, blocks_of
+from fitkit.core.curve import Curve, LinearCurve, blocks_of
+from fitkit.core.objective import Objective
+from fitkit.core.parameters import Layout
+from fitkit.data.columns import Data
 from fitkit.errors import FitError, listing, named_rows
 from fitkit.lazy import lazy
-
-if TYPE_CHECKING:
-    from fitkit.core.problem import Problem
 
 # Cholesky squares the condition number; up to here the standard errors still keep 8 digits.
 _MOST_CONDITION_FOR_CHOLESKY = 1e4
@@ -24,10 +24,11 @@ RANK_TOLERANCE = 1e-12
 class Design:
     """Blocks (A, b), with a row of A for each free value, such that the residuals are values @ A - b."""
 
-    def __init__(self, problem: "Problem") -> None:
-        self._curve, self._data, self._objective = problem.curve, problem.data, problem.objective
-        self._free = problem.free
-        self._origin = problem.expand(np.zeros(len(problem.free)))
+    def __init__(self, curve: Curve, data: Data, layout: Layout, objective: Objective) -> None:
+        self._curve, self._data, self._objective, self._free = curve, data, objective, layout.free
+        self._origin = (
+            np.zeros(len(layout.free)) if layout.all_free else np.where(layout.is_free, 0.0, layout.given)
+        )
         self.terms = self._curve if isinstance(self._curve, LinearCurve) else None
         """The curve, if it is a plain sum of terms."""
         self._has_offset = self.terms is None or bool(np.count_nonzero(self._origin))
@@ -196,12 +197,12 @@ class Design:
         with np.errstate(all="ignore"):
             if self.cholesky is None:
                 triangle[:-1, :-1] = self.qr[:-1, :-1]
-                reachable = self.qr[:-1, :-1] @ values - self.qr[:-1, -1]
+                projected = self.qr[:-1, :-1] @ values - self.qr[:-1, -1]
             else:
                 triangle[:-1, :-1] = self.cholesky[0]
-                reachable = gradient.dot(self.cholesky[1])
-            triangle[:-1, -1] = reachable
-            triangle[-1, -1] = sqrt(max(cost - reachable.dot(reachable), 0.0))
+                projected = gradient.dot(self.cholesky[1])
+            triangle[:-1, -1] = projected
+            triangle[-1, -1] = sqrt(max(cost - projected.dot(projected), 0.0))
         return triangle
 
 

@@ -12,11 +12,13 @@ from functools import lru_cache
 import numpy as np
 
 from fitkit.arrays import Array, Indices, Mask
+from fitkit.core.abstract_problem import Examined
 from fitkit.core.batch import Batch
-from fitkit.core.evaluators import Examined, kernels
+from fitkit.core.batch_evaluators import examine_batch
+from fitkit.core.blocks import PLAIN_POINTS
+from fitkit.core.evaluators import kernels
 from fitkit.core.formula_curve import FormulaCurve
 from fitkit.core.loss import Huber, robust_scale
-from fitkit.core.objective import Objective
 from fitkit.core.problem import Problem
 from fitkit.formula import Node, assemble, with_constants
 
@@ -31,7 +33,6 @@ _MOST_CORRELATION = 0.93
 _ROUNDING = 1e-7
 """Residuals this small beside y may be the error of an integrator or of printed digits."""
 _NONE = np.empty(0, dtype=np.int64)
-_PLAIN = Objective()
 
 
 class Leftover(IntEnum):
@@ -53,23 +54,25 @@ def leaves_only_noise(batch: Batch, examined: Examined | None = None, among_many
     if not problem.objective.loss.is_smooth:
         members = (batch.member(index) for index in range(len(batch)))
         return np.array([_with_huber(*pair) for pair in zip(members, batch.values[:, problem.free])])
-    examined = examined or problem.evaluator.examine(batch)
+    examined = examined or examine_batch(batch)
     values, spans = batch.values, batch.spans
     objective, passes = problem.objective, np.empty(len(values), bool)
     places = *_places(batch.x[: len(problem.data.x)], spans), objective.noise.is_additive
     limit = max(_FAINT - _ABSORBED * (len(problem.free) - 1), _FAINTEST)
     limit = _CLEAR if among_many else limit
     unknowns = spans, values, problem.free, problem.lower, problem.upper, *examined, limit, passes
-    program = _program(problem, objective)
-    plain = program if objective.keeps_linear and not objective.measurement else _program(problem, _PLAIN)
+    program = _program(problem)
+    plain = program if problem.keeps_linear else _program(problem.plain())
     if program is not None and plain is not None:
         compiled.grade_program(program, plain, batch.x, batch.y, batch.root_weights, *places, *unknowns)
         return passes
     probes = np.empty((len(values), compiled.PROBES, values.shape[1]))
-    if compiled.grade(_standardised(batch, values, spans, objective), *places, *unknowns, probes):
+    if compiled.grade(_standardised(problem, batch, values, spans), *places, *unknowns, probes):
         (waiting,) = (probes[:, 0, 0] == probes[:, 0, 0]).nonzero()
         tried = probes.take(waiting, 0).reshape(-1, values.shape[1])
-        residuals = _standardised(batch, tried, spans.take(waiting.repeat(compiled.PROBES), 0), _PLAIN)
+        residuals = _standardised(
+            problem.plain(), batch, tried, spans.take(waiting.repeat(compiled.PROBES), 0)
+        )
         compiled.keep_slopes(residuals, spans, waiting, len(problem.free), passes)
     return passes
 
@@ -91,7 +94,7 @@ def _with_huber(problem: Problem, values: Array) -> bool:
 def leftover(problem: Problem, values: Array) -> Leftover:
     """What the residuals at some free values look like, be they a minimum or not."""
     batch, data = Batch.of_one(problem, values), problem.data
-    residuals = _standardised(batch, batch.values, batch.spans, problem.objective)
+    residuals = _standardised(problem, batch, batch.values, batch.spans)
     if not np.abs(residuals).max() > _ROUNDING * problem.objective.size_of_y(data) / data.n**0.5:
         return Leftover.NOISE
     return leftover_in(residuals, data.x, len(values), problem.objective.noise.is_additive)
@@ -120,30 +123,29 @@ def leftover_in(residuals: Array, x: Array, fitted: int, is_symmetric: bool = Tr
     return Leftover.STRUCTURE if is_clear else Leftover.CORRELATED
 
 
-def _standardised(batch: Batch, values: Array, spans: Indices, objective: Objective) -> Array:
-    """Residuals whose mean is 0 under the objective's noise, for each row of `values`, end to end."""
-    problem = batch.problem
-    if (program := _program(problem, objective)) is not None:
+def _standardised(problem: Problem, batch: Batch, values: Array, spans: Indices) -> Array:
+    """Residuals whose mean is 0 under the problem's noise, for each row of `values`, end to end."""
+    if (program := _program(problem)) is not None:
         return np.asarray(kernels().outputs_of(program, values, batch.x, batch.y, batch.root_weights, spans))
-    if objective.measurement:
-        return np.concatenate([objective.measurement.residuals(problem, row[problem.free]) for row in values])
     laid_out = batch if spans is batch.spans else replace(batch, spans=spans)
     found = []
     for index, row in enumerate(values):
         data = laid_out.data(index)
-        fitted = (
-            problem.heights(row) if data is problem.data and not index else problem.curve.predict(data.x, row)
-        )
-        found.append(objective.standardised(data, fitted))
+        if problem.points is not PLAIN_POINTS:
+            found.append(problem.points.residuals(problem.replace(data=data), row[problem.free]))
+            continue
+        is_own = data is problem.data and not index
+        fitted = batch.problem.heights(row) if is_own else problem.curve.predict(data.x, row)
+        found.append(problem.objective.standardised(data, fitted))
     return found[0] if len(found) == 1 else np.concatenate(found)
 
 
-def _program(problem: Problem, objective: Objective) -> Indices | None:
+def _program(problem: Problem) -> Indices | None:
     """The one that gives `_standardised`, if the curve has any."""
-    curve, weighted = problem.curve, problem.data.root_weights is not None
-    if objective.measurement:
+    curve, objective, weighted = problem.curve, problem.objective, problem.data.root_weights is not None
+    if problem.points is not PLAIN_POINTS:
         return problem.program(_NONE)
-    if not isinstance(curve, FormulaCurve) or objective.links_points:
+    if not isinstance(curve, FormulaCurve) or problem.links_points:
         return None
     if objective.noise.is_additive:
         return curve.program(_NONE, objective, weighted)

@@ -3,14 +3,10 @@
 The curve does not change to first order as they part, so a Newton step promises a gain that is not there.
 """
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from fitkit.arrays import Array
-
-if TYPE_CHECKING:
-    from fitkit.core.problem import Problem
+from fitkit.core.abstract_problem import AbstractProblem
 
 _FAINT, _OPENING = 1e-3, 20.0
 """A fold's singular value is below this share of the largest, and grows this many times over a probe.
@@ -23,7 +19,7 @@ _SETTLED = 1e-5
 """The share of the cost that the other directions may still offer. No solver gets as near as elsewhere."""
 
 
-def root_at_fold(problem: "Problem", values: Array) -> Array | None:
+def root_at_fold(problem: AbstractProblem, values: Array) -> Array | None:
     """The covariance's root, by the cost's own curvature across the fold; None if this is no such minimum."""
     factor = problem.factor(values)
     lengths, cost = np.linalg.norm(factor[:, :-1], axis=0), float(factor[:, -1] @ factor[:, -1])

@@ -3,8 +3,9 @@
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.abstract_problem import Examined
 from fitkit.core.convergence import allowance
-from fitkit.core.evaluators import Examined, kernels
+from fitkit.core.evaluators import kernels
 from fitkit.core.problem import Problem
 from fitkit.errors import FitError
 
@@ -22,7 +23,7 @@ class ForwardDifferences:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, data, count = problem, problem.data, len(problem.free)
-        self._is_plain = problem.objective.is_plain
+        self._is_plain = problem.is_least_squares
         self._target = problem.columns()[1:] if self._is_plain else (np.zeros(data.n), _NONE)
         self._size = problem.objective.size_of_y(data)
         self._rows, self._steps, self._lengths = (
@@ -77,7 +78,10 @@ class ForwardDifferences:
         cost, gain, size, inflation = measures[0].tolist()
         if not (inflation < _WELL_CONDITIONED and gain <= allowance(cost, size, problem.data.n)[0]):
             return False
-        problem.remember(values, Examined(self._triangle[None], roots, measures))
-        problem.differenced = True
-        problem.keep_heights(self._points[-1], self._heights[0])
+        work = problem.work
+        work.examined, work.verdict = (
+            (values.tobytes(), Examined(self._triangle[None], roots, measures)),
+            None,
+        )
+        work.predicted, work.differenced = (self._points[-1].tobytes(), self._heights[0]), True
         return True

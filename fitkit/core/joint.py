@@ -12,13 +12,14 @@ import numpy as np
 
 from fitkit.arrays import Array, Indices
 from fitkit.core.batch import Batch
+from fitkit.core.batch_evaluators import examine_batch
 from fitkit.core.convergence import Verdict, judge_factor, step_along_kink
 from fitkit.core.curve import Curve
 from fitkit.core.design import RANK_TOLERANCE
 from fitkit.core.evaluators import NUMPY, Evaluator
 from fitkit.core.objective import Objective
 from fitkit.core.parameters import Layout
-from fitkit.core.problem import Block, Problem, Solution
+from fitkit.core.problem import Part, Problem, Solution
 from fitkit.data.columns import Data
 
 MOST_WALKED_WHOLE = 60
@@ -68,9 +69,7 @@ def _taken_up(own: Array, rest: Array) -> Array:
 class _Alike:
     """Blocks that differ only in their data and in where their own values lie, and so make one batch."""
 
-    def __init__(
-        self, blocks: Sequence[Block], members: list[int], column_of: Indices, values: Array
-    ) -> None:
+    def __init__(self, blocks: Sequence[Part], members: list[int], column_of: Indices, values: Array) -> None:
         first, index = blocks[members[0]]
         self.members, self.index = members, np.array([blocks[member].places for member in members])
         is_own = column_of[index[first.free]] < 0
@@ -87,7 +86,7 @@ class _Alike:
 
     def triangles(self, values: Array) -> Array:
         batch = self.whole.take(slice(None), values[self.index])
-        return batch.problem.evaluator.examine(batch).triangles
+        return examine_batch(batch).triangles
 
 
 class JointProblem(Problem):
@@ -100,14 +99,14 @@ class JointProblem(Problem):
 
     def __init__(
         self,
-        blocks: Sequence[Block],
+        blocks: Sequence[Part],
         curve: Curve,
         data: Data,
         common: Indices,
         start: Array,
         solve: SolveBatch,
     ) -> None:
-        self.blocks, self.solve, self.sweeps = blocks, solve, [0]
+        self.parts, self.solve, self.sweeps = blocks, solve, [0]
         column_of = np.full(len(start), -1)
         column_of[common] = np.arange(len(common))
         kinds: dict[object, list[int]] = {}
@@ -130,7 +129,7 @@ class JointProblem(Problem):
         super().__init__(curve, data, Layout(start, low, high, common), Objective())
 
     @classmethod
-    def of(cls, whole: Problem, blocks: Sequence[Block], start: Array, solve: SolveBatch) -> "JointProblem":
+    def of(cls, whole: Problem, blocks: Sequence[Part], start: Array, solve: SolveBatch) -> "JointProblem":
         """`blocks` are those of `whole`. The common values are those that several of them use."""
         uses = np.bincount(np.concatenate([places[one.free] for one, places in blocks]), minlength=len(start))
         return cls(blocks, whole.curve, whole.data, np.flatnonzero(uses > 1), start, solve)
@@ -144,12 +143,12 @@ class JointProblem(Problem):
 
     def held(self, number: int, values: Array) -> Problem:
         """A block's problem in its own values, starting from those among all of `values`."""
-        problem, index = self.blocks[number]
+        problem, index = self.parts[number]
         return self.group_of[number].with_common_held(problem, values[index])
 
     def sweep(self, common: Array, start: Array) -> JointState:
         """Fit each block's own values."""
-        state = JointState(start.copy(), np.empty(len(self.blocks)))
+        state = JointState(start.copy(), np.empty(len(self.parts)))
         state.values[self.free] = common
         for group in self.groups:
             if len(group.own):
@@ -188,7 +187,7 @@ class JointProblem(Problem):
 
     def eliminate(self, values: Array, hold_kinks: bool = False) -> Eliminated:
         """An own value that rests on a kink stays there under a small change, as one on a bound does."""
-        rows, owners, following = [], [], [np.empty(0)] * len(self.blocks)
+        rows, owners, following = [], [], [np.empty(0)] * len(self.parts)
         before = np.zeros(len(self.free))
         for group in self.groups:
             factors, layout = group.triangles(values)[:, :, group.order], group.whole.problem.layout
@@ -238,5 +237,5 @@ class JointProblem(Problem):
 
     def with_blocks(self, problems: Sequence[Problem], start: Array) -> "JointProblem":
         """The same structure over other data or objectives."""
-        blocks = [Block(problem, block.places) for problem, block in zip(problems, self.blocks)]
+        blocks = [Part(problem, block.places) for problem, block in zip(problems, self.parts)]
         return JointProblem(blocks, self.curve, self.data, self.free, start, self.solve)

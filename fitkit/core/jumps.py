@@ -6,15 +6,12 @@ cost, and as a Markov chain (ter Braak, 2006) to measure the region that the dat
 """
 
 from math import inf, sqrt
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fitkit.arrays import Array, Indices
+from fitkit.core.abstract_problem import AbstractProblem
 from fitkit.errors import FitError
-
-if TYPE_CHECKING:
-    from fitkit.core.problem import Problem
 
 _FAINTEST = 0.05
 """The least jump that matters, in standard deviations of the noise."""
@@ -31,7 +28,7 @@ _WALKERS, _GENERATIONS = 8, 40
 class Jumps:
     """Of a problem at some free values. `places` are those that move a jump; the others follow linearly."""
 
-    def __init__(self, problem: "Problem", values: Array, variance: float) -> None:
+    def __init__(self, problem: AbstractProblem, values: Array, variance: float) -> None:
         self.problem, self.values, self.variance = problem, values, variance
         self._residuals = problem.residuals(values)
         size = problem.objective.size_of_y(problem.data) / sqrt(problem.data.n)

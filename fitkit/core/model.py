@@ -1,13 +1,12 @@
 """The Model contract, and the options that every model has."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from fitkit.core.call import Call, Evidence
 from fitkit.core.curve import Curve
@@ -16,6 +15,7 @@ from fitkit.core.link import LINKS, LinkName
 from fitkit.core.loss import LossName
 from fitkit.core.noise import Noise
 from fitkit.core.objective import Objective
+from fitkit.core.parameter_options import Parameter
 from fitkit.core.parameters import Layout
 from fitkit.core.problem import Problem
 from fitkit.data.categories import as_category
@@ -29,8 +29,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from fitkit.report.document import Part
-
-Limit = Annotated[float | None, Field(allow_inf_nan=True)]
 
 
 def _noise_name(given: Any) -> Any:
@@ -46,69 +44,6 @@ NoiseName = Annotated[
     BeforeValidator(_noise_name),
     Field(json_schema_extra=lambda schema: schema.update(enum=["auto", *registry().loaded_names("noise")])),
 ]
-
-
-class Prior(BaseOptions):
-    """An earlier measurement of a parameter."""
-
-    mean: float = Field(description="The value that was measured.")
-    sd: float = Field(gt=0, description="Its standard deviation.")
-
-
-class Parameter(BaseOptions):
-    """What the user knows of one parameter. A bare number is a start."""
-
-    start: float | None = Field(None, description="Where a search begins.")
-    min: Limit = Field(None, description="The lowest value allowed.")
-    max: Limit = Field(None, description="The highest value allowed.")
-    fixed: float | None = Field(None, description="Hold the parameter at this value.")
-    equals: str | None = Field(None, description="Tie the parameter to a formula in the others.")
-    prior: Prior | None = Field(None, description="An earlier measurement of it: {mean: 2, sd: 0.1}.")
-
-    @field_validator("equals")
-    @classmethod
-    def _parses(cls, text: str | None) -> str | None:
-        return text if text is None else parse(text).text
-
-    @field_validator("*", mode="before")
-    @classmethod
-    def _refuse_booleans(cls, value: Any) -> Any:
-        if isinstance(value, bool):
-            raise ValueError("Give a number, not true or false. To hold a parameter, write fixed: VALUE.")
-        return value
-
-    @field_validator("min", "max")
-    @classmethod
-    def _infinity_is_no_limit(cls, value: float | None, info: Any) -> float | None:
-        if value == (-math.inf if info.field_name == "min" else math.inf):
-            return None
-        if value is not None and not math.isfinite(value):
-            raise ValueError(f"{value} cannot be a {info.field_name}.")
-        return value
-
-    @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
-        if self.equals is not None and len(self.model_dump(exclude_none=True)) > 1:
-            raise ValueError("A tied parameter takes only equals. Give the rest to those that it follows.")
-        if self.prior and self.fixed is not None:
-            raise ValueError("A parameter is either fixed or has a prior. Give one of them.")
-        low = -math.inf if self.min is None else self.min
-        high = math.inf if self.max is None else self.max
-        if low > high:
-            raise ValueError(f"min ({low:g}) is above max ({high:g}).")
-        for role, value in (("start", self.start), ("fixed value", self.fixed)):
-            if value is not None and not low <= value <= high:
-                raise ValueError(f"The {role} {value:g} is outside its bounds, {low:g} to {high:g}.")
-        return self
-
-    @property
-    def is_constrained(self) -> bool:
-        return not (self.min is None and self.max is None and self.fixed is None and self.equals is None)
-
-    @property
-    def follows(self) -> tuple[str, ...]:
-        """The names that it is tied to."""
-        return () if self.equals is None else parse(self.equals).names
 
 
 class ModelOptions(BaseOptions):

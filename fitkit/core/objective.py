@@ -16,9 +16,7 @@ from fitkit.arrays import Array
 from fitkit.core.covariance import AR1, INDEPENDENT, Covariance
 from fitkit.core.link import IDENTITY, LINKS, Link
 from fitkit.core.loss import LOSSES, SQUARED, Loss
-from fitkit.core.measurement import Measurement
 from fitkit.core.noise import NORMAL, Noise, parsed
-from fitkit.core.priors import Priors
 from fitkit.data.columns import Data
 from fitkit.errors import FitError
 from fitkit.formula import (
@@ -52,9 +50,6 @@ class Objective(NamedTuple):
     is_auto: bool = False
     """Whether the user left the noise open, so that intervals and choices may go by the residuals."""
     link: Link = IDENTITY
-    measurement: Measurement | None = None
-    priors: Priors | None = None
-    """These two need more than the curve's heights, so they are in a problem's residuals and not in ours."""
 
     @classmethod
     def named(
@@ -92,16 +87,6 @@ class Objective(NamedTuple):
             )
         return self._replace(noise=next(iter(able.values()))())
 
-    def restored(self, saved: Mapping[str, Any]) -> "Objective":
-        """With what `saved_extensions` gave."""
-        measurement = self.measurement and self.measurement.restored(dict(saved))
-        priors = self.priors and replace(self.priors, scale=saved["prior_scale"], leverage=saved["leverage"])
-        return self._replace(measurement=measurement, priors=priors)
-
-    def saved_extensions(self) -> dict[str, Any]:
-        own = {"prior_scale": self.priors.scale, "leverage": self.priors.leverage} if self.priors else {}
-        return own | (self.measurement.saved() if self.measurement else {})
-
     def saved(self) -> dict[str, Any]:
         names = {"loss": self.loss.name, "noise": registry().name_of("noise", type(self.noise))}
         values = {"scale": self.loss.scale, **self.covariance.saved(), "is_auto": self.is_auto}
@@ -116,8 +101,6 @@ class Objective(NamedTuple):
     @property
     def keeps_linear(self) -> bool:
         """Whether a linear curve has linear residuals."""
-        if self.measurement or self.priors:
-            return False
         return self.noise.is_additive and self.link.is_identity and not self.loss.is_robust
 
     @property
@@ -125,11 +108,7 @@ class Objective(NamedTuple):
         """Whether a linear curve makes a generalised linear model, with a link other than the identity."""
         if self.link.is_identity or self.loss.is_robust or type(self.covariance) is not Covariance:
             return False
-        return (
-            not self.priors
-            and self.noise.is_exponential_family
-            and self.link.limits[1] <= self.noise.limits[1]
-        )
+        return self.noise.is_exponential_family and self.link.limits[1] <= self.noise.limits[1]
 
     @property
     def keeps_sign(self) -> bool:
@@ -138,25 +117,12 @@ class Objective(NamedTuple):
 
     @property
     def links_points(self) -> bool:
-        if self.priors or (self.measurement and self.measurement.links_points):
-            return True
         return self.covariance.links_points
-
-    @property
-    def is_chi_square(self) -> bool:
-        """Whether the cost is a sum of squared errors in their own units, and nothing else."""
-        return self.measurement.is_chi_square and not self.priors if self.measurement else self.is_plain
-
-    @property
-    def extension(self) -> str:
-        """What it holds beyond its own `residuals`, in the user's word, for whatever must refuse that."""
-        return f"`{self.measurement.name}`" if self.measurement else "a prior" if self.priors else ""
 
     @property
     def has_nuisance(self) -> bool:
         """Whether values must be estimated, and then held, before the cost is defined."""
-        is_scaled = self.loss.has_scale or (self.priors and self.priors.is_scaled)
-        return bool(is_scaled or self.covariance.parameter_count or self.noise.nuisance)
+        return bool(self.loss.has_scale or self.covariance.parameter_count or self.noise.nuisance)
 
     @property
     def squared(self) -> "Objective":
@@ -291,6 +257,9 @@ class Objective(NamedTuple):
         scaled = data.y if self.noise.is_additive else data.y / self.deviation(data, data.y)
         scaled = scaled if data.root_weights is None else scaled * data.root_weights
         return sqrt(scaled @ scaled)
+
+
+LEAST_SQUARES = Objective()
 
 
 def sum_of_squares(residuals: Array) -> float:

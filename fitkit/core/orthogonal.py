@@ -4,20 +4,20 @@ A residual is the distance to the nearest point of the curve, in units of the tw
 in x is found by itself, so time is linear in the points, and a solver sees only the curve's own values.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fitkit.arrays import Array, Indices, Mask
+from fitkit.core.abstract_problem import AbstractProblem
+from fitkit.core.blocks import AnyProblem, Points
 from fitkit.core.curve import Curve, LinearCurve
-from fitkit.core.differences import slopes_of
 from fitkit.core.evaluators import kernels
 from fitkit.core.formula_curve import FormulaCurve
-from fitkit.core.measurement import Measurement
 from fitkit.core.pointwise import is_pointwise
-from fitkit.core.problem import Problem
 from fitkit.core.york import other_lines
 from fitkit.data.columns import Data
 from fitkit.errors import FitError
@@ -180,28 +180,32 @@ def _straight_terms(curve: Curve, x: Array) -> tuple[float, ...]:
     return low, *(term[0] for term in terms), *((term[1] - term[0]) / span for term in terms)
 
 
-@dataclass(frozen=True, eq=False)
-class Orthogonal(Measurement):
-    name = "sigma_x"
-    links_points, is_chi_square = False, True
-    steps: int = _STEPS[0]
+@dataclass(frozen=True)
+class OrthogonalPoints(Points):
+    name = "`sigma_x`"
+
+    steps: int | None = None
+    """One of `_STEPS`, once it is `suited_to` a problem."""
     line: tuple[float, ...] = ()
 
-    @classmethod
-    def of(cls, problem: Problem) -> "Orthogonal":
+    def require(self, problem: AbstractProblem) -> None:
         if problem.curve.pointwise is False or not problem.curve.continuous:
             raise FitError("sigma_x needs a curve without jumps, whose height depends on one x alone.")
-        fewest = cls(line=_straight_terms(problem.curve, problem.data.x))
-        if problem.data.n <= _FEW_POINTS or fewest.line or not isinstance(problem.curve, FormulaCurve):
+
+    def suited_to(self, problem: AbstractProblem) -> "OrthogonalPoints":
+        line = _straight_terms(problem.curve, problem.data.x)
+        if self.steps is not None:
+            return replace(self, line=line)
+        fewest = replace(self, steps=_STEPS[0], line=line)
+        if problem.data.n <= _FEW_POINTS or line or not isinstance(problem.curve, FormulaCurve):
             return fewest
-        tried = problem.replace(objective=problem.objective._replace(measurement=fewest))
-        suffices = problem.layout.all_started and fewest.refined(tried, problem.start) is None
-        return fewest if suffices else cls(_STEPS[1])
+        suffices = problem.layout.all_started and fewest.refined(problem, problem.start) is None
+        return fewest if suffices else replace(self, steps=_STEPS[1])
 
     def inputs(self, data: Data) -> Array:
-        return np.array([data.x[0], data.extra(self.name)])
+        return np.array([data.x[0], data.extra("sigma_x")])
 
-    def program(self, problem: Problem, wanted: Indices | None) -> Indices | None:
+    def program(self, problem: AbstractProblem, wanted: Indices | None) -> Indices | None:
         curve, key = problem.curve, None if wanted is None else tuple(wanted.tolist())
         if self.line:
             root, blanks = _line(curve.names)
@@ -210,7 +214,7 @@ class Orthogonal(Measurement):
             return _program(_in_x(curve), curve.names, key, self.steps, ())
         return None
 
-    def refined(self, problem: Problem, values: Array) -> Problem | None:
+    def refined(self, problem: AbstractProblem, values: Array) -> Points | None:
         if self.line or (isinstance(problem.curve, FormulaCurve) and _is_straight(problem.curve)):
             return None
         every, data = problem.expand(values), problem.data
@@ -220,14 +224,13 @@ class Orthogonal(Measurement):
                 raise FitError("sigma_x needs a curve whose height at one x does not depend on the others.")
             return None
         if _may_have_edge(problem.curve) and not _is_defined(problem.curve, data, every, _BESIDE).all():
-            finer = replace(self, steps=0)
-        elif abs(kernels().factor(program, every, *problem.columns())[0, 0]) <= _NEAR_ENOUGH * data.n**0.5:
+            return replace(self, steps=0)
+        left = kernels().factor(program, every, self.inputs(data), data.y, data.root_weights)[0, 0]
+        if abs(left) <= _NEAR_ENOUGH * data.n**0.5:
             return None
-        else:
-            finer = replace(self, steps=_STEPS[_STEPS.index(self.steps) + 1])
-        return problem.replace(objective=problem.objective._replace(measurement=finer), start=every)
+        return replace(self, steps=_STEPS[_STEPS.index(self.steps) + 1])
 
-    def pilot(self, problem: Problem) -> tuple[Problem, Measurement] | None:
+    def pilot(self, problem: AbstractProblem) -> tuple[Mask, Points] | None:
         """Without the points that lie just outside the curve's domain."""
         curve, data, given = problem.curve, problem.data, problem.layout.given
         if self.line or not _may_have_edge(curve):
@@ -244,21 +247,21 @@ class Orthogonal(Measurement):
             return None
         if not is_near.all():
             return None
-        return problem.replace(data=data.take(is_inside)), replace(self, steps=0)
+        return is_inside, replace(self, steps=0)
 
-    def other_minima(self, problem: Problem, values: Array) -> list[Data]:
+    def other_minima(self, problem: AbstractProblem, values: Array) -> list[Data]:
         return other_lines(problem, values)
 
     def saved(self) -> dict[str, Any]:
         return {"steps": self.steps}
 
-    def restored(self, saved: dict[str, Any]) -> "Orthogonal":
+    def restored(self, saved: Mapping[str, Any]) -> Self:
         return replace(self, steps=_STEPS[_STEPS.index(saved["steps"])])
 
-    def _feet(self, problem: Problem, values: Array) -> tuple[Array, _Foot]:
+    def _feet(self, problem: AbstractProblem, values: Array) -> tuple[Array, _Foot]:
         """The x of the curve's nearest points, and those points."""
         curve, data, every = problem.curve, problem.data, problem.expand(values)
-        sigma, weights = data.extra(self.name), np.asarray(data.root_weights)
+        sigma, weights = data.extra("sigma_x"), np.asarray(data.root_weights)
         problem.evaluations += 1
 
         def heights(shift: Array, points: Indices) -> tuple[Array, Array]:
@@ -290,18 +293,18 @@ class Orthogonal(Measurement):
             feet[2] = np.where(is_at_end & (np.hypot(gap, shift) > _NEAR_ENOUGH), -shift / gap, slope)
         return data.x + sigma * feet[0], _Foot(*feet)
 
-    def residuals(self, problem: Problem, values: Array) -> Array:
+    def residuals(self, problem: AbstractProblem, values: Array) -> Array:
         return np.asarray(evaluate(_as_nodes()[2][:1], self._feet(problem, values)[1]._asdict())[0])
 
-    def linearize(self, problem: Problem, values: Array) -> tuple[Array, Array]:
+    def linearize(self, problem: AbstractProblem, values: Array) -> tuple[Array, Array]:
         x, foot = self._feet(problem, values)
         distance, factor = evaluate(_as_nodes()[2], foot._asdict())
-        bounds = problem.lower, problem.upper
-        slopes, spent = slopes_of(problem.curve, x, problem.expand(values), problem.free, bounds)
-        problem.evaluations, problem.differenced = problem.evaluations + spent, spent > 0
-        return distance, (slopes * (factor * problem.data.root_weights)).T
+        return distance, (problem.with_jacobian(x, values)[1] * (factor * problem.data.root_weights)).T
 
-    def ordinary(self, problem: Problem, values: Array) -> Data:
+    def as_squares(self, problem: AnyProblem, values: Array, predicted: Array) -> AnyProblem:
+        return problem
+
+    def ordinary(self, problem: AbstractProblem, values: Array) -> Data:
         """Each point moves along the tangent to the x of its foot, and takes on the error of x."""
         x, foot = self._feet(problem, values)
         distance, factor = evaluate(_as_nodes()[2], foot._asdict())
@@ -309,17 +312,17 @@ class Orthogonal(Measurement):
         y = problem.curve.predict(x, problem.expand(values)) - distance / weights
         return replace(problem.data, x=x, y=y, root_weights=weights, extras=None)
 
-    def redrawn(self, problem: Problem, values: Array, random: np.random.Generator) -> Data:
+    def redrawn(self, problem: AbstractProblem, values: Array, random: np.random.Generator) -> Data:
         data, x = problem.data, self._feet(problem, values)[0]
         across, up = random.standard_normal((2, data.n))
         y = problem.curve.predict(x, problem.expand(values)) + up / data.root_weights
-        return replace(data, x=x + across * data.extra(self.name), y=y)
+        return replace(data, x=x + across * data.extra("sigma_x"), y=y)
 
 
 def _is_defined(curve: Curve, data: Data, values: Array, shifts: Array) -> Mask:
     """A row for each shift of the points, in their sigmas."""
     with np.errstate(all="ignore"):
-        sigma = data.extra(Orthogonal.name)
+        sigma = data.extra("sigma_x")
         return np.isfinite([curve.predict(data.x + shift * sigma, values) for shift in shifts])
 
 

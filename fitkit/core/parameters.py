@@ -4,18 +4,17 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from fitkit.arrays import Array, Indices, Mask
 from fitkit.core.curve import Curve
+from fitkit.core.parameter_options import Parameter, Prior
 from fitkit.errors import listing, suggest
 from fitkit.formula import Node, in_order, parse, substitute
+from fitkit.lazy import lazy
 from fitkit.options import OptionError
-
-if TYPE_CHECKING:
-    from fitkit.core.model import Parameter
 
 
 def matching(pattern: str, names: Iterable[str]) -> list[str]:
@@ -24,7 +23,7 @@ def matching(pattern: str, names: Iterable[str]) -> list[str]:
     return list(filter(whole.fullmatch, names))
 
 
-def params_by_name(params: Mapping[str, "Parameter"], names: Sequence[str]) -> dict[str, "Parameter"]:
+def params_by_name(params: Mapping[str, Parameter], names: Sequence[str]) -> dict[str, Parameter]:
     """What `params` says of each name: its own entry, else that of the longest wildcard that matches it."""
     found = {name: params[name] for name in names if name in params}
     matched_by: dict[str, str] = {}
@@ -40,7 +39,7 @@ def params_by_name(params: Mapping[str, "Parameter"], names: Sequence[str]) -> d
     return found
 
 
-def constrained_names(params: Mapping[str, "Parameter"], names: Sequence[str]) -> list[str]:
+def constrained_names(params: Mapping[str, Parameter], names: Sequence[str]) -> list[str]:
     """The parameters that a curve with coordinates of its own must keep as values."""
     known = params_by_name(params, names)
     followed = {name for one in known.values() for name in one.follows}
@@ -83,7 +82,8 @@ class Layout:
     free: Indices
     ties: Mapping[str, Node] = field(default_factory=dict)
     """The formula of each tied parameter, which is not free."""
-    has_priors: bool = False
+    priors: Mapping[int, Prior] = field(default_factory=dict)
+    """By the place of the parameter."""
     lower: Array = field(init=False)
     upper: Array = field(init=False)
     started: Mask = field(init=False)
@@ -96,7 +96,7 @@ class Layout:
         self.bounded = bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
 
     @classmethod
-    def of(cls, curve: Curve, params: Mapping[str, "Parameter"]) -> "Layout":
+    def of(cls, curve: Curve, params: Mapping[str, Parameter]) -> "Layout":
         for name in params:
             if name not in curve.names and "*" not in name:
                 hint = suggest(name, curve.names)
@@ -128,8 +128,29 @@ class Layout:
             if known.prior and np.isnan(given[index]) and low[index] < known.prior.mean < high[index]:
                 given[index] = known.prior.mean
         ties = {name: known.equals for name, known in params.items() if known.equals is not None}
-        has_priors = any(known.prior for known in params.values())
-        return cls(given, low, high, np.flatnonzero(free), _resolved_ties(curve, ties), has_priors)
+        priors = {
+            at: prior
+            for at, name in enumerate(curve.names)
+            if name in params and (prior := params[name].prior)
+        }
+        return cls(given, low, high, np.flatnonzero(free), _resolved_ties(curve, ties), priors)
+
+    def changed(self, **fields: Any) -> "Layout":
+        """As `dataclasses.replace`, in a third of the time."""
+        own = {"given": self.given, "low": self.low, "high": self.high, "free": self.free, **fields}
+        return Layout(own["given"], own["low"], own["high"], own["free"], self.ties, self.priors)
+
+    @lazy
+    def is_free(self) -> Mask:
+        is_free = np.zeros(len(self.given), dtype=bool)
+        is_free[self.free] = True
+        return is_free
+
+    def at(self, places: Indices, ties: Mapping[str, Node]) -> "Layout":
+        """Of a block, whose values lie at these places."""
+        return Layout(
+            self.given[places], self.low[places], self.high[places], self.is_free[places].nonzero()[0], ties
+        )
 
     def inside(self, guess: Array) -> Array:
         """A guess at the free parameters, moved off and within the bounds, where a local search can stick."""

@@ -4,21 +4,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fitkit.core.censoring import Censoring
+from fitkit.core.blocks import Points, Priors
+from fitkit.core.censoring import CensoredPoints
 from fitkit.core.covariance import AR1, KNOWN
 from fitkit.core.curve import Curve
 from fitkit.core.model import Model
 from fitkit.core.objective import Objective
-from fitkit.core.orthogonal import Orthogonal
-from fitkit.core.parameters import matching, params_by_name
-from fitkit.core.priors import Priors
+from fitkit.core.orthogonal import OrthogonalPoints
+from fitkit.core.parameters import matching
 from fitkit.core.problem import Problem
 from fitkit.core.ties import tied
 from fitkit.data.columns import Data
 from fitkit.errors import FitError, listing
 from fitkit.options import OptionError
 
-_MEASUREMENTS: dict[str, type[Censoring | Orthogonal]] = {kind.name: kind for kind in (Censoring, Orthogonal)}
+_KINDS_OF_POINTS: dict[str, Points] = {"censored": CensoredPoints(), "sigma_x": OrthogonalPoints()}
 
 
 def problems_of(model: Model, curves: Sequence[Curve], data: Data) -> list[Problem]:
@@ -31,7 +31,8 @@ def problems_of(model: Model, curves: Sequence[Curve], data: Data) -> list[Probl
     if isinstance(objective.covariance, AR1):
         objective.covariance.series(data)  # refuses points that have no order
     problems = [problem_of(model, curve, data, objective) for curve in curves]
-    if len(problems) > 1 and (asked := problems[-1].objective.extension):
+    _require_enough(problems[-1])
+    if len(problems) > 1 and (asked := problems[-1].extension):
         raise FitError(f"With {asked}, {model.name} cannot choose its size from the data. Give it.")
     if objective.loss.is_worst_case:
         if len(problems) > 1:
@@ -57,7 +58,7 @@ def problem_of(model: Model, curve: Curve, data: Data, objective: Objective | No
         problem = problem.replace(objective=objective._replace(is_auto=False))
     if data.extras or data.correlations:
         problem = _as_measured(model, problem)
-    return _with_priors(model, problem) if problem.layout.has_priors else problem
+    return _with_priors(model, problem) if problem.layout.priors else problem
 
 
 def _general(model: Model, problem: Problem, asked: str) -> Problem:
@@ -86,20 +87,22 @@ def _as_measured(model: Model, problem: Problem) -> Problem:
     problem = _general(model, problem, f"`{roles[0]}`")
     if data.correlations:
         return problem.replace(objective=Objective(covariance=KNOWN))
-    return problem.replace(objective=Objective(measurement=_MEASUREMENTS[roles[0]].of(problem)))
+    return problem.with_block(_KINDS_OF_POINTS[roles[0]].suited_to(problem), objective=Objective())
 
 
 def _with_priors(model: Model, problem: Problem) -> Problem:
-    problem, objective, names = _general(model, problem, "a prior"), problem.objective, problem.curve.names
-    is_known = objective.scale_is_known(problem.data)
+    problem, objective, given = _general(model, problem, "a prior"), problem.objective, problem.layout.priors
     if not objective.loss.is_smooth:
         raise FitError(f"A prior cannot go with the {objective.loss.name} loss. Use loss: huber.")
-    if not is_known and problem.data.n <= len(problem.free):
+    means, deviations = zip(*((prior.mean, prior.sd) for prior in given.values()))
+    is_known = objective.scale_is_known(problem.data)  # else the weight and the leverage are estimated
+    priors = Priors(tuple(given), means, deviations, float(is_known), len(given) * is_known)
+    return problem.with_block(priors, objective=objective._replace(is_auto=False))
+
+
+def _require_enough(problem: Problem) -> None:
+    """Of a new fit. One curve of many, when it is loaded, need not have enough points for itself."""
+    problem.points.require(problem)
+    is_known = problem.objective.scale_is_known(problem.data)
+    if problem.priors and not is_known and problem.data.n <= len(problem.free):
         raise FitError("A prior is weighed against the scatter, which needs more points. Or give sigma.")
-    given = params_by_name(model.options.params, names).items()
-    places, means, deviations = map(
-        np.array,
-        zip(*((names.index(name), one.prior.mean, one.prior.sd) for name, one in given if one.prior)),
-    )
-    priors = Priors(places, means, deviations, not is_known, float(is_known), len(places) * is_known)
-    return problem.replace(objective=objective._replace(priors=priors, is_auto=False))

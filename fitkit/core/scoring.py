@@ -2,23 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fitkit.arrays import Array
-from fitkit.core.batch import Batch
-from fitkit.core.curve import LinearCurve
+from fitkit.core.curve import Curve
 from fitkit.core.design import Design, cholesky_of
+from fitkit.core.objective import Objective
+from fitkit.core.parameters import Layout
 from fitkit.data.columns import Data
-
-if TYPE_CHECKING:
-    from fitkit.core.problem import Problem
 
 _NEGLIGIBLE_MOVE = 3e-8
 """Of the curve on the link's scale, as a weighted root mean square."""
-_MOST_STACKED = 1 << 24
-"""Entries of the design matrices of a batch."""
 
 
 class Scoring:
@@ -29,10 +25,10 @@ class Scoring:
     _last: tuple[Array, Array, Array] | None = None
     _last_heights: tuple[bytes, Array] | None = None
 
-    def __init__(self, problem: "Problem") -> None:
-        data, self._objective, self._count = problem.data, problem.objective, len(problem.free)
+    def __init__(self, curve: Curve, data: Data, layout: Layout, objective: Objective) -> None:
+        self._objective, self._count = objective, len(layout.free)
         # With y at 0, a block's target is minus what the fixed values add to the curve.
-        self._design = Design(problem.replace(data=replace(data, y=np.zeros(data.n), root_weights=None)))
+        self._design = Design(curve, replace(data, y=np.zeros(data.n), root_weights=None), layout, objective)
         spans, root = self._design.spans if self._design.sparse is None else [slice(None)], data.root_weights
         self._parts = [
             Data(data.names, data.x[:, points], data.y[points], None if root is None else root[points])
@@ -69,13 +65,13 @@ class Scoring:
                 return gradient + change, gram
         gradient, gram, total = np.zeros(self._count), np.zeros((self._count, self._count)), 0.0
         for first, rest, heights, data in self._blocks(values):
-            pulls, weights = self._objective.scores(data, heights)
+            scores, weights = self._objective.scores(data, heights)
             weighted, total = rest * np.sqrt(weights), total + np.add.reduce(weights)
             products = weighted @ weighted.T
             gram[first:, first:] += products if self._design.sparse is None else products.toarray()
-            gradient[first:] += rest @ pulls
+            gradient[first:] += rest @ scores
             if first:
-                gradient[0], gram[0, 0] = gradient[0] + pulls.sum(), total
+                gradient[0], gram[0, 0] = gradient[0] + scores.sum(), total
                 gram[0, 1:] = gram[1:, 0] = gram[0, 1:] + rest @ weights
         self._last, self.negligible = (values.copy(), gradient, gram), _NEGLIGIBLE_MOVE**2 * total
         return gradient, gram
@@ -86,45 +82,10 @@ class Scoring:
             gradient, gram = self.information(values)
             if (factors := cholesky_of(gram)) is None:
                 return None
-            reachable = gradient @ factors[1]
-            rest = self.cost(values) - reachable @ reachable
+            projected = gradient @ factors[1]
+            rest = self.cost(values) - projected @ projected
         if not 0 <= rest < np.inf:
             return None
         triangle = np.zeros((len(values) + 1, len(values) + 1))
-        triangle[:-1, :-1], triangle[:-1, -1], triangle[-1, -1] = factors[0], reachable, rest**0.5
+        triangle[:-1, :-1], triangle[:-1, -1], triangle[-1, -1] = factors[0], projected, rest**0.5
         return triangle
-
-
-class StackedScoring:
-    """The same for all members of a batch at once. Values are all the curve's, a row for each member."""
-
-    def __init__(self, batch: Batch) -> None:
-        problem, steps = batch.problem, np.arange(batch.spans[0, 2])
-        assert isinstance(problem.curve, LinearCurve)
-        in_x, in_y = batch.spans[:, :1] + steps, (batch.spans[:, 1:2] + steps).ravel()
-        self._objective, self._terms = problem.objective, problem.curve.design(batch.x).T[in_x]
-        self._free_terms = self._terms[:, :, problem.free]
-        root = batch.root_weights[in_y] if len(batch.root_weights) else None
-        self.data = Data((), np.empty((0, len(in_y))), batch.y[in_y], root)
-        """The points of all members, without their x."""
-
-    @staticmethod
-    def suits(batch: Batch) -> bool:
-        curve, counts = batch.problem.curve, batch.spans[:, 2]
-        if not (isinstance(curve, LinearCurve) and curve.pointwise and len(batch) > 1):
-            return False
-        return bool((counts == counts[0]).all() and counts.sum() * len(curve.names) <= _MOST_STACKED)
-
-    def heights(self, values: Array) -> Array:
-        return np.asarray(self._terms @ values[:, :, None]).ravel()
-
-    def costs(self, values: Array) -> Array:
-        residuals = self._objective.residuals(self.data, self.heights(values))[0].reshape(len(values), -1)
-        return np.asarray(np.einsum("ij,ij->i", residuals, residuals))
-
-    def summed(self, pulls: Array, weights: Array) -> tuple[Array, Array]:
-        """Each member's gradient and information, from `Objective.scores`."""
-        terms, shape = self._free_terms, (len(self._terms), 1, -1)
-        return (pulls.reshape(shape) @ terms)[:, 0], (
-            terms.transpose(0, 2, 1) * weights.reshape(shape)
-        ) @ terms

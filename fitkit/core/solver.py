@@ -40,7 +40,7 @@ class Solver(Extension):
         elif obstacle := problem.obstacle():
             return obstacle
         elif self.needs == "design" and not problem.is_linear:
-            if problem.objective.keeps_linear:
+            if problem.keeps_linear:
                 return f"{self.name} needs a model that is linear in its parameters"
             return f"{self.name} needs the squared loss, no link, and noise that does not follow the curve"
         if problem.layout.bounded and not self.handles_bounds:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array, Indices
-from fitkit.core.curve import Curve, CurveFacts
+from fitkit.core.curve import Curve, CurveTraits
 from fitkit.core.formula_curve import FormulaCurve
 from fitkit.data.columns import Data
 from fitkit.formula import Formula, Node, evaluate, gradient, in_order, is_linear, substitute
 
-_FACTS = [name for name in vars(CurveFacts) if name[0] != "_" and not callable(getattr(CurveFacts, name))]
+_FACTS = [name for name in vars(CurveTraits) if name[0] != "_" and not callable(getattr(CurveTraits, name))]
 
 
 class TiedCurve(Curve):

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.abstract_problem import AbstractProblem
 from fitkit.core.differences import slopes_of
-from fitkit.core.problem import Problem
 from fitkit.data.columns import Data
 
 _MOST_POINTS = 1000
@@ -21,7 +21,7 @@ _CLEAR = 60.0
 """With so much more spread in x than chi-square, any better slope would lie within a step of the scan."""
 
 
-def _is_slope_clear(problem: Problem, values: Array) -> bool:
+def _is_slope_clear(problem: AbstractProblem, values: Array) -> bool:
     """By a bound on chi-square, in which every point has the largest ratio of `sigma_x` to sigma."""
     x, roots = problem.data.x[0], np.asarray(problem.data.root_weights)
     centred = (x - (x * roots) @ roots / (roots @ roots)) * roots
@@ -30,7 +30,7 @@ def _is_slope_clear(problem: Problem, values: Array) -> bool:
     return bool(centred @ centred > _CLEAR * ratio**2 * (residuals @ residuals))
 
 
-def other_lines(problem: Problem, values: Array) -> list[Data]:
+def other_lines(problem: AbstractProblem, values: Array) -> list[Data]:
     """Exact points on the line at each other minimum. There are none unless the curve is a straight line."""
     if _is_slope_clear(problem, values):
         return []

@@ -82,7 +82,7 @@ def _objective_in_words(estimate: Estimate) -> str:
     """What was minimised, for a methods paragraph."""
     data, objective = estimate.data, estimate.objective
     noise, loss = objective.noise, objective.loss
-    is_censored = objective.measurement and objective.measurement.imputes
+    is_censored = estimate.problem.points.imputes
     is_plain = noise.is_additive and not (objective.covariance.parameter_count or is_censored)
     way = f"the {loss.name} loss" if loss.is_robust else "least squares" if is_plain else "maximum likelihood"
     facts = [f"{noise.name.replace('_', ' ')} noise"] * (not (loss.is_robust and is_plain))
@@ -93,7 +93,7 @@ def _objective_in_words(estimate: Estimate) -> str:
         facts.append("a variance for each response or part")
     elif data.root_weights is not None:
         facts.append(data.counted_by or ("given standard deviations" if data.has_sigma else "given weights"))
-    facts += ["errors in x"] * bool(objective.measurement and not is_censored)
+    facts += ["errors in x"] * bool(estimate.problem.points.name and not is_censored)
     return f"{way} with {listing(facts)}" if facts else way
 
 

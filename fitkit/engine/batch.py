@@ -8,7 +8,7 @@ import numpy as np
 
 from fitkit.arrays import Array, Indices
 from fitkit.core.batch import Batch
-from fitkit.core.convergence import BatchVerdict
+from fitkit.core.batch_evaluators import BatchVerdict, is_quick
 from fitkit.core.model import Model
 from fitkit.core.problem import GENERAL_KINDS, Problem, Solution
 from fitkit.core.solver import Solver
@@ -115,7 +115,7 @@ class Group:
     def batchable(self, data: Data) -> Problem | None:
         """The same, unless it needs a nuisance value or a check of its own."""
         problem = None if data.dropped or data.extras else self._posed(data)
-        if problem is None or problem.objective.loss.is_robust or problem.objective.has_nuisance:
+        if problem is None or problem.objective.loss.is_robust or problem.has_nuisance:
             return None
         return problem
 
@@ -130,7 +130,7 @@ class Group:
                 self._borrow_each(positions.tolist())
                 return
             positions = self._borrow(positions, batch, solver)
-        elif problem.evaluator.is_quick_for(batch):
+        elif is_quick(batch):
             batch.values[:] = self._starts(batch)
             positions = self._keep_clean(
                 positions, batch, *solve_together(batch, solver, self.threads), solver

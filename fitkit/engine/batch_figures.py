@@ -31,7 +31,7 @@ class BatchFigures:
         conversion = np.eye(len(curve.names)) if conversion is None else conversion
         if figure == "params":
             return np.asarray(batch.values @ conversion.T)
-        found = (self.costs, self.roots) if objective.is_plain else self._as_squares()
+        found = (self.costs, self.roots) if problem.is_least_squares else self._as_squares()
         if found is None:
             return None
         if figure == "rss":
@@ -46,7 +46,7 @@ class BatchFigures:
         """For a likelihood of known scale: the sums of squares, and the roots by Fisher's weights."""
         batch, problem, plain = self.batch, self.batch.problem, Objective()
         objective, counts = problem.objective, batch.spans[:, 2]
-        if not (objective.noise.scale_is_known and objective.link.is_identity) or objective.extension:
+        if not (objective.noise.scale_is_known and objective.link.is_identity) or problem.extension:
             return None
         if problem.program() is None:
             return None

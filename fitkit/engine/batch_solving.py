@@ -9,7 +9,7 @@ import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.core.batch import Batch
-from fitkit.core.convergence import BatchVerdict, judge_batch
+from fitkit.core.batch_evaluators import BatchVerdict, judge_batch
 from fitkit.core.solver import Solver
 
 _POINTS_IN_A_TASK = 50_000

@@ -7,7 +7,7 @@ import numpy as np
 
 from fitkit.arrays import Array, Mask
 from fitkit.core.batch import Batch
-from fitkit.core.convergence import BatchVerdict, judge_batch
+from fitkit.core.batch_evaluators import BatchVerdict, examine_batch, judge_batch
 from fitkit.core.early_stop import is_only_noise_left, leaves_only_noise
 from fitkit.core.problem import Problem, Solution
 from fitkit.core.solver import Solver
@@ -103,13 +103,13 @@ class Borrower:
         part.patience = _PATIENCE
         part.values = self.local.solve_batch(part)[0]
         with np.errstate(all="ignore"):
-            examined = part.problem.evaluator.examine(part)
+            examined = examine_batch(part)
             verdict = judge_batch(part, examined)
             if len(short := np.flatnonzero(~verdict.is_minimum)):
                 rest = part.take(short)
                 rest.is_rough = False
                 part.values[short] = rest.values = self.local.solve_batch(rest)[0]
-                for whole, some in zip(examined, part.problem.evaluator.examine(rest)):
+                for whole, some in zip(examined, examine_batch(rest)):
                     whole[short] = some
                 verdict = judge_batch(part, examined)
             return part.values, leaves_only_noise(part, examined), *verdict

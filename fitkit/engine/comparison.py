@@ -200,7 +200,7 @@ def _require_comparable(small: list[Estimate], large: list[Estimate]) -> None:
         raise FitError(
             "A robust loss has no likelihood, so there is no test. Use fitkit.rank, which cross-validates."
         )
-    if any(each.objective.priors for each in (*small, *large)):
+    if any(each.problem.priors for each in (*small, *large)):
         raise FitError("Fits with a prior have no such test. Use the parameter's interval.")
     if len({(*(each.data.extras or ()), bool(each.data.correlations)) for each in (small[0], large[0])}) > 1:
         raise FitError("Only fits with the same `sigma_x`, `censored` and `covariance` can be compared.")

@@ -157,20 +157,19 @@ def fit_posed(
     def solve(candidates: Sequence[Problem]) -> list[Solution]:
         if record:
             for candidate in candidates:
-                candidate.history = []
+                candidate.work.history = []
         return _run(chosen, candidates)
 
     if len(problems) == 1:
-        measurement = problems[0].objective.measurement
-        pilot = measurement.pilot(problems[0]) if measurement else None
-        problem, near = calibration(pilot[0] if pilot else problems[0], refit)
+        whole = problems[0]
+        pilot = whole.points.pilot(whole)
+        problem, near = calibration(whole.replace(data=whole.data.take(pilot[0])) if pilot else whole, refit)
         finished = None if near is None or solver or record else _finished(problem, near, refit)
         solution = finished or solve([problem])[0]
         if pilot:
-            objective = problem.objective._replace(measurement=pilot[1])
-            problem = problems[0].replace(objective=objective, start=problem.expand(solution.values))
+            problem = problem.with_block(pilot[1], data=whole.data, start=problem.expand(solution.values))
             solution = solution._replace(values=refit.nearby(problem).values)
-        if measurement and not (solver and solver.is_local):
+        if problem.extension and not (solver and solver.is_local):
             solution = lowest(problem, solution, refit)
         return conclude(model, chosen, *refined(problem, solution, refit), refit)
 
@@ -205,12 +204,11 @@ def pose(model: Model, data: Data, seed: int, shared: int = 0, curves: Sequence[
     except FitError as error:
         raise Unsuitable(str(error)) from error.__cause__
     objective = problems[0].objective
-    if shared and objective.extension:
-        raise Unsuitable(f"Parameters cannot be shared in a fit with {objective.extension}.")
-    for problem in problems:
-        problem.seed = seed
+    if shared and problems[0].extension:
+        raise Unsuitable(f"Parameters cannot be shared in a fit with {problems[0].extension}.")
+    problems = [problem.replace(seed=seed) for problem in problems] if seed else problems
     # A searched position that the points leave open is reported as undetermined.
-    shared += len(objective.priors.places) if objective.priors else 0
+    shared += len(problems[0].layout.priors)
     if len(problems[0].free) - shared - problems[0].curve.searched > data.n:
         raise Unsuitable(
             f"The model has {counted(len(problems[0].free), 'free parameter')}, "
@@ -256,11 +254,11 @@ def _run(solver: Solver, problems: Sequence[Problem]) -> list[Solution]:
 
 def _by_blocks(solver: Solver, problem: Problem) -> Solution:
     refit, objective = Refitter(Model(), problem.seed), problem.objective
-    if objective.loss.is_smooth and not objective.links_points:
+    if objective.loss.is_smooth and not problem.links_points:
         return solve_by_blocks(problem, refit, solver.is_local)
     # A corner of the cost, or a correlation across blocks, defeats elimination, which only leads near.
     plain = objective.squared if problem.has_blocks else Objective(noise=objective.noise, link=objective.link)
-    near = solve_by_blocks(problem.replace(objective=plain), refit, solver.is_local).values
+    near = solve_by_blocks(problem.plain(objective=plain), refit, solver.is_local).values
     return refit.local_solver(problem).solve(problem.replace(start=problem.expand(near)))
 
 
@@ -271,7 +269,7 @@ def _require_finite(problem: Problem, values: Array) -> None:
         parameters = curve.report(problem.expand(values))[0]
         at = listing([f"{name}={value:.6g}" for name, value in zip(curve.names, parameters)])
         where = f" in data {named_rows(rows)}" if rows else ""
-        sign = "" if problem.objective.keeps_linear else ", or of a sign that the noise model forbids,"
+        sign = "" if problem.keeps_linear else ", or of a sign that the noise model forbids,"
         raise FitError(
             f"The model is undefined or too large{sign}{where} at {at or 'its fixed values'}. "
             "Check the formula, or give starts or bounds under params at which it is finite."

@@ -8,7 +8,7 @@ import numpy as np
 from fitkit.core.joint import JointProblem
 from fitkit.core.joint_curve import JointCurve, stacked
 from fitkit.core.model import Model
-from fitkit.core.problem import Block, Problem, Solution
+from fitkit.core.problem import Part, Problem, Solution
 from fitkit.core.solver import Solver
 from fitkit.data.columns import Data
 from fitkit.engine.batch import fit_group
@@ -80,7 +80,7 @@ def fit_shared(
     labels = [str(position + 1) for position in problems]
     data, predictors = stacked([member.data for member in members], labels, "curve")
     curve = JointCurve([member.curve for member in members], labels, names, predictors)
-    blocks, starts = list(map(Block, members, curve.places)), np.empty((2, len(curve.names)))
+    blocks, starts = list(map(Part, members, curve.places)), np.empty((2, len(curve.names)))
     for member, places in blocks:
         starts[:, places] = member.expand(member.start)
         starts[1, places[member.free]] = member.curve.values_for(typical)[member.free]

@@ -110,7 +110,7 @@ def joinable(problems: Sequence[Problem]) -> Problem:
         raise Unsuitable(
             "Parameters can be shared only when the model's size is given, not chosen from the data."
         )
-    if asked := problems[0].objective.extension:
+    if asked := problems[0].extension:
         raise Unsuitable(f"Curves with {asked} cannot be joined.")
     if obstacle := problems[0].obstacle():
         raise Unsuitable(f"Curves of this model cannot be joined: {obstacle}.")
@@ -147,7 +147,7 @@ def _with_each_variance(model: JointModel, datas: list[Data], solver: Any, seed:
     problem = problem_of(model, model.joined(curves, predictors), data).replace(objective=objective)
     if len(problem.free) > data.n:
         raise Unsuitable(f"The parts have {len(problem.free)} free parameters, but only {data.n} points.")
-    problem.seed, known = seed, [objective.scale_is_known(data) for data in datas]
+    problem, known = problem.replace(seed=seed), [objective.scale_is_known(data) for data in datas]
     fit = fit_posed(model, [problem], solver, seed)
     fit = with_each_variance(fit, lambda weighted: problem.replace(data=weighted), solver, False, known)
     if fit.data.level_sigma:
@@ -214,8 +214,8 @@ def as_one(fits: Mapping[str, Fit], derived: Mapping[str, str], by: str = "curve
         problem_of(model, curve, data).replace(objective=objective),
         Refitter(model, first.seed, [curve]),
     )
-    problem.seed, solution = (
-        first.seed,
+    problem, solution = (
+        problem.replace(seed=first.seed),
         Solution(values[problem.free], details={"shared": shared, "curves": len(kept)}),
     )
     if objective.has_nuisance and not shared:  # each curve had nuisance values of its own

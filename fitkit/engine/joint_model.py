@@ -10,7 +10,7 @@ from fitkit.core.joint_curve import JointCurve, data_of_part
 from fitkit.core.model import Model, ModelOptions
 from fitkit.core.objective import Objective
 from fitkit.core.parameters import Layout
-from fitkit.core.problem import Block, Problem
+from fitkit.core.problem import Part, Problem
 from fitkit.core.ties import TiedCurve
 from fitkit.data.columns import Data
 from fitkit.engine.fitting import derived_of
@@ -133,10 +133,11 @@ class _PartsProblem(Problem):
     def as_general(self) -> Problem | None:
         return None if self.curve.searched else self
 
-    def split(self) -> list[Block]:
+    def split(self) -> list[Part]:
         posed = []
         for number, (plain, places) in zip(np.unique(self.data.x[-1]).astype(np.int64), super().split()):
             own = self.models[number].problem(plain.curve, plain.data)
-            own.seed = self.seed
-            posed.append(Block(own.replace(objective=self.objective).with_layout(plain.layout), places))
+            posed.append(
+                Part(own.replace(objective=self.objective, seed=self.seed).with_layout(plain.layout), places)
+            )
         return posed

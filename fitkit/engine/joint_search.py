@@ -9,7 +9,7 @@ from fitkit.arrays import Array, Mask
 from fitkit.core.curve import Curve
 from fitkit.core.joint import JointProblem, JointState
 from fitkit.core.joint_curve import data_of_part, stacked
-from fitkit.core.problem import Block, Problem, Solution
+from fitkit.core.problem import Part, Problem, Solution
 from fitkit.errors import FitError
 from fitkit.inference.estimate import Refit
 
@@ -83,7 +83,7 @@ class JointSearch:
         if not self.is_global:
             return False
         joint, state, improved = self.joint, self.joint.settled(common), False
-        points = np.array([block.problem.data.n for block in joint.blocks])
+        points = np.array([block.problem.data.n for block in joint.parts])
         suspects = ~(state.costs - self.alone <= (10 + 4 * len(common)) * self.alone / points)
         for number in np.flatnonzero(suspects).tolist():
             held = joint.held(number, state.values)
@@ -94,14 +94,14 @@ class JointSearch:
             except FitError:
                 continue
             if (cost := held.cost(found)) < state.costs[number] * (1 - 1e-6):
-                state.values[joint.blocks[number].places[held.free]] = found
+                state.values[joint.parts[number].places[held.free]] = found
                 state.costs[number], improved = cost, True
         return improved
 
     def _costs_more_than_chance(self) -> bool:
         joint = self.joint
         tied = sum(len(group.tied) * len(group.members) for group in joint.groups) - len(joint.free)
-        dof = max(joint.data.n - sum(len(block.problem.free) for block in joint.blocks), 1)
+        dof = max(joint.data.n - sum(len(block.problem.free) for block in joint.parts), 1)
         return not self._best.total / (1 + (tied + 4 * np.sqrt(2 * tied)) / dof) <= self.alone.sum()
 
     def _swaps(self, common: Array) -> list[Array]:
@@ -169,7 +169,7 @@ def solve_by_blocks(whole: Problem, refit: Refit, is_local: bool) -> Solution:
         return Solution(joint.settled(common).values[whole.free])
 
 
-def _on_all_points(block: Problem, blocks: list[Block], refit: Refit) -> Array:
+def _on_all_points(block: Problem, blocks: list[Part], refit: Refit) -> Array:
     """All the values of one curve through the points of every block that has it."""
     datas = [other.data for other, _ in blocks if other.curve is block.curve]
     merged = stacked(datas, [""] * len(datas), "block")[0]

@@ -127,10 +127,10 @@ class _Rebuilder:
                 f"but the model has {listing(curve.names)}."
             )
         objective = Objective.named(**{"series": _SERIES_BY_POSITION} | state["objective"])
-        self.problem = problem_of(model, curve, data, objective)
+        self.problem = problem_of(model, curve, data, objective).replace(seed=saved["seed"])
         if extensions := state.get("extensions"):
-            self.problem = self.problem.replace(objective=self.problem.objective.restored(extensions))
-        self.problem.seed = saved["seed"]
+            blocks = tuple(block.restored(extensions) for block in self.problem.blocks)
+            self.problem = self.problem.replace(blocks=blocks)
         values = np.array(state["values"], dtype=np.float64).reshape(len(curve.names))
         self.values = values[self.problem.free]
         remainder = state["remainder"]

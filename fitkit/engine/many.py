@@ -111,9 +111,9 @@ def _fit_separately(group: Group, curves: "_Curves") -> Fits:
 def _suits_all(problem: Problem, responses: Array) -> bool:
     """Whether each row would make this problem too. The ends of a probability are read from its y."""
     objective, data = problem.objective, problem.data
-    if objective.is_plain:
+    if problem.is_least_squares:
         return True
-    if objective.links_points or not objective.link.is_identity or np.isfinite(objective.noise.limits).all():
+    if problem.links_points or not objective.link.is_identity or np.isfinite(objective.noise.limits).all():
         return False
     weights = None if data.root_weights is None else np.tile(data.root_weights, len(responses))
     try:

@@ -185,7 +185,7 @@ class Fit:
         details |= objective.noise.nuisance
         if self.status == "converged" and estimate.allowed_for:
             details["intervals_allow_for"] = estimate.allowed_for
-        if objective.measurement and objective.measurement.imputes:
+        if estimate.problem.points.imputes:
             details["censored"] = int(np.count_nonzero(estimate.data.extra("censored")))
             details |= {} if estimate.scale_is_known else {"scale": estimate.variance**0.5}
         if objective.loss.is_worst_case:
@@ -430,7 +430,7 @@ class Fit:
 
         estimate = self._with_parameters("test for a breakpoint")
         if (
-            asked := estimate.objective.extension
+            asked := estimate.problem.extension
             or (estimate.data.correlations and "`covariance`")
             or (estimate.data.is_complex and "a complex y")
         ):

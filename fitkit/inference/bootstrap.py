@@ -21,7 +21,7 @@ _LEAST_SHARE = 1e-3
 def resampled_values(estimate: Estimate, refit: Refit, resamples: int, seed: int) -> Array:
     """A row of the curve's values for each refit that succeeded."""
     generator = np.random.default_rng(seed)
-    if estimate.objective.extension:
+    if estimate.problem.extension:
         refits = (_refit_redrawn(estimate, refit, generator) for _ in range(resamples))
         return enough(np.array([values for values in refits if values is not None]), resamples)
     at_once = max(1, _NUMBERS_AT_ONCE // estimate.data.n)
@@ -37,15 +37,13 @@ def resampled_values(estimate: Estimate, refit: Refit, resamples: int, seed: int
 
 def _refit_redrawn(estimate: Estimate, refit: Refit, generator: np.random.Generator) -> Array | None:
     """Where more than y was measured, all of it is drawn anew."""
-    problem, objective = estimate.problem, estimate.objective
-    if objective.measurement:
-        data = objective.measurement.redrawn(problem, estimate.free_values, generator)
-    else:
-        data = estimate.data.with_y(simulate(estimate, 1, generator)[0])
-    if priors := objective.priors:
-        means = generator.normal(estimate.parameters[priors.places], priors.deviations)
-        objective = objective._replace(priors=replace(priors, means=means))
-    problem = problem.replace(data=data, objective=objective, start=estimate.values)
+    problem = estimate.problem
+    data = problem.points.redrawn(problem, estimate.free_values, generator)
+    data = data or estimate.data.with_y(simulate(estimate, 1, generator)[0])
+    if priors := problem.priors:
+        means = generator.normal(estimate.parameters[list(priors.places)], priors.deviations)
+        problem = problem.with_block(replace(priors, means=tuple(means)))
+    problem = problem.replace(data=data, start=estimate.values)
     with np.errstate(all="ignore"):
         values, costs = refit.batch(Batch.of_starts(problem, estimate.values[None]))
     return values[0] if np.isfinite(costs[0]) else None

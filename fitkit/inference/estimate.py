@@ -9,12 +9,12 @@ import numpy as np
 
 from fitkit.arrays import Array, Indices, Mask
 from fitkit.core.batch import Batch
+from fitkit.core.blocks import PLAIN_POINTS, Scatter
 from fitkit.core.convergence import Verdict
 from fitkit.core.covariance import INDEPENDENT, KNOWN
 from fitkit.core.curve import LinearCurve, blocks_of
 from fitkit.core.differences import slopes_of
 from fitkit.core.distributions import critical_value, critical_values
-from fitkit.core.measurement import Scatter
 from fitkit.core.objective import Objective, sum_of_squares
 from fitkit.core.pointwise import FittedGrid
 from fitkit.core.problem import Problem, Solution
@@ -71,8 +71,8 @@ class Estimate:
         self.redundant: float = 0 if verdict.null is None else verdict.null.shape[1]
         self.parameter_count = len(problem.free) - self.redundant + self.curve.hidden_parameters
         self.dof = self.data.n - self.parameter_count
-        if self.objective.priors:
-            self.dof += self.objective.priors.leverage
+        if problem.priors:
+            self.dof += problem.priors.leverage
 
     @lazy
     def grid(self) -> FittedGrid | None:
@@ -84,7 +84,7 @@ class Estimate:
     @lazy
     def heights(self) -> Array:
         """The curve at the data's points, on the link's scale."""
-        if self.problem.fisher_at is not None:
+        if self.problem.work.fisher_at is not None:
             return self.problem.scoring().heights(self.free_values)
         return self.grid.fitted if self.grid else self.curve.predict(self.data.x, self.values)
 
@@ -123,28 +123,25 @@ class Estimate:
     @lazy
     def rss(self) -> float:
         """The weighted sum of squares, whatever was minimised."""
-        if self.objective.is_chi_square:
+        if self.problem.is_chi_square:
             return self.verdict.cost
         return rss_of(self.problem, self.free_values, self.fitted)
 
     @lazy
     def scatter(self) -> Scatter | None:
-        """What a measurement finds of the noise, where least squares would not."""
-        measurement = self.objective.measurement
-        used = self.data.n - self.dof
-        return measurement.scatter(self.problem, self.free_values, used) if measurement else None
+        """What the kind of points finds of the noise, where least squares would not."""
+        return self.problem.points.scatter(self.problem, self.free_values, self.data.n - self.dof)
 
     @property
     def ordinary(self) -> "Estimate":
         """This curve among plain points and without priors, as the checks of residuals need it."""
-        return self._ordinary if self.objective.extension else self
+        return self._ordinary if self.problem.extension else self
 
     @lazy
     def _ordinary(self) -> "Estimate":
-        objective, values = self.objective, self.free_values
-        data = objective.measurement.ordinary(self.problem, values) if objective.measurement else self.data
-        plain = self.problem.replace(data=data, objective=objective._replace(measurement=None, priors=None))
-        return Estimate(plain, Solution(values), plain.check(Solution(values)), self.derived)
+        problem, solution = self.problem, Solution(self.free_values)
+        plain = problem.plain(problem.points.ordinary(problem, solution.values), self.objective)
+        return Estimate(plain, solution, plain.check(solution), self.derived)
 
     @lazy
     def standardized(self) -> Array:
@@ -152,11 +149,10 @@ class Estimate:
 
         They are the score over its standard deviation. In an exponential family that is Pearson's residual.
         """
-        return (
-            self.ordinary.standardized
-            if self.objective.measurement
-            else self.standardize(self.data, self.fitted)
-        )
+        if self.problem.points is PLAIN_POINTS:
+            return self.standardize(self.data, self.fitted)
+        points = self.problem.points.ordinary(self.problem, self.free_values)
+        return self.standardize(points, self.predict(points.x))
 
     def standardize(self, data: Data, fitted: Array) -> Array:
         """The same for some of the points."""
@@ -179,7 +175,7 @@ class Estimate:
     @lazy
     def variance(self) -> float:
         """What the covariance at unit noise is multiplied by."""
-        if self.objective.measurement and self.scatter:
+        if self.problem.points.imputes and self.scatter:
             return self.scatter.variance
         return noise_variance([self], self.dof)
 
@@ -255,18 +251,18 @@ class Estimate:
     @lazy
     def information(self) -> Verdict:
         """The verdict whose `root` gives the covariance: by Fisher's weights, and with no loss in it."""
-        objective = self.objective
+        problem, objective = self.problem, self.objective
         if self.verdict.has_jumps:  # their errors come from the cost itself
             return self.verdict
         is_median = not objective.loss.is_smooth and objective.squared.is_plain
-        if objective.keeps_linear or objective.is_chi_square or is_median or not self.curve.names:
+        if problem.keeps_linear or problem.is_chi_square or is_median or not self.curve.names:
             return self.verdict
         self.require_unchanged()
         found = self.verdict
-        if self.problem.fisher_at != self.free_values.tobytes() or found.on_bound:
+        if self.problem.work.fisher_at != self.free_values.tobytes() or found.on_bound:
             found = replace(self.as_squares().check(Solution(self.free_values)), on_bound=found.on_bound)
         is_likelihood = objective.noise.scale_is_known and not (
-            objective.loss.is_robust or objective.links_points
+            objective.loss.is_robust or problem.links_points
         )
         if objective.noise.nuisance and is_likelihood and self.curve.smooth and self.verdict.converged:
             return replace(found, root=observed_root(self.problem, self.free_values, found.root))
@@ -278,21 +274,17 @@ class Estimate:
         `problem` is this fit's with other values free.
         """
         problem = problem or self.problem
-        objective = problem.objective
-        if objective.measurement:
-            squares = objective.measurement.as_squares(problem, self.values[problem.free])
-        else:
-            exact = objective.as_squares(problem.data, self.heights)
-            squares = problem.replace(data=exact, objective=Objective(covariance=objective.covariance))
-        if not objective.priors:
+        squares = problem.points.as_squares(problem, self.values[problem.free], self.heights)
+        if not (priors := problem.priors):
             return squares
-        priors = replace(objective.priors, scale=sqrt(self.variance) or objective.priors.scale)
-        return squares.replace(objective=squares.objective._replace(priors=priors))
+        return squares.with_block(replace(priors, scale=sqrt(self.variance) or priors.scale))
 
     def saved_state(self) -> dict[str, Any]:
         """What rebuilds this estimate, given its model and data."""
         state = {"curve": self.curve.save(), "values": self.values, "remainder": self.remainder}
-        if extensions := self.objective.saved_extensions():
+        if extensions := {
+            key: value for block in self.problem.blocks for key, value in block.saved().items()
+        }:
             state["extensions"] = extensions
         state |= {"level_sigma": self.data.level_sigma} if self.data.level_sigma else {}
         return state | {"objective": self.objective.saved()}
@@ -479,13 +471,12 @@ class Estimate:
 
 def rss_of(problem: Problem, values: Array, fitted: Array) -> float:
     """Chi-square, as far as the errors were stated. It has nothing of a loss, a noise model or a prior."""
-    measurement = problem.objective.measurement
-    if measurement is None:
+    if problem.points is PLAIN_POINTS:
         return Objective(covariance=KNOWN if problem.data.correlations else INDEPENDENT).cost(
             problem.data, fitted
         )
-    scatter = measurement.scatter(problem, values, 0)
-    return scatter.rss if scatter else sum_of_squares(measurement.residuals(problem, values))
+    scatter = problem.points.scatter(problem, values, 0)
+    return scatter.rss if scatter else sum_of_squares(problem.points.residuals(problem, values))
 
 
 def noise_variance(parts: Sequence[Estimate], dof: float) -> float:
@@ -495,6 +486,6 @@ def noise_variance(parts: Sequence[Estimate], dof: float) -> float:
         return 1 / objective.loss.efficiency
     if dof <= 0:
         return nan
-    if objective.keeps_linear:
+    if parts[0].problem.keeps_linear:
         return sum(part.verdict.cost for part in parts) / dof
     return objective.loss.variance(np.concatenate([part.standardized for part in parts]), dof)

@@ -31,7 +31,7 @@ def is_open(estimate: "Estimate") -> bool:
     """Whether the residuals may have a say in the errors."""
     objective = estimate.objective
     may_differ = objective.noise.is_discrete or (objective.is_auto and objective.noise.is_additive)
-    return may_differ and not (objective.priors or objective.loss.is_worst_case)
+    return may_differ and not (estimate.problem.priors or objective.loss.is_worst_case)
 
 
 def is_affordable(points: int, parameters: int) -> bool:
@@ -50,7 +50,7 @@ def analysis_of(estimate: "Estimate", beside: Array | None = None) -> Analysis |
     least = _EXACT * estimate.verdict.rounding
     if not estimate.verdict.cost > least:
         return None
-    points, sample = sample_of(data, estimate.is_pointwise and not objective.links_points)
+    points, sample = sample_of(data, estimate.is_pointwise and not estimate.problem.links_points)
     if sample is data:
         fitted, values = estimate.fitted, estimate.standardized
     else:

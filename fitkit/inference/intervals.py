@@ -83,7 +83,7 @@ def is_too_large_to_profile(estimate: Estimate) -> bool:
 def wald_suffices(estimate: Estimate, t: float) -> bool:
     """Whether Wald's limits are the profile's: for a linear model, or to 1% with very many points."""
     problem, objective = estimate.problem, estimate.objective
-    if objective.measurement and estimate.data.n <= 2 * _SAMPLE:
+    if problem.points.name and estimate.data.n <= 2 * _SAMPLE:
         return False
     is_linear = objective.noise.is_additive and objective.link.is_identity
     is_linear = is_linear and estimate.curve.linear_in(problem.free)

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fitkit.arrays import Array, Indices
-from fitkit.core.convergence import Verdict, judge_batch, judge_factor
+from fitkit.core.batch_evaluators import is_quick, judge_batch
+from fitkit.core.convergence import Verdict, judge_factor
 from fitkit.core.design import pseudo_inverse, triangular_factor
 from fitkit.core.joint import Eliminated, JointProblem
 from fitkit.core.problem import Problem, Solution
@@ -119,11 +120,11 @@ class SolvedJoint:
     ) -> None:
         self.problem, self.common, self.values = problem, common, problem.settled(common).values
         self.verdict = problem.check(Solution(common))
-        objective = problem.blocks[0].problem.objective
+        objective = problem.parts[0].problem.objective
         alone = self._alone(objective.keeps_linear)
         weighted = problem
         if not objective.keeps_linear:
-            squares = [one.as_squares(block.problem) for one, block in zip(alone, problem.blocks)]
+            squares = [one.as_squares(block.problem) for one, block in zip(alone, problem.parts)]
             weighted = problem.with_blocks(squares, self.values)
         with np.errstate(all="ignore"):
             rows, _, following = weighted.eliminate(self.values)
@@ -143,16 +144,16 @@ class SolvedJoint:
         problem, found = self.problem, {}
         for group in problem.groups if is_linearly_weighted else ():
             batch = group.held.take(slice(None), self.values[group.index])
-            if not (len(group.own) and batch.problem.evaluator.is_quick_for(batch)):
+            if not (len(group.own) and is_quick(batch)):
                 continue
             judged = judge_batch(batch)
             for at in np.flatnonzero(judged.is_minimum).tolist():
                 # Only the verdict is read, so no problem with held values need be made.
-                block = problem.blocks[group.members[at]].problem
+                block = problem.parts[group.members[at]].problem
                 one = Estimate(block, Solution(batch.values[at, block.free]), judged.verdict(at), {})
                 one.parameter_count, one.dof = len(group.own), block.data.n - len(group.own)
                 found[group.members[at]] = one
-        for number, (_, index) in enumerate(problem.blocks):
+        for number, (_, index) in enumerate(problem.parts):
             if number not in found:
                 held = problem.held(number, self.values)
                 solution = Solution(self.values[index[held.free]])
@@ -162,7 +163,7 @@ class SolvedJoint:
     def _estimate(
         self, number: int, alone: Estimate, follows: Array, derived: Mapping[str, Formula]
     ) -> BlockEstimate:
-        (problem, index), group = self.problem.blocks[number], self.problem.group_of[number]
+        (problem, index), group = self.problem.parts[number], self.problem.group_of[number]
         own, common, verdict, values = (
             alone.information,
             self._information,
@@ -199,12 +200,12 @@ class SolvedJoint:
             lengths=lengths,
             on_bound=(*(int(own_rows[at]) for at in verdict.on_bound), *bounded),
         )
-        count = alone.parameter_count + self.common_count / len(self.problem.blocks)
+        count = alone.parameter_count + self.common_count / len(self.problem.parts)
         pool = {"dof": self.dof, "variance": self.variance, "parameter_count": count}
         estimate = BlockEstimate(problem, values, pooled, derived, pool)
         estimate.joint, estimate.number = self, number
         estimate.redundant = alone.redundant + (len(self.common) - self.common_count) / len(
-            self.problem.blocks
+            self.problem.parts
         )
         return estimate
 
@@ -244,7 +245,7 @@ class SolvedJoint:
     def others(self, number: int, common: Array) -> Array:
         """Rows of [Jacobian | residuals] by the common values, for all blocks but one, each at its best."""
         problem, anchor, root = self.problem, common, self.verdict.root
-        if len(problem.blocks) > _MOST_BLOCKS_SWEPT_ANEW and root.shape == (len(common),) * 2:
+        if len(problem.parts) > _MOST_BLOCKS_SWEPT_ANEW and root.shape == (len(common),) * 2:
             steps = root * (_ANCHOR_SPACING * sqrt(self.variance))
             anchor = self.common + steps @ np.rint(np.linalg.solve(steps, common - self.common))
             anchor = np.clip(anchor, problem.lower, problem.upper)
@@ -269,7 +270,7 @@ class SolvedJoint:
                 ]
                 problems = [one.problem.replace(data=data) for one, data in zip(self.estimates, datas)]
                 again = self.problem.with_blocks(problems, self.values)
-                again._start = self.common
+                again.work.start = self.common
                 state = again.settled(refit.nearby(again).values)
                 found += [state.values] * (state.total < np.inf)
             self._resampled = {(resamples, seed): bootstrap.enough(np.array(found), resamples)}
@@ -282,7 +283,7 @@ class _MarginalProblem(Problem):
     is_linear, kind = False, "joint"
 
     def __init__(self, joint: SolvedJoint, number: int) -> None:
-        self.joint, self.number, self.block = joint, number, joint.problem.blocks[number].problem
+        self.joint, self.number, self.block = joint, number, joint.problem.parts[number].problem
         super().__init__(self.block.curve, self.block.data, self.block.layout, self.block.objective)
 
     def replace(self, **changes: Any) -> Self:
@@ -328,5 +329,5 @@ class _MarginalProblem(Problem):
         rows[: len(own), [*block.free, -1]] = own
         rows[len(own) :, [*group.tied, -1]] = others[:, [*group.columns, -1]]
         self.evaluations += 1
-        self.differenced = block.differenced
+        self.work.differenced = block.work.differenced
         return rows[:, -1], rows[:, self.free]

@@ -27,30 +27,36 @@ def calibrate(problem: Problem, refit: Refit) -> Problem:
 def calibration(problem: Problem, refit: Refit) -> tuple[Problem, Solution | None]:
     """That problem, and a point near its solution if the default solver need not search for one again."""
     wanted = problem.objective
-    if not wanted.has_nuisance or problem.solver_finds_nuisance:
+    if not problem.has_nuisance or problem.solver_finds_nuisance:
         return problem, None
     current = problem.replace(objective=_pilot(problem))
     for _ in range(4):
-        searched = current.objective
+        searched = current
         solution = refit.search([current])[0]
         values, spent = solution.values, current.evaluations
         current = current.replace(curve=solution.curve)
         for _ in range(30):
-            before = current.objective
-            objective = with_priors_weighed(_reestimate(wanted, current, values), current, values)
-            current = current.replace(objective=objective)
-            if _is_near(before, objective, _SETTLED):
+            before = current
+            current = with_priors_weighed(_reestimate(wanted, current, values), current, values)
+            if _is_near(before, current, _SETTLED):
                 break
             values = refit.nearby(current.replace(start=current.expand(values))).values
-        if is_final := problem.curve.linear_in(problem.free) or _is_near(searched, current.objective, _FAR):
+        if is_final := problem.curve.linear_in(problem.free) or _is_near(searched, current, _FAR):
             break
     # A loss that is not convex gives even a line several minima, and a linear model gets no search.
     is_unled = not wanted.loss.is_convex and problem.kind == "reweighted" and not problem.layout.started.any()
-    problem = problem.replace(objective=current.objective, start=current.expand(values) if is_unled else None)
-    if problem.kind == "reweighted" and wanted.loss.is_convex and wanted.squared.is_plain:
+    problem = problem.replace(
+        objective=current.objective, blocks=current.blocks, start=current.expand(values) if is_unled else None
+    )
+    if (
+        problem.kind == "reweighted"
+        and wanted.loss.is_convex
+        and wanted.squared.is_plain
+        and not problem.extension
+    ):
         return problem, Solution(values)
     is_clear = is_final and solution.curve is None and not (solution.message or solution.warnings)
-    if problem.kind == "nonlinear" and is_clear and wanted.squared.is_plain:
+    if problem.kind == "nonlinear" and is_clear and wanted.squared.is_plain and not problem.extension:
         problem.evaluations = spent
         return problem, Solution(values, details=solution.details)
     return problem, None
@@ -59,7 +65,13 @@ def calibration(problem: Problem, refit: Refit) -> tuple[Problem, Solution | Non
 def _pilot(problem: Problem) -> Objective:
     """The objective of the first search. Under least squares, gross outliers make it long and futile."""
     data, wanted = problem.data, problem.objective
-    if problem.kind == "nonlinear" and wanted.squared.is_plain and len(data.x) == 1 and data.n > 1:
+    if (
+        problem.kind == "nonlinear"
+        and wanted.squared.is_plain
+        and not problem.extension
+        and len(data.x) == 1
+        and data.n > 1
+    ):
         order = np.lexsort([data.y, data.x[0]])
         jumps = np.diff(data.y[order]) * (1.0 if data.root_weights is None else data.root_weights[order[1:]])
         if scale := robust_scale(jumps / np.sqrt(2), 0):
@@ -67,14 +79,15 @@ def _pilot(problem: Problem) -> Objective:
     return wanted.squared
 
 
-def _is_near(one: Objective, other: Objective, tolerance: float) -> bool:
+def _is_near(first: Problem, second: Problem, tolerance: float) -> bool:
+    one, other = first.objective, second.objective
     # A noise's own values are estimates that the fit reports, and so are worth twice the digits.
     own = zip(one.noise.nuisance.values(), other.noise.nuisance.values())
     return (
         type(one.loss) is type(other.loss)
         and (
-            not (one.priors and other.priors)
-            or isclose(one.priors.scale, other.priors.scale, rel_tol=tolerance**2)
+            not (first.priors and second.priors)
+            or isclose(first.priors.scale, second.priors.scale, rel_tol=tolerance**2)
         )
         and abs(one.loss.scale - other.loss.scale) <= tolerance * other.loss.scale
         and all(abs(old - new) <= tolerance**2 * abs(new) for old, new in own)
@@ -84,7 +97,7 @@ def _is_near(one: Objective, other: Objective, tolerance: float) -> bool:
 
 def _reestimate(wanted: Objective, problem: Problem, values: Array) -> Objective:
     data, noise, link = problem.data, problem.objective.noise, wanted.link
-    residuals = problem.replace(objective=Objective(noise=noise, link=link)).residuals(values)
+    residuals = problem.plain(objective=Objective(noise=noise, link=link)).residuals(values)
     if sum_of_squares(residuals) == np.inf:
         raise FitError("No parameters were found at which the model is finite for every point.")
     if noise.nuisance:
@@ -93,7 +106,7 @@ def _reestimate(wanted: Objective, problem: Problem, values: Array) -> Objective
         )
     found = wanted._replace(noise=noise)
     if wanted.covariance.parameter_count:
-        residuals, jacobian = problem.replace(objective=Objective(noise=noise, link=link)).linearize(values)
+        residuals, jacobian = problem.plain(objective=Objective(noise=noise, link=link)).linearize(values)
         if wanted.loss.is_robust:
             limit = 3 * robust_scale(residuals, len(values))
             residuals = np.clip(residuals, -limit, limit)

@@ -100,7 +100,7 @@ def told(estimate: Estimate, answers: list[Array]) -> tuple[str, list[dict[str, 
 def _form_of(problem: Problem, refit: Refit) -> _Form | None:
     """None if there is nothing to look for. A formula is tried once, on values that are in no way special."""
     curve, free = problem.curve, problem.free
-    if curve.is_ordered or not 2 <= len(free) <= _MOST_VALUES or problem.objective.priors:
+    if curve.is_ordered or not 2 <= len(free) <= _MOST_VALUES or problem.priors:
         return None
     if not isinstance(curve, FormulaCurve):  # calls may be dear, and starts for all have made the choice
         return None if problem.layout.all_started or problem.kind != "nonlinear" else _UNKNOWN

@@ -10,7 +10,6 @@ from fitkit.arrays import Array, Mask
 from fitkit.core.convergence import Verdict
 from fitkit.core.curve import blocks_of
 from fitkit.core.design import triangular_factor
-from fitkit.core.objective import Objective
 from fitkit.core.problem import Solution
 from fitkit.errors import listing, named_rows
 from fitkit.inference.estimate import Estimate
@@ -42,7 +41,7 @@ def separation(estimate: Estimate) -> Separation | None:
     data, objective, count = estimate.data, estimate.objective, len(estimate.problem.free)
     if not (objective.noise.is_discrete and count and estimate.stands_alone):
         return None
-    if objective.priors and estimate.verdict.converged and estimate.information.null is None:
+    if estimate.problem.priors and estimate.verdict.converged and estimate.information.null is None:
         return None  # the usual remedy
     is_certain = _is_certain(estimate, estimate.fitted)
     if not is_certain.any() or not (is_certain.all() or estimate.is_pointwise):
@@ -108,7 +107,7 @@ def _aliased(estimate: Estimate) -> int:
     problem = estimate.problem
     if estimate.verdict.null is None or not estimate.curve.linear_in(problem.free):
         return 0
-    plain = problem.replace(objective=Objective()).design_in_blocks()
+    plain = problem.plain().design_in_blocks()
     return len(problem.free) - int(np.linalg.matrix_rank(plain.qr_inverse * plain.units[:, None]))
 
 

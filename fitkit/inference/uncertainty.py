@@ -246,7 +246,7 @@ class BlockUncertainty(Uncertainty):
     def _resample(self, resamples: int, seed: int) -> Array:
         assert self.joint is not None
         return self.joint.resampled(self.refit, resamples, seed)[
-            :, self.joint.problem.blocks[self.number].places
+            :, self.joint.problem.parts[self.number].places
         ]
 
 
@@ -257,7 +257,7 @@ class ManyBlocksUncertainty(Uncertainty):
     def joint(self) -> SolvedJoint:
         whole, values = self.estimate.problem, self.estimate.values
         problem = JointProblem.of(whole, whole.split(), values, self.refit.batch)
-        return SolvedJoint(problem, values[problem.free], [{}] * len(problem.blocks))
+        return SolvedJoint(problem, values[problem.free], [{}] * len(problem.parts))
 
     def method_for(self, level: float, method: Method) -> Method:
         return super().method_for(level, "wald" if method == "auto" else method)
@@ -267,7 +267,7 @@ class ManyBlocksUncertainty(Uncertainty):
 
     def _ends_by_block(self, t: float) -> dict[int, list[End]]:
         found: dict[int, list[End]] = {}
-        for estimate, (block, places) in zip(self.joint.estimates, self.joint.problem.blocks):
+        for estimate, (block, places) in zip(self.joint.estimates, self.joint.problem.parts):
             rows = self.estimate.problem.free.searchsorted(places[block.free]).tolist()
             wanted = [own for own, row in enumerate(rows) if row not in found]
             for own, ends in intervals.profile_ends(

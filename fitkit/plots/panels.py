@@ -33,7 +33,7 @@ def draw_residuals(axes: Axes, fit: Fit, x: Array, view: Slice | None = None) ->
             residuals = residuals * objective.root_information(data, estimate.fitted)
             residuals = (
                 estimate.standardized.copy()
-                if objective.measurement and not objective.measurement.imputes
+                if estimate.problem.points.name and not estimate.problem.points.imputes
                 else residuals
             )
             label = "residual / σ" if estimate.scale_is_known else "weighted\nresidual"

@@ -2,6 +2,7 @@
 
 from fitkit.arrays import EPSILON, Array, Indices, Mask
 from fitkit.core.batch import Batch
+from fitkit.core.batch_evaluators import StackedScoring
 from fitkit.core.call import Call, Evidence
 from fitkit.core.coding import Coding
 from fitkit.core.convergence import (
@@ -31,15 +32,15 @@ from fitkit.core.jumps import Jumps
 from fitkit.core.least_absolute import least_absolute
 from fitkit.core.link import IDENTITY, LINKS, LOG, LOGIT, Link
 from fitkit.core.loss import LOSSES, Huber, robust_scale
-from fitkit.core.model import LinkOptions, Model, ModelOptions, Parameter
+from fitkit.core.model import LinkOptions, Model, ModelOptions
 from fitkit.core.names import require_free_names
 from fitkit.core.noise import Noise, Normal, SerialNormal
 from fitkit.core.objective import Objective
 from fitkit.core.orthogonal import SIGMA_X_REACH
+from fitkit.core.parameter_options import Parameter
 from fitkit.core.parameters import Layout, constrained_names, params_by_name
 from fitkit.core.pointwise import is_pointwise
 from fitkit.core.problem import Problem, ProfileWindow, Solution
-from fitkit.core.scoring import StackedScoring
 from fitkit.core.solver import Solver
 from fitkit.core.ties import tied
 from fitkit.data.columns import Data

@@ -22,10 +22,9 @@ _FURTHER_KINK = 8.0
 
 def r_squared(estimate: Estimate) -> float:
     """1 - RSS / the weighted sum of squares about the mean, or about 0 for a model with no intercept."""
-    measurement = estimate.objective.measurement
-    if measurement and measurement.imputes:
+    if estimate.problem.points.imputes:
         return nan
-    data = estimate.ordinary.data if measurement else estimate.data
+    data = estimate.problem.points.ordinary(estimate.problem, estimate.free_values)
     weigh = partial(Objective(covariance=KNOWN if data.correlations else INDEPENDENT).weigh, data)
     ones = weigh(np.ones(data.n))
     baseline = ones @ weigh(data.y) / (ones @ ones) if estimate.curve.has_baseline else 0.0

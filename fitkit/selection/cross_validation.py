@@ -80,8 +80,8 @@ def cross_validate(estimate: Estimate, refit: Refit, numbers: Indices) -> list[f
     data = estimate.data
     if data.n < 2:
         raise FitError("one point cannot be divided into folds")
-    if estimate.objective.measurement:
-        raise FitError(f"cross-validation cannot allow for {estimate.objective.extension}; rank by aicc")
+    if asked := estimate.problem.points.name:
+        raise FitError(f"cross-validation cannot allow for {asked}; rank by aicc")
     estimate.require_unchanged()
     # The other curves of a joint fit keep all their points.
     whole = (

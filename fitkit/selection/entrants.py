@@ -196,7 +196,7 @@ class Contestants:
         if not self.is_open or not labels:
             return
         closest = min((self.entrants[label].estimate for label in labels), key=lambda one: one.rss)
-        plain = closest.problem.replace(objective=Objective())
+        plain = closest.problem.plain()
         self.floor = rounding_cost(plain, closest.curve, closest.values, closest.rss, len(closest.values) + 1)
         scores = self.scores(labels)
         for among in (labels, [label for label in labels if self.entrants[label].is_straight]):

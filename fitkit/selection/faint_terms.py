@@ -26,7 +26,7 @@ def faint_charge(estimate: Estimate) -> float:
         # Dropping a linear term costs at least its t squared, so a clear one needs no pass over the data.
         variances = (estimate.verdict.root**2).sum(axis=1)
         is_clear = (estimate.free_values**2 >= faint * variances) & (variances > 0)
-        is_clear &= problem.objective.keeps_linear and estimate.verdict.null is None
+        is_clear &= problem.keeps_linear and estimate.verdict.null is None
         for position in np.flatnonzero(~is_clear).tolist():
             if curve.linear_in(problem.free[[position]]):
                 without = estimate.free_values.copy()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fitkit.plugin import Array, Layout, Problem, Solution, Solver, default_for, is_only_noise_left
+from fitkit.plugin import Array, Problem, Solution, Solver, default_for, is_only_noise_left
 
 _CANCELLING = 0.05
 """The share of the weaker sign's area that the other may cancel."""
@@ -67,7 +67,7 @@ def _within(problem: Problem, places: list[int], least: float, most: float) -> P
     low, high = layout.low.copy(), layout.high.copy()
     places = [at for at in places if low[at] < most and high[at] > least]
     low[places], high[places] = np.maximum(low[places], least), np.minimum(high[places], most)
-    return problem.with_layout(Layout(layout.given, low, high, layout.free, layout.ties))
+    return problem.with_layout(layout.changed(low=low, high=high))
 
 
 def _cancels(problem: Problem, values: Array) -> bool:

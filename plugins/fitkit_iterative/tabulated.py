@@ -17,9 +17,7 @@ def tabulated(problem: Problem) -> Problem:
     count = len(curve.names)
     if problem.kind not in ("generalised", "reweighted", "absolute") or not isinstance(curve, LinearCurve):
         return problem
-    if problem.objective.measurement:
-        return problem
-    if problem.objective.links_points or count > _MOST_TERMS or count * data.n > _MOST_ENTRIES:
+    if problem.extension or problem.links_points or count > _MOST_TERMS or count * data.n > _MOST_ENTRIES:
         return problem
     terms = np.ascontiguousarray(curve.design(data.x), dtype=np.float64)
     return Problem(_sum_of(count), replace(data, x=terms), problem.layout, problem.objective)

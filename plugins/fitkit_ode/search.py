@@ -51,7 +51,6 @@ class _Relative(Problem):
     """Another problem, in changes from a start: by factors, or where `sizes` is positive, by steps of it."""
 
     def __init__(self, inner: Problem, origin: Array, sizes: Array, ridge: float) -> None:
-        super().__init__(inner.curve, inner.data, inner.layout, inner.objective)
         self.inner, self.origin, self.ridge = inner, origin, ridge
         self.is_linear_step = (sizes > 0) | (origin == 0)
         self.sizes = np.where(sizes > 0, sizes, 1.0)
@@ -59,7 +58,9 @@ class _Relative(Problem):
             np.where(self.is_linear_step, (end - origin) / self.sizes, np.log(np.maximum(end / origin, 0)))
             for end in (inner.lower, inner.upper)
         ]
-        self.lower, self.upper = np.clip(np.sort(ends, axis=0), -_REACH, _REACH)
+        low, high = inner.layout.low.copy(), inner.layout.high.copy()
+        low[inner.free], high[inner.free] = np.clip(np.sort(ends, axis=0), -_REACH, _REACH)
+        super().__init__(inner.curve, inner.data, inner.layout.changed(low=low, high=high), inner.objective)
 
     @property
     def start(self) -> Array:
@@ -242,7 +243,7 @@ class Shooting(Solver):
         problem.evaluations += search.whole.evaluations
         for values in search.best():
             own = problem.replace(start=problem.expand(values))
-            own.history = problem.history
+            own.work.history = problem.history
             solutions.append(descent.solve(own))
             problem.evaluations += own.evaluations
         if not solutions:

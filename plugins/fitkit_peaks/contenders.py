@@ -11,8 +11,6 @@ from scipy.optimize import linear_sum_assignment
 from fitkit.plugin import (
     Array,
     Data,
-    Layout,
-    Objective,
     Problem,
     Solution,
     WeighedNoises,
@@ -92,7 +90,7 @@ class Contest:
     def _search(self, data: Data) -> None:
         curve, largest = self.first.untied, self.problems[self.most]
         self.spectrum = spectrum = Spectrum(data, curve.shape, curve.baseline)
-        self.squares = self.first.replace(data=data, objective=Objective())
+        self.squares = self.first.plain(data)
         self._serial: dict[float, float] = {}
         signs: Sequence[int] = SIGNS[curve.sign]
         if self.most:  # The limits that all the peaks keep to hold for the search too.
@@ -164,7 +162,7 @@ class Contest:
         path, leaders = self.path, {self._best()}
         if self.may_be_correlated and path.fits[self._best()].cost > self.spectrum.rounding:
             leaders.add(self._best_if_correlated(path))
-        is_faithful = self.spectrum.data is self.first.data and self.first.objective.is_plain
+        is_faithful = self.spectrum.data is self.first.data and self.first.is_least_squares
         margin = _HOPELESS if is_faithful and self.problems[self.most].layout.all_free else inf
         near = {count + step for count in leaders for step in (-1, 1)} & path.fits.keys()
         near = {count for count in near if path.scores[count] < path.scores[self._best()] + margin}
@@ -181,7 +179,7 @@ def _finish(problem: PeaksProblem, found: Found, steps: int | None = None) -> So
     layout = problem.layout
 
     def descend(start: Array) -> Solution:
-        within = problem.with_layout(Layout(layout.given, found.low, found.high, layout.free, layout.ties))
+        within = problem.with_layout(layout.changed(low=found.low, high=found.high))
         solution = _descend(within := within.replace(start=start), steps)
         problem.evaluations += within.evaluations
         return solution

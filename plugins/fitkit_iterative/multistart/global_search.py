@@ -207,7 +207,7 @@ class GlobalSearch:
 
     def _promote(self, search: Search) -> None:
         """Refine those of a search's minima that may win, rival the winner, or deserve a mention."""
-        is_plain = self.problem.objective.is_plain
+        is_plain = self.problem.is_least_squares
         is_faithful = is_plain and search.reduced.data is self.space.data
         margin = (2 * CLOSE if is_faithful else SAMPLING_ERROR) / search.reduced.dof + (
             0.0 if is_plain else 0.2
@@ -362,7 +362,7 @@ class GlobalSearch:
         )
         rows = problem.data.row_numbers[always].tolist()
         where = f" Look at data {named_rows(rows)}." if 0 < len(rows) < len(always) else ""
-        sign = "" if problem.objective.keeps_linear else ", and of the sign that the noise model needs,"
+        sign = "" if problem.keeps_linear else ", and of the sign that the noise model needs,"
         return FitError(
             f"The search found no parameters at which the model is finite{sign} for every point.{where} "
             "Check the model and its bounds, or give starts under params."

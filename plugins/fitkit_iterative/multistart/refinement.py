@@ -25,7 +25,7 @@ def refine(space: SearchSpace, values: Array, is_brief: bool = False) -> Minimum
         BRIEF_STEPS if is_brief else FULL_STEPS if space.structure is None else FULL_STEPS // 5,
     )
     try:
-        if not problem.objective.keeps_linear and _cost(problem, values) == np.inf:
+        if not problem.keeps_linear and _cost(problem, values) == np.inf:
             values = _of_the_right_sign(space, values)
         objective = _smoothed(problem, values) if is_smoothed else problem.objective
         values, message = _descend(solver, problem, objective, values)
@@ -77,15 +77,15 @@ def _projected(space: SearchSpace, objective: Objective, values: Array) -> Array
     That straightens valleys in which a step in all parameters crawls. Far from x = 0, for one, the
     amplitudes of a sine and a cosine must circle each other as their frequency changes.
     """
-    if objective.links_points or not (len(space.linear) and len(space.nonlinear)):
+    if space.problem.links_points or not (len(space.linear) and len(space.nonlinear)):
         return values
     problem = space.problem.replace(objective=objective)
     data, cost = space.ordered, _cost(problem, values)
     if data.n > 5000 and problem.check(Solution(values[problem.free])).converged:
         return values
-    for _ in range(1 if objective.is_plain else 40):
+    for _ in range(1 if problem.is_least_squares else 40):
         weighted = data
-        if not objective.is_plain:
+        if not problem.is_least_squares:
             fitted = space.curve_at(values)
             residuals, slopes = objective.residuals(data, fitted, np.ones(data.n))
             assert slopes is not None
@@ -113,7 +113,7 @@ def _variance(problem: Problem, values: Array, cost: float) -> float:
         variance = objective.loss.scale**2
     some = slice(None, None, data.n // 1000 + 1)
     size = data.y[some] * (1.0 if data.root_weights is None else data.root_weights[some])
-    rounding = 1e-22 * (float(size @ size) if objective.keeps_linear else 1.0)
+    rounding = 1e-22 * (float(size @ size) if problem.keeps_linear else 1.0)
     return variance + rounding or 1.0
 
 
