@@ -13,8 +13,9 @@ from fitkit.data.arrays import from_arrays, named_columns
 from fitkit.data.categories import Category, category_in, without_unused_levels
 from fitkit.data.columns import Data
 from fitkit.engine import Fit, Unsuitable, fit_data, resolve_model, resolve_solver
-from fitkit.engine.fitting import Refitter, conclude
+from fitkit.engine.fitting import conclude
 from fitkit.engine.resolving import ModelLike, SolverLike, default_solver
+from fitkit.engine.solving import Refitter, Solved
 from fitkit.errors import FitError, FitWarning
 from fitkit.inference.separation import separation
 from fitkit.options import checked_seed
@@ -203,7 +204,7 @@ def _fit(model: Model, data: Data, solver: Solver | None, seed: int) -> Fit:
         is_wide = len(problem.free) > data.n and is_linear
         if not is_wide or data.levels or solver.refusal(problem):
             raise
-        return conclude(model, solver, problem, solver.solve(problem), Refitter(model, seed))
+        return conclude(model, Solved(solver, problem, solver.solve(problem), Refitter(model, seed)))
 
 
 def _made_finite(fit: Fit, data: Data) -> Fit:
@@ -212,4 +213,4 @@ def _made_finite(fit: Fit, data: Data) -> Fit:
     start = np.zeros(len(problem.curve.names)) if problem.is_generalised_linear else None
     problem = problem.replace(data=data, start=start)
     solver = default_solver(fit.model, problem)
-    return conclude(fit.model, solver, problem, solver.solve(problem), Refitter(fit.model, fit.seed))
+    return conclude(fit.model, Solved(solver, problem, solver.solve(problem), Refitter(fit.model, fit.seed)))

@@ -138,7 +138,7 @@ def _title(data: "PlannedDataSet") -> str:
     curves, source = data.usable.values(), data.source
     y = listing(list(dict.fromkeys(curve.y_name for curve in curves)), most=3)
     first = next(iter(curves))
-    x = listing(first.names[:-1] if first.y_form else first.names, most=3)
+    x = listing([name for name in first.names if name not in first.parts], most=3)
     parts = [source.get("sheet"), f"{y} against {x}"]
     parts += [data.by and f"by {listing(data.by)}", source.get("where") and f"where {source['where']}"]
     return f"{data.label}: {', '.join(str(part) for part in parts if part)}"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fitkit.arrays import Array, Indices
-from fitkit.core.curve import Curve
+from fitkit.core.curve import Curve, CurveBlock
 from fitkit.core.design import Design
 from fitkit.core.differences import slopes_of
 from fitkit.core.objective import Objective, sum_of_squares
@@ -112,6 +112,10 @@ class AbstractProblem(ABC):
     @abstractmethod
     def columns(self) -> tuple[Array, Array, Array]:
         """x, y and the root weights, as `fitkit.kernels` takes them."""
+
+    @abstractmethod
+    def of_block(self, block: CurveBlock) -> "AbstractProblem":
+        """The points of one of the curve's blocks, as a problem in that block's values."""
 
     @abstractmethod
     def rows_by_block(self, values: Array) -> Iterable[tuple[Array, Indices]]:

@@ -62,6 +62,9 @@ class Points(Block):
     def require(self, problem: AbstractProblem) -> None:
         """Raise FitError if such points cannot be fitted."""
 
+    def require_enough(self, problem: AbstractProblem) -> None:
+        """The same if they are too few for a fit of their own."""
+
     def suited_to(self, problem: AbstractProblem) -> "Points":
         """The same kind, for another curve or other data."""
         return self
@@ -157,7 +160,7 @@ class Priors(Block):
         return {"prior_scale": self.scale, "leverage": self.leverage}
 
     def restored(self, saved: Mapping[str, Any]) -> Self:
-        return replace(self, scale=saved["prior_scale"], leverage=saved["leverage"])
+        return replace(self, scale=saved.get("prior_scale", 0.0), leverage=saved.get("leverage", 0.0))
 
 
 PLAIN_POINTS = Points()

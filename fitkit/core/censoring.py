@@ -4,7 +4,7 @@ An unknown scale is solved for at every evaluation, and the cost is the function
 would be the sum of squares if no point were censored. So fits and profiles are joint ones with the scale.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from math import inf, log, nan, pi, sqrt
 from typing import Any, Self
@@ -95,6 +95,9 @@ class _ScaleTakenOut(Covariance):
     def links_points(self) -> bool:
         return True
 
+    def is_separable(self, data: Data, blocks: Callable[[], Iterable[Data]]) -> bool:
+        return False
+
     def whiten(self, data: Data, rows: Array) -> Array:
         v = self.direction
         return np.asarray(rows - (rows @ v)[..., None] * v / (1 + sqrt(max(1 - float(v @ v), 0.0))))
@@ -116,7 +119,7 @@ class CensoredPoints(Points):
     """If it is held, as in one curve of many, with its `error_dof`."""
     error_dof: float = inf
 
-    def require(self, problem: AbstractProblem) -> None:
+    def require_enough(self, problem: AbstractProblem) -> None:
         sides = problem.data.extra("censored")
         if not problem.data.has_sigma and _holding_the_scale(sides) <= len(problem.free):
             raise _no_scale(problem)

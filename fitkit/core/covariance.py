@@ -1,15 +1,17 @@
 """How the points' noise is correlated, and how that is taken out of the residuals."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from math import atanh, exp, inf, log
+from math import atanh, inf, log
 from typing import Any, ClassVar
 
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.own_derivatives import OwnDerivatives
 from fitkit.core.series import Series, series_of
 from fitkit.data.columns import Data
+from fitkit.data.covariance import BlockCorrelations
 from fitkit.errors import FitError
 
 MOST_CORRELATION = 0.995
@@ -49,13 +51,20 @@ class Covariance:
     def log_determinant(self, data: Data) -> float:
         return 0.0
 
-    def estimated(self, data: Data, rows: Array) -> "Covariance":
-        """With its values set by `rows`: a fit's orthonormal derivatives, then its unwhitened residuals."""
+    def estimated(self, data: Data, rows: Array, own: OwnDerivatives | None = None) -> "Covariance":
+        """With its values set by `rows`: a fit's orthonormal derivatives, then its unwhitened residuals.
+
+        Any derivatives by the blocks' `own` values are apart, and have been taken out of those.
+        """
         return self
 
-    def typical_of(self, alike: "Sequence[Covariance]") -> "Covariance":
-        """One for several curves, each of which has its own."""
+    def for_blocks_of(self, data: Data) -> "Covariance":
+        """The same, for the blocks that these points fall into."""
         return self
+
+    def is_separable(self, data: Data, blocks: Callable[[], Iterable[Data]]) -> bool:
+        """Whether it links the points within those blocks as it would there alone, and no others."""
+        return True
 
     def is_near(self, other: "Covariance", tolerance: float) -> bool:
         return abs(self.correlation - other.correlation) <= tolerance
@@ -82,6 +91,8 @@ class AR1(Covariance):
     """The points at a place, on average."""
     excess: float = 1.0
     """The variance between the places over that among replicates, which share the series' noise."""
+    gap: float = 0.0
+    """In one block of many, the median gap of them all."""
 
     @property
     def links_points(self) -> bool:
@@ -95,7 +106,18 @@ class AR1(Covariance):
             names = ", ".join(data.names[row] for row in data.numeric_rows[:6])
             choices = f"ordered_by to a predictor ({names}), or " * bool(names)
             raise FitError(f"{fault} Set {choices}ordered_by: row if the rows are in the order of time.")
-        return series
+        if not self.gap or self.gap == series.median_gap:
+            return series
+        found: Series = data.memo.setdefault((series, self.gap), replace(series, unit=self.gap))
+        return found
+
+    def for_blocks_of(self, data: Data) -> "AR1":
+        return replace(self, gap=self.series(data).median_gap)
+
+    def is_separable(self, data: Data, blocks: Callable[[], Iterable[Data]]) -> bool:
+        each = [series_of(block, self.ordered_by) for block in blocks()]
+        gaps = np.concatenate([[] if series is None else series.gaps for series in each])
+        return np.array_equal(np.sort(gaps), np.sort(self.series(data).gaps))
 
     def links(self, series: Series) -> Array:
         """The correlation of each place with the one before it."""
@@ -157,39 +179,41 @@ class AR1(Covariance):
         sizes = places * log(between) + (data.n - places) * log(within)
         return float(np.log1p(-(self.links(series) ** 2)).sum()) + sizes
 
-    def estimated(self, data: Data, rows: Array, is_stated: bool = True) -> "AR1":
+    def estimated(
+        self, data: Data, rows: Array, own: OwnDerivatives | None = None, is_stated: bool = True
+    ) -> "AR1":
         """By restricted maximum likelihood, which allows for the fitted curve.
 
         Unless it `is_stated`, a rough value will do, which is not negative and does not go by any sigma.
         """
         series = self.series(data)
         sums, total = series.sums(rows), rows[-1] @ rows[-1]
+        absorbed = own_rank = 0
+        if own:
+            own_rank, owners = own.taken_out_of(rows[:0])[2], own.owners[series.order]
+            own = OwnDerivatives(
+                series.sums(own.rows), owners if series.starts is None else owners[series.starts]
+            )
+            sums, _, absorbed = own.taken_out_of(sums)
         sums = orthonormal(sums) if is_stated or series.starts is not None else sums
-        dof, found = sums.shape[1] - len(sums) + 1, replace(self, correlation=0.0, replicates=1.0, excess=1.0)
+        dof = sums.shape[1] - len(sums) + 1 - absorbed
+        found = replace(self, correlation=0.0, replicates=1.0, excess=1.0)
         if dof < 2 or not sums[-1] @ sums[-1] > 1e-12 * total:
             return found
         is_known, least = is_stated and data.has_sigma and series.starts is None, inf
-        for spacing, price in (
+        for spacing, penalty in (
             _SPACINGS if is_stated and not series.is_even else {self.spacing: 0.0}
         ).items():
-            likelihood = SerialLikelihood(sums, series, replace(self, spacing=spacing), is_known)
+            likelihood = SerialLikelihood(sums, series, replace(self, spacing=spacing), is_known, own)
             correlation, deviance = likelihood.best(-MOST_CORRELATION, 5) if is_stated else likelihood.best()
-            if deviance + price < least:
-                found, least = replace(found, correlation=correlation, spacing=spacing), deviance + price
-        if (spare := data.n - len(rows) + 1 - dof) < 1:
+            if deviance + penalty < least:
+                found, least = replace(found, correlation=correlation, spacing=spacing), deviance + penalty
+        if (within_dof := data.n - len(rows) + 1 - own_rank - dof) < 1:
             return found
-        within = (total - sums[-1] @ sums[-1]) / spare
-        left = orthonormal(_innovations(sums, found.links(series)))[-1]
+        within = (total - sums[-1] @ sums[-1]) / within_dof
+        left = orthonormal(_whitened(sums, found.links(series), own)[0])[-1]
         excess = float(np.clip(left @ left / dof / max(within, 1e-300), 1.0, _MOST_EXCESS))
         return replace(found, replicates=data.n / len(series.gaps), excess=excess)
-
-    def typical_of(self, alike: Sequence[Covariance]) -> "AR1":
-        serial = [one for one in alike if isinstance(one, AR1)]
-        values = [(one.correlation, one.spacing, one.replicates, log(one.excess)) for one in serial]
-        correlation, spacing, replicates, log_excess = np.mean(values, axis=0).tolist()
-        return replace(
-            self, correlation=correlation, spacing=spacing, replicates=replicates, excess=exp(log_excess)
-        )
 
     def is_near(self, other: Covariance, tolerance: float) -> bool:
         excess = other.excess if isinstance(other, AR1) else 1.0
@@ -203,13 +227,19 @@ class AR1(Covariance):
 
     def saved(self) -> dict[str, Any]:
         series = {name: getattr(self, name) for name in ("ordered_by", "spacing", "replicates", "excess")}
-        return super().saved() | {"series": series}
+        return super().saved() | {"series": series | ({"gap": self.gap} if self.gap else {})}
 
 
 def _innovations(sums: Array, links: Array) -> Array:
     new = sums.copy()
     new[..., 1:] -= links[1:] * sums[..., :-1]
     return np.asarray(new / np.sqrt(1 - links**2))
+
+
+def _whitened(sums: Array, links: Array, own: OwnDerivatives | None) -> tuple[Array, float, int]:
+    """The innovations, as `OwnDerivatives.taken_out_of` leaves them."""
+    rows = _innovations(sums, links)
+    return own._replace(rows=_innovations(own.rows, links)).taken_out_of(rows) if own else (rows, 0.0, 0)
 
 
 def _accumulated(sums: Array, links: Array) -> Array:
@@ -230,16 +260,13 @@ class KnownCorrelation(Covariance):
         return True
 
     def whiten(self, data: Data, rows: Array) -> Array:
-        from scipy.linalg import solve_triangular
-
-        assert data.correlations
-        return np.asarray(
-            solve_triangular(data.correlations.factor, rows.T, lower=True, check_finite=False).T
-        )
+        return data.correlations.whiten(rows) if data.correlations else rows
 
     def colour(self, data: Data, rows: Array) -> Array:
-        assert data.correlations
-        return rows @ data.correlations.factor.T
+        return data.correlations.colour(rows) if data.correlations else rows
+
+    def is_separable(self, data: Data, blocks: Callable[[], Iterable[Data]]) -> bool:
+        return isinstance(data.correlations, BlockCorrelations)
 
 
 def orthonormal(rows: Array) -> Array:
@@ -264,17 +291,25 @@ def with_residuals(slopes: Array, residuals: Array) -> Array:
 class SerialLikelihood:
     """The restricted likelihood of the last of `sums` under AR(1) noise. The others were fitted out of it."""
 
-    def __init__(self, sums: Array, series: Series, like: AR1, scale_is_known: bool = False) -> None:
+    def __init__(
+        self,
+        sums: Array,
+        series: Series,
+        like: AR1,
+        scale_is_known: bool = False,
+        own: OwnDerivatives | None = None,
+    ) -> None:
         self.sums, self.series, self.like, self.scale_is_known = sums, series, like, scale_is_known
-        self.is_even = not like.spacing or series.is_even
-        if self.is_even:  # then three matrices serve every correlation
+        self.own, self.is_even = own, not like.spacing or series.is_even
+        if self.is_even and not own:  # then three matrices serve every correlation
             later, earlier = sums[:, 1:] * series.is_linked, sums[:, :-1] * series.is_linked
             lagged = later @ earlier.T
             self._grams = sums @ sums.T, later @ later.T + earlier @ earlier.T, lagged + lagged.T
 
     def deviances(self, correlations: Array) -> Array:
         """-2 log likelihood at each correlation, but for a constant."""
-        if self.is_even:
+        absorbed = 0
+        if self.is_even and not self.own:
             (every, squares, lagged), rho = self._grams, correlations[:, None, None]
             grams = every + (rho**2 * squares - rho * lagged) / (1 - rho**2)
             determinants = self.series.is_linked.sum() * np.log1p(-(correlations**2))
@@ -283,9 +318,10 @@ class SerialLikelihood:
             lengths, determinants = np.empty((len(correlations), len(self.sums))), np.empty(len(correlations))
             for at, correlation in enumerate(correlations.tolist()):
                 links = replace(self.like, correlation=correlation).links(self.series)
-                lengths[at] = np.diagonal(np.linalg.qr(_innovations(self.sums, links).T, mode="r"))
-                determinants[at] = np.log1p(-(links**2)).sum()
-        logs, dof = 2 * np.log(np.abs(lengths)), self.sums.shape[1] - len(self.sums) + 1
+                rows, own_determinant, absorbed = _whitened(self.sums, links, self.own)
+                lengths[at] = np.diagonal(np.linalg.qr(rows.T, mode="r"))
+                determinants[at] = np.log1p(-(links**2)).sum() + own_determinant
+        logs, dof = 2 * np.log(np.abs(lengths)), self.sums.shape[1] - len(self.sums) + 1 - absorbed
         misfits = np.exp(logs[:, -1]) if self.scale_is_known else dof * (logs[:, -1] - log(dof))
         return np.asarray(misfits + logs[:, :-1].sum(axis=1) + determinants)
 

@@ -127,7 +127,7 @@ class CurveTraits:
     """Whether it has one form of its own, by `conventional`, so that like parts cannot swap names."""
     has_labellings = False
     """Whether some values that draw it are impossible. `conventional`, which must then keep to the user's
-    limits, is applied after any solver, and a batch asks for each fit's `warnings`."""
+    limits, is applied after any solver."""
     has_baseline = True
     """False for a linear model with no intercept, whose R^2 is by custom taken about 0, not the mean."""
     candidate: Mapping[str, Any] = FrozenDict()
@@ -145,6 +145,10 @@ class CurveTraits:
     def start(self, data: Data) -> Array | None:
         """Values for a local solver to begin from, where the user gives none."""
         return None
+
+    def feasible(self, values: Array, free: Indices, low: Array, high: Array) -> Array:
+        """A start near `values` at which tied ones keep to `bounds`, and the `free` ones to their own."""
+        return values
 
     def conventional(self, values: Array) -> Array:
         """Values that draw the same curve and that a global search should return instead; else `values`."""
@@ -194,6 +198,11 @@ class CurvePresentation(CurveFunction):
         """Reasons, particular to this curve, not to trust a fit."""
         return []
 
+    @property
+    def may_warn(self) -> bool:
+        """False if `warnings` is empty at any values, which spares a batch from asking for each fit's."""
+        return type(self).warnings is not CurvePresentation.warnings
+
 
 class Curve(CurvePresentation, CurveTraits):
     """What a model subclasses: supply `names` and `predict`."""
@@ -203,6 +212,13 @@ class Curve(CurvePresentation, CurveTraits):
 
     def blocks(self, data: Data) -> list[CurveBlock]:
         return [CurveBlock(self, data, np.arange(len(self.names)))]
+
+    def known_blocks(self, data: Data) -> list[CurveBlock]:
+        """`blocks`, which are found once for each data set."""
+        if self not in data.memo:
+            data.memo[self] = self.blocks(data)
+        blocks: list[CurveBlock] = data.memo[self]
+        return blocks
 
 
 class LinearCurve(Curve):

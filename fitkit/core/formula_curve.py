@@ -128,13 +128,24 @@ class FormulaCurve(Curve):
         return [substitute(self.formula.root, named | dict(zip(self.names, map(constant, values))))]
 
     def warnings(self, values: Array, data: Data) -> list[str]:
-        alias = data.names[0]
-        if len(self.predictors) > len(data.names) and {"x", alias} <= set(self.formula.names):
-            return [
-                f"The formula uses both x and {alias}, which are the same predictor. "
-                f"If you meant {alias} as a parameter, give it another name."
-            ]
-        return []
+        return [
+            f"The formula uses both x and {name}, which are the same predictor. "
+            f"If you meant {name} as a parameter, give it another name."
+            for name in self._also_called_x
+        ]
+
+    @property
+    def may_warn(self) -> bool:
+        return bool(self._also_called_x) or type(self).warnings is not FormulaCurve.warnings
+
+    @cached_property
+    def _also_called_x(self) -> list[str]:
+        used = [name for name in self.formula.names if name in self.predictors]
+        return [
+            name
+            for name in used
+            if name != "x" and "x" in used and self.predictors[name] == self.predictors["x"]
+        ]
 
 
 def predictor_rows(predictors: Sequence[str]) -> dict[str, int]:

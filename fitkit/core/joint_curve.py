@@ -1,8 +1,7 @@
 """Several curves as one, over one set of values and the points of them all."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,70 +9,85 @@ from fitkit.arrays import Array, Indices
 from fitkit.core.curve import Curve, CurveBlock
 from fitkit.core.differences import slopes_of
 from fitkit.data.columns import Data
-from fitkit.formula import Formula, Node, by_level, substitute, variable
+from fitkit.data.parts import Levels, data_of_part, recoded, with_levels
+from fitkit.formula import Formula, Node, by_level, constant, substitute, variable
 from fitkit.lazy import lazy
 
 _MOST_EQUATIONS = 40
 
 
-class JointCurve(Curve):
-    """The last row of x is the number of each point's part. Values of equal `names` are one value.
+class JointPart(NamedTuple):
+    curve: Curve
+    names: Sequence[str]
+    """Of its parameters in the whole, where equal names are one value."""
+    rows: Sequence[int]
+    """Of the whole's x, which are its predictors."""
+    levels: Levels
+    """Of those categories in which it has other levels than the whole."""
+    derived: Mapping[str, Formula]
 
-    `predictors` has the rows of x that each part takes, and `derived` its quantities if not the curve's own.
-    """
+    def renamed(self, root: Node) -> Node:
+        return substitute(root, {old: variable(new) for old, new in zip(self.curve.names, self.names)})
+
+
+class JointCurve(Curve):
+    """For data that were `stacked`, with a part for each level of the category that tells them apart."""
 
     has_blocks = True
 
-    def __init__(
-        self,
-        parts: Sequence[Curve],
-        labels: Sequence[str],
-        names: Sequence[Sequence[str]],
-        predictors: Sequence[Sequence[int]],
-        derived: Sequence[Mapping[str, Formula]] = (),
-    ) -> None:
-        self._derived = derived or [part.derived for part in parts]
-        self.parts, self.labels, self.predictors, self._own_names = parts, labels, predictors, names
+    def __init__(self, parts: Sequence[JointPart], data: Data) -> None:
+        self.parts, self._predictors, self._levels = parts, data.names, data.levels or {}
+        self._row, self.labels = data.names.index(data.parts[-1]), self._levels[data.parts[-1]]
         found: dict[str, int] = {}
         self.places = [
-            np.array([found.setdefault(name, len(found)) for name in own], np.int64) for own in names
+            np.array([found.setdefault(name, len(found)) for name in part.names], np.int64) for part in parts
         ]
         self.names = tuple(found)
-        self.smooth, self.continuous = all(one.smooth for one in parts), all(one.continuous for one in parts)
-        self.pointwise = all(one.pointwise for one in parts) or None
-        self.has_baseline, self.log_x = parts[0].has_baseline, all(one.log_x for one in parts)
-        self.along, self.least_x = predictors[0][parts[0].along], min(one.least_x for one in parts)
+        self._curves = curves = list(dict.fromkeys(part.curve for part in parts))
+        self.smooth, self.continuous = (
+            all(one.smooth for one in curves),
+            all(one.continuous for one in curves),
+        )
+        self.pointwise = all(one.pointwise for one in curves) or None
+        self.has_baseline, self.log_x = curves[0].has_baseline, all(one.log_x for one in curves)
+        self.along, self.least_x = parts[0].rows[curves[0].along], min(one.least_x for one in curves)
 
     @lazy
     def searched(self) -> int:
         """A breakpoint that parts share was searched for once."""
-        sought = [
-            places[list(part.positions)] for part, places in zip(self.parts, self.places) if part.searched
-        ]
-        return (
-            sum(part.searched for part in self.parts)
-            - sum(map(len, sought))
-            + len({*np.concatenate([[], *sought])})
-        )
+        searching = [part for part in self.parts if part.curve.searched]
+        positions = [part.names[index] for part in searching for index in part.curve.positions]
+        return sum(part.curve.searched for part in searching) - len(positions) + len(set(positions))
 
     @lazy
     def landmarks(self) -> tuple[str, ...]:
-        parts = zip(self.parts, self._own_names)
-        return tuple(
-            dict.fromkeys(
-                new for part, names in parts for old, new in zip(part.names, names) if old in part.landmarks
-            )
-        )
+        pairs = ((part.curve, *pair) for part in self.parts for pair in zip(part.curve.names, part.names))
+        return tuple(dict.fromkeys(new for curve, old, new in pairs if old in curve.landmarks))
+
+    @lazy
+    def ties_in_parts(self) -> dict[str, Node]:
+        return {
+            part.names[part.curve.names.index(name)]: part.renamed(root)
+            for part in self.parts
+            for name, root in part.curve.ties.items()
+        }
+
+    @lazy
+    def ties(self) -> Mapping[str, Node]:
+        """Those that a part keeps by itself, as no other has the parameter."""
+        if not self.ties_in_parts:
+            return {}
+        uses = dict(zip(self.names, np.bincount(np.concatenate(self.places)).tolist()))
+        return {name: root for name, root in self.ties_in_parts.items() if uses[name] == 1}
 
     @lazy
     def derived(self) -> Mapping[str, Formula]:
         """A quantity that differs between the parts gets each one's label."""
         by_name: dict[str, dict[str, Formula]] = {}
-        for part, label, names, derived in zip(self.parts, self.labels, self._own_names, self._derived):
-            renamed = {old: variable(new) for old, new in zip(part.names, names)} if derived else {}
-            for name, formula in derived.items():
-                root = substitute(formula.root, renamed)
-                by_name.setdefault(name, {})[label] = Formula(formula.text, root, tuple(names))
+        for part, label in zip(self.parts, self.labels):
+            for name, formula in part.derived.items():
+                renamed = Formula(formula.text, part.renamed(formula.root), tuple(part.names))
+                by_name.setdefault(name, {})[label] = renamed
         found: dict[str, Formula] = {}
         for name, each in by_name.items():
             is_one = len({formula.root for formula in each.values()}) == 1
@@ -81,121 +95,109 @@ class JointCurve(Curve):
         return found
 
     def _points(self, x: Array) -> list[Indices]:
-        order = np.argsort(x[-1], kind="stable")
-        return np.split(order, x[-1, order].searchsorted(np.arange(len(self.parts)), "right"))[:-1]
+        order = np.argsort(x[self._row], kind="stable")
+        stops = x[self._row, order].searchsorted(np.arange(len(self.parts)), "right").tolist()
+        return [order[start:stop] for start, stop in zip([0, *stops], stops)]
 
-    def _own_x(self, x: Array, number: int, points: Indices) -> Array:
-        return np.ascontiguousarray(x[:, points][list(self.predictors[number])])
+    def _in_parts(self, x: Array) -> Iterable[tuple[JointPart, Indices, Indices, Array]]:
+        """Each part that has points among x: its places, those points, and their x as it takes them."""
+        for part, places, points in zip(self.parts, self.places, self._points(x)):
+            own = x[:, points]
+            for name, levels in part.levels.items():  # it says nothing of a level that it lacks
+                row = self._predictors.index(name)
+                own[row] = recoded(own[row], self._levels[name], levels)
+                points, own = points[np.isfinite(own[row])], own[:, np.isfinite(own[row])]
+            if len(points):
+                yield part, places, points, np.ascontiguousarray(own[part.rows])
+
+    def embedded(self, number: int, x: Array) -> Array:
+        """A part's x as the whole's."""
+        whole, part = np.zeros((len(self._predictors), x.shape[1])), self.parts[number]
+        whole[part.rows], whole[self._row] = x, number
+        for name, levels in part.levels.items():
+            row = self._predictors.index(name)
+            whole[row] = recoded(whole[row], levels, self._levels[name])
+        return whole
 
     def predict(self, x: Array, values: Array) -> Array:
         fitted = np.full(x.shape[1], np.nan)
-        for number, points in enumerate(self._points(x)):
-            if len(points):
-                fitted[points] = self.parts[number].predict(
-                    self._own_x(x, number, points), values[self.places[number]]
-                )
+        for part, places, points, own in self._in_parts(x):
+            fitted[points] = part.curve.predict(own, values[places])
         return fitted
 
     def jacobian(self, x: Array, values: Array, wanted: Indices) -> Array:
-        slopes, row_of = np.zeros((len(wanted), x.shape[1])), np.full(len(values), -1)
+        jacobian, row_of = np.zeros((len(wanted), x.shape[1])), np.full(len(values), -1)
         row_of[wanted] = np.arange(len(wanted))
-        for number, points in enumerate(self._points(x)):
-            places = self.places[number]
-            own = np.flatnonzero(row_of[places] >= 0)
-            if len(points) and len(own):
-                found = slopes_of(self.parts[number], self._own_x(x, number, points), values[places], own)[0]
-                slopes[np.ix_(row_of[places[own]], points)] = found
-        return slopes
+        for part, places, points, own in self._in_parts(x):
+            if len(moved := np.flatnonzero(row_of[places] >= 0)):
+                jacobian[row_of[places[moved], None], points] = slopes_of(
+                    part.curve, own, values[places], moved
+                )[0]
+        return jacobian
+
+    @lazy
+    def _converting(self) -> list[tuple[Curve, Indices]]:
+        """The parts whose values are not their parameters."""
+        converts = {curve: type(curve).report is not Curve.report for curve in self._curves}
+        return [(part.curve, places) for part, places in zip(self.parts, self.places) if converts[part.curve]]
 
     def report(self, values: Array, remainder: Array | None = None) -> tuple[Array, Array | None]:
         parameters, conversion = values.copy(), None
-        for part, places in zip(self.parts, self.places):
-            parameters[places], slopes = part.report(values[places])
-            if slopes is not None:
+        for curve, places in self._converting:
+            parameters[places], own = curve.report(values[places])
+            if own is not None:
                 conversion = np.eye(len(values)) if conversion is None else conversion
-                conversion[np.ix_(places, places)] = slopes
+                conversion[np.ix_(places, places)] = own
         return parameters, conversion
+
+    def parameters_of(self, values: Array) -> Array:
+        parameters = values.copy()
+        for curve, places in self._converting:
+            parameters[places] = curve.parameters_of(values[places])
+        return parameters
 
     def values_for(self, parameters: Array) -> Array:
         values = parameters.copy()
-        for part, places in zip(self.parts, self.places):
-            values[places] = part.values_for(parameters[places])
+        for curve, places in self._converting:
+            values[places] = curve.values_for(parameters[places])
         return values
 
     def blocks(self, data: Data) -> list[CurveBlock]:
         return [
-            CurveBlock(part, data_of_part(data, points, rows), places)
-            for part, places, rows, points in zip(
-                self.parts, self.places, self.predictors, self._points(data.x)
-            )
+            CurveBlock(part.curve, with_levels(data_of_part(data, points, part.rows), part.levels), places)
+            for part, places, points in zip(self.parts, self.places, self._points(data.x))
             if len(points)
         ]
 
     def equation(self, values: Array, data: Data) -> str:
-        shown = zip(self.labels, self.blocks(data)[:_MOST_EQUATIONS])
+        shown = zip(self.labels, self.known_blocks(data)[:_MOST_EQUATIONS])
         lines = [f"{label}: {part.equation(values[places], own)}" for label, (part, own, places) in shown]
         return "\n".join(
             lines + [f"... and {len(self.parts) - len(lines):,} more"] * (len(lines) < len(self.parts))
         )
 
     def as_written(self) -> tuple[str, Mapping[str, int]] | None:
-        written, rows = self.parts[0].as_written(), self.predictors[0]
-        if written is None or any(part.as_written() != written for part in self.parts):
+        written, rows = self._curves[0].as_written(), self.parts[0].rows
+        if written is None or any(curve.as_written() != written for curve in self._curves):
             return None
         own_rows = {name: rows[row] for name, row in written[1].items()}
-        return (written[0], own_rows) if all(own == rows for own in self.predictors) else None
+        return (written[0], own_rows) if all(part.rows == rows for part in self.parts) else None
 
     def closed_forms(self, x: Sequence[Node], values: Array) -> Iterable[Node]:
-        forms = [
-            list(part.closed_forms([x[row] for row in rows], values[places]))
-            for part, rows, places in zip(self.parts, self.predictors, self.places)
-        ]
-        return [by_level(x[-1], [own[at] for own in forms]) for at in (0, -1) if all(forms)]
+        forms = []
+        for part, places in zip(self.parts, self.places):
+            own = list(x)
+            for name, levels in part.levels.items():
+                row, whole = self._predictors.index(name), self._levels[name]
+                positions = recoded(np.arange(float(len(whole))), whole, levels)
+                own[row] = by_level(x[row], list(map(constant, np.nan_to_num(positions, nan=-1))))
+            forms.append(list(part.curve.closed_forms([own[row] for row in part.rows], values[places])))
+        return [by_level(x[self._row], [own[at] for own in forms]) for at in (0, -1) if all(forms)]
 
     def save(self) -> dict[str, Any]:
-        return {"parts": [part.save() for part in self.parts], "predictors": self.predictors}
-
-
-def data_of_part(data: Data, points: Indices, rows: Sequence[int]) -> Data:
-    """Some of the points, with only some of the predictors."""
-    names, part = tuple(data.names[row] for row in rows), data.take(points)
-    levels = {name: own for name, own in (data.levels or {}).items() if name in names}
-    if len(data.x) - 1 not in rows:
-        part.y_form, part.level_sigma = "", ()
-    return replace(part, names=names, x=np.ascontiguousarray(part.x[list(rows)]), levels=levels or None)
-
-
-def stacked(datas: Sequence[Data], labels: Sequence[str], by: str) -> tuple[Data, list[list[int]]]:
-    """The points of all the parts, told apart by the category `by`; and each part's rows of x."""
-    first, counts = datas[0], [data.n for data in datas]
-    names = list(dict.fromkeys(name for data in datas for name in data.names))
-    by += "_" * (by in names)
-    predictors = [[names.index(name) for name in data.names] for data in datas]
-    x = np.zeros((len(names) + 1, sum(counts)))
-    x[-1] = np.repeat(np.arange(len(datas)), counts)
-    for data, rows, stop in zip(datas, predictors, np.cumsum(counts).tolist()):
-        x[rows, stop - data.n : stop] = data.x
-    whole = replace(
-        first, names=(*names, by), x=x, y=np.concatenate([data.y for data in datas]), correlations=None
-    )
-    whole.y_form, whole.level_sigma = "", ()
-    whole.rows = (
-        None
-        if all(data.rows is None for data in datas)
-        else np.concatenate([one.row_numbers for one in datas])
-    )
-    whole.levels, whole.dropped = (
-        {**(first.levels or {}), by: tuple(labels)},
-        sum(data.dropped for data in datas),
-    )
-    whole.extras = first.extras and {
-        role: np.concatenate([(one.extras or {})[role] for one in datas]) for role in first.extras
-    }
-    if any(data.dates != first.dates for data in datas):
-        whole.dates = None
-    if any(data.y_name != first.y_name for data in datas):
-        whole.y_name, whole.y_unit = "y", ""
-    if any(data.root_weights is not None for data in datas):
-        weights = [np.ones(data.n) if data.root_weights is None else data.root_weights for data in datas]
-        whole.root_weights, whole.has_sigma = np.concatenate(weights), all(data.has_sigma for data in datas)
-    return whole, predictors
+        saved = {
+            "parts": [part.curve.save() for part in self.parts],
+            "predictors": [part.rows for part in self.parts],
+        }
+        levels = [part.levels for part in self.parts]
+        return saved | {"levels": levels} if any(levels) else saved

@@ -1,6 +1,7 @@
 """The Model contract, and the options that every model has."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
@@ -10,7 +11,6 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from fitkit.core.call import Call, Evidence
 from fitkit.core.curve import Curve
-from fitkit.core.joint_curve import data_of_part
 from fitkit.core.link import LINKS, LinkName
 from fitkit.core.loss import LossName
 from fitkit.core.noise import Noise
@@ -20,6 +20,7 @@ from fitkit.core.parameters import Layout
 from fitkit.core.problem import Problem
 from fitkit.data.categories import as_category
 from fitkit.data.columns import Data
+from fitkit.data.parts import data_of_part
 from fitkit.errors import FitError, listing
 from fitkit.formula import Formula, parse
 from fitkit.options import Options as BaseOptions
@@ -125,7 +126,7 @@ class Model(Extension):
     grouping: Sequence[str] = ()
     """The columns that it needs as categories, even if they hold numbers or were not chosen as predictors."""
     responses: Sequence[str] = ()
-    """The names under which y may hold several responses. They come stacked, named by the last predictor."""
+    """The names under which y may hold several responses. They come stacked, as `Data.parts`."""
 
     def __init__(self, options: ModelOptions | None = None) -> None:
         super().__init__(options)
@@ -229,14 +230,21 @@ class Model(Extension):
         given = self.options.model_dump(exclude_unset=True, by_alias=True)
         return self.Options.parse(given | dict(changes), self.name)
 
-    def has_responses_in(self, data: Data) -> bool:
-        levels = (data.levels or {}).get(data.names[-1])
-        return bool(levels and set(levels) <= set(self.responses) and data.names[-1] not in self.grouping)
+    def model_of(self, curve: Curve) -> "Model":
+        """The model that made a block's curve."""
+        return self
+
+    def stated_parts(self, data: Data) -> Sequence[bool] | None:
+        """If the parts may differ in variance, whether each one's is known. Empty if all or none are."""
+        return () if self.responses and data.parts else None
 
     def view_of(self, data: Data) -> Data:
-        """With its `grouping` as categories, and without those that were read only for another model."""
+        """With its `grouping` as categories, its responses as parts, and no other model's categories."""
         for name in self.grouping:
             data = as_category(data, name) if name in data.names else data
+        for name, levels in (data.levels or {}).items():
+            if not data.parts and name not in self.grouping and set(levels) <= set(self.responses):
+                data = replace(data, parts=(name,))
         unasked = [
             name for name in data.levels or () if name in data.other_columns and name not in self.grouping
         ]

@@ -20,7 +20,7 @@ from fitkit.core.formula_curve import FormulaCurve
 from fitkit.core.pointwise import is_pointwise
 from fitkit.core.york import other_lines
 from fitkit.data.columns import Data
-from fitkit.errors import FitError
+from fitkit.errors import FitError, listing
 from fitkit.formula import (
     RESPONSE,
     ROOT_WEIGHT,
@@ -167,7 +167,7 @@ def _line(names: tuple[str, ...]) -> tuple[Node, tuple[str, ...]]:
 
 def _straight_terms(curve: Curve, x: Array) -> tuple[float, ...]:
     """The blanks of `_line`, if the curve is one."""
-    if not (isinstance(curve, LinearCurve) and curve.pointwise and len(curve.names) <= 2):
+    if not (isinstance(curve, LinearCurve) and curve.pointwise and len(curve.names) <= 2 and len(x) == 1):
         return ()
     low = float(x.min())
     span = float(x.max()) - low or 1.0
@@ -189,6 +189,10 @@ class OrthogonalPoints(Points):
     line: tuple[float, ...] = ()
 
     def require(self, problem: AbstractProblem) -> None:
+        data = problem.data
+        for own in [block.data for block in problem.curve.known_blocks(data)] if data.parts else [data]:
+            if len(own.numeric_rows) != 1:
+                raise FitError(f"`sigma_x` needs one predictor of numbers; here x is {listing(own.names)}.")
         if problem.curve.pointwise is False or not problem.curve.continuous:
             raise FitError("sigma_x needs a curve without jumps, whose height depends on one x alone.")
 
@@ -218,6 +222,10 @@ class OrthogonalPoints(Points):
         if self.line or (isinstance(problem.curve, FormulaCurve) and _is_straight(problem.curve)):
             return None
         every, data = problem.expand(values), problem.data
+        if problem.curve.has_blocks:  # the steps are those of the blocks' programs
+            blocks = ((problem.of_block(block), block.places) for block in problem.curve.known_blocks(data))
+            finer = (self.suited_to(own).refined(own, every[places[own.free]]) for own, places in blocks)
+            return next(filter(None, finer), None)
         if (program := self.program(problem, None)) is None:
             x = self._feet(problem, values)[0]
             if np.isfinite(every).all() and not is_pointwise(problem.curve, x, every):
@@ -265,9 +273,9 @@ class OrthogonalPoints(Points):
         problem.evaluations += 1
 
         def heights(shift: Array, points: Indices) -> tuple[Array, Array]:
-            x = data.x[:, points] + sigma[points] * shift
+            x = _shifted(data, shift, points)
             height = curve.predict(x, every)
-            slope = _tangent(curve, x, every, height, sigma[points])
+            slope = _tangent(curve, x, every, height, sigma[points], data.numeric_rows)
             return (height - data.y[points]) * weights[points], slope * weights[points]
 
         trial, after, _ = _as_nodes()
@@ -291,7 +299,7 @@ class OrthogonalPoints(Points):
             shift, gap, slope = feet[:3]
             is_at_end = np.abs(gap * slope + shift) > _AT_EDGE * np.hypot(gap, shift) * np.hypot(1, slope)
             feet[2] = np.where(is_at_end & (np.hypot(gap, shift) > _NEAR_ENOUGH), -shift / gap, slope)
-        return data.x + sigma * feet[0], _Foot(*feet)
+        return _shifted(data, feet[0]), _Foot(*feet)
 
     def residuals(self, problem: AbstractProblem, values: Array) -> Array:
         return np.asarray(evaluate(_as_nodes()[2][:1], self._feet(problem, values)[1]._asdict())[0])
@@ -316,24 +324,32 @@ class OrthogonalPoints(Points):
         data, x = problem.data, self._feet(problem, values)[0]
         across, up = random.standard_normal((2, data.n))
         y = problem.curve.predict(x, problem.expand(values)) + up / data.root_weights
-        return replace(data, x=x + across * data.extra("sigma_x"), y=y)
+        return replace(data, x=_shifted(replace(data, x=x), across), y=y)
 
 
 def _is_defined(curve: Curve, data: Data, values: Array, shifts: Array) -> Mask:
     """A row for each shift of the points, in their sigmas."""
     with np.errstate(all="ignore"):
-        sigma = data.extra("sigma_x")
-        return np.isfinite([curve.predict(data.x + shift * sigma, values) for shift in shifts])
+        return np.isfinite([curve.predict(_shifted(data, shift), values) for shift in shifts])
 
 
-def _tangent(curve: Curve, x: Array, values: Array, height: Array, sigma: Array) -> Array:
+def _shifted(data: Data, shifts: Array, points: Indices | slice = slice(None)) -> Array:
+    """The x of some points, moved by so many of their sigmas. Each curve reads only one row of numbers."""
+    x = data.x[:, points].copy()
+    x[data.numeric_rows] += data.extra("sigma_x")[points] * shifts
+    return x
+
+
+def _tangent(curve: Curve, x: Array, values: Array, height: Array, sigma: Array, rows: list[int]) -> Array:
     """The curve's rise over one sigma of x."""
     if isinstance(curve, FormulaCurve):
         slope = evaluate(gradient(_in_x(curve), [_X]), {_X: x[0], **dict(zip(curve.names, values))})[0]
     else:
-        step = np.maximum(_DIFFERENCE * sigma, 1e-12 * np.abs(x))
+        step = np.zeros_like(x)
+        step[rows] = np.maximum(_DIFFERENCE * sigma, 1e-12 * np.abs(x[rows]).max(axis=0))
         right, left = (
-            (curve.predict(near, values) - height) / (near - x)[0] for near in (x + step, x - step)
+            (curve.predict(near, values) - height) / (near - x)[rows].mean(axis=0)
+            for near in (x + step, x - step)
         )
         slope = np.where(np.isnan(left), right, np.where(np.isnan(right), left, (left + right) / 2))
     return np.where(sigma > 0, slope * sigma, 0.0)

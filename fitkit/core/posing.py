@@ -15,23 +15,29 @@ from fitkit.core.parameters import matching
 from fitkit.core.problem import Problem
 from fitkit.core.ties import tied
 from fitkit.data.columns import Data
-from fitkit.errors import FitError, listing
+from fitkit.errors import FitError, counted, listing
 from fitkit.options import OptionError
 
+_MOST_ENTRIES = 200_000_000
+"""Of the Jacobian of many curves, where it must be held whole: 1.6 GB."""
 _KINDS_OF_POINTS: dict[str, Points] = {"censored": CensoredPoints(), "sigma_x": OrthogonalPoints()}
 
 
-def problems_of(model: Model, curves: Sequence[Curve], data: Data) -> list[Problem]:
+def problems_of(
+    model: Model, curves: Sequence[Curve], data: Data, objective: Objective | None = None
+) -> list[Problem]:
     """A problem for each of a model's candidates."""
     for key in model.options.params:
         if "*" in key and not any(matching(key, curve.names) for curve in curves):
             message = f"params: {key!r} matches none of the parameters, {listing(curves[-1].names, 12)}."
             raise OptionError(message, ("params", key))
-    objective = model.objective_for(data)
+    objective = objective or model.objective_for(data)
     if isinstance(objective.covariance, AR1):
         objective.covariance.series(data)  # refuses points that have no order
     problems = [problem_of(model, curve, data, objective) for curve in curves]
-    _require_enough(problems[-1])
+    problems[-1].points.require(problems[-1])
+    if curves[-1].has_blocks:
+        _require_room(problems[-1])
     if len(problems) > 1 and (asked := problems[-1].extension):
         raise FitError(f"With {asked}, {model.name} cannot choose its size from the data. Give it.")
     if objective.loss.is_worst_case:
@@ -48,8 +54,10 @@ def problem_of(model: Model, curve: Curve, data: Data, objective: Objective | No
     objective = objective or model.objective
     if objective is not model.objective:
         problem = problem.replace(objective=objective)
-    if problem.layout.ties:
-        problem = _general(model, problem, "ties (equals)").replace(curve=tied(curve, problem.layout.ties))
+    if problem.layout.ties and problem.layout.ties.keys() - curve.ties.keys():
+        problem = general_problem(model, problem, "ties (equals)").replace(
+            curve=tied(curve, problem.layout.ties)
+        )
     if data.is_complex:
         if not objective.squared.is_plain:
             raise FitError(
@@ -61,7 +69,7 @@ def problem_of(model: Model, curve: Curve, data: Data, objective: Objective | No
     return _with_priors(model, problem) if problem.layout.priors else problem
 
 
-def _general(model: Model, problem: Problem, asked: str) -> Problem:
+def general_problem(model: Model, problem: Problem, asked: str) -> Problem:
     general = problem.as_general()
     if general is None:
         raise FitError(f"{model.name} cannot honour {asked} in its own search. Write the curve as a formula.")
@@ -84,14 +92,18 @@ def _as_measured(model: Model, problem: Problem) -> Problem:
         )
         other = f"loss: {objective.loss.name}" if objective.loss.is_robust else other
         raise FitError(f"`{roles[0]}` needs normal noise and the squared loss, so it cannot go with {other}.")
-    problem = _general(model, problem, f"`{roles[0]}`")
+    problem = general_problem(model, problem, f"`{roles[0]}`")
     if data.correlations:
         return problem.replace(objective=Objective(covariance=KNOWN))
     return problem.with_block(_KINDS_OF_POINTS[roles[0]].suited_to(problem), objective=Objective())
 
 
 def _with_priors(model: Model, problem: Problem) -> Problem:
-    problem, objective, given = _general(model, problem, "a prior"), problem.objective, problem.layout.priors
+    problem, objective, given = (
+        general_problem(model, problem, "a prior"),
+        problem.objective,
+        problem.layout.priors,
+    )
     if not objective.loss.is_smooth:
         raise FitError(f"A prior cannot go with the {objective.loss.name} loss. Use loss: huber.")
     means, deviations = zip(*((prior.mean, prior.sd) for prior in given.values()))
@@ -100,9 +112,24 @@ def _with_priors(model: Model, problem: Problem) -> Problem:
     return problem.with_block(priors, objective=objective._replace(is_auto=False))
 
 
-def _require_enough(problem: Problem) -> None:
-    """Of a new fit. One curve of many, when it is loaded, need not have enough points for itself."""
-    problem.points.require(problem)
-    is_known = problem.objective.scale_is_known(problem.data)
-    if problem.priors and not is_known and problem.data.n <= len(problem.free):
+def _require_room(problem: Problem) -> None:
+    if (size := problem.data.n * len(problem.free)) > _MOST_ENTRIES and not problem.is_separable:
+        noise, loss = problem.objective.noise, problem.objective.loss
+        cause = f"noise: {noise.name}" if loss.is_smooth else f"loss: {loss.name}"
+        cause = "`covariance`" if problem.data.correlations else problem.points.name or cause
+        raise FitError(
+            f"With {cause}, these curves cannot be fitted one at a time. "
+            f"Their points times their parameters are {size:,}; the limit is {_MOST_ENTRIES:,}."
+        )
+
+
+def require_enough_points(problem: Problem) -> None:
+    problem.points.require_enough(problem)
+    count, n = len(problem.free), problem.data.n
+    if problem.priors and n <= count and not problem.objective.scale_is_known(problem.data):
         raise FitError("A prior is weighed against the scatter, which needs more points. Or give sigma.")
+    # A searched position that the points leave open is reported as undetermined.
+    if count - len(problem.layout.priors) - problem.curve.searched > n:
+        raise FitError(
+            f"The model has {counted(count, 'free parameter')}, but the data have only {counted(n, 'point')}."
+        )

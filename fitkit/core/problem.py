@@ -12,6 +12,7 @@ from fitkit.core.convergence import Verdict, judge
 from fitkit.core.curve import Curve, CurveBlock
 from fitkit.core.evaluators import BLOCKS, COMPILED, GRAM, NUMPY, REWEIGHTED, SCORING, Evaluator
 from fitkit.core.objective import LEAST_SQUARES, Objective
+from fitkit.core.parameters import Layout
 from fitkit.core.pointwise import is_pointwise
 from fitkit.data.columns import Data
 from fitkit.lazy import FrozenDict
@@ -135,9 +136,14 @@ class Problem(AbstractProblem):
         return "reweighted" if self.objective.loss.is_smooth else "absolute"
 
     @property
-    def has_blocks(self) -> bool:
-        """Whether the curve's blocks are the cost's too."""
-        return self.curve.has_blocks and not (self.extension or self.data.correlations)
+    def is_separable(self) -> bool:
+        """Whether the curve has blocks, and the cost is a smooth sum of theirs."""
+        curve, data, objective = self.curve, self.data, self.objective
+        if not (curve.has_blocks and objective.loss.is_smooth and self.points.is_separable(data)):
+            return False
+        return objective.covariance.is_separable(
+            data, lambda: (block.data for block in curve.known_blocks(data))
+        )
 
     def obstacle(self) -> str | None:
         """Why a solver that does not know this `kind` cannot take the problem, such as a constraint."""
@@ -166,6 +172,7 @@ class Problem(AbstractProblem):
         if not layout.all_started:
             guess = self._guess()
             guess[self.free] = layout.inside(guess[self.free])
+            guess = curve.feasible(guess, self.free, self.lower, self.upper)
             if not layout.started.any():
                 return guess[self.free]
             given = np.where(np.isnan(given), curve.parameters_of(guess), given)
@@ -221,7 +228,7 @@ class Problem(AbstractProblem):
         if self.program() is not None:
             return COMPILED
         if self.data.n * len(self.free) > MOST_DENSE:
-            if self.has_blocks:
+            if self.is_separable:
                 return BLOCKS
             if self.kind == "reweighted" and self.objective.squared.is_plain and not self.extension:
                 return REWEIGHTED
@@ -280,27 +287,22 @@ class Problem(AbstractProblem):
         return verdict
 
     def of_block(self, block: CurveBlock) -> "Problem":
-        """The points of one of the curve's blocks, as a problem in that block's values."""
-        own = Problem(block.curve, block.data, self.layout.at(block.places, block.curve.ties), self.objective)
+        objective = self.objective._replace(covariance=self.objective.covariance.for_blocks_of(self.data))
+        own = self._posed_block(block, self.layout.at(block.places, block.curve.ties), objective)
         return own.with_block(self.points.suited_to(own), seed=self.seed)
+
+    def _posed_block(self, block: CurveBlock, layout: Layout, objective: Objective) -> "Problem":
+        return Problem(block.curve, block.data, layout, objective)
 
     def rows_by_block(self, values: Array) -> Iterator[tuple[Array, Indices]]:
         every = self.expand(values)
-        for block in self.curve.blocks(self.data):
+        for block in self.curve.known_blocks(self.data):
             own = self.of_block(block)
             yield own.factor(every[block.places[own.free]]), self.free.searchsorted(block.places[own.free])
             self.work.differenced |= own.work.differenced
         if self.priors:
             yield np.column_stack(self.priors.linearize(self, values)[::-1]), np.arange(len(values))
 
-    def split(self) -> list["Part"]:
-        return [Part(self.of_block(block), block.places) for block in self.curve.blocks(self.data)]
-
     def windows(self, values: Array) -> Sequence[ProfileWindow]:
         """In ascending order, if profiles of the curve's `positions` may be taken a stretch at a time."""
         return ()
-
-
-class Part(NamedTuple):
-    problem: Problem
-    places: Indices

@@ -159,8 +159,9 @@ def _series(data: Data, ordered_by: str) -> Series | None:
         return None
     else:
         return _along(own, codes, data.root_weights)
-    whole = _along(along, codes[:0], data.root_weights)
-    is_whole = not len(codes) or _labels_one_series(whole, codes, are_flags)
+    are_parts = np.array([data.names[row] in data.parts for row in others], dtype=bool)
+    whole = _along(along, codes[are_parts], data.root_weights)
+    is_whole = are_parts.all() or _labels_one_series(whole, codes[~are_parts], are_flags[~are_parts])
     return whole if is_whole else _along(along, codes, data.root_weights)
 
 

@@ -11,13 +11,16 @@ from fitkit.core.problem import Problem, Solution
 from fitkit.errors import FitError
 from fitkit.registry import Extension
 
+GENERAL_NEEDS = ("design", "residuals", "cost")
+"""What a solver may need that is not for one kind of problem. It is given none without a free value."""
+
 
 class Solver(Extension):
     """Problem in, solution out, with no state. Set `name` and supply `solve`; the docstring is its help."""
 
     role = "solver"
     needs: ClassVar[str] = "residuals"
-    """A rung of the ladder (`design`, `residuals` or `cost`), or the `kind` of a plugin's problem."""
+    """`design`, `residuals` or `cost`, or the `kind` of a plugin's problem."""
     handles_bounds: ClassVar[bool] = False
     handles_absolute_loss: ClassVar[bool] = False
     """That loss has a kink wherever a residual is 0, which defeats derivatives."""
@@ -34,7 +37,7 @@ class Solver(Extension):
 
     def refusal(self, problem: Problem) -> str | None:
         """Why this solver cannot take the problem, or None if it can."""
-        if self.needs not in ("design", "residuals", "cost"):
+        if self.needs not in GENERAL_NEEDS:
             if problem.kind != self.needs:
                 return f"{self.name} solves only {self.needs} problems"
         elif obstacle := problem.obstacle():

@@ -7,70 +7,130 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array, Indices
-from fitkit.core.curve import Curve, CurveTraits
+from fitkit.core.curve import Curve, CurveBlock, CurveTraits
 from fitkit.core.formula_curve import FormulaCurve
 from fitkit.data.columns import Data
-from fitkit.formula import Formula, Node, evaluate, gradient, in_order, is_linear, substitute
+from fitkit.formula import Formula, Node, evaluate, gradient, in_order, is_linear, substitute, variable
 
-_FACTS = [name for name in vars(CurveTraits) if name[0] != "_" and not callable(getattr(CurveTraits, name))]
+_MOST_STEPS = 20
+_TRAITS = [name for name in vars(CurveTraits) if name[0] != "_" and not callable(getattr(CurveTraits, name))]
 
 
 class TiedCurve(Curve):
-    """Any curve, with its tied values computed before each use."""
+    """Any curve, with its tied values computed before each use.
 
-    def __init__(self, untied: Curve, ties: Mapping[str, Node]) -> None:
-        self.untied, self.ties = untied, ties
-        self.names, self.pointwise, self.derived = untied.names, untied.pointwise, untied.derived
-        self.places = np.array([self.names.index(name) for name in ties])
-        for fact in (*_FACTS, "log_x", "warning_if_largest", "background"):
-            if not isinstance(getattr(Curve, fact), property):
-                vars(self)[fact] = getattr(untied, fact)
+    As one block of many, it has `further` parameters, of other blocks, which its ties follow.
+    """
+
+    def __init__(self, untied: Curve, ties: Mapping[str, Node], further: tuple[str, ...] = ()) -> None:
+        self.untied, self._own_ties, self.ties = untied, ties, {**untied.ties, **ties}
+        self.names, self._size = untied.names + further, len(untied.names)
+        self._place_of = {name: place for place, name in enumerate(self.names)}
+        self.places = np.array([self._place_of[name] for name in ties])
+        for trait in (*_TRAITS, "pointwise", "has_blocks", "log_x", "warning_if_largest", "background"):
+            if not isinstance(getattr(Curve, trait), property):
+                vars(self)[trait] = getattr(untied, trait)
+        self.derived = untied.derived
 
     @property
     def hidden_parameters(self) -> float:
         return self.untied.hidden_parameters
 
+    @property
+    def may_warn(self) -> bool:
+        return self.untied.may_warn
+
     def completed(self, values: Array) -> Array:
         """The values of the untied curve."""
-        whole = np.array(values, dtype=np.float64)
-        whole[self.places] = evaluate(list(self.ties.values()), dict(zip(self.names, values)))
+        whole = np.array(values[: self._size], dtype=np.float64)
+        whole[self.places] = evaluate(list(self._own_ties.values()), dict(zip(self.names, values)))
         return whole
 
-    def _slopes(self, values: Array) -> Array:
+    def _chain(self, values: Array) -> Array:
         """d completed / d values."""
-        slopes, named = np.eye(len(values)), dict(zip(self.names, values))
-        slopes[self.places] = [evaluate(gradient(root, self.names), named) for root in self.ties.values()]
-        return slopes
+        chain, named = np.eye(self._size, len(values)), dict(zip(self.names, values))
+        chain[self.places] = 0.0
+        for place, root in zip(self.places, self._own_ties.values()):
+            followed = _names_in([root])
+            chain[place, [self._place_of[name] for name in followed]] = evaluate(
+                gradient(root, followed), named
+            )
+        return chain
+
+    def feasible(self, values: Array, free: Indices, low: Array, high: Array) -> Array:
+        """By Gauss-Newton steps in relative changes, each aimed as far inside as a tied value lay outside."""
+        least, most = np.array([self.bounds.get(name, (-np.inf, np.inf)) for name in self._own_ties]).T
+        values = values.copy()
+        for _ in range(_MOST_STEPS):
+            tied = self.completed(values)[self.places]
+            if not (is_outside := (tied < least) | (tied > most)).any():
+                break
+            gaps = np.clip(2 * np.clip(tied, least, most) - tied, least, most) - tied
+            sizes = np.where(values[free] == 0, 1.0, np.abs(values[free]))
+            jacobian = np.nan_to_num(
+                self._chain(values)[self.places[is_outside]][:, free] * sizes, False, 0, 0, 0
+            )
+            step = sizes * np.linalg.lstsq(jacobian, np.nan_to_num(gaps[is_outside], False, 0, 0, 0))[0]
+            values[free] = np.clip(values[free] + step, low, high)
+        return values
+
+    def _moved_by(self, wanted: Indices) -> Indices:
+        return np.union1d(wanted[wanted < self._size], self.places)
 
     def predict(self, x: Array, values: Array) -> Array:
         return self.untied.predict(x, self.completed(values))
 
     def jacobian(self, x: Array, values: Array, wanted: Indices) -> Array | None:
-        moved = np.union1d(wanted, self.places)
-        slopes = self.untied.jacobian(x, self.completed(values), moved)
-        return None if slopes is None else self._slopes(values)[np.ix_(moved, wanted)].T @ slopes
+        moved = self._moved_by(wanted)
+        jacobian = self.untied.jacobian(x, self.completed(values), moved)
+        return None if jacobian is None else self._chain(values)[np.ix_(moved, wanted)].T @ jacobian
 
     def linear_in(self, wanted: Indices) -> bool:
+        if not self.untied.linear_in(self._moved_by(wanted)):
+            return False
         names = [self.names[index] for index in wanted]
-        are_linear = all(is_linear(root, names) for root in self.ties.values())
-        return are_linear and self.untied.linear_in(np.union1d(wanted, self.places))
+        return all(is_linear(root, names) for root in self._own_ties.values())
 
     def report(self, values: Array, remainder: Array | None = None) -> tuple[Array, Array]:
-        parameters, conversion = self.untied.report(self.completed(values))
-        return parameters, self._slopes(values) if conversion is None else conversion @ self._slopes(values)
+        (parameters, conversion), whole = self.untied.report(self.completed(values)), np.eye(len(values))
+        whole[: self._size] = self._chain(values) if conversion is None else conversion @ self._chain(values)
+        return np.append(parameters, values[self._size :]), whole
+
+    def parameters_of(self, values: Array) -> Array:
+        return np.append(self.untied.parameters_of(self.completed(values)), values[self._size :])
 
     def values_for(self, parameters: Array) -> Array:
-        return self.untied.values_for(self.completed(parameters))
+        return np.append(self.untied.values_for(self.completed(parameters)), parameters[self._size :])
+
+    def blocks(self, data: Data) -> list[CurveBlock]:
+        return list(map(self._tied_block, self.untied.known_blocks(data)))
+
+    def _tied_block(self, block: CurveBlock) -> CurveBlock:
+        """With the ties written in the block's own names, so that like blocks keep one curve."""
+        own = {self.names[place]: name for place, name in zip(block.places.tolist(), block.curve.names)}
+        roots = {own[name]: self._own_ties[name] for name in own if name in self._own_ties}
+        further = {
+            name: f"`{at}"
+            for at, name in enumerate(name for name in _names_in(roots.values()) if name not in own)
+        }
+        renamed = {old: variable(new) for old, new in (own | further).items()}
+        ties = {name: substitute(root, renamed) for name, root in roots.items()}
+        if (curve := tied(block.curve, ties, tuple(further.values()))) is block.curve:
+            return block
+        return CurveBlock(
+            curve, block.data, np.array([*block.places, *map(self._place_of.__getitem__, further)])
+        )
 
     def save(self) -> dict[str, Any]:
         return self.untied.save()
 
     def start(self, data: Data) -> Array | None:
-        return self.untied.start(data)
+        start = self.untied.start(data)
+        return None if start is None else np.append(start, np.ones(len(self.names) - self._size))
 
     def conventional(self, values: Array) -> Array:
-        chosen = self.untied.conventional(self.completed(values)).copy()
-        if not np.allclose(self.completed(chosen), chosen, rtol=1e-12, atol=0):
+        chosen = np.append(self.untied.conventional(self.completed(values)), values[self._size :])
+        if not np.allclose(self.completed(chosen), chosen[: self._size], rtol=1e-12, atol=0):
             return values
         chosen[self.places] = values[self.places]
         return chosen
@@ -100,11 +160,12 @@ class TiedCurve(Curve):
 class TiedFormula(TiedCurve, FormulaCurve):
     """The ties are written into the formula, which keeps the compiled path and the global search."""
 
-    def __init__(self, untied: FormulaCurve, ties: Mapping[str, Node]) -> None:
+    def __init__(self, untied: FormulaCurve, ties: Mapping[str, Node], further: tuple[str, ...] = ()) -> None:
         root = substitute(untied.formula.root, ties)
-        used = tuple(node.name for node in in_order([root]) if node.name)
-        FormulaCurve.__init__(self, Formula(untied.formula.text, root, used), [], untied.names)
-        TiedCurve.__init__(self, untied, ties)
+        FormulaCurve.__init__(
+            self, Formula(untied.formula.text, root, _names_in([root])), [], untied.names + further
+        )
+        TiedCurve.__init__(self, untied, ties, further)
         self.predictors = untied.predictors
 
     def jacobian(self, x: Array, values: Array, wanted: Indices) -> Array:
@@ -114,17 +175,27 @@ class TiedFormula(TiedCurve, FormulaCurve):
         return FormulaCurve.linear_in(self, wanted)
 
 
+def _names_in(roots: Iterable[Node]) -> tuple[str, ...]:
+    return tuple(node.name for node in in_order(list(roots)) if node.name)
+
+
 @lru_cache(maxsize=128)
-def _tied_formula(curve: FormulaCurve, ties: tuple[tuple[str, Node], ...]) -> TiedFormula:
-    return TiedFormula(curve, dict(ties))
-
-
-def tied(curve: Curve, ties: Mapping[str, Node]) -> Curve:
-    """The curve under the ties of a `Layout`."""
-    if not ties or isinstance(curve, TiedCurve):
-        return curve
+def _tied(curve: Curve, ties: tuple[tuple[str, Node], ...], further: tuple[str, ...]) -> TiedCurve:
     return (
-        _tied_formula(curve, tuple(ties.items()))
+        TiedFormula(curve, dict(ties), further)
         if isinstance(curve, FormulaCurve)
-        else TiedCurve(curve, ties)
+        else TiedCurve(curve, dict(ties), further)
     )
+
+
+def tied(curve: Curve, ties: Mapping[str, Node], further: tuple[str, ...] = ()) -> Curve:
+    """The curve under those ties of a `Layout` that it does not keep yet."""
+    new = tuple((name, root) for name, root in ties.items() if name not in curve.ties)
+    if not new:
+        return curve
+    return TiedCurve(curve, dict(new), further) if curve.has_blocks else _tied(curve, new, further)
+
+
+def untied(curve: Curve) -> Curve:
+    """As its model made it."""
+    return untied(curve.untied) if isinstance(curve, TiedCurve) else curve

@@ -32,7 +32,7 @@ def _is_slope_clear(problem: AbstractProblem, values: Array) -> bool:
 
 def other_lines(problem: AbstractProblem, values: Array) -> list[Data]:
     """Exact points on the line at each other minimum. There are none unless the curve is a straight line."""
-    if _is_slope_clear(problem, values):
+    if len(problem.data.x) > 1 or _is_slope_clear(problem, values):
         return []
     data, every = problem.data, problem.expand(values)
     low, span = data.x.min(), np.ptp(data.x)

@@ -284,7 +284,7 @@ def _spread(given: Any, option: str, data: Data, y_unit: Unit) -> Spread:
     if len(values) != n:
         raise FitError(f"`{option}` has {counted(len(values), 'value')} but y has {n:,}.")
     if option == "sigma_x" and unit_text(unit):
-        values = values * sigma_factor(unit, unit_of_x(data), name, data.x[0])
+        values = values * sigma_factor(unit, unit_of_x(data), name, data.x[(data.numeric_rows or [0])[0]])
     elif is_sigma and unit_text(unit):
         values = values * sigma_factor(unit, y_unit, name, data.y)
     elif is_sigma and (label := unit_in_name(name)):
@@ -295,8 +295,8 @@ def _spread(given: Any, option: str, data: Data, y_unit: Unit) -> Spread:
 
 
 def unit_of_x(data: Data) -> str:
-    """That of the first predictor's numbers."""
-    name = data.names[0]
+    """That of the first predictor of numbers."""
+    name = data.names[(data.numeric_rows or [0])[0]]
     axis = (data.dates or {}).get(name)
     return axis.unit if axis else (data.units or {}).get(name) or unit_in_name(name)
 

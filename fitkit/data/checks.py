@@ -10,7 +10,7 @@ from fitkit.arrays import Array, Indices, Mask
 from fitkit.data.categories import without_unused_levels
 from fitkit.data.columns import WEIGHINGS, Data
 from fitkit.data.complex_parts import IMAGINARY, as_parts
-from fitkit.errors import FitError, listing, named_rows
+from fitkit.errors import FitError, named_rows
 
 # Residuals are squared, down to their rounding error, and the squares must stay within a double's range.
 SMALLEST, LARGEST = 1e-120, 1e120
@@ -57,8 +57,6 @@ def _check_extras(data: Data, place: Callable[[Mask], str]) -> None:
             f"`censored` must be -1 (at most y), 1 (at least y) or 0, but is not in {place(wrong)}."
         )
     if "sigma_x" in extras:
-        if len(data.names) > 1 or data.levels:
-            raise FitError(f"`sigma_x` needs one predictor, of numbers; here x is {listing(data.names)}.")
         if not data.has_sigma:
             raise FitError("`sigma_x` needs `sigma` beside it, as the fit depends on their ratio.")
         if (wrong := extras["sigma_x"] < 0).any():

@@ -77,20 +77,34 @@ class Data:
     levels: Mapping[str, tuple[str, ...]] | None = None
     """For each predictor that is a category, its levels. Its row of x holds their positions, from 0."""
 
+    parts: tuple[str, ...] = ()
+    """The categories that tell stacked data sets apart: responses first, then the curves of a joint fit.
+
+    No series runs from one part into another. Each level of the first may have a variance of its own.
+    """
     y_form: str = ""
-    """`mapping` or `frame`, if y was given as several responses. The last predictor then names them."""
-    level_sigma: tuple[float, ...] = ()
-    """For each level of the last predictor, an estimated deviation that `root_weights` were divided by."""
+    """`mapping` or `frame`, if y was given as several responses."""
+    part_sigma: tuple[float, ...] = ()
+    """For each of `part_labels`, an estimated deviation that `root_weights` were divided by."""
     correlations: Correlations | None = None
     """Between the points, if a covariance was given. Its diagonal is in `root_weights`."""
     cells: Mapping[str, list[Cells]] | None = None
     """The columns behind each predictor that came from a table, or that held durations."""
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
-    """Orders of the points, which are slow to sort. A changed copy does not inherit them."""
+    """Orders and blocks of the points, which are slow to find. A changed copy does not inherit them."""
 
     @property
     def is_complex(self) -> bool:
         return self.names[-1] == COMPLEX_PART
+
+    @property
+    def part_labels(self) -> tuple[str, ...]:
+        """The levels of the first of `parts`."""
+        return (self.levels or {})[self.parts[0]]
+
+    def parts_at(self, x: Array) -> Indices:
+        """The position among those of each point of `x`."""
+        return np.asarray(np.nan_to_num(x[self.names.index(self.parts[0])]).astype(np.int64))
 
     def extra(self, role: str) -> Array:
         assert self.extras
@@ -113,6 +127,11 @@ class Data:
     def numeric_rows(self) -> list[int]:
         """The rows of x that are not categories."""
         return [row for row, name in enumerate(self.names) if name not in (self.levels or ())]
+
+    def further_errors(self) -> dict[str, Array]:
+        """By option, a mark of each point's censoring, error in x, or covariance with the rest."""
+        found = {role: column for role, column in (self.extras or {}).items() if column.any()}
+        return found | ({"covariance": self.correlations.times(self.y)} if self.correlations else {})
 
     def take(self, points: Indices | Mask) -> "Data":
         """Some of the points, in the order given."""

@@ -1,5 +1,6 @@
 """A known covariance of y, held as each point's sigma and the correlations between the points."""
 
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -18,8 +19,20 @@ class Correlations:
     def __init__(self, matrix: Array) -> None:
         self.matrix = matrix
 
-    def take(self, points: Indices | Mask) -> "Correlations":
+    def take(self, points: Indices | Mask) -> "Correlations | None":
         return Correlations(self.matrix[np.ix_(points, points)])
+
+    def whiten(self, rows: Array) -> Array:
+        """Along the last axis."""
+        from scipy.linalg import solve_triangular
+
+        return np.asarray(solve_triangular(self.factor, rows.T, lower=True, check_finite=False).T)
+
+    def colour(self, rows: Array) -> Array:
+        return rows @ self.factor.T
+
+    def times(self, rows: Array) -> Array:
+        return rows @ self.matrix
 
     @cached_property
     def factor(self) -> Array:
@@ -37,6 +50,44 @@ class Correlations:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Correlations, (self.matrix,)
+
+
+class BlockCorrelations(Correlations):
+    """Of runs of points that are independent of each other. None is for a run of independent points."""
+
+    def __init__(self, blocks: Sequence[Correlations | None], counts: Sequence[int]) -> None:
+        self.blocks, self.counts, self._stops = blocks, counts, np.cumsum(counts)
+
+    @cached_property
+    def matrix(self) -> Array:  # type: ignore[override]
+        return self.times(np.eye(self._stops[-1]))
+
+    def take(self, points: Indices | Mask) -> Correlations | None:
+        points = np.flatnonzero(points) if points.dtype == bool else points
+        runs = self._stops.searchsorted(points, "right")
+        if (np.diff(runs) < 0).any():
+            return super().take(points)
+        numbers, firsts = np.unique(runs, return_index=True)
+        own = np.split(points - self._stops[runs], firsts[1:])  # counted back from each run's end
+        blocks = [self.blocks[number] for number in numbers.tolist()]
+        blocks = [block and block.take(some) for block, some in zip(blocks, own)]
+        return blocks[0] if len(blocks) == 1 else BlockCorrelations(blocks, list(map(len, own)))
+
+    def _by_run(self, change: Callable[[Correlations, Array], Array], rows: Array) -> Array:
+        runs = zip(self.blocks, np.split(rows, self._stops[:-1], axis=-1))
+        return np.concatenate([change(block, own) if block else own for block, own in runs], axis=-1)
+
+    def whiten(self, rows: Array) -> Array:
+        return self._by_run(Correlations.whiten, rows)
+
+    def colour(self, rows: Array) -> Array:
+        return self._by_run(Correlations.colour, rows)
+
+    def times(self, rows: Array) -> Array:
+        return self._by_run(Correlations.times, rows)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BlockCorrelations, (self.blocks, self.counts)
 
 
 def split_covariance(matrix: Array, count: int) -> tuple[Array, Correlations]:

@@ -1,8 +1,6 @@
 """Arrays that carry a unit: those of pint and astropy, and durations."""
 
 import sys
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,24 +12,10 @@ from fitkit.errors import FitError
 _LIBRARIES = ("pint", "astropy", "unyt")
 
 
-@dataclass(frozen=True)
-class _Quantity:
-    """Numbers and a unit, of whichever library."""
-
-    bare: Any
-    unit: Unit
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(np.shape(self.bare))
-
-
 def split_unit(given: Any, name: str) -> tuple[Any, Unit]:
     """The bare numbers, with any mask, and their unit. A list of quantities takes the unit of its first."""
     if not any(library in sys.modules for library in _LIBRARIES):
         return given, ""
-    if isinstance(given, _Quantity):
-        return given.bare, given.unit
     if hasattr(getattr(given, "dtype", None), "units"):  # pint-pandas
         given = getattr(given, "values", given).quantity
     elif type(given).__module__.startswith("xarray") and hasattr(getattr(given, "data", None), "units"):
@@ -74,21 +58,6 @@ def _split_each(items: Any, name: str) -> tuple[Any, Unit]:
             raise FitError(f"{name!r} mixes {kinds}. Give all its values units that convert to each other.")
         same.append(values[()])
     return same, first
-
-
-def in_one_unit(curves: Any, name: str) -> Any:
-    """Each curve's quantity in the unit of the first, so that their parameters can be compared or shared."""
-    if not isinstance(curves, list | tuple):
-        return curves
-    if all(isinstance(curve, Mapping) and curve.keys() == curves[0].keys() for curve in curves):
-        columns = {key: in_one_unit([curve[key] for curve in curves], str(key)) for key in curves[0]}
-        return [dict(zip(columns, parts)) for parts in zip(*columns.values())] or curves
-    if not any(hasattr(curve, "units") or hasattr(curve, "to_value") for curve in curves):
-        return curves
-    if len({unit_text(split_unit(curve, name)[1]) for curve in curves}) == 1:
-        return curves
-    parts, unit = split_unit(curves, name)
-    return [_Quantity(part, unit) for part in parts]
 
 
 def unmasked(given: Any) -> Any:

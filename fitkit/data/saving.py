@@ -41,8 +41,9 @@ def units_to_json(data: Data) -> dict[str, Any]:
     if not data.records_units:
         return {}
     keys: tuple[str, ...] = ("y_unit", "spelling", "predictors_as_rows", "computed", "counted_by", "levels")
-    keys += ("y_form", "level_sigma", "cells")
-    optional = {key: getattr(data, key) for key in keys}
+    keys += ("y_form", "cells")
+    optional = {key: getattr(data, key) for key in keys} | {"level_sigma": data.part_sigma}
+    optional["parts"] = () if data.y_form and data.parts == data.names[-1:] else data.parts
     return {"units": dict(data.units or {})} | {key: value for key, value in optional.items() if value}
 
 
@@ -68,10 +69,14 @@ def restore_units(data: Data, saved: dict[str, Any]) -> None:
         _require(
             bool(np.isin(data.x[data.names.index(name)], range(len(own))).all()), "x", "positions of levels"
         )
-    data.y_form, last = saved.get("y_form", ""), (data.levels or {}).get(data.names[-1], ())
-    _require(data.y_form in (("", "mapping", "frame") if last else ("",)), "y_form", "mapping or frame")
-    if saved.get("level_sigma"):
-        data.level_sigma = tuple(_numbers(saved, "level_sigma", (len(last),)).tolist())
+    data.y_form, part_sigma = saved.get("y_form", ""), saved.get("level_sigma")
+    data.parts = _texts(
+        list(saved.get("parts", data.names[-1:] if data.y_form or part_sigma else ())), "parts"
+    )
+    _require(set(data.parts) <= set(levels), "parts" if "parts" in saved else "y_form", "for a category")
+    _require(data.y_form in ("", "mapping", "frame"), "y_form", "mapping or frame")
+    if part_sigma:
+        data.part_sigma = tuple(_numbers(saved, "level_sigma", (len(data.part_labels),)).tolist())
     data.cells = saved.get("cells")
     _require(data.cells is None or _are_cells(data.cells), "cells", "a list of columns for each predictor")
 

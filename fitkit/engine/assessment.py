@@ -9,8 +9,8 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.core.call import Evidence
 from fitkit.core.link import IDENTITY
-from fitkit.core.responses import with_level_sigma
 from fitkit.data.columns import Data
+from fitkit.data.parts import with_part_sigma
 from fitkit.errors import FitError, counted, listing
 from fitkit.inference.diagnostics import change_in_y, diagnose, flatness
 from fitkit.inference.estimate import Estimate, Refit
@@ -89,7 +89,7 @@ def _objective_in_words(estimate: Estimate) -> str:
     facts += [f"the {objective.link.name} link"] * (objective.link is not IDENTITY)
     if data.correlations:
         facts.append("a given covariance matrix")
-    elif data.level_sigma:
+    elif data.part_sigma:
         facts.append("a variance for each response or part")
     elif data.root_weights is not None:
         facts.append(data.counted_by or ("given standard deviations" if data.has_sigma else "given weights"))
@@ -157,14 +157,18 @@ def score(
     kind = "counts" if objective.noise.is_discrete and criterion != "cv" else f"{objective.noise.name} noise"
     facts = [f"{objective.loss.name} loss", *([kind] * is_apart)]
     weights = data.root_weights
-    if data.level_sigma and criterion != "cv":  # the likelihood allows for deviations that were estimated
-        weights = with_level_sigma(data, ()).root_weights
+    if data.part_sigma and criterion != "cv":  # the likelihood allows for deviations that were estimated
+        weights = with_part_sigma(data, ()).root_weights
         weights = None if weights is None or np.allclose(weights, 1, 1e-12, 0) else weights
     facts += [] if weights is None else ["given sigma" if data.has_sigma else "weighted"]
+    further = data.further_errors()
+    facts += [f"with {role}" for role in further]
     description = ", ".join([*facts, counted(data.n, "point")])
     digest = sha1(f"{description} {criterion}".encode(), usedforsecurity=False)
     for column in (data.y, weights.astype(np.float32) if data.y_form and weights is not None else weights):
         digest.update(b"" if column is None else np.ascontiguousarray(column).data)
+    for column in further.values():
+        digest.update(np.ascontiguousarray(column, dtype=np.float64).data)
     rounding = estimate.verdict.rounding if isfinite(estimate.verdict.rounding) else 0.0
     per_point = rounding / data.n
     return {

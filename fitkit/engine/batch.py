@@ -8,29 +8,26 @@ import numpy as np
 
 from fitkit.arrays import Array, Indices
 from fitkit.core.batch import Batch
-from fitkit.core.batch_evaluators import BatchVerdict, is_quick
+from fitkit.core.batch_evaluators import BatchVerdict
 from fitkit.core.model import Model
 from fitkit.core.problem import GENERAL_KINDS, Problem, Solution
 from fitkit.core.solver import Solver
 from fitkit.data.columns import Data
 from fitkit.engine.batch_figures import BatchFigures
-from fitkit.engine.batch_solving import solve_together
-from fitkit.engine.borrowing import Borrower
 from fitkit.engine.fits import Fits, Tabulated
-from fitkit.engine.fitting import Refitter, Unsuitable, conclude, derived_of, fit_data, pose
-from fitkit.engine.resolving import default_for, default_solver
+from fitkit.engine.fitting import conclude, fit_data
+from fitkit.engine.posing import Unsuitable, derived_of, pose
+from fitkit.engine.resolving import default_solver
 from fitkit.engine.result import Fit, NoFit
+from fitkit.engine.solving import Refitter, Solved, refined
+from fitkit.engine.warm_starts import FEWEST_TO_BATCH, WarmStarts, solve_like
 from fitkit.errors import FitError
-from fitkit.inference.measured import refined
+from fitkit.inference.nuisance import calibrate
 from fitkit.inference.rivals import may_have_rivals
 from fitkit.options import OptionError
 
-_FEWEST_TO_BATCH = 8
-_PILOTS = 2
-"""The curves that are searched in each round of borrowing."""
-_WORTH_A_ROUND, _MOST_FAILURES = 0.02, 3
-"""A descent costs about this share of a search. Borrowing ends once so many rounds settle less."""
-_MOST_LENT = 16
+_MOST_STARTS = 16
+"""Of those that curves which cannot share a batch pass on."""
 
 
 def fit_group(
@@ -94,12 +91,12 @@ class Group:
             members.append(position)
             datas.append(problem.data)
         for problem, members, datas in alike.values():
-            if len(members) < _FEWEST_TO_BATCH:
+            if len(members) < FEWEST_TO_BATCH:
                 apart += members
                 continue
             values = np.zeros(len(problem.curve.names))
             self.add_batch(np.array(members), Batch.of_data(problem, datas, values))
-        self._borrow_each(apart)
+        self._warm_start_each(apart)
 
     def _posed(self, data: Data) -> Problem | None:
         """The data's problem, unless it needs a choice or will be refused."""
@@ -123,79 +120,38 @@ class Group:
         problem = batch.problem
         derived_of(self.model, problem.curve)  # a mistake in it is raised now, and once
         solver = self.solver or default_solver(self.model, problem)
-        if len(batch) < _FEWEST_TO_BATCH:
-            pass
-        elif not solver.is_local and solver.needs != "design":
-            if problem.program() is None:
-                self._borrow_each(positions.tolist())
-                return
-            positions = self._borrow(positions, batch, solver)
-        elif is_quick(batch):
-            batch.values[:] = self._starts(batch)
-            positions = self._keep_clean(
-                positions, batch, *solve_together(batch, solver, self.threads), solver
-            )
-        for position in positions.tolist():
+        if not (solver.is_local or solver.needs == "design") and problem.program() is None:
+            self._warm_start_each(positions.tolist())
+            return
+
+        def keep(members: Indices, values: Array, verdicts: BatchVerdict) -> None:
+            self._keep_clean(positions[members], batch.take(members, values), verdicts, solver)
+
+        left = solve_like(
+            batch, solver, self.threads, lambda at: _as_start(self.add_alone(int(positions[at]))), keep
+        )
+        for position in positions[left].tolist():
             self.add_alone(position)
 
-    @staticmethod
-    def _starts(batch: Batch) -> Array:
-        problem = batch.problem
-        if problem.kind in ("linear", "generalised") or problem.layout.all_started:
-            return problem.expand(problem.start)
-        members = (problem.replace(data=batch.data(index)) for index in range(len(batch)))
-        return np.array([member.expand(member.start) for member in members])
-
-    @staticmethod
-    def _borrower(solver: Solver, threads: int | None) -> Borrower:
-        local = default_for("refit")
-        assert local is not None
-        return Borrower(solver, local, threads)
-
-    def _pilots(self, positions: Indices) -> tuple[Indices, list[Array]]:
-        """Search a few curves in full. Returns where the others are among `positions`, and the new starts."""
-        pilots = (np.arange(_PILOTS) * 2 + 1) * len(positions) // (2 * _PILOTS)
-        starts = [start for at in positions[pilots].tolist() for start in _lent_by(self.add_alone(at))]
-        return np.delete(np.arange(len(positions)), pilots), starts
-
-    def _borrow(self, positions: Indices, batch: Batch, solver: Solver) -> Indices:
-        """Start curves from those that were searched, while that pays. Returns those still in doubt."""
-        borrower, failures = self._borrower(solver, self.threads), 0
-        if batch.problem.layout.all_started:
-            values, solved = borrower.from_given(batch)
-            positions = self._keep_clean(positions, batch, values, solved, solver)
-            batch = batch.take(np.flatnonzero(~solved.is_minimum))
-        while len(positions) >= _FEWEST_TO_BATCH and failures < _MOST_FAILURES and not borrower.is_deceived:
-            others, starts = self._pilots(positions)
-            positions, batch = positions[others], batch.take(others)
-            borrower.starts += starts
-            values, solved = borrower.from_others(batch, starts)
-            failures = failures + 1 if solved.is_minimum.mean() < _WORTH_A_ROUND else 0
-            positions = self._keep_clean(positions, batch, values, solved, solver)
-            batch = batch.take(np.flatnonzero(~solved.is_minimum))
-        return positions
-
-    def _borrow_each(self, positions: list[int]) -> None:
-        """The same for curves that cannot share a batch. Each one that is searched lends its values."""
-        borrowers: dict[tuple[str, ...], Borrower] = {}
+    def _warm_start_each(self, positions: list[int]) -> None:
+        """For curves that cannot share a batch. Each one that is searched gives the later ones a start."""
+        by_names: dict[tuple[str, ...], WarmStarts] = {}
+        refit, descent = Refitter(self.model, self.seed), _Descent(self.model, self.seed)
         for position in positions:
-            problem = self._searched(position) if len(positions) >= _FEWEST_TO_BATCH else None
+            problem = self._searched(position) if len(positions) >= FEWEST_TO_BATCH else None
             if problem is None:
                 self.add_alone(position)
                 continue
-            solver, refit = (
-                self.solver or default_solver(self.model, problem),
-                Refitter(self.model, self.seed),
-            )
-            borrower = borrowers.setdefault(problem.curve.names, self._borrower(solver, 1))
-            with (
-                suppress(Exception),
-                np.errstate(all="ignore"),
-            ):  # a fault is for the curve's own search to report
-                if not borrower.is_deceived and (found := borrower.alone(problem, refit)):
-                    self.fits[position] = conclude(self.model, solver, *refined(*found, refit), refit)
+            solver = self.solver or default_solver(self.model, problem)
+            warm = by_names.setdefault(problem.curve.names, WarmStarts(solver, 1))
+            # A fault is for the curve's own search to report.
+            with suppress(Exception), np.errstate(all="ignore"):
+                if not warm.is_deceived and (
+                    found := warm.alone(problem, lambda one: calibrate(one, descent))
+                ):
+                    self.fits[position] = conclude(self.model, Solved(solver, *refined(*found, refit), refit))
             if position not in self.fits:
-                borrower.starts = [*_lent_by(self.add_alone(position)), *borrower.starts][:_MOST_LENT]
+                warm.starts = [*_as_start(self.add_alone(position)), *warm.starts][:_MOST_STARTS]
 
     def _searched(self, position: int) -> Problem | None:
         """The data's one problem, if a search would have to find starts for it."""
@@ -210,32 +166,42 @@ class Group:
             return None
         return None if (self.solver or default_solver(self.model, problem)).is_local else problem
 
-    def _keep_clean(
-        self, positions: Indices, batch: Batch, values: Array, solved: BatchVerdict, solver: Solver
-    ) -> Indices:
-        """Make a table of the clean members, and return the positions of the others."""
-        problem, clean = batch.problem, solved.is_minimum
-        kept, values, costs = positions[clean], values[clean], solved.costs[clean]
+    def _keep_clean(self, positions: Indices, batch: Batch, verdicts: BatchVerdict, solver: Solver) -> None:
+        """Make a table of the minima that have nothing to warn of, and Fits of the other minima."""
+        problem, refit, is_clean = batch.problem, Refitter(self.model, self.seed), verdicts.is_minimum.copy()
         evaluations = max(1, problem.evaluations // len(batch))
 
-        def make(row: int) -> Fit:
-            data = self.data_at(int(kept[row]))
+        def data_of(member: int) -> Data:
+            data = self.data_at(int(positions[member]))
             assert isinstance(data, Data)
-            member = problem.replace(data=data)
-            member.evaluations = evaluations
-            solution = Solution(values[row, problem.free])
-            return conclude(self.model, solver, member, solution, Refitter(self.model, self.seed))
+            return data
 
-        if may_have_rivals(problem, Refitter(self.model, self.seed)):  # each needs a choice and a warning
-            self.fits |= {position: make(row) for row, position in enumerate(kept.tolist())}
-            return positions[~clean]
-        if len(kept):
-            figures = BatchFigures(batch.take(np.flatnonzero(clean), values), costs, solved.roots[clean])
-            self.tables.append(Tabulated(kept, problem.curve.names, figures.get, make))
-        return positions[~clean]
+        def make(member: int) -> Fit:
+            own = problem.replace(data=data_of(member))
+            own.evaluations = evaluations
+            return conclude(
+                self.model, Solved(solver, own, Solution(batch.values[member, problem.free]), refit)
+            )
+
+        needs_choice = may_have_rivals(problem, refit)
+        for member in np.flatnonzero(is_clean).tolist() if needs_choice or problem.curve.may_warn else ():
+            if needs_choice or problem.curve.warnings(batch.values[member], data_of(member)):
+                self.fits[int(positions[member])], is_clean[member] = make(member), False
+        if len(clean := np.flatnonzero(is_clean)):
+            figures = BatchFigures(batch.take(clean), verdicts.costs[clean], verdicts.roots[clean])
+            self.tables.append(
+                Tabulated(
+                    positions[clean], problem.curve.names, figures.get, lambda row: make(int(clean[row]))
+                )
+            )
 
 
-def _lent_by(fit: Fit) -> list[Array]:
+class _Descent(Refitter):
+    def search(self, problems: Sequence[Problem]) -> list[Solution]:
+        return list(map(self.nearby, problems))
+
+
+def _as_start(fit: Fit) -> list[Array]:
     """Its values, if they are a sound minimum."""
     is_sound = fit.status == "converged" and fit.estimate.verdict.null is None
     return [fit.estimate.values] if is_sound and len(fit.warnings) <= _remarks(fit) else []

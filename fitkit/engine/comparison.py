@@ -9,11 +9,12 @@ import numpy as np
 
 from fitkit.arrays import Array, Indices
 from fitkit.core.distributions import beyond_f
-from fitkit.core.responses import with_level_sigma
+from fitkit.data.columns import Data
+from fitkit.data.parts import with_part_sigma
 from fitkit.engine.fits import Fits
 from fitkit.engine.result import Fit
 from fitkit.errors import FitError
-from fitkit.inference.estimate import Estimate
+from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.examining import jacobian_rows, noise_across
 from fitkit.inference.sandwich import LEAST_DOF, added_variance
 from fitkit.selection.joint_scores import joint_deviance, pools_variance, share_of
@@ -69,17 +70,17 @@ def compare(simpler: Fit | Fits, fuller: Fit | Fits) -> Comparison:
     Either may be a result of `fit_many`, which counts as one fit of all its points.
     """
     small, large = _estimates(simpler, "simpler"), _estimates(fuller, "fuller")
-    if isinstance(simpler, Fit) and isinstance(fuller, Fit) and small[0].data.y_form and large[0].data.y_form:
-        weighted = with_level_sigma(small[0].data, large[0].data.level_sigma)  # the fuller shows the noise
-        if weighted is not small[0].data and weighted.levels == large[0].data.levels:
-            small = [simpler.refit.anew(weighted)]
-    _require_comparable(small, large)
-    # Neither a correlation, found by REML, nor a dispersion for each curve may count as a better fit.
-    if large[0].objective.covariance.parameter_count or (
+    # Neither a correlation, found by REML, nor a noise for each curve may count as a better fit.
+    is_held = large[0].objective.covariance.parameter_count or (
         large[0].objective.has_nuisance and len(small + large) > 2
-    ):
-        one, other = (given.joint if isinstance(given, Fits) else given for given in (simpler, fuller))
-        small, large = [_under_noise_of(other.estimate, one)], [other.estimate]
+    )
+    has_own_noise = any(each.data.part_sigma or each.problem.points.imputes for each in small + large)
+    if (is_held or has_own_noise) and not large[0].objective.loss.is_robust:
+        simpler, fuller = (given.joint if isinstance(given, Fits) else given for given in (simpler, fuller))
+        small, large = [_with_variances_of(fuller.estimate.data, simpler)], [fuller.estimate]
+    _require_comparable(small, large)
+    if is_held and isinstance(simpler, Fit):
+        small = [_under_noise_of(large[0], small[0], simpler.refit)]
     shares = [[share_of(estimate) for estimate in side] for side in (small, large)]
     fewer, more = (round(sum(share["parameters"] for share in side), 6) for side in shares)
     first, n = large[0], sum(estimate.data.n for estimate in large)
@@ -103,8 +104,7 @@ def compare(simpler: Fit | Fits, fuller: Fit | Fits) -> Comparison:
         ratio = expm1(min(max(gain, 0.0) / n, 700.0)) * (n - more) / dof
         test = _textbook(ratio, dof, first.objective.covariance.error_dof(n - more, False))
     else:
-        own_scales = 0 if first.scale_is_known else len(large) - len(small)
-        test = _textbook(max(gain, 0.0) / (dof + own_scales), dof + own_scales, inf)
+        test = _textbook(max(gain, 0.0) / dof, dof, inf)
     return test.allowing(*effect) if (effect := _design_effect(small, large, dof)) else test
 
 
@@ -114,11 +114,20 @@ def _textbook(ratio: float, dof: float, error_dof: float) -> Comparison:
     )
 
 
-def _under_noise_of(fuller: Estimate, simpler: Fit) -> Estimate:
-    own, wanted = simpler.estimate, fuller.objective
+def _with_variances_of(fuller: Data, simpler: Fit) -> Estimate:
+    """The fuller fit shows the noise of each response or part."""
+    data = simpler.estimate.data
+    if not (data.parts and fuller.parts and data.part_labels == fuller.part_labels):
+        return simpler.estimate
+    weighted = with_part_sigma(data, fuller.part_sigma)
+    return simpler.estimate if weighted is data else simpler.refit.anew(weighted)
+
+
+def _under_noise_of(fuller: Estimate, own: Estimate, refit: Refit) -> Estimate:
+    wanted = fuller.objective
     objective = own.objective._replace(noise=wanted.noise, covariance=wanted.covariance)
     problem = own.problem.replace(objective=objective, start=own.values)
-    solution = simpler.refit.nearby(problem)
+    solution = refit.nearby(problem)
     return Estimate(problem, solution, problem.check(solution), {})
 
 
@@ -202,16 +211,24 @@ def _require_comparable(small: list[Estimate], large: list[Estimate]) -> None:
         )
     if any(each.problem.priors for each in (*small, *large)):
         raise FitError("Fits with a prior have no such test. Use the parameter's interval.")
-    if len({(*(each.data.extras or ()), bool(each.data.correlations)) for each in (small[0], large[0])}) > 1:
-        raise FitError("Only fits with the same `sigma_x`, `censored` and `covariance` can be compared.")
+    for role in dict.fromkeys(role for each in (*small, *large) for role in each.data.further_errors()):
+        one, other = (_further(side, role) for side in (small, large))
+        if not np.allclose(one, other, rtol=1e-9, atol=1e-12 * np.abs(one).max()):
+            raise FitError(f"Only fits with the same `{role}` can be compared.")
     searched = [
-        max(block.curve.searched for each in side for block in each.curve.blocks(each.data))
+        max(block.curve.searched for each in side for block in each.curve.known_blocks(each.data))
         for side in (small, large)
     ]
     if searched[1] > searched[0]:
         raise FitError(
             "A further searched position has no F distribution. Use the simpler fit's test_breakpoint()."
         )
+
+
+def _further(estimates: list[Estimate], role: str) -> Array:
+    """That of `Data.further_errors`, in an order that does not depend on how the rows were grouped."""
+    column = np.concatenate([one.data.further_errors().get(role, np.zeros(one.data.n)) for one in estimates])
+    return np.asarray(column[np.lexsort([column, *_points(estimates)])])
 
 
 def _order(estimates: list[Estimate]) -> Indices:

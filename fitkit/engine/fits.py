@@ -8,7 +8,7 @@ from typing import Any, overload
 import numpy as np
 
 from fitkit.arrays import Array, Indices
-from fitkit.engine.joint_fit import as_one
+from fitkit.engine.as_one import as_one
 from fitkit.engine.result import Fit
 from fitkit.lazy import FrozenDict, lazy
 

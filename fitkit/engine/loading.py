@@ -13,16 +13,17 @@ from fitkit.core.model import Model
 from fitkit.core.objective import Objective
 from fitkit.core.posing import problem_of
 from fitkit.core.problem import Problem, Solution
-from fitkit.core.responses import with_level_sigma
 from fitkit.core.series import POSITION, ROW, series_of
 from fitkit.data.columns import Data
+from fitkit.data.parts import with_part_sigma
 from fitkit.data.saving import data_from_json
-from fitkit.engine.fitting import Refitter, derived_of
 from fitkit.engine.function_model import FunctionModel
 from fitkit.engine.joint_model import JointModel
+from fitkit.engine.posing import derived_of
 from fitkit.engine.resolving import ModelLike, resolve_model
 from fitkit.engine.result import Fit
 from fitkit.engine.saving import FIGURES, FORMAT, NAMED_FIGURES, READABLE_FORMATS
+from fitkit.engine.solving import Refitter
 from fitkit.errors import FitError, listing
 from fitkit.inference.estimate import Estimate, rss_of
 from fitkit.inference.joint import BlockEstimate
@@ -98,8 +99,8 @@ def from_saved(saved: Mapping[str, Any], data: Data, model: ModelLike | None = N
             raise
         return Fit(**facts, _no_estimate=f"The saved fit's model cannot be rebuilt. {error}")
     # A run folder keeps the data as they were read.
-    level_sigma = tuple(saved["state"].get("level_sigma", ()))
-    facts["_data"] = data = with_level_sigma(prepared.view_of(data), level_sigma)
+    part_sigma = tuple(saved["state"].get("level_sigma", ()))
+    facts["_data"] = data = with_part_sigma(prepared.view_of(data), part_sigma)
     rebuild = _Rebuilder(prepared, data, saved)
     return _LoadedFit(
         **facts,

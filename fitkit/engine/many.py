@@ -11,20 +11,21 @@ from fitkit.arrays import Array
 from fitkit.core.batch import Batch
 from fitkit.core.model import Model
 from fitkit.core.problem import Problem
-from fitkit.core.responses import from_responses
 from fitkit.data.arrays import from_arrays, named_columns
 from fitkit.data.checks import LARGEST, SMALLEST
 from fitkit.data.columns import Data
+from fitkit.data.common_axes import on_common_axes
 from fitkit.data.images import flattened, is_image, shape_of
-from fitkit.data.quantities import in_one_unit, is_single, split_unit
+from fitkit.data.quantities import is_single, split_unit
+from fitkit.data.responses import from_responses
 from fitkit.data.units import Unit, fraction_of_y
 from fitkit.data.values import complex_numbers, is_pandas
 from fitkit.engine.batch import Group
 from fitkit.engine.contest import open_options
 from fitkit.engine.fits import Fits
 from fitkit.engine.fitting import chosen_for, further_columns
-from fitkit.engine.joint import fit_shared, without_joint_derived
 from fitkit.engine.resolving import ModelLike, SolverLike, for_all, resolve_model, resolve_solver
+from fitkit.engine.sharing import fit_shared, without_joint_derived
 from fitkit.errors import FitError, FitWarning, counted
 from fitkit.options import checked_seed
 
@@ -146,8 +147,6 @@ class _Curves:
                 f"x holds {len(x)} arrays and Y as many curves, so they could be predictors or each curve's "
                 "own x. Name the predictors ({'x1': ..., 'x2': ...}), or give each curve's x in a list."
             )
-        if self.own[0]:
-            self.given[0] = in_one_unit(x, "x")
         sigma_unit = "" if sigma is None or self.own[1] else split_unit(sigma, "sigma")[1]
         follows_y = fraction_of_y(sigma_unit, self.y_unit, "sigma") is not None
         follows_y |= not set(columns) <= {"sigma", "weights", "covariance"}
@@ -162,11 +161,21 @@ class _Curves:
                 raise FitError(f"{error} {shape}") from None
             self.template = template if template.n == self.rows.shape[1] else None
         self.datas = {} if self.template else {at: self._read(at) for at in range(len(self.rows))}
+        if self.own[0]:
+            self._share_axes(x)
         if self.template:
             with np.errstate(all="ignore"):  # a row's norm is quicker than its extremes, and bounds them
                 sizes = np.sqrt(np.einsum("ij,ij->i", self.rows, self.rows))
             unusual = np.flatnonzero(~((sizes > SMALLEST * self.rows.shape[1]) & (sizes < LARGEST)))
             self.datas = {at: self._read(at) for at in unusual.tolist()}
+
+    def _share_axes(self, xs: Any) -> None:
+        """Of curves that each have an x of their own."""
+        read = {at: data for at, data in self.datas.items() if isinstance(data, Data)}
+        if any(data.dates or data.units for data in read.values()):
+            self.datas.update(
+                zip(read, on_common_axes(list(read.values()), [xs[at] for at in read], are_alike=True))
+            )
 
     def _read(self, position: int) -> Data | FitError:
         x, *columns = (part[position] if own else part for part, own in zip(self.given, self.own))
@@ -220,6 +229,8 @@ class _Responses(_Curves):
                 self.datas[position] = from_responses(own_x, y, missing, dict(zip(columns, own)))
             except FitError as error:
                 self.datas[position] = error
+        if _has_a_row_for_each(x, self.rows):
+            self._share_axes(x)
 
 
 def _names_responses(responses: Any) -> bool:

@@ -92,7 +92,7 @@ def rank(
         difference = (
             " against ".join(sorted(described))
             if len(described) > 1
-            else "their y, weights or row order differ"
+            else "their y, errors or row order differ"
         )
         raise FitError(f"Only fits of the same rows, weights and loss can be ranked together: {difference}.")
     labels = [str(label) for label in fits] if isinstance(fits, Mapping) else _labels(given)

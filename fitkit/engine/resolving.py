@@ -9,7 +9,7 @@ from typing import Any
 
 from fitkit.core.model import Model
 from fitkit.core.problem import GENERAL_KINDS, Problem
-from fitkit.core.solver import Solver
+from fitkit.core.solver import GENERAL_NEEDS, Solver
 from fitkit.data.columns import Data
 from fitkit.engine.function_model import FunctionModel
 from fitkit.errors import FitError
@@ -128,9 +128,9 @@ def spelled_out(role: Role, chosen: Model | Solver) -> dict[str, Any]:
 
 def default_solver(model: Model, problem: Problem) -> Solver:
     """What `auto` means. Only built-ins can claim it, so installing a package changes no experiment."""
-    if model.default_solver is not None:
-        own = _with_defaults(_find("solver", model.default_solver))
-        if own.needs in ("design", "residuals", "cost") or problem.kind not in GENERAL_KINDS:
+    if (name := model.model_of(problem.curve).default_solver) is not None:
+        own = _with_defaults(_find("solver", name))
+        if own.needs in GENERAL_NEEDS or problem.kind not in GENERAL_KINDS:
             return own
     solver = default_for(problem.kind) or default_for("nonlinear") or default_for("refit")
     assert solver is not None

@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import numpy as np
 
 from fitkit.arrays import Array
-from fitkit.core.responses import (
-    asks_for_every_response,
-    for_each_response,
-    level_sigmas_at,
-    without_response,
-)
 from fitkit.data.arrays import asks_for_both_parts, in_unit_of_y, new_sigma, predictors_like
 from fitkit.data.columns import Data
 from fitkit.data.complex_parts import as_complex
 from fitkit.data.images import common_shape, grids_in, is_image, pixels
+from fitkit.data.parts import part_sigmas_at
 from fitkit.data.quantities import is_single
+from fitkit.data.responses import (
+    asks_for_every_response,
+    for_each_response,
+    with_response,
+    without_response,
+)
 from fitkit.data.values import numbers
 from fitkit.engine.saving import FIGURES, NAMED_FIGURES, save
 from fitkit.errors import FitError, listing
 from fitkit.inference.estimate import Estimate, Refit
-from fitkit.inference.level_variances import level_details
 from fitkit.inference.options import BandKind, Method
-from fitkit.inference.separation import SeparatedEstimate
+from fitkit.inference.part_variances import part_details
 from fitkit.lazy import FrozenDict, lazy, plain
 from fitkit.options import checked_seed
 from fitkit.selection import criteria
@@ -176,8 +176,8 @@ class Fit:
         estimate, objective = self.estimate, self.estimate.objective
         errors = {**self.stderr, **self.derived_stderr}
         details = {**estimate.curve.details(estimate.values, self._as_told, errors), **self._solver_details}
-        if estimate.data.level_sigma and self.model.responses:
-            details |= level_details(estimate.data, "response")
+        if estimate.data.part_sigma:
+            details |= part_details(estimate.data, "response" if self.model.responses else "part")
         if estimate.data.dropped:
             details["dropped"] = estimate.data.dropped
         if objective.covariance.parameter_count:
@@ -262,12 +262,9 @@ class Fit:
 
     @lazy
     def _uncertainty(self) -> "Uncertainty":
-        from fitkit.inference.separated_uncertainty import SeparatedUncertainty
-        from fitkit.inference.uncertainty import uncertainty_of
+        from fitkit.inference.uncertainty import Uncertainty
 
-        if isinstance(self.estimate, SeparatedEstimate):
-            return SeparatedUncertainty(self.estimate, self.refit, self.seed)
-        return uncertainty_of(self.estimate, self.refit, self.seed)
+        return Uncertainty(self.estimate, self.refit, self.seed)
 
     def _with_parameters(self, wanted: str) -> Estimate:
         from fitkit.inference.uncertainty import require_parameters
@@ -315,7 +312,7 @@ class Fit:
         variance = self._relative_variance(kind, sigma, weights, rows.shape[1] // parts)
         variance = None if variance is None else np.tile(variance, parts)
         if variance is not None and weights is not None:
-            variance = variance * level_sigmas_at(self.estimate.data, rows) ** 2
+            variance = variance * part_sigmas_at(self.estimate.data, rows) ** 2
         seed = seed if seed is None else checked_seed(seed)
         low, high = self.uncertainty.band(rows, level, kind, method, variance, resamples, seed)
         return self._as_asked(x, low), self._as_asked(x, high)
@@ -450,12 +447,8 @@ class Fit:
         limits = self.uncertainty.limits(0.95) if estimate.curve.hidden_parameters <= 0 else None
         if x is not None and asks_for_every_response(estimate.data, x):
             rows = predictors_like(without_response(estimate.data), x)
-            return diagnose(
-                estimate,
-                self.refit,
-                limits,
-                np.vstack([rows, np.full(rows.shape[1], estimate.data.x[-1, 0])]),
-            )
+            first = float(estimate.data.parts_at(estimate.data.x)[0])
+            return diagnose(estimate, self.refit, limits, with_response(estimate.data, rows, first))
         return diagnose(
             estimate, self.refit, limits, None if x is None else predictors_like(estimate.data, x)
         )

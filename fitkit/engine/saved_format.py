@@ -24,6 +24,7 @@ class _Series(_Part):
     spacing: float = Field(ge=0, le=1)
     replicates: float = Field(ge=1)
     excess: float = Field(ge=1)
+    gap: Size = 0.0
 
 
 class _Objective(_Part):

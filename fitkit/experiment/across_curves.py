@@ -7,8 +7,8 @@ from typing import Any
 
 from fitkit.core.solver import Solver
 from fitkit.engine import Fit, Fits, compare, fit_shared
+from fitkit.engine.as_one import as_one
 from fitkit.engine.comparison import wald_test
-from fitkit.engine.joint_fit import as_one
 from fitkit.errors import FitError
 from fitkit.inference.options import InferenceOptions
 from fitkit.lazy import plain

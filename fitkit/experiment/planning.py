@@ -13,9 +13,10 @@ from fitkit.core.posing import problems_of
 from fitkit.data.columns import Data
 from fitkit.engine import resolve_model, resolve_solver
 from fitkit.engine.contest import Progress, hold_contest, open_options
-from fitkit.engine.fitting import derived_of, fit_data
-from fitkit.engine.joint import without_joint_derived
+from fitkit.engine.fitting import fit_data
+from fitkit.engine.posing import derived_of
 from fitkit.engine.resolving import for_all, spelled_out
+from fitkit.engine.sharing import without_joint_derived
 from fitkit.errors import FitError, suggest
 from fitkit.experiment import sweeps
 from fitkit.experiment.config import DataEntry, Experiment, ModelExtras, under

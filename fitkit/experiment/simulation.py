@@ -12,12 +12,12 @@ from fitkit.core.curve import Curve
 from fitkit.core.model import Model
 from fitkit.core.objective import Objective
 from fitkit.core.parameters import Layout
-from fitkit.core.responses import stacked_responses
 from fitkit.core.series import ROW, axis_of
 from fitkit.data.checks import Spread, checked, the_weighing
 from fitkit.data.columns import Data
 from fitkit.data.complex_parts import IMAGINARY, as_parts
 from fitkit.data.covariance import split_covariance
+from fitkit.data.responses import stacked_responses
 from fitkit.engine import resolve_model
 from fitkit.errors import counted, listing, suggest
 from fitkit.experiment.config import MOST_SIMULATED, Simulation, Span, under

@@ -20,7 +20,7 @@ from fitkit.core.solver import Solver
 from fitkit.data.columns import Data
 from fitkit.engine import Fit, Unsuitable, fit_data, resolve_model, resolve_solver, to_saved
 from fitkit.engine.assessment import assess
-from fitkit.engine.joint import joint_derived, without_joint_derived
+from fitkit.engine.sharing import joint_derived, without_joint_derived
 from fitkit.errors import FitError
 from fitkit.experiment.across_curves import across_curves
 from fitkit.experiment.fingerprints import outside_providers, provenance

@@ -164,10 +164,11 @@ def variance_at(estimate: Estimate, x: Array) -> Array:
     variances = data.root_weights**-2.0
     if np.array_equal(x, data.x):
         return variances
-    if levels := (data.levels or {}).get(data.names[-1]):
-        codes = data.x[-1].astype(np.int64)
-        means = np.bincount(codes, variances, len(levels)) / np.bincount(codes, minlength=len(levels))
-        return np.asarray(means[np.nan_to_num(x[-1]).astype(np.int64)])
+    if categories := [*data.parts, *reversed(list(data.levels or ()))]:
+        row = data.names.index(categories[0])
+        codes, count = data.x[row].astype(np.int64), len((data.levels or {})[categories[0]])
+        means = np.bincount(codes, variances, count) / np.bincount(codes, minlength=count)
+        return np.asarray(means[np.nan_to_num(x[row]).astype(np.int64)])
     if len(x) > 1:
         return np.full(x.shape[1], variances.mean())
     places, group = np.unique(data.x[0], return_inverse=True)

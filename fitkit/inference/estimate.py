@@ -18,10 +18,11 @@ from fitkit.core.distributions import critical_value, critical_values
 from fitkit.core.objective import Objective, sum_of_squares
 from fitkit.core.pointwise import FittedGrid
 from fitkit.core.problem import Problem, Solution
+from fitkit.core.solver import Solver
 from fitkit.data.columns import Data
 from fitkit.formula import Formula
 from fitkit.inference.examining import analysis_of
-from fitkit.inference.observed import observed_root
+from fitkit.inference.observed import observed_factors
 from fitkit.inference.sandwich import Sandwich, sandwich_for
 from fitkit.lazy import lazy
 from fitkit.residuals.analysis import Analysis
@@ -29,7 +30,11 @@ from fitkit.residuals.dispersion import Dispersion, dispersion_of
 
 
 class Refit(Protocol):
-    """How inference fits again, without knowing any solver."""
+    """How inference fits again, without knowing any solver by name."""
+
+    def default_solver(self, problem: Problem) -> Solver: ...
+
+    def run(self, solver: Solver, problems: Sequence[Problem]) -> list[Solution]: ...
 
     def nearby(self, problem: Problem) -> Solution:
         """Solve a variation of the problem whose start is good."""
@@ -56,8 +61,14 @@ class Estimate:
     """The values that run off with a minimum at infinity. They have limits, but no standard errors."""
 
     def __init__(
-        self, problem: Problem, solution: Solution, verdict: Verdict, derived: Mapping[str, Formula]
+        self,
+        problem: Problem,
+        solution: Solution,
+        verdict: Verdict,
+        derived: Mapping[str, Formula],
+        redundant: int = 0,
     ) -> None:
+        """`redundant` counts the free values that change nothing, if the verdict does not hold them."""
         self.problem, self.verdict, self.derived = problem, verdict, derived
         self.curve, self.data, self.objective = problem.curve, problem.data, problem.objective
         self.free_values = solution.values
@@ -67,12 +78,15 @@ class Estimate:
         if remainder is not None and not problem.layout.all_free:
             remainder = np.zeros(len(self.values))
             remainder[problem.free] = solution.remainder
-        self.parameters, self._to_parameters = self.curve.report(self.values, remainder)
-        self.redundant: float = 0 if verdict.null is None else verdict.null.shape[1]
+        self.parameters, self._to_parameters = self._reported(remainder)
+        self.redundant: float = redundant if verdict.null is None else verdict.null.shape[1]
         self.parameter_count = len(problem.free) - self.redundant + self.curve.hidden_parameters
         self.dof = self.data.n - self.parameter_count
         if problem.priors:
             self.dof += problem.priors.leverage
+
+    def _reported(self, remainder: Array | None) -> tuple[Array, Array | None]:
+        return self.curve.report(self.values, remainder)
 
     @lazy
     def grid(self) -> FittedGrid | None:
@@ -139,9 +153,12 @@ class Estimate:
 
     @lazy
     def _ordinary(self) -> "Estimate":
-        problem, solution = self.problem, Solution(self.free_values)
-        plain = problem.plain(problem.points.ordinary(problem, solution.values), self.objective)
-        return Estimate(plain, solution, plain.check(solution), self.derived)
+        problem = self.problem
+        return self._under(problem.plain(problem.points.ordinary(problem, self.free_values), self.objective))
+
+    def _under(self, problem: Problem) -> "Estimate":
+        solution = Solution(self.free_values)
+        return Estimate(problem, solution, problem.check(solution), self.derived)
 
     @lazy
     def standardized(self) -> Array:
@@ -177,7 +194,13 @@ class Estimate:
         """What the covariance at unit noise is multiplied by."""
         if self.problem.points.imputes and self.scatter:
             return self.scatter.variance
-        return noise_variance([self], self.dof)
+        if self.scale_is_known:
+            return 1 / self.objective.loss.efficiency
+        if self.dof <= 0:
+            return nan
+        if self.problem.keeps_linear:
+            return self.verdict.cost / self.dof
+        return self.objective.loss.variance(self.standardized, self.dof)
 
     @lazy
     def robust_weights(self) -> Array:
@@ -261,12 +284,17 @@ class Estimate:
         found = self.verdict
         if self.problem.work.fisher_at != self.free_values.tobytes() or found.on_bound:
             found = replace(self.as_squares().check(Solution(self.free_values)), on_bound=found.on_bound)
-        is_likelihood = objective.noise.scale_is_known and not (
-            objective.loss.is_robust or problem.links_points
-        )
-        if objective.noise.nuisance and is_likelihood and self.curve.smooth and self.verdict.converged:
-            return replace(found, root=observed_root(self.problem, self.free_values, found.root))
-        return found
+        if not self.has_observed_information:
+            return found
+        (factor,) = observed_factors([(problem, self.free_values)], [found.root], found.root.shape[1])
+        return replace(found, root=factor)
+
+    @property
+    def has_observed_information(self) -> bool:
+        """In place of Fisher's, so as to allow for the noise's own values."""
+        noise, loss = self.objective.noise, self.objective.loss
+        is_likelihood = noise.scale_is_known and not (loss.is_robust or self.problem.links_points)
+        return bool(noise.nuisance) and is_likelihood and self.curve.smooth and self.verdict.converged
 
     def as_squares(self, problem: Problem | None = None) -> Problem:
         """Least squares on the fitted curve itself, which holds the same information as the fit.
@@ -286,7 +314,7 @@ class Estimate:
             key: value for block in self.problem.blocks for key, value in block.saved().items()
         }:
             state["extensions"] = extensions
-        state |= {"level_sigma": self.data.level_sigma} if self.data.level_sigma else {}
+        state |= {"level_sigma": self.data.part_sigma} if self.data.part_sigma else {}
         return state | {"objective": self.objective.saved()}
 
     def spread(self, slopes: Array) -> Array:
@@ -477,15 +505,3 @@ def rss_of(problem: Problem, values: Array, fitted: Array) -> float:
         )
     scatter = problem.points.scatter(problem, values, 0)
     return scatter.rss if scatter else sum_of_squares(problem.points.residuals(problem, values))
-
-
-def noise_variance(parts: Sequence[Estimate], dof: float) -> float:
-    """What the covariance at unit noise is multiplied by, for blocks that share one noise."""
-    objective = parts[0].objective
-    if parts[0].scale_is_known:
-        return 1 / objective.loss.efficiency
-    if dof <= 0:
-        return nan
-    if parts[0].problem.keeps_linear:
-        return sum(part.verdict.cost for part in parts) / dof
-    return objective.loss.variance(np.concatenate([part.standardized for part in parts]), dof)

@@ -7,8 +7,8 @@ import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.core.covariance import orthonormal
-from fitkit.core.joint_curve import stacked
 from fitkit.data.columns import Data
+from fitkit.data.parts import stacked
 from fitkit.residuals.analysis import FALSE_ALARMS, Analysis
 from fitkit.residuals.dispersion import dispersion_of
 from fitkit.residuals.pooled import PooledNoise, pooled_noise
@@ -84,7 +84,7 @@ def is_overdispersed(estimates: Sequence["Estimate"]) -> bool:
         return False
     found = estimates[0].dispersion
     if len(estimates) > 1:
-        whole = stacked([one.data for one in estimates], [""] * len(estimates), "curve")[0]
+        whole = stacked([one.data for one in estimates], [""] * len(estimates), "curve")
         fitted, residuals = np.hstack([(one.fitted, one.standardized) for one in estimates])
         count = sum(one.parameter_count for one in estimates)
         found = dispersion_of(noise, whole, fitted, residuals, whole.n - count)

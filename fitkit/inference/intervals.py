@@ -13,7 +13,6 @@ import numpy as np
 
 from fitkit.arrays import Array, Indices
 from fitkit.core.problem import Solution
-from fitkit.inference.breakpoint_profile import Sweep
 from fitkit.inference.derived_profile import furthest, range_along
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.profile import End, Profile
@@ -43,11 +42,11 @@ def within_bounds(estimate: Estimate, limits: Array, parameters: np.ndarray) -> 
     return limits
 
 
-def stretched(estimate: Estimate, limits: Array, level: float, is_wald: bool) -> Array:
+def stretched(estimate: Estimate, limits: Array, level: float, is_symmetric: bool) -> Array:
     """The textbook's limits, moved out or in by the sandwich. An end that is closed so stays closed."""
     centres, count = estimate.quantities[:, None], len(estimate.values)
     stretch, arms = estimate.stretch(level, estimate.quantity_slopes)[:, None], limits - centres
-    if is_wald:
+    if is_symmetric:
         return np.asarray(centres + stretch * arms)
     # Uneven arms show a scale like the logarithm's, on which a dose or a ratio must not pass its pole.
     nearest = limits / centres
@@ -122,17 +121,6 @@ def _is_nearly_linear(estimate: Estimate, steps: Array, ends: Array, t: float) -
         if not (size > expected / 2 and abs(bend @ tangent) < 0.01 * size and bend @ bend < 0.04 * size):
             return False
     return True
-
-
-def swept_limits(estimate: Estimate, sweep: Sweep) -> Array:
-    def measure(held: Estimate) -> tuple[Array, Array]:
-        spread = held.spread(held.quantity_slopes)
-        return held.quantities, np.hypot.reduce(np.abs(spread), axis=1)
-
-    limits = np.column_stack(sweep.widest(measure))
-    for index, ends in sweep.limits.items():
-        limits[index] = ends
-    return within_bounds(estimate, limits, estimate.problem.free)
 
 
 def profile_ends(

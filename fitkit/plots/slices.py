@@ -85,9 +85,9 @@ class Slice:
         """One for each response or joined part, if one y axis would flatten some of them; else just this."""
         data, views = self.estimate.data, []
         are_unlike = data.y_form or _has_unlike_parts(self.fit)
-        for level in np.unique(data.x[-1]).astype(np.int64).tolist() if are_unlike else ():
+        for level in np.unique(data.parts_at(data.x)).tolist() if are_unlike else ():
             view = copy(self)
-            view.points, view.y_name = data.x[-1] == level, (data.levels or {})[data.names[-1]][level]
+            view.points, view.y_name = data.parts_at(data.x) == level, data.part_labels[level]
             views.append(view)
         is_flattened = any(np.ptp(self.y[view.points]) < FLATTENED * np.ptp(self.y) for view in views)
         return views if is_flattened and len(views) <= _MOST_RESPONSES else [self]
@@ -253,7 +253,7 @@ def _level_name(data: Data, row: int, at: float) -> str:
     name = data.names[row]
     levels = (data.levels or {}).get(name)
     level = levels[int(at)] if levels else f"{at:.10g}"
-    return level if name == COMPLEX_PART or (data.y_form and row == len(data.x) - 1) else f"{name} = {level}"
+    return level if name == COMPLEX_PART or (data.y_form and name == data.parts[0]) else f"{name} = {level}"
 
 
 def flagged(label: str, fit: Fit) -> str:

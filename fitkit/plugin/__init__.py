@@ -27,7 +27,6 @@ from fitkit.core.early_stop import Leftover, is_only_noise_left, leaves_only_noi
 from fitkit.core.formula_curve import FormulaCurve, predictor_rows
 from fitkit.core.forward import ForwardDifferences
 from fitkit.core.function_curve import FunctionCurve
-from fitkit.core.joint_curve import data_of_part
 from fitkit.core.jumps import Jumps
 from fitkit.core.least_absolute import least_absolute
 from fitkit.core.link import IDENTITY, LINKS, LOG, LOGIT, Link
@@ -44,6 +43,7 @@ from fitkit.core.problem import Problem, ProfileWindow, Solution
 from fitkit.core.solver import Solver
 from fitkit.core.ties import tied
 from fitkit.data.columns import Data
+from fitkit.data.parts import data_of_part
 from fitkit.engine.resolving import default_for
 from fitkit.errors import FitError, counted, listing, named_rows, suggest
 from fitkit.hookspecs import API_VERSION, hookimpl

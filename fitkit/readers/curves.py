@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from fitkit.arrays import Array, Indices
-from fitkit.core.responses import stacked_responses
 from fitkit.data.checks import Spread, checked
 from fitkit.data.columns import EXTRAS, Data
 from fitkit.data.complex_parts import IMAGINARY
 from fitkit.data.covariance import split_covariance
 from fitkit.data.dates import TimeAxis
+from fitkit.data.responses import stacked_responses
 from fitkit.data.values import Moments
 from fitkit.errors import FitError, listing, named_rows
 from fitkit.readers.choosing import Roles, Variable

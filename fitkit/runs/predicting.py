@@ -9,10 +9,10 @@ from typing import Any, Literal
 import numpy as np
 
 from fitkit.arrays import Array, Indices
-from fitkit.core.responses import without_response
 from fitkit.data.categories import with_labels
 from fitkit.data.columns import Data
 from fitkit.data.complex_parts import with_both_parts, without_parts
+from fitkit.data.responses import with_response, without_response
 from fitkit.engine import Fit, load
 from fitkit.errors import FitError, counted, listing
 from fitkit.readers.source import Source, load_predictors
@@ -69,9 +69,9 @@ def predict_table(
         x, cells = with_both_parts(x), [(name, own * 2) for name, own in cells]
         groups = groups and {name: np.append(rows, rows + x.shape[1] // 2) for name, rows in groups.items()}
     if like.y_form:  # a row for each response
-        count = len(levels[like.names[-1]])
+        count = len(like.part_labels)
         cells = [(name, [cell for cell in own for _ in range(count)]) for name, own in cells]
-        x = np.vstack([x.repeat(count, axis=1), np.tile(np.arange(count), x.shape[1])])
+        x = with_response(like, x.repeat(count, axis=1), np.tile(np.arange(float(count)), x.shape[1]))
         groups = groups and {
             label: (count * rows[:, None] + np.arange(count)).ravel() for label, rows in groups.items()
         }

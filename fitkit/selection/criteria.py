@@ -29,7 +29,7 @@ def r_squared(estimate: Estimate) -> float:
     ones = weigh(np.ones(data.n))
     baseline = ones @ weigh(data.y) / (ones @ ones) if estimate.curve.has_baseline else 0.0
     if data.y_form:  # each response about its own mean
-        levels = data.x[-1].astype(np.int64)
+        levels = data.parts_at(data.x)
         baseline = np.bincount(levels, ones * weigh(data.y))[levels] / np.bincount(levels, ones**2)[levels]
     deviations = weigh(data.y - baseline)
     total = float(deviations @ deviations)
@@ -77,7 +77,7 @@ def counted_parameters(estimate: Estimate) -> float:
         + (not estimate.scale_is_known)
         + objective.covariance.parameter_count
         + len(objective.noise.nuisance)
-        + max(len(set(estimate.data.level_sigma) - {1.0}) - (not estimate.scale_is_known), 0)
+        + max(len(set(estimate.data.part_sigma) - {1.0}) - (not estimate.scale_is_known), 0)
     )
 
 

@@ -83,12 +83,8 @@ def cross_validate(estimate: Estimate, refit: Refit, numbers: Indices) -> list[f
     if asked := estimate.problem.points.name:
         raise FitError(f"cross-validation cannot allow for {asked}; rank by aicc")
     estimate.require_unchanged()
-    # The other curves of a joint fit keep all their points.
-    whole = (
-        estimate.with_others_following().problem
-        if isinstance(estimate, BlockEstimate) and estimate.joint
-        else estimate.problem
-    )
+    view = estimate if isinstance(estimate, BlockEstimate) and estimate.joint else None
+    marginal = view and view.with_others_following()  # the other curves keep all their points
 
     def predict(is_held_out: Mask) -> list[Array]:
         rest = data.take(~is_held_out)
@@ -96,9 +92,22 @@ def cross_validate(estimate: Estimate, refit: Refit, numbers: Indices) -> list[f
             if estimate.is_pointwise and estimate.stands_alone:
                 trained = refit.anew(rest)
                 return [trained.curve.predict(data.take(is_held_out).x, trained.values)]
-            fold = Fold(whole, estimate.values, is_held_out, rest)
+            if view and not marginal:
+                return [_predicted_in_whole(view, is_held_out)]
+            fold = Fold((marginal or estimate).problem, estimate.values, is_held_out, rest)
             return [fold.predicted(refit.nearby(fold.problem))]
         except FitError as error:
             raise FitError(f"it cannot be fitted with a fold left out: {error}") from None
 
     return list((held_out_errors(estimate.problem, numbers, predict)[0] / data.n).tolist())
+
+
+def _predicted_in_whole(view: BlockEstimate, is_held_out: Mask) -> Array:
+    """For one curve of many whose cost is no sum over them."""
+    joint = view.joint
+    assert joint is not None
+    whole, is_kept = joint.data, np.ones(joint.data.n, dtype=bool)
+    is_kept[whole.x[whole.names.index(whole.parts[-1])] == view.number] = ~is_held_out
+    problem = joint.problem.replace(data=whole.take(is_kept), start=joint.values)
+    values = problem.expand(joint.refit.nearby(problem).values)[joint.verdicts.blocks.places(view.number)]
+    return view.heights_at(np.ascontiguousarray(view.data.x[:, is_held_out]), values)

@@ -12,7 +12,7 @@ from fitkit.arrays import Array
 from fitkit.core.problem import GENERAL_KINDS
 from fitkit.data.columns import Data
 from fitkit.engine import Fit, fit_data, resolve_solver
-from fitkit.engine.fitting import pose
+from fitkit.engine.posing import pose
 from fitkit.engine.resolving import ModelLike, SolverLike
 from fitkit.errors import FitError
 from fitkit.plugin import (

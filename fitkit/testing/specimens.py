@@ -11,7 +11,7 @@ from fitkit.arrays import Array
 from fitkit.data.arrays import from_arrays
 from fitkit.data.columns import Data
 from fitkit.engine import Fit, fit_data, resolve_model
-from fitkit.engine.fitting import pose
+from fitkit.engine.posing import pose
 from fitkit.engine.resolving import ModelLike
 from fitkit.errors import FitError, listing
 from fitkit.options import OptionError

@@ -125,7 +125,7 @@ class GroupedFormula(Curve):
 
     def equation(self, values: Array, data: Data) -> str:
         rows, lines = sorted({row for row in self.rows if row is not None}), []
-        blocks = self.blocks(data)
+        blocks = self.known_blocks(data)
         for plain, own, places in blocks[:_MOST_EQUATIONS]:
             codes = {row: place - first for row, place, first in zip(self.rows, places, self.firsts)}
             label = ", ".join((data.levels or {})[data.names[row]][codes[row]] for row in rows)

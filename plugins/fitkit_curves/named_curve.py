@@ -167,6 +167,10 @@ class NamedCurve(FormulaCurve):
     def warnings(self, values: Array, data: Data) -> list[str]:
         return [one.remark for one in self._labellings(values) if one.is_warning]
 
+    @property
+    def may_warn(self) -> bool:
+        return self.has_labellings
+
     def _labellings(self, values: Array) -> list[Labellings]:
         return [
             labellings_of(part.kind, dict(zip(part.names, values[where].tolist())), part.known)

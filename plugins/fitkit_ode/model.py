@@ -135,9 +135,9 @@ class Ode(Model):
         constants = tuple(name for name in data.names if name not in levels and name != time)
         clocks = (time, *(name for name in "tx" if name not in (*self.options.params, *constants)))
         system = _system(self._texts, clocks, constants, tuple(self.options.params))
-        response = len(data.names) - 1 if data.names[-1] in levels.keys() - self.grouping else None
+        response = data.names.index(data.parts[0]) if data.parts else None
         for name in levels:
-            if name not in self.grouping and name != data.names[-1]:
+            if name not in self.grouping and name not in data.parts:
                 raise _unused_category(name)
         for name, column in self._columns.items():
             if column not in levels:
@@ -170,14 +170,12 @@ class Ode(Model):
         )
 
     def _responses_of(self, data: Data, is_stacked: bool) -> tuple[int, ...]:
-        names = (data.levels or {})[data.names[-1]] if is_stacked else (data.y_name,)
+        names = data.part_labels if is_stacked else (data.y_name,)
         if len(self.responses) == 1 and not is_stacked:
             return (0,)
         for name in names:
             if name in self.responses:
                 continue
-            if is_stacked and not data.y_form:
-                raise _unused_category(data.names[-1])
             raise FitError(
                 f"The system can be observed as {listing(self.responses)}, but y is named {name!r}. "
                 f"Give y under those names, as in {{{self.responses[0]}: ...}}, or define it in observe."

@@ -216,7 +216,8 @@ def _as_told(problem: PeaksProblem, found: Array, is_matched: bool) -> Array:
         ranks = np.subtract.outer(np.arange(curve.count), np.arange(curve.count))
         costs = np.abs(moved - peaks[:, CENTRE]) + 1e-9 * peaks[:, FWHM].min() * ranks**2
         curve.peaks(values)[:] = peaks[linear_sum_assignment(costs)[1]]
-    return np.asarray(np.clip(np.where(np.isnan(given), values, given), layout.low, layout.high))
+    values = np.clip(np.where(np.isnan(given), values, given), layout.low, layout.high)
+    return problem.curve.feasible(values, problem.free, problem.lower, problem.upper)
 
 
 def _as_squares(problem: Problem) -> Data:

@@ -7,12 +7,14 @@ import json
 import sys
 import time
 import warnings
+from functools import partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 import fitkit
+from tests.engine import routes
 
 TOLERANCE = 1e-9
 X = np.linspace(0.5, 10, 48)
@@ -88,6 +90,11 @@ def many(model, y, **options):
     return lambda: fitkit.fit_many(model, X, y, threads=1, **options), read
 
 
+def last_figures(result):
+    fit = result if isinstance(result, fitkit.Fit) else result[-1]
+    return figures(fit, ("wald",)) if fit.n else fit.reason
+
+
 def cases():
     """Each is a name, the call to time, and what to read from its result."""
     every, decay = ("wald", "profile", "bootstrap"), SHAPES["exponential_decay"]
@@ -144,6 +151,11 @@ def cases():
     yield "shared opaque", *many(opaque, noisy(stack[:3]), shared="k", params=start)
     yield "shared slope", *many("linear", noisy(stack[:5]), shared="x")
     yield "shared break", *many("piecewise", noisy(np.tile(KINKED, (4, 1))), shared="break1", segments=2)
+
+    for (name, case), route in product(
+        routes.cases().items(), (routes.shared, routes.grouped, routes.in_parts)
+    ):
+        yield f"route {route.__name__} {name}", partial(route, case), last_figures
 
     for criterion, noise in product(("aicc", "bic", "cv"), ("normal", "poisson")):
         y = noisy(decay, noise)

@@ -312,7 +312,7 @@ def test_curves_of_unlike_dispersion_do_not_pass_for_curves_of_unlike_slope():
     shared, apart = (
         fitkit.fit_many("linear", x, counts, noise="negative_binomial", shared=names) for names in ("x", ())
     )
-    family = sm.families.NegativeBinomial(alpha=np.median([fit.details["dispersion"] for fit in apart]))
+    family = sm.families.NegativeBinomial(alpha=apart.joint.details["dispersion"])
     along, second = np.tile(x, 2), np.repeat([0, 1], 40)
     design = np.column_stack([along**0, along, second, along * second])
     fewer, more = (sm.GLM(np.concatenate(counts), design[:, :size], family).fit() for size in (3, 4))

@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import lfilter
 
 import fitkit
-from fitkit.inference.uncertainty import Uncertainty
+from fitkit.inference.breakpoint_intervals import BreakpointProfiles
 from tests.piecewise.problems import long_series
 from tests.piecewise.test_pieces import least_rss_of_steps
 
@@ -73,7 +73,7 @@ def test_intervals_by_window_agree_with_those_of_the_whole():
     x, line, _ = long_series(13, 30, 1)
     y = line + np.random.default_rng(0).normal(0, 0.5, len(x))
     fit = fitkit.fit("piecewise", x, y, sigma=0.5, segments=13, noise="normal")
-    whole = Uncertainty(fit.estimate, fit.refit, 0)
-    expected = whole.limits(0.95)
+    whole = BreakpointProfiles(fit.estimate, fit.refit, 0.95)
+    expected = whole.limits()
     assert (np.abs(np.array(list(fit.interval().values())) - expected) < 0.03 * np.diff(expected)).all()
-    assert np.array(fit.band(x)) == pytest.approx(np.array(whole.band(x[None])), abs=0.05)
+    assert np.array(fit.band(x)) == pytest.approx(np.array(whole.band(x[None], "confidence", None)), abs=0.05)

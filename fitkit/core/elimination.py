@@ -14,19 +14,33 @@ from fitkit.arrays import Array, Indices
 from fitkit.core.batch import Batch
 from fitkit.core.batch_evaluators import examine_batch
 from fitkit.core.convergence import Verdict, judge_factor, step_along_kink
-from fitkit.core.curve import Curve
 from fitkit.core.design import RANK_TOLERANCE
 from fitkit.core.evaluators import NUMPY, Evaluator
-from fitkit.core.objective import Objective
+from fitkit.core.objective import LEAST_SQUARES
 from fitkit.core.parameters import Layout
-from fitkit.core.problem import Part, Problem, Solution
-from fitkit.data.columns import Data
+from fitkit.core.problem import MOST_DENSE, Problem, Solution
+from fitkit.core.splitting import LikeBlocks, Split
 
-MOST_WALKED_WHOLE = 60
+_MOST_WALKED_WHOLE = 60
 """Up to so many values, a step in all of them at once is quicker than eliminating each block's own."""
+_MOST_DENSE_UNCOMPILED = 10 * MOST_DENSE
+"""So it is up to so many entries of the Jacobian, if each block would be fitted by a loop in Python."""
 _FAINT = 1e-3
 """A share of the strongest direction, or of the residuals, that is small but far from rounding."""
 SolveBatch = Callable[[Batch], tuple[Array, Array]]
+
+
+def has_many_blocks(problem: Problem) -> bool:
+    """Whether its blocks are best taken one by one."""
+    return len(problem.free) > _MOST_WALKED_WHOLE and problem.is_separable
+
+
+def is_worth_eliminating(problem: Problem) -> bool:
+    """In a descent."""
+    is_looped = problem.points.links_points or problem.objective.links_points
+    is_looped |= len(problem.layout.priors) > _MOST_WALKED_WHOLE
+    is_small = problem.data.n * len(problem.free) <= _MOST_DENSE_UNCOMPILED
+    return has_many_blocks(problem) and not (is_small and is_looped)
 
 
 @dataclass
@@ -66,73 +80,20 @@ def _taken_up(own: Array, rest: Array) -> Array:
     return np.asarray(right.transpose(0, 2, 1) @ (along / np.where(is_open, strengths, np.inf)[:, :, None]))
 
 
-class _Alike:
-    """Blocks that differ only in their data and in where their own values lie, and so make one batch."""
+class Elimination(Problem):
+    """The total cost as a function of the common values, which are its free ones.
 
-    def __init__(self, blocks: Sequence[Part], members: list[int], column_of: Indices, values: Array) -> None:
-        first, index = blocks[members[0]]
-        self.members, self.index = members, np.array([blocks[member].places for member in members])
-        is_own = column_of[index[first.free]] < 0
-        self.own, self.tied = first.free[is_own], first.free[~is_own]
-        self.columns = column_of[index[self.tied]]
-        self.order = [*np.flatnonzero(is_own), *np.flatnonzero(~is_own), len(first.free)]
-        self.whole = Batch.of_data(
-            first, [blocks[member].problem.data for member in members], values[self.index]
-        )
-        self.held = replace(self.whole, problem=self.with_common_held(first, values[index]))
-
-    def with_common_held(self, problem: Problem, values: Array) -> Problem:
-        return problem.replace(start=values, hold=dict(zip(self.tied.tolist(), values[self.tied])))
-
-    def triangles(self, values: Array) -> Array:
-        batch = self.whole.take(slice(None), values[self.index])
-        return examine_batch(batch).triangles
-
-
-class JointProblem(Problem):
-    """The total cost as a function of the `common` values, which are its free ones.
-
-    `start` has every value of `curve`, which is the blocks' curves as one, and `solve` fits the blocks' own.
+    `start` has every value of the whole, and `solve` fits the blocks' own.
     """
 
-    is_linear, kind = False, "joint"
+    is_linear, is_separable, kind = False, False, "joint"
 
-    def __init__(
-        self,
-        blocks: Sequence[Part],
-        curve: Curve,
-        data: Data,
-        common: Indices,
-        start: Array,
-        solve: SolveBatch,
-    ) -> None:
-        self.parts, self.solve, self.sweeps = blocks, solve, [0]
-        column_of = np.full(len(start), -1)
-        column_of[common] = np.arange(len(common))
-        kinds: dict[object, list[int]] = {}
-        for number, (one, index) in enumerate(blocks):
-            shape = one.free.tobytes(), one.lower.tobytes(), one.upper.tobytes(), column_of[index].tobytes()
-            kinds.setdefault((one.curve, one.objective, one.data.root_weights is None, shape), []).append(
-                number
-            )
-        self.groups = [_Alike(blocks, members, column_of, start) for members in kinds.values()]
-        self.group_of = {member: group for group in self.groups for member in group.members}
-        low, high = np.full(len(start), -np.inf), np.full(len(start), np.inf)
-        self.owner = np.zeros(len(start), dtype=np.int64)
-        """A block that uses each value."""
-        for group in self.groups:
-            layout, index = group.whole.problem.layout, group.index
-            low[index], high[index] = np.maximum(low[index], layout.low), np.minimum(high[index], layout.high)
-            self.owner[index] = np.array(group.members)[:, None]
-        self.best = JointState(start, np.full(len(blocks), np.inf))
+    def __init__(self, split: Split, start: Array, solve: SolveBatch) -> None:
+        whole, self.split, self.solve, self.sweeps = split.whole, split, solve, [0]
+        self.best = JointState(start, np.full(len(split.homes), np.inf))
         """The lowest point so far, from which the blocks start. Copies of the problem share it."""
-        super().__init__(curve, data, Layout(start, low, high, common), Objective())
-
-    @classmethod
-    def of(cls, whole: Problem, blocks: Sequence[Part], start: Array, solve: SolveBatch) -> "JointProblem":
-        """`blocks` are those of `whole`. The common values are those that several of them use."""
-        uses = np.bincount(np.concatenate([places[one.free] for one, places in blocks]), minlength=len(start))
-        return cls(blocks, whole.curve, whole.data, np.flatnonzero(uses > 1), start, solve)
+        layout = Layout(start, whole.layout.low, whole.layout.high, split.common)
+        super().__init__(whole.curve, whole.data, layout, LEAST_SQUARES)
 
     def can_be_sampled(self, values: Array) -> bool:
         return False
@@ -141,21 +102,16 @@ class JointProblem(Problem):
     def evaluator(self) -> Evaluator:
         return NUMPY
 
-    def held(self, number: int, values: Array) -> Problem:
-        """A block's problem in its own values, starting from those among all of `values`."""
-        problem, index = self.parts[number]
-        return self.group_of[number].with_common_held(problem, values[index])
-
     def sweep(self, common: Array, start: Array) -> JointState:
         """Fit each block's own values."""
-        state = JointState(start.copy(), np.empty(len(self.parts)))
+        state = JointState(start.copy(), np.empty(len(self.split.homes)))
         state.values[self.free] = common
-        for group in self.groups:
+        for group in self.split.groups:
             if len(group.own):
-                batch = group.held.take(slice(None), state.values[group.index])
-                state.values[group.index], state.costs[group.members] = self.solve(batch)
+                batch = group.held_batch(state.values)
+                state.values[group.places], state.costs[group.members] = self.solve(batch)
             else:
-                state.costs[group.members] = (group.triangles(state.values)[:, :, -1] ** 2).sum(axis=1)
+                state.costs[group.members] = (_triangles(group, state.values)[:, :, -1] ** 2).sum(axis=1)
         self.sweeps[0] += 1
         state.costs[np.isnan(state.costs)] = np.inf
         return state
@@ -175,7 +131,9 @@ class JointProblem(Problem):
         costs = np.array([state.costs for state in found])
         # A later start must do plainly better, or a curve's equivalent forms would be mixed.
         chosen = (costs * np.linspace(1, 1 + 1e-6, len(costs))[:, None]).argmin(axis=0)
-        values = np.array([state.values for state in found])[chosen[self.owner], np.arange(len(self.owner))]
+        values = np.array([state.values for state in found])[
+            chosen[self.split.owners], np.arange(len(self.split.owners))
+        ]
         state = JointState(values, costs[chosen, np.arange(len(chosen))])
         self.resume(state)
         return state
@@ -187,19 +145,23 @@ class JointProblem(Problem):
 
     def eliminate(self, values: Array, hold_kinks: bool = False) -> Eliminated:
         """An own value that rests on a kink stays there under a small change, as one on a bound does."""
-        rows, owners, following = [], [], [np.empty(0)] * len(self.parts)
+        rows, owners, following = [], [], [np.empty(0)] * len(self.split.homes)
         before = np.zeros(len(self.free))
-        for group in self.groups:
-            factors, layout = group.triangles(values)[:, :, group.order], group.whole.problem.layout
+        for group in self.split.groups:
+            factors, layout = _triangles(group, values), group.problem.layout
             is_finite = np.isfinite(factors).all()
             factors = factors if is_finite else np.zeros_like(factors)
-            inside = ((layout.low < values[group.index]) & (values[group.index] < layout.high))[:, group.own]
+            inside = ((layout.low < values[group.places]) & (values[group.places] < layout.high))[
+                :, group.own
+            ]
             own, rest = factors[:, :, : len(group.own)] * inside[:, None], factors[:, :, len(group.own) :]
             lengths = np.linalg.norm(own, axis=1, keepdims=True)
             lengths[lengths == 0] = 1.0
             if hold_kinks:
-                pulls = np.abs((own * rest[:, :, -1:]).sum(axis=1, keepdims=True))
-                own = own * (pulls <= 1e-4 * lengths * np.linalg.norm(rest[:, :, -1:], axis=1, keepdims=True))
+                gradients = np.abs((own * rest[:, :, -1:]).sum(axis=1, keepdims=True))
+                own = own * (
+                    gradients <= 1e-4 * lengths * np.linalg.norm(rest[:, :, -1:], axis=1, keepdims=True)
+                )
             taken_up = _taken_up(own / lengths, rest) / lengths.transpose(0, 2, 1)
             left = np.zeros((*factors.shape[:2], len(self.free) + 1))
             left[:, :, [*group.columns, -1]] = rest - own @ taken_up if is_finite else np.nan
@@ -235,7 +197,9 @@ class JointProblem(Problem):
         self.resume(state)
         return verdict
 
-    def with_blocks(self, problems: Sequence[Problem], start: Array) -> "JointProblem":
-        """The same structure over other data or objectives."""
-        blocks = [Part(problem, block.places) for problem, block in zip(problems, self.parts)]
-        return JointProblem(blocks, self.curve, self.data, self.free, start, self.solve)
+
+def _triangles(group: LikeBlocks, values: Array) -> Array:
+    """With the columns of the own values first, then those of the common ones and the residuals."""
+    free = group.problem.free
+    order = [*free.searchsorted(group.own), *free.searchsorted(group.common), len(free)]
+    return examine_batch(group.batch(values)).triangles[:, :, order]

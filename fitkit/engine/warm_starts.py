@@ -1,26 +1,26 @@
 """Start curves from each other's solutions, and keep those minima that would stop a single fit's search."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from fitkit.arrays import Array, Mask
+from fitkit.arrays import Array, Indices, Mask
 from fitkit.core.batch import Batch
-from fitkit.core.batch_evaluators import BatchVerdict, examine_batch, judge_batch
+from fitkit.core.batch_evaluators import BatchVerdict, examine_batch, is_quick, judge_batch
 from fitkit.core.early_stop import is_only_noise_left, leaves_only_noise
 from fitkit.core.problem import Problem, Solution
 from fitkit.core.solver import Solver
 from fitkit.engine.batch_solving import on_all_cores, solve_together
-from fitkit.engine.fitting import Refitter
-from fitkit.inference.nuisance import calibrate
+from fitkit.engine.resolving import default_for
 
 _PATIENCE = 40
 """A start that needs more steps is a bad one."""
 _FEWEST_ROUGH = 1000
 """With fewer curves, the digits beyond the test of a minimum cost no time worth saving."""
 _AUDITED = 48
-"""How many borrowed minima are challenged by other starts before the rest are trusted."""
+"""How many minima from warm starts are challenged by other starts before the rest are trusted."""
 _CHALLENGES = 6
 """The starts of each kind in a challenge."""
 _BETTER = 1e-6
@@ -28,25 +28,35 @@ _BETTER = 1e-6
 _SAME, _CLOSE = 0.01, 30.0
 """Differences in chi-square: one that is none, and one that other noise might have reversed."""
 _DECEPTIVE = 0.04
-"""If a larger share of the borrowed minima is beaten, more of them would be than a challenge can find."""
+"""If a larger share of the minima is beaten, more of them would be than a challenge can find."""
 _CHANCE = 0.03
 """Up to this share of a large batch shows a faint pattern by chance."""
+FEWEST_TO_BATCH = 8
+_PILOTS = 2
+"""The curves that are searched in each round of warm starts."""
+_WORTH_A_ROUND, _MOST_FAILURES = 0.02, 3
+"""A descent costs about this share of a search. Warm starts end once so many rounds settle less."""
 _TRIES = 3
 """How many starts a curve tries that cannot be solved in a batch."""
 
 
 @dataclass
-class Borrower:
-    """`search` is the solver that is spared, and `local` the one that descends."""
+class WarmStarts:
+    """`search` is the solver that is spared."""
 
     search: Solver
-    local: Solver
     threads: int | None
     starts: list[Array] = field(default_factory=list)
     """All of the curve's values, from the curves that were searched."""
     audited: int = 0
     beaten: int = 0
     """How many of them have a competitor that is better, or nearly as good."""
+
+    @property
+    def local(self) -> Solver:
+        solver = default_for("refit")
+        assert solver is not None
+        return solver
 
     @property
     def _is_doubted(self) -> bool:
@@ -142,11 +152,13 @@ class Borrower:
         self.audited, self.beaten = self.audited + len(batch), self.beaten + int(beaten.sum())
         return np.asarray(beaten)
 
-    def alone(self, problem: Problem, refit: Refitter) -> tuple[Problem, Solution] | None:
+    def alone(
+        self, problem: Problem, calibrated: Callable[[Problem], Problem]
+    ) -> tuple[Problem, Solution] | None:
         """The same for a problem that needs values of its own, such as a robust scale."""
         plain = problem.replace(objective=problem.objective.squared.independent)
         for start in sorted(self.starts, key=lambda start: plain.cost(start[problem.free]))[:_TRIES]:
-            begun = calibrate(problem.replace(start=start), _Descent(refit.model, refit.seed))
+            begun = calibrated(problem.replace(start=start))
             solution = self.local.solve(begun)
             verdict, values = begun.check(solution), begun.expand(solution.values)[None]
             is_sound = (
@@ -160,6 +172,46 @@ class Borrower:
         return None
 
 
-class _Descent(Refitter):
-    def search(self, problems: Any) -> list[Solution]:
-        return list(map(self.nearby, problems))
+def solve_like(
+    batch: Batch,
+    solver: Solver,
+    threads: int | None,
+    search: Callable[[int], list[Array]],
+    keep: Callable[[Indices, Array, BatchVerdict], None],
+) -> Indices:
+    """Solve the members together, as far as that is sound and pays. Returns those that are left.
+
+    `search` solves one member in full, and gives its values if they are a sound start for others. `keep` is
+    given some members with their values and verdicts, and is to keep those that are minima.
+    """
+    members = np.arange(len(batch))
+
+    def left_by(values: Array, verdicts: BatchVerdict) -> Indices:
+        keep(members, values, verdicts)
+        return members[~verdicts.is_minimum]
+
+    if len(batch) < FEWEST_TO_BATCH:
+        return members
+    if solver.is_local or solver.needs == "design":
+        if not is_quick(batch):
+            return members
+        return left_by(*solve_together(batch.take(members, _own_starts(batch)), solver, threads))
+    warm, failures = WarmStarts(solver, threads), 0
+    if batch.problem.layout.all_started:
+        members = left_by(*warm.from_given(batch))
+    while len(members) >= FEWEST_TO_BATCH and failures < _MOST_FAILURES and not warm.is_deceived:
+        pilots = (np.arange(_PILOTS) * 2 + 1) * len(members) // (2 * _PILOTS)
+        starts = [start for member in members[pilots].tolist() for start in search(member)]
+        warm.starts, members = warm.starts + starts, np.delete(members, pilots)
+        values, verdicts = warm.from_others(batch.take(members), starts)
+        failures = failures + 1 if verdicts.is_minimum.mean() < _WORTH_A_ROUND else 0
+        members = left_by(values, verdicts)
+    return members
+
+
+def _own_starts(batch: Batch) -> Array:
+    problem = batch.problem
+    if problem.kind in ("linear", "generalised") or problem.layout.all_started:
+        return np.broadcast_to(problem.expand(problem.start), batch.values.shape)
+    members = (problem.replace(data=batch.data(index)) for index in range(len(batch)))
+    return np.array([member.expand(member.start) for member in members])

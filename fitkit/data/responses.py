@@ -1,16 +1,15 @@
-"""Several responses of one model, held as stacked points whose last predictor names the response."""
+"""Several responses of one model, held as the parts of one data set."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fitkit.arrays import Array
-from fitkit.core.joint_curve import data_of_part, stacked
 from fitkit.data.arrays import from_arrays, named_columns, predictors_like
 from fitkit.data.categories import with_labels
 from fitkit.data.columns import Data
+from fitkit.data.parts import data_of_part, stacked
 from fitkit.data.quantities import is_single
 from fitkit.data.values import numbers
 from fitkit.errors import FitError, listing
@@ -25,22 +24,12 @@ def stacked_responses(responses: Mapping[str, Data | None], y_form: str = "mappi
         raise FitError(f"There are no points to fit in {listing(list(responses))}: all are blank.")
     if any(data.correlations or data.is_complex for data in datas):
         raise FitError("Several responses cannot have a `covariance`, or be complex.")
-    for name in datas[0].levels or ():
-        each = [(data.levels or {})[name] for data in datas]
-        levels = tuple(dict.fromkeys(level for own in sorted(each, key=len, reverse=True) for level in own))
-        datas = [_with_levels(data, name, levels) for data in datas]
-    whole = stacked(datas, list(responses), RESPONSE_COLUMN)[0]
+    whole = stacked(datas, list(responses), RESPONSE_COLUMN)
     present = np.flatnonzero([data is not None for data in responses.values()])
-    whole.x[-1] = present[whole.x[-1].astype(np.int64)]
+    whole.x[whole.names.index(whole.parts[0])] = present[whole.parts_at(whole.x)]
     whole.rows = np.concatenate([data.row_numbers for data in datas])
     whole.y_name, whole.y_unit, whole.y_form = listing(list(responses)), "", y_form
     return whole
-
-
-def _with_levels(data: Data, name: str, levels: tuple[str, ...]) -> Data:
-    x, row, own = data.x.copy(), data.names.index(name), data.levels or {}
-    x[row] = np.array([levels.index(level) for level in own[name]])[x[row].astype(np.int64)]
-    return replace(data, x=x, levels={**own, name: levels})
 
 
 def from_responses(x: Any, y: Any, missing: str, columns: Mapping[str, Any]) -> Data:
@@ -67,18 +56,25 @@ def from_responses(x: Any, y: Any, missing: str, columns: Mapping[str, Any]) -> 
 
 def without_response(data: Data) -> Data:
     """With the predictors that the user gave."""
-    return data_of_part(data, np.arange(data.n), range(len(data.x) - 1))
+    return data_of_part(
+        data, np.arange(data.n), [row for row, name in enumerate(data.names) if name != data.parts[0]]
+    )
+
+
+def with_response(data: Data, x: Array, positions: Array | float) -> Array:
+    """`x` is laid out `without_response`."""
+    return np.insert(x, data.names.index(data.parts[0]), positions, axis=0)
 
 
 def asks_for_every_response(data: Data, x: Any) -> bool:
-    return bool(data.y_form) and data.names[-1] not in (named_columns(x) or ())
+    return bool(data.y_form) and data.parts[0] not in (named_columns(x) or ())
 
 
 def for_each_response(data: Data, x: Any, compute: Callable[[dict[str, Any]], Any]) -> Any:
     """What `compute` gives at x for each response, in the form that y had; a tuple of those for a tuple."""
     plain = without_response(data)
-    given, names = with_labels(plain, predictors_like(plain, x)), (data.levels or {})[data.names[-1]]
-    found = [compute(given | {data.names[-1]: name}) for name in names]
+    given, names = with_labels(plain, predictors_like(plain, x)), data.part_labels
+    found = [compute(given | {data.parts[0]: name}) for name in names]
 
     def in_kind(columns: Any) -> Any:
         if is_single(x):
@@ -90,19 +86,3 @@ def for_each_response(data: Data, x: Any, compute: Callable[[dict[str, Any]], An
         return dict(zip(names, columns))
 
     return tuple(map(in_kind, zip(*found))) if isinstance(found[0], tuple) else in_kind(found)
-
-
-def level_sigmas_at(data: Data, x: Array) -> Array:
-    """The estimated deviation of each point's level; 1 if the levels have none of their own."""
-    levels = np.nan_to_num(x[-1]).astype(np.int64) if data.level_sigma else np.zeros(x.shape[1], np.int64)
-    return np.asarray(np.array(data.level_sigma or [1.0])[levels])
-
-
-def with_level_sigma(data: Data, level_sigma: tuple[float, ...]) -> Data:
-    """Weighted by a deviation for each level of the last predictor, in place of any that it had."""
-    if level_sigma == data.level_sigma:
-        return data
-    new = replace(data, level_sigma=level_sigma)
-    given = level_sigmas_at(data, data.x) * (1.0 if data.root_weights is None else data.root_weights)
-    new.root_weights = given / level_sigmas_at(new, data.x)
-    return new

@@ -1,7 +1,7 @@
 """The intervals, p values and bands of separated counts."""
 
 from functools import partial
-from math import inf, isfinite, sqrt
+from math import inf, isfinite
 
 import numpy as np
 
@@ -9,11 +9,12 @@ from fitkit.arrays import Array
 from fitkit.core.link import LOG, LOGIT
 from fitkit.core.noise import Limits
 from fitkit.inference import bands, intervals, significance
-from fitkit.inference.options import BandKind, Method
+from fitkit.inference.estimate import Refit
+from fitkit.inference.methods import Wald
+from fitkit.inference.options import BandKind
 from fitkit.inference.profile import End
 from fitkit.inference.separated_profile import LikelihoodRegion, QuantityProfile
 from fitkit.inference.separation import SeparatedEstimate
-from fitkit.inference.uncertainty import Uncertainty
 from fitkit.lazy import lazy
 
 _TOLERANCE, _BAND_TOLERANCE = 2e-4, 1e-2
@@ -26,89 +27,18 @@ _Walked = dict[int, tuple[QuantityProfile, list[End]]]
 """For each quantity, by its index, its profile and the two ends."""
 
 
-class SeparatedUncertainty(Uncertainty):
-    """What has no standard error is profiled even in a fit so large that `auto` means Wald's limits."""
+class SeparatedProfiles(Wald):
+    """What has no standard error is profiled even where the rest keeps Wald's limits; all, if `is_whole`."""
 
     estimate: SeparatedEstimate
 
-    def _profiles(self, level: float, method: Method) -> "_Profiles | None":
-        is_whole = self.method_for(level, method) == "profile"
-        if not (is_whole or method == "auto"):
-            return None
-
-        def profiles() -> _Profiles:
-            estimate, t = self.estimate, self.critical(level)
-            allowed = t**2 * estimate.cost_unit
-            # A value that runs off has no centre to stretch from, so its threshold is raised instead.
-            is_lost = estimate.undetermined_by(estimate.quantity_slopes)
-            raised = np.where(is_lost, t * estimate.stretch(level, estimate.quantity_slopes), t)
-            return _Profiles(LikelihoodRegion(self.estimate, allowed), raised, is_whole)
-
-        return self._once(("profiles", level, is_whole), profiles)
-
-    def _textbook_limits(self, level: float, method: Method, resamples: int, seed: int | None) -> Array:
-        if (profiles := self._profiles(level, method)) is None:
-            return super()._textbook_limits(level, method, resamples, seed)
-        with np.errstate(all="ignore"):
-            return np.array(profiles.limits)
-
-    def p_values(
-        self, level: float = 0.95, method: Method = "auto", resamples: int = 1000
-    ) -> dict[str, float]:
-        if (profiles := self._profiles(level, method)) is None:
-            return super().p_values(level, method, resamples)
-        with np.errstate(all="ignore"):
-            estimate, t = self.estimate, self.critical(level)
-            found = {
-                name: one * t / profiles.t[estimate.curve.names.index(name)]
-                for name, one in profiles.t_at_zero.items()
-            }
-            p_values = significance.agreeing(found, estimate, t, profiles.limits)
-            with_errors = list(significance.t_values(estimate))
-            return p_values | (
-                significance.adjusted(estimate, with_errors, t, profiles.limits) if estimate.sandwich else {}
-            )
-
-    def band(
-        self,
-        x: Array,
-        level: float = 0.95,
-        kind: BandKind = "confidence",
-        method: Method = "auto",
-        relative_variance: Array | None = None,
-        resamples: int = 1000,
-        seed: int | None = None,
-    ) -> Limits:
-        estimate, profiles = self.estimate, self._profiles(level, method)
-        if profiles and profiles.is_blind:
-            least, most = estimate.objective.noise.limits
-            return np.full(x.shape[1], least), np.full(x.shape[1], most)
-        if profiles is None or not profiles.wanted:
-            return super().band(x, level, kind, method, relative_variance, resamples, seed)
-        wald = super().band(x, level, kind, "wald", relative_variance)
-        with np.errstate(all="ignore"):
-            fitted = low = high = estimate.predict(x)
-            for values in profiles.outermost:
-                curve = np.clip(estimate.predict(x, values), *estimate.objective.noise.limits)
-                low, high = np.fmin(low, curve), np.fmax(high, curve)
-            if kind == "prediction":  # a mean that is all but 0 has no spread to widen, so go from its limits
-                variance = bands.variance_at(estimate, x) if relative_variance is None else relative_variance
-                low, high = (
-                    bands.prediction_band(estimate, x, mean, (mean, mean), variance, level)[side]
-                    for side, mean in enumerate((low, high))
-                )
-            is_open = np.isnan(estimate.curve_errors(x)) & ~np.isnan(fitted)
-        return (
-            np.where(is_open, low, np.minimum(low, wald[0])),
-            np.where(is_open, high, np.maximum(high, wald[1])),
-        )
-
-
-class _Profiles:
-    """Those of one level. `t` has an entry for each quantity."""
-
-    def __init__(self, region: LikelihoodRegion, t: Array, is_whole: bool) -> None:
-        self.region, self.t, self.estimate = region, t, region.estimate
+    def __init__(self, estimate: SeparatedEstimate, refit: Refit, level: float, is_whole: bool) -> None:
+        super().__init__(estimate, refit, level)
+        self.region = region = LikelihoodRegion(estimate, self.t**2 * estimate.cost_unit)
+        # A value that runs off has no centre to stretch from, so its threshold is raised instead.
+        is_lost = estimate.undetermined_by(estimate.quantity_slopes)
+        self.raised = self.t * np.where(is_lost, estimate.stretch(level, estimate.quantity_slopes), 1.0)
+        """The t of each quantity."""
         self.at_best = region.estimate_at(region.best)
         slopes = self.at_best.quantity_slopes
         # The slope of an odds ratio can underflow at the best fit.
@@ -143,16 +73,16 @@ class _Profiles:
         low, high = self.estimate.bounds
         for index in sorted(set(map(self._sole_parameter, self.wanted))):
             bounds = (float(low[index]), float(high[index])) if index < len(low) else (-inf, inf)
-            allowed = float(self.t[index]) ** 2 * self.estimate.cost_unit
+            allowed = float(self.raised[index]) ** 2 * self.estimate.cost_unit
             known = [] if index < len(low) else _at_finite_ends(found)
             profile = QuantityProfile(self.region, partial(self._quantity, index), allowed, bounds, known)
             found[index] = profile, profile.ends(_TOLERANCE)
         return found
 
     @lazy
-    def limits(self) -> Array:
+    def textbook_limits(self) -> Array:
         estimate, problem = self.estimate, self.estimate.problem
-        limits = intervals.wald_limits(estimate, sqrt(self.region.allowed / estimate.cost_unit))
+        limits = intervals.wald_limits(estimate, self.t)
         for index in self.wanted:
             ends = self._walked[sole := self._sole_parameter(index)][1]
             if sole == index:
@@ -167,15 +97,38 @@ class _Profiles:
         limits[opened] = -inf, inf
         return intervals.within_bounds(estimate, limits, opened[opened < len(estimate.values)])
 
-    @lazy
-    def t_at_zero(self) -> dict[str, float]:
-        """The root of the likelihood ratio, which needs no finite estimate."""
-        found = significance.t_values(self.estimate)
+    def p_values(self) -> dict[str, float]:
+        """By the root of the likelihood ratio, which needs no finite estimate."""
+        estimate, t, limits = self.estimate, self.t, self.textbook_limits
+        with_errors = significance.t_values(estimate)
+        found = dict(with_errors)
         for name in significance.t_values(self.at_best):
-            if (index := self.estimate.curve.names.index(name)) in self._walked:
-                profile = self._walked[index][0]
-                found[name] = profile.rise_at(0.0) * float(self.t[index])
-        return found
+            if (index := estimate.curve.names.index(name)) in self._walked:
+                found[name] = self._walked[index][0].rise_at(0.0) * t
+        adjusted = significance.adjusted(estimate, with_errors, t, limits) if estimate.sandwich else {}
+        return significance.agreeing(found, estimate, t, limits) | adjusted
+
+    def band(self, x: Array, kind: BandKind, relative_variance: Array | None) -> Limits:
+        estimate, (least, most) = self.estimate, self.estimate.objective.noise.limits
+        if self.is_blind:
+            return np.full(x.shape[1], least), np.full(x.shape[1], most)
+        wald = super().band(x, kind, relative_variance)
+        if not self.wanted:
+            return wald
+        fitted = low = high = estimate.predict(x)
+        for values in self.outermost:
+            curve = np.clip(estimate.predict(x, values), least, most)
+            low, high = np.fmin(low, curve), np.fmax(high, curve)
+        if kind == "prediction":  # a mean that is all but 0 has no spread to widen, so go from its limits
+            variance = bands.variance_at(estimate, x) if relative_variance is None else relative_variance
+            low, high = (
+                bands.prediction_band(estimate, x, mean, (mean, mean), variance, self.level)[side]
+                for side, mean in enumerate((low, high))
+            )
+        is_open = np.isnan(estimate.curve_errors(x)) & ~np.isnan(fitted)
+        return np.where(is_open, low, np.minimum(low, wald[0])), np.where(
+            is_open, high, np.maximum(high, wald[1])
+        )
 
     @lazy
     def outermost(self) -> list[Array]:

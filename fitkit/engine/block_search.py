@@ -1,15 +1,15 @@
-"""Find the best minimum over a joint problem's common values, led by what each block gave alone."""
+"""Find the best minimum of a problem whose curve has blocks, led by what each block gave alone."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from fitkit.arrays import Array, Mask
-from fitkit.core.curve import Curve
-from fitkit.core.joint import JointProblem, JointState
-from fitkit.core.joint_curve import data_of_part, stacked
-from fitkit.core.problem import Part, Problem, Solution
+from fitkit.core.elimination import Elimination, JointState, SolveBatch
+from fitkit.core.problem import Problem, Solution
+from fitkit.core.solver import Solver
+from fitkit.core.splitting import split
+from fitkit.engine.blocks_alone import fitted_alone
 from fitkit.errors import FitError
 from fitkit.inference.estimate import Refit
 
@@ -20,8 +20,8 @@ _SCAN = np.sinh(np.arange(-12, 13) / 4) / 2  # in standard errors
 
 
 @dataclass
-class JointSearch:
-    joint: JointProblem
+class _CommonSearch:
+    joint: Elimination
     starts: list[Array]
     """All the values as the blocks gave them alone; then typical ones, as a short block's can be wild."""
     alone: Array
@@ -38,7 +38,7 @@ class JointSearch:
         joint = self.joint
         if not len(joint.free):
             return joint.resume(joint.restart(np.empty(0), self.starts))
-        self._is_linear = all(group.whole.problem.is_linear for group in joint.groups)
+        self._is_linear = all(group.problem.is_linear for group in joint.split.groups)
         is_local = self._is_linear or (not self.is_global and self.started.all())
         levels = [0.5] if is_local else [0.5, 0.25, 0.75, 0.0, 1.0]
         starts = np.unique(np.nanquantile(table, levels, axis=0, method="nearest"), axis=0)
@@ -69,9 +69,8 @@ class JointSearch:
         joint = self.joint
         values = joint.resume(state)
         for _ in range(6):
-            joint.settled(self.refit.nearby(joint.replace(start=joint.expand(values))).values)
-            # The blocks' own values move with every trial, so the solver's last point may not be the lowest.
-            values, cost = joint.best.values[joint.free], joint.best.total
+            lowest = _descended(joint, values, self.refit)
+            values, cost = lowest.values[joint.free], lowest.total
             if any(abs(cost - known.total) <= 1e-10 * cost < np.inf for known in self._reached):
                 return
             if not self._search_blocks(values):
@@ -83,10 +82,10 @@ class JointSearch:
         if not self.is_global:
             return False
         joint, state, improved = self.joint, self.joint.settled(common), False
-        points = np.array([block.problem.data.n for block in joint.parts])
+        points = np.array([group.datas[member].n for group, member in joint.split.homes])
         suspects = ~(state.costs - self.alone <= (10 + 4 * len(common)) * self.alone / points)
         for number in np.flatnonzero(suspects).tolist():
-            held = joint.held(number, state.values)
+            held = joint.split.held(number, state.values)
             if not len(held.free) or held.curve.linear_in(held.free):
                 continue
             try:
@@ -94,25 +93,25 @@ class JointSearch:
             except FitError:
                 continue
             if (cost := held.cost(found)) < state.costs[number] * (1 - 1e-6):
-                state.values[joint.parts[number].places[held.free]] = found
+                state.values[joint.split.places(number)[held.free]] = found
                 state.costs[number], improved = cost, True
         return improved
 
     def _costs_more_than_chance(self) -> bool:
         joint = self.joint
-        tied = sum(len(group.tied) * len(group.members) for group in joint.groups) - len(joint.free)
-        dof = max(joint.data.n - sum(len(block.problem.free) for block in joint.parts), 1)
+        tied = sum(len(group.common) * len(group.members) for group in joint.split.groups) - len(joint.free)
+        dof = max(joint.data.n - sum(len(group.problem.free) for group, _ in joint.split.homes), 1)
         return not self._best.total / (1 + (tied + 4 * np.sqrt(2 * tied)) / dof) <= self.alone.sum()
 
     def _swaps(self, common: Array) -> list[Array]:
         """Alone, like terms can take each other's names, so a common rate may have come out as another."""
-        joint, group = self.joint, self.joint.groups[0]
-        curve, typical = group.whole.problem.curve, self.starts[-1][group.index[0]]
+        joint, group = self.joint, self.joint.split.groups[0]
+        curve, typical = group.problem.curve, self.starts[-1][group.places[0]]
         if not self.is_global or curve.is_ordered or self.started.any():
             return []
         swaps = [
             np.where(np.arange(len(common)) == column, typical[other], common)
-            for index, column in zip(group.tied, group.columns)
+            for index, column in zip(group.common, group.columns)
             for other in group.own
             if not (curve.linear_in(np.array([index])) or curve.linear_in(np.array([other])))
         ]
@@ -136,45 +135,49 @@ class JointSearch:
         return sorted(dips, key=lambda state: state.total)[:3]
 
 
-def solve_by_blocks(whole: Problem, refit: Refit, is_local: bool) -> Solution:
-    """A problem whose curve has blocks. Each is first fitted alone, from a fit to all that are like it."""
-    blocks = whole.split()
-    is_global = not (is_local and whole.layout.all_started)
-    starts, costs = np.tile(whole.expand(whole.start), (2, 1)), np.empty(len(blocks))
-    pooled: dict[Curve, Array] = {}
-    found = []
-    for number, (block, places) in enumerate(blocks):
-        if is_global and block.curve not in pooled:
-            pooled[block.curve] = _on_all_points(block, blocks, refit)
-        typical = block.expand(block.start)
-        if is_global:
-            typical[block.free] = np.where(block.layout.started, block.start, pooled[block.curve][block.free])
-        own = block.replace(start=typical)
-        values = own.start
-        with suppress(FitError):
-            if block.data.n >= len(block.free):
-                values = (refit.search([block])[0] if is_global else refit.nearby(own)).values
-        starts[:, places], costs[number] = [own.expand(values), typical], own.cost(values)
-        found.append(starts[0, places].copy())
-    joint = JointProblem.of(whole, blocks, starts[0], refit.batch)
-    table = np.full((len(blocks), len(joint.free)), np.nan)
-    for number, values in enumerate(found):
-        group = joint.group_of[number]
-        table[number, group.columns] = values[group.tied]
+def search_by_blocks(whole: Problem, solver: Solver, refit: Refit) -> Solution:
+    """A local `solver` fits the blocks' own values, and searches nothing if they all have starts."""
+    is_global = not (solver.is_local and whole.layout.all_started)
+    searched = (
+        whole if whole.is_separable and not (whole.links_points and whole.curve.smooth) else _unlinked(whole)
+    )
+    blocks = split(searched)
+    suits = solver.is_local and not any(solver.refusal(group.problem) for group in blocks.groups)
+    solve: SolveBatch = solver.solve_batch if suits and solver.needs != "design" else refit.batch
     with np.errstate(all="ignore"):
-        common = JointSearch(joint, list(starts), costs, refit, is_global, whole.layout.started).best_from(
-            table
-        )
-        whole.evaluations += joint.sweeps[0]
-        return Solution(joint.settled(common).values[whole.free])
+        alone = fitted_alone(blocks, refit, None if is_global or not suits else solver)
+        joint = Elimination(blocks, alone.starts[0], solve)
+        search = _CommonSearch(joint, list(alone.starts), alone.costs, refit, is_global, whole.layout.started)
+        every = joint.settled(search.best_from(alone.common)).values
+    whole.evaluations += joint.sweeps[0]
+    return Solution(every[whole.free]) if searched is whole else refit.nearby(whole.replace(start=every))
 
 
-def _on_all_points(block: Problem, blocks: list[Part], refit: Refit) -> Array:
-    """All the values of one curve through the points of every block that has it."""
-    datas = [other.data for other, _ in blocks if other.curve is block.curve]
-    merged = stacked(datas, [""] * len(datas), "block")[0]
-    problem = block.replace(data=data_of_part(merged, np.arange(merged.n), range(len(block.data.x))))
-    try:
-        return problem.expand(refit.search([problem])[0].values)
-    except FitError:
-        return block.expand(block.start)
+def _unlinked(whole: Problem) -> Problem:
+    """Without a corner of the cost or anything that links the points. Its minimum is a warm start."""
+    objective = whole.objective.independent
+    plain = whole.plain(objective=objective if objective.loss.is_smooth else objective.squared)
+    return plain if whole.points.links_points else plain.with_block(whole.points)
+
+
+class BlockDescent(Solver):
+    """From a good start, by elimination."""
+
+    name = "blocks"
+
+    def __init__(self, refit: Refit) -> None:
+        super().__init__()
+        self.refit = refit
+
+    def solve(self, problem: Problem) -> Solution:
+        joint = Elimination(split(problem), problem.expand(problem.start), self.refit.batch)
+        with np.errstate(all="ignore"):
+            every = _descended(joint, joint.best.values[joint.free], self.refit).values
+        problem.evaluations += joint.sweeps[0]
+        return Solution(every[problem.free])
+
+
+def _descended(joint: Elimination, common: Array, refit: Refit) -> JointState:
+    """The blocks' own values move with every trial, so the solver's last point may not be the lowest."""
+    joint.settled(refit.nearby(joint.replace(start=joint.expand(common))).values)
+    return joint.best
