@@ -7,9 +7,9 @@ from statistics import quantiles
 
 from fitkit.errors import counted, listing
 from fitkit.experiment.findings import WARNING, Remark, findings_of
-from fitkit.experiment.spreadsheet import flags, judged_names, remarks, words_for
+from fitkit.experiment.fit_table import FitRow, FitTable, Quantity
 from fitkit.report.document import Column, Paragraph, Part, Record, Row, Table, Tone
-from fitkit.report.fit_summary import estimates, interval_of, interval_title, with_error
+from fitkit.report.fit_summary import interval_of, interval_title, with_error
 from fitkit.report.limits import Limits, left_out
 from fitkit.report.numbers import duration, general, near_one, significant, to_error
 from fitkit.report.results import CurveResults, severity
@@ -30,30 +30,32 @@ def tone_of(fit: Record) -> Tone:
 def curve_table(fits: Sequence[Named], limits: Limits) -> list[Part]:
     """One model's parameters on each curve. Those that all the curves share stand once, above."""
     fitted = [fit for _, fit in fits if fit["status"] in FITTED]
-    names = list(dict.fromkeys(name for fit in fitted for name in (*fit["params"], *fit["derived"])))
+    table = FitTable(fitted)
     common = [
-        name for name in names if all(name in (*fit["fixed"], *(fit.get("shared") or ())) for fit in fitted)
+        name
+        for name in table.names
+        if all(name in (*fit["fixed"], *(fit.get("shared") or ())) for fit in fitted)
     ]
-    judged = judged_names(fitted)
-    own = sorted((name for name in names if name not in common), key=lambda name: name not in judged)
+    own, judged = table.judged_first(name for name in table.names if name not in common), table.judged
     truth = fitted[0].get("truth") or {} if fitted else {}
     parts: list[Part] = []
+    first = table.rows[0].quantities() if common else {}
     for name in common:
-        first, true = fitted[0], f" (truth {general(truth[name])})" if name in truth else ""
-        text = f"{name} = {_in_full(first, name, estimates(first)[name])}{true}"
-        parts.append(Paragraph(text, lead="Fixed" if name in first["fixed"] else "Shared"))
+        true = f" (truth {general(truth[name])})" if name in truth else ""
+        lead = "Fixed" if first[name].is_fixed else "Shared"
+        parts.append(Paragraph(_in_full(fitted[0], first[name]) + true, lead=lead))
     noted: dict[str, list[str]] = {}
     for label, fit in fits:
         if note := fit["details"].get("note"):
             noted.setdefault(str(note), []).append(label)
     for note, labels in list(noted.items())[: limits.notes]:
         parts.append(Paragraph(note, "quiet", "" if len(labels) == len(fitted) else listing(labels, 4)))
-    if calls := Counter(_call(fit) for fit in fitted if fit.get("call")).most_common():
+    if calls := Counter(row.call.word for row in table.rows if row.call.word).most_common():
         parts.append(Paragraph(listing([f"{word} ({count:,})" for word, count in calls], 8), lead="Calls"))
     if len(fitted) > _WORTH_SUMMARIZING:
-        parts.append(_spread_table(fitted, own[:_MOST_COLUMNS], truth))
+        parts.append(_spread_table(table.rows, own[:_MOST_COLUMNS], truth))
     shown, columns = limits.choose(fits, lambda named: severity(named[1])), own[:_MOST_COLUMNS]
-    rows = [_curve_row(label, fit, columns) for label, fit in shown]
+    rows = [_curve_row(label, FitRow(fit), columns) for label, fit in shown]
     if any(name in truth for name in columns):
         true_cells = [cell for name in columns for cell in (general(truth.get(name)), "")]
         rows.insert(0, Row(["(truth)", "", *true_cells, "", "", ""], "quiet"))
@@ -71,41 +73,34 @@ def curve_table(fits: Sequence[Named], limits: Limits) -> list[Part]:
     return parts + left_out(len(shown), len(fits), "curves") + left_out(len(columns), len(own), "parameters")
 
 
-def _call(fit: Record) -> str:
-    return str(fit["call"]["word"]) if fit.get("call") else ""
+def _flags(row: FitRow) -> str:
+    return ", ".join(row.flags).replace("_", " ")
 
 
-def _flags(fit: Record) -> str:
-    return ", ".join(flags(fit)).replace("_", " ")
+def _in_full(fit: Record, one: Quantity) -> str:
+    interval = interval_of(fit, one)
+    return f"{one.name} = {with_error(fit, one)}" + f" ({interval_title(fit)}: {interval})" * bool(interval)
 
 
-def _in_full(fit: Record, name: str, pair: tuple[float | None, float | None]) -> str:
-    interval = interval_of(fit, name, *pair)
-    return with_error(fit, name, *pair) + f" ({interval_title(fit)}: {interval})" * bool(interval)
-
-
-def _curve_row(label: str, fit: Record, names: Sequence[str]) -> Row:
+def _curve_row(label: str, row: FitRow, names: Sequence[str]) -> Row:
+    fit = row.record
     label += " !" * bool(severity(fit))
     if fit["status"] not in FITTED:
-        return Row([label, *[""] * (2 * len(names) + 3), _flags(fit)], tone_of(fit))
-    found = estimates(fit)
+        return Row([label, *[""] * (2 * len(names) + 3), _flags(row)], tone_of(fit))
+    found = row.quantities()
     cells = [
-        shown(fit, name, *found[name]) if name in found else ""
+        shown(fit, found[name]) if name in found else ""
         for name in names
         for shown in (with_error, interval_of)
     ]
     figures = [near_one(fit["r_squared"]), f"{fit['n']:,}"]
-    return Row([label, _call(fit), *cells, *figures, _flags(fit)], tone_of(fit))
+    return Row([label, row.call.word, *cells, *figures, _flags(row)], tone_of(fit))
 
 
-def _spread_table(fits: Sequence[Record], names: Sequence[str], truth: Record) -> Table:
-    rows = []
+def _spread_table(fits: Sequence[FitRow], names: Sequence[str], truth: Record) -> Table:
+    rows, converged = [], [fit for fit in fits if fit.record["status"] == "converged"]
     for name in names:
-        found = (
-            fit["params"].get(name, fit["derived"].get(name))
-            for fit in fits
-            if fit["status"] == "converged" and not words_for(fit, name)
-        )
+        found = (fit.values.get(name) for fit in converged if not fit.call.instead.get(name))
         if len(values := [value for value in found if value is not None]) > 1:
             cuts = quantiles(values, n=20, method="inclusive")
             figures = [to_error(cuts[place], (cuts[18] - cuts[0]) / 10) for place in (9, 0, 18)]
@@ -145,25 +140,15 @@ def overview(curves: Sequence[CurveResults], limits: Limits) -> list[Part]:
     """The answer for each of several data sets."""
     shown, rows = limits.choose(curves, lambda curve: severity(curve.best)), []
     for curve in shown:
-        fit = curve.best
-        status = _flags(fit) or STATUS_WORDS[fit["status"]]
+        fit, row = curve.best, FitRow(curve.best)
+        status = _flags(row) or STATUS_WORDS[fit["status"]]
         figures = (
             [f"{fit['n']:,}", significant(fit["rss"], 6), near_one(fit["r_squared"])]
             if curve.has_fit
             else [""] * 3
         )
-        rows.append(
-            Row(
-                [
-                    curve.name,
-                    shortened(fit["model"], 200 if limits.folds else 30),
-                    status,
-                    _call(fit),
-                    *figures,
-                ],
-                tone_of(fit),
-            )
-        )
+        model = shortened(fit["model"], 200 if limits.folds else 30)
+        rows.append(Row([curve.name, model, status, row.call.word, *figures], tone_of(fit)))
     columns = [Column(title, is_text=True) for title in ("data", "best model", "status", "call")]
     columns += [Column("points", is_optional=True), Column("RSS"), Column("R^2", is_optional=True)]
     return [Table(columns, rows).filled(), *left_out(len(shown), len(curves), "data sets")]
@@ -172,18 +157,12 @@ def overview(curves: Sequence[CurveResults], limits: Limits) -> list[Part]:
 def every_fit(fits: Sequence[Record], limits: Limits) -> list[Part]:
     shown, rows = limits.choose(fits, severity), []
     for fit in shown:
-        found = list(estimates(fit).items()) if fit["status"] in FITTED else []
-        told = [f"{name} = {_in_full(fit, name, pair)}" for name, pair in found[:12]] + ["..."] * (
-            len(found) > 12
-        )
+        row = FitRow(fit)
+        found = list(row.quantities().values()) if fit["status"] in FITTED else []
+        told = [_in_full(fit, one) for one in found[:12]] + ["..."] * (len(found) > 12)
         figures = [significant(fit["rss"], 8), duration(fit.get("seconds"))]
         labels = [fit["data"], fit["group"] or "", fit["model"], fit["solver"], STATUS_WORDS[fit["status"]]]
-        rows.append(
-            Row(
-                [*labels, _call(fit), *figures, ", ".join(told), remarks(fit)],
-                tone_of(fit),
-            )
-        )
+        rows.append(Row([*labels, row.call.word, *figures, ", ".join(told), row.notes], tone_of(fit)))
     columns = [
         Column(title, is_text=True) for title in ("data", "curve", "model", "solver", "status", "call")
     ]

@@ -1,5 +1,6 @@
 """One fit in words and tables, from its plain record: `Fit.to_dict()` with what inference adds."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -9,7 +10,7 @@ from fitkit.engine.assessment import assess
 from fitkit.engine.result import Fit
 from fitkit.errors import FitError, listing
 from fitkit.experiment.findings import WARNING, findings_of
-from fitkit.experiment.spreadsheet import adjusted_errors, intervals_of, words_for
+from fitkit.experiment.fit_table import FitRow, Quantity
 from fitkit.inference.options import InferenceOptions
 from fitkit.report.document import Code, Column, Facts, Paragraph, Part, Record, Row, Section, Table
 from fitkit.report.numbers import NO_VALUE, decimals, general, measured, near_one, plus_minus, span, to_error
@@ -53,8 +54,9 @@ def fit_parts(record: Record, model: type[Model]) -> list[Part]:
         return [Paragraph(record["reason"] or "", "bad", record["status"].capitalize())]
     tone: Any = "warning" if record["status"] == "converged" else "bad"
     parts: list[Part] = [Code(_abridged(record["equation"]))]
-    if call := record.get("call"):
-        parts.append(Paragraph(call["word"], lead="Call"))
+    row = FitRow(record)
+    if row.call.word:
+        parts.append(Paragraph(row.call.word, lead="Call"))
     if note := record["details"].get("note"):
         parts.append(Paragraph(str(note), "quiet"))
     for finding in findings_of(record):
@@ -63,7 +65,12 @@ def fit_parts(record: Record, model: type[Model]) -> list[Part]:
             Paragraph(finding.text, tone if is_warning else "warning", "Warning" if is_warning else "Check")
         )
     pairs, own = _own_summary(record, model)
-    parts += [_parameters(record), _dated_breakpoints(record), Facts(_figures(record, pairs))]
+    quantities = row.quantities()
+    parts += [
+        _parameters(record, quantities),
+        _dated_breakpoints(record, quantities),
+        Facts(_figures(record, pairs)),
+    ]
     parts += [*_scores(record["details"]), *own]
     if test := record.get("breakpoint_test"):
         axis = _time_axis(record)
@@ -112,39 +119,33 @@ def _abridged(equation: str) -> str:
     return "\n".join([*lines[: _MOST_LINES - 10], f"... and {len(lines) - _MOST_LINES + 10:,} more lines"])
 
 
-def estimates(record: Record) -> dict[str, tuple[float | None, float | None]]:
-    """The value and standard error of each parameter, then of each derived quantity."""
-    errors = {**record["stderr"], **record["derived_stderr"]}
-    return {
-        name: (value, errors.get(name)) for name, value in {**record["params"], **record["derived"]}.items()
-    }
-
-
-def with_error(record: Record, name: str, value: float | None, error: float | None) -> str:
+def with_error(record: Record, one: Quantity) -> str:
     """A breakpoint on a time axis is shown as its date."""
-    if words := words_for(record, name):
-        return words
-    error, axis = None if name in record["fixed"] else error, _time_axis(record)
-    if axis and error and name in record["params"] and value in record["details"].get("breakpoints", ()):
-        return f"{_date(axis, value, error)} ± {measured(value, error)[1]} {axis['unit']}s"
-    adjusted = error_text(adjusted_errors(record).get(name)) if error else ""
-    return plus_minus(value, error) + f" (adjusted ± {adjusted})" * bool(adjusted)
+    if one.words:
+        return one.words
+    error = None if one.is_fixed else one.stderr
+    if error and (axis := _axis_of(record, one)):
+        return f"{_date(axis, one.value, error)} ± {measured(one.value, error)[1]} {axis['unit']}s"
+    adjusted = error_text(one.adjusted_stderr) if error and one.is_adjusted else ""
+    return plus_minus(one.value, error) + f" (adjusted ± {adjusted})" * bool(adjusted)
 
 
-def _interval(record: Record, name: str, error: float | None) -> str:
+def _interval(one: Quantity) -> str:
     """Empty where there is none to show."""
-    ends = intervals_of(record).get(name)
-    if not ends or name in record["fixed"]:
-        return ""
-    return span(ends[0], ends[1], error)
+    return span(one.interval[0], one.interval[1], one.stderr) if one.interval and not one.is_fixed else ""
 
 
-def interval_of(record: Record, name: str, value: float | None, error: float | None) -> str:
+def interval_of(record: Record, one: Quantity) -> str:
     """That of a breakpoint on a time axis is in dates."""
-    axis = _time_axis(record)
-    if axis and error and name in record["params"] and value in record["details"].get("breakpoints", ()):
-        return " to ".join(_date(axis, end, error) for end in (record.get("intervals") or {}).get(name, ()))
-    return _interval(record, name, error)
+    if one.stderr and (axis := _axis_of(record, one)):
+        return " to ".join(_date(axis, end, one.stderr) for end in one.interval or ())
+    return _interval(one)
+
+
+def _axis_of(record: Record, one: Quantity) -> Record | None:
+    """The time axis, if this is a breakpoint on one."""
+    is_breakpoint = one.name in record["params"] and one.value in record["details"].get("breakpoints", ())
+    return _time_axis(record) if is_breakpoint else None
 
 
 def _time_axis(record: Record) -> Record | None:
@@ -157,24 +158,21 @@ def interval_title(record: Record) -> str:
     return f"{100 * record.get('level', 0.95):g}% interval"
 
 
-def _parameters(record: Record) -> Table:
+def _parameters(record: Record, found: Mapping[str, Quantity]) -> Table:
     truth, p_values, rows = record.get("truth") or {}, record.get("p_values") or {}, []
-    found = estimates(record)
-    for name, (value, error) in found.items():
+    for name, one in found.items():
         kind = name.rstrip("0123456789")
         number = int(name[len(kind) :] or 0) if len(found) > _MOST_ROWS else 0
         if number > _ROWS_OF_A_KIND and f"{kind}{number - 1}" in found and f"{kind}{number + 1}" in found:
             rows += [Row(["...", *[""] * 7])] * (number == _ROWS_OF_A_KIND + 1)
             continue
-        shown, spread = (words, "") if (words := words_for(record, name)) else measured(value, error)
-        is_fixed, interval = name in record["fixed"], _interval(record, name, error)
+        shown, spread = (one.words, "") if one.words else measured(one.value, one.stderr)
         true = general(truth[name], 10) if name in truth else ""
         note = "derived" if name in record["derived"] else "shared" * (name in (record.get("shared") or ()))
         p_value = _p_value(p_values.get(name))
-        adjusted = error_text(adjusted_errors(record).get(name)) if spread and not is_fixed else ""
-        rows.append(
-            Row([name, shown, "fixed" if is_fixed else spread, adjusted, interval, true, p_value, note])
-        )
+        adjusted = error_text(one.adjusted_stderr) if spread and one.is_adjusted else ""
+        errors = ["fixed", ""] if one.is_fixed else [spread, adjusted]
+        rows.append(Row([name, shown, *errors, _interval(one), true, p_value, note]))
     titles = ("value", "std. error", ADJUSTED, interval_title(record), "truth")
     extras = [Column("p", is_optional=True), Column("", is_text=True, is_optional=True)]
     return Table([Column("parameter", is_text=True), *map(Column, titles), *extras], rows).filled()
@@ -184,7 +182,7 @@ def _p_value(p: float | None) -> str:
     return "" if p is None else "<0.0001" if p < 1e-4 else general(p, 2)
 
 
-def _dated_breakpoints(record: Record) -> Table:
+def _dated_breakpoints(record: Record, found: Mapping[str, Quantity]) -> Table:
     """Parameters on a time axis are numbers since its origin, which nobody reads as dates."""
     details, rows = record["details"], []
     names = {value: name for name, value in record["params"].items()}
@@ -193,7 +191,7 @@ def _dated_breakpoints(record: Record) -> Table:
         name, between = names.get(value, ""), ""
         if axis and (error := record["stderr"].get(name)):
             date = _date(axis, value, error)
-            between = interval_of(record, name, value, error)
+            between = interval_of(record, found[name])
         rows.append(Row([name, date, between]))
     columns = [Column(title, is_text=True) for title in ("breakpoint", "date", interval_title(record))]
     return Table(columns, rows).filled()

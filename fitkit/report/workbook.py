@@ -8,15 +8,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from xlsxwriter import Workbook
 
-from fitkit.experiment.spreadsheet import (
-    adjusted_errors,
-    estimated_names,
-    flags,
-    intervals_of,
-    judged_names,
-    remarks,
-    words_for,
-)
+from fitkit.experiment.fit_table import MOST_NAMES, FitRow, FitTable
 from fitkit.files import write_whole
 from fitkit.report.comparisons import allowance, statistic_of
 from fitkit.report.document import Record
@@ -65,17 +57,16 @@ def _limit_titles(fit: Record) -> list[str]:
 
 def _fits(results: Record, sets: Sequence[DataSet]) -> Sheet:
     """The labels that vary come first, to stay in view. Those that do not come last."""
-    fits = results["fits"]
+    fits, table = results["fits"], FitTable(results["fits"])
     titles = {"data": "data", "group": "curve", "model": "model", "solver": "solver"}
     leading = [key for key in titles if any(fit[key] != fits[0][key] for fit in fits)] or ["model"]
     trailing = [key for key in titles if key not in leading and fits[0][key] is not None]
-    judged = judged_names(fits)
-    names = sorted(estimated_names(fits), key=lambda name: name not in judged)
+    names = table.judged_first(table.names[:MOST_NAMES])
     curves = [curve for data in sets for curve in data.curves]
     best = {curve.best["index"] for curve in curves if curve.best["status"] == "converged"}
-    has_rivals, has_calls = len(fits) > len(curves), any(fit.get("call") for fit in fits)
+    has_rivals, has_calls = len(fits) > len(curves), any(row.call.word for row in table.rows)
     header = [*map(titles.get, leading), *["recommended"] * has_rivals, *["call"] * has_calls, "flags"]
-    figures = [*_limit_titles(results), "std. error", *[ADJUSTED] * any(map(adjusted_errors, fits))]
+    figures = [*_limit_titles(results), "std. error", *[ADJUSTED] * table.is_adjusted]
     width = 1 + len(figures)
     numeric = range(len(header), len(header) + width * len(names) + len(_FIGURES))
     for name in names:
@@ -83,36 +74,36 @@ def _fits(results: Record, sets: Sequence[DataSet]) -> Sheet:
     header += [*_FIGURES.values(), "status", "intervals", *map(titles.get, trailing), "notes"]
     columns = {name: width * at for at, name in enumerate(names)}
 
-    def cells(index: int, fit: Record) -> list[Cell]:
-        row: list[Cell] = [fit[key] for key in leading]
-        row += ["yes" if index in best else None] * has_rivals
-        row += [(fit.get("call") or {}).get("word")] * has_calls + [", ".join(flags(fit))]
+    def cells(index: int, row: FitRow) -> list[Cell]:
+        fit = row.record
+        line: list[Cell] = [fit[key] for key in leading]
+        line += ["yes" if index in best else None] * has_rivals
+        line += [row.call.word] * has_calls + [", ".join(row.flags)]
         estimates: list[Cell] = [None] * (width * len(names))
-        errors, intervals = fit["stderr"] | fit["derived_stderr"], intervals_of(fit)
-        for name, value in (fit["params"] | fit["derived"]).items():
+        for name, one in row.quantities().items():
             if (at := columns.get(name)) is None:
                 continue
-            if words := words_for(fit, name):
-                estimates[at : at + 3] = [words, *_limits(intervals.get(name))]
-            elif name in fit["fixed"]:
-                estimates[at : at + 4] = [value, None, None, "fixed"]
+            if one.words:
+                estimates[at : at + 3] = [one.words, *_limits(one.interval)]
+            elif one.is_fixed:
+                estimates[at : at + 4] = [one.value, None, None, "fixed"]
             else:
-                both = errors.get(name), (adjusted_errors(fit) or errors).get(name)
-                estimates[at : at + width] = [value, *_limits(intervals.get(name)), *both][:width]
-        row += [*estimates, *(fit[key] if fit["status"] in FITTED else None for key in _FIGURES)]
-        row += [STATUS_WORDS[fit["status"]], fit.get("interval_method")]
-        return [*row, *(fit[key] for key in trailing), remarks(fit)]
+                known = [one.value, *_limits(one.interval), one.stderr, one.adjusted_stderr]
+                estimates[at : at + width] = known[:width]
+        line += [*estimates, *(fit[key] if fit["status"] in FITTED else None for key in _FIGURES)]
+        line += [STATUS_WORDS[fit["status"]], fit.get("interval_method")]
+        return [*line, *(fit[key] for key in trailing), row.notes]
 
-    return Sheet("Fits", list(map(str, header)), map(cells, range(len(fits)), fits), numeric, len(leading))
+    lines = map(cells, range(len(fits)), table.rows)
+    return Sheet("Fits", list(map(str, header)), lines, numeric, len(leading))
 
 
 def _between(fits: Sequence[Record]) -> Iterator[Sheet]:
     rows: list[list[Cell]] = []
     records = [fit for fit in fits if "across_curves" in fit]
     quantities = (one for fit in records for one in fit["across_curves"]["quantities"].values())
-    errors = {"stderr": "std. error"} | (
-        {"adjusted_stderr": ADJUSTED} if any(map(adjusted_errors, quantities)) else {}
-    )
+    is_adjusted = any(one.get("adjusted_stderr") for one in quantities)
+    errors = {"stderr": "std. error"} | ({"adjusted_stderr": ADJUSTED} if is_adjusted else {})
     for fit in records:
         found, blank = fit["across_curves"], [None] * (3 + len(errors))
         own: list[list[Cell]] = [
