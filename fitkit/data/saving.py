@@ -1,7 +1,9 @@
 """`Data` as plain JSON, and back exactly. The format is described in docs/data.md."""
 
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
-from typing import Any, get_origin
+from functools import partial
+from typing import Any, NamedTuple, get_origin
 
 import numpy as np
 
@@ -13,116 +15,7 @@ from fitkit.data.dates import SECONDS, TimeAxis
 from fitkit.errors import FitError
 
 _SPELLINGS = {"decimal": (".", ","), "clock": ("h:m", "m:s"), "date_order": ("dmy", "mdy", "ymd")}
-
-
-def data_to_json(data: Data) -> dict[str, Any]:
-    order: dict[str, Any] = {"by_point": True} if np.isfortran(data.x) else {}
-    return order | {
-        "names": list(data.names),
-        "x": data.x.tolist(),
-        "y_name": data.y_name,
-        "y": data.y.tolist(),
-        "root_weights": None if data.root_weights is None else data.root_weights.tolist(),
-        "has_sigma": data.has_sigma,
-        "rows": None if data.rows is None else data.rows.tolist(),
-        "dropped": data.dropped,
-        "other_columns": list(data.other_columns),
-        "dates": {name: asdict(axis) for name, axis in (data.dates or {}).items()},
-        **units_to_json(data),
-        **({"correlations": data.correlations.matrix.tolist()} if data.correlations else {}),
-        **(
-            {"extras": {role: column.tolist() for role, column in data.extras.items()}} if data.extras else {}
-        ),
-    }
-
-
-def units_to_json(data: Data) -> dict[str, Any]:
-    """The keys that format 1 began without."""
-    if not data.records_units:
-        return {}
-    keys: tuple[str, ...] = ("y_unit", "spelling", "predictors_as_rows", "computed", "counted_by", "levels")
-    keys += ("y_form", "level_sigma", "cells")
-    optional = {key: getattr(data, key) for key in keys}
-    return {"units": dict(data.units or {})} | {key: value for key, value in optional.items() if value}
-
-
-def restore_units(data: Data, saved: dict[str, Any]) -> None:
-    units, spelling = saved.get("units", {}), saved.get("spelling", {})
-    _require(isinstance(units, dict) and all(type(one) is str for one in units.values()), "units", "text")
-    _require(isinstance(spelling, dict), "spelling", "an object")
-    for key, allowed in _SPELLINGS.items():
-        _require(spelling.get(key, allowed[0]) in allowed, key, f"one of {allowed}")
-    _require(type(spelling.get("date_format", "")) is str, "date_format", "text")
-    marks = spelling.get("missing_values", [])
-    is_valid = isinstance(marks, list) and all(type(mark) in (str, int, float) for mark in marks)
-    _require(is_valid, "missing_values", "a list of words and numbers")
-    data.units, data.spelling, data.records_units = units or None, spelling or None, "units" in saved
-    data.y_unit, data.predictors_as_rows = saved.get("y_unit", ""), saved.get("predictors_as_rows") is True
-    _require(type(data.y_unit) is str, "y_unit", "text")
-    data.computed = _texts(list(saved.get("computed", ())), "computed")
-    data.counted_by, levels = saved.get("counted_by", ""), saved.get("levels", {})
-    _require(data.counted_by in ("", "trials", "exposure"), "counted_by", "trials or exposure")
-    _require(isinstance(levels, dict) and set(levels) <= set(data.names), "levels", "keyed by predictor")
-    data.levels = {name: _texts(list(own), "levels") for name, own in levels.items()} or None
-    for name, own in (data.levels or {}).items():
-        _require(
-            bool(np.isin(data.x[data.names.index(name)], range(len(own))).all()), "x", "positions of levels"
-        )
-    data.y_form, last = saved.get("y_form", ""), (data.levels or {}).get(data.names[-1], ())
-    _require(data.y_form in (("", "mapping", "frame") if last else ("",)), "y_form", "mapping or frame")
-    if saved.get("level_sigma"):
-        data.level_sigma = tuple(_numbers(saved, "level_sigma", (len(last),)).tolist())
-    data.cells = saved.get("cells")
-    _require(data.cells is None or _are_cells(data.cells), "cells", "a list of columns for each predictor")
-
-
-def _are_cells(saved: Any) -> bool:
-    kinds: dict[str, Any] = {key: get_origin(kind) or kind for key, kind in Cells.__annotations__.items()}
-    try:
-        return all(
-            all(type(value) is kinds[key] for key, value in column.items())
-            and all(type(cell) is str for cell in column.get("examples", ()))
-            and {"name", "kind"} <= column.keys()
-            for columns in saved.values()
-            for column in columns
-        )
-    except (AttributeError, KeyError, TypeError):
-        return False
-
-
-def data_from_json(saved: Any) -> Data:
-    """Only `names`, `x` and `y` are required. Unknown keys are ignored."""
-    _require(isinstance(saved, dict), "data", "an object")
-    names = _texts(saved.get("names"), "names")
-    _require(0 < len(names) == len(set(names)), "names", "one or more distinct names")
-    _require(isinstance(saved.get("y"), list) and len(saved["y"]) > 0, "y", "a list of numbers")
-    n = len(saved["y"])
-    data = Data(names, _numbers(saved, "x", (len(names), n)), _numbers(saved, "y", (n,)))
-    if saved.get("by_point") is True:  # the last bits of a sum follow the order in memory
-        data.x = np.asfortranarray(data.x)
-    if saved.get("root_weights") is not None:
-        data.root_weights = _numbers(saved, "root_weights", (n,))
-        _require(bool((data.root_weights > 0).all()), "root_weights", "positive")
-    if saved.get("rows") is not None:
-        rows = _numbers(saved, "rows", (n,))
-        _require(bool(((rows >= 1) & (rows < 2**53) & (rows % 1 == 0)).all()), "rows", "row numbers")
-        data.rows = rows.astype(np.int64)
-    for key, kind in (("has_sigma", bool), ("y_name", str), ("dropped", int)):
-        value = saved.get(key, getattr(data, key))
-        _require(type(value) is kind, key, f"of type {kind.__name__}")
-        setattr(data, key, value)
-    _require(data.root_weights is not None or not data.has_sigma, "root_weights", "given with has_sigma")
-    data.other_columns = _texts(saved.get("other_columns", []), "other_columns")
-    dates = saved.get("dates") or {}
-    _require(isinstance(dates, dict) and set(dates) <= set(names), "dates", "keyed by predictor")
-    data.dates = {name: _axis(axis) for name, axis in dates.items()} or None
-    extras = saved.get("extras", {})
-    _require(isinstance(extras, dict) and set(extras) <= set(EXTRAS), "extras", f"keyed by {EXTRAS}")
-    data.extras = {role: _numbers(extras, role, (n,)) for role in extras} or None
-    if "correlations" in saved:
-        data.correlations = Correlations(_numbers(saved, "correlations", (n, n)))
-    restore_units(data, saved)
-    return data
+_CELL_TYPES: dict[str, Any] = {key: get_origin(kind) or kind for key, kind in Cells.__annotations__.items()}
 
 
 def _require(holds: bool, key: str, wanted: str) -> None:
@@ -130,14 +23,23 @@ def _require(holds: bool, key: str, wanted: str) -> None:
         raise FitError(f"The saved data is damaged: {key!r} must be {wanted}.")
 
 
-def _texts(given: Any, key: str) -> tuple[str, ...]:
-    _require(isinstance(given, list) and all(isinstance(item, str) for item in given), key, "a list of names")
-    return tuple(given)
+def _typed(kind: type, saved: Any, key: str) -> Any:
+    _require(type(saved) is kind, key, f"of type {kind.__name__}")
+    return saved
 
 
-def _numbers(saved: dict[str, Any], key: str, shape: tuple[int, ...]) -> Array:
+_text, _flag, _count, _object = (partial(_typed, kind) for kind in (str, bool, int, dict))
+
+
+def _texts(saved: Any, key: str) -> tuple[str, ...]:
+    is_valid = isinstance(saved, list | tuple) and all(isinstance(item, str) for item in saved)
+    _require(is_valid, key, "a list of names")
+    return tuple(saved)
+
+
+def _numbers(saved: Any, key: str, shape: tuple[int, ...]) -> Array:
     try:
-        array = np.array(saved.get(key))
+        array = np.array(saved)
     except ValueError:
         array = np.array(None)
     wanted = f"{' lists of '.join(map(str, shape))} finite numbers"
@@ -147,7 +49,19 @@ def _numbers(saved: dict[str, Any], key: str, shape: tuple[int, ...]) -> Array:
     return values
 
 
-def _axis(saved: Any) -> TimeAxis:
+def _deviations(saved: Any, key: str) -> tuple[float, ...]:
+    return tuple(_numbers(saved, key, (len(saved) if isinstance(saved, list | tuple) else 0,)).tolist())
+
+
+def _correlations(saved: Any, key: str) -> Correlations:
+    return Correlations(_numbers(saved, key, (len(_typed(list, saved, key)),) * 2))
+
+
+def _each(read: Callable[[Any, str], Any], saved: Any, key: str) -> dict[str, Any] | None:
+    return {name: read(one, key) for name, one in _object(saved or {}, key).items()} or None
+
+
+def _axis(saved: Any, key: str) -> TimeAxis:
     try:
         axis = TimeAxis(saved["origin"], saved["unit"], bool(saved.get("utc")))
         is_valid = (
@@ -155,5 +69,139 @@ def _axis(saved: Any) -> TimeAxis:
         )
     except (KeyError, TypeError, ValueError):
         is_valid = False
-    _require(is_valid, "dates", "an ISO origin and a time unit for each predictor")
+    _require(is_valid, key, "an ISO origin and a time unit for each predictor")
     return axis
+
+
+def _spelling(saved: Any, key: str) -> dict[str, Any] | None:
+    spelling = _object(saved, key)
+    for option, allowed in _SPELLINGS.items():
+        _require(spelling.get(option, allowed[0]) in allowed, option, f"one of {allowed}")
+    _text(spelling.get("date_format", ""), "date_format")
+    marks = spelling.get("missing_values", [])
+    is_valid = isinstance(marks, list) and all(type(mark) in (str, int, float) for mark in marks)
+    _require(is_valid, "missing_values", "a list of words and numbers")
+    return spelling or None
+
+
+def _cells(saved: Any, key: str) -> Any:
+    try:
+        is_valid = all(
+            all(type(value) is _CELL_TYPES[name] for name, value in column.items())
+            and all(type(cell) is str for cell in column.get("examples", ()))
+            and {"name", "kind"} <= column.keys()
+            for column in saved
+        )
+    except (AttributeError, KeyError, TypeError):
+        is_valid = False
+    _require(is_valid, key, "a list of columns for each predictor")
+    return saved
+
+
+class SavedField(NamedTuple):
+    attribute: str
+    """Of `Data`."""
+    read: Callable[[Any, str], Any]
+    """Takes the saved value and its key, and refuses one that is damaged."""
+    write: Callable[[Any], Any] = lambda value: value
+
+
+FIELDS = {
+    "y_name": SavedField("y_name", _text),
+    "has_sigma": SavedField("has_sigma", _flag),
+    "dropped": SavedField("dropped", _count),
+    "other_columns": SavedField("other_columns", _texts, list),
+    "dates": SavedField(
+        "dates", partial(_each, _axis), lambda axes: {name: asdict(axes[name]) for name in axes or ()}
+    ),
+    "units": SavedField("units", partial(_each, _text), lambda units: dict(units or {})),
+    "y_unit": SavedField("y_unit", _text),
+    "spelling": SavedField("spelling", _spelling),
+    "predictors_as_rows": SavedField("predictors_as_rows", _flag),
+    "computed": SavedField("computed", _texts),
+    "counted_by": SavedField("counted_by", _text),
+    "levels": SavedField("levels", partial(_each, _texts)),
+    "y_form": SavedField("y_form", _text),
+    "level_sigma": SavedField("level_sigma", _deviations),
+    "cells": SavedField("cells", partial(_each, _cells)),
+    "correlations": SavedField("correlations", _correlations, lambda given: given.matrix.tolist()),
+}
+"""All but the columns, by saved key, for saved fits and run folders alike. A key never changes."""
+ALWAYS_WRITTEN = frozenset({"y_name", "has_sigma", "dropped", "other_columns", "dates"})
+"""The others are optional: written only where they are set, and `units` wherever they were recorded."""
+
+
+def fields_to_json(data: Data, keys: Iterable[str] = FIELDS) -> dict[str, Any]:
+    saved = {}
+    for key in keys:
+        value = getattr(data, FIELDS[key].attribute)
+        if value or key in ALWAYS_WRITTEN or (key == "units" and data.records_units):
+            saved[key] = FIELDS[key].write(value)
+    return saved
+
+
+def restore_fields(data: Data, saved: Mapping[str, Any]) -> None:
+    """Onto `data`, which has its columns."""
+    for key, field in FIELDS.items():
+        if key in saved:
+            setattr(data, field.attribute, field.read(saved[key], key))
+    data.records_units = "units" in saved
+    _require_consistent(data)
+
+
+def _require_consistent(data: Data) -> None:
+    names, levels = set(data.names), data.levels or {}
+    _require(data.root_weights is not None or not data.has_sigma, "root_weights", "given with has_sigma")
+    _require(data.counted_by in ("", "trials", "exposure"), "counted_by", "trials or exposure")
+    _require(names.issuperset(data.dates or ()), "dates", "keyed by predictor")
+    _require(names.issuperset(levels), "levels", "keyed by predictor")
+    for name, own in levels.items():
+        is_valid = np.isin(data.x[data.names.index(name)], range(len(own))).all()
+        _require(bool(is_valid), "x", "positions of levels")
+    last = levels.get(data.names[-1], ())
+    _require(data.y_form in (("", "mapping", "frame") if last else ("",)), "y_form", "mapping or frame")
+    _require(len(data.level_sigma) in (0, len(last)), "level_sigma", "a number for each level")
+    size = len(data.correlations.matrix) if data.correlations else data.n
+    _require(size == data.n, "correlations", "a row and a column for each point")
+
+
+def data_to_json(data: Data) -> dict[str, Any]:
+    fields = fields_to_json(data)
+    saved = {
+        **({"by_point": True} if np.isfortran(data.x) else {}),
+        "names": list(data.names),
+        "x": data.x.tolist(),
+        "y_name": fields.pop("y_name"),
+        "y": data.y.tolist(),
+        "root_weights": None if data.root_weights is None else data.root_weights.tolist(),
+        "has_sigma": fields.pop("has_sigma"),
+        "rows": None if data.rows is None else data.rows.tolist(),
+        **fields,
+    }
+    if data.extras:
+        saved["extras"] = {role: column.tolist() for role, column in data.extras.items()}
+    return saved
+
+
+def data_from_json(saved: Any) -> Data:
+    """Only `names`, `x` and `y` are required. Unknown keys are ignored."""
+    _require(isinstance(saved, dict), "data", "an object")
+    names = _texts(saved.get("names"), "names")
+    _require(0 < len(names) == len(set(names)), "names", "one or more distinct names")
+    _require(isinstance(saved.get("y"), list) and len(saved["y"]) > 0, "y", "a list of numbers")
+    n = len(saved["y"])
+    data = Data(names, _numbers(saved.get("x"), "x", (len(names), n)), _numbers(saved["y"], "y", (n,)))
+    if saved.get("by_point") is True:  # the last bits of a sum follow the order in memory
+        data.x = np.asfortranarray(data.x)
+    if saved.get("root_weights") is not None:
+        data.root_weights = _numbers(saved["root_weights"], "root_weights", (n,))
+        _require(bool((data.root_weights > 0).all()), "root_weights", "positive")
+    if saved.get("rows") is not None:
+        rows = _numbers(saved["rows"], "rows", (n,))
+        _require(bool(((rows >= 1) & (rows < 2**53) & (rows % 1 == 0)).all()), "rows", "row numbers")
+        data.rows = rows.astype(np.int64)
+    extras = saved.get("extras", {})
+    _require(isinstance(extras, dict) and set(extras) <= set(EXTRAS), "extras", f"keyed by {EXTRAS}")
+    data.extras = {role: _numbers(column, role, (n,)) for role, column in extras.items()} or None
+    restore_fields(data, saved)
+    return data

@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -11,9 +10,7 @@ import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.data.columns import EXTRAS, Data
-from fitkit.data.covariance import Correlations
-from fitkit.data.dates import TimeAxis
-from fitkit.data.saving import restore_units, units_to_json
+from fitkit.data.saving import ALWAYS_WRITTEN, FIELDS, fields_to_json, restore_fields
 from fitkit.errors import FitError
 from fitkit.experiment.plan import LabelledCurve, PlannedDataSet, has_own_rows
 from fitkit.experiment.spreadsheet import csv_text
@@ -21,7 +18,8 @@ from fitkit.files import json_bytes, reading, write_whole
 
 MOST_NUMBERS_AS_TEXT = 200_000
 _SMALL = 1000
-_OF_EACH_CURVE = ("y_unit", "levels")
+_OF_EACH_CURVE = ("y_name", "dropped", "y_unit", "levels", "correlations")
+"""The other fields are those of the whole data set."""
 _NAME = re.compile(r"data/\w+\.json", re.ASCII)
 
 
@@ -60,10 +58,7 @@ def write_data(folder: Path, data: PlannedDataSet, among: int) -> None:
         "table": kind,
         "columns": list(columns),
         "names": list(first.names),
-        "has_sigma": first.has_sigma,
-        "other_columns": list(first.other_columns),
-        "dates": {name: asdict(axis) for name, axis in (first.dates or {}).items()},
-        **{key: value for key, value in units_to_json(first).items() if key not in _OF_EACH_CURVE},
+        **fields_to_json(first, [key for key in FIELDS if key not in _OF_EACH_CURVE]),
         "curves": [_describe(*curve) for curve in data.curves],
     }
     write_whole(path, json_bytes(description))
@@ -76,9 +71,7 @@ def _joined(parts: list[Any]) -> Any:
 def _describe(group: str | None, data: Data | FitError) -> dict[str, Any]:
     if isinstance(data, FitError):
         return {"group": group, "error": str(data)}
-    own = {key: getattr(data, key) for key in _OF_EACH_CURVE if getattr(data, key)}
-    own |= {"correlations": data.correlations.matrix.tolist()} if data.correlations else {}
-    return {"group": group, "points": data.n, "y_name": data.y_name, "dropped": data.dropped, **own}
+    return {"group": group, "points": data.n, **fields_to_json(data, _OF_EACH_CURVE)}
 
 
 def table_of(folder: Path, name: str) -> Path:
@@ -94,7 +87,6 @@ def read_data(folder: Path, name: str) -> list[LabelledCurve]:
     with reading(folder / name):
         saved = json.loads((folder / name).read_bytes())
         names = tuple(map(str, saved["names"]))
-        dates = {name: TimeAxis(**axis) for name, axis in saved["dates"].items()} or None
         columns = _read_table(table, saved["columns"])
         points = [curve["points"] for curve in saved["curves"] if "error" not in curve]
         # Rows added to or taken from a lone curve are an edit, which `reproduce` can report.
@@ -113,19 +105,12 @@ def read_data(folder: Path, name: str) -> list[LabelledCurve]:
             span = slice(start, start := start + next(lengths))
             part = {key: column[span] for key, column in columns.items()}
             x = np.stack([part[f"x{at + 1}"] for at in range(len(names))])
-            data = Data(names, x, part["y"], part.get("root_weight"), saved["has_sigma"], curve["y_name"])
+            data = Data(names, x, part["y"], part.get("root_weight"))
             data.rows = part["row"].astype(np.int64) if "row" in part else None
-            data.dropped, data.other_columns, data.dates = (
-                curve["dropped"],
-                tuple(saved["other_columns"]),
-                dates,
-            )
             data.extras = {role: part[role] for role in EXTRAS if role in part} or None
-            if "correlations" in curve:
-                data.correlations = Correlations(
-                    np.array(curve["correlations"], float).reshape(data.n, data.n)
-                )
-            restore_units(data, saved | curve)
+            if missing := ALWAYS_WRITTEN.difference(saved, curve):
+                raise KeyError(min(missing))
+            restore_fields(data, saved | curve)
             curves.append((curve["group"], data))
         return curves
 
