@@ -1,7 +1,7 @@
 """Parse, differentiate and evaluate formulas. Public to plugins; text is never run as code."""
 
 from fitkit.formula.derivatives import gradient
-from fitkit.formula.equations import enough_digits, quote, write_equation
+from fitkit.formula.equations import enough_digits, quote, write_equation, write_shifted, write_sum
 from fitkit.formula.graph import (
     Node,
     apply,
@@ -47,4 +47,6 @@ __all__ = [
     "with_constants",
     "without_response",
     "write_equation",
+    "write_shifted",
+    "write_sum",
 ]

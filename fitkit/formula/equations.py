@@ -1,8 +1,9 @@
 """Write formulas for people to read."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
+from itertools import repeat
 
 import numpy as np
 
@@ -42,6 +43,23 @@ def write_equation(text: str, values: Mapping[str, float], digits: int = 6, has_
                     word = word[1:]
         pieces += [gap, word]
     return " ".join("".join(pieces).split())
+
+
+def write_sum(coefficients: Iterable[float], terms: Iterable[str], digits: int | Iterable[int] = 6) -> str:
+    """As in '1.5 - 2*x'. A constant's term is empty. `digits` may be given for each coefficient."""
+    text = " ".join(
+        f"{'-' if coefficient < 0 else '+'} {abs(coefficient):.{own}g}{'*' if term else ''}{term}"
+        for coefficient, term, own in zip(
+            coefficients, terms, repeat(digits) if isinstance(digits, int) else digits
+        )
+    )
+    return text[2:] if text[0] == "+" else "-" + text[2:]
+
+
+def write_shifted(name: str, origin: float, digits: int | None = None) -> str:
+    """As in '(x - 3.5)'. By default, with every digit of the origin."""
+    size = repr(abs(origin)) if digits is None else f"{abs(origin):.{digits}g}"
+    return f"({name} {'+' if origin < 0 else '-'} {size})"
 
 
 def enough_digits(

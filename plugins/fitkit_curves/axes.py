@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from fitkit.formula import Formula, evaluate, in_order, is_linear, parse
+from fitkit.formula import Formula, evaluate, in_order, is_linear, parse, write_shifted
 from fitkit.plugin import Array, Data, FitError
 
 Doses = Literal["auto", "plain", "log10", "log2", "ln", "-log10"]
@@ -82,7 +82,7 @@ class Abscissa(NamedTuple):
         if self.temperature in _KELVIN:
             shift, degree = _KELVIN[self.temperature]
             return f"(x + {shift})" if degree == 1 else f"((x + {shift})/{degree})"
-        return f"(x {'-' if self.origin > 0 else '+'} {abs(self.origin)!r})" if self.origin else "x"
+        return write_shifted("x", self.origin) if self.origin else "x"
 
     def convert(self, x: Array) -> Array:
         if self.doses in LOG_BASES:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitkit.formula import quote
+from fitkit.formula import quote, write_shifted
 from fitkit_discover.grammar import BRACKET, LOG, NAMES, ROUND_EXPONENTS, Factor, Sum, Term, is_held
 from fitkit_discover.sample import Units
 from fitkit_discover.simplifying import simplified, with_square_completed
@@ -23,7 +23,7 @@ def written(formula: Sum, units: Units, predictors: tuple[str, ...], taken: Coll
     """`taken` are the names that no parameter may have."""
     names, values = _free_names(taken), {}
     spelled = [
-        f"({quote(name)} {'-' if origin > 0 else '+'} {abs(origin):.15g})" if origin else quote(name)
+        write_shifted(quote(name), origin, 15) if origin else quote(name)
         for name, origin in zip(predictors, units.origins)
     ]
 

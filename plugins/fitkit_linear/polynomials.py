@@ -11,10 +11,10 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field, field_validator
 
-from fitkit.formula import Node, combination, enough_digits, quote
+from fitkit.formula import Node, combination, enough_digits, quote, write_shifted, write_sum
 from fitkit.plugin import Array, Curve, Data, FitError, LinkOptions, Model, Parameter, counted
 from fitkit_linear.double_double import DoubleDouble
-from fitkit_linear.rebased import Number, RebasedCurve, as_sum, saved_numbers
+from fitkit_linear.rebased import Number, RebasedCurve, saved_numbers
 from fitkit_linear.terms import MAX_TERMS
 
 MAX_DEGREE = 50
@@ -182,12 +182,9 @@ class PowersCurve(RebasedCurve):
             coefficients = self._conversion(float, np.zeros_like(self.centres)) @ self.in_basis(values)
             terms = self.raw_terms(x - self.centres[:, None])
         digits = enough_digits(lambda rounded: rounded @ terms, coefficients, self.predict(x, values)) or 17
-        shifted = [
-            f"({name} {'+' if centre < 0 else '-'} {abs(centre)!r})"
-            for name, centre in zip(self.predictors, self.centres.tolist())
-        ]
+        shifted = list(map(write_shifted, self.predictors, self.centres.tolist()))
         shown = [_term(term, shifted, "^") for term in self.powers]
-        return f"{data.y_name} = {as_sum(coefficients, shown, digits)}"
+        return f"{data.y_name} = {write_sum(coefficients, shown, digits)}"
 
     def closed_forms(self, x: Sequence[Node], values: Array) -> Iterable[Node]:
         def in_powers(coefficients: Array, bases: Sequence[Node]) -> Node:

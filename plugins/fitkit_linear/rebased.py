@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fitkit.formula import enough_digits
+from fitkit.formula import enough_digits, write_sum
 from fitkit.plugin import Array, Data, FitError, LinearCurve, Parameter, constrained_names
 from fitkit_linear.double_double import DoubleDouble
 
@@ -103,7 +103,8 @@ class RebasedCurve(LinearCurve):
 
     def equation(self, values: Array, data: Data) -> str:
         return (
-            self.written(values, data) or f"{data.y_name} = {as_sum(self.report(values)[0], self.terms, 17)}"
+            self.written(values, data)
+            or f"{data.y_name} = {write_sum(self.report(values)[0], self.terms, 17)}"
         )
 
     def written(self, values: Array, data: Data) -> str | None:
@@ -116,16 +117,7 @@ class RebasedCurve(LinearCurve):
             sizes = np.abs(parameters) * np.abs(terms).max(axis=1)
             parameters[(sizes > 0) & (sizes < 1e-14 * np.abs(truth).max())] = 0.0
         digits = enough_digits(lambda rounded: rounded @ terms, parameters, truth)
-        return None if digits is None else f"{data.y_name} = {as_sum(parameters, self.terms, digits)}"
-
-
-def as_sum(coefficients: Array, terms: Sequence[str], digits: int) -> str:
-    pieces = [
-        f"{'-' if coefficient < 0 else '+'} {abs(coefficient):.{digits}g}{'*' if term else ''}{term}"
-        for coefficient, term in zip(coefficients, terms)
-    ]
-    text = " ".join(pieces)
-    return text[2:] if text[0] == "+" else "-" + text[2:]
+        return None if digits is None else f"{data.y_name} = {write_sum(parameters, self.terms, digits)}"
 
 
 def _rounded(exact: Any) -> Array:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fitkit.formula import Formula, assemble, gradient, parse
+from fitkit.formula import Formula, assemble, gradient, parse, write_shifted
 from fitkit.plugin import Array, Indices
 
 ShapeName = Literal["gaussian", "lorentzian", "pseudo_voigt", "voigt"]
@@ -104,12 +104,12 @@ class Baseline(NamedTuple):
         if self.kind == "spline":  # cubic B-splines on even knots
             step = (self.last - self.first) / _SPLINE_INTERVALS
             knots = [self.first + step * (index - 1) for index in range(_SPLINE_INTERVALS + 3)]
-            gaps = [f"abs({_less(knot)})/{step!r}" for knot in knots]
+            gaps = [f"abs{write_shifted('x', knot)}/{step!r}" for knot in knots]
             return {
                 f"baseline_c{index}": f"*(max(2 - {gap}, 0)^3 - 4*max(1 - {gap}, 0)^3)/6"
                 for index, gap in enumerate(gaps)
             }
-        x = f"({_less(self.origin)})" if self.origin else "x"
+        x = write_shifted("x", self.origin) if self.origin else "x"
         polynomials: dict[str, dict[str, str]] = {
             "none": {},
             "constant": {"baseline_level": ""},
@@ -128,7 +128,3 @@ class Baseline(NamedTuple):
 @lru_cache(maxsize=64)
 def formula_of_baseline(baseline: Baseline) -> Formula:
     return parse(" + ".join(name + term for name, term in baseline.terms.items()) or "0*x")
-
-
-def _less(number: float) -> str:
-    return f"x {'-' if number >= 0 else '+'} {abs(number)!r}"

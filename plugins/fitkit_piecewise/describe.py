@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fitkit.formula import quote, write_shifted, write_sum
 from fitkit.plugin import Array, Data, Indices, counted, listing
 from fitkit_piecewise.segmented import Segmented, horner
 
@@ -50,16 +51,12 @@ def _date(axis: Any, number: float) -> str:
     return text.partition("T")[0] if axis.unit == "year" else text
 
 
-def _signed(coefficient: float, name: str, digits: int) -> str:
-    return f" {'-' if coefficient < 0 else '+'} {abs(coefficient):.{digits}g}*{name}"
-
-
 def _intercepts(curve: "BrokenLine", values: Array) -> Array:
     return curve.heights(values, np.zeros(curve.segments), np.arange(curve.segments))
 
 
 def _with_ranges(curve: Segmented, formulas: list[str], knots: Array, data: Data) -> list[str]:
-    name, places = data.names[curve.along], _places(curve, knots, data)
+    name, places = quote(data.names[curve.along]), _places(curve, knots, data)
     ranges = [f"{low} < {name} <= {high}" for low, high in pairwise(places)]
     ranges[0], ranges[-1] = f"{name} <= {places[1]}", f"{name} > {places[-2]}"
     return [
@@ -69,21 +66,21 @@ def _with_ranges(curve: Segmented, formulas: list[str], knots: Array, data: Data
 
 
 def line_equations(curve: "BrokenLine", values: Array, data: Data) -> list[str]:
-    name, knots = data.names[curve.along], _knots(curve, values, data)
-    others, digits = zip(values[curve.coefficients], curve.names[curve.coefficients]), _digits(knots)
-    rest = "".join(_signed(coefficient, other, 6) for coefficient, other in others)
+    knots, further = _knots(curve, values, data), values[curve.coefficients].tolist()
+    # The column of a category's level, such as g[b], is spelt as a formula has it already.
+    others = [quote(name) if name in data.names else name for name in curve.names[curve.coefficients]]
+    terms, digits = ["", quote(data.names[curve.along]), *others], [_digits(knots)] * 2 + [6] * len(others)
     lines = zip(_intercepts(curve, values), values[curve.slopes])
-    formulas = [f"{intercept:.{digits}g}{_signed(slope, name, digits)}{rest}" for intercept, slope in lines]
+    formulas = [write_sum([*line, *further], terms, digits) for line in lines]
     return _with_ranges(curve, formulas, knots, data)
 
 
 def piece_equations(curve: Segmented, values: Array, data: Data) -> list[str]:
     knots, (starts, coefficients) = _knots(curve, values, data), curve.polynomials(values)
     formulas, digits = [], _digits(knots)
-    for start, (level, *higher) in zip(starts.tolist(), coefficients.T.tolist()):
-        offset = f"({data.names[0]} {'+' if start < 0 else '-'} {abs(start):.{digits}g})" if higher else ""
-        terms = (_signed(size, offset + power, 6) for size, power in zip(higher, ("", "^2", "^3")))
-        formulas.append(f"{level:.6g}{''.join(terms)}")
+    for start, piece in zip(starts.tolist(), coefficients.T.tolist()):
+        x = write_shifted(quote(data.names[0]), start, digits)
+        formulas.append(write_sum(piece, ("", x, f"{x}^2", f"{x}^3")))
     return _with_ranges(curve, formulas, knots, data)
 
 

@@ -4,7 +4,7 @@ from math import ceil, log10
 
 import numpy as np
 
-from fitkit.formula import quote
+from fitkit.formula import quote, write_sum
 from fitkit.plugin import LINKS, Data, Indices
 from fitkit_tree.leaves import Leaf
 
@@ -30,8 +30,7 @@ def plane(leaf: Leaf, data: Data, points: Indices) -> str:
     span = float(np.ptp(leaf.predict(x))) if len(points) else 0.0
     digits = min(max(6, 4 + ceil(log10(terms / span))), 17) if 0 < span <= terms < np.inf else 6
     response = quote(data.y_name) if LINKS[leaf.link].is_identity else data.y_name
-    text = f"{response} = {leaf.intercept:.{digits}g}"
-    for name, coefficient in zip(data.names, leaf.coefficients):
-        if coefficient:
-            text += f" {'-' if coefficient < 0 else '+'} {abs(coefficient):.{digits}g}*{quote(name)}"
-    return text
+    used = {
+        quote(name): coefficient for name, coefficient in zip(data.names, leaf.coefficients) if coefficient
+    }
+    return f"{response} = {write_sum([leaf.intercept, *used.values()], ['', *used], digits)}"
