@@ -5,21 +5,20 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from fitkit.arrays import COMPLEX_PART, Array
-from fitkit.errors import FitError, counted, suggest
+from fitkit.errors import counted, suggest
 from fitkit.formula.derivatives import gradient
 from fitkit.formula.graph import Node, apply, constant, in_order, variable
 from fitkit.formula.imaginary import PART_FUNCTIONS, UNIT, as_real
 from fitkit.formula.limits import with_limits
 from fitkit.formula.opcodes import Op
 from fitkit.formula.operations import evaluate
-from fitkit.formula.tokens import Token, tokenize
-
-MAX_NESTING = 100
+from fitkit.formula.syntax import SIGN, Syntax
+from fitkit.formula.tokens import Token
 
 _ONE_ARGUMENT = (
     "exp log log10 log2 log1p expm1 sqrt cbrt sin cos tan arcsin arccos arctan "
@@ -60,22 +59,21 @@ FUNCTIONS |= {"a" + name[3:]: entry for name, entry in FUNCTIONS.items() if name
 FUNCTIONS |= {name: (1, build) for name, build in PART_FUNCTIONS.items()}
 FUNCTIONS |= {"ln": FUNCTIONS["log"], "minimum": FUNCTIONS["min"], "maximum": FUNCTIONS["max"]}
 
-_OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _SIGN, _POWER = range(1, 9)
-INFIX: dict[str, tuple[int, Callable[[Node, Node], Node]]] = {
-    "or": (_OR, lambda u, v: apply(Op.WHERE, u, 1, apply(Op.WHERE, v, 1, 0))),
-    "and": (_AND, lambda u, v: apply(Op.WHERE, u, apply(Op.WHERE, v, 1, 0), 0)),
-    "<": (_COMPARISON, partial(apply, Op.LESS)),
-    "<=": (_COMPARISON, partial(apply, Op.LESS_EQUAL)),
-    ">": (_COMPARISON, lambda u, v: apply(Op.LESS, v, u)),
-    ">=": (_COMPARISON, lambda u, v: apply(Op.LESS_EQUAL, v, u)),
-    "==": (_COMPARISON, partial(apply, Op.EQUAL)),
-    "!=": (_COMPARISON, lambda u, v: 1 - apply(Op.EQUAL, u, v)),
-    "+": (_SUM, partial(apply, Op.ADD)),
-    "-": (_SUM, partial(apply, Op.SUBTRACT)),
-    "*": (_PRODUCT, partial(apply, Op.MULTIPLY)),
-    "/": (_PRODUCT, partial(apply, Op.DIVIDE)),
-    "%": (_PRODUCT, partial(apply, Op.MOD)),
-    "^": (_POWER, partial(apply, Op.POWER)),
+INFIX: dict[str, Callable[[Node, Node], Node]] = {
+    "or": lambda u, v: apply(Op.WHERE, u, 1, apply(Op.WHERE, v, 1, 0)),
+    "and": lambda u, v: apply(Op.WHERE, u, apply(Op.WHERE, v, 1, 0), 0),
+    "<": partial(apply, Op.LESS),
+    "<=": partial(apply, Op.LESS_EQUAL),
+    ">": lambda u, v: apply(Op.LESS, v, u),
+    ">=": lambda u, v: apply(Op.LESS_EQUAL, v, u),
+    "==": partial(apply, Op.EQUAL),
+    "!=": lambda u, v: 1 - apply(Op.EQUAL, u, v),
+    "+": partial(apply, Op.ADD),
+    "-": partial(apply, Op.SUBTRACT),
+    "*": partial(apply, Op.MULTIPLY),
+    "/": partial(apply, Op.DIVIDE),
+    "%": partial(apply, Op.MOD),
+    "^": partial(apply, Op.POWER),
 }
 
 
@@ -112,7 +110,7 @@ def parse(
     names. Quoted text is allowed only with `literal`, which turns it into a number.
     """
     parser = _Parser(text, literal, declared)
-    root = parser.expression(0)
+    root = parser.expression()
     parser.expect_end()
     if parser.has_unit:
         root = as_real(root)
@@ -125,85 +123,39 @@ def without_response(text: str) -> str:
     return re.sub(r"^\s*(?:[yY]|[fy]\(x\))\s*=(?!=)\s*", "", text, count=1)
 
 
-class _Parser:
+class _Parser(Syntax[Node]):
     def __init__(self, text: str, literal: Callable[[str], float] | None, declared: Collection[str]) -> None:
-        self.text, self.literal, self.declared = text, literal, declared
+        super().__init__(text)
+        self.literal, self.declared = literal, declared
         self.has_euler = self.has_unit = False
-        self.tokens = tokenize(text)[::-1]
         self.names: dict[str, None] = {}
-        self.depth = 0
 
-    def fail(self, token: Token, problem: str) -> NoReturn:
-        start, end = max(0, token.start - 40), token.start + 40
-        excerpt = ("..." if start else "") + self.text[start:end] + ("..." if end < len(self.text) else "")
-        place = "at its end" if token.kind == "end" else f"at character {token.start + 1}"
-        raise FitError(f"In the formula {excerpt!r}, {place}: {problem}")
+    def infix(self, symbol: str, left: Node, right: Node) -> Node:
+        return INFIX[symbol](left, right)
 
-    def next_symbol(self) -> str:
-        return self.tokens[-1].text if self.tokens[-1].kind == "symbol" else ""
+    def chained(self, symbol: str, chain: Node, middle: Node, right: Node) -> Node:
+        return chain * INFIX[symbol](middle, right)
 
-    def accept(self, symbol: str) -> bool:
-        found = self.next_symbol() == symbol
-        if found:
-            self.tokens.pop()
-        return found
+    def prefix(self, symbol: str, operand: Node) -> Node:
+        return -operand if symbol == "-" else apply(Op.EQUAL, operand, 0)
 
-    def expression(self, weakest: int) -> Node:
-        """Parse operators that bind more tightly than `weakest`."""
-        self.depth += 1
-        if self.depth > MAX_NESTING:
-            self.fail(self.tokens[-1], f"it is nested more than {MAX_NESTING} deep, which is the limit.")
-        left = self.operand()
-        compared = None
-        while self.next_symbol() in INFIX and INFIX[self.next_symbol()][0] > weakest:
-            strength, build = INFIX[self.tokens.pop().text]
-            right = self.expression(_SIGN if strength == _POWER else strength)
-            if strength == _COMPARISON and compared is not None:  # a < x < b
-                left = left * build(compared, right)
-            else:
-                left = build(left, right)
-            compared = right if strength == _COMPARISON else None
-        self.depth -= 1
-        return left
+    def number(self, token: Token, is_imaginary: bool) -> Node:
+        if math.isinf(value := float(token.text)):
+            self.fail(token, "the number is too large.")
+        self.has_unit |= is_imaginary
+        return value * UNIT if is_imaginary else constant(value)
 
-    def operand(self) -> Node:
-        if self.accept("-"):
-            return -self.expression(_SIGN)
-        if self.accept("+"):
-            return self.expression(_SIGN)
-        if self.accept("not"):
-            return apply(Op.EQUAL, self.expression(_NOT), 0)
-        if self.accept("("):
-            inside = self.expression(0)
-            self.close()
-            return inside
-        token = self.tokens.pop()
-        if token.kind == "number":
-            if math.isinf(float(token.text)):
-                self.fail(token, "the number is too large.")
-            if self.tokens[-1][:3] in (("name", "j", token.end), ("name", "J", token.end)):
-                self.tokens.pop()
-                self.has_unit = True
-                return float(token.text) * UNIT
-            return constant(float(token.text))
+    def name(self, token: Token) -> Node:
         if token.kind == "text":
             if self.literal is None:
                 self.fail(token, "quoted text is not allowed here. Put a name with spaces in `backticks`.")
             return constant(self.literal(token.text))
-        if token.kind == "name" and self.accept("("):
-            return self.call(token)
-        if token.kind not in ("name", "quoted"):
-            found = f", not {token.text!r}" if token.text else ""
-            self.fail(token, f"expected a number, a name or '('{found}.")
-        return self.name(token)
-
-    def name(self, token: Token) -> Node:
         if token.kind == "name" and token.text not in self.declared:
             if token.text in ("pi", "π"):
                 return constant(math.pi)
             if token.text == "e" and self.accept("^"):
                 self.has_euler = True
-                return apply(Op.EXP, self.expression(_SIGN))
+                return apply(Op.EXP, self.expression(SIGN))
         self.names[token.text] = None
         return variable(token.text)
 
@@ -214,33 +166,9 @@ class _Parser:
                 f"{token.text!r} is not a function. {suggest(token.text, FUNCTIONS)} "
                 f"To multiply, write {token.text}*(...); put a name with brackets in `backticks`.",
             )
-        args = [self.expression(0)]
-        while self.accept(","):
-            args.append(self.expression(0))
-        self.close()
+        args = self.arguments()
         wanted, build = FUNCTIONS[token.text]
         if len(args) != wanted and (wanted or len(args) < 2):
             count = counted(wanted, "argument") if wanted else "two or more arguments"
             self.fail(token, f"{token.text} takes {count}, not {len(args)}.")
         return build(*args)
-
-    def close(self) -> None:
-        if not self.accept(")"):
-            self.expect_end()
-            self.fail(self.tokens[-1], "a ')' is missing.")
-
-    def expect_end(self) -> None:
-        token = self.tokens[-1]
-        if token.kind == "end":
-            return
-        if token.kind != "symbol" or token.text == "(":
-            hint = "Write * to multiply, and put a name with spaces in `backticks`."
-            self.fail(token, f"an operator is missing before {token.text!r}. {hint}")
-        hints = {
-            ")": "It closes no '('.",
-            ".": "Write functions bare, as in exp(x).",
-            ",": "Write decimals with a point.",
-            "=": "Give the right-hand side alone, and compare with ==.",
-            "[": "Use round brackets, and put a name with units in `backticks`.",
-        }
-        self.fail(token, f"{token.text!r} is not allowed here. {hints.get(token.text, '')}".strip())

@@ -18,14 +18,14 @@ UNKNOWN = variable("`unknown")
 """A value that no formula gives. It does no harm unless the result depends on it."""
 
 _CONDITIONS: dict[str, Callable[..., Node]] = {
-    "less": INFIX["<"][1],
-    "less_equal": INFIX["<="][1],
-    "greater": INFIX[">"][1],
-    "greater_equal": INFIX[">="][1],
-    "equal": INFIX["=="][1],
-    "not_equal": INFIX["!="][1],
-    "logical_and": INFIX["and"][1],
-    "logical_or": INFIX["or"][1],
+    "less": INFIX["<"],
+    "less_equal": INFIX["<="],
+    "greater": INFIX[">"],
+    "greater_equal": INFIX[">="],
+    "equal": INFIX["=="],
+    "not_equal": INFIX["!="],
+    "logical_and": INFIX["and"],
+    "logical_or": INFIX["or"],
     "logical_not": lambda u: apply(Op.EQUAL, u, 0),
 }
 _BITWISE = {"bitwise_and": "logical_and", "bitwise_or": "logical_or", "invert": "logical_not"}
