@@ -275,10 +275,11 @@ class Voigt(PseudoVoigt):
     """A Gaussian convolved with a Lorentzian; `fraction` is the Lorentzian's width over the whole `fwhm`."""
 
     name = "voigt"
-    formula = f"height*voigt((x - centre)/fwhm, {_WIDTHS})/voigt(0, {_WIDTHS})"
+    profile, top = f"voigt((x - centre)/fwhm, {_WIDTHS})", f"voigt(0, {_WIDTHS})"
+    formula = f"height*{profile}/{top}"
     derived = Fixed(
         {
-            "area": f"height*abs(fwhm)/voigt(0, {_WIDTHS})",
+            "area": f"height*abs(fwhm)/{top}",
             "sigma": "abs(fwhm)*voigt_sigma(1, fraction/2)",
             "gamma": "abs(fwhm)*fraction/2",
         }

@@ -1,4 +1,4 @@
-"""The line shapes and the baselines, as formulas."""
+"""The line shapes, which are those of the named curves, and the baselines, as formulas."""
 
 import re
 from collections.abc import Mapping
@@ -9,6 +9,7 @@ import numpy as np
 
 from fitkit.formula import Formula, assemble, gradient, parse, write_shifted
 from fitkit.plugin import Array, Indices
+from fitkit_curves.catalogue import Gaussian, Lorentzian, Peak, PseudoVoigt, Voigt
 
 ShapeName = Literal["gaussian", "lorentzian", "pseudo_voigt", "voigt"]
 BaselineName = Literal["none", "constant", "linear", "quadratic", "spline"]
@@ -18,8 +19,6 @@ HEIGHT, CENTRE, FWHM, FRACTION = range(4)
 SCALED_BY = {"area": "height", "sigma": "fwhm", "gamma": "fraction"}
 """The parameter to which each derived quantity is proportional."""
 
-_GAUSSIAN, _LORENTZIAN = "exp(-log(16)*((x - centre)/fwhm)^2)", "(1 + 4*((x - centre)/fwhm)^2)"
-_WIDTHS = "voigt_sigma(1, fraction/2), fraction/2"
 _FAR = 3.0
 """With x this many of its own ranges from 0, a polynomial counts from the first x, as named curves do."""
 _NARROWEST = 1.5
@@ -34,30 +33,20 @@ class PeakShape(NamedTuple):
     derived: Mapping[str, str]
 
 
-_PLAIN, _MIXED = ("height", "centre", "fwhm"), ("height", "centre", "fwhm", "fraction")
-SHAPES = {
-    "gaussian": PeakShape(_PLAIN, f"height*{_GAUSSIAN}", {"area": "height*fwhm*sqrt(pi/log(16))"}),
-    "lorentzian": PeakShape(_PLAIN, f"height/{_LORENTZIAN}", {"area": "height*fwhm*pi/2"}),
-    "pseudo_voigt": PeakShape(
-        _MIXED,
-        f"height*(fraction/{_LORENTZIAN} + (1 - fraction)*{_GAUSSIAN})",
-        {"area": "height*fwhm*(fraction*pi/2 + (1 - fraction)*sqrt(pi/log(16)))"},
-    ),
-    "voigt": PeakShape(
-        _MIXED,
-        f"height/voigt(0, {_WIDTHS})*voigt((x - centre)/fwhm, {_WIDTHS})",
-        {
-            "area": f"height*fwhm/voigt(0, {_WIDTHS})",
-            "sigma": "fwhm*voigt_sigma(1, fraction/2)",
-            "gamma": "fwhm*fraction/2",
-        },
-    ),
-}
+def _shape(named: type[Peak], *derived: str) -> PeakShape:
+    """The width is bounded here, so it needs no abs."""
+    formulas = {name: named.derived[name].replace("abs(fwhm)", "fwhm") for name in derived}
+    return PeakShape(tuple(named.parameters.split()), named.formula, formulas)
+
+
+SHAPES = {named.name: _shape(named, "area") for named in (Gaussian, Lorentzian, PseudoVoigt)}
+# Dividing the height first saves a division at each point.
+SHAPES["voigt"] = _shape(Voigt, *Voigt.derived)._replace(formula=f"height/{Voigt.top}*{Voigt.profile}")
 
 
 def numbered(text: str, number: int) -> str:
     """A shape's formula in the parameters of one peak."""
-    return re.sub(rf"\b({'|'.join(_MIXED)})\b", rf"peak{number}_\1", text)
+    return re.sub(rf"\b({'|'.join(Voigt.parameters.split())})\b", rf"peak{number}_\1", text)
 
 
 @cache
