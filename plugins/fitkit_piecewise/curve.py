@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fitkit.formula import Formula, Node, Op, apply, by_pieces, combination, parse, table
-from fitkit.plugin import Array, Coding, Data, FitError, Indices, params_by_name, suggest
+from fitkit.formula import Formula, Node, Op, apply, by_pieces, combination, parse, quote, table, write_sum
+from fitkit.plugin import Array, Coding, Data, FitError, Indices, listing, params_by_name, suggest
 from fitkit_piecewise import describe
 from fitkit_piecewise.options import MOST_CONSTRAINED, MOST_SEGMENTS, PiecewiseOptions
 from fitkit_piecewise.segmented import Segmented
@@ -224,14 +224,60 @@ class BrokenLine(Segmented):
             linear[self.slopes.stop :] = values[self.jumps]
         return linear @ self.terms(x, np.sort(values[self.breaks]), segment)
 
+    def _intercepts(self, values: Array) -> Array:
+        return self.heights(values, np.zeros(self.segments), np.arange(self.segments))
+
+    def straight_breaks(self, values: Array, data: Data) -> Indices:
+        """The breakpoints at which the slope changes only by rounding."""
+        slopes, knots = values[self.slopes], describe.all_knots(self, values, data)
+        widths, bends = knots[1:] - knots[:-1], np.abs(slopes[1:] - slopes[:-1])
+        return np.flatnonzero(bends * (widths[1:] + widths[:-1]) <= 1e-11 * (np.abs(slopes) @ widths))
+
+    def _equations(self, values: Array, data: Data) -> list[str]:
+        knots, further = describe.all_knots(self, values, data), values[self.coefficients].tolist()
+        # The column of a category's level, such as g[b], is spelt as a formula has it already.
+        others = [quote(name) if name in data.names else name for name in self.names[self.coefficients]]
+        terms = ["", quote(data.names[self.along]), *others]
+        digits = [describe.digits_for(knots)] * 2 + [6] * len(others)
+        lines = zip(self._intercepts(values), values[self.slopes])
+        return describe.with_ranges(
+            self, [write_sum([*line, *further], terms, digits) for line in lines], knots, data
+        )
+
     def equation(self, values: Array, data: Data) -> str:
-        return describe.equation(self, describe.line_equations(self, values, data), data)
+        return describe.equation(self, self._equations(values, data), data)
 
     def details(self, values: Array, data: Data, stderr: Mapping[str, float]) -> Mapping[str, Any]:
-        return describe.details(self, values, data, stderr)
+        count = self.segments
+        intercepts = ["intercept", *(f"intercept{j + 1}" for j in range(1, count))]
+        facts = describe.outline(self, values, data, stderr) | {
+            "slopes": values[self.slopes].tolist(),
+            "intercepts": self._intercepts(values).tolist(),
+            "slope_stderr": describe.errors_of(stderr, self.names[self.slopes]),
+            "intercept_stderr": describe.errors_of(stderr, intercepts),
+            "equations": self._equations(values, data),
+        }
+        if self.min_points > self.options.min_points:
+            facts["note"] = (
+                f"Each segment is held to {self.min_points} points, as a narrower one would only reach for "
+                "an outlier. Set min_points: 2 to allow that."
+            )
+        elif self.is_chosen and self.fewest == count > 1:
+            facts["note"] = (
+                f"Fewer than {count} segments were not tried, since params names the last of them."
+            )
+        if not self.continuous:
+            facts["jumps"] = values[self.jumps].tolist()
+        return facts
 
     def warnings(self, values: Array, data: Data) -> list[str]:
-        return describe.warnings(self, values, data)
+        found, straight = describe.thin_segments(self, values, data), self.straight_breaks(values, data)
+        if self.searched and self.continuous and len(straight):
+            names = listing([f"break{j + 1}" for j in straight])
+            found.append(
+                f"The slope does not change at {names}, so that position is arbitrary. Use fewer segments."
+            )
+        return found
 
     def save(self) -> dict[str, Any]:
         widened = {} if self.min_points == self.options.min_points else {"min_points": self.min_points}

@@ -1,47 +1,35 @@
-"""A fitted broken line in words and plain numbers."""
+"""Fitted segments in words and plain numbers."""
 
 import math
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fitkit.formula import quote, write_shifted, write_sum
-from fitkit.plugin import Array, Data, Indices, counted, listing
-from fitkit_piecewise.segmented import Segmented, horner
-
-if TYPE_CHECKING:
-    from fitkit_piecewise.curve import BrokenLine
+from fitkit.plugin import Array, Data, counted, listing
+from fitkit_piecewise.polynomials import horner
+from fitkit_piecewise.segmented import Segmented
 
 
-def _knots(curve: Segmented, values: Array, data: Data) -> Array:
+def all_knots(curve: Segmented, values: Array, data: Data) -> Array:
     along, breaks = data.x[curve.along], np.sort(values[curve.breaks])
     return np.concatenate([[breaks.min(initial=along.min())], breaks, [breaks.max(initial=along.max())]])
-
-
-def _straight(slopes: Array, knots: Array) -> Indices:
-    widths, bends = knots[1:] - knots[:-1], np.abs(slopes[1:] - slopes[:-1])
-    return np.flatnonzero(bends * (widths[1:] + widths[:-1]) <= 1e-11 * (np.abs(slopes) @ widths))
-
-
-def straight_breaks(curve: "BrokenLine", values: Array, data: Data) -> Indices:
-    """The breakpoints at which the slope changes only by rounding."""
-    return _straight(values[curve.slopes], _knots(curve, values, data))
 
 
 def _time_axis(curve: Segmented, data: Data) -> Any:
     return (data.dates or {}).get(data.names[curve.along])
 
 
-def _digits(knots: Array) -> int:
+def digits_for(knots: Array) -> int:
     """Six, and as many more as an offset in x takes up."""
     extent = knots[-1] - knots[0]
     return min(15, 6 + int(math.log10(max(1.0, np.abs(knots).max() / extent)))) if extent > 0 else 6
 
 
 def _places(curve: Segmented, knots: Array, data: Data) -> list[str]:
-    axis, digits = _time_axis(curve, data), _digits(knots)
+    axis, digits = _time_axis(curve, data), digits_for(knots)
     return [f"{knot:.{digits}g}" if axis is None else _date(axis, knot) for knot in knots]
 
 
@@ -51,11 +39,7 @@ def _date(axis: Any, number: float) -> str:
     return text.partition("T")[0] if axis.unit == "year" else text
 
 
-def _intercepts(curve: "BrokenLine", values: Array) -> Array:
-    return curve.heights(values, np.zeros(curve.segments), np.arange(curve.segments))
-
-
-def _with_ranges(curve: Segmented, formulas: list[str], knots: Array, data: Data) -> list[str]:
+def with_ranges(curve: Segmented, formulas: list[str], knots: Array, data: Data) -> list[str]:
     name, places = quote(data.names[curve.along]), _places(curve, knots, data)
     ranges = [f"{low} < {name} <= {high}" for low, high in pairwise(places)]
     ranges[0], ranges[-1] = f"{name} <= {places[1]}", f"{name} > {places[-2]}"
@@ -65,23 +49,13 @@ def _with_ranges(curve: Segmented, formulas: list[str], knots: Array, data: Data
     ]
 
 
-def line_equations(curve: "BrokenLine", values: Array, data: Data) -> list[str]:
-    knots, further = _knots(curve, values, data), values[curve.coefficients].tolist()
-    # The column of a category's level, such as g[b], is spelt as a formula has it already.
-    others = [quote(name) if name in data.names else name for name in curve.names[curve.coefficients]]
-    terms, digits = ["", quote(data.names[curve.along]), *others], [_digits(knots)] * 2 + [6] * len(others)
-    lines = zip(_intercepts(curve, values), values[curve.slopes])
-    formulas = [write_sum([*line, *further], terms, digits) for line in lines]
-    return _with_ranges(curve, formulas, knots, data)
-
-
 def piece_equations(curve: Segmented, values: Array, data: Data) -> list[str]:
-    knots, (starts, coefficients) = _knots(curve, values, data), curve.polynomials(values)
-    formulas, digits = [], _digits(knots)
+    knots, (starts, coefficients) = all_knots(curve, values, data), curve.polynomials(values)
+    formulas, digits = [], digits_for(knots)
     for start, piece in zip(starts.tolist(), coefficients.T.tolist()):
         x = write_shifted(quote(data.names[0]), start, digits)
         formulas.append(write_sum(piece, ("", x, f"{x}^2", f"{x}^3")))
-    return _with_ranges(curve, formulas, knots, data)
+    return with_ranges(curve, formulas, knots, data)
 
 
 def equation(curve: Segmented, lines: list[str], data: Data) -> str:
@@ -91,12 +65,12 @@ def equation(curve: Segmented, lines: list[str], data: Data) -> str:
     return "\n".join(lines)
 
 
-def _errors(stderr: Mapping[str, float], names: Any) -> list[float | None]:
+def errors_of(stderr: Mapping[str, float], names: Any) -> list[float | None]:
     return [error if math.isfinite(error := stderr.get(name, math.nan)) else None for name in names]
 
 
-def _outline(curve: Segmented, values: Array, data: Data, stderr: Mapping[str, float]) -> dict[str, Any]:
-    knots, count = _knots(curve, values, data), curve.segments
+def outline(curve: Segmented, values: Array, data: Data, stderr: Mapping[str, float]) -> dict[str, Any]:
+    knots, count = all_knots(curve, values, data), curve.segments
     if curve.continuous:
         corners, owners = knots, np.maximum(np.arange(count + 1) - 1, 0)
     else:
@@ -107,7 +81,7 @@ def _outline(curve: Segmented, values: Array, data: Data, stderr: Mapping[str, f
         "segments": count,
         "breakpoints": knots[1:-1].tolist(),
         "knots": np.column_stack([corners, heights]).tolist(),
-        "breakpoint_stderr": _errors(stderr, curve.names[curve.breaks]),
+        "breakpoint_stderr": errors_of(stderr, curve.names[curve.breaks]),
         # A solver that has proved more says so in its own details.
         "optimality": "best_found",
     }
@@ -120,34 +94,13 @@ def _outline(curve: Segmented, values: Array, data: Data, stderr: Mapping[str, f
 def piece_details(curve: Segmented, values: Array, data: Data, stderr: Mapping[str, float]) -> dict[str, Any]:
     coefficients = curve.polynomials(values)[1]
     own = {"coefficients": coefficients.T.tolist()} if curve.degree else {"levels": coefficients[0].tolist()}
-    return _outline(curve, values, data, stderr) | own | {"equations": piece_equations(curve, values, data)}
-
-
-def details(curve: "BrokenLine", values: Array, data: Data, stderr: Mapping[str, float]) -> dict[str, Any]:
-    count = curve.segments
-    facts = _outline(curve, values, data, stderr) | {
-        "slopes": values[curve.slopes].tolist(),
-        "intercepts": _intercepts(curve, values).tolist(),
-        "slope_stderr": _errors(stderr, curve.names[curve.slopes]),
-        "intercept_stderr": _errors(stderr, ["intercept", *(f"intercept{j + 1}" for j in range(1, count))]),
-        "equations": line_equations(curve, values, data),
-    }
-    if curve.min_points > curve.options.min_points:
-        facts["note"] = (
-            f"Each segment is held to {curve.min_points} points, as a narrower one would only reach for an "
-            "outlier. Set min_points: 2 to allow that."
-        )
-    elif curve.is_chosen and curve.fewest == count > 1:
-        facts["note"] = f"Fewer than {count} segments were not tried, since params names the last of them."
-    if not curve.continuous:
-        facts["jumps"] = values[curve.jumps].tolist()
-    return facts
+    return outline(curve, values, data, stderr) | own | {"equations": piece_equations(curve, values, data)}
 
 
 def thin_segments(curve: Segmented, values: Array, data: Data) -> list[str]:
     if curve.segments == 1 or curve.options.max_error or not np.isfinite(values).all():
         return []
-    along, knots = data.x[curve.along], _knots(curve, values, data)
+    along, knots = data.x[curve.along], all_knots(curve, values, data)
     along = np.sort(along) if (along[1:] < along[:-1]).any() else along
     starts, stops = along.searchsorted(knots[:-1]), along.searchsorted(knots[1:], "right")
     if not curve.continuous:
@@ -169,14 +122,4 @@ def thin_segments(curve: Segmented, values: Array, data: Data) -> list[str]:
         remedy = "Raise min_points or use fewer segments" if curve.searched else "Move or drop a breakpoint"
         text = listing(thin, most=4)
         found.append(f"S{text[1:]}, too few to tell a trend from noise or an outlier. {remedy}.")
-    return found
-
-
-def warnings(curve: "BrokenLine", values: Array, data: Data) -> list[str]:
-    found, straight = thin_segments(curve, values, data), straight_breaks(curve, values, data)
-    if curve.searched and curve.continuous and len(straight):
-        names = listing([f"break{j + 1}" for j in straight])
-        found.append(
-            f"The slope does not change at {names}, so that position is arbitrary. Use fewer segments."
-        )
     return found

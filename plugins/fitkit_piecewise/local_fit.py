@@ -6,15 +6,13 @@ the gap: given the sign of the kink, that is one linear inequality at each end o
 """
 
 import itertools
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fitkit.plugin import Array, Data, Objective
 from fitkit_piecewise.constrained_step import ConstrainedStep, Inequalities, absolute_step, squared_step
-
-if TYPE_CHECKING:
-    from fitkit_piecewise.problem import BreakpointProblem
+from fitkit_piecewise.problem import BreakpointProblem
 
 ON_POINT = 1e-7
 """The share of a gap within which a breakpoint also counts as lying in the next gap."""
@@ -30,7 +28,7 @@ class Fitted(NamedTuple):
     """All of the curve's values."""
 
 
-def gaps_beside(problem: "BreakpointProblem", breaks: Array, side: int) -> tuple[Array, Array]:
+def gaps_beside(problem: BreakpointProblem, breaks: Array, side: int) -> tuple[Array, Array]:
     """The ends of each breakpoint's gap; for one on a point, the gap on `side`, if it may enter."""
     constraints, levels, stops = problem.constraints, problem.series.levels, problem.stops
     if not problem.curve.continuous or constraints.pinned:
@@ -55,9 +53,7 @@ def gaps_beside(problem: "BreakpointProblem", breaks: Array, side: int) -> tuple
 class GapProblem:
     """Its linear values are the height, the slopes, the jumps that may not be 0, and the coefficients."""
 
-    def __init__(
-        self, problem: "BreakpointProblem", data: Data, low: Array, high: Array, signs: Array
-    ) -> None:
+    def __init__(self, problem: BreakpointProblem, data: Data, low: Array, high: Array, signs: Array) -> None:
         curve = problem.curve
         self.problem, self.data, self.low, self.high = problem, data, low, high
         self.loose = low < high if curve.continuous else np.ones(len(low), dtype=bool)
@@ -86,7 +82,7 @@ class GapProblem:
         return Inequalities(rows[:, kept], bounds, constraints.equalities)
 
     @classmethod
-    def beside(cls, problem: "BreakpointProblem", data: Data, values: Array, side: int) -> "GapProblem":
+    def beside(cls, problem: BreakpointProblem, data: Data, values: Array, side: int) -> "GapProblem":
         curve = problem.curve
         bends = np.diff(values[curve.slopes])
         signs = np.where(bends < 0, -1.0, 1.0)
@@ -232,7 +228,7 @@ def _newton_terms(objective: Objective, data: Data, fitted: Array) -> tuple[Arra
     return pull, np.sqrt(np.maximum(np.maximum(curvature, floor), 1e-300))
 
 
-def fit_at(problem: "BreakpointProblem", breaks: Array, root_weights: Array | None) -> Fitted | None:
+def fit_at(problem: BreakpointProblem, breaks: Array, root_weights: Array | None) -> Fitted | None:
     """Weighted least squares with the breakpoints held, kept where the noise model is defined."""
     data = problem.data
     gaps = GapProblem(problem, data, breaks, breaks, breaks)
@@ -247,7 +243,7 @@ def fit_at(problem: "BreakpointProblem", breaks: Array, root_weights: Array | No
     return Fitted(cost, gaps.curve_values(linear))
 
 
-def polish(problem: "BreakpointProblem", start: Fitted) -> Fitted:
+def polish(problem: BreakpointProblem, start: Fitted) -> Fitted:
     """Walk from gap to gap, to a true local minimum of the problem's own cost."""
     best, seen, idle, limit = start, set(), 0, problem.evaluations + MOST_STEPS_IN_ALL
     for attempt in itertools.count():

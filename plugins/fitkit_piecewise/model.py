@@ -24,11 +24,10 @@ from fitkit.plugin import (
     listing,
 )
 from fitkit.plugin.report import Facts, Part, Record
+from fitkit_piecewise.checked import CheckedBreakpointProblem, CheckedPiecesProblem
 from fitkit_piecewise.curve import BrokenLine, fewest_segments, own_names, segmented_predictor
-from fitkit_piecewise.long.problem import PiecesProblem
 from fitkit_piecewise.options import ALL_TRIED, MOST_CONSTRAINED, MOST_SEGMENTS, PiecewiseOptions
 from fitkit_piecewise.pieces import PolynomialPieces
-from fitkit_piecewise.problem import BreakpointProblem
 from fitkit_piecewise.segmented import Segmented
 from fitkit_piecewise.windows import WindowedProblem
 
@@ -236,10 +235,10 @@ class Piecewise(Model):
             if asked := ["through"] * bool(self.options.through) + ["shape"] * bool(self.options.curvature):
                 raise FitError(f"loss: maximum cannot go with {listing(asked)}.")
             return super().problem(curve, data)
-        problem = (PiecesProblem if is_pieces else BreakpointProblem)(
+        problem = (CheckedPiecesProblem if is_pieces else CheckedBreakpointProblem)(
             curve, data, self.layout(curve), self.objective
         )
-        if isinstance(problem, PiecesProblem) and curve.sketch:
+        if isinstance(problem, CheckedPiecesProblem) and curve.sketch:
             problem.known = curve.sketch.pieces
         if not self._beyond_plain(data, is_searched=False) and not self.options.params:
             problem.shorter = self._stretch

@@ -1,22 +1,17 @@
 """Whether a broken line is a minimum, judged from both sides of each kink, and how well it is determined."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from fitkit.plugin import Array, Data, Indices, Verdict, allowance, judge, judge_factor, triangular_factor
-from fitkit_piecewise.describe import straight_breaks
 from fitkit_piecewise.local_fit import GapProblem, gaps_beside
-
-if TYPE_CHECKING:
-    from fitkit_piecewise.problem import BreakpointProblem
+from fitkit_piecewise.problem import BreakpointProblem
 
 _CONDENSE_ABOVE = 500
 _BROKEN = 1e-8
 """A constraint that is missed by more than this share of its terms is not met."""
 
 
-def judge_line(problem: "BreakpointProblem", free_values: Array) -> Verdict:
+def judge_line(problem: BreakpointProblem, free_values: Array) -> Verdict:
     curve, objective, data = problem.curve, problem.objective, problem.data
     values = problem.expand(free_values)
     cost = problem.cost(free_values)
@@ -60,14 +55,14 @@ def _breaks_a_constraint(gaps: GapProblem, linear: Array) -> bool:
     return bool((missing > _BROKEN * (np.abs(rows[:count]) @ typical)).any())
 
 
-def _determination(problem: "BreakpointProblem", data: Data, values: Array, cost: float) -> Verdict:
+def _determination(problem: BreakpointProblem, data: Data, values: Array, cost: float) -> Verdict:
     """The errors and the rank, as if at a minimum. A breakpoint on a point takes its weaker side."""
     curve, free = problem.curve, problem.free
     breaks = np.sort(values[curve.breaks])
     objective = problem.objective
     if not objective.loss.is_smooth:
         objective = objective.squared
-    straight = straight_breaks(curve, values, data)
+    straight = curve.straight_breaks(values, data)
     fitted = curve.predict(data.x, values)
 
     def examine(rightward: list[int]) -> Verdict:
@@ -100,7 +95,7 @@ def _determination(problem: "BreakpointProblem", data: Data, values: Array, cost
     return verdict
 
 
-def _sides(problem: "BreakpointProblem", breaks: Array) -> tuple[list[int], list[int]]:
+def _sides(problem: BreakpointProblem, breaks: Array) -> tuple[list[int], list[int]]:
     """Of the breakpoints on points: those that must give the point to the right, and those that may."""
     levels, constraints = problem.series.levels, problem.constraints
     rightward: list[int] = []
@@ -119,7 +114,7 @@ def _sides(problem: "BreakpointProblem", breaks: Array) -> tuple[list[int], list
     return rightward, either
 
 
-def _jump_information(problem: "BreakpointProblem", values: Array, cost: float) -> Array:
+def _jump_information(problem: BreakpointProblem, values: Array, cost: float) -> Array:
     """Extra Jacobian columns that carry what is known of each jump's place, to which no derivative leads."""
     curve, data = problem.curve, problem.data
     breaks = values[curve.breaks]
@@ -141,7 +136,7 @@ def _jump_information(problem: "BreakpointProblem", values: Array, cost: float) 
     return information
 
 
-def _constrain(problem: "BreakpointProblem", values: Array, straight: Indices, verdict: Verdict) -> None:
+def _constrain(problem: BreakpointProblem, values: Array, straight: Indices, verdict: Verdict) -> None:
     """Take from the covariance the directions that `through` and a binding curvature forbid."""
     curve, options = problem.curve, problem.curve.options
     x = np.zeros((len(problem.data.x), len(problem.constraints.through)))

@@ -11,7 +11,8 @@ from fitkit.formula import Node, by_pieces, constant
 from fitkit.plugin import Array, Data, Indices
 from fitkit_piecewise import describe
 from fitkit_piecewise.options import PiecewiseOptions
-from fitkit_piecewise.segmented import Segmented, derivative, horner
+from fitkit_piecewise.polynomials import derivative, horner
+from fitkit_piecewise.segmented import Segmented
 
 _POWERS = ("level", "slope", "quadratic", "cubic")
 

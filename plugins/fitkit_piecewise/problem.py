@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from fitkit.plugin import Array, Solution, Verdict
+from fitkit.plugin import Array
 from fitkit_piecewise.constraints import Constraints
 from fitkit_piecewise.curve import BrokenLine
 from fitkit_piecewise.windows import WindowedProblem
@@ -70,12 +70,6 @@ class BreakpointProblem(WindowedProblem):
                 break
             values = (values + level) / 2
         return values
-
-    def check(self, solution: Solution) -> Verdict:
-        from fitkit_piecewise.optimality import judge_line
-
-        with np.errstate(all="ignore"):
-            return judge_line(self, solution.values)
 
     def replace(self, **changes: Any) -> Self:
         new = super().replace(**changes)

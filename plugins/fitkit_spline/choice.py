@@ -1,18 +1,16 @@
 """The knots and the noise that suit the data, chosen by the same restricted likelihood as the smoothing."""
 
 from math import atanh, sqrt, tanh
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import Array, Data, FitError, Solution, is_series, leaves_a_curve, weigh_noises
+from fitkit.plugin import Array, Data, FitError, Problem, Solution, is_series, leaves_a_curve, weigh_noises
 from fitkit_spline.basis import Basis, distinct, graded_stiffness, spread_knots
 from fitkit_spline.curve import SplineCurve
 from fitkit_spline.fitting import EVEN, Setting, Settled, SplineFitter
+from fitkit_spline.options import SplineOptions
 from fitkit_spline.smoother import EVIDENCE, Smoother, Working
-
-if TYPE_CHECKING:
-    from fitkit_spline.model import SplineProblem
 
 _FIRST_KNOTS, _GROWTH, _MOST_KNOTS = 40, 4, 2560
 _MOST_CONSTRAINED_KNOTS = 320
@@ -237,8 +235,8 @@ def _kurtosis(values: Array) -> float:
     return float(np.mean(squares**2))
 
 
-def best_spline(problem: "SplineProblem") -> Solution:
-    fitter = SplineFitter(problem)
+def best_spline(problem: Problem, options: SplineOptions) -> Solution:
+    fitter = SplineFitter(problem, options)
     chooser, heights = Chooser(fitter), fitter.start()
     if len(chooser.levels) < 3:
         raise FitError(f"All but the extremes of {fitter.data.names[0]} lie too close together for a spline.")

@@ -2,17 +2,15 @@
 
 from dataclasses import replace
 from math import inf, isfinite
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import AR1, Array, FitError, Verdict, allowance, robust_scale
+from fitkit.plugin import AR1, Array, FitError, Problem, Verdict, allowance, robust_scale
 from fitkit_spline.basis import Basis, dense, derivative_rows
 from fitkit_spline.curve import SplineCurve
+from fitkit_spline.options import SplineOptions
 from fitkit_spline.smoother import Smooth, Smoother, Working
-
-if TYPE_CHECKING:
-    from fitkit_spline.model import SplineProblem
 
 EVEN = np.array([[0.0, 1.0], [0.0, 0.0]])
 _MOST_ITERATIONS, _MOST_CHOICES = 200, 25
@@ -45,8 +43,8 @@ class Settled(NamedTuple):
 class SplineFitter:
     """Holds the points in order, and the objective with the nuisance values found so far."""
 
-    def __init__(self, problem: "SplineProblem") -> None:
-        self.problem, self.options, self.objective = problem, problem.options, problem.objective
+    def __init__(self, problem: Problem, options: SplineOptions) -> None:
+        self.problem, self.options, self.objective = problem, options, problem.objective
         x = problem.data.x[0]
         self.data = data = (
             problem.data if (x[1:] >= x[:-1]).all() else problem.data.take(x.argsort(kind="stable"))

@@ -36,7 +36,7 @@ class SplineProblem(Problem):
         if not isinstance(curve, SplineCurve):
             raise FitError("A solver of splines must return the fitted spline as Solution.curve.")
         with np.errstate(all="ignore"):
-            return SplineFitter(self).judge(curve)
+            return SplineFitter(self, self.options).judge(curve)
 
 
 class Reml(Solver):
@@ -52,7 +52,7 @@ class Reml(Solver):
 
         assert isinstance(problem, SplineProblem)
         with np.errstate(all="ignore"):
-            return best_spline(problem)
+            return best_spline(problem, problem.options)
 
 
 class Spline(Model):

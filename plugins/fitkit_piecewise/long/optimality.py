@@ -1,21 +1,17 @@
 """Whether pieces are a minimum, and how well they are determined."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from fitkit.plugin import EPSILON, Array, Verdict, allowance, judge_factor, triangular_factor
 from fitkit_piecewise.long.minimax import PRECISION, Corridor
-from fitkit_piecewise.segmented import derivative, horner
-
-if TYPE_CHECKING:
-    from fitkit_piecewise.long.problem import PiecesProblem
+from fitkit_piecewise.long.problem import PiecesProblem
+from fitkit_piecewise.polynomials import derivative, horner
 
 _NEARLY_SETTLED = 1e-7
 """The share of the cost that moving the breakpoints within their gaps may still gain."""
 
 
-def judge_pieces(problem: "PiecesProblem", free_values: Array) -> Verdict:
+def judge_pieces(problem: PiecesProblem, free_values: Array) -> Verdict:
     curve, data, objective, pieces = problem.curve, problem.data, problem.objective, problem.pieces
     values, cost = problem.expand(free_values), problem.cost(free_values)
     breaks = np.sort(values[curve.breaks])
@@ -48,7 +44,7 @@ def judge_pieces(problem: "PiecesProblem", free_values: Array) -> Verdict:
     return verdict
 
 
-def judge_minimax(problem: "PiecesProblem", free_values: Array) -> Verdict:
+def judge_minimax(problem: PiecesProblem, free_values: Array) -> Verdict:
     """A minimum if any smaller error takes more segments. No errors follow from this loss."""
     cost, corridor = problem.cost(free_values), Corridor(problem.data, problem.curve.options)
     levels = corridor.series.levels
@@ -61,7 +57,7 @@ def judge_minimax(problem: "PiecesProblem", free_values: Array) -> Verdict:
     return Verdict(is_least, cost, np.ones((len(free_values), 1)), reason, rounding=rounding * corridor.unit)
 
 
-def _spreads_of_places(problem: "PiecesProblem", starts: Array, coefficients: Array) -> Array:
+def _spreads_of_places(problem: PiecesProblem, starts: Array, coefficients: Array) -> Array:
     """What is known of each breakpoint apart from any derivative, as a standard deviation at unit noise."""
     data, levels = problem.data, problem.pieces.series.levels
     noise = 1.0 if data.has_sigma else problem.scatter
@@ -72,7 +68,7 @@ def _spreads_of_places(problem: "PiecesProblem", starts: Array, coefficients: Ar
     return np.asarray(problem.pieces.series.errors_of_jumps(starts[1:], noise / jumps) / (noise or 1.0))
 
 
-def _as_a_whole(problem: "PiecesProblem", values: Array) -> Verdict:
+def _as_a_whole(problem: PiecesProblem, values: Array) -> Verdict:
     curve, data, free = problem.curve, problem.data, problem.free
     starts, coefficients = curve.polynomials(values)
     rows = curve.jacobian(data.x, values, np.arange(len(values)))
@@ -83,7 +79,7 @@ def _as_a_whole(problem: "PiecesProblem", values: Array) -> Verdict:
     return judge_factor(problem, values[free], triangular_factor([(weighted, np.zeros(weighted.shape[1]))]))
 
 
-def _by_piece(problem: "PiecesProblem", values: Array) -> Verdict:
+def _by_piece(problem: PiecesProblem, values: Array) -> Verdict:
     """With free breakpoints the polynomials are independent to first order, and meet where they may."""
     curve, pieces = problem.curve, problem.pieces
     starts, coefficients = curve.polynomials(values)
@@ -108,7 +104,7 @@ def _by_piece(problem: "PiecesProblem", values: Array) -> Verdict:
     return Verdict(True, 0.0, curve.changes(values, local))
 
 
-def _roots_of_pieces(problem: "PiecesProblem", starts: Array) -> Array:
+def _roots_of_pieces(problem: PiecesProblem, starts: Array) -> Array:
     """For each piece alone, the root of its coefficients' covariance. A point on a knot serves both sides."""
     pieces, curve = problem.pieces, problem.curve
     levels, firsts = pieces.series.levels, pieces.firsts(starts[1:])

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fitkit.plugin import Array, Indices, Solution, Verdict
+from fitkit.plugin import Array, Indices
 from fitkit_piecewise.segmented import scaled_least_squares
 from fitkit_piecewise.windows import WindowedProblem
 
@@ -50,8 +50,3 @@ class PiecesProblem(WindowedProblem):
             assert design is not None
             values[linear] -= scaled_least_squares(design, residuals)
         return values
-
-    def check(self, solution: Solution) -> Verdict:
-        from fitkit_piecewise.long.optimality import judge_minimax, judge_pieces
-
-        return (judge_minimax if self.objective.loss.is_worst_case else judge_pieces)(self, solution.values)

@@ -8,7 +8,7 @@ import numpy as np
 from fitkit.plugin import Array, Data, Indices
 from fitkit_piecewise.long.steps import Steps
 from fitkit_piecewise.options import PiecewiseOptions
-from fitkit_piecewise.segmented import horner
+from fitkit_piecewise.polynomials import horner
 from fitkit_piecewise.series import SortedSeries
 
 if TYPE_CHECKING:
