@@ -149,3 +149,12 @@ def test_as_many_segments_as_the_points_allow():
     fit = fitkit.fit("piecewise", X[:9], Y[:9], segments=8)
     assert fit.details["breakpoints"] == X[1:8].tolist()
     assert fit.rss < 1e-25
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_an_equation_quotes_a_name_that_would_read_as_arithmetic(degree):
+    x = np.arange(30.0)
+    y = np.abs(x - 12.5) + np.random.default_rng(0).normal(0, 0.1, 30)
+    fit = fitkit.fit({"name": "piecewise", "segments": 2, "degree": degree}, {"a - b": x}, y)
+    first = fit.equation.splitlines()[0].removeprefix("y = ").partition("  for ")[0]
+    assert fitkit.formula.parse(first).evaluate({"a - b": 5.0}) == pytest.approx(fit.predict(5.0), rel=1e-4)

@@ -2,6 +2,7 @@ import datetime as dt
 import json
 import subprocess
 import sys
+from dataclasses import fields
 from decimal import Decimal
 
 import numpy as np
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 
 from fitkit import FitError
 from fitkit.data.arrays import from_arrays, predictors_like
-from fitkit.data.saving import data_from_json, data_to_json
+from fitkit.data.saving import FIELDS, data_from_json, data_to_json
 
 Y = np.array([4.0, 5.0, 6.0])
 DAYS = pd.date_range("2024-01-01", periods=3)
@@ -140,6 +141,12 @@ def test_arrays_and_small_files_import_no_heavy_library(tmp_path):
 
 
 SAVED = data_to_json(from_arrays({"day": DAYS, "a": Y / 7}, [0.1, None, 1e-300], sigma=Y, missing="drop"))
+
+
+def test_every_field_of_data_is_saved():
+    columns = {"names", "x", "y", "root_weights", "rows", "extras"}
+    others = {field.name for field in fields(data_from_json(SAVED))} - columns - {"records_units", "memo"}
+    assert others == {field.attribute for field in FIELDS.values()}
 
 
 def test_json_round_trip_is_exact():

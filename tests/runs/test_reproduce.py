@@ -167,3 +167,10 @@ def test_a_folder_of_format_1_keeps_its_noise(project):
         edit(Path("out", name), as_format_1)
     assert noises("out") == noises("out") == ["normal"]
     assert Run.open("out").results["format"] == 2 and reproduce("out").verdict == "identical"
+
+
+def test_data_that_do_not_say_whether_they_have_sigma_are_damaged(project):
+    project.run()
+    [path] = project.out.glob("data/*.json")
+    edit(path, lambda saved: saved.pop("has_sigma"))
+    assert path.name in project.command("reproduce", "out", status=2).stderr
