@@ -1,7 +1,14 @@
 """Parse, differentiate and evaluate formulas. Public to plugins; text is never run as code."""
 
 from fitkit.formula.derivatives import gradient
-from fitkit.formula.equations import enough_digits, quote, write_equation, write_shifted, write_sum
+from fitkit.formula.equations import (
+    enough_digits,
+    quote,
+    with_x_named,
+    write_equation,
+    write_shifted,
+    write_sum,
+)
 from fitkit.formula.graph import (
     Node,
     apply,
@@ -45,6 +52,7 @@ __all__ = [
     "table",
     "variable",
     "with_constants",
+    "with_x_named",
     "without_response",
     "write_equation",
     "write_shifted",

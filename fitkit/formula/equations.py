@@ -62,6 +62,12 @@ def write_shifted(name: str, origin: float, digits: int | None = None) -> str:
     return f"({name} {'+' if origin < 0 else '-'} {size})"
 
 
+def with_x_named(equation: str, name: str) -> str:
+    """An equation in x, with the predictor's own name on its right-hand side."""
+    response, _, curve = equation.rpartition(" = ")
+    return f"{response} = " + re.sub(r"\bx\b", lambda _: quote(name), curve)
+
+
 def enough_digits(
     curve_at: Callable[[Array], Array], values: Array, truth: Array | None = None
 ) -> int | None:

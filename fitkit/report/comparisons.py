@@ -8,7 +8,7 @@ from statistics import median
 from fitkit.engine.comparison import ALLOWANCE, tested_by
 from fitkit.errors import counted, listing
 from fitkit.report.document import Column, Paragraph, Part, Record, Row, Section, Table, Tone
-from fitkit.report.fit_summary import ADJUSTED, error_text
+from fitkit.report.fit_summary import ADJUSTED, error_text, interval_title
 from fitkit.report.limits import Limits, left_out, selection
 from fitkit.report.numbers import NO_VALUE, decimals, duration, general, measured, near_one, significant, span
 from fitkit.report.results import CurveResults, severity
@@ -114,7 +114,7 @@ def across_curves(curves: Sequence[CurveResults]) -> list[Part]:
             )
             for name, one in found["quantities"].items()
         ]
-        titles = ("value", "std. error", ADJUSTED, f"{100 * fit.get('level', 0.95):g}% interval")
+        titles = ("value", "std. error", ADJUSTED, interval_title(fit))
         own += [Table([Column("quantity", is_text=True), *map(Column, titles)], rows).filled()] * bool(rows)
         own += [Paragraph(note, "warning") for note in found["notes"]]
         parts.append(Section("Between the curves" + f": {model}" * (len(records) > 1), own))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fitkit.formula import Formula, parse, quote
+from fitkit.formula import Formula, parse, with_x_named
 from fitkit.plugin import (
     Array,
     Data,
@@ -145,8 +145,7 @@ class NamedCurve(FormulaCurve):
         return {name: np.full(x.shape[1], parse(text).evaluate(known)) for name, text in self._terms.items()}
 
     def equation(self, values: Array, data: Data) -> str:
-        response, _, curve = super().equation(values, data).rpartition(" = ")
-        return f"{response} = {_renamed(curve, {'x': quote(data.names[0])})}"
+        return with_x_named(super().equation(values, data), data.names[0])
 
     def details(self, values: Array, data: Data, stderr: Mapping[str, float]) -> Mapping[str, Any]:
         details = {"formula": self.formula.text} | self.save()

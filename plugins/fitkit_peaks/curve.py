@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fitkit.formula import Formula, quote
+from fitkit.formula import Formula, with_x_named
 from fitkit.plugin import Array, Data, FormulaCurve, Indices, listing
 from fitkit_peaks.shapes import (
     CENTRE,
@@ -105,8 +105,7 @@ class PeaksCurve(FormulaCurve):
         return {"count": self.count, "range": list(self.baseline[1:])}
 
     def equation(self, values: Array, data: Data) -> str:
-        response, _, text = super().equation(values, data).rpartition(" = ")
-        return f"{response} = " + re.sub(r"\bx\b", lambda _: quote(data.names[0]), text)
+        return with_x_named(super().equation(values, data), data.names[0])
 
     def details(self, values: Array, data: Data, stderr: Mapping[str, float]) -> Mapping[str, Any]:
         origin = {"origin": self.baseline.origin} if self.baseline.origin else {}
