@@ -1,4 +1,4 @@
-"""The line shapes and the baselines, as formulas."""
+"""The line shapes, which are those of the named curves, and the baselines, as formulas."""
 
 import re
 from collections.abc import Mapping
@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fitkit.formula import Formula, assemble, gradient, parse
+from fitkit.formula import Formula, assemble, gradient, parse, write_shifted
 from fitkit.plugin import Array, Indices
+from fitkit_curves.catalogue import Gaussian, Lorentzian, Peak, PseudoVoigt, Voigt
 
 ShapeName = Literal["gaussian", "lorentzian", "pseudo_voigt", "voigt"]
 BaselineName = Literal["none", "constant", "linear", "quadratic", "spline"]
@@ -18,8 +19,6 @@ HEIGHT, CENTRE, FWHM, FRACTION = range(4)
 SCALED_BY = {"area": "height", "sigma": "fwhm", "gamma": "fraction"}
 """The parameter to which each derived quantity is proportional."""
 
-_GAUSSIAN, _LORENTZIAN = "exp(-log(16)*((x - centre)/fwhm)^2)", "(1 + 4*((x - centre)/fwhm)^2)"
-_WIDTHS = "voigt_sigma(1, fraction/2), fraction/2"
 _FAR = 3.0
 """With x this many of its own ranges from 0, a polynomial counts from the first x, as named curves do."""
 _NARROWEST = 1.5
@@ -34,30 +33,20 @@ class PeakShape(NamedTuple):
     derived: Mapping[str, str]
 
 
-_PLAIN, _MIXED = ("height", "centre", "fwhm"), ("height", "centre", "fwhm", "fraction")
-SHAPES = {
-    "gaussian": PeakShape(_PLAIN, f"height*{_GAUSSIAN}", {"area": "height*fwhm*sqrt(pi/log(16))"}),
-    "lorentzian": PeakShape(_PLAIN, f"height/{_LORENTZIAN}", {"area": "height*fwhm*pi/2"}),
-    "pseudo_voigt": PeakShape(
-        _MIXED,
-        f"height*(fraction/{_LORENTZIAN} + (1 - fraction)*{_GAUSSIAN})",
-        {"area": "height*fwhm*(fraction*pi/2 + (1 - fraction)*sqrt(pi/log(16)))"},
-    ),
-    "voigt": PeakShape(
-        _MIXED,
-        f"height/voigt(0, {_WIDTHS})*voigt((x - centre)/fwhm, {_WIDTHS})",
-        {
-            "area": f"height*fwhm/voigt(0, {_WIDTHS})",
-            "sigma": "fwhm*voigt_sigma(1, fraction/2)",
-            "gamma": "fwhm*fraction/2",
-        },
-    ),
-}
+def _shape(named: type[Peak], *derived: str) -> PeakShape:
+    """The width is bounded here, so it needs no abs."""
+    formulas = {name: named.derived[name].replace("abs(fwhm)", "fwhm") for name in derived}
+    return PeakShape(tuple(named.parameters.split()), named.formula, formulas)
+
+
+SHAPES = {named.name: _shape(named, "area") for named in (Gaussian, Lorentzian, PseudoVoigt)}
+# Dividing the height first saves a division at each point.
+SHAPES["voigt"] = _shape(Voigt, *Voigt.derived)._replace(formula=f"height/{Voigt.top}*{Voigt.profile}")
 
 
 def numbered(text: str, number: int) -> str:
     """A shape's formula in the parameters of one peak."""
-    return re.sub(rf"\b({'|'.join(_MIXED)})\b", rf"peak{number}_\1", text)
+    return re.sub(rf"\b({'|'.join(Voigt.parameters.split())})\b", rf"peak{number}_\1", text)
 
 
 @cache
@@ -104,12 +93,12 @@ class Baseline(NamedTuple):
         if self.kind == "spline":  # cubic B-splines on even knots
             step = (self.last - self.first) / _SPLINE_INTERVALS
             knots = [self.first + step * (index - 1) for index in range(_SPLINE_INTERVALS + 3)]
-            gaps = [f"abs({_less(knot)})/{step!r}" for knot in knots]
+            gaps = [f"abs{write_shifted('x', knot)}/{step!r}" for knot in knots]
             return {
                 f"baseline_c{index}": f"*(max(2 - {gap}, 0)^3 - 4*max(1 - {gap}, 0)^3)/6"
                 for index, gap in enumerate(gaps)
             }
-        x = f"({_less(self.origin)})" if self.origin else "x"
+        x = write_shifted("x", self.origin) if self.origin else "x"
         polynomials: dict[str, dict[str, str]] = {
             "none": {},
             "constant": {"baseline_level": ""},
@@ -128,7 +117,3 @@ class Baseline(NamedTuple):
 @lru_cache(maxsize=64)
 def formula_of_baseline(baseline: Baseline) -> Formula:
     return parse(" + ".join(name + term for name, term in baseline.terms.items()) or "0*x")
-
-
-def _less(number: float) -> str:
-    return f"x {'-' if number >= 0 else '+'} {abs(number)!r}"

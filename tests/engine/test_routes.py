@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from operator import methodcaller
 
 import numpy as np
 import pytest
@@ -55,7 +56,7 @@ def test_a_curves_intervals_are_those_of_the_whole(name):
     for method in ("wald", "profile"):
         limits, own = (
             by_name(expected.interval(method=method)),
-            of_views(fits, lambda fit: fit.interval(method=method)),
+            of_views(fits, methodcaller("interval", method=method)),
         )
         if expected.estimate.sandwich is fits[0].estimate.sandwich is None:
             assert (np.abs(own - limits) <= 0.01 * np.diff(limits) + 1e-12).all()
