@@ -32,7 +32,7 @@ class Examined(NamedTuple):
     """The cost, the Newton step's gain, the size of the terms, and the summed variance inflations."""
 
 
-class Workspace:
+class ProblemWorkspace:
     """All that changes while one problem is solved. A changed copy of the problem gets a new one.
 
     A pair holds a result with the bytes of the values that it is for.
@@ -68,10 +68,10 @@ class AbstractProblem(ABC):
     upper: Array
     seed = 0
     """The only source of randomness that a solver may use."""
-    work: Workspace
+    work: ProblemWorkspace
 
     def __init__(self, curve: Curve, data: Data, layout: Layout, objective: Objective) -> None:
-        self.__dict__.update(curve=curve, data=data, objective=objective, work=Workspace())
+        self.__dict__.update(curve=curve, data=data, objective=objective, work=ProblemWorkspace())
         self._lay_out(layout)
 
     def _lay_out(self, layout: Layout) -> None:
@@ -211,7 +211,7 @@ class AbstractProblem(ABC):
         own = new.__dict__
         own.update(self.__dict__, **fields)
         own["data"], own["objective"] = data or self.data, objective or self.objective
-        own["curve"], own["work"] = curve or self.curve, Workspace()
+        own["curve"], own["work"] = curve or self.curve, ProblemWorkspace()
         if start is not None or hold:
             given, free = self.layout.given.copy(), self.free
             if start is not None:

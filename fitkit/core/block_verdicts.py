@@ -11,7 +11,7 @@ from fitkit.core.convergence import Verdict, judge_factor
 from fitkit.core.design import triangular_factor, upper_triangle
 from fitkit.core.elimination import Elimination, JointState, SolveBatch
 from fitkit.core.problem import Solution
-from fitkit.core.splitting import Split
+from fitkit.core.splitting import SplitProblem
 
 _MOVED = 1e-6
 """Of a direction in which the curve stays as it is, the least share that concerns a block."""
@@ -23,7 +23,7 @@ class ArrowVerdicts:
     The factor is block-arrow: a block has columns for its own values, then those of the common ones.
     """
 
-    def __init__(self, blocks: Split, every: Array, solve: SolveBatch) -> None:
+    def __init__(self, blocks: SplitProblem, every: Array, solve: SolveBatch) -> None:
         self.blocks, self._every, self._own = blocks, every, _own_verdicts(blocks, every)
         self.elimination = elimination = Elimination(blocks, every, solve)
         values = elimination.resume(JointState(every, np.array([own.cost for own in self._own])))
@@ -83,7 +83,7 @@ class DenseVerdicts:
 
     common_columns = 0
 
-    def __init__(self, blocks: Split, every: Array, whole: Verdict) -> None:
+    def __init__(self, blocks: SplitProblem, every: Array, whole: Verdict) -> None:
         self.blocks, self._every, self.whole, self.redundant = blocks, every, whole, _redundant(whole)
 
     def share_of(self, number: int) -> tuple[float, float]:
@@ -113,7 +113,7 @@ def _redundant(verdict: Verdict) -> int:
     return 0 if verdict.null is None else verdict.null.shape[1]
 
 
-def _own_verdicts(blocks: Split, every: Array) -> list[Verdict]:
+def _own_verdicts(blocks: SplitProblem, every: Array) -> list[Verdict]:
     """On each block, with the common values held."""
     found: dict[int, Verdict] = {}
     for group in blocks.groups:

@@ -19,7 +19,7 @@ from fitkit.core.evaluators import NUMPY, Evaluator
 from fitkit.core.objective import LEAST_SQUARES
 from fitkit.core.parameters import Layout
 from fitkit.core.problem import MOST_DENSE, Problem, Solution
-from fitkit.core.splitting import LikeBlocks, Split
+from fitkit.core.splitting import LikeBlocks, SplitProblem
 
 _MOST_WALKED_WHOLE = 60
 """Up to so many values, a step in all of them at once is quicker than eliminating each block's own."""
@@ -88,7 +88,7 @@ class Elimination(Problem):
 
     is_linear, is_separable, kind = False, False, "joint"
 
-    def __init__(self, split: Split, start: Array, solve: SolveBatch) -> None:
+    def __init__(self, split: SplitProblem, start: Array, solve: SolveBatch) -> None:
         whole, self.split, self.solve, self.sweeps = split.whole, split, solve, [0]
         self.best = JointState(start, np.full(len(split.homes), np.inf))
         """The lowest point so far, from which the blocks start. Copies of the problem share it."""

@@ -47,7 +47,7 @@ class LikeBlocks:
         return replace(self.batch(every), problem=self._held)
 
 
-class Split(NamedTuple):
+class SplitProblem(NamedTuple):
     whole: Problem
     groups: list[LikeBlocks]
     common: Indices
@@ -77,7 +77,7 @@ class Split(NamedTuple):
         return self.block(number).replace(start=values, hold=dict(zip(common.tolist(), values[common])))
 
 
-def split(whole: Problem) -> Split:
+def split(whole: Problem) -> SplitProblem:
     blocks, layout, size = whole.curve.known_blocks(whole.data), whole.layout, len(whole.curve.names)
     used, owners = np.concatenate([block.places for block in blocks]), np.zeros(size, dtype=np.int64)
     owners[used[::-1]] = np.repeat(np.arange(len(blocks)), [len(block.places) for block in blocks])[::-1]
@@ -112,7 +112,7 @@ def split(whole: Problem) -> Split:
         for alike in _equal_rows(rows):
             groups.append(group_of(numbers[alike].tolist(), places[alike]))
     homes = {number: (group, at) for group in groups for at, number in enumerate(group.members)}
-    return Split(whole, groups, common, owners, [homes[number] for number in range(len(blocks))])
+    return SplitProblem(whole, groups, common, owners, [homes[number] for number in range(len(blocks))])
 
 
 def _equal_rows(rows: Array) -> list[list[int]]:

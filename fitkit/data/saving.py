@@ -136,6 +136,8 @@ def fields_to_json(data: Data, keys: Iterable[str] = FIELDS) -> dict[str, Any]:
     saved = {}
     for key in keys:
         value = getattr(data, FIELDS[key].attribute)
+        if key == "parts" and value == data.names[-1:]:  # as a reader takes it to be
+            continue
         if value or key in ALWAYS_WRITTEN or (key == "units" and data.records_units):
             saved[key] = FIELDS[key].write(value)
     return saved

@@ -9,7 +9,7 @@ from fitkit.core.batch_evaluators import BatchVerdict
 from fitkit.core.convergence import PLAINLY_FULL_RANK
 from fitkit.core.problem import GENERAL_KINDS, Problem
 from fitkit.core.solver import Solver
-from fitkit.core.splitting import LikeBlocks, Split
+from fitkit.core.splitting import LikeBlocks, SplitProblem
 from fitkit.data.parts import pooled
 from fitkit.engine.warm_starts import solve_like
 from fitkit.errors import FitError
@@ -25,7 +25,7 @@ class Alone(NamedTuple):
     """A row of the common values for each block, with NaN for those that it does not use."""
 
 
-def fitted_alone(blocks: Split, refit: Refit, local: Solver | None) -> Alone:
+def fitted_alone(blocks: SplitProblem, refit: Refit, local: Solver | None) -> Alone:
     """By each block's default solver, or else a `local` one. One that is too short gets typical values."""
     whole, count = blocks.whole, len(blocks.homes)
     found = Alone(
@@ -54,7 +54,9 @@ def fitted_alone(blocks: Split, refit: Refit, local: Solver | None) -> Alone:
     return found
 
 
-def _fitted(blocks: Split, group: LikeBlocks, refit: Refit, local: Solver | None) -> tuple[Array, Array]:
+def _fitted(
+    blocks: SplitProblem, group: LikeBlocks, refit: Refit, local: Solver | None
+) -> tuple[Array, Array]:
     """All the curve's values and the cost for each member, which is infinite if it could not be fitted."""
     problem, given = group.problem, blocks.whole.layout.given
     values, costs = given[group.places], np.full(len(group.members), np.inf)
@@ -91,7 +93,7 @@ def _fitted(blocks: Split, group: LikeBlocks, refit: Refit, local: Solver | None
     return values, costs
 
 
-def _on_all_points(blocks: Split, names: tuple[str, ...], refit: Refit) -> Array:
+def _on_all_points(blocks: SplitProblem, names: tuple[str, ...], refit: Refit) -> Array:
     """The parameters of one curve through the points of every block that has these."""
     groups = [group for group in blocks.groups if group.problem.curve.names == names]
     first: Problem = groups[0].problem

@@ -13,7 +13,7 @@ from fitkit.inference.bootstrap import percentiles
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.profile import End, Profile
 from fitkit.inference.sandwich import LEAST_DOF
-from fitkit.residuals.variance_function import Points
+from fitkit.residuals.variance_function import Covariates
 
 _SLACK = 1.5
 """A rival curve this many margins from the fit is taken in whole, and a nearer one by degrees."""
@@ -141,7 +141,7 @@ def prediction_band(
     if estimate.sandwich:
         shown = estimate.sandwich.noise
         wider = critical_value(level, max(shown.dof_of_variances, LEAST_DOF)) / t
-        variances = shown.variances(Points(x, fitted, np.sqrt(weights)))
+        variances = shown.variances(Covariates(x, fitted, np.sqrt(weights)))
         if shown.uneven:  # where the curve is no larger than at the data, no more than the residuals prove
             growth = np.fmax(np.abs(fitted) / np.abs(estimate.fitted).max(), 1.0) ** 2
             variances = np.minimum(variances, growth * max(np.max(estimate.standardized**2), scale**2))

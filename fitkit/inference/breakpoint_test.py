@@ -20,7 +20,7 @@ from fitkit.data.columns import Data
 from fitkit.errors import FitError, counted
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.examining import analysis_of
-from fitkit.residuals.variance_function import Points
+from fitkit.residuals.variance_function import Covariates
 
 _PLACES = 60
 _SIMULATIONS = 9999
@@ -103,7 +103,7 @@ def _under_noise_shown(estimate: Estimate, places: Array, terms: int) -> Estimat
     if noise is None:
         return estimate
     if noise.uneven:
-        roots = noise.uneven.at(Points.of(data, estimate.fitted)) ** -0.5
+        roots = noise.uneven.at(Covariates.of(data, estimate.fitted)) ** -0.5
         data = replace(data, root_weights=roots if data.root_weights is None else roots * data.root_weights)
     if noise.serial.links_points:
         objective = objective._replace(covariance=BY_RANK)

@@ -13,7 +13,7 @@ from fitkit.inference.estimate import Estimate
 from fitkit.residuals.analysis import FALSE_ALARMS, RARE, ShownNoise
 from fitkit.residuals.dispersion import Dispersion
 from fitkit.residuals.outliers import Outliers, outliers_in
-from fitkit.residuals.variance_function import Points
+from fitkit.residuals.variance_function import Covariates
 
 Accepts = Callable[[Mapping[str, Any]], bool]
 """Whether the fit could be made again with these options changed."""
@@ -110,7 +110,7 @@ def _correlation(estimate: Estimate, noise: ShownNoise, accepts: Accepts) -> Fin
 def _uneven_scatter(estimate: Estimate, noise: ShownNoise, accepts: Accepts) -> Finding:
     assert noise.uneven is not None and estimate.analysis is not None
     sample = estimate.analysis.residuals
-    grows = noise.uneven.grows(Points.of(sample.data, sample.fitted))
+    grows = noise.uneven.grows(Covariates.of(sample.data, sample.fitted))
     data, row = estimate.data, noise.uneven.predictor
     is_whole_numbers = bool((data.y == np.rint(data.y)).all())
     if data.root_weights is not None:

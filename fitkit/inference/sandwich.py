@@ -17,7 +17,7 @@ from fitkit.core.loss import Loss, robust_scale
 from fitkit.data.columns import Data
 from fitkit.inference.examining import is_affordable, is_open, jacobian_rows
 from fitkit.residuals.analysis import FEWEST_DOF, ShownNoise
-from fitkit.residuals.variance_function import Points
+from fitkit.residuals.variance_function import Covariates
 
 if TYPE_CHECKING:
     from fitkit.inference.estimate import Estimate
@@ -191,7 +191,7 @@ def _uneven_dof(weights: Array, dof: float, noise: ShownNoise) -> Array:
 def _variances(estimate: "Estimate", noise: ShownNoise) -> Array:
     """At the points that were examined."""
     sample = estimate.analysis.residuals if estimate.analysis else estimate
-    return noise.variances(Points.of(sample.data, sample.fitted))
+    return noise.variances(Covariates.of(sample.data, sample.fitted))
 
 
 def _at_least_as_stated(estimate: "Estimate", noise: ShownNoise) -> ShownNoise:
@@ -205,7 +205,7 @@ def _at_least_as_stated(estimate: "Estimate", noise: ShownNoise) -> ShownNoise:
 def _terms_of(estimate: "Estimate", noise: ShownNoise) -> Iterator[_Terms]:
     """In blocks of points, unless they must be seen together."""
     data, loss = estimate.data, estimate.objective.loss
-    variances = noise.variances(Points.of(data, estimate.fitted))
+    variances = noise.variances(Covariates.of(data, estimate.fitted))
     slopes = np.ones(data.n)
     if loss.is_robust and noise.uneven:
         relative = np.sqrt(variances / noise.scale)

@@ -13,7 +13,7 @@ from fitkit.lazy import lazy
 from fitkit.residuals.correlation import correlation_p_value, leaves_a_curve
 from fitkit.residuals.misfit import misfit_p_value, smooth_terms
 from fitkit.residuals.standardized import Residuals
-from fitkit.residuals.variance_function import Points, VarianceFunction, VarianceSearch
+from fitkit.residuals.variance_function import Covariates, VarianceFunction, VarianceSearch
 
 FALSE_ALARMS = 0.015
 """The share of fits with plain noise whose intervals the tests change."""
@@ -59,7 +59,7 @@ class ShownNoise(NamedTuple):
         terms, rho = len(self.uneven.terms) if self.uneven else 0, self.serial.correlation
         return self.dof * (1 - rho**2) / (1 + rho**2) / (1 + terms)
 
-    def variances(self, points: Points) -> Array:
+    def variances(self, points: Covariates) -> Array:
         return self.scale * (self.uneven.at(points) if self.uneven else np.ones(len(points.fitted)))
 
 
@@ -193,7 +193,7 @@ class Analysis:
 
 
 def relative_variances(residuals: Residuals, uneven: VarianceFunction | None) -> Array | None:
-    return uneven.at(Points.of(residuals.data, residuals.fitted)) if uneven else None
+    return uneven.at(Covariates.of(residuals.data, residuals.fitted)) if uneven else None
 
 
 def evened(residuals: Residuals, uneven: VarianceFunction | None) -> Residuals:

@@ -11,7 +11,7 @@ from fitkit.core.series import series_of
 from fitkit.data.columns import Data
 from fitkit.residuals.correlation import serial_deviance
 from fitkit.residuals.standardized import Residuals
-from fitkit.residuals.variance_function import Points, VarianceSearch, has_many_points
+from fitkit.residuals.variance_function import Covariates, VarianceSearch, has_many_points
 
 _FEWEST_DOF = 6
 
@@ -83,4 +83,4 @@ def _scatter(data: Data, fitted: Array, slopes: Array, residuals: Array) -> tupl
     if (left := Residuals(data, fitted, rows)).dof < _FEWEST_DOF or not left.values.any():
         return None, 0
     found = VarianceSearch(left).best(left, log(data.n) + 2, log(data.n))
-    return (found.at(Points.of(data, fitted)), len(found.terms)) if found else (None, 0)
+    return (found.at(Covariates.of(data, fitted)), len(found.terms)) if found else (None, 0)

@@ -42,7 +42,7 @@ def has_many_points(count: int, parameters: float) -> bool:
     return count > max(_MANY_POINTS, _POINTS_PER_PARAMETER * parameters)
 
 
-class Points(NamedTuple):
+class Covariates(NamedTuple):
     """What the scatter at some points may depend on."""
 
     x: Array
@@ -50,7 +50,7 @@ class Points(NamedTuple):
     root_weights: Array | None
 
     @classmethod
-    def of(cls, data: Data, fitted: Array, points: Indices | slice = slice(None)) -> "Points":
+    def of(cls, data: Data, fitted: Array, points: Indices | slice = slice(None)) -> "Covariates":
         weights = data.root_weights
         return cls(data.x[:, points], fitted[points], None if weights is None else weights[points])
 
@@ -70,7 +70,7 @@ class _Source(NamedTuple):
     levels: Array
     values: Array
 
-    def at(self, points: Points) -> Array:
+    def at(self, points: Covariates) -> Array:
         column = points.column(self.number, self.floor)
         if self.number == _SIZE:  # a power of the curve's size may be carried on upwards
             return np.asarray(np.maximum(column, self.levels[0]))
@@ -93,7 +93,7 @@ class VarianceFunction:
     centres: Array
     coefficients: Array
 
-    def at(self, points: Points) -> Array:
+    def at(self, points: Covariates) -> Array:
         """The relative variance of each point."""
         logs = np.full(len(points.fitted), -(self.coefficients @ self.centres))
         for term, coefficient in zip(self.terms, self.coefficients):
@@ -105,7 +105,7 @@ class VarianceFunction:
         """The row of x that it chiefly follows; None if that is the curve itself, or the weights."""
         return number if (number := self.terms[0].source.number) >= 0 else None
 
-    def grows(self, points: Points) -> bool:
+    def grows(self, points: Covariates) -> bool:
         """Whether it rises with the curve's size at these points, whatever it is a function of."""
         ranks = np.abs(points.fitted).argsort().argsort()
         return bool(np.corrcoef(ranks, np.log(self.at(points)))[0, 1] > _IN_STEP)
@@ -140,7 +140,7 @@ class VarianceSearch:
         size = int(np.clip(_NUMBERS_SAMPLED // len(data.x), *_SAMPLE_LIMITS))
         if has_many_points(data.n, parameters) and data.n > size:
             self.sample = random_points(data, size)
-        points = Points.of(data, residuals.fitted, self.sample)
+        points = Covariates.of(data, residuals.fitted, self.sample)
         # Heights that differ by rounding alone must share a rank, as that depends on the order of the rows.
         unit = _SAME_HEIGHT * (float(np.ptp(points.fitted)) or 1.0)
         points = points._replace(fitted=np.rint(points.fitted / unit) * unit)
@@ -236,7 +236,7 @@ class VarianceSearch:
         return VarianceFunction([terms[index] for index in chosen], centres, coefficients)
 
 
-def _has_own_weights(points: Points, residuals: Array) -> bool:
+def _has_own_weights(points: Covariates, residuals: Array) -> bool:
     """A sigma such as the root of y follows its point's residual, and so would seem to foretell its size."""
     if points.root_weights is None:
         return False
@@ -247,7 +247,7 @@ def _has_own_weights(points: Points, residuals: Array) -> bool:
     )
 
 
-def _source(points: Points, number: int, floor: float) -> tuple[_Source, Array, Array] | None:
+def _source(points: Covariates, number: int, floor: float) -> tuple[_Source, Array, Array] | None:
     """With its value at each point, and those in order. All but logarithms are ranked."""
     column = points.column(number, floor)
     ordered = np.sort(column)

@@ -197,8 +197,7 @@ def test_curves_with_a_covariance_share_a_parameter():
     alone, fits = fitkit.fit(DECAY, X, y, **options), fitkit.fit_many(DECAY, X, [y, y], shared="k", **options)
     assert fits[0].params == pytest.approx(alone.params)
     assert fits[0].stderr["k"] == pytest.approx(alone.stderr["k"] / 2**0.5)
-    with pytest.raises(fitkit.FitError, match="cannot be made one fit"):
-        _ = fits.joint
+    assert fits.joint.stderr["k"] == pytest.approx(fits[0].stderr["k"])
 
 
 @pytest.mark.parametrize("kind", ["sigma_x", "covariance", "censored"])

@@ -124,9 +124,7 @@ solve = GaussNewton.solve
 
 
 def unbounded(self, problem):
-    loose = problem.replace()
-    loose.lower, loose.upper = np.full_like(problem.lower, -np.inf), np.full_like(problem.upper, np.inf)
-    return solve(self, loose)
+    return solve(self, problem.unbounded())
 
 
 def unweighted(self, problem):
