@@ -58,6 +58,13 @@ class Loss:
         """Each point's weight in the fit, against 1 for a point near the curve."""
         return np.ones(len(residuals))
 
+    def smoothed(self, residuals: Array, share: float) -> "Loss":
+        """If it has a corner, Huber's loss with its threshold at a share of the median residual."""
+        if self.is_smooth:
+            return self
+        sizes = np.abs(residuals)
+        return Huber((share * float(np.median(sizes)) + 1e-9 * float(sizes.mean()) + 1e-300) / Huber.tuning)
+
     def scores(self, residuals: Array) -> Array:
         """Half the slope of each point's cost: psi, in the textbooks of robust fitting."""
         return residuals * self.weights(residuals, 0) if self.is_robust else residuals

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitkit.arrays import Array
+from fitkit.arrays import EPSILON, Array
 from fitkit.core.covariance import AR1, INDEPENDENT, Covariance
 from fitkit.core.link import IDENTITY, LINKS, Link
-from fitkit.core.loss import LOSSES, SQUARED, Loss
+from fitkit.core.loss import LOSSES, SQUARED, Loss, robust_scale
 from fitkit.core.noise import NORMAL, Noise, parsed
 from fitkit.data.columns import Data
 from fitkit.errors import FitError
@@ -35,6 +35,7 @@ from fitkit.registry import registry
 
 _QUICK_ABOVE = 1e-3
 """A deviance below this share of the counts would lose its last digits in the quick form, which cancels."""
+_ROUNDING = 64 * EPSILON
 _THRESHOLD = "`c"  # no formula can spell a backtick inside a name
 
 
@@ -134,6 +135,25 @@ class Objective(NamedTuple):
         """The same without correlation."""
         return self._replace(covariance=INDEPENDENT)
 
+    def with_noise_estimated(self, data: Data, heights: Array) -> "Objective":
+        """With the noise's own nuisance values, such as a dispersion, that suit a curve."""
+        if not self.noise.nuisance:
+            return self
+        return self._replace(
+            noise=self.noise.with_nuisance(self.noise.estimate(data, self.link.mean(heights)))
+        )
+
+    def with_scale_estimated(self, data: Data, residuals: Array, parameters: float) -> "Objective":
+        """With the robust scale of the residuals of a curve of so many parameters."""
+        if not self.loss.has_scale:
+            return self
+        # Where most points lie exactly on the curve the scale tends to 0, which no loss can divide by.
+        scale, least = robust_scale(residuals, parameters), 1e-9 * float(np.abs(residuals).sum()) / data.n
+        sizes = np.abs(Objective().weigh(data, data.y)) if self.noise.is_additive else np.ones(1)
+        if scale <= max(least, _ROUNDING * sizes.max()):
+            scale = max(scale, max(least, _ROUNDING * float(np.median(sizes))) or 1.0)
+        return self._replace(loss=replace(self.loss, scale=scale))
+
     def scale_is_known(self, data: Data) -> bool:
         return data.has_sigma or self.noise.scale_is_known
 
@@ -201,9 +221,11 @@ class Objective(NamedTuple):
         return sum_of_squares(self.residuals(data, heights)[0])
 
     def scores(self, data: Data, heights: Array) -> tuple[Array, Array]:
-        """Half the cost's slope by each height, and Fisher's weights, in an exponential family."""
+        """Half the cost's slope by each height, and Fisher's weights. The loss is left out."""
         fitted = self.link.mean(heights)
         slopes, errors = self.link.slope(heights, fitted), fitted - data.y
+        if not self.noise.is_exponential_family:
+            errors = self.squared.standardised(data, heights) / self.root_information(data, fitted)
         if self.link is not self.noise.canonical_link:
             weights = slopes * self.root_information(data, fitted) ** 2
         elif data.root_weights is not None:

@@ -9,7 +9,7 @@ from math import isclose
 
 import numpy as np
 
-from fitkit.arrays import EPSILON, Array, Mask
+from fitkit.arrays import Array, Mask
 from fitkit.core.block_verdicts import ArrowVerdicts
 from fitkit.core.convergence import Verdict
 from fitkit.core.covariance import with_residuals
@@ -30,7 +30,6 @@ from fitkit.inference.part_variances import reweighted, scatter_unlike
 _SETTLED, _FAR = 1e-3, 0.25
 """Changes of a nuisance value: one that no longer matters, and one that may favour another minimum."""
 _MOST_ROUNDS = 30
-_ROUNDING = 64 * EPSILON
 
 
 def calibrate(problem: Problem, refit: Refit) -> Problem:
@@ -207,14 +206,12 @@ def _reestimate(wanted: Objective, problem: Problem, values: Array) -> Objective
     residuals = problem.plain(objective=Objective(noise=noise, link=link)).residuals(values)
     if sum_of_squares(residuals) == np.inf:
         raise FitError("No parameters were found at which the model is finite for every point.")
-    if noise.nuisance:
-        noise = noise.with_nuisance(
-            noise.estimate(data, link.mean(problem.curve.predict(data.x, problem.expand(values))))
-        )
     found = wanted._replace(noise=noise)
+    if noise.nuisance:
+        found = found.with_noise_estimated(data, problem.curve.predict(data.x, problem.expand(values)))
     if wanted.covariance.parameter_count:
         points, rows, own = _derivatives(
-            problem.plain(objective=Objective(noise=noise, link=link)), values, _is_large(problem)
+            problem.plain(objective=Objective(noise=found.noise, link=link)), values, _is_large(problem)
         )
         if wanted.loss.is_robust:
             limit = 3 * robust_scale(residuals, len(values))
@@ -223,16 +220,9 @@ def _reestimate(wanted: Objective, problem: Problem, values: Array) -> Objective
         found = found._replace(
             covariance=wanted.covariance.estimated(points, with_residuals(rows[:-1], rows[-1]), own)
         )
-    if not wanted.loss.has_scale:
-        return found
-    if not found.squared.is_plain:
+    if found.loss.has_scale and not found.squared.is_plain:
         residuals = problem.replace(objective=found.squared).residuals(values)[: data.n]
-    # Where most points lie exactly on the curve the scale tends to 0, which no loss can divide by.
-    scale, least = robust_scale(residuals, len(values)), 1e-9 * float(np.abs(residuals).sum()) / data.n
-    sizes = np.abs(Objective().weigh(data, data.y)) if noise.is_additive else np.ones(1)
-    if scale <= max(least, _ROUNDING * sizes.max()):
-        scale = max(scale, max(least, _ROUNDING * float(np.median(sizes))) or 1.0)
-    return found._replace(loss=replace(wanted.loss, scale=scale))
+    return found.with_scale_estimated(data, residuals, len(values))
 
 
 def _derivatives(

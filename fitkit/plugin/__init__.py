@@ -27,6 +27,7 @@ from fitkit.core.early_stop import Leftover, is_only_noise_left, leaves_only_noi
 from fitkit.core.formula_curve import FormulaCurve, predictor_rows
 from fitkit.core.forward import ForwardDifferences
 from fitkit.core.function_curve import FunctionCurve
+from fitkit.core.irls import irls, pilot, within_limits, without_outliers, working_data
 from fitkit.core.jumps import Jumps
 from fitkit.core.least_absolute import least_absolute
 from fitkit.core.link import IDENTITY, LINKS, LOG, LOGIT, Link
@@ -111,6 +112,7 @@ __all__ = [
     "data_of_part",
     "default_for",
     "hookimpl",
+    "irls",
     "is_only_noise_left",
     "is_pointwise",
     "is_series",
@@ -126,6 +128,7 @@ __all__ = [
     "misfit",
     "named_rows",
     "params_by_name",
+    "pilot",
     "predictor_rows",
     "pseudo_inverse",
     "require_free_names",
@@ -136,4 +139,7 @@ __all__ = [
     "triangular_factor",
     "upper_triangle",
     "weigh_noises",
+    "within_limits",
+    "without_outliers",
+    "working_data",
 ]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from math import inf
 
 import numpy as np
-from scipy.ndimage import median_filter, uniform_filter1d
+from scipy.ndimage import uniform_filter1d
 from scipy.optimize import linear_sum_assignment
 
 from fitkit.plugin import (
@@ -20,7 +20,9 @@ from fitkit.plugin import (
     is_series,
     leaves_a_curve,
     misfit,
+    pilot,
     weigh_noises,
+    working_data,
 )
 from fitkit_peaks.curve import SIGNS
 from fitkit_peaks.problem import Found, PeaksProblem
@@ -226,14 +228,12 @@ def _as_squares(problem: Problem) -> Data:
     order = np.argsort(data.x[0], kind="stable")
     if objective.loss.is_robust:
         y, cleaned = data.y[order], data.y.copy()
-        medians = median_filter(y, _NEIGHBOURS, mode="mirror")
+        medians = pilot(objective, data.take(order), _NEIGHBOURS // 2)
         cleaned[order] = np.where(abs(y - medians) > _WILD * np.median(abs(np.diff(y))) / 2, medians, y)
         data = replace(data, y=cleaned)
     if objective.noise.is_additive:
         return data
+    # Weights that followed each point's own noise would make peaks of it.
     means = np.empty(data.n)
     means[order] = uniform_filter1d(data.y[order], _NEIGHBOURS)
-    weights = objective.independent.root_information(data, means)
-    is_usable = np.isfinite(weights) & (np.abs(means) > 1e-12 * np.abs(means).max())
-    weights = np.where(is_usable, weights, weights[is_usable].max() if is_usable.any() else 1.0)
-    return replace(data, root_weights=weights, has_sigma=False)
+    return replace(working_data(objective.squared, data, means), has_sigma=False)

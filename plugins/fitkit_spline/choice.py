@@ -5,7 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import Array, Data, FitError, Problem, Solution, is_series, leaves_a_curve, weigh_noises
+from fitkit.plugin import (
+    Array,
+    Data,
+    FitError,
+    Problem,
+    Solution,
+    is_series,
+    leaves_a_curve,
+    pilot,
+    weigh_noises,
+)
 from fitkit_spline.basis import Basis, distinct, graded_stiffness, spread_knots
 from fitkit_spline.curve import SplineCurve
 from fitkit_spline.fitting import EVEN, Setting, Settled, SplineFitter
@@ -237,7 +247,7 @@ def _kurtosis(values: Array) -> float:
 
 def best_spline(problem: Problem, options: SplineOptions) -> Solution:
     fitter = SplineFitter(problem, options)
-    chooser, heights = Chooser(fitter), fitter.start()
+    chooser, heights = Chooser(fitter), pilot(fitter.objective, fitter.data)
     if len(chooser.levels) < 3:
         raise FitError(f"All but the extremes of {fitter.data.names[0]} lie too close together for a spline.")
     if fitter.objective.keeps_linear:

@@ -1,12 +1,25 @@
 """A spline on given knots under any objective, by iterated penalised least squares on working data."""
 
 from dataclasses import replace
+from itertools import islice
 from math import inf, isfinite
 from typing import NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import AR1, Array, FitError, Problem, Verdict, allowance, robust_scale
+from fitkit.plugin import (
+    AR1,
+    Array,
+    Data,
+    FitError,
+    Objective,
+    Problem,
+    Verdict,
+    allowance,
+    irls,
+    within_limits,
+    working_data,
+)
 from fitkit_spline.basis import Basis, dense, derivative_rows
 from fitkit_spline.curve import SplineCurve
 from fitkit_spline.options import SplineOptions
@@ -18,10 +31,6 @@ _MOST_ITERATIONS, _MOST_CHOICES = 200, 25
 _SETTLED, _CONVERGED = 1e-7, 1e-4
 """The squared length of a step in standard errors: where iterating stops, and what the verdict allows."""
 _MEDIAN_OF, _PILOT_DEGREE = 7, 8
-_FEWEST_COUNTS = 0.1
-"""On the identity link, a point where fewer are expected is weighted as if so many were."""
-_MOST_STEP = 3.0
-"""On the scale of a link, beyond which its tangent is no guide."""
 
 
 class Setting(NamedTuple):
@@ -74,45 +83,18 @@ class SplineFitter:
         basis[:, -1] *= triangle[-1, -1]
         return self.serial.estimated(self.data, basis.T)
 
-    def start(self) -> Array:
-        """Heights near the data."""
+    def working(self, heights: Array, weighted: Data | None = None) -> Working:
+        """`weighted` are the working data at these heights, if they are at hand."""
         objective, data = self.objective, self.data
-        if objective.loss.is_robust:
-            from scipy.ndimage import median_filter
-
-            return np.asarray(median_filter(data.y, _MEDIAN_OF, mode="mirror"))
-        if not objective.link.is_identity:
-            return objective.on_link_scale(data).y
-        return np.full(data.n, data.y.mean()) if objective.noise.is_discrete else data.y
-
-    def _inside(self, share: float = 1.0) -> tuple[Array, Array]:
-        """The noise's limits, narrowed so that no point's weight is infinite."""
-        (low, high), y, weights = self.objective.noise.limits, self.data.y, self.root_weights**2
-        gaps = np.minimum(y - low, high - y)
-        if self.objective.noise.is_discrete:
-            margin = _FEWEST_COUNTS * np.minimum(1 / weights, max(min(y.mean() - low, high - y.mean()), 1e-9))
-        else:
-            margin = np.full(len(y), gaps.min() / 2)
-        return low + share * margin, high - share * margin
-
-    def working(self, heights: Array) -> Working:
-        objective, data = self.objective.independent, self.data
         known = float(objective.scale_is_known(data))
-        if objective.keeps_linear:
-            return Working(data.y, self.root_weights, known, self.is_open)
         if objective.loss.is_robust:  # Huber's pseudo-data, whose scatter is that which the estimate feels
             residuals = (data.y - heights) * self.root_weights
-            pulls = (
-                residuals * objective.loss.weights(residuals, 0) / objective.loss.cost_unit(residuals, 1.0)
-            )
+            scores = objective.loss.scores(residuals) / objective.loss.cost_unit(residuals, 1.0)
             known /= objective.loss.efficiency
-            return Working(heights + pulls / self.root_weights, self.root_weights, known, self.is_open)
-        heights = np.clip(heights, *self._inside()) if self.has_limits else heights
-        roots = objective.as_squares(data, heights).root_weights
-        assert roots is not None
-        is_informative = np.isfinite(roots) & (roots > 0)
-        steps = np.where(is_informative, objective.standardised(data, heights) / roots, 0.0)
-        return Working(heights - steps, np.where(is_informative, roots, 0.0), known, self.is_open)
+            return Working(heights + scores / self.root_weights, self.root_weights, known, self.is_open)
+        weighted = weighted or working_data(objective, data, heights)
+        roots = self.root_weights if weighted.root_weights is None else weighted.root_weights
+        return Working(weighted.y, roots, known, self.is_open)
 
     def smoother(self, working: Working, setting: Setting) -> Smoother:
         self.problem.evaluations += 1
@@ -135,7 +117,9 @@ class SplineFitter:
             if order == 1 and 2 in signs:  # the slope is then least at one end
                 rows = rows[[0 if sign == signs[2] else -1]]
             parts.append((rows, np.zeros(len(rows))))
-        for sign, limits in zip((1, -1), self._inside(1e-6)) if self.has_limits else ():
+        for sign, limits in (
+            zip((1, -1), within_limits(self.objective, self.data, 1e-6)) if self.has_limits else ()
+        ):
             if isfinite(limit := (sign * limits).min()):
                 parts.append((sign * np.eye(basis.size), np.full(basis.size, limit)))
         return (
@@ -144,37 +128,35 @@ class SplineFitter:
 
     def settle(self, setting: Setting, heights: Array) -> Settled:
         """Each iteration chooses the smoothing for its own working data (Gu's performance iteration)."""
-        constraints, used, last, share = self.constraints(setting.basis), 0.0, np.zeros(len(heights)), 1.0
-        for iteration in range(_MOST_ITERATIONS):
-            is_choosing = iteration < _MOST_CHOICES
-            if is_choosing and (iteration or self.objective.loss.has_scale):
-                self._estimate_nuisance(heights, used)
-            smoother = self.smoother(self.working(heights), setting)
-            if is_choosing:
-                smoothing = self.smoothing(smoother)
-            smooth = smoother.at(smoothing, constraints)
-            found, used = setting.basis.heights(smooth.coefficients), smooth.effective_parameters
-            if self.objective.keeps_linear or not self._distance(smoother, heights, found) > _SETTLED:
-                break
-            step = found - heights
-            weighted = step * smoother.working.root_weights
-            is_swinging = weighted @ last < -0.5 * (last @ last)
-            share, last = share / 2 if is_swinging else min(1.25 * share, 1.0), weighted
-            if not self.objective.link.is_identity:
-                step = np.minimum(step, np.maximum(_MOST_STEP, heights.max() - heights))
-            heights = heights + share * step
-        return Settled(setting, smoothing, smooth, found)
+        constraints, number, smoothing, used = (
+            self.constraints(setting.basis),
+            0,
+            0.0,
+            self.data.n / _MEDIAN_OF,
+        )
 
-    def _estimate_nuisance(self, heights: Array, used: float) -> None:
-        objective, data = self.objective, self.data
-        if objective.noise.nuisance:
-            values = objective.noise.estimate(data, objective.link.mean(heights))
-            self.objective = objective._replace(noise=objective.noise.with_nuisance(values))
-        if objective.loss.has_scale:
-            residuals = (data.y - heights) * self.root_weights
-            least = 1e-6 * float(np.abs(residuals).mean()) + 1e-13 * objective.size_of_y(data) / data.n**0.5
-            scale = max(robust_scale(residuals, used or data.n / _MEDIAN_OF), least) or 1.0
-            self.objective = objective._replace(loss=replace(objective.loss, scale=scale))
+        def reestimate(heights: Array) -> Objective:
+            objective, data = self.objective, self.data
+            if 0 < number < _MOST_CHOICES:
+                objective = objective.with_noise_estimated(data, heights)
+            if number < _MOST_CHOICES:
+                objective = objective.with_scale_estimated(data, (data.y - heights) * self.root_weights, used)
+            self.objective = objective
+            return objective
+
+        def solve(weighted: Data, heights: Array) -> tuple[tuple[Smoother, Smooth], Array]:
+            nonlocal smoothing
+            smoother = self.smoother(self.working(heights, weighted), setting)
+            smoothing = self.smoothing(smoother) if number < _MOST_CHOICES else smoothing
+            smooth = smoother.at(smoothing, constraints)
+            return (smoother, smooth), setting.basis.heights(smooth.coefficients)
+
+        steps = irls(self.objective, self.data, solve, heights, reestimate)
+        for (smoother, smooth), _, before, after in islice(steps, _MOST_ITERATIONS):
+            number, used = number + 1, smooth.effective_parameters
+            if self.objective.keeps_linear or not self._distance(smoother, before, after) > _SETTLED:
+                break
+        return Settled(setting, smoothing, smooth, after)
 
     @staticmethod
     def _distance(smoother: Smoother, heights: Array, found: Array) -> float:

@@ -21,6 +21,7 @@ from fitkit.plugin import (
     Solution,
     leftover,
     named_rows,
+    without_outliers,
 )
 from fitkit_iterative.levenberg_marquardt import LevenbergMarquardt
 from fitkit_iterative.multistart.blackbox.metering import Meter
@@ -42,7 +43,6 @@ from fitkit_iterative.multistart.equivalents import Equivalents
 from fitkit_iterative.multistart.minimum import Minimum
 from fitkit_iterative.multistart.refinement import place_jumps, refine
 from fitkit_iterative.multistart.rounds import Search
-from fitkit_iterative.multistart.samples import without_outliers
 from fitkit_iterative.multistart.space import SearchSpace
 
 

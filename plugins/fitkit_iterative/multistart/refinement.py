@@ -1,16 +1,16 @@
 """Take a search's minimum to a minimum of the problem itself, with its loss, its noise and all its points."""
 
 from dataclasses import replace
+from itertools import islice
 from math import pi, sqrt
 
 import numpy as np
 
 from fitkit.kernels import factor
-from fitkit.plugin import Array, Huber, Jumps, Objective, Problem, Solution, Solver
+from fitkit.plugin import Array, Data, Jumps, Objective, Problem, Solution, Solver, irls, robust_scale
 from fitkit_iterative.multistart.constants import BRIEF_STEPS, FULL_STEPS, JUMP_REACHES
 from fitkit_iterative.multistart.local import local_solver
 from fitkit_iterative.multistart.minimum import Minimum
-from fitkit_iterative.multistart.samples import MEDIAN_TO_DEVIATION, reweighted
 from fitkit_iterative.multistart.space import SearchSpace
 
 _NONE = np.empty(0, dtype=np.int64)
@@ -83,15 +83,13 @@ def _projected(space: SearchSpace, objective: Objective, values: Array) -> Array
     data, cost = space.ordered, _cost(problem, values)
     if data.n > 5000 and problem.check(Solution(values[problem.free])).converged:
         return values
-    for _ in range(1 if problem.is_least_squares else 40):
-        weighted = data
-        if not problem.is_least_squares:
-            fitted = space.curve_at(values)
-            residuals, slopes = objective.residuals(data, fitted, np.ones(data.n))
-            assert slopes is not None
-            weights = np.where(fitted == data.y, slopes**2, residuals * slopes / (fitted - data.y))
-            weighted = replace(data, root_weights=np.sqrt(weights))
-        moved = space.reduced(weighted).descend(values[None], 30, settled=1e-14)[0][0]
+
+    def descend(working: Data, _: Array) -> tuple[Array, Array]:
+        moved = space.reduced(working).descend(values[None], 30, settled=1e-14)[0][0]
+        return moved, space.curve_at(moved)
+
+    steps = irls(objective, data, descend, space.curve_at(values))
+    for moved, *_ in islice(steps, 1 if problem.is_least_squares else 40):
         before, cost = cost, _cost(problem, moved)
         if not cost < before * (1 - (1e-13 if space.may_oscillate else 1e-5)):
             break
@@ -106,9 +104,7 @@ def _variance(problem: Problem, values: Array, cost: float) -> float:
     if not objective.loss.is_robust:
         variance = cost / max(data.n - len(problem.free), 1)
     elif not objective.loss.is_smooth:
-        # As many residuals as there are parameters are 0 by construction.
-        sizes = np.sort(problem.residuals(values[problem.free]) ** 2)[min(len(problem.free), data.n - 1) :]
-        variance = float(MEDIAN_TO_DEVIATION * np.median(sizes)) ** 2
+        variance = robust_scale(problem.residuals(values[problem.free]) ** 2, len(problem.free) + 1) ** 2
     else:
         variance = objective.loss.scale**2
     some = slice(None, None, data.n // 1000 + 1)
@@ -130,8 +126,11 @@ def _smoothed(problem: Problem, values: Array) -> Objective:
     """Huber's loss with a small scale stands in for the absolute loss, and needs no linear programs."""
     squared = problem.objective.squared
     residuals = problem.replace(objective=squared).residuals(values[problem.free])
-    scale = 0.2 * float(np.median(np.abs(residuals)))
-    return squared._replace(loss=Huber(scale)) if scale > 0 else squared
+    return (
+        squared._replace(loss=problem.objective.loss.smoothed(residuals, 0.27))
+        if residuals.any()
+        else squared
+    )
 
 
 def _of_the_right_sign(space: SearchSpace, values: Array) -> Array:
@@ -141,7 +140,7 @@ def _of_the_right_sign(space: SearchSpace, values: Array) -> Array:
         is_wrong = (space.curve_at(values) * data.y <= 0) & (data.y != 0)
         if not is_wrong.any():
             break
-        data = reweighted(data, np.where(is_wrong, 4.0, 1.0))
+        data = replace(data, root_weights=Objective().weigh(data, np.where(is_wrong, 4.0, 1.0)))
         reduced = space.reduced(data)
         values = values[None].copy()
         if len(space.nonlinear):

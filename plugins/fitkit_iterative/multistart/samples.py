@@ -1,4 +1,4 @@
-"""The data that a search runs on: in one order, weighted to mimic the objective, and thinned if large."""
+"""The data that a search runs on: in one order, and thinned if large."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,7 +7,6 @@ import numpy as np
 
 from fitkit.plugin import Array, Data, Indices, Objective
 
-MEDIAN_TO_DEVIATION = 1.4826
 _MEDIAN_CHI_SQUARE = 0.455
 _CHUNK = 1 << 16
 
@@ -22,47 +21,6 @@ def canonical_order(data: Data) -> Indices | None:
         return order
     weights = [] if data.root_weights is None else [data.root_weights]
     return np.lexsort([*weights, data.y, *data.x[::-1]])
-
-
-def reweighted(data: Data, factors: Array) -> Data:
-    return replace(data, root_weights=factors if data.root_weights is None else factors * data.root_weights)
-
-
-def with_noise_weights(data: Data, objective: Objective) -> Data:
-    """Weights under which least squares is close to a noise model that follows the curve."""
-    if objective.noise.is_additive:
-        return data
-    if objective.noise.limits[1] < np.inf:
-        level = (data.y + 2 * data.y.mean() + 0.5) / 4  # a proportion, kept clear of 0 and 1
-    elif objective.noise.is_discrete:
-        one_count = 1.0 if data.root_weights is None else float(np.mean(data.root_weights**-2))
-        level = data.y if len(data.x) > 1 else (data.y + running_median(data.y, 2)) / 2
-        level = level + (min(one_count, float(data.y.mean())) or one_count)
-    else:
-        level = np.abs(data.y)
-        level = np.sign(data.y) * (level if len(data.x) > 1 else np.maximum(level, running_median(level, 1)))
-    return replace(data, root_weights=objective.root_information(data, level))
-
-
-def running_median(y: Array, reach: int) -> Array:
-    windows = np.lib.stride_tricks.sliding_window_view(np.pad(y, reach, mode="reflect"), 2 * reach + 1)
-    medians = np.empty(len(y))
-    for start in range(0, len(y), _CHUNK):
-        medians[start : start + _CHUNK] = np.sort(windows[start : start + _CHUNK])[:, reach]
-    return medians
-
-
-def without_outliers(data: Data, fitted: Array | None = None) -> Data:
-    """Little weight for the points far from a fit or, with none, far from their neighbours."""
-    if fitted is None:
-        reach = min(max(data.n // 12, 2), 5)
-        fitted = running_median(data.y, reach) if len(data.x) == 1 else np.full(data.n, np.median(data.y))
-    distances = np.abs(Objective().weigh(data, data.y - fitted))
-    apart = distances[distances > 0]
-    if not len(apart):
-        return data
-    scale = MEDIAN_TO_DEVIATION * float(np.median(apart))
-    return reweighted(data, 1 / (1 + np.minimum(distances / (4 * scale), 1e6) ** 2))
 
 
 def thinned(data: Data, size: int, is_averaged: bool, rng: np.random.Generator) -> tuple[Data, Indices]:

@@ -1,10 +1,11 @@
 """Set a search up for a problem, from its formula if it has one and else by calling its curve."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from fitkit.plugin import Array, Data, FitError, FormulaCurve, Indices, Problem
+from fitkit.plugin import Array, Data, FitError, FormulaCurve, Indices, Problem, pilot
 from fitkit_iterative.multistart.artefacts import FormulaArtefacts
 from fitkit_iterative.multistart.axes import axes_of
 from fitkit_iterative.multistart.blackbox.artefacts import BlackBoxArtefacts
@@ -16,7 +17,7 @@ from fitkit_iterative.multistart.draws import FormulaSampler
 from fitkit_iterative.multistart.plan import Role, plan_for
 from fitkit_iterative.multistart.reduced import ReducedFormula, ReducedProblem
 from fitkit_iterative.multistart.rounds import Search
-from fitkit_iterative.multistart.samples import canonical_order, thinned, with_noise_weights
+from fitkit_iterative.multistart.samples import canonical_order, thinned
 
 
 class SearchSpace:
@@ -28,7 +29,10 @@ class SearchSpace:
         order = canonical_order(problem.data)
         self.order = slice(None) if order is None else order
         self.ordered = problem.data if order is None else problem.data.take(order)
-        self.data = with_noise_weights(self.ordered, problem.objective)
+        self.data, squared = self.ordered, problem.objective.squared
+        if not squared.noise.is_additive:
+            roots = squared.root_information(self.data, pilot(squared, self.data))
+            self.data = replace(self.data, root_weights=roots)
         self.axes = axes_of(self.data)
         curve = problem.curve
         self.structure = None

@@ -178,9 +178,7 @@ def _general_line(problem: BreakpointProblem, effort: int) -> tuple[Fitted, bool
     else:
         curve = None
         if problem.is_refit and problem.layout.all_started:
-            curve = series.y_scale.inward(
-                problem.curve.predict(problem.data.x, problem.expand(problem.start))[series.order]
-            )
+            curve = problem.curve.predict(problem.data.x, problem.expand(problem.start))[series.order]
         proposals = ReweightedSearch(problem).search(_starts(problem), curve, effort)
         proven = constraints.pinned and convex
         close = [each for each in proposals if each.cost <= proposals[0].cost * (1 + 1 / problem.data.n)]

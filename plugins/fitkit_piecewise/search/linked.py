@@ -1,19 +1,13 @@
 """A line on a link's scale: least squares on the working response proposes, and the true cost decides."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from fitkit.plugin import Array, Objective
+from fitkit.plugin import Array, Objective, working_data
 from fitkit_piecewise.local_fit import Fitted, fit_at, polish
 from fitkit_piecewise.problem import BreakpointProblem
 from fitkit_piecewise.search.reweighted import ReweightedSearch
 
 _ROUNDS = 4
-_LEAST_WEIGHT = 1e-10
-"""Of the largest: a point that the line is certain of must not drop out of the sums."""
-_FURTHEST = 10.0
-"""The most that a working response may lie from the line, on the link's scale."""
 
 
 def linked_lines(
@@ -61,7 +55,4 @@ def _as_squares(problem: BreakpointProblem, values: Array | None) -> BreakpointP
     heights = None if values is None else problem.curve.predict(data.x, values)
     if heights is None or not objective.cost(data, heights) < np.inf:
         return problem.replace(data=objective.on_link_scale(data), objective=Objective())
-    pulls, weights = objective.scores(data, heights)
-    weights = np.maximum(np.maximum(weights, _LEAST_WEIGHT * weights.max()), np.abs(pulls) / _FURTHEST)
-    working = replace(data, y=heights - pulls / weights, root_weights=np.sqrt(weights))
-    return problem.replace(data=working, objective=Objective())
+    return problem.replace(data=working_data(objective, data, heights), objective=Objective())
