@@ -21,6 +21,7 @@ from fitkit.core.problem import Problem
 from fitkit.data.categories import as_category
 from fitkit.data.columns import Data
 from fitkit.data.parts import data_of_part
+from fitkit.document import Part
 from fitkit.errors import FitError, listing
 from fitkit.formula import Formula, parse
 from fitkit.options import Options as BaseOptions
@@ -28,8 +29,6 @@ from fitkit.registry import Extension, registry
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from fitkit.report.document import Part
 
 
 def _noise_name(given: Any) -> Any:
@@ -198,7 +197,7 @@ class Model(Extension):
     # A report is made from results.json, so these four are given a fit's `to_dict()` and no instance.
 
     @classmethod
-    def summary(cls, record: Mapping[str, Any]) -> Sequence["Part"]:
+    def summary(cls, record: Mapping[str, Any]) -> Sequence[Part]:
         """Tables and text to show below the parameters. `Facts` that are not `listed` join the figures."""
         return ()
 

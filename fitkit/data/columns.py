@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
 from fitkit.arrays import COMPLEX_PART, Array, Indices, Mask
 from fitkit.data.covariance import Correlations
-
-if TYPE_CHECKING:
-    from fitkit.data.dates import TimeAxis
+from fitkit.data.dates import TimeAxis
 
 WEIGHINGS = ("sigma", "weights", "trials", "exposure")
 """The columns that set a point's weight. A fit has at most one of them."""

@@ -3,6 +3,7 @@
 from fitkit.engine.batch import fit_group
 from fitkit.engine.comparison import Comparison, compare
 from fitkit.engine.fits import Fits
+from fitkit.engine.fitted import Fit, NoFit
 from fitkit.engine.fitting import fit, fit_data, model
 from fitkit.engine.joint_fit import fit_joint
 from fitkit.engine.loading import from_saved, load
@@ -10,7 +11,6 @@ from fitkit.engine.many import fit_many
 from fitkit.engine.posing import Unsuitable
 from fitkit.engine.ranking import Ranking, rank
 from fitkit.engine.resolving import resolve_model, resolve_solver
-from fitkit.engine.result import Fit, NoFit
 from fitkit.engine.saving import to_saved
 from fitkit.engine.sharing import fit_shared
 

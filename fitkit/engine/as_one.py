@@ -8,9 +8,9 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.core.problem import Problem, Solution
 from fitkit.data.parts import with_part_sigma
+from fitkit.engine.fitted import Fit
 from fitkit.engine.fitting import conclude
 from fitkit.engine.joining import joinable, joined, model_of_curves
-from fitkit.engine.result import Fit
 from fitkit.engine.solving import Refitter, Solved
 from fitkit.errors import FitError, listing
 from fitkit.inference.joint import BlockEstimate

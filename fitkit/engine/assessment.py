@@ -2,7 +2,7 @@
 
 from hashlib import sha1
 from math import inf, isfinite, isnan, sqrt
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from fitkit.core.call import Evidence
 from fitkit.core.link import IDENTITY
 from fitkit.data.columns import Data
 from fitkit.data.parts import with_part_sigma
+from fitkit.engine.result import FitResult
 from fitkit.errors import FitError, counted, listing
 from fitkit.inference.diagnostics import change_in_y, diagnose, flatness
 from fitkit.inference.estimate import Estimate, Refit
@@ -22,14 +23,11 @@ from fitkit.selection.criteria import information_criterion, is_straight
 from fitkit.selection.cross_validation import cross_validate, fold_numbers
 from fitkit.selection.joint_scores import share_of
 
-if TYPE_CHECKING:
-    from fitkit.engine import Fit
-
 _MOST_CORRELATED = 50
 """With more parameters a matrix in every record would swamp the results."""
 
 
-def assess(fit: "Fit", options: InferenceOptions, seed: int = 0, ranked: bool = True) -> dict[str, Any]:
+def assess(fit: FitResult, options: InferenceOptions, seed: int = 0, ranked: bool = True) -> dict[str, Any]:
     """What to add to `fit.to_dict()`. `seed` deals the folds, so it must be the same for every model."""
     record: dict[str, Any] = {"intervals": {}, "interval_method": None, "level": options.level}
     record |= {"t_values": {}, "p_values": {}, "p_method": None, "correlation": None, "diagnostics": []}
@@ -97,7 +95,7 @@ def _objective_in_words(estimate: Estimate) -> str:
     return f"{way} with {listing(facts)}" if facts else way
 
 
-def _call(fit: "Fit", limits: Array | None) -> dict[str, Any] | None:
+def _call(fit: FitResult, limits: Array | None) -> dict[str, Any] | None:
     estimate, converged = fit.estimate, fit.status == "converged"
     found = {} if limits is None else dict(zip(estimate.quantity_names, limits.tolist()))
     intervals = {

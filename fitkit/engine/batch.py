@@ -15,10 +15,10 @@ from fitkit.core.solver import Solver
 from fitkit.data.columns import Data
 from fitkit.engine.batch_figures import BatchFigures
 from fitkit.engine.fits import Fits, Tabulated
+from fitkit.engine.fitted import Fit, NoFit
 from fitkit.engine.fitting import conclude, fit_data
 from fitkit.engine.posing import Unsuitable, derived_of, pose
 from fitkit.engine.resolving import default_solver
-from fitkit.engine.result import Fit, NoFit
 from fitkit.engine.solving import Refitter, Solved, refined
 from fitkit.engine.warm_starts import FEWEST_TO_BATCH, WarmStarts, solve_like
 from fitkit.errors import FitError

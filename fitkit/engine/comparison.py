@@ -12,7 +12,7 @@ from fitkit.core.distributions import beyond_f
 from fitkit.data.columns import Data
 from fitkit.data.parts import with_part_sigma
 from fitkit.engine.fits import Fits
-from fitkit.engine.result import Fit
+from fitkit.engine.fitted import Fit
 from fitkit.errors import FitError
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.examining import jacobian_rows, noise_across

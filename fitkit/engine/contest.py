@@ -13,8 +13,8 @@ from fitkit.core.noise import SerialNormal
 from fitkit.core.objective import Objective
 from fitkit.data.columns import Data
 from fitkit.engine.assessment import score
+from fitkit.engine.fitted import Fit
 from fitkit.engine.resolving import resolve_model
-from fitkit.engine.result import Fit
 from fitkit.errors import FitError, counted
 from fitkit.inference.options import InferenceOptions
 from fitkit.options import OptionError

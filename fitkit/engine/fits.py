@@ -9,7 +9,7 @@ import numpy as np
 
 from fitkit.arrays import Array, Indices
 from fitkit.engine.as_one import as_one
-from fitkit.engine.result import Fit
+from fitkit.engine.fitted import Fit
 from fitkit.lazy import FrozenDict, lazy
 
 

@@ -16,6 +16,7 @@ from fitkit.data.arrays import from_arrays
 from fitkit.data.columns import EXTRAS, WEIGHINGS, Data
 from fitkit.data.responses import from_responses
 from fitkit.engine.contest import hold_contest, open_options
+from fitkit.engine.fitted import Fit
 from fitkit.engine.posing import derived_of, pose
 from fitkit.engine.resolving import (
     ModelLike,
@@ -23,7 +24,6 @@ from fitkit.engine.resolving import (
     resolve_model,
     resolve_solver,
 )
-from fitkit.engine.result import Fit
 from fitkit.engine.solving import Refitter, Solved, require_finite, solve
 from fitkit.errors import FitError, FitWarning, listing
 from fitkit.inference.estimate import Estimate

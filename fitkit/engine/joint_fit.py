@@ -15,11 +15,11 @@ from fitkit.data.arrays import from_arrays, named_columns
 from fitkit.data.columns import Data
 from fitkit.data.common_axes import on_common_axes, with_one_unit_of_y
 from fitkit.data.parts import common_levels, with_levels
+from fitkit.engine.fitted import Fit
 from fitkit.engine.fitting import conclude, further_columns
 from fitkit.engine.joining import OBJECTIVE_OPTIONS, joined, keeping_as_values, pose_part
 from fitkit.engine.joint_model import JointModel
 from fitkit.engine.resolving import SolverLike, for_all, resolve_model, resolve_solver
-from fitkit.engine.result import Fit
 from fitkit.engine.solving import solve
 from fitkit.errors import FitError, FitWarning, listing, suggest
 from fitkit.options import OptionError, checked_seed

@@ -17,17 +17,19 @@ from fitkit.core.series import POSITION, ROW, series_of
 from fitkit.data.columns import Data
 from fitkit.data.parts import with_part_sigma
 from fitkit.data.saving import data_from_json
+from fitkit.engine.fitted import Fit
 from fitkit.engine.function_model import FunctionModel
 from fitkit.engine.joint_model import JointModel
 from fitkit.engine.posing import derived_of
 from fitkit.engine.resolving import ModelLike, resolve_model
-from fitkit.engine.result import Fit
-from fitkit.engine.saving import FIGURES, FORMAT, NAMED_FIGURES, READABLE_FORMATS
+from fitkit.engine.result import FIGURES, NAMED_FIGURES
+from fitkit.engine.saving import FORMAT, READABLE_FORMATS
 from fitkit.engine.solving import Refitter
 from fitkit.errors import FitError, listing
-from fitkit.inference.estimate import Estimate, rss_of
+from fitkit.inference.estimate import Estimate
 from fitkit.inference.joint import BlockEstimate
 from fitkit.inference.separation import allowing_for, separation
+from fitkit.inference.solved import rss_of
 from fitkit.lazy import FrozenDict, lazy
 from fitkit.registry import registry
 from fitkit.selection.candidates import labels_of

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from fitkit.data.columns import Data
 from fitkit.engine.fits import Fits
+from fitkit.engine.fitted import Fit
 from fitkit.engine.function_model import FunctionModel
-from fitkit.engine.result import Fit
 from fitkit.errors import FitError, listing
 from fitkit.inference.options import Criterion, InferenceOptions
 from fitkit.lazy import FrozenDict, plain

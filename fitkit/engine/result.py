@@ -1,14 +1,14 @@
-"""The Fit: an immutable result that computes what is asked of it."""
+"""An immutable result that computes what is asked of it."""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from math import isfinite, nan
-from pathlib import Path
+from math import isfinite
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from fitkit.arrays import Array
+from fitkit.core.model import Model
 from fitkit.data.arrays import asks_for_both_parts, in_unit_of_y, new_sigma, predictors_like
 from fitkit.data.columns import Data
 from fitkit.data.complex_parts import as_complex
@@ -22,7 +22,6 @@ from fitkit.data.responses import (
     without_response,
 )
 from fitkit.data.values import numbers
-from fitkit.engine.saving import FIGURES, NAMED_FIGURES, save
 from fitkit.errors import FitError, listing
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.options import BandKind, Method
@@ -32,12 +31,13 @@ from fitkit.options import checked_seed
 from fitkit.selection import criteria
 
 if TYPE_CHECKING:
-    from fitkit.core.model import Model
     from fitkit.inference.breakpoint_test import BreakpointTest
     from fitkit.inference.inverse import Crossing
     from fitkit.inference.residual_findings import Finding
     from fitkit.inference.uncertainty import Uncertainty
 
+FIGURES = ("rss", "cost", "r_squared", "aic", "aicc", "bic")
+NAMED_FIGURES = ("params", "stderr", "derived", "derived_stderr")
 _DOWNWEIGHTED = 0.5
 
 
@@ -50,10 +50,10 @@ class RunLabels(NamedTuple):
     solver: str
 
 
-class Fit:
-    """A fitted model. It owns a copy of its data, and nothing that is asked of it changes it."""
+class FitResult:
+    """All of a `Fit` that plots, reports and saving read."""
 
-    model: "Model"
+    model: Model
     solver: str
     """The solver that ran, also where `auto` was asked for."""
     status: str
@@ -462,50 +462,3 @@ class Fit:
     @lazy
     def label(self) -> str:
         return self.model.options.label or self.model.name
-
-    def save(self, path: str | Path) -> None:
-        """Write the fit and its data as JSON, for `fitkit.load`."""
-        save(self, Path(path))
-
-    def export(self, language: str) -> str:
-        """The curve with every digit as `python`, `c` or an `excel` formula; or rounded, as `latex`."""
-        from fitkit.export import export
-
-        return export(self.estimate, language)
-
-    def plot(self, **options: Any) -> Any:
-        """Draw the fit, and return the matplotlib figure. See `fitkit.plots.plot_fit` for the options."""
-        from fitkit.plots import plot_fit
-
-        return plot_fit(self, **options)
-
-    def __str__(self) -> str:
-        from fitkit.report.as_text import as_text
-        from fitkit.report.fit_summary import fit_document
-
-        return as_text(fit_document(self))
-
-    def _repr_html_(self) -> str:
-        from fitkit.report.as_html import as_fragment
-        from fitkit.report.fit_summary import fit_document
-
-        return as_fragment(fit_document(self))
-
-    def __repr__(self) -> str:
-        return f"<Fit {self.label}: {self.status}; {self.reason or self.equation}>"
-
-
-class NoFit(Fit):
-    """The place in a batch of a curve that was skipped or failed. Its numbers are NaN."""
-
-    def __init__(
-        self, model: "Model", solver: str, status: str, reason: str, names: tuple[str, ...] = ()
-    ) -> None:
-        unknown = FrozenDict(dict.fromkeys(names, nan))
-        super().__init__(
-            model=model, solver=solver, status=status, reason=reason, params=unknown, stderr=unknown
-        )
-        super().__init__(derived=FrozenDict(), derived_stderr=FrozenDict(), _details={}, equation="", seed=0)
-        super().__init__(
-            n=0, dof=0, evaluations=0, warnings=(), history=(), fixed=(), **dict.fromkeys(FIGURES, nan)
-        )

@@ -1,23 +1,19 @@
 """Saved fits: versioned JSON that holds the data and the figures, and names no code."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fitkit.data.saving import data_to_json
+from fitkit.engine.result import FitResult
 from fitkit.files import json_text, write_whole
 from fitkit.lazy import plain
 from fitkit.registry import registry
 
-if TYPE_CHECKING:
-    from fitkit.engine.result import Fit
-
 FORMAT = 2
 READABLE_FORMATS = range(1, FORMAT + 1)
-FIGURES = ("rss", "cost", "r_squared", "aic", "aicc", "bic")
-NAMED_FIGURES = ("params", "stderr", "derived", "derived_stderr")
 
 
-def to_saved(fit: "Fit") -> dict[str, Any]:
+def to_saved(fit: FitResult) -> dict[str, Any]:
     """All of a saved fit but its data, which a run folder keeps once for many fits."""
     if "_saved" in fit.__dict__:
         return dict(fit.__dict__["_saved"])
@@ -31,6 +27,6 @@ def to_saved(fit: "Fit") -> dict[str, Any]:
     }
 
 
-def save(fit: "Fit", path: Path) -> None:
+def save(fit: FitResult, path: Path) -> None:
     text = json_text(to_saved(fit) | {"data": data_to_json(fit.data)})
     write_whole(path, text.encode())

@@ -11,11 +11,11 @@ from fitkit.core.ties import untied
 from fitkit.data.columns import Data
 from fitkit.data.parts import pooled
 from fitkit.engine.fits import Fits
+from fitkit.engine.fitted import Fit, NoFit
 from fitkit.engine.fitting import fit_of
 from fitkit.engine.joining import joinable, joined, keeping_as_values, model_of_curves, pose_part
 from fitkit.engine.posing import Unsuitable, derived_of, pose
 from fitkit.engine.resolving import default_solver, resolve_model
-from fitkit.engine.result import Fit, NoFit
 from fitkit.engine.solving import Refitter, solve
 from fitkit.errors import FitError, suggest
 from fitkit.formula import parse

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from fitkit.engine.saving import FIGURES, NAMED_FIGURES
+from fitkit.engine.result import FIGURES, NAMED_FIGURES
 from fitkit.experiment.plan import ExperimentPlan, PlannedDataSet
 from fitkit.experiment.stored_data import file_of
 from fitkit.experiment.tasks import GridCell, TaskOutcome, no_fit

@@ -1,32 +1,20 @@
 """A solved problem, with the uncertainty of its parameters."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from math import hypot, inf, nan, sqrt
 from typing import Any, Protocol
 
 import numpy as np
 
-from fitkit.arrays import Array, Indices, Mask
+from fitkit.arrays import Array, Mask
 from fitkit.core.batch import Batch
-from fitkit.core.blocks import PLAIN_POINTS, Scatter
-from fitkit.core.convergence import Verdict
-from fitkit.core.covariance import INDEPENDENT, KNOWN
-from fitkit.core.curve import LinearCurve, blocks_of
-from fitkit.core.differences import slopes_of
 from fitkit.core.distributions import critical_value, critical_values
-from fitkit.core.objective import Objective, sum_of_squares
-from fitkit.core.pointwise import FittedGrid
 from fitkit.core.problem import Problem, Solution
 from fitkit.core.solver import Solver
 from fitkit.data.columns import Data
-from fitkit.formula import Formula
-from fitkit.inference.examining import analysis_of
-from fitkit.inference.observed import observed_factors
+from fitkit.inference.examining import ExaminedProblem
 from fitkit.inference.sandwich import Sandwich, sandwich_for
 from fitkit.lazy import lazy
-from fitkit.residuals.analysis import Analysis
-from fitkit.residuals.dispersion import Dispersion, dispersion_of
 
 
 class Refit(Protocol):
@@ -52,99 +40,8 @@ class Refit(Protocol):
         """Whether these options differ from the fit's, and it could be made again with them."""
 
 
-class Estimate:
-    """All is computed when it is first read. Arrays follow the curve's `names`, fixed ones included."""
-
-    stands_alone = True
-    """False if other data share in the fit, so that solving `problem` again would tell nothing."""
-    unsettled: tuple[int, ...] = ()
-    """The values that run off with a minimum at infinity. They have limits, but no standard errors."""
-
-    def __init__(
-        self,
-        problem: Problem,
-        solution: Solution,
-        verdict: Verdict,
-        derived: Mapping[str, Formula],
-        redundant: int = 0,
-    ) -> None:
-        """`redundant` counts the free values that change nothing, if the verdict does not hold them."""
-        self.problem, self.verdict, self.derived = problem, verdict, derived
-        self.curve, self.data, self.objective = problem.curve, problem.data, problem.objective
-        self.free_values = solution.values
-        self.values = problem.expand(solution.values)
-        self.remainder = solution.remainder
-        remainder = solution.remainder
-        if remainder is not None and not problem.layout.all_free:
-            remainder = np.zeros(len(self.values))
-            remainder[problem.free] = solution.remainder
-        self.parameters, self._to_parameters = self._reported(remainder)
-        self.redundant: float = redundant if verdict.null is None else verdict.null.shape[1]
-        self.parameter_count = len(problem.free) - self.redundant + self.curve.hidden_parameters
-        self.dof = self.data.n - self.parameter_count
-        if problem.priors:
-            self.dof += problem.priors.leverage
-
-    def _reported(self, remainder: Array | None) -> tuple[Array, Array | None]:
-        return self.curve.report(self.values, remainder)
-
-    @lazy
-    def grid(self) -> FittedGrid | None:
-        """None for a curve that vouches for itself at any x."""
-        if self.curve.pointwise:
-            return None
-        return FittedGrid(self.curve, self.data.x, self.values, self.problem.heights(self.values))
-
-    @lazy
-    def heights(self) -> Array:
-        """The curve at the data's points, on the link's scale."""
-        if self.problem.work.fisher_at is not None:
-            return self.problem.scoring().heights(self.free_values)
-        return self.grid.fitted if self.grid else self.curve.predict(self.data.x, self.values)
-
-    @lazy
-    def fitted(self) -> Array:
-        """The mean of y at the data's points."""
-        return self.objective.link.mean(self.heights)
-
-    @property
-    def is_pointwise(self) -> bool:
-        return self.grid is None or self.grid.is_pointwise
-
-    def require_unchanged(self) -> None:
-        if self.grid:
-            self.grid.require_unchanged()
-
-    def embed(self, x: Array) -> tuple[Array, Indices | slice]:
-        """What to give the curve so as to learn of it at `x`, and which of its answers those are."""
-        return self.grid.embed(x) if self.grid else (x, slice(None))
-
-    def predict(self, x: Array, values: Array | None = None) -> Array:
-        """The mean of y at any x, by default at the fitted values. Raises FitError if it is unknown there."""
-        return self.objective.link.mean(self.heights_at(x, values))
-
-    def heights_at(self, x: Array, values: Array | None = None) -> Array:
-        """The same on the link's scale."""
-        grid, wanted = self.embed(x)
-        return self.curve.predict(grid, self.values if values is None else values)[wanted]
-
-    def fitted_at(self, points: Indices | slice) -> Array:
-        """The curve at some of the data's points, without the memory for all where that can be spared."""
-        if self.grid:
-            return self.fitted[points]
-        return self.predict(np.ascontiguousarray(self.data.x[:, points]))
-
-    @lazy
-    def rss(self) -> float:
-        """The weighted sum of squares, whatever was minimised."""
-        if self.problem.is_chi_square:
-            return self.verdict.cost
-        return rss_of(self.problem, self.free_values, self.fitted)
-
-    @lazy
-    def scatter(self) -> Scatter | None:
-        """What the kind of points finds of the noise, where least squares would not."""
-        return self.problem.points.scatter(self.problem, self.free_values, self.data.n - self.dof)
+class Estimate(ExaminedProblem):
+    """Adds the parameters and derived quantities, their errors, and the sandwich that may widen those."""
 
     @property
     def ordinary(self) -> "Estimate":
@@ -159,85 +56,6 @@ class Estimate:
     def _under(self, problem: Problem) -> "Estimate":
         solution = Solution(self.free_values)
         return Estimate(problem, solution, problem.check(solution), self.derived)
-
-    @lazy
-    def standardized(self) -> Array:
-        """Data minus curve, less the weights and the noise model: alike in spread, and independent.
-
-        They are the score over its standard deviation. In an exponential family that is Pearson's residual.
-        """
-        if self.problem.points is PLAIN_POINTS:
-            return self.standardize(self.data, self.fitted)
-        points = self.problem.points.ordinary(self.problem, self.free_values)
-        return self.standardize(points, self.predict(points.x))
-
-    def standardize(self, data: Data, fitted: Array) -> Array:
-        """The same for some of the points."""
-        noise = self.objective.noise
-        with np.errstate(all="ignore"):
-            deviation = self.objective.deviation(data, fitted)
-            if noise.is_exponential_family:
-                relative = (data.y - fitted) / deviation
-            else:
-                residuals, slopes = Objective(noise=noise).residuals(data, fitted, deviation)
-                assert slopes is not None
-                relative = -residuals * slopes / (1.0 if data.root_weights is None else data.root_weights**2)
-        return self.objective.weigh(data, relative)
-
-    @property
-    def scale_is_known(self) -> bool:
-        """Whether errors are not rescaled by the scatter, so that quantiles are normal and not Student's."""
-        return self.objective.scale_is_known(self.data)
-
-    @lazy
-    def variance(self) -> float:
-        """What the covariance at unit noise is multiplied by."""
-        if self.problem.points.imputes and self.scatter:
-            return self.scatter.variance
-        if self.scale_is_known:
-            return 1 / self.objective.loss.efficiency
-        if self.dof <= 0:
-            return nan
-        if self.problem.keeps_linear:
-            return self.verdict.cost / self.dof
-        return self.objective.loss.variance(self.standardized, self.dof)
-
-    @lazy
-    def robust_weights(self) -> Array:
-        """Each point's weight under a robust loss, against 1 for a point near the curve."""
-        residuals = self.standardized
-        if not self.objective.loss.is_smooth:  # its scale is 0 where most points lie on the curve
-            residuals = np.where(np.abs(residuals) > self.verdict.rounding, residuals, 0.0)
-        return self.objective.loss.weights(residuals, self.parameter_count)
-
-    @lazy
-    def error_dof(self) -> float:
-        """The degrees of freedom of Student's t; infinite if the noise is known."""
-        if self.scatter:
-            return self.scatter.error_dof
-        is_known = self.scale_is_known and not (self.objective.noise.nuisance and self.dof > 0)
-        return self.objective.covariance.error_dof(self.dof, is_known)
-
-    @property
-    def own_dof(self) -> float:
-        """Of this curve's residuals, also where its errors rest on other curves too."""
-        return self.dof if self.stands_alone else self.data.n - len(self.problem.free)
-
-    @lazy
-    def analysis(self) -> Analysis | None:
-        """Of the residuals. Intervals, tests and diagnostics all read this one."""
-        with np.errstate(all="ignore"):
-            return analysis_of(self)
-
-    @lazy
-    def dispersion(self) -> Dispersion | None:
-        """Where sigma or counts state the noise."""
-        if not self.scale_is_known or self.objective.loss.is_robust:
-            return None
-        with np.errstate(all="ignore"):
-            return dispersion_of(
-                self.objective.noise, self.data, self.fitted, self.standardized, self.own_dof
-            )
 
     @lazy
     def sandwich(self) -> Sandwich | None:
@@ -263,50 +81,6 @@ class Estimate:
         factors, dofs = self.allowing(slopes)
         return np.asarray(factors * critical_values(level, dofs) / critical_value(level, self.error_dof))
 
-    @lazy
-    def cost_unit(self) -> float:
-        """How much the cost rises one standard error from the minimum."""
-        if self.scatter:
-            return self.scatter.cost_unit
-        loss = self.objective.loss
-        return loss.cost_unit(self.standardized, self.variance) if loss.is_robust else self.variance
-
-    @lazy
-    def information(self) -> Verdict:
-        """The verdict whose `root` gives the covariance: by Fisher's weights, and with no loss in it."""
-        problem, objective = self.problem, self.objective
-        if self.verdict.has_jumps:  # their errors come from the cost itself
-            return self.verdict
-        is_median = not objective.loss.is_smooth and objective.squared.is_plain
-        if problem.keeps_linear or problem.is_chi_square or is_median or not self.curve.names:
-            return self.verdict
-        self.require_unchanged()
-        found = self.verdict
-        if self.problem.work.fisher_at != self.free_values.tobytes() or found.on_bound:
-            found = replace(self.as_squares().check(Solution(self.free_values)), on_bound=found.on_bound)
-        if not self.has_observed_information:
-            return found
-        (factor,) = observed_factors([(problem, self.free_values)], [found.root], found.root.shape[1])
-        return replace(found, root=factor)
-
-    @property
-    def has_observed_information(self) -> bool:
-        """In place of Fisher's, so as to allow for the noise's own values."""
-        noise, loss = self.objective.noise, self.objective.loss
-        is_likelihood = noise.scale_is_known and not (loss.is_robust or self.problem.links_points)
-        return bool(noise.nuisance) and is_likelihood and self.curve.smooth and self.verdict.converged
-
-    def as_squares(self, problem: Problem | None = None) -> Problem:
-        """Least squares on the fitted curve itself, which holds the same information as the fit.
-
-        `problem` is this fit's with other values free.
-        """
-        problem = problem or self.problem
-        squares = problem.points.as_squares(problem, self.values[problem.free], self.heights)
-        if not (priors := problem.priors):
-            return squares
-        return squares.with_block(replace(priors, scale=sqrt(self.variance) or priors.scale))
-
     def saved_state(self) -> dict[str, Any]:
         """What rebuilds this estimate, given its model and data."""
         state = {"curve": self.curve.save(), "values": self.values, "remainder": self.remainder}
@@ -316,26 +90,6 @@ class Estimate:
             state["extensions"] = extensions
         state |= {"level_sigma": self.data.part_sigma} if self.data.part_sigma else {}
         return state | {"objective": self.objective.saved()}
-
-    def spread(self, slopes: Array) -> Array:
-        """For rows of derivatives by the free values, rows S such that S @ S.T is the covariance.
-
-        A quantity that the data do not determine gets a row of NaN.
-        """
-        with np.errstate(all="ignore"):
-            rows = slopes @ self.information.root * sqrt(self.variance)
-        rows = rows if rows.shape[1] else np.zeros((len(rows), 1))
-        rows[self.undetermined_by(slopes)] = nan
-        return rows
-
-    def undetermined_by(self, slopes: Array) -> Mask:
-        """For rows of derivatives by the free values, whether the data leave that quantity open."""
-        null, lengths = self.information.null, self.information.lengths
-        if null is None or lengths is None:
-            return np.zeros(len(slopes), dtype=bool)
-        with np.errstate(all="ignore"):
-            sizes = np.linalg.norm(slopes / np.where(lengths > 0, lengths, 1.0), axis=1)
-            return np.asarray(np.linalg.norm(slopes @ null, axis=1) > 1e-6 * sizes)
 
     @property
     def reports_values(self) -> bool:
@@ -453,55 +207,3 @@ class Estimate:
                 np.broadcast_to(formula.evaluate(named), len(values)) for formula in self.derived.values()
             ]
         return np.column_stack([values, *derived]) if derived else values
-
-    def curve_slopes(self, x: Array) -> Array:
-        """The derivative of the mean of y by each free value, with a row for each point."""
-        slopes, link = self.height_slopes(x), self.objective.link
-        if link.is_identity:
-            return slopes
-        heights = self.heights_at(x)
-        return np.asarray(slopes * link.slope(heights, link.mean(heights))[:, None])
-
-    def height_slopes(self, x: Array) -> Array:
-        """The same on the link's scale."""
-        curve, free, bounds = self.curve, self.problem.free, (self.problem.lower, self.problem.upper)
-        with np.errstate(all="ignore"):
-            if not self.is_pointwise:
-                grid, wanted = self.embed(x)
-                return slopes_of(curve, grid, self.values, free, bounds)[0].T[wanted]
-            if (exact := curve.jacobian(x, self.values, free)) is not None:
-                return exact.T
-            # Points that are differenced together share a step, which a huge or undefined one would spoil.
-            sizes = np.abs(curve.predict(x, self.values)) / (np.abs(self.heights).max() or 1.0)
-            tiers = np.floor(np.log10(np.maximum(sizes, 1.0)) / 3)
-            slopes = np.full((x.shape[1], len(free)), nan)
-            for tier in np.unique(tiers[np.isfinite(tiers)]):
-                alike = np.ascontiguousarray(x[:, tiers == tier])
-                slopes[tiers == tier] = slopes_of(curve, alike, self.values, free, bounds)[0].T
-        return slopes
-
-    def curve_errors(self, x: Array) -> Array:
-        """The standard error of the curve at each point, on the link's scale, by the delta method."""
-        if self.curve.posterior:
-            return self.curve.posterior.errors(x)
-        errors = np.zeros(x.shape[1])
-        blocks = blocks_of(len(errors), len(self.values)) if self.is_pointwise else [slice(None)]
-        sparse = self.curve.sparse_design(x) if isinstance(self.curve, LinearCurve) else None
-        if sparse is not None and self.information.null is None:
-            slopes, root = sparse[:, self.problem.free], self.spread(np.eye(len(self.problem.free)))
-            spreads = (slopes[points] @ root for points in blocks)
-            return np.concatenate([np.sqrt(np.einsum("ij,ij->i", rows, rows)) for rows in spreads])
-        for points in blocks if len(self.problem.free) and len(errors) else ():
-            spread = self.spread(self.height_slopes(np.ascontiguousarray(x[:, points])))
-            errors[points] = np.hypot.reduce(np.abs(spread), axis=1)
-        return errors
-
-
-def rss_of(problem: Problem, values: Array, fitted: Array) -> float:
-    """Chi-square, as far as the errors were stated. It has nothing of a loss, a noise model or a prior."""
-    if problem.points is PLAIN_POINTS:
-        return Objective(covariance=KNOWN if problem.data.correlations else INDEPENDENT).cost(
-            problem.data, fitted
-        )
-    scatter = problem.points.scatter(problem, values, 0)
-    return scatter.rss if scatter else sum_of_squares(problem.points.residuals(problem, values))

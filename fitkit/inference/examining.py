@@ -1,7 +1,6 @@
 """From an estimate to the residuals that `fitkit.residuals` examines."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,13 +8,12 @@ from fitkit.arrays import Array
 from fitkit.core.covariance import orthonormal
 from fitkit.data.columns import Data
 from fitkit.data.parts import stacked
+from fitkit.inference.solved import SolvedProblem
+from fitkit.lazy import lazy
 from fitkit.residuals.analysis import FALSE_ALARMS, Analysis
-from fitkit.residuals.dispersion import dispersion_of
+from fitkit.residuals.dispersion import Dispersion, dispersion_of
 from fitkit.residuals.pooled import PooledNoise, pooled_noise
 from fitkit.residuals.standardized import Residuals, sample_of, winsorized
-
-if TYPE_CHECKING:
-    from fitkit.inference.estimate import Estimate
 
 _MANY_PARAMETERS, _MOST_WORK = 100, 3e8
 """Beyond both, the second in points times parameters squared, a pass over the Jacobian takes too long."""
@@ -27,7 +25,25 @@ _MOST_CURVES = 60
 """Of more, so many are tested."""
 
 
-def is_open(estimate: "Estimate") -> bool:
+class ExaminedProblem(SolvedProblem):
+    @lazy
+    def analysis(self) -> Analysis | None:
+        """Of the residuals. Intervals, tests and diagnostics all read this one."""
+        with np.errstate(all="ignore"):
+            return analysis_of(self)
+
+    @lazy
+    def dispersion(self) -> Dispersion | None:
+        """Where sigma or counts state the noise."""
+        if not self.scale_is_known or self.objective.loss.is_robust:
+            return None
+        with np.errstate(all="ignore"):
+            return dispersion_of(
+                self.objective.noise, self.data, self.fitted, self.standardized, self.own_dof
+            )
+
+
+def is_open(estimate: ExaminedProblem) -> bool:
     """Whether the residuals may have a say in the errors."""
     objective = estimate.objective
     may_differ = objective.noise.is_discrete or (objective.is_auto and objective.noise.is_additive)
@@ -38,13 +54,13 @@ def is_affordable(points: int, parameters: int) -> bool:
     return parameters <= _MANY_PARAMETERS or points * parameters**2 <= _MOST_WORK
 
 
-def jacobian_rows(estimate: "Estimate", data: Data, fitted: Array) -> Array:
+def jacobian_rows(estimate: ExaminedProblem, data: Data, fitted: Array) -> Array:
     """The standardized curve's derivative by each column of the covariance's factor, at these points."""
     slopes = (estimate.curve_slopes(data.x) @ estimate.information.root).T
     return estimate.objective.weigh(data, slopes / estimate.objective.deviation(data, fitted))
 
 
-def analysis_of(estimate: "Estimate", beside: Array | None = None) -> Analysis | None:
+def analysis_of(estimate: ExaminedProblem, beside: Array | None = None) -> Analysis | None:
     """None if the residuals can show nothing. `beside` has further terms, which are not to pass for noise."""
     objective, data, root = estimate.objective, estimate.data, estimate.information.root
     least = _EXACT * estimate.verdict.rounding
@@ -77,7 +93,7 @@ def analysis_of(estimate: "Estimate", beside: Array | None = None) -> Analysis |
     return Analysis(residuals, is_overdispersed([estimate]), is_whitened, objective.noise.is_discrete)
 
 
-def is_overdispersed(estimates: Sequence["Estimate"]) -> bool:
+def is_overdispersed(estimates: Sequence[ExaminedProblem]) -> bool:
     """Whatever is amiss with counts adds to their scatter, so this decides whether they are corrected."""
     noise = estimates[0].objective.noise
     if not noise.is_discrete:
@@ -91,7 +107,7 @@ def is_overdispersed(estimates: Sequence["Estimate"]) -> bool:
     return found is not None and found.is_excessive(FALSE_ALARMS)
 
 
-def noise_across(estimates: Sequence["Estimate"]) -> PooledNoise | None:
+def noise_across(estimates: Sequence[ExaminedProblem]) -> PooledNoise | None:
     """What the curves of one fit show together, if that may have a say in the errors."""
     if not is_open(estimates[0]):
         return None

@@ -6,7 +6,7 @@ Independent noise of uneven size gets HC3, and a series the AR(1) sandwich. The 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import inf, sqrt
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +15,9 @@ from fitkit.core.curve import blocks_of
 from fitkit.core.distributions import critical_value, critical_values, special
 from fitkit.core.loss import Loss, robust_scale
 from fitkit.data.columns import Data
-from fitkit.inference.examining import is_affordable, is_open, jacobian_rows
+from fitkit.inference.examining import ExaminedProblem, is_affordable, is_open, jacobian_rows
 from fitkit.residuals.analysis import FEWEST_DOF, ShownNoise
 from fitkit.residuals.variance_function import Covariates
-
-if TYPE_CHECKING:
-    from fitkit.inference.estimate import Estimate
 
 LEAST_DOF = 3.0
 """With fewer, Student's t would take an interval beyond any bound on its error."""
@@ -116,7 +113,7 @@ class _Terms(NamedTuple):
     """The expected slope of each point's term, which a robust loss lowers where the scatter is large."""
 
 
-def sandwich_for(estimate: "Estimate") -> Sandwich | None:
+def sandwich_for(estimate: ExaminedProblem) -> Sandwich | None:
     """None where the textbook's errors stand."""
     if not (is_open(estimate) and is_affordable(estimate.data.n, len(estimate.problem.free))):
         return None
@@ -128,7 +125,7 @@ def sandwich_for(estimate: "Estimate") -> Sandwich | None:
         return noise and sandwich_under(estimate, noise)
 
 
-def sandwich_under(estimate: "Estimate", noise: ShownNoise) -> Sandwich | None:
+def sandwich_under(estimate: ExaminedProblem, noise: ShownNoise) -> Sandwich | None:
     data, root = estimate.data, estimate.information.root
     if not root.any():
         return None
@@ -157,7 +154,9 @@ def sandwich_under(estimate: "Estimate", noise: ShownNoise) -> Sandwich | None:
     return replace(found, others=serial, others_dof=dof) if noise.is_doubtful else found
 
 
-def added_variance(estimate: "Estimate", noise: ShownNoise, simpler: Array) -> tuple[float, float, float]:
+def added_variance(
+    estimate: ExaminedProblem, noise: ShownNoise, simpler: Array
+) -> tuple[float, float, float]:
     """What the noise adds to the fit's sum of squares beyond a simpler fit's, whose Jacobian is given.
 
     Then the same for unit noise, and the degrees of freedom of the first.
@@ -173,7 +172,7 @@ def added_variance(estimate: "Estimate", noise: ShownNoise, simpler: Array) -> t
     return total, leverages, float(_uneven_dof(np.hstack(weights), dof, noise)) if noise.uneven else dof
 
 
-def _dof(estimate: "Estimate", noise: ShownNoise, serial_share: float) -> float:
+def _dof(estimate: ExaminedProblem, noise: ShownNoise, serial_share: float) -> float:
     """Of a variance, of which that share rests on an estimated correlation."""
     dof = min(noise.dof, estimate.error_dof)
     serial = (
@@ -188,13 +187,13 @@ def _uneven_dof(weights: Array, dof: float, noise: ShownNoise) -> Array:
     return np.asarray(1 / (1 / dof + excess / noise.dof))
 
 
-def _variances(estimate: "Estimate", noise: ShownNoise) -> Array:
+def _variances(estimate: ExaminedProblem, noise: ShownNoise) -> Array:
     """At the points that were examined."""
     sample = estimate.analysis.residuals if estimate.analysis else estimate
     return noise.variances(Covariates.of(sample.data, sample.fitted))
 
 
-def _at_least_as_stated(estimate: "Estimate", noise: ShownNoise) -> ShownNoise:
+def _at_least_as_stated(estimate: ExaminedProblem, noise: ShownNoise) -> ShownNoise:
     """Where sigma or counts state the noise, its dispersion is at least 1."""
     if not estimate.scale_is_known:
         return noise
@@ -202,7 +201,7 @@ def _at_least_as_stated(estimate: "Estimate", noise: ShownNoise) -> ShownNoise:
     return noise._replace(scale=noise.scale / min(mean, 1.0), raised_by=1 / min(mean, 1.0))
 
 
-def _terms_of(estimate: "Estimate", noise: ShownNoise) -> Iterator[_Terms]:
+def _terms_of(estimate: ExaminedProblem, noise: ShownNoise) -> Iterator[_Terms]:
     """In blocks of points, unless they must be seen together."""
     data, loss = estimate.data, estimate.objective.loss
     variances = noise.variances(Covariates.of(data, estimate.fitted))
@@ -260,7 +259,7 @@ def _spread_over_weights(loadings: Array) -> Array:
     return loadings[:, order[((np.arange(_MOST_LOADINGS) + 0.5) * len(order) / _MOST_LOADINGS).astype(int)]]
 
 
-def _facts(estimate: "Estimate", noise: ShownNoise) -> dict[str, float]:
+def _facts(estimate: ExaminedProblem, noise: ShownNoise) -> dict[str, float]:
     variances, facts = _variances(estimate, noise), {}
     if noise.uneven:
         facts["uneven_scatter"] = sqrt(variances.max() / variances.min())

@@ -9,7 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fitkit.engine.result import Fit
+from fitkit.engine.result import FitResult
 from fitkit.errors import FitError, counted, suggest
 from fitkit.inference.options import BandKind
 from fitkit.plots import curves, panels
@@ -33,7 +33,7 @@ MOST_PANELS = 400
 
 
 def plot_fit(
-    fit: Fit,
+    fit: FitResult,
     kind: str = "auto",
     *,
     band: Band = "confidence",
@@ -106,7 +106,7 @@ def plot_fit(
 
 
 def plot_models(
-    fits: Sequence[Fit],
+    fits: Sequence[FitResult],
     labels: Sequence[str] | None = None,
     *,
     log_x: bool | None = None,
@@ -136,7 +136,7 @@ def plot_models(
 
 
 def plot_histories(
-    fits: Sequence[Fit],
+    fits: Sequence[FitResult],
     labels: Sequence[str] | None = None,
     *,
     models: Sequence[str] | None = None,
@@ -164,7 +164,7 @@ def plot_histories(
 
 
 def plot_groups(
-    fits: Sequence[Fit],
+    fits: Sequence[FitResult],
     labels: Sequence[str] | None = None,
     *,
     overlay: bool | None = False,
@@ -205,7 +205,7 @@ def plot_groups(
 _NO_HISTORY = "There is no history to draw. Iterative solvers record one in an experiment (fitkit.run)."
 
 
-def _checked_kind(fit: Fit, kind: str) -> str:
+def _checked_kind(fit: FitResult, kind: str) -> str:
     if fit.status not in FITTED:
         raise FitError(f"There is no fitted curve to draw: {fit.reason}")
     predictors, categories = len(fit.estimate.data.x), fit.estimate.data.levels
@@ -239,7 +239,7 @@ def _bands(band: Band) -> tuple[BandKind, ...]:
     return ("confidence", "prediction") if band == "both" else (band,)
 
 
-def _labels(fits: Sequence[Fit], given: Sequence[str] | None, usual: list[str]) -> list[str]:
+def _labels(fits: Sequence[FitResult], given: Sequence[str] | None, usual: list[str]) -> list[str]:
     if not len(fits):
         raise FitError("There are no fits to draw.")
     if given is not None and len(given) != len(fits):

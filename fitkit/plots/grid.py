@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from fitkit.engine.result import Fit
+from fitkit.engine.result import FitResult
 from fitkit.inference.options import BandKind
 from fitkit.plots.curves import draw_curve, draw_data, limit_y
 from fitkit.plots.points import Replicates
@@ -26,14 +26,14 @@ _EDGE = 0.3
 
 class Panel(NamedTuple):
     axes: Axes
-    fit: Fit
+    fit: FitResult
     x_name: str
     y_name: str
 
 
 def draw_grid(
     figure: Figure,
-    fits: Sequence[Fit],
+    fits: Sequence[FitResult],
     labels: Sequence[str],
     columns: int | None,
     bands: Sequence[BandKind],
@@ -103,7 +103,12 @@ def _name_panels(figure: Figure, panels: Sequence[Panel], room: int) -> None:
 
 
 def _draw_panel(
-    axes: Axes, fit: Fit, bands: Sequence[BandKind], log_x: bool | None, log_y: bool, replicates: Replicates
+    axes: Axes,
+    fit: FitResult,
+    bands: Sequence[BandKind],
+    log_x: bool | None,
+    log_y: bool,
+    replicates: Replicates,
 ) -> tuple[str, str]:
     axes.tick_params(length=2.5, pad=2)
     if is_best_as_slice(fit):

@@ -8,7 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from fitkit.engine.result import Fit
+from fitkit.engine.result import FitResult
 from fitkit.errors import FitError
 from fitkit.inference.options import BandKind
 from fitkit.plots.curves import Key, draw_curve, draw_measured, limit_y
@@ -25,7 +25,7 @@ _NAME = "#"
 
 
 class Layer(NamedTuple):
-    fit: Fit
+    fit: FitResult
     label: str | None
     bands: Sequence[BandKind]
     level: float
@@ -40,7 +40,7 @@ class _Drawn(NamedTuple):
     y_limits: tuple[float, float]
 
 
-def suit_one_plot(fits: Sequence[Fit]) -> bool:
+def suit_one_plot(fits: Sequence[FitResult]) -> bool:
     """Whether they are few, each one curve of the same quantities, and none would be flattened."""
     datas = [fit.estimate.data for fit in fits[: MOST_GROUPS + 1] if fit.status in FITTED]
     if not (len(datas) > 1 and len(fits) <= MOST_GROUPS):

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fitkit.arrays import Array
-from fitkit.engine.result import Fit
+from fitkit.engine.result import FitResult
 from fitkit.inference.options import BandKind
 from fitkit.plots.curves import (
     Key,
@@ -23,7 +23,7 @@ from fitkit.plots.slices import Slice, downweighted
 from fitkit.plots.style import BLUE, GREY, name_axes, tidy
 
 
-def draw_residuals(axes: Axes, fit: Fit, x: Array, view: Slice | None = None) -> None:
+def draw_residuals(axes: Axes, fit: FitResult, x: Array, view: Slice | None = None) -> None:
     """In standard deviations where the fit weighs its points, since that is what should look even."""
     estimate = fit.estimate
     data, objective = estimate.data, estimate.objective

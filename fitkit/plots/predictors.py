@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from fitkit.engine.result import Fit
+from fitkit.engine.result import FitResult
 from fitkit.plots.curves import Key
 from fitkit.plots.panels import draw_residuals
 from fitkit.plots.points import MOST_VECTOR, draw_points
@@ -22,7 +22,7 @@ _MOST_STEMS = 150
 _MOST_IN_SPACE = 4_000
 
 
-def draw_agreement(main: Axes, beneath: Axes | None, fit: Fit, small: bool = False) -> Key:
+def draw_agreement(main: Axes, beneath: Axes | None, fit: FitResult, small: bool = False) -> Key:
     data, fitted = fit.estimate.data, fit.estimate.fitted
     fitted = np.where(np.abs(fitted) < 1e300, fitted, np.nan)
     handle = draw_points(main, fitted, data.y, sigma_of(fit), downweighted(fit), 0.65 if small else 1)
@@ -36,7 +36,7 @@ def draw_agreement(main: Axes, beneath: Axes | None, fit: Fit, small: bool = Fal
     return [(handle, "data"), (line, flagged("perfect prediction", fit))]
 
 
-def draw_surface(figure: Figure, fit: Fit) -> tuple[Axes, Key]:
+def draw_surface(figure: Figure, fit: FitResult) -> tuple[Axes, Key]:
     """The surface is translucent, and each point is drawn before or behind it by the side it lies on."""
     estimate = fit.estimate
     estimate.require_unchanged()
@@ -82,7 +82,7 @@ def _facing(heights: Any) -> float:
     return (-55.0, -125.0, 125.0, 55.0)[int(np.argmin(corners))]
 
 
-def _draw_cloud(axes: Any, fit: Fit, scales: list[Scale]) -> Key:
+def _draw_cloud(axes: Any, fit: FitResult, scales: list[Scale]) -> Key:
     data, fitted, residuals = fit.estimate.data, fit.estimate.fitted, fit.residuals
     chosen = np.arange(data.n)
     if data.n > _MOST_IN_SPACE:

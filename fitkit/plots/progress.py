@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, MaxNLocator
 
-from fitkit.engine.result import Fit
+from fitkit.engine.result import FitResult
 from fitkit.plots.curves import Key
 from fitkit.plots.slices import flagged
 from fitkit.plots.style import BLUE, SMALL, VERMILION, fitted_text, line_style, literal, name_axes
@@ -53,7 +53,7 @@ def draw_scores(axes: Axes, details: Mapping[str, Any]) -> Key:
     return [(line, "best fit of each"), (mark, f"chosen: {labels[chosen]}")]
 
 
-def draw_histories(axes: Axes, fits: Sequence[tuple[Fit, str]], styled: Sequence[str]) -> Key:
+def draw_histories(axes: Axes, fits: Sequence[tuple[FitResult, str]], styled: Sequence[str]) -> Key:
     """Each cost as its excess over the lowest that any of `fits` reached, so that the last digits show.
 
     A label's place in `styled` gives its line's style.

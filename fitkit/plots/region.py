@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
-from fitkit.engine.result import Fit
+from fitkit.engine.result import FitResult
 from fitkit.errors import FitError, listing
 from fitkit.inference.region import confidence_region
 from fitkit.plots.curves import Key
@@ -15,7 +15,7 @@ from fitkit.plots.style import BLUE, INK, name_axes
 
 
 def draw_region(
-    axes: Axes, fit: Fit, parameters: Sequence[str] | None, level: float, room_for_key: bool
+    axes: Axes, fit: FitResult, parameters: Sequence[str] | None, level: float, room_for_key: bool
 ) -> Key:
     known = fit.estimate.curve.names
     names = known if parameters is None else [parameters] if isinstance(parameters, str) else list(parameters)

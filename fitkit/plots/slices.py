@@ -9,7 +9,7 @@ from fitkit.arrays import COMPLEX_PART, Array, Mask
 from fitkit.data.categories import with_labels
 from fitkit.data.columns import Data
 from fitkit.engine.joint_model import JointModel
-from fitkit.engine.result import Fit
+from fitkit.engine.result import FitResult
 from fitkit.errors import FitError
 from fitkit.inference.options import BandKind
 from fitkit.plots.points import (
@@ -37,7 +37,7 @@ class Slice:
     combination of their levels.
     """
 
-    def __init__(self, fit: Fit, log_x: bool | None = None, replicates: Replicates = "points") -> None:
+    def __init__(self, fit: FitResult, log_x: bool | None = None, replicates: Replicates = "points") -> None:
         self.fit, self.estimate = fit, fit.estimate
         data, curve = self.estimate.data, self.estimate.curve
         self.estimate.require_unchanged()
@@ -204,7 +204,7 @@ class Slice:
         return (low, high) if np.isfinite(high - low).any() else None
 
 
-def has_slice(fit: Fit) -> bool:
+def has_slice(fit: FitResult) -> bool:
     """Whether one predictor stands out to be drawn along."""
     data = fit.estimate.data
     if len(data.x) == 1 or _family_row(fit) is not None:
@@ -214,7 +214,7 @@ def has_slice(fit: Fit) -> bool:
     return stands_out and (not categories or len(_combinations(data, categories)) <= MOST_LEVELS)
 
 
-def is_best_as_slice(fit: Fit) -> bool:
+def is_best_as_slice(fit: FitResult) -> bool:
     """A square grid, or one with more rows than there are colours, is better seen as a surface."""
     data, family = fit.estimate.data, _family_row(fit)
     if family is None or data.levels:
@@ -223,7 +223,7 @@ def is_best_as_slice(fit: Fit) -> bool:
     return count <= len(COLOURS) and count < len(np.unique(data.x[1 - family]))
 
 
-def _family_row(fit: Fit) -> int | None:
+def _family_row(fit: FitResult) -> int | None:
     """The one of two numeric predictors that has few enough values to give each a curve."""
     estimate = fit.estimate
     data, numeric = estimate.data, estimate.data.numeric_rows
@@ -239,7 +239,7 @@ def _family_row(fit: Fit) -> int | None:
     return family if is_family else None
 
 
-def _has_unlike_parts(fit: Fit) -> bool:
+def _has_unlike_parts(fit: FitResult) -> bool:
     """Whether it joins different models, as against one model's groups."""
     return isinstance(fit.model, JointModel) and fit.model.shared is None
 
@@ -256,7 +256,7 @@ def _level_name(data: Data, row: int, at: float) -> str:
     return level if name == COMPLEX_PART or (data.y_form and name == data.parts[0]) else f"{name} = {level}"
 
 
-def flagged(label: str, fit: Fit) -> str:
+def flagged(label: str, fit: FitResult) -> str:
     return label if fit.status == "converged" else f"{label} (not converged)"
 
 
@@ -265,12 +265,12 @@ def _extent(y: Array) -> float:
     return float(np.ptp(known)) if len(known) else 0.0
 
 
-def downweighted(fit: Fit) -> Mask | None:
+def downweighted(fit: FitResult) -> Mask | None:
     if "downweighted" not in fit.details:
         return None
     return np.isin(fit.estimate.data.row_numbers, fit.details["downweighted"])
 
 
-def sigma_of(fit: Fit) -> Array | None:
+def sigma_of(fit: FitResult) -> Array | None:
     data = fit.estimate.data
     return 1 / data.root_weights if data.has_sigma and data.root_weights is not None else None

@@ -1,6 +1,6 @@
 """What `Model.summary` returns, and the ways in which a report writes numbers. All text is plain."""
 
-from fitkit.report.document import Code, Column, Facts, Paragraph, Part, Record, Row, Section, Table
+from fitkit.document import Code, Column, Facts, Paragraph, Part, Record, Row, Section, Table
 from fitkit.report.numbers import decimals, general, plus_minus
 
 __all__ = [

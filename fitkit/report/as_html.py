@@ -7,7 +7,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from fitkit.report.document import Part
+from fitkit.document import Part
 from fitkit.text import visible
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len, chop_cells
 
-from fitkit.report.document import Code, Facts, Paragraph, Part, Section, Table
+from fitkit.document import Code, Facts, Paragraph, Part, Section, Table
 from fitkit.text import visible
 
 Line = list[tuple[str, str]]

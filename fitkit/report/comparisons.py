@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from math import inf
 from statistics import median
 
+from fitkit.document import Column, Paragraph, Part, Record, Row, Section, Table, Tone
 from fitkit.engine.comparison import ALLOWANCE, tested_by
 from fitkit.errors import counted, listing
-from fitkit.report.document import Column, Paragraph, Part, Record, Row, Section, Table, Tone
 from fitkit.report.fit_summary import ADJUSTED, error_text, interval_title
 from fitkit.report.limits import Limits, left_out, selection
 from fitkit.report.numbers import NO_VALUE, decimals, duration, general, measured, near_one, significant, span

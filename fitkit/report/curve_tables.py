@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from itertools import groupby
 from statistics import quantiles
 
+from fitkit.document import Column, Paragraph, Part, Record, Row, Table, Tone
 from fitkit.errors import counted, listing
 from fitkit.experiment.findings import WARNING, Remark, findings_of
 from fitkit.experiment.fit_table import FitRow, FitTable, Quantity
-from fitkit.report.document import Column, Paragraph, Part, Record, Row, Table, Tone
 from fitkit.report.fit_summary import interval_of, interval_title, with_error
 from fitkit.report.limits import Limits, left_out
 from fitkit.report.numbers import duration, general, near_one, significant, to_error

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from fitkit.document import Record
 from fitkit.plots import plot_fit, plot_groups, plot_histories, plot_models
 from fitkit.plots.overlay import MOST_GROUPS, suit_one_plot
 from fitkit.plots.profiles import draw_profiles
-from fitkit.report.document import Record
 from fitkit.report.limits import selection
 from fitkit.report.results import CurveResults, DataSet, GetFit, severity
 from fitkit.report.solver_tables import contested

@@ -6,13 +6,13 @@ from typing import Any
 
 from fitkit.core.model import Model
 from fitkit.data.dates import SECONDS, TimeAxis
+from fitkit.document import Code, Column, Facts, Paragraph, Part, Record, Row, Section, Table
 from fitkit.engine.assessment import assess
-from fitkit.engine.result import Fit
+from fitkit.engine.result import FitResult
 from fitkit.errors import FitError, listing
 from fitkit.experiment.findings import WARNING, findings_of
 from fitkit.experiment.fit_table import FitRow, Quantity
 from fitkit.inference.options import InferenceOptions
-from fitkit.report.document import Code, Column, Facts, Paragraph, Part, Record, Row, Section, Table
 from fitkit.report.numbers import NO_VALUE, decimals, general, measured, near_one, plus_minus, span, to_error
 from fitkit.selection.candidates import labels_of
 from fitkit.text import CRITERION_NAMES, FITTED, STATUS_WORDS
@@ -32,7 +32,7 @@ _MOST_ROWS, _ROWS_OF_A_KIND = 120, 5
 """A longer table of parameters keeps the first few of each numbered kind, such as slope1, slope2, ..."""
 
 
-def fit_document(fit: Fit) -> list[Part]:
+def fit_document(fit: FitResult) -> list[Part]:
     """What `print(fit)` and a notebook show."""
 
     record, model = fit.to_dict(), Model

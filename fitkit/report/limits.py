@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from fitkit.report.document import Paragraph, Part
+from fitkit.document import Paragraph, Part
 
 Item = TypeVar("Item")
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from zlib import crc32
 
+from fitkit.document import Paragraph, Part, Picture, Record
 from fitkit.files import json_bytes, write_whole
 from fitkit.report.as_html import as_fragment, as_page
-from fitkit.report.document import Paragraph, Part, Picture, Record
 from fitkit.report.limits import NOTEBOOK, PAGE
 from fitkit.report.results import GetFit, data_sets
 from fitkit.report.run_summary import Pictures, run_parts

@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Any, cast
 
 from fitkit.core.model import Model
+from fitkit.document import Record
 from fitkit.engine import Fit
 from fitkit.errors import FitError
 from fitkit.registry import registry
-from fitkit.report.document import Record
 from fitkit.text import FITTED
 
 GetFit = Callable[[int], Fit]

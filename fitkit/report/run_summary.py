@@ -6,9 +6,9 @@ from math import inf
 
 import yaml
 
+from fitkit.document import Code, Facts, Paragraph, Part, Record, Section
 from fitkit.errors import counted, listing
 from fitkit.report import comparisons, curve_tables
-from fitkit.report.document import Code, Facts, Paragraph, Part, Record, Section
 from fitkit.report.fit_summary import fit_parts
 from fitkit.report.limits import Limits, left_out, selection
 from fitkit.report.methods import methods

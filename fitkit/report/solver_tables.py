@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import inf
 
-from fitkit.report.document import Column, Paragraph, Part, Record, Row, Section, Table
+from fitkit.document import Column, Paragraph, Part, Record, Row, Section, Table
 from fitkit.report.limits import Limits, left_out
 from fitkit.report.results import CurveResults
 from fitkit.selection.solver_comparison import ratios

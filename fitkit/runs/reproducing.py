@@ -8,8 +8,7 @@ from itertools import product
 from math import sqrt
 from typing import Any, Literal
 
-from fitkit.engine.result import RunLabels
-from fitkit.engine.saving import FIGURES, NAMED_FIGURES
+from fitkit.engine.result import FIGURES, NAMED_FIGURES, RunLabels
 from fitkit.errors import FitError, counted, listing
 from fitkit.experiment.fingerprints import differences
 from fitkit.experiment.folder import RunFolder

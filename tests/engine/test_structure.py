@@ -19,12 +19,8 @@ def test_no_two_classes_have_one_name():
     assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}
 
 
-def test_imports_make_no_cycle_except_from_a_fit_to_its_plots_and_report():
-    names = [package.name for package in PACKAGES]
-    graph = grimp.build_graph(*names, exclude_type_checking_imports=True, cache_dir=None)
+def test_imports_make_no_cycle_not_even_late_ones_or_those_for_typing():
+    graph = grimp.build_graph(*(package.name for package in PACKAGES), cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
-    for module in ("fitkit.engine.result", "fitkit.engine.fits"):
-        imports[module] -= {
-            name for name in imports[module] if name.startswith(("fitkit.plots", "fitkit.report"))
-        }
+    assert "fitkit.plots" in imports["fitkit.engine.fitted"]
     TopologicalSorter(imports).prepare()  # raises a CycleError that names the modules

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
+from fitkit.document import Code, Column, Facts, Paragraph, Row, Section, Table
 from fitkit.report.as_html import as_fragment
 from fitkit.report.as_text import as_text
-from fitkit.report.document import Code, Column, Facts, Paragraph, Row, Section, Table
 from fitkit.text import visible
 
 PIECES = [
