@@ -1,4 +1,4 @@
-"""Borrowed starts, and images."""
+"""Warm starts, and images."""
 
 import numpy as np
 import pytest
@@ -51,7 +51,7 @@ def test_few_of_many_spots_are_searched():
 @pytest.mark.parametrize(
     ("model", "options"), [(untraced, {}), (DECAY, {"loss": "huber"}), (DECAY, {"noise": "ar1"})]
 )
-def test_any_model_and_loss_borrows(model, options):
+def test_any_model_and_loss_takes_warm_starts(model, options):
     curves = decays(10)
     fits = fitkit.fit_many(model, X, curves, **options)
     assert searched(fits) <= 4
