@@ -48,6 +48,13 @@ class Options(BaseModel):
             raise _explain(failure, given, owner) from None
 
 
+def not_a_boolean(given: Any) -> Any:
+    """A validator for numbers, as pydantic would take true for 1."""
+    if isinstance(given, bool):
+        raise ValueError("Give a number, not true or false.")
+    return given
+
+
 def checked_seed(seed: Any) -> int:
     if (type(seed) is not int and not isinstance(seed, Integral)) or seed < 0:
         raise FitError(f"The seed must be a whole number, 0 or more; got {seed!r}.")

@@ -15,6 +15,7 @@ from fitkit.arrays import Array
 from fitkit.core.abstract_problem import AbstractProblem
 from fitkit.core.blocks import AnyProblem, Points, Scatter
 from fitkit.core.covariance import Covariance
+from fitkit.core.distributions import special
 from fitkit.core.objective import LEAST_SQUARES, Objective
 from fitkit.data.columns import Data
 from fitkit.errors import FitError, counted
@@ -28,15 +29,9 @@ _T_GROWTH = 1.21
 """Student's t at 95% exceeds the normal quantile by this share over its degrees of freedom."""
 
 
-def _special() -> Any:
-    from scipy import special
-
-    return special
-
-
 def _hazard(z: Array) -> tuple[Array, Array]:
     """The first and second derivative of -log Phi(z), the first without its sign."""
-    ratio = sqrt(2 / pi) / _special().erfcx(-z / sqrt(2))
+    ratio = sqrt(2 / pi) / special().erfcx(-z / sqrt(2))
     return ratio, np.clip(ratio * (ratio + z), 0.0, 1.0)
 
 
@@ -58,7 +53,7 @@ class _Likelihood:
         self.z = margins / self.scale
         self.deviates = gaps / self.scale
         """Signed roots of each point's -2 log likelihood, but for constants."""
-        self.deviates[self.censored] = -self.sides * np.sqrt(-2 * _special().log_ndtr(self.z))
+        self.deviates[self.censored] = -self.sides * np.sqrt(-2 * special().log_ndtr(self.z))
         self.squares: Any = self.deviates @ self.deviates
         self.deviance = 2 * self.measured * np.log(self.scale) + self.squares
         self.count = max(self.held, _LEAST_SHARE * data.n)
@@ -206,11 +201,11 @@ class CensoredPoints(Points):
 
     def ordinary(self, problem: AbstractProblem, values: Array) -> Data:
         """Each censored point is drawn from beyond its limit, as for Dunn and Smyth's quantile residuals."""
-        at, data, special = self._at(problem, values), problem.data, _special()
+        at, data = self._at(problem, values), problem.data
         shares = np.empty(len(at.z))
         order = np.lexsort((at.z, data.x[0, at.censored]))  # so that the order of the rows plays no part
         shares[order] = np.random.default_rng(0).random(len(order))
-        depths = at.z - special.ndtri_exp(special.log_ndtr(at.z) + np.log(shares))
+        depths = at.z - special().ndtri_exp(special().log_ndtr(at.z) + np.log(shares))
         y, weights = data.y.copy(), LEAST_SQUARES.weigh(data, np.ones(data.n))
         y[at.censored] += at.sides * depths * at.scale / weights[at.censored]
         return replace(data, y=y, extras=None)

@@ -17,7 +17,7 @@ from fitkit.engine.batch_figures import BatchFigures
 from fitkit.engine.fits import Fits, Tabulated
 from fitkit.engine.fitted import Fit, NoFit
 from fitkit.engine.fitting import conclude, fit_data
-from fitkit.engine.posing import Unsuitable, derived_of, pose
+from fitkit.engine.posing import derived_of, pose
 from fitkit.engine.resolving import default_solver
 from fitkit.engine.solving import Refitter, Solved, refined
 from fitkit.engine.warm_starts import FEWEST_TO_BATCH, WarmStarts, solve_like
@@ -67,9 +67,7 @@ class Group:
         except OptionError:
             raise
         except Exception as error:  # a plugin's fault on one curve must not lose the others
-            status = "skipped" if isinstance(error, Unsuitable) else "failed"
-            reason = str(error) if isinstance(error, FitError) else f"{type(error).__name__}: {error}"
-            fit = NoFit(self.model, self.solver.name if self.solver else "auto", status, reason)
+            fit = NoFit.because(error, self.model, self.solver)
         self.fits[position] = fit
         return fit
 

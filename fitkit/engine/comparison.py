@@ -128,7 +128,7 @@ def _under_noise_of(fuller: Estimate, own: Estimate, refit: Refit) -> Estimate:
     objective = own.objective._replace(noise=wanted.noise, covariance=wanted.covariance)
     problem = own.problem.replace(objective=objective, start=own.values)
     solution = refit.nearby(problem)
-    return Estimate(problem, solution, problem.check(solution), {})
+    return Estimate.at(problem, solution)
 
 
 def wald_test(fit: Fit, pairs: Sequence[tuple[str, str]]) -> Comparison:

@@ -1,5 +1,6 @@
 """The results for many curves. Most are kept as arrays, and become a Fit only when asked for."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import nan
@@ -24,7 +25,32 @@ class Tabulated:
     make: Callable[[int], Fit]
 
 
-class Fits(Sequence[Fit]):
+class LazyFits(Sequence[Fit]):
+    """Each Fit is built when it is first asked for."""
+
+    _made: dict[int, Fit]
+
+    @abstractmethod
+    def build(self, index: int) -> Fit:
+        """The fit, which is not kept here."""
+
+    @overload
+    def __getitem__(self, index: int) -> Fit: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Fit]: ...
+    def __getitem__(self, index: int | slice) -> Fit | list[Fit]:
+        chosen = range(len(self))[index]
+        if isinstance(chosen, range):
+            return [self[one] for one in chosen]
+        if chosen not in self._made:
+            self._made[chosen] = self.build(chosen)
+        return self._made[chosen]
+
+    def __iter__(self) -> Iterator[Fit]:
+        return map(self.__getitem__, range(len(self)))
+
+
+class Fits(LazyFits):
     """A Fit for each curve, in order. `params[name]`, `stderr[name]`, `rss` and `status` are arrays."""
 
     labels: Sequence[str] = ()
@@ -42,21 +68,9 @@ class Fits(Sequence[Fit]):
     def __len__(self) -> int:
         return self._count
 
-    @overload
-    def __getitem__(self, index: int) -> Fit: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Fit]: ...
-    def __getitem__(self, index: int | slice) -> Fit | list[Fit]:
-        if isinstance(index, slice):
-            return [self[position] for position in range(self._count)[index]]
-        position = range(self._count)[index]
-        if position not in self._made:
-            table, row = self._homes[position].tolist()
-            self._made[position] = self._tables[table].make(row)
-        return self._made[position]
-
-    def __iter__(self) -> Iterator[Fit]:
-        return map(self.__getitem__, range(self._count))
+    def build(self, index: int) -> Fit:
+        table, row = self._homes[index].tolist()
+        return self._tables[int(table)].make(row)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return (

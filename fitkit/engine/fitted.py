@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from fitkit.core.model import Model
+from fitkit.core.solver import Solver
+from fitkit.engine.posing import status_of
 from fitkit.engine.result import FIGURES, FitResult
 from fitkit.engine.saving import save
 from fitkit.lazy import FrozenDict
@@ -48,10 +50,12 @@ class Fit(FitResult):
 class NoFit(Fit):
     """The place in a batch of a curve that was skipped or failed. Its numbers are NaN."""
 
-    def __init__(
-        self, model: Model, solver: str, status: str, reason: str, names: tuple[str, ...] = ()
-    ) -> None:
-        unknown = FrozenDict(dict.fromkeys(names, nan))
+    @classmethod
+    def because(cls, error: Exception, model: Model, solver: Solver | None) -> "NoFit":
+        return cls(model, solver.name if solver else "auto", *status_of(error))
+
+    def __init__(self, model: Model, solver: str, status: str, reason: str) -> None:
+        unknown = FrozenDict[float]()
         super().__init__(
             model=model, solver=solver, status=status, reason=reason, params=unknown, stderr=unknown
         )

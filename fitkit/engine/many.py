@@ -161,18 +161,18 @@ class _Curves:
                 raise FitError(f"{error} {shape}") from None
             self.template = template if template.n == self.rows.shape[1] else None
         self.datas = {} if self.template else {at: self._read(at) for at in range(len(self.rows))}
-        if self.own[0]:
-            self._share_axes(x)
+        self._share_axes()
         if self.template:
             with np.errstate(all="ignore"):  # a row's norm is quicker than its extremes, and bounds them
                 sizes = np.sqrt(np.einsum("ij,ij->i", self.rows, self.rows))
             unusual = np.flatnonzero(~((sizes > SMALLEST * self.rows.shape[1]) & (sizes < LARGEST)))
             self.datas = {at: self._read(at) for at in unusual.tolist()}
 
-    def _share_axes(self, xs: Any) -> None:
+    def _share_axes(self) -> None:
         """Of curves that each have an x of their own."""
         read = {at: data for at, data in self.datas.items() if isinstance(data, Data)}
-        if any(data.dates or data.units for data in read.values()):
+        if self.own[0] and any(data.dates or data.units for data in read.values()):
+            xs = self.given[0]
             self.datas.update(
                 zip(read, on_common_axes(list(read.values()), [xs[at] for at in read], are_alike=True))
             )
@@ -180,15 +180,12 @@ class _Curves:
     def _read(self, position: int) -> Data | FitError:
         x, *columns = (part[position] if own else part for part, own in zip(self.given, self.own))
         try:
-            return from_arrays(
-                x,
-                self.rows[position],
-                missing=self.missing,
-                y_unit=self.y_unit,
-                **dict(zip(self.roles, columns)),
-            )
+            return self._data(x, self.rows[position], dict(zip(self.roles, columns)))
         except FitError as error:
             return error
+
+    def _data(self, x: Any, y: Any, columns: dict[str, Any]) -> Data:
+        return from_arrays(x, y, missing=self.missing, y_unit=self.y_unit, **columns)
 
     def data_at(self, position: int) -> Data | FitError:
         if self.template is None or position in self.datas:
@@ -219,18 +216,14 @@ class _Responses(_Curves):
 
     def __init__(self, x: Any, responses: Any, columns: dict[str, Any], missing: Any) -> None:
         self.rows = list(responses.values() if isinstance(responses, Mapping) else responses)
-        self.template, self.datas = None, {}
-        for position, y in enumerate(self.rows):
-            own_x, *own = (
-                part[position] if _has_a_row_for_each(part, self.rows) else part
-                for part in (x, *columns.values())
-            )
-            try:
-                self.datas[position] = from_responses(own_x, y, missing, dict(zip(columns, own)))
-            except FitError as error:
-                self.datas[position] = error
-        if _has_a_row_for_each(x, self.rows):
-            self._share_axes(x)
+        self.template, self.missing, self.roles = None, missing, list(columns)
+        self.given = [x, *columns.values()]
+        self.own = [_has_a_row_for_each(part, self.rows) for part in self.given]
+        self.datas = {at: self._read(at) for at in range(len(self.rows))}
+        self._share_axes()
+
+    def _data(self, x: Any, y: Any, columns: dict[str, Any]) -> Data:
+        return from_responses(x, y, self.missing, columns)
 
 
 def _names_responses(responses: Any) -> bool:

@@ -88,3 +88,9 @@ def _derived(
         root = substitute(formula.root, {earlier: formulas[earlier].root for earlier in formulas})
         formulas[name] = Formula(text, root, names)
     return formulas
+
+
+def status_of(error: BaseException) -> tuple[str, str]:
+    """Of a fit that this error ended, and the reason."""
+    reason = str(error) if isinstance(error, FitError) else f"{type(error).__name__}: {error}"
+    return "skipped" if isinstance(error, Unsuitable) else "failed", reason

@@ -132,17 +132,14 @@ def default_solver(model: Model, problem: Problem) -> Solver:
         own = _with_defaults(_find("solver", name))
         if own.needs in GENERAL_NEEDS or problem.kind not in GENERAL_KINDS:
             return own
-    solver = default_for(problem.kind) or default_for("nonlinear") or default_for("refit")
-    assert solver is not None
-    return solver
+    return default_for(problem.kind)
 
 
-@cache
-def default_for(kind: str, **options: Any) -> Solver | None:
+def default_for(kind: str, **options: Any) -> Solver:
     """The built-in solver of a kind of problem: `nonlinear` for the global one, `refit` for the local."""
-    claims = (cls for cls in registry().built_in["solver"].values() if kind in cls.default_for)
-    made = (cls(cls.Options.parse(options, cls.name)) if options else _with_defaults(cls) for cls in claims)
-    return next(made, None)
+    known = registry().built_in["solver"].values()
+    cls = next(cls for one in (kind, "nonlinear", "refit") for cls in known if one in cls.default_for)
+    return cls(cls.Options.parse(options, cls.name)) if options else _with_defaults(cls)
 
 
 @cache

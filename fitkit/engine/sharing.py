@@ -51,12 +51,8 @@ def fit_shared(
         raise
     except FitError as error:
         results |= dict.fromkeys(parts, error)
-
-    def no_fit(error: FitError) -> Fit:
-        status = "skipped" if isinstance(error, Unsuitable) else "failed"
-        return NoFit(model, solver.name if solver else "auto", status, str(error))
-
-    return Fits(len(datas), {at: one if isinstance(one, Fit) else no_fit(one) for at, one in results.items()})
+    fits = (one if isinstance(one, Fit) else NoFit.because(one, model, solver) for one in results.values())
+    return Fits(len(datas), dict(zip(results, fits)))
 
 
 def _sharing(model: Model, datas: Sequence[Data | FitError], shared: Sequence[str]) -> Model:

@@ -148,7 +148,7 @@ class Refitter:
             return BlockDescent(self)
         solver = self.default_solver(problem)
         if problem.kind == "joint" or (solver.needs in ("residuals", "cost") and not solver.is_local):
-            return default_for("refit") or solver
+            return default_for("refit")
         return solver
 
     def nearby(self, problem: Problem) -> Solution:
@@ -162,7 +162,7 @@ class Refitter:
         # A direct solver would find anew which bounds hold, and the starts nearly tell.
         has_many_bounds = problem.layout.bounded and len(problem.free) > _FEW_BOUNDED
         if solver.needs == "design" and (has_many_bounds or (are_unlike and problem.program() is not None)):
-            solver = default_for("refit") or solver
+            solver = default_for("refit")
         return solver.solve_batch(batch)
 
     def search(self, problems: Sequence[Problem]) -> list[Solution]:
@@ -212,4 +212,4 @@ class Refitter:
         )
         if solution.curve is not None:
             problem = problem.replace(curve=solution.curve, objective=solution.objective)
-        return Estimate(problem, solution, problem.check(solution), derived_of(self.model, problem.curve))
+        return Estimate.at(problem, solution, derived_of(self.model, problem.curve))

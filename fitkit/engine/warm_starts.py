@@ -53,12 +53,6 @@ class WarmStarts:
     """How many of them have a competitor that is better, or nearly as good."""
 
     @property
-    def local(self) -> Solver:
-        solver = default_for("refit")
-        assert solver is not None
-        return solver
-
-    @property
     def _is_doubted(self) -> bool:
         return self.beaten > 0 or self.audited < _AUDITED
 
@@ -111,14 +105,14 @@ class WarmStarts:
     def _solve(self, part: Batch) -> tuple[Any, ...]:
         """The values, whether they leave only noise, and the verdicts."""
         part.patience = _PATIENCE
-        part.values = self.local.solve_batch(part)[0]
+        part.values = default_for("refit").solve_batch(part)[0]
         with np.errstate(all="ignore"):
             examined = examine_batch(part)
             verdict = judge_batch(part, examined)
             if len(short := np.flatnonzero(~verdict.is_minimum)):
                 rest = part.take(short)
                 rest.is_rough = False
-                part.values[short] = rest.values = self.local.solve_batch(rest)[0]
+                part.values[short] = rest.values = default_for("refit").solve_batch(rest)[0]
                 for whole, some in zip(examined, examine_batch(rest)):
                     whole[short] = some
                 verdict = judge_batch(part, examined)
@@ -144,7 +138,7 @@ class WarmStarts:
         challenge.values[:, problem.free] = tried.clip(problem.lower, problem.upper)
         challenge.patience = _PATIENCE
         with np.errstate(all="ignore"):
-            reached, _, _, is_minimum = solve_together(challenge, self.local, self.threads)[1]
+            reached, _, _, is_minimum = solve_together(challenge, default_for("refit"), self.threads)[1]
         shares = reached.reshape(len(batch), -1) / costs[:, None] - 1
         behind = shares * batch.spans[:, 2:]
         is_close = is_minimum.reshape(behind.shape) & (behind > _SAME) & (behind < _CLOSE)
@@ -159,7 +153,7 @@ class WarmStarts:
         plain = problem.replace(objective=problem.objective.squared.independent)
         for start in sorted(self.starts, key=lambda start: plain.cost(start[problem.free]))[:_TRIES]:
             begun = calibrated(problem.replace(start=start))
-            solution = self.local.solve(begun)
+            solution = default_for("refit").solve(begun)
             verdict, values = begun.check(solution), begun.expand(solution.values)[None]
             is_sound = (
                 verdict.converged and verdict.null is None and self._is_in_form(problem, start, values)[0]

@@ -20,8 +20,8 @@ from fitkit.core.solver import Solver
 from fitkit.data.columns import Data
 from fitkit.engine import Fit, Unsuitable, fit_data, resolve_model, resolve_solver, to_saved
 from fitkit.engine.assessment import assess
+from fitkit.engine.posing import status_of
 from fitkit.engine.sharing import joint_derived, without_joint_derived
-from fitkit.errors import FitError
 from fitkit.experiment.across_curves import across_curves
 from fitkit.experiment.fingerprints import outside_providers, provenance
 from fitkit.experiment.plan import ExperimentPlan, ModelEntry, PlannedDataSet, SolverEntry
@@ -193,13 +193,10 @@ def _outcome(task: Task, watch: Stopwatch, threads: int | None) -> TaskOutcome:
                 found = across_curves(dict(zip(task.labels, fits)), task.differences, across, solver, options)
                 entries[0]["result"]["across_curves"] = found
             return entries
-    except Unsuitable as refusal:
-        return unfitted(task, "skipped", str(refusal))
     except (Exception, SystemExit) as error:
-        if len(task.curves) > 1 and not task.labels:
+        if len(task.curves) > 1 and not (task.labels or isinstance(error, Unsuitable)):
             return [entry for one in task.one_by_one() for entry in perform(one, watch, threads)]
-        reason = str(error) if isinstance(error, FitError) else f"{type(error).__name__}: {error}"
-        return unfitted(task, "failed", reason)
+        return unfitted(task, *status_of(error))
 
 
 def _fits(task: Task, model: Model, solver: Solver | None, threads: int | None) -> Sequence[Fit]:

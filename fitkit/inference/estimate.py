@@ -12,9 +12,10 @@ from fitkit.core.distributions import critical_value, critical_values
 from fitkit.core.problem import Problem, Solution
 from fitkit.core.solver import Solver
 from fitkit.data.columns import Data
+from fitkit.formula import Formula
 from fitkit.inference.examining import ExaminedProblem
 from fitkit.inference.sandwich import Sandwich, sandwich_for
-from fitkit.lazy import lazy
+from fitkit.lazy import FrozenDict, lazy
 
 
 class Refit(Protocol):
@@ -43,6 +44,11 @@ class Refit(Protocol):
 class Estimate(ExaminedProblem):
     """Adds the parameters and derived quantities, their errors, and the sandwich that may widen those."""
 
+    @staticmethod
+    def at(problem: Problem, solution: Solution, derived: Mapping[str, Formula] = FrozenDict()) -> "Estimate":
+        """With the problem's own verdict on the solution."""
+        return Estimate(problem, solution, problem.check(solution), derived)
+
     @property
     def ordinary(self) -> "Estimate":
         """This curve among plain points and without priors, as the checks of residuals need it."""
@@ -51,11 +57,8 @@ class Estimate(ExaminedProblem):
     @lazy
     def _ordinary(self) -> "Estimate":
         problem = self.problem
-        return self._under(problem.plain(problem.points.ordinary(problem, self.free_values), self.objective))
-
-    def _under(self, problem: Problem) -> "Estimate":
-        solution = Solution(self.free_values)
-        return Estimate(problem, solution, problem.check(solution), self.derived)
+        plain = problem.plain(problem.points.ordinary(problem, self.free_values), self.objective)
+        return self.at(plain, Solution(self.free_values), self.derived)
 
     @lazy
     def sandwich(self) -> Sandwich | None:

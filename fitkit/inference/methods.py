@@ -75,7 +75,7 @@ class Wald:
         if not estimate.verdict.on_bound or not estimate.stands_alone or estimate.problem.obstacle():
             return estimate
         problem, solution = estimate.problem.unbounded(), Solution(estimate.free_values)
-        loose = Estimate(problem, solution, problem.check(solution), {})
+        loose = Estimate.at(problem, solution)
         loose.variance = estimate.variance
         return loose if np.isfinite(loose.information.root).all() else estimate
 

@@ -126,7 +126,7 @@ def _estimates(problem: Problem, values: Array, refit: Refit) -> Sequence[Estima
     """That of the whole; or of each block, if the whole's covariance is too large to hold."""
     if _is_large(problem):
         return JointEstimate(problem, values, refit).views
-    return [Estimate(problem, Solution(values), problem.check(Solution(values)), {})]
+    return [Estimate.at(problem, Solution(values))]
 
 
 def _leverage_of_priors(problem: Problem, values: Array, refit: Refit) -> float:

@@ -142,7 +142,7 @@ class SeparatedEstimate(Estimate):
         if self.separation.is_certain.all():
             return None
         problem = self.problem.replace(data=self.data.take(~self.separation.is_certain))
-        return Estimate(problem, self._solution, problem.check(self._solution), {})
+        return Estimate.at(problem, self._solution)
 
     @lazy
     def information(self) -> Verdict:

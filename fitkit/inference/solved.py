@@ -128,16 +128,11 @@ class SolvedProblem:
 
     def standardize(self, data: Data, fitted: Array) -> Array:
         """The same for some of the points."""
-        noise = self.objective.noise
+        objective, noise = self.objective, self.objective.noise
         with np.errstate(all="ignore"):
-            deviation = self.objective.deviation(data, fitted)
-            if noise.is_exponential_family:
-                relative = (data.y - fitted) / deviation
-            else:
-                residuals, slopes = Objective(noise=noise).residuals(data, fitted, deviation)
-                assert slopes is not None
-                relative = -residuals * slopes / (1.0 if data.root_weights is None else data.root_weights**2)
-        return self.objective.weigh(data, relative)
+            if not noise.is_exponential_family:
+                return objective.covariance.whiten(data, -Objective(noise=noise).standardised(data, fitted))
+            return objective.weigh(data, (data.y - fitted) / objective.deviation(data, fitted))
 
     @property
     def scale_is_known(self) -> bool:

@@ -172,7 +172,7 @@ def _profiles(estimate: Estimate, refit: Refit, level: float) -> Wald:
 
 def _in_window(window: ProfileWindow, refit: Refit, level: float) -> Wald:
     problem, solution = window.problem, Solution(window.values)
-    estimate = Estimate(problem, solution, problem.check(solution), problem.curve.derived)
+    estimate = Estimate.at(problem, solution, problem.curve.derived)
     if Uncertainty(estimate, refit, 0).method_for(level, "profile") == "wald":
         return Wald(estimate, refit, level)
     return BreakpointProfiles(estimate, refit, level, window.positions)

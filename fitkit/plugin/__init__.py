@@ -41,14 +41,16 @@ from fitkit.core.parameter_options import Parameter
 from fitkit.core.parameters import Layout, constrained_names, params_by_name
 from fitkit.core.pointwise import is_pointwise
 from fitkit.core.problem import Problem, ProfileWindow, Solution
+from fitkit.core.shapes import ShapeOptions
 from fitkit.core.solver import Solver
 from fitkit.core.ties import tied
 from fitkit.data.columns import Data
 from fitkit.data.parts import data_of_part
+from fitkit.data.units import is_percent
 from fitkit.engine.resolving import default_for
 from fitkit.errors import FitError, counted, listing, named_rows, suggest
 from fitkit.hookspecs import API_VERSION, hookimpl
-from fitkit.options import Options
+from fitkit.options import Options, not_a_boolean
 from fitkit.residuals.correlation import leaves_a_curve
 from fitkit.residuals.rival_noises import WeighedNoises, is_series, weigh_noises
 from fitkit.selection.criteria import candidate_charge, misfit
@@ -99,6 +101,7 @@ __all__ = [
     "Problem",
     "ProfileWindow",
     "SerialNormal",
+    "ShapeOptions",
     "Solution",
     "Solver",
     "StackedScoring",
@@ -114,6 +117,7 @@ __all__ = [
     "hookimpl",
     "irls",
     "is_only_noise_left",
+    "is_percent",
     "is_pointwise",
     "is_series",
     "judge",
@@ -127,6 +131,7 @@ __all__ = [
     "listing",
     "misfit",
     "named_rows",
+    "not_a_boolean",
     "params_by_name",
     "pilot",
     "predictor_rows",

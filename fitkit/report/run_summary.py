@@ -37,9 +37,7 @@ def run_parts(results: Record, limits: Limits, pictures: Pictures) -> list[Part]
         is_told = len(sets) <= limits.data_sets and not limits.folds
         untold = [curve for data in sets if data.is_grouped or not is_told for curve in data.curves]
         parts += comparisons.solver_summary(results["solvers"]["summary"], curves, untold, limits)
-        parts += solver_tables(curves, limits, pictures.get((None, False), []))
-    else:
-        parts += solver_tables(curves, limits, pictures.get((None, False), []))
+    parts += solver_tables(curves, limits, pictures.get((None, False), []))
     if limits.folds:
         parts += _methods(results, sets[: limits.data_sets])
         parts += _appendix(sets, curves, limits)

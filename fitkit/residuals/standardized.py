@@ -44,10 +44,6 @@ class Residuals:
     def rss(self) -> float:
         return float(self.values @ self.values)
 
-    @lazy
-    def leverages(self) -> Array:
-        return np.asarray(np.einsum("ij,ij->j", self.basis, self.basis))
-
     def beside(self, terms: Array) -> "Residuals":
         """What is left if the curve has these further terms."""
         return replace(self, rows=with_residuals(np.vstack([self.basis, terms]), self.values))

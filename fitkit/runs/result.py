@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Self, overload
+from typing import Any, Self
 
 from fitkit.core.model import Model
 from fitkit.data.columns import Data
 from fitkit.engine import Fit, NoFit, from_saved, resolve_model
+from fitkit.engine.fits import LazyFits
 from fitkit.engine.result import RunLabels
 from fitkit.errors import FitError, listing, suggest
 from fitkit.experiment.folder import RunFolder
@@ -27,31 +28,18 @@ OutcomeOf = Callable[[str], TaskOutcome | None]
 CurvesOf = Callable[[str], Sequence[LabelledCurve]]
 
 
-class RunFits(Sequence[Fit]):
+class RunFits(LazyFits):
     """A Fit for each row of the results. Each also has `labels`, and its `to_dict()` is the whole row."""
 
     def __init__(self, results: Mapping[str, Any], outcome_of: OutcomeOf, curves_of: CurvesOf) -> None:
         self._rows, self._outcome_of, self._curves_of = results["fits"], outcome_of, curves_of
         self._plugins = results["provenance"]["plugins"].keys()
-        self._built: dict[int, Fit] = {}
+        self._made = {}
 
     def __len__(self) -> int:
         return len(self._rows)
 
-    @overload
-    def __getitem__(self, index: int) -> Fit: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Fit]: ...
-    def __getitem__(self, index: int | slice) -> Fit | list[Fit]:
-        chosen = range(len(self))[index]
-        if isinstance(chosen, range):
-            return [self[one] for one in chosen]
-        if chosen not in self._built:
-            self._built[chosen] = self.build(chosen)
-        return self._built[chosen]
-
     def build(self, index: int) -> Fit:
-        """The fit, which is not kept here."""
         row = self._rows[index]
         labels = RunLabels(*(row[key] for key in RunLabels._fields))
         if row["status"] in ("skipped", "failed"):

@@ -1,12 +1,11 @@
 """The call of a dose-response: active, partial, inactive, or beyond the doses that were tested."""
 
-import re
 from collections.abc import Sequence
 from math import inf, isfinite
 
 import numpy as np
 
-from fitkit.plugin import Array, Call, Evidence
+from fitkit.plugin import Array, Call, Evidence, is_percent
 from fitkit_curves.axes import Abscissa
 
 UNDETERMINED = "undetermined"
@@ -16,7 +15,6 @@ _COMPLETE_SHARE, _DOSES_TO_A_PLATEAU = 0.9, 2
 """A curve has levelled off if it covers this much of its span, with so many doses on each side of ec50."""
 _UNDERSHOOT = 0.25
 """A signal whose floor is 0 may be fitted below it, by noise or a blank, by this share of its top."""
-_PERCENT = re.compile(r"%|(?<![a-z])(?:per ?cent(?:age)?|pct)(?![a-z])", re.IGNORECASE)
 
 
 def proven_full_effect(evidence: Evidence, ceiling: float) -> float | None:
@@ -24,7 +22,7 @@ def proven_full_effect(evidence: Evidence, ceiling: float) -> float | None:
     data, fitted = evidence.data, evidence.fitted
     doses = _doses(evidence)
     first, last = fitted[doses.argmin()], fitted[doses.argmax()]
-    if _PERCENT.search(f"{data.y_name} {data.y_unit}"):
+    if is_percent(data.y_name) or is_percent(data.y_unit):
         return 100.0
     if last < first and fitted.min() >= -_UNDERSHOOT * fitted.max():
         return float(fitted.max())  # a signal that is being lost

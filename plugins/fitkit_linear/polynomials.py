@@ -6,13 +6,13 @@ from functools import lru_cache, reduce
 from itertools import combinations_with_replacement
 from math import comb
 from operator import mul
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field
 
 from fitkit.formula import Node, combination, enough_digits, quote, write_shifted, write_sum
-from fitkit.plugin import Array, Curve, Data, FitError, LinkOptions, Model, Parameter, counted
+from fitkit.plugin import Array, Curve, Data, FitError, LinkOptions, Model, Parameter, counted, not_a_boolean
 from fitkit_linear.double_double import DoubleDouble
 from fitkit_linear.rebased import Number, RebasedCurve, saved_numbers
 from fitkit_linear.terms import MAX_TERMS
@@ -22,14 +22,9 @@ Powers = tuple[tuple[int, int], ...]  # (predictor, exponent) for each factor of
 
 
 class DegreeOptions(LinkOptions):
-    degree: int = Field(2, ge=0, le=MAX_DEGREE, description="The highest total power.")
-
-    @field_validator("degree", mode="before")
-    @classmethod
-    def _is_no_boolean(cls, degree: Any) -> Any:
-        if isinstance(degree, bool):
-            raise ValueError("Give a whole number, not true or false.")
-        return degree
+    degree: Annotated[int, BeforeValidator(not_a_boolean)] = Field(
+        2, ge=0, le=MAX_DEGREE, description="The highest total power."
+    )
 
 
 class PolynomialOptions(DegreeOptions):

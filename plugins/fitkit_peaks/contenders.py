@@ -203,7 +203,6 @@ def _finish(problem: PeaksProblem, found: Found, steps: int | None = None) -> So
 
 def _descend(problem: Problem, steps: int | None = None) -> Solution:
     solver = default_for("refit") if steps is None else default_for("refit", max_iterations=steps)
-    assert solver is not None
     return solver.solve(problem)
 
 

@@ -216,16 +216,9 @@ class BrokenLine(Segmented):
         values[0] += self.origin * values[1]
         return values
 
-    def heights(self, values: Array, x: Array, segment: Indices) -> Array:
-        """The height at each x of the line of its `segment`, with further predictors at 0."""
-        linear = np.zeros(2 * self.segments)
-        linear[: self.slopes.stop] = values[: self.slopes.stop]
-        if not self.continuous:
-            linear[self.slopes.stop :] = values[self.jumps]
-        return linear @ self.terms(x, np.sort(values[self.breaks]), segment)
-
     def _intercepts(self, values: Array) -> Array:
-        return self.heights(values, np.zeros(self.segments), np.arange(self.segments))
+        starts, (levels, slopes) = self.polynomials(values)
+        return np.asarray(levels - slopes * starts)
 
     def straight_breaks(self, values: Array, data: Data) -> Indices:
         """The breakpoints at which the slope changes only by rounding."""

@@ -127,10 +127,7 @@ class GapProblem:
         return self.cost_of(linear @ self.design)
 
     def cost_of(self, fitted: Array) -> float:
-        residuals = self.problem.objective.residuals(self.data, fitted)[0]
-        with np.errstate(all="ignore"):
-            cost = float(residuals @ residuals)
-        return cost if cost < np.inf else np.inf
+        return self.problem.objective.cost(self.data, fitted)
 
     def step(self, linear: Array) -> ConstrainedStep:
         """The Newton step, or under the absolute loss the linear program's."""

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from fitkit.plugin import LOSSES, LinkOptions, counted, listing
+from fitkit.plugin import LOSSES, ShapeOptions, counted, listing, not_a_boolean
 
 ALL_TRIED = 12
 """`auto` fits every count up to this one, unless a penalised search finds that many or more."""
@@ -19,7 +19,6 @@ MOST_SEGMENTS = 3000
 """The covariance of the parameters then takes some hundred megabytes."""
 
 Count = Annotated[int, Field(ge=1, le=MOST_SEGMENTS)]
-Shape = Literal["increasing", "decreasing", "convex", "concave"]
 
 
 def _number_or_date(place: Any) -> float | str:
@@ -34,7 +33,7 @@ def _number_or_date(place: Any) -> float | str:
     raise ValueError(f"{text[:40]!r} is neither a finite number nor a date such as 2024-03-21.")
 
 
-class PiecewiseOptions(LinkOptions):
+class PiecewiseOptions(ShapeOptions):
     segments: Count | Literal["auto"] = Field("auto", description="How many segments, or auto.")
     degree: Literal[0, 1, 2, 3] = Field(
         1, description="0 for steps, 1 for straight segments, 2 or 3 for curved ones that meet in value."
@@ -53,9 +52,6 @@ class PiecewiseOptions(LinkOptions):
     criterion: Literal["bic", "aic", "aicc", "cv"] = Field("bic", description="How auto chooses.")
     min_points: int = Field(2, ge=1, description="The fewest distinct x in a segment, its ends included.")
     continuous: bool = Field(True, description="False lets the line jump at each breakpoint.")
-    shape: Shape | tuple[Shape, ...] | None = Field(
-        None, description="A direction, a curvature, or a list of one of each."
-    )
     through: tuple[tuple[float, float], ...] = Field(
         (), max_length=2 * MOST_CONSTRAINED, description="Points [x, y] that the line must pass through."
     )
@@ -67,9 +63,7 @@ class PiecewiseOptions(LinkOptions):
     @field_validator("segments", "max_segments", "min_points", "degree", "max_error", mode="before")
     @classmethod
     def _refuse_booleans(cls, count: Any) -> Any:
-        if isinstance(count, bool):
-            raise ValueError("Give a whole number, not true or false.")
-        return count
+        return not_a_boolean(count)
 
     @field_validator(
         "breakpoints", mode="before", json_schema_input_type=list[float | str] | float | str | None
@@ -117,9 +111,6 @@ class PiecewiseOptions(LinkOptions):
                 raise ValueError(
                     f"max_error minimises the largest residual, so it cannot go with loss: {self.loss}."
                 )
-        for one, other in (("increasing", "decreasing"), ("convex", "concave")):
-            if one in self.shapes and other in self.shapes:
-                raise ValueError(f"shape cannot be both {one} and {other}.")
         heights: dict[float, float] = {}
         for x, y in self.through:
             if heights.setdefault(x, y) != y:
@@ -142,7 +133,7 @@ class PiecewiseOptions(LinkOptions):
         ):
             if wrong.any():
                 shown = listing([f"({a:g}, {b:g})" for a, b in points[wrong.argmax() :][:span]])
-                shape = next(word for word in words if word in self.shapes)
+                shape = next(word for word in words if word in (self.shape or ()))
                 raise ValueError(f"No {shape} line can pass through {shown}.")
 
     @property
@@ -155,15 +146,11 @@ class PiecewiseOptions(LinkOptions):
         return self.continuous and self.degree > 0
 
     @property
-    def shapes(self) -> tuple[str, ...]:
-        return (self.shape,) if isinstance(self.shape, str) else self.shape or ()
-
-    @property
     def direction(self) -> int:
         """The sign that slopes and jumps must have; 0 for any."""
-        return ("increasing" in self.shapes) - ("decreasing" in self.shapes)
+        return self.signs.get(1, 0)
 
     @property
     def curvature(self) -> int:
         """The sign that changes of slope must have; 0 for any."""
-        return ("convex" in self.shapes) - ("concave" in self.shapes)
+        return self.signs.get(2, 0)

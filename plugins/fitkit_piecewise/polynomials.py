@@ -1,4 +1,4 @@
-"""Arithmetic on many polynomials at once, with a column for each."""
+"""Arithmetic on many polynomials at once, with a column for each, and on their knots."""
 
 import numpy as np
 
@@ -15,3 +15,12 @@ def horner(coefficients: Array, offsets: Array) -> Array:
 
 def derivative(coefficients: Array) -> Array:
     return np.asarray(coefficients[1:] * np.arange(1, len(coefficients))[:, None])
+
+
+def filled_evenly(first: float, breaks: Array, last: float) -> Array:
+    """All the knots, with the breakpoints that are NaN spaced evenly between the others."""
+    knots: Array = np.concatenate([[first], breaks, [last]])
+    known = np.flatnonzero(~np.isnan(knots))
+    knots = np.interp(np.arange(len(knots)), known, knots[known])
+    knots[1:-1].sort()
+    return knots

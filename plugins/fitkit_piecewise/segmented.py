@@ -8,6 +8,7 @@ import numpy as np
 
 from fitkit.plugin import Array, Curve, Data
 from fitkit_piecewise.options import ALL_TRIED, PiecewiseOptions
+from fitkit_piecewise.polynomials import filled_evenly
 
 if TYPE_CHECKING:
     from fitkit_piecewise.long.segmentation import Segmentation
@@ -20,15 +21,6 @@ class Sketch(NamedTuple):
     breaks: Array
     details: Mapping[str, Any]
     warnings: tuple[str, ...] = ()
-
-
-def filled_evenly(first: float, breaks: Array, last: float) -> Array:
-    """All the knots, with the breakpoints that are NaN spaced evenly between the others."""
-    knots: Array = np.concatenate([[first], breaks, [last]])
-    known = np.flatnonzero(~np.isnan(knots))
-    knots = np.interp(np.arange(len(knots)), known, knots[known])
-    knots[1:-1].sort()
-    return knots
 
 
 class Segmented(Curve):

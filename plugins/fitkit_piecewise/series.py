@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fitkit.plugin import Array, Data, Indices
+from fitkit_piecewise.polynomials import filled_evenly
 from fitkit_piecewise.range_sums import RangeSums
 
 
@@ -61,6 +62,16 @@ class SortedSeries:
         upto = self.levels.searchsorted(breaks, "right")
         below = self.levels.searchsorted(breaks) if shared else upto
         return np.asarray(np.concatenate([upto, [len(self.levels)]]) - np.concatenate([[0], below]))
+
+    def breaks_before(self, splits: Indices) -> Array:
+        """The data place a jump only to within its gap, so it is put midway."""
+        before, after = self.levels[splits - 1], self.levels[splits]
+        return np.asarray(np.minimum((before + after) / 2, np.nextafter(after, before)))
+
+    def knots_for(self, given: Array) -> Array:
+        """Scaled, with both ends, from breakpoints in the user's units. Any NaN are spaced evenly."""
+        first, last = self.x[0], self.x[-1]
+        return np.clip(filled_evenly(first, self.x_scale.inward(given), last), first, last)
 
     def errors_of_jumps(self, breaks: Array, faintness: Array) -> Array:
         """The standard error of each jump's place. `faintness` is the noise at unit weight over the jump.

@@ -73,6 +73,7 @@ def test_a_saturation_curve_refuses_a_logarithm(model):
         ("y", 0, 10, {"full_effect": 100}, "partial"),
         ("y", 0, 10, {"full_effect": 12}, "active"),
         ("inhibition (%)", 0, 10, {}, "partial"),
+        ("OD in 10% serum", 0, 10, {}, "responds"),
         ("percent_change", 0, -10, {}, "partial"),
         ("inhibition (%)", 10, 0, {}, "partial"),
         ("inhibition (%)", 0, 95, {}, "active"),

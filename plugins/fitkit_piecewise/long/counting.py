@@ -44,7 +44,7 @@ class _Counter:
             knots = pieces.search.fine() if start is None else pieces.knots_at(start)
             breaks = pieces.breaks_at(pieces.search.at_price(knots, price, self.most))
         else:
-            breaks = pieces.breaks_before(pieces.steps.at_price(price))
+            breaks = pieces.series.breaks_before(pieces.steps.at_price(price))
         return _Division(breaks, pieces.residuals(breaks))
 
     def variance(self, found: _Division) -> float:

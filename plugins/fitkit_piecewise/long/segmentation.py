@@ -47,15 +47,10 @@ class Segmentation:
     def knots_at(self, breaks: Array) -> Array:
         return np.concatenate([self.x[:1], self.series.x_scale.inward(np.sort(breaks)), self.x[-1:]])
 
-    def breaks_before(self, splits: Indices) -> Array:
-        """The data place a jump only to within its gap, so it is put midway."""
-        before, after = self.series.levels[splits - 1], self.series.levels[splits]
-        return np.asarray(np.minimum((before + after) / 2, np.nextafter(after, before)))
-
     def breaks_at(self, knots: Array) -> Array:
         if self.options.is_joined:
             return self.series.x_scale.outward(knots[1:-1])
-        return self.breaks_before(self.x.searchsorted(knots[1:-1], "right"))
+        return self.series.breaks_before(self.x.searchsorted(knots[1:-1], "right"))
 
     def firsts(self, breaks: Array) -> Indices:
         """The index of each piece's first point."""

@@ -8,7 +8,6 @@ from fitkit.plugin import Array, FitError, Solution, counted
 from fitkit_piecewise.long.minimax import Corridor
 from fitkit_piecewise.long.problem import PiecesProblem
 from fitkit_piecewise.search.driver import contenders
-from fitkit_piecewise.segmented import filled_evenly
 
 _SHARE_OF_CONTENDERS = 0.5
 """Of the tries that a given count gets. The rest mostly find spikes, which no criterion would choose."""
@@ -40,7 +39,7 @@ def solve_pieces(problems: Sequence[PiecesProblem], effort: int) -> list[Solutio
         found = _searched(possible, effort)
     else:
         splits = pieces.steps.for_counts([problem.curve.segments for problem in possible])
-        found = [pieces.breaks_before(each) for each in splits]
+        found = [pieces.series.breaks_before(each) for each in splits]
     solutions = [
         _solution(problem, breaks, not curve.degree or not len(breaks))
         for problem, breaks in zip(possible, found)
@@ -51,9 +50,7 @@ def solve_pieces(problems: Sequence[PiecesProblem], effort: int) -> list[Solutio
 
 
 def _given_knots(problem: PiecesProblem) -> Array:
-    pieces, given = problem.pieces, problem.layout.given[problem.curve.breaks]
-    first, last = pieces.x[0], pieces.x[-1]
-    return np.clip(filled_evenly(first, pieces.series.x_scale.inward(given), last), first, last)
+    return problem.pieces.series.knots_for(problem.layout.given[problem.curve.breaks])
 
 
 def _searched(problems: Sequence[PiecesProblem], effort: int) -> list[Array]:

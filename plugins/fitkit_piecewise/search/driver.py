@@ -13,7 +13,6 @@ from fitkit_piecewise.search.jumps import best_splits
 from fitkit_piecewise.search.linked import linked_lines
 from fitkit_piecewise.search.reweighted import ReweightedSearch
 from fitkit_piecewise.search.spikes import without_spikes
-from fitkit_piecewise.segmented import filled_evenly
 from fitkit_piecewise.series import SortedSeries
 from fitkit_piecewise.windows import WindowedProblem
 
@@ -126,8 +125,7 @@ def _separate_lines(problems: Sequence[BreakpointProblem], effort: int) -> list[
     for problem, count in zip(problems, counts):
         splits, proven = found[count]
         _, mean_x, mean_y, _, slopes, rss = series.sums.lines(np.r_[0, splits, len(series.x)]).T
-        before, after = series.levels[splits - 1], series.levels[splits]
-        breaks = np.minimum((before + after) / 2, np.nextafter(after, before))
+        breaks = series.breaks_before(splits)
         starts = x_scale.inward(np.r_[problem.curve.origin, breaks])
         heights = mean_y + slopes * (starts - mean_x)
         jumps = heights[1:] - (mean_y + slopes * (np.roll(starts, -1) - mean_x))[:-1]
@@ -142,8 +140,7 @@ def _starts(problem: BreakpointProblem) -> list[Array]:
     """The scaled knots that the user or an earlier fit gave; any that are missing are spaced evenly."""
     series, given = problem.series, problem.layout.given[problem.curve.breaks]
     if problem.layout.started.any() and not np.isnan(given).all():
-        first, last = series.x[0], series.x[-1]
-        return [np.clip(filled_evenly(first, series.x_scale.inward(given), last), first, last)]
+        return [series.knots_for(given)]
     return []
 
 
