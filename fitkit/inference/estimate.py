@@ -57,8 +57,10 @@ class Estimate(ExaminedProblem):
     @lazy
     def _ordinary(self) -> "Estimate":
         problem = self.problem
-        plain = problem.plain(problem.points.ordinary(problem, self.free_values), self.objective)
-        return self.at(plain, Solution(self.free_values), self.derived)
+        return self._under(problem.plain(problem.points.ordinary(problem, self.free_values), self.objective))
+
+    def _under(self, problem: Problem) -> "Estimate":
+        return self.at(problem, Solution(self.free_values), self.derived)
 
     @lazy
     def sandwich(self) -> Sandwich | None:

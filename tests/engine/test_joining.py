@@ -266,3 +266,12 @@ def test_a_problem_cannot_be_changed():
 def test_too_many_curves_for_the_absolute_loss_are_refused_at_once():
     with pytest.raises(fitkit.FitError, match="With loss: absolute.*the limit is 200,000,000"):
         fitkit.fit_many(DECAY, X, np.exp(-X) + noise(5000, 12), shared="k", loss="absolute")
+
+
+def test_a_curves_residuals_are_checked_against_the_noise_of_all():
+    x = np.linspace(0, 4, 20)
+    curves = np.array([[2], [3]]) * np.exp(-x) + np.random.default_rng(0).normal(0, 0.05, (2, 20))
+    prior = {"k": {"prior": {"mean": 1, "sd": 0.1}}}
+    view = fitkit.fit_many("a*exp(-k*x)", x, curves, shared="k", params=prior)[0].estimate
+    assert view.ordinary is not view
+    assert (view.ordinary.variance, view.ordinary.dof) == (view.variance, view.dof)
