@@ -3,6 +3,7 @@
 import numpy as np
 
 from fitkit.plugin import Array
+from fitkit_iterative.periodogram import highest_peaks, strongest_sine
 
 _MOST_CYCLES = 1 << 16
 _BEYOND_NYQUIST, _ECHO = 4, 0.5
@@ -81,9 +82,9 @@ class CurveFeatures:
     @property
     def peak(self) -> dict[str, float]:
         """The centre and the width of the largest peak or dip."""
-        heights = self.y - np.median(self.y)
-        top = int(np.abs(heights).argmax())
-        centre, low = float(self.x[top]), self.x[heights / (heights[top] or 1.0) < 0.5]
+        deviations = self.y - np.median(self.y)
+        top = int(np.abs(deviations).argmax())
+        centre, low = float(self.x[top]), self.x[deviations / (deviations[top] or 1.0) < 0.5]
         left, right = low[low < centre].max(initial=self.first), low[low > centre].min(initial=self.last)
         return {"centre": centre, "fwhm": 0.8 * float(right - left) or self.span}
 
@@ -97,15 +98,8 @@ class CurveFeatures:
     def least_half_period(self) -> float:
         """Points with no regular spacing have no aliases, and show faster waves too."""
         finer = max(self._half_period / _BEYOND_NYQUIST, self.span / _MOST_CYCLES)
-        frequencies, sizes = self._spectrum(np.ones(len(self.x)), finer / 2)
-        echo = sizes[frequencies > 0.5 / self._half_period].max(initial=0.0)
-        return finer if echo < _ECHO * len(self.x) else self._half_period
-
-    def _spectrum(self, signal: Array, half_period: float) -> tuple[Array, Array]:
-        cell = half_period / 2
-        cells = np.bincount(np.rint((self.x - self.first) / cell).astype(np.int64), signal)
-        size = 8 << len(cells).bit_length()
-        return np.arange(1, size // 4) / (size * cell), np.abs(np.fft.rfft(cells, size))[1 : size // 4]
+        powers = highest_peaks(self.x, np.ones(len(self.x)), np.pi / self._half_period, 2 * np.pi / finer)[1]
+        return finer if powers.max(initial=0.0) < (_ECHO * len(self.x)) ** 2 else self._half_period
 
     @property
     def wave(self) -> tuple[float, float]:
@@ -113,7 +107,5 @@ class CurveFeatures:
 
     def wave_down_to(self, half_period: float) -> tuple[float, float]:
         """The strongest frequency, in cycles, and its phase at x = 0."""
-        signal = self.y - self.y.mean()
-        frequencies, sizes = self._spectrum(signal, half_period)
-        frequency = float(frequencies[sizes.argmax()])
-        return frequency, float(np.angle(1j * (signal @ np.exp(-2j * np.pi * frequency * self.x))))
+        found = strongest_sine(self.x, self.y - self.y.mean(), 0.0, np.pi / half_period)
+        return (1 / self.span, 0.0) if found is None else (found[0] / (2 * np.pi), found[1])

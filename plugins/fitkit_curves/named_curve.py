@@ -2,32 +2,47 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from fitkit.formula import Formula, parse, with_x_named
-from fitkit.plugin import (
-    Array,
-    Data,
-    FormulaCurve,
-)
+from fitkit.plugin import Array, Data, FormulaCurve
 from fitkit_curves.axes import LOG_BASES, Abscissa
 from fitkit_curves.features import CurveFeatures
-from fitkit_curves.labellings import Known, Labellings, labellings_of, preferred
-
-if TYPE_CHECKING:
-    from fitkit_curves.named import Named
+from fitkit_curves.labellings import Kinetics, Known, Labellings, Values, labellings_of, preferred
 
 MOST_FOR_A_START = 20_000
+
+
+class Declaration(Kinetics, Protocol):
+    """What a curve is built from. `Named` says what each member means."""
+
+    formula: ClassVar[str]
+    parameters: ClassVar[str]
+    bounds: ClassVar[Mapping[str, tuple[float, float]]]
+    landmarks: ClassVar[tuple[str, ...]]
+    ends: ClassVar[Mapping[str, int]]
+    at_origin: ClassVar[Mapping[str, str]]
+    takes_doses: ClassVar[bool]
+    is_peak: ClassVar[bool]
+
+    @staticmethod
+    def guess(seen: CurveFeatures) -> Values: ...
+
+    @staticmethod
+    def conventional(values: Values) -> Values: ...
+
+    @classmethod
+    def refuted_ends(cls, data: Data, axis: Abscissa) -> Sequence[str]: ...
 
 
 class Summand(NamedTuple):
     """A named curve as it applies to some data."""
 
-    kind: type["Named"]
+    kind: type[Declaration]
     has_offset: bool
     axis: Abscissa
     limits: tuple[tuple[str, tuple[float, float]], ...] = ()
@@ -180,7 +195,7 @@ class NamedCurve(FormulaCurve):
 
 def curve_of(parts: tuple[Summand, ...]) -> NamedCurve:
     """One object for equal parts, so that its programs are prepared once."""
-    return _shared(parts)  # type: ignore[arg-type]  # mypy takes a class in a tuple for unhashable
+    return _shared(parts)
 
 
 _shared = lru_cache(maxsize=512)(NamedCurve)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from math import pi
+from math import tau
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +11,12 @@ from fitkit.plugin import Array
 from fitkit_discover.grammar import BRACKET, EXP, SIN, Factor, InnerSum, Sum, Term, constant, sites
 from fitkit_discover.pieces import Pieces, PieceTable
 from fitkit_discover.sample import NONE, OUTERMOST, Contender, Sample
+from fitkit_iterative.periodogram import strongest_sine
 
 _PER_FAMILY = 4
 _CROWDING = 0.15
 """A test is rough, so each family's runners-up lose this share of their gain to make room for others."""
-_BINS = 8192
+_MOST_CYCLES = 512
 _SLOWEST_CYCLES = 3
 """Slower waves are among the pieces."""
 
@@ -132,13 +133,10 @@ def _with_power(site: InnerSum, index: int, piece: Term, step: float) -> list[Su
 def _waves(sample: Sample, signal: Array) -> Iterator[Term]:
     """Along each predictor, the wave at the top of the periodogram."""
     for row, x in enumerate(sample.x):
-        span, fastest = float(np.ptp(x)), min(sample.most_cycles[row], _BINS // 16)
+        span, fastest = float(np.ptp(x)), min(sample.most_cycles[row], _MOST_CYCLES)
         if fastest <= _SLOWEST_CYCLES or not span:
             continue
-        bins = np.rint((x - x.min()) * (_BINS / 4 / span)).astype(np.int64)
-        spectrum = np.fft.rfft(np.bincount(bins, signal, _BINS))[: 4 * fastest]
-        top = 4 * _SLOWEST_CYCLES + int(np.abs(spectrum[4 * _SLOWEST_CYCLES :]).argmax())
-        rate, one = 2 * pi * top / 4 / span, constant(1.0, len(sample.x))
-        phase = float(np.angle(spectrum[top]) + pi / 2 - rate * x.min())
-        along = Term(rate, tuple(float(other == row) for other in range(len(sample.x))))
-        yield one.with_factors(Factor(SIN, (one.scaled(phase), along)))
+        if found := strongest_sine(x, signal, tau * _SLOWEST_CYCLES / span, tau * fastest / span):
+            (rate, phase), one = found, constant(1.0, len(sample.x))
+            along = Term(rate, tuple(float(other == row) for other in range(len(sample.x))))
+            yield one.with_factors(Factor(SIN, (one.scaled(phase), along)))

@@ -74,8 +74,8 @@ def problem(kind, seed):
 KINDS = ("uneven", "etalon", "chirp", "step", "ramp", "square", "epoch", "notch", "ode")
 
 
-def fault(kind, seed):
-    """What is wrong with the fit of one variant; None if nothing is."""
+def simulated(kind, seed):
+    """The model, x, y, and the least RSS near the truth."""
     model, x, truth, noise = problem(kind, seed)
 
     def curve(values):
@@ -85,7 +85,12 @@ def fault(kind, seed):
 
     start = list(truth.values())
     y = curve(start) + np.random.default_rng(seed).normal(0, noise, len(x))
-    reference = 2 * least_squares(lambda values: curve(values) - y, start, x_scale="jac").cost
+    return model, x, y, 2 * least_squares(lambda values: curve(values) - y, start, x_scale="jac").cost
+
+
+def fault(kind, seed):
+    """What is wrong with the fit of one variant; None if nothing is."""
+    truth, (model, x, y, reference) = problem(kind, seed)[2], simulated(kind, seed)
     fit = fitkit.fit(model, x, y)
     if fit.rss > reference * (1 + 1e-4):
         return f"worse by {(fit.rss / reference - 1) * fit.dof:.3g} in chi-square"

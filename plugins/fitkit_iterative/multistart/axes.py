@@ -5,10 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from fitkit.plugin import Array, Data, Indices, Mask
-from fitkit_iterative.multistart.constants import LATTICE_TOLERANCE, MOST_EXCESS, MOST_FREQUENCIES
-
-_MOST_CELLS = 1 << 21
-_PEAKS = 12
+from fitkit_iterative.multistart.constants import LATTICE_TOLERANCE, MOST_EXCESS
+from fitkit_iterative.periodogram import MOST_FREQUENCIES, highest_peaks
 
 
 class Axis:
@@ -18,7 +16,7 @@ class Axis:
         self.data, self.x = data, x
         self.order = slice(None) if is_sorted else np.argsort(x, kind="stable")
         self.ascending = self.x[self.order]
-        self.first, self.span = float(self.ascending[0]), float(self.ascending[-1] - self.ascending[0])
+        self.span = float(self.ascending[-1] - self.ascending[0])
 
     @cached_property
     def _is_new(self) -> Mask:
@@ -69,30 +67,10 @@ class Axis:
         turned = np.where((moved < 0) | (moved > last), ranks - steps, moved)
         return np.where((turned < 0) | (turned > last), np.where(2 * ranks > last, 0, last), turned)
 
-    def frequencies(self, signal: Array, lowest: float, highest: float) -> tuple[Array, Array]:
-        """The angular frequencies of the periodogram's highest peaks in a range, and their powers."""
-        if not (self.span and highest > 0):
-            return np.empty(0), np.empty(0)
-        is_large = self.data.n > 20_000
-        is_long = is_large or highest * self.span > np.pi * MOST_FREQUENCIES / 8
-        cell = max(np.pi / highest / (1 if is_large else 2 if is_long else 3), self.span / _MOST_CELLS)
-        cells = np.rint((self.x - self.first) / cell).astype(np.int64)
-        size = 1 << int((2 if is_long else 4) * (self.span / cell + 2)).bit_length()
-        heights = np.abs(np.fft.rfft(np.bincount(cells, signal), size))
-        unit = 2 * np.pi / (size * cell)
-        heights = np.append(heights, heights[-2])[: int(highest / unit) + 3]
-        peaks = np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:])) + 1
-        peaks = peaks[peaks >= lowest / unit - 1]
-        if len(peaks) > _PEAKS:
-            peaks = np.sort(peaks[np.argpartition(-heights[peaks], _PEAKS)[:_PEAKS]])
-        before, top, after = heights[peaks - 1], heights[peaks], heights[peaks + 1]
-        found = (peaks + 0.5 * (before - after) / (before - 2 * top + after)) * unit
-        return np.minimum(found, highest - unit / 8), top**2
-
     def wave_strength(self, signal: Array, lowest: float) -> float:
         """The chi-square that the best sine of at least this angular frequency explains."""
         centred = signal - signal.mean()
-        powers = self.frequencies(centred, lowest, self.highest)[1]
+        powers = highest_peaks(self.x, centred, lowest, self.highest)[1]
         return float(2 * powers.max(initial=0.0) / (centred @ centred or 1.0))
 
     def detrended(self, signal: Array) -> Array:

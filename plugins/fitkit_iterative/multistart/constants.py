@@ -55,8 +55,6 @@ DESCENT_WORK = 2_000_000
 # Waves.
 MOST_EXCESS = 64
 """How far above pi over the median spacing the frequencies of uneven points are scanned."""
-MOST_FREQUENCIES = 1 << 15
-"""Independent ones in that scan, which then takes milliseconds."""
 LATTICE_TOLERANCE = 0.05
 """The share of a step by which points may miss a lattice, as printed digits do, and still have aliases."""
 WINDOWS = (8, 4, 2)

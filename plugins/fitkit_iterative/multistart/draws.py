@@ -12,6 +12,7 @@ from fitkit_iterative.multistart.axes import Axis, axes_of, weighted_choice
 from fitkit_iterative.multistart.forms import Form
 from fitkit_iterative.multistart.plan import Plan, Role, Step
 from fitkit_iterative.multistart.reduced import ReducedProblem
+from fitkit_iterative.periodogram import highest_peaks
 
 _TRIED = np.array([1.0, 2.0, -1.0])[:, None, None]
 _HARMONICS = np.array([1, 1, 1, 1, 1, 1, 1, 1 / 2, 1 / 2, 1 / 3, 1 / 4, 2])
@@ -66,9 +67,9 @@ class Sampler(ABC):
         lowest, highest = band or (0.0, axis.highest)
         middle, found = min(highest, lowest + np.pi / axis.spacing), []
         for is_guided in {False, self._guide is not None}:
-            bands = [self.periodogram(is_guided, axis, lowest, middle)]
+            bands = [self.peaks(is_guided, axis, lowest, middle)]
             if highest > 1.01 * middle:
-                fast = self.periodogram(is_guided, axis, middle, highest)
+                fast = self.peaks(is_guided, axis, middle, highest)
                 bands += [fast] if band or fast[1].max(initial=0) > bands[0][1].max(initial=0) else []
             found += [(peaks, p / p.sum() + np.sqrt(p) / np.sqrt(p).sum()) for peaks, p in bands]
         peaks, chances = (np.concatenate(column) for column in zip(*found))
@@ -78,8 +79,8 @@ class Sampler(ABC):
         moved = chosen * _HARMONICS[self.rng.integers(len(_HARMONICS), size=count)]
         return np.where(moved < highest, moved, chosen)
 
-    def periodogram(self, is_guided: bool, axis: Axis, lowest: float, highest: float) -> tuple[Array, Array]:
-        """The frequencies and powers of its highest peaks."""
+    def peaks(self, is_guided: bool, axis: Axis, lowest: float, highest: float) -> tuple[Array, Array]:
+        """The highest in the periodogram of the data or, if `is_guided`, of the residuals."""
         key = (is_guided, axis, lowest, highest)
         if key not in self._peaks:
             data = axis.data
@@ -89,7 +90,7 @@ class Sampler(ABC):
                 signal = axis.detrended(data.y)
             weights = None if data.root_weights is None else data.root_weights**2
             signal = (signal - np.average(signal, weights=weights)) * (1.0 if weights is None else weights)
-            self._peaks[key] = axis.frequencies(np.nan_to_num(signal), lowest, highest)
+            self._peaks[key] = highest_peaks(axis.x, np.nan_to_num(signal), lowest, highest)
         return self._peaks[key]
 
     def signs(self, count: int, positive: float = 0.5) -> Array:

@@ -6,10 +6,11 @@ from itertools import combinations
 
 import numpy as np
 
-from fitkit.formula import WAVES, Node, Op, evaluate, gradient, in_order, variable
+from fitkit.formula import Node, in_order, variable
 from fitkit.plugin import Array, FormulaCurve, Indices
-from fitkit_iterative.multistart.forms import SUMS, names_under, summands
+from fitkit_iterative.multistart.forms import SUMS, summands
 from fitkit_iterative.multistart.reduced import ReducedProblem
+from fitkit_iterative.multistart.symmetries import phases_of
 
 
 class Equivalents:
@@ -74,12 +75,9 @@ class Equivalents:
             half_turned = self.values + np.pi * np.eye(len(self.values))[nonlinear]
             moves = [(same - self.values)[nonlinear] for same in self._same(half_turned)]
             return {nonlinear[int(move.argmax())]: 2 * np.pi for move in moves}
-        slopes = phase_slopes(curve.formula.root, curve.names, tuple(curve.predictors))
-        known = dict(zip(curve.names, self.values))
-        found = {
-            index: abs(float(evaluate([slope], known)[0])) for index, slope in slopes if index in nonlinear
-        }
-        return {index: 2 * np.pi / slope for index, slope in found.items() if 0 < slope < np.inf}
+        phases = phases_of(curve.formula.root, curve.names, tuple(curve.predictors))
+        found = {index: abs(float(radians(self.values))) for index, radians in phases if index in nonlinear}
+        return {index: 2 * np.pi / radians for index, radians in found.items() if 0 < radians < np.inf}
 
     def _turn_phases(self) -> None:
         """Bring each phase near 0 by half turns, keeping the amplitudes positive."""
@@ -145,18 +143,3 @@ def _is_origin(root: Node, name: str, predictor: str) -> bool:
     """Whether a sum holds the parameter and the predictor with opposite signs."""
     pairs = {variable(predictor), -variable(name)}, {-variable(predictor), variable(name)}
     return any(pair <= set(summands(node)) for node in in_order([root]) if node.op in SUMS for pair in pairs)
-
-
-@lru_cache(maxsize=256)
-def phase_slopes(root: Node, names: tuple[str, ...], predictors: tuple[str, ...]) -> list[tuple[int, Node]]:
-    """The parameters that shift a wave's argument alike at every point, and by how much."""
-    under = names_under(root)
-    found: dict[int, Node] = {}
-    for node in under:
-        if node.op in WAVES or node.op is Op.FLOOR:
-            inside = [name for name in names if name in under[node]]
-            angle = node.args[0] * (2 * np.pi) if node.op is Op.FLOOR else node.args[0]
-            for name, slope in zip(inside, gradient(angle, inside)):
-                if names_under(slope)[slope].isdisjoint([name, *predictors]):
-                    found.setdefault(names.index(name), slope)
-    return list(found.items())

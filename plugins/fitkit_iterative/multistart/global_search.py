@@ -91,32 +91,42 @@ class GlobalSearch:
         return moved.values[problem.free] if moved and is_same else values
 
     def _explore(self) -> None:
-        data = self.space.data
-        self._search(data, self.effort)
+        self._search(self.space.data, self.effort)
         lowest = min(self.minima, key=lambda one: one.cost, default=None)
         if lowest is not None and lowest.artefact is not None and lowest.artefact.is_spike:
-            # A wild point draws most descents to itself, so look again without it.
-            self._search(without_outliers(data), self.effort / 2)
+            self._search_past_spike()
         best, may_drift = self._best(), self.space.may_oscillate and len(self.space.nonlinear) > 1
         if best and may_drift and self.space.is_series and self._leftover(best) > Leftover.NOISE:
             self._follow_outwards(best)
         best, is_blind = self._best(), self.space.structure is not None and len(self.space.nonlinear) > 2
         if best and is_blind and self._leftover(best) is Leftover.STRUCTURE:
-            # Draws for unknown roles learn from the best fit, and so from a wrong one. Begin again.
-            self.searches.append(search := self.space.search(data, self.sample, False))
-            search.run(self.effort)
-            self._promote(search)
+            self._restart()
+
+    def _search_past_spike(self) -> None:
+        """A wild point draws most descents to itself, so look again without it."""
+        self._search(without_outliers(self.space.data), self.effort / 2)
+
+    def _restart(self) -> None:
+        """Draws for unknown roles learn from the best fit, and so from a wrong one. Begin again."""
+        self.searches.append(search := self.space.search(self.space.data, self.sample, False))
+        search.run(self.effort)
+        self._promote(search)
 
     def _explore_robustly(self) -> None:
-        space, data = self.space, self.space.data
-        self._search(without_outliers(data), self.effort)
-        # Neighbours cannot tell an outlier from a sharp feature, nor see a run of outliers; a fit can.
+        self._search(without_outliers(self.space.data), self.effort)
         best = self._best()
-        if best is not None and best.is_natural and best.hits > 2 and self._leftover(best) is Leftover.NOISE:
-            return
-        self._search(data, self.effort / 3)
+        if best is None or not best.is_natural or best.hits <= 2 or self._leftover(best) > Leftover.NOISE:
+            self._search_all_points()
+            self._search_reweighted()
+
+    def _search_all_points(self) -> None:
+        """Neighbours cannot tell an outlier from a sharp feature."""
+        self._search(self.space.data, self.effort / 3)
+
+    def _search_reweighted(self) -> None:
+        """Neighbours cannot see a run of outliers; a fit can."""
         if best := self._best():
-            self._search(without_outliers(data, space.curve_at(best.values)), self.effort / 2)
+            self._search(without_outliers(self.space.data, self.space.curve_at(best.values)), self.effort / 2)
 
     def _leftover(self, minimum: Minimum) -> Leftover:
         return leftover(self.problem, minimum.values[self.problem.free])

@@ -156,12 +156,16 @@ class Search:
     def judged(self, minimum: Minimum) -> Minimum:
         if not minimum.is_judged:
             minimum.artefact, minimum.is_judged = self.finder.artefact(minimum.values), True
+        if minimum.artefact is not None and minimum.artefact.excess:
+            self._take_slowest_alias(minimum)
+        return minimum
+
+    def _take_slowest_alias(self, minimum: Minimum) -> None:
         while minimum.artefact is not None and minimum.artefact.excess and minimum.twins:
             twin = minimum.twins.pop()
             artefact = self.finder.artefact(twin)
             if artefact is None or artefact.excess < minimum.artefact.excess:
                 minimum.values, minimum.artefact = twin, artefact
-        return minimum
 
     def leader(self) -> Minimum | None:
         """The best natural minimum, or else the best."""
@@ -199,10 +203,13 @@ class Search:
         valleys = self._valleys(values, costs)[:keep] if self.dimensions == 1 else []
         if not self.minima:
             return values[list(dict.fromkeys([*self._survivors(costs, keep).tolist(), *valleys]))]
-        # A wide basin would supply all the best again, so take the best in each range of one parameter.
-        ranked = np.argsort(values[:, self.rng.choice(self.reduced.nonlinear)])
-        winners = [heat[costs[heat].argmin()] for heat in np.array_split(ranked, min(keep, len(ranked)))]
+        winners = self._stratified(values, costs, keep)
         return values[[winner for winner in dict.fromkeys([*winners, *valleys]) if costs[winner] < np.inf]]
+
+    def _stratified(self, values: Array, costs: Array, keep: int) -> list[int]:
+        """The best in each range of one parameter, as a wide basin would supply all the best again."""
+        ranked = np.argsort(values[:, self.rng.choice(self.reduced.nonlinear)])
+        return [some[costs[some].argmin()] for some in np.array_split(ranked, min(keep, len(ranked)))]
 
     def _valleys(self, values: Array, costs: Array) -> list[int]:
         """Along a single parameter, the candidates that beat both neighbours, best first."""
@@ -217,8 +224,7 @@ class Search:
         groups, nonlinear, rng = self.sampler.groups, self.reduced.nonlinear, self.rng
         parts = self.sampler.parts
         if len(parts) > 2 and self.leftover(leader) > Leftover.NOISE:  # two may have to move together
-            pair = [parts[index] for index in rng.choice(len(parts), 2, replace=False)]
-            groups = [*groups, np.concatenate(pair)]
+            groups = [*groups, *self._pair()]
         each = int(REDRAWS * growth * self.thrift) + 4
         count = each * (len(groups) + 2)
         others = [minimum.values for minimum in self.minima[:6] if minimum.is_natural]
@@ -232,11 +238,18 @@ class Search:
         wanted[loose, rng.choice(nonlinear, len(loose))] = True
         values = bases.copy()
         self.sampler.draw(values, wanted)
-        values[-each:] += (bases - values)[-each:] * (1 - self.sampler.decades(each, -2.5, 0)[:, None])
+        values[-each:] = self._part_way(bases[-each:], values[-each:])
         costs = self.reduced.screen(values).reshape(-1, each)
         keep = int(2.5 * growth) + 1
         chosen = [block * each + self._survivors(row, keep) for block, row in enumerate(costs[:-1])]
         return np.asarray(values[np.concatenate([*chosen, [count - each + costs[-1].argmin()]])])
+
+    def _pair(self) -> list[Indices]:
+        parts = self.sampler.parts
+        return [np.concatenate([parts[index] for index in self.rng.choice(len(parts), 2, replace=False)])]
+
+    def _part_way(self, bases: Array, drawn: Array) -> Array:
+        return drawn + (bases - drawn) * (1 - self.sampler.decades(len(drawn), -2.5, 0)[:, None])
 
     def _exchanged(self, leader: Minimum) -> Array:
         """Unlike parts, such as two shapes of peak, may each have settled on the other's feature."""

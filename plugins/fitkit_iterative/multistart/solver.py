@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from fitkit.plugin import Array, FormulaCurve, Mask, Options, Problem, Solution, Solver
+from fitkit.plugin import Array, FormulaCurve, Mask, Options, Problem, Solution, Solver, is_only_noise_left
 from fitkit_iterative.linear_program import descend_absolute
 from fitkit_iterative.multistart.constants import FULL_STEPS
 from fitkit_iterative.multistart.local import local_solver
@@ -36,12 +36,12 @@ class Multistart(Solver):
             return near._replace(values=descend_absolute(problem, near.values).values)
         if not len(problem.data.x):  # one level of a formula in categories alone has no shape to search for
             return local_solver(len(problem.free), FULL_STEPS).solve(problem)
-        effort, early, first = self.options.effort, _module("early_stop"), None
+        effort, first = self.options.effort, None
         if problem.layout.all_started and not problem.is_linear:
             first = local_solver(len(problem.free), FULL_STEPS).solve_sparingly(problem)
-            if effort <= 1 and early.is_settled(problem, first):
+            if effort <= 1 and is_only_noise_left(problem, first.values) and problem.check(first).converged:
                 values = first.values
-                if early.may_have_turned(problem, values):
+                if _module("symmetries").may_have_turned(problem, values):
                     values = _module("global_search").GlobalSearch(problem, effort).as_started(values)
                 return Solution(values, details={"search": {"starts": 1, "times_found": 1}})
         solution: Solution = _module("global_search").GlobalSearch(problem, effort).decide(first)
@@ -52,7 +52,7 @@ class Multistart(Solver):
             return np.zeros(len(values), dtype=bool)
         if not isinstance(problem.curve, FormulaCurve):
             return super().keeps_form(problem, start, values)
-        return np.asarray(_module("borrowed").keeps_form(problem, problem.curve, start, values))
+        return np.asarray(_module("symmetries").keeps_form(problem, problem.curve, start, values))
 
 
 @cache

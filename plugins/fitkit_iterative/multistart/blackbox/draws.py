@@ -78,6 +78,6 @@ class BlackBoxSampler(Sampler):
     def _is_wavy(self) -> list[bool]:
         found = []
         for axis in self.whole:
-            peaks, powers = self.periodogram(False, axis, 0.0, axis.highest)
+            peaks, powers = self.peaks(False, axis, 0.0, axis.highest)
             found.append(bool(powers[peaks * axis.span > 4 * np.pi].max(initial=0) > 0.2 * powers.sum()))
         return found
