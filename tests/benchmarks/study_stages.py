@@ -11,7 +11,7 @@ import sys
 import warnings
 from collections import Counter
 from contextlib import ExitStack
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -70,6 +70,8 @@ STAGES = {
     "repeats": (rounds, "REPEATS", 0),
     "growth": (rounds, "GROWTH", 1.0),
 }
+# A constant is used wherever the stage beside it is.
+CONSTANTS = {"harmonics": "periodogram", "repeats": "guided_draws", "growth": "guided_draws"}
 _chances = BlackBoxSampler._chances
 
 
@@ -90,6 +92,9 @@ class Case(NamedTuple):
     target: float
     """The cost that counts as solved."""
     cost: object = lambda fit: fit.cost
+
+    def __str__(self):
+        return f"{self.family} {self.name}"
 
 
 def from_truth(family, name, formula, x, y, truth, **options):
@@ -209,37 +214,35 @@ def first_pass(cases):
     used = set()
 
     def noted(stage, original):
-        def call(*arguments):
-            used.add(stage)
-            return original(*arguments)
-
         if isinstance(original, staticmethod):
-            return staticmethod(call)
-        return call
+            return staticmethod(noted(stage, original.__func__))
+        if isinstance(original, cached_property):
+            return property(lambda self: used.add(stage) or original.__get__(self))
+        return lambda *arguments: used.add(stage) or original(*arguments)
 
     with ExitStack() as stack:
         for stage, (owner, name, _) in STAGES.items():
-            if callable(vars(owner)[name]):
+            if stage not in CONSTANTS:
                 stack.enter_context(patch.object(owner, name, noted(stage, vars(owner)[name])))
         for case in cases:
             used.clear()
-            yield case, is_solved(case), set(used)
+            solved = is_solved(case)
+            yield case, solved, used | {stage for stage, caller in CONSTANTS.items() if caller in used}
 
 
 def main(count=1000, *stages):
     warnings.simplefilter("ignore")
     baseline = list(first_pass([*generated(int(count)), *published()]))
     print("problems:", dict(Counter(case.family for case, _, _ in baseline)))
-    print("missed:", dict(Counter(case.family for case, solved, _ in baseline if not solved)))
+    print("missed:", [str(case) for case, solved, _ in baseline if not solved])
     for stage in stages or STAGES:
         tried = [(case, solved) for case, solved, used in baseline if stage in used]
         with patch.object(*STAGES[stage]):
             changed = [(case, solved) for case, solved in tried if is_solved(case) != solved]
-        lost = Counter(case.family for case, solved in changed if solved)
-        gained = len(changed) - lost.total()
-        print(
-            f"{stage}: used by {len(tried)}, rescues {lost.total()} {dict(lost)}, loses {gained}", flush=True
-        )
+        rescued = [str(case) for case, solved in changed if solved]
+        lost = [str(case) for case, solved in changed if not solved]
+        print(f"{stage}: used by {len(tried)}, rescues {len(rescued)}, loses {len(lost)}")
+        print(f"    rescued: {rescued}\n    lost: {lost}", flush=True)
 
 
 if __name__ == "__main__":
