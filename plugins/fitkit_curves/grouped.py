@@ -95,12 +95,12 @@ class GroupedFormula(Curve):
         )
 
     def jacobian(self, x: Array, values: Array, wanted: Indices) -> Array:
-        places, slopes = self._places(x), np.zeros((len(values), x.shape[1]))
-        for own, slope in zip(
+        places, jacobian = self._places(x), np.zeros((len(values), x.shape[1]))
+        for own, derivative in zip(
             places, self.plain.formula.gradient(self._variables(x, values, places), self.plain.names)
         ):
-            slopes[own, np.arange(x.shape[1])] = slope
-        return slopes if len(wanted) == len(values) else slopes[wanted]
+            jacobian[own, np.arange(x.shape[1])] = derivative
+        return jacobian if len(wanted) == len(values) else jacobian[wanted]
 
     def blocks(self, data: Data) -> list[CurveBlock]:
         places, cells = self._places(data.x), np.zeros(data.n, dtype=np.int64)

@@ -33,7 +33,7 @@ def seasonal_sums(data: Data) -> list[list[str]]:
     slow = [np.cos(np.pi * turns * (places + 0.5)) for turns in range(1, 2 * _FEWEST_CYCLES + 1)]
     waves: list[Array] = []
     finest = CurveFeatures(places, data.y).least_half_period
-    price = max(3 * log(data.n), 2 * log(0.5 / finest / _FALSE_WAVES))  # Scargle's false-alarm level
+    penalty = max(3 * log(data.n), 2 * log(0.5 / finest / _FALSE_WAVES))  # Scargle's false-alarm level
     while len(waves) < 2 * min(_MOST_WAVES, levels // _POINTS_A_WAVE - 1):
         cycles = CurveFeatures(places, left_by([*powers, *slow, *waves]) * weights).wave_down_to(finest)[0]
         near = (_wave(one, places) for one in cycles + np.linspace(-0.1, 0.1, 11))
@@ -42,11 +42,11 @@ def seasonal_sums(data: Data) -> list[list[str]]:
     for count in range(len(waves) // 2 + 1):
         for terms, name in enumerate(TRENDS, 1):
             fitted = _fitted([*powers[:terms], *waves[: 2 * count]], data.y, weights)
-            misfit = weigh_noises(data, fitted, like=noise).deviance
-            scores[(name, *["sine"] * count)] = misfit + terms * log(data.n) + count * price
+            deviance = weigh_noises(data, fitted, like=noise).deviance
+            scores[(name, *["sine"] * count)] = deviance + terms * log(data.n) + count * penalty
     plain = min(scores[(name,)] for name in TRENDS)
     better = [parts for parts in sorted(scores, key=scores.__getitem__) if scores[parts] < plain]
-    # A wave that did not pay for its search here would be found again, and pay less, in the fit.
+    # A wave that does not outweigh its penalty here would be found again in the fit, at a lower one.
     return [list(parts) for parts in better if len(parts) <= len(better[0])][:_SUMS_TRIED]
 
 

@@ -27,10 +27,10 @@ class GaussNewton(Solver):
             factor = problem.factor(values)
             if not np.abs(factor).max() < 1e150:
                 return Solution(values, "it reached a point where the model has no finite slope")
-            triangle, reachable = factor[:-1, :-1], factor[:-1, -1]
-            held = pressed_on_bound(problem, values, reachable @ triangle)
+            triangle, qtr = factor[:-1, :-1], factor[:-1, -1]
+            held = pressed_on_bound(problem, values, qtr @ triangle)
             while True:
-                step = -pseudo_inverse(triangle * ~held) @ reachable * ~held
+                step = -pseudo_inverse(triangle * ~held) @ qtr * ~held
                 outwards = pressed_on_bound(problem, values, -step)
                 if not outwards.any():
                     break

@@ -14,7 +14,7 @@ from fitkit.plugin import EPSILON, Array, Indices
 from fitkit.plugin.jit import kernel
 
 # The rows of `vectors`. SCALARS holds the numbers below; each row has room for them.
-POINT, TRIAL, STEP, SCALE, LENGTH, MOVING, SPARE, SCALARS = range(8)
+POINT, TRIAL, STEP, SCALE, LENGTH, MOVING, SCRATCH, SCALARS = range(8)
 COST, RADIUS, DAMPING, PREDICTED, NOISE, GAIN, ITERATIONS, STEP_SIZE, STALLS = range(9)
 # The layers of `matrices`: R at the trial point, R at the current point, and R with damping.
 AT_TRIAL, AT_POINT, DAMPED = range(3)
@@ -110,10 +110,10 @@ def _propose(vectors: Array, matrices: Array, lower: Array, upper: Array, tolera
     state, point, step, moving = vectors[SCALARS], vectors[POINT], vectors[STEP], vectors[MOVING]
     factor = matrices[AT_POINT]
     for j in range(size):
-        pull = 0.0
+        gradient = 0.0
         for i in range(j + 1):
-            pull += factor[i, j] * factor[i, size]
-        held = (point[j] <= lower[j] and pull >= 0) or (point[j] >= upper[j] and pull <= 0)
+            gradient += factor[i, j] * factor[i, size]
+        held = (point[j] <= lower[j] and gradient >= 0) or (point[j] >= upper[j] and gradient <= 0)
         moving[j] = 0.0 if held or vectors[LENGTH, j] == 0 else 1.0
 
     blocked = True
@@ -159,7 +159,7 @@ def _propose(vectors: Array, matrices: Array, lower: Array, upper: Array, tolera
 def _solve_within_radius(vectors: Array, matrices: Array) -> None:
     """The Gauss-Newton step if it fits the region; else the damped step that reaches its edge."""
     size = matrices.shape[1] - 1
-    state, scale, spare = vectors[SCALARS], vectors[SCALE], vectors[SPARE]
+    state, scale, scratch = vectors[SCALARS], vectors[SCALE], vectors[SCRATCH]
     radius, damping = state[RADIUS], 0.0
     low, high = 0.0, math.sqrt(size * state[GAIN]) / radius
     for _ in range(30):
@@ -176,9 +176,9 @@ def _solve_within_radius(vectors: Array, matrices: Array) -> None:
         for j in range(size):
             total = scale[j] * scale[j] * vectors[STEP, j] / length
             for i in range(j):
-                total -= matrices[DAMPED, i, j] * spare[i]
-            spare[j] = total / matrices[DAMPED, j, j] if matrices[DAMPED, j, j] != 0 else 0.0
-            slope += spare[j] * spare[j]
+                total -= matrices[DAMPED, i, j] * scratch[i]
+            scratch[j] = total / matrices[DAMPED, j, j] if matrices[DAMPED, j, j] != 0 else 0.0
+            slope += scratch[j] * scratch[j]
         damping += (length - radius) / radius / slope
         if not (damping > low and damping < high):
             damping = math.sqrt(low * high) if low > 1e-6 * high else 1e-3 * high
@@ -188,7 +188,7 @@ def _solve_within_radius(vectors: Array, matrices: Array) -> None:
 def _solve_damped(vectors: Array, matrices: Array, damping: float) -> float:
     """Minimise |R step + q|^2 + damping |scale * step|^2 over the moving values. Returns |scale * step|."""
     size = matrices.shape[1] - 1
-    step, row, damped = vectors[STEP], vectors[SPARE], matrices[DAMPED]
+    step, row, damped = vectors[STEP], vectors[SCRATCH], matrices[DAMPED]
     for i in range(size):
         for j in range(i, size + 1):
             damped[i, j] = matrices[AT_POINT, i, j] if j == size or vectors[MOVING, j] else 0.0

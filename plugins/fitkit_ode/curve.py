@@ -116,10 +116,10 @@ class OdeCurve(Curve):
         return self.solution(x, values, np.empty(0, np.int64))[0]
 
     def jacobian(self, x: Array, values: Array, wanted: Indices) -> Array | None:
-        return self.solution(x, values, wanted)[1] if self.system.has_exact_slopes else None
+        return self.solution(x, values, wanted)[1] if self.system.has_exact_jacobian else None
 
     def with_jacobian(self, x: Array, values: Array, wanted: Indices) -> tuple[Array, Array | None]:
-        if self.system.has_exact_slopes:
+        if self.system.has_exact_jacobian:
             return self.solution(x, values, wanted)
         return self.predict(x, values), None
 

@@ -28,7 +28,7 @@ _STIFF_STEPS, _WORTH_SWITCHING = 8, 100
 """After so many steps beyond the fastest time scale, and with so many to go, the implicit method pays."""
 _FLOOR, _ROUNDING_FLOOR, _MANY_REJECTIONS = 1e-18, 1e-5, 200
 """Shares of the largest state below which none is followed. The second is for one that is only rounding."""
-_IMPLICIT_PRICE = 4
+_IMPLICIT_COST = 4
 """What an implicit step costs, in explicit ones."""
 
 
@@ -43,7 +43,7 @@ def integrate(
     limits: tuple[float, int, int],
     out: Array,
 ) -> None:
-    """Fill a row of `out` for each of the ascending `times` that is reached: a response and its slopes.
+    """Fill a row of `out` for each of the ascending `times` that is reached: a response and its gradient.
 
     `inputs` are room for the states, then the parameters and constants, and last the initial time.
     `columns` has the column of `out` for each input's derivative, or 0.
@@ -86,11 +86,11 @@ def _advance(
 ) -> None:
     start, rates, observe = functions
     old, new, polynomial, stages, first, seen = arrays
-    settings, peaks, spare, width = work[3], work[4], room[0], out.shape[1]
-    begin, has_slopes = work[0][-1], width > 1
+    settings, peaks, scratch, width = work[3], work[4], room[0], out.shape[1]
+    begin, has_sensitivities = work[0][-1], width > 1
     span = times[-1] - begin
     fill(old, old, 0.0)
-    evaluate(start, work, begin, old, first, has_slopes)
+    evaluate(start, work, begin, old, first, has_sensitivities)
     fill(old, first, 1.0)
     for state in range(len(peaks)):
         fill(peaks[state], old, 0.0)
@@ -102,7 +102,7 @@ def _advance(
         nudge = 1e-14 * (abs(end) + span) + 1e-300
         settings[LATEST] = end - nudge if switch else math.inf
         elapsed, step, last_step = 0.0, span / 50, 0.0
-        evaluate(rates, work, begin, old, stages[0], has_slopes)
+        evaluate(rates, work, begin, old, stages[0], has_sensitivities)
         while True:
             while done < len(times) and times[done] - begin <= elapsed:
                 _report(observe, work, times[done], old, seen, responses[done], out[done])
@@ -126,8 +126,8 @@ def _advance(
                         _interpolate(polynomial, len(method[1]), 1.0, -1.0, guess)
                 error, stiffness = implicit_step(rates, work, method, time, step, old, stages, new, room), 0.0
             else:
-                error, stiffness = explicit_step(rates, work, method, time, step, old, stages, new, spare)
-            spent += _IMPLICIT_PRICE if is_stiff else 1
+                error, stiffness = explicit_step(rates, work, method, time, step, old, stages, new, scratch)
+            spent += _IMPLICIT_COST if is_stiff else 1
             growth = 0.9 * (error + 1e-30) ** (-1 / 6 if is_stiff else -1 / 8)
             # A state that leaves 0 as a root of the time has the same relative error in any first step.
             if not (error <= 1 or (error < math.inf and step < 1e-30 * span and not elapsed)):
@@ -138,21 +138,21 @@ def _advance(
             reached = end - begin if is_last else elapsed + step
             if is_stiff or times[done] - begin < reached:
                 if not is_stiff:
-                    explicit_stages(rates, work, method, time, step, old, stages, range(13, 16), spare[0])
+                    explicit_stages(rates, work, method, time, step, old, stages, range(13, 16), scratch[0])
                 for power in range(len(method[2])):
                     fill(polynomial[power], old, 0.0)
                     sources, factor = (stages[1:], 1.0) if is_stiff else (stages, step)
                     combine(method[2][power], len(method[1]), factor, sources, polynomial[power])
             while times[done] - begin < reached:
-                fill(spare[0], old, 1.0)
+                fill(scratch[0], old, 1.0)
                 _interpolate(
-                    polynomial, len(method[2]), (times[done] - begin - elapsed) / step, 1.0, spare[0]
+                    polynomial, len(method[2]), (times[done] - begin - elapsed) / step, 1.0, scratch[0]
                 )
-                _report(observe, work, times[done], spare[0], seen, responses[done], out[done])
+                _report(observe, work, times[done], scratch[0], seen, responses[done], out[done])
                 done += 1
             fill(old, new, 1.0)
             if is_stiff:
-                evaluate(rates, work, begin + reached, old, stages[0], has_slopes)
+                evaluate(rates, work, begin + reached, old, stages[0], has_sensitivities)
                 last_step = step
             else:
                 fill(stages[0], stages[12], 1.0)
@@ -163,9 +163,9 @@ def _advance(
             return
         # A switch that comes later leaves the earlier rates in force for longer.
         settings[EARLIEST] = -math.inf
-        evaluate(rates, work, end, old, stages[0], has_slopes)
+        evaluate(rates, work, end, old, stages[0], has_sensitivities)
         settings[EARLIEST], settings[LATEST] = end + nudge, math.inf
-        evaluate(rates, work, end, old, new, has_slopes)
+        evaluate(rates, work, end, old, new, has_sensitivities)
         for row in range(0, len(old), width):
             for column in range(1, width):
                 old[row + column] += (stages[0, row] - new[row]) * first[switch + column]

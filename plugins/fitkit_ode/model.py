@@ -161,9 +161,11 @@ class Ode(Model):
 
     def _time(self, data: Data) -> str:
         numeric = [name for name in data.names if name not in (data.levels or ())]
-        spare = [name for name in numeric if name not in self._used or name in (*self.options.equations, "t")]
-        if len(numeric) == 1 or len(spare) == 1:
-            return (spare or numeric)[0]
+        unused = [
+            name for name in numeric if name not in self._used or name in (*self.options.equations, "t")
+        ]
+        if len(numeric) == 1 or len(unused) == 1:
+            return (unused or numeric)[0]
         raise FitError(
             f"ode needs one predictor to be the time, but was given {listing(numeric) or 'only categories'}. "
             "Write the time as t in the formulas, and use each other predictor in them by its name."

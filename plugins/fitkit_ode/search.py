@@ -19,9 +19,9 @@ from fitkit.plugin import (
     tied,
 )
 from fitkit_ode.curve import OdeCurve
+from fitkit_ode.gradient_matching import gradients_to_match
 from fitkit_ode.magnitudes import log_sizes
 from fitkit_ode.problem import OdeProblem
-from fitkit_ode.slope_matching import slopes_to_match
 from fitkit_ode.system import names_in
 
 _MOST_POINTS = 600
@@ -138,9 +138,9 @@ class _Starts:
         self.data = _balanced(self.curve, data)
         self.whole = self._stretch(1.0)
         self.slow, self.fast = (sizes[problem.free] for sizes in log_sizes(self.curve, data, layout.given))
-        self.slopes, matched = None, slopes_to_match(self.curve, data)
+        self.matching, matched = None, gradients_to_match(self.curve, data)
         if matched is not None:
-            self.slopes = Problem(tied(matched[0], layout.ties), matched[1], layout, Objective())
+            self.matching = Problem(tied(matched[0], layout.ties), matched[1], layout, Objective())
         system, self.owners = self.curve.system, self.curve.owners[problem.free]
         self.is_in_rates = np.isin(system.parameters, names_in(*system.rates))[self.owners]
         self.found: list[_Found] = []
@@ -175,8 +175,8 @@ class _Starts:
         draws = [self._draw(turn, is_signed) for _ in range(_DRAWS)]
         values = min(draws, key=[*stretches, self.whole][len(stretches) // 2].cost)
         sizes = np.maximum(np.abs(values), np.exp(self.slow)) * is_signed
-        if self.slopes is not None and (turn < 3 or turn % 7 < 2):
-            values = _rough_fit(self.slopes, values, sizes, 15, _RIDGE / 10)
+        if self.matching is not None and (turn < 3 or turn % 7 < 2):
+            values = _rough_fit(self.matching, values, sizes, 15, _RIDGE / 10)
             sizes = np.maximum(np.abs(values), np.exp(self.slow)) * is_signed
         for stretch in stretches:
             values = _rough_fit(stretch, values, sizes, 12, _RIDGE)

@@ -15,7 +15,7 @@ from fitkit.plugin.jit import kernel
 EARLIEST, LATEST, TOLERANCE, FLOOR = range(4)
 _PEAK_SHARE = 1e-4
 """A state is followed to the relative tolerance until it falls below this share of its peak."""
-_LOOSER_SLOPES = 10.0
+_LOOSER_SENSITIVITIES = 10.0
 _LOOSER_RADAU = 100.0
 """Its error estimate has the order 5, and the step itself 9."""
 _NEWTON_ITERATIONS, _NEWTON_SHARE = 8, 0.01
@@ -24,29 +24,30 @@ inner = kernel(internal=True, _nrt=False)
 
 
 @inner
-def evaluate(function: Any, work: Any, time: float, vector: Array, out: Array, with_slopes: bool) -> None:
-    """Its values, and by the chain rule their sensitivities. `with_slopes` if there are any."""
-    program, values_only, outputs, slopes = function
+def evaluate(function: Any, work: Any, time: float, vector: Array, out: Array, with_jacobian: bool) -> None:
+    """Its values, and by the chain rule their sensitivities. `with_jacobian` if there are any."""
+    program, values_only, outputs, jacobian = function
     inputs, registers, columns, settings, peaks, units = work
     width = len(units)
     count = peaks.shape[0]
     for state in range(count):
         inputs[state] = vector[state * width]
     inputs[-1] = min(max(time, settings[EARLIEST]), settings[LATEST])
-    run_scalars(program if with_slopes else values_only, registers, inputs, width)
+    run_scalars(program if with_jacobian else values_only, registers, inputs, width)
     for row in range(len(outputs)):
         out[row * width] = registers[outputs[row], 0]
         for column in range(1, width):
             out[row * width + column] = 0.0
-    for entry in range(len(slopes) if width > 1 else 0):
-        row, source, slope = slopes[entry, 0] * width, slopes[entry, 1], registers[slopes[entry, 2], 0]
+    for entry in range(len(jacobian) if width > 1 else 0):
+        row, source = jacobian[entry, 0] * width, jacobian[entry, 1]
+        derivative = registers[jacobian[entry, 2], 0]
         if source < count:
             for column in range(1, width):
                 sensitivity = vector[source * width + column]
-                if sensitivity != 0.0:  # the slope may be infinite
-                    out[row + column] += slope * sensitivity
+                if sensitivity != 0.0:  # the derivative may be infinite
+                    out[row + column] += derivative * sensitivity
         elif columns[source]:
-            out[row + columns[source]] += slope
+            out[row + columns[source]] += derivative
 
 
 @inner
@@ -64,7 +65,7 @@ def relative_size(work: Any, change: Array, old: Array, new: Array) -> float:
             scale = max(abs(old[at]), abs(new[at])) + settings[FLOOR] * largest + 1e-290
             if column:
                 scale += peaks[state, column] * 0.01 + _PEAK_SHARE * peaks[state, 0] * units[column]
-                scale *= _LOOSER_SLOPES
+                scale *= _LOOSER_SENSITIVITIES
             else:
                 scale += _PEAK_SHARE * peaks[state, 0]
             total += (change[at] / scale) ** 2
@@ -116,22 +117,22 @@ def explicit_step(
     old: Array,
     stages: Array,
     new: Array,
-    spare: Array,
+    scratch: Array,
 ) -> tuple[float, float]:
     """From the rates in stages[0]. Returns the relative error, and the step times the fastest rate."""
-    explicit_stages(rates, work, method, time, step, old, stages, range(1, 12), spare[0])
+    explicit_stages(rates, work, method, time, step, old, stages, range(1, 12), scratch[0])
     explicit_stages(rates, work, method, time, step, old, stages, range(12, 13), new)
     moved, changed = 1e-300, 0.0
     for state in range(work[4].shape[0]):
         at = state * len(work[5])
         size = abs(new[at]) + _PEAK_SHARE * work[4][state, 0]
         if size > 0:
-            moved += ((new[at] - spare[0, at]) / size) ** 2
+            moved += ((new[at] - scratch[0, at]) / size) ** 2
             changed += (step * (stages[12, at] - stages[11, at]) / size) ** 2
     for estimate in range(2):
-        fill(spare[estimate], old, 0.0)
-        combine(method[3][estimate], len(method[3][estimate]), step, stages, spare[estimate])
-    fine, rough = relative_size(work, spare[0], old, new), relative_size(work, spare[1], old, new)
+        fill(scratch[estimate], old, 0.0)
+        combine(method[3][estimate], len(method[3][estimate]), step, stages, scratch[estimate])
+    fine, rough = relative_size(work, scratch[0], old, new), relative_size(work, scratch[1], old, new)
     return fine * fine / math.sqrt(fine * fine + 0.01 * rough * rough + 1e-300), math.sqrt(changed / moved)
 
 
@@ -149,15 +150,15 @@ def implicit_step(
 ) -> float:
     """The same, from a guess at each stage's change in stages[1:], which is refined by Newton's method."""
     weights, times, interpolation, eigenvalue = method
-    spare, matrix, pivots, right = room
+    scratch, matrix, pivots, right = room
     order, size, count = len(times), len(old), work[4].shape[0]
-    changes, slopes, before = stages[1 : order + 1], stages[order + 1 :], math.inf
+    changes, derivatives, before = stages[1 : order + 1], stages[order + 1 :], math.inf
     for iteration in range(_NEWTON_ITERATIONS + 1):
         is_fresh = iteration % 3 == 0
         for stage in range(order):
             for at in range(size):
                 new[at] = old[at] + changes[stage, at]
-            evaluate(rates, work, time + times[stage] * step, new, slopes[stage], True)
+            evaluate(rates, work, time + times[stage] * step, new, derivatives[stage], True)
             for row in range(order if is_fresh else 0):
                 _put_block(rates, work, matrix, row * count, stage * count, step * weights[row, stage])
         if is_fresh:
@@ -165,7 +166,7 @@ def implicit_step(
         for stage in range(order):
             part = right[stage * size : (stage + 1) * size]
             fill(part, changes[stage], -1.0)
-            combine(weights[stage], order, step, slopes, part)
+            combine(weights[stage], order, step, derivatives, part)
         _solve(matrix, pivots, order * count, right, len(work[5]))
         moved = 0.0
         for stage in range(order):
@@ -178,26 +179,26 @@ def implicit_step(
         if iteration == _NEWTON_ITERATIONS or not moved < (before if iteration > 1 else math.inf):
             return math.nan
         before = moved
-    # How far the polynomial's first slope is from the true one, with the stiff directions damped.
-    fill(spare[0], stages[0], eigenvalue[0, 0] * step)
-    combine(interpolation[0], order, -eigenvalue[0, 0], changes, spare[0])
+    # How far the polynomial's first derivative is from the true one, with the stiff directions damped.
+    fill(scratch[0], stages[0], eigenvalue[0, 0] * step)
+    combine(interpolation[0], order, -eigenvalue[0, 0], changes, scratch[0])
     _put_block(rates, work, matrix, 0, 0, eigenvalue[0, 0] * step)
     _factor(matrix, pivots, count)
-    _solve(matrix, pivots, count, spare[0], len(work[5]))
-    return relative_size(work, spare[0], old, new) / _LOOSER_RADAU
+    _solve(matrix, pivots, count, scratch[0], len(work[5]))
+    return relative_size(work, scratch[0], old, new) / _LOOSER_RADAU
 
 
 @inner
 def _put_block(rates: Any, work: Any, matrix: Array, top: int, left: int, factor: float) -> None:
     """A block of I - factor * J, for the Jacobian that was evaluated last."""
-    slopes, registers, count = rates[3], work[1], work[4].shape[0]
+    jacobian, registers, count = rates[3], work[1], work[4].shape[0]
     for row in range(top, top + count):
         for column in range(left, left + count):
             matrix[row, column] = 1.0 if row == column else 0.0
-    for entry in range(len(slopes)):
-        slope = registers[slopes[entry, 2], 0]
-        if slopes[entry, 1] < count and abs(slope) < math.inf:
-            matrix[top + slopes[entry, 0], left + slopes[entry, 1]] -= factor * slope
+    for entry in range(len(jacobian)):
+        derivative = registers[jacobian[entry, 2], 0]
+        if jacobian[entry, 1] < count and abs(derivative) < math.inf:
+            matrix[top + jacobian[entry, 0], left + jacobian[entry, 1]] -= factor * derivative
 
 
 @inner

@@ -64,7 +64,7 @@ class System:
     def _find_switches(self) -> None:
         """The times at which a comparison such as t < lag changes. The integrator stops at each."""
         self.switches: list[Node] = []
-        self.has_exact_slopes = True
+        self.has_exact_jacobian = True
         """False if the rates jump at a time that is not among `switches` and may move."""
         varying, timeless = {*self.states, *self.parameters}, {}
         for node in in_order(self.rates):
@@ -77,8 +77,8 @@ class System:
                 self.switches.append(-substitute(gap, {TIME: constant(0)}) / gradient(gap, [TIME])[0])
                 timeless[node] = constant(0)
             elif varying.intersection(names):
-                self.has_exact_slopes = False
-        self.is_smooth = self.has_exact_slopes and not varying.intersection(names_in(*self.switches))
+                self.has_exact_jacobian = False
+        self.is_smooth = self.has_exact_jacobian and not varying.intersection(names_in(*self.switches))
         reached, waiting = set(), list(self.rates)
         while waiting:
             if (node := waiting.pop()) not in reached and node not in timeless:
@@ -102,15 +102,15 @@ class System:
         return tuple(self._compiled([substitute(root, turned) for root in roots]) for roots in parts)
 
     def _compiled(self, roots: Sequence[Node]) -> Function:
-        """A program; its part for the values alone; their registers; each slope's (row, input, register)."""
+        """A program; its part for values alone; their registers; the Jacobian's (row, input, register)."""
         varying = [*self.states, *self.parameters]
-        slopes = {
-            (row, source): slope
+        derivatives = {
+            (row, source): derivative
             for row, root in enumerate(roots)
-            for source, slope in enumerate(gradient(root, varying))
-            if slope is not constant(0)
+            for source, derivative in enumerate(gradient(root, varying))
+            if derivative is not constant(0)
         }
-        program = assemble([*roots, *slopes.values()], [*varying, *self.constants, TIME], {})
+        program = assemble([*roots, *derivatives.values()], [*varying, *self.constants, TIME], {})
         # Without points all of it is the scalar part, and copies of the outputs are all that follows.
         registers = program[program[0, 0] :, 2].copy()
         values_only, ends = program.copy(), np.zeros(program[0, 1], np.int64)
@@ -118,7 +118,7 @@ class System:
         rows = rows[program[rows, 0] != Op.SPREAD]
         ends[program[rows, 1]] = rows + 1
         program[0, 0], values_only[0, 0] = ends.max(), ends[registers[: len(roots)]].max()
-        places = np.array(list(slopes), dtype=np.int64).reshape(-1, 2)
+        places = np.array(list(derivatives), dtype=np.int64).reshape(-1, 2)
         return (
             program,
             values_only,

@@ -21,7 +21,7 @@ class Artefact(NamedTuple):
     """What the curve has, to follow "a curve with"."""
     excess: float = 0.0
     """For a frequency, its ratio to pi over the median spacing."""
-    charge: float = inf
+    penalty: float = inf
     """The chi-square by which it must beat a curve without one. Infinite if it is set aside."""
     is_spike: bool = False
 
@@ -35,7 +35,7 @@ class ArtefactFinder(ABC):
 
     def artefact(self, values: Array) -> Artefact | None:
         frequency = self.frequency(values)
-        if frequency and frequency.charge == inf:
+        if frequency and frequency.penalty == inf:
             return frequency
         return self.pole(values) or self.spike(values) or frequency
 
@@ -71,23 +71,23 @@ class ArtefactFinder(ABC):
         if (len(axis.levels) if is_series else self.data.n) < 6:
             return None
         for row, term in enumerate(self.terms(values, self.data.x)):
-            heights = squares = term * term
+            by_level = squares = term * term
             if is_series and len(axis.levels) < len(term):
-                heights = np.empty(len(axis.levels))
-                heights[axis.level_of] = squares
-            top, total = int(heights.argmax()), heights.sum()
-            if not heights[top] > 0.45 * total > 0:
+                by_level = np.empty(len(axis.levels))
+                by_level[axis.level_of] = squares
+            top, total = int(by_level.argmax()), by_level.sum()
+            if not by_level[top] > 0.45 * total > 0:
                 continue
             is_top = axis.level_of == top if is_series else np.arange(len(term)) == top
-            if heights[top] < 0.8 * total:
-                if not is_series or not 0 < top < len(heights) - 1:
+            if by_level[top] < 0.8 * total:
+                if not is_series or not 0 < top < len(by_level) - 1:
                     continue
-                other = top - 1 if heights[top - 1] > heights[top + 1] else top + 1
+                other = top - 1 if by_level[top - 1] > by_level[top + 1] else top + 1
                 between = self.terms(values, (axis.levels[[top]] + axis.levels[[other]])[None] / 2)[row, 0]
-                if not between**2 > 9 * heights[top]:
+                if not between**2 > 9 * by_level[top]:
                     continue
                 is_top |= axis.level_of == other
-            if is_series and top in (0, len(heights) - 1) and self._keeps_rising(values, row, top):
+            if is_series and top in (0, len(by_level) - 1) and self._keeps_rising(values, row, top):
                 continue
             residuals = reduced.residuals(values)
             elsewhere = squares[~is_top] @ reduced.weights[~is_top] ** 2
@@ -121,11 +121,11 @@ class ArtefactFinder(ABC):
         y, largest = self.data.y, []
         for _ in range(5):
             points = left[:, None] + (right - left)[:, None] * np.linspace(0, 1, 34)
-            heights = self.curve.predict(points, values)
-            heights = np.nan_to_num(np.abs(heights - np.median(heights)), nan=0.0, posinf=np.inf)
-            top = int(heights.argmax())
+            fitted = self.curve.predict(points, values)
+            deviations = np.nan_to_num(np.abs(fitted - np.median(fitted)), nan=0.0, posinf=np.inf)
+            top = int(deviations.argmax())
             left, right = points[:, max(top - 1, 0)], points[:, min(top + 1, 33)]
-            largest.append(heights[top])
+            largest.append(deviations[top])
         if (largest[-1] > 30 * min(largest[:3]) and largest[-1] > 0.1 * np.ptp(y)) or largest[-1] == np.inf:
             return Artefact(f"a pole between the points, at {self.data.names[0]} = {left[0]:.6g}")
         return None
@@ -133,7 +133,7 @@ class ArtefactFinder(ABC):
 
 class Features(NamedTuple):
     phases: tuple[tuple[Node, str, tuple[str, ...]], ...]
-    """Each wave's slope along a predictor, that predictor, and the free parameters in it."""
+    """Each wave's angular frequency along a predictor, that predictor, and the free parameters in it."""
     divisors: tuple[Node, ...]
     terms: tuple[Node, ...]
 
@@ -147,9 +147,9 @@ def features_of(
     for node in names:
         if (angle := angle_of(node)) is not None:
             for axis in sorted(names[node].intersection(axes)):
-                slope = gradient(angle, [axis])[0]
-                if moving := names_under(slope)[slope].intersection(nonlinear):
-                    phases.append((slope, axis, tuple(sorted(moving))))
+                derivative = gradient(angle, [axis])[0]
+                if moving := names_under(derivative)[derivative].intersection(nonlinear):
+                    phases.append((derivative, axis, tuple(sorted(moving))))
         if node.op in (Op.DIVIDE, Op.POWER):
             divisors += factors(node.args[node.op is Op.DIVIDE])
         elif node.op is Op.TAN:
@@ -182,15 +182,15 @@ class FormulaArtefacts(ArtefactFinder):
 
     def frequency(self, values: Array) -> Artefact | None:
         artefacts = []
-        slopes = self._at([phase[0] for phase in self.features.phases], self.data.x, values)
-        for slope, (_, predictor, moving) in zip(slopes, self.features.phases):
-            speed = np.median(np.abs(slope)) if slope.ndim else abs(slope)
+        derivatives = self._at([phase[0] for phase in self.features.phases], self.data.x, values)
+        for derivative, (_, predictor, moving) in zip(derivatives, self.features.phases):
+            speed = np.median(np.abs(derivative)) if derivative.ndim else abs(derivative)
             axis = self.whole[self.curve.predictors[predictor]]
             excess = float(speed) * axis.spacing / np.pi
             if excess > 1 + 1e-9:
                 is_asked = self.is_bounded([self.curve.names.index(name) for name in moving])
                 artefacts.append(fast_wave(axis, excess, is_asked))
-        return max(artefacts, key=lambda artefact: (artefact.charge, artefact.excess), default=None)
+        return max(artefacts, key=lambda artefact: (artefact.penalty, artefact.excess), default=None)
 
     def pole(self, values: Array) -> Artefact | None:
         if not self.features.divisors:
@@ -217,5 +217,5 @@ class FormulaArtefacts(ArtefactFinder):
 def fast_wave(axis: Axis, excess: float, is_asked: bool) -> Artefact:
     """On a lattice it has a slower alias. Between uneven points it has none, but is the best of many more."""
     is_alias = excess * np.pi / axis.spacing > axis.fastest
-    charge = 0.0 if is_asked else inf if is_alias else DECISIVE + 2 * log(excess)
-    return Artefact("a frequency above what the spacing of the points resolves", excess, charge)
+    penalty = 0.0 if is_asked else inf if is_alias else DECISIVE + 2 * log(excess)
+    return Artefact("a frequency above what the spacing of the points resolves", excess, penalty)

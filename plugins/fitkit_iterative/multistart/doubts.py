@@ -32,10 +32,10 @@ def doubts(problem: Problem, best: Minimum, minima: Sequence[Minimum], is_users:
                 f"If you mean it, start from {shown(problem, other)}."
             )
             break
-    if rival := next((one for one in others if _is_rival(problem, best, one)), None):
+    if close := next((one for one in others if _fits_as_well(problem, best, one)), None):
         yield (
-            f"A different curve fits about as well (chi-square differs by {best.lead_over(rival):+.2g}), "
-            f"at {shown(problem, rival)}. The errors do not allow for it; bounds can rule one out."
+            f"A different curve fits about as well (chi-square differs by {best.lead_over(close):+.2g}), "
+            f"at {shown(problem, close)}. The errors do not allow for it; bounds can rule one out."
         )
     if leftover(problem, best.values[problem.free]) is Leftover.STRUCTURE:
         yield (
@@ -44,9 +44,9 @@ def doubts(problem: Problem, best: Minimum, minima: Sequence[Minimum], is_users:
         )
 
 
-def _is_rival(problem: Problem, best: Minimum, other: Minimum) -> bool:
+def _fits_as_well(problem: Problem, best: Minimum, other: Minimum) -> bool:
     lead = best.lead_over(other)
-    if lead + other.charge - best.charge > CLOSE or other.cost == best.cost or not other.is_natural:
+    if lead + other.penalty - best.penalty > CLOSE or other.cost == best.cost or not other.is_natural:
         return False
     squared = problem.replace(objective=problem.objective.squared)
     here, there = (squared.residuals(one.values[problem.free]) for one in (best, other))

@@ -51,10 +51,10 @@ class Sampler(ABC):
         if self._interest is None:
             reduced = self.reduced
             if self._guide is None:
-                misfit = (reduced.data.y - np.sort(reduced.data.y)[reduced.data.n // 2]) * reduced.weights
+                residuals = (reduced.data.y - np.sort(reduced.data.y)[reduced.data.n // 2]) * reduced.weights
             else:
-                misfit = reduced.residuals(self._guide)
-            squares = misfit * misfit
+                residuals = reduced.residuals(self._guide)
+            squares = residuals * residuals
             self._interest = squares + (squares.mean() or 1.0)
         return weighted_choice(self._interest, self.rng.random(count))
 

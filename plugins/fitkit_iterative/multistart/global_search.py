@@ -216,7 +216,7 @@ class GlobalSearch:
         self._promote(search)
 
     def _promote(self, search: Search) -> None:
-        """Refine those of a search's minima that may win, rival the winner, or deserve a mention."""
+        """Refine those of a search's minima that may be the best, come close to it, or deserve a mention."""
         is_plain = self.problem.is_least_squares
         is_faithful = is_plain and search.reduced.data is self.space.data
         margin = (2 * CLOSE if is_faithful else SAMPLING_ERROR) / search.reduced.dof + (
@@ -249,7 +249,7 @@ class GlobalSearch:
             )
             self._enter(refined)
             if refined.is_natural and limit == np.inf:
-                limit = minimum.cost * (1 + margin) * np.exp(refined.charge / search.reduced.dof)
+                limit = minimum.cost * (1 + margin) * np.exp(refined.penalty / search.reduced.dof)
 
     def _settle(self) -> None:
         """Complete the descents that were cut short, if they lead or nearly lead."""
@@ -334,14 +334,14 @@ class GlobalSearch:
 
     def _against_start(self, started: Minimum, best: Minimum) -> tuple[Minimum, list[str]]:
         """The start's minimum gives way only to one that is clearly better, and no less sound."""
-        lead = best.lead_over(started) - best.charge * best.is_natural
+        lead = best.lead_over(started) - best.penalty * best.is_natural
         kept = replace(started, hits=best.hits if abs(lead) < 10 * SAME else 1)
         if lead < SAME or not best.is_natural:
             return kept, []
         problem, faults = self.problem, self._faults(started)
         if lead <= DECISIVE:
             return kept if faults < inf else best, []
-        better = [one for one in self.minima if one.lead_over(started) > DECISIVE + one.charge]
+        better = [one for one in self.minima if one.lead_over(started) > DECISIVE + one.penalty]
         better.sort(key=lambda one: one.rank(self.dof))
         if sound := next((one for one in better if faults == inf or self._faults(one) <= faults), None):
             return sound, [

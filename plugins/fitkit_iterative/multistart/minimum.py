@@ -30,16 +30,16 @@ class Minimum:
     """The cost that counts as 1 in chi-square."""
 
     @property
-    def charge(self) -> float:
-        return 0.0 if self.artefact is None else self.artefact.charge
+    def penalty(self) -> float:
+        return 0.0 if self.artefact is None else self.artefact.penalty
 
     @property
     def is_natural(self) -> bool:
-        return self.charge < inf
+        return self.penalty < inf
 
     def rank(self, dof: float) -> tuple[bool, float]:
-        """Natural ones first, by their cost once they have paid for what they searched."""
-        return not self.is_natural, self.cost * exp(self.charge / dof if self.is_natural else 0.0)
+        """Natural ones first, by their penalised cost."""
+        return not self.is_natural, self.cost * exp(self.penalty / dof if self.is_natural else 0.0)
 
     def lead_over(self, other: "Minimum") -> float:
         """By how much this one is the better, in chi-square."""

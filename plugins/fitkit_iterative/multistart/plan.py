@@ -99,7 +99,7 @@ def plan_for(root: Node, free: tuple[str, ...], predictors: tuple[tuple[str, int
 
 
 def _linear(root: Node, free: tuple[str, ...]) -> tuple[str, ...]:
-    """A large set of parameters in which the formula is linear at once; of rivals, the outermost."""
+    """A large set of parameters in which the formula is linear at once; given a choice, the outermost."""
     depths = {root: 0}
     for node in reversed(in_order([root])):
         for arg in node.args:

@@ -25,7 +25,7 @@ from fitkit_iterative.trust_region import (
 _inner = kernel(internal=True, _nrt=False)
 _DEPENDENT = 1e-24
 """A column is a mix of the earlier ones when no more than this share of its squares is its own."""
-_CRAWLS = STALLS + 1  # a spare place among the trust region's scalars
+_CRAWLS = STALLS + 1  # an unused place among the trust region's scalars
 
 
 @_inner
@@ -63,7 +63,7 @@ def solve_linear(
 ) -> None:
     """Put the best linear parameters within their bounds into `values`, and fill in `costs`."""
     size = len(linear)
-    held, solution, misfit = room[2, 0], room[3, 0], room[4, 0]
+    held, solution, residuals = room[2, 0], room[3, 0], room[4, 0]
     for member in range(len(triangles)):
         triangle = current = triangles[member]
         for j in range(size):
@@ -76,21 +76,21 @@ def solve_linear(
                     solution[j] = low[linear[j]] if solution[j] < low[linear[j]] else high[linear[j]]
                     held[j], changed = 1.0, True
             for i in range(size + 1):
-                misfit[i] = triangle[i, size]
+                residuals[i] = triangle[i, size]
                 for j in range(i, size):
-                    misfit[i] += triangle[i, j] * solution[j]
+                    residuals[i] += triangle[i, j] * solution[j]
             for j in range(size):
                 if held[j] and not changed and attempt < 2 * size:
-                    pull = 0.0
+                    gradient = 0.0
                     for i in range(j + 1):
-                        pull += triangle[i, j] * misfit[i]
-                    if pull < 0 if solution[j] == low[linear[j]] else pull > 0:
+                        gradient += triangle[i, j] * residuals[i]
+                    if gradient < 0 if solution[j] == low[linear[j]] else gradient > 0:
                         held[j], changed = 0.0, True
             if not changed:
                 break
             current = room[1]
             _without(triangle, held, solution, room[0], current)
-        cost = dot(misfit, misfit, size + 1)
+        cost = dot(residuals, residuals, size + 1)
         costs[member] = cost if cost < math.inf else math.inf
         for j in range(size):
             values[member, linear[j]] = solution[j]

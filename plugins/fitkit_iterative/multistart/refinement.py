@@ -135,7 +135,7 @@ def _smoothed(problem: Problem, values: Array) -> Objective:
 
 
 def _of_the_right_sign(space: SearchSpace, values: Array) -> Array:
-    """Least squares may leave a curve below 0 where counts are few. Pull those points up until it is not."""
+    """Least squares may leave a curve below 0 where counts are few. Raise those points' weights."""
     data = space.data
     for _ in range(8):
         is_wrong = (space.curve_at(values) * data.y <= 0) & (data.y != 0)

@@ -271,12 +271,12 @@ class Search:
 
     @staticmethod
     def _survivors(costs: Array, keep: int) -> Indices:
-        """The best few, and for variety the winners of ever smaller heats."""
+        """The best few, and for diversity others by tournament selection."""
         chosen = dict.fromkeys(np.argsort(costs)[: (keep + 1) // 2].tolist())
-        heats = keep // 2
+        tournaments = keep // 2
         start = 0
-        for heat in range(heats):
-            size = max(int(len(costs) / heats * 0.6 ** (heat % 5)), 1)
+        for tournament in range(tournaments):
+            size = max(int(len(costs) / tournaments * 0.6 ** (tournament % 5)), 1)
             if start < len(costs):
                 chosen[start + int(costs[start : start + size].argmin())] = None
             start += size

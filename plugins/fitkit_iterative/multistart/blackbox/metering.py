@@ -68,13 +68,13 @@ class Meter:
 
         sys.settrace(count)
         try:
-            heights = self._predict(x, values)
+            fitted = self._predict(x, values)
         except _Abandoned:
-            heights = None
+            fitted = None
         finally:
             sys.settrace(before)
-        self._learn(None if heights is None else work)
-        return np.full(x.shape[1], np.nan) if heights is None else heights
+        self._learn(None if fitted is None else work)
+        return np.full(x.shape[1], np.nan) if fitted is None else fitted
 
     def _learn(self, work: int | None) -> None:
         """The first call may import or compile, and is no guide. The second is at the start, if any."""

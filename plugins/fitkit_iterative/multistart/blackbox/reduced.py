@@ -111,10 +111,10 @@ class ReducedBlackBox(ReducedProblem):
             size = float(centre @ centre)
             if size < np.inf:
                 for row, index in enumerate(self.nonlinear.tolist(), count):
-                    rows[member, row] = self._slope(point, index, centre, size)
+                    rows[member, row] = self._derivative(point, index, centre, size)
         return self._factored(rows)
 
-    def _slope(self, point: Array, index: int, centre: Array, size: float) -> Array:
+    def _derivative(self, point: Array, index: int, centre: Array, size: float) -> Array:
         """A forward difference, taken again with a smaller step if the curve moved far."""
         value, moved = point[index], point.copy()
         step = _STEP * (abs(value) or 1.0)

@@ -1,4 +1,4 @@
-"""The rates against the slopes of the data: a rough fit that needs no integration."""
+"""Gradient matching: a rough fit of the rates to the data's slopes, which needs no integration."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ _MOST_KNOTS = 40
 _EQUATION = "`equation"
 
 
-class SlopeCurve(Curve):
+class RateCurve(Curve):
     """The rows of x are the states, the constants, the time, the equation's number, and `places`."""
 
     pointwise = True
@@ -35,10 +35,10 @@ class SlopeCurve(Curve):
         return np.asarray(evaluate([self.root], self._variables(x, values)[0])[0])
 
     def jacobian(self, x: Array, values: Array, wanted: Indices) -> Array:
-        (variables, places), slopes = self._variables(x, values), np.zeros((len(values), x.shape[1]))
-        for own, slope in zip(places, evaluate(gradient(self.root, self.parameters), variables)):
-            slopes[own, np.arange(x.shape[1])] = slope
-        return slopes[wanted]
+        (variables, places), jacobian = self._variables(x, values), np.zeros((len(values), x.shape[1]))
+        for own, derivative in zip(places, evaluate(gradient(self.root, self.parameters), variables)):
+            jacobian[own, np.arange(x.shape[1])] = derivative
+        return jacobian[wanted]
 
 
 def _smoothed(times: Array, y: Array) -> tuple[Array, Array]:
@@ -57,7 +57,7 @@ def _measured_states(curve: OdeCurve, data: Data, run: Trajectory) -> dict[str, 
     return found
 
 
-def slopes_to_match(curve: OdeCurve, data: Data) -> tuple[SlopeCurve, Data] | None:
+def gradients_to_match(curve: OdeCurve, data: Data) -> tuple[RateCurve, Data] | None:
     """For each equation whose states were all measured, and each initial value. None if no rate is such."""
     system, count = curve.system, len(curve.system.states)
     blocks, has_rates = [], False
@@ -66,13 +66,11 @@ def slopes_to_match(curve: OdeCurve, data: Data) -> tuple[SlopeCurve, Data] | No
         for number, state in enumerate(system.states):
             if state not in measured:
                 continue
-            times, heights = measured[state]
-            pieces = [(count + number, np.array([curve.t0]), heights[:1], np.ptp(heights, keepdims=True))]
+            times, levels = measured[state]
+            pieces = [(count + number, np.array([curve.t0]), levels[:1], np.ptp(levels, keepdims=True))]
             if len(times) > 1 and measured.keys() >= set(names_in(system.rates[number])) & {*system.states}:
-                slopes, has_rates = np.diff(heights) / np.diff(times), True
-                pieces.append(
-                    (number, (times[1:] + times[:-1]) / 2, slopes, np.ptp(heights) / np.diff(times))
-                )
+                slopes, has_rates = np.diff(levels) / np.diff(times), True
+                pieces.append((number, (times[1:] + times[:-1]) / 2, slopes, np.ptp(levels) / np.diff(times)))
             for equation, at, targets, spread in pieces:
                 states = [np.interp(at, *measured[one]) if one in measured else 1.0 for one in system.states]
                 weights = 1 / np.where(spread > 0, spread, np.inf)
@@ -82,4 +80,4 @@ def slopes_to_match(curve: OdeCurve, data: Data) -> tuple[SlopeCurve, Data] | No
         return None
     *x, y, root_weights = np.hstack(blocks)
     names = tuple(map(str, range(len(x))))
-    return SlopeCurve(curve, [*system.rates, *system.initial]), Data(names, np.array(x), y, root_weights)
+    return RateCurve(curve, [*system.rates, *system.initial]), Data(names, np.array(x), y, root_weights)
