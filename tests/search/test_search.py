@@ -392,3 +392,10 @@ def test_a_start_beside_a_pole_is_searched_beyond():
     y = 5 / (x + 2) + np.random.default_rng(0).normal(0, 0.02, 30)
     fit = fitkit.fit("a/(x + b) + c/(x - d)", x, y, params={"a": 5, "b": 2, "c": 1e-3, "d": 5.1})
     assert fit.details["search"]["starts"] > 1
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_divisor_whose_sign_a_phase_can_undo_is_positive(seed):
+    formula = "exp(sin(3*x + p)/q)"
+    y = simulate(formula, X, 0.02, p=-2, q=1.5)
+    assert_recovers(fitkit.fit(opaque(formula), X, y, seed=seed), p=-2, q=1.5)

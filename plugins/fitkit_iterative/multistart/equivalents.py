@@ -50,7 +50,7 @@ class Equivalents:
         return np.asarray(np.where(self.liked < 0, values > 0, values < 0), dtype=np.float64)
 
     def _turn_signs(self) -> None:
-        """Turn a negative parameter over, alone or with one or two others, if that changes nothing."""
+        """Turn a negative parameter over, alone or with other signs or a phase, if that changes nothing."""
         settled: list[int] = []
         for index in self.reduced.nonlinear.tolist():
             if index in self._phases:
@@ -63,6 +63,8 @@ class Equivalents:
                 candidates = np.tile(self.values, (len(sets), 1))
                 for candidate, companions in zip(candidates, sets):
                     candidate[[index, *companions]] *= -1
+                half_turned = candidates[0] + np.pi * np.eye(len(self.values))[others]
+                candidates = np.vstack([candidates, half_turned])
                 harms = [self._wrong_signs(one)[settled].sum() > wrong[settled].sum() for one in candidates]
                 self.values = next(self._same(candidates[~np.array(harms)]), self.values)
             settled.append(index)
