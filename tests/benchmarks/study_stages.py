@@ -1,6 +1,6 @@
 """What each stage of the search is worth: the problems that are solved with it and missed without it.
 
-    python -m tests.benchmarks.study_stages [COUNT [STAGE ...]]
+    python -m tests.benchmarks.study_stages [COUNT [FIRST_SEED [STAGE ...]]]
 
 A first pass notes which stages each problem uses before it is solved, and only those problems are fitted
 again with a stage off. That also changes later random draws, so some problems are gained by luck.
@@ -12,6 +12,7 @@ import warnings
 from collections import Counter
 from contextlib import ExitStack
 from functools import cached_property, partial
+from types import SimpleNamespace
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -28,7 +29,7 @@ from fitkit_iterative.multistart.global_search import GlobalSearch
 from fitkit_iterative.multistart.rounds import Search
 from tests.benchmarks import study_faults, study_search, study_unseen
 from tests.benchmarks.harness import REFERENCE_DATA
-from tests.search.test_search import opaque
+from tests.search.test_search import PEAK, WAVE, X, opaque, simulate
 
 
 def skip(*_):
@@ -40,15 +41,11 @@ STAGES = {
     "periodogram": (draws.Sampler, "frequencies", lambda _, axis, count, band=None: np.full(count, np.nan)),
     "phase_axis": (draws.FormulaSampler, "_phase_axis", lambda self, step: self.whole[step.row]),
     "guided_draws": (draws.Sampler, "follow", skip),
-    "tournaments": (Search, "_survivors", lambda _, costs, keep: np.argsort(costs)[:keep]),
-    "strata": (Search, "_stratified", lambda self, _, costs, keep: self._survivors(costs, keep)),
-    "valleys": (Search, "_valleys", lambda *_: []),
+    "strata": (rounds, "_best_of_strata", lambda _, costs, count: np.argsort(costs)[:count]),
     "variations": (Search, "_varied", lambda _, leader, growth: leader.values[None][:0]),
-    "pairs": (Search, "_pair", lambda _: []),
     "short_moves": (Search, "_part_way", lambda _, bases, drawn: drawn),
     "exchanges": (Search, "_exchanged", lambda _, leader: leader.values[None][:0]),
     "many_terms": (Search, "_move_terms", lambda self, effort: without_moves(self, effort)),
-    "crowding": (Search, "_is_crowded", skip),
     "pattern": (Search, "leftover", lambda *_: Leftover.NOISE),
     "slowest_alias": (Search, "_take_slowest_alias", skip),
     "past_spike": (GlobalSearch, "_search_past_spike", skip),
@@ -65,13 +62,17 @@ STAGES = {
     "linear_parameters": (Structure, "_is_linear", skip),
     "terms": (Structure, "parts", property(lambda self: [self.nonlinear])),
     "learnt_roles": (BlackBoxSampler, "_chances", lambda self, *_: unlearnt(self, *_)),
-    "wavy": (BlackBoxSampler, "_is_wavy", property(lambda self: [False] * len(self.whole))),
-    "harmonics": (draws, "_HARMONICS", np.ones(12)),
     "repeats": (rounds, "REPEATS", 0),
     "growth": (rounds, "GROWTH", 1.0),
 }
 # A constant is used wherever the stage beside it is.
-CONSTANTS = {"harmonics": "periodogram", "repeats": "guided_draws", "growth": "guided_draws"}
+CONSTANTS = {"repeats": "guided_draws", "growth": "guided_draws"}
+# The slow families are fitted again only for the stages that are meant for them.
+SLOW = {
+    "black box": ("restart", "linear_parameters", "terms", "learnt_roles"),
+    "outliers": ("all_points", "reweighted"),
+    "counts": ("right_sign",),
+}
 _chances = BlackBoxSampler._chances
 
 
@@ -133,12 +134,65 @@ def generated(count, first=0):
             truth = {"h": rng.uniform(1, 3), "p": 0.3, "q": 0.6, "s": rng.uniform(0.01, 0.04), "c": 1}
             y = parse(spot).evaluate(truth | x) + rng.normal(size=20_000)
             yield from_truth("faint spot", seed, spot, x, y, truth)
-        if seed % 100 == 0:
-            for kind in study_faults.KINDS[:-1]:
-                model, x, y, reference = study_faults.simulated(kind, seed)
-                yield Case(
-                    "faults", f"{kind} {seed}", partial(fitkit.fit, model, x, y), reference * (1 + 1e-4)
-                )
+
+
+def fault(kind, seed):
+    model, x, y, reference = study_faults.simulated(kind, seed)
+    family = "black box" if kind == "notch" else kind
+    return Case(family, f"{kind} {seed}", partial(fitkit.fit, model, x, y), reference * (1 + 1e-4))
+
+
+def near_truth(family, seed, formula, x, y, truth, **options):
+    """Solved if the curve misses the true one by a third of the latter's spread at most."""
+    clean = SimpleNamespace(x=x, y=simulate(formula, x, 0, **truth))
+    fit = partial(fitkit.fit, formula, x, y, **options)
+    return Case(family, seed, fit, len(x) * clean.y.var() / 9, partial(rss_on, clean))
+
+
+def wild_point(seed):
+    """Least squares cannot ignore the point, so the peak need only be in its place."""
+    rng = np.random.default_rng(seed)
+    centre, width = rng.uniform(1, 9), rng.uniform(0.3, 1)
+    y = simulate(PEAK, X, 0, a=1, m=centre, s=width, c=0.1) + rng.normal(0, rng.uniform(0.03, 0.2), len(X))
+    y[rng.integers(len(X), size=1 + seed % 2)] += 10 ** rng.uniform(0.6, 1.2)
+    fit = partial(fitkit.fit, PEAK, X, y)
+    return Case("wild point", seed, fit, width, lambda fit: abs(fit.params["m"] - centre))
+
+
+def narrow_peak(seed):
+    rng = np.random.default_rng(seed)
+    truth = {"a": 1, "m": rng.uniform(1, 9), "s": rng.uniform(0.06, 0.15), "c": 0.1}
+    y = simulate(PEAK, X, 0, **truth) + rng.normal(0, rng.uniform(0.01, 0.08), len(X))
+    return near_truth("narrow peak", seed, PEAK, X, y, truth, loss=("huber", "cauchy")[seed % 2])
+
+
+def run_of_outliers(seed):
+    rng = np.random.default_rng(seed)
+    formula = "a*exp(-k*x)*cos(w*x + p)"
+    truth = {"a": 1, "k": rng.uniform(0.1, 0.4), "w": rng.uniform(1, 6), "p": 1}
+    y, length = simulate(formula, X, 0, **truth) + rng.normal(0, 0.05, len(X)), rng.integers(4, 10)
+    y[rng.integers(90) + np.arange(length)] += 10 ** rng.uniform(0.5, 2) * rng.uniform(0.3, 1, length)
+    return near_truth("run of outliers", seed, formula, X, y, truth, loss="cauchy")
+
+
+def sparse_counts(seed):
+    rng = np.random.default_rng(seed)
+    formula = "a*exp(-k*x) + c"
+    truth = {"a": 10 ** rng.uniform(1, 4), "k": rng.uniform(0.5, 3), "c": 10 ** rng.uniform(-1.5, 0)}
+    y = rng.poisson(simulate(formula, X, 0, **truth))
+    return from_truth("sparse counts", seed, formula, X, y, truth, noise="poisson")
+
+
+def aimed(count, first=0):
+    """The kinds of problem that single stages are meant for, as the generators seldom make them."""
+    for seed in range(first, first + count):
+        yield from (make(seed) for make in (wild_point, narrow_peak, run_of_outliers, sparse_counts))
+        yield fault("chirp", seed)
+        if seed % 10 == 0:
+            yield from (fault(kind, seed) for kind in study_faults.KINDS if kind not in ("chirp", "ode"))
+        y = simulate(WAVE, X, 0.05, a=2, w=5, p=1, c=0)
+        fit = partial(fitkit.fit, WAVE, X, y, params={"w": {"min": 0, "max": 200}}, seed=seed)
+        yield Case("aliases", seed, fit, 0.0, lambda fit: fit.params["w"] > np.pi / 0.1)
 
 
 FIELD = [
@@ -230,13 +284,19 @@ def first_pass(cases):
             yield case, solved, used | {stage for stage, caller in CONSTANTS.items() if caller in used}
 
 
-def main(count=1000, *stages):
+def main(count=1000, first=0, *stages):
     warnings.simplefilter("ignore")
-    baseline = list(first_pass([*generated(int(count)), *published()]))
+    baseline = list(
+        first_pass([*generated(int(count), int(first)), *aimed(int(count) // 10, int(first)), *published()])
+    )
     print("problems:", dict(Counter(case.family for case, _, _ in baseline)))
     print("missed:", [str(case) for case, solved, _ in baseline if not solved])
     for stage in stages or STAGES:
-        tried = [(case, solved) for case, solved, used in baseline if stage in used]
+        tried = [
+            (case, solved)
+            for case, solved, used in baseline
+            if stage in used and stage in SLOW.get(case.family, STAGES)
+        ]
         with patch.object(*STAGES[stage]):
             changed = [(case, solved) for case, solved in tried if is_solved(case) != solved]
         rescued = [str(case) for case, solved in changed if solved]

@@ -15,7 +15,6 @@ from fitkit_iterative.multistart.reduced import ReducedProblem
 from fitkit_iterative.periodogram import highest_peaks
 
 _TRIED = np.array([1.0, 2.0, -1.0])[:, None, None]
-_HARMONICS = np.array([1, 1, 1, 1, 1, 1, 1, 1 / 2, 1 / 2, 1 / 3, 1 / 4, 2])
 HERE, NEAR, FIRST, LAST = range(4)
 """The points at which a site is probed: an anchor, another some way from it, and the ends of the range."""
 
@@ -75,9 +74,7 @@ class Sampler(ABC):
         peaks, chances = (np.concatenate(column) for column in zip(*found))
         if not len(peaks):
             return np.full(count, np.nan)
-        chosen = peaks[weighted_choice(chances, self.rng.random(count))]
-        moved = chosen * _HARMONICS[self.rng.integers(len(_HARMONICS), size=count)]
-        return np.where(moved < highest, moved, chosen)
+        return np.asarray(peaks[weighted_choice(chances, self.rng.random(count))])
 
     def peaks(self, is_guided: bool, axis: Axis, lowest: float, highest: float) -> tuple[Array, Array]:
         """The highest in the periodogram of the data or, if `is_guided`, of the residuals."""

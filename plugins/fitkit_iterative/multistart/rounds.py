@@ -45,7 +45,7 @@ class Search:
         if given is not None and self.leftover(given) < Leftover.STRUCTURE:
             growth = effort / 2
         for round_ in range(16 + 2 * size):
-            chosen = [self._fresh(growth)]
+            chosen = [self._fresh(growth, round_)]
             if leader is not None and (size > 1 or is_kinked):
                 self.sampler.follow(leader.values)
                 chosen.append(self._varied(leader, growth))
@@ -74,8 +74,6 @@ class Search:
                 patience += (size > 1) + several
             elif leader is given:
                 patience //= 2
-            if size > 2 and self._is_crowded(leader):
-                patience += 2
             if calm >= patience + 2 * max(REPEATS - leader.hits, 0):
                 return
             if calm:
@@ -177,11 +175,6 @@ class Search:
             best = min(best or minimum, self.judged(minimum), key=lambda one: one.rank(dof))
         return best
 
-    def _is_crowded(self, leader: Minimum) -> bool:
-        """Whether other minima come close, as when a part of the curve fits only noise. More may hide."""
-        variance = leader.cost / self.reduced.dof or 1.0
-        return sum(0.01 < (other.cost - leader.cost) / variance < 10 for other in self.minima[:12]) > 1
-
     def leftover(self, minimum: Minimum) -> Leftover:
         """One wild point counts as structure here, as it may be a narrow peak."""
         if minimum.leftover is None:
@@ -193,38 +186,20 @@ class Search:
                 minimum.leftover = leftover_in(residuals, reduced.data.x, len(reduced.order), False)
         return minimum.leftover
 
-    def _fresh(self, growth: float) -> Array:
+    def _fresh(self, growth: float, turn: int = 0) -> Array:
+        """New draws, screened. Each `turn` stratifies them by another parameter."""
         keep = int((3 + min(self.dimensions, 6)) * growth) + 1
         values = np.tile(self.template, (int(DRAWS * self.dimensions * growth * self.thrift) + 8, 1))
         wanted = np.ones(values.shape, dtype=bool)
         wanted[-1] = bool(self.descents)  # the curve's own guess runs once
         self.sampler.draw(values, wanted)
         costs = self.reduced.screen(values)
-        valleys = self._valleys(values, costs)[:keep] if self.dimensions == 1 else []
-        if not self.minima:
-            return values[list(dict.fromkeys([*self._survivors(costs, keep).tolist(), *valleys]))]
-        winners = self._stratified(values, costs, keep)
-        return values[[winner for winner in dict.fromkeys([*winners, *valleys]) if costs[winner] < np.inf]]
-
-    def _stratified(self, values: Array, costs: Array, keep: int) -> list[int]:
-        """The best in each range of one parameter, as a wide basin would supply all the best again."""
-        ranked = np.argsort(values[:, self.rng.choice(self.reduced.nonlinear)])
-        return [some[costs[some].argmin()] for some in np.array_split(ranked, min(keep, len(ranked)))]
-
-    def _valleys(self, values: Array, costs: Array) -> list[int]:
-        """Along a single parameter, the candidates that beat both neighbours, best first."""
-        ranked = np.argsort(values[:, self.reduced.nonlinear[0]])
-        profile = costs[ranked]
-        rim = np.minimum(profile[:-2], profile[2:])
-        lowest = ranked[1:-1][profile[1:-1] < rim * (1 - 1e-6)]
-        return list(lowest[np.argsort(costs[lowest])].tolist())
+        best = _best_of_strata(values[:, self.reduced.nonlinear[turn % self.dimensions]], costs, keep)
+        return values[best[costs[best] < np.inf]]
 
     def _varied(self, leader: Minimum, growth: float) -> Array:
-        """Good minima with a part drawn again, or with a few parameters moved some way towards new draws."""
+        """Good minima with a group of parameters drawn again, or with a few at random, or moved part way."""
         groups, nonlinear, rng = self.sampler.groups, self.reduced.nonlinear, self.rng
-        parts = self.sampler.parts
-        if len(parts) > 2 and self.leftover(leader) > Leftover.NOISE:  # two may have to move together
-            groups = [*groups, *self._pair()]
         each = int(REDRAWS * growth * self.thrift) + 4
         count = each * (len(groups) + 2)
         others = [minimum.values for minimum in self.minima[:6] if minimum.is_natural]
@@ -239,17 +214,14 @@ class Search:
         values = bases.copy()
         self.sampler.draw(values, wanted)
         values[-each:] = self._part_way(bases[-each:], values[-each:])
-        costs = self.reduced.screen(values).reshape(-1, each)
-        keep = int(2.5 * growth) + 1
-        chosen = [block * each + self._survivors(row, keep) for block, row in enumerate(costs[:-1])]
-        return np.asarray(values[np.concatenate([*chosen, [count - each + costs[-1].argmin()]])])
-
-    def _pair(self) -> list[Indices]:
-        parts = self.sampler.parts
-        return [np.concatenate([parts[index] for index in self.rng.choice(len(parts), 2, replace=False)])]
+        costs = self.reduced.screen(values)
+        ranked = np.argsort(costs.reshape(-1, each)) + np.arange(0, count, each)[:, None]
+        best = np.append(ranked[:-1, : int(2.5 * growth) + 1], ranked[-1, 0])
+        return np.asarray(values[best[costs[best] < np.inf]])
 
     def _part_way(self, bases: Array, drawn: Array) -> Array:
-        return drawn + (bases - drawn) * (1 - self.sampler.decades(len(drawn), -2.5, 0)[:, None])
+        """Short moves shift a jump, which no descent does."""
+        return bases + (drawn - bases) * self.sampler.decades(len(drawn), -2.5, 0)[:, None]
 
     def _exchanged(self, leader: Minimum) -> Array:
         """Unlike parts, such as two shapes of peak, may each have settled on the other's feature."""
@@ -269,15 +241,8 @@ class Search:
         best = np.argsort(costs)[:6]
         return values[best[costs[best] < np.inf]]
 
-    @staticmethod
-    def _survivors(costs: Array, keep: int) -> Indices:
-        """The best few, and for diversity others by tournament selection."""
-        chosen = dict.fromkeys(np.argsort(costs)[: (keep + 1) // 2].tolist())
-        tournaments = keep // 2
-        start = 0
-        for tournament in range(tournaments):
-            size = max(int(len(costs) / tournaments * 0.6 ** (tournament % 5)), 1)
-            if start < len(costs):
-                chosen[start + int(costs[start : start + size].argmin())] = None
-            start += size
-        return np.array([index for index in chosen if costs[index] < np.inf], dtype=np.int64)
+
+def _best_of_strata(keys: Array, costs: Array, count: int) -> Indices:
+    """The best candidate in each range of `keys`, as one wide basin would supply all the best."""
+    strata = np.array_split(np.argsort(keys), min(count, len(keys)))
+    return np.array([stratum[costs[stratum].argmin()] for stratum in strata])

@@ -1,7 +1,6 @@
 """Draws for parameters whose roles are unknown."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -15,7 +14,8 @@ class BlackBoxSampler(Sampler):
     """Tries each parameter as a position, a width, a rate, a frequency, a size of y and a pure number."""
 
     KINDS = np.array([3.0, 2.5, 2.5, 0.7, 0.7, 0.5, 0.5, 0.4, 3.0, 0.8, 0.5, 0.6, 0.5, 0.6, 1.0, 1.0])
-    WAVES, RELATED = slice(4, 7), slice(14, None)
+    INDEPENDENT = 14
+    """The first so many kinds do not depend on the values of other draws."""
 
     def __init__(self, reduced: ReducedProblem, whole: Sequence[Axis], rng: np.random.Generator) -> None:
         super().__init__(reduced, whole, rng)
@@ -62,22 +62,13 @@ class BlackBoxSampler(Sampler):
             self.place(values, wanted, index, drawn)
 
     def _chances(self, index: int, row: int, kinds: list[Array]) -> Array:
-        """How often to draw each kind: more for waves in wavy data, and for the best fit's kind."""
+        """How often to draw each kind: more often that of the best fit's value."""
         chances = self.KINDS.copy()
-        chances[self.WAVES] *= 4 if self._is_wavy[row] else 1
         if self._guide is None:
             return chances
         value = self._guide[index]
-        draws = np.array(kinds[: self.RELATED.start])
+        draws = np.array(kinds[: self.INDEPENDENT])
         is_near = np.abs(draws - value) < min(abs(value) / 2, self.axes[row].span / 4)
         likelihoods = chances[: len(draws)] * is_near.mean(axis=1)
         chances[: len(draws)] += 2 * chances.sum() * likelihoods / (likelihoods.sum() or 1.0)
         return chances
-
-    @cached_property
-    def _is_wavy(self) -> list[bool]:
-        found = []
-        for axis in self.whole:
-            peaks, powers = self.peaks(False, axis, 0.0, axis.highest)
-            found.append(bool(powers[peaks * axis.span > 4 * np.pi].max(initial=0) > 0.2 * powers.sum()))
-        return found
