@@ -6,10 +6,11 @@ from itertools import combinations
 
 import numpy as np
 
-from fitkit.formula import WAVES, Node, Op, evaluate, gradient, in_order, variable
+from fitkit.formula import Node, in_order, variable
 from fitkit.plugin import Array, FormulaCurve, Indices
-from fitkit_iterative.multistart.forms import SUMS, names_under, summands
+from fitkit_iterative.multistart.forms import SUMS, summands
 from fitkit_iterative.multistart.reduced import ReducedProblem
+from fitkit_iterative.multistart.symmetries import phases_of
 
 
 class Equivalents:
@@ -49,7 +50,7 @@ class Equivalents:
         return np.asarray(np.where(self.liked < 0, values > 0, values < 0), dtype=np.float64)
 
     def _turn_signs(self) -> None:
-        """Turn a negative parameter over, alone or with one or two others, if that changes nothing."""
+        """Turn a negative parameter over, alone or with other signs or a phase, if that changes nothing."""
         settled: list[int] = []
         for index in self.reduced.nonlinear.tolist():
             if index in self._phases:
@@ -62,6 +63,8 @@ class Equivalents:
                 candidates = np.tile(self.values, (len(sets), 1))
                 for candidate, companions in zip(candidates, sets):
                     candidate[[index, *companions]] *= -1
+                half_turned = candidates[0] + np.pi * np.eye(len(self.values))[others]
+                candidates = np.vstack([candidates, half_turned])
                 harms = [self._wrong_signs(one)[settled].sum() > wrong[settled].sum() for one in candidates]
                 self.values = next(self._same(candidates[~np.array(harms)]), self.values)
             settled.append(index)
@@ -74,12 +77,9 @@ class Equivalents:
             half_turned = self.values + np.pi * np.eye(len(self.values))[nonlinear]
             moves = [(same - self.values)[nonlinear] for same in self._same(half_turned)]
             return {nonlinear[int(move.argmax())]: 2 * np.pi for move in moves}
-        slopes = phase_slopes(curve.formula.root, curve.names, tuple(curve.predictors))
-        known = dict(zip(curve.names, self.values))
-        found = {
-            index: abs(float(evaluate([slope], known)[0])) for index, slope in slopes if index in nonlinear
-        }
-        return {index: 2 * np.pi / slope for index, slope in found.items() if 0 < slope < np.inf}
+        phases = phases_of(curve.formula.root, curve.names, tuple(curve.predictors))
+        found = {index: abs(float(radians(self.values))) for index, radians in phases if index in nonlinear}
+        return {index: 2 * np.pi / radians for index, radians in found.items() if 0 < radians < np.inf}
 
     def _turn_phases(self) -> None:
         """Bring each phase near 0 by half turns, keeping the amplitudes positive."""
@@ -145,18 +145,3 @@ def _is_origin(root: Node, name: str, predictor: str) -> bool:
     """Whether a sum holds the parameter and the predictor with opposite signs."""
     pairs = {variable(predictor), -variable(name)}, {-variable(predictor), variable(name)}
     return any(pair <= set(summands(node)) for node in in_order([root]) if node.op in SUMS for pair in pairs)
-
-
-@lru_cache(maxsize=256)
-def phase_slopes(root: Node, names: tuple[str, ...], predictors: tuple[str, ...]) -> list[tuple[int, Node]]:
-    """The parameters that shift a wave's argument alike at every point, and by how much."""
-    under = names_under(root)
-    found: dict[int, Node] = {}
-    for node in under:
-        if node.op in WAVES or node.op is Op.FLOOR:
-            inside = [name for name in names if name in under[node]]
-            angle = node.args[0] * (2 * np.pi) if node.op is Op.FLOOR else node.args[0]
-            for name, slope in zip(inside, gradient(angle, inside)):
-                if names_under(slope)[slope].isdisjoint([name, *predictors]):
-                    found.setdefault(names.index(name), slope)
-    return list(found.items())
