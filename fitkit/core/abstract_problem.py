@@ -9,7 +9,7 @@ import numpy as np
 from fitkit.arrays import Array, Indices
 from fitkit.core.curve import Curve, CurveBlock
 from fitkit.core.design import Design
-from fitkit.core.differences import slopes_of
+from fitkit.core.differences import jacobian_of
 from fitkit.core.objective import Objective, sum_of_squares
 from fitkit.core.parameters import Layout
 from fitkit.core.scoring import Scoring
@@ -152,7 +152,7 @@ class AbstractProblem(ABC):
             self.work.scoring = Scoring(self.curve, self.data, self.layout, self.objective)
         return self.work.scoring
 
-    def heights(self, every: Array) -> Array:
+    def linear_predictor(self, every: Array) -> Array:
         """The curve at the data's points. Read-only: the last one is kept."""
         work = self.work
         if work.predicted is None or work.predicted[0] != every.tobytes():
@@ -165,7 +165,9 @@ class AbstractProblem(ABC):
         every = self.expand(values)
         (predicted, jacobian), spent = self.curve.with_jacobian(x, every, self.free), 0
         if jacobian is None:
-            jacobian, spent = slopes_of(self.curve, x, every, self.free, (self.lower, self.upper), predicted)
+            jacobian, spent = jacobian_of(
+                self.curve, x, every, self.free, (self.lower, self.upper), predicted
+            )
         self.work.evaluations += 1 + spent
         self.work.differenced = spent > 0
         return predicted, jacobian

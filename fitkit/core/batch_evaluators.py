@@ -95,7 +95,7 @@ def _can_be_stacked(batch: Batch) -> bool:
 def _by_stacked_scoring(batch: Batch) -> Examined | None:
     """None if any member's information is singular."""
     scoring, objective, count = StackedScoring(batch), batch.problem.objective, len(batch)
-    scores, weights = objective.scores(scoring.data, scoring.heights(batch.values))
+    scores, weights = objective.scores(scoring.data, scoring.linear_predictor(batch.values))
     (gradients, grams), costs = scoring.summed(scores, weights), scoring.costs(batch.values)
     try:
         uppers = np.linalg.cholesky(grams).transpose(0, 2, 1)
@@ -133,11 +133,13 @@ class StackedScoring:
             return False
         return bool((counts == counts[0]).all() and counts.sum() * len(curve.names) <= _MOST_STACKED)
 
-    def heights(self, values: Array) -> Array:
+    def linear_predictor(self, values: Array) -> Array:
         return np.asarray(self._terms @ values[:, :, None]).ravel()
 
     def costs(self, values: Array) -> Array:
-        residuals = self._objective.residuals(self.data, self.heights(values))[0].reshape(len(values), -1)
+        residuals = self._objective.residuals(self.data, self.linear_predictor(values))[0].reshape(
+            len(values), -1
+        )
         return np.asarray(np.einsum("ij,ij->i", residuals, residuals))
 
     def summed(self, scores: Array, weights: Array) -> tuple[Array, Array]:

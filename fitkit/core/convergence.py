@@ -254,9 +254,9 @@ def step_along_kink(problem: AbstractProblem, values: Array, verdict: Verdict | 
         factor = problem.factor(point)
         return np.asarray(factor[:-1, -1] @ factor[:-1, :-1] @ root)
 
-    slopes = [slope_at(values)]
+    gradients = [slope_at(values)]
     radius = sqrt(allowed) / 2
-    direction = slopes[0]
+    direction = gradients[0]
     if direction @ direction <= allowed:  # what is left to gain lies off a bound
         return np.zeros(len(values))
     for attempt in range(4 * len(values) + 8):
@@ -273,12 +273,12 @@ def step_along_kink(problem: AbstractProblem, values: Array, verdict: Verdict | 
             along = judge_factor(problem, values, factor)
             gradient = factor[:-1, -1] @ factor[:-1, :-1]
             return None if along.converged else np.asarray(-along.root @ (gradient @ along.root))
-        slopes.append(slope_at(probe))
-        if not np.isfinite(slopes[-1]).all():
+        gradients.append(slope_at(probe))
+        if not np.isfinite(gradients[-1]).all():
             break
-        system = np.vstack([np.transpose(slopes) / sqrt(cost), np.ones(len(slopes))])
-        mix = nnls(system, np.eye(len(system))[-1], maxiter=100 * len(slopes))[0]
-        previous, direction = direction, mix @ np.array(slopes) / mix.sum()
+        system = np.vstack([np.transpose(gradients) / sqrt(cost), np.ones(len(gradients))])
+        mix = nnls(system, np.eye(len(system))[-1], maxiter=100 * len(gradients))[0]
+        previous, direction = direction, mix @ np.array(gradients) / mix.sum()
         if direction @ direction <= allowed:
             return None
         if direction @ direction > 0.99 * (previous @ previous):

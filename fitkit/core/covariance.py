@@ -271,21 +271,21 @@ class KnownCorrelation(Covariance):
 
 def orthonormal(rows: Array) -> Array:
     """The derivatives made orthonormal, without any that add nothing; then the residuals less their share."""
-    slopes = rows[:-1]
-    gram = slopes @ slopes.T
+    jacobian = rows[:-1]
+    gram = jacobian @ jacobian.T
     strengths, axes = np.linalg.eigh(gram)
     kept = strengths > 1e-12 * strengths.max(initial=0.0)
     found = np.empty((np.count_nonzero(kept) + 1, rows.shape[1]))
-    np.matmul((axes[:, kept] / np.sqrt(strengths[kept])).T, slopes, out=found[:-1])
+    np.matmul((axes[:, kept] / np.sqrt(strengths[kept])).T, jacobian, out=found[:-1])
     found[-1] = rows[-1] - (found[:-1] @ rows[-1]) @ found[:-1]
     return found
 
 
-def with_residuals(slopes: Array, residuals: Array) -> Array:
+def with_residuals(jacobian: Array, residuals: Array) -> Array:
     """The same for a curve's derivatives in any units. Those that are not finite are left out."""
-    sizes = np.abs(slopes).max(axis=1, initial=0.0)
+    sizes = np.abs(jacobian).max(axis=1, initial=0.0)
     usable = np.isfinite(sizes) & (sizes > 0)
-    return orthonormal(np.vstack([slopes[usable] / sizes[usable, None], residuals]))
+    return orthonormal(np.vstack([jacobian[usable] / sizes[usable, None], residuals]))
 
 
 class SerialLikelihood:

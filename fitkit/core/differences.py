@@ -15,7 +15,7 @@ _WIDENING, _JUMP = 300.0, 1e-4
 """A step that changes nothing widens so much. If the curve then moves by this share, it has jumped."""
 
 
-def slopes_of(
+def jacobian_of(
     curve: Curve,
     x: Array,
     values: Array,

@@ -135,7 +135,7 @@ def _standardised(problem: Problem, batch: Batch, values: Array, spans: Indices)
             found.append(problem.points.residuals(problem.replace(data=data), row[problem.free]))
             continue
         is_own = data is problem.data and not index
-        fitted = batch.problem.heights(row) if is_own else problem.curve.predict(data.x, row)
+        fitted = batch.problem.linear_predictor(row) if is_own else problem.curve.predict(data.x, row)
         found.append(problem.objective.standardised(data, fitted))
     return found[0] if len(found) == 1 else np.concatenate(found)
 

@@ -71,13 +71,13 @@ class ReweightedEvaluator(Evaluator):
     """For a linear curve under a robust loss, from the weighted least squares that is tangent to it."""
 
     def factor(self, problem: AbstractProblem, values: Array) -> Array:
-        data, predicted = problem.data, problem.heights(problem.expand(values))
-        residuals, slopes = problem.objective.residuals(data, predicted, np.ones(data.n))
-        if slopes is None or not (np.isfinite(residuals).all() and (slopes > 0).all()):
+        data, predicted = problem.data, problem.linear_predictor(problem.expand(values))
+        residuals, derivatives = problem.objective.residuals(data, predicted, np.ones(data.n))
+        if derivatives is None or not (np.isfinite(residuals).all() and (derivatives > 0).all()):
             return super().factor(problem, values)
-        return problem.plain(replace(data, y=predicted - residuals / slopes, root_weights=slopes)).factor(
-            values
-        )
+        return problem.plain(
+            replace(data, y=predicted - residuals / derivatives, root_weights=derivatives)
+        ).factor(values)
 
 
 class CompiledEvaluator(Evaluator):

@@ -90,9 +90,9 @@ class FormulaCurve(Curve):
         return result
 
     def jacobian(self, x: Array, values: Array, wanted: Indices) -> Array:
-        slopes = gradient(self.formula.root, [self.names[index] for index in wanted])
-        result = np.empty((len(slopes), x.shape[1]))
-        for row, slope in zip(result, evaluate(slopes, self.variables(x, values))):
+        jacobian = gradient(self.formula.root, [self.names[index] for index in wanted])
+        result = np.empty((len(jacobian), x.shape[1]))
+        for row, slope in zip(result, evaluate(jacobian, self.variables(x, values))):
             row[:] = slope
         return result
 
@@ -109,8 +109,8 @@ class FormulaCurve(Curve):
             if len(self._programs) > 64:
                 self._programs.clear()
             residual = objective.residual_node(self.formula.root, weighted)
-            slopes = gradient(residual, [self.names[index] for index in wanted])
-            program = assemble([*slopes, residual], self.names, self.predictors, list(objective.constants))
+            jacobian = gradient(residual, [self.names[index] for index in wanted])
+            program = assemble([*jacobian, residual], self.names, self.predictors, list(objective.constants))
             self._programs[key] = program
         return with_constants(program, objective.constants.values()) if objective.has_nuisance else program
 

@@ -65,8 +65,8 @@ class ForwardDifferences:
         except FitError:  # central differences will find the edge of the domain, or tell of the error
             out[:] = np.nan
 
-    def _residuals(self, heights: Array) -> Array:
-        return self.problem.objective.residuals(self.problem.data, heights)[0]
+    def _residuals(self, predicted: Array) -> Array:
+        return self.problem.objective.residuals(self.problem.data, predicted)[0]
 
     def submit(self, values: Array) -> bool:
         """Let the engine judge `values`, the last that were factored, by these slopes, if they are sound."""

@@ -94,10 +94,10 @@ class FunctionCurve(Curve):
     def jacobian(self, x: Array, values: Array, wanted: Indices) -> Array | None:
         if self._jacobian is None:
             return None
-        slopes = self._call(self._jacobian, x, values)
+        jacobian = self._call(self._jacobian, x, values)
         result = np.empty((len(wanted), x.shape[1]))
         for row, index in zip(result, wanted):
-            row[:] = slopes if np.isscalar(slopes) else slopes[index]
+            row[:] = jacobian if np.isscalar(jacobian) else jacobian[index]
         return result
 
     def equation(self, values: Array, data: Data) -> str:
@@ -110,11 +110,11 @@ class ComplexFunctionCurve(FunctionCurve):
     def predict(self, x: Array, values: Array) -> Array:
         given, half = x[:-1], x.shape[1] // 2
         if np.array_equal(given[:, :half], given[:, half:]):  # as in the data, whose x it must get once
-            heights = np.tile(self._heights(given[:, :half], values, np.complex128), 2)
+            predicted = np.tile(self._heights(given[:, :half], values, np.complex128), 2)
         else:
-            heights = self._heights(given, values, np.complex128)
-        heights[np.isnan(heights)] = complex(np.nan, np.nan)
-        return np.where(x[-1], heights.imag, heights.real)
+            predicted = self._heights(given, values, np.complex128)
+        predicted[np.isnan(predicted)] = complex(np.nan, np.nan)
+        return np.where(x[-1], predicted.imag, predicted.real)
 
 
 _Argument = inspect.Parameter

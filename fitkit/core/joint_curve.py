@@ -7,7 +7,7 @@ import numpy as np
 
 from fitkit.arrays import Array, Indices
 from fitkit.core.curve import Curve, CurveBlock
-from fitkit.core.differences import slopes_of
+from fitkit.core.differences import jacobian_of
 from fitkit.data.columns import Data
 from fitkit.data.parts import Levels, data_of_part, recoded, with_levels
 from fitkit.formula import Formula, Node, by_level, constant, substitute, variable
@@ -130,7 +130,7 @@ class JointCurve(Curve):
         row_of[wanted] = np.arange(len(wanted))
         for part, places, points, own in self._in_parts(x):
             if len(moved := np.flatnonzero(row_of[places] >= 0)):
-                jacobian[row_of[places[moved], None], points] = slopes_of(
+                jacobian[row_of[places[moved], None], points] = jacobian_of(
                     part.curve, own, values[places], moved
                 )[0]
         return jacobian

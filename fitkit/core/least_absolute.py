@@ -93,15 +93,15 @@ def _is_best_corner(jacobian: Array, residuals: Array) -> bool:
     is_on_curve = np.abs(residuals) <= _ON_CURVE
     if np.count_nonzero(is_on_curve) != jacobian.shape[1]:
         return False
-    pull, corner = np.where(is_on_curve, 0.0, np.sign(residuals)) @ jacobian, jacobian[is_on_curve]
+    scores, corner = np.where(is_on_curve, 0.0, np.sign(residuals)) @ jacobian, jacobian[is_on_curve]
     try:
-        return bool((np.abs(np.linalg.solve(corner.T, pull)) <= 1).all())
+        return bool((np.abs(np.linalg.solve(corner.T, scores)) <= 1).all())
     except np.linalg.LinAlgError:
         return False
 
 
 def _solve_dual(
-    jacobian: Array, residuals: Array, pull: Array, lower: Array, upper: Array, rows: Array, needs: Array
+    jacobian: Array, residuals: Array, scores: Array, lower: Array, upper: Array, rows: Array, needs: Array
 ) -> Array | None:
     """The dual has one equation for each parameter, however many points there are.
 
@@ -116,5 +116,5 @@ def _solve_dual(
     equations = np.hstack([jacobian.T, -identity[:, has_lower], identity[:, has_upper], -rows.T])
     limits = np.tile([0.0, np.inf], (len(costs), 1))
     limits[: len(residuals)] = -1.0, 1.0
-    result = linprog(costs, A_eq=equations, b_eq=-pull, bounds=limits, method="highs-ds", options=_EXACT)
+    result = linprog(costs, A_eq=equations, b_eq=-scores, bounds=limits, method="highs-ds", options=_EXACT)
     return np.asarray(result.eqlin.marginals) if result.status == 0 else None

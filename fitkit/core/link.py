@@ -1,6 +1,6 @@
 """Links: the scale on which a curve is drawn, such as the logit of a probability.
 
-A curve's `predict` gives heights on that scale. The mean of y follows from them by the link's inverse.
+A curve's `predict` gives the linear predictor on that scale. The mean of y follows by the link's inverse.
 """
 
 from math import inf
@@ -29,13 +29,13 @@ class Link:
     """As `Noise.counted_by`, for the noise that this link implies where none is named."""
     is_identity: ClassVar[bool] = True
 
-    def mean(self, heights: Array) -> Array:
-        return heights
+    def mean(self, predicted: Array) -> Array:
+        return predicted
 
     def of(self, means: Array) -> Array:
         return means
 
-    def slope(self, heights: Array, means: Array) -> Any:
+    def slope(self, predicted: Array, means: Array) -> Any:
         """The derivative of the mean by the curve's height."""
         return 1.0
 
@@ -46,14 +46,14 @@ class Link:
 class Log(Link):
     name, inverse, complement, limits, is_identity = "log", "exp(f)", "1 - exp(f)", (0, inf), False
 
-    def mean(self, heights: Array) -> Array:
+    def mean(self, predicted: Array) -> Array:
         with np.errstate(over="ignore"):
-            return np.exp(heights)
+            return np.exp(predicted)
 
     def of(self, means: Array) -> Array:
         return np.log(means)
 
-    def slope(self, heights: Array, means: Array) -> Array:
+    def slope(self, predicted: Array, means: Array) -> Array:
         return means
 
 
@@ -62,14 +62,14 @@ class Logit(Link):
     inverse = f"1/(1 + exp(-max(f, -{_FURTHEST})))"
     complement = f"1/(1 + exp(min(f, {_FURTHEST})))"
 
-    def mean(self, heights: Array) -> Array:
-        return np.asarray(1 / (1 + np.exp(np.minimum(-heights, _FURTHEST))))
+    def mean(self, predicted: Array) -> Array:
+        return np.asarray(1 / (1 + np.exp(np.minimum(-predicted, _FURTHEST))))
 
     def of(self, means: Array) -> Array:
         return np.log(means / (1 - means))
 
-    def slope(self, heights: Array, means: Array) -> Array:
-        return np.asarray(means / (1 + np.exp(np.minimum(heights, _FURTHEST))))
+    def slope(self, predicted: Array, means: Array) -> Array:
+        return np.asarray(means / (1 + np.exp(np.minimum(predicted, _FURTHEST))))
 
 
 IDENTITY, LOG, LOGIT = Link(), Log(), Logit()

@@ -105,12 +105,12 @@ class Huber(Loss):
 
     def variance(self, residuals: Array, dof: float) -> float:
         weights = self.weights(residuals, 0)
-        pull, curvatures = weights * residuals, self._curvatures(weights)
-        if (mean := float(curvatures.sum()) / len(pull)) <= 0:
+        scores, curvatures = weights * residuals, self._curvatures(weights)
+        if (mean := float(curvatures.sum()) / len(scores)) <= 0:
             return nan
         # Huber's correction for few points.
-        correction = 1 + (1 - dof / len(pull)) * (curvatures @ curvatures / len(pull) / mean**2 - 1)
-        return float(correction**2 * (pull @ pull) / dof / mean**2)
+        correction = 1 + (1 - dof / len(scores)) * (curvatures @ curvatures / len(scores) / mean**2 - 1)
+        return float(correction**2 * (scores @ scores) / dof / mean**2)
 
     def cost_unit(self, residuals: Array, variance: float) -> float:
         curvature = float(self._curvatures(self.weights(residuals, 0)).mean())

@@ -92,7 +92,7 @@ class ModelOptions(BaseOptions):
 
 
 class LinkOptions(ModelOptions):
-    """For a model that takes a link. Its curve then gives heights on the link's scale."""
+    """For a model that takes a link. Its curve then gives the linear predictor."""
 
     link: LinkName | None = Field(
         None,

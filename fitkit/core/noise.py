@@ -80,7 +80,7 @@ class Noise(Extension):
         """The `nuisance` values that suit a fitted curve. Fitting and this take turns until they settle."""
         return self.nuisance
 
-    def canonical_deviances(self, y: Array, heights: Array) -> Array:
+    def canonical_deviances(self, y: Array, predicted: Array) -> Array:
         """With a `canonical_link`: the squared residuals at a weight of 1, in a form that is quick."""
         raise NotImplementedError(f"{type(self).__name__} must define canonical_deviances.")
 

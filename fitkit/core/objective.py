@@ -42,7 +42,7 @@ _THRESHOLD = "`c"  # no formula can spell a backtick inside a name
 class Objective(NamedTuple):
     """The link, the noise, the covariance, then the loss; each holds the nuisance values that were estimated.
 
-    `heights` are what a curve's `predict` gives, on the link's scale. `fitted` are the means of y.
+    `predicted` is the linear predictor, which a curve's `predict` gives. `fitted` are the means of y.
     """
 
     loss: Loss = SQUARED
@@ -113,7 +113,7 @@ class Objective(NamedTuple):
 
     @property
     def keeps_sign(self) -> bool:
-        """Whether the curve's heights must have the sign of the data."""
+        """Whether the curve must have the sign of the data."""
         return self.noise.keeps_sign and self.link.is_identity
 
     @property
@@ -135,12 +135,12 @@ class Objective(NamedTuple):
         """The same without correlation."""
         return self._replace(covariance=INDEPENDENT)
 
-    def with_noise_estimated(self, data: Data, heights: Array) -> "Objective":
+    def with_noise_estimated(self, data: Data, predicted: Array) -> "Objective":
         """With the noise's own nuisance values, such as a dispersion, that suit a curve."""
         if not self.noise.nuisance:
             return self
         return self._replace(
-            noise=self.noise.with_nuisance(self.noise.estimate(data, self.link.mean(heights)))
+            noise=self.noise.with_nuisance(self.noise.estimate(data, self.link.mean(predicted)))
         )
 
     def with_scale_estimated(self, data: Data, residuals: Array, parameters: float) -> "Objective":
@@ -169,15 +169,17 @@ class Objective(NamedTuple):
         residual = self._replace(link=IDENTITY).residual_node(variable("`f"), weighted)
         return _standardised_node(residual, self.noise.variance, self.link, curve, weighted)
 
-    def standardised(self, data: Data, heights: Array) -> Array:
+    def standardised(self, data: Data, predicted: Array) -> Array:
         """The same as numbers. The residuals serve where the noise is additive, or links the points."""
         if self.noise.is_additive or self.links_points:
-            return self.residuals(data, heights)[0]
-        fitted = self.link.mean(heights)
-        residuals, slopes = self._replace(link=IDENTITY).residuals(data, fitted, np.ones(data.n))
-        assert slopes is not None
+            return self.residuals(data, predicted)[0]
+        fitted = self.link.mean(predicted)
+        residuals, derivatives = self._replace(link=IDENTITY).residuals(data, fitted, np.ones(data.n))
+        assert derivatives is not None
         with np.errstate(all="ignore"):
-            return np.where(residuals == 0, 0.0, residuals * slopes / self.root_information(data, fitted))
+            return np.where(
+                residuals == 0, 0.0, residuals * derivatives / self.root_information(data, fitted)
+            )
 
     @property
     def constants(self) -> dict[str, float]:
@@ -186,61 +188,61 @@ class Objective(NamedTuple):
         return found | {_THRESHOLD: self.loss.threshold} if self.loss.has_scale else found
 
     def residuals(
-        self, data: Data, heights: Array, slopes: Array | None = None
+        self, data: Data, predicted: Array, jacobian: Array | None = None
     ) -> tuple[Array, Array | None]:
         """The residuals (curve minus data) and, given the curve's Jacobian, theirs."""
         with np.errstate(all="ignore"):
             if self.noise.is_additive and self.link.is_identity:
-                residuals = self.weigh(data, heights - data.y)
-                slopes = None if slopes is None else self.weigh(data, slopes)
+                residuals = self.weigh(data, predicted - data.y)
+                jacobian = None if jacobian is None else self.weigh(data, jacobian)
             else:
                 nodes = _noise_transform(self.noise.residual, self.link, data.root_weights is not None)
-                known = {"f": heights, RESPONSE: data.y, ROOT_WEIGHT: data.root_weights, **self.constants}
-                residuals, slopes = _transform(nodes, known, slopes)
+                known = {"f": predicted, RESPONSE: data.y, ROOT_WEIGHT: data.root_weights, **self.constants}
+                residuals, jacobian = _transform(nodes, known, jacobian)
                 residuals = self.covariance.whiten(data, residuals)
-                slopes = None if slopes is None else self.covariance.whiten(data, slopes)
+                jacobian = None if jacobian is None else self.covariance.whiten(data, jacobian)
             if not self.loss.is_robust:
-                return residuals, slopes
+                return residuals, jacobian
             if self.loss.is_worst_case:
                 counts = np.arange(len(residuals)) == np.abs(residuals).argmax()
-                residuals, slopes = (
+                residuals, jacobian = (
                     np.where(counts, residuals, 0.0),
-                    None if slopes is None else slopes * counts,
+                    None if jacobian is None else jacobian * counts,
                 )
             known = {"r": residuals, _THRESHOLD: self.loss.threshold}
-            return _transform(_loss_transform(self.loss.residual), known, slopes)
+            return _transform(_loss_transform(self.loss.residual), known, jacobian)
 
-    def cost(self, data: Data, heights: Array) -> float:
+    def cost(self, data: Data, predicted: Array) -> float:
         """The sum of the squared residuals; infinite where they are undefined."""
         if self.link is self.noise.canonical_link and self.is_generalised:
             weights = np.ones(data.n) if data.root_weights is None else data.root_weights**2
             with np.errstate(all="ignore"):
-                total = float(self.noise.canonical_deviances(data.y, heights) @ weights)
+                total = float(self.noise.canonical_deviances(data.y, predicted) @ weights)
             if _QUICK_ABOVE * (data.y @ weights + data.n) < total < np.inf:
                 return total
-        return sum_of_squares(self.residuals(data, heights)[0])
+        return sum_of_squares(self.residuals(data, predicted)[0])
 
-    def scores(self, data: Data, heights: Array) -> tuple[Array, Array]:
-        """Half the cost's slope by each height, and Fisher's weights. The loss is left out."""
-        fitted = self.link.mean(heights)
-        slopes, errors = self.link.slope(heights, fitted), fitted - data.y
+    def scores(self, data: Data, predicted: Array) -> tuple[Array, Array]:
+        """Half the cost's derivative by the predictor, and Fisher's weights. The loss is left out."""
+        fitted = self.link.mean(predicted)
+        derivatives, errors = self.link.slope(predicted, fitted), fitted - data.y
         if not self.noise.is_exponential_family:
-            errors = self.squared.standardised(data, heights) / self.root_information(data, fitted)
+            errors = self.squared.standardised(data, predicted) / self.root_information(data, fitted)
         if self.link is not self.noise.canonical_link:
-            weights = slopes * self.root_information(data, fitted) ** 2
+            weights = derivatives * self.root_information(data, fitted) ** 2
         elif data.root_weights is not None:
             weights = data.root_weights**2
         else:
-            return errors, slopes
-        return errors * weights, slopes * weights
+            return errors, derivatives
+        return errors * weights, derivatives * weights
 
-    def as_squares(self, data: Data, heights: Array) -> Data:
+    def as_squares(self, data: Data, predicted: Array) -> Data:
         """Data that lie on the curve, weighted so that least squares holds this objective's information."""
         if self.link is self.noise.canonical_link:
-            return replace(data, y=heights, root_weights=np.sqrt(self.scores(data, heights)[1]))
-        fitted = self.link.mean(heights)
-        root_weights = self.root_information(data, fitted) * self.link.slope(heights, fitted)
-        return replace(data, y=heights, root_weights=root_weights)
+            return replace(data, y=predicted, root_weights=np.sqrt(self.scores(data, predicted)[1]))
+        fitted = self.link.mean(predicted)
+        root_weights = self.root_information(data, fitted) * self.link.slope(predicted, fitted)
+        return replace(data, y=predicted, root_weights=root_weights)
 
     def short_of_limits(self, data: Data) -> Data:
         """Counts with half a count more of each outcome, spread over all points. They cannot be separated."""
@@ -327,10 +329,10 @@ def _loss_transform(formula: str) -> list[Node]:
 
 
 def _transform(
-    nodes: list[Node], known: Mapping[str, Any], slopes: Array | None
+    nodes: list[Node], known: Mapping[str, Any], jacobian: Array | None
 ) -> tuple[Array, Array | None]:
     """`nodes` are a change of the residuals and its derivative."""
-    if slopes is None:
+    if jacobian is None:
         return evaluate(nodes[:1], known)[0], None
     residuals, factor = evaluate(nodes, known)
-    return residuals, slopes * factor
+    return residuals, jacobian * factor

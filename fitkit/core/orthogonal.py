@@ -118,23 +118,23 @@ def _program(
     def at(node: Node, shift: Node) -> Node:
         return substitute(node, {_X: x + apply(Op.CHAIN, sigma, shift)})
 
-    def heights(shift: Node) -> tuple[Node, Node]:
+    def predicted(shift: Node) -> tuple[Node, Node]:
         return (at(root, shift) - y) * weight, apply(Op.CHAIN, at(tangent, shift), sigma * weight)
 
-    foot = _Foot(constant(0), *heights(constant(0)))
+    foot = _Foot(constant(0), *predicted(constant(0)))
     if is_linear(root, [_X]):
         factor = foot.distance()[1]
         distance = foot.gap * factor
         foot = foot._replace(shift=-distance * factor * foot.slope)
     else:
         for _ in range(steps):
-            foot = foot.after(foot.trial(), *heights(foot.trial()))
+            foot = foot.after(foot.trial(), *predicted(foot.trial()))
         distance, factor = foot.distance()
     if wanted is None:
         outputs = [foot._replace(reach=constant(1)).trial() - foot.shift]
     else:
-        slopes = gradient(root, [names[index] for index in wanted])
-        outputs = [*(apply(Op.CHAIN, at(slope, foot.shift), factor * weight) for slope in slopes), distance]
+        jacobian = gradient(root, [names[index] for index in wanted])
+        outputs = [*(apply(Op.CHAIN, at(slope, foot.shift), factor * weight) for slope in jacobian), distance]
     return assemble(outputs, names, {_X: 0, _SIGMA: 1}, blanks)
 
 
@@ -272,7 +272,7 @@ class OrthogonalPoints(Points):
         sigma, weights = data.extra("sigma_x"), np.asarray(data.root_weights)
         problem.evaluations += 1
 
-        def heights(shift: Array, points: Indices) -> tuple[Array, Array]:
+        def predicted(shift: Array, points: Indices) -> tuple[Array, Array]:
             x = _shifted(data, shift, points)
             height = curve.predict(x, every)
             slope = _tangent(curve, x, every, height, sigma[points], data.numeric_rows)
@@ -281,10 +281,10 @@ class OrthogonalPoints(Points):
         trial, after, _ = _as_nodes()
         moving, zeros = np.arange(data.n), np.zeros(data.n)
         with np.errstate(all="ignore"):
-            feet = np.array([zeros, *heights(zeros, moving), zeros, zeros + 1])
+            feet = np.array([zeros, *predicted(zeros, moving), zeros, zeros + 1])
             stuck = np.flatnonzero((~np.isfinite(feet[1:3]).all(axis=0) | (feet[2] == 0)) & (sigma > 0))
             for start in _SHIFTS if len(stuck) else ():
-                there = np.array([zeros[stuck] + start, *heights(zeros[stuck] + start, stuck)])
+                there = np.array([zeros[stuck] + start, *predicted(zeros[stuck] + start, stuck)])
                 is_kept = np.isfinite(feet[2, stuck]) & (np.hypot(*feet[:2, stuck]) <= np.hypot(*there[:2]))
                 feet[:3, stuck] = np.where(np.isfinite(there).all(axis=0) & ~is_kept, there, feet[:3, stuck])
             for _ in range(_MOST_STEPS):
@@ -293,7 +293,7 @@ class OrthogonalPoints(Points):
                 moving, shift = moving[is_far], shift[is_far]
                 if not len(moving):
                     break
-                known = zip((*_Foot._fields, *"abc"), (*feet[:, moving], shift, *heights(shift, moving)))
+                known = zip((*_Foot._fields, *"abc"), (*feet[:, moving], shift, *predicted(shift, moving)))
                 feet[:, moving] = evaluate(after, dict(known))
             # At the end of a curve the way to the point is no normal. This is the slope at which it would be.
             shift, gap, slope = feet[:3]

@@ -78,10 +78,12 @@ class FittedGrid:
         # The new points must not move the old ones, nor get their own heights from the grid's spacing.
         finer = np.repeat(grid, 2, axis=1)[:, :-1]
         finer[:, 1::2] += np.diff(grid) / 2
-        heights = _heights(self.curve, grid, self.values)
+        predicted = _heights(self.curve, grid, self.values)
         if not (
-            _agree(heights[places[:count]], self.fitted, self.fitted, _INTEGRATION_ERROR)
-            and _agree(_heights(self.curve, finer, self.values)[::2], heights, heights, _INTEGRATION_ERROR)
+            _agree(predicted[places[:count]], self.fitted, self.fitted, _INTEGRATION_ERROR)
+            and _agree(
+                _heights(self.curve, finer, self.values)[::2], predicted, predicted, _INTEGRATION_ERROR
+            )
         ):
             raise _known_only_on_data("its height at one x depends on which other x it is given")
         return grid, places[first[count:]]
@@ -100,8 +102,8 @@ class AtPoints(Curve):
         return self.curve.predict(self.x, values)[self.points]
 
     def jacobian(self, x: Array, values: Array, wanted: Indices) -> Array | None:
-        slopes = self.curve.jacobian(self.x, values, wanted)
-        return None if slopes is None else slopes[:, self.points]
+        jacobian = self.curve.jacobian(self.x, values, wanted)
+        return None if jacobian is None else jacobian[:, self.points]
 
     def linear_in(self, wanted: Indices) -> bool:
         return self.curve.linear_in(wanted)
@@ -125,10 +127,10 @@ def _heights(curve: Curve, x: Array, values: Array) -> Array:
     """NaN if the curve cannot take these x."""
     try:
         with np.errstate(all="ignore"):
-            heights = curve.predict(np.ascontiguousarray(x), values)
+            predicted = curve.predict(np.ascontiguousarray(x), values)
     except (ValueError, LookupError, ArithmeticError):
         return np.full(x.shape[1], np.nan)
-    return heights if np.shape(heights) == x.shape[1:] else np.full(x.shape[1], np.nan)
+    return predicted if np.shape(predicted) == x.shape[1:] else np.full(x.shape[1], np.nan)
 
 
 def _agree(found: Array, expected: Array, whole: Array, share: float) -> bool:

@@ -23,7 +23,7 @@ class Scoring:
     negligible = 0.0
     """The square of a step, in standard errors at unit noise, along which the information stays as it is."""
     _last: tuple[Array, Array, Array] | None = None
-    _last_heights: tuple[bytes, Array] | None = None
+    _last_predictor: tuple[bytes, Array] | None = None
 
     def __init__(self, curve: Curve, data: Data, layout: Layout, objective: Objective) -> None:
         self._objective, self._count = objective, len(layout.free)
@@ -36,23 +36,23 @@ class Scoring:
         ]
 
     def _blocks(self, values: Array) -> Iterator[tuple[int, Any, Array, Data]]:
-        """Whether a constant term is kept apart, the other terms, the curve's heights, and the data."""
+        """Whether a constant term is kept apart, the other terms, the linear predictor, and the data."""
         for (constant, rest, target), data in zip(self._design.split_blocks(), self._parts):
             first = len(constant)
             yield first, rest, values[first:] @ rest - (target - values[0] if first else target), data
 
-    def heights(self, values: Array) -> Array:
-        if self._last_heights is None or self._last_heights[0] != values.tobytes():
-            self._last_heights = (
+    def linear_predictor(self, values: Array) -> Array:
+        if self._last_predictor is None or self._last_predictor[0] != values.tobytes():
+            self._last_predictor = (
                 values.tobytes(),
                 np.concatenate([block[2] for block in self._blocks(values)]),
             )
-        return self._last_heights[1]
+        return self._last_predictor[1]
 
     def cost(self, values: Array) -> float:
-        heights, total = self.heights(values), 0.0
+        predicted, total = self.linear_predictor(values), 0.0
         for data in self._parts:
-            total, heights = total + self._objective.cost(data, heights[: data.n]), heights[data.n :]
+            total, predicted = total + self._objective.cost(data, predicted[: data.n]), predicted[data.n :]
         return total
 
     def information(self, values: Array) -> tuple[Array, Array]:
@@ -64,8 +64,8 @@ class Scoring:
             if move.dot(change) < self.negligible:
                 return gradient + change, gram
         gradient, gram, total = np.zeros(self._count), np.zeros((self._count, self._count)), 0.0
-        for first, rest, heights, data in self._blocks(values):
-            scores, weights = self._objective.scores(data, heights)
+        for first, rest, predicted, data in self._blocks(values):
+            scores, weights = self._objective.scores(data, predicted)
             weighted, total = rest * np.sqrt(weights), total + np.add.reduce(weights)
             products = weighted @ weighted.T
             gram[first:, first:] += products if self._design.sparse is None else products.toarray()

@@ -6,7 +6,7 @@ import numpy as np
 
 from fitkit.arrays import Array
 from fitkit.core.abstract_problem import AbstractProblem
-from fitkit.core.differences import slopes_of
+from fitkit.core.differences import jacobian_of
 from fitkit.data.columns import Data
 
 _MOST_POINTS = 1000
@@ -37,7 +37,7 @@ def other_lines(problem: AbstractProblem, values: Array) -> list[Data]:
     data, every = problem.data, problem.expand(values)
     low, span = data.x.min(), np.ptp(data.x)
     probes = (low + span * _PLACES)[None]
-    slopes = slopes_of(problem.curve, probes, every, problem.free, (problem.lower, problem.upper))[0]
+    slopes = jacobian_of(problem.curve, probes, every, problem.free, (problem.lower, problem.upper))[0]
     first, last, middle = np.vstack([problem.curve.predict(probes, every), slopes]).T
     rises, sizes = last - first, np.abs(first) + np.abs(last)
     if not (np.abs(first + rises * _PLACES[2] - middle) <= _STRAIGHT * sizes).all() or not rises[1:].any():

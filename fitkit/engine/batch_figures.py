@@ -54,10 +54,10 @@ class BatchFigures:
         spans[:, 1] = np.cumsum(counts) - counts
         points = np.arange(counts.sum()) + (batch.spans[:, 1] - spans[:, 1]).repeat(counts)
         y, root_weights = batch.y[points], batch.root_weights[points] if len(batch.root_weights) else None
-        heights = problem.curve.program(problem.free[:0], plain, False)
-        fitted = kernels().outputs_of(heights, batch.values, batch.x, np.zeros(len(y)), y[:0], spans)
+        predicted = problem.curve.program(problem.free[:0], plain, False)
+        fitted = kernels().outputs_of(predicted, batch.values, batch.x, np.zeros(len(y)), y[:0], spans)
         data = replace(problem.data, y=y, root_weights=root_weights)
         columns = batch.x, fitted, objective.root_information(data, fitted), spans
-        slopes = problem.curve.program(problem.free, plain, True)
-        roots = kernels().examine_batch(slopes, batch.values, problem.free, *columns)[1]
+        jacobian = problem.curve.program(problem.free, plain, True)
+        roots = kernels().examine_batch(jacobian, batch.values, problem.free, *columns)[1]
         return np.add.reduceat(plain.weigh(data, fitted - y) ** 2, spans[:, 1]), roots

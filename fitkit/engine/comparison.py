@@ -135,16 +135,16 @@ def wald_test(fit: Fit, pairs: Sequence[tuple[str, str]]) -> Comparison:
     """That the two parameters of each pair are equal, from the fuller fit alone."""
     estimate = fit.estimate
     one, other = ([estimate.quantity_names.index(name) for name in side] for side in zip(*pairs))
-    slopes = estimate.quantity_slopes[one] - estimate.quantity_slopes[other]
-    gaps, spread = estimate.quantities[one] - estimate.quantities[other], estimate.spread(slopes)
+    jacobian = estimate.quantity_jacobian[one] - estimate.quantity_jacobian[other]
+    gaps, spread = estimate.quantities[one] - estimate.quantities[other], estimate.spread(jacobian)
     if not np.isfinite(estimate.quantity_errors[one + other]).all():
         raise FitError("The data do not determine it for every curve.")
     assumed = shown = spread @ spread.T
     if sandwich := estimate.sandwich:
-        shown = slopes @ sandwich.root @ sandwich.shown @ (slopes @ sandwich.root).T
+        shown = jacobian @ sandwich.root @ sandwich.shown @ (jacobian @ sandwich.root).T
     plain, allowed = (float(gaps @ np.linalg.solve(covariance, gaps)) for covariance in (assumed, shown))
     test = _textbook(plain / len(pairs), len(pairs), estimate.error_dof)
-    error_dof = float(estimate.allowing(slopes)[1].min())
+    error_dof = float(estimate.allowing(jacobian)[1].min())
     return test.allowing(plain / allowed, len(pairs), error_dof) if sandwich else test
 
 

@@ -100,7 +100,7 @@ class FitResult:
         They are `stderr` and `derived_stderr`, unless the residuals show noise that the fit did not assume.
         """
         estimate = self.estimate
-        errors = estimate.quantity_errors * estimate.allowing(estimate.quantity_slopes)[0]
+        errors = estimate.quantity_errors * estimate.allowing(estimate.quantity_jacobian)[0]
         return FrozenDict(zip(estimate.quantity_names, errors.tolist()))
 
     @lazy
@@ -148,7 +148,7 @@ class FitResult:
 
     @property
     def _as_told(self) -> Data:
-        """With y named as what the curve's heights are, such as logit(dead/trials)."""
+        """With y named as what the linear predictor is, such as logit(dead/trials)."""
         data = self.estimate.data
         return replace(data, y_name=self.estimate.objective.link.written(data.y_label))
 

@@ -28,7 +28,9 @@ def stretched(estimate: Estimate, x: Array, fitted: Array, band: Limits, level: 
     stretch = np.ones(x.shape[1])
     blocks = blocks_of(len(stretch), len(estimate.values)) if estimate.is_pointwise else [slice(None)]
     for points in blocks if len(stretch) else ():
-        stretch[points] = estimate.stretch(level, estimate.height_slopes(np.ascontiguousarray(x[:, points])))
+        stretch[points] = estimate.stretch(
+            level, estimate.predictor_jacobian(np.ascontiguousarray(x[:, points]))
+        )
     return fitted + stretch * (band[0] - fitted), fitted + stretch * (band[1] - fitted)
 
 
@@ -89,8 +91,8 @@ def _between_points(estimate: Estimate) -> Array | None:
 
 def _is_step(estimate: Estimate, fine: Array, values: Array) -> bool:
     """Whether one piece of one gap holds a quarter of all that the curve rises and falls."""
-    heights = estimate.heights_at(fine.reshape(len(fine), -1), values).reshape(fine.shape[1:])
-    changes = np.abs(np.diff(heights))
+    predicted = estimate.linear_predictor_at(fine.reshape(len(fine), -1), values).reshape(fine.shape[1:])
+    changes = np.abs(np.diff(predicted))
     return bool(4 * changes.max() > changes.sum())
 
 
@@ -106,9 +108,9 @@ def taking_in(
     low, high = band
     below, above = fitted - low, high - fitted
     for values, slack in rivals:
-        heights = estimate.heights_at(x, values)
-        low = np.fmin(low, np.maximum(heights, 2 * heights - fitted + slack * below))
-        high = np.fmax(high, np.minimum(heights, 2 * heights - fitted - slack * above))
+        predicted = estimate.linear_predictor_at(x, values)
+        low = np.fmin(low, np.maximum(predicted, 2 * predicted - fitted + slack * below))
+        high = np.fmax(high, np.minimum(predicted, 2 * predicted - fitted - slack * above))
     return low, high
 
 
@@ -117,7 +119,7 @@ def bootstrap_band(estimate: Estimate, x: Array, resampled: Array, t: float) -> 
     at_once = max(1, (1 << 22) // len(resampled) if estimate.is_pointwise else len(limits))
     for start in range(0, len(limits), at_once):
         block = np.ascontiguousarray(x[:, start : start + at_once])
-        curves = np.array([estimate.heights_at(block, values) for values in resampled])
+        curves = np.array([estimate.linear_predictor_at(block, values) for values in resampled])
         limits[start : start + at_once] = percentiles(curves, t)
     return limits[:, 0], limits[:, 1]
 

@@ -51,7 +51,7 @@ class ProfilesInWhole(Wald):
         }
         whole = Estimate(joint.problem, Solution(joint.free_values), joint.verdict, derived)
         self._rows = [*curve.places[view.number].tolist(), *range(len(curve.names), len(whole.quantities))]
-        varying = [row for row in self._rows if whole.quantity_slopes[row].any()]
+        varying = [row for row in self._rows if whole.quantity_jacobian[row].any()]
         self._whole = Profiles(whole, joint.refit, level, varying)
 
     @lazy

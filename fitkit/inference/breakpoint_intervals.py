@@ -29,7 +29,7 @@ class BreakpointProfiles(Wald):
     @lazy
     def textbook_limits(self) -> Array:
         def measure(held: Estimate) -> tuple[Array, Array]:
-            return held.quantities, np.hypot.reduce(np.abs(held.spread(held.quantity_slopes)), axis=1)
+            return held.quantities, np.hypot.reduce(np.abs(held.spread(held.quantity_jacobian)), axis=1)
 
         limits = np.column_stack(self._sweep.widest(measure))
         for index, ends in self._sweep.limits.items():
@@ -42,7 +42,7 @@ class BreakpointProfiles(Wald):
 
     def textbook_band(self, x: Array, predicted: Array) -> Limits:
         is_kinked = self.estimate.curve.continuous
-        return self._sweep.widest(lambda held: (held.heights_at(x), held.curve_errors(x)), is_kinked)
+        return self._sweep.widest(lambda held: (held.linear_predictor_at(x), held.curve_errors(x)), is_kinked)
 
 
 class WindowedProfiles(Wald):

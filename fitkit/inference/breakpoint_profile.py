@@ -197,7 +197,7 @@ class Sweep:
         ]
         squares = []
         for held, spent in fits:
-            errors = np.hypot.reduce(np.abs(held.spread(held.parameter_slopes)), axis=1)
+            errors = np.hypot.reduce(np.abs(held.spread(held.parameter_jacobian)), axis=1)
             squares.append(spent + np.where(np.isnan(errors), 0.0, held.parameters / errors) ** 2)
         return np.asarray(np.sqrt(np.fmin.reduce(squares)))
 
@@ -211,8 +211,8 @@ class Sweep:
         low = high = measure(self.estimate)[0]
         for held, rise, widening in self.slices:
             centre, errors = measure(held)
-            spare = self.t * sqrt(1 - rise**2)
-            margin = np.where(np.isnan(errors), inf, spare * sqrt(widening if near_kink else 1.0) * errors)
+            slack = self.t * sqrt(1 - rise**2)
+            margin = np.where(np.isnan(errors), inf, slack * sqrt(widening if near_kink else 1.0) * errors)
             with np.errstate(invalid="ignore"):
                 low, high = np.fmin(low, centre - margin), np.fmax(high, centre + margin)
         return low, high

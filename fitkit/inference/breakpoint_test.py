@@ -55,11 +55,13 @@ def another_breakpoint(estimate: Estimate, seed: int) -> BreakpointTest:
     simulated = search.gains(noise).max(axis=1)
     statistic = search.gain / terms
     if not (estimate.scale_is_known and not estimate.objective.loss.is_robust):
-        spare = estimate.dof - terms
-        statistic *= spare / max(search.total - search.gain, 1e-16 * search.total)
+        residual_dof = estimate.dof - terms
+        statistic *= residual_dof / max(search.total - search.gain, 1e-16 * search.total)
         if not is_series:
             rest = generator.chisquare(max(estimate.dof - search.size, 1e-9), _SIMULATIONS)
-            simulated *= spare / np.maximum(np.einsum("ij,ij->i", noise, noise) + rest - simulated, 1e-300)
+            simulated *= residual_dof / np.maximum(
+                np.einsum("ij,ij->i", noise, noise) + rest - simulated, 1e-300
+            )
     if is_series:
         simulated *= estimate.error_dof / generator.chisquare(estimate.error_dof, _SIMULATIONS)
     beyond = int((simulated / terms >= statistic).sum())
@@ -121,9 +123,9 @@ def _with_correlation_beside_kink(estimate: Estimate, places: Array, terms: int)
 
     independent = under(INDEPENDENT)
     beyond = data.x[estimate.curve.along] - _Search(independent, places, terms).place
-    slopes = np.vstack([estimate.height_slopes(data.x).T, np.maximum(beyond, 0.0), beyond > 0])
+    jacobian = np.vstack([estimate.predictor_jacobian(data.x).T, np.maximum(beyond, 0.0), beyond > 0])
     scores = estimate.objective.loss.scores(independent.standardized)
-    rows = with_residuals(independent.objective.weigh(data, slopes), scores)
+    rows = with_residuals(independent.objective.weigh(data, jacobian), scores)
     return under(estimate.objective.covariance.estimated(data, rows))
 
 
@@ -156,7 +158,7 @@ def _gram_beyond_curve(estimate: Estimate, places: Array, terms: int) -> Array:
     data, objective = estimate.data, estimate.objective
     along, residuals = data.x[estimate.curve.along], objective.loss.scores(estimate.standardized)
     root, span = estimate.information.root, np.ptp(along)
-    weights = objective.link.slope(estimate.heights, estimate.fitted) / objective.deviation(
+    weights = objective.link.slope(estimate.linear_predictor, estimate.fitted) / objective.deviation(
         data, estimate.fitted
     )
     # Each hinge opens towards the nearer end, so that little of it cancels against a line.
@@ -166,7 +168,7 @@ def _gram_beyond_curve(estimate: Estimate, places: Array, terms: int) -> Array:
     for points, part in _blocks(estimate, len(gram)):
         hinges = np.maximum((along[points] - places[:, None]) * outwards / span, 0.0)
         new = hinges if terms == 1 else np.stack([hinges, hinges > 0], axis=1).reshape(-1, len(points))
-        rows = np.vstack([(estimate.height_slopes(part.x) @ root).T, new]) * weights[points]
+        rows = np.vstack([(estimate.predictor_jacobian(part.x) @ root).T, new]) * weights[points]
         rows = np.vstack([objective.weigh(part, rows), residuals[points]])
         gram += rows @ rows.T
     if not np.isfinite(gram).all():

@@ -185,7 +185,7 @@ def outlying_landmarks(estimate: Estimate) -> Iterator[Finding]:
     low, high = float(x.min()), float(x.max())
     if low == curve.least_x < high:  # a control at the very end says nothing of where the curve turns
         low = float(x[x > low].min())
-    moves = np.asarray(estimate.quantity_slopes.any(axis=1))
+    moves = np.asarray(estimate.quantity_jacobian.any(axis=1))
     for name, value, is_free in zip(estimate.quantity_names, estimate.quantities.tolist(), moves):
         if name in curve.landmarks and is_free and (value < low or value > high):
             yield Finding(

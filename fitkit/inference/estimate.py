@@ -75,15 +75,15 @@ class Estimate(ExaminedProblem):
             return self.curve.posterior.allows_for
         return self.sandwich.facts if self.sandwich else {}
 
-    def allowing(self, slopes: Array) -> tuple[Array, Array]:
+    def allowing(self, jacobian: Array) -> tuple[Array, Array]:
         """For rows of derivatives by the free values: each error's factor and degrees of freedom."""
         if self.sandwich is None:
-            return np.ones(len(slopes)), np.full(len(slopes), self.error_dof)
-        return self.sandwich.of(slopes, self.error_dof)
+            return np.ones(len(jacobian)), np.full(len(jacobian), self.error_dof)
+        return self.sandwich.of(jacobian, self.error_dof)
 
-    def stretch(self, level: float, slopes: Array) -> Array:
+    def stretch(self, level: float, jacobian: Array) -> Array:
         """For the same rows, how many times as wide as the textbook's an interval is."""
-        factors, dofs = self.allowing(slopes)
+        factors, dofs = self.allowing(jacobian)
         return np.asarray(factors * critical_values(level, dofs) / critical_value(level, self.error_dof))
 
     def saved_state(self) -> dict[str, Any]:
@@ -102,7 +102,7 @@ class Estimate(ExaminedProblem):
         return self._to_parameters is None
 
     @lazy
-    def parameter_slopes(self) -> Array:
+    def parameter_jacobian(self) -> Array:
         """The derivative of each parameter by each free value."""
         whole = np.eye(len(self.values)) if self._to_parameters is None else self._to_parameters
         return whole[:, self.problem.free]
@@ -114,13 +114,13 @@ class Estimate(ExaminedProblem):
     @lazy
     def varies(self) -> Mask:
         """Whether each parameter is free, or tied to one that is."""
-        varies = self.is_tied & self.parameter_slopes.any(axis=1)
+        varies = self.is_tied & self.parameter_jacobian.any(axis=1)
         varies[self.problem.free] = True
         return np.asarray(varies)
 
     @lazy
     def undetermined(self) -> Mask:
-        return self.undetermined_by(self.parameter_slopes)
+        return self.undetermined_by(self.parameter_jacobian)
 
     @lazy
     def bounds(self) -> tuple[Array, Array]:
@@ -138,10 +138,10 @@ class Estimate(ExaminedProblem):
     @lazy
     def parameter_spread(self) -> Array:
         """Zero for a fixed parameter; NaN for one that is on a bound or undetermined."""
-        rows = self.spread(self.parameter_slopes)
+        rows = self.spread(self.parameter_jacobian)
         if not self.problem.layout.all_free:
             rows[~self.varies] = 0.0
-            rows[self.parameter_slopes[:, list(self.verdict.on_bound)].any(axis=1) & self.is_tied] = nan
+            rows[self.parameter_jacobian[:, list(self.verdict.on_bound)].any(axis=1) & self.is_tied] = nan
         rows[[*self.on_bound, *self.unsettled]] = nan
         return rows
 
@@ -166,19 +166,19 @@ class Estimate(ExaminedProblem):
         return np.array([formula.evaluate(named) for formula in self.derived.values()], dtype=np.float64)
 
     @lazy
-    def derived_slopes(self) -> Array:
+    def derived_jacobian(self) -> Array:
         """The derivative of each derived quantity by each free value."""
         named = dict(zip(self.curve.names, self.parameters))
-        slopes = np.array([formula.gradient(named, self.curve.names) for formula in self.derived.values()])
-        slopes = slopes.reshape(len(self.derived), len(named))[:, self.varies]
+        jacobian = np.array([formula.gradient(named, self.curve.names) for formula in self.derived.values()])
+        jacobian = jacobian.reshape(len(self.derived), len(named))[:, self.varies]
         with np.errstate(all="ignore"):
-            return np.asarray(slopes @ self.parameter_slopes[self.varies])
+            return np.asarray(jacobian @ self.parameter_jacobian[self.varies])
 
     @lazy
     def derived_stderr(self) -> list[float]:
-        errors = np.hypot.reduce(np.abs(self.spread(self.derived_slopes)), axis=1)
+        errors = np.hypot.reduce(np.abs(self.spread(self.derived_jacobian)), axis=1)
         errorless = [*self.verdict.on_bound, *self.problem.free.searchsorted(self.unsettled).tolist()]
-        errors[self.derived_slopes[:, errorless].any(axis=1)] = nan
+        errors[self.derived_jacobian[:, errorless].any(axis=1)] = nan
         return list(errors.tolist())
 
     # A quantity is a parameter or a derived one; the parameters come first.
@@ -192,10 +192,12 @@ class Estimate(ExaminedProblem):
         return np.concatenate([self.parameters, self.derived_values]) if self.derived else self.parameters
 
     @lazy
-    def quantity_slopes(self) -> Array:
+    def quantity_jacobian(self) -> Array:
         """The derivative of each quantity by each free value."""
         return (
-            np.vstack([self.parameter_slopes, self.derived_slopes]) if self.derived else self.parameter_slopes
+            np.vstack([self.parameter_jacobian, self.derived_jacobian])
+            if self.derived
+            else self.parameter_jacobian
         )
 
     @lazy

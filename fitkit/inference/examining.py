@@ -56,8 +56,8 @@ def is_affordable(points: int, parameters: int) -> bool:
 
 def jacobian_rows(estimate: ExaminedProblem, data: Data, fitted: Array) -> Array:
     """The standardized curve's derivative by each column of the covariance's factor, at these points."""
-    slopes = (estimate.curve_slopes(data.x) @ estimate.information.root).T
-    return estimate.objective.weigh(data, slopes / estimate.objective.deviation(data, fitted))
+    jacobian = (estimate.curve_jacobian(data.x) @ estimate.information.root).T
+    return estimate.objective.weigh(data, jacobian / estimate.objective.deviation(data, fitted))
 
 
 def analysis_of(estimate: ExaminedProblem, beside: Array | None = None) -> Analysis | None:

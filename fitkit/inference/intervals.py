@@ -29,7 +29,7 @@ def wald_limits(estimate: Estimate, t: float) -> Array:
     limits = estimate.quantities[:, None] + (t * estimate.quantity_errors)[:, None] * _SIDES
     if estimate.information.null is not None:
         lost = np.setdiff1d(
-            np.flatnonzero(estimate.undetermined_by(estimate.quantity_slopes)), estimate.unsettled
+            np.flatnonzero(estimate.undetermined_by(estimate.quantity_jacobian)), estimate.unsettled
         )
         limits[lost] = -inf, inf
         return within_bounds(estimate, limits, lost[lost < len(estimate.values)])
@@ -45,7 +45,7 @@ def within_bounds(estimate: Estimate, limits: Array, parameters: np.ndarray) -> 
 def stretched(estimate: Estimate, limits: Array, level: float, is_symmetric: bool) -> Array:
     """The textbook's limits, moved out or in by the sandwich. An end that is closed so stays closed."""
     centres, count = estimate.quantities[:, None], len(estimate.values)
-    stretch, arms = estimate.stretch(level, estimate.quantity_slopes)[:, None], limits - centres
+    stretch, arms = estimate.stretch(level, estimate.quantity_jacobian)[:, None], limits - centres
     if is_symmetric:
         return np.asarray(centres + stretch * arms)
     # Uneven arms show a scale like the logarithm's, on which a dose or a ratio must not pass its pole.
@@ -56,8 +56,10 @@ def stretched(estimate: Estimate, limits: Array, level: float, is_symmetric: boo
     moved = centres + arms * np.where(is_short, (1 - ratios**stretch) / (1 - ratios), stretch)
     # A value that runs off has no centre to stretch from, and a limit at an edge can go no further.
     stays = np.asarray(limits == 0)
-    stays[estimate.quantity_slopes[:, np.isin(estimate.problem.free, estimate.unsettled)].any(axis=1)] = True
-    stays[estimate.undetermined_by(estimate.quantity_slopes)] = True
+    stays[estimate.quantity_jacobian[:, np.isin(estimate.problem.free, estimate.unsettled)].any(axis=1)] = (
+        True
+    )
+    stays[estimate.undetermined_by(estimate.quantity_jacobian)] = True
     stays[:count] |= limits[:count] == np.column_stack(estimate.bounds)
     return within_bounds(estimate, np.where(stays, limits, moved), estimate.problem.free)
 
@@ -95,7 +97,7 @@ def wald_suffices(estimate: Estimate, t: float) -> bool:
             return False
     if is_linear and not estimate.derived:
         return True
-    spread = estimate.spread(estimate.quantity_slopes)
+    spread = estimate.spread(estimate.quantity_jacobian)
     errors = np.hypot.reduce(np.abs(spread), axis=1)
     varying = np.flatnonzero(errors > 0)
     if not len(varying) or np.isnan(errors).any():
@@ -115,7 +117,7 @@ def _is_nearly_linear(estimate: Estimate, steps: Array, ends: Array, t: float) -
     fitted = estimate.predict(sample.x)
     weights = estimate.objective.root_information(sample, fitted)
     expected = t**2 * estimate.variance * _SAMPLE / estimate.data.n
-    for tangent, end in zip(steps @ estimate.curve_slopes(sample.x).T * weights, ends):
+    for tangent, end in zip(steps @ estimate.curve_jacobian(sample.x).T * weights, ends):
         bend = (estimate.predict(sample.x, end) - fitted) * weights - tangent
         size = tangent @ tangent
         if not (size > expected / 2 and abs(bend @ tangent) < 0.01 * size and bend @ bend < 0.04 * size):
@@ -166,7 +168,7 @@ def profile_limits(
         verdict = replace(estimate.information, cost=0.0)
         smooth = Estimate(estimate.as_squares(), Solution(estimate.free_values), verdict, estimate.derived)
         allowed = t**2 * estimate.variance
-    depends = estimate.quantity_slopes != 0
+    depends = estimate.quantity_jacobian != 0
     for quantity in only or np.flatnonzero(depends.any(axis=1) & ~np.isinf(limits).any(axis=1)).tolist():
         rows = np.flatnonzero(depends[quantity]).tolist()
         if len(rows) == 1 and rows[0] in ends:
@@ -223,15 +225,15 @@ def mapped(estimate: Estimate, quantity: int, row: int, ends: list[End]) -> tupl
         else:
             walked = end.values[index] - best
             path = np.concatenate([[best], best + walked * np.geomspace(1e-6, 1e3, 46), [end.place]])
-        reached += range_along(heights_at, path, side * np.sign(estimate.quantity_slopes[quantity, row]))
+        reached += range_along(heights_at, path, side * np.sign(estimate.quantity_jacobian[quantity, row]))
     return min(reached), max(reached)
 
 
 def _widen_to(estimate: Estimate, limits: Array, quantity: int, ends: list[End]) -> None:
     """Take in the fits at the ends of a value's own interval, which may lie in other valleys."""
-    heights = estimate.quantities_at(np.array([end.values for end in ends]))[:, quantity]
+    predicted = estimate.quantities_at(np.array([end.values for end in ends]))[:, quantity]
     centre, error = estimate.quantities[quantity], estimate.quantity_errors[quantity]
-    for end, height in zip(ends, heights):
+    for end, height in zip(ends, predicted):
         side = int(height > centre)
         if not isfinite(end.place) and abs(height - centre) > 20 * error:
             height = inf if side else -inf

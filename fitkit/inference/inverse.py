@@ -79,24 +79,26 @@ def _grid(estimate: Estimate, first: float, last: float, start: float, stop: flo
 
 
 def _roots(excess: Callable[[Array], Array], grid: Array, rounding: float) -> Array:
-    heights = excess(grid)
+    predicted = excess(grid)
     # A peak can rise above y, or touch it, between two places of the grid.
-    sizes = np.abs(heights)
+    sizes = np.abs(predicted)
     turns = 1 + np.flatnonzero(
-        (sizes[1:-1] < sizes[:-2]) & (sizes[1:-1] <= sizes[2:]) & (heights[:-2] * heights[2:] > 0)
+        (sizes[1:-1] < sizes[:-2]) & (sizes[1:-1] <= sizes[2:]) & (predicted[:-2] * predicted[2:] > 0)
     )
     if len(turns):
         grid = np.union1d(
-            grid, _summits(excess, grid[turns - 1], grid[turns + 1], np.sign(heights[turns - 1]))
+            grid, _summits(excess, grid[turns - 1], grid[turns + 1], np.sign(predicted[turns - 1]))
         )
-        heights = excess(grid)
-    signs = np.where(np.abs(heights) <= rounding, 0.0, np.sign(heights))
+        predicted = excess(grid)
+    signs = np.where(np.abs(predicted) <= rounding, 0.0, np.sign(predicted))
 
     left = np.flatnonzero(signs[:-1] * signs[1:] < 0)
     before, after = _boundary(lambda x: excess(x) * signs[left, None] > 0, grid[left], grid[left + 1])
     # At a pole or a jump the sign changes, but the curve does not come near.
     gap = np.abs(excess(after) - excess(before)) if len(left) else before
-    passing = after[np.isfinite(gap) & (gap <= 0.01 * np.abs(heights[left + 1] - heights[left]) + rounding)]
+    passing = after[
+        np.isfinite(gap) & (gap <= 0.01 * np.abs(predicted[left + 1] - predicted[left]) + rounding)
+    ]
 
     # Of a level stretch take where it begins, unless it runs on for ever: that is an asymptote, rounded.
     edges = np.diff(np.concatenate([[0], signs == 0, [0]]).astype(int))

@@ -55,7 +55,7 @@ class Wald:
         return significance.agreeing(found, estimate, self.t, self.textbook_limits)
 
     def band(self, x: Array, kind: BandKind, relative_variance: Array | None) -> Limits:
-        estimate, fitted = self.estimate, self.estimate.heights_at(x)
+        estimate, fitted = self.estimate, self.estimate.linear_predictor_at(x)
         low, high = self.textbook_band(x, fitted)
         if estimate.sandwich:
             low, high = bands.stretched(estimate, x, fitted, (low, high), self.level)
@@ -90,7 +90,9 @@ class Profiles(Wald):
     @lazy
     def ends(self) -> dict[int, list[End]]:
         rows = (
-            np.flatnonzero(self.estimate.quantity_slopes[self.only].any(axis=0)).tolist() if self.only else ()
+            np.flatnonzero(self.estimate.quantity_jacobian[self.only].any(axis=0)).tolist()
+            if self.only
+            else ()
         )
         return intervals.profile_ends(self.estimate, self.refit, self.t, rows)
 
@@ -130,7 +132,7 @@ class Bootstrap(Wald):
     def textbook_limits(self) -> Array:
         estimate, limits = self.estimate, bootstrap.percentiles(self._quantities, self.t)
         if estimate.information.null is not None:  # refits leave such a value where it started
-            lost = estimate.undetermined_by(estimate.quantity_slopes)
+            lost = estimate.undetermined_by(estimate.quantity_jacobian)
             limits[lost] = intervals.wald_limits(estimate, self.t)[lost]
         return limits
 

@@ -69,7 +69,7 @@ def _scaled(objective: Objective, logarithms: Array) -> Objective:
 
 def _nuisance_curvature(problem: Problem, values: Array) -> Array:
     """Of half the deviance, by the logarithms of the nuisance values."""
-    data, predicted = problem.data, problem.heights(problem.expand(values))
+    data, predicted = problem.data, problem.linear_predictor(problem.expand(values))
     steps = _STEP * np.eye(len(problem.objective.noise.nuisance))
 
     def half_deviance(logarithms: Array) -> float:

@@ -40,7 +40,7 @@ def _variances(data: Data, estimates: Sequence[Estimate]) -> tuple[Array, Array]
     for number, estimate in enumerate(one.ordinary for one in estimates):
         own = estimate.data
         parts = own.parts_at(own.x) if own.parts else np.full(own.n, number)
-        rows = (estimate.curve_slopes(own.x) @ estimate.information.root).T
+        rows = (estimate.curve_jacobian(own.x) @ estimate.information.root).T
         leverages = ((rows * estimate.objective.root_information(own, estimate.fitted)) ** 2).sum(axis=0)
         np.add.at(dofs, parts, 1 - leverages)
         np.add.at(squares, parts, estimate.standardized**2)

@@ -89,9 +89,9 @@ def confidence_region(uncertainty: Uncertainty, names: tuple[str, str], level: f
                 "it is fixed, on a bound or undetermined, or the fit is exact."
             )
     pair = [known.index(name) for name in names]
-    slopes = estimate.quantity_slopes[pair]
-    assumed, shown = _roots(estimate, slopes, names)
-    radius, rows = _radius(level, estimate.error_dof), [np.flatnonzero(own) for own in slopes]
+    jacobian = estimate.quantity_jacobian[pair]
+    assumed, shown = _roots(estimate, jacobian, names)
+    radius, rows = _radius(level, estimate.error_dof), [np.flatnonzero(own) for own in jacobian]
     can_hold = all(len(own) == 1 for own in rows) and not free_positions(estimate)
     if can_hold and uncertainty.method_for(level, "auto") == "profile":
         with np.errstate(all="ignore"):
@@ -105,7 +105,7 @@ def confidence_region(uncertainty: Uncertainty, names: tuple[str, str], level: f
     if estimate.sandwich is None:
         return region
     # As an interval is stretched, the textbook's region is mapped from its ellipse onto the sandwich's.
-    centre, dof = estimate.quantities[pair, None, None], float(estimate.allowing(slopes)[1].min())
+    centre, dof = estimate.quantities[pair, None, None], float(estimate.allowing(jacobian)[1].min())
     mapping = shown @ np.linalg.inv(assumed) * _radius(level, dof) / radius
     first, second = centre + np.tensordot(mapping, np.array(region[:2]) - centre, 1)
     return region._replace(first=first, second=second)
@@ -116,15 +116,15 @@ def _radius(level: float, dof: float) -> float:
     return sqrt(-2 * log(1 - level) if dof == inf else dof * ((1 - level) ** (-2 / dof) - 1))
 
 
-def _roots(estimate: Estimate, slopes: Array, names: tuple[str, str]) -> tuple[Array, Array]:
+def _roots(estimate: Estimate, jacobian: Array, names: tuple[str, str]) -> tuple[Array, Array]:
     """Roots of the pair's covariance: as the fit assumed, and as the residuals show."""
-    spread = estimate.spread(slopes)
+    spread = estimate.spread(jacobian)
     assumed = np.linalg.qr(spread.T)[1].T
     if assumed.shape != (2, 2) or abs(assumed[1, 1]) <= 1e-12 * abs(assumed[1, 0]):
         raise FitError(f"{names[0]} determines {names[1]}, so they have no joint region.")
     if (sandwich := estimate.sandwich) is None:
         return assumed, assumed
-    directions = np.linalg.solve(assumed, slopes @ sandwich.root)
+    directions = np.linalg.solve(assumed, jacobian @ sandwich.root)
     strengths, axes = np.linalg.eigh(directions @ sandwich.shown @ directions.T)
     return assumed, assumed @ (axes * np.sqrt(np.abs(strengths))) @ axes.T
 

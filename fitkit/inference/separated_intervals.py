@@ -36,14 +36,16 @@ class SeparatedProfiles(Wald):
         super().__init__(estimate, refit, level)
         self.region = region = LikelihoodRegion(estimate, self.t**2 * estimate.cost_unit)
         # A value that runs off has no centre to stretch from, so its threshold is raised instead.
-        is_lost = estimate.undetermined_by(estimate.quantity_slopes)
-        self.raised = self.t * np.where(is_lost, estimate.stretch(level, estimate.quantity_slopes), 1.0)
+        is_lost = estimate.undetermined_by(estimate.quantity_jacobian)
+        self.raised = self.t * np.where(is_lost, estimate.stretch(level, estimate.quantity_jacobian), 1.0)
         """The t of each quantity."""
         self.at_best = region.estimate_at(region.best)
-        slopes = self.at_best.quantity_slopes
+        jacobian = self.at_best.quantity_jacobian
         # The slope of an odds ratio can underflow at the best fit.
-        self.depends = (slopes != 0) | (region.estimate_at(np.ones(len(region.best))).quantity_slopes != 0)
-        is_wanted = self.depends.any(axis=1) if is_whole else self.estimate.undetermined_by(slopes)
+        self.depends = (jacobian != 0) | (
+            region.estimate_at(np.ones(len(region.best))).quantity_jacobian != 0
+        )
+        is_wanted = self.depends.any(axis=1) if is_whole else self.estimate.undetermined_by(jacobian)
         self.wanted: list[int] = np.flatnonzero(is_wanted).tolist()
         # Data of one outcome show no direction: the mirrored curve fits too, and no walk leads to it.
         is_blind = not np.ptp(self.estimate.data.y) and len(region.best) > 1
@@ -54,8 +56,8 @@ class SeparatedProfiles(Wald):
     def _quantity(self, index: int, values: Array) -> tuple[float, Array]:
         there = self.region.estimate_at(values)
         if index < len(there.values):
-            return float(there.parameters[index]), there.parameter_slopes[index]
-        return float(there.quantities[index]), there.quantity_slopes[index]
+            return float(there.parameters[index]), there.parameter_jacobian[index]
+        return float(there.quantities[index]), there.quantity_jacobian[index]
 
     def _sole_parameter(self, index: int) -> int:
         """The one parameter that a quantity is a function of, or else the quantity itself."""
@@ -148,12 +150,12 @@ class SeparatedProfiles(Wald):
     def _height(self, x: Array, values: Array) -> tuple[float, Array]:
         """The curve at one point, on the scale of a link, which has no limits."""
         there, objective = self.region.estimate_at(values), self.estimate.objective
-        height, slopes = there.heights_at(x), there.height_slopes(x)[0]
+        height, jacobian = there.linear_predictor_at(x), there.predictor_jacobian(x)[0]
         if objective.link.is_identity:
             link = LOG if objective.noise.limits[1] == inf else LOGIT
             mean, height = height, link.of(height)
-            slopes = slopes / link.slope(height, mean)
-        return float(height[0]), slopes
+            jacobian = jacobian / link.slope(height, mean)
+        return float(height[0]), jacobian
 
 
 def _at_finite_ends(walked: _Walked) -> list[Array]:

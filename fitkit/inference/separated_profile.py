@@ -113,11 +113,11 @@ class LikelihoodRegion:
 
     def follow(self, values: Array, quantity: Quantity, place: float) -> Array:
         """The step along the profile's tangent that takes the quantity to `place`."""
-        height, slopes = quantity(values)
-        direction = self.root @ (slopes @ self.root)
-        step = direction * ((place - height) / (slopes @ direction))
+        value, gradient = quantity(values)
+        direction = self.root @ (gradient @ self.root)
+        step = direction * ((place - value) / (gradient @ direction))
         triangle = _factor(self.problem, values)[:-1, :-1]
-        return np.asarray(values + step + self._step(values, triangle, triangle @ step, slopes, 0.0)[0])
+        return np.asarray(values + step + self._step(values, triangle, triangle @ step, gradient, 0.0)[0])
 
     def _step(
         self, values: Array, triangle: Array, residuals: Array, normal: Array, damping: float
@@ -155,21 +155,21 @@ class LikelihoodRegion:
 
     def project(self, values: Array, quantity: Quantity, place: float) -> Array | None:
         """Nearby values at which the quantity is `place`, by Newton's method; None if none are found."""
-        height, slopes = quantity(values)
+        value, gradient = quantity(values)
         share = 1.0
         for _ in range(_MOST_PROJECTIONS):
-            spread = slopes @ self.root
-            if abs(height - place) <= _ON_TARGET * (abs(place) + sqrt(spread @ spread)) < inf:
+            spread = gradient @ self.root
+            if abs(value - place) <= _ON_TARGET * (abs(place) + sqrt(spread @ spread)) < inf:
                 return values
             direction = self.root @ spread
-            if (is_blocked := self._is_pressed(values, direction * (place - height))).any():
+            if (is_blocked := self._is_pressed(values, direction * (place - value))).any():
                 basis = self._basis(is_blocked)
-                direction = np.where(is_blocked, 0.0, basis @ (slopes @ basis))
-            step = direction * (share * (place - height) / (slopes @ direction))
+                direction = np.where(is_blocked, 0.0, basis @ (gradient @ basis))
+            step = direction * (share * (place - value) / (gradient @ direction))
             trial = np.clip(values + step, self.problem.lower, self.problem.upper)
-            trial_height, trial_slopes = quantity(trial)
-            if abs(trial_height - place) < abs(height - place):
-                values, height, slopes, share = trial, trial_height, trial_slopes, 1.0
+            trial_value, trial_gradient = quantity(trial)
+            if abs(trial_value - place) < abs(value - place):
+                values, value, gradient, share = trial, trial_value, trial_gradient, 1.0
             else:
                 share /= 4
         return None
@@ -274,8 +274,8 @@ class QuantityProfile(Profile):
 
     def _tangent(self) -> tuple[float, Array]:
         """The slope at the best fit may be all but 0, so the fits that are known set a least step."""
-        slopes, units = self.quantity(self.best.values[:-1])[1], self.region.units
-        spread = slopes @ self.region.root
-        reaches = [sqrt(spread @ spread * self.allowed), *np.abs(slopes * units / 2)]
+        gradient, units = self.quantity(self.best.values[:-1])[1], self.region.units
+        spread = gradient @ self.region.root
+        reaches = [sqrt(spread @ spread * self.allowed), *np.abs(gradient * units / 2)]
         reaches += [_SHARE_OF_KNOWN * abs(point.place - self.best.place) for point in self.within]
         return max(filter(isfinite, reaches), default=0.0) or 1.0, np.eye(self.index + 1)[-1]

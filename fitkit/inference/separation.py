@@ -57,7 +57,7 @@ def separation(estimate: Estimate) -> Separation | None:
             "further its parameters go, so they have no finite estimates."
         )
     else:
-        is_lost = _moves(estimate.parameter_slopes, null, lengths)
+        is_lost = _moves(estimate.parameter_jacobian, null, lengths)
         lost = listing([name for name, lost in zip(estimate.curve.names, is_lost) if lost], 30)
         fact = (
             f"Quasi-complete separation: the curve predicts {data.y_name} exactly in data "
@@ -85,10 +85,10 @@ def _null_space(estimate: Estimate, points: Mask) -> tuple[Array, Array]:
     values = estimate.free_values
     nudged = Solution(values + _NUDGE * np.where(values, values, 1.0))
     beside = Estimate(estimate.problem, nudged, estimate.verdict, {})
-    slopes = (
-        beside.height_slopes(np.ascontiguousarray(x[:, some])).T for some in blocks_of(x.shape[1], count)
+    jacobian = (
+        beside.predictor_jacobian(np.ascontiguousarray(x[:, some])).T for some in blocks_of(x.shape[1], count)
     )
-    triangle = triangular_factor((rows, np.zeros(rows.shape[1])) for rows in slopes)[:-1, :-1]
+    triangle = triangular_factor((rows, np.zeros(rows.shape[1])) for rows in jacobian)[:-1, :-1]
     if not np.isfinite(triangle).all():
         return np.empty((count, 0)), np.ones(count)
     lengths = np.linalg.norm(triangle, axis=0)
@@ -97,9 +97,11 @@ def _null_space(estimate: Estimate, points: Mask) -> tuple[Array, Array]:
     return (directions[singular <= _RANK_TOLERANCE * singular[0]] / lengths).T, lengths
 
 
-def _moves(slopes: Array, null: Array, lengths: Array) -> Mask:
+def _moves(jacobian: Array, null: Array, lengths: Array) -> Mask:
     """For rows of derivatives by the free values, whether that quantity changes in the null space."""
-    return np.asarray(np.linalg.norm(slopes @ null, axis=1) > 1e-6 * np.linalg.norm(slopes / lengths, axis=1))
+    return np.asarray(
+        np.linalg.norm(jacobian @ null, axis=1) > 1e-6 * np.linalg.norm(jacobian / lengths, axis=1)
+    )
 
 
 def _aliased(estimate: Estimate) -> int:

@@ -59,7 +59,7 @@ def profile_t(estimate: Estimate, refit: Refit, index: int, t: float, limits: Ar
     """The t at which a parameter's profile interval reaches zero. `limits` are that interval at `t`."""
     value = float(estimate.parameters[index])
     side, holds_zero = int(value < 0), limits[0] <= 0 <= limits[1]
-    rows = np.flatnonzero(estimate.parameter_slopes[index]).tolist()
+    rows = np.flatnonzero(estimate.parameter_jacobian[index]).tolist()
     if estimate.reports_values:
         certain = max(critical_value(1 - _CERTAIN, estimate.error_dof), t)
         profile = Profile(estimate, refit, index, certain**2 * estimate.cost_unit)
@@ -108,7 +108,7 @@ def agreeing(t_at_zero: dict[str, float], estimate: Estimate, t: float, limits: 
 
 def adjusted(estimate: Estimate, names: Iterable[str], t: float, limits: Array) -> dict[str, float]:
     """The p values under the sandwich: how far the textbook's `limits` at `t` must stretch to reach zero."""
-    values, (factors, dofs) = estimate.parameters, estimate.allowing(estimate.parameter_slopes)
+    values, (factors, dofs) = estimate.parameters, estimate.allowing(estimate.parameter_jacobian)
     tested = {name: estimate.curve.names.index(name) for name in names}
     ends = np.where(values > 0, limits[: len(values), 0], limits[: len(values), 1])
     p_values = beyond_t(t * values / (values - ends) / factors, dofs)

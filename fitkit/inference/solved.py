@@ -11,7 +11,7 @@ from fitkit.core.blocks import PLAIN_POINTS, Scatter
 from fitkit.core.convergence import Verdict
 from fitkit.core.covariance import INDEPENDENT, KNOWN
 from fitkit.core.curve import LinearCurve, blocks_of
-from fitkit.core.differences import slopes_of
+from fitkit.core.differences import jacobian_of
 from fitkit.core.objective import Objective, sum_of_squares
 from fitkit.core.pointwise import FittedGrid
 from fitkit.core.problem import Problem, Solution
@@ -62,19 +62,19 @@ class SolvedProblem:
         """None for a curve that vouches for itself at any x."""
         if self.curve.pointwise:
             return None
-        return FittedGrid(self.curve, self.data.x, self.values, self.problem.heights(self.values))
+        return FittedGrid(self.curve, self.data.x, self.values, self.problem.linear_predictor(self.values))
 
     @lazy
-    def heights(self) -> Array:
+    def linear_predictor(self) -> Array:
         """The curve at the data's points, on the link's scale."""
         if self.problem.work.fisher_at is not None:
-            return self.problem.scoring().heights(self.free_values)
+            return self.problem.scoring().linear_predictor(self.free_values)
         return self.grid.fitted if self.grid else self.curve.predict(self.data.x, self.values)
 
     @lazy
     def fitted(self) -> Array:
         """The mean of y at the data's points."""
-        return self.objective.link.mean(self.heights)
+        return self.objective.link.mean(self.linear_predictor)
 
     @property
     def is_pointwise(self) -> bool:
@@ -90,9 +90,9 @@ class SolvedProblem:
 
     def predict(self, x: Array, values: Array | None = None) -> Array:
         """The mean of y at any x, by default at the fitted values. Raises FitError if it is unknown there."""
-        return self.objective.link.mean(self.heights_at(x, values))
+        return self.objective.link.mean(self.linear_predictor_at(x, values))
 
-    def heights_at(self, x: Array, values: Array | None = None) -> Array:
+    def linear_predictor_at(self, x: Array, values: Array | None = None) -> Array:
         """The same on the link's scale."""
         grid, wanted = self.embed(x)
         return self.curve.predict(grid, self.values if values is None else values)[wanted]
@@ -212,56 +212,56 @@ class SolvedProblem:
         `problem` is this fit's with other values free.
         """
         problem = problem or self.problem
-        squares = problem.points.as_squares(problem, self.values[problem.free], self.heights)
+        squares = problem.points.as_squares(problem, self.values[problem.free], self.linear_predictor)
         if not (priors := problem.priors):
             return squares
         return squares.with_block(replace(priors, scale=sqrt(self.variance) or priors.scale))
 
-    def spread(self, slopes: Array) -> Array:
+    def spread(self, jacobian: Array) -> Array:
         """For rows of derivatives by the free values, rows S such that S @ S.T is the covariance.
 
         A quantity that the data do not determine gets a row of NaN.
         """
         with np.errstate(all="ignore"):
-            rows = slopes @ self.information.root * sqrt(self.variance)
+            rows = jacobian @ self.information.root * sqrt(self.variance)
         rows = rows if rows.shape[1] else np.zeros((len(rows), 1))
-        rows[self.undetermined_by(slopes)] = nan
+        rows[self.undetermined_by(jacobian)] = nan
         return rows
 
-    def undetermined_by(self, slopes: Array) -> Mask:
+    def undetermined_by(self, jacobian: Array) -> Mask:
         """For rows of derivatives by the free values, whether the data leave that quantity open."""
         null, lengths = self.information.null, self.information.lengths
         if null is None or lengths is None:
-            return np.zeros(len(slopes), dtype=bool)
+            return np.zeros(len(jacobian), dtype=bool)
         with np.errstate(all="ignore"):
-            sizes = np.linalg.norm(slopes / np.where(lengths > 0, lengths, 1.0), axis=1)
-            return np.asarray(np.linalg.norm(slopes @ null, axis=1) > 1e-6 * sizes)
+            sizes = np.linalg.norm(jacobian / np.where(lengths > 0, lengths, 1.0), axis=1)
+            return np.asarray(np.linalg.norm(jacobian @ null, axis=1) > 1e-6 * sizes)
 
-    def curve_slopes(self, x: Array) -> Array:
+    def curve_jacobian(self, x: Array) -> Array:
         """The derivative of the mean of y by each free value, with a row for each point."""
-        slopes, link = self.height_slopes(x), self.objective.link
+        jacobian, link = self.predictor_jacobian(x), self.objective.link
         if link.is_identity:
-            return slopes
-        heights = self.heights_at(x)
-        return np.asarray(slopes * link.slope(heights, link.mean(heights))[:, None])
+            return jacobian
+        predicted = self.linear_predictor_at(x)
+        return np.asarray(jacobian * link.slope(predicted, link.mean(predicted))[:, None])
 
-    def height_slopes(self, x: Array) -> Array:
+    def predictor_jacobian(self, x: Array) -> Array:
         """The same on the link's scale."""
         curve, free, bounds = self.curve, self.problem.free, (self.problem.lower, self.problem.upper)
         with np.errstate(all="ignore"):
             if not self.is_pointwise:
                 grid, wanted = self.embed(x)
-                return slopes_of(curve, grid, self.values, free, bounds)[0].T[wanted]
+                return jacobian_of(curve, grid, self.values, free, bounds)[0].T[wanted]
             if (exact := curve.jacobian(x, self.values, free)) is not None:
                 return exact.T
             # Points that are differenced together share a step, which a huge or undefined one would spoil.
-            sizes = np.abs(curve.predict(x, self.values)) / (np.abs(self.heights).max() or 1.0)
+            sizes = np.abs(curve.predict(x, self.values)) / (np.abs(self.linear_predictor).max() or 1.0)
             tiers = np.floor(np.log10(np.maximum(sizes, 1.0)) / 3)
-            slopes = np.full((x.shape[1], len(free)), nan)
+            jacobian = np.full((x.shape[1], len(free)), nan)
             for tier in np.unique(tiers[np.isfinite(tiers)]):
                 alike = np.ascontiguousarray(x[:, tiers == tier])
-                slopes[tiers == tier] = slopes_of(curve, alike, self.values, free, bounds)[0].T
-        return slopes
+                jacobian[tiers == tier] = jacobian_of(curve, alike, self.values, free, bounds)[0].T
+        return jacobian
 
     def curve_errors(self, x: Array) -> Array:
         """The standard error of the curve at each point, on the link's scale, by the delta method."""
@@ -271,11 +271,11 @@ class SolvedProblem:
         blocks = blocks_of(len(errors), len(self.values)) if self.is_pointwise else [slice(None)]
         sparse = self.curve.sparse_design(x) if isinstance(self.curve, LinearCurve) else None
         if sparse is not None and self.information.null is None:
-            slopes, root = sparse[:, self.problem.free], self.spread(np.eye(len(self.problem.free)))
-            spreads = (slopes[points] @ root for points in blocks)
+            jacobian, root = sparse[:, self.problem.free], self.spread(np.eye(len(self.problem.free)))
+            spreads = (jacobian[points] @ root for points in blocks)
             return np.concatenate([np.sqrt(np.einsum("ij,ij->i", rows, rows)) for rows in spreads])
         for points in blocks if len(self.problem.free) and len(errors) else ():
-            spread = self.spread(self.height_slopes(np.ascontiguousarray(x[:, points])))
+            spread = self.spread(self.predictor_jacobian(np.ascontiguousarray(x[:, points])))
             errors[points] = np.hypot.reduce(np.abs(spread), axis=1)
         return errors
 

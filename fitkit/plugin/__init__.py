@@ -53,7 +53,7 @@ from fitkit.hookspecs import API_VERSION, hookimpl
 from fitkit.options import Options, not_a_boolean
 from fitkit.residuals.correlation import leaves_a_curve
 from fitkit.residuals.rival_noises import WeighedNoises, is_series, weigh_noises
-from fitkit.selection.criteria import candidate_charge, misfit
+from fitkit.selection.criteria import candidate_penalty, misfit
 from fitkit.selection.rounding import last_digit
 
 __all__ = [
@@ -108,7 +108,7 @@ __all__ = [
     "Verdict",
     "WeighedNoises",
     "allowance",
-    "candidate_charge",
+    "candidate_penalty",
     "cholesky_of",
     "constrained_names",
     "counted",

@@ -45,7 +45,7 @@ def even_scatter(data: Data) -> WeighedNoises:
 
 
 def weigh_noises(
-    data: Data, fitted: Array, slopes: Array | None = None, like: WeighedNoises | None = None
+    data: Data, fitted: Array, jacobian: Array | None = None, like: WeighedNoises | None = None
 ) -> WeighedNoises:
     """Score a least-squares fit, which is not exact, under each rival noise.
 
@@ -56,8 +56,8 @@ def weigh_noises(
     """
     weights = 1.0 if data.root_weights is None else data.root_weights
     residuals = (data.y - fitted) * weights
-    slopes = np.empty((0, data.n)) if slopes is None or not np.isfinite(slopes).all() else slopes
-    variances, terms = (like.variances, like.terms) if like else _scatter(data, fitted, slopes, residuals)
+    jacobian = np.empty((0, data.n)) if jacobian is None or not np.isfinite(jacobian).all() else jacobian
+    variances, terms = (like.variances, like.terms) if like else _scatter(data, fitted, jacobian, residuals)
     rivals = [(residuals, data.has_sigma, 0.0)]
     if variances is not None:
         roots = variances**-0.5
@@ -65,7 +65,7 @@ def weigh_noises(
         charge = (
             float(np.log(variances).sum()) + terms * log(data.n) + data.has_sigma * (data.n + log(data.n))
         )
-        rivals.append((with_residuals(slopes * weights * roots, residuals * roots)[-1], False, charge))
+        rivals.append((with_residuals(jacobian * weights * roots, residuals * roots)[-1], False, charge))
     series = series_of(data) if (like.correlated < inf if like else is_series(data)) else None
     independent, correlated = [], [inf]
     for left, is_known, charge in rivals:
@@ -76,10 +76,10 @@ def weigh_noises(
     return WeighedNoises(min(independent), min(correlated), variances, terms)
 
 
-def _scatter(data: Data, fitted: Array, slopes: Array, residuals: Array) -> tuple[Array | None, int]:
-    if has_many_points(data.n, len(slopes)):
-        slopes = slopes[:0]
-    rows = with_residuals(slopes if data.root_weights is None else slopes * data.root_weights, residuals)
+def _scatter(data: Data, fitted: Array, jacobian: Array, residuals: Array) -> tuple[Array | None, int]:
+    if has_many_points(data.n, len(jacobian)):
+        jacobian = jacobian[:0]
+    rows = with_residuals(jacobian if data.root_weights is None else jacobian * data.root_weights, residuals)
     if (left := Residuals(data, fitted, rows)).dof < _FEWEST_DOF or not left.values.any():
         return None, 0
     found = VarianceSearch(left).best(left, log(data.n) + 2, log(data.n))

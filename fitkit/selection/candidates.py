@@ -17,7 +17,7 @@ from fitkit.inference.nuisance import calibrate
 from fitkit.residuals.correlation import leaves_a_curve, serial_deviance
 from fitkit.residuals.rival_noises import weigh_noises
 from fitkit.residuals.variance_function import has_many_points
-from fitkit.selection.criteria import candidate_charge, misfit
+from fitkit.selection.criteria import candidate_penalty, misfit
 from fitkit.selection.cross_validation import Fold, fold_numbers, held_out_errors
 from fitkit.selection.rounding import rounding_cost
 
@@ -180,7 +180,7 @@ def _winner(scores: Array, criterion: str) -> int:
 
 
 def _charges(candidates: Sequence[Candidate], criterion: str) -> Array:
-    return np.array([candidate_charge(each.problem, criterion, each.curve) for each in candidates])
+    return np.array([candidate_penalty(each.problem, criterion, each.curve) for each in candidates])
 
 
 def _scores(candidates: Sequence[Candidate], criterion: str, solve: Solve) -> Array:

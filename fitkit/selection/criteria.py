@@ -12,7 +12,7 @@ from fitkit.core.curve import Curve
 from fitkit.core.objective import Objective
 from fitkit.core.problem import Problem
 from fitkit.inference.estimate import Estimate
-from fitkit.selection.faint_terms import faint_charge
+from fitkit.selection.faint_terms import faint_penalty
 
 # The best of many places gains more from noise than an ordinary parameter does, and more still with a jump.
 _PRICE_OF_KINK, _PRICE_OF_JUMP = 6.0, 10.0
@@ -90,7 +90,7 @@ def penalty(criterion: str, count: float, n: int) -> float:
     return 2 * count * n / (n - count - 1) if n > count + 1 else inf
 
 
-def search_charge(curve: Curve, criterion: str, n: int) -> float:
+def search_penalty(curve: Curve, criterion: str, n: int) -> float:
     """What a search costs beyond the `penalty`: its form's description, and as much again for a position."""
     ordinary = log(n) if criterion == "bic" else 2.0
     position = max(ordinary, (_PRICE_OF_KINK if curve.continuous else _PRICE_OF_JUMP) - ordinary)
@@ -99,15 +99,17 @@ def search_charge(curve: Curve, criterion: str, n: int) -> float:
 
 def information_criterion(estimate: Estimate, criterion: str) -> float:
     n = estimate.data.n
-    charge = penalty(criterion, counted_parameters(estimate), n) + search_charge(estimate.curve, criterion, n)
-    return deviance(estimate) + charge + (0.0 if criterion == "bic" else faint_charge(estimate))
+    charge = penalty(criterion, counted_parameters(estimate), n) + search_penalty(
+        estimate.curve, criterion, n
+    )
+    return deviance(estimate) + charge + (0.0 if criterion == "bic" else faint_penalty(estimate))
 
 
-def candidate_charge(problem: Problem, criterion: str, curve: Curve | None = None) -> float:
+def candidate_penalty(problem: Problem, criterion: str, curve: Curve | None = None) -> float:
     """What one of a model's candidates adds to its `misfit`. `curve` is the one that its solver built."""
     curve, n = curve or problem.curve, problem.data.n
     count = len(problem.free) + curve.hidden_parameters + (not problem.objective.scale_is_known(problem.data))
-    charge = penalty(criterion, count, n) + search_charge(curve, criterion, n)
+    charge = penalty(criterion, count, n) + search_penalty(curve, criterion, n)
     if criterion != "bic":
         return charge
     if curve.continuous:
@@ -126,5 +128,5 @@ def is_straight(estimate: Estimate) -> bool:
     x, rows = np.repeat(high, 6, axis=1), estimate.data.numeric_rows
     x[rows] = (low + (high - low) * np.linspace(0, 1, 6))[rows]
     with np.errstate(all="ignore"):
-        terms = np.vstack([estimate.curve.predict(x, estimate.values), estimate.height_slopes(x).T])
+        terms = np.vstack([estimate.curve.predict(x, estimate.values), estimate.predictor_jacobian(x).T])
         return bool((np.abs(np.diff(terms, 2)).max(axis=1) <= 1e-6 * np.abs(terms).max(axis=1)).all())

@@ -110,4 +110,4 @@ def _predicted_in_whole(view: BlockEstimate, is_held_out: Mask) -> Array:
     is_kept[whole.x[whole.names.index(whole.parts[-1])] == view.number] = ~is_held_out
     problem = joint.problem.replace(data=whole.take(is_kept), start=joint.values)
     values = problem.expand(joint.refit.nearby(problem).values)[joint.verdicts.blocks.places(view.number)]
-    return view.heights_at(np.ascontiguousarray(view.data.x[:, is_held_out]), values)
+    return view.linear_predictor_at(np.ascontiguousarray(view.data.x[:, is_held_out]), values)

@@ -21,9 +21,9 @@ from fitkit.selection.criteria import (
     deviance,
     is_straight,
     penalty,
-    search_charge,
+    search_penalty,
 )
-from fitkit.selection.faint_terms import faint_charge
+from fitkit.selection.faint_terms import faint_penalty
 from fitkit.selection.ranking import CLEAR_DIFFERENCE
 from fitkit.selection.rounding import rounding_cost
 
@@ -63,8 +63,8 @@ class Entrant:
 
     @cached_property
     def slopes(self) -> Array | None:
-        slopes = self.estimate.curve_slopes(self.data.x).T if self.curve.names else None
-        return slopes if slopes is not None and np.isfinite(slopes).all() else None
+        jacobian = self.estimate.curve_jacobian(self.data.x).T if self.curve.names else None
+        return jacobian if jacobian is not None and np.isfinite(jacobian).all() else None
 
     @cached_property
     def own_noise(self) -> WeighedNoises:
@@ -107,14 +107,14 @@ class Entrant:
             # Bartlett's correction: with an estimated variance, noise gives the jth value n/(n - j - 1/2).
             worth = n * log(max(n - 1, 1) / max(n - count, 0.25)) if is_estimated else count
             charge = worth * max(log(n), _LEAST_PRICE)
-        return charge + search_charge(self.curve, criterion, n) + self._price_of_form
+        return charge + search_penalty(self.curve, criterion, n) + self._price_of_form
 
     @cached_property
     def _price_of_form(self) -> float:
         """A curve whose midpoint or centre lies beyond the data shows too little of itself to win a tie."""
         is_unseen = any(outlying_landmarks(self.estimate))
         # That charge is set for AIC, and BIC already asks more.
-        faint = faint_charge(self.estimate) / 2 if self.parameters <= _ONE_TERM else 0.0
+        faint = faint_penalty(self.estimate) / 2 if self.parameters <= _ONE_TERM else 0.0
         return _PRICE_OF_BENDING * (not self.is_straight) + CLEAR_DIFFERENCE * is_unseen + faint
 
     def flaw(self, noise: NoiseFound, others: Iterable["Entrant"]) -> str | None:
@@ -131,13 +131,13 @@ class Entrant:
 
     def _owes_to_few_points(self, noise: NoiseFound, others: Iterable["Entrant"]) -> bool:
         """Whether some points all but set a parameter, and without them a shorter curve does as well."""
-        data, slopes = self.data, self.slopes
-        if self.is_straight or slopes is None or data.levels or data.n < 4 * len(slopes):
+        data, jacobian = self.data, self.slopes
+        if self.is_straight or jacobian is None or data.levels or data.n < 4 * len(jacobian):
             return False
         weights = self.estimate.objective.root_information(data, self.estimate.fitted) * np.ones(data.n)
         if noise.variances is not None and self.estimate.objective.noise.is_additive:
             weights = weights / np.sqrt(noise.variances)
-        kept = (with_residuals(slopes * weights, weights)[:-1] ** 2).sum(axis=0) < _HIGH_LEVERAGE
+        kept = (with_residuals(jacobian * weights, weights)[:-1] ** 2).sum(axis=0) < _HIGH_LEVERAGE
         if kept.all():
             return False
         own = self._bic_of(kept, weights)
@@ -162,7 +162,7 @@ class Entrant:
             best = next(one for one in self.rivals if one.estimate.objective.noise.name == noise.name)
             return best.leftover(NoiseFound(noise.deviance))
         data, objective = self.data, self.estimate.objective
-        residuals = objective.standardised(data, self.estimate.heights)
+        residuals = objective.standardised(data, self.estimate.linear_predictor)
         if noise.variances is not None and objective.noise.is_additive:
             residuals = residuals / np.sqrt(noise.variances)
         return leftover_in(residuals, data.x, round(self.parameters), objective.noise.is_additive)

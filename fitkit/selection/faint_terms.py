@@ -16,7 +16,7 @@ _CLEAR = 25.0
 _MOST_POINTS = 2000
 
 
-def faint_charge(estimate: Estimate) -> float:
+def faint_penalty(estimate: Estimate) -> float:
     """What AIC and AICc add: log(n) for each faint peak or step, and about twice that for a faint wave."""
     problem, curve, data = estimate.problem, estimate.curve, estimate.data
     if curve.searched or len(data.x) != 1 or not estimate.stands_alone or curve.linear_in(problem.free):

@@ -6,7 +6,7 @@ from math import inf, log
 from typing import Any
 
 from fitkit.inference.estimate import Estimate
-from fitkit.selection.criteria import counted_parameters, curve_parameters, deviance, penalty, search_charge
+from fitkit.selection.criteria import counted_parameters, curve_parameters, deviance, penalty, search_penalty
 
 Share = Mapping[str, Any]
 
@@ -28,7 +28,7 @@ def share_of(estimate: Estimate, criterion: str = "aicc") -> dict[str, Any]:
         "parameters": curve_parameters(estimate),
         "nuisance": nuisance,
         "is_shared": not estimate.stands_alone,
-        "search": 0.0 if criterion == "cv" else search_charge(estimate.curve, criterion, n),
+        "search": 0.0 if criterion == "cv" else search_penalty(estimate.curve, criterion, n),
     }
 
 

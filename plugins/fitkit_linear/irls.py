@@ -49,7 +49,7 @@ def _descend_stacked(batch: Batch) -> tuple[Array, Array]:
     first = problem.objective.on_link_scale(scoring.data)
     assert first.root_weights is not None
     weights = first.root_weights**2
-    scores = (scoring.heights(values) - first.y) * weights, weights
+    scores = (scoring.linear_predictor(values) - first.y) * weights, weights
     for _ in range(_MOST_STACKED_STEPS):
         problem.evaluations += len(batch)
         gradients, grams = scoring.summed(*scores)
@@ -63,7 +63,7 @@ def _descend_stacked(batch: Batch) -> tuple[Array, Array]:
         is_going = gains > _SETTLED**1.5 * scores[1].reshape(len(batch), -1).sum(axis=1)
         if not is_going.any():
             break
-        scores = problem.objective.scores(scoring.data, scoring.heights(values))
+        scores = problem.objective.scores(scoring.data, scoring.linear_predictor(values))
     return values, np.where(is_going, np.inf, scoring.costs(values))
 
 
@@ -74,7 +74,10 @@ def _start(problem: Problem) -> Array:
         values = _descend(sample, sample.start)
         gram = sample.scoring().information(values)[1]
         # A sample may miss a rare level or be separated, and then points far astray.
-        if cholesky_of(gram) is not None and np.ptp(sample.scoring().heights(values)) < _WIDEST_SAMPLE:
+        if (
+            cholesky_of(gram) is not None
+            and np.ptp(sample.scoring().linear_predictor(values)) < _WIDEST_SAMPLE
+        ):
             return values
     return problem.start
 

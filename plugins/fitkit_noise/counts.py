@@ -69,8 +69,8 @@ class Poisson(Counts):
     def default_link(self, data: Data) -> Link:
         return LOG if data.counted_by else IDENTITY
 
-    def canonical_deviances(self, y: Array, heights: Array) -> Array:
-        return np.asarray(2 * (y * (np.log(y + _TINY) - heights - 1) + np.exp(heights)))
+    def canonical_deviances(self, y: Array, predicted: Array) -> Array:
+        return np.asarray(2 * (y * (np.log(y + _TINY) - predicted - 1) + np.exp(predicted)))
 
     def log_density(self, y: Array, fitted: Array, dispersion: Array) -> Array:
         from scipy.special import gammaln, xlogy
@@ -157,8 +157,8 @@ class Binomial(Counts):
     def default_link(self, data: Data) -> Link:
         return LOGIT
 
-    def canonical_deviances(self, y: Array, heights: Array) -> Array:
-        halves = np.log1p(np.exp(-np.abs(heights))) + np.maximum(heights, 0.0) - y * heights
+    def canonical_deviances(self, y: Array, predicted: Array) -> Array:
+        halves = np.log1p(np.exp(-np.abs(predicted))) + np.maximum(predicted, 0.0) - y * predicted
         if (y * (1 - y)).any():
             halves += y * np.log(y + _TINY) + (1 - y) * np.log(1 - y + _TINY)
         return np.asarray(2 * halves)

@@ -14,7 +14,7 @@ from fitkit.plugin import (
     Problem,
     Solution,
     WeighedNoises,
-    candidate_charge,
+    candidate_penalty,
     default_for,
     is_only_noise_left,
     is_series,
@@ -109,7 +109,7 @@ class Contest:
         """Counts that are no candidates are only steps on the way, and cost what a free peak does."""
         nearest = min(max(count, self.least), self.most)
         further = (count - nearest) * (self.spectrum.size + 1) * float(np.log(self.first.data.n))
-        return candidate_charge(self.problems[nearest], "bic") + further
+        return candidate_penalty(self.problems[nearest], "bic") + further
 
     def _score(self, fit: PeakFit) -> float:
         return float(misfit(self.squares, fit.cost)) + self._charge(len(fit.peaks))

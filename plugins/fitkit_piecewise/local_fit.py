@@ -148,9 +148,9 @@ class GapProblem:
             solve = squared_step if objective.keeps_linear else absolute_step
             return solve(jacobian, residuals, linear, limits)
         if objective.is_generalised:
-            pull, weights = objective.scores(data, fitted)
+            scores, weights = objective.scores(data, fitted)
             root = np.sqrt(np.maximum(weights, 1e-300))
-            return squared_step(design * root, pull / root, linear, limits)
+            return squared_step(design * root, scores / root, linear, limits)
         if not objective.link.is_identity:
             residuals, jacobian = objective.residuals(data, fitted, design)
             assert jacobian is not None
@@ -158,8 +158,8 @@ class GapProblem:
         if objective.links_points:
             design, fitted = objective.weigh(data, design), objective.weigh(data, fitted)
             data = Data(data.names, data.x, objective.weigh(data, data.y))
-        pull, root = _newton_terms(objective.independent, data, fitted)
-        return squared_step(design * root, pull / root, linear, limits)
+        scores, root = _newton_terms(objective.independent, data, fitted)
+        return squared_step(design * root, scores / root, linear, limits)
 
     def _above_zero(self, fitted: Array) -> Inequalities:
         """A rate may reach 0 at counts of 0, but not pass it. Only a segment's outermost such points can."""
@@ -211,18 +211,18 @@ def _newton_terms(objective: Objective, data: Data, fitted: Array) -> tuple[Arra
     ones = np.ones((1, len(fitted)))
     residuals, slopes = objective.residuals(data, fitted, ones)
     assert slopes is not None
-    pull = residuals * slopes[0]
+    scores = residuals * slopes[0]
     with np.errstate(all="ignore"):
         nudged = fitted + np.copysign(1e-5 * residuals / slopes[0], fitted)
         further, further_slopes = objective.residuals(data, nudged, ones)
         assert further_slopes is not None
-        curvature = (further * further_slopes[0] - pull) / (nudged - fitted)
+        curvature = (further * further_slopes[0] - scores) / (nudged - fitted)
         floor = 0.01 * slopes[0] ** 2
         if objective.noise.is_discrete:
             curvature = np.where(data.y == 0, 0.0, curvature)
-            floor = np.where(data.y == 0, 0.01 * pull / (data.y.mean() + fitted), floor)
+            floor = np.where(data.y == 0, 0.01 * scores / (data.y.mean() + fitted), floor)
         curvature = np.where(np.abs(nudged - fitted) > 1e-13 * np.abs(fitted), curvature, slopes[0] ** 2)
-    return pull, np.sqrt(np.maximum(np.maximum(curvature, floor), 1e-300))
+    return scores, np.sqrt(np.maximum(np.maximum(curvature, floor), 1e-300))
 
 
 def fit_at(problem: BreakpointProblem, breaks: Array, root_weights: Array | None) -> Fitted | None:

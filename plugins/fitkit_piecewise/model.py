@@ -18,7 +18,7 @@ from fitkit.plugin import (
     Model,
     Objective,
     Problem,
-    candidate_charge,
+    candidate_penalty,
     constrained_names,
     counted,
     listing,
@@ -184,7 +184,7 @@ class Piecewise(Model):
 
         origin, most = float(data.x[0].min()), min(self._affordable(data), MOST_SEGMENTS)
         few, more = (self.problem(self._curve(data, count, origin, ()), data) for count in (2, 3))
-        price = candidate_charge(more, "bic") - candidate_charge(few, "bic")
+        price = candidate_penalty(more, "bic") - candidate_penalty(few, "bic")
         if (sketch := long_series(data, options, price, most)) is None:
             return None
         curve = self._curve(data, min(len(sketch.breaks) + 1, options.max_segments or most), origin, ())

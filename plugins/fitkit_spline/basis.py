@@ -74,7 +74,7 @@ class Basis:
         )
         """Two rows for each piece, whose squares sum to the integral of its squared second derivative."""
 
-    def heights(self, coefficients: Array) -> Array:
+    def linear_predictor(self, coefficients: Array) -> Array:
         return combined(self.starts, self.rows, coefficients)
 
     @cached_property

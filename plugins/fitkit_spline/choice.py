@@ -51,7 +51,7 @@ class Trial(NamedTuple):
 
     setting: Setting
     smoother: Smoother
-    heights: Array
+    linear_predictor: Array
     used: float
 
     @property
@@ -60,7 +60,7 @@ class Trial(NamedTuple):
 
     @property
     def residuals(self) -> Array:
-        return (self.smoother.working.y - self.heights) * self.smoother.working.root_weights
+        return (self.smoother.working.y - self.linear_predictor) * self.smoother.working.root_weights
 
     @property
     def lag_score(self) -> float:
@@ -106,7 +106,10 @@ class Chooser:
         smoother = smoother or self.fitter.smoother(working, setting)
         smooth = smoother.at(smoother.best[0])
         return Trial(
-            setting, smoother, setting.basis.heights(smooth.coefficients), smooth.effective_parameters
+            setting,
+            smoother,
+            setting.basis.linear_predictor(smooth.coefficients),
+            smooth.effective_parameters,
         )
 
     def _with_enough_knots(self, working: Working, scatter: Array) -> Trial:
@@ -144,9 +147,9 @@ class Chooser:
         fitter, residuals = self.fitter, trial.residuals
         for form in (np.asarray, _roughness):
             noise = form(residuals)
-            y = trial.heights + noise / working.root_weights
+            y = trial.linear_predictor + noise / working.root_weights
             data = Data(fitter.data.names, fitter.data.x, y, fitter.data.root_weights)
-            if (variances := weigh_noises(data, trial.heights).variances) is None:
+            if (variances := weigh_noises(data, trial.linear_predictor).variances) is None:
                 return None
             logs = np.log(variances)
         places = spread_knots(self.levels, _SCATTER_PLACES)
@@ -190,7 +193,7 @@ class Chooser:
         is_smoother = rival.used <= min(independent.used, rival.setting.basis.size - 1)
         if not is_smoother or leaves_a_curve(rival.residuals):
             return False
-        innovations = self.fitter.innovations(rival.smoother, rival.heights)
+        innovations = self.fitter.innovations(rival.smoother, rival.linear_predictor)
         most = max(_kurtosis(independent.residuals), 3.0) * (
             1 + sqrt(24 / len(innovations))
         )  # 3 errors above
@@ -217,7 +220,7 @@ class Chooser:
 
 def _variance(working: Working, trial: Trial) -> float:
     """Of the residuals, under the given weights alone."""
-    residuals = (working.y - trial.heights) * working.root_weights
+    residuals = (working.y - trial.linear_predictor) * working.root_weights
     return float(residuals @ residuals) / (len(residuals) - trial.used)
 
 
@@ -247,25 +250,25 @@ def _kurtosis(values: Array) -> float:
 
 def best_spline(problem: Problem, options: SplineOptions) -> Solution:
     fitter = SplineFitter(problem, options)
-    chooser, heights = Chooser(fitter), pilot(fitter.objective, fitter.data)
+    chooser, predicted = Chooser(fitter), pilot(fitter.objective, fitter.data)
     if len(chooser.levels) < 3:
         raise FitError(f"All but the extremes of {fitter.data.names[0]} lie too close together for a spline.")
     if fitter.objective.keeps_linear:
-        return _solution(fitter, fitter.settle(chooser.setting(fitter.working(heights)), heights))
-    settled = fitter.settle(Setting(chooser.basis(min(_FIRST_KNOTS, chooser.most_knots))), heights)
+        return _solution(fitter, fitter.settle(chooser.setting(fitter.working(predicted)), predicted))
+    settled = fitter.settle(Setting(chooser.basis(min(_FIRST_KNOTS, chooser.most_knots))), predicted)
     for _ in range(2):
-        setting = chooser.setting(fitter.working(settled.heights))
+        setting = chooser.setting(fitter.working(settled.linear_predictor))
         if setting[:2] == settled.setting[:2]:
             break
-        settled = fitter.settle(setting, settled.heights)
+        settled = fitter.settle(setting, settled.linear_predictor)
     return _solution(fitter, settled)
 
 
 def _solution(fitter: SplineFitter, settled: Settled) -> Solution:
-    (setting, smoothing, smooth, heights), objective = settled, fitter.objective
-    smoother = fitter.smoother(fitter.working(heights), setting)
-    innovations, known = fitter.innovations(smoother, heights), smoother.working.least_scale
-    dof = max(len(heights) - smooth.effective_parameters, 1e-9)
+    (setting, smoothing, smooth, predicted), objective = settled, fitter.objective
+    smoother = fitter.smoother(fitter.working(predicted), setting)
+    innovations, known = fitter.innovations(smoother, predicted), smoother.working.least_scale
+    dof = max(len(predicted) - smooth.effective_parameters, 1e-9)
     scale = float(innovations @ innovations) / dof
     if known and not (
         fitter.is_open and scale > known and dof * (scale / known - 1 - np.log(scale / known)) > EVIDENCE

@@ -93,13 +93,13 @@ class SplineCurve(Curve, Posterior):
         from fitkit_spline.basis import derivative_rows
 
         knots, widths = self.origin + self.span * self.knots, self.span * np.diff(self.knots)
-        heights = self.predict(knots[None], np.empty(0))
+        predicted = self.predict(knots[None], np.empty(0))
         triples = np.lib.stride_tricks.sliding_window_view(self.coefficients, 3)
         bends = (derivative_rows(self.knots)[1] * triples).sum(axis=1) / self.span / self.span
-        slopes = np.diff(heights) / widths - widths * (2 * bends[:-1] + bends[1:]) / 6
-        cubics = np.column_stack([heights[:-1], slopes, bends[:-1] / 2, np.diff(bends) / widths / 6])
+        slopes = np.diff(predicted) / widths - widths * (2 * bends[:-1] + bends[1:]) / 6
+        cubics = np.column_stack([predicted[:-1], slopes, bends[:-1] / 2, np.diff(bends) / widths / 6])
         last_slope = slopes[-1] + widths[-1] * (bends[-2] + bends[-1]) / 2
-        return knots, np.vstack([cubics, [heights[-1], last_slope, 0.0, 0.0]])
+        return knots, np.vstack([cubics, [predicted[-1], last_slope, 0.0, 0.0]])
 
     def closed_forms(self, x: Sequence[Node], values: Array) -> Iterable[Node]:
         knots, pieces = self.pieces()

@@ -46,7 +46,7 @@ class Settled(NamedTuple):
     setting: Setting
     smoothing: float
     smooth: Smooth
-    heights: Array
+    linear_predictor: Array
 
 
 class SplineFitter:
@@ -83,16 +83,16 @@ class SplineFitter:
         basis[:, -1] *= triangle[-1, -1]
         return self.serial.estimated(self.data, basis.T)
 
-    def working(self, heights: Array, weighted: Data | None = None) -> Working:
-        """`weighted` are the working data at these heights, if they are at hand."""
+    def working(self, predicted: Array, weighted: Data | None = None) -> Working:
+        """`weighted` are the working data at this predictor, if they are at hand."""
         objective, data = self.objective, self.data
         known = float(objective.scale_is_known(data))
         if objective.loss.is_robust:  # Huber's pseudo-data, whose scatter is that which the estimate feels
-            residuals = (data.y - heights) * self.root_weights
+            residuals = (data.y - predicted) * self.root_weights
             scores = objective.loss.scores(residuals) / objective.loss.cost_unit(residuals, 1.0)
             known /= objective.loss.efficiency
-            return Working(heights + scores / self.root_weights, self.root_weights, known, self.is_open)
-        weighted = weighted or working_data(objective, data, heights)
+            return Working(predicted + scores / self.root_weights, self.root_weights, known, self.is_open)
+        weighted = weighted or working_data(objective, data, predicted)
         roots = self.root_weights if weighted.root_weights is None else weighted.root_weights
         return Working(weighted.y, roots, known, self.is_open)
 
@@ -126,7 +126,7 @@ class SplineFitter:
             (np.vstack([rows for rows, _ in parts]), np.concatenate([b for _, b in parts])) if parts else None
         )
 
-    def settle(self, setting: Setting, heights: Array) -> Settled:
+    def settle(self, setting: Setting, predicted: Array) -> Settled:
         """Each iteration chooses the smoothing for its own working data (Gu's performance iteration)."""
         constraints, number, smoothing, used = (
             self.constraints(setting.basis),
@@ -135,23 +135,25 @@ class SplineFitter:
             self.data.n / _MEDIAN_OF,
         )
 
-        def reestimate(heights: Array) -> Objective:
+        def reestimate(predicted: Array) -> Objective:
             objective, data = self.objective, self.data
             if 0 < number < _MOST_CHOICES:
-                objective = objective.with_noise_estimated(data, heights)
+                objective = objective.with_noise_estimated(data, predicted)
             if number < _MOST_CHOICES:
-                objective = objective.with_scale_estimated(data, (data.y - heights) * self.root_weights, used)
+                objective = objective.with_scale_estimated(
+                    data, (data.y - predicted) * self.root_weights, used
+                )
             self.objective = objective
             return objective
 
-        def solve(weighted: Data, heights: Array) -> tuple[tuple[Smoother, Smooth], Array]:
+        def solve(weighted: Data, predicted: Array) -> tuple[tuple[Smoother, Smooth], Array]:
             nonlocal smoothing
-            smoother = self.smoother(self.working(heights, weighted), setting)
+            smoother = self.smoother(self.working(predicted, weighted), setting)
             smoothing = self.smoothing(smoother) if number < _MOST_CHOICES else smoothing
             smooth = smoother.at(smoothing, constraints)
-            return (smoother, smooth), setting.basis.heights(smooth.coefficients)
+            return (smoother, smooth), setting.basis.linear_predictor(smooth.coefficients)
 
-        steps = irls(self.objective, self.data, solve, heights, reestimate)
+        steps = irls(self.objective, self.data, solve, predicted, reestimate)
         for (smoother, smooth), _, before, after in islice(steps, _MOST_ITERATIONS):
             number, used = number + 1, smooth.effective_parameters
             if self.objective.keeps_linear or not self._distance(smoother, before, after) > _SETTLED:
@@ -159,34 +161,36 @@ class SplineFitter:
         return Settled(setting, smoothing, smooth, after)
 
     @staticmethod
-    def _distance(smoother: Smoother, heights: Array, found: Array) -> float:
+    def _distance(smoother: Smoother, predicted: Array, found: Array) -> float:
         """The squared length of a step, in standard errors. A step lost in rounding has none."""
         y, roots, known, _ = smoother.working
-        step, residuals = (found - heights) * roots, (y - found) * roots
+        step, residuals = (found - predicted) * roots, (y - found) * roots
         variance = max(float(residuals @ residuals) / len(y), known, 1e-300)
         return max(float(step @ step) - 1e4 * smoother.rounding * smoother.weight, 0.0) / variance
 
-    def innovations(self, smoother: Smoother, heights: Array) -> Array:
+    def innovations(self, smoother: Smoother, predicted: Array) -> Array:
         """The working residuals, whitened."""
         return smoother.serial.whiten(
-            self.data, (smoother.working.y - heights) * smoother.working.root_weights
+            self.data, (smoother.working.y - predicted) * smoother.working.root_weights
         )
 
     def judge(self, curve: SplineCurve) -> Verdict:
         """The curve is a minimum if a further step, at its own smoothing and noise, leaves it where it is."""
         data, objective, basis = self.data, self.objective, Basis(curve.knots, self.places, curve.stiffness)
-        heights = basis.heights(curve.coefficients)
-        cost, reason = objective.cost(data, heights), ""
+        predicted = basis.linear_predictor(curve.coefficients)
+        cost, reason = objective.cost(data, predicted), ""
         if basis.starts[-1] + 4 != basis.size or np.diff(basis.starts, prepend=0).max() > 1:
             reason = "its knots are not among the data's points"
         elif cost < inf:
             setting = Setting(basis, curve.correlation or objective.covariance.correlation, curve.scatter)
-            smoother = self.smoother(self.working(heights), setting)
-            found = basis.heights(smoother.at(curve.smoothing, self.constraints(basis)).coefficients)
-            if not self._distance(smoother, heights, found) <= _CONVERGED:
+            smoother = self.smoother(self.working(predicted), setting)
+            found = basis.linear_predictor(smoother.at(curve.smoothing, self.constraints(basis)).coefficients)
+            if not self._distance(smoother, predicted, found) <= _CONVERGED:
                 reason = "a further step would still move the spline"
             elif (
-                objective.noise.is_discrete and not objective.link.is_identity and self._is_separated(heights)
+                objective.noise.is_discrete
+                and not objective.link.is_identity
+                and self._is_separated(predicted)
             ):
                 reason = (
                     f"it predicts every {data.y_name} exactly (separation), and so has no finite best fit"
@@ -198,6 +202,6 @@ class SplineFitter:
             not reason, cost, np.empty((0, 0)), reason, rounding=allowance(cost, 8 * size, data.n)[1]
         )
 
-    def _is_separated(self, heights: Array) -> bool:
+    def _is_separated(self, predicted: Array) -> bool:
         is_at_limit = np.isin(self.data.y, self.objective.noise.limits).all()
-        return bool(is_at_limit and np.abs(self.objective.link.mean(heights) - self.data.y).max() < 1e-3)
+        return bool(is_at_limit and np.abs(self.objective.link.mean(predicted) - self.data.y).max() < 1e-3)

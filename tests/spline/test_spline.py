@@ -199,7 +199,7 @@ def test_counts_minimise_the_penalised_deviance(kind):
         )
 
     assert fit.status == "converged"
-    assert fit.estimate.heights == pytest.approx(design @ minimize(cost, np.zeros(32)).x, abs=1e-3)
+    assert fit.estimate.linear_predictor == pytest.approx(design @ minimize(cost, np.zeros(32)).x, abs=1e-3)
 
 
 def test_a_rate_on_its_own_scale_stays_positive():

@@ -56,7 +56,7 @@ def _has_crossed(problem: Problem, curve: FormulaCurve, start: Array, ended: Col
 
 
 def _is_mirrored(problem: Problem, every: Array, turned: tuple[int, ...]) -> bool:
-    fitted, mirrored = problem.heights(every), every.copy()
+    fitted, mirrored = problem.linear_predictor(every), every.copy()
     mirrored[list(turned)] *= -1
     problem.evaluations += 1
     return bool(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fitkit.plugin import EPSILON, Array, FitError, Solution, candidate_charge, counted, listing, misfit
+from fitkit.plugin import EPSILON, Array, FitError, Solution, candidate_penalty, counted, listing, misfit
 from fitkit_piecewise.local_fit import Fitted, fit_at, polish
 from fitkit_piecewise.problem import BreakpointProblem
 from fitkit_piecewise.search.constrained import ConstrainedSearch
@@ -78,7 +78,7 @@ def contenders(problems: Sequence[WindowedProblem], costs: Sequence[float]) -> A
     scores = misfit(problem, np.maximum(costs, 1e-300))
     if not (problem.objective.loss.is_smooth or problem.objective.scale_is_known(problem.data)):
         scores *= 2  # a sum of absolute residuals is in the units of y, not of its square
-    scores += [candidate_charge(each, "bic") for each in problems[: len(costs)]]
+    scores += [candidate_penalty(each, "bic") for each in problems[: len(costs)]]
     return np.asarray(scores <= scores.min() + CONTENDING)
 
 

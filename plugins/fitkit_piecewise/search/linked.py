@@ -52,7 +52,7 @@ def linked_lines(
 def _as_squares(problem: BreakpointProblem, values: Array | None) -> BreakpointProblem:
     """The least-squares problem that is nearest to the true one: at some values, or else at the data."""
     objective, data = problem.objective.squared.independent, problem.data
-    heights = None if values is None else problem.curve.predict(data.x, values)
-    if heights is None or not objective.cost(data, heights) < np.inf:
+    predicted = None if values is None else problem.curve.predict(data.x, values)
+    if predicted is None or not objective.cost(data, predicted) < np.inf:
         return problem.replace(data=objective.on_link_scale(data), objective=Objective())
-    return problem.replace(data=working_data(objective, data, heights), objective=Objective())
+    return problem.replace(data=working_data(objective, data, predicted), objective=Objective())
