@@ -58,6 +58,6 @@ class BatchFigures:
         fitted = kernels().outputs_of(predicted, batch.values, batch.x, np.zeros(len(y)), y[:0], spans)
         data = replace(problem.data, y=y, root_weights=root_weights)
         columns = batch.x, fitted, objective.root_information(data, fitted), spans
-        jacobian = problem.curve.program(problem.free, plain, True)
-        roots = kernels().examine_batch(jacobian, batch.values, problem.free, *columns)[1]
+        program = problem.curve.program(problem.free, plain, True)
+        roots = kernels().examine_batch(program, batch.values, problem.free, *columns)[1]
         return np.add.reduceat(plain.weigh(data, fitted - y) ** 2, spans[:, 1]), roots

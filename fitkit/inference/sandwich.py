@@ -205,11 +205,11 @@ def _terms_of(estimate: ExaminedProblem, noise: ShownNoise) -> Iterator[_Terms]:
     """In blocks of points, unless they must be seen together."""
     data, loss = estimate.data, estimate.objective.loss
     variances = noise.variances(Covariates.of(data, estimate.fitted))
-    jacobian = np.ones(data.n)
+    curvatures = np.ones(data.n)
     if loss.is_robust and noise.uneven:
         relative = np.sqrt(variances / noise.scale)
         deviations = relative * robust_scale(estimate.standardized / relative, estimate.parameter_count)
-        variances, jacobian = _moments_of_score(loss, deviations)
+        variances, curvatures = _moments_of_score(loss, deviations)
         variances *= data.n / max(data.n - estimate.parameter_count, 1)
     elif loss.is_robust:
         variances = variances / loss.efficiency
@@ -229,7 +229,7 @@ def _terms_of(estimate: ExaminedProblem, noise: ShownNoise) -> Iterator[_Terms]:
             jackknifed[leverages > _PINNED] = typical
             if not loss.is_robust:  # the more a point pulls the curve, the less its residual shows
                 squares = np.maximum(jackknifed, leverages * np.minimum(modelled, typical))
-        yield _Terms(block, some, rows, squares, jackknifed, modelled, typical, jacobian[block])
+        yield _Terms(block, some, rows, squares, jackknifed, modelled, typical, curvatures[block])
 
 
 def _covariance_of(terms: _Terms, noise: ShownNoise) -> Array:
@@ -248,8 +248,8 @@ def _moments_of_score(loss: Loss, deviations: Array) -> tuple[Array, Array]:
     draws = special().ndtri(_QUANTILES)
     scores = loss.scores(sizes[:, None] * draws)
     moments = np.log([(scores**2).mean(axis=1), scores @ draws / (draws @ draws) / sizes])
-    variances, jacobian = (np.exp(np.interp(np.log(deviations), np.log(sizes), own)) for own in moments)
-    return variances, jacobian
+    variances, curvatures = (np.exp(np.interp(np.log(deviations), np.log(sizes), own)) for own in moments)
+    return variances, curvatures
 
 
 def _spread_over_weights(loadings: Array) -> Array:
