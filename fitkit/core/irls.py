@@ -28,7 +28,7 @@ _LEAST_SHARE = 0.02
 """Likewise for continuous noise, as a share of the point's own distance from the noise's limit."""
 _LEAST_ROUNDING = 0.003
 """The absolute loss is rounded off over a share of the median residual, which halves down to this."""
-_CHUNK, _FINEST = 1 << 16, 10
+_CHUNK = 1 << 16
 
 
 class Iterate(NamedTuple, Generic[Solved]):
@@ -151,9 +151,6 @@ def without_outliers(data: Data, fitted: Array | None = None) -> Data:
 
 
 def running_median(y: Array, reach: int) -> Array:
-    """Wide windows are taken at every so many points, so that time is linear in the points."""
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(y, reach, mode="reflect"), 2 * reach + 1)
-    places = np.arange(0, len(y), reach // _FINEST + 1)
-    chunks = np.array_split(places, len(places) // _CHUNK + 1)
-    medians = np.concatenate([np.sort(windows[some])[:, reach] for some in chunks])
-    return medians if len(places) == len(y) else np.interp(np.arange(len(y)), places, medians)
+    starts = range(0, len(y), _CHUNK)
+    return np.concatenate([np.sort(windows[at : at + _CHUNK])[:, reach].copy() for at in starts])

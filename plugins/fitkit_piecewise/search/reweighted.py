@@ -1,12 +1,11 @@
 """Robust losses and noise that follows the curve: least squares proposes, and the true cost decides."""
 
-from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import Array, Data, Huber, irls, pilot, within_limits, working_data
+from fitkit.plugin import Array, Data, irls, within_limits, working_data
 from fitkit_piecewise.problem import BreakpointProblem
 from fitkit_piecewise.search.constrained import ConstrainedSearch
 from fitkit_piecewise.search.free import FreeSearch
@@ -66,8 +65,9 @@ class ReweightedSearch:
 
     def converge(self, knots: Array, weights: Array) -> Proposal:
         """Reweight until the cost settles. The knots wait at first, lest stale weights pull them away."""
-        best, number = Proposal(np.inf, knots, weights, self.data.y), 0
         knots, start = self._step(knots, weights, move=False)
+        best, number = Proposal(self._cost(start), knots, weights, start), 0
+        is_smooth = self.objective.loss.is_smooth
 
         def solve(working: Data, _: Array) -> tuple[Array, Array]:
             return self._step(knots, self._weights(working), move=number > 0)
@@ -77,9 +77,9 @@ class ReweightedSearch:
             is_settled = number > 2 and not cost < best.cost * (1 - 0.002 / self.data.n)
             if cost < best.cost:
                 best = Proposal(cost, knots, self._weights(working), fitted)
-            if is_settled and (self.objective.loss.is_smooth or number > 8):
+            if is_settled and (is_smooth or number > 7):
                 break
-        return best
+        return best._replace(weights=self._weights_at(best.fitted)) if is_smooth else best
 
     def propose(self, weights: Array, starts: list[Array], effort: int) -> list[Array]:
         if not self.is_free:
@@ -94,10 +94,12 @@ class ReweightedSearch:
 
     def _first_weights(self, effort: int) -> list[Array]:
         """Those of running medians, which no outlier drags; and for least squares, those of a level line."""
-        n, robust = self.data.n, self.objective._replace(loss=Huber())
-        along = replace(self.data, x=self.data.x[:1])
-        reaches = (2, max(4, n // (8 * self.problem.curve.segments)))[: 2 if effort else 1]
-        found = [self._weights_at(pilot(robust, along, reach)) for reach in reaches]
+        y, n, found = self.data.y, self.data.n, []
+        for points in (5, max(9, n // (4 * self.problem.curve.segments)))[: 2 if effort else 1]:
+            width = min(points, n)  # wide windows are taken at every so many points
+            starts = np.unique(np.linspace(0, n - width, min(n, 20 * n // width)).astype(np.int64))
+            medians = np.median(np.lib.stride_tricks.sliding_window_view(y, width)[starts], axis=1)
+            found.append(self._weights_at(np.interp(np.arange(n), starts + (width - 1) / 2, medians)))
         given = np.ones(n) if self.series.weights is None else self.series.weights
         return [*found, given] if effort else found
 
