@@ -59,6 +59,8 @@ def irls(
     `reestimate` gives the objective for each step, if its nuisance values are being found too.
     """
     last, share, limits = np.zeros(data.n), 1.0, None
+    # Under a robust loss alone the weighted squares lie above the cost, so each full step lowers it.
+    is_monotone = reestimate is None and objective.noise.is_additive and objective.link.is_identity
     if objective.link.is_identity and not objective.noise.is_additive:
         limits = within_limits(objective, data)
     for number in count():
@@ -66,8 +68,7 @@ def irls(
         working = working_data(objective, data, predicted, max(0.5**number, _LEAST_ROUNDING), limits)
         solved, after = solve(working, predicted)
         yield Iterate(solved, working, predicted, after)
-        # Under a robust loss alone the weighted squares lie above the cost, so each full step lowers it.
-        if reestimate is None and objective.squared.keeps_linear:
+        if is_monotone:
             predicted = after
             continue
         weighted = Objective().weigh(working, step := after - predicted)
@@ -79,21 +80,28 @@ def irls(
 
 
 def working_data(
-    objective: Objective, data: Data, predicted: Array, rounding: float = 1.0, limits: Limits | None = None
+    objective: Objective,
+    data: Data,
+    predicted: Array,
+    rounding: float = 1.0,
+    limits: Limits | None = None,
+    furthest: float = _FURTHEST,
 ) -> Data:
     """The weighted least squares that has the objective's gradient and information at a linear predictor."""
-    objective = objective.independent
     if objective.keeps_linear:
         return data
-    y, weights = data.y, np.ones(data.n) if data.root_weights is None else data.root_weights**2
-    if not objective.squared.keeps_linear:
-        if objective.link.is_identity:
-            predicted = np.clip(predicted, *(limits or within_limits(objective, data)))
+    objective = objective.independent if objective.links_points else objective
+    y, weights = data.y, np.ones(1) if data.root_weights is None else data.root_weights**2
+    if objective.link.is_identity and not objective.noise.is_additive:
+        low, high = limits or within_limits(objective, data)
+        predicted = np.minimum(np.maximum(predicted, low), high)
+    if not (objective.link.is_identity and objective.noise.is_exponential_family):
         scores, weights = objective.scores(data, predicted)
         if not objective.link.is_identity:
-            weights = np.maximum(weights, np.abs(scores) / _FURTHEST + 1e-100)
-        if not (objective.link.is_identity and objective.noise.is_exponential_family):
-            y = predicted - scores / weights
+            weights = np.maximum(weights, np.abs(scores) / furthest + 1e-100)
+        y = predicted - scores / weights
+    elif not objective.noise.is_additive:  # the working response is y itself
+        weights = weights / objective.deviation(data, predicted) ** 2
     if objective.loss.is_robust:
         residuals = objective.squared.residuals(data, predicted)[0]
         weights = weights * objective.loss.smoothed(residuals, rounding).weights(residuals, 0)

@@ -62,8 +62,8 @@ class Loss:
         """If it has a corner, Huber's loss with its threshold at a share of the median residual."""
         if self.is_smooth:
             return self
-        sizes = np.abs(residuals)
-        return Huber((share * float(np.median(sizes)) + 1e-9 * float(sizes.mean()) + 1e-300) / Huber.tuning)
+        least = 1e-9 * float(np.abs(residuals).sum()) / len(residuals) + 1e-300
+        return Huber((share * _QUARTILE * robust_scale(residuals, 0) + least) / Huber.tuning)
 
     def scores(self, residuals: Array) -> Array:
         """Half the slope of each point's cost: psi, in the textbooks of robust fitting."""

@@ -8,6 +8,8 @@ from fitkit_piecewise.problem import BreakpointProblem
 from fitkit_piecewise.search.reweighted import ReweightedSearch
 
 _ROUNDS = 4
+_FURTHEST = 10.0
+"""Of a working response from the line. With IRLS's usual limit, a few points lead 1% of searches astray."""
 
 
 def linked_lines(
@@ -55,4 +57,5 @@ def _as_squares(problem: BreakpointProblem, values: Array | None) -> BreakpointP
     predicted = None if values is None else problem.curve.predict(data.x, values)
     if predicted is None or not objective.cost(data, predicted) < np.inf:
         return problem.replace(data=objective.on_link_scale(data), objective=Objective())
-    return problem.replace(data=working_data(objective, data, predicted), objective=Objective())
+    working = working_data(objective, data, predicted, furthest=_FURTHEST)
+    return problem.replace(data=working, objective=Objective())

@@ -36,15 +36,18 @@ class ReweightedSearch:
         return np.asarray(np.maximum((working.root_weights / working.root_weights.max()) ** 2, 1e-14))
 
     def _weights_at(self, fitted: Array) -> Array:
-        return self._weights(working_data(self.objective, self.data, fitted))
+        return self._weights(working_data(self.objective, self.data, fitted, limits=self._limits))
 
     def _cost(self, fitted: Array) -> float:
         """A line that passes the noise's limits is kept in the running, at a penalty."""
-        if not self.objective.noise.keeps_sign:
-            return self.objective.cost(self.data, fitted)
-        inside = np.clip(fitted, *self._limits)
-        beyond = np.maximum(np.abs(fitted - inside) / self._margin - 1, 0)
-        return self.objective.cost(self.data, inside) + 0.1 * float(beyond.sum())
+        objective, penalty = self.objective, 0.0
+        if objective.noise.keeps_sign:
+            inside = np.minimum(np.maximum(fitted, self._limits[0]), self._limits[1])
+            penalty = 0.1 * float(np.maximum(np.abs(fitted - inside) / self._margin - 1, 0).sum())
+            fitted = inside
+        if objective.loss.is_smooth:
+            return objective.cost(self.data, fitted) + penalty
+        return objective.loss.total(objective.squared.residuals(self.data, fitted)[0]) + penalty
 
     def _free(self, weights: Array) -> FreeSearch:
         sums = self.series.sums_of(self.series.y, weights)
@@ -69,14 +72,16 @@ class ReweightedSearch:
         best, number = Proposal(self._cost(start), knots, weights, start), 0
         is_smooth = self.objective.loss.is_smooth
 
-        def solve(working: Data, _: Array) -> tuple[Array, Array]:
-            return self._step(knots, self._weights(working), move=number > 0)
+        def solve(working: Data, _: Array) -> tuple[tuple[Array, Array], Array]:
+            moved, fitted = self._step(knots, used := self._weights(working), move=number > 0)
+            return (moved, used), fitted
 
-        for knots, working, _, fitted in islice(irls(self.objective, self.data, solve, start), _MOST_STEPS):
+        steps = irls(self.objective, self.data, solve, start)
+        for (knots, weights), _, _, fitted in islice(steps, _MOST_STEPS):
             cost, number = self._cost(fitted), number + 1
             is_settled = number > 2 and not cost < best.cost * (1 - 0.002 / self.data.n)
             if cost < best.cost:
-                best = Proposal(cost, knots, self._weights(working), fitted)
+                best = Proposal(cost, knots, weights, fitted)
             if is_settled and (is_smooth or number > 7):
                 break
         return best._replace(weights=self._weights_at(best.fitted)) if is_smooth else best
