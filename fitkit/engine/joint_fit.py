@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from math import inf
+from math import inf, isclose, isfinite
 from typing import Any
 
 from fitkit.core.model import Model, ModelOptions
@@ -58,9 +58,10 @@ def fit_joint(
     ties = {name: one for name, one in given.items() if one.equals is not None}
     linked = {name for name in names if sum(name in own for own in known.values()) > 1}
     linked.update(constrained_names(ties, names))
+    stated = {label: params_by_name(model.options.params, known[label]) for label, model in models.items()}
     for label, model in models.items():
         with _in_part(label):
-            own = params_by_name(model.options.params, known[label])
+            own = stated[label]
             params = {
                 name: _both(own.get(name), given[name])
                 for name in known[label]
@@ -81,9 +82,24 @@ def fit_joint(
     joint = JointModel(models, None, whole.model_copy(update={"params": ties}))
     problem = joined(joint, list(posed.values()), "part", seed, stands_alone=True)
     result = conclude(joint, solve(joint, [problem], resolve_solver(solver), seed))
+    for label, own in stated.items():
+        with _in_part(label):
+            _require_kept({name: own[name] for name in own.keys() & {*given, *linked}}, result.params)
     for message in result.warnings:
         warnings.warn(message, FitWarning, stacklevel=2)
     return result
+
+
+def _require_kept(stated: Mapping[str, Parameter], found: Mapping[str, float]) -> None:
+    """A tie or a fixed value from elsewhere can take a parameter beyond what one part allows."""
+    for name, own in stated.items():
+        low, high = (own.min, own.max) if own.fixed is None else (own.fixed, own.fixed)
+        allowed = min(max(found[name], -inf if low is None else low), inf if high is None else high)
+        if isfinite(found[name]) and not isclose(found[name], allowed, rel_tol=1e-9):
+            raise FitError(
+                f"{name} is tied or fixed elsewhere, and so comes to {found[name]:.6g}, where this part "
+                f"allows {allowed:.6g} at the nearest. Remove one of the two."
+            )
 
 
 @contextmanager

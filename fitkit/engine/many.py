@@ -18,7 +18,7 @@ from fitkit.data.common_axes import on_common_axes
 from fitkit.data.images import flattened, is_image, shape_of
 from fitkit.data.quantities import is_single, split_unit
 from fitkit.data.responses import from_responses
-from fitkit.data.units import Unit, fraction_of_y
+from fitkit.data.units import Unit, fraction_of_y, step, unit_text
 from fitkit.data.values import complex_numbers, is_pandas
 from fitkit.engine.batch import Group
 from fitkit.engine.contest import open_options
@@ -162,6 +162,7 @@ class _Curves:
             self.template = template if template.n == self.rows.shape[1] else None
         self.datas = {} if self.template else {at: self._read(at) for at in range(len(self.rows))}
         self._share_axes()
+        self._convert_errors(responses)
         if self.template:
             with np.errstate(all="ignore"):  # a row's norm is quicker than its extremes, and bounds them
                 sizes = np.sqrt(np.einsum("ij,ij->i", self.rows, self.rows))
@@ -176,6 +177,19 @@ class _Curves:
             self.datas.update(
                 zip(read, on_common_axes(list(read.values()), [xs[at] for at in read], are_alike=True))
             )
+
+    def _convert_errors(self, responses: Any) -> None:
+        """A curve's own errors, if plain numbers, are in the unit that its y was given in."""
+        columns = zip(self.roles, self.given[1:], self.own[1:])
+        own = [part for role, part, is_own in columns if is_own and role in ("sigma", "covariance")]
+        responses = list(responses.values()) if isinstance(responses, Mapping) else responses
+        if not (own and unit_text(self.y_unit) and isinstance(responses, list | tuple)):
+            return
+        for at, data in self.datas.items():
+            is_plain = not unit_text(split_unit(own[0][at], "sigma")[1])
+            if is_plain and isinstance(data, Data) and data.root_weights is not None:
+                factor = step(split_unit(responses[at], "Y")[1], self.y_unit)
+                data.root_weights = data.root_weights / (factor or 1.0)
 
     def _read(self, position: int) -> Data | FitError:
         x, *columns = (part[position] if own else part for part, own in zip(self.given, self.own))

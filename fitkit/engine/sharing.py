@@ -85,7 +85,9 @@ def _views(
             hint = suggest(name, next(iter(parts.values())).curve.names)
             raise OptionError(f"shared names {name!r}, which the model does not have. {hint}", ("shared",))
         if not problem.layout.is_free[problem.curve.names.index(name)]:
-            raise OptionError(f"{name} is fixed or tied, so it cannot be shared.", ("shared",))
+            raise OptionError(
+                f"{name} is fixed or tied, so it cannot be shared. Leave it out of shared.", ("shared",)
+            )
     _, problem, solution, refit, *_ = solve(whole, [problem], solver, seed)
     joint, own_refit = JointEstimate(problem, solution.values, refit), Refitter(model, seed)
     told = Solution(

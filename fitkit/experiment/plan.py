@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.data.columns import Data
+from fitkit.engine.sharing import joint_derived
 from fitkit.errors import FitError
 
 LabelledCurve = tuple[str | None, Data | FitError]
@@ -29,6 +30,11 @@ class ModelEntry:
     """Whether its noise was not asked for, but is that of a run of format 1 in the same folder."""
     differences: Sequence[str] = ()
     reference_params: Mapping[str, float] | None = None
+
+    @property
+    def is_together(self) -> bool:
+        """Whether a result rests on several curves."""
+        return bool(self.shared or self.differences or joint_derived(self.options.get("derived", {})))
 
 
 @dataclass(frozen=True)

@@ -300,7 +300,7 @@ def _data_set(
     defaults: Mapping[str, Any],
     contest: _ContestSettings,
 ) -> tuple[PlannedDataSet, list[_RequestedModel]]:
-    simulated = None
+    simulated = loaded = None
     if entry.simulate is None:
         loaded = _loaded(entry, folder, [asked.model for asked in models])
         data_set = PlannedDataSet(
@@ -329,6 +329,12 @@ def _data_set(
         )
         for asked in models
     ]
+    if loaded and loaded.are_linked and any(one.is_together for one in entries):
+        raise OptionError(
+            "`covariance` links points of different curves, which `by` would take as independent. "
+            f"Leave `by` out, and write a parameter of each curve's own as a[{loaded.by[0]}] in a formula.",
+            ("covariance",),
+        )
     return replace(data_set, models=entries, credit=entry.credit), models
 
 

@@ -21,7 +21,7 @@ from fitkit.data.columns import Data
 from fitkit.engine import Fit, Unsuitable, fit_data, resolve_model, resolve_solver, to_saved
 from fitkit.engine.assessment import assess
 from fitkit.engine.posing import status_of
-from fitkit.engine.sharing import joint_derived, without_joint_derived
+from fitkit.engine.sharing import without_joint_derived
 from fitkit.experiment.across_curves import across_curves
 from fitkit.experiment.fingerprints import outside_providers, provenance
 from fitkit.experiment.plan import ExperimentPlan, ModelEntry, PlannedDataSet, SolverEntry
@@ -79,7 +79,8 @@ def cells_of(plan: ExperimentPlan) -> tuple[list[GridCell], list[Provider]]:
     providers: dict[str, Provider] = {}
     code_keys: dict[tuple[str, ...], str] = {}
     for data in plan.data:
-        batches = {together: _batches(data, together) for together in set(map(_is_together, data.models))}
+        kinds = {model.is_together for model in data.models}
+        batches = {together: _batches(data, together) for together in kinds}
         for model in data.models:
             # A lone model need not pay for cross-validation. Otherwise its rivals must not enter its key.
             uses_folds = (
@@ -96,20 +97,16 @@ def cells_of(plan: ExperimentPlan) -> tuple[list[GridCell], list[Provider]]:
                 code_key = code_keys[plugins]
                 labels = (
                     [str(data.curves[at][0]) for at in data.usable]
-                    if _is_together(model) and len(data.curves) > 1
+                    if model.is_together and len(data.curves) > 1
                     else []
                 )
                 rest = model.differences, labels
                 tasks = [
                     (positions, Task(hashed([*job, code_key, key, *rest]), *job, curves, key, plugins, *rest))
-                    for positions, curves, key in batches[_is_together(model)]
+                    for positions, curves, key in batches[model.is_together]
                 ]
                 cells.append(GridCell(data, model, solver, tasks))
     return cells, list(providers.values())
-
-
-def _is_together(model: ModelEntry) -> bool:
-    return bool(model.shared or model.differences or joint_derived(model.options.get("derived", {})))
 
 
 def _batches(data: PlannedDataSet, together: bool) -> list[tuple[list[int], list[Data], str]]:

@@ -109,7 +109,7 @@ class _Terms(NamedTuple):
     """The same as the noise's model has it."""
     typical: float
     """Their mean over all the points."""
-    slopes: Array
+    curvatures: Array
     """The expected slope of each point's term, which a robust loss lowers where the scatter is large."""
 
 
@@ -133,7 +133,7 @@ def sandwich_under(estimate: ExaminedProblem, noise: ShownNoise) -> Sandwich | N
     gram, bread, meat, serial, jackknifed = np.zeros((5, root.shape[1], root.shape[1]))
     for terms in _terms_of(estimate, noise):
         gram += terms.rows @ terms.rows.T
-        bread += terms.rows * terms.slopes @ terms.rows.T
+        bread += terms.rows * terms.curvatures @ terms.rows.T
         independent, linked = _covariance_of(terms, noise)
         meat, serial = meat + independent + linked, serial + linked
         jackknifed += terms.rows * terms.jackknifed @ terms.rows.T

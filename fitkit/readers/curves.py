@@ -119,6 +119,15 @@ class CurveMaker:
         )
         return checked(data, spread, drop, self._lines)
 
+    def links(self, datas: Iterable[Data]) -> bool:
+        """Whether `covariance` has entries between the rows of different curves."""
+        if not (self._errors and self.roles.by):
+            return False
+        curve = np.full(self.reading.table.row_count, np.nan)
+        for data in datas:
+            curve[data.row_numbers - 1] = data.row_numbers[0]
+        return bool(self._errors[1].matrix[curve[:, None] < curve].any())
+
     def make_responses(self, parts: dict[str, Any], rows: Indices | None) -> Data | FitError:
         """One curve of several responses. `parts` has the columns and the unit of each."""
         datas: dict[str, Data | None] = dict.fromkeys(parts)

@@ -41,6 +41,8 @@ class Loaded:
     """Each curve's label (None if there can be only one) and its data, or the error that spoils it alone."""
     by: list[str]
     """The columns that name each row's curve."""
+    are_linked: bool = False
+    """Whether `covariance` has entries between the curves, which their own data lack."""
 
 
 def load(source: Source, folder: Path, content: bytes | None = None, responses: Sequence[str] = ()) -> Loaded:
@@ -75,7 +77,9 @@ def load(source: Source, folder: Path, content: bytes | None = None, responses: 
         if len(errors) == len(curves):
             raise errors[0] if errors else FitError(f"Column {roles.by[0].name!r} is blank in every row.")
         label = "stdin" if source.path == "-" else Path(source.path or "data").stem
-        return Loaded(label, _summary(maker, curves, rows), curves, [choice.name for choice in roles.by])
+        by = [choice.name for choice in roles.by]
+        are_linked = maker.links(one for _, one in curves if isinstance(one, Data))
+        return Loaded(label, _summary(maker, curves, rows), curves, by, are_linked)
 
 
 class NewRows(NamedTuple):

@@ -28,6 +28,8 @@ _ROUGH = 1e-4
 _FORWARD_STEPS = 200
 _SLIGHT, _NO_GAIN = 3e-8, 1e-10
 """Shares of the cost. A step that gains less than the first moves no value by 1% of its standard error."""
+_SMOOTHED_STEPS = 10
+"""For many curves under Huber's loss, on the way to the absolute one: some curve would take thousands."""
 
 
 @cache
@@ -170,7 +172,9 @@ class LevenbergMarquardt(Solver):
             if not 0 < scale < np.inf:
                 break
             smoothed = problem.replace(objective=problem.objective._replace(loss=Huber(scale)))
-            found = self._descend(smoothed, values.copy())
+            is_slow = smoothed.curve.has_blocks and smoothed.program() is None
+            solver = _hasty(_SMOOTHED_STEPS, self.options.tolerance) if is_slow else self
+            found = solver._descend(smoothed, values.copy())
             problem.evaluations += smoothed.evaluations
             values = found if problem.cost(found) <= problem.cost(values) else values
         return values

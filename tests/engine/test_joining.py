@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 
 import fitkit
 from fitkit.core.splitting import split
-from fitkit.plugin import Curve, Model
+from fitkit.plugin import Curve, Model, Problem
 
 UNITS = pint.UnitRegistry()
 X = np.linspace(0.2, 6, 12)
@@ -275,3 +275,52 @@ def test_a_curves_residuals_are_checked_against_the_noise_of_all():
     view = fitkit.fit_many("a*exp(-k*x)", x, curves, shared="k", params=prior)[0].estimate
     assert view.ordinary is not view
     assert (view.ordinary.variance, view.ordinary.dof) == (view.variance, view.dof)
+
+
+@pytest.mark.parametrize("own", [{"fixed": 0.3}, {"max": 0.3}])
+@pytest.mark.parametrize("whole", [{"fixed": 0.9}, {"equals": "a/5"}])
+def test_the_whole_may_not_take_a_parameter_beyond_a_parts_limits(own, whole):
+    y = 3 * np.exp(-0.6 * X) + noise(2, 12)
+    parts = {
+        "p": {"model": DECAY, "x": X, "y": y[0], "params": {"k": own}},
+        "q": {"model": DECAY, "x": X, "y": y[1]},
+    }
+    with pytest.raises(fitkit.FitError, match=r"p: .*(k is tied or fixed elsewhere|params)"):
+        fitkit.fit_joint(parts, params={"k": whole})
+
+
+@pytest.mark.parametrize("role", ["sigma", "covariance"])
+def test_a_curves_plain_errors_follow_its_y_into_the_common_unit(role):
+    y = 3 * np.exp(-0.4 * X) + noise(2, 12)
+    errors = {
+        "sigma": lambda size: np.full(12, size),
+        "covariance": lambda size: size**2 * (np.eye(12) + 0.5),
+    }[role]
+    plain = fitkit.fit_many(DECAY, X, y, shared="k", **{role: [errors(0.03), errors(0.03)]})
+    given = [y[0] * UNITS.g, 1000 * y[1] * UNITS.mg]
+    mixed = fitkit.fit_many(DECAY, X, given, shared="k", **{role: [errors(0.03), errors(30)]})
+    assert mixed.stderr["k"] == pytest.approx(plain.stderr["k"]) and mixed.rss == pytest.approx(plain.rss)
+
+
+def test_by_does_not_drop_a_covariance_between_curves_that_share():
+    columns = {"x": np.tile(X, 2).tolist(), "g": ["a"] * 12 + ["b"] * 12}
+    columns["y"] = (3 * np.exp(-0.4 * X) + noise(2, 12)).ravel().tolist()
+
+    def run(covariance, **more):
+        data = {"columns": columns, "x": "x", "y": "y", "by": "g", "covariance": covariance.tolist()}
+        return fitkit.run({"data": data | more, "models": [DECAY]})
+
+    own = 1e-3 * np.kron(np.eye(2), np.eye(12) + 0.5)
+    assert len({fit.params["k"] for fit in run(own, shared=["k"]).fits}) == 1
+    assert len({fit.params["k"] for fit in run(own + 1e-4).fits}) == 2
+    for together in ("shared", "differences"):
+        with pytest.raises(fitkit.FitError, match=r"links points of different curves.*a\[g\]"):
+            run(own + 1e-4, **{together: ["k"]})
+
+
+def test_many_curves_reach_the_absolute_minimum_in_few_steps(monkeypatch):
+    sizes, factor = [], Problem.factor
+    monkeypatch.setattr(Problem, "factor", lambda self, at: sizes.append(len(at)) or factor(self, at))
+    curves = np.linspace(1, 5, 40)[:, None] * np.exp(-0.7 * X) + 0.5 + noise(40, 12)
+    fits = fitkit.fit_many("a*exp(-k*x) + c", X, curves, shared="k", loss="absolute")
+    assert set(fits.status) == {"converged"} and 0 < sizes.count(81) < 50
