@@ -15,7 +15,7 @@ from fitkit.core.parameters import Layout
 from fitkit.core.scoring import Scoring
 from fitkit.data.columns import Data
 
-_FIELDS = frozenset({"curve", "data", "layout", "objective", "blocks", "seed", "free", "lower", "upper"})
+_FIELDS = frozenset("curve data layout objective blocks points priors seed free lower upper".split())
 _MOST_RECORDED = 1000
 
 History = list[tuple[int, float, Array]]

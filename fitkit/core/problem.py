@@ -64,16 +64,19 @@ class Problem(AbstractProblem):
     """
 
     blocks: tuple[Points] | tuple[Points, Priors] = _ONLY_PLAIN_POINTS
+    points: Points = PLAIN_POINTS
+    priors: Priors | None = None
+    extension = ""
+    """What it has beyond plain points, in the user's words, for whatever must refuse that."""
     solver_finds_nuisance = False
     """Whether the solver estimates a robust scale or a correlation with the curve, and not the engine."""
 
-    @property
-    def points(self) -> Points:
-        return self.blocks[0]
-
-    @property
-    def priors(self) -> Priors | None:
-        return self.blocks[1] if len(self.blocks) == 2 else None
+    def replace(self, **changes: Any) -> Self:
+        new = super().replace(**changes)
+        if (blocks := new.blocks) is not self.blocks:  # attributes, as a small fit reads them often
+            priors, extension = blocks[1] if len(blocks) == 2 else None, blocks[0].name or blocks[-1].name
+            new.__dict__.update(points=blocks[0], priors=priors, extension=extension)
+        return new
 
     def with_block(self, block: Block, **changes: Any) -> Self:
         """A copy with other points, or other priors."""
@@ -84,11 +87,6 @@ class Problem(AbstractProblem):
 
     def plain(self, data: Data | None = None, objective: Objective | None = None) -> Self:
         return self.replace(data=data, objective=objective or LEAST_SQUARES, blocks=_ONLY_PLAIN_POINTS)
-
-    @property
-    def extension(self) -> str:
-        """What it has beyond plain points, in the user's words, for whatever must refuse that."""
-        return self.blocks[0].name or self.blocks[-1].name
 
     @property
     def is_least_squares(self) -> bool:

@@ -102,7 +102,7 @@ class Data:
 
     def parts_at(self, x: Array) -> Indices:
         """The position among those of each point of `x`."""
-        return np.asarray(np.nan_to_num(x[self.names.index(self.parts[0])]).astype(np.int64))
+        return np.asarray(np.fmax(x[self.names.index(self.parts[0])], 0).astype(np.int64))
 
     def extra(self, role: str) -> Array:
         assert self.extras

@@ -108,7 +108,7 @@ def fit_data(
 def conclude(model: Model, solved: Solved) -> Fit:
     """Judge a solution and make it a Fit. A solver's word alone never makes it converged."""
     solver, problem, solution, refit, details, remarks = solved
-    evaluations, history = problem.evaluations, problem.history
+    evaluations, history = problem.work.evaluations, problem.work.history
     values = np.array(solution.values, dtype=np.float64)
     if values.shape != problem.free.shape:
         raise FitError(f"{solver.name} returned values of shape {values.shape}, not {problem.free.shape}.")

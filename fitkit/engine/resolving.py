@@ -137,9 +137,15 @@ def default_solver(model: Model, problem: Problem) -> Solver:
 
 def default_for(kind: str, **options: Any) -> Solver:
     """The built-in solver of a kind of problem: `nonlinear` for the global one, `refit` for the local."""
+    solver = _claimant(kind)
+    return type(solver)(solver.Options.parse(options, solver.name)) if options else solver
+
+
+@cache
+def _claimant(kind: str) -> Solver:
     known = registry().built_in["solver"].values()
-    cls = next(cls for one in (kind, "nonlinear", "refit") for cls in known if one in cls.default_for)
-    return cls(cls.Options.parse(options, cls.name)) if options else _with_defaults(cls)
+    claims = (cls for one in (kind, "nonlinear", "refit") for cls in known if one in cls.default_for)
+    return _with_defaults(next(claims))
 
 
 @cache

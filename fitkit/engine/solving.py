@@ -1,7 +1,6 @@
 """From posed problems to a solution: the nuisance values, the solver, and the ways to fit again."""
 
 from collections.abc import Mapping, Sequence
-from math import isfinite
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,7 +42,7 @@ def solve(
 ) -> Solved:
     """`solver` None is `auto`, and `record` keeps the solver's path."""
     solved = _solve(model, problems, solver, seed, record)
-    if not problems[0].data.parts or not isfinite(solved.problem.cost(solved.solution.values)):
+    if not problems[0].data.parts:
         return solved
     weighted, values = with_part_variances(model, solved.problem, solved.solution.values, solved.refit)
     if weighted is solved.problem:

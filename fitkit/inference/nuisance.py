@@ -103,7 +103,7 @@ def with_part_variances(model: Model, problem: Problem, values: Array, refit: Re
     if stated is None or data.part_sigma:
         return problem, values
     unknown = np.bincount(data.parts_at(data.x), minlength=len(data.part_labels)) > 0
-    if stated:
+    if stated and problem.cost(values) < np.inf:
         return settled(
             problem.replace(data=replace(data, has_sigma=True)),
             values,
@@ -113,7 +113,8 @@ def with_part_variances(model: Model, problem: Problem, values: Array, refit: Re
         )
     asked = model.objective_for(data)
     is_open = (asked.is_auto or not asked.squared.is_plain) and not asked.scale_is_known(data)
-    if is_open and scatter_unlike(data, _estimates(problem, values, refit)):
+    estimates = _estimates(problem, values, refit) if is_open and not stated else ()
+    if estimates and all(one.verdict.cost < np.inf for one in estimates) and scatter_unlike(data, estimates):
         return settled(problem, values, refit, None, unknown)
     return problem, values
 

@@ -56,14 +56,14 @@ class LevenbergMarquardt(Solver):
     def solve(self, problem: Problem) -> Solution:
         if not problem.objective.loss.is_smooth:
             return descend_absolute(problem, self._approach_absolute(problem))
-        before = problem.evaluations
+        before = problem.work.evaluations
         start = problem.start
         if problem.data.n > _LARGE and problem.can_be_sampled(start):
             start = self._approach_on_sample(problem, start)
         values = self._descend(problem, start)
         if not problem.curve.smooth:
             values = self._follow_kinks(problem, values)
-        if problem.evaluations - before > self.options.max_iterations:
+        if problem.work.evaluations - before > self.options.max_iterations:
             return Solution(values, out_of_iterations(self.options.max_iterations))
         return Solution(values)
 
@@ -102,7 +102,7 @@ class LevenbergMarquardt(Solver):
             compiled = tabulated(problem) if problem.program() is None else problem
             if compiled.program() is not None:
                 batch = Batch.of_one(compiled, start)
-                problem.evaluations += self._descend_compiled(batch, np.empty(1))
+                problem.work.evaluations += self._descend_compiled(batch, np.empty(1))
                 values: Array = batch.values[0]
                 return values if problem.layout.all_free else values[problem.free]
 

@@ -106,7 +106,7 @@ class ReducedFormula(ReducedProblem):
         if len(values) > len(self._spans):
             self._spans = np.zeros((len(values), 3), dtype=np.int64)
             self._spans[:, 2] = self.data.n
-        self.problem.evaluations += len(values)
+        self.problem.work.evaluations += len(values)
         return examine_batch(program, values, _NONE, *self._columns, self._spans)[0]
 
     def curve_at(self, values: Array) -> Array:
