@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import fitkit
+from fitkit.data.categories import with_labels
 from tests.engine import routes
 
 TOLERANCE = 1e-9
@@ -67,7 +68,7 @@ def figures(fit, methods=("auto",)):
     found |= {"params": fit.params, "stderr": fit.stderr, "derived": fit.derived, "warnings": fit.warnings}
     found["scores"] = [entry["score"] for entry in fit.details.get("scores", ())]
     if fit.status == "converged" and fit.params:
-        x = dict(zip(fit.data.names, fit.data.x[:, 3::20][:, :4]))
+        x = with_labels(fit.data, fit.data.x[:, 3::20][:, :4])
         for method in methods:
             found[f"interval {method}"] = fit.interval(method=method, resamples=60)
             for kind in ("confidence", "prediction"):
