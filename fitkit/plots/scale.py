@@ -25,6 +25,7 @@ class Scale:
         values, self.name = data.x[row], data.names[row]
         self.time = (data.dates or {}).get(self.name)
         self.low, self.high = float(values.min()), float(values.max())
+        self.has_span = self.low < self.high
         self.levels = (data.levels or {}).get(self.name, ())
         if self.levels:
             self.low, self.high = -0.5, len(self.levels) - 0.5
@@ -133,6 +134,9 @@ def shared_scale(scales: Sequence[Scale]) -> Scale:
     if shared.time:  # each counts from its own origin, in its own unit
         start, step = shared.place(np.zeros(1)), SECONDS[shared.time.unit] / SECONDS["day"]
         ends = np.array([(one.place(own) - start) / step for one, own in zip(scales, ends)])
+    if any(one.has_span for one in scales):  # the margin around a single x is for a plot of its own
+        is_point = np.array([not (one.has_span or one.levels or one.log) for one in scales])
+        ends[is_point] = ends[is_point].mean(axis=1, keepdims=True)
     shared.low, shared.high = float(ends.min()), float(ends.max())
     for one in [one for one in scales if one.zero is not None]:
         shared._place_zero()

@@ -1,6 +1,7 @@
 """A fit along one predictor: which points and curves there are to draw."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import copy
 
 import numpy as np
@@ -123,11 +124,11 @@ class Slice:
         if self.scale.levels:  # a short line across each level
             x = np.add.outer(np.arange(len(self.scale.levels)), [-0.3, 0.3, 0.3]).ravel()
             return x, self.at(x) + np.resize([0, 0, np.nan], len(x))
-        try:
-            return self._trace_anywhere(count)
-        except FitError:
-            self._is_on_data = True
-            return self._on_data(self.x), self._on_data(self.estimate.fitted)
+        if self.scale.has_span or self.estimate.verdict.null is None:  # else the data show no shape
+            with suppress(FitError):
+                return self._trace_anywhere(count)
+        self._is_on_data = True
+        return self._on_data(self.x), self._on_data(self.estimate.fitted)
 
     def _on_data(self, column: Array) -> Array:
         """In order of x; or, for stacked responses, as the rows go, with a gap where x turns back."""

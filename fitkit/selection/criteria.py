@@ -64,8 +64,18 @@ def _cost_above_rounding(estimate: Estimate) -> float:
 
 def curve_parameters(estimate: Estimate) -> float:
     """A nonlinear curve that has run off to a limit used every parameter to get there."""
-    is_at_limit = estimate.redundant and not estimate.curve.linear_in(estimate.problem.free)
-    return estimate.parameter_count + (estimate.redundant if is_at_limit else 0)
+    if not estimate.redundant or estimate.curve.linear_in(estimate.problem.free):
+        return estimate.parameter_count
+    return estimate.parameter_count + max(estimate.redundant - _values_of_short_curves(estimate), 0)
+
+
+def _values_of_short_curves(estimate: Estimate) -> int:
+    """Among several curves, one with fewer distinct x than values leaves some open at any minimum."""
+    if estimate.stands_alone and not estimate.curve.has_blocks:
+        return 0
+    is_free, blocks = estimate.problem.layout.is_free, estimate.curve.known_blocks(estimate.data)
+    sizes = [(int(is_free[one.places].sum()), np.unique(one.data.x, axis=1).shape[1]) for one in blocks]
+    return sum(values for values, points in sizes if points < values)
 
 
 def counted_parameters(estimate: Estimate) -> float:

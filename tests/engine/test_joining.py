@@ -324,3 +324,17 @@ def test_many_curves_reach_the_absolute_minimum_in_few_steps(monkeypatch):
     curves = np.linspace(1, 5, 40)[:, None] * np.exp(-0.7 * X) + 0.5 + noise(40, 12)
     fits = fitkit.fit_many("a*exp(-k*x) + c", X, curves, shared="k", loss="absolute")
     assert set(fits.status) == {"converged"} and 0 < sizes.count(81) < 50
+
+
+def test_a_control_adds_no_parameters_to_a_test_and_no_curve_to_a_plot():
+    xs = [np.zeros(2), X, X]
+    ys = [1 + top * x / (1.5 + x) + own[: len(x)] for top, x, own in zip((0, 2, 3), xs, noise(3, 12))]
+    table = {"x": np.concatenate(xs), "g": np.repeat([0, 1, 2], [2, 12, 12])}
+    with pytest.warns(fitkit.FitWarning):
+        many = [fitkit.fit_many("c + d*x/(e + x)", xs, ys, shared=names) for names in (["c", "e"], ["c"])]
+        whole = [fitkit.fit(f"c + d[g]*x/({e} + x)", table, np.concatenate(ys)) for e in ("e", "e[g]")]
+    for test in (fitkit.compare(*many), fitkit.compare(*whole)):
+        assert (test.dof, test.error_dof) == (1, 26 - 5)
+        assert test.statistic == pytest.approx((whole[0].rss / whole[1].rss - 1) * 21)
+    drawn = np.concatenate([line.get_xdata() for line in many[1][0].plot().axes[0].lines])
+    assert len(drawn) and not drawn.any()
