@@ -100,6 +100,11 @@ class Objective(NamedTuple):
         return self.keeps_linear and type(self.covariance) is Covariance
 
     @property
+    def is_open(self) -> bool:
+        """Whether a choice may allow for other noise. To name counts is not to rule that out."""
+        return (self.is_auto or self.noise.is_discrete) and not self.covariance.parameter_count
+
+    @property
     def keeps_linear(self) -> bool:
         """Whether a linear curve has linear residuals."""
         return self.noise.is_additive and self.link.is_identity and not self.loss.is_robust

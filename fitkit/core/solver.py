@@ -61,6 +61,10 @@ class Solver(Extension):
         """Solve one model's candidates. Override this if they can share work."""
         return [self.solve(problem) for problem in problems]
 
+    def descend(self, problem: Problem) -> Solution | None:
+        """The minimum nearest to `problem.start`, however poor; None if derivatives lead there."""
+        return None
+
     def keeps_form(self, problem: Problem, start: Array, values: Array) -> Mask:
         """For a search: whether it would report each row as it is, and not in another form of the same curve.
 

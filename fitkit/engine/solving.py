@@ -66,7 +66,10 @@ def _solve(model: Model, problems: list[Problem], solver: Solver | None, seed: i
     if len(problems) > 1:
         from fitkit.selection.candidates import choose
 
-        choice = choose(problems, model.criterion, run, refit, chosen.is_local)
+        def descend(problem: Problem) -> Solution:
+            return refit.default_solver(problem).descend(problem) or default_for("refit").solve(problem)
+
+        choice = choose(problems, model.criterion, run, refit, descend, chosen.is_local)
         return Solved(chosen, choice.problem, choice.solution, refit, choice.details, choice.warnings)
 
     whole = problems[0]

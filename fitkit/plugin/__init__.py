@@ -53,8 +53,9 @@ from fitkit.hookspecs import API_VERSION, hookimpl
 from fitkit.options import Options, not_a_boolean
 from fitkit.residuals.correlation import leaves_a_curve
 from fitkit.residuals.rival_noises import WeighedNoises, is_series, weigh_noises
-from fitkit.selection.criteria import candidate_penalty, misfit
-from fitkit.selection.rounding import last_digit
+from fitkit.residuals.rounding import last_digit
+from fitkit.selection.score import Score, score_of
+from fitkit.selection.sizes import Candidate, Choice, choose_size
 
 __all__ = [
     "API_VERSION",
@@ -71,6 +72,8 @@ __all__ = [
     "Array",
     "Batch",
     "Call",
+    "Candidate",
+    "Choice",
     "Coding",
     "Curve",
     "CurveBlock",
@@ -100,6 +103,7 @@ __all__ = [
     "Posterior",
     "Problem",
     "ProfileWindow",
+    "Score",
     "SerialNormal",
     "ShapeOptions",
     "Solution",
@@ -108,8 +112,8 @@ __all__ = [
     "Verdict",
     "WeighedNoises",
     "allowance",
-    "candidate_penalty",
     "cholesky_of",
+    "choose_size",
     "constrained_names",
     "counted",
     "data_of_part",
@@ -129,7 +133,6 @@ __all__ = [
     "leftover",
     "leftover_in",
     "listing",
-    "misfit",
     "named_rows",
     "not_a_boolean",
     "params_by_name",
@@ -138,6 +141,7 @@ __all__ = [
     "pseudo_inverse",
     "require_free_names",
     "robust_scale",
+    "score_of",
     "step_along_kink",
     "suggest",
     "tied",

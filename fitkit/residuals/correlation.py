@@ -16,6 +16,8 @@ _LEAST_CORRELATION, _LEAST_EXCESS = 0.05, 1.1
 """Each adds a tenth to a variance. Less changes nothing, however certain it is."""
 _CORRELATIONS = MOST_CORRELATION * np.sin(np.linspace(-np.pi / 2, np.pi / 2, 201))
 _WIDE_SWINGS = 0.7
+_FURTHER_LAGS = 20.0
+"""What five more lags gain from lag-1 noise once in 1,000."""
 
 
 def _places(residuals: Residuals) -> tuple[Series, Array, int] | None:
@@ -72,17 +74,39 @@ def serial_deviance(
     return float((deviances + series.is_linked.sum() * np.log1p(-(rho**2))).min()) + log(count)
 
 
-def leaves_a_curve(series: Array, is_cut_short: bool = False) -> bool:
-    """Whether residuals swing widely, and not as lag-1 noise does, whose earlier lags add nothing.
+def serial_gain(
+    series: Series, residuals: Array, least_variance: float, is_positive: bool
+) -> tuple[float, int, int]:
+    """The fall in deviance under the best lag-1 correlation, and under an error that replicates share.
 
-    Their gain is chi-square on 5 degrees of freedom. Less evidence will do if the candidates ran out.
+    With it come how many values that takes, and how many independent residuals are left.
+    `least_variance` is that among replicates, which is 0 where rows were entered twice.
     """
+    sums, n, total = series.sums(residuals), len(residuals), float(residuals @ residuals)
+    rho = _CORRELATIONS[_CORRELATIONS >= 0] if is_positive else _CORRELATIONS
+    later, earlier, links = sums[1:], sums[:-1], series.is_linked.sum()
+    if links < len(later):
+        later, earlier = later * series.is_linked, earlier * series.is_linked
+    changes = rho * (rho * (later @ later + earlier @ earlier) - 2 * (later @ earlier)) / (1 - rho**2)
+    determinants = links * np.log1p(-(rho**2))
+    gains = -n * np.log(np.maximum(1 + changes / total, 1e-300)) - determinants
+    if not series.has_replicates:
+        return float(gains.max()), 1, n
+    places = len(sums)
+    within = max(float(np.sum((residuals - series.spread(sums)) ** 2)) / (n - places), least_variance)
+    between = (sums @ sums + changes) / places
+    apart = n * log(total / n) - places * np.log(between) - (n - places) * log(within) - determinants
+    gains, values = np.where(between > within, apart, gains), 1 + (np.abs(rho) > 1e-9)
+    best = int(np.argmax(gains - values * log(n)))
+    return float(gains[best]), int(values[best]), places if between[best] > within else n
+
+
+def leaves_a_curve(series: Array) -> bool:
+    """Whether residuals swing widely, and not as lag-1 noise does, whose earlier lags add nothing."""
     lags = 6
     if len(series) < 4 * lags or series[1:] @ series[:-1] < _WIDE_SWINGS * (series @ series):
         return False
     windows = np.lib.stride_tricks.sliding_window_view(series, lags + 1)
     # With the lags from the nearest back and then the value, each adds its own square to what is explained.
     parts = np.asarray(np.linalg.qr(np.roll(windows[:, ::-1], -1, axis=1), mode="r"))[:, -1] ** 2
-    return bool(
-        parts[1:].sum() > parts[-1] * np.exp((11.0 if is_cut_short else 20.0) / (len(windows) - lags))
-    )
+    return bool(parts[1:].sum() > parts[-1] * np.exp(_FURTHER_LAGS / (len(windows) - lags)))

@@ -15,7 +15,7 @@ _SAMPLE_SIZE = 10_000
 """So many points show any fault that would change an error by a few percent."""
 _RUNS, _SHORTEST_RUN = 20, 50
 """A series is sampled in runs of neighbouring places, spread from end to end."""
-_FURTHEST = 3.0
+FURTHEST = 3.0
 """In robust standard deviations, beyond which a residual is an outlier."""
 _SHORTEST_STRETCH, _MOST_STRETCHES = 15, 8
 """Of points of like height, whose own robust scale a few outliers cannot move."""
@@ -67,7 +67,7 @@ def winsorized(residuals: Array, fitted: Array, parameters: float) -> Array:
     numbers = (edges + 1e-9 * np.ptp(fitted)).searchsorted(fitted)
     for own in (numbers == number for number in np.unique(numbers)):
         scales[own] = np.maximum(scales[own], robust_scale(residuals[own], 0))
-    return np.clip(residuals, -_FURTHEST * scales, _FURTHEST * scales)
+    return np.clip(residuals, -FURTHEST * scales, FURTHEST * scales)
 
 
 def sample_of(data: Data, may_be_split: bool) -> tuple[Indices | slice, Data]:

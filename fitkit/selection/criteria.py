@@ -1,23 +1,16 @@
 """How well a fit does, and what it paid for that."""
 
 from functools import partial
-from math import inf, log, nan
-from typing import Any
+from math import nan
 
 import numpy as np
 
 from fitkit.arrays import EPSILON
 from fitkit.core.covariance import INDEPENDENT, KNOWN
-from fitkit.core.curve import Curve
 from fitkit.core.objective import Objective
-from fitkit.core.problem import Problem
 from fitkit.inference.estimate import Estimate
 from fitkit.selection.faint_terms import faint_penalty
-
-# The best of many places gains more from noise than an ordinary parameter does, and more still with a jump.
-_PRICE_OF_KINK, _PRICE_OF_JUMP = 6.0, 10.0
-_FURTHER_KINK = 8.0
-"""Among candidates under BIC, each kink after the first costs at most this more than one parameter does."""
+from fitkit.selection.score import search_penalty, textbook_penalty
 
 
 def r_squared(estimate: Estimate) -> float:
@@ -45,12 +38,6 @@ def deviance(estimate: Estimate) -> float:
         return estimate.scatter.deviance
     cost = estimate.verdict.cost if estimate.scale_is_known else _cost_above_rounding(estimate)
     return objective.noise.deviance(data, cost) + objective.covariance.log_determinant(data)
-
-
-def misfit(problem: Problem, costs: Any) -> Any:
-    """The deviance of each cost, less what all fits of these data under this noise have in common."""
-    n = problem.data.n
-    return costs if problem.objective.scale_is_known(problem.data) else n * np.log(costs / n)
 
 
 def _cost_above_rounding(estimate: Estimate) -> float:
@@ -91,41 +78,12 @@ def counted_parameters(estimate: Estimate) -> float:
     )
 
 
-def penalty(criterion: str, count: float, n: int) -> float:
-    """What `aic`, `aicc` or `bic` adds to the deviance for `count` parameters."""
-    if criterion == "bic":
-        return count * log(n)
-    if criterion == "aic":
-        return 2 * count
-    return 2 * count * n / (n - count - 1) if n > count + 1 else inf
-
-
-def search_penalty(curve: Curve, criterion: str, n: int) -> float:
-    """What a search costs beyond the `penalty`: its form's description, and as much again for a position."""
-    ordinary = log(n) if criterion == "bic" else 2.0
-    position = max(ordinary, (_PRICE_OF_KINK if curve.continuous else _PRICE_OF_JUMP) - ordinary)
-    return curve.searched * position + curve.description_cost
-
-
 def information_criterion(estimate: Estimate, criterion: str) -> float:
+    """The textbook's, which other programs give too, with the penalty for any search."""
     n = estimate.data.n
-    charge = penalty(criterion, counted_parameters(estimate), n) + search_penalty(
-        estimate.curve, criterion, n
-    )
-    return deviance(estimate) + charge + (0.0 if criterion == "bic" else faint_penalty(estimate))
-
-
-def candidate_penalty(problem: Problem, criterion: str, curve: Curve | None = None) -> float:
-    """What one of a model's candidates adds to its `misfit`. `curve` is the one that its solver built."""
-    curve, n = curve or problem.curve, problem.data.n
-    count = len(problem.free) + curve.hidden_parameters + (not problem.objective.scale_is_known(problem.data))
-    charge = penalty(criterion, count, n) + search_penalty(curve, criterion, n)
-    if criterion != "bic":
-        return charge
-    if curve.continuous:
-        # What noise offers a further kink hardly grows with n, and kinks that bend one way hide each other.
-        charge -= max(curve.searched - 1, 0) * max(2 * log(n) - _FURTHER_KINK, 0.0)
-    return charge + 3 * count * (count + 1) / max(n - count - 1, 0.5)  # BIC alone overfits small samples
+    penalty = textbook_penalty(criterion, counted_parameters(estimate), n)
+    penalty += search_penalty(estimate.curve, criterion, n)
+    return deviance(estimate) + penalty + (0.0 if criterion == "bic" else faint_penalty(estimate))
 
 
 def is_straight(estimate: Estimate) -> bool:

@@ -1,7 +1,7 @@
 """Scores that compare fits of any family: each under the same noises, and charged for its search."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from math import log
 from typing import NamedTuple
 
@@ -16,16 +16,15 @@ from fitkit.inference.diagnostics import outlying_landmarks
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.fit_warnings import undetermined
 from fitkit.residuals.rival_noises import WeighedNoises, even_scatter, weigh_noises
+from fitkit.residuals.rounding import rounding_cost
 from fitkit.selection.criteria import (
     counted_parameters,
     deviance,
     is_straight,
-    penalty,
-    search_penalty,
 )
 from fitkit.selection.faint_terms import faint_penalty
 from fitkit.selection.ranking import CLEAR_DIFFERENCE
-from fitkit.selection.rounding import rounding_cost
+from fitkit.selection.score import search_penalty, textbook_penalty
 
 _PRICE_OF_BENDING = 2.0
 """One of many bent curves beats a true line by chance more often than a single one would."""
@@ -102,7 +101,7 @@ class Entrant:
         is_estimated = not self.estimate.scale_is_known
         count = self.parameters + is_estimated if is_open else counted_parameters(self.estimate)
         if criterion != "bic":
-            charge = penalty(criterion, count, n)
+            charge = textbook_penalty(criterion, count, n)
         else:
             # Bartlett's correction: with an estimated variance, noise gives the jth value n/(n - j - 1/2).
             worth = n * log(max(n - 1, 1) / max(n - count, 0.25)) if is_estimated else count
@@ -196,8 +195,8 @@ class Contestants:
         if not self.is_open or not labels:
             return
         closest = min((self.entrants[label].estimate for label in labels), key=lambda one: one.rss)
-        plain = closest.problem.plain()
-        self.floor = rounding_cost(plain, closest.curve, closest.values, closest.rss, len(closest.values) + 1)
+        predict = partial(closest.curve.predict, values=closest.values)
+        self.floor = rounding_cost(self.data, Objective(), closest.rss, len(closest.values) + 1, predict)
         scores = self.scores(labels)
         for among in (labels, [label for label in labels if self.entrants[label].is_straight]):
             best = min(among, key=scores.__getitem__, default=None)

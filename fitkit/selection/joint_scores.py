@@ -6,7 +6,8 @@ from math import inf, log
 from typing import Any
 
 from fitkit.inference.estimate import Estimate
-from fitkit.selection.criteria import counted_parameters, curve_parameters, deviance, penalty, search_penalty
+from fitkit.selection.criteria import counted_parameters, curve_parameters, deviance
+from fitkit.selection.score import search_penalty, textbook_penalty
 
 Share = Mapping[str, Any]
 
@@ -66,7 +67,7 @@ def joint_score(scores: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     count = parameters + nuisance + (shares[0]["cost"] is not None)
     value = (
         joint_deviance(shares)
-        + penalty(first["criterion"], count, n)
+        + textbook_penalty(first["criterion"], count, n)
         + sum(share["search"] for share in shares)
     )
     reason = "AICc needs more points for a model of this size; try rank_by: aic"

@@ -14,13 +14,12 @@ from fitkit.plugin import (
     Problem,
     Solution,
     WeighedNoises,
-    candidate_penalty,
     default_for,
     is_only_noise_left,
     is_series,
     leaves_a_curve,
-    misfit,
     pilot,
+    score_of,
     weigh_noises,
     working_data,
 )
@@ -109,10 +108,10 @@ class Contest:
         """Counts that are no candidates are only steps on the way, and cost what a free peak does."""
         nearest = min(max(count, self.least), self.most)
         further = (count - nearest) * (self.spectrum.size + 1) * float(np.log(self.first.data.n))
-        return candidate_penalty(self.problems[nearest], "bic") + further
+        return score_of(self.problems[nearest], 1.0)._replace(deviance=0.0).value() + further
 
     def _score(self, fit: PeakFit) -> float:
-        return float(misfit(self.squares, fit.cost)) + self._charge(len(fit.peaks))
+        return score_of(self.squares, fit.cost).deviance + self._charge(len(fit.peaks))
 
     def _fitted(self, fit: PeakFit) -> Array:
         spectrum, fitted = self.spectrum, np.empty(len(fit.residuals))

@@ -18,10 +18,10 @@ from fitkit.plugin import (
     Model,
     Objective,
     Problem,
-    candidate_penalty,
     constrained_names,
     counted,
     listing,
+    score_of,
 )
 from fitkit.plugin.report import Facts, Part, Record
 from fitkit_piecewise.checked import CheckedBreakpointProblem, CheckedPiecesProblem
@@ -183,9 +183,10 @@ class Piecewise(Model):
         from fitkit_piecewise.long.counting import long_series
 
         origin, most = float(data.x[0].min()), min(self._affordable(data), MOST_SEGMENTS)
-        few, more = (self.problem(self._curve(data, count, origin, ()), data) for count in (2, 3))
-        price = candidate_penalty(more, "bic") - candidate_penalty(few, "bic")
-        if (sketch := long_series(data, options, price, most)) is None:
+        few, more = (
+            score_of(self.problem(self._curve(data, count, origin, ()), data), 1.0) for count in (2, 3)
+        )
+        if (sketch := long_series(data, options, self.objective_for(data), few, more, most)) is None:
             return None
         curve = self._curve(data, min(len(sketch.breaks) + 1, options.max_segments or most), origin, ())
         curve.is_long, curve.sketch = True, sketch if curve.segments > len(sketch.breaks) else None

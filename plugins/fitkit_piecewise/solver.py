@@ -43,6 +43,13 @@ class BreakpointSearch(Solver):
             [problem for problem in problems if isinstance(problem, BreakpointProblem)], self.options.effort
         )
 
+    def descend(self, problem: Problem) -> Solution:
+        from fitkit_piecewise.long import solving
+        from fitkit_piecewise.search import driver
+
+        assert isinstance(problem, PiecesProblem | BreakpointProblem)
+        return solving.descend(problem) if isinstance(problem, PiecesProblem) else driver.descend(problem)
+
     def solve_batch(self, batch: Batch) -> tuple[Array, Array]:
         from fitkit_piecewise.search.batches import solve_alike
 

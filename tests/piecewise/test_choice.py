@@ -100,8 +100,8 @@ def test_the_documented_penalty_is_the_one_used(n):
     for row in fitkit.fit(
         "piecewise", *clear_kinks(np.random.default_rng(0), 3, n // 3), max_segments=4, noise="normal"
     ).details["scores"]:
-        p = 2 * row["segments"] + 1
-        penalty = (p + row["segments"] - 1) * np.log(n) + 3 * p * (p + 1) / (n - p - 1)
+        p = 2 * row["segments"]
+        penalty = n * np.log((n - 1) / (n - 1 - p)) * max(np.log(n), 3.5) + (row["segments"] - 1) * np.log(n)
         penalty -= max(row["segments"] - 2, 0) * max(2 * np.log(n) - 8, 0)
         assert row["score"] == pytest.approx(n * np.log(row["cost"] / n) + penalty)
 

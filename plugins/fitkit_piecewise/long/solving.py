@@ -69,6 +69,12 @@ def _searched(problems: Sequence[PiecesProblem], effort: int) -> list[Array]:
     return [pieces.breaks_at(knots) for knots in found]
 
 
+def descend(problem: PiecesProblem) -> Solution:
+    """The minimum nearest to the start. Each place of a jump is one."""
+    breaks = _with_held(problem) if problem.curve.continuous else problem.layout.given[problem.curve.breaks]
+    return _solution(problem, breaks, False)
+
+
 def _with_held(problem: PiecesProblem) -> Array:
     """The minimum nearest to the start, as a profile asks for."""
     pieces, knots, is_moving = problem.pieces, _given_knots(problem), problem.moving()

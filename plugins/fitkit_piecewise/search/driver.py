@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fitkit.plugin import EPSILON, Array, FitError, Solution, candidate_penalty, counted, listing, misfit
+from fitkit.plugin import EPSILON, Array, FitError, Solution, counted, listing, score_of
 from fitkit_piecewise.local_fit import Fitted, fit_at, polish
 from fitkit_piecewise.problem import BreakpointProblem
 from fitkit_piecewise.search.constrained import ConstrainedSearch
@@ -75,10 +75,7 @@ def contenders(problems: Sequence[WindowedProblem], costs: Sequence[float]) -> A
     problem = problems[0]
     if problem.curve.options.criterion != "bic":
         return np.ones(len(costs), dtype=bool)
-    scores = misfit(problem, np.maximum(costs, 1e-300))
-    if not (problem.objective.loss.is_smooth or problem.objective.scale_is_known(problem.data)):
-        scores *= 2  # a sum of absolute residuals is in the units of y, not of its square
-    scores += [candidate_penalty(each, "bic") for each in problems[: len(costs)]]
+    scores = np.array([score_of(each, cost).value() for each, cost in zip(problems, costs)])
     return np.asarray(scores <= scores.min() + CONTENDING)
 
 
@@ -255,6 +252,21 @@ def _beside(problem: BreakpointProblem, start: Array) -> list[Fitted]:
             return linked_lines(problem, [start], 0, stays=True)
     knots = ConstrainedSearch(problem, problem.series.weights).descend(start, far=False).knots
     return _refined(problem, [(knots, problem.series.weights)])
+
+
+def descend(problem: BreakpointProblem) -> Solution:
+    """The minimum nearest to the start."""
+    start = _starts(problem)
+    if problem.curve.continuous and start:
+        found = _beside(problem, start[0])
+    else:
+        fitted = fit_at(
+            problem, problem.expand(problem.start)[problem.curve.breaks], problem.data.root_weights
+        )
+        found = [] if fitted is None else [polish(problem, fitted)]
+    return Solution(
+        found[0].values[problem.free] if found else problem.start, details={"optimality": "best_found"}
+    )
 
 
 def _solution(problem: BreakpointProblem, best: Fitted, proven: bool) -> Solution:

@@ -1,20 +1,23 @@
 """The misfit that the digits of the data account for, which no candidate can beat."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fitkit.arrays import EPSILON, Array
-from fitkit.core.curve import Curve
-from fitkit.core.problem import Problem
+from fitkit.core.objective import Objective
+from fitkit.data.columns import Data
 
 
-def rounding_cost(problem: Problem, curve: Curve, values: Array, cost: float, pieces: int) -> float:
-    """A sum of squared residuals, from the best candidate so far. It has up to `pieces` pieces."""
-    data = problem.data
+def rounding_cost(
+    data: Data, objective: Objective, cost: float, pieces: int, predict: Callable[[Array], Array] | None
+) -> float:
+    """A sum of squared residuals. `cost` and `predict` are those of the closest fit, of up to `pieces`."""
     spread = float(np.ptp(data.y))
     # A curve of this size moves that much when x is rounded.
     reach = max((np.abs(x).max() / np.ptp(x) for x in data.x if np.ptp(x)), default=1.0)
     errors = np.full(data.n, 16 * EPSILON * (np.abs(data.y).max() + spread * reach * pieces))
-    weights = problem.objective.root_information(data, data.y) ** 2
+    weights = np.nan_to_num(objective.root_information(data, data.y) ** 2, posinf=0.0)
     if cost < 1e-6 * spread**2 * weights.sum():
         errors = np.maximum(errors, last_digit(data.y, 1e-3 * spread) / np.sqrt(6))
         # Steps near the spacing of x are a grid, and a fit far closer than the steps allow shows x is exact.
@@ -22,7 +25,7 @@ def rounding_cost(problem: Problem, curve: Curve, values: Array, cost: float, pi
         for row in data.numeric_rows:
             steps[row] = last_digit(data.x[row], np.ptp(data.x[row]) / (20 * data.n))
         with np.errstate(all="ignore"):
-            shifts = (curve.predict(data.x + steps, values) - curve.predict(data.x, values)) / np.sqrt(6)
+            shifts = (predict(data.x + steps) - predict(data.x)) / np.sqrt(6) if predict else 0 * errors
         if weights @ shifts**2 < 500 * cost:
             errors = np.hypot(errors, shifts)
     return max(float(weights @ errors**2), 1e-300)
