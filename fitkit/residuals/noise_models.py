@@ -74,7 +74,8 @@ class Deviance(NamedTuple):
     noise_penalty: float
     n: int
     """The points; or the places, if replicates share their error."""
-    is_overdispersed: bool = False
+    dispersion: float = 1.0
+    """Above 1 if the points clearly scatter more than their known noise allows."""
 
 
 UNDEFINED = Deviance(inf, 0.0, 1)
@@ -158,7 +159,7 @@ class NoiseModels:
         estimated = count * (1 + log(cost / count) - gain / n)
         is_overdispersed = cost > count and count * (1 + log(cost / count)) + log(n) < cost
         if gain or scatter.variances is not None or is_overdispersed:
-            return Deviance(estimated, penalty + log(n), places, is_overdispersed)
+            return Deviance(estimated, penalty + log(n), places, cost / count if is_overdispersed else 1.0)
         return Deviance(cost, penalty, places)
 
     def standardized(self, residuals: Array, scatter: ScatterModel, jacobian: Array | None = None) -> Array:

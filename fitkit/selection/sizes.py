@@ -55,6 +55,8 @@ class Choice(NamedTuple):
     warnings: Sequence[str]
     scatter: ScatterModel
     is_correlated: bool
+    dispersion: float
+    """Above 1 if the points clearly scatter more than their `sigma`, or than counts do."""
     deviance: Callable[[Array], float]
     """Of any other curve of that size, under the same noise."""
 
@@ -203,10 +205,11 @@ class _Comparison:
 
     def _told(self, row: _Row, as_stated: Candidate) -> Choice:
         noises, scatter, chosen = self.noises, row.scatter, row.best
+        dispersion = row.deviances[int(row.scores.argmin())].dispersion
         found = {
             "uneven scatter": scatter.variances is not None,
             "correlation": row.is_correlated,
-            "overdispersion": row.deviances[int(row.scores.argmin())].is_overdispersed,
+            "overdispersion": dispersion > 1,
             "spikes": len(scatter.spikes) > 0,
         }
         allowed = [name for name in found if found[name]]
@@ -226,7 +229,7 @@ class _Comparison:
             pair = noises.deviances(noises.residuals(predicted), scatter, chosen.parameters)
             return pair[row.is_correlated].value
 
-        return Choice(chosen, details, warnings, scatter, row.is_correlated, deviance)
+        return Choice(chosen, details, warnings, scatter, row.is_correlated, dispersion, deviance)
 
 
 def _plain(number: float) -> float | None:

@@ -1,8 +1,6 @@
-"""Whether a split is worth its price."""
+"""Whether a split is worth its penalty."""
 
 from math import exp, inf, log
-
-import numpy as np
 
 from fitkit_tree.leaves import Regression
 from fitkit_tree.model import TreeProblem
@@ -12,17 +10,14 @@ TIE = 1e-11
 
 
 class SplitCriterion:
-    """Gains and prices are in units of deviance. `whole` is the node before it is split."""
+    """Gains and penalties are in units of deviance. `whole` is the node before it is split."""
 
     def __init__(self, problem: TreeProblem) -> None:
         data, objective = problem.data, problem.objective
         self.name, self.n, self.has_sigma = problem.options.criterion, data.n, objective.scale_is_known(data)
-        # Outcomes of 0 and 1 cannot scatter more than their noise allows; other counts can.
-        self.may_be_overdispersed = (
-            objective.is_auto and objective.noise.is_discrete and not set(np.unique(data.y)) <= {0, 1}
-        )
+        self.dispersion = problem.dispersion
 
-    def price(self, whole: Regression, candidates: int) -> float:
+    def penalty(self, whole: Regression, candidates: int) -> float:
         """Of one more leaf, whose threshold was the best of `candidates`."""
         if self.name == "ric":
             return 2 * whole.dof + 3 * log(max(candidates, 20))
@@ -31,21 +26,18 @@ class SplitCriterion:
     def gain(self, whole: Regression, left: Regression, right: Regression) -> float:
         """The variance is the node's own, since noise may differ between regions."""
         rss = max(left.rss + right.rss, whole.rounding)
-        if self.may_be_overdispersed:
-            pearson = (left.working_rss + right.working_rss) / max(whole.n - 2 * whole.dof, 1)
-            return (whole.rss - rss) / max(pearson, 1.0)
         if self.has_sigma:
-            return whole.rss - rss
+            return (whole.rss - rss) / self.dispersion
         if whole.rss <= rss or (whole.n <= 2 * whole.dof and self.name != "none"):
             return 0.0  # the second: two planes can pass through all the points
-        return self._spare(whole) * log(whole.rss / rss) if rss else inf
+        return self._effective_points(whole) * log(whole.rss / rss) if rss else inf
 
-    def rss_that_pays(self, whole: Regression, price: float) -> float:
+    def rss_that_pays(self, whole: Regression, penalty: float) -> float:
         """The inverse of `gain`."""
         if self.has_sigma:
-            return whole.rss - price
-        return whole.rss * exp(-price / max(self._spare(whole), 1.0))
+            return whole.rss - penalty * self.dispersion
+        return whole.rss * exp(-penalty / max(self._effective_points(whole), 1.0))
 
-    def _spare(self, whole: Regression) -> float:
+    def _effective_points(self, whole: Regression) -> float:
         """Bartlett's count of the points, with which the gain of a small node is chi-square too."""
         return 1.0 if self.name == "none" else whole.n - 1.5 * whole.dof - 1

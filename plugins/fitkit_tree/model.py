@@ -86,6 +86,8 @@ class TreeProblem(Problem):
     options: TreeOptions
     is_linear = False
     kind = "tree"
+    dispersion = 1.0
+    """By which a gain is divided if the noise is known, but the points scatter more."""
 
     @property
     def min_points(self) -> int:

@@ -2,70 +2,70 @@
 
 import numpy as np
 
-from fitkit.plugin import Array, Indices, leaves_a_curve, weigh_noises
+from fitkit.plugin import Array, Candidate, Indices, choose_size
 from fitkit_tree.criterion import SplitCriterion
 from fitkit_tree.leaves import Leaf, Regression
 from fitkit_tree.model import TreeProblem
-from fitkit_tree.tree import Node, Split, descend, predict
+from fitkit_tree.tree import Node, Split, Tree, descend, predict
 
 _BEYOND_SCATTER = 20.0
-"""A gain of so many prices is more than the noisiest points could fake."""
+"""No uneven scatter feigns a likelihood gain of so many penalties."""
 
 
-def pruned(problem: TreeProblem, node: Node, points: Indices, is_series: bool) -> Node:
+def dispersion(problem: TreeProblem, root: Node) -> float:
+    """How many times more the points scatter about the tree than their known noise allows; at least 1."""
+    data, objective = problem.data, problem.objective
+    if not (objective.is_open and objective.scale_is_known(data)):
+        return 1.0
+    tree = Candidate({}, predict(root, data.x), Tree(root).hidden_parameters)
+    return choose_size(data, objective, [tree]).dispersion
+
+
+def pruned(problem: TreeProblem, node: Node, points: Indices) -> Node:
     """From the leaves up. In a series, whole subtrees are weighed too, as noise may wander across them."""
     if isinstance(node, Leaf):
         return node
     goes_left = problem.data.x[node.predictor][points] <= node.threshold
     node = node._replace(
-        left=pruned(problem, node.left, points[goes_left], is_series),
-        right=pruned(problem, node.right, points[~goes_left], is_series),
+        left=pruned(problem, node.left, points[goes_left]),
+        right=pruned(problem, node.right, points[~goes_left]),
     )
-    if not is_series and (isinstance(node.left, Split) or isinstance(node.right, Split)):
+    if len(problem.data.x) > 1 and (isinstance(node.left, Split) or isinstance(node.right, Split)):
         return node
-    whole = Regression(problem.data, points)
-    return node if _pays(problem, node, points, whole, is_series) else whole.leaf("ols", None)
+    return _chosen(problem, node, points, problem.regression(points))
 
 
-def _pays(problem: TreeProblem, node: Split, points: Indices, whole: Regression, is_series: bool) -> bool:
-    data, criterion = problem.data.take(points), SplitCriterion(problem)
-    fitted, plane = predict(node, data.x), whole.leaf("ols", None).predict(data.x)
+def _chosen(problem: TreeProblem, node: Split, points: Indices, whole: Regression) -> Node:
+    """Between a subtree and one plane. Each region has its own noise."""
+    data, criterion, objective = problem.data.take(points), SplitCriterion(problem), problem.objective
+    plane, predicted = whole.leaf("ols", None), predict(node, data.x)
     leaves = [
         reached for each, _, reached in descend(node, data.x, np.arange(data.n)) if isinstance(each, Leaf)
     ]
-    weights = 1.0 if data.root_weights is None else data.root_weights
-    rss = float((((data.y - fitted) * weights) ** 2).sum())
-    price = (len(leaves) - 1) * criterion.price(whole, len(data.x) * (data.n - 2 * problem.min_points + 1))
-    if rss <= 1e4 * whole.rounding or (
-        not is_series and rss < criterion.rss_that_pays(whole, _BEYOND_SCATTER * price)
-    ):
-        return True
+    splits, cuts = len(leaves) - 1, len(data.x) * (data.n - 2 * problem.min_points + 1)
+    penalty = splits * criterion.penalty(whole, cuts)
+    beyond_doubt = criterion.rss_that_pays(whole, _BEYOND_SCATTER * penalty)
+    if len(data.x) > 1 and objective.cost(data, predicted) < beyond_doubt:
+        return node
     terms = np.vstack([np.ones(data.n), data.x - data.x.mean(axis=1, keepdims=True)])
-    slopes = _in_each(terms, leaves) if len(leaves) == 2 else terms
-    split = weigh_noises(data, fitted, slopes)
-    unsplit = weigh_noises(data, plane, terms, like=split)
-    if unsplit.correlated < split.deviance + price:
-        # Only a plane whose own residuals call for correlation is excused by it.
-        is_wandering = unsplit.correlated < unsplit.independent
-        if (
-            is_series
-            and is_wandering
-            and not leaves_a_curve(((data.y - plane) * weights)[np.argsort(data.x[0])])
-        ):
-            return False
-    # Leaves that have bent to the noisiest points hide how noisy they are, so the plane's scatter counts too.
-    rivals = [(split, unsplit)]
-    if (own := weigh_noises(data, plane, terms)).variances is not None:
-        rivals.append((weigh_noises(data, fitted, slopes, like=own), own))
-    elif split.variances is None:
-        return True
-    with_split, without = (min(each.independent for each in side) for side in zip(*rivals))
-    return bool(without - with_split > price)
+    candidates = [
+        Candidate({"leaves": 1}, plane.predict(data.x), whole.dof, 0.0, plane, lambda: terms),
+        Candidate(
+            {"leaves": len(leaves)},
+            predicted,
+            len(leaves) * whole.dof,
+            penalty - 2 * splits * whole.dof,  # AIC adds the rest
+            node,
+            lambda: _in_each(terms, leaves) if splits == 1 else terms,
+        ),
+    ]
+    chosen: Node = choose_size(data, objective, candidates, "aic").candidate.fit
+    return chosen
 
 
 def _in_each(terms: Array, leaves: list[Indices]) -> Array:
     """The terms of a plane, once for each leaf's points."""
-    slopes = np.zeros((len(leaves), *terms.shape))
-    for rows, reached in zip(slopes, leaves):
+    jacobian = np.zeros((len(leaves), *terms.shape))
+    for rows, reached in zip(jacobian, leaves):
         rows[:, reached] = terms[:, reached]
-    return slopes.reshape(-1, terms.shape[1])
+    return jacobian.reshape(-1, terms.shape[1])

@@ -116,7 +116,7 @@ class Reviser:
             self.problem.regression(points.compress(inside & side)) for side in (True, goes_left, ~goes_left)
         )
         candidates = len(self.data.x) * (whole.n - 2 * self.least + 1)
-        if self.criterion.gain(whole, left, right) > self.criterion.price(whole, candidates):
+        if self.criterion.gain(whole, left, right) > self.criterion.penalty(whole, candidates):
             return split
         self.has_changed = True
         joined = _rebuilt(lefts, "right", whole.leaf("ols", None))
@@ -158,10 +158,10 @@ class Reviser:
         if len(new) >= len(old):
             return False
         before, after = (sum(max(leaf.rss, leaf.rounding) for leaf in leaves) for leaves in (old, new))
-        variance = 1.0 if self.criterion.has_sigma else before / len(points)
-        price = self.criterion.price(old[0], len(self.data.x) * len(points))
+        variance = self.criterion.dispersion if self.criterion.has_sigma else before / len(points)
+        penalty = self.criterion.penalty(old[0], len(self.data.x) * len(points))
         rounding = sum(leaf.rounding for leaf in new)
-        return after - before <= (len(old) - len(new)) * price * variance + rounding
+        return after - before <= (len(old) - len(new)) * penalty * variance + rounding
 
 
 def _spine(node: Node, side: str) -> list[Split]:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from fitkit.plugin import Indices, Problem, Solution, Solver, is_series
+from fitkit.plugin import Indices, Problem, Solution, Solver
 from fitkit_tree.criterion import TIE, SplitCriterion
 from fitkit_tree.leaves import Leaf, Regression
 from fitkit_tree.model import TreeProblem
-from fitkit_tree.pruning import pruned
+from fitkit_tree.pruning import dispersion, pruned
 from fitkit_tree.revision import Reviser, Window
 from fitkit_tree.tree import Node, Split, Tree
 
@@ -14,6 +14,7 @@ from fitkit_tree.tree import Node, Split, Tree
 # splits that do not pay are made on trial, and kept if those beneath them pay for all.
 _MOST_POINTS_FOR_TRIALS = 500
 _TRIAL_SPLITS = 2
+_MOST_REGROWTHS, _SETTLED = 3, 1.1
 
 
 class SplitSearch(Solver):
@@ -27,18 +28,28 @@ class SplitSearch(Solver):
     def solve(self, problem: Problem) -> Solution:
         assert isinstance(problem, TreeProblem)
         coding, given = problem.curve.coding, problem
-        if coding:
-            problem = problem.replace(data=coding.applied(problem.data))
-        grower, points = _Grower(problem), np.arange(problem.data.n)
-        root = grower.grow(points)
-        if problem.options.revise and problem.options.criterion != "none":
-            root = grower.reviser.regrow(root, points, 0, grower.grow)
-        if problem.objective.is_auto and problem.objective.is_plain and problem.options.criterion != "none":
-            root = pruned(problem, root, points, is_series(problem.data))
+        problem = problem.replace(data=coding.applied(problem.data) if coding else problem.data)
+        points, root = np.arange(problem.data.n), _grown(problem)
+        if problem.objective.is_open and problem.options.criterion != "none":
+            # A tree that has followed the excess scatter hides some of it.
+            for _ in range(_MOST_REGROWTHS):
+                if (found := dispersion(problem, root)) <= problem.dispersion * _SETTLED:
+                    break
+                problem.dispersion = found
+                root = _grown(problem)
+            root = pruned(problem, root, points)
         if problem.options.leaf != "ols":
             root = _penalised(problem, root, points)
         given.evaluations = problem.evaluations
         return Solution(np.empty(0), curve=Tree(root, coding))
+
+
+def _grown(problem: TreeProblem) -> Node:
+    grower, points = _Grower(problem), np.arange(problem.data.n)
+    root = grower.grow(points)
+    if problem.options.revise and problem.options.criterion != "none":
+        return grower.reviser.regrow(root, points, 0, grower.grow)
+    return root
 
 
 class _Grower:
@@ -66,7 +77,7 @@ class _Grower:
     def _subtree(
         self, order: Indices, whole: Regression, depth: int, trials: int, first: Window | None = None
     ) -> tuple[Node, float]:
-        """A node's subtree, and by how much its splits' gains exceed their prices."""
+        """A node's subtree, and by how much its splits' gains exceed their penalties."""
         if depth < self.options.max_depth and (found := self._split(order, whole, depth, trials, first)):
             return found
         return whole.leaf("ols", None), 0.0
@@ -84,7 +95,7 @@ class _Grower:
             cuttable[predictor, 1:] &= values[1:] > values[:-1]
         if not (candidates := np.count_nonzero(cuttable)):
             return None
-        price = self.criterion.price(whole, int(candidates))
+        penalty = self.criterion.penalty(whole, int(candidates))
         if first is not None:
             values = self.data.x[first.predictor][order[first.predictor]]
             cuttable &= (np.arange(len(order)) == first.predictor)[:, None]
@@ -97,7 +108,7 @@ class _Grower:
         self.rows[order[0], -2], self.rows[order[0], -1] = whole.residuals(), whole.weights
         is_exact = self.problem.objective.link.is_identity  # else the best cut is that of the score test
         ceiling = (
-            self.criterion.rss_that_pays(whole, price) if is_exact and not may_try else whole.working_rss
+            self.criterion.rss_that_pays(whole, penalty) if is_exact and not may_try else whole.working_rss
         )
         predictor, cut = best_split(self.rows, order, cuttable, ceiling, TIE * whole.working_rss)
         if predictor < 0:
@@ -108,7 +119,7 @@ class _Grower:
         is_left = self.goes_left[order.ravel()]
         orders = [order.compress(side).reshape(len(order), -1) for side in (is_left, ~is_left)]
         sides = [self._regression(side) for side in orders]
-        surplus = self.criterion.gain(whole, *sides) - price
+        surplus = self.criterion.gain(whole, *sides) - penalty
         if surplus <= 0 and not may_try:
             return None
         trials = _TRIAL_SPLITS if surplus > 0 else trials - 1
