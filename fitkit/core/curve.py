@@ -154,6 +154,10 @@ class CurveTraits:
         """Values that draw the same curve and that a global search should return instead; else `values`."""
         return values
 
+    def unseen(self, values: Array, data: Data) -> str | None:
+        """What of its form the data fail to show, such as half a peak. `auto` then passes it over."""
+        return None
+
     def lacks(self, name: str) -> bool:
         """Whether only a larger candidate has this quantity. A `derived` that needs it is left out."""
         return False

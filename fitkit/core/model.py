@@ -174,6 +174,11 @@ class Model(Extension):
         """The options with which to try this model when the user names none. None by default."""
         return ()
 
+    @classmethod
+    def guesses_within(cls, data: Data, parameters: int) -> Iterable[Mapping[str, Any]]:
+        """In place of `guesses`, once a fit leaves only noise: those that might do so with this many."""
+        return ()
+
     def as_found(self, guess: Mapping[str, Any], curve: Curve) -> dict[str, Any]:
         """The name and options that fit just the `curve` which a guess led to, without the search."""
         return {

@@ -2,25 +2,29 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import permutations
 from math import inf, isfinite
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitkit.core.early_stop import Leftover
+from fitkit.core.distributions import beyond_f
 from fitkit.core.model import Model, ModelOptions
 from fitkit.core.noise import SerialNormal
 from fitkit.core.objective import Objective
 from fitkit.data.columns import Data
 from fitkit.engine.assessment import score
 from fitkit.engine.fitted import Fit
+from fitkit.engine.posing import pose
 from fitkit.engine.resolving import resolve_model
 from fitkit.errors import FitError, counted
 from fitkit.inference.options import InferenceOptions
 from fitkit.options import OptionError
 from fitkit.registry import registry
+from fitkit.residuals.noise_models import EVEN
 from fitkit.selection.entrants import Contestants, Entrant, NoiseFound
 from fitkit.selection.ranking import rank_group
+from fitkit.selection.score import Score
 
 AUTO = "auto"
 MOST_ROWS, MOST_CURVES = 4000, 6
@@ -30,6 +34,10 @@ _TIE = 2.0
 _SIMPLE, _ENOUGH_TO_SEE_A_PATTERN = 4, 50
 """No rival is much shorter than a curve of so many parameters, whose misfit would show in so many points."""
 _LEADERS = 2
+_SHORTEST_LAW = 2
+"""A formula of fewer parameters is a named curve with one of them held."""
+_FITS_AS_WELL = 0.01
+"""The level at which a shorter curve's excess deviance is put down to chance."""
 
 FitData = Callable[[Model, Data], Fit]
 Progress = Callable[[int, int], None]
@@ -84,18 +92,22 @@ def hold_contest(
         if cls.takes_categories or not sample[0].levels
     ]
     with np.errstate(all="ignore"):
-        done = 0
+        done, most = 0, None
         for turn in sorted({cls.guess_round for _, cls in families}):
             for name, cls in families:
                 if cls.guess_round == turn:
                     if progress:
                         progress(done, len(families))
-                    for options in cls.guesses(sample[0]):
+                    for options in (
+                        cls.guesses(sample[0]) if most is None else cls.guesses_within(sample[0], most)
+                    ):
                         contest.enter({"name": name, **options})
                     done += 1
             contest.weigh()
-            if contest.is_settled(is_first_round=not turn):
-                break
+            if most is None and contest.is_settled(is_first_round=not turn):
+                leader = contest.fields[0].entrants[contest.standings[0].label]
+                if leader.is_straight or (most := int(leader.needed_parameters) - 1) < _SHORTEST_LAW:
+                    break
         return contest.outcome(len(curves), picked[0].n)
 
 
@@ -131,8 +143,12 @@ class _Contest:
     def __post_init__(self) -> None:
         common = Model(ModelOptions.parse(self.defaults, AUTO))
         objective: Objective = common.objective_for(self.sample[0])
-        asked = self.inference.rank_by if "rank_by" in self.inference.model_fields_set else "bic"
-        self.criterion = "cv" if objective.loss.is_robust else asked
+        asked: str = self.inference.rank_by if "rank_by" in self.inference.model_fields_set else "bic"
+        self.criterion = asked
+        # That loss has no curvature, by which a term is judged, and is slow. The winner gets it.
+        self.stand_in = {} if objective.loss.is_smooth or objective.loss.is_worst_case else {"loss": "huber"}
+        if objective.loss.is_worst_case or (objective.loss.is_robust and self.sample[0].correlations):
+            self.criterion = "cv"
         self.fields = [Contestants(data, objective, self.criterion) for data in self.sample]
         self.reweighed: set[str] = set()
         self.held_out: dict[str, list[dict[str, Any]]] = {}
@@ -144,7 +160,9 @@ class _Contest:
 
     def _fit(self, options: Options, data: Data) -> Fit:
         try:
-            fit = self.fit_data(resolve_model(options), data)
+            if self.stand_in:
+                pose(resolve_model(options), data, self.seed)
+            fit = self.fit_data(resolve_model(options | self.stand_in), data)
         except FitError:
             raise
         except (ValueError, ArithmeticError) as error:  # nobody asked for this model, so the others go on
@@ -184,6 +202,7 @@ class _Contest:
         standings = [Standing(label, self.options[label], self._score(label)) for label in labels]
         standings = [one for one in standings if isfinite(one.score["value"])]
         self.flaws = {one.label: flaw for one in standings if (flaw := self._flaw(one.label))}
+        self.flaws |= self._outdone([one for one in standings if one.label not in self.flaws])
         for one in standings:
             one.score["flaw"] = self.flaws.get(one.label)
         records = [{"model": one.label, "solver": AUTO} for one in standings]
@@ -192,6 +211,31 @@ class _Contest:
         self.standings = [
             standings[row["index"]] for row in sorted(ranked, key=lambda row: not row["recommended"])
         ]
+
+    def _outdone(self, sound: Sequence[Standing]) -> dict[str, str]:
+        """The curves that a formula of fewer parameters matches.
+
+        BIC leaves out that a parameter costs more the more exactly it must be set: about ln F (Hansen and
+        Yu, 2001). A shorter formula is credited with that, and a polynomial gives way to it in any case.
+        """
+        if self.criterion == "cv":
+            return {}
+        entrants, found = self.fields[0].entrants, {}
+        scores = {one.label: [rivals.noise_of(one.label).score for rivals in self.fields] for one in sound}
+        deviances = {
+            label: sum(one.deviance + one.noise_penalty for one in scores[label]) for label in scores
+        }
+        for longer, shorter in permutations(sorted(sound, key=lambda one: -one.score["value"]), 2):
+            own, other = entrants[longer.label], entrants[shorter.label]
+            saved = (own.needed_parameters - other.parameters) * len(self.fields)
+            if saved < 1 or not other.curve.names or other.curve.searched or other.is_polynomial:
+                continue
+            excess = max(deviances[shorter.label] - deviances[longer.label], 0.0)
+            credit = inf if own.is_polynomial else saved * own.log_signal_to_noise
+            is_within_reach = -_TIE < shorter.score["value"] - longer.score["value"] < credit
+            if is_within_reach and beyond_f(excess / saved, saved, inf) > _FITS_AS_WELL:
+                found[longer.label] = f"{shorter.label} fits as well with fewer parameters"
+        return found
 
     def _try_other_noises(self, label: str) -> None:
         if label in self.reweighed or self.sample[0].root_weights is not None:
@@ -207,7 +251,7 @@ class _Contest:
                 except FitError:
                     break
                 if fit.status == "converged":
-                    rivals.entrants[label].rivals.append(Entrant(fit.estimate))
+                    rivals.entrants[label].refits.append(Entrant(fit.estimate))
 
     def _score(self, label: str) -> dict[str, Any]:
         first = self.fields[0].entrants[label]
@@ -216,7 +260,7 @@ class _Contest:
             "criterion": self.criterion,
             "parameters": first.parameters,
             "straight": first.is_straight,
-            "determined": True,
+            "determined": not first.is_unseen,
             "vagueness": 2 if not curve.names else int(bool(curve.searched or curve.description_cost)),
             "comparable": AUTO,
             "description": counted(sum(data.n for data in self.sample), "point"),
@@ -224,7 +268,7 @@ class _Contest:
             "aic": None,
         }
         if self.criterion != "cv":
-            value = sum(rivals.scores([label])[label] for rivals in self.fields)
+            value = sum(rivals.value(label) for rivals in self.fields)
             return facts | {"value": value, "tie": _TIE}
         if label not in self.held_out:
             options = self.inference.model_copy(update={"rank_by": "cv"})
@@ -243,12 +287,12 @@ class _Contest:
         }
 
     def _noise(self, rivals: Contestants, label: str) -> NoiseFound:
-        return NoiseFound(0.0) if self.criterion == "cv" else rivals.noise_of(label)
+        return NoiseFound(Score(0.0, 0, 1)) if self.criterion == "cv" else rivals.noise_of(label)
 
     def _flaw(self, label: str) -> str | None:
         """Among many curves, some are flat or spoilt, and leave any model undetermined."""
         flaws = [
-            rivals.entrants[label].flaw(self._noise(rivals, label), rivals.entrants.values())
+            rivals.entrants[label].flaw(self._noise(rivals, label).scatter, rivals.entrants.values())
             for rivals in self.fields
         ]
         found = [flaw for flaw in flaws if flaw]
@@ -267,11 +311,7 @@ class _Contest:
         is_tested = first.parameters <= 2 or first.data.n >= _ENOUGH_TO_SEE_A_PATTERN
         if not (first.is_straight or (is_short and (is_tested or self.fields[0].is_exact(label)))):
             return False
-        patterned = sum(
-            not rivals.is_exact(label)
-            and rivals.entrants[label].leftover(self._noise(rivals, label)) != Leftover.NOISE
-            for rivals in self.fields
-        )
+        patterned = sum(not rivals.leaves_only_noise(label) for rivals in self.fields)
         return 2 * patterned < len(self.fields)
 
     def outcome(self, curves: int, rows: int) -> ContestOutcome:
@@ -312,7 +352,7 @@ class _Contest:
 
         name = next((one.name for one in found if one.name), None)
         name = name if mostly([one.name is not None for one in found]) else None
-        is_uneven = mostly([one.variances is not None for one in found])
+        is_uneven = mostly([one.scatter.variances is not None for one in found])
         is_correlated = mostly([one.is_correlated for one in found])
         even = "as sigma says" if self.sample[0].has_sigma else "even"
         words = (
@@ -331,4 +371,4 @@ class _Contest:
         except FitError:
             return False
         found = Entrant(serial.estimate)
-        return not (found.flaw(NoiseFound(0.0), ()) or found.has_left(Entrant(plain.estimate)))
+        return not (found.flaw(EVEN, ()) or found.has_left(Entrant(plain.estimate)))

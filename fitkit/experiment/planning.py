@@ -17,7 +17,7 @@ from fitkit.engine.fitting import fit_data
 from fitkit.engine.posing import derived_of
 from fitkit.engine.resolving import for_all, spelled_out
 from fitkit.engine.sharing import without_joint_derived
-from fitkit.errors import FitError, suggest
+from fitkit.errors import FitError, listing, suggest
 from fitkit.experiment import sweeps
 from fitkit.experiment.config import DataEntry, Experiment, ModelExtras, under
 from fitkit.experiment.plan import ExperimentPlan, ModelEntry, PlannedDataSet, SolverEntry
@@ -315,6 +315,11 @@ def _data_set(
         )
     if not models:
         models, choice = _finalists(list(data_set.usable.values()), entry, defaults, contest)
+        if loaded and loaded.unused_labels:
+            choice["remarks"].append(
+                f"The labels in {listing([*map(repr, loaded.unused_labels)])} were not used. If the groups "
+                "may differ, give that column as `by` for a curve each, or as a further `x` for one model."
+            )
         data_set = replace(data_set, choice=choice)
     entries = [
         replace(

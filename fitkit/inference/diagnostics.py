@@ -177,12 +177,14 @@ def _entangled(estimate: Estimate) -> list[int]:
     return entangled if len(entangled) > 1 else []
 
 
-def outlying_landmarks(estimate: Estimate) -> Iterator[Finding]:
+def outlying_landmarks(estimate: Estimate, edge: float = 0.0) -> Iterator[Finding]:
+    """Those beyond the data, less this share of the points at each end."""
     curve = estimate.curve
     if not curve.landmarks:
         return
     x = estimate.data.x[curve.along]
-    low, high = float(x.min()), float(x.max())
+    ends = [int(edge * len(x)), -1 - int(edge * len(x))]
+    low, high = np.partition(x, ends)[ends].tolist()
     if low == curve.least_x < high:  # a control at the very end says nothing of where the curve turns
         low = float(x[x > low].min())
     moves = np.asarray(estimate.quantity_jacobian.any(axis=1))

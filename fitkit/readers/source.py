@@ -43,6 +43,8 @@ class Loaded:
     """The columns that name each row's curve."""
     are_linked: bool = False
     """Whether `covariance` has entries between the curves, which their own data lack."""
+    unused_labels: Sequence[str] = ()
+    """The columns of text that divide the rows into groups, and were given no part."""
 
 
 def load(source: Source, folder: Path, content: bytes | None = None, responses: Sequence[str] = ()) -> Loaded:
@@ -79,7 +81,14 @@ def load(source: Source, folder: Path, content: bytes | None = None, responses: 
         label = "stdin" if source.path == "-" else Path(source.path or "data").stem
         by = [choice.name for choice in roles.by]
         are_linked = maker.links(one for _, one in curves if isinstance(one, Data))
-        return Loaded(label, _summary(maker, curves, rows), curves, by, are_linked)
+        return Loaded(label, _summary(maker, curves, rows), curves, by, are_linked, _unused_labels(reading))
+
+
+def _unused_labels(reading: Reading) -> list[str]:
+    table, used = reading.table, {position for position, _ in reading.parsed}
+    texts = (at for at in range(len(table.names)) if at not in used and table.kind(at) == "text")
+    samples = {table.names[at]: table.sample(at) for at in texts if table.is_named[at]}
+    return [name for name, cells in samples.items() if 2 <= len({*cells} - {""}) <= sum(map(bool, cells)) / 2]
 
 
 class NewRows(NamedTuple):

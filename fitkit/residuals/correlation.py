@@ -1,6 +1,6 @@
 """Whether neighbours in a series have like residuals, and whether those are noise or a curve."""
 
-from math import log, sqrt
+from math import inf, log, sqrt
 
 import numpy as np
 
@@ -89,16 +89,16 @@ def serial_gain(
         later, earlier = later * series.is_linked, earlier * series.is_linked
     changes = rho * (rho * (later @ later + earlier @ earlier) - 2 * (later @ earlier)) / (1 - rho**2)
     determinants = links * np.log1p(-(rho**2))
-    gains = -n * np.log(np.maximum(1 + changes / total, 1e-300)) - determinants
     if not series.has_replicates:
-        return float(gains.max()), 1, n
-    places = len(sums)
+        return float((-n * np.log(np.maximum(1 + changes / total, 1e-300)) - determinants).max()), 1, n
+    places, values = len(sums), 1 + (np.abs(rho) > 1e-9)
     within = max(float(np.sum((residuals - series.spread(sums)) ** 2)) / (n - places), least_variance)
     between = (sums @ sums + changes) / places
-    apart = n * log(total / n) - places * np.log(between) - (n - places) * log(within) - determinants
-    gains, values = np.where(between > within, apart, gains), 1 + (np.abs(rho) > 1e-9)
+    gains = n * log(total / n) - places * np.log(between) - (n - places) * log(within) - determinants
+    # What is new at each place includes the replicates' own error.
+    gains[~(between * (1 - rho**2) > within)] = -inf
     best = int(np.argmax(gains - values * log(n)))
-    return float(gains[best]), int(values[best]), places if between[best] > within else n
+    return (float(gains[best]), int(values[best]), places) if gains[best] > 0 else (0.0, 1, n)
 
 
 def leaves_a_curve(series: Array) -> bool:

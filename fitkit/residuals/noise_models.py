@@ -4,8 +4,9 @@ Uneven scatter and spikes are found in one curve's residuals, and then held for 
 size and its correlation are found for each curve.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import inf, log
 from typing import NamedTuple
 
@@ -27,6 +28,8 @@ from fitkit.residuals.variance_function import Covariates, VarianceSearch, has_m
 _FEWEST_DOF = 6
 """With fewer, the residuals show nothing of the noise's form."""
 _ROOT_WEIGHT_OF_SPIKE = 0.01
+_SEARCHED_TERM = 2.0
+"""Beyond BIC's penalty, since each term of a variance function is the best of several."""
 _ALIKE = 0.01
 """Replicates whose variance is a smaller share of the residuals' are as good as one row entered twice."""
 _SAME_SCATTER = 0.3
@@ -132,7 +135,7 @@ class NoiseModels:
         squares = float(left @ left)
         if not squares < inf:
             return UNDEFINED, UNDEFINED
-        cost, penalty = max(squares * n / (n - spikes), self.floor), scatter.terms * log(n)
+        cost, penalty = max(squares * n / (n - spikes), self.floor), scatter.terms * (log(n) + _SEARCHED_TERM)
         if spikes:
             penalty += float(penalty_for(spikes, n)) * n / max(n - parameters - spikes, 1)
         independent = self._deviance(cost, 0.0, penalty, n, scatter)
@@ -193,7 +196,7 @@ class NoiseModels:
         return np.asarray(order[np.lexsort([self.data.y[order], places])])
 
     def _between_neighbours(self, values: Array, points: Indices) -> Array:
-        if (order := self._order) is None:
+        if not len(points) or (order := self._order) is None:
             return np.zeros(len(points))
         places = np.empty(len(order), np.int64)
         places[order] = np.arange(len(order))
@@ -216,33 +219,43 @@ class NoiseModels:
         if not self.may_have_spikes or n - parameters < _FEWEST_DOF or not self.floor < residuals @ residuals:
             return EVEN
         fitted = self.objective.link.mean(predicted)
-        spikes = self._spikes(residuals, parameters, 1.0, simpler)
-        tamed = residuals
-        if len(spikes):  # they get the size of their like, so that they neither hide nor feign uneven scatter
+
+        def with_spikes(variances: Array | None, terms: int) -> ScatterModel:
+            scaled = self.standardized(residuals, ScatterModel(variances), jacobian)
+            return ScatterModel(variances, terms, self._found(partial(spikes_in, scaled, parameters)))
+
+        rivals = [with_spikes(None, 0)]
+        versions = [residuals] * self.is_open
+        if self.is_open and len(rivals[0].spikes):
+            # Spikes can hide uneven scatter or feign it, and it can pass for spikes.
             clipped = winsorized(residuals, fitted, parameters)
-            tamed = np.where(clipped == residuals, residuals, clipped / FURTHEST)
-        variances, terms = self._variances(tamed, fitted, jacobian) if self.is_open else (None, 0)
-        if variances is not None:
-            spikes = self._spikes(residuals, parameters, variances**-0.5, simpler)
-        if not len(spikes):
-            return ScatterModel(variances, terms) if terms else EVEN
+            versions.append(np.where(clipped == residuals, residuals, clipped / FURTHEST))
+        for version in versions:
+            if (found := self._variances(version, fitted, jacobian))[1]:
+                rivals.append(with_spikes(*found))
+        if len(rivals) > 1 and not len(rivals[0].spikes):
+            del rivals[0]
+        elif len(rivals) > 1:
+            rivals.sort(key=lambda one: sum(self.deviances(residuals, one, parameters, jacobian)[0][:2]))
+        spikes = np.union1d(rivals[0].spikes, self._isolated(residuals, parameters, rivals[0], simpler))
         stand_ins = fitted[spikes] if self._order is None else self._between_neighbours(self.data.y, spikes)
-        return ScatterModel(variances, terms, spikes, stand_ins)
+        return replace(rivals[0], spikes=spikes, stand_ins=stand_ins)
 
-    def _spikes(
-        self, residuals: Array, parameters: float, roots: Array | float, simpler: Sequence[Array]
+    def _found(self, find: Callable[[float], Indices]) -> Indices:
+        """Most data have no spikes at any variance, and are spared the look at their digits."""
+        return find(self._least_variance) if len(spikes := find(self.floor / self.data.n)) else spikes
+
+    def _isolated(
+        self, residuals: Array, parameters: float, scatter: ScatterModel, curves: Sequence[Array]
     ) -> Indices:
-        def found(least_variance: float) -> Indices:
-            spikes = [spikes_in(residuals * roots, parameters, least_variance)]
-            if simpler and (order := self._order) is not None:
-                scale = scale_of(residuals * roots, parameters)
-                for predicted in simpler:
-                    series = (self.residuals(predicted) * roots)[order]
-                    spikes.append(order[isolated(series, scale, least_variance)])
-            return np.unique(np.concatenate(spikes))
-
-        # Most data have none, and are spared the look at their digits.
-        return found(self._least_variance) if len(spikes := found(self.floor / self.data.n)) else spikes
+        """The points that stand out from their neighbours in the residuals of any of these curves."""
+        found, roots = [scatter.spikes[:0]], 1.0 if scatter.variances is None else scatter.variances**-0.5
+        if curves and (order := self._order) is not None:
+            scale = scale_of(residuals * roots, parameters)
+            for predicted in curves:
+                series = (self.residuals(predicted) * roots)[order]
+                found.append(order[self._found(partial(isolated, series, scale))])
+        return np.concatenate(found)
 
     def _variances(self, residuals: Array, fitted: Array, jacobian: Array | None) -> tuple[Array | None, int]:
         data = self.data
@@ -251,7 +264,7 @@ class NoiseModels:
         left = Residuals(data, fitted, with_residuals(jacobian, -residuals))
         if left.dof < _FEWEST_DOF or not left.values.any():
             return None, 0
-        if (found := VarianceSearch(left).best(left, log(data.n) + 2, log(data.n))) is None:
+        if (found := VarianceSearch(left).best(left, log(data.n) + _SEARCHED_TERM, log(data.n))) is None:
             return None, 0
         variances = found.at(Covariates.of(data, fitted))
         if self.objective.noise.is_discrete:  # empty bins hardly scatter, and are no surer for that

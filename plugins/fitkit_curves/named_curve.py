@@ -178,6 +178,17 @@ class NamedCurve(FormulaCurve):
     def save(self) -> dict[str, Any]:
         return {name: value for part in self.parts for name, value in part.axis.options.items()}
 
+    def unseen(self, values: Array, data: Data) -> str | None:
+        low, high = data.x[0].min(), data.x[0].max()
+        for part, where in zip(self.parts, self._slices()):
+            own = dict(zip(part.names, values[where].tolist()))
+            # A quarter of its width from the centre, a peak has fallen by a sixth.
+            if part.kind.is_peak and min(own["centre"] - low, high - own["centre"]) < abs(own["fwhm"]) / 4:
+                return "the data show only one side of its peak"
+            if abs(own.get("frequency", np.inf)) * (high - low) < 1:
+                return "the data show less than one of its periods"
+        return None
+
     def warnings(self, values: Array, data: Data) -> list[str]:
         return [one.remark for one in self._labellings(values) if one.is_warning]
 

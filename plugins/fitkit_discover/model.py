@@ -112,6 +112,10 @@ class Discover(Model):
             [{"effort": "low"}] if len(data.names) <= MAX_PREDICTORS and data.n >= 2 * _FEWEST_POINTS else []
         )
 
+    @classmethod
+    def guesses_within(cls, data: Data, parameters: int) -> Iterable[Mapping[str, Any]]:
+        return [{**guess, "max_parameters": parameters} for guess in cls.guesses(data)]
+
     def as_found(self, guess: Mapping[str, Any], curve: Curve) -> dict[str, Any]:
         assert isinstance(curve, FoundCurve)
         starts = {name: float(f"{value:.8g}") for name, value in curve.found["start"].items()}

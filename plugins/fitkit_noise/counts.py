@@ -65,6 +65,7 @@ class Poisson(Counts):
     name, variance, limits = "poisson", f"max(f, {_LEAST_MEAN})", (0, inf)
     residual = f"(f - y)*sqrt({_curvature('y', 'f')})"
     counted_by, canonical_link, is_convex = "exposure", LOG, True
+    is_guessed = True
 
     def default_link(self, data: Data) -> Link:
         return LOG if data.counted_by else IDENTITY

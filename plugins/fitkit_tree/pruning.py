@@ -36,29 +36,31 @@ def pruned(problem: TreeProblem, node: Node, points: Indices) -> Node:
 
 
 def _chosen(problem: TreeProblem, node: Split, points: Indices, whole: Regression) -> Node:
-    """Between a subtree and one plane. Each region has its own noise."""
+    """Among a subtree, its first split alone, and one plane. Each region has its own noise."""
     data, criterion, objective = problem.data.take(points), SplitCriterion(problem), problem.objective
-    plane, predicted = whole.leaf("ols", None), predict(node, data.x)
-    leaves = [
-        reached for each, _, reached in descend(node, data.x, np.arange(data.n)) if isinstance(each, Leaf)
-    ]
-    splits, cuts = len(leaves) - 1, len(data.x) * (data.n - 2 * problem.min_points + 1)
-    penalty = splits * criterion.penalty(whole, cuts)
-    beyond_doubt = criterion.rss_that_pays(whole, _BEYOND_SCATTER * penalty)
-    if len(data.x) > 1 and objective.cost(data, predicted) < beyond_doubt:
-        return node
     terms = np.vstack([np.ones(data.n), data.x - data.x.mean(axis=1, keepdims=True)])
-    candidates = [
-        Candidate({"leaves": 1}, plane.predict(data.x), whole.dof, 0.0, plane, lambda: terms),
-        Candidate(
+    penalty = criterion.penalty(whole, len(data.x) * (data.n - 2 * problem.min_points + 1))
+
+    def candidate(tree: Node) -> Candidate:
+        nodes = descend(tree, data.x, np.arange(data.n))
+        leaves = [reached for each, _, reached in nodes if isinstance(each, Leaf)]
+        return Candidate(
             {"leaves": len(leaves)},
-            predicted,
+            predict(tree, data.x),
             len(leaves) * whole.dof,
-            penalty - 2 * splits * whole.dof,  # AIC adds the rest
-            node,
-            lambda: _in_each(terms, leaves) if splits == 1 else terms,
-        ),
-    ]
+            (len(leaves) - 1) * (penalty - 2 * whole.dof),  # AIC adds the rest
+            tree,
+            lambda: _in_each(terms, leaves) if len(leaves) == 2 else terms,
+        )
+
+    candidates = [candidate(whole.leaf("ols", None)), candidate(node)]
+    beyond_doubt = criterion.rss_that_pays(whole, _BEYOND_SCATTER * penalty)
+    if len(data.x) > 1 and objective.cost(data, candidates[1].predicted) < beyond_doubt:
+        return node
+    if isinstance(node.left, Split) or isinstance(node.right, Split):
+        goes_left = data.x[node.predictor] <= node.threshold
+        left, right = (problem.regression(points[side]).leaf("ols", None) for side in (goes_left, ~goes_left))
+        candidates.append(candidate(node._replace(left=left, right=right)))
     chosen: Node = choose_size(data, objective, candidates, "aic").candidate.fit
     return chosen
 

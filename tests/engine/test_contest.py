@@ -99,7 +99,7 @@ def test_many_curves_get_one_model():
 
 def test_many_rows_are_sampled_but_all_are_fitted():
     x = np.linspace(0, 5, 3 * contest.MOST_ROWS)
-    fit = fitkit.fit("auto", x, 1 + x * x + noise(0.5, n=len(x)))
+    fit = fitkit.fit("auto", x, 1 - 3 * x + x * x + noise(0.5, n=len(x)))
     assert fit.n == len(x) and fit.label == "polynomial(degree=2)"
 
 
