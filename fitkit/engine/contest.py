@@ -21,6 +21,7 @@ from fitkit.errors import FitError, counted
 from fitkit.inference.options import InferenceOptions
 from fitkit.options import OptionError
 from fitkit.registry import registry
+from fitkit.residuals.correlation import has_strayed
 from fitkit.residuals.noise_models import EVEN
 from fitkit.selection.entrants import Contestants, Entrant, NoiseFound
 from fitkit.selection.ranking import rank_group
@@ -370,5 +371,5 @@ class _Contest:
             )
         except FitError:
             return False
-        found = Entrant(serial.estimate)
-        return not (found.flaw(EVEN, ()) or found.has_left(Entrant(plain.estimate)))
+        is_astray = has_strayed(serial.estimate.data, serial.estimate.fitted, plain.estimate.fitted)
+        return not (is_astray or Entrant(serial.estimate).flaw(EVEN, ()))

@@ -7,7 +7,9 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.core.covariance import MOST_CORRELATION, orthonormal
 from fitkit.core.distributions import NORMAL, beyond_f
+from fitkit.core.objective import Objective
 from fitkit.core.series import Series, series_of
+from fitkit.data.columns import Data
 from fitkit.residuals.standardized import Residuals
 
 _FEWEST_DOF = 8
@@ -16,8 +18,15 @@ _LEAST_CORRELATION, _LEAST_EXCESS = 0.05, 1.1
 """Each adds a tenth to a variance. Less changes nothing, however certain it is."""
 _CORRELATIONS = MOST_CORRELATION * np.sin(np.linspace(-np.pi / 2, np.pi / 2, 201))
 _WIDE_SWINGS = 0.7
-_FURTHER_LAGS = 20.0
-"""What five more lags gain from lag-1 noise once in 1,000."""
+_FEWEST_INDEPENDENT = 10
+"""Correlated noise that nobody stated must be worth so many independent points. Slower swings are trend."""
+_MOST_DRIFT = 1.2
+"""In the sum of squares."""
+_SLOW_AMONG_FEW = 0.55
+"""A lag-1 correlation that even ten independent residuals seldom reach."""
+_FURTHER_LAGS, _LEAST_FURTHER = 20.0, 0.14
+"""What five more lags gain from lag-1 noise once in 1,000; and the least that they gain for each point from
+a smooth curve in independent noise. Real series that are not quite lag-1 gain less."""
 
 
 def _places(residuals: Residuals) -> tuple[Series, Array, int] | None:
@@ -75,7 +84,7 @@ def serial_deviance(
 
 
 def serial_gain(
-    series: Series, residuals: Array, least_variance: float, is_positive: bool
+    series: Series, residuals: Array, least_variance: float, is_stated: bool
 ) -> tuple[float, int, int]:
     """The fall in deviance under the best lag-1 correlation, and under an error that replicates share.
 
@@ -83,7 +92,10 @@ def serial_gain(
     `least_variance` is that among replicates, which is 0 where rows were entered twice.
     """
     sums, n, total = series.sums(residuals), len(residuals), float(residuals @ residuals)
-    rho = _CORRELATIONS[_CORRELATIONS >= 0] if is_positive else _CORRELATIONS
+    most = _most_unstated(len(sums))
+    rho = _CORRELATIONS if is_stated else _CORRELATIONS[(_CORRELATIONS >= 0) & (most >= _CORRELATIONS)]
+    if not len(rho):
+        return 0.0, 1, n
     later, earlier, links = sums[1:], sums[:-1], series.is_linked.sum()
     if links < len(later):
         later, earlier = later * series.is_linked, earlier * series.is_linked
@@ -101,6 +113,23 @@ def serial_gain(
     return (float(gains[best]), int(values[best]), places) if gains[best] > 0 else (0.0, 1, n)
 
 
+def has_strayed(data: Data, fitted: Array, least_squares: Array) -> bool:
+    """Whether correlated noise has let a curve drift from the points, as one of the wrong form does."""
+    own, least = (Objective().weigh(data, data.y - one) for one in (fitted, least_squares))
+    return bool(own @ own > _MOST_DRIFT * (least @ least))
+
+
+def _most_unstated(places: int) -> float:
+    return (places - _FEWEST_INDEPENDENT) / (places + _FEWEST_INDEPENDENT)
+
+
+def leaves_a_trend(series: Array) -> bool:
+    """Whether residuals swing more slowly than any noise that nobody stated."""
+    return bool(
+        series[1:] @ series[:-1] > max(_most_unstated(len(series)), _SLOW_AMONG_FEW) * (series @ series)
+    )
+
+
 def leaves_a_curve(series: Array) -> bool:
     """Whether residuals swing widely, and not as lag-1 noise does, whose earlier lags add nothing."""
     lags = 6
@@ -109,4 +138,5 @@ def leaves_a_curve(series: Array) -> bool:
     windows = np.lib.stride_tricks.sliding_window_view(series, lags + 1)
     # With the lags from the nearest back and then the value, each adds its own square to what is explained.
     parts = np.asarray(np.linalg.qr(np.roll(windows[:, ::-1], -1, axis=1), mode="r"))[:, -1] ** 2
-    return bool(parts[1:].sum() > parts[-1] * np.exp(_FURTHER_LAGS / (len(windows) - lags)))
+    least = max(_FURTHER_LAGS / (len(windows) - lags), _LEAST_FURTHER)
+    return bool(parts[1:].sum() > parts[-1] * np.exp(least))

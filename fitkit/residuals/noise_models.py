@@ -18,7 +18,7 @@ from fitkit.core.objective import Objective
 from fitkit.core.series import Series, series_of
 from fitkit.data.columns import Data
 from fitkit.lazy import lazy
-from fitkit.residuals.correlation import leaves_a_curve, serial_gain
+from fitkit.residuals.correlation import leaves_a_curve, leaves_a_trend, serial_gain
 from fitkit.residuals.dispersion import dispersion_of
 from fitkit.residuals.rounding import last_digit
 from fitkit.residuals.spikes import isolated, middle_of_neighbours, penalty_for, scale_of, spikes_in
@@ -143,9 +143,7 @@ class NoiseModels:
             return independent, independent if self.is_serial else UNDEFINED
         if spikes:
             left[scatter.spikes] = self._between_neighbours(left, scatter.spikes)
-        gain, values, places = serial_gain(
-            self.series, left, self._least_among_replicates, not self.is_serial
-        )
+        gain, values, places = serial_gain(self.series, left, self._least_among_replicates, self.is_serial)
         if places < n and parameters > places - 2:
             return independent, UNDEFINED
         return independent, self._deviance(cost, gain, penalty + values * log(n), places, scatter)
@@ -175,13 +173,23 @@ class NoiseModels:
             return residuals * roots
         return np.array(with_residuals(jacobian * roots, residuals * roots)[-1])
 
-    def leaves_a_curve(self, residuals: Array, scatter: ScatterModel) -> bool:
-        """Whether what passes for correlation is misfit."""
+    def _in_series(self, residuals: Array, scatter: ScatterModel) -> Array:
         assert self.series is not None
         left = self.standardized(residuals, scatter)
         if len(scatter.spikes):
             left[scatter.spikes] = self._between_neighbours(left, scatter.spikes)
-        return leaves_a_curve(self.series.sums(left))
+        return self.series.sums(left)
+
+    def is_correlation_misfit(self, residuals: Array, scatter: ScatterModel) -> bool:
+        """Whether what passes for correlation in these residuals is a curve."""
+        return leaves_a_curve(self._in_series(residuals, scatter))
+
+    def is_scatter_misfit(self, residuals: Array, scatter: ScatterModel) -> bool:
+        """Whether they are smooth. Misfit must not be excused as scatter where it happens to be large."""
+        if scatter.variances is None or self.series is None:
+            return False
+        series = self._in_series(residuals, scatter)
+        return leaves_a_trend(series) or leaves_a_curve(series)
 
     @lazy
     def _order(self) -> Indices | None:

@@ -13,6 +13,7 @@ from fitkit.core.problem import Problem, Solution
 from fitkit.data.columns import Data
 from fitkit.inference.estimate import Refit
 from fitkit.inference.nuisance import calibrate
+from fitkit.residuals.correlation import has_strayed
 from fitkit.residuals.rounding import rounding_cost
 from fitkit.selection.cross_validation import Fold, fold_numbers, held_out_errors
 from fitkit.selection.ranking import CLEAR_DIFFERENCE
@@ -82,23 +83,40 @@ def choose(
         return _by_cross_validation(problems, solve, refit, candidates)
     choice = choose_size(problems[0].data, wanted, candidates, criterion)
     found: _Solved = choice.candidate.fit
-    problem, details, warnings = problems[found.number], dict(choice.details), list(choice.warnings)
-    if found.number == len(problems) - 1:
-        warnings.append(problem.curve.warning_if_largest)
-    elif choice.is_correlated and wanted.is_plain:
-        problem = problem.replace(objective=wanted._replace(noise=SerialNormal(), covariance=BY_RANK))
-        details["noise"] = SerialNormal.name
-    problem = calibrate(problem, refit)
-    if "noise" in details:
-        warnings.append(
-            f"Correlated noise explains the data better than independent noise (lag-1 correlation "
-            f"{problem.objective.covariance.correlation:.2f}), so the fit and its errors allow for it. "
-            "Set noise: normal if the points are independent, or noise: ar1 to accept this."
+    is_largest, problem = found.number == len(problems) - 1, calibrate(problems[found.number], refit)
+    # A solver may be brief with candidates.
+    if (
+        search is solve
+        and choice.scatter.is_even
+        and problem.objective == plain
+        and not found.solution.message
+    ):
+        problem, solution = found.problem, found.solution
+    else:
+        solution = _final(problem, choice, solve, descend)
+    warnings = [*choice.warnings, *[problem.curve.warning_if_largest] * is_largest]
+    chosen = Chosen(problem, solution, choice.details, warnings)
+    if choice.is_correlated and wanted.is_plain and not is_largest:
+        serial = calibrate(
+            problem.replace(objective=wanted._replace(noise=SerialNormal(), covariance=BY_RANK)), refit
         )
-    is_final = search is solve and choice.scatter.is_even and problem.objective == plain
-    if is_final and not found.solution.message:  # a solver may be brief with candidates
-        return Chosen(found.problem, found.solution, details, warnings)
-    return Chosen(problem, _final(problem, choice, solve, descend), details, warnings)
+        return _allowing_for_correlation(chosen, serial, _final(serial, choice, solve, descend))
+    return chosen
+
+
+def _allowing_for_correlation(plain: Chosen, serial: Problem, solution: Solution) -> Chosen:
+    """The fit under correlated noise, unless it has drifted from the points."""
+    fitted, least_squares = (
+        _Solved(0, *one).predict(serial.data.x) for one in ((serial, solution), plain[:2])
+    )
+    if has_strayed(serial.data, fitted, least_squares):
+        return plain
+    warning = (
+        f"Correlated noise explains the data better than independent noise (lag-1 correlation "
+        f"{serial.objective.covariance.correlation:.2f}), so the fit and its errors allow for it. "
+        "Set noise: normal if the points are independent, or noise: ar1 to accept this."
+    )
+    return Chosen(serial, solution, {**plain.details, "noise": SerialNormal.name}, [*plain.warnings, warning])
 
 
 def _final(

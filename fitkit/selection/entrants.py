@@ -15,6 +15,7 @@ from fitkit.data.columns import Data
 from fitkit.inference.diagnostics import outlying_landmarks
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.fit_warnings import undetermined
+from fitkit.residuals.correlation import has_strayed
 from fitkit.residuals.noise_models import EVEN, Deviance, NoiseModels, ScatterModel
 from fitkit.residuals.rounding import rounding_cost
 from fitkit.selection.criteria import counted_parameters, curve_parameters, deviance, is_straight
@@ -26,10 +27,6 @@ _BENT = 2.0
 """One of many bent curves beats a true line by chance more often than a single one would."""
 _ONE_TERM = 6
 """The parameters of one peak or wave on a trend. Beside a first, a further faint one is no surprise."""
-_MOST_DRIFT = 1.2
-"""In the sum of squares."""
-_SMOOTH = 0.7
-"""A lag-1 correlation."""
 _HIGH_LEVERAGE = 0.6
 _CLEAR_OF_ZERO = 3.3
 """In standard errors, which chance passes once in 1,000."""
@@ -144,11 +141,6 @@ class Entrant:
         left = with_residuals((self.jacobian * weights)[:, kept], residuals[kept])[-1]
         return Score(float(len(left) * np.log(left @ left)), self.parameters, len(left)).value()
 
-    def has_left(self, least_squares: "Entrant") -> bool:
-        """Whether its noise model has let it stray from the points, as a curve of the wrong form does."""
-        own, least = (self.data.y - one.estimate.fitted for one in (self, least_squares))
-        return bool(own @ own > _MOST_DRIFT * (least @ least))
-
 
 class Contestants:
     """The entrants for one curve, and the kinds of scatter that the best of them have shown."""
@@ -229,7 +221,7 @@ class Contestants:
         return Score(found.value, entrant.parameters, found.n, searched, found.noise_penalty)
 
     def _under(self, entrant: Entrant, scatter: ScatterModel) -> NoiseFound | None:
-        """None if the residuals are smooth. Misfit must not be excused as scatter where it is large."""
+        """None if the scatter would excuse misfit."""
         if (entrant, scatter) in self._weighed:
             return self._weighed[entrant, scatter]
         noises, n, count = self.noises, self.data.n, entrant.parameters
@@ -243,9 +235,8 @@ class Contestants:
                 for old, new in zip(pair, adapted)
             )
             pair = first, second
-        is_smooth = pair[1].n == n and pair[0].value - pair[1].value > -n * log(1 - _SMOOTH**2)
         rivals = [NoiseFound(self._score(entrant, one), scatter, bool(at)) for at, one in enumerate(pair)]
-        found = None if is_smooth and not scatter.is_even else self._best(rivals)
+        found = None if noises.is_scatter_misfit(residuals, scatter) else self._best(rivals)
         return self._weighed.setdefault((entrant, scatter), found)
 
     def _best(self, noises: Iterable[NoiseFound | None]) -> NoiseFound:
@@ -266,7 +257,11 @@ class Contestants:
             if own is None or own.score.value(self.criterion) >= even:
                 continue
             found = self._best([own, *(self._under(refit, scatter) for scatter in self.scatters[1:])])
-            if found.is_correlated and found.score.n == self.data.n and refit.has_left(entrant):
+            if (
+                found.is_correlated
+                and found.score.n == self.data.n
+                and has_strayed(self.data, refit.estimate.fitted, entrant.estimate.fitted)
+            ):
                 continue
             # A noise with a name wins a tie with a variance that was fitted.
             behind = found.score.value(self.criterion) - best.score.value(self.criterion)

@@ -161,8 +161,9 @@ class _Comparison:
             return correlated
         if not correlated.lowest < independent.lowest:
             return independent
-        is_misfit = correlated.best.parameters < independent.best.parameters and self.noises.leaves_a_curve(
-            self.residuals(correlated.best), correlated.scatter
+        is_misfit = (
+            correlated.best.parameters < independent.best.parameters
+            and self.noises.is_correlation_misfit(self.residuals(correlated.best), correlated.scatter)
         )
         return independent if is_misfit else correlated
 
@@ -200,7 +201,10 @@ class _Comparison:
                 tried.append(scatter)
                 candidates = self._fitted(scatter) if self.refit else self.first
                 latest = self._better(*self._rows(scatter, candidates))
-                best = min(best, latest, key=lambda row: row.lowest)
+                if latest.lowest < best.lowest and not self.noises.is_scatter_misfit(
+                    self.residuals(latest.best), scatter
+                ):
+                    best = latest
         return self._told(best, stated.best)
 
     def _told(self, row: _Row, as_stated: Candidate) -> Choice:

@@ -89,7 +89,7 @@ class _Divider:
             found = self.at_variance(variance, found.breaks)
             if len(found.breaks) < count:
                 yield self.candidate(found)
-            elif count + 1 >= ALL_TRIED:
+            elif 2 * count > len(self.finest.breaks):
                 return
 
 
