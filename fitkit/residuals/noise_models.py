@@ -20,6 +20,7 @@ from fitkit.data.columns import Data
 from fitkit.lazy import lazy
 from fitkit.residuals.correlation import leaves_a_curve, leaves_a_trend, serial_gain
 from fitkit.residuals.dispersion import dispersion_of
+from fitkit.residuals.features import has_a_feature
 from fitkit.residuals.rounding import last_digit
 from fitkit.residuals.spikes import isolated, middle_of_neighbours, penalty_for, scale_of, spikes_in
 from fitkit.residuals.standardized import FURTHEST, Residuals, winsorized
@@ -87,13 +88,15 @@ UNDEFINED = Deviance(inf, 0.0, 1)
 class NoiseModels:
     """Those that an objective leaves open on some data."""
 
-    def __init__(self, data: Data, objective: Objective) -> None:
+    def __init__(self, data: Data, objective: Objective, are_smooths: bool = False) -> None:
+        self.are_smooths = are_smooths
         self.data, self.objective = data, objective.squared
         covariance = objective.covariance
         self.is_serial = covariance.parameter_count > 0
         """Whether the user said that the noise is correlated."""
         self.is_open = objective.is_open and data.correlations is None
         self.may_have_spikes = (self.is_open or objective.loss.is_robust) and data.correlations is None
+        self.may_have_spikes &= not are_smooths
         self.is_known = objective.scale_is_known(data)
         self.floor = 1e-300
         """The sum of squares that rounding explains."""
@@ -182,14 +185,16 @@ class NoiseModels:
 
     def is_correlation_misfit(self, residuals: Array, scatter: ScatterModel) -> bool:
         """Whether what passes for correlation in these residuals is a curve."""
-        return leaves_a_curve(self._in_series(residuals, scatter))
+        series = self._in_series(residuals, scatter)
+        # A smooth pays all along x for following one feature, so its score cannot be left to find that.
+        return leaves_a_curve(series) or (self.are_smooths and has_a_feature(series))
 
     def is_scatter_misfit(self, residuals: Array, scatter: ScatterModel) -> bool:
         """Whether they are smooth. Misfit must not be excused as scatter where it happens to be large."""
         if scatter.variances is None or self.series is None:
             return False
-        series = self._in_series(residuals, scatter)
-        return leaves_a_trend(series) or leaves_a_curve(series)
+        series, unweighted = self._in_series(residuals, scatter), self.series.sums(residuals)
+        return leaves_a_trend(series) or leaves_a_curve(series) or leaves_a_curve(unweighted)
 
     @lazy
     def _order(self) -> Indices | None:

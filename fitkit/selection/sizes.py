@@ -82,14 +82,24 @@ class _Row(NamedTuple):
         return float(self.scores.min())
 
 
-def choose_size(data: Data, objective: Objective, candidates: Candidates, criterion: str = "bic") -> Choice:
+def choose_size(
+    data: Data,
+    objective: Objective,
+    candidates: Candidates,
+    criterion: str = "bic",
+    *,
+    are_smooths: bool = False,
+) -> Choice:
     """The candidate with the best `bic`, `aic` or `aicc`, under the best of the noises that are open.
 
     `candidates` is a function that fits each size to the data that it is given, with no robust loss. It is
     called again with other weights if the scatter is uneven or has spikes. A list is never refitted.
+
+    Candidates that `are_smooths` round a peak off, which would then pass for noise. So no spikes or uneven
+    scatter are read from them, and correlation counts only if it leaves no peak or wave.
     """
     with np.errstate(all="ignore"):
-        return _Comparison(NoiseModels(data, objective), candidates, criterion).choice()
+        return _Comparison(NoiseModels(data, objective, are_smooths), candidates, criterion).choice()
 
 
 class _Comparison:
