@@ -46,6 +46,16 @@ def b_splines(knots: Array, places: Array) -> tuple[Indices, Array]:
     return starts, rows
 
 
+@kernel
+def combined(starts: Indices, rows: Array, coefficients: Array) -> Array:
+    """The curve at each place, from what `b_splines` gave."""
+    found = np.zeros(len(rows))
+    for point in range(len(rows)):
+        for index in range(4):
+            found[point] += rows[point, index] * coefficients[starts[point] + index]
+    return found
+
+
 @kernel(internal=True)
 def _fold(
     triangle: Array, start: int, a: float, b: float, c: float, d: float, e: float, target: float

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fitkit.plugin import Array, Indices
-from fitkit_spline.banded import WIDTH, b_splines, penalised
+from fitkit.plugin import Array
+from fitkit_spline.banded import WIDTH, b_splines, combined, penalised
 
 _NEAREST_KNOTS = 1e-9
 """Places closer than this count as one: the penalty between them would swamp all else."""
@@ -40,10 +40,6 @@ def graded_stiffness(levels: Array, knots: Array) -> Array:
     return np.asarray((spacings / np.median(spacings)) ** 3)
 
 
-def combined(starts: Indices, rows: Array, coefficients: Array) -> Array:
-    return np.asarray(np.einsum("ij,ij->i", rows, coefficients[starts[:, None] + np.arange(4)]))
-
-
 def derivative_rows(knots: Array) -> tuple[Array, Array]:
     """What turns neighbouring coefficients into the slope's coefficients, and into each knot's curvature."""
     padded = np.concatenate([[0.0, 0.0], knots, [1.0, 1.0]])
@@ -64,6 +60,7 @@ class Basis:
     def __init__(self, knots: Array, places: Array, stiffness: Array | None = None) -> None:
         """`stiffness` weights the penalty on each piece."""
         self.stiffness = np.ones(len(knots) - 1) if stiffness is None else stiffness
+        self.is_graded = stiffness is not None
         self.knots, self.size = knots, len(knots) + 2
         self.starts, self.rows = b_splines(knots, places)
         curvatures, widths = derivative_rows(knots)[1], (np.diff(knots) * self.stiffness)[:, None]
@@ -76,6 +73,11 @@ class Basis:
 
     def linear_predictor(self, coefficients: Array) -> Array:
         return combined(self.starts, self.rows, coefficients)
+
+    def roughness(self, coefficients: Array) -> float:
+        """The penalty at unit smoothing."""
+        windows = np.lib.stride_tricks.sliding_window_view(coefficients, 4)
+        return float((np.einsum("ijk,ik->ij", self.penalty, windows) ** 2).sum())
 
     @cached_property
     def log_determinant(self) -> float:

@@ -41,6 +41,10 @@ class SplineCurve(Curve, Posterior):
     """Between neighbours, if it was allowed for without being asked for."""
     scatter: Array
     """Two rows: places, and the logarithm of the noise's relative variance there."""
+    shared: float
+    """The correlation among replicates, if it was allowed for without being asked for."""
+    spikes: Indices
+    """The points that were left out, counted in the order of x."""
 
     pointwise = True
 
@@ -61,7 +65,7 @@ class SplineCurve(Curve, Posterior):
         return b_splines(self.knots, self.places(x))
 
     def predict(self, x: Array, values: Array) -> Array:
-        from fitkit_spline.basis import combined
+        from fitkit_spline.banded import combined
 
         return combined(*self._b_splines(x), self.coefficients)
 
@@ -82,7 +86,8 @@ class SplineCurve(Curve, Posterior):
     def allows_for(self) -> dict[str, float]:
         unevenness = float(np.exp(np.ptp(self.scatter[1]) / 2))
         found = {"uneven_scatter": unevenness} if unevenness > 1 else {}
-        found |= {"correlation": self.correlation} if self.correlation else {}
+        correlation = max(self.correlation, self.shared)
+        found |= {"correlation": correlation} if correlation else {}
         return found | ({"overdispersion": self.excess} if self.excess > 1 else {})
 
     def pieces(self) -> tuple[Array, Array]:
@@ -129,6 +134,7 @@ class SplineCurve(Curve, Posterior):
 
     @classmethod
     def restore(cls, saved: Mapping[str, Any]) -> Self:
+        saved = {"shared": 0.0, "spikes": [], **saved}  # fitkit 0.2 saved neither
         count = len(saved["knots"])
         shapes: dict[str, Any] = {
             "knots": count,
@@ -136,12 +142,13 @@ class SplineCurve(Curve, Posterior):
             "coefficients": count + 2,
             "covariance": (count + 2, 5),
             "scatter": (2, -1),
+            "spikes": -1,
         }
         parts: dict[str, Any] = {
             field.name: np.array(saved[field.name], np.float64).reshape(shapes.get(field.name, ()))[()]
             for field in fields(cls)
         }
-        curve = cls(**parts)
+        curve = cls(**parts | {"spikes": parts["spikes"].astype(np.int64)})
         is_ordered = (
             count > 1 and curve.knots[0] == 0 and curve.knots[-1] == 1 and np.diff(curve.knots).min() > 0
         )

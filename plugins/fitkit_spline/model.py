@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from fitkit.plugin import Curve, Data, FitError, Model, Objective, Problem, Solution, Solver, Verdict
+from fitkit.plugin import LOG, Curve, Data, FitError, Model, Objective, Problem, Solution, Solver, Verdict
 from fitkit_spline.curve import SplineCurve, Unfitted
 from fitkit_spline.options import SplineOptions
 
@@ -88,6 +88,9 @@ class Spline(Model):
 
     def objective_for(self, data: Data) -> Objective:
         objective = super().objective_for(data)
+        if objective.noise.is_discrete and objective.link.is_identity and self.options.link is None:
+            # On their own scale, empty bins weigh so much that they hold the whole curve straight.
+            objective = objective._replace(link=LOG)
         is_normal = objective.squared.is_plain
         if objective.loss.is_robust and not is_normal:
             other = (
@@ -108,7 +111,10 @@ class Spline(Model):
         return problem
 
     def restore(self, saved: Mapping[str, Any], data: Data) -> Curve:
-        return SplineCurve.restore(saved)
+        curve = SplineCurve.restore(saved)
+        if not np.isin(curve.spikes, np.arange(data.n)).all():
+            raise FitError("The saved spline is damaged.")
+        return curve
 
     @classmethod
     def summary(cls, record: Mapping[str, Any]) -> Sequence["Part"]:

@@ -8,6 +8,11 @@ from fitkit.plugin import Objective, ShapeOptions, not_a_boolean
 
 
 class SplineOptions(ShapeOptions):
+    link: Literal["identity", "log", "logit"] | None = Field(
+        None,
+        description="The scale on which the spline is drawn. By default logit for binomial noise, "
+        "log for other counts, and else identity.",
+    )
     smoothing: float | None = Field(
         None,
         gt=0,

@@ -21,6 +21,8 @@ _STEP, _FINE_STEPS = 2.0, (0.7, 0.1)
 _MOST_STEPS, _NO_MORE = 60, 1e-8
 """The search ends where a step adds no more effective parameters than this."""
 _NEGLIGIBLE = 1e-3
+_SAFE_FACTOR = 1e4
+"""Residuals must be 100 times their rounding errors to mean anything."""
 _MOST_USED = 0.75
 """The share of the points that may go to effective parameters. The rest must show the noise."""
 
@@ -34,6 +36,8 @@ class Working(NamedTuple):
     """The variance at unit weight, if it is known; else 0."""
     may_exceed: bool
     """Whether the variance may be more than that."""
+    points: int
+    """How many of the points show the noise. A spike does not, and replicates that share it count once."""
 
 
 class Smooth(NamedTuple):
@@ -48,7 +52,7 @@ class Smoother:
 
     def __init__(self, basis: Basis, working: Working, data: Data, serial: AR1) -> None:
         self.basis, self.working, self.data, self.serial = basis, working, data, serial
-        self.n, roots = len(working.y), working.root_weights
+        self.n, roots = working.points, working.root_weights
         self.weight = float(roots @ roots) / self.n
         if not 0 < self.weight < inf:
             raise FitError(
@@ -62,18 +66,27 @@ class Smoother:
         size = 64 * np.linalg.norm(roots * working.y)
         size += _STRAIGHT**0.5 * basis.size**2 * np.linalg.norm(roots * (working.y - self.level))
         self.rounding = max(float(EPSILON * size) ** 2, 1e-290)
+        self.lost_in_rounding = _SAFE_FACTOR * self.rounding * self.weight
+        """A weighted sum of squares."""
+
+    def residuals(self, predicted: Array) -> Array:
+        return (self.working.y - predicted) * self.working.root_weights
+
+    def is_exact(self, predicted: Array) -> bool:
+        residuals = self.residuals(predicted)
+        return not residuals @ residuals > self.lost_in_rounding
 
     def _triangle(self, y: Array, roots: Array) -> tuple[Array, float]:
         starts, rows = self.basis.starts, self.basis.rows
         if not self.serial.links_points:
-            return triangle_of_points(starts, rows, y, roots, np.zeros(self.n))
+            return triangle_of_points(starts, rows, y, roots, np.zeros(len(y)))
         series = self.serial.series(self.data)
         links, firsts = self.serial.links(series), series.starts
         if firsts is None:
             return triangle_of_points(starts, rows, y, roots, links)
         totals = np.add.reduceat(roots**2, firsts)  # replicates enter by their mean
         means = np.add.reduceat(roots**2 * y, firsts) / np.where(totals > 0, totals, 1.0)
-        scatter = roots * (y - np.repeat(means, np.diff(firsts, append=self.n)))
+        scatter = roots * (y - np.repeat(means, np.diff(firsts, append=len(y))))
         between, within = self.serial.variances
         triangle, left = triangle_of_points(
             starts[firsts], rows[firsts], means, np.sqrt(totals / between), links
@@ -84,16 +97,30 @@ class Smoother:
         """-2 log restricted likelihood, but for a constant; and the log determinant in it."""
         _, left, log_determinant = penalised(self.triangle, self.basis.penalty, exp(log_smoothing))
         log_determinant -= (self.basis.size - 2) * log_smoothing
-        cost, dof, known = (
-            max(self.left + left, self.rounding) * self.weight,
-            self.n - 2,
-            self.working.least_scale,
-        )
+        return self._misfit(self.left + left) + log_determinant, log_determinant
+
+    def _misfit(self, squares: float) -> float:
+        cost, dof, known = max(squares, self.rounding) * self.weight, self.n - 2, self.working.least_scale
         misfit = dof * (log(cost / dof) + 1)
         if known:
             is_excess = self.working.may_exceed and cost > dof * known
             misfit = min(cost / known + dof * log(known), misfit + EVIDENCE if is_excess else inf)
-        return misfit + log_determinant, log_determinant
+        return misfit
+
+    def complexity(self, smoothing: float, residuals: Array) -> float:
+        """What REML adds to the deviance of a smooth's residuals, beyond what it adds to a line's."""
+        squares = max(float(residuals @ residuals) / self.weight, self.rounding)
+        line_squares, line_determinant = self._line
+        # A full likelihood counts the two points that the restricted one spends on the line.
+        spent = 0.0 if self.working.least_scale else 2 * log(line_squares / squares)
+        deviance = self._deviance(log(smoothing / self.weight))[0]
+        return deviance - self._misfit(squares) + spent - line_determinant
+
+    @cached_property
+    def _line(self) -> tuple[float, float]:
+        """Its squares, and the log determinant in its deviance."""
+        left = penalised(self.triangle, self.basis.penalty, exp(self.straightest))[1]
+        return max(self.left + left, self.rounding), self._deviance(self.straightest)[1]
 
     @cached_property
     def best(self) -> tuple[float, float]:
@@ -121,6 +148,12 @@ class Smoother:
                 place += step * (below - above) / (below + above - 2 * deviance) / 2
         deviance += self.serial.log_determinant(self.data) if self.serial.links_points else 0.0
         return exp(place) * self.weight, deviance - self.basis.log_determinant + 2 * log(self.weight)
+
+    @property
+    def is_held_back(self) -> bool:
+        """Whether REML would go on to pass through the points, if it might spend more of them."""
+        place = log(self.best[0] / self.weight)
+        return self._deviance(place - _STEP)[0] < self._deviance(place)[0] - _NEGLIGIBLE
 
     def averaged_covariance(self, smoothing: float, scale: float) -> Array:
         """The band of the covariance about the fit at `smoothing`, if that is itself uncertain.

@@ -11,6 +11,7 @@ from scipy.signal import lfilter
 from scipy.special import expit
 
 import fitkit
+from tests.benchmarks.study_sizes import COUNTS, EXTRA_SCATTER, NOISES, draw
 
 POINTS = 200
 GU_WAHBA = {
@@ -69,6 +70,19 @@ def correlated(truth, x, random):
     return truth + lfilter([0.8], [1, -0.6], random.standard_normal(POINTS + 50))[50:]
 
 
+def is_nearly_straight(noise, seed):
+    x, y, further = draw("peak", noise, 0, POINTS, seed)
+    return fitkit.fit("spline", x, y, **further).details["effective_parameters"] < 5
+
+
+def follows_bump(noise, seed):
+    """To half its height, which is five times the noise."""
+    x, y, further = draw("peak", noise, 5, POINTS, seed)
+    curve = fitkit.fit("spline", x, y, **further).predict(x)
+    deviation = np.hypot(EXTRA_SCATTER * COUNTS, COUNTS**0.5) if further else 1.0
+    return curve.max() - np.median(curve) > 2.5 * deviation
+
+
 def main(count):
     for name, function in GU_WAHBA.items():
         for deviation in (0.5, 2.0):
@@ -83,7 +97,7 @@ def main(count):
         runs = drawn(bumps, noise, count)
         print(f"f2, {name}: {measured(runs)}; with noise: normal, {measured(runs, noise='normal')}")
     counts = drawn(lambda x: np.exp(bumps(x) / 4), lambda f, x, random: random.poisson(f), count)
-    print("f2, Poisson:", measured(counts, noise="poisson", link="log"))
+    print("f2, Poisson:", measured(counts, noise="poisson"))
     outcomes = drawn(lambda x: expit(bumps(x) / 2 - 2), lambda f, x, random: random.binomial(1, f), count)
     print("f2, 0 or 1:", measured(outcomes, noise="binomial"))
     heavy = drawn(bumps, lambda f, x, random: f + random.standard_t(2, POINTS), count)
@@ -94,6 +108,12 @@ def main(count):
             for x, _, y in drawn(truth, normal(0.5), count)
         ]
         print(f"The spline beats the true {formula} by 4 in AICc: {np.mean(np.greater(gaps, 4)):.1%}")
+    for noise in NOISES:
+        straight, followed = (
+            np.mean([test(noise, seed) for seed in range(count)])
+            for test in (is_nearly_straight, follows_bump)
+        )
+        print(f"{noise} noise: alone, nearly a line in {straight:.1%}; a bump is followed in {followed:.1%}")
 
 
 if __name__ == "__main__":

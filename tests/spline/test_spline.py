@@ -204,10 +204,12 @@ def test_counts_minimise_the_penalised_deviance(kind):
 
 def test_a_rate_on_its_own_scale_stays_positive():
     x = np.linspace(-6, 6, 100)
-    fit = fitkit.fit("spline", x, np.random.default_rng(0).poisson(30 * np.exp(-(x**2))), noise="poisson")
+    counts = np.random.default_rng(0).poisson(30 * np.exp(-(x**2)))
+    fit = fitkit.fit("spline", x, counts, noise="poisson", link="identity")
     assert fit.status == "converged"
     assert fit.predict(np.linspace(-6, 6, 999)).min() >= 0
     assert fit.predict(0.0) == pytest.approx(30, rel=0.25)
+    assert "intervals_allow_for" not in fit.details
 
 
 def test_separation_is_no_fit():
