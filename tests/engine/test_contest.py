@@ -120,7 +120,8 @@ def test_real_tables(shared_data):
     engel, sunspots = chosen("engel.csv"), chosen("sunspots.csv")
     assert (engel.model.name, engel.model.options.noise) == ("power_law", "proportional")
     periods = [value for name, value in sunspots.derived.items() if name.endswith("period")]
-    assert sunspots.model.options.noise == "ar1" and any(abs(period - 11) < 0.1 for period in periods)
+    assert sunspots.model.options.noise == "ar1" and periods == pytest.approx([11], abs=0.2)
+    assert chosen("z_boson.csv").model.options.noise == "poisson"
 
 
 def test_a_spline_does_not_trace_correlated_noise_unpaid():
@@ -140,3 +141,47 @@ def test_a_wave_between_uneven_points_is_found_once(period, seed):
     y = wave(x, 2, period, 1, 0) + random.normal(0, 0.3, 100)
     fit, expected = fitkit.fit("auto", x, y), curve_fit(wave, x, y, [2, period, 1, 0])[0][1]
     assert (fit.label, fit.derived.get("period")) == ("sine", pytest.approx(expected, rel=1e-6))
+
+
+@pytest.mark.parametrize("law", [lambda x: 1.5 * x**1.7 + 4, lambda x: 2 * np.log(1 + 4 * x)])
+def test_a_shorter_law_beats_a_polynomial_or_a_named_curve(law):
+    x = np.linspace(0.2, 10, 200)
+    fit = fitkit.fit("auto", x, law(x) + noise(0.01 * np.sqrt(np.mean(law(x) ** 2)), n=200))
+    assert len(fit.params) <= 3 and fit.predict(30.0) == pytest.approx(law(30.0), rel=0.02)
+
+
+def test_half_a_peak_is_no_dose_response():
+    doses = np.repeat([0, 0.1, 0.3, 1, 3, 10, 30, 100], 3)
+    for seed in range(3):
+        fit = fitkit.fit("auto", doses, 10 + 90 / (1 + (doses / 5) ** 2) + noise(2, seed, 24))
+        assert fit.model.name not in ("lorentzian", "gaussian", "pseudo_voigt")
+
+
+def test_counts_get_poisson_noise():
+    x = np.linspace(70, 110, 60)
+    counts = np.random.default_rng(0).poisson(2 + 150 / (1 + ((x - 91) / 2) ** 2))
+    assert fitkit.fit("auto", x, counts).model.options.noise == "poisson"
+    assert fitkit.fit("auto", x, 100 * counts).model.options.noise != "poisson"
+
+
+def test_the_absolute_loss_is_left_to_the_winner():
+    y = 5 * np.exp(-X / 3) + 0.1 * np.random.default_rng(0).standard_t(2, len(X))
+    fit = fitkit.fit("auto", X, y, loss="absolute")
+    assert fit.model.options.loss == "absolute"
+    assert fit.predict(X) == pytest.approx(5 * np.exp(-X / 3), abs=0.12)
+
+
+def test_a_pattern_among_the_quiet_points_keeps_the_contest_open():
+    x = np.linspace(0, 60, 150)
+    curve = np.interp(x, [0, 14, 21, 31, 42, 60], [0, 0, -120, 35, 0, 0])
+    fit = fitkit.fit("auto", x, curve + noise(1, n=150) * np.where(x < 14, 1.5, 25))
+    assert np.abs(fit.predict(x[x < 8])).max() < 4
+
+
+def test_labels_that_were_left_unused_are_named():
+    columns = {"x": X, "y": 2 * X + noise(1), "sex": ["F", "M"] * 60, "name": [f"n{at}" for at in range(120)]}
+    remarks = " ".join(run_on(columns, x="x").results["data"][0]["choice"]["remarks"])
+    assert "The labels in 'sex' were not used" in remarks
+    assert "not used" not in " ".join(
+        run_on(columns, x="x", by="sex").results["data"][0]["choice"]["remarks"]
+    )

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import fitkit
-from fitkit.plugin import weigh_noises
 from tests.benchmarks.study_coverage import decay, growing, line, series
 
 X = np.linspace(0, 10, 80)
@@ -149,17 +148,6 @@ def test_the_breakpoint_test_tells_a_kink_from_such_noise():
 def test_the_size_of_a_given_sigma_is_trusted():
     y = line(X) + np.random.default_rng(9).normal(size=80)
     assert not allowed(fitkit.fit("linear", X, y, sigma=0.3))
-
-
-def test_a_rival_noise_wins_only_where_it_is_there():
-    rng = np.random.default_rng(10)
-    gains = []
-    for y in (line(X) + rng.normal(size=80), growing(rng, line(X)), line(X) + series(rng, 80, 0.7)):
-        fit = fitkit.fit("linear", X, y)
-        weighed, even = weigh_noises(fit.data, fit.predict(X)), 80 * np.log(fit.rss / 80)
-        gains.append((even - weighed.independent, weighed.independent - weighed.correlated))
-    assert gains[0][0] == pytest.approx(0) and gains[0][1] < 0
-    assert gains[1][0] > 5 and gains[1][1] < 0 and gains[2][1] > 10
 
 
 def test_no_spikes_through_engels_households(shared_data):

@@ -256,17 +256,8 @@ def _beside(problem: BreakpointProblem, start: Array) -> list[Fitted]:
 
 def descend(problem: BreakpointProblem) -> Solution:
     """The minimum nearest to the start."""
-    start = _starts(problem)
-    if problem.curve.continuous and start:
-        found = _beside(problem, start[0])
-    else:
-        fitted = fit_at(
-            problem, problem.expand(problem.start)[problem.curve.breaks], problem.data.root_weights
-        )
-        found = [] if fitted is None else [polish(problem, fitted)]
-    return Solution(
-        found[0].values[problem.free] if found else problem.start, details={"optimality": "best_found"}
-    )
+    start = Fitted(problem.cost(problem.start), problem.expand(problem.start))
+    return Solution(polish(problem, start).values[problem.free], details={"optimality": "best_found"})
 
 
 def _solution(problem: BreakpointProblem, best: Fitted, proven: bool) -> Solution:
