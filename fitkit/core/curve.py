@@ -169,6 +169,7 @@ class CurvePresentation(CurveFunction):
     log_x = False
     """Whether the curve is best drawn on a logarithmic x axis."""
     warning_if_largest = "The best candidate is the most complex one tried."
+    """Empty if the last candidate is not the end of a range."""
     background: tuple[str, ...] = ()
     """Those of `components` on which a plot stands the others."""
 

@@ -14,7 +14,7 @@ from fitkit.data.columns import Data
 from fitkit.data.parts import stacked
 from fitkit.engine.joint_model import JointModel
 from fitkit.engine.posing import Unsuitable, pose
-from fitkit.engine.resolving import resolve_model
+from fitkit.engine.resolving import for_all, resolve_model
 from fitkit.errors import FitError, listing
 
 OBJECTIVE_OPTIONS = {"loss", "noise", "ordered_by"}
@@ -23,6 +23,8 @@ _UNCONSTRAINED = -1e300
 
 def pose_part(model: Model, data: Data) -> Problem:
     first, *others = pose(model, data, 0, stands_alone=False)
+    if others:  # what the model settles for a batch may leave it one candidate
+        first, *others = pose(for_all(model, [data]), data, 0, stands_alone=False)
     if others:
         raise Unsuitable(
             "Parameters can be shared only when the model's size is given, not chosen from the data."

@@ -9,6 +9,7 @@ import numpy as np
 from fitkit.arrays import Array, Mask
 from fitkit.core.covariance import BY_RANK
 from fitkit.core.noise import SerialNormal
+from fitkit.core.objective import Objective
 from fitkit.core.problem import Problem, Solution
 from fitkit.data.columns import Data
 from fitkit.inference.estimate import Refit
@@ -41,6 +42,11 @@ class _Solved(NamedTuple):
     def values(self) -> Array:
         return self.problem.expand(self.solution.values)
 
+    @property
+    def is_fitted(self) -> bool:
+        """A solver leaves NaN for a candidate that cannot win."""
+        return not np.isnan(self.solution.values).any()
+
     def predict(self, x: Array) -> Array:
         with np.errstate(all="ignore"):
             return (self.solution.curve or self.problem.curve).predict(x, self.values)
@@ -69,26 +75,33 @@ def choose(
 ) -> Chosen:
     """The problems come simplest first. If the user's solver `is_local`, it gets only the winner."""
     wanted = problems[0].objective
-    if wanted.noise.nuisance:  # the largest candidate leaves the least misfit to pass for noise
-        wanted = wanted._replace(noise=calibrate(problems[-1], refit).objective.noise)
-        problems = [problem.replace(objective=wanted) for problem in problems]
-    plain = wanted.squared.independent if wanted.covariance.parameter_count else wanted.squared
     search = refit.search if is_local or wanted.loss.is_robust else solve
 
-    def candidates(data: Data) -> list[Candidate]:
+    def solved(data: Data) -> list[_Solved]:
+        plain = _plain(wanted)
         posed = [problem.replace(data=data, objective=plain) for problem in problems]
-        return [_Solved(*one).candidate(criterion) for one in zip(range(len(posed)), posed, search(posed))]
+        fits = [_Solved(*one) for one in zip(range(len(posed)), posed, search(posed))]
+        # A curve that saves nothing is restored by its place among the scores, so all those stay.
+        return [one for one in fits if one.is_fitted or not one.problem.curve.save()] or fits
 
+    def candidates(data: Data) -> list[Candidate]:
+        return [one.candidate(criterion) for one in solved(data)]
+
+    if wanted.noise.nuisance:  # the largest candidate leaves the least misfit to pass for noise
+        largest = max(solved(problems[0].data), key=lambda one: (one.is_fitted, one.number))
+        wanted = wanted._replace(noise=calibrate(problems[largest.number], refit).objective.noise)
+        problems = [problem.replace(objective=wanted) for problem in problems]
     if criterion == "cv":
         return _by_cross_validation(problems, solve, refit, candidates)
     choice = choose_size(problems[0].data, wanted, candidates, criterion)
     found: _Solved = choice.candidate.fit
-    is_largest, problem = found.number == len(problems) - 1, calibrate(problems[found.number], refit)
+    problem = calibrate(problems[found.number], refit)
+    is_largest = found.number == len(problems) - 1 and bool(problem.curve.warning_if_largest)
     # A solver may be brief with candidates.
     if (
         search is solve
         and choice.scatter.is_even
-        and problem.objective == plain
+        and problem.objective == _plain(wanted)
         and not found.solution.message
     ):
         problem, solution = found.problem, found.solution
@@ -117,6 +130,11 @@ def _allowing_for_correlation(plain: Chosen, serial: Problem, solution: Solution
         "Set noise: normal if the points are independent, or noise: ar1 to accept this."
     )
     return Chosen(serial, solution, {**plain.details, "noise": SerialNormal.name}, [*plain.warnings, warning])
+
+
+def _plain(objective: Objective) -> Objective:
+    """That under which the candidates are solved."""
+    return objective.squared.independent if objective.covariance.parameter_count else objective.squared
 
 
 def _final(
