@@ -28,6 +28,8 @@ from fitkit.residuals.variance_function import Covariates, VarianceSearch, has_m
 
 _FEWEST_DOF = 6
 """With fewer, the residuals show nothing of the noise's form."""
+_LEVEL = 0.05
+"""Of the test for overdispersion in a good fit."""
 _ROOT_WEIGHT_OF_SPIKE = 0.01
 _SEARCHED_TERM = 2.0
 """Beyond BIC's penalty, since each term of a variance function is the best of several."""
@@ -102,6 +104,8 @@ class NoiseModels:
         """The sum of squares that rounding explains."""
         self.information = float(data.n)
         """How many normal residuals would tell as much of a change in the cost as these do."""
+        self._is_counting_noise = False
+        """Whether these are counts, and a good fit leaves them no more scatter than counting explains."""
         self._least_among_replicates = 1e-300
         self.series: Series | None = None
         """None if the points cannot be correlated."""
@@ -125,6 +129,9 @@ class NoiseModels:
             pearson = objective.standardised(data, predicted)
             found = dispersion_of(objective.noise, data, objective.link.mean(predicted), pearson, dof)
             self.information = data.n * variance / max(found.ratio if found else 1.0, 1.0)
+            self._is_counting_noise = objective.noise.is_discrete and not (
+                found and found.is_excessive(_LEVEL)
+            )
 
     def deviances(
         self, residuals: Array, scatter: ScatterModel, parameters: float, jacobian: Array | None = None
@@ -159,8 +166,14 @@ class NoiseModels:
             return Deviance(n * log(cost / n) - gain, penalty, places)
         if not self.is_open:
             return Deviance(cost - gain * min(cost / n, 1.0), penalty, places)
+        if (
+            self._is_counting_noise
+        ):  # a worse curve expects counts in the empty bins, which then tell against it
+            count = max(count, min(cost, n))
         # With the dispersion as one more value, this is the extended quasi-likelihood.
         estimated = count * (1 + log(cost / count) - gain / n)
+        if self._is_counting_noise:  # a run of empty bins is no correlation: only the excess can be
+            estimated = max(estimated, min(cost, count))
         is_overdispersed = cost > count and count * (1 + log(cost / count)) + log(n) < cost
         if gain or scatter.variances is not None or is_overdispersed:
             return Deviance(estimated, penalty + log(n), places, cost / count if is_overdispersed else 1.0)
@@ -281,5 +294,5 @@ class NoiseModels:
             return None, 0
         variances = found.at(Covariates.of(data, fitted))
         if self.objective.noise.is_discrete:  # empty bins hardly scatter, and are no surer for that
-            variances = np.maximum(variances * np.mean(residuals**2 / variances), 1.0)
+            variances = np.maximum(variances * np.mean(residuals**2) / np.mean(variances), 1.0)
         return variances / np.exp(np.log(variances).mean()), len(found.terms)
