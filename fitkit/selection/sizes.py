@@ -166,13 +166,13 @@ class _Comparison:
         return score.value(self.criterion)
 
     def _better(self, independent: _Row, correlated: _Row) -> _Row:
-        """Correlation may not stand in for a curve that the simpler candidate has missed."""
+        """Correlation may not stand in for a curve that its candidate has missed."""
         if self.noises.is_serial:
             return correlated
         if not correlated.lowest < independent.lowest:
             return independent
         is_misfit = (
-            correlated.best.parameters < independent.best.parameters
+            correlated.best.parameters <= independent.best.parameters
             and self.noises.is_correlation_misfit(self.residuals(correlated.best), correlated.scatter)
         )
         return independent if is_misfit else correlated
