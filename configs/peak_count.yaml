@@ -5,6 +5,6 @@ rank_by: bic
 data:
   - {path: data/spectrum.csv, x: wavelength_nm, y: intensity}
 models:
-  - {name: peaks, label: gaussian, derived: {area_ratio: peak2_area/peak1_area}}
+  - {name: peaks, label: best shape, derived: {area_ratio: peak2_area/peak1_area}}
   - {name: peaks, label: lorentzian, shape: lorentzian}
   - {name: peaks, label: one width, params: {"*_fwhm": {equals: peak1_fwhm}}}

@@ -10,52 +10,51 @@ import numpy as np
 
 from fitkit.formula import Formula, with_x_named
 from fitkit.plugin import Array, Data, FormulaCurve, Indices, listing
-from fitkit_peaks.shapes import (
-    CENTRE,
-    FWHM,
-    HEIGHT,
-    SHAPES,
-    Baseline,
-    formula_of_baseline,
-    formula_of_peak,
-)
+from fitkit_peaks.apex import Apex, apex_of_tailing
+from fitkit_peaks.shapes import CENTRE, HEIGHT, SHAPES, Baseline, added, formula_of_baseline, sum_of_peaks
 
 SIGNS = {None: (1, -1), "positive": (1,), "negative": (-1,), "any": (0,)}
 """The signs to try for the heights. 0 leaves each to itself."""
 _FEWEST_POINTS = 2
 """Within a peak's half maximum. With fewer, it may be one wild point."""
+_OTHER_SHAPE = 4.0
+"""Prior odds of 7 to 1 for the Gaussian, lest noise pick the shape of a weak peak."""
 
 
 class PeaksCurve(FormulaCurve):
     """The values are each peak's parameters in turn, then the baseline's."""
 
     smooth = is_ordered = True
-    warning_if_largest = (
-        "The best fit has as many peaks as were tried. Check the shape and the baseline, or raise max_count."
-    )
+    warning_if_largest = ""  # each shape has a largest count, so `warnings` tells
 
-    def __init__(self, count: int, shape: str, baseline: Baseline, sign: str | None) -> None:
+    def __init__(
+        self,
+        count: int,
+        shape: str,
+        baseline: Baseline,
+        sign: str | None,
+        is_shape_chosen: bool = False,
+        is_largest: bool = False,
+    ) -> None:
         self.count, self.shape, self.baseline, self.sign = count, shape, baseline, sign
-        kind, numbers = SHAPES[shape], range(1, count + 1)
-        self.size = len(kind.parameters)
-        self._parts = {f"peak{number}": formula_of_peak(kind.formula, number) for number in numbers}
-        if baseline.terms or not count:
-            self._parts["baseline"], self.background = formula_of_baseline(baseline), ("baseline",)
-        names = (*[f"peak{number}_{name}" for number in numbers for name in kind.parameters], *baseline.terms)
-        first, *others = (part.root for part in self._parts.values())
-        text = " + ".join(part.text for part in self._parts.values())
-        super().__init__(Formula(text, sum(others, first), ("x", *names)), ["x"], names)
-        self.derived = {
-            f"peak{number}_{name}": formula_of_peak(text, number)
-            for number in numbers
-            for name, text in kind.derived.items()
-        }
+        self.is_largest = is_largest
+        self.size, self._sum = len(SHAPES[shape].parameters), sum_of_peaks(shape, count)
+        whole, terms = self._sum.formula, baseline.terms
+        names = (*whole.names, *terms)
+        if terms or not count:
+            self.background, whole = ("baseline",), added(whole, formula_of_baseline(baseline))
+        super().__init__(Formula(whole.text, whole.root, ("x", *names)), ["x"], names)
+        self.derived, self.landmarks = self._sum.derived, self._sum.formula.names[CENTRE :: self.size]
         limits = baseline.limits
         if sign in ("positive", "negative"):
             limits["height"] = (0.0, np.inf) if sign == "positive" else (-np.inf, 0.0)
-        self.bounds = {name: limits[end] for name in names if (end := name.partition("_")[2]) in limits}
-        self.landmarks = tuple(f"peak{number}_centre" for number in numbers)
+        self.limits = [limits[name] for name in SHAPES[shape].parameters]
+        """Of each peak's parameters."""
+        self.bounds = dict(zip(names, self.limits * count))
         self.searched, self.candidate = count, {"count": count}
+        if is_shape_chosen:
+            self.candidate = {"count": count, "shape": shape}
+            self.description_cost = 0.0 if shape == "gaussian" else _OTHER_SHAPE
 
     def peaks(self, values: Array) -> Array:
         """A view with a row for each peak."""
@@ -63,7 +62,8 @@ class PeaksCurve(FormulaCurve):
 
     def components(self, x: Array, values: Array) -> Mapping[str, Array]:
         known = self.variables(x, values)
-        return {name: np.full(x.shape[1], part.evaluate(known)) for name, part in self._parts.items()}
+        parts = dict(self._sum.parts) | dict.fromkeys(self.background, formula_of_baseline(self.baseline))
+        return {name: np.full(x.shape[1], part.evaluate(known)) for name, part in parts.items()}
 
     def predict(self, x: Array, values: Array) -> Array:
         if np.isnan(values).any():  # a count that the search did not reach
@@ -72,7 +72,7 @@ class PeaksCurve(FormulaCurve):
 
     def jacobian(self, x: Array, values: Array, wanted: Indices) -> Array:
         rows = np.empty((len(values), x.shape[1]))
-        import_module("fitkit_peaks.slopes").slopes_of(self.shape, self.peaks(values), x[0], rows)
+        import_module("fitkit_peaks.jacobian").fill_jacobian(self.shape, self.peaks(values), x[0], rows)
         rows[self.count * self.size :] = self.baseline.design(x[0])
         return rows[wanted]
 
@@ -102,28 +102,36 @@ class PeaksCurve(FormulaCurve):
         return found is not None and int(found[1]) > self.count and found[2] in known
 
     def save(self) -> dict[str, Any]:
-        return {"count": self.count, "range": list(self.baseline[1:])}
+        return {"count": self.count, "shape": self.shape, "range": list(self.baseline[1:])}
 
     def equation(self, values: Array, data: Data) -> str:
         return with_x_named(super().equation(values, data), data.names[0])
 
     def details(self, values: Array, data: Data, stderr: Mapping[str, float]) -> Mapping[str, Any]:
         origin = {"origin": self.baseline.origin} if self.baseline.origin else {}
-        return {"count": self.count, "formula": self.formula.text} | origin
+        details = {"count": self.count, "shape": self.shape, "formula": self.formula.text} | origin
+        if self.shape == "tailing":
+            details["apexes"] = [apex._asdict() for apex in self._apexes(values)]
+        return details
+
+    def _apexes(self, values: Array) -> list[Apex]:
+        rows = self.peaks(values).tolist()
+        return [apex_of_tailing(*row) if self.shape == "tailing" else Apex(*row[:3]) for row in rows]
 
     def warnings(self, values: Array, data: Data) -> list[str]:
         x = np.unique(data.x[0])
         unseen = [
             f"peak{number}"
-            for number, peak in enumerate(self.peaks(values), 1)
-            if not peak[HEIGHT] or np.count_nonzero(abs(x - peak[CENTRE]) <= peak[FWHM] / 2) < _FEWEST_POINTS
+            for number, apex in enumerate(self._apexes(values), 1)
+            if not apex.height or np.count_nonzero(abs(x - apex.position) <= apex.fwhm / 2) < _FEWEST_POINTS
         ]
         message = (
             f"The points do not resolve {listing(unseen)}: fewer than {_FEWEST_POINTS} lie within the half "
             "maximum. Try fewer peaks or another baseline, or remove any spikes."
         )
-        return [message] if unseen else []
+        largest = "The best fit has as many peaks as were tried. Check the baseline, or raise max_count."
+        return [largest] * self.is_largest + [message] * bool(unseen)
 
 
-curve_of = lru_cache(maxsize=512)(PeaksCurve)
+curve_of = lru_cache(maxsize=1024)(PeaksCurve)
 """One object for equal arguments, so that its programs are prepared once."""

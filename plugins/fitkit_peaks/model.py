@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from fitkit.document import Facts, Part
 from fitkit.plugin import (
     Curve,
     Data,
@@ -25,6 +26,8 @@ from fitkit_peaks.problem import PeaksProblem
 from fitkit_peaks.shapes import SCALED_BY, SHAPES, Baseline, BaselineName, ShapeName, numbered
 
 MAX_COUNT = 120
+_SYMMETRIC = ("gaussian", "lorentzian", "pseudo_voigt")
+"""Their heights, centres and widths mean the same. A Voigt would draw nearly a pseudo-Voigt, more slowly."""
 _OF_A_PEAK = re.compile(r"peak([1-9]\d{0,5})_(\w+)")
 
 
@@ -33,7 +36,9 @@ class PeaksOptions(ModelOptions):
         "auto", description="How many peaks there are. auto chooses by BIC."
     )
     max_count: int = Field(50, ge=1, le=MAX_COUNT, description="The most peaks that auto tries.")
-    shape: ShapeName = Field("gaussian", description="The shape of every peak.")
+    shape: ShapeName | Literal["auto"] = Field(
+        "auto", description="The shape of every peak. auto chooses by BIC."
+    )
     baseline: BaselineName = Field("linear", description="What the peaks stand on.")
     sign: Literal["positive", "negative", "any"] | None = Field(
         None, description="The sign of the heights. By default they are all alike, and the data say which."
@@ -47,7 +52,7 @@ class PeaksOptions(ModelOptions):
 
 
 class Peaks(Model):
-    """Peaks of one shape on a baseline. It finds how many there are, and needs no starting values."""
+    """Peaks of one shape on a baseline. It finds how many and which shape, and needs no starting values."""
 
     name = "peaks"
     guess_round = 3
@@ -62,18 +67,39 @@ class Peaks(Model):
         if len(x) < 3:
             raise FitError(f"{self.name} needs at least 3 distinct values of {data.names[0]}, not {len(x)}.")
         baseline = Baseline(options.baseline, float(x[0]), float(x[-1]), float(np.quantile(np.diff(x), 0.25)))
+        shapes, is_auto = self._shapes(data), options.shape == "auto"
+        curves = []
+        for shape in shapes:
+            is_first = shape == shapes[0]
+            room = (len(x) - len(baseline.terms) - 1) // (len(SHAPES[shape].parameters) + 1)
+            counts = self._counts(room)
+            if is_first and not counts:
+                raise FitError(
+                    f"{len(x)} distinct values of {data.names[0]} are too few to count peaks. Give count."
+                )
+            for count in counts:
+                is_largest = options.count == "auto" and count == counts[-1]
+                if is_first or 0 < count <= room:
+                    curves.append(curve_of(count, shape, baseline, options.sign, is_auto, is_largest))
+        return sorted(curves, key=lambda curve: len(curve.names))
+
+    def _shapes(self, data: Data) -> Sequence[str]:
+        options = self.options
+        if options.shape != "auto":
+            return [options.shape]
+        # A count with params spells out one curve. The engine makes no choice with the other two.
+        if options.count != "auto" and (options.params or data.extras or self.objective.loss.is_worst_case):
+            return ["gaussian"]
+        return _SYMMETRIC if options.params else (*_SYMMETRIC, "tailing")
+
+    def _counts(self, room: int) -> Sequence[int]:
+        """`room` is the most peaks that the points can tell."""
+        options, least = self.options, self._highest_named()
         if options.count != "auto":
-            return [curve_of(options.count, options.shape, baseline, options.sign)]
-        least = self._highest_named()
-        room = (len(x) - len(baseline.terms) - 1) // (len(SHAPES[options.shape].parameters) + 1)
+            return [options.count]
         if least > options.max_count:
             raise FitError(f"params names peak{least}, but max_count is {options.max_count}.")
-        if room < max(least, 1):
-            raise FitError(
-                f"{len(x)} distinct values of {data.names[0]} are too few to count peaks. Give count."
-            )
-        counts = range(least, min(options.max_count, room) + 1)
-        return [curve_of(count, options.shape, baseline, options.sign) for count in counts]
+        return range(least, min(options.max_count, room) + 1) if room > 0 else ()
 
     def _highest_named(self) -> int:
         """There are at least as many peaks as `params` speaks of."""
@@ -82,26 +108,42 @@ class Peaks(Model):
 
     @classmethod
     def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
-        return [{}, {"shape": "lorentzian"}] if len(data.names) == 1 and shows_peaks(data) else []
+        return [{}] if len(data.names) == 1 and shows_peaks(data) else []
 
     def restore(self, saved: Mapping[str, Any], data: Data) -> Curve:
         options = self.options
         if not 0 <= saved["count"] <= MAX_COUNT:
             raise FitError(f"A fit cannot have {saved['count']} peaks.")
-        return curve_of(
-            saved["count"], options.shape, Baseline(options.baseline, *saved["range"]), options.sign
-        )
+        is_auto = options.shape == "auto"
+        shape = saved.get("shape", "gaussian") if is_auto else options.shape  # older fits saved none
+        baseline = Baseline(options.baseline, *saved["range"])
+        return curve_of(saved["count"], shape, baseline, options.sign, is_auto)
+
+    @classmethod
+    def summary(cls, record: Mapping[str, Any]) -> Sequence[Part]:
+        details = record["details"]
+        pairs = [("shape", details["shape"])] if details.get("shape") and details["count"] else []
+        for number, apex in enumerate(details.get("apexes", ()), 1):
+            told = "{height:.4g} at {position:.6g}, {fwhm:.4g} wide".format(**apex)
+            pairs.append((f"peak{number} apex", told))
+        return [Facts(pairs)] if pairs else []
 
     def problem(self, curve: Curve, data: Data) -> Problem:
         assert isinstance(curve, PeaksCurve)
         problem = PeaksProblem(curve, data, self.layout(curve), self.objective)
-        problem.untied, problem.found = curve, []
+        problem.untied, problem.posed, problem.found = curve, (data, self.objective_for(data)), []
         return problem
 
     def layout(self, curve: Curve) -> Layout:
-        return Layout.of(curve, self._params(curve))
+        assert isinstance(curve, PeaksCurve)
+        if self.options.params:
+            return Layout.of(curve, self._params(curve))
+        # The same without a loop over names, which would be slow for 200 candidates.
+        low, high = np.full((2, len(curve.names)), [[-np.inf], [np.inf]])
+        curve.peaks(low)[:], curve.peaks(high)[:] = zip(*curve.limits)
+        return Layout(np.full(len(low), np.nan), low, high, np.arange(len(low)))
 
-    def _params(self, curve: Curve) -> Mapping[str, Parameter]:
+    def _params(self, curve: PeaksCurve) -> Mapping[str, Parameter]:
         """A derived quantity that is tied or fixed ties the parameter to which it is proportional."""
         params = dict(self.options.params)
         for name in [name for name in params if name in curve.derived]:
@@ -109,16 +151,16 @@ class Peaks(Model):
             target, own = f"{peak}_{SCALED_BY[quantity]}", SCALED_BY[quantity]
             if (known.equals is None and known.fixed is None) or target in params:
                 raise FitError(f"params: {name} takes only equals or fixed, and then decides {target}.")
-            unit = re.sub(rf"\b{own}\b", "1", SHAPES[self.options.shape].derived[quantity])
+            unit = re.sub(rf"\b{own}\b", "1", SHAPES[curve.shape].derived[quantity])
             value = known.equals or repr(known.fixed)
             params[target] = Parameter(equals=f"({value})/({numbered(unit, int(peak[4:]))})")
         return params
 
     def common_options(self, datas: Sequence[Data], shared: Sequence[str]) -> Mapping[str, Any]:
-        """There are none, so a baseline whose coefficients would mean different things cannot be shared."""
+        """With a count, all curves get one shape. A baseline that would differ in meaning is not shared."""
         spans = [(float(data.x[0].min()), float(data.x[0].max())) for data in datas]
         terms = [Baseline(self.options.baseline, *span).terms for span in spans]
         for name in params_by_name(dict.fromkeys(shared, Parameter()), list(terms[0])):
             if any(own != terms[0] for own in terms):
                 raise FitError(f"{name} cannot be shared by curves that cover different ranges of x.")
-        return {}
+        return {"shape": "gaussian"} if self.options.shape == "auto" and self.options.count != "auto" else {}

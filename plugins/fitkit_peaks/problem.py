@@ -2,14 +2,13 @@
 
 from typing import NamedTuple
 
-from fitkit.plugin import Array, Data, Problem
+from fitkit.plugin import Array, Data, Objective, Problem
 from fitkit_peaks.curve import PeaksCurve
 
 
 class Found(NamedTuple):
-    """Where a search of these data ended, and the limits that it kept to."""
+    """Where a search ended, and the limits that it kept to."""
 
-    data: Data
     values: Array
     low: Array
     high: Array
@@ -19,8 +18,10 @@ class PeaksProblem(Problem):
     kind = "peaks"
     untied: PeaksCurve
     """The curve before any ties."""
+    posed: tuple[Data, Objective]
+    """As the user gave them. For a choice, the engine changes both."""
     found: list[Found]
-    """Shared by copies, since a change of the noise or the loss needs no new search."""
+    """For the posed data. Copies share it, since a change of the noise or the loss needs no new search."""
 
     def as_general(self) -> Problem:
         return self

@@ -5,12 +5,12 @@ from math import inf
 
 import numpy as np
 
-from fitkit.plugin import Array, leaves_a_curve
+from fitkit.plugin import Array
 from fitkit_peaks.shapes import CENTRE, FWHM, HEIGHT
 from fitkit_peaks.spectrum import PeakFit, Spectrum
 
 Score = Callable[[PeakFit], float]
-"""A fit's misfit and charge. The lowest wins."""
+"""A fit's deviance and penalty. The lowest wins."""
 
 _PATIENCE = 2
 """How many peaks to add beyond the best count."""
@@ -22,7 +22,7 @@ _OUTCLASSED = 2.0
 
 
 class Path:
-    """The best fit yet of each count, for one sign. `is_futile` may end the search early."""
+    """The best fit yet of each count, for one shape and sign. `is_futile` may end the search early."""
 
     def __init__(
         self, spectrum: Spectrum, sign: int, score: Score, is_futile: Callable[["Path"], bool]
@@ -75,7 +75,7 @@ class Path:
         """Where a curve is left, another arrangement may be far better: move each weak peak in turn."""
         for rank in range(min(count, _MOST_MOVED)):
             parent = self.fits[count]
-            if parent.cost <= self.spectrum.rounding or not leaves_a_curve(parent.residuals):
+            if not self.spectrum.leaves_bumps(parent):
                 return
             rest = np.delete(parent.peaks, self.spectrum.weakest(parent)[rank], axis=0)
             self._keep(fewer := self._descend(rest, parent, is_rough=True))
@@ -92,16 +92,31 @@ class Path:
             if count <= min(lowest, self.best()) and not (is_new and count == self.best()):
                 return
 
-    def run(self, least: int, most: int) -> None:
+    def adopt(self, peaks: Array, parent: PeakFit) -> None:
+        """Begin from the peaks of another shape, less those that only made up for that shape."""
+        self._keep(self._descend(peaks, parent, is_rough=True))
+        self.prune(len(peaks), len(peaks))
+        # Among many spare peaks, dropping the wrong one is a setback that dropping more may undo.
+        while (count := min(self.fits.keys() - {0}, default=0)) > 1 and (
+            self.best() - 2 * _PATIENCE < count <= len(peaks) - 2 * _PATIENCE
+        ):
+            self.polish(count)
+            self.prune(count, count)
+
+    def polish(self, count: int) -> None:
+        self._keep(self._descend(self.fits[count].peaks, self.fits[count]))
+
+    def run(self, count: int, least: int, most: int) -> None:
+        """From the fit of this count, add, split and drop peaks until the best score stays."""
         ceiling = min(
             most + most // 2 + _PATIENCE, max(most, len(self.spectrum.x) // (self.spectrum.size + 1))
         )
-        self.grow(0, least, ceiling)
+        self.grow(count, least, ceiling)
         for _ in range(most + 1):
             if self.is_futile(self) and max(self.fits) >= least:
                 return
             wanted = self.best(least, most)
-            self._keep(self._descend(self.fits[wanted].peaks, self.fits[wanted]))
+            self.polish(wanted)
             before = self.scores[wanted]
             if (top := min(self.best() + _PATIENCE, max(self.fits))) > wanted + 1:
                 self.prune(top, wanted)
@@ -129,7 +144,7 @@ def search(
     skew = np.sum(((residuals - residuals.mean()) / (np.abs(residuals).max() or 1.0)) ** 3)
     first, *others = sorted(signs, key=lambda sign: -sign * skew)
     leader = Path(spectrum, first, score, is_futile)
-    leader.run(least, most)
+    leader.run(0, least, most)
     best = leader.best(least, most)
 
     def is_beaten(path: Path) -> bool:
@@ -143,7 +158,7 @@ def search(
         rival = Path(spectrum, sign, score, is_beaten)
         rival.grow(0, 0, most)
         if not is_beaten(rival):
-            rival.run(least, most)
+            rival.run(0, least, most)
         if rival.scores.get(rival.best(least, most), inf) < leader.scores[best]:
             return rival
     return leader

@@ -1,4 +1,4 @@
-"""The line shapes, which are those of the named curves, and the baselines, as formulas."""
+"""The line shapes and the baselines, as formulas."""
 
 import re
 from collections.abc import Mapping
@@ -11,12 +11,12 @@ from fitkit.formula import Formula, assemble, gradient, parse, write_shifted
 from fitkit.plugin import Array, Indices
 from fitkit_curves.catalogue import Gaussian, Lorentzian, Peak, PseudoVoigt, Voigt
 
-ShapeName = Literal["gaussian", "lorentzian", "pseudo_voigt", "voigt"]
+ShapeName = Literal["gaussian", "lorentzian", "pseudo_voigt", "voigt", "tailing"]
 BaselineName = Literal["none", "constant", "linear", "quadratic", "spline"]
 
-HEIGHT, CENTRE, FWHM, FRACTION = range(4)
+HEIGHT, CENTRE, FWHM = range(3)
 """The columns of an array that has a row for each peak."""
-SCALED_BY = {"area": "height", "sigma": "fwhm", "gamma": "fraction"}
+SCALED_BY = {"area": "height", "sigma": "fwhm", "gamma": "fraction", "tau": "tail"}
 """The parameter to which each derived quantity is proportional."""
 
 _FAR = 3.0
@@ -25,6 +25,8 @@ _NARROWEST = 1.5
 """In spacings of the points. A narrower peak would fit a single one."""
 _SPLINE_INTERVALS = 4
 """So few that the baseline cannot follow a peak."""
+_TAILS = 0.1, 100.0
+"""A shorter tail only shifts the Gaussian (its skewness is 0.002), and a longer one makes a step of it."""
 
 
 class PeakShape(NamedTuple):
@@ -43,20 +45,52 @@ SHAPES = {named.name: _shape(named, "area") for named in (Gaussian, Lorentzian, 
 # Dividing the height first saves a division at each point.
 SHAPES["voigt"] = _shape(Voigt, *Voigt.derived)._replace(formula=f"height/{Voigt.top}*{Voigt.profile}")
 
+# A Gaussian convolved with a decay, at u standard deviations from its centre. Far out in the tail erfcx would
+# overflow, but from 9 beyond 1/tail only the decay is left, to the last bit, so that takes over.
+_SIGMA = "fwhm/sqrt(log(256))"
+_U = "(x - centre)/fwhm*sqrt(log(256))"
+_NEAR = f"min({_U}, 1/tail + 9)"
+SHAPES["tailing"] = PeakShape(
+    ("height", "centre", "fwhm", "tail"),
+    f"height*sqrt(pi/2)/tail*erfcx((1/tail - {_NEAR})/sqrt(2))*exp(({_NEAR} - {_U})/tail - {_NEAR}^2/2)",
+    {"area": SHAPES["gaussian"].derived["area"], "sigma": _SIGMA, "tau": f"tail*{_SIGMA}"},
+)
+
 
 def numbered(text: str, number: int) -> str:
     """A shape's formula in the parameters of one peak."""
-    return re.sub(rf"\b({'|'.join(Voigt.parameters.split())})\b", rf"peak{number}_\1", text)
+    return re.sub(r"\b(height|centre|fwhm|fraction|tail)\b", rf"peak{number}_\1", text)
+
+
+class PeakSum(NamedTuple):
+    formula: Formula
+    """Its names are the parameters, in order."""
+    parts: Mapping[str, Formula]
+    derived: Mapping[str, Formula]
+
+
+def added(first: Formula, second: Formula) -> Formula:
+    if not first.names:
+        return second
+    return Formula(f"{first.text} + {second.text}", first.root + second.root, (*first.names, *second.names))
 
 
 @cache
-def formula_of_peak(text: str, number: int) -> Formula:
-    return parse(numbered(text, number))
+def sum_of_peaks(shape: str, count: int) -> PeakSum:
+    """Built on the sum of one fewer, since a choice poses every count."""
+    if not count:
+        return PeakSum(parse("0"), {}, {})
+    fewer, kind = sum_of_peaks(shape, count - 1), SHAPES[shape]
+    peak = parse(numbered(kind.formula, count))
+    own = Formula(peak.text, peak.root, tuple(f"peak{count}_{name}" for name in kind.parameters))
+    derived = {f"peak{count}_{name}": parse(numbered(text, count)) for name, text in kind.derived.items()}
+    parts = {**fewer.parts, f"peak{count}": peak}
+    return PeakSum(added(fewer.formula, own), parts, {**fewer.derived, **derived})
 
 
 @cache
 def program_of(shape: str) -> Indices:
-    """One peak's slope by each of its parameters."""
+    """One peak's derivative by each of its parameters."""
     names, root = SHAPES[shape].parameters, parse(SHAPES[shape].formula).root
     return assemble(gradient(root, names), names, {"x": 0})
 
@@ -85,6 +119,7 @@ class Baseline(NamedTuple):
             "centre": centres,
             "fwhm": (_NARROWEST * self.spacing, 2 * span),
             "fraction": (0.0, 1.0),
+            "tail": _TAILS,
         }
 
     @property

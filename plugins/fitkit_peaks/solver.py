@@ -1,4 +1,4 @@
-"""The solver of `peaks`: one search serves every count, and the contenders are finished on their problems."""
+"""The solver of `peaks`: one search serves every candidate, and its fits are finished on their problems."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -24,10 +24,10 @@ class PeakSearch(Solver):
         return self.solve_candidates([problem])[0]
 
     def solve_candidates(self, problems: Sequence[Problem]) -> list[Solution]:
-        return list(_contenders().solve(problems))
+        return list(_finishing().solve(problems))
 
 
 @cache
-def _contenders() -> Any:
+def _finishing() -> Any:
     """Imported on first use, as numba and SciPy are slow to load."""
-    return import_module("fitkit_peaks.contenders")
+    return import_module("fitkit_peaks.finishing")

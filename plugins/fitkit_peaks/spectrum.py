@@ -11,8 +11,8 @@ from scipy.fft import irfft, next_fast_len, rfft
 from scipy.linalg.lapack import dposv
 
 from fitkit.plugin import EPSILON, Array, Data, Indices
+from fitkit_peaks.jacobian import fill_jacobian
 from fitkit_peaks.shapes import CENTRE, FWHM, HEIGHT, SHAPES, Baseline
-from fitkit_peaks.slopes import slopes_of
 
 _WIDTH_RATIO = 1.6
 """Between the widths that are scanned. A peak between two of them keeps 97% of its gain."""
@@ -20,6 +20,12 @@ _SHORTLIST = 10
 _FEWEST_WIDTHS = 20
 _MOST_STEPS = 60
 _RIDGE = 1e-10
+_NARROW = 3
+"""Points within the half maximum: a wild one and its two neighbours."""
+_LEAST_DOF = 0.1
+"""The share of the bumps that counts as left over, even by a fit with a parameter for each."""
+_BUMPY = 2.0
+"""Independent noise keeps its variance under the matched filter, to within this factor."""
 
 
 class PeakFit(NamedTuple):
@@ -47,24 +53,36 @@ class Spectrum:
         self.design = baseline.design(self.x) * self.weights
         self.levels, self._firsts = np.unique(self.x, return_index=True)
         self.spacings = np.gradient(self.levels)
-        self.low, self.high = np.array(list(baseline.limits.values()))[: self.size].T
+        self.low, self.high = np.array([baseline.limits[name] for name in SHAPES[shape].parameters]).T
         self.rounding = max((1e4 * EPSILON) ** 2 * float(np.sum((self.y * self.weights) ** 2)), 1e-300)
 
     def bare(self) -> PeakFit:
         """The baseline alone."""
+        return self._at(np.empty((0, self.size)), self._baseline_through(self.y))[0]
+
+    def _baseline_through(self, y: Array) -> Array:
         sizes = np.maximum(np.abs(self.design).max(axis=1), 1e-300)
-        coefficients = np.linalg.lstsq(self.design.T / sizes, self.y * self.weights)[0] / sizes
-        return self._at(np.empty((0, self.size)), coefficients)[0]
+        return np.asarray(np.linalg.lstsq(self.design.T / sizes, y * self.weights)[0] / sizes)
 
     def _at(self, peaks: Array, coefficients: Array) -> tuple[PeakFit, Array]:
-        slopes = np.empty((peaks.size + len(coefficients), len(self.x)))
-        slopes_of(self.shape, peaks, self.x, slopes)
+        jacobian = np.empty((peaks.size + len(coefficients), len(self.x)))
+        fill_jacobian(self.shape, peaks, self.x, jacobian)
         if self.data.root_weights is not None:
-            slopes[: peaks.size] *= self.weights
-        slopes[peaks.size :] = self.design
-        fitted = peaks[:, HEIGHT] @ slopes[: peaks.size : self.size] + coefficients @ self.design
+            jacobian[: peaks.size] *= self.weights
+        jacobian[peaks.size :] = self.design
+        fitted = peaks[:, HEIGHT] @ jacobian[: peaks.size : self.size] + coefficients @ self.design
         residuals = self.y * self.weights - fitted
-        return PeakFit(peaks, coefficients, residuals, float(residuals @ residuals)), slopes
+        return PeakFit(peaks, coefficients, residuals, float(residuals @ residuals)), jacobian
+
+    def fitted(self, fit: PeakFit) -> Array:
+        """The curve at each point, in the data's own order."""
+        fitted = np.empty(len(self.x))
+        fitted[self.order] = self.y - fit.residuals / self.weights
+        return fitted
+
+    def raised(self, fit: PeakFit, rise: float) -> PeakFit:
+        """With the baseline so much higher."""
+        return self._at(fit.peaks, fit.coefficients + self._baseline_through(np.full(len(self.x), rise)))[0]
 
     def limits(self, count: int, sign: int) -> tuple[Array, Array]:
         """For all of the values."""
@@ -81,25 +99,25 @@ class Spectrum:
         def at(values: Array) -> tuple[PeakFit, Array]:
             return self._at(values[: peaks.size].reshape(peaks.shape), values[peaks.size :])
 
-        (fit, slopes), gram = at(values), None
+        (fit, jacobian), gram = at(values), None
         for _ in range(_MOST_STEPS if len(values) else 0):
             if gram is None:
-                (gram, lengths), pull = _scaled_gram(slopes), slopes @ fit.residuals
-                is_free = ~(((values <= low) & (pull < 0)) | ((values >= high) & (pull > 0)))
-                gram, pull = gram * np.outer(is_free, is_free), pull * is_free / lengths
-            step = dposv(gram + damping * np.eye(len(values)), pull)[1]
+                (gram, lengths), downhill = _scaled_gram(jacobian), jacobian @ fit.residuals
+                is_free = ~(((values <= low) & (downhill < 0)) | ((values >= high) & (downhill > 0)))
+                gram, downhill = gram * np.outer(is_free, is_free), downhill * is_free / lengths
+            step = dposv(gram + damping * np.eye(len(values)), downhill)[1]
             moved = np.clip(values + step / lengths, low, high)
             # A linear step says little of a peak that it would shift by its width, or shrink to nothing.
             new, widths = moved[: peaks.size].reshape(peaks.shape), fit.peaks[:, FWHM]
             new[:, CENTRE] = np.clip(new[:, CENTRE], *(fit.peaks[:, CENTRE] + [-widths, widths]))
             new[:, FWHM] = np.clip(new[:, FWHM], widths / 2, widths * 2)
-            trial, trial_slopes = at(moved)
+            trial, trial_jacobian = at(moved)
             if trial.cost < fit.cost:
-                values, fit, slopes, gram, gain = moved, trial, trial_slopes, None, fit.cost - trial.cost
-                if max(gain, step @ pull) < tolerance * fit.cost or fit.cost < self.rounding:
+                values, fit, jacobian, gram, gain = moved, trial, trial_jacobian, None, fit.cost - trial.cost
+                if max(gain, step @ downhill) < tolerance * fit.cost or fit.cost < self.rounding:
                     break
                 damping = max(damping / 8, _RIDGE)
-            elif step @ pull < tolerance * fit.cost:
+            elif step @ downhill < tolerance * fit.cost:
                 break
             else:
                 damping = max(8 * damping, 1e-4)
@@ -132,7 +150,27 @@ class Spectrum:
     def variance_as_peaks(self, fit: PeakFit) -> float:
         """The variance of the filtered noise at its worst width, of those that have room to show it."""
         has_room = self._filters[0] * _FEWEST_WIDTHS < len(self.levels)
-        return float(np.mean(self._filtered(fit)[has_room] ** 2, axis=1).max(initial=0.0))
+        has_room[0] = True
+        variance = float(np.mean(self._filtered(fit)[has_room] ** 2, axis=1).max())
+        # The residuals hold about cost/variance independent bumps, and each parameter has taken one.
+        # A centre counts twice, as it does in the penalty.
+        taken = fit.peaks.size + len(fit.peaks)
+        return variance / max(1 - taken * variance / fit.cost, _LEAST_DOF)
+
+    def leaves_bumps(self, fit: PeakFit) -> bool:
+        """Whether the residuals look more like peaks than independent noise does."""
+        return fit.cost > self.rounding and self.variance_as_peaks(fit) > _BUMPY * fit.cost / len(self.x)
+
+    def ends_on_a_spike(self, fit: PeakFit, least_gain: float) -> bool:
+        """Whether the weakest peak is narrow, and without its best point gains less than this."""
+        if not len(fit.peaks):
+            return False
+        jacobian = self._at(fit.peaks, fit.coefficients)[1]
+        profiles = fit.peaks[:, [HEIGHT]] * jacobian[: fit.peaks.size : self.size]
+        gains = profiles * (profiles + 2 * fit.residuals)
+        weakest = gains.sum(axis=1).argmin()
+        is_narrow = np.sum(abs(profiles[weakest]) > abs(profiles[weakest]).max() / 2) <= _NARROW
+        return bool(is_narrow and gains[weakest].sum() - gains[weakest].max() < least_gain)
 
     def additions(self, fit: PeakFit, sign: int) -> Array:
         """Further peaks to try, best first: what a matched filter finds, and the flanks of those there are.
@@ -155,14 +193,14 @@ class Spectrum:
         new = np.clip(new, self.low, self.high)
 
         bells = _gaussian((self.x - new[:, [CENTRE]]) / new[:, [FWHM]]) * self.weights
-        slopes = self._at(fit.peaks, fit.coefficients)[1]
-        gram, lengths = _scaled_gram(slopes)
-        shared = (slopes @ bells.T) / lengths[:, None]
+        jacobian = self._at(fit.peaks, fit.coefficients)[1]
+        gram, lengths = _scaled_gram(jacobian)
+        shared = (jacobian @ bells.T) / lengths[:, None]
         adapted = np.linalg.solve(gram + _RIDGE * np.eye(len(gram)), shared)
-        whole, pulls = np.einsum("ij,ij->i", bells, bells), bells @ fit.residuals
+        whole, products = np.einsum("ij,ij->i", bells, bells), bells @ fit.residuals
         own = np.maximum(whole - (shared * adapted).sum(axis=0), 1e-3 * whole)
-        gains = (pulls * sign if sign else np.abs(pulls)) / np.sqrt(own)
-        new[:, HEIGHT] = pulls / np.sqrt(own * whole)
+        gains = (products * sign if sign else np.abs(products)) / np.sqrt(own)
+        new[:, HEIGHT] = products / np.sqrt(own * whole)
         return np.asarray(new[np.argsort(-gains)])
 
 
@@ -170,8 +208,8 @@ def _gaussian(distances: Array) -> Array:
     return np.asarray(np.exp(-np.log(16) * np.minimum(distances * distances, 40.0)))
 
 
-def _scaled_gram(slopes: Array) -> tuple[Array, Array]:
-    gram = slopes @ slopes.T
+def _scaled_gram(jacobian: Array) -> tuple[Array, Array]:
+    gram = jacobian @ jacobian.T
     lengths = np.sqrt(gram.diagonal())
     lengths[lengths == 0] = 1.0
     return gram / np.outer(lengths, lengths), lengths

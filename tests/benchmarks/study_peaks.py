@@ -1,4 +1,7 @@
-"""How often `peaks` finds the right count: python -m tests.benchmarks.study_peaks [RUNS]."""
+"""How often `peaks` finds the right count, with no shape given:
+
+python -m tests.benchmarks.study_peaks [RUNS]
+"""
 
 import sys
 import time
@@ -13,7 +16,7 @@ def study(title, runs, count_of, noise):
     for seed in range(runs):
         count, shape, sign = count_of(seed), SHAPES[seed % 4], -1 if seed % 5 == 4 else 1
         x, y, _ = spectrum(seed, count, shape, noise=noise)
-        fit = fitkit.fit("peaks", x, sign * y, shape=shape)
+        fit = fitkit.fit("peaks", x, sign * y)
         if fit.details["count"] != count or fit.status != "converged":
             misses.append((seed, shape, count, fit.details["count"], fit.status))
     seconds = (time.process_time() - started) / runs

@@ -11,7 +11,7 @@ _NEGLIGIBLE = 1e-100
 """A Gaussian's tail is cut here, since products that underflow are very slow."""
 
 
-def slopes_of(shape: str, peaks: Array, x: Array, out: Array) -> None:
+def fill_jacobian(shape: str, peaks: Array, x: Array, out: Array) -> None:
     """Fill the first rows of `out`, one for each parameter of each peak in turn."""
     _fill(program_of(shape), np.array(peaks, order="C"), np.array(x, ndmin=2), out)
 

@@ -1,0 +1,89 @@
+"""From the search, which knows only weighted squares, to problems with their noise, loss, bounds and ties."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from fitkit.plugin import Array, Problem, Solution, default_for, is_only_noise_left
+from fitkit_peaks.candidates import Candidates
+from fitkit_peaks.problem import Found, PeaksProblem
+from fitkit_peaks.shapes import CENTRE, FWHM
+
+_TRIAL_STEPS = 40
+"""For each candidate. A spare peak can crawl for thousands, and the engine solves the winner again."""
+_UNFINISHED = "It was fitted only well enough to be compared."
+
+
+def solve(problems: Sequence[PeaksProblem]) -> list[Solution]:
+    """A candidate that the search does not offer is left undefined."""
+    with np.errstate(all="ignore"):
+        if len(problems) == 1:
+            return [_solve_one(problems[0])]
+        candidates = Candidates(problems)
+        contenders, solutions = candidates.contenders(), {}
+        for shape, count in contenders:
+            candidates.paths[shape].polish(count)
+        for size in candidates.sizes():
+            problem, found = candidates.problems[size], candidates.found(size)
+            if size in contenders and not candidates.is_final(size):
+                values = problem.expand(_finish(problem, found, _TRIAL_STEPS).values)
+            else:
+                values = _as_told(problem, found.values, True)
+            problem.found.append(found._replace(values=problem.curve.report(values)[0]))
+            solutions[problem] = Solution(values[problem.free], _UNFINISHED)
+        return [solutions.get(one, Solution(np.full(len(one.free), np.nan))) for one in problems]
+
+
+def _solve_one(problem: PeaksProblem) -> Solution:
+    solutions = [_descend(problem)] if problem.layout.all_started else []
+    if not (solutions and is_only_noise_left(problem, solutions[0].values)):
+        known = problem.found if problem.data is problem.posed[0] else []
+        if not known:
+            known.append(Candidates([problem]).found((problem.untied.shape, problem.untied.count)))
+        found = min(known, key=lambda one: problem.cost(one.values[problem.free]))
+        solutions.append(solution := _finish(problem, found))
+        known.append(found._replace(values=problem.curve.report(problem.expand(solution.values))[0]))
+    return min(solutions, key=lambda solution: problem.cost(solution.values))
+
+
+def _finish(problem: PeaksProblem, found: Found, steps: int | None = None) -> Solution:
+    layout = problem.layout
+
+    def descend(start: Array) -> Solution:
+        within = problem.with_layout(layout.changed(low=found.low, high=found.high))
+        solution = _descend(within := within.replace(start=start), steps)
+        problem.evaluations += within.evaluations
+        return solution
+
+    starts = [_as_told(problem, found.values, is_matched) for is_matched in (False, True)]
+    solutions = [descend(start) for start in starts[: 2 - np.array_equal(starts[0], starts[1])]]
+    solution = min(solutions, key=lambda one: problem.cost(one.values))
+    if steps is None and not (solution.message or problem.check(solution).converged):
+        solution = descend(problem.expand(solution.values))  # with a fresh trust region
+    ordered = problem.curve.conventional(problem.expand(solution.values))
+    is_same = np.array_equal(problem.expand(ordered[problem.free]), ordered) and not layout.started.any()
+    if is_same and ((layout.low <= ordered) & (ordered <= layout.high)).all():
+        solution = solution._replace(values=ordered[problem.free])
+    problem.record(solution.values, problem.cost(solution.values))
+    return solution
+
+
+def _descend(problem: Problem, steps: int | None = None) -> Solution:
+    solver = default_for("refit") if steps is None else default_for("refit", max_iterations=steps)
+    return solver.solve(problem)
+
+
+def _as_told(problem: PeaksProblem, found: Array, is_matched: bool) -> Array:
+    """The found values under the user's own. If `is_matched`, a stated centre takes the nearest peak."""
+    curve, layout, values = problem.untied, problem.layout, found.copy()
+    given = np.where([name in layout.ties for name in curve.names], np.nan, layout.given)
+    if is_matched and curve.count:
+        peaks = curve.peaks(found)
+        told, low, high = (curve.peaks(each)[:, [CENTRE]] for each in (given, layout.low, layout.high))
+        moved = np.where(np.isnan(told), np.clip(peaks[:, CENTRE], low, high), told)
+        ranks = np.subtract.outer(np.arange(curve.count), np.arange(curve.count))
+        costs = np.abs(moved - peaks[:, CENTRE]) + 1e-9 * peaks[:, FWHM].min() * ranks**2
+        curve.peaks(values)[:] = peaks[linear_sum_assignment(costs)[1]]
+    values = np.clip(np.where(np.isnan(given), values, given), layout.low, layout.high)
+    return problem.curve.feasible(values, problem.free, problem.lower, problem.upper)
