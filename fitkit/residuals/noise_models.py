@@ -166,9 +166,8 @@ class NoiseModels:
             return Deviance(n * log(cost / n) - gain, penalty, places)
         if not self.is_open:
             return Deviance(cost - gain * min(cost / n, 1.0), penalty, places)
-        if (
-            self._is_counting_noise
-        ):  # a worse curve expects counts in the empty bins, which then tell against it
+        if self._is_counting_noise:
+            # A worse curve expects counts in the empty bins, which then tell against it.
             count = max(count, min(cost, n))
         # With the dispersion as one more value, this is the extended quasi-likelihood.
         estimated = count * (1 + log(cost / count) - gain / n)
@@ -230,7 +229,7 @@ class NoiseModels:
 
     @lazy
     def _least_variance(self) -> float:
-        """No spike is measured against less than the stated noise, or than the rounding of y."""
+        """No point scatters less than its known noise, or than the rounding of y."""
         if self.is_known:
             return 1.0
         data = self.data
@@ -293,6 +292,6 @@ class NoiseModels:
         if (found := VarianceSearch(left).best(left, log(data.n) + _SEARCHED_TERM, log(data.n))) is None:
             return None, 0
         variances = found.at(Covariates.of(data, fitted))
-        if self.objective.noise.is_discrete:  # empty bins hardly scatter, and are no surer for that
-            variances = np.maximum(variances * np.mean(residuals**2) / np.mean(variances), 1.0)
+        # Empty bins and tied values hardly scatter, and are no surer for that.
+        variances = np.maximum(variances * np.mean(residuals**2) / np.mean(variances), self._least_variance)
         return variances / np.exp(np.log(variances).mean()), len(found.terms)

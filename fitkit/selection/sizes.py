@@ -25,6 +25,8 @@ _FITS_MOST_POINTS = 2.0
 whose median residual is within this factor of the best one's."""
 _HOPELESS = 100.0
 """A simpler curve that stays so far behind, even under the scatter that it shows, has shown misfit."""
+_POINTS_PER_PARAMETER = 12
+"""With more, leverage hardly shows in the residuals, and a curve that is refitted needs no Jacobian."""
 _SIMPLER_READ = 3
 """So many simpler candidates are searched for the spikes that the best one may have bent to."""
 
@@ -179,6 +181,7 @@ class _Comparison:
 
     def _scatter_in(self, source: Candidate, rivals: Sequence[Candidate]) -> ScatterModel:
         is_large = has_many_points(self.data.n, source.parameters)
+        is_large |= bool(self.refit) and self.data.n > _POINTS_PER_PARAMETER * source.parameters
         simpler = [one for one in rivals if one.parameters < source.parameters and self._cost(one) < inf]
         curves = [one.predicted for one in simpler[:: len(simpler) // _SIMPLER_READ + 1]]
         level = np.full(self.data.n, source.predicted.mean())
