@@ -146,6 +146,9 @@ class NoiseModels:
         if not squares < inf:
             return UNDEFINED, UNDEFINED
         cost, penalty = max(squares * n / (n - spikes), self.floor), scatter.terms * (log(n) + _SEARCHED_TERM)
+        # Among tied values, weights would otherwise make a curve through each of the rest seem exact.
+        is_floored = not (scatter.is_even or self.is_known) and cost > self.floor
+        cost = max(cost, n * self._least_variance) if is_floored else cost
         if spikes:
             penalty += float(penalty_for(spikes, n)) * n / max(n - parameters - spikes, 1)
         independent = self._deviance(cost, 0.0, penalty, n, scatter)
@@ -154,6 +157,8 @@ class NoiseModels:
         if spikes:
             left[scatter.spikes] = self._between_neighbours(left, scatter.spikes)
         gain, values, places = serial_gain(self.series, left, self._least_among_replicates, self.is_serial)
+        if is_floored and places == n:
+            gain = min(gain, n * log(cost / (n * self._least_variance)))
         if places < n and parameters > places - 2:
             return independent, UNDEFINED
         return independent, self._deviance(cost, gain, penalty + values * log(n), places, scatter)

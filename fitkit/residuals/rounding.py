@@ -13,6 +13,8 @@ def rounding_cost(
     data: Data, objective: Objective, cost: float, pieces: int, predict: Callable[[Array], Array] | None
 ) -> float:
     """A sum of squared residuals. `cost` and `predict` are those of the closest fit, of up to `pieces`."""
+    if objective.noise.is_discrete:  # counts are not rounded
+        return data.n * EPSILON
     spread = float(np.ptp(data.y))
     # A curve of this size moves that much when x is rounded.
     reach = max((np.abs(x).max() / np.ptp(x) for x in data.x if np.ptp(x)), default=1.0)

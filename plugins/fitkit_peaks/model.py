@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from fitkit.document import Facts, Part
 from fitkit.plugin import (
     Curve,
     Data,
@@ -20,6 +19,7 @@ from fitkit.plugin import (
     Problem,
     params_by_name,
 )
+from fitkit.plugin.report import Facts, Part
 from fitkit_peaks.curve import PeaksCurve, curve_of
 from fitkit_peaks.outline import shows_peaks
 from fitkit_peaks.problem import PeaksProblem

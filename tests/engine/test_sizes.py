@@ -141,3 +141,11 @@ def test_a_smooth_rise_is_not_taken_for_noise(degree):
 def test_a_fit_that_correlation_lets_drift_is_not_returned():
     x = np.arange(90.0)
     assert fitkit.fit("piecewise", x, x + series(np.random.default_rng(0), 90, 0.9), degree=0).r_squared > 0.9
+
+
+@pytest.mark.parametrize("noise", ["auto", "poisson"])
+def test_a_few_counts_among_zeros_make_one_peak(noise):
+    x = np.arange(70.0)
+    for seed in range(4):
+        counts = np.random.default_rng(seed).poisson(0.06 + 3 * np.exp(-((x - 38) ** 2) / 40))
+        assert 1 <= fitkit.fit("peaks", x, counts, noise=noise).details["count"] <= 1 + 2 * (noise == "auto")
