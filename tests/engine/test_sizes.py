@@ -147,5 +147,5 @@ def test_a_fit_that_correlation_lets_drift_is_not_returned():
 def test_a_few_counts_among_zeros_make_one_peak(noise):
     x = np.arange(70.0)
     for seed in range(4):
-        counts = np.random.default_rng(seed).poisson(0.06 + 3 * np.exp(-((x - 38) ** 2) / 40))
-        assert 1 <= fitkit.fit("peaks", x, counts, noise=noise).details["count"] <= 1 + 2 * (noise == "auto")
+        counts = np.random.default_rng(seed).poisson(0.06 + 10 * np.exp(-((x - 38) ** 2) / 40))
+        assert fitkit.fit("peaks", x, counts, noise=noise).details["count"] == 1
