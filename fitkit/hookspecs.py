@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import pluggy
 
-API_VERSION = 1
-"""A plugin module may set FITKIT_API_VERSION; it is refused if that differs from this."""
+API_VERSION = 2
+"""Raised whenever a name leaves `fitkit.plugin`. A plugin that sets a later FITKIT_API_VERSION is refused."""
 
 hookimpl = pluggy.HookimplMarker("fitkit")
 hookspec = pluggy.HookspecMarker("fitkit")

@@ -102,7 +102,7 @@ class Registry:
 
     def _add(self, provider: Provider) -> None:
         wanted = getattr(provider.module, "FITKIT_API_VERSION", API_VERSION)
-        if wanted != API_VERSION:
+        if wanted not in range(1, API_VERSION + 1):
             raise FitError(
                 f"it is written for plugin API version {wanted!r}, and this fitkit has version {API_VERSION}"
             )

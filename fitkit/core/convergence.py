@@ -46,6 +46,10 @@ class Verdict:
     has_jumps: bool = False
     """Whether some values move a jump, so that their errors come from the cost and not from derivatives."""
 
+    @property
+    def is_nearly_singular(self) -> bool:
+        return self.inflation > PLAINLY_FULL_RANK
+
 
 def allowance(cost: Any, size: Any, n: Any) -> tuple[Any, Any]:
     """The gain that counts as none, and the cost that is only rounding. Takes numbers or arrays.

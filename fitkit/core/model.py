@@ -16,7 +16,7 @@ from fitkit.core.loss import LossName
 from fitkit.core.noise import Noise
 from fitkit.core.objective import Objective
 from fitkit.core.parameter_options import Parameter
-from fitkit.core.parameters import Layout
+from fitkit.core.parameters import Layout, constrained_names, params_by_name
 from fitkit.core.problem import Problem
 from fitkit.data.categories import as_category
 from fitkit.data.columns import Data
@@ -66,6 +66,14 @@ class ModelOptions(BaseOptions):
         {}, description="Formulas in the parameters, reported with propagated errors."
     )
     label: str | None = Field(None, description="The model's name in results.")
+
+    def params_for(self, names: Sequence[str]) -> dict[str, Parameter]:
+        """What `params` says of each of these, with its wildcards spelled out."""
+        return params_by_name(self.params, names)
+
+    def constrained(self, names: Sequence[str]) -> list[str]:
+        """Those that a curve with coordinates of its own must keep as values."""
+        return constrained_names(self.params, names)
 
     @field_validator("params", mode="before", json_schema_input_type=dict[str, Parameter | float])
     @classmethod
@@ -159,7 +167,8 @@ class Model(Extension):
 
         If a chosen candidate saved nothing, `saved["candidate"]` is its number.
         """
-        return self.curves(data)[int(saved.get("candidate", 1)) - 1]
+        curves = self.curves(data)
+        return curves[int(saved.get("candidate", 1)) - 1 if len(curves) > 1 else 0]
 
     def common_options(self, datas: Sequence[Data], shared: Sequence[str]) -> Mapping[str, Any]:
         """Options that make the parameters mean the same for all these data sets, where that takes any."""

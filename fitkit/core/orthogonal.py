@@ -19,7 +19,7 @@ from fitkit.core.evaluators import kernels
 from fitkit.core.formula_curve import FormulaCurve
 from fitkit.core.pointwise import is_pointwise
 from fitkit.core.york import other_lines
-from fitkit.data.columns import Data
+from fitkit.data.columns import SIGMA_X_REACH, Data
 from fitkit.errors import FitError, listing
 from fitkit.formula import (
     RESPONSE,
@@ -38,8 +38,6 @@ from fitkit.formula import (
     with_constants,
 )
 
-SIGMA_X_REACH = 4.0
-"""How many of its sigmas a measured x may lie outside a curve's domain."""
 _X, _SIGMA = "`x", "`s"
 _STEPS = (3, 5, 16, 0)
 """How many steps a program takes towards the nearest points. The last, 0, is NumPy's, as many as it needs."""

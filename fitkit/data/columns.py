@@ -9,11 +9,15 @@ import numpy as np
 from fitkit.arrays import COMPLEX_PART, Array, Indices, Mask
 from fitkit.data.covariance import Correlations
 from fitkit.data.dates import TimeAxis
+from fitkit.data.units import is_percent
 
 WEIGHINGS = ("sigma", "weights", "trials", "exposure")
 """The columns that set a point's weight. A fit has at most one of them."""
 EXTRAS = ("censored", "sigma_x")
 """Further columns, which are kept as they were given."""
+
+SIGMA_X_REACH = 4.0
+"""How many of its sigmas a measured x may lie outside a curve's domain."""
 
 
 class Cells(TypedDict, total=False):
@@ -94,6 +98,15 @@ class Data:
     @property
     def is_complex(self) -> bool:
         return self.names[-1] == COMPLEX_PART
+
+    @property
+    def y_is_percent(self) -> bool:
+        return is_percent(self.y_name) or is_percent(self.y_unit)
+
+    @property
+    def highest_x(self) -> Array:
+        """Of the first predictor, as far up as `sigma_x` may move each point."""
+        return np.asarray(self.x[0] + SIGMA_X_REACH * (self.extras or {}).get("sigma_x", 0.0))
 
     @property
     def part_labels(self) -> tuple[str, ...]:

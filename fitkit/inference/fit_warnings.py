@@ -1,6 +1,5 @@
 """The reasons not to trust a fit that every fit is checked for."""
 
-from fitkit.core.convergence import PLAINLY_FULL_RANK
 from fitkit.errors import counted, listing
 from fitkit.inference.estimate import Estimate
 
@@ -39,7 +38,7 @@ def undetermined(estimate: Estimate) -> list[str]:
                 f"The data cannot determine {lost[0]}: the curve does not change with it here, "
                 "so it has no standard error. Fix it, or simplify the model."
             )
-    elif verdict.inflation > PLAINLY_FULL_RANK and verdict.converged and not estimate.unsettled:
+    elif verdict.is_nearly_singular and verdict.converged and not estimate.unsettled:
         loose = [names[index] for index in loose_parameters(estimate)]
         if loose:
             found.append(

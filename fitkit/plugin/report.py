@@ -1,6 +1,7 @@
-"""What `Model.summary` returns, and the ways in which a report writes numbers. All text is plain."""
+"""What `Model.summary` returns, and how reports and messages write numbers and lists. All text is plain."""
 
 from fitkit.document import Code, Column, Facts, Paragraph, Part, Record, Row, Section, Table
+from fitkit.errors import counted, listing, named_rows, suggest
 from fitkit.report.numbers import decimals, general, plus_minus
 
 __all__ = [
@@ -13,7 +14,11 @@ __all__ = [
     "Row",
     "Section",
     "Table",
+    "counted",
     "decimals",
     "general",
+    "listing",
+    "named_rows",
     "plus_minus",
+    "suggest",
 ]

@@ -5,7 +5,7 @@ from math import inf, isfinite
 
 import numpy as np
 
-from fitkit.plugin import Array, Call, Evidence, is_percent
+from fitkit.plugin import Array, Call, Evidence
 from fitkit_curves.axes import Abscissa
 
 UNDETERMINED = "undetermined"
@@ -22,7 +22,7 @@ def proven_full_effect(evidence: Evidence, ceiling: float) -> float | None:
     data, fitted = evidence.data, evidence.fitted
     doses = _doses(evidence)
     first, last = fitted[doses.argmin()], fitted[doses.argmax()]
-    if is_percent(data.y_name) or is_percent(data.y_unit):
+    if data.y_is_percent:
         return 100.0
     if last < first and fitted.min() >= -_UNDERSHOOT * fitted.max():
         return float(fitted.max())  # a signal that is being lost

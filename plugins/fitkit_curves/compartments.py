@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType as Fixed
 
-from fitkit.plugin import params_by_name
 from fitkit_curves.axes import Abscissa
 from fitkit_curves.features import CurveFeatures
 from fitkit_curves.named import Named, Values
@@ -17,7 +16,7 @@ class Compartments(Named):
     tried = ()
 
     def part(self, axis: Abscissa) -> Summand:
-        known = params_by_name(self.options.params, self.parameters.split())
+        known = self.options.params_for(self.parameters.split())
         return super().part(axis)._replace(known=tuple(known.items()) if self.rates else ())
 
 

@@ -8,16 +8,8 @@ from typing import Any, ClassVar
 from pydantic import Field, field_validator
 
 from fitkit.formula import Formula, parse, without_response
-from fitkit.plugin import (
-    Curve,
-    Data,
-    FitError,
-    FormulaCurve,
-    Model,
-    ModelOptions,
-    predictor_rows,
-    require_free_names,
-)
+from fitkit.plugin import Curve, Data, FitError, FormulaCurve, Model, ModelOptions, require_free_names
+from fitkit.plugin.numerics import predictor_rows
 from fitkit_curves.grouped import GroupedFormula, grouping_columns
 
 

@@ -7,18 +7,9 @@ from typing import Any
 import numpy as np
 
 from fitkit.formula import Node, by_level, constant, parse, substitute, without_response
-from fitkit.plugin import (
-    Array,
-    Curve,
-    CurveBlock,
-    Data,
-    FitError,
-    FormulaCurve,
-    Indices,
-    data_of_part,
-    predictor_rows,
-    suggest,
-)
+from fitkit.plugin import Array, Curve, CurveBlock, Data, FitError, FormulaCurve, Indices
+from fitkit.plugin.numerics import data_of_part, predictor_rows
+from fitkit.plugin.report import suggest
 
 _INDEXED = re.compile(r"(\w+)\[(.+)\]")
 _MOST_EQUATIONS = 40

@@ -8,7 +8,8 @@ from typing import ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from fitkit.formula import parse
-from fitkit.plugin import Parameter, listing
+from fitkit.plugin import Parameter
+from fitkit.plugin.report import listing
 
 Values = Mapping[str, float]
 Known = tuple[tuple[str, Parameter], ...]

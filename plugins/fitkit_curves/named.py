@@ -9,16 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from fitkit.plugin import (
-    SIGMA_X_REACH,
-    Curve,
-    Data,
-    FitError,
-    Model,
-    ModelOptions,
-    named_rows,
-    params_by_name,
-)
+from fitkit.plugin import Curve, Data, FitError, Model, ModelOptions
+from fitkit.plugin.report import named_rows
 from fitkit_curves.axes import Abscissa, is_far, origin_of
 from fitkit_curves.features import CurveFeatures
 from fitkit_curves.named_curve import MOST_FOR_A_START, NamedCurve, Summand, curve_of
@@ -70,7 +62,7 @@ class Composed(Model):
         part, limits = parts[0], self.objective_for(data).noise.limits
         if len(parts) > 1 or part.has_offset or not np.isfinite(limits).all():
             return curve_of(tuple(parts))
-        free = {*params_by_name(self.options.params, part.names), *part.kind.refuted_ends(data, part.axis)}
+        free = {*self.options.params_for(part.names), *part.kind.refuted_ends(data, part.axis)}
         bounds = tuple(
             (name, limits if name in free else (limits[end], limits[end]))
             for name, end in part.kind.ends.items()
@@ -90,7 +82,7 @@ class Composed(Model):
                 for name, limits in self.curve(data).parts[0].limits:
                     bounds.setdefault(name, set()).add(limits)
         free = [name for name, seen in bounds.items() if len(seen) > 1 or name in shared]
-        free = [name for name in free if not params_by_name(self.options.params, [name])]
+        free = [name for name in free if not self.options.params_for([name])]
         return {"params": {**self.options.params, **{name: {} for name in free}}} if free else {}
 
     def _common_axis(self, datas: Sequence[Data], shared: Sequence[str]) -> Mapping[str, Any]:
@@ -109,7 +101,7 @@ class Composed(Model):
         if far := [pair for pair in alone if pair[1].save().get("origin")]:
             data, curve = far[0]
             self._require_origin(curve, data, self._limited(curve), "params limits")
-            known = params_by_name(self.options.params, curve.names)
+            known = self.options.params_for(curve.names)
             held = {*shared, *(name for name, one in known.items() if one.fixed is not None)}
             loose = [name for name in shared if not held.issuperset(curve.at_origin.get(name, ()))]
             self._require_origin(curve, data, loose, "the curves share")
@@ -123,7 +115,7 @@ class Composed(Model):
     def _limited(self, curve: NamedCurve) -> list[str]:
         """The parameters whose limits depend on the origin, as a sign or a full turn does not."""
         found = []
-        for name, known in params_by_name(self.options.params, curve.names).items():
+        for name, known in self.options.params_for(curve.names).items():
             limits = [limit for limit in (known.fixed, known.min, known.max) if limit is not None]
             is_sign = "amplitude" in name and not any(limits)
             is_turn = name.endswith("phase") and known.fixed is None and len(limits) == 2
@@ -216,7 +208,7 @@ class Named(Composed):
             )
         axis = self.axis(data)
         if self.domain and not axis.is_logged:
-            x = axis.convert(data.x[0] + SIGMA_X_REACH * (data.extras or {}).get("sigma_x", 0.0))
+            x = axis.convert(data.highest_x)
             is_outside = x < 0 if self.domain == "0 or more" else x <= 0
             if is_outside.any():
                 rows = data.row_numbers[is_outside].tolist()

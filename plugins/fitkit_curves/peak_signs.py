@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fitkit.plugin import Array, Problem, Solution, Solver, default_for, is_only_noise_left
+from fitkit.plugin import Array, Problem, Solution, Solver, default_for
+from fitkit.plugin.numerics import is_only_noise_left
 
 _CANCELLING = 0.05
 """The share of the weaker sign's area that the other may cancel."""

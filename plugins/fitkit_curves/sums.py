@@ -10,7 +10,8 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from fitkit.formula import Formula, Op, in_order
-from fitkit.plugin import Curve, Data, FitError, Model, ModelOptions, listing, suggest
+from fitkit.plugin import Curve, Data, FitError, Model, ModelOptions
+from fitkit.plugin.report import listing, suggest
 from fitkit_curves.axes import Abscissa, Doses, Temperature
 from fitkit_curves.catalogue import CATALOGUE, Hill, TemperatureOptions
 from fitkit_curves.dose_response import DoseOptions

@@ -7,18 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import (
-    Array,
-    Data,
-    FitError,
-    FormulaCurve,
-    Leftover,
-    Model,
-    Objective,
-    Problem,
-    leftover,
-    weigh_noises,
-)
+from fitkit.plugin import Array, Data, FitError, FormulaCurve, Model, Objective, Problem, weigh_noises
+from fitkit.plugin.numerics import Leftover, leftover
 from fitkit_discover.grammar import CURVED, TAN, Sum, base_of, factors_in, heights, is_straight, sites
 from fitkit_discover.sample import Contender, Sample, Units, spread_sample
 from fitkit_discover.scatter import is_proportional, working_factors

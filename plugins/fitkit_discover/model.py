@@ -7,18 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from fitkit.plugin import (
-    Array,
-    Curve,
-    Data,
-    FitError,
-    FormulaCurve,
-    Model,
-    ModelOptions,
-    Objective,
-    Problem,
-    listing,
-)
+from fitkit.plugin import Array, Curve, Data, FitError, FormulaCurve, Model, ModelOptions, Objective, Problem
+from fitkit.plugin.report import listing
 from fitkit_discover.grammar import BRACKET, FUNCTIONS
 
 if TYPE_CHECKING:

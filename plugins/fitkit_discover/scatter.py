@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fitkit.plugin import Array, Objective, without_outliers, working_data
+from fitkit.plugin import Array, Objective, working_data
+from fitkit.plugin.numerics import without_outliers
 from fitkit_discover.sample import Sample
 
 _FLOORS = (0.3, 0.03, 1e-3, 1e-8)

@@ -7,17 +7,8 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from fitkit.plugin import (
-    Array,
-    Batch,
-    ForwardDifferences,
-    Huber,
-    Options,
-    Problem,
-    Solution,
-    Solver,
-    step_along_kink,
-)
+from fitkit.plugin import Array, Batch, Objective, Options, Problem, Solution, Solver
+from fitkit.plugin.numerics import ForwardDifferences, step_along_kink
 from fitkit_iterative.line_search import backtrack, out_of_iterations
 from fitkit_iterative.linear_program import descend_absolute
 from fitkit_iterative.tabulated import tabulated
@@ -171,7 +162,9 @@ class LevenbergMarquardt(Solver):
             scale = shrink * float(np.median(np.abs(squared.residuals(values))))
             if not 0 < scale < np.inf:
                 break
-            smoothed = problem.replace(objective=problem.objective._replace(loss=Huber(scale)))
+            smoothed = problem.replace(
+                objective=problem.objective._replace(loss=Objective.named("huber", "auto", scale).loss)
+            )
             is_slow = smoothed.curve.has_blocks and smoothed.program() is None
             solver = _hasty(_SMOOTHED_STEPS, self.options.tolerance) if is_slow else self
             found = solver._descend(smoothed, values.copy())

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fitkit.plugin import Array, Problem, Solution, Solver, pseudo_inverse, upper_triangle
+from fitkit.plugin import Array, Problem, Solution, Solver, pseudo_inverse
 
 
 class LinearProgram(Solver):
@@ -32,7 +32,7 @@ def descend_absolute(problem: Problem, values: Array) -> Solution:
         residuals, jacobian = squared.linearize(values)
         if not (np.isfinite(jacobian).all() and 0 < cost < np.inf):
             break
-        spreads = np.linalg.norm(pseudo_inverse(upper_triangle(jacobian)), axis=1)
+        spreads = np.linalg.norm(pseudo_inverse(np.asarray(np.linalg.qr(jacobian, mode="r"))), axis=1)
         unit = np.where(
             spreads > 0, spreads * np.abs(residuals).sum() / np.sqrt(len(residuals)), np.finfo(float).tiny
         )

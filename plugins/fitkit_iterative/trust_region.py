@@ -10,8 +10,9 @@ import math
 import numpy as np
 
 from fitkit.kernels import BLOCK, lane_width, registers_for, triangulate_lanes
-from fitkit.plugin import EPSILON, Array, Indices
+from fitkit.plugin import Array, Indices
 from fitkit.plugin.jit import kernel
+from fitkit.plugin.numerics import EPSILON
 
 # The rows of `vectors`. SCALARS holds the numbers below; each row has room for them.
 POINT, TRIAL, STEP, SCALE, LENGTH, MOVING, SCRATCH, SCALARS = range(8)

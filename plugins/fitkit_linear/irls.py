@@ -4,7 +4,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from fitkit.plugin import Array, Batch, Problem, Solution, Solver, StackedScoring, cholesky_of, pseudo_inverse
+from fitkit.plugin import Array, Batch, Problem, Solution, Solver, pseudo_inverse
+from fitkit.plugin.numerics import StackedScoring, cholesky_of
 
 _MOST_STEPS, _MOST_HALVINGS = 200, 40
 _SETTLED = 1e-12

@@ -12,7 +12,8 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from fitkit.formula import Node, combination, enough_digits, quote, write_shifted, write_sum
-from fitkit.plugin import Array, Curve, Data, FitError, LinkOptions, Model, Parameter, counted, not_a_boolean
+from fitkit.plugin import Array, Curve, Data, FitError, LinkOptions, Model, Parameter, not_a_boolean
+from fitkit.plugin.report import counted
 from fitkit_linear.double_double import DoubleDouble
 from fitkit_linear.rebased import Number, RebasedCurve, saved_numbers
 from fitkit_linear.terms import MAX_TERMS

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitkit.formula import enough_digits, write_sum
-from fitkit.plugin import Array, Data, FitError, LinearCurve, Parameter, constrained_names
+from fitkit.plugin import Array, Data, FitError, LinearCurve, ModelOptions, Parameter
 from fitkit_linear.double_double import DoubleDouble
 
 Number = Callable[[float], Any]  # float, or Fraction for exact work
@@ -27,7 +27,9 @@ class RebasedCurve(LinearCurve):
     def __init__(self, names: Sequence[str], terms: Sequence[str], params: Mapping[str, Parameter]) -> None:
         self.names, self.terms = tuple(names), terms
         self.has_baseline = not all(terms) or "1" in terms
-        self._pinned = [self.names.index(name) for name in constrained_names(params, names)] if params else []
+        self._pinned = (
+            [*map(self.names.index, ModelOptions(params=dict(params)).constrained(names))] if params else []
+        )
 
     @abstractmethod
     def basis(self, x: Array) -> Array:

@@ -4,7 +4,8 @@ from math import sqrt
 
 import numpy as np
 
-from fitkit.plugin import EPSILON, Array, Problem
+from fitkit.plugin import Array, Problem
+from fitkit.plugin.numerics import EPSILON
 from fitkit_linear.double_double import DoubleDouble
 
 # Double-double costs about thirty times as much, so large problems get it only where they need it.

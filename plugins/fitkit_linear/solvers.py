@@ -4,7 +4,8 @@ from abc import abstractmethod
 
 import numpy as np
 
-from fitkit.plugin import Array, Batch, Design, Problem, Solution, Solver
+from fitkit.plugin import Array, Batch, Problem, Solution, Solver
+from fitkit.plugin.numerics import Design
 from fitkit_linear.refinement import refine
 
 

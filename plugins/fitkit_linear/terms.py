@@ -7,7 +7,9 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from fitkit.formula import Formula, Node, Op, combination, parse, quote, substitute
-from fitkit.plugin import Array, Coding, Curve, Data, FitError, LinkOptions, Model, predictor_rows, suggest
+from fitkit.plugin import Array, Coding, Curve, Data, FitError, LinkOptions, Model
+from fitkit.plugin.numerics import predictor_rows
+from fitkit.plugin.report import suggest
 from fitkit_linear.double_double import DoubleDouble
 from fitkit_linear.rebased import Number, RebasedCurve, saved_numbers
 

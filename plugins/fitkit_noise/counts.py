@@ -5,7 +5,7 @@ from math import exp, inf, log
 
 import numpy as np
 
-from fitkit.plugin import IDENTITY, LOG, LOGIT, Array, Data, FitError, Link, Mask, Noise
+from fitkit.plugin import LINKS, Array, Data, FitError, Link, Mask, Noise
 from fitkit_noise.deviance import deviance_factor
 
 Limits = tuple[Array, Array]
@@ -64,11 +64,11 @@ class Poisson(Counts):
 
     name, variance, limits = "poisson", f"max(f, {_LEAST_MEAN})", (0, inf)
     residual = f"(f - y)*sqrt({_curvature('y', 'f')})"
-    counted_by, canonical_link, is_convex = "exposure", LOG, True
+    counted_by, canonical_link, is_convex = "exposure", LINKS["log"], True
     is_guessed = True
 
     def default_link(self, data: Data) -> Link:
-        return LOG if data.counted_by else IDENTITY
+        return LINKS["log"] if data.counted_by else LINKS["identity"]
 
     def canonical_deviances(self, y: Array, predicted: Array) -> Array:
         return np.asarray(2 * (y * (np.log(y + _TINY) - predicted - 1) + np.exp(predicted)))
@@ -112,7 +112,7 @@ class NegativeBinomial(Poisson):
     nuisance: Mapping[str, float] = {"dispersion": 0.1}
 
     def default_link(self, data: Data) -> Link:
-        return LOG
+        return LINKS["log"]
 
     def log_density(self, y: Array, fitted: Array, dispersion: Array) -> Array:
         from scipy.special import betaln, xlogy
@@ -153,10 +153,10 @@ class Binomial(Counts):
 
     name, variance, limits = "binomial", f"max(f*(1 - f), {_LEAST_MEAN})", (0, 1)
     residual = f"(f - y)*sqrt({_curvature('y', 'f')} + {_curvature('(1 - y)', 'q')})"
-    counted_by, canonical_link, is_convex = "trials", LOGIT, True
+    counted_by, canonical_link, is_convex = "trials", LINKS["logit"], True
 
     def default_link(self, data: Data) -> Link:
-        return LOGIT
+        return LINKS["logit"]
 
     def canonical_deviances(self, y: Array, predicted: Array) -> Array:
         halves = np.log1p(np.exp(-np.abs(predicted))) + np.maximum(predicted, 0.0) - y * predicted
@@ -192,7 +192,7 @@ class Binomial(Counts):
         """By the logit, but no further than a rate's from either end."""
         inside = np.clip(fitted, 1e-300, 1 - 1e-16)
         reach = margin / (inside * (1 - inside))
-        low, high = (LOGIT.mean(LOGIT.of(inside) + side * reach) for side in (-1, 1))
+        low, high = (LINKS["logit"].mean(LINKS["logit"].of(inside) + side * reach) for side in (-1, 1))
         least = 1 - super().confidence_limits(1 - fitted, margin)[1]
         most = super().confidence_limits(fitted, margin)[1]
         return np.minimum(np.maximum(low, least), fitted), np.maximum(np.minimum(high, most), fitted)

@@ -10,18 +10,8 @@ import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from fitkit.formula import parse, quote
-from fitkit.plugin import (
-    Array,
-    Curve,
-    Data,
-    FitError,
-    Model,
-    ModelOptions,
-    Problem,
-    listing,
-    require_free_names,
-    suggest,
-)
+from fitkit.plugin import Array, Curve, Data, FitError, Model, ModelOptions, Problem, require_free_names
+from fitkit.plugin.report import listing, suggest
 from fitkit_ode.curve import OdeCurve, Rows
 from fitkit_ode.magnitudes import log_sizes
 from fitkit_ode.problem import OdeProblem

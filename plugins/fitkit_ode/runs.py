@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fitkit.plugin import Array, Data, FitError, Indices, listing
+from fitkit.plugin import Array, Data, FitError, Indices
+from fitkit.plugin.report import listing
 from fitkit_ode.curve import OdeCurve
 from fitkit_ode.system import names_in
 

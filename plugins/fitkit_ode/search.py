@@ -6,18 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import Field
 
-from fitkit.plugin import (
-    Array,
-    Data,
-    FitError,
-    Objective,
-    Options,
-    Problem,
-    Solution,
-    Solver,
-    default_for,
-    tied,
-)
+from fitkit.plugin import Array, Data, FitError, Objective, Options, Problem, Solution, Solver, default_for
+from fitkit.plugin.numerics import tied
 from fitkit_ode.curve import OdeCurve
 from fitkit_ode.gradient_matching import gradients_to_match
 from fitkit_ode.magnitudes import log_sizes

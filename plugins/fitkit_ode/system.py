@@ -17,7 +17,8 @@ from fitkit.formula import (
     substitute,
     variable,
 )
-from fitkit.plugin import FitError, Indices, listing
+from fitkit.plugin import FitError, Indices
+from fitkit.plugin.report import listing
 
 TIME = "`t"  # no formula can spell a backtick inside a name
 Function = tuple[Indices, Indices, Indices, Indices]

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from fitkit.formula import Formula, with_x_named
-from fitkit.plugin import Array, Data, FormulaCurve, Indices, listing
+from fitkit.plugin import Array, Data, FormulaCurve, Indices
+from fitkit.plugin.report import listing
 from fitkit_peaks.apex import Apex, apex_of_tailing
 from fitkit_peaks.shapes import CENTRE, HEIGHT, SHAPES, Baseline, added, formula_of_baseline, sum_of_peaks
 

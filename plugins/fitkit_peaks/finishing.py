@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from fitkit.plugin import Array, Problem, Solution, default_for, is_only_noise_left
+from fitkit.plugin import Array, Problem, Solution, default_for
+from fitkit.plugin.numerics import is_only_noise_left
 from fitkit_peaks.candidates import Candidates
 from fitkit_peaks.problem import Found, PeaksProblem
 from fitkit_peaks.shapes import CENTRE, FWHM

@@ -8,17 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from fitkit.plugin import (
-    Curve,
-    Data,
-    FitError,
-    Layout,
-    Model,
-    ModelOptions,
-    Parameter,
-    Problem,
-    params_by_name,
-)
+from fitkit.plugin import Curve, Data, FitError, Layout, Model, ModelOptions, Parameter, Problem
 from fitkit.plugin.report import Facts, Part
 from fitkit_peaks.curve import PeaksCurve, curve_of
 from fitkit_peaks.outline import shows_peaks
@@ -160,7 +150,7 @@ class Peaks(Model):
         """With a count, all curves get one shape. A baseline that would differ in meaning is not shared."""
         spans = [(float(data.x[0].min()), float(data.x[0].max())) for data in datas]
         terms = [Baseline(self.options.baseline, *span).terms for span in spans]
-        for name in params_by_name(dict.fromkeys(shared, Parameter()), list(terms[0])):
+        for name in ModelOptions(params=dict.fromkeys(shared, Parameter())).params_for(list(terms[0])):
             if any(own != terms[0] for own in terms):
                 raise FitError(f"{name} cannot be shared by curves that cover different ranges of x.")
         return {"shape": "gaussian"} if self.options.shape == "auto" and self.options.count != "auto" else {}

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
 from scipy.linalg.lapack import dposv
 
-from fitkit.plugin import EPSILON, Array, Data, Indices
+from fitkit.plugin import Array, Data, Indices
+from fitkit.plugin.numerics import EPSILON
 from fitkit_peaks.jacobian import fill_jacobian
 from fitkit_peaks.shapes import CENTRE, FWHM, HEIGHT, SHAPES, Baseline
 

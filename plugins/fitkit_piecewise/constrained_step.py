@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import Array, FitError, Indices, least_absolute, triangular_factor
+from fitkit.plugin import Array, FitError, Indices
+from fitkit.plugin.numerics import least_absolute, triangular_factor
 from fitkit_piecewise.range_sums import inner, outer
 
 _NEARLY_SINGULAR = 1e-11

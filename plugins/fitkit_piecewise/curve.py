@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from fitkit.formula import Formula, Node, Op, apply, by_pieces, combination, parse, quote, table, write_sum
-from fitkit.plugin import Array, Coding, Data, FitError, Indices, listing, params_by_name, suggest
+from fitkit.plugin import Array, Coding, Data, FitError, Indices
+from fitkit.plugin.report import listing, suggest
 from fitkit_piecewise import describe
 from fitkit_piecewise.options import MOST_CONSTRAINED, MOST_SEGMENTS, PiecewiseOptions
 from fitkit_piecewise.segmented import Segmented
@@ -91,9 +92,7 @@ class BrokenLine(Segmented):
         self.slopes, self.breaks = slice(1, segments + 1), slice(segments + 1, 2 * segments)
         self.positions = tuple(range(segments + 1, 2 * segments))
         self.jumps, self.coefficients = slice(2 * segments, len(own)), slice(len(own), len(self.names))
-        held = [
-            name for name, known in params_by_name(options.params, own).items() if known.fixed is not None
-        ]
+        held = [name for name, known in options.params_for(own).items() if known.fixed is not None]
         sought = sum(name not in held for name in own[self.breaks])
         self.searched = 0 if options.breakpoints is not None else sought
 

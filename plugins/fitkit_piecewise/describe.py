@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from fitkit.formula import quote, write_shifted, write_sum
-from fitkit.plugin import Array, Data, counted, listing
+from fitkit.plugin import Array, Data
+from fitkit.plugin.report import counted, listing
 from fitkit_piecewise.polynomials import horner
 from fitkit_piecewise.segmented import Segmented
 

@@ -8,22 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fitkit.plugin import (
-    LOG,
-    Array,
-    Coding,
-    Curve,
-    Data,
-    FitError,
-    Model,
-    Objective,
-    Problem,
-    constrained_names,
-    counted,
-    listing,
-    score_of,
-)
-from fitkit.plugin.report import Facts, Part, Record
+from fitkit.plugin import LINKS, Array, Coding, Curve, Data, FitError, Model, Objective, Problem, score_of
+from fitkit.plugin.report import Facts, Part, Record, counted, listing
 from fitkit_piecewise.checked import CheckedBreakpointProblem, CheckedPiecesProblem
 from fitkit_piecewise.curve import BrokenLine, fewest_segments, own_names, segmented_predictor
 from fitkit_piecewise.options import ALL_TRIED, MOST_CONSTRAINED, MOST_SEGMENTS, PiecewiseOptions
@@ -117,7 +103,7 @@ class Piecewise(Model):
             raise FitError(
                 f"The predictor {listing(clashes)} is named like a parameter of piecewise. Rename it."
             )
-        constrained = constrained_names(options.params, own_names(counts[-1], options.continuous))
+        constrained = options.constrained(own_names(counts[-1], options.continuous))
         origin = 0.0 if "intercept" in constrained else float(x.min())
         if options.degree != 1 or counts[-1] > MOST_CONSTRAINED:
             self._require_plain(data)
@@ -210,7 +196,7 @@ class Piecewise(Model):
                 )
             options = options.model_copy(update={"through": tuple(zip(x.tolist(), link.of(y).tolist()))})
         line = BrokenLine(options, segments, data, origin, given)
-        if link is LOG:
+        if link is LINKS["log"]:
             line.log_range = float(data.x[line.along].min()), float(data.x[line.along].max())
         return line
 

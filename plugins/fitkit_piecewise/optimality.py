@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fitkit.plugin import Array, Data, Indices, Verdict, allowance, judge, judge_factor, triangular_factor
+from fitkit.plugin import Array, Data, Indices, Problem, Solution, Verdict
+from fitkit.plugin.numerics import allowance, judge_factor, triangular_factor
 from fitkit_piecewise.local_fit import GapProblem, gaps_beside
 from fitkit_piecewise.problem import BreakpointProblem
 
@@ -16,7 +17,7 @@ def judge_line(problem: BreakpointProblem, free_values: Array) -> Verdict:
     values = problem.expand(free_values)
     cost = problem.cost(free_values)
     if not cost < np.inf or (problem.constraints.pinned and problem.obstacle() is None):
-        return judge(problem, free_values)
+        return Problem.check(problem, Solution(free_values))
     if objective.is_plain and not curve.others and data.n > _CONDENSE_ABOVE:
         data = problem.series.condensed(values[curve.breaks])
     verdict = _determination(problem, data, values, cost)

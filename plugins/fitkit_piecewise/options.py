@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from fitkit.plugin import LOSSES, ShapeOptions, counted, listing, not_a_boolean
+from fitkit.plugin import Objective, ShapeOptions, not_a_boolean
+from fitkit.plugin.report import counted, listing
 
 ALL_TRIED = 12
 """`auto` fits every count up to this one, unless a penalised search finds that many or more."""
@@ -107,7 +108,7 @@ class PiecewiseOptions(ShapeOptions):
                 raise ValueError(
                     "max_error sets the count, so leave out segments, breakpoints and criterion."
                 )
-            if "loss" in self.model_fields_set and not LOSSES[self.loss].is_worst_case:
+            if "loss" in self.model_fields_set and not Objective.named(self.loss, "auto").loss.is_worst_case:
                 raise ValueError(
                     f"max_error minimises the largest residual, so it cannot go with loss: {self.loss}."
                 )

@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from fitkit.plugin import Array, Data, Problem, ProfileWindow
+from fitkit.plugin import Array, Data, Problem
+from fitkit.plugin.numerics import ProfileWindow
 from fitkit_piecewise.options import ALL_TRIED
 from fitkit_piecewise.segmented import Segmented
 

@@ -4,7 +4,8 @@ from math import atanh, tanh
 
 import numpy as np
 
-from fitkit.plugin import FitError, Problem, Solution, named_rows, pilot
+from fitkit.plugin import FitError, Problem, Solution, pilot
+from fitkit.plugin.report import named_rows
 from fitkit_spline.basis import Basis, distinct, graded_stiffness, spread_knots
 from fitkit_spline.curve import SplineCurve
 from fitkit_spline.fitting import Disturbance, Setting, Settled, SplineFitter, Trial

@@ -7,20 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import (
-    AR1,
-    Array,
-    Data,
-    FitError,
-    Indices,
-    Objective,
-    Problem,
-    Verdict,
-    allowance,
-    irls,
-    within_limits,
-    working_data,
-)
+from fitkit.plugin import Array, Data, FitError, Indices, Objective, Problem, Verdict, irls, working_data
+from fitkit.plugin.numerics import AR1, allowance, within_limits
 from fitkit_spline.basis import Basis, dense, derivative_rows
 from fitkit_spline.curve import SplineCurve
 from fitkit_spline.options import SplineOptions

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from fitkit.plugin import LOG, Curve, Data, FitError, Model, Objective, Problem, Solution, Solver, Verdict
+from fitkit.plugin import LINKS, Curve, Data, FitError, Model, Objective, Problem, Solution, Solver, Verdict
 from fitkit_spline.curve import SplineCurve, Unfitted
 from fitkit_spline.options import SplineOptions
 
@@ -90,7 +90,7 @@ class Spline(Model):
         objective = super().objective_for(data)
         if objective.noise.is_discrete and objective.link.is_identity and self.options.link is None:
             # On their own scale, empty bins weigh so much that they hold the whole curve straight.
-            objective = objective._replace(link=LOG)
+            objective = objective._replace(link=LINKS["log"])
         is_normal = objective.squared.is_plain
         if objective.loss.is_robust and not is_normal:
             other = (

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import AR1, EPSILON, Array, Data, FitError
+from fitkit.plugin import Array, Data, FitError
+from fitkit.plugin.numerics import AR1, EPSILON
 from fitkit_spline.banded import WIDTH, penalised, solved, triangle_of_points, variances_of
 from fitkit_spline.basis import Basis, dense
 

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
-from fitkit.plugin import counted
 from fitkit.plugin.plots import BLUE, GREY, fitted_text, literal
+from fitkit.plugin.report import counted
 
 _MOST_LEAVES = 32
 _SIZE = 8.5

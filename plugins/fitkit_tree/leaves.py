@@ -5,7 +5,8 @@ from math import log, sqrt
 
 import numpy as np
 
-from fitkit.plugin import EPSILON, Array, Data, Indices
+from fitkit.plugin import Array, Data, Indices
+from fitkit.plugin.numerics import EPSILON
 
 _RANK_TOLERANCE = 1e-11
 

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from fitkit.plugin import (
-    IDENTITY,
+    LINKS,
     Array,
     Coding,
     Curve,
@@ -20,8 +20,8 @@ from fitkit.plugin import (
     Problem,
     Solution,
     Verdict,
-    counted,
 )
+from fitkit.plugin.report import counted
 from fitkit_tree.leaves import Regression
 from fitkit_tree.linked import LinkedRegression
 from fitkit_tree.tree import Tree
@@ -162,7 +162,7 @@ class LinearTree(Model):
     def objective_for(self, data: Data) -> Objective:
         """Counts get their canonical link, the only one that a tree takes."""
         objective = super().objective_for(data)
-        link = objective.noise.canonical_link or IDENTITY
+        link = objective.noise.canonical_link or LINKS["identity"]
         if self.options.link not in (None, link.name):
             raise FitError(
                 f"With noise: {objective.noise.name}, a tree takes only link: {link.name}. "

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitkit import formula
-from fitkit.plugin import LINKS, Array, Coding, Curve, Data, FitError, Indices, counted, listing
+from fitkit.plugin import LINKS, Array, Coding, Curve, Data, FitError, Indices
+from fitkit.plugin.report import counted, listing
 from fitkit_tree.leaves import Leaf
 from fitkit_tree.wording import condition, plane, threshold_text
 

@@ -12,7 +12,7 @@ import warnings
 import numpy as np
 
 import fitkit
-from fitkit.plugin import is_only_noise_left
+from fitkit.plugin.numerics import is_only_noise_left
 from tests.benchmarks import study_search, study_unseen
 
 

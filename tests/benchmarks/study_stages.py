@@ -21,7 +21,7 @@ import pandas as pd
 
 import fitkit
 from fitkit.formula import parse
-from fitkit.plugin import Leftover
+from fitkit.plugin.numerics import Leftover
 from fitkit_iterative.multistart import draws, global_search, refinement, rounds
 from fitkit_iterative.multistart.blackbox.draws import BlackBoxSampler
 from fitkit_iterative.multistart.blackbox.structure import Structure

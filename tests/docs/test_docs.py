@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -62,3 +63,11 @@ def test_the_reference_is_current():
     assert reference.PAGE.read_text(encoding="utf-8") == reference.page(), (
         "run python -m tests.docs.reference"
     )
+
+
+@pytest.mark.parametrize("module", ["", ".numerics", ".report", ".jit"])
+def test_every_name_for_plugins_is_in_the_manual(module):
+    code = " ".join(re.findall(r"`+([^`]+)`+", (ROOT / "docs/plugins.md").read_text(encoding="utf-8")))
+    assert {*import_module(f"fitkit.plugin{module}").__all__} - {*re.findall(r"\w+", code)} <= {
+        "weigh_noises"
+    }

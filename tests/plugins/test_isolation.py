@@ -30,7 +30,7 @@ BROKEN = {
     "no_such_module": "import no_such_module",
     "SyntaxError": "def (",
     "SystemExit": "raise SystemExit(3)",
-    "API version 2, and this fitkit has version 1": source("own", extra="FITKIT_API_VERSION = 2"),
+    "API version 3, and this fitkit has version 2": source("own", extra="FITKIT_API_VERSION = 3"),
     "marked @hookimpl": source("own").replace("@hookimpl", ""),
     "unknown hook 'fitkit_model'": source("own").replace("fitkit_models", "fitkit_model"),
     "ZeroDivisionError": source("own").replace("[Own]", "[1/0]"),

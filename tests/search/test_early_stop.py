@@ -5,7 +5,9 @@ import pytest
 from scipy.signal import lfilter
 
 import fitkit
-from fitkit.plugin import Batch, Leftover, leaves_only_noise, leftover
+from fitkit.core.early_stop import leaves_only_noise
+from fitkit.plugin import Batch
+from fitkit.plugin.numerics import Leftover, leftover
 from tests.search.test_search import PEAK, WAVE, X, either_form, noise, simulate
 
 TRUTH = {"a": 30, "m": 4, "s": 0.8, "c": 2}

@@ -13,7 +13,7 @@ from scipy.stats import t as student
 
 import fitkit
 from fitkit.formula import parse
-from fitkit.plugin import least_absolute
+from fitkit.plugin.numerics import least_absolute
 
 
 def exact_polynomial(x, y, degree, weights):

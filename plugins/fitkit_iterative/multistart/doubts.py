@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from fitkit.plugin import Leftover, Problem, leftover, listing
+from fitkit.plugin import Problem
+from fitkit.plugin.numerics import Leftover, leftover
+from fitkit.plugin.report import listing
 from fitkit_iterative.multistart.constants import CLOSE, WORTH_MENTION
 from fitkit_iterative.multistart.minimum import Minimum
 

@@ -9,20 +9,9 @@ from math import inf
 
 import numpy as np
 
-from fitkit.plugin import (
-    PLAINLY_FULL_RANK,
-    Array,
-    Data,
-    FitError,
-    FormulaCurve,
-    Leftover,
-    Objective,
-    Problem,
-    Solution,
-    leftover,
-    named_rows,
-    without_outliers,
-)
+from fitkit.plugin import Array, Data, FitError, FormulaCurve, Objective, Problem, Solution
+from fitkit.plugin.numerics import Leftover, leftover, without_outliers
+from fitkit.plugin.report import named_rows
 from fitkit_iterative.levenberg_marquardt import LevenbergMarquardt
 from fitkit_iterative.multistart.blackbox.metering import Meter
 from fitkit_iterative.multistart.constants import (
@@ -359,7 +348,7 @@ class GlobalSearch:
         verdict = self.problem.check(Solution(minimum.values[self.problem.free]))
         if not verdict.converged:
             return inf
-        return verdict.inflation > PLAINLY_FULL_RANK if verdict.null is None else verdict.null.shape[1]
+        return verdict.is_nearly_singular if verdict.null is None else verdict.null.shape[1]
 
     def _nowhere_finite(self) -> FitError:
         problem = self.problem

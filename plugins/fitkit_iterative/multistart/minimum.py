@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from math import exp, inf
 
-from fitkit.plugin import Array, Leftover
+from fitkit.plugin import Array
+from fitkit.plugin.numerics import Leftover
 from fitkit_iterative.multistart.artefacts import Artefact
 
 

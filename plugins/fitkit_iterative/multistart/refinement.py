@@ -7,7 +7,8 @@ from math import pi, sqrt
 import numpy as np
 
 from fitkit.kernels import factor
-from fitkit.plugin import Array, Data, Jumps, Objective, Problem, Solution, Solver, irls, robust_scale
+from fitkit.plugin import Array, Data, Objective, Problem, Solution, Solver, irls
+from fitkit.plugin.numerics import Jumps, robust_scale
 from fitkit_iterative.multistart.constants import BRIEF_STEPS, FULL_STEPS, JUMP_REACHES
 from fitkit_iterative.multistart.local import local_solver
 from fitkit_iterative.multistart.minimum import Minimum

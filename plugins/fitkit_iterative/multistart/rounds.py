@@ -4,7 +4,8 @@ from itertools import combinations
 
 import numpy as np
 
-from fitkit.plugin import Array, Indices, Leftover, leftover_in
+from fitkit.plugin import Array, Indices
+from fitkit.plugin.numerics import Leftover, leftover_in
 from fitkit_iterative.multistart.artefacts import ArtefactFinder
 from fitkit_iterative.multistart.constants import (
     CALM_MOVES,

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from fitkit.plugin import Array, FormulaCurve, Mask, Options, Problem, Solution, Solver, is_only_noise_left
+from fitkit.plugin import Array, FormulaCurve, Mask, Options, Problem, Solution, Solver
+from fitkit.plugin.numerics import is_only_noise_left
 from fitkit_iterative.linear_program import descend_absolute
 from fitkit_iterative.multistart.constants import FULL_STEPS
 from fitkit_iterative.multistart.local import local_solver

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import Array, Candidate, Data, Objective, Score, choose_size, last_digit
+from fitkit.plugin import Array, Candidate, Data, Objective, Score, choose_size
+from fitkit.plugin.numerics import last_digit
 from fitkit_piecewise.long.segmentation import Segmentation
 from fitkit_piecewise.options import ALL_TRIED, PiecewiseOptions
 from fitkit_piecewise.segmented import Sketch

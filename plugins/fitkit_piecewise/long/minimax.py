@@ -7,8 +7,9 @@ touched an upper limit; and likewise upside down.
 
 import numpy as np
 
-from fitkit.plugin import EPSILON, Array, Data, FitError, Indices
+from fitkit.plugin import Array, Data, FitError, Indices
 from fitkit.plugin.jit import kernel
+from fitkit.plugin.numerics import EPSILON
 from fitkit_piecewise.options import MOST_SEGMENTS, PiecewiseOptions
 from fitkit_piecewise.series import SortedSeries
 

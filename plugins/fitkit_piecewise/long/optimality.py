@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fitkit.plugin import EPSILON, Array, Verdict, allowance, judge_factor, triangular_factor
+from fitkit.plugin import Array, Verdict
+from fitkit.plugin.numerics import EPSILON, allowance, judge_factor, triangular_factor
 from fitkit_piecewise.long.minimax import PRECISION, Corridor
 from fitkit_piecewise.long.problem import PiecesProblem
 from fitkit_piecewise.polynomials import derivative, horner

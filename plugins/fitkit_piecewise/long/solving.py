@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fitkit.plugin import Array, FitError, Solution, counted
+from fitkit.plugin import Array, FitError, Solution
+from fitkit.plugin.report import counted
 from fitkit_piecewise.long.minimax import Corridor
 from fitkit_piecewise.long.problem import PiecesProblem
 from fitkit_piecewise.search.driver import contenders

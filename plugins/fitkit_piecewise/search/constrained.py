@@ -5,7 +5,8 @@ Position 2s is on stop s and 2s + 1 in the gap after it. Jumps take only the gap
 
 import numpy as np
 
-from fitkit.plugin import AR1, Array, Indices
+from fitkit.plugin import Array, Indices
+from fitkit.plugin.numerics import AR1
 from fitkit_piecewise.problem import BreakpointProblem
 from fitkit_piecewise.range_sums import RangeSums, count_upto, inner, outer
 from fitkit_piecewise.search.free import GOLDEN, FreeSearch, Placement, even_knots

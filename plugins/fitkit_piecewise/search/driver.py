@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fitkit.plugin import EPSILON, Array, FitError, Solution, counted, listing, score_of
+from fitkit.plugin import Array, FitError, Solution, score_of
+from fitkit.plugin.numerics import EPSILON
+from fitkit.plugin.report import counted, listing
 from fitkit_piecewise.local_fit import Fitted, fit_at, polish
 from fitkit_piecewise.problem import BreakpointProblem
 from fitkit_piecewise.search.constrained import ConstrainedSearch

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import Array, Data, irls, within_limits, working_data
+from fitkit.plugin import Array, Data, irls, working_data
+from fitkit.plugin.numerics import within_limits
 from fitkit_piecewise.problem import BreakpointProblem
 from fitkit_piecewise.search.constrained import ConstrainedSearch
 from fitkit_piecewise.search.free import FreeSearch

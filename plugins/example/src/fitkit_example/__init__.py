@@ -3,7 +3,7 @@
 from fitkit.plugin import Model, hookimpl
 from fitkit_example.sir import SIR
 
-FITKIT_API_VERSION = 1
+FITKIT_API_VERSION = 2
 
 
 @hookimpl

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fitkit.plugin import Array, Indices, Mask, Problem, is_pointwise
+from fitkit.plugin import Array, Indices, Mask, Problem
+from fitkit.plugin.numerics import is_pointwise
 from fitkit_iterative.multistart.axes import Axis
 from fitkit_iterative.multistart.blackbox.draws import BlackBoxSampler
 from fitkit_iterative.multistart.blackbox.reduced import ReducedBlackBox
