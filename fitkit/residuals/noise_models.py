@@ -24,7 +24,7 @@ from fitkit.residuals.features import has_a_feature
 from fitkit.residuals.rounding import last_digit
 from fitkit.residuals.spikes import isolated, middle_of_neighbours, penalty_for, scale_of, spikes_in
 from fitkit.residuals.standardized import FURTHEST, Residuals, winsorized
-from fitkit.residuals.variance_function import Covariates, VarianceSearch, has_many_points
+from fitkit.residuals.variance_function import Covariates, VarianceSearch, has_many_points, is_plainly_even
 
 _FEWEST_DOF = 6
 """With fewer, the residuals show nothing of the noise's form."""
@@ -288,7 +288,8 @@ class NoiseModels:
         return np.concatenate(found)
 
     def _variances(self, residuals: Array, fitted: Array, jacobian: Array | None) -> tuple[Array | None, int]:
-        data = self.data
+        if is_plainly_even(data := self.data, fitted, residuals):
+            return None, 0
         if jacobian is None or has_many_points(data.n, len(jacobian)):
             jacobian = np.empty((0, data.n))
         left = Residuals(data, fitted, with_residuals(jacobian, -residuals))

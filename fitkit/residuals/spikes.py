@@ -14,6 +14,8 @@ _NEAREST = 2.5
 _MOST_SHARE = 0.25
 _STANDS_OUT = 2.0
 """In spreads of its neighbours. A kink's corner stands out by 1, and the top of a peak by less."""
+_BESIDE_NEIGHBOURS = 1.25
+"""The neighbours are noisy too, and a point that only just counts as a spike bends no curve."""
 _SAMPLE_SIZE = 2000
 
 
@@ -59,7 +61,7 @@ def isolated(series: Array, scale: float, least_variance: float) -> Indices:
     """
     sizes = np.abs(series[1:] - series[:-1])
     scale = max(min(scale, scale_of(sizes, 0) / np.sqrt(2)), least_variance**0.5)
-    least = least_spike(len(series)) * scale
+    least = _BESIDE_NEIGHBOURS * least_spike(len(series)) * scale
     if not len(steps := np.flatnonzero(sizes > least)):
         return steps
     points = np.union1d(steps, steps + 1)

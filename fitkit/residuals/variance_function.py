@@ -33,6 +33,9 @@ _FOLLOWING = 3.0
 """The z at which weights and residuals go together too often for chance."""
 _WIDEST = 20.0
 """In the logarithm of the variance. Where residuals vanish, the likelihood would grow without end."""
+_GLANCED, _BINS, _UNLIKE_BINS = 2048, 8, 22.6
+"""The points of a glance, their bins, and the chi-square that even scatter passes once in 500."""
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 _GROWTH_SHARE = 0.55
 """Of the false alarms, those spent on the commonest case: scatter that grows with the curve's size."""
 
@@ -40,6 +43,19 @@ _GROWTH_SHARE = 0.55
 def has_many_points(count: int, parameters: float) -> bool:
     """Whether the residuals are as good as the noise itself, so that the derivatives can be left out."""
     return count > max(_MANY_POINTS, _POINTS_PER_PARAMETER * parameters)
+
+
+def is_plainly_even(data: Data, fitted: Array, residuals: Array) -> bool:
+    """A glance at some of many points, which spares most the search. It sees variances of 1 and 1.5."""
+    if data.n < 2 * _GLANCED or data.root_weights is not None:
+        return False
+    points = (np.arange(_GLANCED) * _GOLDEN_RATIO % 1 * data.n).astype(np.int64)  # in step with no design
+    squares = residuals[points] ** 2
+    for covariate in (fitted[points], *data.x[:, points]):
+        means = squares[covariate.argsort()].reshape(_BINS, -1).mean(axis=1)
+        if not means.var() * _GLANCED < _UNLIKE_BINS * squares.var():
+            return False
+    return True
 
 
 class Covariates(NamedTuple):

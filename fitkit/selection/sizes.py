@@ -207,7 +207,7 @@ class _Comparison:
                 break
             read.add(source)
             scatter = self._scatter_in(source, (latest if source is latest.best else best).candidates)
-            if any(map(scatter.is_near, tried)):
+            if scatter.is_even or any(map(scatter.is_near, tried)):
                 continue
             own = min(row.lowest for row in self._rows(scatter, [source]))
             if source is latest.best or own < best.lowest + _HOPELESS:

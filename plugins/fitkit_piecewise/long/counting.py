@@ -20,6 +20,8 @@ _MAD_SQUARED = 0.455
 """The median of a squared normal deviate."""
 _ROUGH = 1.5
 """Residuals with this many times the variance that neighbours show have more than noise in them."""
+_SHORT = 30
+"""Segments of fewer points may have absorbed all that would show of the noise."""
 _STEEPER = 2.0
 """Each further division is found at this many times the last one's penalty."""
 
@@ -132,7 +134,10 @@ def long_series(
         own = divider if weighted is data else _Divider(weighted, options, two, three, most)
         return own.candidates(objective.is_auto)
 
-    choice = choose_size(data, objective, candidates)
+    # Each further division takes a search, which is needless if the finest leaves plain noise.
+    choice = choose_size(data, objective, [divider.candidate(divider.finest)])
+    if "scores_allow_for" in choice.details or len(divider.finest.breaks) * _SHORT > data.n:
+        choice = choose_size(data, objective, candidates)
     found: _Division = choice.candidate.fit
     if not ALL_TRIED <= len(found.breaks) + 1 <= most:
         return None
