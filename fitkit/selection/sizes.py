@@ -10,7 +10,7 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.core.objective import Objective, sum_of_squares
 from fitkit.data.columns import Data
-from fitkit.errors import listing, named_rows
+from fitkit.errors import FitError, listing, named_rows
 from fitkit.residuals.noise_models import EVEN, Deviance, NoiseModels, ScatterModel
 from fitkit.residuals.rounding import rounding_cost
 from fitkit.residuals.spikes import scale_of
@@ -63,7 +63,7 @@ class Choice(NamedTuple):
     """Of any other curve of that size, under the same noise."""
 
 
-Candidates = Sequence[Candidate] | Callable[[Data], Iterable[Candidate]]
+Candidates = Iterable[Candidate] | Callable[[Data], Iterable[Candidate]]
 
 
 class _Row(NamedTuple):
@@ -100,6 +100,8 @@ def choose_size(
     Candidates that `are_smooths` round a peak off, which would then pass for noise. So no spikes or uneven
     scatter are read from them, and correlation counts only if it leaves no peak or wave.
     """
+    if criterion not in ("bic", "aic", "aicc"):
+        raise FitError(f"choose_size takes the criterion bic, aic or aicc, not {criterion!r}.")
     with np.errstate(all="ignore"):
         return _Comparison(NoiseModels(data, objective, are_smooths), candidates, criterion).choice()
 
@@ -110,7 +112,9 @@ class _Comparison:
         self.refit = candidates if callable(candidates) else None
         self._residuals: dict[Candidate, Array] = {}
         self._jacobians: dict[Candidate, Array | None] = {}
-        self.first = self._fitted(EVEN) if callable(candidates) else list(candidates)
+        self.first = self._taken(candidates(self.data) if callable(candidates) else candidates, EVEN)
+        if not self.first:
+            raise FitError("choose_size was given no candidate.")
         closest = min(self.first, key=self._cost)
         if (cost := self._cost(closest)) < inf:
             noises.floor = rounding_cost(self.data, noises.objective, cost, len(self.first), closest.predict)
@@ -118,6 +122,10 @@ class _Comparison:
 
     def residuals(self, candidate: Candidate) -> Array:
         if candidate not in self._residuals:
+            if not isinstance(candidate.size, Mapping) or np.shape(candidate.predicted) != (self.data.n,):
+                raise FitError(
+                    f"A Candidate needs a mapping as its size, and {self.data.n} predicted values, one for each point."
+                )
             self._residuals[candidate] = self.noises.residuals(candidate.predicted)
         return self._residuals[candidate]
 
@@ -133,9 +141,7 @@ class _Comparison:
             self._jacobians[candidate] = rows
         return self._jacobians[candidate]
 
-    def _fitted(self, scatter: ScatterModel) -> list[Candidate]:
-        assert self.refit
-        fits = self.refit(scatter.weighted(self.data))
+    def _taken(self, fits: Iterable[Candidate], scatter: ScatterModel) -> list[Candidate]:
         if not isinstance(fits, Iterator):
             return list(fits)
         taken, lowest, idle = [], np.full(2, inf), 0
@@ -212,7 +218,8 @@ class _Comparison:
             own = min(row.lowest for row in self._rows(scatter, [source]))
             if source is latest.best or own < best.lowest + _HOPELESS:
                 tried.append(scatter)
-                candidates = self._fitted(scatter) if self.refit else self.first
+                refitted = self._taken(self.refit(scatter.weighted(self.data)), scatter) if self.refit else []
+                candidates = refitted or self.first
                 latest = self._better(*self._rows(scatter, candidates))
                 if latest.lowest < best.lowest and not self.noises.is_scatter_misfit(
                     self.residuals(latest.best), scatter

@@ -149,3 +149,18 @@ def test_a_few_counts_among_zeros_make_one_peak(noise):
     spectra = np.random.default_rng(0).poisson(0.06 + 10 * np.exp(-((x - 38) ** 2) / 40), (10, 70))
     counts = [fitkit.fit("peaks", x, y, noise=noise).details["count"] for y in spectra]
     assert min(counts) == 1 and counts.count(1) >= (9 if noise == "poisson" else 7)
+
+
+@pytest.mark.parametrize(
+    ("candidates", "criterion", "message"),
+    [
+        (polynomials, "cv", "bic, aic or aicc"),
+        ([], "bic", "no candidate"),
+        ([Candidate({}, np.zeros(3), 1)], "bic", "20 predicted values"),
+        ([Candidate(0, np.zeros(20), 1)], "bic", "a mapping"),
+    ],
+)
+def test_a_plugins_mistake_is_named(candidates, criterion, message):
+    data = from_arrays(np.arange(20), np.arange(20) % 3, None, None, "error")
+    with pytest.raises(fitkit.FitError, match=message):
+        choose_size(data, OPEN, candidates, criterion)
