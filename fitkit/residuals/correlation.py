@@ -24,6 +24,7 @@ _MOST_DRIFT = 1.2
 """In the sum of squares."""
 _SLOW_AMONG_FEW = 0.55
 """A lag-1 correlation that even ten independent residuals seldom reach."""
+_LAGS = 6
 _FURTHER_LAGS, _LEAST_FURTHER = 20.0, 0.14
 """What five more lags gain from lag-1 noise once in 1,000; and the least that they gain for each point from
 a smooth curve in independent noise. Real series that are not quite lag-1 gain less."""
@@ -131,12 +132,17 @@ def leaves_a_trend(series: Array) -> bool:
 
 
 def leaves_a_curve(series: Array) -> bool:
-    """Whether residuals swing widely, and not as lag-1 noise does, whose earlier lags add nothing."""
-    lags = 6
-    if len(series) < 4 * lags or series[1:] @ series[:-1] < _WIDE_SWINGS * (series @ series):
+    """Whether residuals swing widely, and much as a smooth curve in independent noise does."""
+    is_wide = bool(series[1:] @ series[:-1] >= _WIDE_SWINGS * (series @ series))
+    return is_wide and is_unlike_lag_one(series, _LEAST_FURTHER)
+
+
+def is_unlike_lag_one(series: Array, least_gain: float = 0.0) -> bool:
+    """Whether earlier lags tell of a residual too, by a clear gain in deviance of so much for each point."""
+    if len(series) < 4 * _LAGS:
         return False
-    windows = np.lib.stride_tricks.sliding_window_view(series, lags + 1)
+    windows = np.lib.stride_tricks.sliding_window_view(series, _LAGS + 1)
     # With the lags from the nearest back and then the value, each adds its own square to what is explained.
     parts = np.asarray(np.linalg.qr(np.roll(windows[:, ::-1], -1, axis=1), mode="r"))[:, -1] ** 2
-    least = max(_FURTHER_LAGS / (len(windows) - lags), _LEAST_FURTHER)
+    least = max(_FURTHER_LAGS / (len(windows) - _LAGS), least_gain)
     return bool(parts[1:].sum() > parts[-1] * np.exp(least))

@@ -18,7 +18,7 @@ from fitkit.core.objective import Objective
 from fitkit.core.series import Series, series_of
 from fitkit.data.columns import Data
 from fitkit.lazy import lazy
-from fitkit.residuals.correlation import leaves_a_curve, leaves_a_trend, serial_gain
+from fitkit.residuals.correlation import is_unlike_lag_one, leaves_a_curve, leaves_a_trend, serial_gain
 from fitkit.residuals.dispersion import dispersion_of
 from fitkit.residuals.features import has_a_feature
 from fitkit.residuals.rounding import last_digit
@@ -200,9 +200,14 @@ class NoiseModels:
             left[scatter.spikes] = self._between_neighbours(left, scatter.spikes)
         return self.series.sums(left)
 
-    def is_correlation_misfit(self, residuals: Array, scatter: ScatterModel) -> bool:
-        """Whether what passes for correlation in these residuals is a curve."""
+    def is_correlation_misfit(self, residuals: Array, scatter: ScatterModel, has_white_rival: bool) -> bool:
+        """Whether what passes for correlation is a curve. Less proves that if a rival leaves none."""
+        assert self.series is not None
         series = self._in_series(residuals, scatter)
+        if has_white_rival and (self._is_counting_noise or is_unlike_lag_one(series)):
+            return True
+        if self.series.has_replicates and leaves_a_trend(series):
+            return True
         # A smooth pays all along x for following one feature, so its score cannot be left to find that.
         return leaves_a_curve(series) or (self.are_smooths and has_a_feature(series))
 
@@ -246,7 +251,7 @@ class NoiseModels:
     ) -> ScatterModel:
         """What one curve's residuals show. Those of `simpler` ones show the spikes that it has bent to."""
         residuals, n = self.residuals(predicted), self.data.n
-        if not self.may_have_spikes or n - parameters < _FEWEST_DOF or not self.floor < residuals @ residuals:
+        if not self.may_have_spikes or n - parameters < _FEWEST_DOF or not residuals @ residuals < inf:
             return EVEN
         fitted = self.objective.link.mean(predicted)
 
@@ -254,8 +259,9 @@ class NoiseModels:
             scaled = self.standardized(residuals, ScatterModel(variances), jacobian)
             return ScatterModel(variances, terms, self._found(partial(spikes_in, scaled, parameters)))
 
-        rivals = [with_spikes(None, 0)]
-        versions = [residuals] * self.is_open
+        is_exact = residuals @ residuals <= self.floor
+        rivals = [EVEN if is_exact else with_spikes(None, 0)]
+        versions = [residuals] * (self.is_open and not is_exact)
         if self.is_open and len(rivals[0].spikes):
             # Spikes can hide uneven scatter or feign it, and it can pass for spikes.
             clipped = winsorized(residuals, fitted, parameters)

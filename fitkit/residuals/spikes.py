@@ -12,8 +12,8 @@ _SIZE_PENALTY = 4.0
 """For a spike's height. With it, even among many spikes none lies within 2.5 standard deviations."""
 _NEAREST = 2.5
 _MOST_SHARE = 0.25
-_STANDS_OUT = 2.0
-"""In spreads of its neighbours. A kink's corner stands out by 1, and the top of a peak by less."""
+_STANDS_OUT = 3.0
+"""In spreads of its neighbours. The end of a slope stands out by 2, and a corner or a peak by less."""
 _BESIDE_NEIGHBOURS = 1.25
 """The neighbours are noisy too, and a point that only just counts as a spike bends no curve."""
 _SAMPLE_SIZE = 2000

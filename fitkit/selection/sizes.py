@@ -1,7 +1,7 @@
 """How many segments, peaks, leaves or terms: the best score under the noise that suits the data best."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf, isfinite
 from typing import Any, NamedTuple
 
@@ -124,7 +124,7 @@ class _Comparison:
         if candidate not in self._residuals:
             if not isinstance(candidate.size, Mapping) or np.shape(candidate.predicted) != (self.data.n,):
                 raise FitError(
-                    f"A Candidate needs a mapping as its size, and {self.data.n} predicted values, one for each point."
+                    f"A Candidate needs a mapping as its size, and {self.data.n} predicted values."
                 )
             self._residuals[candidate] = self.noises.residuals(candidate.predicted)
         return self._residuals[candidate]
@@ -179,20 +179,28 @@ class _Comparison:
             return correlated
         if not correlated.lowest < independent.lowest:
             return independent
-        is_misfit = (
-            correlated.best.parameters <= independent.best.parameters
-            and self.noises.is_correlation_misfit(self.residuals(correlated.best), correlated.scatter)
-        )
+        if correlated.best.parameters > independent.best.parameters:
+            return correlated
+        has_white_rival = independent.lowest < correlated.scores[independent.scores.argmin()]
+        residuals = self.residuals(correlated.best)
+        is_misfit = self.noises.is_correlation_misfit(residuals, correlated.scatter, has_white_rival)
         return independent if is_misfit else correlated
 
-    def _scatter_in(self, source: Candidate, rivals: Sequence[Candidate]) -> ScatterModel:
+    def _scatter_in(self, source: Candidate) -> ScatterModel:
         is_large = has_many_points(self.data.n, source.parameters)
         is_large |= bool(self.refit) and self.data.n > _POINTS_PER_PARAMETER * source.parameters
-        simpler = [one for one in rivals if one.parameters < source.parameters and self._cost(one) < inf]
-        curves = [one.predicted for one in simpler[:: len(simpler) // _SIMPLER_READ + 1]]
-        level = np.full(self.data.n, source.predicted.mean())
         jacobian = None if is_large or not self.noises.is_open else self._jacobian(source)
-        return self.noises.scatter_in(source.predicted, source.parameters, jacobian, [level, *curves])
+        curves = []
+        if source in self.first:  # a fit under weights has bent to no spike that those hold
+            simpler = [
+                one for one in self.first if one.parameters < source.parameters and self._cost(one) < inf
+            ]
+            curves = [one.predicted for one in simpler[:: len(simpler) // _SIMPLER_READ + 1]]
+            curves.append(np.full(self.data.n, source.predicted.mean()))
+        scatter = self.noises.scatter_in(source.predicted, source.parameters, jacobian, curves)
+        if len(scatter.spikes) and self.noises.is_scatter_misfit(self.residuals(source), scatter):
+            return replace(scatter, variances=None, terms=0)  # the spikes may be what spoils the fit
+        return scatter
 
     def _simplest_near(self, row: _Row) -> Candidate:
         def scale(candidate: Candidate) -> float:
@@ -212,7 +220,7 @@ class _Comparison:
             if (source := latest.best) in read and (source := self._simplest_near(best)) in read:
                 break
             read.add(source)
-            scatter = self._scatter_in(source, (latest if source is latest.best else best).candidates)
+            scatter = self._scatter_in(source)
             if scatter.is_even or any(map(scatter.is_near, tried)):
                 continue
             own = min(row.lowest for row in self._rows(scatter, [source]))

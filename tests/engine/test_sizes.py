@@ -164,3 +164,29 @@ def test_a_plugins_mistake_is_named(candidates, criterion, message):
     data = from_arrays(np.arange(20), np.arange(20) % 3, None, None, "error")
     with pytest.raises(fitkit.FitError, match=message):
         choose_size(data, OPEN, candidates, criterion)
+
+
+def test_many_clear_steps_are_not_correlation():
+    for seed in range(4):
+        y = 3.0 * (np.arange(800) // 20 % 2) + np.random.default_rng(seed).normal(size=800)
+        assert segments(np.arange(800), y, degree=0) == 40
+
+
+@pytest.mark.parametrize("deviation", [0, 0.01, 0.3])
+def test_only_the_wild_row_of_a_steep_line_is_a_spike(deviation):
+    x = np.arange(50.0)
+    for seed in range(4):
+        y = 2 * x + np.random.default_rng(seed).normal(0, deviation, 50) + 30 * (x == 20)
+        details = fitkit.fit("piecewise", x, y, loss="huber").details
+        assert (details["segments"], details["spikes"]) == (1, [21])
+
+
+def test_a_trend_among_replicates_is_no_shared_error():
+    x = np.repeat(np.linspace(0, 5, 12), 6)
+    assert segments(x, np.exp(-x) + np.random.default_rng(0).normal(0, 0.05, 72), degree=0) > 1
+
+
+def test_an_enormous_spike_does_not_straighten_a_spline():
+    x = np.arange(80.0)
+    y = np.sin(x / 12) + np.random.default_rng(0).normal(0, 0.1, 80) + 3000 * (x == 20)
+    assert fitkit.fit("spline", x, y).predict(x) == pytest.approx(np.sin(x / 12), abs=0.2)
