@@ -1,11 +1,15 @@
-"""100 laws from textbooks, split into two halves by a seeded shuffle.
+"""100 laws from textbooks, split into two halves by a seeded shuffle; and Feynman's equations.
 
 Each line is a name, the formula, its constants, and the range of each predictor.
 """
 
+import csv
+import re
 from typing import NamedTuple
 
 import numpy as np
+
+from tests.benchmarks.harness import REFERENCE_DATA
 
 _TABLE = """
 Hooke | k*x | k=35 | x=0.01:0.2
@@ -132,3 +136,16 @@ def _law(line):
 LAWS = [_law(line) for line in _TABLE.strip().splitlines()]
 _ORDER = np.random.default_rng(2718).permutation(len(LAWS))
 HALVES = {"seen": [LAWS[index] for index in _ORDER[:50]], "unseen": [LAWS[index] for index in _ORDER[50:]]}
+
+
+def feynman():
+    """The equations in up to six variables. Their constants are the units of y and of each predictor."""
+    with (REFERENCE_DATA / "laws" / "feynman.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if len(row["ranges"].split()) <= 6]
+    return [_in_any_units(**row) for row in rows]
+
+
+def _in_any_units(name, formula, ranges):
+    spans = {key: (float(low), float(high)) for key, low, high in (one.split(":") for one in ranges.split())}
+    formula = re.sub(rf"\b({'|'.join(spans)})\b", r"(unit_\1*\1)", formula.replace("ln(", "log("))
+    return Law(name, f"unit*({formula})", {"unit": 1.0} | {f"unit_{key}": 1.0 for key in spans}, spans)

@@ -1,20 +1,24 @@
 """How often `discover` recovers a law, and how often noise alone misleads it.
 
-python -m tests.benchmarks.study_discover seen|unseen [fitkit|operon] [EFFORT] [SEED]
+python -m tests.benchmarks.study_discover seen|unseen|feynman [fitkit|operon] [EFFORT] [SEED] [NAME,...]
 python -m tests.benchmarks.study_discover noise [RUNS]
 """
 
+import re
 import sys
 import time
 import warnings
+from functools import partial
 
 import numpy as np
+from scipy.optimize import least_squares
 
 import fitkit
 from fitkit.formula import parse
-from tests.benchmarks.laws import HALVES, LAWS
+from tests.benchmarks.laws import HALVES, LAWS, Law, feynman
 
-POINTS, NOISE = 200, 0.01
+POINTS, FEYNMAN_POINTS, NOISE = 200, 300, 0.01
+EXACT = 1e-6
 
 
 def truth(law, x):
@@ -23,18 +27,33 @@ def truth(law, x):
 
 
 def measured(law, seed):
-    """Every second law has 1% of each y as its noise, and the others 1% of the spread of y."""
+    """x, y, and whether the noise is relative.
+
+    Every second textbook law has 1% of each y as its noise, and the others 1% of the spread of y.
+    Feynman's have 300 points, and 1% of the root mean square of y.
+    """
+    if law not in LAWS:
+        random = np.random.default_rng([seed, *law.name.encode()])
+        x = {name: random.uniform(*span, FEYNMAN_POINTS) for name, span in law.ranges.items()}
+        return x, truth(law, x) + even_noise(law, x) * random.standard_normal(FEYNMAN_POINTS), False
     random = np.random.default_rng([seed, LAWS.index(law)])
     x = {name: random.uniform(*span, POINTS) for name, span in law.ranges.items()}
     exact, is_relative = truth(law, x), LAWS.index(law) % 2 == 0
-    y = exact + NOISE * (np.abs(exact) if is_relative else exact.std()) * random.standard_normal(POINTS)
-    return x, y, is_relative
+    noise = NOISE * np.abs(exact) if is_relative else even_noise(law, x)
+    return x, exact + noise * random.standard_normal(POINTS), is_relative
 
 
-def is_recovered(law, x, y, is_relative, predict):
+def even_noise(law, x):
+    return NOISE * (truth(law, x).std() if law in LAWS else rms(truth(law, x)))
+
+
+def rms(values):
+    return np.sqrt(np.mean(values**2))
+
+
+def widened(law):
     """Each range is stretched to three times its width: upwards, or both ways if it holds negative values.
 
-    The RMS error there must be within the noise, or three times that of fitting the true form.
     Places where the law is undefined, and the 2% where it is largest (beside its poles), are left out.
     """
     random = np.random.default_rng(1)
@@ -46,20 +65,47 @@ def is_recovered(law, x, y, is_relative, predict):
     }
     exact = truth(law, wide)
     kept = np.abs(exact) <= np.nanquantile(np.abs(exact), 0.98)
-    wide, exact = {name: column[kept] for name, column in wide.items()}, exact[kept]
-    sigma = np.abs(truth(law, x)) if is_relative else None
-    form = fitkit.fit(law.formula, x, y, "levenberg_marquardt", sigma, params=law.constants)
-    noise = NOISE * (np.sqrt(np.mean(exact**2)) if is_relative else truth(law, x).std())
+    return {name: column[kept] for name, column in wide.items()}, exact[kept]
+
+
+def refitted(law, x, y, sigma=1.0):
+    """By SciPy, from the law's own constants. Where the formula is undefined it counts as 0."""
+    start = np.array([*law.constants.values()])
+
+    def scaled(factors):
+        return law._replace(constants=dict(zip(law.constants, start * factors)))
+
+    def residuals(factors):
+        return (np.nan_to_num(truth(scaled(factors), x), posinf=0, neginf=0) - y) / sigma / rms(y / sigma)
+
+    return scaled(least_squares(residuals, np.ones(len(start)), gtol=1e-14, max_nfev=100).x)
+
+
+def is_recovered(law, x, y, is_relative, predict):
+    """The RMS error over the wider range is within the noise, or three times that of fitting the true form."""
+    wide, exact = widened(law)
+    own = truth(refitted(law, x, y, np.abs(truth(law, x)) if is_relative else 1.0), wide)
+    noise = NOISE * rms(exact) if is_relative else even_noise(law, x)
+    # Beside the edge of a law's domain, even the true form with fitted constants may be undefined.
+    is_defined = np.isfinite(own)
     with np.errstate(all="ignore"):
-        own = truth(law._replace(constants=dict(form.params)), wide)
-        allowed = max(noise, 3 * np.sqrt(np.nanmean((own - exact) ** 2)))
-        return bool(np.sqrt(np.mean((predict(wide) - exact) ** 2)) <= allowed)
+        errors = (predict(wide) - exact)[is_defined]
+    return bool(rms(errors) <= max(noise, 3 * rms((own - exact)[is_defined])))
+
+
+def is_true_form(law, x, found):
+    """Refitted without noise, the formula is exact over the wider range, and none of its parameters vanishes."""
+    wide, exact = widened(law)
+    final = refitted(refitted(found, x, truth(law, x)), wide, exact)
+    is_needed = [abs(final.constants[name]) > 1e-3 * abs(value) for name, value in found.constants.items()]
+    return bool(rms(truth(final, wide) - exact) < EXACT * rms(exact) and all(is_needed))
 
 
 def by_fitkit(x, y, effort):
     fit = fitkit.fit("discover", x, y, effort=effort)
-    formula = parse(fit.details["formula"], declared=[*x, *fit.params])
-    return formula.text, lambda wide: formula.evaluate(dict(fit.params) | wide)
+    is_given_up = any("No formula was found" in warning for warning in fit.warnings)
+    found = Law("warned" if is_given_up else "", fit.details["formula"], dict(fit.params), {})
+    return found, partial(truth, found)
 
 
 def by_operon(x, y, effort):
@@ -79,24 +125,31 @@ def by_operon(x, y, effort):
         random_state=0,
     ).fit(np.column_stack(list(x.values())) / scales, y / size)
     return (
-        regressor.get_model_string(regressor.model_)[:60],
+        Law("", regressor.get_model_string(regressor.model_)[:60], {}, {}),
         lambda wide: size * regressor.predict(np.column_stack(list(wide.values())) / scales),
     )
 
 
-def study_laws(half, tool="fitkit", effort="medium", seed=0):
-    search, times, recovered = {"fitkit": by_fitkit, "operon": by_operon}[tool], [], 0
+def study_laws(group, tool="fitkit", effort="medium", seed=0, names=""):
+    search, times, counts = {"fitkit": by_fitkit, "operon": by_operon}[tool], [], np.zeros(2, int)
     by_fitkit(*measured(HALVES["seen"][0], 0)[:2], "low")  # loads the kernels
-    for law in HALVES[half]:
+    for law in feynman() if group == "feynman" else HALVES[group]:
+        if names and law.name not in names.split(","):
+            continue
         x, y, is_relative = measured(law, int(seed))
         started = time.process_time()
-        formula, predict = search(x, y, effort)
+        found, predict = search(x, y, effort)
         times.append(time.process_time() - started)
-        recovered += (is_found := is_recovered(law, x, y, is_relative, predict))
-        print(
-            f"{'ok  ' if is_found else 'MISS'} {times[-1]:4.1f} s  {law.name}: {law.formula}  ->  {formula}"
-        )
-    print(f"{tool}: {recovered} of {len(times)} recovered, median {np.median(times):.2f} s")
+        is_found = is_recovered(law, x, y, is_relative, predict)
+        is_true = tool == "fitkit" and is_true_form(law, x, found)
+        counts += [is_found, is_true]
+        verdict = f"{'ok  ' if is_found else 'MISS'} {'true ' if is_true else 'OTHER'} {found.name:6}"
+        shown = re.sub(r"\(unit_\w+\*(\w+)\)", r"\1", law.formula).removeprefix("unit*")
+        print(f"{verdict} {times[-1]:4.1f} s  {law.name}: {shown}  ->  {found.formula}", flush=True)
+    print(
+        f"{tool}: of {len(times)}, {counts[0]} recovered and {counts[1]} in their true form; "
+        f"median {np.median(times):.2f} s, mean {np.mean(times):.2f} s"
+    )
 
 
 def noise_of(kind, x, random):
