@@ -7,10 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import Array, Data, FitError, FormulaCurve, Model, Objective, Problem, weigh_noises
-from fitkit.plugin.numerics import Leftover, leftover
-from fitkit_discover.grammar import CURVED, TAN, Sum, base_of, factors_in, heights, is_straight, sites
+from fitkit.plugin import (
+    Array,
+    Data,
+    FitError,
+    FormulaCurve,
+    Leftover,
+    Model,
+    Objective,
+    Problem,
+    leftover,
+    weigh_noises,
+)
+from fitkit_discover.grammar import CURVED, describe_powers, TAN, Sum, base_of, factors_in, evaluate, is_straight, sites
 from fitkit_discover.sample import Contender, Sample, Units, spread_sample
+from fitkit_discover.scales import other_scales
+from fitkit_discover.simplifying import simplified
 from fitkit_discover.scatter import is_proportional, working_factors
 from fitkit_discover.search import FormulaSearch
 from fitkit_discover.writing import Written, written
@@ -19,12 +31,12 @@ from fitkit_discover.writing import Written, written
 class Budget(NamedTuple):
     steps: int
     patience: float
-    """Once only noise is left: the steps that a shorter formula is waited for, for each unit of price."""
+    """Once only noise is left: the steps that a shorter formula is waited for, for each unit of penalty."""
     points: int
     """On so many the search runs. Its leaders are then compared on ten times as many."""
 
 
-BUDGETS = {"low": Budget(6, 0.1, 200), "medium": Budget(80, 1.6, 250), "high": Budget(400, 3.0, 600)}
+BUDGETS = {"low": Budget(6, 0.1, 200), "medium": Budget(80, 0.9, 250), "high": Budget(400, 3.0, 600)}
 _FINALISTS, _RUNNERS_UP = 24, 5
 _REFITTING_STEPS = 10
 _BEYOND_BEST = 15.0
@@ -55,11 +67,13 @@ def find(data: Data, objective: Objective, kinds: frozenset[int], most: int, eff
     sample = whole if small is large else Sample(small, units, large)
     search = FormulaSearch(sample, objective, kinds, min(most, max(small.n // 2, 1)))
     search.begin()
+    _run(search, budget.steps // 3, budget.patience)
+    _try_other_scales(search, budget)
     _run(search, budget.steps, budget.patience)
     if sample is not whole:
         whole.reweigh(working_factors(whole, whole.fitted(search.best.formula), objective))
     best = whole.fit(search.best.formula, _REFITTING_STEPS)
-    if (best is None or _left_by(best, whole) == Leftover.STRUCTURE) and search.keep_to_plain_waves():
+    if (best is None or _left_by(best, whole) == Leftover.STRUCTURE or search.patterned(search.best)) and search.keep_to_plain_waves():
         _run(search, budget.steps // 3, budget.patience)
     if sample is not whole:
         search.move_to(whole, _FINALISTS)
@@ -68,19 +82,49 @@ def find(data: Data, objective: Objective, kinds: frozenset[int], most: int, eff
 
 
 def _run(search: FormulaSearch, steps: int, patience: float) -> None:
-    best, waited, is_noise = search.best, 0, None
-    for _ in range(steps):
-        if best.cost <= search.sample.floor:
-            is_noise, waited = True, waited + 2
-        if waited >= 2 + patience * max(best.price - CURVED, 0):
-            is_noise = _left_by(best, search.sample) != Leftover.STRUCTURE if is_noise is None else is_noise
-            if is_noise:
+    for step in range(steps):
+        best = search.best
+        if search.waited >= 2 + patience * _reducible(best) or (best.cost <= search.sample.floor and search.waited >= 2 + patience * _reducible(best) / 3):
+            search.refocus()
+            if search.best is best and not _leaves_structure(search):
                 return
+        elif step % 4 == 1:
+            search.refocus()
         search.step()
-        waited, leader = waited + 1, search.best
-        if (leader.parameters, round(leader.price)) != (best.parameters, round(best.price)):
-            waited, is_noise = 0, None
-        best = leader
+        leader = search.best
+        search.waited += 1
+        if (leader.parameters, round(leader.penalty)) != (best.parameters, round(best.penalty)):
+            search.waited = 0
+
+
+def _leaves_structure(search):
+    if len(search.sample.x) > 1:
+        return bool(search.patterned(search.best))
+    return _left_by(search.best, search.sample) == Leftover.STRUCTURE
+
+
+def _reducible(candidate):
+    return max(candidate.penalty - CURVED - max(describe_powers(t.powers)[1] for t in candidate.formula), 0) + 3 * (candidate.parameters - 1)
+
+
+def _try_other_scales(search, budget):
+    if search.best.parameters <= 2 and _reducible(search.best) < 20 and not _leaves_structure(search):
+        return
+    others = []
+    for scale in other_scales(search.sample, search.kinds):
+        other = FormulaSearch(scale.sample, Objective(), search.kinds, search.most)
+        other.begin()
+        _run(other, budget.steps // 25, budget.patience)
+        restored = [search.sample.fit(simplified(scale.restored(one.formula)), 10) for one in other.ranked()[:3]]
+        others.append((min([search.score(one, 40) for one in restored if one], default=inf), other, scale))
+    others.sort(key=lambda one: one[0])
+    for rank, (_, other, scale) in enumerate(others):
+        if rank < 2:
+            _run(other, budget.steps // 6, budget.patience / 2)
+        before = search.best
+        search.adopt(scale.restored(one.formula) for one in dict.fromkeys([*other.ranked()[:5], *other.ranked(15)[:5]]))
+        if search.best is not before:
+            search.waited = 0
 
 
 def _spelled(formula: Sum, sample: Sample) -> Written:
@@ -106,13 +150,13 @@ class _Finalist(NamedTuple):
     candidate: Contender
     formula: Written
     fitted: Array
-    slopes: Array
+    jacobian: Array
 
 
 def _choice(search: FormulaSearch, data: Data) -> Discovery:
     sample, objective = search.sample, search.objective
-    between, longest = _between(sample), search.charge(*search.best[2:]) + _BEYOND_BEST
-    front = [one for one in search.front() if search.charge(*one[2:]) <= longest]
+    between, longest = _between(sample), search.total_penalty(*search.best[2:]) + _BEYOND_BEST
+    front = [one for one in search.front() if search.total_penalty(*one[2:]) <= longest]
     ranked = search.ranked()
     by_size = {one.parameters: one for one in reversed(ranked) if one.parameters <= ranked[0].parameters + 1}
     examined = cache(lambda one: _examined(one, sample, between, data))
@@ -122,9 +166,9 @@ def _choice(search: FormulaSearch, data: Data) -> Discovery:
         raise FitError(f"No formula is finite on these data. Change the units of {data.y_name} or of x.")
     scores = _scores(finalists, search)
     straight = np.where([is_straight(one.candidate.formula) for one in finalists], scores, inf)
-    is_rough = _left_by(finalists[int(scores.argmin())].candidate, sample) == Leftover.STRUCTURE
+    is_rough = _left_by(finalists[int(scores.argmin())].candidate, sample) == Leftover.STRUCTURE or (len(sample.x) > 1 and bool(search.patterned(finalists[int(scores.argmin())].candidate)))
     if is_rough or _left_by(finalists[int(straight.argmin())].candidate, sample) == Leftover.CORRELATED:
-        scores += (_DOUBT - 1) * np.array([max(one.candidate.price - CURVED, 0) for one in finalists])
+        scores += (_DOUBT - 1) * np.array([max(one.candidate.penalty - CURVED, 0) for one in finalists])
     winner = finalists[int(scores.argmin())]
     rows = {}
     for index in np.argsort(-scores, kind="stable"):
@@ -141,7 +185,7 @@ def _choice(search: FormulaSearch, data: Data) -> Discovery:
     follows = may_follow and is_proportional(sample, winner.fitted / sample.units.y_scale)
     return Discovery(
         winner.formula,
-        winner.candidate.price,
+        winner.candidate.penalty,
         "proportional" if follows and (data.y.min() > 0 or data.y.max() < 0) else None,
         [rows[size] for size in sorted(rows)],
         is_rough,
@@ -149,32 +193,32 @@ def _choice(search: FormulaSearch, data: Data) -> Discovery:
 
 
 def _scores(finalists: list[_Finalist], search: FormulaSearch) -> Array:
-    """Each one's deviance under the noise that suits it best, and its charge."""
+    """Each one's deviance under the noise that suits it best, and its penalty."""
     sample, objective, data = search.sample, search.objective, search.sample.data
     costs = np.array([one.candidate.cost for one in finalists])
-    charges = np.array([search.charge(*one.candidate[2:]) for one in finalists])
+    total_penalties = np.array([search.total_penalty(*one.candidate[2:]) for one in finalists])
     deviances = sample.n * np.log(costs)
     is_serial = objective.covariance.parameter_count > 0
     is_open = (objective.is_auto and objective.is_plain) or (is_serial and not objective.loss.is_robust)
     if is_open and costs.min() > sample.floor:
-        return _weighed(finalists, data, deviances + charges, charges)
+        return _weighed(finalists, data, deviances + total_penalties, total_penalties)
     if data.has_sigma and objective.is_plain and data.root_weights is not None:
         known = costs * (data.root_weights.mean() * sample.units.y_scale) ** 2
         deviances = np.minimum(known, sample.n * (1 + np.log(known / sample.n)) + log(sample.n))
-    return np.asarray(deviances + charges)
+    return np.asarray(deviances + total_penalties)
 
 
-def _weighed(finalists: list[_Finalist], data: Data, scores: Array, charges: Array) -> Array:
+def _weighed(finalists: list[_Finalist], data: Data, scores: Array, total_penalties: Array) -> Array:
     """The scores under even, uneven or correlated noise. A contender's scatter is offered to all."""
     deviances = np.full(len(scores), inf)
     # A curve that has bent to the noisiest points hides how noisy they are.
-    simplest = int(np.where(scores < scores.min() + _HIDDEN_BY_OVERFITTING, charges, inf).argmin())
+    simplest = int(np.where(scores < scores.min() + _HIDDEN_BY_OVERFITTING, total_penalties, inf).argmin())
     for turn, asked in enumerate(dict.fromkeys([int(scores.argmin()), simplest])):
-        like = weigh_noises(data, finalists[asked].fitted, finalists[asked].slopes)
+        like = weigh_noises(data, finalists[asked].fitted, finalists[asked].jacobian)
         if not turn or like.variances is not None:
-            found = [weigh_noises(data, one.fitted, one.slopes, like).deviance for one in finalists]
+            found = [weigh_noises(data, one.fitted, one.jacobian, like).deviance for one in finalists]
             deviances = np.minimum(deviances, found)
-    return np.asarray(deviances + charges)
+    return np.asarray(deviances + total_penalties)
 
 
 def _between(sample: Sample) -> Array:
@@ -193,24 +237,24 @@ def _examined(candidate: Contender, sample: Sample, between: Array, data: Data) 
     if linear is None:
         return None
     if any(factors_in(formula)) or len(sites(formula)[0].terms) > 2:
-        sizes = np.linalg.norm(linear.slopes, axis=1, keepdims=True)
-        _, singular, basis = np.linalg.svd(linear.slopes / np.where(sizes > 0, sizes, 1), full_matrices=False)
+        sizes = np.linalg.norm(linear.jacobian, axis=1, keepdims=True)
+        _, singular, basis = np.linalg.svd(linear.jacobian / np.where(sizes > 0, sizes, 1), full_matrices=False)
         is_many = sample.n > 8 * candidate.parameters and candidate.cost > sample.floor
         if singular[-1] < _LEAST_SINGULAR or (is_many and (basis**2).sum(axis=0).max() > _MOST_LEVERAGE):
             return None
     for factor in factors_in(formula):
-        base = np.cos(heights(factor.inner, between)) if factor.kind == TAN else base_of(factor, between)
+        base = np.cos(evaluate(factor.inner, between)) if factor.kind == TAN else base_of(factor, between)
         if (factor.exponent < 0 or factor.kind == TAN) and not (np.min(base) > 0 or np.max(base) < 0):
             return None
-    reach = np.abs(heights(formula, between) - (sample.y.max() + sample.y.min()) / 2)
+    reach = np.abs(evaluate(formula, between) - (sample.y.max() + sample.y.min()) / 2)
     if not np.max(reach) <= (np.ptp(sample.y) * (1 if len(between) == 1 else 10) + 1e-6):
         return None
     spelled = _spelled(formula, sample)
     if not np.isfinite(list(spelled.values.values())).all():
         return None
     curve, values = _curve(spelled, data)
-    fitted, slopes = curve.predict(sample.data.x, values), linear.slopes / sample.weights
+    fitted, jacobian = curve.predict(sample.data.x, values), linear.jacobian / sample.weights
     expected = sample.y - linear.residuals / sample.weights
     if not np.allclose(fitted / sample.units.y_scale, expected, 1e-5, 1e-5):
         return None
-    return _Finalist(candidate, spelled, fitted, slopes)
+    return _Finalist(candidate, spelled, fitted, jacobian)

@@ -7,7 +7,7 @@ exponent is not, nor is a coefficient of 1 or -1 that no change of units would a
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from math import log
+from math import log, pi, tau
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,10 +30,10 @@ FUNCTIONS = {
 NAMES = {kind: name for name, kind in FUNCTIONS.items()}
 WAVES, EVEN, ODD = (SIN, COS, TAN), (COS, COSH), (SIN, TAN, SINH, TANH, ARCTAN, ARCSIN)
 
-# Prices are in units of deviance: about -2 log of how often a scientist's formula makes that choice.
+# Penalties are in units of deviance: about -2 log of how often a scientist's formula makes that choice.
 ROUND_EXPONENTS = {
-    exponent: price
-    for price, exponents in {
+    exponent: penalty
+    for penalty, exponents in {
         0.0: [1.0],
         1.0: [-1.0],
         1.5: [2.0],
@@ -62,7 +62,17 @@ _KINDS = {
     ARCTAN: 10.0,
     ARCSIN: 10.0,
 }
-_NESTING, _CHIRP = 4.0, 12.0
+_NESTING = 4.0
+_COMMON_EXPONENTS = (2.0, 0.5, 3.0, 4.0, 1.5)
+"""One that a whole product shares, as in (v/c)^2, is chosen once."""
+_QUADRATURE = 0.5
+"""In place of a root's penalty, where it is the root of a sum or difference of squares, as most are."""
+_MIMIC = 4.0
+"""exp(x^2) and 1 + exp(x) can imitate any gentle bend. Laws have exp(-x^2), 1 - exp(x) and 1/(1 + exp(x))."""
+_CHIRP = 12.0
+"""A wave whose frequency changes can chase anything."""
+_NO_PERIOD = 8.0
+"""A short arc of a wave is only a bend. This falls to nothing as the data come to span half a cycle."""
 _MOST_DEPTH, _MOST_NESTED_FUNCTIONS = 3, 2
 
 
@@ -117,6 +127,11 @@ def constant(value: Any, predictors: int) -> Term:
     return Term(value, (0.0,) * predictors)
 
 
+def axes(predictors: int) -> list[Term]:
+    """Each predictor as a term."""
+    return [Term(1.0, tuple(row)) for row in np.eye(predictors).tolist()]
+
+
 def is_held(terms: Sum, index: int, kind: int | None) -> bool:
     """Whether a coefficient in a function of this `kind` (None at the top) is not fitted."""
     if kind == BRACKET and index == 0:
@@ -126,40 +141,67 @@ def is_held(terms: Sum, index: int, kind: int | None) -> bool:
     return terms[index].is_pure_number and terms[0].is_pure_number
 
 
-def predictor_price(predictors: int) -> float:
+def predictor_penalty(predictors: int) -> float:
     return 1.0 + log(predictors)
 
 
 def describe(terms: Sum, kind: int | None = None, depth: int = 0) -> tuple[int, float]:
-    """How many parameters a formula has, and the price of its form."""
-    count, price, each = 0, 0.0, predictor_price(len(terms[0].powers))
-    if kind is None and not is_straight(terms):
-        price = CURVED
+    """How many parameters a formula has, and the penalty of its form."""
+    count, penalty = 0, CURVED if kind is None and not is_straight(terms) else 0.0
     for index, term in enumerate(terms):
-        count += not is_held(terms, index, kind)
-        price += _TERM * (index > 0)
-        exponents = [power for power in term.powers if power]
-        price += each * len(exponents)
+        fitted, of_powers = describe_powers(term.powers)
+        count += fitted + (not is_held(terms, index, kind))
+        penalty += of_powers + _TERM * (index > 0)
         for factor in term.factors:
-            inner_count, inner_price = describe(factor.inner, factor.kind, depth + (factor.kind != BRACKET))
-            count, price = count + inner_count, price + inner_price + _KINDS[factor.kind]
-            price += _NESTING * depth * (factor.kind != BRACKET)
-            price += _wave_price(factor) if factor.kind in WAVES else 0.0
-            exponents.append(factor.exponent)
-        for exponent in exponents:
-            count += exponent not in ROUND_EXPONENTS
-            price += ROUND_EXPONENTS.get(exponent, FITTED_EXPONENT)
-    return count, price
+            is_function = factor.kind != BRACKET
+            fitted, of_inner = describe(factor.inner, factor.kind, depth + is_function)
+            count += fitted + (factor.exponent not in ROUND_EXPONENTS)
+            penalty += of_inner + _factor_penalty(factor) + _NESTING * depth * is_function
+    return count, penalty
+
+
+@lru_cache(maxsize=4096)
+def describe_powers(powers: tuple[float, ...]) -> tuple[int, float]:
+    """The same for a product of powers."""
+    used = [power for power in powers if power]
+    penalty = sum(ROUND_EXPONENTS.get(power, FITTED_EXPONENT) for power in used)
+    for common in _COMMON_EXPONENTS:
+        if all(abs(power) == common for power in used):
+            penalty = min(penalty, sum(ROUND_EXPONENTS[power / common] for power in used) + ROUND_EXPONENTS[common])
+    fitted = sum(power not in ROUND_EXPONENTS for power in used)
+    return fitted, penalty + predictor_penalty(len(powers)) * len(used)
+
+
+def _factor_penalty(factor: Factor) -> float:
+    kind, inner, exponent = factor
+    if kind == BRACKET and abs(exponent) == 0.5 and all(map(_is_square, inner)):
+        return _KINDS[kind] + _QUADRATURE
+    penalty = _KINDS[kind] + ROUND_EXPONENTS.get(exponent, FITTED_EXPONENT)
+    if kind in WAVES:
+        return penalty + _CHIRP * (not _is_steady(inner))
+    last = inner[-1]
+    if kind == EXP:
+        return penalty + _MIMIC * (last.coefficient > 0 and _is_square(last))
+    is_raised_exp = kind == BRACKET and last.coefficient == 1 and is_held(inner, len(inner) - 1, kind)
+    return penalty + _MIMIC * (is_raised_exp and exponent > 0)
+
+
+def _is_square(term: Term) -> bool:
+    return all(power % 2 == 0 for power in term.powers) and all(one.exponent == 2 for one in term.factors)
+
+
+def period_penalty(terms: Sum, x: Array) -> float:
+    """For the span of each wave over the data. Each further cycle is one more frequency to choose from."""
+    penalty = 0.0
+    for kind, inner, exponent in factors_in(terms):
+        if kind in WAVES:
+            span = float(np.ptp(evaluate(inner, x)))
+            penalty += _NO_PERIOD * max(1 - span / pi, 0.0) + 2 * log(1 + span * (1 + (exponent == 2)) / tau)
+    return penalty
 
 
 def is_straight(terms: Sum) -> bool:
     return all(not term.factors and [*filter(None, term.powers)] in ([], [1]) for term in terms)
-
-
-def _wave_price(wave: Factor) -> float:
-    """Each further cycle over the data is one more frequency to choose from. A changing frequency is rare."""
-    rate = sum(abs(term.coefficient) for term in wave.inner if not term.is_constant)
-    return 2 * log(1 + rate * (1 + (wave.exponent == 2)) / 3) + _CHIRP * (not _is_steady(wave.inner))
 
 
 def _is_steady(angle: Sum) -> bool:
@@ -259,7 +301,7 @@ def with_factor(term: Term, place: int, *factors: Factor) -> Term:
     return Term(term.coefficient, term.powers, (*term.factors[:place], *factors, *term.factors[place + 1 :]))
 
 
-def heights(terms: Sum, x: Sequence[Array] | Array) -> Any:
+def evaluate(terms: Sum, x: Sequence[Array] | Array) -> Any:
     total = 0.0
     for term in terms:
         product = term.coefficient
@@ -272,7 +314,7 @@ def heights(terms: Sum, x: Sequence[Array] | Array) -> Any:
 
 
 def base_of(factor: Factor, x: Sequence[Array] | Array) -> Any:
-    inner = heights(factor.inner, x)
+    inner = evaluate(factor.inner, x)
     return inner if factor.kind == BRACKET else getattr(np, NAMES[factor.kind])(inner)
 
 

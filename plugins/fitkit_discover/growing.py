@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from math import tau
+from math import inf, tau
 from typing import NamedTuple
 
 import numpy as np
@@ -44,8 +44,8 @@ def grown(parent: Contender, pieces: Pieces, worth: float, count: int, of_each: 
     linear = sample.linearised(formula, OUTERMOST if may_loosen else NONE)
     if linear is None:
         return
-    sizes = np.linalg.norm(linear.slopes, axis=1, keepdims=True)
-    basis = np.linalg.qr((linear.slopes / np.where(sizes > 0, sizes, 1.0)).T)[0].T
+    sizes = np.linalg.norm(linear.jacobian, axis=1, keepdims=True)
+    basis = np.linalg.qr((linear.jacobian / np.where(sizes > 0, sizes, 1.0)).T)[0].T
     residuals, whole = linear.residuals.copy(), sample.y * sample.weights - linear.residuals
     ratios = sample.y * sample.weights / whole
     # For a product, the test is exact in logarithms.
@@ -64,7 +64,7 @@ def grown(parent: Contender, pieces: Pieces, worth: float, count: int, of_each: 
             steps = overlap / np.maximum(left, 1e-300)
             remaining = 1 - (along[:size] @ along[:size] + steps * overlap) / (target @ target)
             gains = -worth * np.log(np.maximum(remaining, 1e-6))
-            promises = np.where(np.abs(overlap) > 0, gains - table.charges, -np.inf)
+            promises = np.where(np.abs(overlap) > 0, gains - table.penalties, -np.inf)
             loosened = OUTERMOST if size > linear.strict else NONE
             for block in table.blocks:
                 own = promises[block.rows].reshape(-1, len(block.arguments))
@@ -96,10 +96,10 @@ def grown(parent: Contender, pieces: Pieces, worth: float, count: int, of_each: 
             if place < count // (1 + may_loosen) or offer.rank < of_each:
                 yield from (Child(one, loosened) for one in offer.make())
     if SIN in pieces.kinds:
-        for piece in _waves(sample, residuals * sample.weights):
+        for piece in _waves(pieces, residuals * sample.weights):
             yield Child((*formula, piece))
         if len(formula) == 1 and not formula[0].is_constant:
-            for piece in _waves(sample, sample.y * sample.weights * whole):
+            for piece in _waves(pieces, sample.y * sample.weights * whole):
                 yield Child((formula[0].times(piece),), OUTERMOST)
 
 
@@ -130,13 +130,13 @@ def _with_power(site: InnerSum, index: int, piece: Term, step: float) -> list[Su
     return [site.with_term(index, term.with_factors(factor._replace(exponent=one))) for one in exponents]
 
 
-def _waves(sample: Sample, signal: Array) -> Iterator[Term]:
-    """Along each predictor, the wave at the top of the periodogram."""
-    for row, x in enumerate(sample.x):
-        span, fastest = float(np.ptp(x)), min(sample.most_cycles[row], _MOST_CYCLES)
-        if fastest <= _SLOWEST_CYCLES or not span:
+def _waves(pieces: Pieces, signal: Array) -> Iterator[Term]:
+    """Along each predictor, or each argument in focus, the wave at the top of the periodogram."""
+    for index in pieces.located:
+        argument, places = pieces.arguments[index], pieces.bare[index]
+        span, fastest = argument.high - argument.low, min(pieces.sample.most_cycles(argument.term), _MOST_CYCLES)
+        if fastest <= _SLOWEST_CYCLES or not span < inf:
             continue
-        if found := strongest_sine(x, signal, tau * _SLOWEST_CYCLES / span, tau * fastest / span):
-            (rate, phase), one = found, constant(1.0, len(sample.x))
-            along = Term(rate, tuple(float(other == row) for other in range(len(sample.x))))
-            yield one.with_factors(Factor(SIN, (one.scaled(phase), along)))
+        if found := strongest_sine(places, signal, tau * _SLOWEST_CYCLES / span, tau * fastest / span):
+            rate, phase = found
+            yield argument.applied(SIN, argument.number(phase), argument.times(rate))

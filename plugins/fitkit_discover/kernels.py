@@ -163,7 +163,7 @@ def _cost(
 
 
 @inner_kernel
-def _slopes(
+def _jacobian(
     nodes: Indices, values: Array, places: Indices, size: int, points: Array, work: Array, rows: Array
 ) -> None:
     count = points.shape[1]
@@ -215,7 +215,7 @@ def _minimise(
         if trial > cost:
             if step >= steps or damping > 1e3:
                 _copy(values, kept)
-                cost, steps = math.inf, 0  # one more turn restores the slopes
+                cost, steps = math.inf, 0  # one more turn restores the Jacobian
                 continue
             damping = max(damping * 30, 0.01)
             for index in range(size):
@@ -226,7 +226,7 @@ def _minimise(
             break
         is_settled = (cost - trial) * count < _SETTLED * trial and damping < 0.1
         cost, damping = trial, damping / 8
-        _slopes(nodes, values, places, size, points, work, rows)
+        _jacobian(nodes, values, places, size, points, work, rows)
         for i in range(count):
             rows[size, i] = residuals[i]
         if is_settled or step >= steps or cost <= floor or size == outer:

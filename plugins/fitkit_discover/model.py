@@ -44,7 +44,10 @@ class FoundCurve(FormulaCurve):
         return {key: self.found[key] for key in ("formula", "front", "noise") if self.found[key]}
 
     def warnings(self, values: Array, data: Data) -> list[str]:
-        advice = "The best formula found leaves a pattern in the residuals. Raise effort, or fit a spline."
+        advice = (
+            "No formula was found that explains these data: the best one leaves a pattern in the residuals. "
+            "Raise effort, or fit a spline."
+        )
         return [advice] * self.found["leaves_structure"]
 
 

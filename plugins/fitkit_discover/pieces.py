@@ -24,29 +24,31 @@ from fitkit_discover.grammar import (
     constant,
     describe,
     factors_in,
-    heights,
+    evaluate,
 )
 from fitkit_discover.sample import Sample
 
 Powers = tuple[float, ...]
 _MOST_MONOMIALS, _MOST_ARGUMENTS = 700, 72
+_RATIO_BONUS = 1.5
+"""A ratio and its square are likelier arguments than their penalties say."""
 _NOT_QUITE_ONE = 1.001
 """A coefficient of exactly 1 would not be fitted."""
 
 
 class Argument(NamedTuple):
-    """A product of powers and its range over the sample; or many, with a row for each."""
+    """What a function is taken of, and its range over the sample; or many, with a row for each."""
 
-    powers: Powers
+    term: Term
     low: Any
     high: Any
     typical: Any
 
     def times(self, coefficient: Any) -> Term:
-        return Term(coefficient, self.powers)
+        return self.term.scaled(coefficient)
 
     def number(self, value: Any) -> Term:
-        return constant(value, len(self.powers))
+        return constant(value, len(self.term.powers))
 
     def per_typical(self, rate: float) -> Term:
         return self.times(rate / self.typical)
@@ -113,7 +115,7 @@ _FAMILIES = [
         _grid([0.4, 1, 2.5]),
         True,
     ),
-    Family(lambda t, rate: t.applied(LOG, t.times(rate / t.low)), _grid([1.2, 3, 20]), True),
+    Family(lambda t, rate: t.applied(LOG, t.times(rate / np.float64(t.low))), _grid([1.2, 3, 20]), True),
     Family(lambda t, rate: t.applied(LOG, t.number(1.0), t.per_typical(rate)), _grid([1, 5]), True),
     Family(lambda t, rate: t.applied(TANH, t.per_typical(rate)), _grid([0.6, 1.5]), True),
     Family(lambda t, rate: t.applied(SIN, t.per_largest(rate)), _grid([1.5, 2.4, 3.0]), True),
@@ -136,7 +138,7 @@ _FAMILIES = [
 
 @cache
 def _monomials(predictors: int) -> list[tuple[float, Powers]]:
-    """Products of powers with their prices, cheapest first."""
+    """Products of powers with their penalties, cheapest first."""
     single = (1.0, -1.0, 2.0, -2.0, 0.5, -0.5, 3.0, -3.0, 4.0, 1.5, 5.0, -4.0, -6.0)
     found: list[tuple[float, Powers]] = [(0.0, (0.0,) * predictors)]
     for row in range(predictors):
@@ -167,66 +169,71 @@ class PieceTable(NamedTuple):
     blocks: list[FamilyRows]
     values: Array
     squares: Array
-    charges: Array
+    penalties: Array
 
 
 class Pieces:
-    """`plain` holds the pieces' values, monomials first. `logs` is for those that take a power."""
+    """`plain` holds the pieces' values, the bare arguments first. `logs` is for those that take a power.
 
-    def __init__(self, sample: Sample, kinds: frozenset[int]) -> None:
+    The arguments are the cheapest products of powers, unless a few are given as the `focus`.
+    """
+
+    def __init__(self, sample: Sample, kinds: frozenset[int], focus: Sequence[Term] = ()) -> None:
         self.sample, self.kinds = sample, kinds
-        listed = [(price, powers) for price, powers in _monomials(len(sample.x)) if self._allows(powers)]
-        self.prices = np.array([price for price, _ in listed[:_MOST_MONOMIALS]])
-        exponents = np.array([powers for _, powers in listed[:_MOST_MONOMIALS]])
-        width = len(sample.x)
-        self.monomials = np.exp(exponents @ sample.points[:width])
-        if any(sample.is_signed):
-            self.monomials *= 1 - 2 * ((exponents % 2 == 1).astype(float) @ (sample.x < 0) % 2)
-        ranges = self.monomials.min(axis=1), self.monomials.max(axis=1)
-        typical = np.median(np.abs(self.monomials), axis=1)
-        self.arguments = [
-            Argument(tuple(powers), *rest)
-            for powers, *rest in zip(exponents.tolist(), *(each.tolist() for each in (*ranges, typical)))
-        ]
+        if focus:
+            terms, self.bare = list(focus), np.array([evaluate((term,), sample.x) for term in focus])
+        else:
+            terms, self.bare = _cheapest_monomials(sample)
+        self.penalties = np.array([describe((term,), BRACKET)[1] for term in terms])
+        ranges = self.bare.min(axis=1), self.bare.max(axis=1), np.median(np.abs(self.bare), axis=1)
+        self.arguments = [Argument(*row) for row in zip(terms, *(each.tolist() for each in ranges))]
+        varying = [index for index, one in enumerate(self.arguments) if one.high > one.low]
+        self._usual, self.located = (varying, varying) if focus else self._usual_arguments(varying)
         self.plain = self._table(Family(lambda t: t.times(1.0), [()]), False)
         self.logs = self._table(Family(lambda t: t.applied(EXP, t.times(1.0)), [()], True), True)
 
-    def _allows(self, powers: Powers) -> bool:
-        return not any(
-            (is_signed and power % 1) or (crosses and power < 0)
-            for power, is_signed, crosses in zip(powers, self.sample.is_signed, self.sample.crosses_zero)
-        )
+    def _usual_arguments(self, varying: list[int]) -> tuple[list[int], list[int]]:
+        """Those of most functions, and the plain predictors."""
+        powers = [one.term.powers for one in self.arguments]
+        whole = [index for index in varying if set(powers[index]) <= {0, 1, -1, 2, -2}]
+        whole.sort(key=lambda index: self.penalties[index] - _RATIO_BONUS * (sum(powers[index]) == 0))
+        return whole[:_MOST_ARGUMENTS], [index for index in whole if [*filter(None, powers[index])] == [1]]
 
     def _table(self, first: Family, takes_power: bool) -> PieceTable:
-        blocks, rows, charges = [FamilyRows(first, self.arguments, 0)], [self.monomials], [self.prices.copy()]
-        charges[0] += self.sample.per_parameter + 2 + 2 * takes_power
+        blocks, rows = [FamilyRows(first, self.arguments, 0)], [self.bare]
+        penalties = [self.penalties + self.sample.per_parameter + 2 + 2 * takes_power]
         if takes_power and EXP not in self.kinds:
-            charges[0] += np.inf
+            penalties[0] += np.inf
         for family, chosen in self._families(takes_power):
             arguments = [self.arguments[index] for index in chosen]
             ranges = (np.array(column)[:, None] for column in list(zip(*arguments))[1:])
-            many, x = Argument((1.0,), *ranges), [self.monomials[chosen]]
+            many, x = Argument(Term(1.0, (1.0,)), *ranges), [self.bare[chosen]]
             blocks.append(FamilyRows(family, arguments, blocks[-1].rows.stop))
-            count, price = describe((blocks[-1].piece(0),), EXP)
-            charge = self.prices[chosen] - self.prices[chosen[0]] + price
+            count, of_first = describe((blocks[-1].piece(0),), EXP)
+            penalty = self.penalties[chosen] - self.penalties[chosen[0]] + of_first
             for setting in family.settings:
                 piece = family.make(many, *setting)
-                rows.append(np.log(base_of(piece.factors[0], x)) if takes_power else heights((piece,), x))
-                charges.append(charge + (count - takes_power) * self.sample.per_parameter)
-        values, charged = np.vstack(rows), np.concatenate(charges)
+                rows.append(np.log(base_of(piece.factors[0], x)) if takes_power else evaluate((piece,), x))
+                penalties.append(penalty + (count - takes_power) * self.sample.per_parameter)
+        values, totals = np.vstack(rows), np.concatenate(penalties)
         is_undefined = ~(np.abs(values).max(axis=1) < 1e20)
-        values[is_undefined], charged[is_undefined] = 0.0, np.inf
-        return PieceTable(blocks, values, values * values, charged)
+        values[is_undefined], totals[is_undefined] = 0.0, np.inf
+        return PieceTable(blocks, values, values * values, totals)
 
     def _families(self, takes_power: bool) -> Iterator[tuple[Family, list[int]]]:
-        varying = [index for index, one in enumerate(self.arguments) if one.high > one.low]
-        whole = [index for index in varying if set(self.arguments[index].powers) <= {0, 1, -1, 2, -2}]
-        # A ratio and its square are worth more as arguments than their prices say.
-        whole.sort(key=lambda index: self.prices[index] - 1.5 * (sum(self.arguments[index].powers) == 0))
-        plain = [index for index in whole if [p for p in self.arguments[index].powers if p] == [1]]
         for family in _FAMILIES:
-            chosen = plain if family.is_located else whole[:_MOST_ARGUMENTS]
+            chosen = self.located if family.is_located else self._usual
             if family.takes_power == takes_power and chosen:
                 example = family.make(self.arguments[chosen[0]]._replace(low=0.5), *family.settings[0])
                 if all(factor.kind in self.kinds for factor in factors_in((example,))):
                     yield family, chosen
+
+
+def _cheapest_monomials(sample: Sample) -> tuple[list[Term], Array]:
+    """With their values."""
+    listed = [powers for _, powers in _monomials(len(sample.x)) if sample.allows(powers)][:_MOST_MONOMIALS]
+    exponents = np.array(listed)
+    values = np.exp(exponents @ sample.points[: len(sample.x)])
+    if any(sample.is_signed):
+        values *= 1 - 2 * ((exponents % 2 == 1).astype(float) @ (sample.x < 0) % 2)
+    return [Term(1.0, powers) for powers in listed], values

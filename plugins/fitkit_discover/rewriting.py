@@ -24,8 +24,10 @@ from fitkit_discover.grammar import (
     InnerSum,
     Sum,
     Term,
+    axes,
     constant,
-    heights,
+    evaluate,
+    factors_in,
     is_held,
     sites,
     with_factor,
@@ -53,7 +55,7 @@ def reduced(formula: Sum, sample: Sample) -> Iterator[Sum]:
                 if is_held((*site.terms[:index], unit), index, site.kind):
                     yield site.with_term(index, unit)
             for place, factor in enumerate(term.factors):
-                typical = heights((Term(1.0, (), (factor,)),), sample.x).mean()
+                typical = evaluate((Term(1.0, (), (factor,)),), sample.x).mean()
                 yield site.with_term(index, with_factor(term, place).scaled(typical))
                 if factor.kind == BRACKET and len(term.factors) > 1 and factor.inner[-1].factors:
                     # What stands beside the bracket may be a power of its last term.
@@ -143,7 +145,7 @@ def varied(formula: Sum, sample: Sample) -> Iterator[Sum]:
                     others += [Factor(kind, inner, exponent * by) for by in (0.5, 2)]
                 for other in others:
                     yield site.with_term(index, rest.with_factors(other))
-    total = heights(formula, sample.x) + 0 * sample.y
+    total = evaluate(formula, sample.x) + 0 * sample.y
     size = float(abs(total).max())
     if size > 0 and not formula[0].is_constant:
         for kind, reach in ((ARCSIN, 0.8), (TAN, 0.8), (TANH, 1.1), (ARCTAN, 1.1), (SIN, 1.1)):
@@ -157,6 +159,19 @@ def varied(formula: Sum, sample: Sample) -> Iterator[Sum]:
         if not first.factors and first.powers == powers and abs(first.coefficient / slope) < log(1e100):
             factor = exp(first.coefficient / slope)
             yield (Term(slope, powers, (Factor(LOG, tuple(t.scaled(factor) for t in inner), exponent),)),)
+
+
+def arguments_in(formula: Sum) -> Iterator[Term]:
+    """The products that its functions and brackets are of, such as v^2/c^2; also their roots or squares."""
+    for _, inner, _ in factors_in(formula):
+        plain = [term._replace(coefficient=1.0) for term in inner if not term.factors]
+        if len(inner) == len(plain) == 2:  # a bracket depends on the ratio of its terms
+            plain = [plain[1].times(plain[0].raised(-1))]
+        for term in plain:
+            if largest := max(map(abs, term.powers)):
+                unit = Term(1.0, tuple(round(2 * power / largest) / 2 for power in term.powers))
+                unit = unit if all(power % 1 == 0 for power in unit.powers) else unit.raised(2)
+                yield from (unit.raised(exponent) for exponent in (1, -1, 2, -2))
 
 
 def with_phases(formula: Sum) -> Sum:
@@ -173,13 +188,13 @@ def with_phases(formula: Sum) -> Sum:
 def _shifted(term: Term, sample: Sample) -> Iterator[Term]:
     """A power of x as one of x + c, or of x + c*z; and a fitted one as the logarithm that it may tend to."""
     width = len(term.powers)
-    axes = [Term(1.0, tuple(float(other == row) for other in range(width))) for row in range(width)]
+    each = axes(width)
     for row, power in enumerate(term.powers):
         if power:
             rest = term._replace(powers=(*term.powers[:row], 0.0, *term.powers[row + 1 :]))
             if power not in ROUND_EXPONENTS:
-                whole = rest.times(axes[row].raised(float(np.rint(power))))
-                yield from (whole.with_factors(Factor(LOG, (axes[row].scaled(by),))) for by in (0.1, 10.0))
-            others = [axis for other, axis in enumerate(axes) if other != row and sample.is_signed[row]]
+                whole = rest.times(each[row].raised(float(np.rint(power))))
+                yield from (whole.with_factors(Factor(LOG, (each[row].scaled(by),))) for by in (0.1, 10.0))
+            others = [axis for other, axis in enumerate(each) if other != row and sample.is_signed[row]]
             for shift in (constant(1.0, width), *others):
-                yield rest.with_factors(Factor(BRACKET, (axes[row], shift.scaled(0.05)), power))
+                yield rest.with_factors(Factor(BRACKET, (each[row], shift.scaled(0.05)), power))

@@ -17,7 +17,8 @@ from fitkit_discover.grammar import (
     Term,
     describe,
     is_held,
-    predictor_price,
+    period_penalty,
+    predictor_penalty,
 )
 from fitkit_discover.kernels import FITTED, HELD, OUTER, ROUNDABLE
 
@@ -56,49 +57,61 @@ class Contender(NamedTuple):
     formula: Sum
     cost: float
     parameters: int
-    price: float
+    penalty: float
 
 
 class Linearised(NamedTuple):
-    """A fit's weighted slopes and residuals. They last until the sample's next fit."""
+    """A fit's weighted Jacobian and residuals. They last until the sample's next fit."""
 
-    slopes: Array
+    jacobian: Array
     strict: int
-    """How many of the slopes belong to its parameters. The rest are by round exponents."""
+    """How many of the Jacobian's rows belong to its parameters. The rest are by round exponents."""
     residuals: Array
     effects: Array
 
 
 class Sample:
     def __init__(self, data: Data, units: Units, whole: Data) -> None:
-        self.data, self.units, self.n = data, units, data.n
+        self.data, self.units, self.whole, self.n = data, units, whole, data.n
         self.x, self.y = units.applied(data.x), data.y / units.y_scale
         self.is_signed = (whole.x.min(axis=1) < units.origins).tolist()
         self.crosses_zero = ((whole.x.max(axis=1) >= units.origins) & self.is_signed).tolist()
-        self.most_cycles = [min(len(np.unique(column)) // 2, data.n) for column in whole.x]
+        self._distinct = np.array([len(np.unique(column)) for column in whole.x])
         self.given_weights = np.ones(data.n) if data.root_weights is None else data.root_weights
         self.given_weights = self.given_weights / self.given_weights.mean()
         logs = np.maximum(np.log(np.abs(self.x)), _LOG_OF_ZERO)
         rows = [logs, np.where(self.x < 0, -1.0, 1.0), self.y, self.given_weights]
         self.points = np.ascontiguousarray(np.vstack(rows))
         self.reweigh(np.ones(data.n))
-        self.price_parameters(0.0)
+        self.penalise_parameters(0.0)
         self._places = np.empty((_MOST_VALUES, 2), dtype=np.int64)
         self._saved = np.empty((2, _MOST_NODES, len(self.x) + 1))
         self._work, self._rows = np.empty((4, _MOST_NODES, data.n)), np.empty((_MOST_VALUES + 1, data.n))
         self._inverse = np.empty((_MOST_VALUES + 2, _MOST_VALUES + 2))
+
+    def allows(self, powers: tuple[float, ...]) -> bool:
+        """Whether a product of powers is defined wherever the data lie."""
+        return not any(
+            (is_signed and power % 1) or (crosses and power < 0)
+            for power, is_signed, crosses in zip(powers, self.is_signed, self.crosses_zero)
+        )
+
+    def most_cycles(self, argument: Term) -> int:
+        """The fastest wave along it that the data could show."""
+        is_used = np.array(argument.powers) != 0
+        return min(int(self._distinct[is_used].max()) // 2, self.n) if is_used.any() else self.n // 2
 
     def reweigh(self, factors: Array) -> None:
         self.factors = factors
         self.weights = self.points[-1] = self.given_weights * factors
         self.floor = max(_EXACT**2 * float(np.sum((self.y * self.weights) ** 2)), 1e-200)
 
-    def price_parameters(self, surcharge: float) -> None:
+    def penalise_parameters(self, extra: float) -> None:
         """Each costs BIC's ln n, and this."""
-        self.per_parameter = log(self.n) + surcharge
+        self.per_parameter = log(self.n) + extra
         fitted = FITTED_EXPONENT + self.per_parameter
-        rows = [(exponent, fitted - price, fitted - price) for exponent, price in ROUND_EXPONENTS.items()]
-        self._savings = np.array([(0.0, fitted + predictor_price(len(self.x)), -inf), *rows])
+        rows = [(exponent, fitted - penalty, fitted - penalty) for exponent, penalty in ROUND_EXPONENTS.items()]
+        self._savings = np.array([(0.0, fitted + predictor_penalty(len(self.x)), -inf), *rows])
 
     def fit(self, formula: Sum, steps: int, loosened: int = NONE, worth: float = 0.0) -> Contender | None:
         """With `worth`, exponents are then rounded where that pays. None if the formula is undefined."""
@@ -123,7 +136,8 @@ class Sample:
             return tuple(found)
 
         formula = filled(formula)
-        return Contender(formula, cost, *describe(formula))
+        parameters, penalty = describe(formula)
+        return Contender(formula, cost, parameters, penalty + period_penalty(formula, self.x))
 
     def linearised(self, formula: Sum, loosened: int = NONE) -> Linearised | None:
         cost, values, roles = self._solve(formula, 0, loosened, 0.0)
@@ -135,10 +149,10 @@ class Sample:
         is_loose = (roles[places[:, 0], places[:, 1]] == ROUNDABLE) & np.array(
             [not exponent or exponent in ROUND_EXPONENTS for exponent in exponents]
         )
-        slopes = self._rows[np.argsort(is_loose, kind="stable")]
-        if not np.isfinite(slopes).all():
+        jacobian = self._rows[np.argsort(is_loose, kind="stable")]
+        if not np.isfinite(jacobian).all():
             return None
-        return Linearised(slopes, size - int(is_loose.sum()), self._rows[size], self._work[kernels.EFFECT])
+        return Linearised(jacobian, size - int(is_loose.sum()), self._rows[size], self._work[kernels.EFFECT])
 
     def fitted(self, formula: Sum) -> Array:
         """For a formula that has been fitted."""

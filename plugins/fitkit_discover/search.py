@@ -1,7 +1,7 @@
 """A best-first search over formulas. Every budget is a count, so the result never depends on a clock."""
 
-from collections.abc import Iterable
-from itertools import chain, count
+from collections.abc import Iterable, Iterator
+from itertools import chain, count, islice
 from math import inf, log
 from typing import Any
 
@@ -9,10 +9,11 @@ import numpy as np
 
 from fitkit.plugin import Objective
 from fitkit_discover import seeds
-from fitkit_discover.grammar import CURVED, Sum, describe, factors_in, form, has_plain_waves, is_readable
+from fitkit_discover.grammar import CURVED, Sum, Term, sites, with_factor, describe, factors_in, form, has_plain_waves, is_readable
 from fitkit_discover.growing import Child, grown
+from fitkit_discover.patterns import Directions
 from fitkit_discover.pieces import Pieces
-from fitkit_discover.rewriting import reduced, varied, with_phases
+from fitkit_discover.rewriting import arguments_in, reduced, varied, with_phases
 from fitkit_discover.sample import ALL, NONE, OUTERMOST, Contender, Sample
 from fitkit_discover.scatter import working_factors
 from fitkit_discover.simplifying import shortest, simplified
@@ -22,11 +23,17 @@ _CHILDREN, _POLISHED = 24, 7
 _WORTHS = (inf, 6.0, 40.0, 15.0)
 """Parents are picked in turn as if there were so few points, which favours short ones that fit less well."""
 _BROAD_WORTH = 25.0
-_SHARE_OF_PRECISION, _MOST_SURCHARGE = 0.35, 3.0
-"""Precise data need more digits of each parameter than BIC charges for: up to log(signal / noise) more."""
+_SHARE_OF_PRECISION, _MOST_EXTRA_PENALTY = 0.35, 3.0
+"""Precise data need more digits of each parameter than BIC total_penalties for: up to log(signal / noise) more."""
+_DIRECTIONS, _MOST_IN_FOCUS, _MOST_EXCHANGED = 3, 8, 3
+"""Limits on the time that `refocus` takes: directions of a pattern, arguments, and a parent's factors."""
 _REFITTED = 60
 _NEW_WEIGHTS = 0.25
 """The standard deviation of the change in the weights' logarithms at which candidates are fitted anew."""
+
+
+def _is_product(formula: Sum) -> bool:
+    return len(formula) == 1 and not formula[0].factors
 
 
 class FormulaSearch:
@@ -36,8 +43,11 @@ class FormulaSearch:
         self._expanded: set[Any] = set()
         self._expanded_in_full: set[Any] = set()
         self._reduced: set[Any] = set()
+        self._focused: set[Any] = set()
         self._pieces: Pieces | None = None
+        self._directions: Directions | None = None
         self._turns = count()
+        self.waited = 0
         self._allows_any_wave = True
 
     @property
@@ -45,14 +55,22 @@ class FormulaSearch:
         self._pieces = self._pieces or Pieces(self.sample, self.kinds)
         return self._pieces
 
-    def charge(self, parameters: int, price: float) -> float:
-        """BIC's penalty, with a correction for small samples, and the price of the form."""
+    def patterned(self, candidate: Contender) -> list[Term]:
+        """The directions along which it leaves a pattern, clearest first."""
+        linear = self.sample.linearised(candidate.formula)
+        if linear is None or candidate.cost <= self.sample.floor:
+            return []
+        self._directions = self._directions or Directions(self.sample)
+        return self._directions.patterned(linear.residuals)
+
+    def total_penalty(self, parameters: int, penalty: float) -> float:
+        """BIC's penalty, with a correction for small samples, and the penalty of the form."""
         small = 3 * parameters * (parameters + 1) / max(self.sample.n - parameters - 1, 0.5)
-        return parameters * self.sample.per_parameter + small + price
+        return parameters * self.sample.per_parameter + small + penalty
 
     def score(self, candidate: Contender, worth: float = inf) -> float:
         misfit = min(worth, self.sample.n) * log(candidate.cost)
-        return misfit + self.charge(candidate.parameters, candidate.price)
+        return misfit + self.total_penalty(candidate.parameters, candidate.penalty)
 
     def ranked(self, worth: float = inf) -> list[Contender]:
         return sorted(self.pool.values(), key=lambda candidate: self.score(candidate, worth))
@@ -109,16 +127,55 @@ class FormulaSearch:
         self._try(children, worth, _POLISHED + 4 * of_each, of_each > 1)
         self._settle()
 
+    def refocus(self) -> None:
+        """Try every function of the arguments that the best formula has, or that its residuals suggest."""
+        best, sample = self.best, self.sample
+        if (key := form(best.formula)) in self._focused:
+            return
+        self._focused.add(key)
+        worth = min(sample.n, _WORTHS[2])
+        if len(sample.x) > 1 and (lacking := self.patterned(best)[:_DIRECTIONS]):
+            lacking += [term.raised(-1) for term in lacking if not term.factors]
+            self._grow_in_focus(best, lacking, worth)
+        bare = min((one for one in self.pool.values() if _is_product(one.formula)), key=self.score)
+        arguments = list(islice(arguments_in(best.formula), _MOST_IN_FOCUS))
+        if len(sample.x) > 1:
+            arguments += self.patterned(bare)[:_DIRECTIONS]
+        for parent in (bare, *self._without_a_factor(best)):
+            self._grow_in_focus(parent, arguments, worth)
+        self._settle()
+
+    def _without_a_factor(self, parent: Contender) -> Iterator[Contender]:
+        site = sites(parent.formula)[0]
+        if len(list(factors_in(parent.formula))) <= _MOST_EXCHANGED:
+            for index, term in enumerate(site.terms):
+                for place in range(len(term.factors)):
+                    formula = simplified(site.with_term(index, with_factor(term, place)))
+                    if not _is_product(formula) and (found := self.sample.fit(formula, _STEPS)):
+                        yield found
+
+    def _grow_in_focus(self, parent: Contender, arguments: list[Term], worth: float) -> None:
+        focus = [term for term in dict.fromkeys(arguments) if self.sample.allows(term.powers)]
+        if focus and (key := (form(parent.formula), *focus)) not in self._focused:
+            self._focused.add(key)
+            children = grown(parent, Pieces(self.sample, self.kinds, focus), worth, _CHILDREN, 2)
+            self._try(children, worth, 2 * _POLISHED, True)
+
+    def adopt(self, formulas: Iterable[Sum]) -> None:
+        """Take in what another search has found."""
+        self._try(map(Child, formulas), self.sample.n, _POLISHED, True)
+        self._settle()
+
     def _simplest_leader(self) -> Contender | None:
         """Of the best formulas with each number of terms and factors, the first that awaits its turn."""
         leaders: dict[tuple[int, int], Contender] = {}
         ranked = self.ranked(_BROAD_WORTH)
         for one in ranked:
             leaders.setdefault((len(one.formula), len(list(factors_in(one.formula)))), one)
-        longest = self.charge(*ranked[0][2:])
+        longest = self.total_penalty(*ranked[0][2:])
         for size in sorted(leaders, key=lambda size: (sum(size), size)):
             one = leaders[size]
-            if form(one.formula) not in self._expanded and self.charge(*one[2:]) <= longest:
+            if form(one.formula) not in self._expanded and self.total_penalty(*one[2:]) <= longest:
                 return one
         return None
 
@@ -146,7 +203,7 @@ class FormulaSearch:
                 continue
             cost, values = sample.screen(formula, _SCREENING_STEPS, loosened)
             if cost < inf:
-                score = min(worth, sample.n) * log(cost) + self.charge(*describe(formula))
+                score = min(worth, sample.n) * log(cost) + self.total_penalty(*describe(formula))
                 screened[round(score, 2)] = (cost, formula, loosened, values)
         for score in sorted(screened)[:kept]:
             cost, formula, loosened, values = screened[score]
@@ -177,10 +234,10 @@ class FormulaSearch:
                 self._reduced.discard(key)
 
     def reweigh(self) -> None:
-        """Set the weights and the price of a parameter by what the best formula leaves."""
+        """Set the weights and the penalty of a parameter by what the best formula leaves."""
         total = float(np.sum(((self.sample.y - self.sample.y.mean()) * self.sample.weights) ** 2))
         precision = log(max(total / self.best.cost, 1.0))
-        self.sample.price_parameters(min(_SHARE_OF_PRECISION * precision, _MOST_SURCHARGE))
+        self.sample.penalise_parameters(min(_SHARE_OF_PRECISION * precision, _MOST_EXTRA_PENALTY))
         for _ in range(3):
             sample = self.sample
             factors = working_factors(sample, sample.fitted(self.best.formula), self.objective)
@@ -191,19 +248,20 @@ class FormulaSearch:
 
     def move_to(self, sample: Sample, kept: int) -> None:
         """Go on with other points."""
-        self.sample, self._pieces = sample, None
+        self.sample, self._pieces, self._directions = sample, None, None
         self._start_afresh()
         self._refit(kept)
         self.reweigh()
 
     def _start_afresh(self) -> None:
         self._expanded, self._expanded_in_full, self._reduced, self._turns = set(), set(), set(), count(1)
+        self.waited = 0
 
     def _refit(self, kept: int) -> None:
         leaders = [self.ranked(worth)[: kept // len(_WORTHS)] for worth in _WORTHS]
         leaders += [
             self.front(),
-            [one for one in self.pool.values() if one.parameters <= 2 and one.price < 2 * CURVED],
+            [one for one in self.pool.values() if one.parameters <= 2 and one.penalty < 2 * CURVED],
         ]
         formulas: list[Sum] = [one.formula for one in chain(*leaders)]
         self.pool = {}
@@ -213,7 +271,7 @@ class FormulaSearch:
     def front(self) -> list[Contender]:
         """Each formula that fits better than all shorter ones, shortest first."""
         found: list[Contender] = []
-        for one in sorted(self.pool.values(), key=lambda one: (self.charge(*one[2:]), one.cost)):
+        for one in sorted(self.pool.values(), key=lambda one: (self.total_penalty(*one[2:]), one.cost)):
             if not found or one.cost < found[-1].cost * (1 - 0.5 / self.sample.n):
                 found.append(one)
         return found

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitkit.plugin import Array
-from fitkit_discover.grammar import BRACKET, EXP, Factor, Sum, Term, constant
+from fitkit_discover.grammar import BRACKET, EXP, Factor, Sum, Term, axes, constant
 from fitkit_discover.pieces import Pieces
 from fitkit_discover.sample import Sample
 
 _MOST_TERMS, _BEAM, _KEPT = 4, 6, 2
 _MOST_PAIRED = 300
 _MOST_DEGREE = 3
-_WORTH, _PRICE_OF_TERM = 40, 4.0
+_WORTH, _TERM_PENALTY = 40, 4.0
 """The regressions are rough, so a term must pay as if there were only so many points."""
 
 
@@ -20,8 +20,8 @@ def simplest(sample: Sample) -> Iterator[Sum]:
     """A constant, lines, and a product of powers."""
     width = len(sample.x)
     one = constant(1.0, width)
-    axes = [Term(1.0, tuple(float(other == row) for other in range(width))) for row in range(width)]
-    yield from [(one,), (one, *axes), *((one, axis) for axis in axes), *((axis,) for axis in axes)]
+    each = axes(width)
+    yield from [(one,), (one, *each), *((one, axis) for axis in each), *((axis,) for axis in each)]
     size = np.abs(sample.y) + 1e-3
     rows = [row for row in range(width) if not sample.is_signed[row]]
     weights = np.minimum(size * sample.weights, np.median(size * sample.weights)) * sample.x[rows].all(axis=0)
@@ -30,7 +30,7 @@ def simplest(sample: Sample) -> Iterator[Sum]:
     powers[rows] = np.linalg.lstsq(design.T, np.log(size) * weights)[0][1:]
     yield (Term(1.0, tuple(powers.tolist())),)
     for row in np.flatnonzero(sample.is_signed):
-        yield (Term(1.0, tuple(powers.tolist())).times(axes[row]),)
+        yield (Term(1.0, tuple(powers.tolist())).times(each[row]),)
 
 
 def transformed(pieces: Pieces) -> Iterator[Sum]:
@@ -50,13 +50,13 @@ def transformed(pieces: Pieces) -> Iterator[Sum]:
 
 def _sums(pieces: Pieces, target: Array, weights: Array) -> Iterator[Sum]:
     """The best of all pairs, and then a beam search."""
-    rows, target = pieces.plain.values[: len(pieces.prices)] * weights, target * weights
+    rows, target = pieces.plain.values[: len(pieces.penalties)] * weights, target * weights
     sizes = np.linalg.norm(rows, axis=1)
     sizes[sizes == 0] = np.inf
     rows, total, worth = rows / sizes[:, None], float(target @ target), min(len(target), _WORTH)
     if not (0 < total < np.inf and np.isfinite(rows).all()):
         return
-    prices = pieces.prices
+    penalties = pieces.penalties
 
     def regressed(chosen: list[int]) -> Sum:
         values = np.linalg.lstsq(rows[chosen].T, target)[0] / sizes[chosen]
@@ -64,14 +64,14 @@ def _sums(pieces: Pieces, target: Array, weights: Array) -> Iterator[Sum]:
 
     for power in (1, 2, -1) if len(pieces.sample.x) > 2 else ():  # a term for each predictor
         if alike := [
-            row for row, one in enumerate(pieces.arguments) if [*filter(None, one.powers)] == [power]
+            row for row, one in enumerate(pieces.arguments) if [*filter(None, one.term.powers)] == [power]
         ]:
             yield regressed(alike)
-    quadratic = [row for row, one in enumerate(pieces.arguments) if _is_quadratic(one.powers)]
+    quadratic = [row for row, one in enumerate(pieces.arguments) if _is_quadratic(one.term.powers)]
     if len(pieces.sample.x) > 1 and 4 * len(quadratic) < len(target):
         yield regressed(_after_elimination(rows, target, quadratic, worth))
     first = slice(_MOST_PAIRED)
-    beam = _best_pairs(rows[first], target, prices[first], worth)[:_BEAM]
+    beam = _best_pairs(rows[first], target, penalties[first], worth)[:_BEAM]
     for size in range(2, min(_MOST_TERMS, len(target) // 3) + 1):
         found: dict[tuple[int, ...], float] = {}
         for rank, chosen in enumerate(beam):
@@ -81,10 +81,10 @@ def _sums(pieces: Pieces, target: Array, weights: Array) -> Iterator[Sum]:
                 basis = np.linalg.qr(rows[list(chosen)].T)[0]
                 residuals = target - basis @ (target @ basis)
                 gains = (rows @ residuals) ** 2 / np.maximum(1 - ((rows @ basis) ** 2).sum(axis=1), 1e-9)
-                scores = worth * np.log(np.maximum(residuals @ residuals - gains, 1e-14 * total)) + prices
+                scores = worth * np.log(np.maximum(residuals @ residuals - gains, 1e-14 * total)) + penalties
                 for row in scores.argsort(kind="stable")[:3].tolist():
                     if row not in chosen:
-                        found[tuple(sorted((*chosen, row)))] = scores[row] + prices[list(chosen)].sum()
+                        found[tuple(sorted((*chosen, row)))] = scores[row] + penalties[list(chosen)].sum()
         beam = sorted(found, key=found.__getitem__)[:_BEAM]
 
 
@@ -98,18 +98,18 @@ def _after_elimination(rows: Array, target: Array, chosen: list[int], worth: flo
         inverse = np.linalg.pinv(rows[chosen] @ rows[chosen].T, hermitian=True)
         values = inverse @ (rows[chosen] @ target)
         rises = values**2 / np.maximum(inverse.diagonal(), 1e-300)
-        if worth * rises.min() > _PRICE_OF_TERM * np.sum((target - values @ rows[chosen]) ** 2):
+        if worth * rises.min() > _TERM_PENALTY * np.sum((target - values @ rows[chosen]) ** 2):
             break
         chosen = np.delete(chosen, rises.argmin()).tolist()
     return chosen
 
 
-def _best_pairs(rows: Array, target: Array, prices: Array, worth: float) -> list[tuple[int, ...]]:
+def _best_pairs(rows: Array, target: Array, penalties: Array, worth: float) -> list[tuple[int, ...]]:
     """Of rows of unit length: each with its best partner, best first."""
     along, cosines, total = rows @ target, rows @ rows.T, float(target @ target)
     gains = (along - cosines * along[:, None]) ** 2 / np.maximum(1 - cosines**2, 1e-9)
     left = np.maximum(total - along[:, None] ** 2 - gains, 1e-14 * total)
-    scores = np.where(np.tri(len(left), dtype=bool), np.inf, worth * np.log(left) + prices + prices[:, None])
+    scores = np.where(np.tri(len(left), dtype=bool), np.inf, worth * np.log(left) + penalties + penalties[:, None])
     partners = scores.argmin(axis=1)
     return [(int(row), int(partners[row])) for row in scores.min(axis=1).argsort(kind="stable")[:-1]]
 
@@ -124,7 +124,7 @@ def pairs(pieces: Pieces) -> Iterator[Sum]:
         varying = rows - np.outer(rows @ level, level)
         gains = (varying @ (sample.y * sample.weights)) ** 2 / np.maximum((varying**2).sum(axis=1), 1e-9)
         yield constant(1.0, 1), block.piece(int(gains.argmax()))
-        for pair in _best_pairs(rows, sample.y * sample.weights, table.charges[block.rows], sample.n)[:1]:
+        for pair in _best_pairs(rows, sample.y * sample.weights, table.penalties[block.rows], sample.n)[:1]:
             yield tuple(map(block.piece, pair))
 
 

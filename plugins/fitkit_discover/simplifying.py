@@ -19,7 +19,7 @@ from fitkit_discover.grammar import (
     Term,
     base_of,
     constant,
-    predictor_price,
+    predictor_penalty,
     term_form,
 )
 
@@ -148,9 +148,9 @@ def rebased(terms: Sum) -> Sum:
 
 
 def _rebased_term(term: Term) -> Term:
-    outer, factors, each = list(term.powers), [], predictor_price(len(term.powers))
+    outer, factors, each = list(term.powers), [], predictor_penalty(len(term.powers))
 
-    def price(powers: list[float]) -> float:
+    def penalty(powers: list[float]) -> float:
         exact = [_exact(power) for power in powers]
         return sum(each + ROUND_EXPONENTS.get(power, 3 * FITTED_EXPONENT) for power in exact if power)
 
@@ -161,7 +161,7 @@ def _rebased_term(term: Term) -> Term:
             if any(column):
                 shift = min(
                     dict.fromkeys([0.0, *column, -outer[row] / exponent]),
-                    key=lambda by: price([outer[row] + by * exponent, *(power - by for power in column)]),
+                    key=lambda by: penalty([outer[row] + by * exponent, *(power - by for power in column)]),
                 )
                 if shift:
                     outer[row] += shift * exponent

@@ -8,7 +8,7 @@ from scipy.optimize import least_squares
 
 from fitkit.formula import parse
 from fitkit.plugin import Data
-from fitkit_discover.grammar import BRACKET, EXP, FUNCTIONS, LOG, Factor, Term, heights
+from fitkit_discover.grammar import BRACKET, EXP, FUNCTIONS, LOG, Factor, Term, evaluate
 from fitkit_discover.sample import Sample, Units
 from fitkit_discover.simplifying import shortest
 from fitkit_discover.writing import written
@@ -32,7 +32,7 @@ def sums(depth):
 def test_simplifying_and_writing_keep_the_curve(formula):
     units = Units(np.array([0.0, 1990.0]), np.array([3.0, 0.2]), 7.0)
     with np.errstate(all="ignore"):
-        expected = heights(formula, X) + 0 * X[0]
+        expected = evaluate(formula, X) + 0 * X[0]
         assume(np.all((np.abs(expected) > 1e-6) & (np.abs(expected) < 1e6)))
         text, values = written(shortest(formula), units, ("u", "v"), {"u", "v"})
         found = parse(text).evaluate(values | {"u": 3 * X[0], "v": 1990 + 0.2 * X[1]})
@@ -45,9 +45,9 @@ def test_the_kernel_reaches_the_least_squares_minimum(kind):
         inner = (Term(1.0, (0.0, 0.0)),) * (kind in (BRACKET, LOG)) + (Term(c, (1.0, 0.0)),)
         return (Term(a, (0.0, 1.0)), Term(b, (0.0, p), (Factor(kind, inner, 1.0 if kind == EXP else -1.0),)))
 
-    y = heights(formula(2, 3, 0.6, -1.3), X) + np.random.default_rng(1).normal(0, 0.01, 40)
+    y = evaluate(formula(2, 3, 0.6, -1.3), X) + np.random.default_rng(1).normal(0, 0.01, 40)
     data = Data(("u", "v"), X, y)
     found = Sample(data, Units(np.zeros(2), np.ones(2), 1.0), data).fit(formula(1, 1, 0.5, -1.1), 50)
-    best = least_squares(lambda values: heights(formula(*values), X) - y, [2, 3, 0.6, -1.3])
+    best = least_squares(lambda values: evaluate(formula(*values), X) - y, [2, 3, 0.6, -1.3])
     assert found.cost == pytest.approx(2 * best.cost, rel=2e-3)
-    assert np.sum((heights(found.formula, X) - y) ** 2) == pytest.approx(found.cost)
+    assert np.sum((evaluate(found.formula, X) - y) ** 2) == pytest.approx(found.cost)
