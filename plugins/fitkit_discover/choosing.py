@@ -13,32 +13,24 @@ from fitkit.plugin import (
     FitError,
     FormulaCurve,
     Leftover,
-    Model,
-    Objective,
-    Problem,
-    leftover,
     weigh_noises,
 )
-from fitkit_discover.grammar import CURVED, describe_powers, TAN, Sum, base_of, factors_in, evaluate, is_straight, sites
-from fitkit_discover.sample import Contender, Sample, Units, spread_sample
-from fitkit_discover.scales import other_scales
-from fitkit_discover.simplifying import simplified
-from fitkit_discover.scatter import is_proportional, working_factors
+from fitkit_discover.grammar import (
+    CURVED,
+    TAN,
+    Sum,
+    base_of,
+    evaluate,
+    factors_in,
+    is_straight,
+    sites,
+)
+from fitkit_discover.sample import Contender, Sample
+from fitkit_discover.scatter import is_proportional
 from fitkit_discover.search import FormulaSearch
 from fitkit_discover.writing import Written, written
 
-
-class Budget(NamedTuple):
-    steps: int
-    patience: float
-    """Once only noise is left: the steps that a shorter formula is waited for, for each unit of penalty."""
-    points: int
-    """On so many the search runs. Its leaders are then compared on ten times as many."""
-
-
-BUDGETS = {"low": Budget(6, 0.1, 200), "medium": Budget(80, 0.9, 250), "high": Budget(400, 3.0, 600)}
-_FINALISTS, _RUNNERS_UP = 24, 5
-_REFITTING_STEPS = 10
+_RUNNERS_UP = 5
 _BEYOND_BEST = 15.0
 _DOUBT = 2.0
 """Forms cost so many times more where odd ones gain by chance: if even the best formula leaves a pattern,
@@ -59,74 +51,6 @@ class Discovery(NamedTuple):
     leaves_structure: bool
 
 
-def find(data: Data, objective: Objective, kinds: frozenset[int], most: int, effort: str) -> Discovery:
-    budget = BUDGETS[effort]
-    large = spread_sample(data, 10 * budget.points)
-    small, units = spread_sample(large, budget.points), Units.of(large)
-    whole = Sample(large, units, large)
-    sample = whole if small is large else Sample(small, units, large)
-    search = FormulaSearch(sample, objective, kinds, min(most, max(small.n // 2, 1)))
-    search.begin()
-    _run(search, budget.steps // 3, budget.patience)
-    _try_other_scales(search, budget)
-    _run(search, budget.steps, budget.patience)
-    if sample is not whole:
-        whole.reweigh(working_factors(whole, whole.fitted(search.best.formula), objective))
-    best = whole.fit(search.best.formula, _REFITTING_STEPS)
-    if (best is None or _left_by(best, whole) == Leftover.STRUCTURE or search.patterned(search.best)) and search.keep_to_plain_waves():
-        _run(search, budget.steps // 3, budget.patience)
-    if sample is not whole:
-        search.move_to(whole, _FINALISTS)
-        _run(search, budget.steps // 12, 0.0)
-    return _choice(search, data)
-
-
-def _run(search: FormulaSearch, steps: int, patience: float) -> None:
-    for step in range(steps):
-        best = search.best
-        if search.waited >= 2 + patience * _reducible(best) or (best.cost <= search.sample.floor and search.waited >= 2 + patience * _reducible(best) / 3):
-            search.refocus()
-            if search.best is best and not _leaves_structure(search):
-                return
-        elif step % 4 == 1:
-            search.refocus()
-        search.step()
-        leader = search.best
-        search.waited += 1
-        if (leader.parameters, round(leader.penalty)) != (best.parameters, round(best.penalty)):
-            search.waited = 0
-
-
-def _leaves_structure(search):
-    if len(search.sample.x) > 1:
-        return bool(search.patterned(search.best))
-    return _left_by(search.best, search.sample) == Leftover.STRUCTURE
-
-
-def _reducible(candidate):
-    return max(candidate.penalty - CURVED - max(describe_powers(t.powers)[1] for t in candidate.formula), 0) + 3 * (candidate.parameters - 1)
-
-
-def _try_other_scales(search, budget):
-    if search.best.parameters <= 2 and _reducible(search.best) < 20 and not _leaves_structure(search):
-        return
-    others = []
-    for scale in other_scales(search.sample, search.kinds):
-        other = FormulaSearch(scale.sample, Objective(), search.kinds, search.most)
-        other.begin()
-        _run(other, budget.steps // 25, budget.patience)
-        restored = [search.sample.fit(simplified(scale.restored(one.formula)), 10) for one in other.ranked()[:3]]
-        others.append((min([search.score(one, 40) for one in restored if one], default=inf), other, scale))
-    others.sort(key=lambda one: one[0])
-    for rank, (_, other, scale) in enumerate(others):
-        if rank < 2:
-            _run(other, budget.steps // 6, budget.patience / 2)
-        before = search.best
-        search.adopt(scale.restored(one.formula) for one in dict.fromkeys([*other.ranked()[:5], *other.ranked(15)[:5]]))
-        if search.best is not before:
-            search.waited = 0
-
-
 def _spelled(formula: Sum, sample: Sample) -> Written:
     data = sample.data
     return written(formula, sample.units, data.names, {*data.names, *data.other_columns, data.y_name, "x"})
@@ -136,16 +60,6 @@ def _curve(formula: Written, data: Data) -> tuple[FormulaCurve, Array]:
     return FormulaCurve(formula.text, data.names, list(formula.values)), np.array([*formula.values.values()])
 
 
-def _left_by(candidate: Contender, sample: Sample) -> Leftover:
-    if candidate.cost <= sample.floor:
-        return Leftover.NOISE
-    data = Data(sample.data.names, sample.data.x, sample.data.y, sample.weights)
-    curve, values = _curve(_spelled(candidate.formula, sample), data)
-    if not np.isfinite(curve.predict(data.x, values)).all():
-        return Leftover.STRUCTURE
-    return leftover(Problem(curve, data, Model().layout(curve), Objective()), values)
-
-
 class _Finalist(NamedTuple):
     candidate: Contender
     formula: Written
@@ -153,7 +67,7 @@ class _Finalist(NamedTuple):
     jacobian: Array
 
 
-def _choice(search: FormulaSearch, data: Data) -> Discovery:
+def chosen(search: FormulaSearch, data: Data) -> Discovery:
     sample, objective = search.sample, search.objective
     between, longest = _between(sample), search.total_penalty(*search.best[2:]) + _BEYOND_BEST
     front = [one for one in search.front() if search.total_penalty(*one[2:]) <= longest]
@@ -165,9 +79,10 @@ def _choice(search: FormulaSearch, data: Data) -> Discovery:
     if not finalists:
         raise FitError(f"No formula is finite on these data. Change the units of {data.y_name} or of x.")
     scores = _scores(finalists, search)
+    scores += [sample.chance_penalty(one.candidate) for one in finalists]
     straight = np.where([is_straight(one.candidate.formula) for one in finalists], scores, inf)
-    is_rough = _left_by(finalists[int(scores.argmin())].candidate, sample) == Leftover.STRUCTURE or (len(sample.x) > 1 and bool(search.patterned(finalists[int(scores.argmin())].candidate)))
-    if is_rough or _left_by(finalists[int(straight.argmin())].candidate, sample) == Leftover.CORRELATED:
+    is_rough = search.patterns.left_by(finalists[int(scores.argmin())].candidate) == Leftover.STRUCTURE
+    if is_rough or search.patterns.left_by(finalists[int(straight.argmin())].candidate) == Leftover.CORRELATED:
         scores += (_DOUBT - 1) * np.array([max(one.candidate.penalty - CURVED, 0) for one in finalists])
     winner = finalists[int(scores.argmin())]
     rows = {}

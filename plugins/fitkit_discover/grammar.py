@@ -14,7 +14,7 @@ import numpy as np
 
 from fitkit.plugin import Array
 
-TERM, BRACKET, EXP, LOG, SIN, COS, TAN, SINH, COSH, TANH, ARCTAN, ARCSIN = range(12)
+TERM, BRACKET, EXP, LOG, SIN, COS, TAN, SINH, COSH, TANH, ARCTAN, ARCSIN, SINC = range(13)
 FUNCTIONS = {
     "exp": EXP,
     "log": LOG,
@@ -28,7 +28,8 @@ FUNCTIONS = {
     "arcsin": ARCSIN,
 }
 NAMES = {kind: name for name, kind in FUNCTIONS.items()}
-WAVES, EVEN, ODD = (SIN, COS, TAN), (COS, COSH), (SIN, TAN, SINH, TANH, ARCTAN, ARCSIN)
+"""SINC has none: it is written as sin(u)/u, and is allowed wherever sin is."""
+WAVES, EVEN, ODD = (SIN, COS, TAN, SINC), (COS, COSH, SINC), (SIN, TAN, SINH, TANH, ARCTAN, ARCSIN)
 
 # Penalties are in units of deviance: about -2 log of how often a scientist's formula makes that choice.
 ROUND_EXPONENTS = {
@@ -45,7 +46,9 @@ ROUND_EXPONENTS = {
     }.items()
     for exponent in exponents
 }
-FITTED_EXPONENT = 4.0
+FITTED_EXPONENT = 3.0
+_RARE_OUTER = 2.5
+"""More for any exponent of a bracket or a function beyond squares and square roots, which cost up to this."""
 CURVED = 6.0
 """Constants, lines and planes are so common that all other forms together have a small share."""
 _TERM = 3.0
@@ -59,8 +62,9 @@ _KINDS = {
     SINH: 9.0,
     COSH: 9.0,
     TANH: 8.0,
-    ARCTAN: 10.0,
-    ARCSIN: 10.0,
+    ARCTAN: 9.0,
+    ARCSIN: 9.0,
+    SINC: 9.0,
 }
 _NESTING = 4.0
 _COMMON_EXPONENTS = (2.0, 0.5, 3.0, 4.0, 1.5)
@@ -172,11 +176,17 @@ def describe_powers(powers: tuple[float, ...]) -> tuple[int, float]:
     return fitted, penalty + predictor_penalty(len(powers)) * len(used)
 
 
+def outer_penalty(exponent: float) -> float:
+    """For the exponent of a bracket or a function."""
+    penalty = ROUND_EXPONENTS.get(exponent, FITTED_EXPONENT)
+    return penalty + _RARE_OUTER * (penalty > _RARE_OUTER)
+
+
 def _factor_penalty(factor: Factor) -> float:
     kind, inner, exponent = factor
     if kind == BRACKET and abs(exponent) == 0.5 and all(map(_is_square, inner)):
         return _KINDS[kind] + _QUADRATURE
-    penalty = _KINDS[kind] + ROUND_EXPONENTS.get(exponent, FITTED_EXPONENT)
+    penalty = _KINDS[kind] + outer_penalty(exponent)
     if kind in WAVES:
         return penalty + _CHIRP * (not _is_steady(inner))
     last = inner[-1]
@@ -315,6 +325,8 @@ def evaluate(terms: Sum, x: Sequence[Array] | Array) -> Any:
 
 def base_of(factor: Factor, x: Sequence[Array] | Array) -> Any:
     inner = evaluate(factor.inner, x)
+    if factor.kind == SINC:
+        return np.sinc(inner / pi)
     return inner if factor.kind == BRACKET else getattr(np, NAMES[factor.kind])(inner)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from fitkit.plugin import Array
 from fitkit_discover.grammar import BRACKET, EXP, SIN, Factor, InnerSum, Sum, Term, constant, sites
 from fitkit_discover.pieces import Pieces, PieceTable
-from fitkit_discover.sample import NONE, OUTERMOST, Contender, Sample
+from fitkit_discover.sample import NONE, OUTERMOST, Contender
 from fitkit_iterative.periodogram import strongest_sine
 
 _PER_FAMILY = 4

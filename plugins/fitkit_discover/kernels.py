@@ -9,7 +9,7 @@ import math
 from fitkit.kernels import dot, exp_into, log_into, sin_into
 from fitkit.plugin import Array, Indices
 from fitkit.plugin.jit import kernel
-from fitkit_discover.grammar import ARCTAN, BRACKET, COS, COSH, EXP, LOG, SIN, SINH, TAN, TANH, TERM
+from fitkit_discover.grammar import ARCTAN, BRACKET, COS, COSH, EXP, LOG, SIN, SINC, SINH, TAN, TANH, TERM
 
 HELD, FITTED, OUTER, ROUNDABLE = range(4)
 """What a value may be. An outer coefficient enters linearly."""
@@ -45,6 +45,12 @@ def _function(kind: int, inner: Array, base: Array, slope: Array, count: int) ->
                 return False
             else:
                 base[i], slope[i] = base[i] / slope[i], 1 / slope[i] ** 2
+    elif kind == SINC:
+        sin_into(base, inner, count, 0)
+        sin_into(slope, inner, count, 1)
+        for i in range(count):
+            base[i] = base[i] / inner[i] if inner[i] else 1.0
+            slope[i] = (slope[i] - base[i]) / inner[i] if inner[i] else 0.0
     elif kind in (SINH, COSH, TANH):
         exp_into(slope, inner, count)
         for i in range(count):

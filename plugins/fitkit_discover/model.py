@@ -7,9 +7,19 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from fitkit.plugin import Array, Curve, Data, FitError, FormulaCurve, Model, ModelOptions, Objective, Problem
-from fitkit.plugin.report import listing
-from fitkit_discover.grammar import BRACKET, FUNCTIONS
+from fitkit.plugin import (
+    Array,
+    Curve,
+    Data,
+    FitError,
+    FormulaCurve,
+    Model,
+    ModelOptions,
+    Objective,
+    Problem,
+    listing,
+)
+from fitkit_discover.grammar import BRACKET, FUNCTIONS, SINC
 
 if TYPE_CHECKING:
     from fitkit.plugin.report import Part
@@ -84,11 +94,12 @@ class Discover(Model):
         return last[1]
 
     def _found(self, data: Data, objective: Objective) -> Curve:
-        from fitkit_discover.choosing import find
+        from fitkit_discover.finding import find
 
         options = self.options
         allowed = FUNCTIONS if options.functions is None else options.functions
         kinds = frozenset([BRACKET, *(FUNCTIONS[name] for name in allowed)])
+        kinds |= {SINC} if "sin" in allowed else set()
         with np.errstate(all="ignore"):
             finding = find(data, objective, kinds, options.max_parameters, options.effort)
         found = finding._asdict() | {"formula": finding.formula.text, "start": finding.formula.values}

@@ -10,9 +10,9 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fitkit.plugin import Array
+from fitkit.plugin import Array, Leftover, leftover_in
 from fitkit_discover.grammar import BRACKET, Factor, Term, axes, evaluate
-from fitkit_discover.sample import Sample
+from fitkit_discover.sample import Contender, Sample
 
 _REACHES = (1, 4, 12)
 """How many neighbours each point is compared with: one for fast waves, and more for faint, slow patterns."""
@@ -26,28 +26,43 @@ _SLANTS = (-1.001, 1.001, -0.5, 0.5, -2.0, 2.0)
 """Of one predictor against another, each in units of its spread. The difference comes first."""
 
 
-class Directions:
-    """Products and ratios of the predictors, and sums of two, with the order of the points along each."""
+class Patterns:
+    """The directions are products and ratios of the predictors, and sums of two."""
 
     def __init__(self, sample: Sample) -> None:
-        self.terms = [Term(1.0, powers) for powers in _products(len(sample.x)) if sample.allows(powers)]
-        self.terms += _sums(sample)
+        self.sample = sample
+        self._terms = [Term(1.0, powers) for powers in _products(len(sample.x)) if sample.allows(powers)]
+        self._terms += _sums(sample)
         # Tied points are shuffled, in a way that does not depend on the order of the rows.
         shuffled = np.lexsort((sample.y, *sample.x))[np.random.default_rng(0).permutation(sample.n)]
-        places = np.array([evaluate((term,), sample.x[:, shuffled]) for term in self.terms])
-        self._orders = shuffled[places.argsort(axis=1, kind="stable")]
-        self._reaches = [reach for reach in _REACHES if _POINTS_PER_REACH * reach <= sample.n]
-        self._limit = -NormalDist().inv_cdf(_FALSE_ALARMS / (len(self.terms) * len(_REACHES)))
+        x = sample.x[:, shuffled]
+        self._orders = shuffled[np.argsort([evaluate((term,), x) for term in self._terms], kind="stable")]
+        self._limit = -NormalDist().inv_cdf(_FALSE_ALARMS / (len(self._terms) * len(_REACHES)))
 
-    def patterned(self, residuals: Array) -> list[Term]:
-        """The directions along which neighbours are more alike than chance allows, clearest first."""
-        limit = _CLIP * residuals.std()
-        clipped = np.clip(residuals, -limit, limit)
+    def left_by(self, candidate: Contender) -> Leftover:
+        """Only along a lone predictor can a pattern be put down to correlated noise."""
+        sample = self.sample
+        if candidate.cost <= sample.floor:
+            return Leftover.NOISE
+        if (linear := sample.linearised(candidate.formula)) is None:
+            return Leftover.STRUCTURE
+        if len(sample.x) == 1:
+            return leftover_in(linear.residuals.copy(), sample.data.x, candidate.parameters)
+        return Leftover.STRUCTURE if self.directions(candidate) else Leftover.NOISE
+
+    def directions(self, candidate: Contender) -> list[Term]:
+        """Those along which its neighbouring residuals are more alike than chance allows, clearest first."""
+        linear = self.sample.linearised(candidate.formula)
+        if linear is None or candidate.cost <= self.sample.floor:
+            return []
+        limit = _CLIP * linear.residuals.std()
+        clipped = np.clip(linear.residuals, -limit, limit)
         ordered = (clipped - clipped.mean())[self._orders]
-        scores = np.zeros(len(self.terms))
-        for reach in self._reaches:
-            scores = np.fmax(scores, _moran(ordered, reach))
-        return [self.terms[row] for row in np.argsort(-scores, kind="stable") if scores[row] > self._limit]
+        scores = np.zeros(len(self._terms))
+        for reach in _REACHES:
+            if _POINTS_PER_REACH * reach <= self.sample.n:
+                scores = np.fmax(scores, _moran(ordered, reach))
+        return [self._terms[row] for row in np.argsort(-scores, kind="stable") if scores[row] > self._limit]
 
 
 def _moran(rows: Array, reach: int) -> Array:

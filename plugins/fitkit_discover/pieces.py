@@ -16,6 +16,7 @@ from fitkit_discover.grammar import (
     EXP,
     LOG,
     SIN,
+    SINC,
     TAN,
     TANH,
     Factor,
@@ -23,8 +24,8 @@ from fitkit_discover.grammar import (
     base_of,
     constant,
     describe,
-    factors_in,
     evaluate,
+    factors_in,
 )
 from fitkit_discover.sample import Sample
 
@@ -106,6 +107,7 @@ def wave(t: Argument, rate: float, phase: float) -> Term:
 
 
 _PEAKS = [(share, width) for width in (0.4, 0.15, 0.05) for share in np.arange(width / 2, 1, width)]
+_LOBES = _grid([3, 5, 7, 10, 14, 20], [1.0, 2.0])
 _PHASES = (0, pi / 4, pi / 2, 3 * pi / 4)
 _FAMILIES = [
     Family(lambda t, rate: t.one_plus(t.per_typical(rate)), _grid([0.3, 1.1, 4]), True),
@@ -131,6 +133,7 @@ _FAMILIES = [
     Family(wave, _grid(np.arange(2, 26, 1.5), _PHASES), is_located=True),
     Family(lambda t, *at: t.one_plus(_step(t, *at), -1), _grid([0.2, 0.5, 0.8], [-20, -8]), is_located=True),
     Family(lambda t, *at: t.applied(EXP, t.distance_squared(*at, -1)), _PEAKS, is_located=True),
+    Family(lambda t, *at: t.applied(SINC, t.per_largest(at[0]), exponent=at[1]), _LOBES, is_located=True),
     Family(_log_peak, _grid([0.25, 1.1], [0.7, 3]), is_located=True),
     Family(lambda t, *at: t.one_plus(t.distance_squared(*at, 1), -1), _PEAKS, is_located=True),
 ]

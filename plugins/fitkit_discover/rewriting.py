@@ -71,6 +71,7 @@ def reduced(formula: Sum, sample: Sample) -> Iterator[Sum]:
                     yield site.with_term(index, term._replace(powers=powers))
         yield from _gathered(site)
         yield from _squared(site)
+        yield from _half_angles(site)
         if site.kind is not None:  # what a function holds, in place of the whole
             yield site.terms
 
@@ -120,6 +121,27 @@ def _squared(site: InnerSum) -> Iterator[Sum]:
                 ratio = cross.times(first.raised(-1)).scaled(0.5)
                 square = first.with_factors(Factor(BRACKET, (constant(1.0, len(middle)), ratio), 2.0))
                 yield site.replaced((*(t for t in site.terms if t not in (first, second, cross)), square))
+
+
+def _half_angles(site: InnerSum) -> Iterator[Sum]:
+    """A wave and a level as one square, since 1 - cos(2*u) is 2*sin(u)^2."""
+    for level, wave in permutations(site.terms, 2):
+        for place, (kind, inner, exponent) in enumerate(wave.factors):
+            if kind == COS and exponent == 1 and level.powers == wave.powers and not level.factors:
+                half = SIN if level.coefficient * wave.coefficient < 0 else COS
+                square = Factor(half, tuple(each.scaled(0.5) for each in inner), 2.0)
+                joined = with_factor(wave, place, square)._replace(coefficient=2 * level.coefficient)
+                yield site.replaced((*(term for term in site.terms if term not in (level, wave)), joined))
+
+
+def bent(formula: Sum) -> Iterator[Sum]:
+    """With the terms of a bracket squared, or their roots taken. Its zero stays where it was."""
+    for site in sites(formula):
+        if site.kind == BRACKET and len(site.terms) == 2:
+            for exponent in (2.0, 0.5):
+                sizes = [term._replace(coefficient=abs(term.coefficient)) for term in site.terms]
+                signs = [copysign(1.0, term.coefficient) for term in site.terms]
+                yield site.replaced(tuple(one.raised(exponent).scaled(sign) for one, sign in zip(sizes, signs)))
 
 
 def varied(formula: Sum, sample: Sample) -> Iterator[Sum]:

@@ -1,6 +1,6 @@
 """The points on which candidates are fitted, in units in which everything is near 1."""
 
-from math import floor, inf, log, log10
+from math import floor, inf, log, log1p, log10
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,8 @@ from fitkit_discover.grammar import (
     Term,
     describe,
     is_held,
+    is_straight,
+    outer_penalty,
     period_penalty,
     predictor_penalty,
 )
@@ -28,6 +30,8 @@ _NARROW = 0.05
 """A predictor whose range is below this share of its size, as years are, is counted from near its start."""
 _EXACT = 1e-8
 """Of the size of y: the smallest residual that the normal equations can tell from none."""
+_CREDIBLE_SHARE = 0.2
+"""Of the variance, to the power n. Six points vouch for residuals of 0.8% of y's spread, and ten for 0.03%."""
 _LOG_OF_ZERO = -60.0
 _MOST_NODES, _MOST_VALUES = 64, 100
 
@@ -104,14 +108,25 @@ class Sample:
     def reweigh(self, factors: Array) -> None:
         self.factors = factors
         self.weights = self.points[-1] = self.given_weights * factors
+        self.total = float(np.sum(((self.y - np.average(self.y, weights=self.weights**2)) * self.weights) ** 2))
         self.floor = max(_EXACT**2 * float(np.sum((self.y * self.weights) ** 2)), 1e-200)
+
+    def chance_penalty(self, candidate: Contender) -> float:
+        """Some curve will fit a few points closely by chance, so a cost counts as no less than they vouch for."""
+        credible = self.total * _CREDIBLE_SHARE**self.n
+        if credible < self.floor or candidate.cost <= self.floor or self.data.has_sigma:
+            return 0.0
+        return 0.0 if is_straight(candidate.formula) else self.n * log1p(credible / candidate.cost)
 
     def penalise_parameters(self, extra: float) -> None:
         """Each costs BIC's ln n, and this."""
         self.per_parameter = log(self.n) + extra
-        fitted = FITTED_EXPONENT + self.per_parameter
-        rows = [(exponent, fitted - penalty, fitted - penalty) for exponent, penalty in ROUND_EXPONENTS.items()]
-        self._savings = np.array([(0.0, fitted + predictor_penalty(len(self.x)), -inf), *rows])
+        rows = [
+            (exponent, FITTED_EXPONENT - penalty, outer_penalty(inf) - outer_penalty(exponent))
+            for exponent, penalty in ROUND_EXPONENTS.items()
+        ]
+        self._savings = np.array([(0.0, FITTED_EXPONENT + predictor_penalty(len(self.x)), -inf), *rows])
+        self._savings[:, 1:] += self.per_parameter
 
     def fit(self, formula: Sum, steps: int, loosened: int = NONE, worth: float = 0.0) -> Contender | None:
         """With `worth`, exponents are then rounded where that pays. None if the formula is undefined."""

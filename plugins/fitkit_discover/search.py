@@ -7,13 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from fitkit.plugin import Objective
+from fitkit.plugin import Leftover, Objective
 from fitkit_discover import seeds
-from fitkit_discover.grammar import CURVED, Sum, Term, sites, with_factor, describe, factors_in, form, has_plain_waves, is_readable
+from fitkit_discover.grammar import (
+    CURVED,
+    Sum,
+    Term,
+    describe,
+    factors_in,
+    form,
+    has_plain_waves,
+    is_readable,
+    sites,
+    with_factor,
+)
 from fitkit_discover.growing import Child, grown
-from fitkit_discover.patterns import Directions
+from fitkit_discover.patterns import Patterns
 from fitkit_discover.pieces import Pieces
-from fitkit_discover.rewriting import arguments_in, reduced, varied, with_phases
+from fitkit_discover.rewriting import arguments_in, bent, reduced, varied, with_phases
 from fitkit_discover.sample import ALL, NONE, OUTERMOST, Contender, Sample
 from fitkit_discover.scatter import working_factors
 from fitkit_discover.simplifying import shortest, simplified
@@ -45,9 +56,11 @@ class FormulaSearch:
         self._reduced: set[Any] = set()
         self._focused: set[Any] = set()
         self._pieces: Pieces | None = None
-        self._directions: Directions | None = None
+        self._patterns: Patterns | None = None
         self._turns = count()
+        self._leader = (0, 0)
         self.waited = 0
+        """Steps since the best formula last changed its size."""
         self._allows_any_wave = True
 
     @property
@@ -55,13 +68,13 @@ class FormulaSearch:
         self._pieces = self._pieces or Pieces(self.sample, self.kinds)
         return self._pieces
 
-    def patterned(self, candidate: Contender) -> list[Term]:
-        """The directions along which it leaves a pattern, clearest first."""
-        linear = self.sample.linearised(candidate.formula)
-        if linear is None or candidate.cost <= self.sample.floor:
-            return []
-        self._directions = self._directions or Directions(self.sample)
-        return self._directions.patterned(linear.residuals)
+    @property
+    def patterns(self) -> Patterns:
+        self._patterns = self._patterns or Patterns(self.sample)
+        return self._patterns
+
+    def leaves_structure(self) -> bool:
+        return self.patterns.left_by(self.best) == Leftover.STRUCTURE
 
     def total_penalty(self, parameters: int, penalty: float) -> float:
         """BIC's penalty, with a correction for small samples, and the penalty of the form."""
@@ -69,7 +82,7 @@ class FormulaSearch:
         return parameters * self.sample.per_parameter + small + penalty
 
     def score(self, candidate: Contender, worth: float = inf) -> float:
-        misfit = min(worth, self.sample.n) * log(candidate.cost)
+        misfit = min(worth, self.sample.n) * log(candidate.cost) + self.sample.chance_penalty(candidate)
         return misfit + self.total_penalty(candidate.parameters, candidate.penalty)
 
     def ranked(self, worth: float = inf) -> list[Contender]:
@@ -106,7 +119,7 @@ class FormulaSearch:
 
     def step(self) -> None:
         """Try the neighbours of a promising formula that has not had its turn."""
-        turn = next(self._turns)
+        turn, self.waited = next(self._turns), self.waited + 1
         parent, worth = None if turn % 2 else self._simplest_leader(), _BROAD_WORTH
         if parent is None:
             worth = _WORTHS[turn // 2 % len(_WORTHS)]
@@ -134,15 +147,17 @@ class FormulaSearch:
             return
         self._focused.add(key)
         worth = min(sample.n, _WORTHS[2])
-        if len(sample.x) > 1 and (lacking := self.patterned(best)[:_DIRECTIONS]):
+        if len(sample.x) > 1 and (lacking := self.patterns.directions(best)[:_DIRECTIONS]):
             lacking += [term.raised(-1) for term in lacking if not term.factors]
             self._grow_in_focus(best, lacking, worth)
-        bare = min((one for one in self.pool.values() if _is_product(one.formula)), key=self.score)
+        products = (one for one in self.pool.values() if _is_product(one.formula))
+        bare = min(products, key=self.score, default=best)
         arguments = list(islice(arguments_in(best.formula), _MOST_IN_FOCUS))
         if len(sample.x) > 1:
-            arguments += self.patterned(bare)[:_DIRECTIONS]
+            arguments += self.patterns.directions(bare)[:_DIRECTIONS]
         for parent in (bare, *self._without_a_factor(best)):
             self._grow_in_focus(parent, arguments, worth)
+        self._try((Child(one, OUTERMOST) for one in bent(best.formula)), worth, _POLISHED, True)
         self._settle()
 
     def _without_a_factor(self, parent: Contender) -> Iterator[Contender]:
@@ -185,6 +200,8 @@ class FormulaSearch:
             while self._reduce(self.best, self.sample.n):
                 pass
             self.reweigh()
+        if (leader := (self.best.parameters, round(self.best.penalty))) != self._leader:
+            self._leader, self.waited = leader, 0
 
     def _reduce(self, parent: Contender, worth: float) -> bool:
         if (key := form(parent.formula)) in self._reduced:
@@ -235,8 +252,7 @@ class FormulaSearch:
 
     def reweigh(self) -> None:
         """Set the weights and the penalty of a parameter by what the best formula leaves."""
-        total = float(np.sum(((self.sample.y - self.sample.y.mean()) * self.sample.weights) ** 2))
-        precision = log(max(total / self.best.cost, 1.0))
+        precision = log(max(self.sample.total / self.best.cost, 1.0))
         self.sample.penalise_parameters(min(_SHARE_OF_PRECISION * precision, _MOST_EXTRA_PENALTY))
         for _ in range(3):
             sample = self.sample
@@ -248,7 +264,7 @@ class FormulaSearch:
 
     def move_to(self, sample: Sample, kept: int) -> None:
         """Go on with other points."""
-        self.sample, self._pieces, self._directions = sample, None, None
+        self.sample, self._pieces, self._patterns = sample, None, None
         self._start_afresh()
         self._refit(kept)
         self.reweigh()

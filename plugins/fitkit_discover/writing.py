@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitkit.formula import quote, write_shifted
-from fitkit_discover.grammar import BRACKET, LOG, NAMES, ROUND_EXPONENTS, Factor, Sum, Term, is_held
+from fitkit_discover.grammar import BRACKET, LOG, NAMES, ROUND_EXPONENTS, SINC, Factor, Sum, Term, is_held
 from fitkit_discover.sample import Units
 from fitkit_discover.simplifying import simplified, with_square_completed
 
@@ -54,6 +54,8 @@ def written(formula: Sum, units: Units, predictors: tuple[str, ...], taken: Coll
 
     def function(factor: Factor) -> str:
         inner = total(factor.inner, factor.kind)
+        if factor.kind == SINC:
+            return f"(sin({inner})/({inner}))"
         is_bare = inner in spelled and inner.startswith("(")
         return NAMES.get(factor.kind, "") + (inner if is_bare else f"({inner})")
 

@@ -94,11 +94,16 @@ def is_recovered(law, x, y, is_relative, predict):
 
 
 def is_true_form(law, x, found):
-    """Refitted without noise, the formula is exact over the wider range, and none of its parameters vanishes."""
+    """Refitted without noise, the formula is exact over the wider range.
+
+    None of its parameters may then vanish, and it may fit no more exponents than the law does.
+    """
     wide, exact = widened(law)
     final = refitted(refitted(found, x, truth(law, x)), wide, exact)
     is_needed = [abs(final.constants[name]) > 1e-3 * abs(value) for name, value in found.constants.items()]
-    return bool(rms(truth(final, wide) - exact) < EXACT * rms(exact) and all(is_needed))
+    exponents = [len(re.findall(r"\^[a-z]", one.formula)) for one in (found, law)]
+    is_exact = rms(truth(final, wide) - exact) < EXACT * rms(exact)
+    return bool(is_exact and all(is_needed) and exponents[0] <= exponents[1])
 
 
 def by_fitkit(x, y, effort):
