@@ -113,7 +113,7 @@ class FormulaSearch:
         self.reweigh()
         found = seeds.transformed(self.pieces)
         if len(self.sample.x) == 1:
-            found = chain(found, seeds.rational(self.sample), seeds.pairs(self.pieces))
+            found = chain(found, seeds.rational(self.sample), seeds.pairs(self.pieces), seeds.single_functions(self.pieces))
         self._try((Child(formula) for formula in found), _WORTHS[-1], 2 * _POLISHED)
         self._settle()
 

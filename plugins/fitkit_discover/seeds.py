@@ -12,6 +12,8 @@ from fitkit_discover.sample import Sample
 _MOST_TERMS, _BEAM, _KEPT = 4, 6, 2
 _MOST_PAIRED = 300
 _MOST_DEGREE = 3
+_UNROUND = 1.1
+"""An exponent that is not round is fitted."""
 _WORTH, _TERM_PENALTY = 40, 4.0
 """The regressions are rough, so a term must pay as if there were only so many points."""
 
@@ -117,15 +119,36 @@ def _best_pairs(rows: Array, target: Array, penalties: Array, worth: float) -> l
 def pairs(pieces: Pieces) -> Iterator[Sum]:
     """Each family's best piece on a constant; and its best two, such as decays, which may fit badly alone."""
     sample, table = pieces.sample, pieces.plain
-    level = sample.weights / np.linalg.norm(sample.weights)
+    level, target = sample.weights / np.linalg.norm(sample.weights), sample.y * sample.weights
     for block in table.blocks[1:]:
         rows = table.values[block.rows] * sample.weights
         rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-100)
         varying = rows - np.outer(rows @ level, level)
-        gains = (varying @ (sample.y * sample.weights)) ** 2 / np.maximum((varying**2).sum(axis=1), 1e-9)
+        gains = (varying @ target) ** 2 / np.maximum((varying**2).sum(axis=1), 1e-9)
         yield constant(1.0, 1), block.piece(int(gains.argmax()))
-        for pair in _best_pairs(rows, sample.y * sample.weights, table.penalties[block.rows], sample.n)[:1]:
+        # The predictor itself is the first argument, and far the likeliest.
+        own, penalties = slice(None, None, len(block.arguments)), table.penalties[block.rows]
+        for pair in _best_pairs(rows, target, penalties, sample.n)[:1]:
             yield tuple(map(block.piece, pair))
+        for pair in _best_pairs(rows[own], target, penalties[own], sample.n)[:1]:
+            yield tuple(block.piece(row * own.step) for row in pair)
+        centred = varying[own] / np.maximum(np.linalg.norm(varying[own], axis=1, keepdims=True), 1e-100)
+        for pair in _best_pairs(centred, target - level * (level @ target), penalties[own], sample.n)[:1]:
+            yield constant(1.0, 1), *(block.piece(row * own.step) for row in pair)
+
+
+def single_functions(pieces: Pieces) -> Iterator[Sum]:
+    """Of a lone predictor: a power on a constant, and each function of it, or of a power of it, alone.
+
+    The score test can miss these, as it starts from a power law that may be far from them.
+    """
+    yield from ((constant(1.0, 1), Term(1.0, (power,))) for power in (_UNROUND, -_UNROUND))
+    for block in pieces.logs.blocks[1:]:
+        family, x = block.family, block.arguments[0]
+        if not family.is_located:
+            for argument in (x, x._replace(term=x.term.raised(_UNROUND))):
+                piece = family.make(argument, *family.settings[len(family.settings) // 2])
+                yield from ((piece.raised(exponent),) for exponent in (1.0, -1.0, _UNROUND))
 
 
 def rational(sample: Sample) -> Iterator[Sum]:
