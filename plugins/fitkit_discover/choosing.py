@@ -1,30 +1,16 @@
-"""From data to the formula that describes them most briefly, and the best one of each size."""
+"""The verdict: which of a search's formulas are sound, which one is best, and the best one of each size."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import islice
-from math import inf, log
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import (
-    Array,
-    Data,
-    FitError,
-    FormulaCurve,
-    Leftover,
-    weigh_noises,
-)
-from fitkit_discover.grammar import (
-    CURVED,
-    TAN,
-    Sum,
-    base_of,
-    evaluate,
-    factors_in,
-    is_straight,
-    sites,
-)
+from fitkit.plugin import Array, Candidate, Choice, Data, FitError, FormulaCurve, Leftover, choose_size
+from fitkit_discover.grammar import CURVED, TAN, Sum, base_of, evaluate, factors_in, is_straight
 from fitkit_discover.sample import Contender, Sample
 from fitkit_discover.scatter import is_proportional
 from fitkit_discover.search import FormulaSearch
@@ -32,14 +18,13 @@ from fitkit_discover.writing import Written, written
 
 _RUNNERS_UP = 5
 _BEYOND_BEST = 15.0
-_DOUBT = 2.0
-"""Forms cost so many times more where odd ones gain by chance: if even the best formula leaves a pattern,
-or a straight one leaves only what correlation would explain."""
-_HIDDEN_BY_OVERFITTING = 60.0
+"""Formulas whose penalty exceeds the best one's by more are not worth showing."""
 _GRID = 1000
 _LEAST_SINGULAR = 1e-7
 _MOST_LEVERAGE = 0.99
 """A point with more is all but alone in setting some parameter."""
+_POINTS_PER_PARAMETER = 8
+"""With fewer, even a true law may have such a point."""
 
 
 class Discovery(NamedTuple):
@@ -49,91 +34,81 @@ class Discovery(NamedTuple):
     """The noise to fit under, if the residuals ask for another than the model's."""
     front: list[dict[str, Any]]
     leaves_structure: bool
-
-
-def _spelled(formula: Sum, sample: Sample) -> Written:
-    data = sample.data
-    return written(formula, sample.units, data.names, {*data.names, *data.other_columns, data.y_name, "x"})
-
-
-def _curve(formula: Written, data: Data) -> tuple[FormulaCurve, Array]:
-    return FormulaCurve(formula.text, data.names, list(formula.values)), np.array([*formula.values.values()])
+    warnings: list[str]
 
 
 class _Finalist(NamedTuple):
-    candidate: Contender
+    contender: Contender
     formula: Written
-    fitted: Array
-    jacobian: Array
 
 
 def chosen(search: FormulaSearch, data: Data) -> Discovery:
     sample, objective = search.sample, search.objective
-    between, longest = _between(sample), search.total_penalty(*search.best[2:]) + _BEYOND_BEST
-    front = [one for one in search.front() if search.total_penalty(*one[2:]) <= longest]
-    ranked = search.ranked()
-    by_size = {one.parameters: one for one in reversed(ranked) if one.parameters <= ranked[0].parameters + 1}
-    examined = cache(lambda one: _examined(one, sample, between, data))
-    wanted = dict.fromkeys([*front, *islice(filter(examined, ranked), _RUNNERS_UP), *by_size.values()])
-    finalists = [found for one in wanted if (found := examined(one))]
+    finalists = _finalists(search, data)
     if not finalists:
         raise FitError(f"No formula is finite on these data. Change the units of {data.y_name} or of x.")
-    scores = _scores(finalists, search)
-    scores += [sample.chance_penalty(one.candidate) for one in finalists]
-    straight = np.where([is_straight(one.candidate.formula) for one in finalists], scores, inf)
-    is_rough = search.patterns.left_by(finalists[int(scores.argmin())].candidate) == Leftover.STRUCTURE
-    if is_rough or search.patterns.left_by(finalists[int(straight.argmin())].candidate) == Leftover.CORRELATED:
-        scores += (_DOUBT - 1) * np.array([max(one.candidate.penalty - CURVED, 0) for one in finalists])
-    winner = finalists[int(scores.argmin())]
-    rows = {}
-    for index in np.argsort(-scores, kind="stable"):
-        one = finalists[index]
-        rows[one.candidate.parameters] = {
-            "parameters": one.candidate.parameters,
-            "formula": one.formula.text,
-            "params": one.formula.values,
-            "rmse": float(np.sqrt(np.mean((sample.y - one.fitted / sample.units.y_scale) ** 2)))
-            * sample.units.y_scale,
-            "score": float(scores[index] - scores.min()),
-        }
+    choice = choose_size(sample.data, objective, finalists)
+    is_rough = search.patterns.left_by(choice.candidate.fit.contender) == Leftover.STRUCTURE
+    if is_rough or _may_be_straight(finalists, choice, search):
+        finalists = [_doubted(one) for one in finalists]
+        choice = choose_size(sample.data, objective, finalists)
+    winner: _Finalist = choice.candidate.fit
     may_follow = objective.is_auto and objective.is_plain and data.root_weights is None and not is_rough
-    follows = may_follow and is_proportional(sample, winner.fitted / sample.units.y_scale)
+    follows = may_follow and is_proportional(sample, choice.candidate.predicted / sample.units.y_scale)
     return Discovery(
         winner.formula,
-        winner.candidate.penalty,
+        winner.contender.penalty,
         "proportional" if follows and (data.y.min() > 0 or data.y.max() < 0) else None,
-        [rows[size] for size in sorted(rows)],
+        _front(finalists, _scores(choice), sample.data),
         is_rough,
+        list(choice.warnings),
     )
 
 
-def _scores(finalists: list[_Finalist], search: FormulaSearch) -> Array:
-    """Each one's deviance under the noise that suits it best, and its penalty."""
-    sample, objective, data = search.sample, search.objective, search.sample.data
-    costs = np.array([one.candidate.cost for one in finalists])
-    total_penalties = np.array([search.total_penalty(*one.candidate[2:]) for one in finalists])
-    deviances = sample.n * np.log(costs)
-    is_serial = objective.covariance.parameter_count > 0
-    is_open = (objective.is_auto and objective.is_plain) or (is_serial and not objective.loss.is_robust)
-    if is_open and costs.min() > sample.floor:
-        return _weighed(finalists, data, deviances + total_penalties, total_penalties)
-    if data.has_sigma and objective.is_plain and data.root_weights is not None:
-        known = costs * (data.root_weights.mean() * sample.units.y_scale) ** 2
-        deviances = np.minimum(known, sample.n * (1 + np.log(known / sample.n)) + log(sample.n))
-    return np.asarray(deviances + total_penalties)
+def _finalists(search: FormulaSearch, data: Data) -> list[Candidate]:
+    """The sound ones among the leaders, the best of each size, and those that no shorter one beats."""
+    sample, ranked = search.sample, search.ranked()
+    longest = search.total_penalty(*ranked[0][2:]) + _BEYOND_BEST
+    front = [one for one in search.front() if search.total_penalty(*one[2:]) <= longest]
+    by_size = {one.parameters: one for one in reversed(ranked) if one.parameters <= ranked[0].parameters + 1}
+    between = _between(sample)
+    examined = cache(lambda one: _examined(one, sample, between, data))
+    wanted = dict.fromkeys([*islice(filter(examined, ranked), _RUNNERS_UP), *front, *by_size.values()])
+    sound = [one for one in wanted if examined(one)]
+    # Exact fits differ only by rounding, so the shortest stands for all.
+    needless = sorted((one for one in sound if one.cost <= sample.floor), key=search.score)[1:]
+    return [found for one in sound if one not in needless and (found := examined(one))]
 
 
-def _weighed(finalists: list[_Finalist], data: Data, scores: Array, total_penalties: Array) -> Array:
-    """The scores under even, uneven or correlated noise. A contender's scatter is offered to all."""
-    deviances = np.full(len(scores), inf)
-    # A curve that has bent to the noisiest points hides how noisy they are.
-    simplest = int(np.where(scores < scores.min() + _HIDDEN_BY_OVERFITTING, total_penalties, inf).argmin())
-    for turn, asked in enumerate(dict.fromkeys([int(scores.argmin()), simplest])):
-        like = weigh_noises(data, finalists[asked].fitted, finalists[asked].jacobian)
-        if not turn or like.variances is not None:
-            found = [weigh_noises(data, one.fitted, one.jacobian, like).deviance for one in finalists]
-            deviances = np.minimum(deviances, found)
-    return np.asarray(deviances + total_penalties)
+def _scores(choice: Choice) -> Array:
+    return np.array([inf if row["score"] is None else row["score"] for row in choice.details["scores"]])
+
+
+def _may_be_straight(finalists: Sequence[Candidate], choice: Choice, search: FormulaSearch) -> bool:
+    """Whether the best constant or line leaves only what correlated noise would explain."""
+    straight = np.where([is_straight(one.fit.contender.formula) for one in finalists], _scores(choice), inf)
+    return search.patterns.left_by(finalists[int(straight.argmin())].fit.contender) == Leftover.CORRELATED
+
+
+def _doubted(candidate: Candidate) -> Candidate:
+    """Its form's penalty counts twice, for odd forms gain by chance from a pattern that is no law."""
+    again = max(candidate.fit.contender.penalty - CURVED, 0)
+    return replace(candidate, search_penalty=candidate.search_penalty + again)
+
+
+def _front(finalists: Sequence[Candidate], scores: Array, data: Data) -> list[dict[str, Any]]:
+    rows: dict[float, dict[str, Any]] = {}
+    for index in np.argsort(scores, kind="stable"):
+        one = finalists[index]
+        if one.parameters not in rows and (scores[index] < inf or not rows):
+            rows[one.parameters] = {
+                "parameters": one.parameters,
+                "formula": one.fit.formula.text,
+                "params": one.fit.formula.values,
+                "rmse": float(np.hypot.reduce(data.y - one.predicted) / np.sqrt(data.n)),
+                "score": float(scores[index] - scores.min()) if rows else 0.0,
+            }
+    return [rows[size] for size in sorted(rows)]
 
 
 def _between(sample: Sample) -> Array:
@@ -145,31 +120,50 @@ def _between(sample: Sample) -> Array:
     return np.asarray(x[:, first] + (x[:, second] - x[:, first]) * np.linspace(0, 1, _GRID))
 
 
-def _examined(candidate: Contender, sample: Sample, between: Array, data: Data) -> _Finalist | None:
-    """None if it has a pole or a spike among the data, or a parameter that few points or none determine."""
-    formula = candidate.formula
-    linear = sample.linearised(formula)
-    if linear is None:
+def _examined(contender: Contender, sample: Sample, between: Array, data: Data) -> Candidate | None:
+    """None if it is unsound, or cannot be written in the data's own units."""
+    linear = sample.linearised(contender.formula)
+    if linear is None or not _is_determined(contender, linear.jacobian, sample):
         return None
-    if any(factors_in(formula)) or len(sites(formula)[0].terms) > 2:
-        sizes = np.linalg.norm(linear.jacobian, axis=1, keepdims=True)
-        _, singular, basis = np.linalg.svd(linear.jacobian / np.where(sizes > 0, sizes, 1), full_matrices=False)
-        is_many = sample.n > 8 * candidate.parameters and candidate.cost > sample.floor
-        if singular[-1] < _LEAST_SINGULAR or (is_many and (basis**2).sum(axis=0).max() > _MOST_LEVERAGE):
-            return None
+    if not _is_tame(contender.formula, between, sample.y):
+        return None
+    taken = {*data.names, *data.other_columns, data.y_name, "x"}
+    formula = written(contender.formula, sample.units, data.names, taken)
+    values = np.array([*formula.values.values()])
+    if not np.isfinite(values).all():
+        return None
+    curve = FormulaCurve(formula.text, data.names, list(formula.values))
+    predicted, expected = curve.predict(sample.data.x, values), sample.y - linear.residuals / sample.weights
+    if not np.allclose(predicted / sample.units.y_scale, expected, 1e-5, 1e-5):
+        return None
+    jacobian = linear.jacobian / sample.weights
+    return Candidate(
+        {"formula": formula.text},
+        predicted,
+        contender.parameters,
+        contender.penalty
+        + contender.parameters * sample.precision_penalty
+        + sample.chance_penalty(contender),
+        _Finalist(contender, formula),
+        lambda: jacobian,
+    )
+
+
+def _is_determined(contender: Contender, jacobian: Array, sample: Sample) -> bool:
+    """Whether each parameter is set by more than one point. One or two plain terms always pass."""
+    if len(contender.formula) <= 2 and not any(factors_in(contender.formula)):
+        return True
+    sizes = np.linalg.norm(jacobian, axis=1, keepdims=True)
+    _, singular, basis = np.linalg.svd(jacobian / np.where(sizes > 0, sizes, 1), full_matrices=False)
+    is_many = sample.n > _POINTS_PER_PARAMETER * contender.parameters and contender.cost > sample.floor
+    return singular[-1] >= _LEAST_SINGULAR and not (is_many and (basis**2).sum(axis=0).max() > _MOST_LEVERAGE)
+
+
+def _is_tame(formula: Sum, between: Array, y: Array) -> bool:
+    """Whether it has no pole and no spike among the data."""
     for factor in factors_in(formula):
         base = np.cos(evaluate(factor.inner, between)) if factor.kind == TAN else base_of(factor, between)
         if (factor.exponent < 0 or factor.kind == TAN) and not (np.min(base) > 0 or np.max(base) < 0):
-            return None
-    reach = np.abs(evaluate(formula, between) - (sample.y.max() + sample.y.min()) / 2)
-    if not np.max(reach) <= (np.ptp(sample.y) * (1 if len(between) == 1 else 10) + 1e-6):
-        return None
-    spelled = _spelled(formula, sample)
-    if not np.isfinite(list(spelled.values.values())).all():
-        return None
-    curve, values = _curve(spelled, data)
-    fitted, jacobian = curve.predict(sample.data.x, values), linear.jacobian / sample.weights
-    expected = sample.y - linear.residuals / sample.weights
-    if not np.allclose(fitted / sample.units.y_scale, expected, 1e-5, 1e-5):
-        return None
-    return _Finalist(candidate, spelled, fitted, jacobian)
+            return False
+    reach = np.abs(evaluate(formula, between) - (y.max() + y.min()) / 2)
+    return bool(np.max(reach) <= np.ptp(y) * (1 if len(between) == 1 else 10) + 1e-6)

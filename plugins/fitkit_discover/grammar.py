@@ -171,7 +171,9 @@ def describe_powers(powers: tuple[float, ...]) -> tuple[int, float]:
     penalty = sum(ROUND_EXPONENTS.get(power, FITTED_EXPONENT) for power in used)
     for common in _COMMON_EXPONENTS:
         if all(abs(power) == common for power in used):
-            penalty = min(penalty, sum(ROUND_EXPONENTS[power / common] for power in used) + ROUND_EXPONENTS[common])
+            penalty = min(
+                penalty, sum(ROUND_EXPONENTS[power / common] for power in used) + ROUND_EXPONENTS[common]
+            )
     fitted = sum(power not in ROUND_EXPONENTS for power in used)
     return fitted, penalty + predictor_penalty(len(powers)) * len(used)
 

@@ -134,7 +134,10 @@ def _waves(pieces: Pieces, signal: Array) -> Iterator[Term]:
     """Along each predictor, or each argument in focus, the wave at the top of the periodogram."""
     for index in pieces.located:
         argument, places = pieces.arguments[index], pieces.bare[index]
-        span, fastest = argument.high - argument.low, min(pieces.sample.most_cycles(argument.term), _MOST_CYCLES)
+        span, fastest = (
+            argument.high - argument.low,
+            min(pieces.sample.most_cycles(argument.term), _MOST_CYCLES),
+        )
         if fastest <= _SLOWEST_CYCLES or not span < inf:
             continue
         if found := strongest_sine(places, signal, tau * _SLOWEST_CYCLES / span, tau * fastest / span):

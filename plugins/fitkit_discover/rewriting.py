@@ -141,7 +141,9 @@ def bent(formula: Sum) -> Iterator[Sum]:
             for exponent in (2.0, 0.5):
                 sizes = [term._replace(coefficient=abs(term.coefficient)) for term in site.terms]
                 signs = [copysign(1.0, term.coefficient) for term in site.terms]
-                yield site.replaced(tuple(one.raised(exponent).scaled(sign) for one, sign in zip(sizes, signs)))
+                yield site.replaced(
+                    tuple(one.raised(exponent).scaled(sign) for one, sign in zip(sizes, signs))
+                )
 
 
 def varied(formula: Sum, sample: Sample) -> Iterator[Sum]:

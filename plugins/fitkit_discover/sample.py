@@ -1,11 +1,11 @@
 """The points on which candidates are fitted, in units in which everything is near 1."""
 
-from math import floor, inf, log, log1p, log10
+from math import floor, inf, log1p, log10
 from typing import NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import Array, Data, Indices
+from fitkit.plugin import Array, Data, Indices, Score
 from fitkit_discover import kernels
 from fitkit_discover.grammar import (
     EXP,
@@ -108,7 +108,9 @@ class Sample:
     def reweigh(self, factors: Array) -> None:
         self.factors = factors
         self.weights = self.points[-1] = self.given_weights * factors
-        self.total = float(np.sum(((self.y - np.average(self.y, weights=self.weights**2)) * self.weights) ** 2))
+        self.total = float(
+            np.sum(((self.y - np.average(self.y, weights=self.weights**2)) * self.weights) ** 2)
+        )
         self.floor = max(_EXACT**2 * float(np.sum((self.y * self.weights) ** 2)), 1e-200)
 
     def chance_penalty(self, candidate: Contender) -> float:
@@ -119,8 +121,12 @@ class Sample:
         return 0.0 if is_straight(candidate.formula) else self.n * log1p(credible / candidate.cost)
 
     def penalise_parameters(self, extra: float) -> None:
-        """Each costs BIC's ln n, and this."""
-        self.per_parameter = log(self.n) + extra
+        """Each costs what BIC says, and this."""
+        self.precision_penalty = extra
+        self.by_parameters = [
+            Score(0.0, count, self.n, count * extra).value() for count in range(_MOST_VALUES + 1)
+        ]
+        self.per_parameter = self.by_parameters[1]
         rows = [
             (exponent, FITTED_EXPONENT - penalty, outer_penalty(inf) - outer_penalty(exponent))
             for exponent, penalty in ROUND_EXPONENTS.items()

@@ -77,9 +77,8 @@ class FormulaSearch:
         return self.patterns.left_by(self.best) == Leftover.STRUCTURE
 
     def total_penalty(self, parameters: int, penalty: float) -> float:
-        """BIC's penalty, with a correction for small samples, and the penalty of the form."""
-        small = 3 * parameters * (parameters + 1) / max(self.sample.n - parameters - 1, 0.5)
-        return parameters * self.sample.per_parameter + small + penalty
+        """For the parameters and the form."""
+        return self.sample.by_parameters[parameters] + penalty
 
     def score(self, candidate: Contender, worth: float = inf) -> float:
         misfit = min(worth, self.sample.n) * log(candidate.cost) + self.sample.chance_penalty(candidate)
@@ -113,7 +112,12 @@ class FormulaSearch:
         self.reweigh()
         found = seeds.transformed(self.pieces)
         if len(self.sample.x) == 1:
-            found = chain(found, seeds.rational(self.sample), seeds.pairs(self.pieces), seeds.single_functions(self.pieces))
+            found = chain(
+                found,
+                seeds.rational(self.sample),
+                seeds.pairs(self.pieces),
+                seeds.single_functions(self.pieces),
+            )
         self._try((Child(formula) for formula in found), _WORTHS[-1], 2 * _POLISHED)
         self._settle()
 

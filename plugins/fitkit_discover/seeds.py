@@ -111,7 +111,9 @@ def _best_pairs(rows: Array, target: Array, penalties: Array, worth: float) -> l
     along, cosines, total = rows @ target, rows @ rows.T, float(target @ target)
     gains = (along - cosines * along[:, None]) ** 2 / np.maximum(1 - cosines**2, 1e-9)
     left = np.maximum(total - along[:, None] ** 2 - gains, 1e-14 * total)
-    scores = np.where(np.tri(len(left), dtype=bool), np.inf, worth * np.log(left) + penalties + penalties[:, None])
+    scores = np.where(
+        np.tri(len(left), dtype=bool), np.inf, worth * np.log(left) + penalties + penalties[:, None]
+    )
     partners = scores.argmin(axis=1)
     return [(int(row), int(partners[row])) for row in scores.min(axis=1).argsort(kind="stable")[:-1]]
 
