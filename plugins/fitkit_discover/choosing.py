@@ -10,8 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitkit.plugin import Array, Candidate, Choice, Data, FitError, FormulaCurve, Leftover, choose_size
-from fitkit_discover.grammar import CURVED, TAN, Sum, base_of, evaluate, factors_in, is_straight
-from fitkit_discover.sample import Contender, Sample
+from fitkit_discover.grammar import (
+    CURVED,
+    TAN,
+    Sum,
+    base_of,
+    describe,
+    evaluate,
+    factors_in,
+    is_straight,
+    sites,
+)
+from fitkit_discover.sample import Contender, Linearised, Sample
 from fitkit_discover.scatter import is_proportional
 from fitkit_discover.search import FormulaSearch
 from fitkit_discover.writing import Written, written
@@ -123,7 +133,7 @@ def _between(sample: Sample) -> Array:
 def _examined(contender: Contender, sample: Sample, between: Array, data: Data) -> Candidate | None:
     """None if it is unsound, or cannot be written in the data's own units."""
     linear = sample.linearised(contender.formula)
-    if linear is None or not _is_determined(contender, linear.jacobian, sample):
+    if linear is None or not _is_determined(contender, linear, sample):
         return None
     if not _is_tame(contender.formula, between, sample.y):
         return None
@@ -149,14 +159,28 @@ def _examined(contender: Contender, sample: Sample, between: Array, data: Data) 
     )
 
 
-def _is_determined(contender: Contender, jacobian: Array, sample: Sample) -> bool:
+def _is_determined(contender: Contender, linear: Linearised, sample: Sample) -> bool:
     """Whether each parameter is set by more than one point. One or two plain terms always pass."""
     if len(contender.formula) <= 2 and not any(factors_in(contender.formula)):
         return True
+    if contender.cost > sample.floor and _has_local_term(contender, linear):
+        return False
+    jacobian = linear.jacobian
     sizes = np.linalg.norm(jacobian, axis=1, keepdims=True)
     _, singular, basis = np.linalg.svd(jacobian / np.where(sizes > 0, sizes, 1), full_matrices=False)
     is_many = sample.n > _POINTS_PER_PARAMETER * contender.parameters and contender.cost > sample.floor
     return singular[-1] >= _LEAST_SINGULAR and not (is_many and (basis**2).sum(axis=0).max() > _MOST_LEVERAGE)
+
+
+def _has_local_term(contender: Contender, linear: Linearised) -> bool:
+    """Whether a term rises above the noise at no more points than it has parameters: a spike."""
+    noise = np.sqrt(contender.cost / len(linear.residuals))
+    return any(
+        np.count_nonzero(np.abs(linear.effects[node]) > noise) <= describe((term,))[0]
+        for site in sites(contender.formula)
+        for term, node in zip(site.terms, site.term_nodes)
+        if term.factors and len(site.terms) > 1
+    )
 
 
 def _is_tame(formula: Sum, between: Array, y: Array) -> bool:

@@ -47,8 +47,9 @@ ROUND_EXPONENTS = {
     for exponent in exponents
 }
 FITTED_EXPONENT = 3.0
-_RARE_OUTER = 2.5
-"""More for any exponent of a bracket or a function beyond squares and square roots, which cost up to this."""
+_RARE = 2.5
+"""More for a bracket or function under an exponent that costs over this, and for the likes of exp(x^5)."""
+_RARE_INNER = frozenset(exponent for exponent in ROUND_EXPONENTS if abs(exponent) not in (1, 2))
 CURVED = 6.0
 """Constants, lines and planes are so common that all other forms together have a small share."""
 _TERM = 3.0
@@ -181,14 +182,16 @@ def describe_powers(powers: tuple[float, ...]) -> tuple[int, float]:
 def outer_penalty(exponent: float) -> float:
     """For the exponent of a bracket or a function."""
     penalty = ROUND_EXPONENTS.get(exponent, FITTED_EXPONENT)
-    return penalty + _RARE_OUTER * (penalty > _RARE_OUTER)
+    return penalty + _RARE * (penalty > _RARE)
 
 
 def _factor_penalty(factor: Factor) -> float:
     kind, inner, exponent = factor
-    if kind == BRACKET and abs(exponent) == 0.5 and all(map(_is_square, inner)):
+    if kind == BRACKET and abs(exponent) == 0.5 and _is_quadrature(inner):
         return _KINDS[kind] + _QUADRATURE
     penalty = _KINDS[kind] + outer_penalty(exponent)
+    if kind not in (BRACKET, LOG):
+        penalty += _RARE * any(power in _RARE_INNER for term in inner for power in term.powers)
     if kind in WAVES:
         return penalty + _CHIRP * (not _is_steady(inner))
     last = inner[-1]
@@ -196,6 +199,11 @@ def _factor_penalty(factor: Factor) -> float:
         return penalty + _MIMIC * (last.coefficient > 0 and _is_square(last))
     is_raised_exp = kind == BRACKET and last.coefficient == 1 and is_held(inner, len(inner) - 1, kind)
     return penalty + _MIMIC * (is_raised_exp and exponent > 0)
+
+
+def _is_quadrature(terms: Sum) -> bool:
+    """Such as u^2 + v^2 and 1 - u^2, but not u^2 - 1."""
+    return all(term.coefficient > 0 if term.is_constant else _is_square(term) for term in terms)
 
 
 def _is_square(term: Term) -> bool:

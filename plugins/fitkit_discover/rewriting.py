@@ -17,6 +17,7 @@ from fitkit_discover.grammar import (
     ODD,
     ROUND_EXPONENTS,
     SIN,
+    SINC,
     SINH,
     TAN,
     TANH,
@@ -27,7 +28,6 @@ from fitkit_discover.grammar import (
     axes,
     constant,
     evaluate,
-    factors_in,
     is_held,
     sites,
     with_factor,
@@ -41,6 +41,7 @@ _ALIKE = {
     TAN: (ARCSIN, SINH),
     ARCSIN: (TAN,),
     COSH: (SINH,),
+    SINC: (COS,),
 }
 
 
@@ -134,18 +135,6 @@ def _half_angles(site: InnerSum) -> Iterator[Sum]:
                 yield site.replaced((*(term for term in site.terms if term not in (level, wave)), joined))
 
 
-def bent(formula: Sum) -> Iterator[Sum]:
-    """With the terms of a bracket squared, or their roots taken. Its zero stays where it was."""
-    for site in sites(formula):
-        if site.kind == BRACKET and len(site.terms) == 2:
-            for exponent in (2.0, 0.5):
-                sizes = [term._replace(coefficient=abs(term.coefficient)) for term in site.terms]
-                signs = [copysign(1.0, term.coefficient) for term in site.terms]
-                yield site.replaced(
-                    tuple(one.raised(exponent).scaled(sign) for one, sign in zip(sizes, signs))
-                )
-
-
 def varied(formula: Sum, sample: Sample) -> Iterator[Sum]:
     """With a predictor shifted, a function changed or wrapped round a sum, or a bracket multiplied out."""
     one = constant(1.0, len(sample.x))
@@ -183,19 +172,6 @@ def varied(formula: Sum, sample: Sample) -> Iterator[Sum]:
         if not first.factors and first.powers == powers and abs(first.coefficient / slope) < log(1e100):
             factor = exp(first.coefficient / slope)
             yield (Term(slope, powers, (Factor(LOG, tuple(t.scaled(factor) for t in inner), exponent),)),)
-
-
-def arguments_in(formula: Sum) -> Iterator[Term]:
-    """The products that its functions and brackets are of, such as v^2/c^2; also their roots or squares."""
-    for _, inner, _ in factors_in(formula):
-        plain = [term._replace(coefficient=1.0) for term in inner if not term.factors]
-        if len(inner) == len(plain) == 2:  # a bracket depends on the ratio of its terms
-            plain = [plain[1].times(plain[0].raised(-1))]
-        for term in plain:
-            if largest := max(map(abs, term.powers)):
-                unit = Term(1.0, tuple(round(2 * power / largest) / 2 for power in term.powers))
-                unit = unit if all(power % 1 == 0 for power in unit.powers) else unit.raised(2)
-                yield from (unit.raised(exponent) for exponent in (1, -1, 2, -2))
 
 
 def with_phases(formula: Sum) -> Sum:

@@ -24,14 +24,14 @@ from fitkit_discover.grammar import (
 )
 from fitkit_discover.kernels import FITTED, HELD, OUTER, ROUNDABLE
 
-NONE, OUTERMOST, ALL = range(3)
-"""Which round exponents a fit may move."""
+NONE, POWERS, OUTERMOST, ALL = range(4)
+"""Which round exponents a fit may move: none, the outer terms' powers, also their factors', or all."""
 _NARROW = 0.05
 """A predictor whose range is below this share of its size, as years are, is counted from near its start."""
 _EXACT = 1e-8
 """Of the size of y: the smallest residual that the normal equations can tell from none."""
 _CREDIBLE_SHARE = 0.2
-"""Of the variance, to the power n. Six points vouch for residuals of 0.8% of y's spread, and ten for 0.03%."""
+"""Of the variance, to the power n. Six points vouch for 0.8% of y's spread, and ten for 0.03%."""
 _LOG_OF_ZERO = -60.0
 _MOST_NODES, _MOST_VALUES = 64, 100
 
@@ -114,7 +114,7 @@ class Sample:
         self.floor = max(_EXACT**2 * float(np.sum((self.y * self.weights) ** 2)), 1e-200)
 
     def chance_penalty(self, candidate: Contender) -> float:
-        """Some curve will fit a few points closely by chance, so a cost counts as no less than they vouch for."""
+        """Some curve will fit a few points by chance, so a cost counts as no less than they vouch for."""
         credible = self.total * _CREDIBLE_SHARE**self.n
         if credible < self.floor or candidate.cost <= self.floor or self.data.has_sigma:
             return 0.0
@@ -188,7 +188,7 @@ class Sample:
         def add(terms: Sum, parent: int, kind: int | None) -> None:
             nonlocal is_allowed
             for index, term in enumerate(terms):
-                node, is_loose = len(nodes), loosened == ALL or (loosened == OUTERMOST and not parent)
+                node, is_loose = len(nodes), loosened == ALL or (loosened != NONE and not parent)
                 row = [HELD if is_held(terms, index, kind) else FITTED if parent else OUTER]
                 is_loose = is_loose and not (parent and term.is_constant)
                 for power, is_signed, crosses in zip(term.powers, self.is_signed, self.crosses_zero):
@@ -201,7 +201,7 @@ class Sample:
                 roles.append(row)
                 for own, inner, exponent in term.factors:
                     moves = exponent not in ROUND_EXPONENTS or (
-                        is_loose and own != EXP and (exponent < 0 or exponent % 1)
+                        is_loose and loosened != POWERS and own != EXP and (exponent < 0 or exponent % 1)
                     )
                     nodes.append((own, node))
                     values.append((exponent, *blank))

@@ -1,7 +1,7 @@
 """A best-first search over formulas. Every budget is a count, so the result never depends on a clock."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain, count, islice
+from collections.abc import Iterable
+from itertools import chain, count
 from math import inf, log
 from typing import Any
 
@@ -9,23 +9,21 @@ import numpy as np
 
 from fitkit.plugin import Leftover, Objective
 from fitkit_discover import seeds
+from fitkit_discover.focusing import Focus
 from fitkit_discover.grammar import (
     CURVED,
     Sum,
-    Term,
     describe,
     factors_in,
     form,
     has_plain_waves,
     is_readable,
-    sites,
-    with_factor,
 )
 from fitkit_discover.growing import Child, grown
 from fitkit_discover.patterns import Patterns
 from fitkit_discover.pieces import Pieces
-from fitkit_discover.rewriting import arguments_in, bent, reduced, varied, with_phases
-from fitkit_discover.sample import ALL, NONE, OUTERMOST, Contender, Sample
+from fitkit_discover.rewriting import reduced, varied, with_phases
+from fitkit_discover.sample import ALL, NONE, OUTERMOST, POWERS, Contender, Sample
 from fitkit_discover.scatter import working_factors
 from fitkit_discover.simplifying import shortest, simplified
 
@@ -35,16 +33,10 @@ _WORTHS = (inf, 6.0, 40.0, 15.0)
 """Parents are picked in turn as if there were so few points, which favours short ones that fit less well."""
 _BROAD_WORTH = 25.0
 _SHARE_OF_PRECISION, _MOST_EXTRA_PENALTY = 0.35, 3.0
-"""Precise data need more digits of each parameter than BIC total_penalties for: up to log(signal / noise) more."""
-_DIRECTIONS, _MOST_IN_FOCUS, _MOST_EXCHANGED = 3, 8, 3
-"""Limits on the time that `refocus` takes: directions of a pattern, arguments, and a parent's factors."""
+"""Precise data need more digits of each parameter than BIC allows for: up to log(signal / noise) more."""
 _REFITTED = 60
 _NEW_WEIGHTS = 0.25
 """The standard deviation of the change in the weights' logarithms at which candidates are fitted anew."""
-
-
-def _is_product(formula: Sum) -> bool:
-    return len(formula) == 1 and not formula[0].factors
 
 
 class FormulaSearch:
@@ -110,7 +102,7 @@ class FormulaSearch:
             self._keep(self.sample.fit(formula, _STEPS))
             self._keep(self.sample.fit(formula, _STEPS, OUTERMOST, min(self.sample.n, _WORTHS[-1])))
         self.reweigh()
-        found = seeds.transformed(self.pieces)
+        found = seeds.transformed(self.sample, seeds.Dictionary.of(self.pieces))
         if len(self.sample.x) == 1:
             found = chain(
                 found,
@@ -145,40 +137,14 @@ class FormulaSearch:
         self._settle()
 
     def refocus(self) -> None:
-        """Try every function of the arguments that the best formula has, or that its residuals suggest."""
-        best, sample = self.best, self.sample
-        if (key := form(best.formula)) in self._focused:
+        """Look for other ways to use what the best formula holds, and for what its residuals suggest."""
+        if (key := form(self.best.formula)) in self._focused:
             return
         self._focused.add(key)
-        worth = min(sample.n, _WORTHS[2])
-        if len(sample.x) > 1 and (lacking := self.patterns.directions(best)[:_DIRECTIONS]):
-            lacking += [term.raised(-1) for term in lacking if not term.factors]
-            self._grow_in_focus(best, lacking, worth)
-        products = (one for one in self.pool.values() if _is_product(one.formula))
-        bare = min(products, key=self.score, default=best)
-        arguments = list(islice(arguments_in(best.formula), _MOST_IN_FOCUS))
-        if len(sample.x) > 1:
-            arguments += self.patterns.directions(bare)[:_DIRECTIONS]
-        for parent in (bare, *self._without_a_factor(best)):
-            self._grow_in_focus(parent, arguments, worth)
-        self._try((Child(one, OUTERMOST) for one in bent(best.formula)), worth, _POLISHED, True)
-        self._settle()
-
-    def _without_a_factor(self, parent: Contender) -> Iterator[Contender]:
-        site = sites(parent.formula)[0]
-        if len(list(factors_in(parent.formula))) <= _MOST_EXCHANGED:
-            for index, term in enumerate(site.terms):
-                for place in range(len(term.factors)):
-                    formula = simplified(site.with_term(index, with_factor(term, place)))
-                    if not _is_product(formula) and (found := self.sample.fit(formula, _STEPS)):
-                        yield found
-
-    def _grow_in_focus(self, parent: Contender, arguments: list[Term], worth: float) -> None:
-        focus = [term for term in dict.fromkeys(arguments) if self.sample.allows(term.powers)]
-        if focus and (key := (form(parent.formula), *focus)) not in self._focused:
-            self._focused.add(key)
-            children = grown(parent, Pieces(self.sample, self.kinds, focus), worth, _CHILDREN, 2)
+        worth = min(self.sample.n, _WORTHS[2])
+        for children in Focus(self.pieces, self.patterns, worth, self._focused).batches(self.ranked()):
             self._try(children, worth, 2 * _POLISHED, True)
+        self._settle()
 
     def adopt(self, formulas: Iterable[Sum]) -> None:
         """Take in what another search has found."""
@@ -229,7 +195,7 @@ class FormulaSearch:
         for score in sorted(screened)[:kept]:
             cost, formula, loosened, values = screened[score]
             moved = sample.candidate(formula, values, cost).formula
-            self._keep(sample.fit(formula if loosened else moved, _STEPS, NONE, worth))
+            self._keep(sample.fit(moved if loosened in (NONE, POWERS) else formula, _STEPS, NONE, worth))
             self._keep(sample.fit(moved, _STEPS, OUTERMOST, worth))
             if is_thorough and any(factors_in(moved)):
                 self._keep(sample.fit(moved, _STEPS, ALL, worth))

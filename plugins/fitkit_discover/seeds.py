@@ -1,11 +1,12 @@
 """First formulas: those that are linear after a change of y, and so can be found by regression."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from fitkit.plugin import Array
-from fitkit_discover.grammar import BRACKET, EXP, Factor, Sum, Term, axes, constant
+from fitkit_discover.grammar import BRACKET, EXP, Factor, Sum, Term, axes, base_of, constant
 from fitkit_discover.pieces import Pieces
 from fitkit_discover.sample import Sample
 
@@ -35,42 +36,64 @@ def simplest(sample: Sample) -> Iterator[Sum]:
         yield (Term(1.0, tuple(powers.tolist())).times(each[row]),)
 
 
-def transformed(pieces: Pieces) -> Iterator[Sum]:
-    """Short sums of monomials for y, 1/y, y^2, 1/y^2, the root of y and log y."""
-    sample = pieces.sample
+class Dictionary(NamedTuple):
+    """Terms of which a sum may be made, cheapest first, with a row of values for each."""
+
+    terms: list[Term]
+    values: Array
+    penalties: Array
+
+    @classmethod
+    def of(cls, pieces: Pieces) -> "Dictionary":
+        return cls([one.term for one in pieces.arguments], pieces.bare, pieces.penalties)
+
+    def beside(self, factor: Factor, x: Array) -> "Dictionary":
+        """The cheapest terms, both alone and times a factor."""
+        terms, values, penalties = (
+            column[: _MOST_PAIRED // 2] for column in (self.terms, self.values, self.penalties)
+        )
+        return Dictionary(
+            [*terms, *(term.with_factors(factor) for term in terms)],
+            np.vstack([values, values * base_of(factor, x) ** factor.exponent]),
+            np.tile(penalties, 2),
+        )
+
+
+def transformed(sample: Sample, dictionary: Dictionary) -> Iterator[Sum]:
+    """Short sums for y, 1/y, y^2, 1/y^2, the root of y and log y."""
     one, sign = constant(1.0, len(sample.x)), np.sign(np.median(sample.y))
-    yield from _sums(pieces, sample.y, sample.weights)
+    yield from _sums(dictionary, sample.y, sample.weights)
     is_usable = sample.y * sign > 0
     if is_usable.mean() < 0.75:
         return
     y = np.where(is_usable, sample.y * sign, 1.0)
     for power in (-1.0, 2.0, -2.0, 0.5, 0.0):
         weights = sample.weights * is_usable * y ** (1 - power)
-        for terms in _sums(pieces, y**power if power else np.log(y), weights):
+        for terms in _sums(dictionary, y**power if power else np.log(y), weights):
             yield (one.with_factors(Factor(BRACKET, terms, 1 / power) if power else Factor(EXP, terms)),)
 
 
-def _sums(pieces: Pieces, target: Array, weights: Array) -> Iterator[Sum]:
+def _sums(dictionary: Dictionary, target: Array, weights: Array) -> Iterator[Sum]:
     """The best of all pairs, and then a beam search."""
-    rows, target = pieces.plain.values[: len(pieces.penalties)] * weights, target * weights
+    rows, target = dictionary.values * weights, target * weights
     sizes = np.linalg.norm(rows, axis=1)
     sizes[sizes == 0] = np.inf
     rows, total, worth = rows / sizes[:, None], float(target @ target), min(len(target), _WORTH)
     if not (0 < total < np.inf and np.isfinite(rows).all()):
         return
-    penalties = pieces.penalties
+    terms, _, penalties = dictionary
+    predictors = len(terms[0].powers)
+    plain = [(row, term.powers) for row, term in enumerate(terms) if not term.factors]
 
     def regressed(chosen: list[int]) -> Sum:
         values = np.linalg.lstsq(rows[chosen].T, target)[0] / sizes[chosen]
-        return tuple(pieces.arguments[row].times(value) for row, value in zip(chosen, values.tolist()))
+        return tuple(terms[row].scaled(value) for row, value in zip(chosen, values.tolist()))
 
-    for power in (1, 2, -1) if len(pieces.sample.x) > 2 else ():  # a term for each predictor
-        if alike := [
-            row for row, one in enumerate(pieces.arguments) if [*filter(None, one.term.powers)] == [power]
-        ]:
+    for power in (1, 2, -1) if predictors > 2 else ():  # a term for each predictor
+        if alike := [row for row, powers in plain if [*filter(None, powers)] == [power]]:
             yield regressed(alike)
-    quadratic = [row for row, one in enumerate(pieces.arguments) if _is_quadratic(one.term.powers)]
-    if len(pieces.sample.x) > 1 and 4 * len(quadratic) < len(target):
+    quadratic = [row for row, powers in plain if _is_quadratic(powers)]
+    if predictors > 1 and 4 * len(quadratic) < len(target):
         yield regressed(_after_elimination(rows, target, quadratic, worth))
     first = slice(_MOST_PAIRED)
     beam = _best_pairs(rows[first], target, penalties[first], worth)[:_BEAM]

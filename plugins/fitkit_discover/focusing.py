@@ -1,0 +1,120 @@
+"""A close look at a few arguments. A good formula often has the right argument, in the wrong function."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice, product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fitkit_discover import seeds
+from fitkit_discover.grammar import (
+    BRACKET,
+    Factor,
+    Sum,
+    Term,
+    constant,
+    evaluate,
+    factors_in,
+    form,
+    sites,
+    with_factor,
+)
+from fitkit_discover.growing import Child, grown
+from fitkit_discover.patterns import Patterns
+from fitkit_discover.pieces import Pieces
+from fitkit_discover.sample import POWERS, Contender
+from fitkit_discover.simplifying import simplified
+
+_DIRECTIONS, _ARGUMENTS, _FACTORS, _CHILDREN, _OF_EACH_FAMILY = 3, 8, 3, 24, 2
+"""The most of each that are tried. They only limit the time."""
+_STEPS = 10
+_BRACKET_EXPONENTS = (-2.0, -1.0, -0.5, 0.5, 2.0)
+_BRACKET_REACHES = (-0.5, 2.0)
+"""The largest u in 1 + u at the start: clear of a zero, yet far from a straight line."""
+
+
+class Focus(NamedTuple):
+    pieces: Pieces
+    patterns: Patterns
+    worth: float
+    tried: set[Any]
+    """What need not be tried again. It is added to."""
+
+    def batches(self, ranked: list[Contender]) -> Iterator[Iterable[Child]]:
+        """Groups of formulas, in each of which the best deserve a full fit."""
+        best, plain = ranked[0], [one for one in ranked if not any(factors_in(one.formula))]
+        bare = next((one for one in plain if len(one.formula) == 1), best)
+        sample = self.pieces.sample
+        arguments = list(islice(dict.fromkeys(_arguments_in(best.formula)), _ARGUMENTS))
+        if len(sample.x) > 1:
+            lacking = self.patterns.directions(best)[:_DIRECTIONS]
+            yield self._grown(best, lacking, -1)
+            yield self._in_brackets(bare, arguments)
+            yield self._regressed(best)
+            for parent in [one for one in plain if len(one.formula) == 2][:1]:
+                yield self._grown(parent, self.patterns.directions(parent)[:_DIRECTIONS], 2)
+            arguments += self.patterns.directions(bare)[:_DIRECTIONS]
+        for parent in (bare, *self._without_a_factor(best)):
+            yield self._grown(parent, arguments)
+
+    def _is_new(self, *key: Any) -> bool:
+        is_new = key not in self.tried
+        self.tried.add(key)
+        return is_new
+
+    def _grown(self, parent: Contender, arguments: list[Term], power: float = 1) -> Iterator[Child]:
+        """By functions of the arguments, and of the products among them to this power."""
+        sample = self.pieces.sample
+        arguments = [*arguments, *(term.raised(power) for term in arguments if not term.factors)]
+        focus = [term for term in dict.fromkeys(arguments) if sample.allows(term.powers)]
+        if focus and self._is_new(form(parent.formula), form(tuple(focus))):
+            pieces = Pieces(sample, self.pieces.kinds, focus)
+            yield from grown(parent, pieces, self.worth, _CHILDREN, _OF_EACH_FAMILY)
+
+    def _without_a_factor(self, parent: Contender) -> Iterator[Contender]:
+        site = sites(parent.formula)[0]
+        places = [
+            (index, place) for index, term in enumerate(site.terms) for place in range(len(term.factors))
+        ]
+        for index, place in places[:_FACTORS]:
+            formula = simplified(site.with_term(index, with_factor(site.terms[index], place)))
+            if found := self.pieces.sample.fit(formula, _STEPS):
+                yield found
+
+    def _in_brackets(self, bare: Contender, arguments: list[Term]) -> Iterator[Child]:
+        """(1 + u)^p with p held. Left free, it trades against the other powers and is rounded wrongly."""
+        sample = self.pieces.sample
+        for argument in arguments:
+            if sample.allows(argument.powers) and self._is_new(BRACKET, form((argument,))):
+                largest = np.abs(evaluate((argument,), sample.x)).max()
+                for reach, exponent in product(_BRACKET_REACHES, _BRACKET_EXPONENTS):
+                    inner = constant(1.0, len(sample.x)), argument.scaled(reach / largest)
+                    yield Child((bare.formula[0].with_factors(Factor(BRACKET, inner, exponent)),), POWERS)
+
+    def _regressed(self, best: Contender) -> Iterator[Child]:
+        """New sums, whose terms may hold one of its innermost functions."""
+        sample, dictionary = self.pieces.sample, seeds.Dictionary.of(self.pieces)
+        functions = [
+            factor
+            for factor in factors_in(best.formula)
+            if factor.kind != BRACKET and all(one.kind == BRACKET for one in factors_in(factor.inner))
+        ]
+        for factor in functions[:_FACTORS]:
+            if self._is_new(factor.kind, form(factor.inner), factor.exponent):
+                yield from map(Child, seeds.transformed(sample, dictionary.beside(factor, sample.x)))
+
+
+def _arguments_in(formula: Sum) -> Iterator[Term]:
+    """What its functions and brackets are of: for v^2/c^2 that is v/c, c/v and their squares."""
+    for kind, inner, _ in factors_in(formula):
+        terms = [term._replace(coefficient=1.0) for term in inner]
+        if kind == BRACKET and len(terms) == 2:  # it depends on the ratio of its terms
+            terms = [terms[1].times(terms[0].raised(-1))]
+        for term in terms:
+            if not term.factors and any(term.powers):
+                largest = max(map(abs, term.powers))
+                unit = Term(1.0, tuple(round(2 * power / largest) / 2 for power in term.powers))
+                unit = unit if all(power % 1 == 0 for power in unit.powers) else unit.raised(2)
+                yield from (unit.raised(exponent) for exponent in (1, -1, 2, -2))
+            elif [factor.kind for factor in term.factors] == [BRACKET]:
+                yield term.raised(1 / term.factors[0].exponent)
