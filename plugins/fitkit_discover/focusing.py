@@ -40,19 +40,15 @@ class Focus(NamedTuple):
     tried: set[Any]
     """What need not be tried again. It is added to."""
 
-    def batches(self, ranked: list[Contender]) -> Iterator[Iterable[Child]]:
-        """Groups of formulas, in each of which the best deserve a full fit."""
-        best, plain = ranked[0], [one for one in ranked if not any(factors_in(one.formula))]
-        bare = next((one for one in plain if len(one.formula) == 1), best)
+    def batches(self, best: Contender, bare: Contender) -> Iterator[Iterable[Child]]:
+        """Groups of formulas, in each of which the best deserve a full fit. `bare` is a product of powers."""
         sample = self.pieces.sample
         arguments = list(islice(dict.fromkeys(_arguments_in(best.formula)), _ARGUMENTS))
         if len(sample.x) > 1:
             lacking = self.patterns.directions(best)[:_DIRECTIONS]
-            yield self._grown(best, lacking, -1)
+            yield self._grown(best, [*lacking, *(term.raised(-1) for term in lacking if not term.factors)])
             yield self._in_brackets(bare, arguments)
             yield self._regressed(best)
-            for parent in [one for one in plain if len(one.formula) == 2][:1]:
-                yield self._grown(parent, self.patterns.directions(parent)[:_DIRECTIONS], 2)
             arguments += self.patterns.directions(bare)[:_DIRECTIONS]
         for parent in (bare, *self._without_a_factor(best)):
             yield self._grown(parent, arguments)
@@ -62,10 +58,8 @@ class Focus(NamedTuple):
         self.tried.add(key)
         return is_new
 
-    def _grown(self, parent: Contender, arguments: list[Term], power: float = 1) -> Iterator[Child]:
-        """By functions of the arguments, and of the products among them to this power."""
+    def _grown(self, parent: Contender, arguments: list[Term]) -> Iterator[Child]:
         sample = self.pieces.sample
-        arguments = [*arguments, *(term.raised(power) for term in arguments if not term.factors)]
         focus = [term for term in dict.fromkeys(arguments) if sample.allows(term.powers)]
         if focus and self._is_new(form(parent.formula), form(tuple(focus))):
             pieces = Pieces(sample, self.pieces.kinds, focus)

@@ -70,8 +70,8 @@ _KINDS = {
 _NESTING = 4.0
 _COMMON_EXPONENTS = (2.0, 0.5, 3.0, 4.0, 1.5)
 """One that a whole product shares, as in (v/c)^2, is chosen once."""
-_QUADRATURE = 0.5
-"""In place of a root's penalty, where it is the root of a sum or difference of squares, as most are."""
+_QUADRATURE = -0.5
+"""In place of a root's penalty, in the likes of sqrt(u^2 + v^2). The squares have paid for the root."""
 _MIMIC = 4.0
 """exp(x^2) and 1 + exp(x) can imitate any gentle bend. Laws have exp(-x^2), 1 - exp(x) and 1/(1 + exp(x))."""
 _CHIRP = 12.0

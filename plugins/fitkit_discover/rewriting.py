@@ -64,6 +64,11 @@ def reduced(formula: Sum, sample: Sample) -> Iterator[Sum]:
                     divided = factor._replace(inner=tuple(each.times(last) for each in factor.inner[:-1]))
                     divided = divided._replace(inner=(constant(1.0, len(sample.x)), *divided.inner))
                     yield site.with_term(index, term._replace(factors=(divided,)))
+                if len(site.terms) > 1:  # the factor may belong to the whole sum
+                    rest = (*site.terms[:index], with_factor(term, place), *site.terms[index + 1 :])
+                    yield site.replaced(
+                        (constant(1.0, len(sample.x)).with_factors(Factor(BRACKET, rest), factor),)
+                    )
                 for other in _simpler(factor):
                     yield site.with_term(index, with_factor(term, place, other))
             for row, power in enumerate(term.powers):

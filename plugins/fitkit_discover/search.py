@@ -1,7 +1,7 @@
 """A best-first search over formulas. Every budget is a count, so the result never depends on a clock."""
 
 from collections.abc import Iterable
-from itertools import chain, count
+from itertools import chain, count, takewhile
 from math import inf, log
 from typing import Any
 
@@ -34,6 +34,8 @@ _WORTHS = (inf, 6.0, 40.0, 15.0)
 _BROAD_WORTH = 25.0
 _SHARE_OF_PRECISION, _MOST_EXTRA_PENALTY = 0.35, 3.0
 """Precise data need more digits of each parameter than BIC allows for: up to log(signal / noise) more."""
+_NEAR_BEST = 15.0
+"""A formula whose score is so near the best one's may be the one that leads to the law."""
 _REFITTED = 60
 _NEW_WEIGHTS = 0.25
 """The standard deviation of the change in the weights' logarithms at which candidates are fitted anew."""
@@ -137,12 +139,18 @@ class FormulaSearch:
         self._settle()
 
     def refocus(self) -> None:
-        """Look for other ways to use what the best formula holds, and for what its residuals suggest."""
-        if (key := form(self.best.formula)) in self._focused:
+        """Take a leader that has not had its turn. Use its parts in other ways, and heed its residuals."""
+        ranked = self.ranked()
+        near = takewhile(lambda one: self.score(one) < self.score(ranked[0]) + _NEAR_BEST, ranked)
+        rivals = (one for one in near if one.parameters <= ranked[0].parameters)
+        leader = next((one for one in rivals if form(one.formula) not in self._focused), None)
+        if leader is None:
             return
-        self._focused.add(key)
+        self._focused.add(form(leader.formula))
+        products = (one for one in ranked if len(one.formula) == 1 and not one.formula[0].factors)
         worth = min(self.sample.n, _WORTHS[2])
-        for children in Focus(self.pieces, self.patterns, worth, self._focused).batches(self.ranked()):
+        focus = Focus(self.pieces, self.patterns, worth, self._focused)
+        for children in focus.batches(leader, next(products, leader)):
             self._try(children, worth, 2 * _POLISHED, True)
         self._settle()
 

@@ -1,4 +1,4 @@
-"""100 laws from textbooks, split into two halves by a seeded shuffle; and Feynman's equations.
+"""100 laws from textbooks, split into two halves by a seeded shuffle; 24 more; and Feynman's equations.
 
 Each line is a name, the formula, its constants, and the range of each predictor.
 """
@@ -114,6 +114,34 @@ paramagnet | a*n*tanh(b*B/T) | a=1 b=0.67 | n=1:5 B=0.2:8 T=1:5
 alternating voltage | a*V*sin(w*f*t) | a=1 w=6.283 | V=1:10 f=0.5:1.5 t=0:2
 """
 
+_FRESH = """
+Hagen-Rubens | a - b*sqrt(w/s) | a=1 b=0.2 | w=1:9 s=2:20
+Debye-Hueckel | -A*z^2*sqrt(I)/(1 + B*sqrt(I)) | A=0.51 B=1.3 | z=1:3 I=0.005:0.8
+Butler-Volmer | a*j*sinh(b*V/T) | a=2 b=5800 | j=1:5 V=0.01:0.15 T=270:350
+Paschen | B*p*d/log(A*p*d) | B=365 A=3.3 | p=1:10 d=0.8:5
+Henderson-Hasselbalch | k + b*log(A/H) | k=4.76 b=0.434 | A=0.01:1 H=0.01:1
+sound level | a*log(b*P/r^2) | a=4.343 b=8e10 | P=0.1:10 r=1:50
+Bragg | k*arcsin(b*w/d) | k=57.3 b=0.5 | w=0.7:2.3 d=1.3:4
+phase of a filter | k*arctan(b*w*L/R) | k=1 b=1 | w=50:900 L=0.05:0.5 R=20:100
+double slit | a*I*cos(b*d*z/w)^2 | a=4 b=3.14 | I=1:3 d=1:2 z=0:2 w=0.5:1
+standing wave | a*A*sin(k*x)*cos(w*t) | a=2 k=2.2 w=5 | A=1:3 x=0:4 t=0:2
+beats | a*sin(w*t) + b*sin(v*t) | a=1 b=0.7 w=9 v=10.5 | t=0:8
+ocean waves | sqrt(g*k*tanh(b*k*h)) | g=9.81 b=1 | k=0.05:1 h=0.5:6
+falling with drag | a*v*tanh(g*t/v) | a=1 g=9.81 | v=20:60 t=0.5:12
+catenary | k*a*cosh(b*x/a) | k=1 b=1 | a=1:3 x=-3:3
+Schwarzschild clock | a*t*sqrt(1 - b*M/r) | a=1 b=2.95 | t=1:5 M=1:3 r=10:30
+Eyring | a*T*exp(-b*H/T) | a=2e10 b=120 | T=280:400 H=10:18
+effusion of a mixture | a*P*A/sqrt(m*T) | a=0.4 | P=1:9 A=1:3 m=2:44 T=200:500
+Fresnel reflection | k*((n - a*m)/(n + b*m))^2 | k=1 a=1 b=1 | n=1.3:4 m=1:1.5
+compound interest | a*P*(1 + b*r)^12 | a=1 b=1 | P=1:9 r=0.01:0.25
+Herschel-Bulkley | s + K*g^n | s=12 K=3.5 n=0.58 | g=0.2:200
+Vogel-Fulcher | A*exp(B/(T - T0)) | A=0.03 B=500 T0=150 | T=220:400
+Elovich | a*log(1 + b*t) | a=0.8 b=0.6 | t=0.2:60
+Malus with an offset | a*I*cos(w*h - v*g)^2 | a=1 w=1 v=1 | I=1:5 h=0:3 g=0:2
+thermal wave | a*exp(-k*z)*cos(w*t - q*z) | a=8 k=0.5 w=2 q=0.5 | z=0:4 t=0:6
+"""
+"""Written after the search was settled, and never used to tune it."""
+
 
 class Law(NamedTuple):
     name: str
@@ -136,6 +164,7 @@ def _law(line):
 LAWS = [_law(line) for line in _TABLE.strip().splitlines()]
 _ORDER = np.random.default_rng(2718).permutation(len(LAWS))
 HALVES = {"seen": [LAWS[index] for index in _ORDER[:50]], "unseen": [LAWS[index] for index in _ORDER[50:]]}
+FRESH = [_law(line) for line in _FRESH.strip().splitlines()]
 
 
 def feynman():

@@ -1,6 +1,6 @@
 """How often `discover` recovers a law, and how often noise alone misleads it.
 
-python -m tests.benchmarks.study_discover seen|unseen|feynman [fitkit|operon] [EFFORT] [SEED] [NAME,...]
+python -m tests.benchmarks.study_discover seen|unseen|fresh|feynman [fitkit|operon] [EFFORT] [SEED] [NAME,...]
 python -m tests.benchmarks.study_discover noise [RUNS]
 """
 
@@ -15,7 +15,7 @@ from scipy.optimize import least_squares
 
 import fitkit
 from fitkit.formula import parse
-from tests.benchmarks.laws import HALVES, LAWS, Law, feynman
+from tests.benchmarks.laws import FRESH, HALVES, LAWS, Law, feynman
 
 POINTS, FEYNMAN_POINTS, NOISE = 200, 300, 0.01
 EXACT = 1e-6
@@ -29,8 +29,8 @@ def truth(law, x):
 def measured(law, seed):
     """x, y, and whether the noise is relative.
 
-    Every second textbook law has 1% of each y as its noise, and the others 1% of the spread of y.
-    Feynman's have 300 points, and 1% of the root mean square of y.
+    Every second one of the 100 laws has 1% of each y as its noise, and the rest 1% of the spread of y.
+    The others have 300 points, and 1% of the root mean square of y.
     """
     if law not in LAWS:
         random = np.random.default_rng([seed, *law.name.encode()])
@@ -138,7 +138,7 @@ def by_operon(x, y, effort):
 def study_laws(group, tool="fitkit", effort="medium", seed=0, names=""):
     search, times, counts = {"fitkit": by_fitkit, "operon": by_operon}[tool], [], np.zeros(2, int)
     by_fitkit(*measured(HALVES["seen"][0], 0)[:2], "low")  # loads the kernels
-    for law in feynman() if group == "feynman" else HALVES[group]:
+    for law in feynman() if group == "feynman" else (HALVES | {"fresh": FRESH})[group]:
         if names and law.name not in names.split(","):
             continue
         x, y, is_relative = measured(law, int(seed))
