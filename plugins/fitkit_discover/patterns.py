@@ -5,7 +5,8 @@ A formula that lacks sin(k*d) leaves residuals that look like noise along k and 
 
 from collections.abc import Iterator
 from functools import cache
-from itertools import combinations, product
+from itertools import combinations, permutations, product
+from math import sqrt
 from statistics import NormalDist
 
 import numpy as np
@@ -22,6 +23,8 @@ _FALSE_ALARMS = 1e-3
 """The share of fits with only noise left in which some direction shows a pattern."""
 _CLIP = 2.0
 """In standard deviations. A few large residuals would hide the pattern of the rest."""
+_STRIP = 1.5
+"""A strip holds so many times the root of n points, so that it is about as wide as their spacing along it."""
 _SLANTS = (-1.001, 1.001, -0.5, 0.5, -2.0, 2.0)
 """Of one predictor against another, each in units of its spread. The difference comes first."""
 
@@ -36,8 +39,9 @@ class Patterns:
         # Tied points are shuffled, in a way that does not depend on the order of the rows.
         shuffled = np.lexsort((sample.y, *sample.x))[np.random.default_rng(0).permutation(sample.n)]
         x = sample.x[:, shuffled]
-        self._orders = shuffled[np.argsort([evaluate((term,), x) for term in self._terms], kind="stable")]
-        self._limit = -NormalDist().inv_cdf(_FALSE_ALARMS / (len(self._terms) * len(_REACHES)))
+        places = [evaluate((term,), x) for term in self._terms]
+        self._orders = shuffled[np.argsort([*places, *_strips(x)], kind="stable")]
+        self._limit = -NormalDist().inv_cdf(_FALSE_ALARMS / (len(self._orders) * len(_REACHES)))
 
     def left_by(self, candidate: Contender) -> Leftover:
         """Only along a lone predictor can a pattern be put down to correlated noise."""
@@ -48,21 +52,38 @@ class Patterns:
             return Leftover.STRUCTURE
         if len(sample.x) == 1:
             return leftover_in(linear.residuals.copy(), sample.data.x, candidate.parameters)
-        return Leftover.STRUCTURE if self.directions(candidate) else Leftover.NOISE
+        is_patterned = self._deviates(linear.residuals).max() > self._limit
+        return Leftover.STRUCTURE if is_patterned else Leftover.NOISE
 
     def directions(self, candidate: Contender) -> list[Term]:
         """Those along which its neighbouring residuals are more alike than chance allows, clearest first."""
         linear = self.sample.linearised(candidate.formula)
         if linear is None or candidate.cost <= self.sample.floor:
             return []
-        limit = _CLIP * linear.residuals.std()
-        clipped = np.clip(linear.residuals, -limit, limit)
-        ordered = (clipped - clipped.mean())[self._orders]
-        scores = np.zeros(len(self._terms))
-        for reach in _REACHES:
-            if _POINTS_PER_REACH * reach <= self.sample.n:
-                scores = np.fmax(scores, _moran(ordered, reach))
-        return [self._terms[row] for row in np.argsort(-scores, kind="stable") if scores[row] > self._limit]
+        deviates = self._deviates(linear.residuals)[: len(self._terms)]
+        return [
+            self._terms[row] for row in np.argsort(-deviates, kind="stable") if deviates[row] > self._limit
+        ]
+
+    def _deviates(self, residuals: Array) -> Array:
+        """How clear the pattern is in each order of the points."""
+        limit, signs = _CLIP * residuals.std(), np.sign(self.sample.y - residuals / self.sample.weights)
+        clipped, deviates = np.clip(residuals, -limit, limit), np.zeros(len(self._orders))
+        # What a missing factor leaves changes its sign with the curve.
+        for values in (clipped, clipped * signs) if np.ptp(signs) else (clipped,):
+            ordered = (values - values.mean())[self._orders]
+            for reach in _REACHES:
+                if _POINTS_PER_REACH * reach <= self.sample.n:
+                    deviates = np.fmax(deviates, _moran(ordered, reach))
+        return deviates
+
+
+def _strips(x: Array) -> Iterator[Array]:
+    """For each two predictors, places along one within strips of the other. They show a chequered pattern."""
+    count = x.shape[1]
+    ranks = x.argsort(kind="stable").argsort()
+    for across, along in permutations(ranks, 2):
+        yield across // (_STRIP * sqrt(count)) * count + along
 
 
 def _moran(rows: Array, reach: int) -> Array:

@@ -117,7 +117,7 @@ _FAMILIES = [
         _grid([0.4, 1, 2.5]),
         True,
     ),
-    Family(lambda t, rate: t.applied(LOG, t.times(rate / np.float64(t.low))), _grid([1.2, 3, 20]), True),
+    Family(lambda t, rate: t.applied(LOG, t.times(rate / t.low)), _grid([1.2, 3, 20]), True),
     Family(lambda t, rate: t.applied(LOG, t.number(1.0), t.per_typical(rate)), _grid([1, 5]), True),
     Family(lambda t, rate: t.applied(TANH, t.per_typical(rate)), _grid([0.6, 1.5]), True),
     Family(lambda t, rate: t.applied(SIN, t.per_largest(rate)), _grid([1.5, 2.4, 3.0]), True),
@@ -188,8 +188,10 @@ class Pieces:
         else:
             terms, self.bare = _cheapest_monomials(sample)
         self.penalties = np.array([describe((term,), BRACKET)[1] for term in terms])
-        ranges = self.bare.min(axis=1), self.bare.max(axis=1), np.median(np.abs(self.bare), axis=1)
-        self.arguments = [Argument(*row) for row in zip(terms, *(each.tolist() for each in ranges))]
+        typical = np.median(np.abs(self.bare), axis=1)
+        typical = np.where(typical > 0, typical, np.abs(self.bare).mean(axis=1))  # such as a rare dose's
+        # NumPy's numbers, so that a division by zero only makes a piece undefined.
+        self.arguments = list(map(Argument, terms, self.bare.min(axis=1), self.bare.max(axis=1), typical))
         varying = [index for index, one in enumerate(self.arguments) if one.high > one.low]
         self._usual, self.located = (varying, varying) if focus else self._usual_arguments(varying)
         self.plain = self._table(Family(lambda t: t.times(1.0), [()]), False)
@@ -227,7 +229,9 @@ class Pieces:
         for family in _FAMILIES:
             chosen = self.located if family.is_located else self._usual
             if family.takes_power == takes_power and chosen:
-                example = family.make(self.arguments[chosen[0]]._replace(low=0.5), *family.settings[0])
+                example = family.make(
+                    self.arguments[chosen[0]]._replace(low=np.float64(0.5)), *family.settings[0]
+                )
                 if all(factor.kind in self.kinds for factor in factors_in((example,))):
                     yield family, chosen
 

@@ -34,11 +34,76 @@ def table(seed, count=150, **ranges):
         (lambda u, v: 3 * u / (u + 2), "a*u/(u + b)"),
         (lambda u, v: 3 * (1 - np.exp(-u / v)), "a*(1 - exp(-b*u/v))"),
         (lambda u, v: v * np.sin(7 * u), "a*v*sin(b*u)"),
+        (lambda u, v: 2 / np.sqrt(1 - (u / v / 5.5) ** 2), "a/sqrt(1 - b*u^2/v^2)"),
+        (lambda u, v: 1 - np.cos(2.3 * u * v), "a*sin(b*u*v)^2"),
+        (lambda u, v: np.sin(2 * u - 3 * v), "a*sin(b*v - c*u)"),
+        (lambda u, v: np.sinc(u * v / 3) ** 2, "a*(sin(b*u*v)/(b*u*v))^2"),
     ],
 )
 def test_a_law_is_written_as_a_scientist_would(law, formula):
     x, noise = table(0, u=(0.5, 5), v=(1, 4))
     assert discover(x, law(**x) * noise, effort="medium").details["formula"] == formula
+
+
+@pytest.mark.parametrize(
+    ("law", "formula"),
+    [(lambda x: 1.5 * x**1.7 + 4, "a + b*x^c"), (lambda x: 2 * np.log(1 + 4 * x), "a*log(1 + b*x)")],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_low_effort_finds_a_law_in_one_predictor(law, formula, seed):
+    x, noise = table(seed, x=(0.1, 10))
+    assert discover(x, law(**x) * noise).details["formula"] == formula
+
+
+def test_a_law_is_found_in_the_logarithm_of_y():
+    x, noise = table(0, u=(0.5, 5), v=(1, 4), w=(1, 9))
+    y = np.log(7 * x["w"] * x["u"] / (x["u"] + x["v"]) * noise)
+    fit = discover(x, y, effort="medium")
+    assert fit.predict({"u": 50.0, "v": 10.0, "w": 100.0}) == pytest.approx(np.log(700 * 50 / 60), abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("distances", "days"),
+    [
+        ([0.389, 0.724, 1, 1.524, 5.2, 9.51], [87.77, 224.7, 365.25, 686.95, 4332.62, 10759.2]),
+        ([57.9, 108.2, 149.6, 227.9, 778.6, 1433.5], [88.0, 224.7, 365.2, 687.0, 4331, 10747]),
+    ],
+)
+def test_six_planets_give_keplers_law_and_no_more(distances, days):
+    assert discover(distances, days, effort="medium").details["formula"] == "a*x^1.5"
+
+
+@pytest.mark.parametrize(
+    "law", [lambda u, v, w: w * np.cos(2 * u * v), lambda u, v, w: w + np.sin(3 * u) * np.sin(3 * v)]
+)
+def test_a_pattern_left_among_several_predictors_is_called_a_failure(law):
+    x, noise = table(0, 300, u=(1, 5), v=(1, 5), w=(1, 5))
+    fit = discover(x, law(**x) * noise, functions=[])
+    assert any("No formula was found" in warning for warning in fit.warnings)
+
+
+def test_noise_in_several_predictors_gives_a_constant_and_no_warning():
+    x, noise = table(0, 300, u=(1, 5), v=(1, 5), w=(1, 5))
+    fit = discover(x, noise)
+    assert (fit.details["formula"], list(fit.warnings)) == ("a", [])
+
+
+def test_no_peak_is_spent_on_one_wild_point():
+    x = np.linspace(1, 10, 17)
+    y = 20 + 3 * x + 0.05 * NOISE[:17] + 2.0 * (np.arange(17) == 11)
+    assert discover(x, y, effort="medium").details["formula"] == "a + b*x"
+
+
+def test_a_predictor_may_be_mostly_zero():
+    x, noise = table(0, u=(1, 5))
+    x["dose"] = (np.arange(150) % 5 == 0) * 1.0
+    assert discover(x, x["u"] * np.exp(x["dose"] * x["u"] / 3) * noise).r_squared > 0.99
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_formula_has_the_best_score_of_the_front(seed):
+    details = discover(X, DECAY + np.random.default_rng(seed).normal(0, 0.5, 80)).details
+    assert min(details["front"], key=lambda row: row["score"])["formula"] == details["formula"]
 
 
 def test_the_result_is_the_least_squares_fit_of_its_formula():

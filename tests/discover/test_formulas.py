@@ -8,7 +8,7 @@ from scipy.optimize import least_squares
 
 from fitkit.formula import parse
 from fitkit.plugin import Data
-from fitkit_discover.grammar import BRACKET, EXP, FUNCTIONS, LOG, Factor, Term, evaluate
+from fitkit_discover.grammar import BRACKET, EXP, FUNCTIONS, LOG, SINC, Factor, Term, evaluate
 from fitkit_discover.sample import Sample, Units
 from fitkit_discover.simplifying import shortest
 from fitkit_discover.writing import written
@@ -39,7 +39,7 @@ def test_simplifying_and_writing_keep_the_curve(formula):
     assert found + 0 * X[0] == pytest.approx(7 * expected, rel=1e-7)
 
 
-@pytest.mark.parametrize("kind", [BRACKET, *FUNCTIONS.values()])
+@pytest.mark.parametrize("kind", [BRACKET, SINC, *FUNCTIONS.values()])
 def test_the_kernel_reaches_the_least_squares_minimum(kind):
     def formula(a, b, c, p):
         inner = (Term(1.0, (0.0, 0.0)),) * (kind in (BRACKET, LOG)) + (Term(c, (1.0, 0.0)),)
