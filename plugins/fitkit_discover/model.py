@@ -58,7 +58,7 @@ class FoundCurve(FormulaCurve):
             "No formula was found that explains these data: the best one leaves a pattern in the residuals. "
             "Raise effort, or fit a spline."
         )
-        return [advice] * self.found["leaves_structure"] + self.found.get("warnings", [])
+        return [*[advice] * self.found["leaves_structure"], *self.found.get("warnings", [])]
 
 
 class Discover(Model):

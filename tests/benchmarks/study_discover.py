@@ -82,7 +82,7 @@ def refitted(law, x, y, sigma=1.0):
 
 
 def is_recovered(law, x, y, is_relative, predict):
-    """The RMS error over the wider range is within the noise, or three times that of fitting the true form."""
+    """Over the wider range, the RMS error is within the noise or three times that of the true form's fit."""
     wide, exact = widened(law)
     own = truth(refitted(law, x, y, np.abs(truth(law, x)) if is_relative else 1.0), wide)
     noise = NOISE * rms(exact) if is_relative else even_noise(law, x)
