@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import Array, Candidate, Choice, Data, FitError, FormulaCurve, Leftover, choose_size
+from fitkit.plugin import Array, Candidate, Choice, Data, FitError, FormulaCurve, choose_size
+from fitkit.plugin.numerics import Leftover
 from fitkit_discover.grammar import (
     CURVED,
     TAN,

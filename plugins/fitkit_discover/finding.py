@@ -3,7 +3,8 @@
 from math import inf
 from typing import NamedTuple
 
-from fitkit.plugin import Data, Leftover, Objective
+from fitkit.plugin import Data, Objective
+from fitkit.plugin.numerics import Leftover
 from fitkit_discover.choosing import Discovery, chosen
 from fitkit_discover.grammar import CURVED, describe_powers
 from fitkit_discover.patterns import Patterns

@@ -17,8 +17,8 @@ from fitkit.plugin import (
     ModelOptions,
     Objective,
     Problem,
-    listing,
 )
+from fitkit.plugin.report import listing
 from fitkit_discover.grammar import BRACKET, FUNCTIONS, SINC
 
 if TYPE_CHECKING:

@@ -11,7 +11,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fitkit.plugin import Array, Leftover, leftover_in
+from fitkit.plugin import Array
+from fitkit.plugin.numerics import Leftover, leftover_in
 from fitkit_discover.grammar import BRACKET, Factor, Term, axes, evaluate
 from fitkit_discover.sample import Contender, Sample
 

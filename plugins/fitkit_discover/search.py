@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fitkit.plugin import Leftover, Objective
+from fitkit.plugin import Objective
+from fitkit.plugin.numerics import Leftover
 from fitkit_discover import seeds
 from fitkit_discover.focusing import Focus
 from fitkit_discover.grammar import (
