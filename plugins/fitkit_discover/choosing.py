@@ -60,15 +60,17 @@ def chosen(search: FormulaSearch, data: Data) -> Discovery:
         raise FitError(f"No formula is finite on these data. Change the units of {data.y_name} or of x.")
     choice = choose_size(sample.data, objective, finalists)
     is_rough = search.patterns.left_by(choice.candidate.fit.contender) == Leftover.STRUCTURE
-    if is_rough or _may_be_straight(finalists, choice, search):
-        finalists = [_doubted(one) for one in finalists]
+    if is_doubted := is_rough or _may_be_straight(finalists, choice, search):
+        finalists = [
+            replace(one, search_penalty=one.search_penalty + _doubt(one.fit.contender)) for one in finalists
+        ]
         choice = choose_size(sample.data, objective, finalists)
     winner: _Finalist = choice.candidate.fit
     may_follow = objective.is_auto and objective.is_plain and data.root_weights is None and not is_rough
     follows = may_follow and is_proportional(sample, choice.candidate.predicted / sample.units.y_scale)
     return Discovery(
         winner.formula,
-        winner.contender.penalty,
+        winner.contender.penalty + is_doubted * _doubt(winner.contender),
         "proportional" if follows and (data.y.min() > 0 or data.y.max() < 0) else None,
         _front(finalists, _scores(choice), sample.data),
         is_rough,
@@ -101,10 +103,9 @@ def _may_be_straight(finalists: Sequence[Candidate], choice: Choice, search: For
     return search.patterns.left_by(finalists[int(straight.argmin())].fit.contender) == Leftover.CORRELATED
 
 
-def _doubted(candidate: Candidate) -> Candidate:
-    """Its form's penalty counts twice, for odd forms gain by chance from a pattern that is no law."""
-    again = max(candidate.fit.contender.penalty - CURVED, 0)
-    return replace(candidate, search_penalty=candidate.search_penalty + again)
+def _doubt(contender: Contender) -> float:
+    """The form's penalty counts twice where odd forms gain by chance, from a pattern that is no law."""
+    return max(contender.penalty - CURVED, 0)
 
 
 def _front(finalists: Sequence[Candidate], scores: Array, data: Data) -> list[dict[str, Any]]:
