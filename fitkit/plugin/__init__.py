@@ -25,7 +25,6 @@ from fitkit.engine.resolving import default_for
 from fitkit.errors import FitError
 from fitkit.hookspecs import API_VERSION, hookimpl
 from fitkit.options import Options, not_a_boolean
-from fitkit.residuals.rival_noises import weigh_noises
 from fitkit.selection.score import Score, score_of
 from fitkit.selection.sizes import Candidate, Choice, choose_size
 
@@ -75,6 +74,5 @@ __all__ = [
     "pseudo_inverse",
     "require_free_names",
     "score_of",
-    "weigh_noises",
     "working_data",
 ]

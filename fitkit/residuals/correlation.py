@@ -71,19 +71,6 @@ def correlation_p_value(residuals: Residuals) -> float:
     return 2 * min(p_value, beyond_f(ratio, dof, within_dof) if ratio > _LEAST_EXCESS else 1.0)
 
 
-def serial_deviance(
-    series: Series, residuals: Array, scale_is_known: bool, is_positive: bool = True
-) -> float:
-    """Under the best lag-1 correlation, with BIC's penalty for it."""
-    sums, count = series.sums(residuals), len(residuals)
-    rho = _CORRELATIONS[_CORRELATIONS > 0] if is_positive else _CORRELATIONS
-    later, earlier = sums[1:] * series.is_linked, sums[:-1] * series.is_linked
-    changes = rho * (rho * (later @ later + earlier @ earlier) - 2 * (later @ earlier)) / (1 - rho**2)
-    costs = np.maximum(residuals @ residuals + changes, 1e-300)
-    deviances = costs if scale_is_known else count * np.log(costs / count)
-    return float((deviances + series.is_linked.sum() * np.log1p(-(rho**2))).min()) + log(count)
-
-
 def serial_gain(
     series: Series, residuals: Array, least_variance: float, is_stated: bool
 ) -> tuple[float, int, int]:

@@ -56,7 +56,8 @@ def under_its_noise(
     if _variance(weighted, weighted) > _WORSE * _variance(trial, weighted):
         return trial, choice.is_correlated
     trial = weighted
-    choice = choose_size(scatter.weighted(data), objective, _ladder(trial), "aic", are_smooths=True)
+    if choice.is_correlated:  # either can pass for the other, so it must show with the weights too
+        choice = choose_size(scatter.weighted(data), objective, _ladder(trial), "aic", are_smooths=True)
     if len(spikes := _influential(fitter.under(uneven, working), trial)) < len(scatter.spikes):
         trial = refit(trial.setting.noise._replace(spikes=spikes))
     return trial, choice.is_correlated

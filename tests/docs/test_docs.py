@@ -68,6 +68,4 @@ def test_the_reference_is_current():
 @pytest.mark.parametrize("module", ["", ".numerics", ".report", ".jit"])
 def test_every_name_for_plugins_is_in_the_manual(module):
     code = " ".join(re.findall(r"`+([^`]+)`+", (ROOT / "docs/plugins.md").read_text(encoding="utf-8")))
-    assert {*import_module(f"fitkit.plugin{module}").__all__} - {*re.findall(r"\w+", code)} <= {
-        "weigh_noises"
-    }
+    assert {*import_module(f"fitkit.plugin{module}").__all__} <= {*re.findall(r"\w+", code)}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from math import lgamma
 from typing import NamedTuple
 
 import numpy as np
@@ -56,11 +57,13 @@ class _Divider:
         series, fitted, further = self.pieces.series, np.empty(self.data.n), len(found.breaks) - 1
         fitted[series.order] = series.y_scale.outward(series.by_row(self.pieces.y - found.residuals))
         two, three = self.two, self.three
+        # Many jumps can lie in far fewer ways than one can to that power, as their order is no choice.
+        orders = 0.0 if self.options.is_joined else 2 * max(lgamma(further + 2) - lgamma(ALL_TRIED), 0.0)
         return Candidate(
             {"segments": len(found.breaks) + 1},
             fitted,
             two.parameters + further * (three.parameters - two.parameters),
-            max(two.search_penalty + further * (three.search_penalty - two.search_penalty), 0.0),
+            max(two.search_penalty + further * (three.search_penalty - two.search_penalty) - orders, 0.0),
             found,
         )
 
