@@ -9,7 +9,7 @@ from fitkit_discover.choosing import Discovery, chosen
 from fitkit_discover.grammar import CURVED, describe_powers
 from fitkit_discover.patterns import Patterns
 from fitkit_discover.sample import Contender, Sample, Units, spread_sample
-from fitkit_discover.scales import Scale, other_scales
+from fitkit_discover.scales import Transform, other_scales
 from fitkit_discover.scatter import working_factors
 from fitkit_discover.search import FormulaSearch
 from fitkit_discover.simplifying import simplified
@@ -89,7 +89,7 @@ def _excess(candidate: Contender) -> float:
 
 
 def _try_other_scales(search: FormulaSearch, budget: Budget) -> None:
-    def promise(pair: tuple[Scale, FormulaSearch]) -> float:
+    def promise(pair: tuple[Transform, FormulaSearch]) -> float:
         scale, other = pair
         found = search.sample.fit(simplified(scale.restored(other.best.formula)), _REFITTING_STEPS)
         return inf if found is None else search.score(found, _ROUGH_WORTH)

@@ -20,13 +20,13 @@ _WIDEST = 200.0
 """The largest natural logarithm whose antilogarithm can be squared."""
 
 
-class Scale(NamedTuple):
+class Transform(NamedTuple):
     sample: Sample
     restored: Callable[[Sum], Sum]
     """A formula for y, from one on this scale."""
 
 
-def other_scales(sample: Sample, kinds: frozenset[int]) -> Iterator[Scale]:
+def other_scales(sample: Sample, kinds: frozenset[int]) -> Iterator[Transform]:
     """The weights follow by the delta method, so that each scale is fitted under the same noise."""
     y = sample.y * np.sign(np.median(sample.y))
     if (y > 0).mean() >= _LEAST_USABLE:
@@ -48,7 +48,7 @@ def other_scales(sample: Sample, kinds: frozenset[int]) -> Iterator[Scale]:
             yield _scale(sample, np.exp(logs), np.exp(-logs), LOG)
 
 
-def _scale(sample: Sample, y: Array, factors: Array, kind: int, exponent: float = 1.0) -> Scale:
+def _scale(sample: Sample, y: Array, factors: Array, kind: int, exponent: float = 1.0) -> Transform:
     """The function of this `kind`, to this `exponent`, leads back to the data's own y."""
     weights = sample.weights * factors / factors.mean() + _NO_WEIGHT
     # The plain mean of 1/y may be set by the points that count least.
@@ -59,4 +59,4 @@ def _scale(sample: Sample, y: Array, factors: Array, kind: int, exponent: float 
         return (constant(1.0, len(sample.x)).with_factors(Factor(kind, inner, exponent)),)
 
     data = replace(sample.data, y=y, root_weights=weights)
-    return Scale(Sample(data, sample.units._replace(y_scale=size), sample.whole), restored)
+    return Transform(Sample(data, sample.units._replace(y_scale=size), sample.whole), restored)

@@ -60,7 +60,7 @@ def _finish(problem: PeaksProblem, found: Found, steps: int | None = None) -> So
     starts = [_as_told(problem, found.values, is_matched) for is_matched in (False, True)]
     solutions = [descend(start) for start in starts[: 2 - np.array_equal(starts[0], starts[1])]]
     solution = min(solutions, key=lambda one: problem.cost(one.values))
-    if steps is None and not (solution.message or problem.check(solution).converged):
+    if steps is None and not problem.check(solution).converged:
         solution = descend(problem.expand(solution.values))  # with a fresh trust region
     ordered = problem.curve.conventional(problem.expand(solution.values))
     is_same = np.array_equal(problem.expand(ordered[problem.free]), ordered) and not layout.started.any()

@@ -161,7 +161,7 @@ def test_auto_offers_only_counts_that_can_meet_the_constraints():
     x, y = kinked()
     assert fitkit.fit("piecewise", x, y, params={"slope2": {"min": 0}}).details["scores"][0]["segments"] == 2
     fit = fitkit.fit("piecewise", x, y, max_segments=4, through=[[0, 2], [4, 2], [7, 5]])
-    assert fit.details["scores"][0]["score"] is None
+    assert fit.details["scores"][0]["segments"] == 2
     assert fit.details["segments"] == 3
 
 
