@@ -139,7 +139,8 @@ class Entrant:
         assert self.jacobian is not None
         residuals = (self.data.y - self.estimate.fitted) * weights
         left = with_residuals((self.jacobian * weights)[:, kept], residuals[kept])[-1]
-        return Score(float(len(left) * np.log(left @ left)), self.parameters, len(left)).value()
+        deviance, n = float(len(left) * np.log(left @ left)), len(left)
+        return Score(deviance, self.parameters, n, self.curve.description_cost).value()
 
 
 class Contestants:
