@@ -101,6 +101,7 @@ class Poisson(Counts):
 class NegativeBinomial(Poisson):
     """Counts that scatter more than Poisson's: a mean of m has the variance m + dispersion*m^2."""
 
+    is_guessed = False  # any whole numbers that scatter widely would pass for it
     name, variance = "negative_binomial", f"max(f, {_LEAST_MEAN}) + dispersion*w*f^2"
     residual = (
         f"where(f > {_FAR_ABOVE}*(y + S),"

@@ -161,7 +161,7 @@ def test_counts_get_poisson_noise():
     x = np.linspace(70, 110, 60)
     counts = np.random.default_rng(0).poisson(2 + 150 / (1 + ((x - 91) / 2) ** 2))
     assert fitkit.fit("auto", x, counts).model.options.noise == "poisson"
-    assert fitkit.fit("auto", x, 100 * counts).model.options.noise != "poisson"
+    assert fitkit.fit("auto", x, 100 * counts).model.options.noise in ("auto", "proportional")
 
 
 def test_the_absolute_loss_is_left_to_the_winner():
