@@ -27,6 +27,7 @@ FAULTS = {
     "overdispersion": "overdispersion",
 }
 """What intervals may allow for, by its key in `details["intervals_allow_for"]`."""
+_MOST_CANDIDATES = 5
 _MOST_LINES = 70
 _MOST_ROWS, _ROWS_OF_A_KIND = 120, 5
 """A longer table of parameters keeps the first few of each numbered kind, such as slope1, slope2, ..."""
@@ -107,6 +108,8 @@ def _scores(details: Record) -> list[Part]:
     if len(scores) < 2:
         return []
     (name, labels, _), lowest = labels_of(details), min(scores.values())
+    if len(details["scores"][0]) > len(("size", "score", "cost")):  # such labels are long, and have no order
+        scores = {at: scores[at] for at in sorted(scores, key=scores.__getitem__)[:_MOST_CANDIDATES]}
     behind = ", ".join(f"{labels[at]}: {general(score - lowest, 3)}" for at, score in scores.items())
     criterion = CRITERION_NAMES.get(details.get("criterion", ""), "Score")
     return [Paragraph(behind, "quiet", f"{criterion} above the best, by {name}")]

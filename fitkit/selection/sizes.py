@@ -274,6 +274,6 @@ def _warning(is_correlated: bool, spikes: Sequence[int], as_stated: Candidate, s
     size = listing([f"{name}: {value}" for name, value in as_stated.size.items()])
     remedy = "set noise: normal" if stated.noise.is_additive else "give that size"
     return (
-        f"The choice takes {' and '.join(causes)} for noise, and would otherwise be {size}. "
+        f"The choice takes {' and '.join(causes)} for noise, and would otherwise give {size}. "
         f"If that is part of the curve, {remedy}."
     )
