@@ -22,10 +22,9 @@ from fitkit.inference.options import InferenceOptions
 from fitkit.options import OptionError
 from fitkit.registry import registry
 from fitkit.residuals.correlation import has_strayed
-from fitkit.residuals.noise_models import EVEN
-from fitkit.selection.entrants import Contestants, Entrant, NoiseFound
+from fitkit.residuals.noise_models import EVEN, ScatterModel
+from fitkit.selection.entrants import Contestants, Entrant
 from fitkit.selection.ranking import rank_group
-from fitkit.selection.score import Score
 
 AUTO = "auto"
 MOST_ROWS, MOST_CURVES = 4000, 6
@@ -144,9 +143,9 @@ class _Contest:
     def __post_init__(self) -> None:
         common = Model(ModelOptions.parse(self.defaults, AUTO))
         objective: Objective = common.objective_for(self.sample[0])
-        asked: str = self.inference.rank_by if "rank_by" in self.inference.model_fields_set else "bic"
-        self.criterion = asked
-        # That loss has no curvature, by which a term is judged, and is slow. The winner gets it.
+        is_asked = "rank_by" in self.inference.model_fields_set
+        self.criterion: str = self.inference.rank_by if is_asked else "bic"
+        # The absolute loss has no curvature, by which a term is judged. Only the winner gets it.
         self.stand_in = {} if objective.loss.is_smooth or objective.loss.is_worst_case else {"loss": "huber"}
         if objective.loss.is_worst_case or (objective.loss.is_robust and self.sample[0].correlations):
             self.criterion = "cv"
@@ -216,8 +215,8 @@ class _Contest:
     def _outdone(self, sound: Sequence[Standing]) -> dict[str, str]:
         """The curves that a formula of fewer parameters matches.
 
-        BIC leaves out that a parameter costs more the more exactly it must be set: about ln F (Hansen and
-        Yu, 2001). A shorter formula is credited with that, and a polynomial gives way to it in any case.
+        BIC leaves out that a parameter costs more the more exactly it must be set: about ln F.
+        A shorter formula is credited with that, and a polynomial gives way to it in any case.
         """
         if self.criterion == "cv":
             return {}
@@ -287,13 +286,13 @@ class _Contest:
             "rounding": sum(part["rounding"] for part in parts),
         }
 
-    def _noise(self, rivals: Contestants, label: str) -> NoiseFound:
-        return NoiseFound(Score(0.0, 0, 1)) if self.criterion == "cv" else rivals.noise_of(label)
+    def _scatter(self, rivals: Contestants, label: str) -> ScatterModel:
+        return EVEN if self.criterion == "cv" else rivals.noise_of(label).scatter
 
     def _flaw(self, label: str) -> str | None:
         """Among many curves, some are flat or spoilt, and leave any model undetermined."""
         flaws = [
-            rivals.entrants[label].flaw(self._noise(rivals, label).scatter, rivals.entrants.values())
+            rivals.entrants[label].flaw(self._scatter(rivals, label), rivals.entrants.values())
             for rivals in self.fields
         ]
         found = [flaw for flaw in flaws if flaw]

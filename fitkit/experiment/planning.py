@@ -353,7 +353,7 @@ def _loaded(entry: DataEntry, folder: Path, models: Sequence[Model]) -> Loaded:
     unnamed = [name for name in grouping if name not in categories]
     source = entry.model_copy(update={"categories": categories + unnamed}) if unnamed else entry
     responses = dict.fromkeys(name for model in models for name in model.responses)
-    loaded = load(source, folder, responses=list(responses))
+    loaded = load(source, folder, responses=list(responses), finds_labels=not models)
     for _, data in loaded.curves:
         if isinstance(data, Data):
             data.other_columns += tuple(name for name in unnamed if name not in (*x, *data.other_columns))

@@ -47,10 +47,17 @@ class Loaded:
     """The columns of text that divide the rows into groups, and were given no part."""
 
 
-def load(source: Source, folder: Path, content: bytes | None = None, responses: Sequence[str] = ()) -> Loaded:
+def load(
+    source: Source,
+    folder: Path,
+    content: bytes | None = None,
+    responses: Sequence[str] = (),
+    finds_labels: bool = False,
+) -> Loaded:
     """Read a source whose path is relative to `folder`. `content` is the file's bytes, if already read.
 
     Columns of y that are named as `responses` make one curve together, and are the default for y.
+    `finds_labels` looks at the other columns too, for `unused_labels`.
     Raises FitError if the table cannot be read or has no usable curve.
     """
     with _naming_the_file(source), open_table(source, Path(folder), content) as table:
@@ -81,7 +88,8 @@ def load(source: Source, folder: Path, content: bytes | None = None, responses: 
         label = "stdin" if source.path == "-" else Path(source.path or "data").stem
         by = [choice.name for choice in roles.by]
         are_linked = maker.links(one for _, one in curves if isinstance(one, Data))
-        return Loaded(label, _summary(maker, curves, rows), curves, by, are_linked, _unused_labels(reading))
+        unused = _unused_labels(reading) if finds_labels else []
+        return Loaded(label, _summary(maker, curves, rows), curves, by, are_linked, unused)
 
 
 def _unused_labels(reading: Reading) -> list[str]:

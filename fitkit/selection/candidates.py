@@ -1,13 +1,14 @@
 """Choosing among the problems that a model poses, one for each size, and fitting the winner as was asked."""
 
 from collections.abc import Callable, Mapping, Sequence
-from math import inf, isfinite
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitkit.arrays import Array, Mask
 from fitkit.core.covariance import BY_RANK
+from fitkit.core.curve import Curve
 from fitkit.core.noise import SerialNormal
 from fitkit.core.objective import Objective
 from fitkit.core.problem import Problem, Solution
@@ -19,7 +20,7 @@ from fitkit.residuals.rounding import rounding_cost
 from fitkit.selection.cross_validation import Fold, fold_numbers, held_out_errors
 from fitkit.selection.ranking import CLEAR_DIFFERENCE
 from fitkit.selection.score import size_penalty
-from fitkit.selection.sizes import Candidate, Choice, choose_size
+from fitkit.selection.sizes import Candidate, Choice, choose_size, score_row
 
 Solve = Callable[[Sequence[Problem]], list[Solution]]
 
@@ -43,19 +44,26 @@ class _Solved(NamedTuple):
         return self.problem.expand(self.solution.values)
 
     @property
+    def curve(self) -> Curve:
+        return self.solution.curve or self.problem.curve
+
+    @property
+    def size(self) -> Mapping[str, Any]:
+        return self.curve.candidate or {"candidate": self.number + 1}
+
+    @property
     def is_fitted(self) -> bool:
         """A solver leaves NaN for a candidate that cannot win."""
         return not np.isnan(self.solution.values).any()
 
     def predict(self, x: Array) -> Array:
         with np.errstate(all="ignore"):
-            return (self.solution.curve or self.problem.curve).predict(x, self.values)
+            return self.curve.predict(x, self.values)
 
     def candidate(self, criterion: str) -> Candidate:
-        problem, x = self.problem, self.problem.data.x
-        curve = self.solution.curve or problem.curve
+        problem, curve, x = self.problem, self.curve, self.problem.data.x
         return Candidate(
-            curve.candidate or {"candidate": self.number + 1},
+            self.size,
             self.predict(x),
             len(problem.free) + curve.hidden_parameters,
             size_penalty(curve, criterion, problem.data.n),
@@ -184,13 +192,9 @@ def _by_cross_validation(
     if objective.has_nuisance or solution.message:
         problem = calibrate(problems[number], refit)
         solution = solve([problem])[0]
-    sizes = [one.problem.curve.candidate or {"candidate": one.number + 1} for one in fits]
-    scores = [
-        {**size, "score": mean if isfinite(mean) else None, "cost": cost if isfinite(cost) else None}
-        for size, mean, cost in zip(sizes, means.tolist(), costs.tolist())
-    ]
+    scores = [score_row(one.size, mean, cost) for one, mean, cost in zip(fits, means, costs)]
     warnings = [problem.curve.warning_if_largest] * (number == len(fits) - 1)
-    return Chosen(problem, solution, {"criterion": "cv", "scores": scores, **sizes[number]}, warnings)
+    return Chosen(problem, solution, {"criterion": "cv", "scores": scores, **fits[number].size}, warnings)
 
 
 def labels_of(details: Mapping[str, Any]) -> tuple[str, list[Any], int]:

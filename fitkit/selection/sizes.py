@@ -247,8 +247,7 @@ class _Comparison:
         allowed = [name for name in found if found[name]]
         spikes = self.data.row_numbers[scatter.spikes].tolist()
         scores = [
-            {**one.size, "score": _plain(score), "cost": _plain(self._cost(one))}
-            for one, score in zip(row.candidates, row.scores)
+            score_row(one.size, score, self._cost(one)) for one, score in zip(row.candidates, row.scores)
         ]
         details = {"criterion": self.criterion, "scores": scores, **chosen.size}
         details |= {"scores_allow_for": allowed} if allowed else {}
@@ -264,8 +263,10 @@ class _Comparison:
         return Choice(chosen, details, warnings, scatter, row.is_correlated, dispersion, deviance)
 
 
-def _plain(number: float) -> float | None:
-    return float(number) if isfinite(number) else None
+def score_row(size: Mapping[str, Any], score: float, cost: float) -> dict[str, Any]:
+    """One entry of `details["scores"]`, as plain JSON."""
+    numbers = {"score": score, "cost": cost}
+    return {**size, **{key: float(number) if isfinite(number) else None for key, number in numbers.items()}}
 
 
 def _warning(is_correlated: bool, spikes: Sequence[int], as_stated: Candidate, stated: Objective) -> str:
