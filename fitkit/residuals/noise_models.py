@@ -211,12 +211,12 @@ class NoiseModels:
         # A smooth pays all along x for following one feature, so its score cannot be left to find that.
         return leaves_a_curve(series) or (self.are_smooths and has_a_feature(series))
 
-    def is_scatter_misfit(self, residuals: Array, scatter: ScatterModel) -> bool:
+    def is_scatter_misfit(self, residuals: Array, scatter: ScatterModel, parameters: float = 0) -> bool:
         """Whether they are smooth. Misfit must not be excused as scatter where it happens to be large."""
         if scatter.variances is None or self.series is None:
             return False
         series, unweighted = self._in_series(residuals, scatter), self.series.sums(residuals)
-        return leaves_a_trend(series) or leaves_a_curve(series) or leaves_a_curve(unweighted)
+        return leaves_a_trend(series, parameters) or leaves_a_curve(series) or leaves_a_curve(unweighted)
 
     @lazy
     def _order(self) -> Indices | None:

@@ -237,7 +237,7 @@ class Contestants:
             )
             pair = first, second
         rivals = [NoiseFound(self._score(entrant, one), scatter, bool(at)) for at, one in enumerate(pair)]
-        found = None if noises.is_scatter_misfit(residuals, scatter) else self._best(rivals)
+        found = None if noises.is_scatter_misfit(residuals, scatter, count) else self._best(rivals)
         return self._weighed.setdefault((entrant, scatter), found)
 
     def _best(self, noises: Iterable[NoiseFound | None]) -> NoiseFound:

@@ -26,7 +26,7 @@ in deviance that it must bring."""
 _CORRELATIONS = (0.3, 0.6, 0.8, 0.93, 0.98)
 _MOST_CORRELATION = 0.995
 _FEWEST_INDEPENDENT = 15
-"""Noise that nobody asked for must be worth so many independent points. Slower swings are the curve's."""
+"""REML cannot tell slow swings from the curve, so a correlation must leave so many independent points."""
 _ALWAYS_ALLOWED = 0.6
 """Up to this, a correlation is so common that it is allowed however short the series."""
 _AS_STATED = Disturbance()
@@ -109,13 +109,7 @@ class Chooser:
             return best
         share = _FEWEST_INDEPENDENT / len(self.levels)
         most = min(max((1 - share) / (1 + share), _ALWAYS_ALLOWED), _MOST_CORRELATION)
-        serial = self._correlated(working, best.setting, 0.0, most)
-        if serial.setting.noise.correlation == most:  # swings that are clearly slower still are the curve's
-            slower = self._correlated(working, best.setting, most, _MOST_CORRELATION)
-            if slower.deviance < serial.deviance - EVIDENCE:
-                return best
-        # Where the chooser saw an error that replicates share, there may be no lag-1 correlation besides.
-        return self._with_fewer_knots(working, serial) if serial.deviance < best.deviance - EVIDENCE else best
+        return self._with_fewer_knots(working, self._correlated(working, best.setting, 0.0, most))
 
     def _with_fewer_knots(self, working: Working, trial: Trial) -> Trial:
         """Those that were added to follow correlated noise are needless once it is allowed for."""
@@ -196,6 +190,12 @@ def _warnings(noise: Disturbance, spikes: list[int], is_additive: bool) -> list[
         warnings.append(
             f"Neighbouring points are alike (lag-1 correlation {noise.correlation:.2f}), and the spline "
             f"takes that for noise.{remedy * is_additive}"
+        )
+    if noise.shared:
+        remedy = " If their means are the curve, set noise: normal."
+        warnings.append(
+            "Points at the same x lie closer to each other than to the spline, which takes that for an "
+            f"error that they share.{remedy * is_additive}"
         )
     if spikes:
         remedy = " If that is part of the curve, set noise: normal."

@@ -5,7 +5,7 @@ from math import exp
 
 import numpy as np
 
-from fitkit.plugin import Array, Candidate, Indices, choose_size
+from fitkit.plugin import Array, Candidate, choose_size
 from fitkit_spline.banded import variances_of
 from fitkit_spline.basis import distinct, spread_knots
 from fitkit_spline.fitting import EVEN, Disturbance, SplineFitter, Trial
@@ -21,8 +21,6 @@ _LEAST_LEFT = 0.01
 """A residual that keeps a smaller share of its point's variance is mostly the smooth's own bias."""
 _WORSE = 1.3
 """Weights have hidden a feature if, even by them, their fit leaves so many times the first's variance."""
-_FAR, _INFLUENTIAL = 3.0, 1.0
-"""The customary limits of a point's studentized residual, and of its DFFITS."""
 _SCATTER_PLACES = 60
 """The scatter is kept at so many places, which is several to each bend that it can have."""
 
@@ -43,24 +41,18 @@ def under_its_noise(
         data = data.with_y(working.y)
     choice = choose_size(data, objective, _ladder(trial), "aic", are_smooths=True)
     if choice.is_correlated and has_replicates:
-        of_means = refit(Disturbance(shared=_shared(fitter, working, choice.candidate)))
-        if of_means.smoother.is_held_back:  # the means show no error that the replicates could share
-            return trial, False
-        trial = of_means
+        trial = refit(Disturbance(shared=_shared(fitter, working, choice.candidate)))
     if not is_long or fitter.has_limits:  # a rough smooth would cross those, and feign enormous scatter
         return trial, choice.is_correlated
     if (scatter := choose_size(data, objective, [_rough(trial.smoother, working)], "aic").scatter).is_even:
         return trial, choice.is_correlated
-    uneven = Disturbance(scatter=_along_x(fitter.places, scatter.variances))
-    weighted = refit(trial.setting.noise._replace(scatter=uneven.scatter, spikes=scatter.spikes))
+    uneven = _along_x(fitter.places, scatter.variances)
+    weighted = refit(trial.setting.noise._replace(scatter=uneven, spikes=scatter.spikes))
     if _variance(weighted, weighted) > _WORSE * _variance(trial, weighted):
         return trial, choice.is_correlated
-    trial = weighted
     if choice.is_correlated:  # either can pass for the other, so it must show with the weights too
-        choice = choose_size(scatter.weighted(data), objective, _ladder(trial), "aic", are_smooths=True)
-    if len(spikes := _influential(fitter.under(uneven, working), trial)) < len(scatter.spikes):
-        trial = refit(trial.setting.noise._replace(spikes=spikes))
-    return trial, choice.is_correlated
+        choice = choose_size(scatter.weighted(data), objective, _ladder(weighted), "aic", are_smooths=True)
+    return weighted, choice.is_correlated
 
 
 def _candidate(smoother: Smoother, smoothing: float) -> Candidate:
@@ -100,25 +92,13 @@ def _variance(trial: Trial, under: Trial) -> float:
     return float(residuals @ residuals) / max(under.smoother.n - trial.used, 1.0)
 
 
-def _influential(working: Working, without: Trial) -> Indices:
-    """The spikes that are far from the fit `without` them, and would move it. To omit more would bias it."""
-    (basis, noise), smoother = without.setting, without.smoother
-    spikes, roots = noise.spikes, working.root_weights[noise.spikes]
-    variance = max(_variance(without, without), working.least_scale)
-    sizes = np.abs(working.y[spikes] - without.linear_predictor[spikes]) * roots / np.sqrt(variance)
-    # The curve's variance at each spike, over that of the point itself.
-    covariance = smoother.at(smoother.best[0]).covariance
-    ratios = variances_of(basis.starts[spikes], basis.rows[spikes], covariance) * roots**2
-    studentized = sizes / np.sqrt(1 + ratios)
-    return np.asarray(spikes[(studentized > _FAR) & (studentized * np.sqrt(ratios) > _INFLUENTIAL)])
-
-
 def _along_x(places: Array, variances: Array | None) -> Array:
     """As `SplineCurve.scatter`, with a mean variance of 1."""
     if variances is None:
         return EVEN
     kept = spread_knots(distinct(places), _SCATTER_PLACES)
-    logs = np.interp(kept, places, np.log(variances))
+    levels, numbers, counts = np.unique(places, return_inverse=True, return_counts=True)
+    logs = np.interp(kept, levels, np.bincount(numbers, np.log(variances)) / counts)
     return np.array([kept, logs - np.log(np.exp(np.interp(places, kept, logs)).mean())])
 
 

@@ -150,12 +150,6 @@ class Smoother:
         deviance += self.serial.log_determinant(self.data) if self.serial.links_points else 0.0
         return exp(place) * self.weight, deviance - self.basis.log_determinant + 2 * log(self.weight)
 
-    @property
-    def is_held_back(self) -> bool:
-        """Whether REML would go on to pass through the points, if it might spend more of them."""
-        place = log(self.best[0] / self.weight)
-        return self._deviance(place - _STEP)[0] < self._deviance(place)[0] - _NEGLIGIBLE
-
     def averaged_covariance(self, smoothing: float, scale: float) -> Array:
         """The band of the covariance about the fit at `smoothing`, if that is itself uncertain.
 

@@ -27,8 +27,17 @@ def test_repeated_rows_are_not_passed_through(count, apart, tmp_path):
     again = y[::2] + apart * random.standard_normal(count // 2)
     fit = fitkit.fit("spline", np.append(x, x[::2]), np.append(y, again))
     assert fit.details["effective_parameters"] < 4
+    assert any("error that they share" in warning for warning in fit.warnings)
     assert np.diff(fit.band(5.0)) == pytest.approx(np.diff(fitkit.fit("spline", x, y).band(5.0)), rel=0.1)
     assert_reloads(fit, tmp_path / "fit.json")
+
+
+def test_the_order_of_replicates_does_not_matter():
+    random, x = np.random.default_rng(0), np.repeat(np.linspace(1, 6, 20), 5)
+    y = np.exp(x / 2) * random.normal(1, 0.1, 100)
+    fit, backwards = fitkit.fit("spline", x, y), fitkit.fit("spline", x[::-1], y[::-1])
+    assert "uneven_scatter" in fit.details["intervals_allow_for"]
+    assert fit.predict(x) == pytest.approx(backwards.predict(x), rel=1e-8)
 
 
 def test_true_replicates_count_in_full():
