@@ -34,6 +34,9 @@ class Correlations:
     def times(self, rows: Array) -> Array:
         return rows @ self.matrix
 
+    def log_determinant(self) -> float:
+        return 2 * float(np.log(self.factor.diagonal()).sum())
+
     @cached_property
     def factor(self) -> Array:
         """Cholesky's lower triangle."""
@@ -85,6 +88,9 @@ class BlockCorrelations(Correlations):
 
     def times(self, rows: Array) -> Array:
         return self._by_run(Correlations.times, rows)
+
+    def log_determinant(self) -> float:
+        return sum(block.log_determinant() for block in self.blocks if block)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return BlockCorrelations, (self.blocks, self.counts)

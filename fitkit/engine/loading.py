@@ -71,7 +71,8 @@ def from_saved(saved: Mapping[str, Any], data: Data, model: ModelLike | None = N
     facts = {
         name: result[name] for name in ("solver", "status", "reason", "n", "dof", "equation", "evaluations")
     }
-    facts |= {name: _number(result[name]) for name in FIGURES}
+    # Earlier releases saved no log likelihood, which the rebuilt curve then gives.
+    facts |= {name: _number(result[name]) for name in FIGURES if name in result or name != "log_likelihood"}
     facts |= {name: _numbers(result[name]) for name in NAMED_FIGURES}
     facts |= {name: tuple(result[name]) for name in ("warnings", "fixed")}
     facts["history"] = tuple(
@@ -90,7 +91,7 @@ def from_saved(saved: Mapping[str, Any], data: Data, model: ModelLike | None = N
         problem = (
             "This is a fit of your own function. To use its curve, give it again: fitkit.load(path, model=f)."
         )
-        return Fit(**facts, _no_estimate=problem)
+        return _without_curve(facts, problem)
     try:
         if saved["model"]["name"] == JointModel.name:
             prepared: Model = JointModel.from_dict(saved["model"], model)
@@ -99,7 +100,7 @@ def from_saved(saved: Mapping[str, Any], data: Data, model: ModelLike | None = N
     except FitError as error:
         if model is not None:
             raise
-        return Fit(**facts, _no_estimate=f"The saved fit's model cannot be rebuilt. {error}")
+        return _without_curve(facts, f"The saved fit's model cannot be rebuilt. {error}")
     # A run folder keeps the data as they were read.
     part_sigma = tuple(saved["state"].get("level_sigma", ()))
     facts["_data"] = data = with_part_sigma(prepared.view_of(data), part_sigma)
@@ -110,6 +111,10 @@ def from_saved(saved: Mapping[str, Any], data: Data, model: ModelLike | None = N
         refit=Refitter(prepared, saved["seed"], [rebuild.problem.curve] * isinstance(prepared, JointModel)),
         _rebuild=rebuild,
     )
+
+
+def _without_curve(facts: dict[str, Any], reason: str) -> Fit:
+    return Fit(**{"log_likelihood": nan} | facts, _no_estimate=reason)
 
 
 class _Rebuilder:

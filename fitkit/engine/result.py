@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from fitkit.inference.residual_findings import Finding
     from fitkit.inference.uncertainty import Uncertainty
 
-FIGURES = ("rss", "cost", "r_squared", "aic", "aicc", "bic")
+FIGURES = ("rss", "cost", "r_squared", "log_likelihood", "aic", "aicc", "bic")
 NAMED_FIGURES = ("params", "stderr", "derived", "derived_stderr")
 _DOWNWEIGHTED = 0.5
 
@@ -129,6 +129,11 @@ class FitResult:
     @lazy
     def r_squared(self) -> float:
         return criteria.r_squared(self.estimate)
+
+    @lazy
+    def log_likelihood(self) -> float:
+        """At the fitted values, with the constants that R's logLik has. NaN under a robust loss."""
+        return criteria.log_likelihood(self.estimate)
 
     @lazy
     def aic(self) -> float:

@@ -145,7 +145,9 @@ def compare(before: Mapping[str, Any], now: Mapping[str, Any]) -> Reproduction:
             moved.append(
                 Moved(*labels, "is no longer in the experiment" if old else "is not in results.json")
             )
-        elif any(old.get(key) != new.get(key) for key in _ANSWER):
+            continue
+        old = {"log_likelihood": new["log_likelihood"], **old}  # which earlier releases did not record
+        if any(old.get(key) != new.get(key) for key in _ANSWER):
             is_identical = False
             if movement := next(_movements(old, new), None):
                 moved.append(Moved(*labels, movement))
@@ -185,7 +187,7 @@ def _movements(old: Row, new: Row) -> Iterator[str]:
     for key in ("rss", "cost"):
         cost = new[key] or 0
         yield from _beyond(key, old[key], new[key], TOLERANCE * cost + 2 * sqrt(rounding * cost) + rounding)
-    for key in () if is_exact else ("r_squared", "aic", "aicc", "bic"):
+    for key in () if is_exact else ("r_squared", "aic", "aicc", "bic", "log_likelihood"):
         noise = 2 * sqrt(rounding / new["cost"]) if new["cost"] else 0
         size = (TOLERANCE + noise) * (abs(new[key] or 0) + (1 if key == "r_squared" else new["n"]))
         for movement in _beyond(key, old[key], new[key], size):

@@ -1,13 +1,15 @@
 """How well a fit does, and what it paid for that."""
 
 from functools import partial
-from math import nan
+from math import log, nan, pi
 
 import numpy as np
 
 from fitkit.arrays import EPSILON
 from fitkit.core.covariance import INDEPENDENT, KNOWN
-from fitkit.core.objective import Objective
+from fitkit.core.noise import Normal
+from fitkit.core.objective import Objective, sum_of_squares
+from fitkit.data.columns import Data
 from fitkit.inference.estimate import Estimate
 from fitkit.selection.faint_terms import faint_penalty
 from fitkit.selection.score import search_penalty, textbook_penalty
@@ -38,6 +40,31 @@ def deviance(estimate: Estimate) -> float:
         return estimate.scatter.deviance
     cost = estimate.verdict.cost if estimate.scale_is_known else _cost_above_rounding(estimate)
     return objective.noise.deviance(data, cost) + objective.covariance.log_determinant(data)
+
+
+def log_likelihood(estimate: Estimate) -> float:
+    """Of the data alone, with every constant, as R's logLik has it. NaN under a robust loss."""
+    problem, data, objective = estimate.problem, estimate.data, estimate.objective
+    total = deviance(estimate)
+    if problem.priors and not (objective.loss.is_robust or estimate.scatter):
+        cost = max(sum_of_squares(problem.points.residuals(problem, estimate.free_values)), 1e-300)
+        total = objective.noise.deviance(data, cost) + objective.covariance.log_determinant(data)
+    if data.has_sigma and isinstance(objective.noise, Normal):
+        total += _normal_constant(data)
+    return -total / 2
+
+
+def _normal_constant(data: Data) -> float:
+    """What chi-square lacks of -2 log density. A censored point has a probability, and so lacks nothing."""
+    assert data.root_weights is not None
+    extras = data.extras or {}
+    sigmas = 1 / data.root_weights
+    if "censored" in extras:
+        sigmas = sigmas[extras["censored"] == 0]
+    if "sigma_x" in extras:
+        sigmas = np.append(sigmas, extras["sigma_x"][extras["sigma_x"] > 0])
+    correlated = data.correlations.log_determinant() if data.correlations else 0.0
+    return len(sigmas) * log(2 * pi) + 2 * float(np.log(sigmas).sum()) + correlated
 
 
 def _cost_above_rounding(estimate: Estimate) -> float:

@@ -7,6 +7,7 @@ import sys
 import warnings
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -48,7 +49,7 @@ def loaded(saved, path):
 def test_format_1_still_opens_and_predicts(name, tmp_path):
     fit = fitkit.load(HERE / "format1" / f"{name}.json", model=decay if name == "function" else None)
     answer = ANSWERS[name]
-    assert fit.to_dict() == SAMPLES[name]["result"]
+    assert fit.to_dict() == SAMPLES[name]["result"] | {"log_likelihood": ANY}
     assert not fit.estimate.objective.is_auto and not fit.model.objective.is_auto
     assert fit.predict(answer["x"]) == pytest.approx(answer["predicted"], rel=1e-9)
     if "band" in answer:
