@@ -81,7 +81,11 @@ def run(
     "--differences", multiple=True, metavar="NAME", help="Test whether this parameter differs, or 'all'."
 )
 @click.option(
-    "--category", "categories", multiple=True, metavar="COLUMN", help="A predictor whose numbers are labels."
+    "--category",
+    "categories",
+    multiple=True,
+    metavar="COLUMN",
+    help="A predictor whose cells are labels. tension=L,M,H also orders its levels.",
 )
 @click.option("--sheet", metavar="NAME", help="A workbook's sheet.")
 @click.option("--out", type=PATH, metavar="DIR", help="Write a run folder, with a report and plots.")

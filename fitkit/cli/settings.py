@@ -1,6 +1,8 @@
 """The experiment that `fitkit fit` stands for: each --set goes to whatever has that option."""
 
+import csv
 import json
+import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -26,6 +28,8 @@ def experiment_of(
 
     The prefixes `model.`, `solver.` and `data.` settle a doubt.
     """
+    if "categories" in data:
+        data = {**data, "categories": _categories(data["categories"])}
     data_entry = _Target("data", data, _keys(DataEntry) - _NOT_SETTINGS | {"label"})
     top = _Target("experiment", {}, _keys(Experiment) - _NOT_SETTINGS)
     models = () if list(models) == [AUTO] else models
@@ -51,6 +55,19 @@ def experiment_of(
     parts = {"models": [one.options for one in named], "solvers": [one.options for one in solving]}
     given = parts | {"data": [data_entry.options], "model_defaults": every_model.options}
     return top.options | {key: value for key, value in given.items() if value}
+
+
+def _categories(given: str | tuple[str, ...]) -> Any:
+    """`tension=L,M,H` orders the levels. Backticks keep a name whole, and double quotes a level."""
+    orders: dict[str, list[str] | None] = {}
+    for text in [given] if isinstance(given, str) else given:
+        # An order has at least two levels, so a name such as `n=3` stays a name.
+        if match := re.fullmatch(r"(`[^`]*`|[^`=]+)=(.*,.*)", text):
+            levels = next(csv.reader([match[2]], skipinitialspace=True))
+            orders[match[1].strip()] = levels
+        else:
+            orders.setdefault(text, None)
+    return orders if any(orders.values()) else given
 
 
 def command_for(

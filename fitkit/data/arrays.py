@@ -16,6 +16,7 @@ from fitkit.data.complex_parts import IMAGINARY, with_both_parts, without_parts
 from fitkit.data.covariance import split_covariance
 from fitkit.data.dates import TimeAxis
 from fitkit.data.images import flattened, grids_in, is_image, shape_of
+from fitkit.data.level_order import Categories
 from fitkit.data.quantities import in_unit, sigma_factor, split_unit
 from fitkit.data.units import Unit, converted, fraction_of_y, step, unit_in_name, unit_text
 from fitkit.data.values import Moments, as_array, complex_numbers, listed, measured, numbers
@@ -41,7 +42,8 @@ def from_arrays(
 ) -> Data:
     """Check and copy what a user passed to `fitkit.fit`. `y_unit` is that of a y of bare numbers.
 
-    `skips_blanks` leaves out the rows with no y. `columns` are the rest of `WEIGHINGS` and `EXTRAS`.
+    `skips_blanks` leaves out the rows with no y. `columns` are the rest of `WEIGHINGS` and `EXTRAS`,
+    and `categories`.
     """
     if (
         (not columns or (len(columns) == 1 and sigma is not None and "sigma_x" in columns))
@@ -71,7 +73,7 @@ def from_arrays(
     y_name = _own_name(y, "y")
     response, imaginary, own_unit = complex_numbers(y, y_name)
     response, y_unit = _vector(response, y_name), own_unit if unit_text(own_unit) else y_unit
-    data = _with_predictors(listed(x), response)
+    data = _with_predictors(listed(x), response, columns.get("categories"))
     data.y_name, data.y_unit, predictors = y_name, unit_text(y_unit), data.x
     spread = _spread(columns[weighing], weighing, data, y_unit) if weighing else None
     extras = [role for role in EXTRAS if columns.get(role) is not None]
@@ -154,7 +156,7 @@ def predictors_like(data: Data, x: Any) -> Array:
     return _stacked(names, [_on_axis(part, name, data) for name, part in zip(names, parts)])
 
 
-def _with_predictors(x: Any, y: Array) -> Data:
+def _with_predictors(x: Any, y: Array, categories: Categories | None) -> Data:
     """Of a matrix, the side that is as long as y runs over the points."""
     named, is_by_predictor = named_columns(x), False
     if named is None and len(shape := _shape(x)) == 2:
@@ -164,7 +166,7 @@ def _with_predictors(x: Any, y: Array) -> Data:
             raise _square(names)
         if len(y) not in shape:
             raise FitError(f"x has {counted(shape[0], 'row')} of {shape[1]:,} but y has {len(y):,} values.")
-        if names and _is_plain(x):
+        if names and _is_plain(x) and not categories:
             values = as_array(x, "x").astype(np.float64)
             return Data(names, values if is_by_predictor else values.T, y, predictors_as_rows=is_by_predictor)
         named = dict(zip(names, _parts(x, is_by_predictor)))
@@ -173,9 +175,9 @@ def _with_predictors(x: Any, y: Array) -> Data:
     if not named:
         raise FitError("x has no columns.")
     columns, axes, units, levels = [], {}, {}, {}
-    durations = {}
+    durations, declared = {}, categories.read(named) if categories else {}
     for name, given in named.items():
-        if category := category_in(given := listed(given), name):
+        if category := declared.get(name) or category_in(given := listed(given), name):
             given, levels[name] = category.positions, category.levels
         column, unit = measured(given, name)
         if isinstance(column, Moments):

@@ -71,7 +71,7 @@ def _sorted(labels: set[str]) -> list[str]:
     return sorted(sorted(labels), key=lambda label: as_number(label) or 0) if are_numbers else sorted(labels)
 
 
-def _label(item: Any) -> str | None:
+def label_text(item: Any) -> str | None:
     if is_gap(item):
         return None
     if isinstance(item, float | np.floating):
@@ -105,14 +105,14 @@ def labelled(given: Any, name: str) -> Category:
     kind = getattr(given, "dtype", None)
     if str(kind) == "category":
         column = getattr(given, "array", given)
-        labels = list(map(_label, column.categories))
+        labels = list(map(label_text, column.categories))
         return Category.of([*labels, None], column.codes, list(filter(None, labels)))
     order = getattr(kind, "categories", ()) if str(kind).startswith("Enum") else ()
     if _is_dictionary(given):
         whole = given.combine_chunks() if hasattr(given, "chunks") else given
         order, given = whole.dictionary.to_pylist() if whole.type.ordered else (), whole.to_pylist()
     items, codes = _distinct(given, name)
-    return Category.of(list(map(_label, items)), codes, list(filter(None, map(_label, order))))
+    return Category.of(list(map(label_text, items)), codes, list(filter(None, map(label_text, order))))
 
 
 def _is_dictionary(given: Any) -> bool:
@@ -130,7 +130,7 @@ def category_in(given: Any, name: str) -> Category | None:
     if array.dtype.kind not in "OUST" or not any(isinstance(item, str | bytes) for item in array.ravel()):
         return None
     items, codes = _distinct(given, name)
-    labels = list(map(_label, items))
+    labels = list(map(label_text, items))
     is_text = all(isinstance(item, str | bytes) or is_gap(item) for item in items)
     if not is_text or not any(labels) or any(map(is_measurement, filter(None, labels))):
         return None
@@ -147,7 +147,7 @@ def as_category(data: Data, name: str) -> Data:
     values, codes = np.unique(data.x[row], return_inverse=True)
     x = data.x.copy()
     x[row] = codes
-    levels = tuple(str(_label(value)) for value in values.tolist())
+    levels = tuple(str(label_text(value)) for value in values.tolist())
     return replace(data, x=x, levels={**(data.levels or {}), name: levels})
 
 

@@ -14,6 +14,7 @@ from fitkit.core.problem import Solution
 from fitkit.core.solver import Solver
 from fitkit.data.arrays import from_arrays
 from fitkit.data.columns import EXTRAS, WEIGHINGS, Data
+from fitkit.data.level_order import Categories
 from fitkit.data.responses import from_responses
 from fitkit.engine.contest import hold_contest, open_options
 from fitkit.engine.fitted import Fit
@@ -56,6 +57,7 @@ def fit(
     missing: "drop" leaves out rows with a missing value.
     model_options: params, loss, noise, derived, label, and the model's own; also the further
         columns trials, exposure, censored and sigma_x, and the matrix covariance.
+        categories names the columns of x that hold labels, or maps each to its levels in order.
     """
     columns = further_columns(model_options) if model_options else {}
     if (defaults := open_options(model, model_options)) is not None:
@@ -90,6 +92,8 @@ def chosen_for(
 def further_columns(options: dict[str, Any]) -> dict[str, Any]:
     """Takes the arguments that hold columns out of `options`."""
     found = {role: options.pop(role) for role in (*WEIGHINGS, *EXTRAS, "covariance") if role in options}
+    if "categories" in options:
+        found["categories"] = Categories.parse(options.pop("categories"))
     return {role: column for role, column in found.items() if column is not None}
 
 

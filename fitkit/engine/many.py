@@ -16,6 +16,7 @@ from fitkit.data.checks import LARGEST, SMALLEST
 from fitkit.data.columns import Data
 from fitkit.data.common_axes import on_common_axes
 from fitkit.data.images import flattened, is_image, shape_of
+from fitkit.data.level_order import Categories
 from fitkit.data.quantities import is_single, split_unit
 from fitkit.data.responses import from_responses
 from fitkit.data.units import Unit, fraction_of_y, step, unit_text
@@ -46,6 +47,7 @@ def fit_many(
     """Fit a model to each row of Y. A curve that cannot be fitted is a `failed` row, not an error.
 
     x, sigma, weights and the further columns: as for `fit`, for all curves; or with a row for each curve.
+    categories: as for `fit`.
     Y: curves by points, or a list of curves of different lengths; or a stack of images, with x as grids.
     shared: parameters that all curves have in common, which are then fitted together.
     threads: how many cores to use; all by default. The results do not depend on it.
@@ -56,7 +58,9 @@ def fit_many(
     columns = {role: one for role, one in columns.items() if one is not None}
     if not prepared.responses and is_image(shape_of(Y)[1:]):
         x, Y, columns = flattened(x, Y, columns, stacked=1)
-    curves = (_Responses if prepared.responses and _names_responses(Y) else _Curves)(x, Y, columns, missing)
+    reader = _Responses if prepared.responses and _names_responses(Y) else _Curves
+    categories = columns.pop("categories", None)
+    curves = reader(x, Y, columns, missing, categories)
     if threads is not None and not (isinstance(threads, int) and threads >= 1):
         raise FitError(f"threads must be a whole number, 1 or more; got {threads!r}.")
     shared = [shared] if isinstance(shared, str) and shared else list(() if shared is None else shared)
@@ -127,7 +131,9 @@ def _suits_all(problem: Problem, responses: Array) -> bool:
 class _Curves:
     """A private copy of the arguments, cut into one data set for each curve."""
 
-    def __init__(self, x: Any, responses: Any, columns: dict[str, Any], missing: Any) -> None:
+    def __init__(
+        self, x: Any, responses: Any, columns: dict[str, Any], missing: Any, categories: Categories | None
+    ) -> None:
         self.missing, self.roles, sigma = missing, list(columns), columns.get("sigma")
         self.rows, self.y_unit = _rows_of(responses)
         is_matrix = isinstance(self.rows, np.ndarray)
@@ -147,15 +153,14 @@ class _Curves:
                 f"x holds {len(x)} arrays and Y as many curves, so they could be predictors or each curve's "
                 "own x. Name the predictors ({'x1': ..., 'x2': ...}), or give each curve's x in a list."
             )
+        self._declare(categories)
         sigma_unit = "" if sigma is None or self.own[1] else split_unit(sigma, "sigma")[1]
         follows_y = fraction_of_y(sigma_unit, self.y_unit, "sigma") is not None
         follows_y |= not set(columns) <= {"sigma", "weights", "covariance"}
         self.template: Data | None = None
         if is_matrix and not any(self.own) and not follows_y and self.rows.dtype.kind != "c":
             try:  # a mistake in what all curves share is the caller's, not one curve's
-                template = from_arrays(
-                    x, np.ones(self.rows.shape[1]), missing=missing, y_unit=self.y_unit, **columns
-                )
+                template = self._data(x, np.ones(self.rows.shape[1]), columns | self.declared)
             except FitError as error:
                 shape = f"Y is {counted(len(self.rows), 'curve')} by {counted(self.rows.shape[1], 'point')}."
                 raise FitError(f"{error} {shape}") from None
@@ -168,6 +173,12 @@ class _Curves:
                 sizes = np.sqrt(np.einsum("ij,ij->i", self.rows, self.rows))
             unusual = np.flatnonzero(~((sizes > SMALLEST * self.rows.shape[1]) & (sizes < LARGEST)))
             self.datas = {at: self._read(at) for at in unusual.tolist()}
+
+    def _declare(self, categories: Categories | None) -> None:
+        """A curve with an x of its own may lack a level, as long as another has it."""
+        if categories and self.own[0]:
+            categories = categories.for_parts(named_columns(x) or {"x": x} for x in self.given[0])
+        self.declared = {"categories": categories} if categories else {}
 
     def _share_axes(self) -> None:
         """Of curves that each have an x of their own."""
@@ -194,7 +205,7 @@ class _Curves:
     def _read(self, position: int) -> Data | FitError:
         x, *columns = (part[position] if own else part for part, own in zip(self.given, self.own))
         try:
-            return self._data(x, self.rows[position], dict(zip(self.roles, columns)))
+            return self._data(x, self.rows[position], dict(zip(self.roles, columns)) | self.declared)
         except FitError as error:
             return error
 
@@ -228,11 +239,14 @@ def _labels(responses: Any) -> list[str]:
 class _Responses(_Curves):
     """Each curve is a mapping or a data frame of responses."""
 
-    def __init__(self, x: Any, responses: Any, columns: dict[str, Any], missing: Any) -> None:
+    def __init__(
+        self, x: Any, responses: Any, columns: dict[str, Any], missing: Any, categories: Categories | None
+    ) -> None:
         self.rows = list(responses.values() if isinstance(responses, Mapping) else responses)
         self.template, self.missing, self.roles = None, missing, list(columns)
         self.given = [x, *columns.values()]
         self.own = [_has_a_row_for_each(part, self.rows) for part in self.given]
+        self._declare(categories)
         self.datas = {at: self._read(at) for at in range(len(self.rows))}
         self._share_axes()
 

@@ -347,11 +347,13 @@ def _loaded(entry: DataEntry, folder: Path, models: Sequence[Model]) -> Loaded:
     """A column that a formula groups by is read unasked. To other models it is still no predictor."""
     categories, x = (
         [*given] if isinstance(given, list) else [given] * (given is not None)
-        for given in (entry.categories, entry.x)
+        for given in (entry.category_columns, entry.x)
     )
     grouping = dict.fromkeys(name for model in models for name in model.grouping)
     unnamed = [name for name in grouping if name not in categories]
-    source = entry.model_copy(update={"categories": categories + unnamed}) if unnamed else entry
+    given = entry.categories
+    wanted = given | dict.fromkeys(unnamed) if isinstance(given, dict) else categories + unnamed
+    source = entry.model_copy(update={"categories": wanted}) if unnamed else entry
     responses = dict.fromkeys(name for model in models for name in model.responses)
     loaded = load(source, folder, responses=list(responses), finds_labels=not models)
     for _, data in loaded.curves:

@@ -162,7 +162,7 @@ def assign_roles(source: Source, finder: Finder) -> Roles:
     roles = [source.weighing, *EXTRAS]
     beside = {role: chosen(getattr(source, role), role) for role in roles}
     by, x = finder.groups(source.by), chosen(source.x, "x")
-    categories = finder.groups(source.categories, "categories")
+    categories = finder.groups(source.category_columns, "categories")
     for option in [*roles, "by", "categories"]:
         if getattr(source, option) == "*":
             raise OptionError(f"`{option}` cannot be '*'. Name its column.", (option,))

@@ -8,10 +8,12 @@ from pydantic import Field, StrictBool, StrictFloat, StrictInt, field_validator,
 
 from fitkit.data.checks import the_weighing
 from fitkit.data.columns import WEIGHINGS
+from fitkit.data.level_order import Categories
 from fitkit.errors import FitError
 from fitkit.options import OptionError, Options
 
 Column = StrictInt | str
+Level = StrictBool | StrictInt | StrictFloat | str
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " ", "comma": ",", "semicolon": ";"}
 _LINE_RANGE = re.compile(r"\s*(\d{1,12})\s*(?:(-)\s*(\d{1,12})?\s*)?", re.ASCII)
 
@@ -40,8 +42,10 @@ class Source(Options):
         description="The predictors: a name, a position from 1, an expression, a list of these, "
         "or '*' for every other column of numbers.",
     )
-    categories: Column | list[Column] | None = Field(
-        None, description="Further predictors that are categories, even if their labels are numbers."
+    categories: Column | list[Column] | dict[str, list[Level] | None] | None = Field(
+        None,
+        description="Further predictors that are categories, even if their labels are numbers. "
+        "A mapping gives their levels in order, as in {tension: [L, M, H]}.",
     )
     y: Column | list[Column] | dict[str, list[Column]] | None = Field(
         None,
@@ -145,6 +149,14 @@ class Source(Options):
     def _keys_are_names(cls, given: Any) -> Any:
         return {str(key): value for key, value in given.items()} if isinstance(given, dict) else given
 
+    @field_validator("categories", mode="before")
+    @classmethod
+    def _orders_are_lists(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        Categories.parse(given)
+        return {str(key): order for key, order in given.items()} or None
+
     @field_validator("skip_lines", "keep_lines")
     @classmethod
     def _lines_or_ranges(cls, given: list[int | str]) -> list[int | str]:
@@ -190,6 +202,10 @@ class Source(Options):
     @property
     def weighing(self) -> str:
         return the_weighing(vars(self)) or "weights"
+
+    @property
+    def category_columns(self) -> Column | list[Column] | None:
+        return [*self.categories] if isinstance(self.categories, dict) else self.categories
 
     @property
     def skipped_ranges(self) -> list[range]:

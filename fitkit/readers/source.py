@@ -12,6 +12,7 @@ import numpy as np
 from fitkit.arrays import Array, Indices
 from fitkit.data.categories import Category
 from fitkit.data.columns import Data
+from fitkit.data.level_order import in_order
 from fitkit.data.units import without_unit
 from fitkit.data.values import Moments
 from fitkit.errors import FitError, counted, listing
@@ -24,7 +25,7 @@ from fitkit.readers.matching import match_sigma_x, match_units
 from fitkit.readers.new_predictors import fitted_mark, group_choices, predictor_choices, to_fitted_units
 from fitkit.readers.opening import open_table
 from fitkit.readers.options import Source
-from fitkit.readers.reading import Columns, Reading, numbers_of
+from fitkit.readers.reading import Columns, ParsedColumn, Reading, numbers_of
 from fitkit.readers.where import Where
 
 __all__ = ["Loaded", "Source", "load", "load_predictors"]
@@ -76,6 +77,7 @@ def load(
         rows = _read_rows(reading)
         take_limits(reading, columns)
         fitted = controls.find(columns["x"], rows) if controls else rows
+        _order_levels(reading, columns["x"], fitted)
         maker = CurveMaker(reading, roles, columns.pop("x"), fitted, Path(folder))
         maker.notes += [controls.note] if controls else []
         if "sigma_x" in columns:
@@ -90,6 +92,21 @@ def load(
         are_linked = maker.links(one for _, one in curves if isinstance(one, Data))
         unused = _unused_labels(reading) if finds_labels else []
         return Loaded(label, _summary(maker, curves, rows), curves, by, are_linked, unused)
+
+
+def _order_levels(reading: Reading, x: list[ParsedColumn], rows: Indices | None) -> None:
+    """A level that `where` leaves out may be listed, and need not be."""
+    given = reading.source.categories
+    for key, order in given.items() if isinstance(given, dict) else ():
+        position = reading.finder.choose(key, ("categories", key)).position
+        column = next(one for one in x if one.choice.is_category and one.choice.position == position)
+        if order is None or column.levels is None:
+            continue
+        try:
+            ordered = in_order(Category(column.levels, numbers_of(column)), order, column.name, rows)
+        except FitError as error:
+            raise OptionError(str(error), ("categories", key)) from None
+        column.values, column.levels = ordered.positions, ordered.levels
 
 
 def _unused_labels(reading: Reading) -> list[str]:
