@@ -14,7 +14,7 @@ import numpy as np
 
 from fitkit.arrays import EPSILON, Array
 from fitkit.core.covariance import AR1, INDEPENDENT, Covariance
-from fitkit.core.link import IDENTITY, LINKS, Link
+from fitkit.core.link import IDENTITY, LINKS, LOGIT, Link
 from fitkit.core.loss import LOSSES, SQUARED, Loss, robust_scale
 from fitkit.core.noise import NORMAL, Noise, parsed
 from fitkit.data.columns import Data
@@ -115,6 +115,11 @@ class Objective(NamedTuple):
         if self.link.is_identity or self.loss.is_robust or type(self.covariance) is not Covariance:
             return False
         return self.noise.is_exponential_family and self.link.limits[1] <= self.noise.limits[1]
+
+    @property
+    def goes_by_log_odds(self) -> bool:
+        """Whether the likelihood is worked out on the logit's scale, where its tails keep their digits."""
+        return self.link.needs_log_odds and self.noise.canonical_link is LOGIT
 
     @property
     def keeps_sign(self) -> bool:
@@ -219,6 +224,9 @@ class Objective(NamedTuple):
 
     def cost(self, data: Data, predicted: Array) -> float:
         """The sum of the squared residuals; infinite where they are undefined."""
+        if self.goes_by_log_odds:
+            with np.errstate(all="ignore"):
+                return self._replace(link=LOGIT).cost(data, self.link.log_odds(predicted)[0])
         if self.link is self.noise.canonical_link and self.is_generalised:
             weights = np.ones(data.n) if data.root_weights is None else data.root_weights**2
             with np.errstate(all="ignore"):
@@ -227,8 +235,19 @@ class Objective(NamedTuple):
                 return total
         return sum_of_squares(self.residuals(data, predicted)[0])
 
-    def scores(self, data: Data, predicted: Array) -> tuple[Array, Array]:
-        """Half the cost's derivative by the predictor, and Fisher's weights. The loss is left out."""
+    def scores(self, data: Data, predicted: Array, newton: bool = False) -> tuple[Array, Array]:
+        """Half the cost's derivative by the predictor, and Fisher's weights. The loss is left out.
+
+        With `newton`, probit and cloglog give the cost's own curvature. It is never negative, and Fisher's
+        falls so far short of it at an outlier that scoring would crawl.
+        """
+        if self.goes_by_log_odds:
+            log_odds, slopes = self.link.log_odds(predicted)
+            scores, weights = self._replace(link=LOGIT).scores(data, log_odds)
+            weights = weights * slopes**2
+            if newton:
+                weights = np.maximum(weights + scores * self.link.log_odds_bend(predicted, slopes), 0.0)
+            return scores * slopes, weights
         fitted = self.link.mean(predicted)
         derivatives, errors = self.link.slope(predicted, fitted), fitted - data.y
         if not self.noise.is_exponential_family:
@@ -243,7 +262,7 @@ class Objective(NamedTuple):
 
     def as_squares(self, data: Data, predicted: Array) -> Data:
         """Data that lie on the curve, weighted so that least squares holds this objective's information."""
-        if self.link is self.noise.canonical_link:
+        if self.link is self.noise.canonical_link or self.goes_by_log_odds:
             return replace(data, y=predicted, root_weights=np.sqrt(self.scores(data, predicted)[1]))
         fitted = self.link.mean(predicted)
         root_weights = self.root_information(data, fitted) * self.link.slope(predicted, fitted)

@@ -55,9 +55,10 @@ class Scoring:
             total, predicted = total + self._objective.cost(data, predicted[: data.n]), predicted[data.n :]
         return total
 
-    def information(self, values: Array) -> tuple[Array, Array]:
-        """The gradient, and Fisher's information at unit noise."""
-        if self._last is not None:
+    def information(self, values: Array, newton: bool = False) -> tuple[Array, Array]:
+        """The gradient, and Fisher's information at unit noise. `newton` is as for `Objective.scores`."""
+        newton = newton and self._objective.goes_by_log_odds
+        if self._last is not None and not newton:
             # So near the last point measured, no weight has changed in its first six digits.
             last_values, gradient, gram = self._last
             change = gram.dot(move := values - last_values)
@@ -65,7 +66,7 @@ class Scoring:
                 return gradient + change, gram
         gradient, gram, total = np.zeros(self._count), np.zeros((self._count, self._count)), 0.0
         for first, rest, predicted, data in self._blocks(values):
-            scores, weights = self._objective.scores(data, predicted)
+            scores, weights = self._objective.scores(data, predicted, newton)
             weighted, total = rest * np.sqrt(weights), total + np.add.reduce(weights)
             products = weighted @ weighted.T
             gram[first:, first:] += products if self._design.sparse is None else products.toarray()
@@ -73,7 +74,8 @@ class Scoring:
             if first:
                 gradient[0], gram[0, 0] = gradient[0] + scores.sum(), total
                 gram[0, 1:] = gram[1:, 0] = gram[0, 1:] + rest @ weights
-        self._last, self.negligible = (values.copy(), gradient, gram), _NEGLIGIBLE_MOVE**2 * total
+        self._last = None if newton else (values.copy(), gradient, gram)
+        self.negligible = _NEGLIGIBLE_MOVE**2 * total
         return gradient, gram
 
     def factor(self, values: Array) -> Array | None:

@@ -17,6 +17,7 @@ _FAITHFUL = 3e-14
 """Of the curve's size: a plainer form is taken if it is this near to the fit."""
 _POINTS_TRIED = 500
 _INVERSES = {"identity": "f", "log": "exp(f)", "logit": "1/(1 + exp(-f))"}
+_INVERSES |= {"probit": "ndtr(f)", "cloglog": "-expm1(-exp(f))"}
 """As a reader would write them, with no guard against overflow."""
 
 

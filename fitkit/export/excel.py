@@ -124,14 +124,15 @@ def _nesting(text: str) -> int:
 def _without_infinities(root: Node, probes: Mapping[str, Array]) -> Node:
     """A curve may pass through infinity to a finite value, as a sigmoid does at 0 or in its tail."""
     order = in_order([root])
-    divisors = set(in_order(node.args[1] for node in order if node.op is Op.DIVIDE))
+    # An overflow comes back as 0 from a divisor, or from a negative exponent.
+    absorbed = set(in_order(node.args[-1] for node in order if node.op in (Op.DIVIDE, Op.EXP)))
     variables = [node for node in order if node.name]
     far = {name: np.append(column, 10 * column - 9 * column.mean()) for name, column in probes.items()}
     heights = dict(zip(order, evaluate(order, far)))
     at_zero = {name: dict(zip(order, evaluate(order, {**probes, name: 0.0}))) for name in probes}
 
     def rule(old: Node, node: Node) -> Node:
-        if old.op is Op.EXP and old in divisors and (heights[old.args[0]] > _LARGEST_EXPONENT).any():
+        if old.op is Op.EXP and old in absorbed and (heights[old.args[0]] > _LARGEST_EXPONENT).any():
             return apply(Op.EXP, apply(Op.MIN, node.args[0], _LARGEST_EXPONENT))
         for x in variables if old.args and old.op is not Op.WHERE else ():
             if any(np.isinf(at_zero[x.name][arg]).any() for arg in old.args):

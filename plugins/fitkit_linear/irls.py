@@ -26,7 +26,9 @@ class IRLS(Solver):
 
     def refusal(self, problem: Problem) -> str | None:
         if not problem.is_generalised_linear:
-            return f"{self.name} needs a linear model with a log or logit link, and the squared loss"
+            return (
+                f"{self.name} needs a linear model with a link other than the identity, and the squared loss"
+            )
         return super().refusal(problem)
 
     def solve(self, problem: Problem) -> Solution:
@@ -64,7 +66,7 @@ def _descend_stacked(batch: Batch) -> tuple[Array, Array]:
         is_going = gains > _SETTLED**1.5 * scores[1].reshape(len(batch), -1).sum(axis=1)
         if not is_going.any():
             break
-        scores = problem.objective.scores(scoring.data, scoring.linear_predictor(values))
+        scores = problem.objective.scores(scoring.data, scoring.linear_predictor(values), newton=True)
     return values, np.where(is_going, np.inf, scoring.costs(values))
 
 
@@ -78,9 +80,17 @@ def _start(problem: Problem) -> Array:
         if (
             cholesky_of(gram) is not None
             and np.ptp(sample.scoring().linear_predictor(values)) < _WIDEST_SAMPLE
+            and not _misses_outlier(problem, sample, values)
         ):
             return values
     return problem.start
+
+
+def _misses_outlier(problem: Problem, sample: Problem, values: Array) -> bool:
+    """Under cloglog a point's cost grows exponentially, so one that the sample lacks can outweigh all."""
+    if not problem.objective.goes_by_log_odds:
+        return False
+    return not problem.scoring().cost(values) < 2 * _SAMPLE_STRIDE * sample.scoring().cost(values)
 
 
 def _descend(problem: Problem, values: Array) -> Array:
@@ -89,7 +99,7 @@ def _descend(problem: Problem, values: Array) -> Array:
     is_known = problem.objective.scale_is_known(problem.data)
     for _ in range(_MOST_STEPS):
         problem.evaluations += 1
-        gradient, gram = scoring.information(values)
+        gradient, gram = scoring.information(values, newton=True)
         step = _solved(gram, gradient)
         gain = float(gradient.dot(step))
         if problem.history is not None:

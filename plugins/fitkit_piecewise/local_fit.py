@@ -148,7 +148,7 @@ class GapProblem:
             solve = squared_step if objective.keeps_linear else absolute_step
             return solve(jacobian, residuals, linear, limits)
         if objective.is_generalised:
-            scores, weights = objective.scores(data, fitted)
+            scores, weights = objective.scores(data, fitted, newton=True)
             root = np.sqrt(np.maximum(weights, 1e-300))
             return squared_step(design * root, scores / root, linear, limits)
         if not objective.link.is_identity:

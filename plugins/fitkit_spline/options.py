@@ -8,7 +8,7 @@ from fitkit.plugin import Objective, ShapeOptions, not_a_boolean
 
 
 class SplineOptions(ShapeOptions):
-    link: Literal["identity", "log", "logit"] | None = Field(
+    link: Literal["identity", "log", "logit", "probit", "cloglog"] | None = Field(
         None,
         description="The scale on which the spline is drawn. By default logit for binomial noise, "
         "log for other counts, and else identity.",

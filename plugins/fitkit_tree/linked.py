@@ -1,4 +1,4 @@
-"""A leaf that is linear on a link's scale: logistic or Poisson regression."""
+"""A leaf that is linear on a link's scale: binomial or Poisson regression."""
 
 from dataclasses import replace
 from itertools import islice
@@ -12,7 +12,7 @@ _MOST_STEPS = 50
 _SETTLED = 1e-9
 """A fall in deviance that is not worth another step."""
 _RUNNING_OFF, _LONG_STEP = 1e-3, 0.5
-"""The plane is running off to infinity when a long step, on the link's scale, gains so little."""
+"""The plane is running off to infinity when a long step, on the canonical link's scale, gains so little."""
 
 
 class LinkedRegression(Regression):
@@ -38,7 +38,10 @@ class LinkedRegression(Regression):
         objective = self._objective
         start = self._regress(objective.on_link_scale(data))[1]
         for step in islice(irls(objective, data, self._regress, start), _MOST_STEPS):
-            gain, longest = step.gain, np.abs(step.after - step.before).max()
+            moves = step.after - step.before
+            if objective.goes_by_log_odds:
+                moves = moves * objective.link.log_odds(step.before)[1]
+            gain, longest = step.gain, np.abs(moves).max()
             if (
                 is_separated := may_run_off and gain < _RUNNING_OFF and longest > _LONG_STEP
             ) or gain < _SETTLED:

@@ -160,12 +160,15 @@ class LinearTree(Model):
         return tree
 
     def objective_for(self, data: Data) -> Objective:
-        """Counts get their canonical link, the only one that a tree takes."""
+        """Counts get their canonical link. Only a probability may have another."""
         objective = super().objective_for(data)
         link = objective.noise.canonical_link or LINKS["identity"]
+        if objective.goes_by_log_odds:
+            link = objective.link
         if self.options.link not in (None, link.name):
+            able = [name for name, one in LINKS.items() if one.limits == link.limits]
             raise FitError(
-                f"With noise: {objective.noise.name}, a tree takes only link: {link.name}. "
+                f"With noise: {objective.noise.name}, a tree takes only link: {' or '.join(able)}. "
                 "For Poisson leaves, give exposure or set noise: poisson."
             )
         if not link.is_identity and self.options.leaf != "ols":

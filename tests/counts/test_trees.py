@@ -61,7 +61,7 @@ def test_separated_leaves_are_named_and_stay_finite():
     ("options", "message"),
     [
         ({"noise": "binomial", "leaf": "lasso"}, "leaf: lasso cannot go with noise: binomial"),
-        ({"noise": "binomial", "link": "log"}, "only link: logit"),
+        ({"noise": "binomial", "link": "log"}, "only link: logit or probit or cloglog"),
         ({"noise": "negative_binomial"}, "cannot honour noise: negative_binomial"),
     ],
 )

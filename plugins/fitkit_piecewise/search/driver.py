@@ -163,7 +163,8 @@ def _general_line(problem: BreakpointProblem, effort: int) -> tuple[Fitted, bool
     elif not objective.link.is_identity or objective.noise.limits[1] < np.inf:
         with np.errstate(all="ignore"):
             found = linked_lines(problem, _starts(problem), effort)
-        proven = constraints.pinned and convex and objective.link is objective.noise.canonical_link
+        is_log_concave = objective.link is objective.noise.canonical_link or objective.goes_by_log_odds
+        proven = constraints.pinned and convex and is_log_concave
     elif objective.keeps_linear:
         search = ConstrainedSearch(problem, series.weights)
         placements = search.search(_starts(problem), effort)
