@@ -2,60 +2,65 @@
 
 import re
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from fitkit.formula import Formula, with_x_named
-from fitkit.plugin import Array, Data, FormulaCurve, Indices
+from fitkit.plugin import Array, Data, FormulaCurve, Indices, Mask
 from fitkit.plugin.report import listing
 from fitkit_peaks.apex import Apex, apex_of_tailing
-from fitkit_peaks.shapes import CENTRE, HEIGHT, SHAPES, Baseline, added, formula_of_baseline, sum_of_peaks
+from fitkit_peaks.shapes import CENTRE, SHAPES, Form, added, formula_of_baseline, sum_of_peaks
 
 SIGNS = {None: (1, -1), "positive": (1,), "negative": (-1,), "any": (0,)}
 """The signs to try for the heights. 0 leaves each to itself."""
 _FEWEST_POINTS = 2
 """Within a peak's half maximum. With fewer, it may be one wild point."""
-_OTHER_SHAPE = 4.0
-"""Prior odds of 7 to 1 for the Gaussian, lest noise pick the shape of a weak peak."""
+_OTHER_FORM = 4.0
+"""Prior odds of 7 to 1 for the Gaussian and for the line, lest noise pick the shape or the baseline."""
+_LINE = ("baseline_intercept", "baseline_slope")
 
 
 class PeaksCurve(FormulaCurve):
-    """The values are each peak's parameters in turn, then the baseline's."""
+    """The values are each peak's parameters in turn, then the baseline's, then any that are `held`.
+
+    `chosen` names the options, of shape and baseline, in which it differs from its rivals.
+    """
 
     smooth = is_ordered = True
     warning_if_largest = ""  # each shape has a largest count, so `warnings` tells
 
     def __init__(
-        self,
-        count: int,
-        shape: str,
-        baseline: Baseline,
-        sign: str | None,
-        is_shape_chosen: bool = False,
-        is_largest: bool = False,
+        self, count: int, form: Form, sign: str | None, chosen: tuple[str, ...], is_largest: bool = False
     ) -> None:
-        self.count, self.shape, self.baseline, self.sign = count, shape, baseline, sign
-        self.is_largest = is_largest
+        self.count, self.form, self.sign, self.is_largest = count, form, sign, is_largest
+        self.shape, self.baseline = shape, baseline = form
+        self.chosen = chosen
         self.size, self._sum = len(SHAPES[shape].parameters), sum_of_peaks(shape, count)
-        whole, terms = self._sum.formula, baseline.terms
-        names = (*whole.names, *terms)
-        if terms or not count:
-            self.background, whole = ("baseline",), added(whole, formula_of_baseline(baseline))
+        whole, own = self._sum.formula, baseline.names
+        self.held = tuple(name for name in _LINE if name not in own) if "baseline" in chosen else ()
+        """At 0, so that a program finds the line's parameters whichever baseline wins."""
+        names = (*whole.names, *own, *self.held)
+        if own or self.held or not count:
+            self.background = ("baseline",)
+        if own or not count:
+            whole = added(whole, formula_of_baseline(baseline))
         super().__init__(Formula(whole.text, whole.root, ("x", *names)), ["x"], names)
         self.derived, self.landmarks = self._sum.derived, self._sum.formula.names[CENTRE :: self.size]
-        limits = baseline.limits
-        if sign in ("positive", "negative"):
-            limits["height"] = (0.0, np.inf) if sign == "positive" else (-np.inf, 0.0)
-        self.limits = [limits[name] for name in SHAPES[shape].parameters]
-        """Of each peak's parameters."""
-        self.bounds = dict(zip(names, self.limits * count))
-        self.searched, self.candidate = count, {"count": count}
-        if is_shape_chosen:
-            self.candidate = {"count": count, "shape": shape}
-            self.description_cost = 0.0 if shape == "gaussian" else _OTHER_SHAPE
+        labels = {"shape": shape, "baseline": baseline.kind}
+        self.searched, self.candidate = count, {"count": count} | {key: labels[key] for key in chosen}
+        self.description_cost = _OTHER_FORM * sum(labels[key] not in ("gaussian", "linear") for key in chosen)
+
+    @cached_property
+    def bounds(self) -> Mapping[str, tuple[float, float]]:  # type: ignore[override]
+        limits = self.baseline.limits
+        if self.sign in ("positive", "negative"):
+            limits["height"] = (0.0, np.inf) if self.sign == "positive" else (-np.inf, 0.0)
+        bounds = dict(zip(self.names, [limits[name] for name in SHAPES[self.shape].parameters] * self.count))
+        bounds |= {name: limits[name] for name in self.baseline.names if name in limits}
+        return bounds | dict.fromkeys(self.held, (0.0, 0.0))
 
     def peaks(self, values: Array) -> Array:
         """A view with a row for each peak."""
@@ -72,25 +77,29 @@ class PeaksCurve(FormulaCurve):
         return super().predict(x, values)
 
     def jacobian(self, x: Array, values: Array, wanted: Indices) -> Array:
-        rows = np.empty((len(values), x.shape[1]))
+        rows = np.zeros((len(values), x.shape[1]))
         import_module("fitkit_peaks.jacobian").fill_jacobian(self.shape, self.peaks(values), x[0], rows)
-        rows[self.count * self.size :] = self.baseline.design(x[0])
+        own = slice(self.count * self.size, len(values) - len(self.held))
+        rows[own] = self.baseline.jacobian(x[0], values[own])
         return rows[wanted]
 
     def with_jacobian(self, x: Array, values: Array, wanted: Indices) -> tuple[Array, Array]:
-        every = np.arange(len(values))
-        rows, is_linear = self.jacobian(x, values, every), every % self.size == HEIGHT
-        is_linear[self.count * self.size :] = True
-        return (values * is_linear) @ rows, rows[wanted]
+        rows = self.jacobian(x, values, np.arange(len(values)))
+        return (values * self._is_coefficient) @ rows, rows[wanted]
 
     def linear_in(self, wanted: Indices) -> bool:
-        return not (wanted[wanted < self.count * self.size] % self.size).any()
+        return bool(self._is_coefficient[wanted].all())
+
+    @cached_property
+    def _is_coefficient(self) -> Mask:
+        terms = self.baseline.terms
+        return np.array([name.endswith("_height") or name in terms for name in self.names])
 
     def start(self, data: Data) -> Array:
         search = import_module("fitkit_peaks.search")
-        spectrum = search.Spectrum(data, self.shape, self.baseline)
+        spectrum = search.Spectrum(data, self.form)
         found = search.search(spectrum, SIGNS[self.sign], self.count, self.count)
-        return np.asarray(found.fits[self.count].values)
+        return np.append(found.fits[self.count].values, np.zeros(len(self.held)))
 
     def conventional(self, values: Array) -> Array:
         ordered, peaks = values.copy(), self.peaks(values)
@@ -103,14 +112,16 @@ class PeaksCurve(FormulaCurve):
         return found is not None and int(found[1]) > self.count and found[2] in known
 
     def save(self) -> dict[str, Any]:
-        return {"count": self.count, "shape": self.shape, "range": list(self.baseline[1:])}
+        kind, *extent = self.baseline
+        return {"count": self.count, "shape": self.shape, "baseline": kind, "range": extent}
 
     def equation(self, values: Array, data: Data) -> str:
         return with_x_named(super().equation(values, data), data.names[0])
 
     def details(self, values: Array, data: Data, stderr: Mapping[str, float]) -> Mapping[str, Any]:
         origin = {"origin": self.baseline.origin} if self.baseline.origin else {}
-        details = {"count": self.count, "shape": self.shape, "formula": self.formula.text} | origin
+        details: dict[str, Any] = {"count": self.count, "shape": self.shape, "baseline": self.baseline.kind}
+        details |= {"formula": self.formula.text} | origin
         if self.shape == "tailing":
             details["apexes"] = [apex._asdict() for apex in self._apexes(values)]
         return details

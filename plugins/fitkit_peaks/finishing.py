@@ -8,12 +8,17 @@ from scipy.optimize import linear_sum_assignment
 from fitkit.plugin import Array, Problem, Solution, default_for
 from fitkit.plugin.numerics import is_only_noise_left
 from fitkit_peaks.candidates import Candidates
+from fitkit_peaks.nesting import SHAPE_ERROR
 from fitkit_peaks.problem import Found, PeaksProblem
 from fitkit_peaks.shapes import CENTRE, FWHM
 
 _TRIAL_STEPS = 40
 """For each candidate. A spare peak can crawl for thousands, and the engine solves the winner again."""
 _UNFINISHED = "It was fitted only well enough to be compared."
+_PATCHED = (
+    "More peaks fit more closely, but they lie within these and change them by at most about "
+    f"{SHAPE_ERROR:.0%} of their height, as an inexact shape would. If they are real, give count."
+)
 
 
 def solve(problems: Sequence[PeaksProblem]) -> list[Solution]:
@@ -21,17 +26,22 @@ def solve(problems: Sequence[PeaksProblem]) -> list[Solution]:
     with np.errstate(all="ignore"):
         if len(problems) == 1:
             return [_solve_one(problems[0])]
-        candidates = Candidates(problems)
+        # Other weights make no peaks of what only mended a shape.
+        patched = [one.untied.count for one in problems if one.has_patches]
+        candidates = Candidates([one for one in problems if not patched or one.untied.count <= max(patched)])
         contenders, solutions = candidates.contenders(), {}
-        for shape, count in contenders:
-            candidates.paths[shape].polish(count)
+        for path, count in contenders:
+            path.polish(count)
+        has_patches = candidates.has_patches()
         for size in candidates.sizes():
-            problem, found = candidates.problems[size], candidates.found(size)
+            problem, found = candidates.problem(size), candidates.found(size)
             if size in contenders and not candidates.is_final(size):
                 values = problem.expand(_finish(problem, found, _TRIAL_STEPS).values)
             else:
                 values = _as_told(problem, found.values, True)
-            problem.found.append(found._replace(values=problem.curve.report(values)[0]))
+            problem.found.append(
+                found._replace(values=problem.curve.report(values)[0], has_patches=has_patches)
+            )
             solutions[problem] = Solution(values[problem.free], _UNFINISHED)
         return [solutions.get(one, Solution(np.full(len(one.free), np.nan))) for one in problems]
 
@@ -41,11 +51,13 @@ def _solve_one(problem: PeaksProblem) -> Solution:
     if not (solutions and is_only_noise_left(problem, solutions[0].values)):
         known = problem.found if problem.data is problem.posed[0] else []
         if not known:
-            known.append(Candidates([problem]).found((problem.untied.shape, problem.untied.count)))
+            candidates = Candidates([problem])
+            known.append(candidates.found(*candidates.sizes()))
         found = min(known, key=lambda one: problem.cost(one.values[problem.free]))
         solutions.append(solution := _finish(problem, found))
         known.append(found._replace(values=problem.curve.report(problem.expand(solution.values))[0]))
-    return min(solutions, key=lambda solution: problem.cost(solution.values))
+    best = min(solutions, key=lambda solution: problem.cost(solution.values))
+    return best._replace(warnings=[_PATCHED]) if problem.has_patches else best
 
 
 def _finish(problem: PeaksProblem, found: Found, steps: int | None = None) -> Solution:

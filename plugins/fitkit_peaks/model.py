@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from itertools import product
 from types import MappingProxyType
 from typing import Annotated, Any, Literal, Self
 
@@ -13,11 +15,15 @@ from fitkit.plugin.report import Facts, Part
 from fitkit_peaks.curve import PeaksCurve, curve_of
 from fitkit_peaks.outline import shows_peaks
 from fitkit_peaks.problem import PeaksProblem
-from fitkit_peaks.shapes import SCALED_BY, SHAPES, Baseline, BaselineName, ShapeName, numbered
+from fitkit_peaks.shapes import SCALED_BY, SHAPES, Baseline, BaselineName, Form, ShapeName, numbered
 
 MAX_COUNT = 120
-_SYMMETRIC = ("gaussian", "lorentzian", "pseudo_voigt")
+_SYMMETRIC = ("gaussian", "pseudo_voigt", "lorentzian")
 """Their heights, centres and widths mean the same. A Voigt would draw nearly a pseudo-Voigt, more slowly."""
+_BASELINES = ("linear", "none", "exponential")
+"""None of these rises and falls again, so none can stand in for a peak."""
+_MOST_ON_OTHER_BASELINES = 12
+"""Posing a candidate takes time even if it is never fitted. Among more peaks, a wide one makes the bend."""
 _OF_A_PEAK = re.compile(r"peak([1-9]\d{0,5})_(\w+)")
 
 
@@ -29,7 +35,9 @@ class PeaksOptions(ModelOptions):
     shape: ShapeName | Literal["auto"] = Field(
         "auto", description="The shape of every peak. auto chooses by BIC."
     )
-    baseline: BaselineName = Field("linear", description="What the peaks stand on.")
+    baseline: BaselineName | Literal["auto"] = Field(
+        "auto", description="What the peaks stand on. auto chooses linear, exponential or none by BIC."
+    )
     sign: Literal["positive", "negative", "any"] | None = Field(
         None, description="The sign of the heights. By default they are all alike, and the data say which."
     )
@@ -42,7 +50,7 @@ class PeaksOptions(ModelOptions):
 
 
 class Peaks(Model):
-    """Peaks of one shape on a baseline. It finds how many and which shape, and needs no starting values."""
+    """Peaks of one shape on a baseline. It finds how many, their shape and the baseline, with no starts."""
 
     name = "peaks"
     guess_round = 3
@@ -56,22 +64,35 @@ class Peaks(Model):
         options, x = self.options, np.unique(data.x[0])
         if len(x) < 3:
             raise FitError(f"{self.name} needs at least 3 distinct values of {data.names[0]}, not {len(x)}.")
-        baseline = Baseline(options.baseline, float(x[0]), float(x[-1]), float(np.quantile(np.diff(x), 0.25)))
-        shapes, is_auto = self._shapes(data), options.shape == "auto"
-        curves = []
-        for shape in shapes:
-            is_first = shape == shapes[0]
-            room = (len(x) - len(baseline.terms) - 1) // (len(SHAPES[shape].parameters) + 1)
-            counts = self._counts(room)
+        extent = float(x[0]), float(x[-1]), float(np.quantile(np.diff(x), 0.25))
+        shapes, kinds = self._shapes(data), self._baselines(data)
+        forms = [Form(shape, Baseline(kind, *extent)) for kind, shape in product(kinds, shapes)]
+        curves, chosen = [], self._chosen(len(kinds) > 1)
+        for form in forms:
+            room = (len(x) - len(form.baseline.names) - 1) // (len(SHAPES[form.shape].parameters) + 1)
+            counts, is_first = self._counts(room), form is forms[0]
             if is_first and not counts:
                 raise FitError(
                     f"{len(x)} distinct values of {data.names[0]} are too few to count peaks. Give count."
                 )
+            least = 0 if form.shape == shapes[0] and form.baseline.names else 1
+            most = room if form.baseline.kind == kinds[0] else min(room, _MOST_ON_OTHER_BASELINES)
             for count in counts:
                 is_largest = options.count == "auto" and count == counts[-1]
-                if is_first or 0 < count <= room:
-                    curves.append(curve_of(count, shape, baseline, options.sign, is_auto, is_largest))
-        return sorted(curves, key=lambda curve: len(curve.names))
+                if is_first or least <= count <= most:
+                    curves.append(curve_of(count, form, options.sign, chosen, is_largest))
+        # The first candidate's form is the one that is searched first.
+        return sorted(curves, key=lambda curve: curve.count)
+
+    def _chosen(self, is_baseline_chosen: bool) -> tuple[str, ...]:
+        return ("shape",) * (self.options.shape == "auto") + ("baseline",) * is_baseline_chosen
+
+    def _baselines(self, data: Data) -> Sequence[str]:
+        options = self.options
+        if options.baseline != "auto":
+            return [options.baseline]
+        is_spelled_out = options.params or (options.count != "auto" and len(self._shapes(data)) == 1)
+        return _BASELINES[:1] if is_spelled_out else _BASELINES
 
     def _shapes(self, data: Data) -> Sequence[str]:
         options = self.options
@@ -104,15 +125,18 @@ class Peaks(Model):
         options = self.options
         if not 0 <= saved["count"] <= MAX_COUNT:
             raise FitError(f"A fit cannot have {saved['count']} peaks.")
-        is_auto = options.shape == "auto"
-        shape = saved.get("shape", "gaussian") if is_auto else options.shape  # older fits saved none
-        baseline = Baseline(options.baseline, *saved["range"])
-        return curve_of(saved["count"], shape, baseline, options.sign, is_auto)
+        # Older fits saved no shape and no baseline.
+        shape = saved.get("shape", self._shapes(data)[0])
+        kinds = self._baselines(data)
+        baseline = Baseline(saved.get("baseline", kinds[0]), *saved["range"])
+        return curve_of(saved["count"], Form(shape, baseline), options.sign, self._chosen(len(kinds) > 1))
 
     @classmethod
     def summary(cls, record: Mapping[str, Any]) -> Sequence[Part]:
         details = record["details"]
         pairs = [("shape", details["shape"])] if details.get("shape") and details["count"] else []
+        if details.get("baseline", "linear") != "linear":
+            pairs.append(("baseline", details["baseline"]))
         for number, apex in enumerate(details.get("apexes", ()), 1):
             told = "{height:.4g} at {position:.6g}, {fwhm:.4g} wide".format(**apex)
             pairs.append((f"peak{number} apex", told))
@@ -128,10 +152,13 @@ class Peaks(Model):
         assert isinstance(curve, PeaksCurve)
         if self.options.params:
             return Layout.of(curve, self._params(curve))
-        # The same without a loop over names, which would be slow for 200 candidates.
-        low, high = np.full((2, len(curve.names)), [[-np.inf], [np.inf]])
-        curve.peaks(low)[:], curve.peaks(high)[:] = zip(*curve.limits)
-        return Layout(np.full(len(low), np.nan), low, high, np.arange(len(low)))
+        # Layout.of loops over the names, which is slow for hundreds of candidates. So repeat one peak's.
+        one = _layout_of(curve_of(1, curve.form, curve.sign, curve.chosen))
+        places = np.arange(curve.size * (1 - curve.count), len(one.given))
+        places[: curve.size * curve.count] %= curve.size
+        return Layout(
+            one.given[places], one.low[places], one.high[places], np.flatnonzero(one.is_free[places])
+        )
 
     def _params(self, curve: PeaksCurve) -> Mapping[str, Parameter]:
         """A derived quantity that is tied or fixed ties the parameter to which it is proportional."""
@@ -149,8 +176,13 @@ class Peaks(Model):
     def common_options(self, datas: Sequence[Data], shared: Sequence[str]) -> Mapping[str, Any]:
         """With a count, all curves get one shape. A baseline that would differ in meaning is not shared."""
         spans = [(float(data.x[0].min()), float(data.x[0].max())) for data in datas]
-        terms = [Baseline(self.options.baseline, *span).terms for span in spans]
+        terms = [Baseline(self._baselines(datas[0])[0], *span).terms for span in spans]
         for name in ModelOptions(params=dict.fromkeys(shared, Parameter())).params_for(list(terms[0])):
             if any(own != terms[0] for own in terms):
                 raise FitError(f"{name} cannot be shared by curves that cover different ranges of x.")
         return {"shape": "gaussian"} if self.options.shape == "auto" and self.options.count != "auto" else {}
+
+
+@lru_cache(maxsize=64)
+def _layout_of(curve: Curve) -> Layout:
+    return Layout.of(curve, {})

@@ -12,6 +12,8 @@ class Found(NamedTuple):
     values: Array
     low: Array
     high: Array
+    has_patches: bool = False
+    """Whether more peaks would fit better, but only by mending the shape of these."""
 
 
 class PeaksProblem(Problem):
@@ -22,6 +24,10 @@ class PeaksProblem(Problem):
     """As the user gave them. For a choice, the engine changes both."""
     found: list[Found]
     """For the posed data. Copies share it, since a change of the noise or the loss needs no new search."""
+
+    @property
+    def has_patches(self) -> bool:
+        return any(one.has_patches for one in self.found)
 
     def as_general(self) -> Problem:
         return self

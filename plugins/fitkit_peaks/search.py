@@ -1,36 +1,44 @@
 """The best peaks of each count: add them one at a time, then drop those that later ones made needless."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
 from fitkit.plugin import Array
-from fitkit_peaks.shapes import CENTRE, FWHM, HEIGHT
+from fitkit_peaks.shapes import CENTRE, FWHM, HEIGHT, Form
 from fitkit_peaks.spectrum import PeakFit, Spectrum
-
-Score = Callable[[PeakFit], float]
-"""A fit's deviance and penalty. The lowest wins."""
 
 _PATIENCE = 2
 """How many peaks to add beyond the best count."""
 _ROUGH, _FINE = 3e-3, 0.1
 """When a descent ends: as a share of the cost while much is left to explain, and then in chi-square."""
 _MOST_MOVED = 6
-_OUTCLASSED = 2.0
-"""A sign is given up if it leaves this many times the other's cost, with half of the other's peaks."""
+_OUTCLASSED, _FAIR_SHARE = 2.0, 0.25
+"""A sign is given up if it leaves so many times the other's cost, once it has this share of its peaks."""
+
+
+class Scoring(NamedTuple):
+    """The deviance of a cost, and the penalty of a count. `is_futile` may end a search early."""
+
+    deviance: Callable[[float], float]
+    penalty: Callable[[int], float] = lambda count: 0.0
+    is_futile: Callable[["Path"], bool] = lambda path: False
 
 
 class Path:
-    """The best fit yet of each count, for one shape and sign. `is_futile` may end the search early."""
+    """The best fit yet of each count, for one form and sign."""
 
-    def __init__(
-        self, spectrum: Spectrum, sign: int, score: Score, is_futile: Callable[["Path"], bool]
-    ) -> None:
-        self.spectrum, self.sign, self.score, self.is_futile = spectrum, sign, score, is_futile
+    def __init__(self, spectrum: Spectrum, sign: int, scoring: Scoring) -> None:
+        self.spectrum, self.sign = spectrum, sign
+        self.deviance, self.penalty, self.is_futile = scoring
         self.fits: dict[int, PeakFit] = {}
         self.scores: dict[int, float] = {}
         self._keep(spectrum.bare())
+
+    def score(self, count: int, cost: float) -> float:
+        return self.deviance(max(cost, self.spectrum.rounding)) + self.penalty(count)
 
     def best(self, least: int = 0, most: float = inf) -> int:
         counts = [count for count in self.scores if least <= count <= most]
@@ -42,16 +50,24 @@ class Path:
         before = self.fits[count].cost if count in self.fits else inf
         if fit.cost < before:
             self.fits[count] = fit
-            self.scores[count] = self.score(fit._replace(cost=max(fit.cost, self.spectrum.rounding)))
+            self.scores[count] = self.score(count, fit.cost)
         return fit.cost * (1 + 1 / len(fit.residuals)) < before and before > self.spectrum.rounding
 
     def _descend(self, peaks: Array, parent: PeakFit, is_rough: bool = False) -> PeakFit:
         tolerance = _ROUGH if is_rough else min(_FINE / len(parent.residuals), _ROUGH)
         return self.spectrum.descend(peaks, parent.coefficients, self.sign, tolerance)
 
+    def is_promising(self, count: int) -> bool:
+        """Whether the last peak would pay if all were fitted. Until then, the others pass for noise."""
+        fit, fewer = self.fits.get(count), self.fits.get(count - 1)
+        if fit is None or fewer is None or not fit.leaves_a_curve:
+            return False
+        noise = float(np.sum(np.diff(fit.residuals) ** 2)) / 2
+        return self.score(count, noise) < self.score(count - 1, noise + fewer.cost - fit.cost)
+
     def grow(self, count: int, least: int, most: int) -> None:
         """Add peaks to the fit of this count while they pay."""
-        while count < most and (count < max(least, self.best() + _PATIENCE)):
+        while count < most and (count < max(least, self.best() + _PATIENCE) or self.is_promising(count)):
             if count >= least and (self.fits[count].cost <= self.spectrum.rounding or self.is_futile(self)):
                 return
             parent = self.fits[count]
@@ -92,16 +108,15 @@ class Path:
             if count <= min(lowest, self.best()) and not (is_new and count == self.best()):
                 return
 
-    def adopt(self, peaks: Array, parent: PeakFit) -> None:
-        """Begin from the peaks of another shape, less those that only made up for that shape."""
-        self._keep(self._descend(peaks, parent, is_rough=True))
+    def adopt(self, peaks: Array, parent: PeakFit, goal: float = inf) -> None:
+        """Begin from the peaks of another shape, less those that only made up for that shape.
+
+        It gives up if they cannot reach the cost `goal`.
+        """
+        self._keep(fit := self.spectrum.descend(peaks, parent.coefficients, self.sign, _ROUGH, goal))
+        if fit.cost > goal:
+            return
         self.prune(len(peaks), len(peaks))
-        # Among many spare peaks, dropping the wrong one is a setback that dropping more may undo.
-        while (count := min(self.fits.keys() - {0}, default=0)) > 1 and (
-            self.best() - 2 * _PATIENCE < count <= len(peaks) - 2 * _PATIENCE
-        ):
-            self.polish(count)
-            self.prune(count, count)
 
     def polish(self, count: int) -> None:
         self._keep(self._descend(self.fits[count].peaks, self.fits[count]))
@@ -130,32 +145,54 @@ class Path:
             self.grow(self.best(least, most), least, ceiling)
 
 
+class Size(NamedTuple):
+    """One count on a path."""
+
+    path: Path
+    count: int  # type: ignore[assignment]
+
+    @property
+    def form(self) -> Form:
+        return self.path.spectrum.form
+
+    @property
+    def fit(self) -> PeakFit:
+        return self.path.fits[self.count]
+
+    @property
+    def score(self) -> float:
+        return self.path.scores[self.count]
+
+    @property
+    def penalty(self) -> float:
+        return self.path.penalty(self.count)
+
+
+def best_of(sizes: Iterable[Size]) -> Size:
+    return min(sizes, key=lambda size: size.score)
+
+
 def search(
-    spectrum: Spectrum,
-    signs: Sequence[int],
-    least: int,
-    most: int,
-    score: Score | None = None,
-    is_futile: Callable[[Path], bool] = lambda path: False,
+    spectrum: Spectrum, signs: Sequence[int], least: int, most: int, scoring: Scoring | None = None
 ) -> Path:
-    """The path of the sign that does best with `least` to `most` peaks. With no `score`, more are better."""
-    score = score or (lambda fit: len(fit.residuals) * float(np.log(fit.cost)))
+    """The path of the sign that does best with `least` to `most` peaks. By default, more are better."""
+    scoring = scoring or Scoring(lambda cost: len(spectrum.x) * float(np.log(cost)))
     residuals = spectrum.bare().residuals
     skew = np.sum(((residuals - residuals.mean()) / (np.abs(residuals).max() or 1.0)) ** 3)
     first, *others = sorted(signs, key=lambda sign: -sign * skew)
-    leader = Path(spectrum, first, score, is_futile)
+    leader = Path(spectrum, first, scoring)
     leader.run(0, least, most)
     best = leader.best(least, most)
 
     def is_beaten(path: Path) -> bool:
         count = max(path.fits)
         if count > best + _PATIENCE:
-            return path.scores[path.best(least, most)] > leader.scores[best] or is_futile(path)
+            return path.scores[path.best(least, most)] > leader.scores[best] or leader.is_futile(path)
         is_behind = path.fits[count].cost > _OUTCLASSED * leader.fits[min(count, best)].cost
-        return (is_behind and count >= max(best / 2, _PATIENCE)) or is_futile(path)
+        return is_behind and count >= max(_FAIR_SHARE * best, _PATIENCE)
 
     for sign in others:
-        rival = Path(spectrum, sign, score, is_beaten)
+        rival = Path(spectrum, sign, scoring._replace(is_futile=is_beaten))
         rival.grow(0, 0, most)
         if not is_beaten(rival):
             rival.run(0, least, most)

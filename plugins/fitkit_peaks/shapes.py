@@ -12,7 +12,7 @@ from fitkit.plugin import Array, Indices
 from fitkit_curves.catalogue import Gaussian, Lorentzian, Peak, PseudoVoigt, Voigt
 
 ShapeName = Literal["gaussian", "lorentzian", "pseudo_voigt", "voigt", "tailing"]
-BaselineName = Literal["none", "constant", "linear", "quadratic", "spline"]
+BaselineName = Literal["none", "constant", "linear", "quadratic", "spline", "exponential"]
 
 HEIGHT, CENTRE, FWHM = range(3)
 """The columns of an array that has a row for each peak."""
@@ -25,6 +25,8 @@ _NARROWEST = 1.5
 """In spacings of the points. A narrower peak would fit a single one."""
 _SPLINE_INTERVALS = 4
 """So few that the baseline cannot follow a peak."""
+_STEEPEST = 30.0
+"""The most time constants of a baseline in the range of x. A steeper one would fit the first few points."""
 _TAILS = 0.1, 100.0
 """A shorter tail only shifts the Gaussian (its skewness is 0.002), and a longer one makes a step of it."""
 
@@ -96,7 +98,7 @@ def program_of(shape: str) -> Indices:
 
 
 class Baseline(NamedTuple):
-    """A linear curve for x from `first` to `last`."""
+    """For x from `first` to `last`. It is linear in its values, except the rate of an exponential."""
 
     kind: str
     first: float
@@ -107,7 +109,7 @@ class Baseline(NamedTuple):
     @property
     def origin(self) -> float:
         is_far = max(self.first, -self.last) > _FAR * (self.last - self.first)
-        return self.first if is_far and self.kind in ("linear", "quadratic") else 0.0
+        return self.first if not self.is_linear or (is_far and self.kind in ("linear", "quadratic")) else 0.0
 
     @property
     def limits(self) -> dict[str, tuple[float, float]]:
@@ -120,6 +122,7 @@ class Baseline(NamedTuple):
             "fwhm": (_NARROWEST * self.spacing, 2 * span),
             "fraction": (0.0, 1.0),
             "tail": _TAILS,
+            "baseline_rate": (-_STEEPEST / span, _STEEPEST / span),
         }
 
     @property
@@ -134,19 +137,48 @@ class Baseline(NamedTuple):
                 for index, gap in enumerate(gaps)
             }
         x = write_shifted("x", self.origin) if self.origin else "x"
-        polynomials: dict[str, dict[str, str]] = {
+        kinds: dict[str, dict[str, str]] = {
             "none": {},
             "constant": {"baseline_level": ""},
             "linear": {"baseline_intercept": "", "baseline_slope": f"*{x}"},
+            # It is the line at a rate of 0, so a descent can pass from one bend to the other.
+            "exponential": {
+                "baseline_intercept": "",
+                "baseline_slope": f"*(-expm1(-baseline_rate*{x})/baseline_rate)",
+            },
             "quadratic": {"baseline_c0": "", "baseline_c1": f"*{x}", "baseline_c2": f"*{x}^2"},
         }
-        return polynomials[self.kind]
+        return kinds[self.kind]
 
-    def design(self, x: Array) -> Array:
-        """A row for each coefficient."""
-        names, formula = list(self.terms), formula_of_baseline(self)
-        rows = formula.gradient({"x": x} | dict.fromkeys(names, 1.0), names)
+    @property
+    def is_linear(self) -> bool:
+        return self.kind != "exponential"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(name for name in formula_of_baseline(self).names if name != "x")
+
+    @property
+    def start(self) -> Array:
+        """Every coefficient is 0, and a rate gives a slight bend."""
+        return np.array([(name == "baseline_rate") / (self.last - self.first) for name in self.names])
+
+    def jacobian(self, x: Array, values: Array) -> Array:
+        """A row for each value."""
+        if not self.is_linear:  # by hand, as a search needs it at every step
+            (_, slope, rate), distances = values, x - self.origin
+            bent = -np.expm1(-rate * distances) / rate
+            return np.array([np.ones(len(x)), bent, slope * (distances * (1 - rate * bent) - bent) / rate])
+        names = self.names
+        rows = formula_of_baseline(self).gradient({"x": x} | dict(zip(names, values)), names)
         return np.array([np.broadcast_to(row, x.shape) for row in rows]).reshape(len(names), len(x))
+
+
+class Form(NamedTuple):
+    """All that a curve is but its count."""
+
+    shape: str
+    baseline: Baseline
 
 
 @lru_cache(maxsize=64)

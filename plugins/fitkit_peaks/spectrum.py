@@ -13,18 +13,22 @@ from scipy.linalg.lapack import dposv
 from fitkit.plugin import Array, Data, Indices
 from fitkit.plugin.numerics import EPSILON
 from fitkit_peaks.jacobian import fill_jacobian
-from fitkit_peaks.shapes import CENTRE, FWHM, HEIGHT, SHAPES, Baseline
+from fitkit_peaks.shapes import CENTRE, FWHM, HEIGHT, SHAPES, Form
 
 _WIDTH_RATIO = 1.6
 """Between the widths that are scanned. A peak between two of them keeps 97% of its gain."""
 _SHORTLIST = 10
 _FEWEST_WIDTHS = 20
 _MOST_STEPS = 60
+_UNDERRATED = 2.0
+"""A margin on what a linear step promises, for what later steps may add."""
 _RIDGE = 1e-10
 _NARROW = 3
 """Points within the half maximum: a wild one and its two neighbours."""
 _LEAST_DOF = 0.1
 """The share of the bumps that counts as left over, even by a fit with a parameter for each."""
+_CLEAR = 2.5
+"""In standard errors."""
 _BUMPY = 2.0
 """Independent noise keeps its variance under the matched filter, to within this factor."""
 
@@ -38,6 +42,18 @@ class PeakFit(NamedTuple):
     cost: float
 
     @property
+    def is_smoothed(self) -> bool:
+        """Whether the residuals' steps are alike, as those of no lag-1 series are."""
+        steps = np.diff(self.residuals)
+        return bool(steps[1:] @ steps[:-1] > 0)
+
+    @property
+    def leaves_a_curve(self) -> bool:
+        """Whether the residuals are more alike at lag 2 than a lag-1 series is, as for a curve in noise."""
+        first, second = (self.residuals[lag:] @ self.residuals[:-lag] / self.cost for lag in (1, 2))
+        return bool(second - first**2 > _CLEAR * (1 - first**2) / len(self.residuals) ** 0.5)
+
+    @property
     def values(self) -> Array:
         """As the curve has them, with the peaks in order."""
         return np.append(self.peaks[np.argsort(self.peaks[:, CENTRE])], self.coefficients)
@@ -46,32 +62,48 @@ class PeakFit(NamedTuple):
 class Spectrum:
     """The points in order of x. `low` and `high` limit each of a peak's parameters."""
 
-    def __init__(self, data: Data, shape: str, baseline: Baseline) -> None:
+    def __init__(self, data: Data, form: Form) -> None:
+        self.form = shape, baseline = form
         self.order = np.argsort(data.x[0], kind="stable")
         self.data, self.shape, self.size = data, shape, len(SHAPES[shape].parameters)
         self.x, self.y = data.x[0, self.order], data.y[self.order]
         self.weights = np.ones(data.n) if data.root_weights is None else data.root_weights[self.order]
-        self.design = baseline.design(self.x) * self.weights
+        self.baseline, self._terms = baseline, len(baseline.terms)
+        self._design = baseline.jacobian(self.x, baseline.start) * self.weights
         self.levels, self._firsts = np.unique(self.x, return_index=True)
         self.spacings = np.gradient(self.levels)
         self.low, self.high = np.array([baseline.limits[name] for name in SHAPES[shape].parameters]).T
+        limits = [baseline.limits.get(name, (-np.inf, np.inf)) for name in baseline.names]
+        self._baseline_limits = np.reshape(limits, (-1, 2)).T
         self.rounding = max((1e4 * EPSILON) ** 2 * float(np.sum((self.y * self.weights) ** 2)), 1e-300)
 
     def bare(self) -> PeakFit:
         """The baseline alone."""
-        return self._at(np.empty((0, self.size)), self._baseline_through(self.y))[0]
+        peaks, coefficients = np.empty((0, self.size)), self._moved_by(self.baseline.start, self.y)
+        if self.baseline.is_linear:
+            return self._at(peaks, coefficients)[0]
+        return self.descend(peaks, coefficients, 0, 1 / len(self.x))
 
-    def _baseline_through(self, y: Array) -> Array:
-        sizes = np.maximum(np.abs(self.design).max(axis=1), 1e-300)
-        return np.asarray(np.linalg.lstsq(self.design.T / sizes, y * self.weights)[0] / sizes)
+    def _baseline_rows(self, coefficients: Array) -> Array:
+        if self.baseline.is_linear:
+            return self._design
+        return self.baseline.jacobian(self.x, coefficients) * self.weights
+
+    def _moved_by(self, coefficients: Array, change: Array) -> Array:
+        """The baseline's values once it has followed this change as well as it can at its present rate."""
+        design, moved = self._baseline_rows(coefficients)[: self._terms], coefficients.copy()
+        sizes = np.maximum(np.abs(design).max(axis=1), 1e-300)
+        moved[: self._terms] += np.linalg.lstsq(design.T / sizes, change * self.weights)[0] / sizes
+        return moved
 
     def _at(self, peaks: Array, coefficients: Array) -> tuple[PeakFit, Array]:
         jacobian = np.empty((peaks.size + len(coefficients), len(self.x)))
         fill_jacobian(self.shape, peaks, self.x, jacobian)
         if self.data.root_weights is not None:
             jacobian[: peaks.size] *= self.weights
-        jacobian[peaks.size :] = self.design
-        fitted = peaks[:, HEIGHT] @ jacobian[: peaks.size : self.size] + coefficients @ self.design
+        jacobian[peaks.size :] = rows = self._baseline_rows(coefficients)
+        fitted = coefficients[: self._terms] @ rows[: self._terms]
+        fitted += peaks[:, HEIGHT] @ jacobian[: peaks.size : self.size]
         residuals = self.y * self.weights - fitted
         return PeakFit(peaks, coefficients, residuals, float(residuals @ residuals)), jacobian
 
@@ -81,19 +113,30 @@ class Spectrum:
         fitted[self.order] = self.y - fit.residuals / self.weights
         return fitted
 
+    def sinks(self, fit: PeakFit) -> bool:
+        """Whether the baseline falls below 0 by more than the noise."""
+        ground = fit.coefficients[: self._terms] @ self._baseline_rows(fit.coefficients)[: self._terms]
+        return bool(ground.min() < -np.sqrt(max(fit.cost, self.rounding) / len(self.x)))
+
     def raised(self, fit: PeakFit, rise: float) -> PeakFit:
         """With the baseline so much higher."""
-        return self._at(fit.peaks, fit.coefficients + self._baseline_through(np.full(len(self.x), rise)))[0]
+        return self._at(fit.peaks, self._moved_by(fit.coefficients, np.full(len(self.x), rise)))[0]
 
     def limits(self, count: int, sign: int) -> tuple[Array, Array]:
         """For all of the values."""
-        low, high, endless = self.low.copy(), self.high.copy(), np.full(len(self.design), np.inf)
+        low, high = limits = np.array([self.low, self.high])
         if sign:
             (low if sign > 0 else high)[HEIGHT] = 0.0
-        return np.append(np.tile(low, count), -endless), np.append(np.tile(high, count), endless)
+        low, high = np.hstack([limits] * count + [self._baseline_limits])
+        return low, high
 
-    def descend(self, peaks: Array, coefficients: Array, sign: int, tolerance: float) -> PeakFit:
-        """Levenberg-Marquardt within bounds, until a step gains less than this share of the cost."""
+    def descend(
+        self, peaks: Array, coefficients: Array, sign: int, tolerance: float, goal: float = np.inf
+    ) -> PeakFit:
+        """Levenberg-Marquardt within bounds, until a step gains less than this share of the cost.
+
+        It also stops once the cost `goal` is out of reach.
+        """
         low, high = self.limits(len(peaks), sign)
         values, damping = np.clip(np.append(peaks, coefficients), low, high), 1e-3
 
@@ -107,6 +150,8 @@ class Spectrum:
                 is_free = ~(((values <= low) & (downhill < 0)) | ((values >= high) & (downhill > 0)))
                 gram, downhill = gram * np.outer(is_free, is_free), downhill * is_free / lengths
             step = dposv(gram + damping * np.eye(len(values)), downhill)[1]
+            if fit.cost - _UNDERRATED * (step @ downhill) > goal:
+                break
             moved = np.clip(values + step / lengths, low, high)
             # A linear step says little of a peak that it would shift by its width, or shrink to nothing.
             new, widths = moved[: peaks.size].reshape(peaks.shape), fit.peaks[:, FWHM]

@@ -76,12 +76,12 @@ def test_strong_tails_are_not_left_as_many_gaussians():
     assert size_of(fitkit.fit("peaks", x, y + np.random.default_rng(0).normal(size=600))) == (3, "tailing")
 
 
-def test_a_fit_that_saved_no_shape_is_gaussian(tmp_path):
+def test_a_fit_that_saved_no_shape_or_baseline_is_gaussian_on_a_line(tmp_path):
     x, y, _ = spectrum(1, 2)
     fit, path = fitkit.fit("peaks", x, y), tmp_path / "fit.json"
     fit.save(path)
     saved = json.loads(path.read_text())
-    del saved["state"]["curve"]["shape"]
+    del saved["state"]["curve"]["shape"], saved["state"]["curve"]["baseline"]
     path.write_text(json.dumps(saved))
     assert np.array_equal(fitkit.load(path).predict(x), fit.predict(x))
 
@@ -123,6 +123,69 @@ def test_counts_in_mostly_empty_bins(step, seed):
 def test_a_wild_point_is_no_peak(height, seed):
     x, y, _ = draw("peak", "heavy-tailed", height, 200, seed)
     assert fitkit.fit("peaks", x, y).details["count"] == height // 5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_regular_train_of_weak_peaks(seed):
+    x = np.linspace(0, 25, 1000)
+    y = sum(peak("gaussian", x, 5, centre, 0.3) for centre in np.arange(0.5, 25))
+    assert size_of(fitkit.fit("peaks", x, y + np.random.default_rng(seed).normal(size=1000))) == (
+        25,
+        "gaussian",
+    )
+
+
+def test_a_line_of_no_known_shape_is_one_peak():
+    y = 3000 / np.cosh(X - 9) ** 2 * (1 + 0.05 * np.sin(3 * X)) + noise(0)
+    with pytest.warns(fitkit.FitWarning, match="give count"):
+        fit = fitkit.fit("peaks", X, y, noise="normal")
+    assert fit.details["count"] == min(fit.details["scores"], key=lambda row: row["score"])["count"] == 1
+
+
+def test_small_lines_on_a_band_of_no_known_shape_are_kept():
+    lines = sum(peak("gaussian", X, 30, centre, 0.3) for centre in (7, 9.5, 12))
+    fit = fitkit.fit("peaks", X, 2000 / np.cosh((X - 10) / 2) ** 2 + lines + noise(0))
+    centres = np.array([value for name, value in fit.params.items() if name.endswith("centre")])
+    assert all(abs(centres - centre).min() < 0.03 for centre in (7, 9.5, 12))
+
+
+@pytest.mark.parametrize("small", [(60, 9.2, 1), (10, 14, 1)])
+def test_a_small_peak_within_or_beside_a_tall_one(small):
+    fit = fitkit.fit("peaks", X, peak("gaussian", X, 2000, 9, 3) + peak("gaussian", X, *small) + noise(0))
+    assert size_of(fit) == (2, "gaussian") and not fit.warnings
+
+
+@pytest.mark.parametrize(("slope", "rate"), [(-20, 0.2), (20, 0.2), (0.5, -0.2)])
+def test_a_bent_baseline_is_no_peak(slope, rate, tmp_path):
+    def curve(x, *values):
+        intercept, slope, rate = values[6:]
+        ground = intercept + slope * (1 - np.exp(-rate * (x - 100))) / rate
+        return peak("gaussian", x, *values[:3]) + peak("gaussian", x, *values[3:6]) + ground
+
+    x, truth = 100 + X, [40, 107, 2, 25, 113, 1, 150, slope, rate]
+    y = curve(x, *truth) + noise(0)
+    values, covariance = curve_fit(curve, x, y, truth)
+    fit = fitkit.fit("peaks", x, y)
+    assert (fit.details["baseline"], fit.details["origin"]) == ("exponential", 100) and not fit.warnings
+    assert list(fit.params.values()) == pytest.approx(values, rel=1e-5)
+    assert list(fit.stderr.values()) == pytest.approx(covariance.diagonal() ** 0.5, rel=0.01)
+    fit.save(tmp_path / "fit.json")
+    assert np.array_equal(fitkit.load(tmp_path / "fit.json").predict(x), fit.predict(x))
+    assert fitkit.fit("peaks", x, y, count=2).rss == pytest.approx(fit.rss)
+    assert fitkit.fit("peaks", x, y, count=2, shape="gaussian").details["baseline"] == "linear"
+
+
+@pytest.mark.parametrize("stated", ["auto", "poisson"])
+def test_a_histogram_has_no_baseline_and_keeps_the_names_of_a_line(stated, tmp_path):
+    random = np.random.default_rng(1)
+    y, edges = np.histogram(np.append(random.normal(0, 1, 300), random.normal(4.5, 1, 500)), 35)
+    fit = fitkit.fit("peaks", edges[1:], y, noise=stated)
+    fit.save(tmp_path / "fit.json")
+    for one in (fit, fitkit.load(tmp_path / "fit.json")):
+        assert (one.details["count"], one.details["baseline"]) == (2, "none")
+        assert one.params["baseline_intercept"] == one.params["baseline_slope"] == 0
+        assert not one.components(edges)["baseline"].any()
+        assert np.isfinite(one.band(edges)).all()
 
 
 def test_a_narrow_peak_is_one():

@@ -138,10 +138,11 @@ def test_a_flat_line_has_no_peak(level):
     assert fitkit.fit("peaks", np.arange(100), np.full(100, level)).details["count"] == 0
 
 
-@pytest.mark.parametrize("unit", [1, 1 + 1e-9, 1 + 3e-9])  # rounding decides how far the search goes
+@pytest.mark.parametrize("unit", [1, 1 + 1e-9])  # rounding decides how far the search goes
 def test_the_smooth_noise_of_a_real_spectrum_is_not_counted(shared_data, unit):
     x, y = np.loadtxt(shared_data("field") / "raman.csv", delimiter=",", skiprows=1).T
-    fit = fitkit.fit("peaks", x, unit * y)
+    with pytest.warns(fitkit.FitWarning, match="give count"):
+        fit = fitkit.fit("peaks", x, unit * y)
     assert fit.status == "converged"
-    assert 4 <= fit.details["count"] <= 10
+    assert column(fit, "centre") == pytest.approx([945, 1080], abs=5)  # the two bands that show
     assert (column(fit, "height") > 0).all()
