@@ -87,6 +87,7 @@ def run(
     metavar="COLUMN",
     help="A predictor whose cells are labels. tension=L,M,H also orders its levels.",
 )
+@click.option("--anova", is_flag=True, help="Test each term of a linear model (type II).")
 @click.option("--sheet", metavar="NAME", help="A workbook's sheet.")
 @click.option("--out", type=PATH, metavar="DIR", help="Write a run folder, with a report and plots.")
 @executor_options
@@ -96,6 +97,7 @@ def fit(
     models: tuple[str, ...],
     settings: tuple[str, ...],
     solvers: tuple[str, ...],
+    anova: bool,
     out: Path | None,
     jobs: int | None,
     scheduler: str | None,
@@ -124,6 +126,7 @@ def fit(
             for key, given in columns.items()
             if given not in (None, ())
         }
+        settings += ("anova=true",) * anova
         experiment = experiment_of(data, models, solvers, parse_settings(settings))
         origin = None if file == "-" else str(Path(file).resolve())
         resolved = plan(experiment, Path(), "", origin, progress)

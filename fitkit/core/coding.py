@@ -75,15 +75,7 @@ class Coding:
 
     def _parts(self, formula: Formula) -> tuple[list[str], tuple[Node, ...]]:
         """A term's categories, and what tells its other factors from those of another term."""
-        factors, waiting = [], [formula.root]
-        while waiting:
-            node = waiting.pop()
-            if node.op is Op.MULTIPLY:
-                waiting += node.args[::-1]
-            elif node.op is Op.DIVIDE and node.args[0] is not ONE:
-                waiting += [1 / node.args[1], node.args[0]]
-            elif node is not ONE:
-                factors.append(node)
+        factors = factors_of(formula.root)
         categories = [node.name for node in factors if node.name in self._categories]
         others = [node for node in factors if node.name not in self._categories]
         misused = [node.name for node in in_order(others) if node.name in self._categories]
@@ -158,6 +150,20 @@ class Coding:
         matrix = csr_array((entries.ravel(), indices.ravel(), starts), shape=(count, size))
         matrix.eliminate_zeros()
         return matrix
+
+
+def factors_of(root: Node) -> list[Node]:
+    """What a term is a product of. A divisor counts as its inverse."""
+    factors, waiting = [], [root]
+    while waiting:
+        node = waiting.pop()
+        if node.op is Op.MULTIPLY:
+            waiting += node.args[::-1]
+        elif node.op is Op.DIVIDE and node.args[0] is not ONE:
+            waiting += [1 / node.args[1], node.args[0]]
+        elif node is not ONE:
+            factors.append(node)
+    return factors
 
 
 def _named(term: Formula, levels: dict[str, str]) -> str:

@@ -18,6 +18,7 @@ from fitkit.core.objective import Objective
 from fitkit.core.parameter_options import Parameter
 from fitkit.core.parameters import Layout, constrained_names, params_by_name
 from fitkit.core.problem import Problem
+from fitkit.core.terms import ModelTerm
 from fitkit.data.categories import as_category
 from fitkit.data.columns import Data
 from fitkit.data.parts import data_of_part
@@ -173,6 +174,14 @@ class Model(Extension):
     def common_options(self, datas: Sequence[Data], shared: Sequence[str]) -> Mapping[str, Any]:
         """Options that make the parameters mean the same for all these data sets, where that takes any."""
         return {}
+
+    def testable_terms(self, data: Data) -> Sequence[ModelTerm]:
+        """For `Fit.anova`: the terms that can be left out. A model with any needs `options_for_terms` too."""
+        return ()
+
+    def options_for_terms(self, names: Sequence[str]) -> Mapping[str, Any]:
+        """The changes to its options that leave only these terms, which may be none."""
+        raise NotImplementedError(f"{type(self).__name__} must define options_for_terms(self, names).")
 
     def call(self, evidence: Evidence) -> Call | None:
         """A word for the fit that every table shows, and words for any number that would mislead."""

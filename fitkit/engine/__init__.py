@@ -1,5 +1,6 @@
 """Data + model + solver -> Fit."""
 
+from fitkit.engine.anova import anova as _anova
 from fitkit.engine.batch import fit_group
 from fitkit.engine.comparison import Comparison, compare
 from fitkit.engine.fits import Fits
@@ -13,6 +14,8 @@ from fitkit.engine.ranking import Ranking, rank
 from fitkit.engine.resolving import resolve_model, resolve_solver
 from fitkit.engine.saving import to_saved
 from fitkit.engine.sharing import fit_shared
+
+Fit._anova = _anova
 
 __all__ = [
     "Comparison",

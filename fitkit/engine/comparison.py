@@ -17,6 +17,8 @@ from fitkit.errors import FitError
 from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.examining import jacobian_rows, noise_across
 from fitkit.inference.sandwich import LEAST_DOF, added_variance
+from fitkit.inference.separation import SeparatedEstimate
+from fitkit.inference.within import mean_square, shows_noise, untested_rows
 from fitkit.selection.joint_scores import joint_deviance, pools_variance, share_of
 
 _NOT_NESTED = "To compare models that are not nested, use fitkit.rank."
@@ -64,10 +66,11 @@ def tested_by(test: Mapping[str, Any]) -> tuple[str, float]:
     return f"chi-square({dof:g})" if error_dof in (None, inf) else f"F({dof:g}, {error_dof:g})", statistic
 
 
-def compare(simpler: Fit | Fits, fuller: Fit | Fits) -> Comparison:
+def compare(simpler: Fit | Fits, fuller: Fit | Fits, *, within: Fit | None = None) -> Comparison:
     """Test a fit against one that has it as a special case, by F or, for known noise, the likelihood ratio.
 
     Either may be a result of `fit_many`, which counts as one fit of all its points.
+    within: a fit of the same rows that holds both, and whose residuals then give the noise.
     """
     small, large = _estimates(simpler, "simpler"), _estimates(fuller, "fuller")
     # Neither a correlation, found by REML, nor a noise for each curve may count as a better fit.
@@ -105,6 +108,8 @@ def compare(simpler: Fit | Fits, fuller: Fit | Fits) -> Comparison:
         test = _textbook(ratio, dof, first.objective.covariance.error_dof(n - more, False))
     else:
         test = _textbook(max(gain, 0.0) / dof, dof, inf)
+    if within and within is not fuller and (found := _within(test, small, large, within)):
+        return found
     return test.allowing(*effect) if (effect := _design_effect(small, large, dof)) else test
 
 
@@ -112,6 +117,25 @@ def _textbook(ratio: float, dof: float, error_dof: float) -> Comparison:
     return Comparison(
         ratio * (dof if error_dof == inf else 1), dof, beyond_f(ratio, dof, error_dof), error_dof
     )
+
+
+def _within(test: Comparison, small: list[Estimate], large: list[Estimate], within: Fit) -> Comparison | None:
+    """The textbook's test with the noise of the whole; None if that cannot give it."""
+    whole = _estimates(within, "`within`")
+    _require_comparable(large, whole)
+    if len(small + large + whole) > 3 or not all(
+        np.array_equal(_points(one), _points(whole)) for one in (small, large)
+    ):
+        raise FitError("With `within`, all three must be single fits of the same rows, in the same order.")
+    (simpler,), (fuller,), (fullest,) = small, large, whole
+    if fullest.dof > fuller.dof:
+        raise FitError("`within` must hold the fuller fit, but has fewer parameters.")
+    if not shows_noise(fullest):
+        return None
+    if pools_variance(fullest):
+        test = _textbook(test.statistic * mean_square(fuller) / mean_square(fullest), test.dof, fullest.dof)
+    rows = untested_rows(fullest, simpler, fuller) if fullest.sandwich else None
+    return test.allowing(*effect) if (effect := _design_effect(whole, whole, test.dof, rows)) else test
 
 
 def _with_variances_of(fuller: Data, simpler: Fit) -> Estimate:
@@ -149,7 +173,7 @@ def wald_test(fit: Fit, pairs: Sequence[tuple[str, str]]) -> Comparison:
 
 
 def _design_effect(
-    small: list[Estimate], large: list[Estimate], dof: float
+    small: list[Estimate], large: list[Estimate], dof: float, untested: Array | None = None
 ) -> tuple[float, float, float] | None:
     """Rao and Scott's: how much the fuller fit's noise inflates the statistic, and F's two dof."""
     if len(large) == 1:
@@ -159,10 +183,12 @@ def _design_effect(
     if not noises:
         return None
     each = [jacobian_rows(estimate, estimate.data, estimate.fitted) for estimate in small]
+    each = each if untested is None else [untested]
     # The curves' own directions may share rows, as the noise links no points of different curves.
     widest = max(map(len, each))
     rows = np.hstack([np.pad(own, ((widest - len(own), 0), (0, 0))) for own in each])
-    rows[:, _order(large)] = rows[:, _order(small)]
+    if not np.array_equal(_points(small), _points(large)):  # else rows with equal y could change places
+        rows[:, _order(large)] = rows[:, _order(small)]
     shown, doubt, spread = 0.0, 0.0, 0.0
     starts = np.cumsum([estimate.data.n for estimate in large])[:-1]
     for estimate, noise, simpler in zip(large, noises, np.split(rows, starts, axis=1)):
@@ -186,7 +212,9 @@ def _estimates(given: Fit | Fits, role: str) -> list[Estimate]:
             f"compare takes two fits, or two results of fit_many; the {role} is a {type(given).__name__}."
         )
     for fit in fits:
-        if fit.status != "converged":
+        # Separated counts have no best values, but their likelihood has a limit.
+        is_separated = fit.status == "not_converged" and isinstance(fit.estimate, SeparatedEstimate)
+        if fit.status != "converged" and not is_separated:
             raise FitError(f"The {role} fit has no minimum to compare: {fit.reason}")
     return [fit.estimate for fit in fits]
 

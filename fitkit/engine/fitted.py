@@ -1,8 +1,9 @@
 """The Fit that users hold: a result that can also save, export, draw and print itself."""
 
+from collections.abc import Callable, Mapping
 from math import nan
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from fitkit.core.model import Model
 from fitkit.core.solver import Solver
@@ -14,6 +15,13 @@ from fitkit.lazy import FrozenDict
 
 class Fit(FitResult):
     """A fitted model. It owns a copy of its data, and nothing that is asked of it changes it."""
+
+    _anova: ClassVar[Callable[["Fit"], Mapping[str, Any]]]
+    """The package sets it, as making and comparing fits stands on this class."""
+
+    def anova(self) -> Mapping[str, Any]:
+        """For each term of a linear model, the `Comparison` of the fits with and without it (type II)."""
+        return self._anova()
 
     def save(self, path: str | Path) -> None:
         """Write the fit and its data as JSON, for `fitkit.load`."""

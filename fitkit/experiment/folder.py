@@ -266,7 +266,8 @@ def _grid(resolved: Mapping[str, Any]) -> set[str]:
         options = {key: value for key, value in model["options"].items() if key not in unasked}
         return [options, model["shared"], *model.get("differences", ())]
 
-    settings = resolved["seed"], resolved["inference"]
+    # An option that an earlier release lacked was at its default.
+    settings = resolved["seed"], InferenceOptions().model_dump() | resolved["inference"]
     return {
         hashed([settings, data["sha256"], *asked(model), solver["options"]])
         for data in resolved["data"]

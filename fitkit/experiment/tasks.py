@@ -19,9 +19,11 @@ from fitkit.core.model import Model
 from fitkit.core.solver import Solver
 from fitkit.data.columns import Data
 from fitkit.engine import Fit, Unsuitable, fit_data, resolve_model, resolve_solver, to_saved
+from fitkit.engine.anova import anova
 from fitkit.engine.assessment import assess
 from fitkit.engine.posing import status_of
 from fitkit.engine.sharing import without_joint_derived
+from fitkit.errors import FitError
 from fitkit.experiment.across_curves import across_curves
 from fitkit.experiment.fingerprints import outside_providers, provenance
 from fitkit.experiment.plan import ExperimentPlan, ModelEntry, PlannedDataSet, SolverEntry
@@ -212,6 +214,11 @@ def _entry(fit: Fit, task: Task, options: InferenceOptions, seconds: float) -> d
     assessment = plain(assess(fit, options, task.seed, task.ranked))
     saved["result"] = saved["result"] | assessment | {"seconds": seconds}
     saved["result"]["warnings"] = list(map(str, fit.warnings))
+    if options.anova:
+        try:
+            saved["result"] |= {"anova": anova(fit).to_dict(), "anova_reason": None}
+        except FitError as error:
+            saved["result"] |= {"anova": None, "anova_reason": str(error)}
     return saved
 
 

@@ -30,3 +30,4 @@ class InferenceOptions(Options):
     folds: int = Field(10, ge=2, le=1000, description="The number of folds in cross-validation.")
     diagnostics: bool = Field(True, description="Whether to examine each fit's residuals and parameters.")
     breakpoint_test: bool = Field(False, description="Whether to test each fit against one more breakpoint.")
+    anova: bool = Field(False, description="Whether to test each term of each linear model (type II).")

@@ -20,6 +20,7 @@ from fitkit.core.parameters import Layout
 from fitkit.core.problem import Problem, Solution
 from fitkit.core.shapes import ShapeOptions
 from fitkit.core.solver import Solver
+from fitkit.core.terms import ModelTerm
 from fitkit.data.columns import Data
 from fitkit.engine.resolving import default_for
 from fitkit.errors import FitError
@@ -52,6 +53,7 @@ __all__ = [
     "Mask",
     "Model",
     "ModelOptions",
+    "ModelTerm",
     "Noise",
     "Normal",
     "Objective",

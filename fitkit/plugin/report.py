@@ -2,7 +2,7 @@
 
 from fitkit.document import Code, Column, Facts, Paragraph, Part, Record, Row, Section, Table
 from fitkit.errors import counted, listing, named_rows, suggest
-from fitkit.report.numbers import decimals, general, plus_minus
+from fitkit.report.numbers import decimals, general, plus_minus, span, to_error
 
 __all__ = [
     "Code",
@@ -20,5 +20,7 @@ __all__ = [
     "listing",
     "named_rows",
     "plus_minus",
+    "span",
     "suggest",
+    "to_error",
 ]

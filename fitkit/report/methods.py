@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from fitkit.document import Record
 from fitkit.errors import counted, listing
 from fitkit.readers.options import Source
+from fitkit.report.anova_section import anova_methods
 from fitkit.report.comparisons import allowance
 from fitkit.report.fit_summary import faults_allowed_for
 from fitkit.report.numbers import general
@@ -30,7 +31,7 @@ def methods(results: Record, data: DataSet) -> str:
         sentences += _fitting(own, len(data.curves))
     if rest := sum(map(len, commonest[_MOST_MODELS:])):
         sentences.append(f"Other models were chosen for {counted(rest, 'curve')}.")
-    sentences += [*_outcomes(results, data), *_between(curves), _software(results)]
+    sentences += [*_outcomes(results, data), *anova_methods(curves), *_between(curves), _software(results)]
     return " ".join(dict.fromkeys(filter(None, sentences)))
 
 

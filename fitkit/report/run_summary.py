@@ -9,6 +9,7 @@ import yaml
 from fitkit.document import Code, Facts, Paragraph, Part, Record, Section
 from fitkit.errors import counted, listing
 from fitkit.report import comparisons, curve_tables
+from fitkit.report.anova_section import anova_section
 from fitkit.report.fit_summary import fit_parts
 from fitkit.report.limits import Limits, left_out, selection
 from fitkit.report.methods import methods
@@ -108,6 +109,7 @@ def _data_set(data: DataSet, limits: Limits, pictures: Pictures, most_others: in
     if choice := data.entry.get("choice"):  # the equation says more than a name that the user never gave
         told[1:1] = [*_headline(curve, "Best model"), *_choice(choice)]
     parts = [_source(data), *([] if choice else _headline(curve)), *told, *answers, *_as_yaml(choice, curve)]
+    parts += anova_section(data.curves, limits)
     parts += [*comparisons.ranking_section(curve, limits), *comparisons.solver_section(curve, limits)]
     if further:
         parts.append(Section("Plots", further))
@@ -171,7 +173,7 @@ def _grouped(curves: Sequence[CurveResults], limits: Limits, answers: list[Part]
         )
         parts += [Paragraph(counted(len(won), "curve"), lead=model), *table] if len(winners) > 1 else table
     parts += [*curve_tables.notes([(str(curve.group), curve.best) for curve in curves], limits), *answers]
-    parts += comparisons.across_curves(curves)
+    parts += [*anova_section(curves, limits), *comparisons.across_curves(curves)]
     if together := next((curve for curve in curves if "curves" in (curve.best.get("score") or ())), None):
         parts += comparisons.ranking_section(together, limits, is_joint=True)
     else:

@@ -7,10 +7,11 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from fitkit.formula import Formula, Node, Op, combination, parse, quote, substitute
-from fitkit.plugin import Array, Coding, Curve, Data, FitError, LinkOptions, Model
+from fitkit.plugin import Array, Coding, Curve, Data, FitError, LinkOptions, Model, ModelTerm
 from fitkit.plugin.numerics import predictor_rows
-from fitkit.plugin.report import suggest
+from fitkit.plugin.report import Part, Record, suggest
 from fitkit_linear.double_double import DoubleDouble
+from fitkit_linear.ratios import ratio_table
 from fitkit_linear.rebased import Number, RebasedCurve, saved_numbers
 
 MAX_TERMS = 2000
@@ -60,6 +61,28 @@ class Linear(Model):
                 raise FitError(f"To share parameters, every curve needs the same levels of {name!r}.")
         return {}
 
+    def testable_terms(self, data: Data) -> Sequence[ModelTerm]:
+        curve = TermsCurve(self.options, data)
+        texts = [text for text in self.options.terms or () if not (self.options.intercept and text == "1")]
+        texts = texts if self.options.terms else list(data.names)
+        names = np.array(curve.names[curve.constants :], dtype=object)
+        owners = curve.coding.terms if curve.coding else np.arange(len(names))
+        return [
+            ModelTerm(text, curve.parsed(text), tuple(names[owners == at])) for at, text in enumerate(texts)
+        ]
+
+    def options_for_terms(self, names: Sequence[str]) -> Mapping[str, Any]:
+        if not (names or self.options.intercept):
+            return {"terms": ["1"], "intercept": True, "params": {"intercept": {"fixed": 0}}}
+        # A predictor's name is a term as it stands, unless that would be read as another.
+        if not self.options.terms:
+            names = [quote(name) if name == "1" or name != name.strip() else name for name in names]
+        return {"terms": list(names) or ["1"]}
+
+    @classmethod
+    def summary(cls, record: Record) -> Sequence[Part]:
+        return ratio_table(record)
+
     @classmethod
     def guesses(cls, data: Data) -> Iterable[Mapping[str, Any]]:
         """With categories and one other predictor: a few shapes, each parallel and separate."""
@@ -92,7 +115,7 @@ class TermsCurve(RebasedCurve):
         if options.terms is not None:
             # With an intercept, a term "1" is that intercept.
             names = [term for term in options.terms if not (options.intercept and term == "1")]
-            self.formulas = [self._formula(term) for term in names]
+            self.formulas = [self.parsed(term) for term in names]
             shown = [_as_factor(formula) for formula in self.formulas]
         self.coding = Coding(data, self.formulas, options.intercept) if data.levels else None
         if coding := self.coding:
@@ -127,7 +150,7 @@ class TermsCurve(RebasedCurve):
             if coding:  # their zeros are worth keeping
                 self.centres[coding.is_coded[coding.terms]] = 0.0
 
-    def _formula(self, term: str) -> Formula:
+    def parsed(self, term: str) -> Formula:
         formula = parse(quote(term) if term in self.rows else term, declared=self.rows)
         for name in formula.names:
             if name not in self.rows:
