@@ -75,6 +75,7 @@ def run(
 )
 @click.option("--trials", metavar="COLUMN", help="What y counts successes out of.")
 @click.option("--exposure", metavar="COLUMN", help="The time or population in which y was counted.")
+@click.option("--subject", metavar="COLUMN", help="Which animal, patient or batch each row came from.")
 @click.option("--by", multiple=True, metavar="COLUMN", help="Fit a curve for each value of this column.")
 @click.option("--shared", multiple=True, metavar="NAME", help="A parameter with one value for all curves.")
 @click.option(

@@ -29,7 +29,7 @@ _T_GROWTH = 1.21
 """Student's t at 95% exceeds the normal quantile by this share over its degrees of freedom."""
 
 
-def _hazard(z: Array) -> tuple[Array, Array]:
+def hazard(z: Array) -> tuple[Array, Array]:
     """The first and second derivative of -log Phi(z), the first without its sign."""
     ratio = sqrt(2 / pi) / special().erfcx(-z / sqrt(2))
     return ratio, np.clip(ratio * (ratio + z), 0.0, 1.0)
@@ -67,7 +67,7 @@ class _Likelihood:
         inverse = np.sqrt(max(self.measured, 1) / max(squares + misses @ misses, np.float64(1e-280)))
         for _ in range(_MOST_STEPS):
             z = inverse * margins
-            ratio, bend = _hazard(z)
+            ratio, bend = hazard(z)
             own = inverse**2 * squares
             share = (self.measured - own + ratio @ z) / (self.measured + own + (bend * z) @ z)
             inverse *= 1 + max(share, -0.75)
@@ -165,7 +165,7 @@ class CensoredPoints(Points):
         with np.errstate(all="ignore"):
             at = _Likelihood(problem.data, gaps, self._known_scale(problem.data))
             sizes, factors = np.abs(at.deviates[at.censored]), np.ones(len(gaps))
-            factors[at.censored] = np.where(sizes > 0, _hazard(at.z)[0] / sizes, 0.0)
+            factors[at.censored] = np.where(sizes > 0, hazard(at.z)[0] / sizes, 0.0)
             jacobian = jacobian * (factors / at.scale)[:, None]
             if not at.is_known:
                 # The factor between deviates and residuals changes too, which acts along the residuals.
@@ -178,7 +178,7 @@ class CensoredPoints(Points):
         """The observed information, less what the scale takes."""
         at, data = self._at(problem, values), problem.data
         roots = np.ones(data.n)
-        roots[at.censored] = np.sqrt(_hazard(at.z)[1])
+        roots[at.censored] = np.sqrt(hazard(at.z)[1])
         by_scale = roots * at.gaps / at.scale
         covariance = _ScaleTakenOut(direction=by_scale / np.sqrt(at.measured + by_scale @ by_scale))
         exact = replace(data, y=predicted, root_weights=LEAST_SQUARES.weigh(data, roots), extras=None)

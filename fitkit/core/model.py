@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import BeforeValidator, Field, field_validator
@@ -30,6 +30,8 @@ from fitkit.registry import Extension, registry
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_SPREADS = ("normal", "lognormal")
 
 
 def _noise_name(given: Any) -> Any:
@@ -66,6 +68,17 @@ class ModelOptions(BaseOptions):
     derived: dict[str, str] = Field(
         {}, description="Formulas in the parameters, reported with propagated errors."
     )
+    random: Literal["auto"] | list[str] | dict[str, Literal["normal", "lognormal"]] = Field(
+        "auto",
+        description="With `subject`, the parameters that vary between subjects: a list, or a mapping to "
+        "normal or lognormal. [] keeps the pooled fit, with cluster-robust intervals.",
+    )
+    correlated: bool = Field(True, description="Whether the random effects may be correlated.")
+    reml: bool | None = Field(
+        None,
+        description="Whether the random effects are estimated by restricted maximum likelihood. "
+        "By default they are for a linear model with normal noise.",
+    )
     label: str | None = Field(None, description="The model's name in results.")
 
     def params_for(self, names: Sequence[str]) -> dict[str, Parameter]:
@@ -84,6 +97,15 @@ class ModelOptions(BaseOptions):
         return {
             name: {"start": given} if isinstance(given, Real) else given for name, given in params.items()
         }
+
+    @field_validator("random", mode="before")
+    @classmethod
+    def _one_name_is_a_list(cls, random: Any) -> Any:
+        if isinstance(random, Mapping) and (
+            wrong := [*filter(lambda kind: kind not in _SPREADS, random.values())]
+        ):
+            raise ValueError(f"An effect is normal or lognormal, not {wrong[0]!r}.")
+        return [random] if isinstance(random, str) and random != "auto" else random
 
     @field_validator("derived")
     @classmethod
@@ -126,6 +148,8 @@ class Model(Extension):
     """True if `curve` heeds `data.levels`. Otherwise data with a category are refused."""
     takes_complex: ClassVar[bool] = False
     """Whether `curve` can give either part of a complex y, by the last predictor."""
+    takes_subjects: ClassVar[bool] = True
+    """False if its parameters cannot vary between subjects, even where their number is given."""
     guess_round: ClassVar[int] = 0
     """When its `guesses` are tried. A later round is held only if the earlier ones leave a pattern."""
     example: ClassVar[Mapping[str, Any]] = {}

@@ -78,7 +78,7 @@ def general_problem(model: Model, problem: Problem, asked: str) -> Problem:
 
 def _as_measured(model: Model, problem: Problem) -> Problem:
     data, objective = problem.data, problem.objective
-    roles = [role for role, column in (data.extras or {}).items() if np.count_nonzero(column)]
+    roles = [role for role in _KINDS_OF_POINTS if np.count_nonzero((data.extras or {}).get(role, 0))]
     roles += ["covariance"] * bool(data.correlations)
     if not roles:
         return problem

@@ -11,7 +11,7 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.data.categories import category_in, labelled
 from fitkit.data.checks import SMALLEST, Spread, all_finite, checked, the_weighing
-from fitkit.data.columns import EXTRAS, Cells, Data
+from fitkit.data.columns import FURTHER_ERRORS, Cells, Data
 from fitkit.data.complex_parts import IMAGINARY, with_both_parts, without_parts
 from fitkit.data.covariance import split_covariance
 from fitkit.data.dates import TimeAxis
@@ -67,6 +67,7 @@ def from_arrays(
     if not isinstance(missing, str) or missing not in ("error", "drop"):
         raise FitError(f"`missing` must be 'error' or 'drop'; got {missing!r}.")
     columns |= {"sigma": sigma, "weights": weights}
+    x, subject, subject_name = _subject_apart(x, columns.get("subject"))
     if is_image(shape_of(y)) and grids_in(x):
         x, y, columns = flattened(x, y, columns)
     covariance, weighing = columns.get("covariance"), the_weighing(columns)
@@ -76,7 +77,7 @@ def from_arrays(
     data = _with_predictors(listed(x), response, columns.get("categories"))
     data.y_name, data.y_unit, predictors = y_name, unit_text(y_unit), data.x
     spread = _spread(columns[weighing], weighing, data, y_unit) if weighing else None
-    extras = [role for role in EXTRAS if columns.get(role) is not None]
+    extras = [role for role in FURTHER_ERRORS if columns.get(role) is not None]
     if covariance is not None:
         matrix, unit = numbers(covariance, "covariance")
         if unit_text(unit):
@@ -84,6 +85,12 @@ def from_arrays(
         deviations, data.correlations = split_covariance(matrix, data.n)
         spread = Spread("covariance", deviations, "sigma")
     data.extras = {role: _spread(columns[role], role, data, y_unit).values for role in extras} or None
+    if subject is not None:
+        category = labelled(listed(subject), subject_name)
+        if len(codes := _vector(category.positions, subject_name)) != data.n:
+            raise FitError(f"`subject` has {counted(len(codes), 'value')} but y has {data.n:,}.")
+        data.extras = {**(data.extras or {}), "subject": codes}
+        data.subject_name, data.subjects = subject_name, category.levels
     if imaginary is not None:
         data.extras = {**(data.extras or {}), IMAGINARY: _vector(imaginary, y_name)}
     if not all_finite(response):
@@ -91,6 +98,15 @@ def from_arrays(
         data = data.take(filled)
         spread = spread and Spread(spread.name, spread.values[filled], spread.role)
     return checked(data, spread, drop=missing == "drop")
+
+
+def _subject_apart(x: Any, subject: Any) -> tuple[Any, Any, str]:
+    """The predictors, the subjects' labels and their name. A name stands for that column of x."""
+    if not isinstance(subject, str):
+        return x, subject, _own_name(subject, "subject")
+    if subject not in (named := named_columns(x) or {}):
+        raise FitError(f"`subject` takes a label for each point, or a column of x. x has no {subject!r}.")
+    return {name: column for name, column in named.items() if name != subject}, named[subject], subject
 
 
 def _positive(given: Any, count: int) -> Array | None:

@@ -96,7 +96,10 @@ def checked(
         shown = named_rows(rows.tolist())
         return shown + (line_of(rows) if line_of else "")
 
-    columns = [*zip(data.names, data.x), (data.y_name, data.y), *(data.extras or {}).items()]
+    columns = [*zip(data.names, data.x), (data.y_name, data.y)]
+    columns += [
+        (data.subject_name if role == "subject" else role, one) for role, one in (data.extras or {}).items()
+    ]
     wanted = None
     if spread is not None:
         columns.append((spread.name, spread.values))

@@ -13,8 +13,10 @@ from fitkit.data.units import is_percent
 
 WEIGHINGS = ("sigma", "weights", "trials", "exposure")
 """The columns that set a point's weight. A fit has at most one of them."""
-EXTRAS = ("censored", "sigma_x")
-"""Further columns, which are kept as they were given."""
+FURTHER_ERRORS = ("censored", "sigma_x")
+"""Further columns of numbers, which are kept as they were given."""
+EXTRAS = (*FURTHER_ERRORS, "subject")
+"""With the position of each point's subject among `Data.subjects`."""
 
 SIGMA_X_REACH = 4.0
 """How many of its sigmas a measured x may lie outside a curve's domain."""
@@ -78,6 +80,10 @@ class Data:
     """Those of `EXTRAS` that were given, with an entry for each point."""
     levels: Mapping[str, tuple[str, ...]] | None = None
     """For each predictor that is a category, its levels. Its row of x holds their positions, from 0."""
+    subject_name: str = ""
+    """The column that says which subject each point came from, if one does."""
+    subjects: tuple[str, ...] = ()
+    """Its labels. Some may have no points here, as the curves of a table all have the same."""
 
     parts: tuple[str, ...] = ()
     """The categories that tell stacked data sets apart: responses first, then the curves of a joint fit.
@@ -122,6 +128,10 @@ class Data:
         return self.extras[role]
 
     @property
+    def subject_codes(self) -> Indices:
+        return self.extra("subject").astype(np.int64)
+
+    @property
     def n(self) -> int:
         return len(self.y)
 
@@ -140,7 +150,7 @@ class Data:
         return [row for row, name in enumerate(self.names) if name not in (self.levels or ())]
 
     def further_errors(self) -> dict[str, Array]:
-        """By option, a mark of each point's censoring, error in x, or covariance with the rest."""
+        """By option, a mark of each point's censoring, error in x, subject, or covariance with the rest."""
         found = {role: column for role, column in (self.extras or {}).items() if column.any()}
         return found | ({"covariance": self.correlations.times(self.y)} if self.correlations else {})
 

@@ -43,10 +43,21 @@ def stacked(datas: Sequence[Data], labels: Sequence[str], by: str) -> Data:
         role: np.concatenate([(data.extras or {}).get(role, np.zeros(data.n)) for data in datas])
         for role in roles
     } or None
+    if any(data.subjects != first.subjects for data in datas):
+        _unite_subjects(whole, datas)
     if any(data.correlations for data in datas):
         whole.correlations = BlockCorrelations([data.correlations for data in datas], counts)
     _keep_what_all_agree_on(whole, datas)
     return whole.take(np.argsort(x[-1], kind="stable")) if first.is_complex else whole
+
+
+def _unite_subjects(whole: Data, datas: Sequence[Data]) -> None:
+    """Equal labels are one subject."""
+    if not all(data.subjects for data in datas):
+        raise FitError("Give `subject` for every curve, or for none.")
+    whole.subjects = tuple(dict.fromkeys(label for data in datas for label in data.subjects))
+    codes = [recoded(data.extra("subject"), data.subjects, whole.subjects) for data in datas]
+    whole.extras = {**(whole.extras or {}), "subject": np.concatenate(codes)}
 
 
 def pooled(datas: Sequence[Data]) -> Data:

@@ -121,6 +121,8 @@ FIELDS = {
     "computed": SavedField("computed", _texts),
     "counted_by": SavedField("counted_by", _text),
     "levels": SavedField("levels", partial(_each, _texts)),
+    "subject_name": SavedField("subject_name", _text),
+    "subjects": SavedField("subjects", _texts),
     "parts": SavedField("parts", _texts),
     "y_form": SavedField("y_form", _text),
     "level_sigma": SavedField("part_sigma", _deviations),
@@ -163,6 +165,9 @@ def _require_consistent(data: Data) -> None:
     for name, own in levels.items():
         is_valid = np.isin(data.x[data.names.index(name)], range(len(own))).all()
         _require(bool(is_valid), "x", "positions of levels")
+    if data.subjects or "subject" in (data.extras or ()):
+        is_valid = np.isin((data.extras or {}).get("subject", -1), range(len(data.subjects))).all()
+        _require(bool(is_valid), "subject", "positions of subjects")
     _require(data.y_form in ("", "mapping", "frame"), "y_form", "mapping or frame")
     _require(levels.keys() >= set(data.parts) and bool(data.parts or not data.y_form), "parts", "categories")
     counts = (0, len(data.part_labels)) if data.parts else (0,)

@@ -48,7 +48,7 @@ def assess(fit: FitResult, options: InferenceOptions, seed: int = 0, ranked: boo
         return record
     if estimate.curve.names and estimate.curve.hidden_parameters <= 0:
         record["t_values"] = dict(fit.t_values)
-        record |= {"adjusted_stderr": plain(fit.adjusted_stderr)} if estimate.sandwich else {}
+        record |= {"adjusted_stderr": plain(fit.adjusted_stderr)} if estimate.is_adjusted else {}
         if 1 < len(estimate.values) <= _MOST_CORRELATED:
             record["correlation"] = {"names": list(estimate.curve.names), "matrix": plain(fit.correlation)}
         if options.interval != "none":

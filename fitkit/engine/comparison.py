@@ -19,10 +19,10 @@ from fitkit.inference.examining import jacobian_rows, noise_across
 from fitkit.inference.sandwich import LEAST_DOF, added_variance
 from fitkit.inference.separation import SeparatedEstimate
 from fitkit.inference.within import mean_square, shows_noise, untested_rows
+from fitkit.selection.criteria import counted_parameters, deviance
 from fitkit.selection.joint_scores import joint_deviance, pools_variance, share_of
 
 _NOT_NESTED = "To compare models that are not nested, use fitkit.rank."
-ALLOWANCE = ", allowing for the noise that the residuals show"
 _MOST_DOF = 1e5
 _MISLEADING = 1.25
 """An inflation below this keeps a test at 5% under 8%, and is within the error of its own estimate."""
@@ -46,6 +46,9 @@ class Comparison:
     adjusted: tuple[float, float, float] | None = None
     """If `p_value` allows for such noise: the F ratio that gives it, and its two degrees of freedom."""
 
+    is_by_subject: bool = False
+    """Whether it is for the subjects, and their small number, that `p_value` allows."""
+
     def allowing(self, inflation: float, dof: float, error_dof: float) -> "Comparison":
         """The degrees of freedom are rounded, so that the figures which are printed give the p value."""
         ratio = self.statistic / inflation / (self.dof if self.error_dof == inf else 1)
@@ -57,7 +60,13 @@ class Comparison:
 
     def __repr__(self) -> str:
         name, statistic = tested_by(vars(self))
-        return f"{name} = {statistic:.4g}, p = {self.p_value:.3g}{ALLOWANCE * bool(self.adjusted)}"
+        return f"{name} = {statistic:.4g}, p = {self.p_value:.3g}{allowance(vars(self))}"
+
+
+def allowance(test: Mapping[str, Any]) -> str:
+    """What to add to the p value, from the fields of a `Comparison`."""
+    what = "the subjects" if test.get("is_by_subject") else "the noise that the residuals show"
+    return f", allowing for {what}" if test.get("adjusted") or test["inflation"] != 1 else ""
 
 
 def tested_by(test: Mapping[str, Any]) -> tuple[str, float]:
@@ -73,6 +82,11 @@ def compare(simpler: Fit | Fits, fuller: Fit | Fits, *, within: Fit | None = Non
     within: a fit of the same rows that holds both, and whose residuals then give the noise.
     """
     small, large = _estimates(simpler, "simpler"), _estimates(fuller, "fuller")
+    if any(each.data.subjects for each in small + large):
+        _require_comparable(small, large)
+        return _by_subject(
+            *(given.joint if isinstance(given, Fits) else given for given in (simpler, fuller))
+        )
     # Neither a correlation, found by REML, nor a noise for each curve may count as a better fit.
     is_held = large[0].objective.covariance.parameter_count or (
         large[0].objective.has_nuisance and len(small + large) > 2
@@ -87,17 +101,8 @@ def compare(simpler: Fit | Fits, fuller: Fit | Fits, *, within: Fit | None = Non
     shares = [[share_of(estimate) for estimate in side] for side in (small, large)]
     fewer, more = (round(sum(share["parameters"] for share in side), 6) for side in shares)
     first, n = large[0], sum(estimate.data.n for estimate in large)
-    if not more > fewer:
-        raise FitError(
-            f"The fuller fit, given second, must have more parameters; it has {more:g} against {fewer:g}. "
-            + _NOT_NESTED
-        )
     gain, dof = joint_deviance(shares[0]) - joint_deviance(shares[1]), more - fewer
-    if gain < -_SAME_MINIMUM * n:
-        raise FitError(
-            "The fuller model fits worse, so it does not have the simpler as a special case, "
-            "or missed its best minimum. " + _NOT_NESTED
-        )
+    _require_nested(fewer, more, gain / n)
     if pools_variance(first):
         if not n > more:
             raise FitError(
@@ -111,6 +116,46 @@ def compare(simpler: Fit | Fits, fuller: Fit | Fits, *, within: Fit | None = Non
     if within and within is not fuller and (found := _within(test, small, large, within)):
         return found
     return test.allowing(*effect) if (effect := _design_effect(small, large, dof)) else test
+
+
+def _require_nested(fewer: float, more: float, gain_per_point: float) -> None:
+    if not more > fewer:
+        raise FitError(
+            f"The fuller fit, given second, must have more parameters; it has {more:g} against {fewer:g}. "
+            + _NOT_NESTED
+        )
+    if gain_per_point < -_SAME_MINIMUM:
+        raise FitError(
+            "The fuller model fits worse, so it does not have the simpler as a special case, "
+            "or missed its best minimum. " + _NOT_NESTED
+        )
+
+
+def _by_subject(simpler: Fit, fuller: Fit) -> Comparison:
+    """The ratio of the maximum likelihoods. If only the curves differ, p holds with few subjects."""
+    from fitkit.subjects.comparison import contrasts_between, with_effects_of
+
+    small, large = with_effects_of(fuller.estimate, simpler.model.options, simpler.estimate)
+    fewer, more = (counted_parameters(one) for one in (small, large))
+    gain, dof, n = deviance(small) - deviance(large), more - fewer, large.data.n
+    _require_nested(fewer, more, gain / n)
+    gain = max(gain, 0.0)
+    is_pooled = not large.further_parameters and not large.scale_is_known
+    test = (
+        _textbook(expm1(gain / n) * large.dof / dof, dof, large.dof)
+        if is_pooled
+        else _textbook(gain / dof, dof, inf)
+    )
+    if not small.effects.is_like(large.effects):
+        return test
+    order = np.empty(n, np.int64)
+    order[_order([large])] = _order([small])
+    factor, error_dof = contrasts_between(small, large, round(dof), order)
+    plain = test.statistic / (1 if is_pooled else dof)
+    ratio = plain / factor**2
+    if large.further_parameters:  # as it is exactly in a balanced design
+        ratio = expm1(min(ratio * dof / error_dof, 700.0)) * error_dof / dof
+    return replace(test, is_by_subject=True).allowing(plain / ratio if ratio else 1.0, dof, error_dof)
 
 
 def _textbook(ratio: float, dof: float, error_dof: float) -> Comparison:
@@ -242,7 +287,8 @@ def _require_comparable(small: list[Estimate], large: list[Estimate]) -> None:
     for role in dict.fromkeys(role for each in (*small, *large) for role in each.data.further_errors()):
         one, other = (_further(side, role) for side in (small, large))
         if not np.allclose(one, other, rtol=1e-9, atol=1e-12 * np.abs(one).max()):
-            raise FitError(f"Only fits with the same `{role}` can be compared.")
+            advice = " For a fit with no random effects, give both `subject` and set random: []."
+            raise FitError(f"Only fits with the same `{role}` can be compared.{advice * (role == 'subject')}")
     searched = [
         max(block.curve.searched for each in side for block in each.curve.known_blocks(each.data))
         for side in (small, large)
@@ -261,7 +307,13 @@ def _further(estimates: list[Estimate], role: str) -> Array:
 
 def _order(estimates: list[Estimate]) -> Indices:
     """One that does not depend on how the rows were grouped."""
-    return np.lexsort([np.concatenate([estimate.fitted for estimate in estimates]), *_points(estimates)])
+    fitted = np.concatenate([estimate.fitted for estimate in estimates])
+    subjects = (
+        [np.concatenate([one.data.subject_codes for one in estimates])]
+        if all(one.data.subjects for one in estimates)
+        else []
+    )
+    return np.lexsort([fitted, *subjects, *_points(estimates)])
 
 
 def _points(estimates: list[Estimate]) -> Array:

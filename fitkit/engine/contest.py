@@ -25,6 +25,7 @@ from fitkit.residuals.correlation import has_strayed
 from fitkit.residuals.noise_models import EVEN, ScatterModel
 from fitkit.selection.entrants import Contestants, Entrant
 from fitkit.selection.ranking import rank_group
+from fitkit.subjects.posing import refusal_by
 
 AUTO = "auto"
 MOST_ROWS, MOST_CURVES = 4000, 6
@@ -81,6 +82,8 @@ def hold_contest(
     progress: Progress | None = None,
 ) -> ContestOutcome:
     """Choose one model for all `curves`. It has the `needed` parameters, and the options `defaults`."""
+    if curves[0].subjects:
+        raise OptionError(f"{refusal_by(AUTO)} Name one, such as linear.")
     fullest = max(range(len(curves)), key=lambda at: curves[at].n)
     places = np.linspace(0, len(curves) - 1, min(len(curves), MOST_CURVES - 1)).round().astype(int)
     picked = [curves[at] for at in dict.fromkeys([fullest, *places.tolist()])]

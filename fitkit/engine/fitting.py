@@ -56,7 +56,7 @@ def fit(
     weights: relative weights, in proportion to 1/variance.
     missing: "drop" leaves out rows with a missing value.
     model_options: params, loss, noise, derived, label, and the model's own; also the further
-        columns trials, exposure, censored and sigma_x, and the matrix covariance.
+        columns subject, trials, exposure, censored and sigma_x, and the matrix covariance.
         categories names the columns of x that hold labels, or maps each to its levels in order.
     """
     columns = further_columns(model_options) if model_options else {}
@@ -125,6 +125,14 @@ def conclude(model: Model, solved: Solved) -> Fit:
     if not isfinite(verdict.cost) and solver.needs in ("residuals", "cost"):
         require_finite(problem, problem.start)
     estimate = Estimate(problem, solution, verdict, derived_of(model, problem.curve))
+    if problem.data.subjects:
+        from fitkit.subjects.fitting import allowing_for_subjects
+
+        estimate, chosen, others = allowing_for_subjects(model.options, estimate, answers[1:])
+        details, evaluations = {**details, **chosen}, problem.work.evaluations
+        answers = [estimate.free_values, *others]
+        if estimate.further_parameters:  # what was found of the pooled fit no longer holds
+            solution, history = Solution(estimate.free_values), None
     if len(answers) > 1 and not separation(estimate):  # values that run off can change places
         warning, rivals = told(estimate, answers)
         details, remarks = {**details, "rivals": rivals}, [*remarks, warning]
@@ -144,7 +152,9 @@ def fit_of(
 ) -> Fit:
     problem, verdict = estimate.problem, estimate.verdict
     reason, at_infinity = None, None
-    if separated := separation(estimate):
+    if problem.data.subjects:  # separated outcomes are so for every subject too
+        at_infinity = (separated := separation(Estimate.at(problem, solution))) and separated.warning
+    elif separated := separation(estimate):
         at_infinity, estimate = separated.warning, allowing_for(estimate, separated)
     elif endless := infinite_minimum(estimate, refit):
         at_infinity, details = endless.warning, {**(details or {}), "limits": endless.limits}

@@ -63,6 +63,7 @@ def model_of_curves(
         "derived": dict(derived),
         "label": label,
         **model.options.model_dump(include=OBJECTIVE_OPTIONS),
+        **model.options.model_dump(include={"random", "correlated", "reml"}, exclude_unset=True),
     }
     return JointModel(dict.fromkeys(labels, model), shared, ModelOptions.parse(options, "joint"))
 

@@ -118,6 +118,8 @@ def _read(parts: Mapping[str, dict[str, Any]]) -> tuple[dict[str, Model], dict[s
             if absent := [key for key in ("model", "x", "y") if key not in given]:
                 raise FitError(f"it needs {listing(absent)}.")
             x, y, columns = given.pop("x"), given.pop("y"), further_columns(given)
+            if "subject" in columns:
+                raise FitError("fit_joint does not take `subject`.")
             if named_columns(y) is not None:
                 raise FitError("y must be one column. Give each response a part of its own.")
             data = from_arrays(x, y, missing=given.pop("missing", "error"), **columns)

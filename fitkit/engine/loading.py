@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from fitkit.arrays import Array
 from fitkit.core.model import Model
 from fitkit.core.objective import Objective
 from fitkit.core.posing import problem_of
-from fitkit.core.problem import Problem, Solution
+from fitkit.core.problem import Solution
 from fitkit.core.series import POSITION, ROW, series_of
 from fitkit.data.columns import Data
 from fitkit.data.parts import with_part_sigma
@@ -81,6 +80,11 @@ def from_saved(saved: Mapping[str, Any], data: Data, model: ModelLike | None = N
     )
     facts |= {"label": result["model"], "seed": saved["seed"], "_details": result["details"]}
     facts |= {"_data": data, "_saved": saved}
+    if "subjects" in result:
+        columns = result["subjects"].items()
+        facts["subjects"] = FrozenDict(
+            {name: np.array(one, (object, int, float)[min(at, 2)]) for at, (name, one) in enumerate(columns)}
+        )
 
     options = {key: value for key, value in saved["model"].items() if key != "name"}
     if saved["format"] == 1:  # a noise that was not stated did not yet mean auto
@@ -149,18 +153,32 @@ class _Rebuilder:
         self.unsettled = tuple(map(curve.names.index, details.get("limits", ())))
         self.cost, self.pool = saved["result"]["cost"], state.get("pool")
         self.rss = None if is_built_in else saved["result"]["rss"]
+        self.subjects = state["subjects"] if data.subjects else None
+        self.converged = saved["result"]["status"] == "converged"
         self._check_curve()
-        if self.pool is not None:
-            self().curve_errors(data.x[:, :1])  # Only use shows whether the pool's matrices fit the curve.
+        if self.pool is not None or self.subjects:
+            self().curve_errors(data.x[:, :1])  # Only use shows whether the saved matrices fit the curve.
 
     def _check_curve(self) -> None:
-        if self.rss is not None:
-            _refuse_other_curve(self.problem, self.problem.expand(self.values), self.rss)
+        if self.rss is not None and not self.subjects:
+            problem, values = self.problem, self.problem.expand(self.values)
+            with np.errstate(all="ignore"):
+                fitted = problem.objective.link.mean(problem.curve.predict(problem.data.x, values))
+                _refuse_other_curve(problem.data, rss_of(problem, self.values, fitted), self.rss)
 
     def __call__(self) -> Estimate:
         self._check_curve()
         solution = Solution(self.values, remainder=self.remainder)
         verdict = self.problem.check(solution)
+        if self.subjects:
+            from fitkit.subjects.fitting import restored
+
+            whole = restored(
+                Estimate(self.problem, solution, verdict, self.derived), self.subjects, self.converged
+            )
+            if self.rss is not None:
+                _refuse_other_curve(whole.data, whole.rss, self.rss)
+            return whole
         # The last bits of a cost depend on the path to it, and the bands are to be the same.
         verdict.cost = verdict.cost if self.cost is None else self.cost
         estimate = Estimate(self.problem, solution, verdict, self.derived)
@@ -170,13 +188,9 @@ class _Rebuilder:
         return allowing_for(estimate, separation(estimate))
 
 
-def _refuse_other_curve(problem: Problem, values: Array, rss: float) -> None:
+def _refuse_other_curve(data: Data, found: float, rss: float) -> None:
     """A plugin or a function may have been edited since, and the old values then mean nothing to it."""
-    data, objective = problem.data, problem.objective
-    weights = 1.0 if data.root_weights is None else data.root_weights
-    with np.errstate(all="ignore"):
-        fitted = objective.link.mean(problem.curve.predict(data.x, values))
-        distance = rss_of(problem, values[problem.free], fitted) ** 0.5
+    distance, weights = found**0.5, 1.0 if data.root_weights is None else data.root_weights
     if not abs(distance - rss**0.5) <= 1e-3 * rss**0.5 + 1e-6 * np.linalg.norm(data.y * weights):
         raise FitError(
             f"The model predicts other values than when it was fitted: its RSS is {distance**2:.6g}, not "

@@ -12,6 +12,7 @@ from fitkit.data.columns import Data
 from fitkit.errors import FitError, suggest
 from fitkit.formula import Formula, parse, substitute
 from fitkit.options import OptionError
+from fitkit.subjects.posing import refusal_by, require_suited
 
 
 class Unsuitable(FitError):
@@ -36,7 +37,13 @@ def pose(
     if data.is_complex and not model.takes_complex:
         raise Unsuitable(f"{model.name} cannot fit a complex y. Write a formula with 1j, or a function.")
     try:
+        if data.subjects and not model.takes_subjects:
+            raise refusal_by(model.name)
         problems = problems_of(model, curves or model.candidates(data), data, objective)
+        if data.subjects:
+            require_suited(model, problems, stands_alone)
+        elif model.options.random not in ("auto", []):
+            raise FitError("random needs `subject`, the column that says which subject each row came from.")
         if stands_alone:
             require_enough_points(problems[0])
     except OptionError:

@@ -183,6 +183,10 @@ class FitResult:
         details = {**estimate.curve.details(estimate.values, self._as_told, errors), **self._solver_details}
         if estimate.data.part_sigma:
             details |= part_details(estimate.data, "response" if self.model.responses else "part")
+        if estimate.data.subjects:
+            from fitkit.subjects.table import subject_details
+
+            details = subject_details(estimate, details)
         if estimate.data.dropped:
             details["dropped"] = estimate.data.dropped
         if objective.covariance.parameter_count:
@@ -224,10 +228,22 @@ class FitResult:
             for step, cost, parameters in steps
         )
 
-    def predict(self, x: Any) -> Any:
+    @lazy
+    def subjects(self) -> Mapping[str, Array]:
+        """A table by column: each `subject`, its `points`, and its value of each parameter that varies."""
+        from fitkit.subjects.table import subject_table
+
+        return FrozenDict(subject_table(self.estimate))
+
+    def random_interval(self, level: float = 0.95) -> Mapping[str, tuple[float, float]]:
+        """(low, high) for each random effect's standard deviation and for `sigma`, by the profile."""
+        return FrozenDict(self.uncertainty.deviation_limits(level))
+
+    def predict(self, x: Any, subject: Any = None) -> Any:
         """The curve at `x`, given as it was for the fit. A number for a number, an image for grids.
 
         Several responses come as y was given, by name.
+        subject: a known subject's label, or one for each x. By default the curve is the typical subject's.
         """
         estimate = self.estimate
         if estimate.data.y_form and asks_for_every_response(estimate.data, x):
@@ -235,11 +251,16 @@ class FitResult:
         if len(estimate.data.names) > 1 and is_image(shape := common_shape(grids := grids_in(x))):
             names = grids if isinstance(x, Mapping) else estimate.data.names
             flat = {name: pixels(grid, shape, name) for name, grid in zip(names, grids.values())}
-            return self.predict(flat).reshape(shape)
+            return self.predict(flat, subject).reshape(shape)
         estimate.require_unchanged()
         with np.errstate(all="ignore"):
-            predicted = estimate.predict(predictors_like(estimate.data, x))
-        return self._as_asked(x, predicted)
+            rows = predictors_like(estimate.data, x)
+            if subject is None:
+                return self._as_asked(x, estimate.predict(rows))
+            from fitkit.subjects.table import predicted_for
+
+            predicted = predicted_for(estimate, rows, subject)
+        return self._as_asked(x, predicted) if is_single(subject) else predicted
 
     def _as_asked(self, x: Any, values: Array) -> Any:
         values = as_complex(values) if asks_for_both_parts(self.estimate.data, x) else values
@@ -269,6 +290,10 @@ class FitResult:
     def _uncertainty(self) -> "Uncertainty":
         from fitkit.inference.uncertainty import Uncertainty
 
+        if self.estimate.data.subjects:
+            from fitkit.subjects.uncertainty import SubjectUncertainty
+
+            return SubjectUncertainty(self.estimate, self.refit, self.seed)
         return Uncertainty(self.estimate, self.refit, self.seed)
 
     def _with_parameters(self, wanted: str) -> Estimate:
@@ -304,6 +329,8 @@ class FitResult:
     ) -> tuple[Any, Any]:
         """(low, high) at each x, for the curve (`confidence`) or for a new measurement (`prediction`).
 
+        With random effects, the curve is the typical subject's, `subject` is for a new subject's own curve,
+        and `prediction` for a measurement of a new subject.
         sigma, weights: those of the new measurements; by default as the data have them near x.
         """
         if asks_for_every_response(self.estimate.data, x):
@@ -434,6 +461,7 @@ class FitResult:
         if (
             asked := estimate.problem.extension
             or (estimate.data.correlations and "`covariance`")
+            or (estimate.data.subjects and "`subject`")
             or (estimate.data.is_complex and "a complex y")
         ):
             raise FitError(f"The test for a breakpoint cannot allow for {asked}.")
@@ -462,6 +490,7 @@ class FitResult:
         """The result in strict JSON's types, with None for a number that is not finite."""
         fields = ("solver", "status", "reason", *NAMED_FIGURES, "fixed", *FIGURES, "n", "dof", "equation")
         facts = {field: getattr(self, field) for field in (*fields, "warnings", "evaluations", "history")}
+        facts |= {"subjects": self.subjects} if self.n and self._data.subjects else {}
         return dict(plain({"model": self.label} | facts | {"details": self._details}))
 
     @lazy

@@ -12,7 +12,7 @@ from fitkit.data.columns import Data
 from fitkit.data.parts import pooled
 from fitkit.engine.fits import Fits
 from fitkit.engine.fitted import Fit, NoFit
-from fitkit.engine.fitting import fit_of
+from fitkit.engine.fitting import conclude, fit_of
 from fitkit.engine.joining import joinable, joined, keeping_as_values, model_of_curves, pose_part
 from fitkit.engine.posing import Unsuitable, derived_of, pose
 from fitkit.engine.resolving import default_solver, resolve_model
@@ -32,6 +32,12 @@ def fit_shared(
 ) -> Fits:
     """A Fit for each data set, all with the same value of each parameter in `shared`."""
     shared = list(dict.fromkeys(shared))
+    if any(isinstance(data, Data) and data.subjects for data in datas):
+        raise OptionError(
+            "`shared` cannot go with `subject`. Fit all the rows as one curve, and give the other parameters "
+            "a value for each group, as in a[group].",
+            ("shared",),
+        )
     model = _sharing(model, datas, shared)
     results: dict[int, Fit | FitError] = {
         at: data for at, data in enumerate(datas) if isinstance(data, FitError)
@@ -53,6 +59,28 @@ def fit_shared(
         results |= dict.fromkeys(parts, error)
     fits = (one if isinstance(one, Fit) else NoFit.because(one, model, solver) for one in results.values())
     return Fits(len(datas), dict(zip(results, fits)))
+
+
+def fit_as_one(
+    model: Model, datas: Mapping[str, Data], shared: Sequence[str], solver: Solver | None, seed: int
+) -> Fit:
+    """The same as one Fit, with no view of each curve. So it may have subjects."""
+    model = _sharing(model, list(datas.values()), shared)
+    whole = model_of_curves(model, list(datas), shared, {})
+    problem = joined(whole, [pose_part(model, data) for data in datas.values()], "curve", seed, True)
+    _require_free(problem, shared, problem.curve.known_blocks(problem.data)[0].curve.names)
+    return conclude(whole, solve(whole, [problem], solver, seed))
+
+
+def _require_free(whole: Problem, shared: Sequence[str], own_names: Sequence[str]) -> None:
+    for name in shared:
+        if name not in whole.curve.names:
+            hint = suggest(name, own_names)
+            raise OptionError(f"shared names {name!r}, which the model does not have. {hint}", ("shared",))
+        if not whole.layout.is_free[whole.curve.names.index(name)]:
+            raise OptionError(
+                f"{name} is fixed or tied, so it cannot be shared. Leave it out of shared.", ("shared",)
+            )
 
 
 def _sharing(model: Model, datas: Sequence[Data | FitError], shared: Sequence[str]) -> Model:
@@ -80,14 +108,7 @@ def _views(
 ) -> dict[int, Fit]:
     whole = model_of_curves(model, [str(position + 1) for position in parts], shared, {})
     problem = joined(whole, list(parts.values()), "curve", seed, stands_alone=False)
-    for name in shared:
-        if name not in problem.curve.names:
-            hint = suggest(name, next(iter(parts.values())).curve.names)
-            raise OptionError(f"shared names {name!r}, which the model does not have. {hint}", ("shared",))
-        if not problem.layout.is_free[problem.curve.names.index(name)]:
-            raise OptionError(
-                f"{name} is fixed or tied, so it cannot be shared. Leave it out of shared.", ("shared",)
-            )
+    _require_free(problem, shared, next(iter(parts.values())).curve.names)
     _, problem, solution, refit, *_ = solve(whole, [problem], solver, seed)
     joint, own_refit = JointEstimate(problem, solution.values, refit), Refitter(model, seed)
     told = Solution(

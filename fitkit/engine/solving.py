@@ -214,4 +214,9 @@ class Refitter:
         )
         if solution.curve is not None:
             problem = problem.replace(curve=solution.curve, objective=solution.objective)
-        return Estimate.at(problem, solution, derived_of(self.model, problem.curve))
+        estimate = Estimate.at(problem, solution, derived_of(self.model, problem.curve))
+        if not data.subjects:
+            return estimate
+        from fitkit.subjects.fitting import allowing_for_subjects
+
+        return allowing_for_subjects(self.model.options, estimate)[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from functools import cache
 from math import isnan
 from typing import Any
 
@@ -9,6 +10,7 @@ from fitkit.core.solver import Solver
 from fitkit.engine import Fit, Fits, compare, fit_shared
 from fitkit.engine.as_one import as_one
 from fitkit.engine.comparison import wald_test
+from fitkit.engine.sharing import fit_as_one
 from fitkit.errors import FitError
 from fitkit.inference.options import InferenceOptions
 from fitkit.lazy import plain
@@ -45,14 +47,20 @@ def across_curves(
         Fits(len(fitted), dict(enumerate(fitted.values()))),
         [fit.estimate.data for fit in fitted.values()],
     )
+    whole = cache(lambda: as_one(fitted, {}))
     for names in filter(None, [named, *([name] for name in named if len(named) > 1)]):
         try:
-            simpler = fit_shared(first.model, datas, [*shared, *names], solver, first.seed)
+            if first.data.subjects:
+                labelled = dict(zip(fitted, datas))
+                test = asdict(compare(fit_as_one(first.model, labelled, names, solver, first.seed), whole()))
             # Curves that differ much may share a value only in the limit, as an EC50 by a vertical step.
-            if "not_converged" in simpler.status:
+            elif (
+                "not_converged"
+                in (simpler := fit_shared(first.model, datas, [*shared, *names], solver, first.seed)).status
+            ):
                 base, *others = fitted
                 pairs = [(f"{name}[{label}]", f"{name}[{base}]") for name in names for label in others]
-                test = asdict(wald_test(as_one(fitted, {}), pairs)) | {"is_wald": True}
+                test = asdict(wald_test(whole(), pairs)) | {"is_wald": True}
             else:
                 test = asdict(compare(simpler, fuller))
             if isnan(test["p_value"]):
@@ -97,6 +105,6 @@ def _quantities(joint: Fit, names: Sequence[str], options: InferenceOptions) -> 
             "stderr": joint.derived_stderr[name],
             "interval": limits.get(name),
         }
-        | ({"adjusted_stderr": joint.adjusted_stderr[name]} if joint.estimate.sandwich else {})
+        | ({"adjusted_stderr": joint.adjusted_stderr[name]} if joint.estimate.is_adjusted else {})
         for name in names
     }

@@ -100,7 +100,7 @@ def digest(data: Data) -> str:
     facts = [list(data.names), data.y_name, data.n, data.has_sigma, data.dropped, list(data.other_columns)]
     if data.units or data.y_unit:
         facts += [sorted((data.units or {}).items()), data.y_unit]
-    facts += data.computed
+    facts += [*data.computed, *data.subjects]
     facts += filter(
         None, [data.counted_by, data.levels and sorted(data.levels.items()), list(data.extras or ())]
     )

@@ -34,7 +34,7 @@ def stretched(estimate: Estimate, x: Array, fitted: Array, band: Limits, level: 
     return fitted + stretch * (band[0] - fitted), fitted + stretch * (band[1] - fitted)
 
 
-def wald_band(estimate: Estimate, x: Array, fitted: Array, t: float) -> Limits:
+def wald_band(estimate: Estimate, x: Array, fitted: Array, t: float | Array) -> Limits:
     margin = t * estimate.curve_errors(x)
     if estimate.information.null is not None:
         margin[np.isnan(margin)] = inf
@@ -137,7 +137,7 @@ def prediction_band(
     noise, weights, t = (
         estimate.objective.noise,
         1 / relative_variance,
-        critical_value(level, estimate.error_dof),
+        critical_value(level, estimate.noise_dof),
     )
     factors = estimate.curve.posterior.variance_factors(x) if estimate.curve.posterior else None
     if estimate.sandwich:

@@ -77,7 +77,7 @@ def change_in_y(estimate: Estimate, unfinished: bool = False) -> Change:
     """
     estimate = estimate.ordinary
     data, objective, curve = estimate.data, estimate.objective, estimate.curve
-    if not estimate.parameter_count or not estimate.stands_alone or not estimate.error_dof > 0:
+    if not (estimate.parameter_count and estimate.stands_alone and estimate.error_dof > 0) or data.subjects:
         return "untested"
     if objective.loss.is_robust:
         level = float(np.median(data.y))

@@ -9,6 +9,7 @@ import numpy as np
 from fitkit.arrays import Array, Mask
 from fitkit.core.batch import Batch
 from fitkit.core.distributions import critical_value, critical_values
+from fitkit.core.noise import Limits
 from fitkit.core.problem import Problem, Solution
 from fitkit.core.solver import Solver
 from fitkit.data.columns import Data
@@ -69,6 +70,11 @@ class Estimate(ExaminedProblem):
         return sandwich_for(self) if is_examined else None
 
     @property
+    def is_adjusted(self) -> bool:
+        """Whether the errors behind the intervals are other than the textbook's."""
+        return self.sandwich is not None
+
+    @property
     def allowed_for(self) -> dict[str, float]:
         """Each fault of the noise that the intervals and bands allow for, and its size."""
         if self.curve.posterior:
@@ -85,6 +91,10 @@ class Estimate(ExaminedProblem):
         """For the same rows, how many times as wide as the textbook's an interval is."""
         factors, dofs = self.allowing(jacobian)
         return np.asarray(factors * critical_values(level, dofs) / critical_value(level, self.error_dof))
+
+    def for_new_subject(self, x: Array, fitted: Array, band: Limits, level: float) -> Limits:
+        """A band of the curve, on the link's scale, with the spread among any subjects' curves added."""
+        return band
 
     def saved_state(self) -> dict[str, Any]:
         """What rebuilds this estimate, given its model and data."""

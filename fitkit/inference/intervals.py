@@ -25,7 +25,7 @@ _MOST_COMBINED = 6
 _SIDES = np.array([-1.0, 1.0])
 
 
-def wald_limits(estimate: Estimate, t: float) -> Array:
+def wald_limits(estimate: Estimate, t: float | Array) -> Array:
     limits = estimate.quantities[:, None] + (t * estimate.quantity_errors)[:, None] * _SIDES
     if estimate.information.null is not None:
         lost = np.setdiff1d(

@@ -59,6 +59,8 @@ class Wald:
         low, high = self.textbook_band(x, fitted)
         if estimate.sandwich:
             low, high = bands.stretched(estimate, x, fitted, (low, high), self.level)
+        if kind != "confidence":
+            low, high = estimate.for_new_subject(x, fitted, (low, high), self.level)
         fitted, low, high = map(estimate.objective.link.mean, (fitted, low, high))
         least, most = estimate.objective.noise.limits
         low, high = np.maximum(low, np.minimum(fitted, least)), np.minimum(high, np.maximum(fitted, most))

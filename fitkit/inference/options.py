@@ -8,7 +8,7 @@ from fitkit.options import Options
 
 Method = Literal["auto", "wald", "profile", "bootstrap"]
 Criterion = Literal["aicc", "aic", "bic", "cv"]
-BandKind = Literal["confidence", "prediction"]
+BandKind = Literal["confidence", "prediction", "subject"]
 
 FEWEST_RESAMPLES, MOST_RESAMPLES = 20, 1_000_000
 

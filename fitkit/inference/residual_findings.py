@@ -61,7 +61,7 @@ def examine_residuals(estimate: Estimate, accepts: Accepts) -> list[Finding]:
 
 
 def _consequence(estimate: Estimate, fault: str, otherwise: str) -> str:
-    return "The intervals allow for that." if fault in estimate.allowed_for else otherwise
+    return "The intervals allow for that." if {fault, "subjects"} & estimate.allowed_for.keys() else otherwise
 
 
 def _remedy(accepts: Accepts, sentence: str, **options: str) -> str:

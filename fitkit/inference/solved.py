@@ -29,6 +29,9 @@ class SolvedProblem:
     unsettled: tuple[int, ...] = ()
     """The values that run off with a minimum at infinity. They have limits, but no standard errors."""
 
+    further_parameters = 0
+    """Of the likelihood, beyond those of the curve and the noise: the variances of random effects."""
+
     def __init__(
         self,
         problem: Problem,
@@ -167,6 +170,16 @@ class SolvedProblem:
             return self.scatter.error_dof
         is_known = self.scale_is_known and not (self.objective.noise.nuisance and self.dof > 0)
         return self.objective.covariance.error_dof(self.dof, is_known)
+
+    @property
+    def noise_dof(self) -> float:
+        """The same for the scatter of a new point."""
+        return self.error_dof
+
+    @lazy
+    def restricted_deviance(self) -> float | None:
+        """-2 log of the restricted likelihood, if that is what the fit maximised."""
+        return None
 
     @property
     def own_dof(self) -> float:

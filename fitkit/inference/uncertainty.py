@@ -39,7 +39,7 @@ def require_parameters(estimate: Estimate, wanted: str) -> None:
         )
 
 
-def _check_choice(name: str, given: Any, choices: Any) -> None:
+def check_choice(name: str, given: Any, choices: Any) -> None:
     if not isinstance(given, str) or given not in get_args(choices):
         raise FitError(f"Unknown {name} {given!r}. {suggest(str(given), get_args(choices))}")
 
@@ -67,7 +67,7 @@ class Uncertainty:
 
     def method_for(self, level: float, method: Method) -> Method:
         """What `auto` means; and `wald` wherever there is nothing to refit or no scatter to go by."""
-        _check_choice("method", method, Method)
+        check_choice("method", method, Method)
         estimate, t = self.estimate, self.critical(level)
         if method == "wald" or (
             method == "auto" and (not estimate.stands_alone or has_many_blocks(estimate.problem))
@@ -111,6 +111,9 @@ class Uncertainty:
         with np.errstate(all="ignore"):
             return self.by(level, method, resamples, seed).limits(is_symmetric=method == "wald")
 
+    def deviation_limits(self, level: float) -> dict[str, tuple[float, float]]:
+        raise FitError("This fit has no random effects. Give `subject`, and name them in `random`.")
+
     def p_values(
         self, level: float = 0.95, method: Method = "auto", resamples: int = 1000
     ) -> dict[str, float]:
@@ -132,7 +135,9 @@ class Uncertainty:
             require_parameters(self.estimate, "bands")
         elif method in ("profile", "bootstrap"):
             raise FitError(f"This model has Bayesian bands and no {method} ones. Leave method out.")
-        _check_choice("kind", kind, BandKind)
+        check_choice("kind", kind, BandKind)
+        if kind == "subject" and not self.estimate.further_parameters:
+            raise FitError('kind="subject" is the band of a new subject, so it needs random effects.')
         with np.errstate(all="ignore"):
             return self.by(level, method, resamples, seed).band(x, kind, relative_variance)
 
@@ -145,9 +150,10 @@ class Uncertainty:
         estimate, count = self.estimate, int(resamples)
         if isinstance(estimate, BlockEstimate) and (joint := estimate.joint):
             return joint.resampled(count, seed)[:, joint.verdicts.blocks.places(estimate.number)]
-        return self._once(
-            ("resampled", count, seed), lambda: bootstrap.resampled_values(estimate, self.refit, count, seed)
-        )
+        return self._once(("resampled", count, seed), lambda: self._refits(count, seed))
+
+    def _refits(self, resamples: int, seed: int) -> Array:
+        return bootstrap.resampled_values(self.estimate, self.refit, resamples, seed)
 
 
 def _profiles(estimate: Estimate, refit: Refit, level: float) -> Wald:

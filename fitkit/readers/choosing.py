@@ -161,6 +161,7 @@ def assign_roles(source: Source, finder: Finder) -> Roles:
     chosen = finder.choose_all
     roles = [source.weighing, *EXTRAS]
     beside = {role: chosen(getattr(source, role), role) for role in roles}
+    beside["subject"] = [replace(one, is_category=True) for one in finder.groups(source.subject, "subject")]
     by, x = finder.groups(source.by), chosen(source.x, "x")
     categories = finder.groups(source.category_columns, "categories")
     for option in [*roles, "by", "categories"]:

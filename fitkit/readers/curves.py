@@ -105,6 +105,8 @@ class CurveMaker:
         data = Data(x=x, y=values["y"], y_name=name, rows=row_numbers, y_unit=y_unit, **self._shared)
         spread = Spread(columns[role][0].name, values[role], role) if role in columns else None
         data.extras = {one: values[one] for one in EXTRAS if one in columns} or None
+        if "subject" in columns:
+            data.subject_name, data.subjects = columns["subject"][0].name, columns["subject"][0].levels or ()
         if any(one.imaginary is not None for one in ys):
             parts = [0 * numbers_of(one) if one.imaginary is None else one.imaginary for one in ys]
             data.extras = {**(data.extras or {}), IMAGINARY: joined(parts)}

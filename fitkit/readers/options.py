@@ -73,6 +73,9 @@ class Source(Options):
     sigma_x: Column | StrictFloat | None = Field(
         None, description="Known standard deviations of x, beside sigma."
     )
+    subject: Column | None = Field(
+        None, description="The column that says which animal, patient, plot or batch each row came from."
+    )
     covariance: str | list[list[float]] | None = Field(
         None, description="The known covariance of y, in place of sigma: a table's path, or a list of rows."
     )

@@ -129,7 +129,7 @@ class Reading:
     def want_choice(self, choice: Variable, option: str) -> ParsedColumn:
         """Only a predictor that is a column by itself may hold dates."""
         is_x = option == "x" and choice.formula is None
-        if is_x and choice.is_column and (choice.is_category or self._has_labels(choice.position)):
+        if choice.is_category or (is_x and choice.is_column and self._has_labels(choice.position)):
             keys = [self.want(choice.position, "text")]
         elif choice.is_date_and_time and is_x:
             day, time = choice.positions.values()

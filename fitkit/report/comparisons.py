@@ -6,7 +6,7 @@ from math import inf
 from statistics import median
 
 from fitkit.document import Column, Paragraph, Part, Record, Row, Section, Table, Tone
-from fitkit.engine.comparison import ALLOWANCE, tested_by
+from fitkit.engine.comparison import allowance, tested_by
 from fitkit.errors import counted, listing
 from fitkit.report.fit_summary import ADJUSTED, error_text, interval_title
 from fitkit.report.limits import Limits, left_out, selection
@@ -78,10 +78,6 @@ def statistic_of(test: Record) -> tuple[str, float]:
     """Its name and value, as they give the p value."""
     name, statistic = tested_by(test)
     return "Wald's " * bool(test.get("is_wald")) + name, statistic
-
-
-def allowance(test: Record) -> str:
-    return ALLOWANCE if test["inflation"] != 1 else ""
 
 
 def across_curves(curves: Sequence[CurveResults]) -> list[Part]:

@@ -25,6 +25,7 @@ FAULTS = {
     "misfit": "a pattern in the residuals",
     "unequal_curves": "unequal scatter among the curves",
     "overdispersion": "overdispersion",
+    "subjects": "the likeness of each subject's points",
 }
 """What intervals may allow for, by its key in `details["intervals_allow_for"]`."""
 _MOST_CANDIDATES = 5

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from fitkit.document import Record
+from fitkit.engine.comparison import allowance
 from fitkit.errors import counted, listing
 from fitkit.readers.options import Source
 from fitkit.report.anova_section import anova_methods
-from fitkit.report.comparisons import allowance
 from fitkit.report.fit_summary import faults_allowed_for
 from fitkit.report.numbers import general
 from fitkit.report.results import CurveResults, DataSet

@@ -9,9 +9,10 @@ from typing import Any, BinaryIO, NamedTuple
 from xlsxwriter import Workbook
 
 from fitkit.document import Record
+from fitkit.engine.comparison import allowance
 from fitkit.experiment.fit_table import MOST_NAMES, FitRow, FitTable
 from fitkit.files import write_whole
-from fitkit.report.comparisons import allowance, statistic_of
+from fitkit.report.comparisons import statistic_of
 from fitkit.report.fit_summary import ADJUSTED
 from fitkit.report.methods import methods
 from fitkit.report.results import DataSet, data_sets

@@ -45,7 +45,7 @@ def deviance(estimate: Estimate) -> float:
 def log_likelihood(estimate: Estimate) -> float:
     """Of the data alone, with every constant, as R's logLik has it. NaN under a robust loss."""
     problem, data, objective = estimate.problem, estimate.data, estimate.objective
-    total = deviance(estimate)
+    total = deviance(estimate) if estimate.restricted_deviance is None else estimate.restricted_deviance
     if problem.priors and not (objective.loss.is_robust or estimate.scatter):
         cost = max(sum_of_squares(problem.points.residuals(problem, estimate.free_values)), 1e-300)
         total = objective.noise.deviance(data, cost) + objective.covariance.log_determinant(data)
@@ -100,6 +100,7 @@ def counted_parameters(estimate: Estimate) -> float:
         count
         + (not estimate.scale_is_known)
         + objective.covariance.parameter_count
+        + estimate.further_parameters
         + len(objective.noise.nuisance)
         + max(len(set(estimate.data.part_sigma) - {1.0}) - (not estimate.scale_is_known), 0)
     )

@@ -20,15 +20,28 @@ def fold_numbers(data: Data, folds: int, seed: int) -> Indices:
 
     No model can predict a level that it has not seen, so a point whose level would go with it gets -1.
     """
+    if data.subjects:
+        return _folds_of_subjects(data, folds, seed)
     count = min(folds, data.n)
     runs = np.tile(np.arange(count), (-(-data.n // count), 1))
     numbers = np.empty(data.n, dtype=np.int64)
     categories = [row for row in range(len(data.x)) if row not in data.numeric_rows] if data.levels else []
     order = np.lexsort((data.y, *data.x[[*data.numeric_rows[:1], *categories]]))
     numbers[order] = np.random.default_rng(seed).permuted(runs, axis=1).ravel()[: data.n]
-    if not categories:
-        return numbers
-    for row in categories:
+    return _keeping_levels(data, numbers, count) if categories else numbers
+
+
+def _folds_of_subjects(data: Data, folds: int, seed: int) -> Indices:
+    """Whole subjects are left out, and are predicted by the population's curve."""
+    _, firsts, subjects = np.unique(data.subject_codes, return_index=True, return_inverse=True)
+    categories = np.delete(data.x, data.numeric_rows, axis=0)[:, firsts]
+    order = np.lexsort([np.random.default_rng(seed).permutation(len(firsts)), *categories])
+    count = min(folds, len(firsts))
+    return _keeping_levels(data, (order.argsort() % count)[subjects], count)
+
+
+def _keeping_levels(data: Data, numbers: Indices, count: int) -> Indices:
+    for row in sorted({*range(len(data.x))} - {*data.numeric_rows}):
         positions = data.x[row].astype(np.int64)
         cells = positions * (count + 1) + numbers + 1
         numbers[np.bincount(cells)[cells] == np.bincount(positions)[positions]] = -1
@@ -89,7 +102,7 @@ def cross_validate(estimate: Estimate, refit: Refit, numbers: Indices) -> list[f
     def predict(is_held_out: Mask) -> list[Array]:
         rest = data.take(~is_held_out)
         try:
-            if estimate.is_pointwise and estimate.stands_alone:
+            if (estimate.is_pointwise or data.subjects) and estimate.stands_alone:
                 trained = refit.anew(rest)
                 return [trained.curve.predict(data.take(is_held_out).x, trained.values)]
             if view and not marginal:

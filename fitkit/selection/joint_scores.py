@@ -13,8 +13,9 @@ Share = Mapping[str, Any]
 
 
 def pools_variance(estimate: Estimate) -> bool:
-    """Not if it is known; nor with censoring, under which no sum of squares gives it."""
-    return not (estimate.scale_is_known or "censored" in (estimate.data.extras or ()))
+    """Not if it is known; nor with censoring or random effects, under which no sum of squares gives it."""
+    is_censored = "censored" in (estimate.data.extras or ())
+    return not (estimate.scale_is_known or is_censored or estimate.further_parameters)
 
 
 def share_of(estimate: Estimate, criterion: str = "aicc") -> dict[str, Any]:

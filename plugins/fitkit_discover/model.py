@@ -65,6 +65,7 @@ class Discover(Model):
     """Search for a short formula in up to six predictors."""
 
     name = "discover"
+    takes_subjects = False
     guess_round = 3
     Options = DiscoverOptions
     options: DiscoverOptions

@@ -53,6 +53,7 @@ class Peaks(Model):
     """Peaks of one shape on a baseline. It finds how many, their shape and the baseline, with no starts."""
 
     name = "peaks"
+    takes_subjects = False
     guess_round = 3
     Options = PeaksOptions
     options: PeaksOptions

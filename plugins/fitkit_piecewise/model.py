@@ -46,6 +46,7 @@ class Piecewise(Model):
     """Straight segments, steps or curved pieces, with the best breakpoints or with given ones."""
 
     name = "piecewise"
+    takes_subjects = False
     guess_round = 2
     Options = PiecewiseOptions
     default_solver = "breakpoint_search"

@@ -59,6 +59,7 @@ class Spline(Model):
     """A smooth curve with no formula: a penalised cubic spline, as smooth as the data suggest."""
 
     name = "spline"
+    takes_subjects = False
     Options = SplineOptions
     options: SplineOptions
     example: ClassVar[Mapping[str, Any]] = {"x": np.repeat(np.linspace(0.5, 6, 12), 4)}

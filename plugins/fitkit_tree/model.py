@@ -136,6 +136,7 @@ class LinearTree(Model):
     """A tree of thresholds on any number of predictors, with a linear model in each leaf."""
 
     name = "linear_tree"
+    takes_subjects = False
     guess_round = 2
     Options = TreeOptions
     takes_categories = True

@@ -1,0 +1,1 @@
+"""Repeated measurements: mixed effects, and errors that allow for clusters."""
