@@ -73,7 +73,7 @@ def _score(sample: Sample, effects: Effects) -> float:
     with suppress(FitError):
         mixed = MixedProblem(sample, effects)
         mixed.require_identified()
-        state, converged, _ = mixed.solve(False, ROUGH)
+        state, converged, *_ = mixed.solve(False, ROUGH)
         if converged:
             return mixed.deviance(state) + textbook_penalty("bic", effects.variance_count, sample.data.n)
     return inf

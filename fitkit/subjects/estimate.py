@@ -186,7 +186,7 @@ class MixedEstimate(SubjectEstimate):
         if not self.is_restricted:
             return self
         with np.errstate(all="ignore"):
-            state, converged, _ = self.mixed.solve(False, near=self.state)
+            state, converged, *_ = self.mixed.solve(False, near=self.state)
         return MixedEstimate(self.mixed, state, converged, self.derived)
 
     @lazy
@@ -239,7 +239,7 @@ class MixedEstimate(SubjectEstimate):
         mixed = MixedProblem(sample, self.effects, self.mixed.curves.basis)
         likelihood = mixed.likelihood(mixed.pooled if self.is_restricted else None)
         unknowns = self.state.unknowns.copy()
-        state, converged, _ = minimise(likelihood, likelihood.at(unknowns), mixed.bounds, ROUGH)
+        state, converged, *_ = minimise(likelihood, likelihood.at(unknowns), mixed.bounds, ROUGH)
         is_sound = converged and state.marginal.inverse.null.size <= self.state.marginal.inverse.null.size
         return state.unknowns[mixed.layout.values] if is_sound else None
 

@@ -18,6 +18,11 @@ from fitkit.subjects.likelihood import LaplaceLikelihood
 from fitkit.subjects.mixed import MixedProblem, Sample
 from fitkit.subjects.newton import ROUGH
 
+_SEVERAL_MAXIMA = (
+    "The likelihood has several maxima, of which this is the highest that was found. The points say "
+    "too little of some subjects' curves: name fewer effects in random, or make a positive one lognormal."
+)
+
 
 class Allowed(NamedTuple):
     estimate: SubjectEstimate
@@ -25,6 +30,7 @@ class Allowed(NamedTuple):
     """Of any choice of the effects."""
     rivals: list[Array]
     """Other free values that are as likely, and mean something else."""
+    warnings: Sequence[str] = ()
 
 
 def allowing_for_subjects(options: ModelOptions, pooled: Estimate, rivals: Sequence[Array] = ()) -> Allowed:
@@ -70,9 +76,8 @@ def allowing_for_subjects(options: ModelOptions, pooled: Estimate, rivals: Seque
                 "The likelihood is undefined near the pooled fit. Give starts, or fewer in random."
             )
         estimate = MixedEstimate(mixed, mixed.on_edge(best.state), best.converged, pooled.derived)
-        return Allowed(
-            estimate, details, [one for one in tied if not np.allclose(one, estimate.free_values, 1e-2)]
-        )
+        tied = [one for one in tied if not np.allclose(one, estimate.free_values, 1e-2)]
+        return Allowed(estimate, details, tied, [_SEVERAL_MAXIMA] * best.is_doubtful)
 
 
 def _unlike(orders: list[Indices], pooled: Estimate, effects: Effects) -> list[Indices]:

@@ -20,8 +20,6 @@ _MODE_TOLERANCE, _MOST_MODE_STEPS = 1e-11, 60
 _DIFFERENCE = 1e-4
 """In an effect's standard deviations, given its subject's points."""
 _NUISANCE_STEP = 0.02
-_MOST_SCORINGS, _SETTLED, _LEAST_START = 12, 0.1, 0.05
-"""Fisher's scoring leads to a start. It ends at that share of change, and at that least variance."""
 
 
 class Unknowns(NamedTuple):
@@ -73,6 +71,8 @@ class State:
     restriction: Marginal | None
     modes: Array | None = None
     rows: Array | None = None
+    costs: Array | None = None
+    """Each subject's part of `cost`."""
 
 
 class LinearLikelihood:
@@ -143,30 +143,6 @@ class LinearLikelihood:
         """What the curve's second derivatives add to the gradient by the values and by D."""
         return 0.0, 0.0
 
-    def scored(self, model: Linearised, nuisance: Array) -> Array:
-        """Unknowns near that model's best, by Fisher's scoring in D. No variance is left at 0."""
-        layout = self.layout
-        covariance = root = np.eye(layout.patterns.shape[1])
-        for _ in range(_MOST_SCORINGS):
-            marginal = Marginal(model, root)
-            values = marginal.best_values()
-            variance = max(marginal.cost(values) / self.n, 1e-300) if layout.has_scale else 1.0
-            (slopes, information), scores = marginal.information(False), marginal.scores(values)
-            if layout.has_scale:
-                information = information - np.outer(slopes, slopes) / self.n
-            gap = layout.flat @ ((scores.T @ scores).ravel() / variance - slopes)
-            step = np.linalg.lstsq(layout.flat @ information @ layout.flat.T, gap)[0] @ layout.flat
-            if not np.isfinite(step).all():
-                break
-            before = covariance
-            strengths, axes = np.linalg.eigh(covariance + step.reshape(root.shape))
-            root = axes * np.sqrt(np.maximum(strengths, _LEAST_START)) @ axes.T
-            covariance = root @ root
-            if (np.abs(covariance - before).diagonal() < _SETTLED * (1 + before.diagonal())).all():
-                break
-        scale = [log(variance) / 2] * layout.has_scale
-        return np.concatenate([values, layout.flat @ root.ravel(), scale, nuisance])
-
 
 class LaplaceLikelihood(LinearLikelihood):
     """Laplace's approximation at each subject's modes, with Gauss and Newton's curvature (FOCE)."""
@@ -203,7 +179,7 @@ class LaplaceLikelihood(LinearLikelihood):
         marginal = Marginal(Linearised.of(rows, self.starts, free, modes @ root), root)
         cost = float(costs.sum()) if np.isfinite(marginal.model.within).all() else inf
         state = self._state(unknowns, marginal, cost, self.points.constant(nuisance))
-        state.modes, state.rows = modes, rows
+        state.modes, state.rows, state.costs = modes, rows, costs
         return state
 
     def derivatives(self, state: State) -> tuple[Array, Array]:

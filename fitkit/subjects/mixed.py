@@ -1,5 +1,6 @@
 """A problem with given random effects, and its maximum likelihood."""
 
+from collections.abc import Iterator
 from math import inf, log, pi, sqrt
 
 import numpy as np
@@ -13,11 +14,17 @@ from fitkit.subjects.likelihood import LaplaceLikelihood, LinearLikelihood, Stat
 from fitkit.subjects.linearised import Inverse, Linearised, Marginal
 from fitkit.subjects.newton import Descent, minimise
 from fitkit.subjects.points import CensoredLikelihood, PointLikelihood
+from fitkit.subjects.starts import by_em, by_scoring, with_higher_modes
 
 _RESTRICTIONS = 2
 """A curve's restricted likelihood uses its tangent, which is taken anew so often."""
 _NEAR_EDGE, _SAME_DEVIANCE = 0.02, 1e-4
 """An eigenvalue of the root below the first is 0, if that costs no more than the second."""
+_FAR, _MANY_STEPS = 1.0, 10
+"""A descent that gains so much for each subject, in so many steps, shows that its start was misleading."""
+_SMALL_EFFECTS = (1.0, 0.3)
+"""In the errors that the pooled fit's scatter would give one subject's effects."""
+_SAME_MAXIMUM, _MOST_MOVES = 0.2, 5
 _NO_SCATTER = 1e-20
 """A share of the pooled fit's squared residuals."""
 
@@ -113,12 +120,24 @@ class MixedProblem:
     def solve(self, reml: bool, tolerance: float | None = None, near: State | None = None) -> Descent:
         """From the pooled fit, or from a state that is `near`."""
         likelihood = self.likelihood(self.pooled if reml and self.is_linear else None)
-        state = likelihood.at(near.unknowns.copy(), near) if near else self._start(likelihood)
-        descent = minimise(likelihood, likelihood.with_best_scale(state), self.bounds, tolerance)
+
+        def descend(state: State) -> Descent:
+            return minimise(likelihood, likelihood.with_best_scale(state), self.bounds, tolerance)
+
+        start = likelihood.at(near.unknowns.copy(), near) if near else self._start(likelihood)
+        descent = descend(start)
+        is_far = start.value - descent.state.value > _FAR * len(self.sample.counts)
+        if isinstance(likelihood, LaplaceLikelihood) and (not descent.converged or (is_far and descent.steps > _MANY_STEPS)):
+            descent = _best_of([descent, *map(descend, self._cautious_starts(likelihood))])
+            for _ in range(_MOST_MOVES if descent.converged and not tolerance else 0):
+                found = (moved := with_higher_modes(likelihood, descent.state)) and descend(moved)
+                if not (found and found.converged and found.state.value < descent.state.value - _SAME_MAXIMUM):
+                    break
+                descent = found._replace(is_doubtful=True)
         for _ in range(_RESTRICTIONS if reml and not self.is_linear and descent.converged else 0):
             likelihood, state = self.likelihood(descent.state.marginal.model), descent.state
-            state = likelihood.with_best_scale(likelihood.at(state.unknowns.copy(), state))
-            descent = minimise(likelihood, state, self.bounds, tolerance, None, descent.correction)
+            state = likelihood.at(state.unknowns.copy(), state)
+            descent = descend(state)._replace(is_doubtful=descent.is_doubtful)
         return descent
 
     def on_edge(self, state: State) -> State:
@@ -145,7 +164,24 @@ class MixedProblem:
         layout = self.layout
         if layout.has_scale and not self.pooled.within[-1, -1] > _NO_SCATTER * self.sample.variance > 0:
             raise FitError("The subjects' points do not scatter about their curves, so there is no noise.")
-        unknowns = likelihood.scored(self.pooled, self.sample.points.start)
+        unknowns = by_scoring(likelihood, self.sample.points.start)
         if not self.is_linear:  # a tangent at the pooled fit says little of where a curve's values lie
             unknowns[layout.values] = self.pooled.origin
         return likelihood.at(np.clip(unknowns, *self.bounds))
+
+    def _cautious_starts(self, likelihood: LinearLikelihood) -> Iterator[State]:
+        """Where the tangent misleads, large effects at once put some subjects into poor modes."""
+        layout, sample = self.layout, self.sample
+        scale = [log(sample.variance) / 2] * layout.has_scale
+        for size in _SMALL_EFFECTS:
+            entries = size * layout.patterns.trace(0, 1, 2)
+            state = likelihood.at(np.concatenate([self.pooled.origin, entries, scale, sample.points.start]))
+            yield by_em(likelihood, likelihood.with_best_scale(state), self.bounds)
+            yield state
+
+
+def _best_of(descents: list[Descent]) -> Descent:
+    """The first is from the tangent's start, which casts no doubt on the others."""
+    best = min(descents, key=lambda one: (not one.converged, one.state.value))
+    gaps = [abs(one.state.value - best.state.value) for one in descents[1:] if one.converged]
+    return best._replace(is_doubtful=max(gaps, default=0.0) > _SAME_MAXIMUM)

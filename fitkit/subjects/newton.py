@@ -29,6 +29,9 @@ class Descent(NamedTuple):
     converged: bool
     correction: Array
     """What the secants have shown the Hessian to lack."""
+    steps: int = 0
+    is_doubtful: bool = False
+    """Whether other starts led to other minima."""
 
 
 def minimise(
@@ -49,7 +52,7 @@ def minimise(
     def value_of(state: State) -> float:
         return state.value + (penalty(state.unknowns)[0] ** 2 if penalty and state.value < inf else 0.0)
 
-    for _ in range(_MOST_STEPS if state.value < inf else 0):
+    for steps in range(_MOST_STEPS if state.value < inf else 0):
         here, value = state.unknowns, value_of(state)
         gradient, hessian = likelihood.derivatives(state)
         scales = _scales(likelihood, state, hessian)
@@ -66,7 +69,7 @@ def minimise(
             correction = 0 * correction
             model = _Quadratic(gradient, hessian, is_moving / scales)
         if model.gain < tolerance and not model.is_saddle:
-            return Descent(state, True, correction)
+            return Descent(state, True, correction, steps)
         for trial in range(_MOST_TRIALS):
             step, length, promised = model.step(radius, is_stalled=model.gain < tolerance)
             found = likelihood.at(np.minimum(np.maximum(here + step, low), high), state)
@@ -77,7 +80,7 @@ def minimise(
                 break
         if not gained > 0:
             if model.gain < _LOST_IN_ROUNDING or not correction.any():
-                return Descent(state, model.gain < _LOST_IN_ROUNDING, correction)
+                return Descent(state, model.gain < _LOST_IN_ROUNDING, correction, steps)
             correction, radius, last = 0 * correction, 1.0, None
             continue
         state, last = found, (here, gradient)
