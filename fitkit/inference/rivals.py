@@ -85,7 +85,8 @@ def with_rivals(problem: Problem, values: Array, refit: Refit) -> list[Array]:
 
 def exchanges(problem: Problem, values: Array) -> list[Indices]:
     """The orders of all the curve's values that draw the same curve, as when like terms change places."""
-    free, x = problem.free.tolist(), problem.data.x
+    names, x = problem.curve.names, problem.data.x
+    free = [at for at in problem.free.tolist() if not names[at].endswith("]")]  # levels keep their places
     if problem.curve.is_ordered or len(free) > _MOST_VALUES:
         return []
     orders = []

@@ -127,11 +127,15 @@ class MixedProblem:
         start = likelihood.at(near.unknowns.copy(), near) if near else self._start(likelihood)
         descent = descend(start)
         is_far = start.value - descent.state.value > _FAR * len(self.sample.counts)
-        if isinstance(likelihood, LaplaceLikelihood) and (not descent.converged or (is_far and descent.steps > _MANY_STEPS)):
+        if isinstance(likelihood, LaplaceLikelihood) and (
+            not descent.converged or (is_far and descent.steps > _MANY_STEPS)
+        ):
             descent = _best_of([descent, *map(descend, self._cautious_starts(likelihood))])
             for _ in range(_MOST_MOVES if descent.converged and not tolerance else 0):
                 found = (moved := with_higher_modes(likelihood, descent.state)) and descend(moved)
-                if not (found and found.converged and found.state.value < descent.state.value - _SAME_MAXIMUM):
+                if not (
+                    found and found.converged and found.state.value < descent.state.value - _SAME_MAXIMUM
+                ):
                     break
                 descent = found._replace(is_doubtful=True)
         for _ in range(_RESTRICTIONS if reml and not self.is_linear and descent.converged else 0):

@@ -1,0 +1,164 @@
+"""Intervals, tests, choices and refusals of fits to subjects."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import fitkit
+from fitkit.selection.cross_validation import fold_numbers
+from tests.benchmarks.study_subjects import DESIGNS, LOGISTIC
+
+
+def two_groups(seed=0, subjects=8, points=5):
+    random = np.random.default_rng(seed)
+    labels = np.repeat([f"s{number}" for number in range(subjects)], points)
+    table = pd.DataFrame({"t": np.tile(np.arange(points), subjects), "animal": labels})
+    table["diet"] = np.repeat(["a", "b"], subjects * points // 2)
+    offsets = np.repeat(random.normal(size=subjects), points) + 1.5 * (table.diet == "b")
+    return table.assign(y=random.normal(offsets + 0.5 * table.t, 0.3))
+
+
+@pytest.mark.parametrize("options", [{}, {"reml": False}, {"random": []}])
+def test_a_balanced_design_gets_students_test_of_the_subjects_means(options):
+    table = two_groups()
+    means = table.groupby(["diet", "animal"]).y.mean()
+    exact = stats.ttest_ind(means["b"], means["a"])
+    simpler, fuller = (
+        fitkit.fit("linear", table[x], table.y, subject=table.animal, **{"random": ["intercept"], **options})
+        for x in (["t"], ["t", "diet"])
+    )
+    assert fuller.interval()["diet[b]"] == pytest.approx(tuple(exact.confidence_interval()), rel=1e-3)
+    assert fuller.p_values["diet[b]"] == pytest.approx(exact.pvalue, rel=1e-3)
+    assert fitkit.compare(simpler, fuller).p_value == pytest.approx(exact.pvalue, rel=1e-3)
+    if "random" not in options:
+        assert fuller.interval(method="profile")["diet[b]"] == pytest.approx(
+            fuller.interval()["diet[b]"], rel=2e-3
+        )
+
+
+def test_cluster_robust_errors_are_cr2():
+    table = two_groups(1).sample(frac=0.7, random_state=0)
+    fit = fitkit.fit("linear", table.t, table.y, subject=table.animal, random=[])
+    design = np.column_stack([np.ones(len(table)), table.t])
+    left = np.eye(len(table)) - design @ np.linalg.pinv(design)
+    columns = []
+    for rows in map(np.flatnonzero, pd.get_dummies(table.animal).to_numpy().T):
+        strengths, axes = np.linalg.eigh(left[np.ix_(rows, rows)])
+        columns.append(left[:, rows] @ (axes / strengths**0.5) @ axes.T @ np.linalg.pinv(design)[1, rows])
+    products = np.array(columns) @ np.transpose(columns)
+    error, dof = np.linalg.norm(np.array(columns) @ table.y), products.trace() ** 2 / (products**2).sum()
+    assert fit.params == pytest.approx(fitkit.fit("linear", table.t, table.y, noise="normal").params)
+    assert fit.interval()["t"] == pytest.approx(stats.t.interval(0.95, dof, fit.params["t"], error))
+
+
+@pytest.mark.parametrize("name", DESIGNS)
+def test_auto_finds_the_effects(name):
+    fits = [DESIGNS[name].fit(30, seed, random="auto") for seed in range(3)]
+    assert all(set(fit.details["random_sd"]) == set(DESIGNS[name].deviations) for fit in fits)
+
+
+def test_auto_keeps_one_curve_where_the_subjects_are_alike():
+    fit = DESIGNS["logistic"]._replace(deviations={}).fit(12, 0, random="auto")
+    assert fit.details["random_sd"] == {}
+    assert "No parameter clearly varies" in fit.details["note"]
+
+
+def test_a_correlation_of_one_is_an_answer():
+    random, x, labels = np.random.default_rng(2), np.tile(np.arange(6.0), 8), np.repeat(range(8), 6)
+    noise = random.normal(0, 0.3, (8, 6))
+    noise -= (noise @ np.linalg.pinv(np.vander(x[:6], 2)).T) @ np.vander(x[:6], 2).T
+    fit = fitkit.fit(
+        "linear",
+        x,
+        random.normal(size=8)[labels] * (1 + x) + noise.ravel(),
+        subject=labels,
+        random=["intercept", "x"],
+    )
+    assert fit.status == "converged"
+    assert fit.details["random_correlation"]["intercept"]["x"] == pytest.approx(1)
+    assert "correlation of 1" in fit.details["note"]
+
+
+def test_bands_hold_new_subjects_and_their_points():
+    design = DESIGNS["logistic"]
+    fit, (x, y, _) = design.fit(200, 0), design.sample(1000, 1)
+    curves = design._replace(
+        draw=lambda random, x, top, middle, width: top / (1 + np.exp((middle - x) / width))
+    )
+    for kind, values in (("prediction", y), ("subject", curves.sample(1000, 2)[1])):
+        low, high = fit.band(x, kind=kind)
+        assert np.mean((low < values) & (values < high)) == pytest.approx(0.95, abs=0.015)
+
+
+def test_known_subjects_have_their_own_curves():
+    table = two_groups()
+    fit = fitkit.fit("a[diet] + b*t", table[["t", "diet", "animal"]], table.y, subject="animal", random=["a"])
+    assert fit.predict(table, subject=table.animal) == pytest.approx(table.y - fit.residuals)
+    assert fit.predict({"t": 0, "diet": "b"}, subject="s7") == pytest.approx(fit.subjects["a"][7])
+    assert list(fit.subjects) == ["subject", "points", "a"]
+    with pytest.raises(fitkit.FitError, match="had no level 's9'"):
+        fit.predict(table, subject="s9")
+
+
+@pytest.mark.parametrize("random", [["top", "middle"], []])
+def test_the_bootstrap_draws_whole_subjects(random):
+    fit = DESIGNS["logistic"].fit(25, 0, random=random)
+    drawn = fit.interval(method="bootstrap", resamples=150)
+    assert np.diff(drawn["top"]) == pytest.approx(np.diff(fit.interval()["top"]), rel=0.25)
+
+
+def test_cross_validation_leaves_out_whole_subjects():
+    table = two_groups(subjects=24)
+    fits = [fitkit.fit("linear", table[x], table.y, subject=table.animal) for x in (["t"], ["t", "diet"])]
+    assert (pd.Series(fold_numbers(fits[1].data, 10, 0)).groupby(table.animal).nunique() == 1).all()
+    assert fitkit.rank(fits, "cv")[0].fit is fits[1]
+
+
+def test_differences_between_groups_of_subjects(tmp_path):
+    table = two_groups()
+    table.to_csv(tmp_path / "diets.csv", index=False)
+    data = {"path": str(tmp_path / "diets.csv"), "x": "t", "y": "y", "subject": "animal", "by": "diet"}
+    model = {"name": "linear", "random": ["intercept"]}
+    run = fitkit.run({"data": [data], "models": [model], "differences": ["intercept"]})
+    (test,) = run.results["across"][0]["tests"]
+    simpler, fuller = (
+        fitkit.fit(formula, table[["t", "diet"]], table.y, subject=table.animal, random=["a"])
+        for formula in ("a + b[diet]*t", "a[diet] + b[diet]*t")
+    )
+    assert test["p_value"] == pytest.approx(fitkit.compare(simpler, fuller).p_value, rel=1e-4)
+
+
+X, Y, LABELS = DESIGNS["logistic"].sample(6, 0)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"subject": ["a"] * 60}, "only one subject, 'a'"),
+        ({"subject": ["a", None, *"bc" * 29]}, "'subject' has a missing or infinite value in row 2"),
+        ({"subject": LABELS[:9]}, "has 9 values but y has 60"),
+        ({"subject": None, "random": ["top"]}, "random needs `subject`"),
+        ({"random": ["tip"]}, "random names 'tip'.*top"),
+        ({"random": ["top", "top"]}, "twice"),
+        ({"random": {"top": "gamma"}}, "normal or lognormal"),
+        ({"random": ["top"], "params": {"top": {"equals": "10*middle"}}}, "top is tied"),
+        ({"random": ["top", "middle"], "subject": np.arange(60) // 2}, "cannot show 2 random effects"),
+        ({"random": ["top"], "subject": np.arange(60)}, "more than 1 point"),
+        ({"model": "a*b*x", "random": ["a", "b"]}, "change the curve in the same way"),
+        ({"loss": "huber"}, "cannot go with loss: huber"),
+        ({"noise": "ar1"}, "cannot go with noise: ar1"),
+        *(
+            ({"model": name}, f"{name} does not take `subject`")
+            for name in ("auto", "piecewise", "spline", "peaks", "linear_tree", "discover")
+        ),
+    ],
+)
+def test_bad_input_is_named(changes, message):
+    with pytest.raises(fitkit.FitError, match=message):
+        fitkit.fit(**{"model": LOGISTIC, "x": X, "y": Y, "subject": LABELS, **changes})
+
+
+def test_points_that_lie_on_their_subjects_curves_are_refused():
+    with pytest.raises(fitkit.FitError, match="do not scatter"):
+        fitkit.fit("linear", X, LABELS + 2 * X, subject=LABELS, random=["intercept"])
