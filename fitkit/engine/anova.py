@@ -15,6 +15,7 @@ from fitkit.engine.fitting import fit_data
 from fitkit.errors import FitError, listing
 from fitkit.inference.separation import SeparatedEstimate
 from fitkit.lazy import plain
+from fitkit.subjects.effects import parameters_of
 
 _NO_TEST = Comparison(nan, 0.0, nan, nan)
 _MOST_FITS_KEPT = 16
@@ -69,7 +70,7 @@ def anova(fit: Fit) -> Anova:
     def without(names: frozenset[str]) -> Fit:
         if not names:
             return fit
-        return fit_data(_reduced(fit.model, terms, names, params), fit._data, seed=fit.seed)
+        return fit_data(_reduced(fit, terms, names, params), fit._data, seed=fit.seed)
 
     tests, reasons, factors = {}, {}, {term.name: term.factors for term in tested}
     for name, _, parameters in tested:
@@ -122,16 +123,22 @@ def _excludes_zero(known: Parameter) -> bool:
 
 
 def _reduced(
-    model: Model, terms: Sequence[ModelTerm], dropped: frozenset[str], params: Mapping[str, Parameter]
+    fit: Fit, terms: Sequence[ModelTerm], dropped: frozenset[str], params: Mapping[str, Parameter]
 ) -> Model:
-    """The same options, less whatever speaks of the dropped terms."""
+    """The same options, less whatever speaks of the dropped terms.
+
+    The random effects stay. So a term that has one is not dropped, but its mean is held at 0.
+    """
+    model, effects, names = fit.model, getattr(fit.estimate, "effects", None), list(fit.params)
+    varying = {
+        names[at] for effect in (effects.names if effects else ()) for at in parameters_of(effect, names)
+    }
+    held = [term for term in terms if term.name in dropped and varying.intersection(term.parameters)]
     gone = dropped.union(*(term.parameters for term in terms if term.name in dropped))
-    changes = dict(model.options_for_terms([term.name for term in terms if term.name not in dropped]))
-    kept = {name: known for name, known in params.items() if name not in gone}
+    changes = dict(
+        model.options_for_terms([term.name for term in terms if term.name not in dropped or term in held])
+    )
+    kept: dict[str, Any] = {name: known for name, known in params.items() if name not in gone}
+    kept |= {name: {"fixed": 0.0} for term in held for name in term.parameters}
     changes |= {"params": kept | changes.get("params", {}), "derived": {}}
-    random = getattr(model.options, "random", None)
-    if isinstance(random, Mapping):
-        changes["random"] = {name: kind for name, kind in random.items() if name not in gone}
-    elif isinstance(random, list | tuple):
-        changes["random"] = [name for name in random if name not in gone]
-    return model.with_options(changes)
+    return model.with_options(changes | (effects.options() if effects else {}))

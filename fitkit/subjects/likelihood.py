@@ -12,7 +12,7 @@ import numpy as np
 
 from fitkit.arrays import Array, Indices
 from fitkit.subjects.curves import SubjectCurves, kernels
-from fitkit.subjects.linearised import Linearised, Marginal
+from fitkit.subjects.linearised import LinearMixedModel, Marginal
 from fitkit.subjects.points import PointLikelihood
 
 _MODE_TOLERANCE, _MOST_MODE_STEPS = 1e-11, 60
@@ -81,7 +81,9 @@ class LinearLikelihood:
     is_exact = True
     """Whether the Hessian is."""
 
-    def __init__(self, model: Linearised, layout: Unknowns, n: int, restriction: Linearised | None) -> None:
+    def __init__(
+        self, model: LinearMixedModel, layout: Unknowns, n: int, restriction: LinearMixedModel | None
+    ) -> None:
         self.model, self.layout, self.n, self.restriction = model, layout, n, restriction
 
     def at(self, unknowns: Array, near: State | None = None) -> State:
@@ -176,7 +178,7 @@ class LaplaceLikelihood(LinearLikelihood):
             fixed = rows, deviances, self.starts, root, self._bends, tolerance
             if not kernels().step_modes(*fixed, modes, steps, costs, shrinks, is_active):
                 break
-        marginal = Marginal(Linearised.of(rows, self.starts, free, modes @ root), root)
+        marginal = Marginal(LinearMixedModel.of(rows, self.starts, free, modes @ root), root)
         cost = float(costs.sum()) if np.isfinite(marginal.model.within).all() else inf
         state = self._state(unknowns, marginal, cost, self.points.constant(nuisance))
         state.modes, state.rows, state.costs = modes, rows, costs

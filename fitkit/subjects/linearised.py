@@ -17,7 +17,7 @@ _RANK_TOLERANCE = 1e-13
 """Of the eigenvalues of a Gram matrix with a unit diagonal."""
 
 
-class Linearised(NamedTuple):
+class LinearMixedModel(NamedTuple):
     """The residuals are X (values - origin) + Z effects + e."""
 
     triangles: Array
@@ -27,7 +27,7 @@ class Linearised(NamedTuple):
     origin: Array
 
     @classmethod
-    def of(cls, rows: Array, starts: Indices, origin: Array, effects: Array) -> "Linearised":
+    def of(cls, rows: Array, starts: Indices, origin: Array, effects: Array) -> "LinearMixedModel":
         """From the standardized rows at some effects."""
         size, left = effects.shape[1], rows.copy()
         triangles = np.zeros((len(effects), size, len(rows)))
@@ -57,7 +57,7 @@ class Inverse(NamedTuple):
 class Marginal:
     """At one covariance of the effects. Derivatives are by the entries of D, as one flat vector."""
 
-    def __init__(self, model: Linearised, root: Array) -> None:
+    def __init__(self, model: LinearMixedModel, root: Array) -> None:
         self.model, self.root, self.size = model, root, len(root)
         self._whitened = whitened = np.empty_like(model.triangles)
         self.log_determinant: float = kernels().whiten_subjects(model.triangles, root, whitened)

@@ -11,7 +11,7 @@ from fitkit.errors import FitError, counted, listing
 from fitkit.subjects.curves import SubjectCurves
 from fitkit.subjects.effects import Effects
 from fitkit.subjects.likelihood import LaplaceLikelihood, LinearLikelihood, State, Unknowns
-from fitkit.subjects.linearised import Inverse, Linearised, Marginal
+from fitkit.subjects.linearised import Inverse, LinearMixedModel, Marginal
 from fitkit.subjects.newton import Descent, minimise
 from fitkit.subjects.points import CensoredLikelihood, PointLikelihood
 from fitkit.subjects.starts import by_em, by_scoring, with_higher_modes
@@ -76,7 +76,9 @@ class MixedProblem:
             raise FitError("The curve has no derivatives at its pooled fit, so no parameter can be random.")
         self.curves.rebase(self._basis(rows[:size] @ rows[:size].T / count) if basis is None else basis)
         rows[:size] = self.curves.basis.T @ rows[:size]
-        self.pooled = Linearised.of(rows, sample.starts, sample.values[problem.free], np.zeros((count, size)))
+        self.pooled = LinearMixedModel.of(
+            rows, sample.starts, sample.values[problem.free], np.zeros((count, size))
+        )
         self.layout = Unknowns.of(len(problem.free), size, effects.is_correlated, points.has_scale)
         self.is_linear = self.curves.is_linear and points.is_normal
         others, least, most = self.layout.scale.stop - len(problem.free), *points.limits
@@ -110,7 +112,7 @@ class MixedProblem:
                 f"Name fewer in random{advice}."
             )
 
-    def likelihood(self, restriction: Linearised | None = None) -> LinearLikelihood:
+    def likelihood(self, restriction: LinearMixedModel | None = None) -> LinearLikelihood:
         sample = self.sample
         linear = LinearLikelihood(self.pooled, self.layout, sample.data.n, restriction)
         return (

@@ -26,7 +26,7 @@ _OFF_ZERO = 0.05
 """Added to the effects' root. At 0, a standard deviation has no slope by which to leave."""
 
 
-class Profile:
+class PenalisedProfile:
     def __init__(self, estimate: MixedEstimate, quantity: Quantity, error: float) -> None:
         """`error` is a rough standard error of the quantity."""
         self.estimate, self.quantity, self.error = estimate, quantity, error
@@ -107,6 +107,6 @@ def deviation_limits(estimate: MixedEstimate, level: float) -> dict[str, tuple[f
         quantities[name] = sigma, sqrt(estimate.variance / (2 * max(estimate.dof, 1.0)))
     rise, limits = critical_value(level, inf) ** 2, {}
     for name, (quantity, error) in quantities.items():
-        profile = Profile(estimate, quantity, error)
+        profile = PenalisedProfile(estimate, quantity, error)
         limits[name] = profile.limit(-1, rise, 0.0), profile.limit(1, rise, inf)
     return limits

@@ -18,7 +18,7 @@ from fitkit.inference.options import Method
 from fitkit.inference.uncertainty import Uncertainty, check_choice
 from fitkit.lazy import lazy
 from fitkit.subjects.estimate import MixedEstimate, SubjectEstimate
-from fitkit.subjects.profiles import Profile, deviation_limits
+from fitkit.subjects.profiles import PenalisedProfile, deviation_limits
 
 
 class Satterthwaite(Wald):
@@ -64,7 +64,7 @@ class MixedProfiles(Satterthwaite):
 
     estimate: MixedEstimate
 
-    def _profile(self, index: int) -> tuple[Profile, float, float]:
+    def _profile(self, index: int) -> tuple[PenalisedProfile, float, float]:
         estimate = self.estimate.unrestricted
         (factor,), (dof,) = estimate.allowing(estimate.quantity_jacobian[[index]])
 
@@ -72,7 +72,11 @@ class MixedProfiles(Satterthwaite):
             values = estimate.problem.expand(unknowns[estimate.mixed.layout.values])
             return float(estimate.quantities_at(values[None])[0, index])
 
-        return Profile(estimate, quantity, float(estimate.quantity_errors[index])), float(factor), float(dof)
+        return (
+            PenalisedProfile(estimate, quantity, float(estimate.quantity_errors[index])),
+            float(factor),
+            float(dof),
+        )
 
     @lazy
     def textbook_limits(self) -> Array:

@@ -18,7 +18,6 @@ from fitkit import FitError, FitWarning
 from fitkit.cli import cli
 from fitkit.experiment.folder import _grid
 from fitkit.runs.reproducing import reproduce
-from fitkit_linear.terms import Linear, LinearOptions
 
 RANDOM, N = np.random.default_rng(0), 90
 X = pd.DataFrame(
@@ -130,22 +129,6 @@ def test_an_offset_stays_and_other_options_go_with_their_term():
     assert {term: test.p_value for term, test in found.anova().items()} == pytest.approx(
         {term: test.p_value for term, test in expected.items()}, rel=1e-5
     )
-
-
-@pytest.mark.parametrize("kind", [list, lambda names: dict.fromkeys(names, "normal")])
-def test_a_dropped_term_leaves_the_random_effects(kind):
-    seen = []
-
-    class Mixed(Linear):
-        class Options(LinearOptions):
-            random: list[str] | dict[str, str] | str = "auto"
-
-        def curve(self, data):
-            seen.append((self.options.terms, self.options.random))
-            return super().curve(data)
-
-    fitkit.fit(Mixed, X, Y, terms=["a", "t"], random=kind(["intercept", "t", "a[q]"])).anova()
-    assert (["t"], kind(["intercept", "t"])) in seen and (["a"], kind(["intercept", "a[q]"])) in seen
 
 
 def test_a_term_with_no_test_spoils_no_other():

@@ -37,6 +37,15 @@ def test_a_balanced_design_gets_students_test_of_the_subjects_means(options):
         )
 
 
+@pytest.mark.parametrize("random", ["auto", ["intercept", "x"]])
+def test_a_term_with_a_random_slope_is_tested_against_the_subjects_slopes(random):
+    x, y, labels = DESIGNS["line"].sample(10, 0)
+    y -= 1.8 * x
+    exact = stats.ttest_1samp(np.polyfit(x[:8], y.reshape(10, 8).T, 1)[0], 0)
+    fit = fitkit.fit("linear", x, y, subject=labels, random=random, correlated=True)
+    assert fit.anova()["x"].p_value == pytest.approx(exact.pvalue, rel=1e-3)
+
+
 def test_cluster_robust_errors_are_cr2():
     table = two_groups(1).sample(frac=0.7, random_state=0)
     fit = fitkit.fit("linear", table.t, table.y, subject=table.animal, random=[])
@@ -119,9 +128,9 @@ def test_differences_between_groups_of_subjects(tmp_path):
     table = two_groups()
     table.to_csv(tmp_path / "diets.csv", index=False)
     data = {"path": str(tmp_path / "diets.csv"), "x": "t", "y": "y", "subject": "animal", "by": "diet"}
-    model = {"name": "linear", "random": ["intercept"]}
-    run = fitkit.run({"data": [data], "models": [model], "differences": ["intercept"]})
-    (test,) = run.results["across"][0]["tests"]
+    model = {"name": "linear", "random": ["intercept"], "differences": ["intercept"]}
+    run = fitkit.run({"data": [data], "models": [model]})
+    (test,) = run.rows()[0]["across_curves"]["tests"]
     simpler, fuller = (
         fitkit.fit(formula, table[["t", "diet"]], table.y, subject=table.animal, random=["a"])
         for formula in ("a + b[diet]*t", "a[diet] + b[diet]*t")
