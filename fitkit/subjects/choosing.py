@@ -15,12 +15,12 @@ from fitkit.selection.criteria import deviance
 from fitkit.selection.score import textbook_penalty
 from fitkit.subjects.curves import conversions
 from fitkit.subjects.effects import MOST_EFFECTS, Effects, parameters_of, stem_of
-from fitkit.subjects.mixed import MixedProblem, Sample
+from fitkit.subjects.mixed import MixedProblem, SubjectSample
 from fitkit.subjects.newton import ROUGH
 
 
 def choose_effects(
-    pooled: Estimate, sample: Sample, forms: Sequence[bool]
+    pooled: Estimate, sample: SubjectSample, forms: Sequence[bool]
 ) -> tuple[Effects, list[dict[str, Any]]]:
     """With each set that was tried, from the best down. `forms` are what `is_correlated` may be."""
     best, candidates = Effects(()), _candidates(sample)
@@ -39,7 +39,7 @@ def choose_effects(
     ]
 
 
-def _candidates(sample: Sample) -> list[str]:
+def _candidates(sample: SubjectSample) -> list[str]:
     """The free parameters. Of a linear model's, not contrasts among levels, nor what describes a subject."""
     problem, curve = sample.problem, sample.problem.curve
     stems = list(dict.fromkeys(stem_of(curve.names[place]) for place in problem.free))
@@ -68,7 +68,7 @@ def _neighbours(effects: Effects, candidates: Sequence[str], forms: Sequence[boo
             yield Effects(names, (), is_correlated and len(names) > 1)
 
 
-def _score(sample: Sample, effects: Effects) -> float:
+def _score(sample: SubjectSample, effects: Effects) -> float:
     """BIC, less the penalty that all have."""
     with suppress(FitError):
         mixed = MixedProblem(sample, effects)

@@ -25,7 +25,7 @@ from fitkit.subjects.curves import SubjectCurves
 from fitkit.subjects.effects import Effects
 from fitkit.subjects.likelihood import State
 from fitkit.subjects.linearised import Inverse
-from fitkit.subjects.mixed import MixedProblem, Sample
+from fitkit.subjects.mixed import MixedProblem, SubjectSample
 from fitkit.subjects.newton import ROUGH, minimise
 from fitkit.subjects.satterthwaite import SmallSample
 
@@ -235,7 +235,7 @@ class MixedEstimate(SubjectEstimate):
         return fitted - np.hypot(fitted - band[0], below), fitted + np.hypot(band[1] - fitted, above)
 
     def refitted(self, data: Data, refit: Refit) -> Array | None:
-        sample = Sample(self.mixed.sample.problem.replace(data=data), self.values, self.variance)
+        sample = SubjectSample(self.mixed.sample.problem.replace(data=data), self.values, self.variance)
         mixed = MixedProblem(sample, self.effects, self.mixed.curves.basis)
         likelihood = mixed.likelihood(mixed.pooled if self.is_restricted else None)
         unknowns = self.state.unknowns.copy()

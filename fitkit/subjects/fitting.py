@@ -15,7 +15,7 @@ from fitkit.subjects.clustered import ClusteredEstimate
 from fitkit.subjects.effects import Effects, named_effects, parameters_of
 from fitkit.subjects.estimate import MixedEstimate, SubjectEstimate
 from fitkit.subjects.likelihood import LaplaceLikelihood
-from fitkit.subjects.mixed import MixedProblem, Sample
+from fitkit.subjects.mixed import MixedProblem, SubjectSample
 from fitkit.subjects.newton import ROUGH
 
 _SEVERAL_MAXIMA = (
@@ -43,7 +43,7 @@ def allowing_for_subjects(options: ModelOptions, pooled: Estimate, rivals: Seque
         if is_open and not rivals and options.random != []:
             orders += exchanges(problem, pooled.values)
             orders.sort(key=lambda order: tuple(-pooled.values[order]))
-        sample = Sample(problem, pooled.values[orders[0]], pooled.variance)
+        sample = SubjectSample(problem, pooled.values[orders[0]], pooled.variance)
         if options.random == "auto":
             forms = [options.correlated] if "correlated" in options.model_fields_set else [False, True]
             effects, details["random_scores"] = choose_effects(pooled, sample, forms)
@@ -64,7 +64,7 @@ def allowing_for_subjects(options: ModelOptions, pooled: Estimate, rivals: Seque
             *(pooled.values[order] for order in _unlike(orders, pooled, effects)),
         ]
         for values in others if is_open and options.random != "auto" else ():
-            other = MixedProblem(Sample(problem, values, pooled.variance), effects)
+            other = MixedProblem(SubjectSample(problem, values, pooled.variance), effects)
             found = other.solve(reml)
             behind = found.state.value - best.state.value if found.converged >= best.converged else np.inf
             if behind < -ROUGH:
@@ -98,7 +98,7 @@ def restored(pooled: Estimate, saved: Mapping[str, Any], converged: bool) -> Sub
     effects = named_effects(kinds, saved["correlated"], pooled.problem)
     size, unknowns = len(effects.names), np.array(saved["unknowns"], np.float64)
     with np.errstate(all="ignore"):
-        sample = Sample(pooled.problem, pooled.values, pooled.variance)
+        sample = SubjectSample(pooled.problem, pooled.values, pooled.variance)
         mixed = MixedProblem(sample, effects, np.array(saved["basis"], np.float64).reshape(size, size))
         unknowns = unknowns.reshape(mixed.bounds[0].shape)
         likelihood = mixed.likelihood(mixed.pooled if saved["reml"] else None)

@@ -22,7 +22,7 @@ _DIFFERENCE = 1e-4
 _NUISANCE_STEP = 0.02
 
 
-class Unknowns(NamedTuple):
+class UnknownsLayout(NamedTuple):
     """Where each kind lies in the vector."""
 
     values: slice
@@ -33,7 +33,7 @@ class Unknowns(NamedTuple):
     """For each entry, its part of the root, flat."""
 
     @classmethod
-    def of(cls, free: int, size: int, is_correlated: bool, has_scale: bool) -> "Unknowns":
+    def of(cls, free: int, size: int, is_correlated: bool, has_scale: bool) -> "UnknownsLayout":
         pairs = [(a, b) for a in range(size) for b in range(a + 1) if a == b or is_correlated]
         patterns = np.zeros((len(pairs), size, size))
         for pattern, (a, b) in zip(patterns, pairs):
@@ -82,7 +82,7 @@ class LinearLikelihood:
     """Whether the Hessian is."""
 
     def __init__(
-        self, model: LinearMixedModel, layout: Unknowns, n: int, restriction: LinearMixedModel | None
+        self, model: LinearMixedModel, layout: UnknownsLayout, n: int, restriction: LinearMixedModel | None
     ) -> None:
         self.model, self.layout, self.n, self.restriction = model, layout, n, restriction
 

@@ -10,7 +10,7 @@ from fitkit.core.problem import Problem
 from fitkit.errors import FitError, counted, listing
 from fitkit.subjects.curves import SubjectCurves
 from fitkit.subjects.effects import Effects
-from fitkit.subjects.likelihood import LaplaceLikelihood, LinearLikelihood, State, Unknowns
+from fitkit.subjects.likelihood import LaplaceLikelihood, LinearLikelihood, State, UnknownsLayout
 from fitkit.subjects.linearised import Inverse, LinearMixedModel, Marginal
 from fitkit.subjects.newton import Descent, minimise
 from fitkit.subjects.points import CensoredLikelihood, PointLikelihood
@@ -29,7 +29,7 @@ _NO_SCATTER = 1e-20
 """A share of the pooled fit's squared residuals."""
 
 
-class Sample:
+class SubjectSample:
     """A problem's points in the order of their subjects, and its pooled fit."""
 
     def __init__(self, problem: Problem, values: Array, variance: float) -> None:
@@ -60,7 +60,7 @@ class Sample:
 
 
 class MixedProblem:
-    def __init__(self, sample: Sample, effects: Effects, basis: Array | None = None) -> None:
+    def __init__(self, sample: SubjectSample, effects: Effects, basis: Array | None = None) -> None:
         self.sample, self.effects, problem, points = sample, effects, sample.problem, sample.points
         size, count = len(effects.names), len(sample.counts)
         if size > sample.spare_points:
@@ -79,7 +79,7 @@ class MixedProblem:
         self.pooled = LinearMixedModel.of(
             rows, sample.starts, sample.values[problem.free], np.zeros((count, size))
         )
-        self.layout = Unknowns.of(len(problem.free), size, effects.is_correlated, points.has_scale)
+        self.layout = UnknownsLayout.of(len(problem.free), size, effects.is_correlated, points.has_scale)
         self.is_linear = self.curves.is_linear and points.is_normal
         others, least, most = self.layout.scale.stop - len(problem.free), *points.limits
         self.bounds = (
