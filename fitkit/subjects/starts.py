@@ -16,7 +16,7 @@ _MODE_STARTS, _HIGHER = 8, 0.1
 
 
 def by_scoring(likelihood: LinearLikelihood, nuisance: Array) -> Array:
-    """UnknownsLayout near the best for the tangent at the pooled fit, by Fisher's scoring in the covariance."""
+    """Unknowns near the best for the tangent at the pooled fit, by Fisher's scoring in the covariance."""
     layout, n = likelihood.layout, likelihood.n
     covariance = root = np.eye(layout.patterns.shape[1])
     for _ in range(_MOST_SCORINGS):
