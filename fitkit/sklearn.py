@@ -84,6 +84,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return without_unused_levels(data), y[kept]
 
     def _fitted(self, data: Data, **implied: Any) -> Fit:
+        if "subject" in self._options or self._options.get("random") not in (None, "auto", []):
+            raise FitError(
+                "A scikit-learn estimator takes no `subject` or `random`, as a split of X would leave the "
+                "subjects behind. Use fitkit.fit."
+            )
         model, solver = resolve_model(self.model, implied | self._options), resolve_solver(self.solver)
         try:
             fit = _fit(model, data, solver, checked_seed(self.seed))

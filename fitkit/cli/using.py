@@ -80,12 +80,14 @@ def table_options(command: Any) -> Any:
 @click.option(
     "-x", multiple=True, metavar="COLUMN", help="The predictors, if their names differ from the fit's."
 )
+@click.option("--subject", metavar="COLUMN", help="The subject column, if its name differs from the fit's.")
 @table_options
 @json_option
 def predict(
     run: Path,
     file: str,
     x: tuple[str, ...],
+    subject: str | None,
     by: tuple[str, ...],
     level: float,
     sheet: str | None,
@@ -102,7 +104,7 @@ def predict(
     from fitkit.runs.predicting import predict_table
 
     load_plugins(plugins)
-    given = {"path": file, "x": list(x) or None, "by": list(by) or None, "sheet": sheet}
+    given = {"path": file, "x": list(x) or None, "by": list(by) or None, "sheet": sheet, "subject": subject}
     source = Source.parse(given | parse_settings(settings), "--set")
     with redirect_stdout(sys.stderr):
         made, cells = predict_table(run, labels, source, level)

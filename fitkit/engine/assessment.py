@@ -37,7 +37,7 @@ def assess(fit: FitResult, options: InferenceOptions, seed: int = 0, ranked: boo
     converged = fit.status == "converged"
     record["score"] = score(fit.estimate, fit.refit, options, seed, ranked and converged)
     record |= {} if (link := fit.estimate.objective.link).is_identity else {"link": link.name}
-    record["objective"] = _objective_in_words(fit.estimate)
+    record["objective"] = _objective_in_words(fit.estimate, bool(fit._details.get("reml")))
     if not (converged or isinstance(fit.estimate, SeparatedEstimate)):
         # Intervals describe a minimum. But data with no trend are a common reason for there being none.
         if options.diagnostics and isfinite(fit.cost):
@@ -63,6 +63,10 @@ def assess(fit: FitResult, options: InferenceOptions, seed: int = 0, ranked: boo
                     for name, ends in zip(estimate.quantity_names, limits.tolist())
                     if not any(map(isnan, ends))
                 }
+        if estimate.data.subjects:
+            from fitkit.engine.subject_record import subject_record
+
+            record |= subject_record(fit, options, record["interval_method"])
         method: Method = record["interval_method"] or "wald"
         record["p_method"] = method
         record["p_values"] = fit.uncertainty.p_values(options.level, method, options.resamples)
@@ -76,13 +80,15 @@ def assess(fit: FitResult, options: InferenceOptions, seed: int = 0, ranked: boo
     return record | {"call": _call(fit, limits)}
 
 
-def _objective_in_words(estimate: Estimate) -> str:
+def _objective_in_words(estimate: Estimate, is_restricted: bool) -> str:
     """What was minimised, for a methods paragraph."""
     data, objective = estimate.data, estimate.objective
     noise, loss = objective.noise, objective.loss
     is_censored = estimate.problem.points.imputes
     is_plain = noise.is_additive and not (objective.covariance.parameter_count or is_censored)
     way = f"the {loss.name} loss" if loss.is_robust else "least squares" if is_plain else "maximum likelihood"
+    if data.subjects and estimate.further_parameters:
+        way = "restricted maximum likelihood (REML)" if is_restricted else "maximum likelihood"
     facts = [f"{noise.name.replace('_', ' ')} noise"] * (not (loss.is_robust and is_plain))
     facts += [f"the {objective.link.name} link"] * (objective.link is not IDENTITY)
     if data.correlations:
@@ -177,7 +183,9 @@ def score(
         "folds": folds,
         "comparable": digest.hexdigest()[:16],
         "description": description,
-        "parameters": len(estimate.problem.free) + estimate.curve.hidden_parameters,
+        "parameters": len(estimate.problem.free)
+        + estimate.curve.hidden_parameters
+        + estimate.further_parameters,
         "determined": estimate.verdict.null is None,
         "straight": is_straight(estimate),
         "noise": objective.noise.name,

@@ -31,7 +31,7 @@ class Fit(FitResult):
         """The curve with every digit as `python`, `c` or an `excel` formula; or rounded, as `latex`."""
         from fitkit.export import export
 
-        return export(self.estimate, language)
+        return export(self.estimate, language, self.details if self.estimate.data.subjects else None)
 
     def plot(self, **options: Any) -> Any:
         """Draw the fit, and return the matplotlib figure. See `fitkit.plots.plot_fit` for the options."""

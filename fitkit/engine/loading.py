@@ -157,7 +157,10 @@ class _Rebuilder:
         self.converged = saved["result"]["status"] == "converged"
         self._check_curve()
         if self.pool is not None or self.subjects:
-            self().curve_errors(data.x[:, :1])  # Only use shows whether the saved matrices fit the curve.
+            estimate = self()
+            estimate.curve_errors(data.x[:, :1])  # Only use shows whether the saved matrices fit the curve.
+            if self.subjects:
+                _refuse_other_deviations(estimate, details["random_sd"])
 
     def _check_curve(self) -> None:
         if self.rss is not None and not self.subjects:
@@ -186,6 +189,15 @@ class _Rebuilder:
         if self.pool is not None:
             return BlockEstimate.restore(estimate, self.pool)
         return allowing_for(estimate, separation(estimate))
+
+
+def _refuse_other_deviations(estimate: Estimate, saved: Mapping[str, float]) -> None:
+    from fitkit.subjects.estimate import SubjectEstimate
+
+    assert isinstance(estimate, SubjectEstimate)
+    found = estimate.facts()["random_sd"]
+    if not np.allclose(list(found.values()), list(saved.values()), rtol=1e-6, atol=0):
+        raise FitError("The saved fit is damaged at 'state.subjects': it gives another random_sd.")
 
 
 def _refuse_other_curve(data: Data, found: float, rss: float) -> None:

@@ -16,7 +16,7 @@ from fitkit.errors import FitError
 from fitkit.experiment import format1
 from fitkit.experiment.plan import ExperimentPlan, ModelEntry, PlannedDataSet, SolverEntry
 from fitkit.experiment.results import FORMAT, READABLE_FORMATS
-from fitkit.experiment.spreadsheet import results_csv
+from fitkit.experiment.spreadsheet import results_csv, subjects_csv
 from fitkit.experiment.stored_data import file_of, read_data, table_of, write_data
 from fitkit.experiment.tasks import TaskOutcome, hashed
 from fitkit.files import (
@@ -185,11 +185,13 @@ class RunFolder:
 
     def write(self, plan: ExperimentPlan, results: Mapping[str, Any]) -> None:
         """results.json goes last, so whatever it names is there."""
-        earlier_data = self._data_files()
+        earlier_data, subjects = self._data_files(), subjects_csv(results)
+        self._make_way_for(subjects)
         sync_folder(self.path / "fits")
         for data in {file_of(data): data for data in plan.data}.values():
             write_data(self.path, data, len(plan.data))
         contents = {
+            **({"subjects.csv": subjects} if subjects else {}),
             "results.csv": results_csv(results),
             "experiment.json": json_bytes(self._resolved(plan)),
             "results.json": json_bytes(results),
@@ -200,6 +202,19 @@ class RunFolder:
                 (self.path / report).unlink()
         write_together({self.path / name: content for name, content in contents.items()})
         self._prune(earlier_data - self._data_files(), {row["key"] for row in results["fits"]})
+
+    def _make_way_for(self, subjects: bytes) -> None:
+        """Not every run has a subjects.csv, so one that the earlier results do not explain is the user's."""
+        path = self.path / "subjects.csv"
+        try:
+            found, earlier = path.read_bytes(), subjects_csv(self.results())
+        except (OSError, FitError, LookupError, TypeError, ValueError, AttributeError):
+            return
+        if subjects and not earlier and found != subjects:
+            raise FitError(f"{path} is not fitkit's, so no results were written. Move it, and run again.")
+        if not subjects and earlier and found == earlier:
+            with suppress(OSError):
+                path.unlink()
 
     def _data_files(self) -> set[Path]:
         """Those that experiment.json names, each with its table."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fitkit.experiment.fit_table import MOST_NAMES, FitRow, FitTable
+from fitkit.experiment.subject_tables import VariationColumns, subject_rows
 
 # A spreadsheet that splits at another separator than the comma pays no heed to quotes within a line.
 _FORMULA_START = re.compile(r'^(?=[\t\r])|(?:^|(?<=[;|\t\r\n]))(?=[\s"]*[=+\-@＝＋－＠])')
@@ -48,11 +49,13 @@ def results_csv(results: Mapping[str, Any]) -> bytes:
             name = f"param_{name}"
         taken.update(name + suffix for suffix in suffixes)
         header += [name + suffix for suffix in suffixes]
-    header += _TRAILING
-    for title in ("flags", "diagnostics", "call", *(f"{name}_reported" for name in judged)):
-        while title in taken:
-            title = f"fit_{title}"
-        header.append(title)
+
+    def apart(title: str) -> str:
+        return apart(f"fit_{title}") if title in taken else title
+
+    variation = VariationColumns(results["fits"], ("_low", "_high"))
+    header += [*map(apart, variation.titles), *_TRAILING]
+    header += map(apart, ("flags", "diagnostics", "call", *(f"{name}_reported" for name in judged)))
     first_column = {name: at * len(suffixes) for at, name in enumerate(names)}
 
     def cells(row: FitRow) -> list[Any]:
@@ -70,8 +73,16 @@ def results_csv(results: Mapping[str, Any]) -> bytes:
         texts = [*(fit.get(key) for key in _TRAILING[:-1]), " ".join(fit["warnings"])]
         texts += [" ".join(row.flags), diagnostics, row.call.word]
         texts += [row.call.instead.get(name) or row.values.get(name) for name in judged]
-        return [*(fit[key] for key in (*_LEADING, *_FIGURES)), *estimates, *texts]
+        return [*(fit[key] for key in (*_LEADING, *_FIGURES)), *estimates, *variation.of(fit), *texts]
 
-    text = csv_text([header, *map(cells, table.rows)])
+    return _encoded(csv_text([header, *map(cells, table.rows)]))
+
+
+def subjects_csv(results: Mapping[str, Any]) -> bytes:
+    """A row for each subject of each fit. Empty if there are none."""
+    return _encoded(csv_text(subject_rows(results["fits"])))
+
+
+def _encoded(text: str) -> bytes:
     # Excel reads UTF-8 only after a byte-order mark, which other readers would rather not see.
     return text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace")

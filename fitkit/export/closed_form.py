@@ -26,6 +26,11 @@ def arguments(data: Data) -> list[Node]:
     return [variable(str(row)) for row in range(len(data.names))]
 
 
+def whose(data: Data) -> str:
+    """What a legend adds to the name of y."""
+    return ", on the population's curve and not a subject's own" * bool(data.subjects)
+
+
 def sample(data: Data) -> dict[str, Array]:
     """The arguments at some of the points, among them the extremes of each."""
     points = [*range(0, data.n, data.n // _POINTS_TRIED + 1), *data.x.argmin(axis=1), *data.x.argmax(axis=1)]

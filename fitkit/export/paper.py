@@ -3,7 +3,9 @@
 import re
 from collections.abc import Collection, Mapping
 from decimal import Decimal
+from itertools import combinations
 from math import isfinite, nan
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from fitkit.errors import FitError
 from fitkit.export.as_written import AsWritten
 from fitkit.export.closed_form import complex_parts, plainest_form, rewritten, sample
 from fitkit.export.latex import Latex, called
-from fitkit.export.rounding import by_error, exact, faithfully, with_error
+from fitkit.export.rounding import by_error, exact, faithfully, with_error, written
 from fitkit.export.tex_names import as_text, symbol
 from fitkit.export.writer import Phrase
 from fitkit.formula import Node, Op, evaluate, in_order, parse, substitute, variable
@@ -32,9 +34,9 @@ _LINE = 70
 _NESTING = re.compile(r"(\\left|\\begin|(?<!\\)\{)|(\\right|\\end|(?<!\\)\})|( [-+] )")
 
 
-def for_a_paper(estimate: Estimate) -> str:
+def for_a_paper(estimate: Estimate, details: Mapping[str, Any]) -> str:
     paper = _Paper(estimate)
-    rows = paper.in_symbols() or paper.in_numbers()
+    rows = (paper.in_symbols() or paper.in_numbers()) + paper.variation(details)
     room = _LINE - max(_width(left) for left, _ in rows)
     lines = [f"{left} &= {_broken(right, room)}" for left, right in rows] + paper.notes()
     return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
@@ -49,6 +51,8 @@ class _Paper:
         self.estimate, self.curve, self.data = estimate, estimate.curve, estimate.data
         self.writer, self.probes = Latex(self.data), sample(self.data)
         self.parameters, self.errors = estimate.parameters.tolist(), list(map(float, estimate.stderr))
+        if self.data.subjects and not estimate.further_parameters:  # the textbook's ignore the subjects
+            self.errors = (estimate.allowing(estimate.parameter_jacobian)[0] * self.errors).tolist()
         self._owners: dict[str, str] = {}
         columns = (*self.data.names, *self.data.other_columns)
         self.response = self._column(self.data.y_name, _is_formula_of(self.data.y_name, columns))
@@ -156,8 +160,30 @@ class _Paper:
         rounded = faithfully(loose, [errors.get(_size(one), nan) for one in loose], heights_at, self.allowed)
         self.writer.rounded = dict(zip(loose, rounded or ()))
 
+    def variation(self, details: Mapping[str, Any]) -> Rows:
+        """The standard deviations of any random effects and of the noise, and the effects' correlations."""
+        deviations, terms = details.get("random_sd", {}), {}
+        for name in deviations:
+            term = self._coefficient(name)
+            terms[name] = rf"\ln {term}" if name in details.get("lognormal", ()) else term
+        rows = [(rf"\mathrm{{SD}}({terms[name]})", _deviation(one)) for name, one in deviations.items()]
+        for first, second in combinations(deviations, 2) if details.get("correlated") else ():
+            if deviations[first] and deviations[second]:
+                correlation = details["random_correlation"][first][second]
+                rows.append((rf"\mathrm{{corr}}({terms[first]}, {terms[second]})", f"{correlation:z.2f}"))
+        if deviations and not self.estimate.scale_is_known:
+            rows.append((r"\mathrm{SD}(\text{noise})", _deviation(details["sigma"])))
+        return rows
+
+    def _of_subjects(self) -> list[str]:
+        if not self.data.subjects:
+            return []
+        count = len(np.unique(self.data.subject_codes))
+        errors = "" if self.estimate.further_parameters else ", with cluster-robust errors"
+        return ["&" + as_text(f"the population's curve, from {count:,} subjects{errors}")]
+
     def notes(self) -> list[str]:
-        """The units that the names do not state."""
+        """The units that the names do not state, and whose curve it is."""
         data = self.data
         units = {name: axis.description for name, axis in (data.dates or {}).items()}
         units |= {**(data.units or {}), data.y_name: data.y_unit}
@@ -165,7 +191,11 @@ class _Paper:
             f"{self._symbol(name).text} &{as_text(f' in {unit}')}"
             for name, unit in units.items()
             if unit and (name == without_unit(name) or unit not in name)
-        ]
+        ] + self._of_subjects()
+
+
+def _deviation(value: float) -> str:
+    return written(Decimal(f"{value:.2e}") if value else Decimal(0))
 
 
 def _is_formula_of(name: str, columns: Collection[str]) -> bool:

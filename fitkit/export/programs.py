@@ -12,7 +12,7 @@ import numpy as np
 
 from fitkit.data.columns import Data
 from fitkit.data.units import step, unit_in_name
-from fitkit.export.closed_form import arguments, complex_parts
+from fitkit.export.closed_form import arguments, complex_parts, whose
 from fitkit.export.writer import TEST, Phrase, Writer
 from fitkit.formula import Node, Op, in_order
 from fitkit.formula.graph import Lookup
@@ -93,7 +93,7 @@ class _Program(Writer):
     def legend(self) -> list[str]:
         """What the result and the arguments are. Users' text is escaped to plain ASCII."""
         data = self.data
-        lines = [f"returns {data.y_label!a}" + f" in {data.y_unit!a}" * bool(data.y_unit)]
+        lines = [f"returns {data.y_label!a}" + f" in {data.y_unit!a}" * bool(data.y_unit) + whose(data)]
         for row, (name, own) in enumerate(zip(data.names, self.names)):
             axis, unit = (data.dates or {}).get(name), (data.units or {}).get(name)
             told = f", in {axis.description}" if axis else f", in {unit!a}" if unit else ""

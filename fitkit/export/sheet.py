@@ -10,6 +10,7 @@ from fitkit.data.columns import Cells, Data
 from fitkit.data.dates import SECONDS, TimeAxis
 from fitkit.data.units import unit_in_name
 from fitkit.errors import FitError, listing
+from fitkit.export.closed_form import whose
 from fitkit.export.writer import PRODUCT, Phrase
 from fitkit.formula import parse
 
@@ -208,4 +209,4 @@ def legend(data: Data) -> str:
     sheet = FittedCells(data)
     reads = listing([f"{name!r} from {sheet.address(name)}" for name in sheet.places])
     unit = f" in {data.y_unit}" * (data.y_unit not in data.y_label)
-    return f"Put it in row 2 and fill down. It reads {reads}, and gives {data.y_label!r}{unit}."
+    return f"Put it in row 2 and fill down. It reads {reads}, and gives {data.y_label!r}{unit}{whose(data)}."

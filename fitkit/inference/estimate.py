@@ -81,6 +81,12 @@ class Estimate(ExaminedProblem):
             return self.curve.posterior.allows_for
         return self.sandwich.facts if self.sandwich else {}
 
+    @lazy
+    def population_fitted(self) -> Array:
+        """`fitted`, but on the population's curve where those are on each subject's own."""
+        with np.errstate(all="ignore"):
+            return self.predict(self.data.x) if self.data.subjects else self.fitted
+
     def allowing(self, jacobian: Array) -> tuple[Array, Array]:
         """For rows of derivatives by the free values: each error's factor and degrees of freedom."""
         if self.sandwich is None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from math import ceil
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -12,8 +12,9 @@ from matplotlib.figure import Figure
 from fitkit.engine.result import FitResult
 from fitkit.errors import FitError, counted, suggest
 from fitkit.inference.options import BandKind
-from fitkit.plots import curves, panels
+from fitkit.plots import curves, panels, subjects
 from fitkit.plots.canvas import drawing_on
+from fitkit.plots.effects import draw_effects
 from fitkit.plots.grid import draw_grid
 from fitkit.plots.overlay import Layer, Overlay, suit_one_plot
 from fitkit.plots.points import Replicates
@@ -26,8 +27,8 @@ from fitkit.text import FITTED
 
 __all__ = ["plot_fit", "plot_groups", "plot_histories", "plot_models"]
 
-KINDS = ("auto", "curve", "surface", "predicted", "region", "scores", "history")
-Band = Literal["confidence", "prediction", "both"] | bool | None
+KINDS = ("auto", "curve", "surface", "predicted", "region", "scores", "history", *subjects.KINDS)
+Band = Literal["confidence", "subject", "prediction", "both"] | bool | None
 
 MOST_PANELS = 400
 
@@ -36,7 +37,7 @@ def plot_fit(
     fit: FitResult,
     kind: str = "auto",
     *,
-    band: Band = "confidence",
+    band: Band = True,
     level: float = 0.95,
     residuals: bool = True,
     log_x: bool | None = None,
@@ -46,6 +47,7 @@ def plot_fit(
     label: str | None = None,
     replicates: Replicates | None = None,
     parameters: Sequence[str] | None = None,
+    subject: Any = None,
     ax: Axes | None = None,
     figure: Figure | None = None,
 ) -> Figure:
@@ -56,24 +58,42 @@ def plot_fit(
     region of two `parameters`; `scores`, `history` and the model's own `plot_kinds` draw what a fit has of
     those. `log_x` None leaves the axis to the model. With `ax`, the plot goes into those axes, without
     residuals, and beside any curves that are there already; `label` names it in their legend.
+
+    A fit to subjects has by default `subjects`, a panel for each or for the labels in `subject`. Its `curve`
+    has them all with the population's bands, and `effects` their values.
     """
-    kind = _checked_kind(fit, "region" if kind == "auto" and parameters is not None else kind)
+    is_one_plot = ax is not None or label is not None or bool(replicates) or band not in (True, False, None)
+    kind = _checked_kind(fit, "region" if kind == "auto" and parameters is not None else kind, is_one_plot)
     bands, averaging = _bands(band), _checked_replicates(replicates)
+    if "subject" in bands and not subjects.has_effects(fit):
+        raise FitError("band='subject' is the band of a new subject, so it needs random effects.")
+    if subject is not None and kind != "subjects":
+        raise FitError(f"`subject` is for kind='subjects', not for kind={kind!r}.")
     if parameters is not None and kind != "region":
         raise FitError(f"`parameters` is for kind='region', not for kind={kind!r}.")
     if (label is not None or replicates) and kind != "curve":
         raise FitError(f"`label` and `replicates` are for the plot of a curve, not for kind={kind!r}.")
     if not 0 < level < 1:
         raise FitError(f"`level` must lie between 0 and 1, such as 0.95; got {level!r}.")
-    if (log_x or log_y) and kind != "curve":
+    if (log_x or log_y) and kind not in ("curve", "subjects"):
         raise FitError(f"Log axes are for the plot of a curve against one predictor, not for kind={kind!r}.")
-    if ax is not None and (kind == "surface" or kind not in KINDS):
+    if ax is not None and (kind in ("surface", *subjects.KINDS) or kind not in KINDS):
         raise FitError(f"kind={kind!r} makes its own axes. Give `figure`, or use kind='predicted'.")
     with drawing_on(figure) if ax is None else nullcontext(ax.figure.figure) as figure:
         key: curves.Key = []
         if kind not in KINDS:
             fit.model.draw(fit.to_dict(), kind, figure)
             main = figure.axes[0] if figure.axes else figure.add_subplot()
+        elif kind == "subjects":
+            subjects.draw_panels(figure, fit, subject, log_x, log_y, title, legend)
+            return figure
+        elif kind == "effects":
+            draw_effects(figure, fit, level, title, legend)
+            return figure
+        elif kind == "curve" and fit.estimate.data.subjects and (ax is None or not has_slice(fit)):
+            main, beneath = panels.panels(figure, residuals) if ax is None else (ax, None)
+            overview = subjects.Overview(fit, log_x, averaging, label)
+            key = overview.draw(main, beneath, overview.usual_bands if band is True else bands, level, log_y)
         elif kind == "surface":
             main, key = draw_surface(figure, fit)
         elif kind == "curve" and ax is not None:
@@ -205,13 +225,15 @@ def plot_groups(
 _NO_HISTORY = "There is no history to draw. Iterative solvers record one in an experiment (fitkit.run)."
 
 
-def _checked_kind(fit: FitResult, kind: str) -> str:
+def _checked_kind(fit: FitResult, kind: str, is_one_plot: bool) -> str:
     if fit.status not in FITTED:
         raise FitError(f"There is no fitted curve to draw: {fit.reason}")
     predictors, categories = len(fit.estimate.data.x), fit.estimate.data.levels
     is_plane = predictors == 2 and not categories
     if kind not in KINDS and kind not in (own := fit.model.plot_kinds(fit.to_dict())):
         raise FitError(f"This fit has no plot of kind {kind!r}. {suggest(str(kind), [*KINDS, *own])}")
+    if own_kind := subjects.checked_kind(fit, kind, is_one_plot):
+        return own_kind
     if kind == "auto":
         has_surface = is_plane and fit.estimate.is_pointwise
         return "curve" if is_best_as_slice(fit) else "surface" if has_surface else "predicted"
@@ -234,8 +256,8 @@ def _checked_replicates(replicates: Replicates | None) -> Replicates:
 def _bands(band: Band) -> tuple[BandKind, ...]:
     if band is None or isinstance(band, bool):
         return ("confidence",) if band else ()
-    if band not in ("confidence", "prediction", "both"):
-        raise FitError(f"`band` must be 'confidence', 'prediction', 'both' or None; got {band!r}.")
+    if band not in ("confidence", "subject", "prediction", "both"):
+        raise FitError(f"`band` must be 'confidence', 'prediction', 'both', 'subject' or None; got {band!r}.")
     return ("confidence", "prediction") if band == "both" else (band,)
 
 

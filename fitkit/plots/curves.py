@@ -134,14 +134,15 @@ def _draw_one_curve(
     line = draw_line(axes, view, x, y, linewidth=1.3 if small else 1.7, **look)
     if view.colour:  # its entry in the legend stands for its points too
         line = Line2D([], [], marker=view.marker, markersize=5, markeredgewidth=0, **look)
-    key: Key = [(line, flagged(view.label or "fit", fit))]
+    key: Key = [(line, flagged(view.label or ("population" if fit.estimate.data.subjects else "fit"), fit))]
     heights = [y]
     for kind in bands if is_sound else ():
         if (band := view.band(x, y, level, kind)) is None:
             continue
         alpha = (0.25 if kind == "confidence" else 0.1) * (0.6 if view.label else 1)
         shade = partial(axes.fill_between, color=colour, alpha=alpha, linewidth=0, zorder=1)
-        key.append((shade(scale.place(x), *band, gid=kind), f"{100 * level:g}% {kind} band"))
+        name = "new subject's" if kind == "subject" else kind
+        key.append((shade(scale.place(x), *band, gid=kind), f"{100 * level:g}% {name} band"))
         heights += band
         if scale.zero is not None and (limits := view.limits(np.zeros(2), level, kind)):
             shade(scale.around_zero, *limits)

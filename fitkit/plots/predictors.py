@@ -29,8 +29,9 @@ def draw_agreement(main: Axes, beneath: Axes | None, fit: FitResult, small: bool
     ends = [data.y.min(), data.y.max()]
     line = main.plot(ends, ends, color=BLUE if fit.status == "converged" else VERMILION, zorder=3)[0]
     if not small:
+        own = ", by each subject's own curve" * bool(data.subjects and fit.estimate.further_parameters)
         name_axes(main, y=f"observed {data.y_label}")
-        name_axes(beneath or main, x=f"predicted {data.y_label}")
+        name_axes(beneath or main, x=f"predicted {data.y_label}{own}")
     if beneath is not None:
         draw_residuals(beneath, fit, fitted)
     return [(handle, "data"), (line, flagged("perfect prediction", fit))]

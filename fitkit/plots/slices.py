@@ -38,16 +38,26 @@ class Slice:
     combination of their levels.
     """
 
-    def __init__(self, fit: FitResult, log_x: bool | None = None, replicates: Replicates = "points") -> None:
+    def __init__(
+        self,
+        fit: FitResult,
+        log_x: bool | None = None,
+        replicates: Replicates = "points",
+        row: int | None = None,
+    ) -> None:
+        """Given the `row` of x to go along, the points stay where they were measured."""
         self.fit, self.estimate = fit, fit.estimate
         data, curve = self.estimate.data, self.estimate.curve
         self.estimate.require_unchanged()
         if replicates != "points" and "censored" in (data.extras or {}):
             raise FitError("Censored points have no mean. Use replicates='points'.")
-        family, self.replicates = _family_row(fit), replicates
-        numeric = [row for row in data.numeric_rows if row != family]
-        self.row, self._is_on_data = curve.along if curve.along in numeric else next(iter(numeric), 0), False
-        self._categories = [row for row in range(len(data.x)) if row not in (*numeric, self.row)]
+        family, self.replicates = _family_row(fit) if row is None else None, replicates
+        numeric = [one for one in data.numeric_rows if one != family]
+        usual = curve.along if curve.along in numeric else next(iter(numeric), 0)
+        self.row, self._is_on_data = usual if row is None else row, False
+        self._categories = [one for one in range(len(data.x)) if one not in (*numeric, self.row)]
+        self.held = [data.names[one] for one in numeric if one != self.row]
+        self._values: Array | None = None
         self.label, self.colour, self.dashes, self.marker = "", "", "-", "o"
         self._style = 0
         self.points: Mask | slice = slice(None)
@@ -55,11 +65,17 @@ class Slice:
         self.x, self.y, self.y_name = data.x[self.row], data.y, data.y_label
         self._means = data.x.mean(axis=1, keepdims=True)
         self.breakpoints = np.array(fit.details.get("breakpoints", ()), dtype=np.float64)
-        if len(numeric) > 1:
+        if len(numeric) > 1 and row is None:
             rows = self.predictors(self.x)
             rows[self._categories] = data.x[self._categories]
-            self.y = self.estimate.predict(rows) + data.y - self.estimate.fitted
+            self.y = self.estimate.predict(rows) + data.y - self.estimate.population_fitted
             self.y_name += ", other predictors at their means"
+
+    def through(self, point: int, values: Array | None = None) -> "Slice":
+        """With the other predictors as that point has them, and with other values, such as a subject's."""
+        view = copy(self)
+        view._means, view._categories, view._values = self.estimate.data.x[:, [point]], [], values
+        return view
 
     def take_style(self, index: int) -> None:
         """That of one curve among several. Its levels, if it has any, count on from there."""
@@ -116,7 +132,7 @@ class Slice:
 
     def at(self, x: Array) -> Array:
         with np.errstate(all="ignore"):
-            y = self.estimate.predict(self.predictors(x))
+            y = self.estimate.predict(self.predictors(x), self._values)
         return np.where(np.isfinite(y), y, np.nan)
 
     def trace(self, count: int = 600) -> tuple[Array, Array]:
@@ -128,12 +144,12 @@ class Slice:
             with suppress(FitError):
                 return self._trace_anywhere(count)
         self._is_on_data = True
-        return self._on_data(self.x), self._on_data(self.estimate.fitted)
+        return self._on_data(self.x), self._on_data(self.estimate.population_fitted)
 
     def _on_data(self, column: Array) -> Array:
         """In order of x; or, for stacked responses, as the rows go, with a gap where x turns back."""
         order = np.argsort(self.x, kind="stable")
-        if not np.diff(self.estimate.fitted[order])[np.diff(self.x[order]) == 0].any():
+        if not np.diff(self.estimate.population_fitted[order])[np.diff(self.x[order]) == 0].any():
             return column[order]
         steps = np.diff(self.x)
         return np.insert(column, np.flatnonzero(steps * np.median(steps) < 0) + 1, np.nan)

@@ -104,13 +104,18 @@ def tidy(axes: Axes, size: float = SMALL) -> Axes:
     return axes
 
 
+def key_columns(width: float, labels: Sequence[str]) -> int:
+    """How many entries of a legend fit side by side in so many inches."""
+    room, lengths = int(width * 14), [len(fitted_text(label, 80, 1)) + 7 for label in labels]
+    return len(labels) if sum(lengths) <= room else max(1, room // max(lengths))
+
+
 def add_key(owner: Figure | Axes, entries: Sequence[tuple[Artist, str]]) -> None:
     """A figure's legend goes beneath its plots, where it hides no data."""
     labels = [fitted_text(label, 80, 1) for _, label in entries]
     place: dict[str, Any] = {}
     if isinstance(owner, Figure):
-        room, lengths = int(owner.get_figwidth() * 14), [len(label) + 7 for label in labels]
-        columns = len(labels) if sum(lengths) <= room else max(1, room // max(lengths))
+        columns = key_columns(owner.get_figwidth(), labels)
         place = {"loc": "outside lower center", "ncols": columns, "columnspacing": 1.4}
     # The labels are set afterwards, since matplotlib would drop one that begins with an underscore.
     handles, blanks = [handle for handle, _ in entries], ["entry"] * len(entries)

@@ -275,6 +275,8 @@ def _summary(maker: CurveMaker, curves: list[Curve], rows: Indices | None) -> st
     parts += list(dict.fromkeys(maker.notes))[:5]
     parts += [f"{name!r} is counted in {axis.description}" for name, axis in maker.axes.items()]
     parts += [f"{one.name!r} is a category" for one in maker.x if one.levels]
+    if named := next((data.subject_name for _, data in curves if isinstance(data, Data)), ""):
+        parts.append(f"{named!r} names the subjects")
     if rows is not None:
         parts.append(f"`where` kept {counted(len(rows), 'row')}")
     if len(curves) > 1:

@@ -8,10 +8,12 @@ from statistics import median
 from fitkit.document import Column, Paragraph, Part, Record, Row, Section, Table, Tone
 from fitkit.engine.comparison import allowance, tested_by
 from fitkit.errors import counted, listing
+from fitkit.experiment.subject_tables import has_subjects
 from fitkit.report.fit_summary import ADJUSTED, error_text, interval_title
 from fitkit.report.limits import Limits, left_out, selection
 from fitkit.report.numbers import NO_VALUE, decimals, duration, general, measured, near_one, significant, span
 from fitkit.report.results import CurveResults, severity
+from fitkit.report.subjects import effects_text
 from fitkit.text import CRITERION_NAMES, FITTED, STATUS_WORDS
 
 _FEW_MODELS = 3
@@ -34,7 +36,11 @@ def ranking_section(curve: CurveResults, limits: Limits, is_joint: bool = False)
         columns = [Column("model", is_text=True), Column("params"), *map(Column, titles)]
         columns += [Column("RSS", is_optional=True), Column("R^2", is_optional=True)]
         rows = [_ranked_row(entry, curve.by_model[entry["model"]], group) for entry in shown]
-        if is_joint:
+        if has_subjects(curve.best):  # sums of squares fall whenever the subjects get more freedom
+            columns[-2:] = [Column("random", is_text=True, is_optional=True)]
+            effects = [effects_text(curve.by_model[entry["model"]]) for entry in shown]
+            rows = [Row([*row.cells[:-2], text], row.tone) for row, text in zip(rows, effects)]
+        elif is_joint:
             columns, rows = columns[:-2], [Row(row.cells[:-2], row.tone) for row in rows]
             parts.append(Paragraph(group["verdict"]))
         parts += [Table(columns, rows).filled(), *left_out(len(shown), len(group["models"]), "models")]

@@ -9,10 +9,12 @@ from fitkit.document import Column, Paragraph, Part, Record, Row, Table, Tone
 from fitkit.errors import counted, listing
 from fitkit.experiment.findings import WARNING, Remark, findings_of
 from fitkit.experiment.fit_table import FitRow, FitTable, Quantity
+from fitkit.experiment.subject_tables import has_subjects
 from fitkit.report.fit_summary import interval_of, interval_title, with_error
 from fitkit.report.limits import Limits, left_out
 from fitkit.report.numbers import duration, general, near_one, significant, to_error
 from fitkit.report.results import CurveResults, severity
+from fitkit.report.subjects import variation_by_curve
 from fitkit.text import FITTED, STATUS_WORDS, shortened
 
 Named = tuple[str, Record]
@@ -62,12 +64,13 @@ def curve_table(fits: Sequence[Named], limits: Limits) -> list[Part]:
     interval = Column(interval_title(fitted[0] if fitted else {}), is_attached=True)
     heads = [Column("curve", is_text=True), Column("call", is_text=True)]
     heads += [head for name in columns for head in (Column(name), interval)]
-    heads += [Column(title, is_optional=bool(columns)) for title in ("R^2", "points")]
+    first_figure = "subjects" if any(map(has_subjects, fitted)) else "R^2"
+    heads += [Column(title, is_optional=bool(columns)) for title in (first_figure, "points")]
     # The flags follow what a call is about, which is all that most readers need.
     place = 2 + 2 * sum(name in judged for name in columns) if judged else len(heads)
     heads.insert(place, Column("flags", is_text=True))
     rows = [Row([*row.cells[:place], row.cells[-1], *row.cells[place:-1]], row.tone) for row in rows]
-    parts.append(Table(heads, rows).filled())
+    parts += [Table(heads, rows).filled(), *variation_by_curve(shown, interval.title)]
     if any(severity(fit) for _, fit in shown):
         parts.append(Paragraph("! has a warning, a failed check or no fit", "quiet"))
     return parts + left_out(len(shown), len(fits), "curves") + left_out(len(columns), len(own), "parameters")
@@ -93,7 +96,8 @@ def _curve_row(label: str, row: FitRow, names: Sequence[str]) -> Row:
         for name in names
         for shown in (with_error, interval_of)
     ]
-    figures = [near_one(fit["r_squared"]), f"{fit['n']:,}"]
+    first = f"{fit['details']['subjects']:,}" if has_subjects(fit) else near_one(fit["r_squared"])
+    figures = [first, f"{fit['n']:,}"]
     return Row([label, row.call.word, *cells, *figures, _flags(row)], tone_of(fit))
 
 

@@ -3,14 +3,16 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from fitkit.document import Record
+from fitkit.experiment.subject_tables import effects_of, has_subjects
 from fitkit.plots import plot_fit, plot_groups, plot_histories, plot_models
 from fitkit.plots.overlay import MOST_GROUPS, suit_one_plot
 from fitkit.plots.profiles import draw_profiles
+from fitkit.plots.subjects import has_overview
 from fitkit.report.limits import selection
 from fitkit.report.results import CurveResults, DataSet, GetFit, severity
 from fitkit.report.solver_tables import contested
@@ -53,13 +55,16 @@ def drawings(sets: Sequence[DataSet], get_fit: GetFit, every: bool) -> list[Draw
         draw = partial(draw_profiles, [ratios(comparison) for _, comparison in problems])
         found.append(Drawing(None, "solvers", "profiles", "Performance profiles of the solvers", draw))
     if every or len(single) <= MOST_FULL:
-        found += [plan.fit(curve, curve.best) for curve in single]
+        found += [drawing for curve in single for drawing in plan.answers(curve)]
     else:
         found += plan.sheets(None, single, [curve.name for curve in single], MOST_SMALL)
     for data in grouped:
         most = len(data.curves) if every else MOST_SMALL // len(grouped)
         found += plan.overlay(data)
         found += plan.sheets(data.label, data.curves, [str(curve.group) for curve in data.curves], most)
+        with_subjects = [curve for curve in data.curves if has_subjects(curve.best)]
+        for curve in with_subjects[: None if every else MOST_FULL // len(grouped)]:
+            found.append(replace(plan.fit(curve, curve.best, "subjects", "each subject"), is_answer=True))
     if every:
         return found + [drawing for curve in single for drawing in plan.further(curve, every)]
     # Each data set's first further plot comes before any second one.
@@ -82,12 +87,23 @@ class Planner:
 
         def draw(figure: Any) -> None:
             shape = "auto" if kind == "fit" else kind
-            plot_fit(self.get_fit(record["index"]), shape, title=shortened(model, 100), figure=figure)
+            title = model if curve.group is None else f"{curve.group}: {model}"
+            plot_fit(self.get_fit(record["index"]), shape, title=shortened(title, 100), figure=figure)
 
         is_answer = kind == "fit" and record is curve.best
         return Drawing(
             curve.data, f"{curve.data} {model}", kind, f"{model} on {curve.name}{words}", draw, is_answer
         )
+
+    def answers(self, curve: CurveResults) -> list[Drawing]:
+        """The best fit. With subjects: all of them together, and then a panel for each."""
+        if not has_subjects(record := curve.best):
+            return [self.fit(curve, record)]
+        kinds = {"predicted": "observed against predicted"}
+        with suppress(Exception):  # The plots will say what went wrong.
+            kinds = {"curve": "all the subjects"} if has_overview(self.get_fit(record["index"])) else kinds
+        kinds["subjects"] = "each subject"
+        return [replace(self.fit(curve, record, *told), is_answer=True) for told in kinds.items()]
 
     def overlay(self, data: DataSet) -> Iterator[Drawing]:
         records, labels = [curve.best for curve in data.curves], [str(curve.group) for curve in data.curves]
@@ -115,6 +131,8 @@ class Planner:
     def further(self, curve: CurveResults, every: bool = False) -> Iterator[Drawing]:
         fitted = [fit for fit in curve.by_model.values() if fit["status"] in FITTED]
         others = [fit for fit in fitted if fit is not curve.best]
+        for fit in filter(effects_of, fitted if every else [curve.best]):
+            yield self.fit(curve, fit, "effects", "each subject's values")
         for fit in fitted if every else fitted[:_OVERLAID]:
             with suppress(Exception):  # A plugin's lost plot must not lose the report.
                 kinds = curve.model_of(fit).plot_kinds(fit)

@@ -12,7 +12,9 @@ from fitkit.engine.result import FitResult
 from fitkit.errors import FitError, listing
 from fitkit.experiment.findings import WARNING, findings_of
 from fitkit.experiment.fit_table import FitRow, Quantity
+from fitkit.experiment.subject_tables import has_subjects
 from fitkit.inference.options import InferenceOptions
+from fitkit.report import subjects
 from fitkit.report.numbers import NO_VALUE, decimals, general, measured, near_one, plus_minus, span, to_error
 from fitkit.selection.candidates import labels_of
 from fitkit.text import CRITERION_NAMES, FITTED, STATUS_WORDS
@@ -25,7 +27,6 @@ FAULTS = {
     "misfit": "a pattern in the residuals",
     "unequal_curves": "unequal scatter among the curves",
     "overdispersion": "overdispersion",
-    "subjects": "the likeness of each subject's points",
 }
 """What intervals may allow for, by its key in `details["intervals_allow_for"]`."""
 _MOST_CANDIDATES = 5
@@ -71,6 +72,7 @@ def fit_parts(record: Record, model: type[Model]) -> list[Part]:
     parts += [
         _parameters(record, quantities),
         _dated_breakpoints(record, quantities),
+        *(subjects.variation(record, interval_title(record)) if has_subjects(record) else ()),
         Facts(_figures(record, pairs)),
     ]
     parts += [*_scores(record["details"]), *own]
@@ -168,7 +170,7 @@ def _parameters(record: Record, found: Mapping[str, Quantity]) -> Table:
         kind = name.rstrip("0123456789")
         number = int(name[len(kind) :] or 0) if len(found) > _MOST_ROWS else 0
         if number > _ROWS_OF_A_KIND and f"{kind}{number - 1}" in found and f"{kind}{number + 1}" in found:
-            rows += [Row(["...", *[""] * 7])] * (number == _ROWS_OF_A_KIND + 1)
+            rows += [Row(["...", *[""] * 8])] * (number == _ROWS_OF_A_KIND + 1)
             continue
         shown, spread = (one.words, "") if one.words else measured(one.value, one.stderr)
         true = general(truth[name], 10) if name in truth else ""
@@ -176,9 +178,12 @@ def _parameters(record: Record, found: Mapping[str, Quantity]) -> Table:
         p_value = _p_value(p_values.get(name))
         adjusted = error_text(one.adjusted_stderr) if spread and one.is_adjusted else ""
         errors = ["fixed", ""] if one.is_fixed else [spread, adjusted]
-        rows.append(Row([name, shown, *errors, _interval(one), true, p_value, note]))
+        dof = subjects.dof_text((record.get("error_dof") or {}).get(name))
+        rows.append(Row([name, shown, *errors, _interval(one), true, p_value, dof, note]))
+    if has_subjects(record) and all(row.cells[3] in ("", row.cells[2]) for row in rows):
+        rows = [Row([*row.cells[:3], "", *row.cells[4:]]) for row in rows]  # with many subjects, they agree
     titles = ("value", "std. error", ADJUSTED, interval_title(record), "truth")
-    extras = [Column("p", is_optional=True), Column("", is_text=True, is_optional=True)]
+    extras = [Column(title, is_text=not title, is_optional=True) for title in ("p", "dof", "")]
     return Table([Column("parameter", is_text=True), *map(Column, titles), *extras], rows).filled()
 
 
@@ -213,6 +218,8 @@ def _date(axis: Record, number: float | None, error: float) -> str:
 
 
 def _figures(record: Record, own: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    if has_subjects(record):
+        return [pair for pair in (*subjects.figures(record), *own) if pair[1] != NO_VALUE]
     details = record["details"]
     pairs = [
         ("points", f"{record['n']:,}"),

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from fitkit.document import Record
 from fitkit.engine.comparison import allowance
 from fitkit.errors import counted, listing
+from fitkit.experiment.subject_tables import effects_of, has_subjects
 from fitkit.readers.options import Source
+from fitkit.report import subjects
 from fitkit.report.anova_section import anova_methods
 from fitkit.report.fit_summary import faults_allowed_for
 from fitkit.report.numbers import general
@@ -14,6 +16,7 @@ from fitkit.report.results import CurveResults, DataSet
 from fitkit.text import CRITERION_NAMES
 
 _MOST_MODELS = 4
+_TOLD_OF_SUBJECTS = ("random", "correlated", "reml")
 _INTERVALS = {"wald": "Wald's method", "profile": "the profile likelihood", "bootstrap": "the bootstrap"}
 
 
@@ -97,7 +100,7 @@ def _fitting(curves: Sequence[CurveResults], total: int) -> Iterator[str]:
     settings = [
         f"{key} = {_setting(value)}"
         for key, value in options.items()
-        if key not in ("name", "formula", "label", "params", "derived", "loss", "noise")
+        if key not in ("name", "formula", "label", "params", "derived", "loss", "noise", *_TOLD_OF_SUBJECTS)
     ]
     about = [formula] * bool(is_common and formula and formula != first["model"]) + settings
     model = first["model"] + f" ({'; '.join(about)})" * bool(about)
@@ -114,7 +117,9 @@ def _fitting(curves: Sequence[CurveResults], total: int) -> Iterator[str]:
     solvers = _shares((fit.get("solver_used") or fit["solver"] for fit in fits), len(fits))
     starts = [count for fit in fits if (count := fit["details"].get("search", {}).get("starts"))]
     search = f", from {_range(starts)} starting point{'s' * (max(starts) > 1)}" if starts else ""
-    yield f"The solver was {solvers}{search}."
+    yield from subjects.method_sentences(fits) if has_subjects(first) else ()
+    role = "of the pooled fit that gave the starting values " * any(map(effects_of, fits))
+    yield f"The solver {role}was {solvers}{search}."
     try:
         yield str(curves[0].model_of(first).methods(first))
     except Exception as error:  # A plugin's lost sentence must not lose the report.
@@ -152,7 +157,9 @@ def _outcomes(results: Record, data: DataSet) -> Iterator[str]:
         return
     resamples = f" of {results.get('resamples', 0):,} resamples"
     used = (
-        _INTERVALS[fit["interval_method"]] + resamples * (fit["interval_method"] == "bootstrap")
+        subjects.interval_words(fit, results.get("resamples", 0))
+        if has_subjects(fit)
+        else _INTERVALS[fit["interval_method"]] + resamples * (fit["interval_method"] == "bootstrap")
         for fit in limited
     )
     yield f"{100 * limited[0]['level']:g}% confidence intervals were found by {_shares(used, len(fits))}."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from math import floor, log10
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -11,16 +12,18 @@ from xlsxwriter import Workbook
 from fitkit.document import Record
 from fitkit.engine.comparison import allowance
 from fitkit.experiment.fit_table import MOST_NAMES, FitRow, FitTable
+from fitkit.experiment.subject_tables import VariationColumns, subject_rows
 from fitkit.files import write_whole
 from fitkit.report.comparisons import statistic_of
 from fitkit.report.fit_summary import ADJUSTED
 from fitkit.report.methods import methods
 from fitkit.report.results import DataSet, data_sets
+from fitkit.report.subjects import interval_name
 from fitkit.text import FITTED, STATUS_WORDS, shortened, visible
 
 Cell = str | float | None
 NO_LIMIT = "no limit"
-_LONGEST_TEXT = 32_767  # Excel's own limit
+_LONGEST_TEXT, _MOST_ROWS = 32_767, 2**20 - 1  # Excel's own limits
 _NARROWEST, _WIDEST, _PROSE = 12, 50, 120
 _LINE, _TALLEST = 16, 409  # in points
 _ROWS_FOR_WIDTHS = 1000
@@ -41,7 +44,7 @@ class Sheet(NamedTuple):
 
 def write(folder: Path, results: Record) -> None:
     sets = data_sets(results)
-    sheets = [_fits(results, sets), *_between(results["fits"])]
+    sheets = [_fits(results, sets), *_between(results["fits"]), *_subjects(results["fits"])]
     about = [(data.label, [data.entry.get("summary"), methods(results, data)]) for data in sets]
     lines = [(label, text) for label, texts in about for text in texts if text]
     sheets.append(Sheet("Methods", ["data", "what was read, and what was done"], lines, is_prose=True))
@@ -69,9 +72,11 @@ def _fits(results: Record, sets: Sequence[DataSet]) -> Sheet:
     header = [*map(titles.get, leading), *["recommended"] * has_rivals, *["call"] * has_calls, "flags"]
     figures = [*_limit_titles(results), "std. error", *[ADJUSTED] * table.is_adjusted]
     width = 1 + len(figures)
-    numeric = range(len(header), len(header) + width * len(names) + len(_FIGURES))
+    variation = VariationColumns(fits, [f" {title}" for title in _limit_titles(results)])
+    numeric = range(len(header), len(header) + width * len(names) + len(variation.titles) + len(_FIGURES))
     for name in names:
         header += [name, *(f"{name} {title}" for title in figures)]
+    header += variation.titles
     header += [*_FIGURES.values(), "status", "intervals", *map(titles.get, trailing), "notes"]
     columns = {name: width * at for at, name in enumerate(names)}
 
@@ -91,8 +96,9 @@ def _fits(results: Record, sets: Sequence[DataSet]) -> Sheet:
             else:
                 known = [one.value, *_limits(one.interval), one.stderr, one.adjusted_stderr]
                 estimates[at : at + width] = known[:width]
-        line += [*estimates, *(fit[key] if fit["status"] in FITTED else None for key in _FIGURES)]
-        line += [STATUS_WORDS[fit["status"]], fit.get("interval_method")]
+        line += [*estimates, *variation.of(fit, NO_LIMIT)]
+        line += [*(fit[key] if fit["status"] in FITTED else None for key in _FIGURES)]
+        line += [STATUS_WORDS[fit["status"]], interval_name(fit)]
         return [*line, *(fit[key] for key in trailing), row.notes]
 
     lines = map(cells, range(len(fits)), table.rows)
@@ -128,6 +134,21 @@ def _between(fits: Sequence[Record]) -> Iterator[Sheet]:
         yield Sheet(
             "Between the curves", [*titles, "data", "model", "solver"], rows, range(1, len(titles) - 1)
         )
+
+
+def _subjects(fits: Sequence[Record]) -> Iterator[Sheet]:
+    """Of the labels of the fits, only those that tell them apart."""
+    header, *rows = [*islice(subject_rows(fits), _MOST_ROWS + 1)] or [[]]
+    if not rows:
+        return
+    place = header.index("subject")
+    kept = [at for at in range(len(header)) if at >= place or any(row[at] != rows[0][at] for row in rows)]
+    lines = [[row[at] for at in kept] for row in rows]
+    if len(lines) == _MOST_ROWS:
+        lines[-1] = ["The sheet is full; subjects.csv has every row."]
+    titles = ["curve" if at < place and header[at] == "group" else header[at] for at in kept]
+    labels = kept.index(place) + 1
+    yield Sheet("Subjects", titles, lines, range(labels, len(kept)), labels)
 
 
 def _save(sheets: Sequence[Sheet], file: BinaryIO) -> None:

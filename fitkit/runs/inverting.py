@@ -95,6 +95,8 @@ def invert_table(
     remarks = [f"Reading {data.names[0]} off {fit.label}, a curve of {fit.data.y_name}." for fit in used] + [
         one for fit in used for one in fit.warnings
     ]
+    if data.subjects:
+        remarks.append("The curve is the population's, and each reading is taken for a new subject's.")
     return Unknowns(
         [*apart_from([name for name, _ in columns], added), *added], lines, list(dict.fromkeys(remarks))
     )
@@ -138,7 +140,7 @@ def _replicates(
 
 
 def _read_off(fit: Fit, y: float, replicates: int, level: float) -> tuple[Any, Any, Any, str]:
-    data, fitted, precision = fit.data, fit.estimate.fitted, dict[str, float]()
+    data, fitted, precision = fit.data, fit.estimate.population_fitted, dict[str, float]()
     if replicates > 1:
         nearest = int(np.abs(fitted - y).argmin())
         weight = replicates * (1.0 if data.root_weights is None else float(data.root_weights[nearest]) ** 2)

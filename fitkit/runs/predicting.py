@@ -4,23 +4,35 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitkit.arrays import Array, Indices
-from fitkit.data.categories import with_labels
+from fitkit.data.categories import Category, with_labels
 from fitkit.data.columns import Data
 from fitkit.data.complex_parts import with_both_parts, without_parts
 from fitkit.data.responses import with_response, without_response
 from fitkit.engine import Fit, load
 from fitkit.errors import FitError, counted, listing
+from fitkit.inference.options import BandKind
 from fitkit.readers.source import Source, load_predictors
 from fitkit.runs.result import Run
+from fitkit.runs.subjects import own_curves, subjects_in
 from fitkit.text import visible
 
-BANDS: tuple[Literal["confidence", "prediction"], ...] = ("confidence", "prediction")
-_COLUMNS = ("predicted", *(f"{kind}_{edge}" for kind in BANDS for edge in ("low", "high")))
+BANDS: tuple[BandKind, ...] = ("confidence", "prediction")
+_BANDS_OF_SUBJECTS: tuple[BandKind, ...] = ("confidence", "subject", "prediction")
+
+
+class _Asked(NamedTuple):
+    """What all the curves' predictions have in common."""
+
+    like: Data
+    level: float
+    bands: tuple[BandKind, ...]
+    subjects: Category | None
+    """Of each of the table's rows, if it names them."""
 
 
 @dataclass(frozen=True)
@@ -75,8 +87,13 @@ def predict_table(
         groups = groups and {
             label: (count * rows[:, None] + np.arange(count)).ravel() for label, rows in groups.items()
         }
+    has_effects = any(fit and fit.data.subjects and fit.details["random_sd"] for fit in fits.values())
+    subjects = subjects_in(like, x, cells, source.subject)
+    asked = _Asked(
+        like, level, _BANDS_OF_SUBJECTS if has_effects else BANDS, subjects if has_effects else None
+    )
     if groups is None:
-        return [_prediction(group, fit, like, x, None, level) for group, fit in fits.items()], cells
+        return [_prediction(group, fit, asked, x, None) for group, fit in fits.items()], cells
     # With several y columns, a curve's label is its group's and then its column's.
     curves: dict[str | None, list[str | None]] = {}
     for label, fit in fits.items():
@@ -88,7 +105,7 @@ def predict_table(
             f"The table's groups are {found}, but the run's are {fitted}. Choose one with --group."
         )
     return [
-        _prediction(label, fits.get(label), like, x[:, rows], rows, level)
+        _prediction(label, fits.get(label), asked, x[:, rows], rows)
         for group, rows in groups.items()
         for label in curves.get(group, [group])
     ], cells
@@ -117,9 +134,12 @@ def fits_in(path: Path, labels: Mapping[str, str | None]) -> tuple[dict[str | No
 
 
 def _prediction(
-    group: str | None, fit: Fit | None, like: Data, x: Array, rows: Indices | None, level: float
+    group: str | None, fit: Fit | None, asked: _Asked, x: Array, rows: Indices | None
 ) -> Prediction:
-    columns = {name: np.full(x.shape[1], np.nan) for name in _COLUMNS}
+    like, level, bands, subjects = asked
+    names = ["predicted", *["population"] * (subjects is not None)]
+    names += [f"{kind}_{edge}" for kind in bands for edge in ("low", "high")]
+    columns = {name: np.full(x.shape[1], np.nan) for name in names}
     if fit is None:
         return Prediction(group, None, like, x, rows, columns, ["Left blank: the run has no converged fit."])
     known, notes = np.isfinite(x).all(axis=0), list(fit.warnings)
@@ -134,7 +154,15 @@ def _prediction(
     if known.any():
         given = with_labels(like, x[:, known])
         columns["predicted"][known] = fit.predict(given)
-        for kind in BANDS:
+        if subjects is not None:
+            columns["population"] = columns["predicted"].copy()
+            codes = subjects.positions[slice(None) if rows is None else rows]
+            notes += own_curves(
+                fit, like, x, np.where(known, codes, np.nan), subjects.levels, columns["predicted"]
+            )
+        elif "subject" in bands:
+            notes.append(f"The table has no column {like.subject_name!r}, so the curve is the population's.")
+        for kind in bands:
             try:
                 columns[f"{kind}_low"][known], columns[f"{kind}_high"][known] = fit.band(given, level, kind)
             except FitError as refusal:

@@ -23,7 +23,7 @@ TOLERANCE = 1e-6
 """For values and costs, relative to the value or to its standard error."""
 SPREAD_TOLERANCE = 1e-3
 """For standard errors and intervals, which come from derivatives or searches, relative to their width."""
-_DEDUCED = ("p_values", "t_values", "correlation", "breakpoint_test", "anova")
+_DEDUCED = ("p_values", "t_values", "correlation", "breakpoint_test", "anova", "random_intervals", "subjects")
 _ANSWER = (
     *NAMED_FIGURES,
     *FIGURES,
