@@ -1,6 +1,6 @@
 """The verdict: which of a search's formulas are sound, which one is best, and the best one of each size."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import islice
@@ -11,25 +11,22 @@ import numpy as np
 
 from fitkit.plugin import Array, Candidate, Choice, Data, FitError, FormulaCurve, choose_size
 from fitkit.plugin.numerics import Leftover
-from fitkit_discover.grammar import (
-    CURVED,
-    TAN,
-    Sum,
-    base_of,
-    describe,
-    evaluate,
-    factors_in,
-    is_straight,
-    sites,
-)
+from fitkit_discover.constants import with_simple_constants
+from fitkit_discover.grammar import Sum, describe, evaluate, factors_in, sites
+from fitkit_discover.plausibility import doubt, has_pole
 from fitkit_discover.sample import Contender, Linearised, Sample
-from fitkit_discover.scatter import is_proportional
 from fitkit_discover.search import FormulaSearch
 from fitkit_discover.writing import Written, written
 
 _RUNNERS_UP = 5
+_TRIED_WITH_NUMBERS = 30
+"""So many leaders are also tried with simple constants. It only limits the time."""
 _BEYOND_BEST = 15.0
 """Formulas whose penalty exceeds the best one's by more are not worth showing."""
+_LONGEST_LAW = 30.0
+"""The penalty of a damped wave on a level. In one predictor, longer formulas mostly describe a wandering."""
+_OVERSHOOT_ALONE, _OVERSHOOT = 0.2, 10.0
+"""How far a curve may go beyond the range of y, as a share of it. Many predictors leave wide gaps."""
 _GRID = 1000
 _LEAST_SINGULAR = 1e-7
 _MOST_LEVERAGE = 0.99
@@ -51,6 +48,7 @@ class Discovery(NamedTuple):
 class _Finalist(NamedTuple):
     contender: Contender
     formula: Written
+    description_cost: float
 
 
 def chosen(search: FormulaSearch, data: Data) -> Discovery:
@@ -60,18 +58,16 @@ def chosen(search: FormulaSearch, data: Data) -> Discovery:
         raise FitError(f"No formula is finite on these data. Change the units of {data.y_name} or of x.")
     choice = choose_size(sample.data, objective, finalists)
     is_rough = search.patterns.left_by(choice.candidate.fit.contender) == Leftover.STRUCTURE
-    if is_doubted := is_rough or _may_be_straight(finalists, choice, search):
-        finalists = [
-            replace(one, search_penalty=one.search_penalty + _doubt(one.fit.contender)) for one in finalists
-        ]
+    is_long = len(sample.x) == 1 and choice.candidate.fit.description_cost > _LONGEST_LAW
+    if is_rough or is_long or choice.is_correlated or len(choice.scatter.spikes):
+        finalists = [_doubted(one, sample) for one in finalists]
         choice = choose_size(sample.data, objective, finalists)
     winner: _Finalist = choice.candidate.fit
     may_follow = objective.is_auto and objective.is_plain and data.root_weights is None and not is_rough
-    follows = may_follow and is_proportional(sample, choice.candidate.predicted / sample.units.y_scale)
     return Discovery(
         winner.formula,
-        winner.contender.penalty + is_doubted * _doubt(winner.contender),
-        "proportional" if follows and (data.y.min() > 0 or data.y.max() < 0) else None,
+        winner.description_cost,
+        "proportional" if may_follow and _is_proportional(choice, data) else None,
         _front(finalists, _scores(choice), sample.data),
         is_rough,
         list(choice.warnings),
@@ -90,22 +86,65 @@ def _finalists(search: FormulaSearch, data: Data) -> list[Candidate]:
     sound = [one for one in wanted if examined(one)]
     # Exact fits differ only by rounding, so the shortest stands for all.
     needless = sorted((one for one in sound if one.cost <= sample.floor), key=search.score)[1:]
-    return [found for one in sound if one not in needless and (found := examined(one))]
+    finalists = [found for one in sound if one not in needless and (found := examined(one))]
+    # With a lone predictor, the constants stand for all that was held fixed.
+    if len(sample.x) > 1:
+        for one in ranked[:_TRIED_WITH_NUMBERS]:
+            # It can at most save the penalty of all its parameters but one.
+            saving = sample.by_parameters[one.parameters] - sample.per_parameter
+            if search.score(one) - saving < search.score(ranked[0]):
+                finalists += _with_numbers(one, examined, search, data)
+    return finalists
+
+
+def _with_numbers(
+    contender: Contender, examined: Callable[[Contender], Candidate | None], search: FormulaSearch, data: Data
+) -> list[Candidate]:
+    """Nothing unless simple constants give it a better score than fitted ones do."""
+    sample = search.sample
+    if (simple := with_simple_constants(contender.formula, sample, _taken_names(data))) is None:
+        return []
+    residuals = (sample.y - simple.predicted / sample.units.y_scale) * sample.weights
+    cost, penalty = max(float(residuals @ residuals), sample.floor), contender.penalty + simple.penalty
+    held = Contender(contender.formula, cost, 1, penalty)
+    gain = search.score(contender) - search.score(held)
+    if not gain > 0 or (fitted := examined(contender)) is None:
+        return []
+    if contender.parameters == 2:  # a lone constant speaks for its form, but may be simple by chance
+        return [replace(fitted, search_penalty=fitted.search_penalty - gain)]
+    finalist = _Finalist(contender, simple.formula, penalty)
+    return [_candidate(finalist, held, sample, simple.predicted, simple.predicted[None])]
+
+
+def _taken_names(data: Data) -> set[str]:
+    return {*data.names, *data.other_columns, data.y_name, "x"}
+
+
+def _candidate(
+    finalist: _Finalist, scored: Contender, sample: Sample, predicted: Array, jacobian: Array
+) -> Candidate:
+    penalty = scored.penalty + scored.parameters * sample.precision_penalty + sample.chance_penalty(scored)
+    size = {"formula": finalist.formula.text}
+    return Candidate(size, predicted, scored.parameters, penalty, finalist, lambda: jacobian)
 
 
 def _scores(choice: Choice) -> Array:
     return np.array([inf if row["score"] is None else row["score"] for row in choice.details["scores"]])
 
 
-def _may_be_straight(finalists: Sequence[Candidate], choice: Choice, search: FormulaSearch) -> bool:
-    """Whether the best constant or line leaves only what correlated noise would explain."""
-    straight = np.where([is_straight(one.fit.contender.formula) for one in finalists], _scores(choice), inf)
-    return search.patterns.left_by(finalists[int(straight.argmin())].fit.contender) == Leftover.CORRELATED
+def _is_proportional(choice: Choice, data: Data) -> bool:
+    """Whether the scatter that the choice allows for is nearer to proportional than to even."""
+    variances, predicted = choice.scatter.variances, choice.candidate.predicted
+    if variances is None or np.ptp(np.sign([data.y.min(), data.y.max(), predicted.min(), predicted.max()])):
+        return False
+    return bool(np.log(variances / predicted**2).std() < np.log(variances).std())
 
 
-def _doubt(contender: Contender) -> float:
-    """The form's penalty counts twice where odd forms gain by chance, from a pattern that is no law."""
-    return max(contender.penalty - CURVED, 0)
+def _doubted(one: Candidate, sample: Sample) -> Candidate:
+    finalist: _Finalist = one.fit
+    extra = doubt(finalist.contender.formula, finalist.contender.penalty, sample.x)
+    finalist = finalist._replace(description_cost=finalist.description_cost + extra)
+    return replace(one, search_penalty=one.search_penalty + extra, fit=finalist)
 
 
 def _front(finalists: Sequence[Candidate], scores: Array, data: Data) -> list[dict[str, Any]]:
@@ -139,8 +178,7 @@ def _examined(contender: Contender, sample: Sample, between: Array, data: Data) 
         return None
     if not _is_tame(contender.formula, between, sample.y):
         return None
-    taken = {*data.names, *data.other_columns, data.y_name, "x"}
-    formula = written(contender.formula, sample.units, data.names, taken)
+    formula = written(contender.formula, sample.units, data.names, _taken_names(data))
     values = np.array([*formula.values.values()])
     if not np.isfinite(values).all():
         return None
@@ -148,17 +186,8 @@ def _examined(contender: Contender, sample: Sample, between: Array, data: Data) 
     predicted, expected = curve.predict(sample.data.x, values), sample.y - linear.residuals / sample.weights
     if not np.allclose(predicted / sample.units.y_scale, expected, 1e-5, 1e-5):
         return None
-    jacobian = linear.jacobian / sample.weights
-    return Candidate(
-        {"formula": formula.text},
-        predicted,
-        contender.parameters,
-        contender.penalty
-        + contender.parameters * sample.precision_penalty
-        + sample.chance_penalty(contender),
-        _Finalist(contender, formula),
-        lambda: jacobian,
-    )
+    finalist = _Finalist(contender, formula, contender.penalty)
+    return _candidate(finalist, contender, sample, predicted, linear.jacobian / sample.weights)
 
 
 def _is_determined(contender: Contender, linear: Linearised, sample: Sample) -> bool:
@@ -187,9 +216,7 @@ def _has_local_term(contender: Contender, linear: Linearised) -> bool:
 
 def _is_tame(formula: Sum, between: Array, y: Array) -> bool:
     """Whether it has no pole and no spike among the data."""
-    for factor in factors_in(formula):
-        base = np.cos(evaluate(factor.inner, between)) if factor.kind == TAN else base_of(factor, between)
-        if (factor.exponent < 0 or factor.kind == TAN) and not (np.min(base) > 0 or np.max(base) < 0):
-            return False
-    reach = np.abs(evaluate(formula, between) - (y.max() + y.min()) / 2)
-    return bool(np.max(reach) <= np.ptp(y) * (1 if len(between) == 1 else 10) + 1e-6)
+    curve = evaluate(formula, between)
+    beyond = np.max(np.maximum(curve - y.max(), y.min() - curve))
+    most = np.ptp(y) * (_OVERSHOOT_ALONE if len(between) == 1 else _OVERSHOOT)
+    return bool(beyond <= most + 1e-6) and not has_pole(formula, between)

@@ -1,16 +1,15 @@
 """The course of a search: on which points and scales it runs, and when it stops."""
 
 from math import inf
+from operator import itemgetter
 from typing import NamedTuple
 
 from fitkit.plugin import Data, Objective
 from fitkit.plugin.numerics import Leftover
 from fitkit_discover.choosing import Discovery, chosen
-from fitkit_discover.grammar import CURVED, describe_powers
 from fitkit_discover.patterns import Patterns
-from fitkit_discover.sample import Contender, Sample, Units, spread_sample
+from fitkit_discover.sample import Sample, Units, spread_sample
 from fitkit_discover.scales import Transform, other_scales
-from fitkit_discover.scatter import working_factors
 from fitkit_discover.search import FormulaSearch
 from fitkit_discover.simplifying import simplified
 
@@ -18,7 +17,7 @@ from fitkit_discover.simplifying import simplified
 class Budget(NamedTuple):
     steps: int
     patience: float
-    """Once only noise is left: the steps that a shorter formula is waited for, for each unit of `_excess`."""
+    """Once only noise is left: the steps that a shorter formula is waited for, for each unit of `excess`."""
     points: int
     """On so many the search runs. Its leaders are then compared on ten times as many."""
     steps_per_scale: int
@@ -27,12 +26,10 @@ class Budget(NamedTuple):
 
 BUDGETS = {
     "low": Budget(6, 0.1, 200, 0),
-    "medium": Budget(60, 0.9, 250, 2),
+    "medium": Budget(60, 0.6, 250, 2),
     "high": Budget(300, 2.5, 600, 8),
 }
 _LEAST_WAIT = 2
-_PARAMETER_EXCESS = 3.0
-"""A further parameter suggests that a shorter formula exists as much as a further term does."""
 _PLAIN_EXCESS = 20.0
 """That of one function or bracket. No other scale is likely to give a shorter formula."""
 _STEPS_PER_FOCUS = 4
@@ -40,6 +37,8 @@ _PURSUED_SCALES, _PURSUIT = 2, 6
 """The best few scales get so many times more steps."""
 _ROUGH_WORTH = 40.0
 """A search that has hardly begun is judged as if there were so few points, which favours short formulas."""
+_CLEAR_LEAD = 0.5
+"""A smaller one is the same formula, found again."""
 _ADOPTED = 5
 _FINALISTS = 24
 _REFITTING_STEPS = 10
@@ -55,11 +54,11 @@ def find(data: Data, objective: Objective, kinds: frozenset[int], most: int, eff
     search.begin()
     if budget.steps_per_scale:
         _run(search, budget.steps // 3, budget.patience)
-        if _excess(search.best) > _PLAIN_EXCESS or search.leaves_structure():
+        if search.best.excess > _PLAIN_EXCESS or search.leaves_structure():
             _try_other_scales(search, budget)
     _run(search, budget.steps, budget.patience)
     if sample is not whole:
-        whole.reweigh(working_factors(whole, whole.fitted(search.best.formula), objective))
+        whole.reweigh(whole.working_factors(search.best, objective, search.is_rough()))
     best = whole.fit(search.best.formula, _REFITTING_STEPS)
     if (best is None or Patterns(whole).left_by(best) == Leftover.STRUCTURE) and search.keep_to_plain_waves():
         _run(search, budget.steps // 3, budget.patience)
@@ -74,7 +73,7 @@ def _run(search: FormulaSearch, steps: int, patience: float) -> None:
     for step in range(steps):
         best = search.best
         is_exact = best.cost <= search.sample.floor
-        is_settled = search.waited >= _LEAST_WAIT + patience * _excess(best) / (3 if is_exact else 1)
+        is_settled = search.waited >= _LEAST_WAIT + patience * best.excess / (3 if is_exact else 1)
         if is_settled or step % _STEPS_PER_FOCUS == 1:
             search.refocus()
         if is_settled and search.waited and not search.leaves_structure():
@@ -82,26 +81,22 @@ def _run(search: FormulaSearch, steps: int, patience: float) -> None:
         search.step()
 
 
-def _excess(candidate: Contender) -> float:
-    """How much longer it is than a product of powers, which cannot be shortened."""
-    product = max(describe_powers(term.powers)[1] for term in candidate.formula)
-    return max(candidate.penalty - CURVED - product, 0) + _PARAMETER_EXCESS * (candidate.parameters - 1)
-
-
 def _try_other_scales(search: FormulaSearch, budget: Budget) -> None:
-    def promise(pair: tuple[Transform, FormulaSearch]) -> float:
-        scale, other = pair
+    """Once the law seems found, a scale is pursued only once it has a formula that beats the best."""
+
+    def promise(scale: Transform, other: FormulaSearch) -> float:
         found = search.sample.fit(simplified(scale.restored(other.best.formula)), _REFITTING_STEPS)
         return inf if found is None else search.score(found, _ROUGH_WORTH)
 
-    begun = []
+    begun, is_rough = [], search.is_rough()
+    bar = inf if is_rough else search.score(search.best, _ROUGH_WORTH) - _CLEAR_LEAD
     for scale in other_scales(search.sample, search.kinds):
         other = FormulaSearch(scale.sample, Objective(), search.kinds, search.most)
         other.begin()
-        _run(other, budget.steps_per_scale, budget.patience)
-        begun.append((scale, other))
-    for rank, (scale, other) in enumerate(sorted(begun, key=promise)):
-        if rank < _PURSUED_SCALES:
+        _run(other, budget.steps_per_scale // (1 if is_rough else 2), budget.patience)
+        begun.append((promise(scale, other), scale, other))
+    for rank, (score, scale, other) in enumerate(sorted(begun, key=itemgetter(0))):
+        if rank < _PURSUED_SCALES and score <= bar:
             _run(other, _PURSUIT * budget.steps_per_scale, budget.patience / 2)
         leaders = dict.fromkeys([*other.ranked()[:_ADOPTED], *other.ranked(_ROUGH_WORTH)[:_ADOPTED]])
         search.adopt(scale.restored(one.formula) for one in leaders)

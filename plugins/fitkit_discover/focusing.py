@@ -8,7 +8,12 @@ import numpy as np
 
 from fitkit_discover import seeds
 from fitkit_discover.grammar import (
+    ARCTAN,
     BRACKET,
+    COSH,
+    EXP,
+    SINH,
+    TANH,
     Factor,
     Sum,
     Term,
@@ -22,7 +27,7 @@ from fitkit_discover.grammar import (
 from fitkit_discover.growing import Child, grown
 from fitkit_discover.patterns import Patterns
 from fitkit_discover.pieces import Pieces
-from fitkit_discover.sample import POWERS, Contender
+from fitkit_discover.sample import NONE, POWERS, Contender
 from fitkit_discover.simplifying import simplified
 
 _DIRECTIONS, _ARGUMENTS, _FACTORS, _CHILDREN, _OF_EACH_FAMILY = 3, 8, 3, 24, 2
@@ -31,6 +36,8 @@ _STEPS = 10
 _BRACKET_EXPONENTS = (-2.0, -1.0, -0.5, 0.5, 2.0)
 _BRACKET_REACHES = (-0.5, 2.0)
 """The largest u in 1 + u at the start: clear of a zero, yet far from a straight line."""
+_REACH = 2.0
+"""Likewise, the largest u in a function of u."""
 
 
 class Focus(NamedTuple):
@@ -43,11 +50,11 @@ class Focus(NamedTuple):
     def batches(self, best: Contender, bare: Contender) -> Iterator[Iterable[Child]]:
         """Groups of formulas, in each of which the best deserve a full fit. `bare` is a product of powers."""
         sample = self.pieces.sample
-        arguments = list(islice(dict.fromkeys(_arguments_in(best.formula)), _ARGUMENTS))
+        arguments = _arguments_of(best)
         if len(sample.x) > 1:
             lacking = self.patterns.directions(best)[:_DIRECTIONS]
             yield self._grown(best, [*lacking, *(term.raised(-1) for term in lacking if not term.factors)])
-            yield self._in_brackets(bare, arguments)
+            yield self._in_functions(bare.formula[0], arguments, POWERS)
             yield self._regressed(best)
             arguments += self.patterns.directions(bare)[:_DIRECTIONS]
         for parent in (bare, *self._without_a_factor(best)):
@@ -75,15 +82,19 @@ class Focus(NamedTuple):
             if found := self.pieces.sample.fit(formula, _STEPS):
                 yield found
 
-    def _in_brackets(self, bare: Contender, arguments: list[Term]) -> Iterator[Child]:
-        """(1 + u)^p with p held. Left free, it trades against the other powers and is rounded wrongly."""
+    def rivals(self, best: Contender) -> Iterator[Child]:
+        """Its powers, times each usual function of its arguments."""
+        if len(best.formula) == 1 and len(self.pieces.sample.x) > 1:
+            yield from self._in_functions(best.formula[0]._replace(factors=()), _arguments_of(best), NONE)
+
+    def _in_functions(self, powers: Term, arguments: list[Term], loosened: int) -> Iterator[Child]:
+        """With each exponent held. Left free, it trades against the other powers and is rounded wrongly."""
         sample = self.pieces.sample
         for argument in arguments:
-            if sample.allows(argument.powers) and self._is_new(BRACKET, form((argument,))):
-                largest = np.abs(evaluate((argument,), sample.x)).max()
-                for reach, exponent in product(_BRACKET_REACHES, _BRACKET_EXPONENTS):
-                    inner = constant(1.0, len(sample.x)), argument.scaled(reach / largest)
-                    yield Child((bare.formula[0].with_factors(Factor(BRACKET, inner, exponent)),), POWERS)
+            key = form((argument,)), form((powers,)) if loosened == NONE else None
+            if sample.allows(argument.powers) and self._is_new(*key):
+                unit = argument.scaled(1 / np.abs(evaluate((argument,), sample.x)).max())
+                yield from (Child((powers.times(function),), loosened) for function in _functions_of(unit))
 
     def _regressed(self, best: Contender) -> Iterator[Child]:
         """New sums, whose terms may hold one of its innermost functions."""
@@ -96,6 +107,38 @@ class Focus(NamedTuple):
         for factor in functions[:_FACTORS]:
             if self._is_new(factor.kind, form(factor.inner), factor.exponent):
                 yield from map(Child, seeds.transformed(sample, dictionary.beside(factor, sample.x)))
+
+
+def _functions_of(unit: Term) -> Iterator[Term]:
+    """The usual ones, of an argument whose largest size is 1.
+
+    One that starts as u does is divided by u, so that it leaves alone the powers that suit a small u.
+    """
+    one = constant(1.0, len(unit.powers))
+
+    def bracket(term: Term, exponent: float) -> Term:
+        return one.with_factors(Factor(BRACKET, (one, term), exponent))
+
+    for reach, exponent in product(_BRACKET_REACHES, _BRACKET_EXPONENTS):
+        yield bracket(unit.scaled(reach), exponent)
+    if not unit.factors and all(power % 2 == 0 for power in unit.powers):
+        return  # the rest are seldom taken of a square
+    for exponent in (1.0, -1.0):
+        divisor = unit.raised(-exponent)
+        yield one.with_factors(Factor(COSH, (unit.scaled(_REACH),), exponent))
+        for kind in (SINH, TANH, ARCTAN):
+            yield divisor.with_factors(Factor(kind, (unit.scaled(_REACH),), exponent))
+        for reach in (-_REACH, _REACH):
+            growth = one.with_factors(Factor(EXP, (unit.scaled(reach),)))
+            yield bracket(growth, exponent)
+            yield bracket(growth.scaled(-1), exponent).times(divisor)
+    for exponent in (1.0, -1.0, 0.5, -0.5):
+        falling = unit.scaled(_BRACKET_REACHES[0])
+        yield bracket(falling.scaled(-1), exponent).times(bracket(falling, -exponent))
+
+
+def _arguments_of(contender: Contender) -> list[Term]:
+    return list(islice(dict.fromkeys(_arguments_in(contender.formula)), _ARGUMENTS))
 
 
 def _arguments_in(formula: Sum) -> Iterator[Term]:

@@ -7,7 +7,7 @@ exponent is not, nor is a coefficient of 1 or -1 that no change of units would a
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from math import log, pi, tau
+from math import log, pi
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +52,7 @@ _RARE = 2.5
 _RARE_INNER = frozenset(exponent for exponent in ROUND_EXPONENTS if abs(exponent) not in (1, 2))
 CURVED = 6.0
 """Constants, lines and planes are so common that all other forms together have a small share."""
-_TERM = 3.0
+FURTHER_TERM = 3.0
 _KINDS = {
     BRACKET: 2.0,
     EXP: 3.0,
@@ -73,11 +73,11 @@ _COMMON_EXPONENTS = (2.0, 0.5, 3.0, 4.0, 1.5)
 _QUADRATURE = -0.5
 """In place of a root's penalty, in the likes of sqrt(u^2 + v^2). The squares have paid for the root."""
 _MIMIC = 4.0
-"""exp(x^2) and 1 + exp(x) can imitate any gentle bend. Laws have exp(-x^2), 1 - exp(x) and 1/(1 + exp(x))."""
+"""exp(x^2), 1 + exp(x) and (1 - b*x*z)^2 can imitate any gentle bend, and are rare in laws."""
+_BESIDE_ONE = 2.5
+"""Taken off 1 - exp(u), its reciprocal and 1/(1 + exp(u)), which hold about a third of laws' exponentials."""
 _CHIRP = 12.0
 """A wave whose frequency changes can chase anything."""
-_NO_PERIOD = 8.0
-"""A short arc of a wave is only a bend. This falls to nothing as the data come to span half a cycle."""
 _MOST_DEPTH, _MOST_NESTED_FUNCTIONS = 3, 2
 
 
@@ -156,7 +156,7 @@ def describe(terms: Sum, kind: int | None = None, depth: int = 0) -> tuple[int, 
     for index, term in enumerate(terms):
         fitted, of_powers = describe_powers(term.powers)
         count += fitted + (not is_held(terms, index, kind))
-        penalty += of_powers + _TERM * (index > 0)
+        penalty += of_powers + FURTHER_TERM * (index > 0)
         for factor in term.factors:
             is_function = factor.kind != BRACKET
             fitted, of_inner = describe(factor.inner, factor.kind, depth + is_function)
@@ -197,8 +197,13 @@ def _factor_penalty(factor: Factor) -> float:
     last = inner[-1]
     if kind == EXP:
         return penalty + _MIMIC * (last.coefficient > 0 and _is_square(last))
-    is_raised_exp = kind == BRACKET and last.coefficient == 1 and is_held(inner, len(inner) - 1, kind)
-    return penalty + _MIMIC * (is_raised_exp and exponent > 0)
+    if kind != BRACKET:
+        return penalty
+    if not is_held(inner, len(inner) - 1, kind):
+        return penalty + _MIMIC * (exponent > 1 and len(inner) == 2 and inner[0].is_constant)
+    if last.coefficient == 1 and exponent > 0:
+        return penalty + _MIMIC
+    return penalty - _BESIDE_ONE * (abs(exponent) == 1 and [one.kind for one in last.factors] == [EXP])
 
 
 def _is_quadrature(terms: Sum) -> bool:
@@ -208,16 +213,6 @@ def _is_quadrature(terms: Sum) -> bool:
 
 def _is_square(term: Term) -> bool:
     return all(power % 2 == 0 for power in term.powers) and all(one.exponent == 2 for one in term.factors)
-
-
-def period_penalty(terms: Sum, x: Array) -> float:
-    """For the span of each wave over the data. Each further cycle is one more frequency to choose from."""
-    penalty = 0.0
-    for kind, inner, exponent in factors_in(terms):
-        if kind in WAVES:
-            span = float(np.ptp(evaluate(inner, x)))
-            penalty += _NO_PERIOD * max(1 - span / pi, 0.0) + 2 * log(1 + span * (1 + (exponent == 2)) / tau)
-    return penalty
 
 
 def is_straight(terms: Sum) -> bool:

@@ -70,11 +70,11 @@ def grown(parent: Contender, pieces: Pieces, worth: float, count: int, of_each: 
                 own = promises[block.rows].reshape(-1, len(block.arguments))
                 tops = own.max(axis=0)
                 places = (-tops).argsort(kind="stable")[: _PER_FAMILY * (2 if block.start == 0 else 1)]
-                for rank, argument in enumerate(places.tolist()):
-                    if tops[argument] > -np.inf:
-                        row = int(own[:, argument].argmax()) * own.shape[1] + argument
-                        promise = tops[argument] - _CROWDING * min(rank, 2) * gains[block.start + row]
-                        build = partial(_built, make, block.piece, row, float(steps[block.start + row]))
+                rows = own[:, places].argmax(axis=0) * own.shape[1] + places
+                for rank, (top, row) in enumerate(zip(tops[places].tolist(), rows.tolist())):
+                    if top > -inf:
+                        promise = top - _CROWDING * min(rank, 2) * gains.item(block.start + row)
+                        build = partial(_built, make, block.piece, row, steps.item(block.start + row))
                         offers.append(_Offer(promise, build, loosened, rank))
 
     places = sites(formula)

@@ -24,6 +24,7 @@ from fitkit_discover.grammar import (
     base_of,
     constant,
     describe,
+    describe_powers,
     evaluate,
     factors_in,
 )
@@ -146,9 +147,7 @@ def _monomials(predictors: int) -> list[tuple[float, Powers]]:
     found: list[tuple[float, Powers]] = [(0.0, (0.0,) * predictors)]
     for row in range(predictors):
         grown = [(*powers[:row], power, *powers[row + 1 :]) for _, powers in found for power in single]
-        found = sorted(found + [(describe((Term(1.0, one),), BRACKET)[1], one) for one in grown])[
-            : 2 * _MOST_MONOMIALS
-        ]
+        found = sorted(found + [(describe_powers(one)[1], one) for one in grown])[: 2 * _MOST_MONOMIALS]
     return found
 
 

@@ -147,8 +147,8 @@ def varied(formula: Sum, sample: Sample) -> Iterator[Sum]:
         for index, term in enumerate(site.terms):
             for changed in _shifted(term, sample):
                 yield site.with_term(index, changed)
-            for place, (kind, inner, exponent) in enumerate(term.factors):
-                rest = with_factor(term, place)
+            for place, factor in enumerate(term.factors):
+                (kind, inner, exponent), rest = factor, with_factor(term, place)
                 others = [Factor(other, inner, exponent) for other in _ALIKE.get(kind, ())]
                 if kind in (SIN, COS) and exponent == 1:
                     halved = tuple(each.scaled(0.5) for each in inner if not each.is_constant)
@@ -157,6 +157,10 @@ def varied(formula: Sum, sample: Sample) -> Iterator[Sum]:
                     unit = one.with_factors(Factor(EXP, tuple(each.scaled(-1) for each in inner)))
                     others += [Factor(BRACKET, (one.scaled(sign), unit), -1.0) for sign in (1, -1)]
                     others.append(Factor(BRACKET, (one.scaled(-1), unit.raised(-1))))
+                if len(site.terms) > 1:
+                    yield from (site.with_term(index, rest.times(each)) for each in _hyperbolas(factor))
+                if kind == BRACKET:
+                    yield from (site.with_term(index, each) for each in _summed_series(rest, inner))
                 if kind == BRACKET and exponent == 1:
                     yield site.with_term(index, *(rest.times(each) for each in inner))
                 if kind == BRACKET and exponent > 0:
@@ -177,6 +181,24 @@ def varied(formula: Sum, sample: Sample) -> Iterator[Sum]:
         if not first.factors and first.powers == powers and abs(first.coefficient / slope) < log(1e100):
             factor = exp(first.coefficient / slope)
             yield (Term(slope, powers, (Factor(LOG, tuple(t.scaled(factor) for t in inner), exponent),)),)
+
+
+def _summed_series(term: Term, beside: Sum) -> Iterator[Term]:
+    """A power of x beside a bracket in x alone, as in x*(1 - b*x^2), may be the start of a sine's series."""
+    rows = {row for each in beside for row, power in enumerate(each.powers) if power}
+    if len(rows) == 1 and (power := term.powers[row := rows.pop()]) in (1, 2):
+        x = axes(len(term.powers))[row]
+        yield term.times(x.raised(-power)).with_factors(Factor(SIN, (x.scaled(0.8),), power))
+
+
+def _hyperbolas(factor: Factor) -> Iterator[Term]:
+    """u/(1 - u), which beside a level bends as exp(2*u) or 1/(1 - u) does."""
+    kind, inner, exponent = factor
+    one = constant(1.0, len(inner[0].powers))
+    if kind == EXP and len(inner) == 1:
+        yield inner[0].with_factors(Factor(BRACKET, (one, inner[0].scaled(-0.5)), -1.0))
+    if kind == BRACKET and len(inner) == 2 and exponent == -1:
+        yield from (term.with_factors(factor) for term in inner if not term.is_constant)
 
 
 def with_phases(formula: Sum) -> Sum:

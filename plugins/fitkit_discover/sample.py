@@ -1,13 +1,17 @@
 """The points on which candidates are fitted, in units in which everything is near 1."""
 
+from dataclasses import replace
+from functools import partial
 from math import floor, inf, log1p, log10
 from typing import NamedTuple
 
 import numpy as np
 
-from fitkit.plugin import Array, Data, Indices, Score
+from fitkit.plugin import Array, Candidate, Data, Indices, Objective, Score, choose_size, working_data
+from fitkit.plugin.numerics import without_outliers
 from fitkit_discover import kernels
 from fitkit_discover.grammar import (
+    CURVED,
     EXP,
     FITTED_EXPONENT,
     ROUND_EXPONENTS,
@@ -16,13 +20,14 @@ from fitkit_discover.grammar import (
     Sum,
     Term,
     describe,
+    describe_powers,
     is_held,
     is_straight,
     outer_penalty,
-    period_penalty,
     predictor_penalty,
 )
 from fitkit_discover.kernels import FITTED, HELD, OUTER, ROUNDABLE
+from fitkit_discover.plausibility import origin_penalty, period_penalty, pole_penalty
 
 NONE, POWERS, OUTERMOST, ALL = range(4)
 """Which round exponents a fit may move: none, the outer terms' powers, also their factors', or all."""
@@ -32,6 +37,9 @@ _EXACT = 1e-8
 """Of the size of y: the smallest residual that the normal equations can tell from none."""
 _CREDIBLE_SHARE = 0.2
 """Of the variance, to the power n. Six points vouch for 0.8% of y's spread, and ten for 0.03%."""
+_PARAMETER_EXCESS = 3.0
+"""A further parameter suggests that a shorter formula exists as much as a further term does."""
+_REFITTING_STEPS = 10
 _LOG_OF_ZERO = -60.0
 _MOST_NODES, _MOST_VALUES = 64, 100
 
@@ -63,6 +71,12 @@ class Contender(NamedTuple):
     parameters: int
     penalty: float
 
+    @property
+    def excess(self) -> float:
+        """How much longer it is than a product of powers, which cannot be shortened."""
+        product = max(describe_powers(term.powers)[1] for term in self.formula)
+        return max(self.penalty - CURVED - product, 0) + _PARAMETER_EXCESS * (self.parameters - 1)
+
 
 class Linearised(NamedTuple):
     """A fit's weighted Jacobian and residuals. They last until the sample's next fit."""
@@ -80,7 +94,10 @@ class Sample:
         self.x, self.y = units.applied(data.x), data.y / units.y_scale
         self.is_signed = (whole.x.min(axis=1) < units.origins).tolist()
         self.crosses_zero = ((whole.x.max(axis=1) >= units.origins) & self.is_signed).tolist()
+        self._shifted = np.flatnonzero(units.origins).tolist()
         self._distinct = np.array([len(np.unique(column)) for column in whole.x])
+        self._scattered = data.root_weights
+        """The root weights under the scatter that the engine last found."""
         self.given_weights = np.ones(data.n) if data.root_weights is None else data.root_weights
         self.given_weights = self.given_weights / self.given_weights.mean()
         logs = np.maximum(np.log(np.abs(self.x)), _LOG_OF_ZERO)
@@ -158,7 +175,9 @@ class Sample:
 
         formula = filled(formula)
         parameters, penalty = describe(formula)
-        return Contender(formula, cost, parameters, penalty + period_penalty(formula, self.x))
+        penalty += period_penalty(formula, self.x) + pole_penalty(formula, self.x, not self._shifted)
+        penalty += sum(origin_penalty(formula, row) for row in self._shifted)
+        return Contender(formula, cost, parameters, penalty)
 
     def linearised(self, formula: Sum, loosened: int = NONE) -> Linearised | None:
         cost, values, roles = self._solve(formula, 0, loosened, 0.0)
@@ -175,10 +194,30 @@ class Sample:
             return None
         return Linearised(jacobian, size - int(is_loose.sum()), self._rows[size], self._work[kernels.EFFECT])
 
-    def fitted(self, formula: Sum) -> Array:
-        """For a formula that has been fitted."""
-        found = self.linearised(formula)
-        return self.y if found is None else np.asarray(self.y - found.residuals / self.weights)
+    def working_factors(self, contender: Contender, objective: Objective, is_rough: bool) -> Array:
+        """What each residual is multiplied by, beyond its given weight. Their geometric mean is 1.
+
+        Among several predictors the engine cannot tell misfit from scatter, so a rough fit changes nothing.
+        """
+        if (linear := self.linearised(contender.formula)) is None:
+            return self.factors
+        predicted = (self.y - linear.residuals / self.weights) * self.units.y_scale
+        if not is_rough or len(self.x) == 1:
+            choice = choose_size(self.data, objective, partial(self._refitted, contender.formula))
+            self._scattered = choice.scatter.weighted(self.data).root_weights
+        data = replace(self.data, root_weights=self._scattered)
+        data = working_data(objective.squared, data, predicted)
+        roots = (without_outliers(data, predicted) if objective.loss.is_robust else data).root_weights
+        factors = np.ones(self.n) if roots is None else roots / self.given_weights
+        return np.asarray(factors / np.exp(np.log(factors).mean()))
+
+    def _refitted(self, formula: Sum, weighted: Data) -> list[Candidate]:
+        other = Sample(weighted, self.units, self.whole)
+        found = other.fit(formula, _REFITTING_STEPS)
+        if found is None or (linear := other.linearised(found.formula)) is None:
+            return [Candidate({}, np.full(self.n, np.nan), 1)]
+        predicted = (other.y - linear.residuals / other.weights) * self.units.y_scale
+        return [Candidate({}, predicted, found.parameters, jacobian=lambda: linear.jacobian / other.weights)]
 
     def _solve(self, formula: Sum, steps: int, loosened: int, worth: float) -> tuple[float, Array, Indices]:
         blank = [HELD] * len(self.x)

@@ -25,7 +25,6 @@ from fitkit_discover.patterns import Patterns
 from fitkit_discover.pieces import Pieces
 from fitkit_discover.rewriting import reduced, varied, with_phases
 from fitkit_discover.sample import ALL, NONE, OUTERMOST, POWERS, Contender, Sample
-from fitkit_discover.scatter import working_factors
 from fitkit_discover.simplifying import shortest, simplified
 
 _SCREENING_STEPS, _STEPS = 7, 25
@@ -37,6 +36,8 @@ _SHARE_OF_PRECISION, _MOST_EXTRA_PENALTY = 0.35, 3.0
 """Precise data need more digits of each parameter than BIC allows for: up to log(signal / noise) more."""
 _NEAR_BEST = 15.0
 """A formula whose score is so near the best one's may be the one that leads to the law."""
+_PATCHED_EXCESS = 45.0
+"""A longer formula has more likely hidden its misfit than found the law."""
 _REFITTED = 60
 _NEW_WEIGHTS = 0.25
 """The standard deviation of the change in the weights' logarithms at which candidates are fitted anew."""
@@ -70,6 +71,10 @@ class FormulaSearch:
 
     def leaves_structure(self) -> bool:
         return self.patterns.left_by(self.best) == Leftover.STRUCTURE
+
+    def is_rough(self) -> bool:
+        """Whether the best formula is unlikely to be the law, and so its residuals to be the noise."""
+        return self.best.excess > _PATCHED_EXCESS or self.leaves_structure()
 
     def total_penalty(self, parameters: int, penalty: float) -> float:
         """For the parameters and the form."""
@@ -153,6 +158,7 @@ class FormulaSearch:
         focus = Focus(self.pieces, self.patterns, worth, self._focused)
         for children in focus.batches(leader, next(products, leader)):
             self._try(children, worth, 2 * _POLISHED, True)
+        self._try(focus.rivals(leader), self.sample.n, 2 * _POLISHED)
         self._settle()
 
     def adopt(self, formulas: Iterable[Sum]) -> None:
@@ -235,7 +241,7 @@ class FormulaSearch:
         self.sample.penalise_parameters(min(_SHARE_OF_PRECISION * precision, _MOST_EXTRA_PENALTY))
         for _ in range(3):
             sample = self.sample
-            factors = working_factors(sample, sample.fitted(self.best.formula), self.objective)
+            factors = sample.working_factors(self.best, self.objective, self.is_rough())
             if not np.log(factors / sample.factors).std() > _NEW_WEIGHTS:
                 return
             sample.reweigh(factors)

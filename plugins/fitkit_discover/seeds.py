@@ -15,6 +15,8 @@ _MOST_PAIRED = 300
 _MOST_DEGREE = 3
 _UNROUND = 1.1
 """An exponent that is not round is fitted."""
+_RIDGE = 1e-10
+"""Terms may be copies of each other, as the powers of a predictor with two values are."""
 _WORTH, _TERM_PENALTY = 40, 4.0
 """The regressions are rough, so a term must pay as if there were only so many points."""
 
@@ -92,7 +94,7 @@ def _sums(dictionary: Dictionary, target: Array, weights: Array) -> Iterator[Sum
     for power in (1, 2, -1) if predictors > 2 else ():  # a term for each predictor
         if alike := [row for row, powers in plain if [*filter(None, powers)] == [power]]:
             yield regressed(alike)
-    quadratic = [row for row, powers in plain if _is_quadratic(powers)]
+    quadratic = [row for row, term in enumerate(terms) if _is_quadratic(term.powers)]
     if predictors > 1 and 4 * len(quadratic) < len(target):
         yield regressed(_after_elimination(rows, target, quadratic, worth))
     first = slice(_MOST_PAIRED)
@@ -119,14 +121,16 @@ def _is_quadratic(powers: tuple[float, ...]) -> bool:
 
 def _after_elimination(rows: Array, target: Array, chosen: list[int], worth: float) -> list[int]:
     """Backward elimination finds terms that only help together, as those of a square do."""
-    while len(chosen) > 1:
-        inverse = np.linalg.pinv(rows[chosen] @ rows[chosen].T, hermitian=True)
-        values = inverse @ (rows[chosen] @ target)
-        rises = values**2 / np.maximum(inverse.diagonal(), 1e-300)
-        if worth * rises.min() > _TERM_PENALTY * np.sum((target - values @ rows[chosen]) ** 2):
+    rows, is_kept = rows[chosen], np.ones(len(chosen), bool)
+    inverse = np.linalg.inv(rows @ rows.T + _RIDGE * np.eye(len(rows)))
+    while is_kept.sum() > 1:
+        values = inverse @ (rows @ target)
+        rises = np.where(is_kept, values**2 / np.maximum(inverse.diagonal(), 1e-300), np.inf)
+        if worth * rises[least := rises.argmin()] > _TERM_PENALTY * np.sum((target - values @ rows) ** 2):
             break
-        chosen = np.delete(chosen, rises.argmin()).tolist()
-    return chosen
+        inverse -= np.outer(inverse[least], inverse[least]) / inverse[least, least]
+        is_kept[least] = False
+    return [row for row, stays in zip(chosen, is_kept) if stays]
 
 
 def _best_pairs(rows: Array, target: Array, penalties: Array, worth: float) -> list[tuple[int, ...]]:

@@ -38,6 +38,7 @@ def simplified(terms: Sum) -> Sum:
     return tuple(sorted(merged.values(), key=_order)) if len(merged) > 1 else tuple(merged.values())
 
 
+@lru_cache(maxsize=2048)
 def _order(term: Term) -> tuple[object, ...]:
     powers, factors, _ = term_form(term)
     return len(factors), sum(map(abs, powers)), [-power for power in powers], [one[0] for one in factors]

@@ -1,6 +1,6 @@
 """A found formula as text, in the data's own units."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from fractions import Fraction
 from itertools import count
 from math import log, prod
@@ -19,8 +19,14 @@ class Written(NamedTuple):
     values: dict[str, float]
 
 
-def written(formula: Sum, units: Units, predictors: tuple[str, ...], taken: Collection[str]) -> Written:
-    """`taken` are the names that no parameter may have."""
+def written(
+    formula: Sum,
+    units: Units,
+    predictors: tuple[str, ...],
+    taken: Collection[str],
+    numbers: Mapping[str, Fraction] | None = None,
+) -> Written:
+    """`taken` are the names that no parameter may have. `numbers` are written in place of some parameters."""
     names, values = _free_names(taken), {}
     spelled = [
         write_shifted(quote(name), origin, 15) if origin else quote(name)
@@ -28,7 +34,10 @@ def written(formula: Sum, units: Units, predictors: tuple[str, ...], taken: Coll
     ]
 
     def parameter(value: float) -> str:
-        values[name := next(names)] = float(value)
+        name = next(names)
+        if numbers and name in numbers:
+            return str(numbers[name]) if numbers[name].denominator == 1 else f"({numbers[name]})"
+        values[name] = float(value)
         return name
 
     def raised(base: str, exponent: float) -> str:
@@ -50,7 +59,7 @@ def written(formula: Sum, units: Units, predictors: tuple[str, ...], taken: Coll
                     text = function(base) if isinstance(base, Factor) else base
                     side.append(raised(text, -exponent if is_below else exponent))
         divisor = f"/({'*'.join(below)})" if len(below) > 1 else "".join(f"/{one}" for one in below)
-        return "*".join(above or ["1"]) + divisor
+        return "*".join(above or ["1"]).removeprefix("1*") + divisor
 
     def function(factor: Factor) -> str:
         inner = total(factor.inner, factor.kind)

@@ -36,7 +36,11 @@ def table(seed, count=150, **ranges):
         (lambda u, v: v * np.sin(7 * u), "a*v*sin(b*u)"),
         (lambda u, v: 2 / np.sqrt(1 - (u / v / 5.5) ** 2), "a/sqrt(1 - b*u^2/v^2)"),
         (lambda u, v: 1 - np.cos(2.3 * u * v), "a*sin(b*u*v)^2"),
-        (lambda u, v: np.sin(2 * u - 3 * v), "a*sin(b*v - c*u)"),
+        (lambda u, v: np.sin(2.3 * u - 3.4 * v), "a*sin(b*v - c*u)"),
+        (lambda u, v: np.sinh(1.3 * u / v), "a*sinh(b*u/v)"),
+        (lambda u, v: u / np.expm1(0.7 * u / v), "a*u/(exp(b*u/v) - 1)"),
+        (lambda u, v: 7 * np.sin(u - v / 2), "a*sin((1/2)*v - u)"),
+        (lambda u, v: u**2 + 2 * v + 1, "a*(1 + 2*v + u^2)"),
         (lambda u, v: np.sinc(u * v / 3) ** 2, "a*(sin(b*u*v)/(b*u*v))^2"),
     ],
 )
@@ -94,6 +98,31 @@ def test_no_peak_is_spent_on_one_wild_point():
     assert discover(x, y, effort="medium").details["formula"] == "a + b*x"
 
 
+def test_a_pole_beside_the_data_loses_to_a_plain_bend():
+    x = np.linspace(50, 70, 15)
+    fit = discover(x, 5000 / (100 - x) + 0.4 * NOISE[:15], effort="medium")
+    assert (np.diff(fit.predict(np.linspace(50, 140, 200))) > 0).all()
+
+
+def test_a_pole_that_the_data_show_is_kept():
+    assert discover(X, (1 + 0.01 * NOISE) / (11 - X)).details["formula"] == "a/(b - x)"
+
+
+def test_the_year_from_which_x_is_counted_is_no_true_zero():
+    years = np.arange(1936.0, 1973)
+    fit = discover(years, 0.1 * (years - 1930) + 0.3 * NOISE[:37])
+    assert len(fit.params) == 2
+
+
+def test_seasons_are_found_in_correlated_noise():
+    from tests.benchmarks.study_discover import noise_of
+
+    x = np.arange(192) / 12
+    seasons = 1.2 * np.sin(2 * np.pi * x + 1)
+    fit = discover(x, 9 + seasons + noise_of("correlated", x, np.random.default_rng(0)))
+    assert fit.predict(x) == pytest.approx(9 + seasons, abs=0.6)
+
+
 def test_a_predictor_may_be_mostly_zero():
     x, noise = table(0, u=(1, 5))
     x["dose"] = (np.arange(150) % 5 == 0) * 1.0
@@ -116,6 +145,13 @@ def test_the_result_is_the_least_squares_fit_of_its_formula():
     plain = fitkit.fit(fit.details["formula"], X, y)
     assert plain.rss == pytest.approx(fit.rss)
     assert fit.aicc > plain.aicc + 6, "a found formula pays for its description"
+
+
+def test_exact_data_give_the_shortest_formula_with_simple_constants():
+    x, _ = table(0, u=(0.5, 5), v=(1, 4), w=(1, 4))
+    fit = discover(x, 7 * np.sqrt(x["u"] ** 2 + x["v"] ** 2 + 2 * x["w"] ** 2))
+    assert fit.details["formula"] == "a*sqrt(u^2 + v^2 + 2*w^2)"
+    assert fit.params["a"] == pytest.approx(7)
 
 
 def test_units_and_the_order_of_rows_change_only_the_constants():
