@@ -84,7 +84,16 @@ def pole_penalty(formula: Sum, x: Array, has_true_zero: bool) -> float:
         places = places[places * far > 0]
     else:
         places = np.linspace(2 * near - far, 2 * far - near, _PLACES)
-    return _NEAR_POLE * has_pole(formula, places[None])
+    # A divisor that only comes near to zero there is a pole in disguise.
+    divisors = (base_of(factor, places[None]) for factor in factors_in(formula) if _is_steady_divisor(factor))
+    lowest = (places[np.abs(divisor).argmin()] for divisor in divisors)
+    is_hidden = any(places.min() < one < x.min() or x.max() < one < places.max() for one in lowest)
+    return _NEAR_POLE * (is_hidden or has_pole(formula, places[None]))
+
+
+def _is_steady_divisor(factor: Factor) -> bool:
+    """One with a wave in it is as low among the data as beside them."""
+    return factor.exponent < 0 and not any(one.kind in WAVES for one in factors_in(factor.inner))
 
 
 def origin_penalty(terms: Sum, row: int, kind: int | None = None) -> float:

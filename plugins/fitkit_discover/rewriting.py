@@ -179,8 +179,8 @@ def varied(formula: Sum, sample: Sample) -> Iterator[Sum]:
     if len(formula) == 2 and formula[1].coefficient and [f.kind for f in formula[1].factors] == [LOG]:
         first, (slope, powers, ((_, inner, exponent),)) = formula
         if not first.factors and first.powers == powers and abs(first.coefficient / slope) < log(1e100):
-            factor = exp(first.coefficient / slope)
-            yield (Term(slope, powers, (Factor(LOG, tuple(t.scaled(factor) for t in inner), exponent),)),)
+            ratio = exp(first.coefficient / slope)
+            yield (Term(slope, powers, (Factor(LOG, tuple(t.scaled(ratio) for t in inner), exponent),)),)
 
 
 def _summed_series(term: Term, beside: Sum) -> Iterator[Term]:
