@@ -22,6 +22,10 @@ _SEVERAL_MAXIMA = (
     "The likelihood has several maxima, of which this is the highest that was found. The points say "
     "too little of some subjects' curves: name fewer effects in random, or make a positive one lognormal."
 )
+_ALL_OR_NONE = (
+    "Each subject has only one outcome, so the likelihood rises without end as they are drawn apart. "
+    "Do not trust these values. Fit one row for each subject, or set random: []."
+)
 
 
 class Allowed(NamedTuple):
@@ -77,7 +81,17 @@ def allowing_for_subjects(options: ModelOptions, pooled: Estimate, rivals: Seque
             )
         estimate = MixedEstimate(mixed, mixed.on_edge(best.state), best.converged, pooled.derived)
         tied = [one for one in tied if not np.allclose(one, estimate.free_values, 1e-2)]
-        return Allowed(estimate, details, tied, [_SEVERAL_MAXIMA] * best.is_doubtful)
+        return Allowed(
+            estimate,
+            details,
+            tied,
+            [_SEVERAL_MAXIMA] * best.is_doubtful + [_ALL_OR_NONE] * _is_all_or_none(sample),
+        )
+
+
+def _is_all_or_none(sample: SubjectSample) -> bool:
+    y, limits = sample.data.y, sample.problem.objective.noise.limits
+    return bool(np.isin(y, limits).all() and (y == y[sample.starts[sample.subjects]]).all())
 
 
 def _unlike(orders: list[Indices], pooled: Estimate, effects: Effects) -> list[Indices]:

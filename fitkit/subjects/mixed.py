@@ -29,6 +29,10 @@ _NO_SCATTER = 1e-20
 """A share of the pooled fit's squared residuals."""
 
 
+class NoScatter(FitError):
+    """The likelihood has no maximum."""
+
+
 class SubjectSample:
     """A problem's points in the order of their subjects, and its pooled fit."""
 
@@ -169,7 +173,7 @@ class MixedProblem:
     def _start(self, likelihood: LinearLikelihood) -> State:
         layout = self.layout
         if layout.has_scale and not self.pooled.within[-1, -1] > _NO_SCATTER * self.sample.variance > 0:
-            raise FitError("The subjects' points do not scatter about their curves, so there is no noise.")
+            raise NoScatter("The subjects' points do not scatter about their curves, so there is no noise.")
         unknowns = by_scoring(likelihood, self.sample.points.start)
         if not self.is_linear:  # a tangent at the pooled fit says little of where a curve's values lie
             unknowns[layout.values] = self.pooled.origin
@@ -187,7 +191,7 @@ class MixedProblem:
 
 
 def _best_of(descents: list[Descent]) -> Descent:
-    """The first is from the tangent's start, which casts no doubt on the others."""
+    """It is in doubt unless most of those that converged agree with it."""
     best = min(descents, key=lambda one: (not one.converged, one.state.value))
-    gaps = [abs(one.state.value - best.state.value) for one in descents[1:] if one.converged]
-    return best._replace(is_doubtful=max(gaps, default=0.0) > _SAME_MAXIMUM)
+    agree = [one.state.value < best.state.value + _SAME_MAXIMUM for one in descents if one.converged]
+    return best._replace(is_doubtful=best.converged and 2 * sum(agree) <= len(agree))
