@@ -70,7 +70,7 @@ def analysis_of(estimate: ExaminedProblem, beside: Array | None = None) -> Analy
     if sample is data:
         fitted, values = estimate.fitted, estimate.standardized
     else:
-        values = estimate.standardize(sample, fitted := estimate.fitted_at(points))
+        fitted, values = estimate.residuals_at(points, sample)
     if np.ptp(fitted) < 1e-12 * abs(fitted[0]):  # rounding must not rank the points of a level curve
         fitted = np.full(sample.n, fitted[0])
     rows = (winsorized(values, fitted, estimate.parameter_count) if objective.loss.is_robust else values)[

@@ -54,7 +54,10 @@ def crossings(estimate: Estimate, y: float, band: Band, within: tuple[float, flo
     with np.errstate(all="ignore"):
         try:
             chosen, lows, highs = search(grid)
-        except FitError:  # a function may refuse x beyond the data, as one that interpolates a table does
+        except FitError:
+            chosen = np.empty(0)
+        # A function may refuse all x if some lie far beyond the data, as one that interpolates a table does.
+        if not len(chosen):
             chosen, lows, highs = search(grid[(grid >= start) & (grid <= stop)])
     if first >= estimate.curve.least_x:
         lows = np.maximum(lows, estimate.curve.least_x)

@@ -63,9 +63,8 @@ def separation(estimate: Estimate) -> Separation | None:
             f"Quasi-complete separation: the curve predicts {data.y_name} exactly in data "
             f"{named_rows(data.row_numbers[is_certain].tolist())}, so there is no finite estimate of {lost}."
         )
-    advice = (
-        "Report the profile limits, use fewer terms, merge levels, or add data where the outcome is in doubt."
-    )
+    advice = "Use" if data.subjects else "Report the profile limits, use"
+    advice += " fewer terms, merge levels, or add data where the outcome is in doubt."
     return Separation(f"{fact} {advice}", is_certain, null, lengths, aliased > 0)
 
 

@@ -100,11 +100,10 @@ class SolvedProblem:
         grid, wanted = self.embed(x)
         return self.curve.predict(grid, self.values if values is None else values)[wanted]
 
-    def fitted_at(self, points: Indices | slice) -> Array:
-        """The curve at some of the data's points, without the memory for all where that can be spared."""
-        if self.grid:
-            return self.fitted[points]
-        return self.predict(np.ascontiguousarray(self.data.x[:, points]))
+    def residuals_at(self, points: Indices | slice, sample: Data) -> tuple[Array, Array]:
+        """`fitted` and `standardized` at a sample of the points, without the memory for all."""
+        fitted = self.fitted[points] if self.grid else self.predict(np.ascontiguousarray(sample.x))
+        return fitted, self.standardize(sample, fitted)
 
     @lazy
     def rss(self) -> float:

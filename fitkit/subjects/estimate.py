@@ -151,8 +151,8 @@ class MixedEstimate(SubjectEstimate):
             predicted[self.mixed.sample.order] = self.mixed.curves.evaluate(self.values, self.modes)[-1]
         return predicted
 
-    def fitted_at(self, points: Indices | slice) -> Array:
-        return self.fitted[points]
+    def residuals_at(self, points: Indices | slice, sample: Data) -> tuple[Array, Array]:
+        return self.fitted[points], self.standardized[points]
 
     @lazy
     def rss(self) -> float:
@@ -160,7 +160,14 @@ class MixedEstimate(SubjectEstimate):
 
     @lazy
     def standardized(self) -> Array:
-        return self.standardize(self.data, self.fitted)
+        """Evened out: a point that its subject's effects follow closely has a small residual."""
+        sample, marginal, spare = self.mixed.sample, self.state.marginal, np.empty(self.data.n)
+        with np.errstate(all="ignore"):
+            rows = self.mixed.curves.evaluate(self.values, self.modes)
+            sample.points.standardize(rows, self.nuisance)
+        slopes, covariances = rows[: marginal.size].T, marginal.covariances[sample.subjects]
+        spare[sample.order] = np.maximum(1 - np.einsum("ia,iab,ib->i", slopes, covariances, slopes), 1e-12)
+        return np.asarray(self.standardize(self.data, self.fitted) * np.sqrt(spare.mean() / spare))
 
     @lazy
     def analysis(self) -> Analysis | None:

@@ -10,6 +10,7 @@ from fitkit.core.model import ModelOptions
 from fitkit.errors import FitError
 from fitkit.inference.estimate import Estimate
 from fitkit.inference.rivals import exchanges
+from fitkit.inference.separation import separation
 from fitkit.subjects.choosing import choose_effects
 from fitkit.subjects.clustered import ClusteredEstimate
 from fitkit.subjects.effects import Effects, named_effects, parameters_of
@@ -79,7 +80,9 @@ def allowing_for_subjects(options: ModelOptions, pooled: Estimate, rivals: Seque
             raise FitError(
                 "The likelihood is undefined near the pooled fit. Give starts, or fewer in random."
             )
-        estimate = MixedEstimate(mixed, mixed.on_edge(best.state), best.converged, pooled.derived)
+        estimate = MixedEstimate(
+            mixed, mixed.on_edge(best.state), best.converged and not separation(pooled), pooled.derived
+        )
         tied = [one for one in tied if not np.allclose(one, estimate.free_values, 1e-2)]
         return Allowed(
             estimate,

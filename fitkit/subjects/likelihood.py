@@ -198,9 +198,7 @@ class LaplaceLikelihood(LinearLikelihood):
         assert state.modes is not None
         assert state.rows is not None
         layout, root, rows, size = self.layout, state.marginal.root, state.rows, state.marginal.size
-        upper, identity = state.marginal.model.triangles[:, :, :size], np.eye(size)
-        grams = upper.transpose(0, 2, 1) @ upper
-        covariances = root @ np.linalg.inv(identity + root @ grams @ root) @ root
+        grams, covariances, identity = state.marginal.grams, state.marginal.covariances, np.eye(size)
         values, effects = self.curves.problem.expand(state.unknowns[layout.values]), state.modes @ root
         # In the effects' basis, an average subject's points give each a variance of 1.
         sizes = _DIFFERENCE * np.sqrt(layout.variance(state.unknowns) / (1 + grams.diagonal(0, 1, 2).T))

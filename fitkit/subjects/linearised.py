@@ -83,6 +83,18 @@ class Marginal:
         """For each subject, Z' V^-1 Z."""
         return np.ascontiguousarray(self.products[:, :, : self.size])
 
+    @lazy
+    def grams(self) -> Array:
+        """For each subject, Z'Z."""
+        upper = self.model.triangles[:, :, : self.size]
+        return np.asarray(upper.transpose(0, 2, 1) @ upper)
+
+    @lazy
+    def covariances(self) -> Array:
+        """Of each subject's effects, given its points."""
+        root = self.root
+        return np.asarray(root @ np.linalg.inv(np.eye(self.size) + root @ self.grams @ root) @ root)
+
     def best_values(self) -> Array:
         root = self.inverse.root
         return np.asarray(self.model.origin - root @ (self.gram[:-1, -1] @ root))

@@ -74,7 +74,8 @@ class PenalisedProfile:
         for _ in range(_MOST_TARGETS if most else 0):
             found, reached, rise, slope = self._towards(self.best + side * distance, last)
             root, gone = sqrt(rise), side * (reached - self.best)
-            step = (wanted - root) * 2 * root / max(side * slope, 1e-300)
+            # The root of the rise is nearly straight, except where a lower minimum has been met.
+            step = (wanted - root) * max(2 * root, wanted / 2) / max(side * slope, 1e-300)
             if abs(root - wanted) < _CLOSE and abs(step) < gone:
                 return self.best + side * min(gone + step, most)
             if root < wanted and (

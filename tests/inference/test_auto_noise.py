@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -210,3 +212,12 @@ def test_a_median_of_whole_numbers_has_the_same_interval_in_any_order():
 
 def test_exact_counts_under_a_link_can_be_printed():
     assert "converged" in str(fitkit.fit("linear", [0, 1, 2], [1, 2, 4], noise="poisson", link="log"))
+
+
+def test_a_function_that_overflows_far_from_the_data_is_inverted():
+    def decay(x, a, k):
+        return np.array([a * math.exp(-k * float(one)) for one in x])
+
+    x = np.linspace(0, 5, 20)
+    (crossing,) = fitkit.fit(decay, x, np.random.default_rng(0).normal(3 * np.exp(-x), 0.01)).invert(1.0)
+    assert crossing.low < np.log(3) < crossing.high

@@ -62,6 +62,13 @@ def test_deviations_have_lme4s_profile_intervals(fit_case):
         assert limits[name] == pytest.approx(ends, rel=1e-3)
 
 
+def test_a_rough_likelihood_is_searched_and_said_to_be_so(fit_case):
+    model, random = "Asym/(1 + exp((xmid - Time)/scal))", ["Asym", "xmid", "scal"]
+    with pytest.warns(fitkit.FitWarning, match="several maxima"):
+        fit = fit_case("chicks", ["Time"], model=model, random=random, correlated=True)[1]
+    assert fit.log_likelihood > fit_case("chicks", ["Time"], model=model, random=random)[1].log_likelihood
+
+
 def test_ozone_has_no_clear_effect(fit_case):
     simpler, fuller = fit_case("sitka", ["Time"])[1], fit_case("sitka")[1]
     assert fuller.p_values["treat[ozone]"] == pytest.approx(0.1594, abs=1e-4)
