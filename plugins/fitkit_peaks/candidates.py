@@ -12,8 +12,8 @@ from fitkit.plugin import Array, Candidate, Data, Problem, choose_size, pilot, s
 from fitkit_peaks.curve import SIGNS
 from fitkit_peaks.nesting import fewest_that_draw, have_overlap, run_off
 from fitkit_peaks.problem import Found, PeaksProblem
-from fitkit_peaks.search import Path, Scoring, Size, best_of, search
-from fitkit_peaks.shapes import CENTRE, FWHM, HEIGHT, Baseline, Form
+from fitkit_peaks.search import Path, PathScoring, Size, best_of, search
+from fitkit_peaks.shapes import CENTRE, FWHM, HEIGHT, Baseline, PeakForm
 from fitkit_peaks.sifting import above_noise, above_zero, unpatched
 from fitkit_peaks.spectrum import Spectrum
 
@@ -44,7 +44,7 @@ class Candidates:
         self.is_counted = any(one.untied.count != first.untied.count for one in problems)
         self.is_noise_open = self.is_counted and (stated.is_open or stated.links_points)
         self._futile: dict[tuple[Path, int], bool] = {}
-        self._problems: dict[Form, dict[int, PeaksProblem]] = {}
+        self._problems: dict[PeakForm, dict[int, PeaksProblem]] = {}
         for problem in problems:
             self._problems.setdefault(problem.untied.form, {})[problem.untied.count] = problem
 
@@ -59,10 +59,10 @@ class Candidates:
     def problem(self, size: Size) -> PeaksProblem:
         return self._problems[size.form][size.count]
 
-    def _range(self, form: Form) -> tuple[int, int]:
+    def _range(self, form: PeakForm) -> tuple[int, int]:
         return min(self._problems[form]), max(self._problems[form])
 
-    def _spectrum(self, form: Form) -> tuple[Spectrum, Sequence[int]]:
+    def _spectrum(self, form: PeakForm) -> tuple[Spectrum, Sequence[int]]:
         """With the signs to try. The limits that all the peaks keep to hold for the search too."""
         largest = self._problems[form][self._range(form)[1]]
         curve, layout = largest.untied, largest.layout
@@ -75,7 +75,7 @@ class Candidates:
         spectrum.low[1:], spectrum.high[1:] = np.clip([spectrum.low, spectrum.high], low, high)[:, 1:]
         return spectrum, (1,) if low[HEIGHT] >= 0 else (-1,) if high[HEIGHT] <= 0 else SIGNS[curve.sign]
 
-    def _scoring(self, form: Form) -> Scoring:
+    def _scoring(self, form: PeakForm) -> PathScoring:
         least, most = self._range(form)
 
         @cache
@@ -85,7 +85,7 @@ class Candidates:
             further = (count - nearest.untied.count) * (nearest.untied.size + 1) * log(self.data.n)
             return score_of(nearest, 1.0)._replace(deviance=0.0).value() + further
 
-        return Scoring(lambda cost: score_of(self.first, cost).deviance, penalty, self._is_futile)
+        return PathScoring(lambda cost: score_of(self.first, cost).deviance, penalty, self._is_futile)
 
     def _is_futile(self, path: Path) -> bool:
         """Whether the last peaks have only mended a shape, or followed the noise."""
@@ -126,7 +126,7 @@ class Candidates:
         # A bend is drawn by a peak that does not come down within the data, if only by the next one.
         return bool(run_off(np.vstack([fit.peaks, path.fits.get(count + 1, fit).peaks]), baseline).any())
 
-    def _try_shape(self, form: Form) -> None:
+    def _try_shape(self, form: PeakForm) -> None:
         """It gets a search of its own only if it does about as well with the same peaks, or with fewer."""
         least, most = self._range(form)
         rivals = [size for size in self.sizes() if size.form.baseline == form.baseline]

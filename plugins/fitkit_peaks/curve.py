@@ -12,7 +12,7 @@ from fitkit.formula import Formula, with_x_named
 from fitkit.plugin import Array, Data, FormulaCurve, Indices, Mask
 from fitkit.plugin.report import listing
 from fitkit_peaks.apex import Apex, apex_of_tailing
-from fitkit_peaks.shapes import CENTRE, SHAPES, Form, added, formula_of_baseline, sum_of_peaks
+from fitkit_peaks.shapes import CENTRE, SHAPES, PeakForm, added, formula_of_baseline, sum_of_peaks
 
 SIGNS = {None: (1, -1), "positive": (1,), "negative": (-1,), "any": (0,)}
 """The signs to try for the heights. 0 leaves each to itself."""
@@ -33,7 +33,7 @@ class PeaksCurve(FormulaCurve):
     warning_if_largest = ""  # each shape has a largest count, so `warnings` tells
 
     def __init__(
-        self, count: int, form: Form, sign: str | None, chosen: tuple[str, ...], is_largest: bool = False
+        self, count: int, form: PeakForm, sign: str | None, chosen: tuple[str, ...], is_largest: bool = False
     ) -> None:
         self.count, self.form, self.sign, self.is_largest = count, form, sign, is_largest
         self.shape, self.baseline = shape, baseline = form

@@ -15,7 +15,7 @@ from fitkit.plugin.report import Facts, Part
 from fitkit_peaks.curve import PeaksCurve, curve_of
 from fitkit_peaks.outline import shows_peaks
 from fitkit_peaks.problem import PeaksProblem
-from fitkit_peaks.shapes import SCALED_BY, SHAPES, Baseline, BaselineName, Form, ShapeName, numbered
+from fitkit_peaks.shapes import SCALED_BY, SHAPES, Baseline, BaselineName, PeakForm, ShapeName, numbered
 
 MAX_COUNT = 120
 _SYMMETRIC = ("gaussian", "pseudo_voigt", "lorentzian")
@@ -67,7 +67,7 @@ class Peaks(Model):
             raise FitError(f"{self.name} needs at least 3 distinct values of {data.names[0]}, not {len(x)}.")
         extent = float(x[0]), float(x[-1]), float(np.quantile(np.diff(x), 0.25))
         shapes, kinds = self._shapes(data), self._baselines(data)
-        forms = [Form(shape, Baseline(kind, *extent)) for kind, shape in product(kinds, shapes)]
+        forms = [PeakForm(shape, Baseline(kind, *extent)) for kind, shape in product(kinds, shapes)]
         curves, chosen = [], self._chosen(len(kinds) > 1)
         for form in forms:
             room = (len(x) - len(form.baseline.names) - 1) // (len(SHAPES[form.shape].parameters) + 1)
@@ -130,7 +130,7 @@ class Peaks(Model):
         shape = saved.get("shape", self._shapes(data)[0])
         kinds = self._baselines(data)
         baseline = Baseline(saved.get("baseline", kinds[0]), *saved["range"])
-        return curve_of(saved["count"], Form(shape, baseline), options.sign, self._chosen(len(kinds) > 1))
+        return curve_of(saved["count"], PeakForm(shape, baseline), options.sign, self._chosen(len(kinds) > 1))
 
     @classmethod
     def summary(cls, record: Mapping[str, Any]) -> Sequence[Part]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitkit.plugin import Array
-from fitkit_peaks.shapes import CENTRE, FWHM, HEIGHT, Form
+from fitkit_peaks.shapes import CENTRE, FWHM, HEIGHT, PeakForm
 from fitkit_peaks.spectrum import PeakFit, Spectrum
 
 _PATIENCE = 2
@@ -19,7 +19,7 @@ _OUTCLASSED, _FAIR_SHARE = 2.0, 0.25
 """A sign is given up if it leaves so many times the other's cost, once it has this share of its peaks."""
 
 
-class Scoring(NamedTuple):
+class PathScoring(NamedTuple):
     """The deviance of a cost, and the penalty of a count. `is_futile` may end a search early."""
 
     deviance: Callable[[float], float]
@@ -30,7 +30,7 @@ class Scoring(NamedTuple):
 class Path:
     """The best fit yet of each count, for one form and sign."""
 
-    def __init__(self, spectrum: Spectrum, sign: int, scoring: Scoring) -> None:
+    def __init__(self, spectrum: Spectrum, sign: int, scoring: PathScoring) -> None:
         self.spectrum, self.sign = spectrum, sign
         self.deviance, self.penalty, self.is_futile = scoring
         self.fits: dict[int, PeakFit] = {}
@@ -152,7 +152,7 @@ class Size(NamedTuple):
     count: int  # type: ignore[assignment]
 
     @property
-    def form(self) -> Form:
+    def form(self) -> PeakForm:
         return self.path.spectrum.form
 
     @property
@@ -173,10 +173,10 @@ def best_of(sizes: Iterable[Size]) -> Size:
 
 
 def search(
-    spectrum: Spectrum, signs: Sequence[int], least: int, most: int, scoring: Scoring | None = None
+    spectrum: Spectrum, signs: Sequence[int], least: int, most: int, scoring: PathScoring | None = None
 ) -> Path:
     """The path of the sign that does best with `least` to `most` peaks. By default, more are better."""
-    scoring = scoring or Scoring(lambda cost: len(spectrum.x) * float(np.log(cost)))
+    scoring = scoring or PathScoring(lambda cost: len(spectrum.x) * float(np.log(cost)))
     residuals = spectrum.bare().residuals
     skew = np.sum(((residuals - residuals.mean()) / (np.abs(residuals).max() or 1.0)) ** 3)
     first, *others = sorted(signs, key=lambda sign: -sign * skew)

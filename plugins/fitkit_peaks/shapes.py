@@ -174,7 +174,7 @@ class Baseline(NamedTuple):
         return np.array([np.broadcast_to(row, x.shape) for row in rows]).reshape(len(names), len(x))
 
 
-class Form(NamedTuple):
+class PeakForm(NamedTuple):
     """All that a curve is but its count."""
 
     shape: str

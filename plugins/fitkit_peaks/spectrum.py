@@ -13,7 +13,7 @@ from scipy.linalg.lapack import dposv
 from fitkit.plugin import Array, Data, Indices
 from fitkit.plugin.numerics import EPSILON
 from fitkit_peaks.jacobian import fill_jacobian
-from fitkit_peaks.shapes import CENTRE, FWHM, HEIGHT, SHAPES, Form
+from fitkit_peaks.shapes import CENTRE, FWHM, HEIGHT, SHAPES, PeakForm
 
 _WIDTH_RATIO = 1.6
 """Between the widths that are scanned. A peak between two of them keeps 97% of its gain."""
@@ -62,7 +62,7 @@ class PeakFit(NamedTuple):
 class Spectrum:
     """The points in order of x. `low` and `high` limit each of a peak's parameters."""
 
-    def __init__(self, data: Data, form: Form) -> None:
+    def __init__(self, data: Data, form: PeakForm) -> None:
         self.form = shape, baseline = form
         self.order = np.argsort(data.x[0], kind="stable")
         self.data, self.shape, self.size = data, shape, len(SHAPES[shape].parameters)

@@ -74,7 +74,11 @@ def test_auto_keeps_one_curve_where_the_subjects_are_alike():
 
 
 def test_auto_makes_an_effect_lognormal_if_it_spans_decades():
-    random, doses, labels = np.random.default_rng(0), np.tile(np.geomspace(0.01, 1000, 11), 14), np.repeat(range(14), 11)
+    random, doses, labels = (
+        np.random.default_rng(0),
+        np.tile(np.geomspace(0.01, 1000, 11), 14),
+        np.repeat(range(14), 11),
+    )
     y = random.normal(100 / (1 + doses / random.lognormal(1, 2, 14)[labels]), 3)
     assert fitkit.fit("dose_response", doses, y, subject=labels).details["lognormal"] == ["ec50"]
 
@@ -83,10 +87,19 @@ def test_even_noise_is_not_called_uneven_for_what_the_effects_take():
     assert DESIGNS["line"].fit(2000, 0).diagnose() == []
 
 
-@pytest.mark.parametrize(("by_subject", "message"), [(True, "only one outcome"), (False, "separation.* Use fewer")])
+@pytest.mark.parametrize(
+    ("by_subject", "message"), [(True, "only one outcome"), (False, "separation.* Use fewer")]
+)
 def test_outcomes_with_no_finite_fit_are_named(by_subject, message):
     with pytest.warns(fitkit.FitWarning, match=message):
-        fitkit.fit("linear", X, LABELS % 2 if by_subject else 1 * (X > 9), subject=LABELS, noise="binomial", random=["intercept"])
+        fitkit.fit(
+            "linear",
+            X,
+            LABELS % 2 if by_subject else 1 * (X > 9),
+            subject=LABELS,
+            noise="binomial",
+            random=["intercept"],
+        )
 
 
 def test_a_correlation_of_one_is_an_answer():
