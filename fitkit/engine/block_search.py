@@ -40,6 +40,7 @@ class _CommonSearch:
             return joint.resume(joint.restart(np.empty(0), self.starts))
         self._is_linear = all(group.problem.is_linear for group in joint.split.groups)
         is_local = self._is_linear or (not self.is_global and self.started.all())
+        is_local |= bool(joint.data.subjects) and joint.curve.smooth  # their pooled fit is only a start
         levels = [0.5] if is_local else [0.5, 0.25, 0.75, 0.0, 1.0]
         starts = np.unique(np.nanquantile(table, levels, axis=0, method="nearest"), axis=0)
         first, *others = sorted(starts, key=lambda start: joint.restart(start, self.starts[:1]).total)

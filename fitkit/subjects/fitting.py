@@ -70,10 +70,14 @@ def allowing_for_subjects(options: ModelOptions, pooled: Estimate, rivals: Seque
         ]
         for values in others if is_open and options.random != "auto" else ():
             other = MixedProblem(SubjectSample(problem, values, pooled.variance), effects)
-            found = other.solve(reml)
+            found = other.solve(reml, None if rivals else ROUGH)
             behind = found.state.value - best.state.value if found.converged >= best.converged else np.inf
             if behind < -ROUGH:
-                mixed, best, tied = other, found, []
+                mixed, best, tied = (
+                    other,
+                    other.solve(reml, near=found.state)._replace(is_doubtful=found.is_doubtful),
+                    [],
+                )
             elif behind < ROUGH and rivals:
                 tied.append(found.state.unknowns[mixed.layout.values])
         if not best.state.value < np.inf:

@@ -15,7 +15,7 @@ from fitkit.subjects.curves import SubjectCurves, kernels
 from fitkit.subjects.linearised import LinearMixedModel, Marginal
 from fitkit.subjects.points import PointLikelihood
 
-_MODE_TOLERANCE, _MOST_MODE_STEPS = 1e-11, 60
+_MODE_TOLERANCE, _MOST_MODE_STEPS = 1e-10, 60
 """The gain, in variances, that a subject may leave. The log determinant is off by about its root."""
 _DIFFERENCE = 1e-4
 """In an effect's standard deviations, given its subject's points."""

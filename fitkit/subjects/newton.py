@@ -9,7 +9,7 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.subjects.likelihood import LinearLikelihood, State
 
-EXACT, APPROXIMATE, ROUGH = 1e-11, 1e-6, 1e-3
+EXACT, APPROXIMATE, ROUGH = 1e-11, 1e-5, 1e-2
 """Gains in deviance that count as none: under an exact Hessian, under an estimated one, and for a choice.
 A value is off by the root of the gain, in standard errors."""
 _LOST_IN_ROUNDING = 5e-3

@@ -178,6 +178,8 @@ class Search:
 
     def leftover(self, minimum: Minimum) -> Leftover:
         """One wild point counts as structure here, as it may be a narrow peak."""
+        if self.reduced.problem.data.subjects and minimum.hits > REPEATS:
+            return Leftover.NOISE  # subjects leave a pattern about the best curve too
         if minimum.leftover is None:
             reduced, residuals = self.reduced, self.reduced.residuals(minimum.values)
             largest = np.abs(residuals).max() ** 2 * len(residuals) / (minimum.cost or 1.0)
