@@ -135,7 +135,7 @@ def _by_subject(simpler: Fit, fuller: Fit) -> Comparison:
     """The ratio of the maximum likelihoods. If only the curves differ, p holds with few subjects."""
     from fitkit.subjects.comparison import contrasts_between, with_effects_of
 
-    small, large = with_effects_of(fuller.estimate, simpler.model.options, simpler.estimate)
+    small, large = with_effects_of(fuller.estimate, simpler.model.options, simpler.estimate, simpler.refit)
     fewer, more = (counted_parameters(one) for one in (small, large))
     gain, dof, n = deviance(small) - deviance(large), more - fewer, large.data.n
     _require_nested(fewer, more, gain / n)

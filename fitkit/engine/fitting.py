@@ -128,7 +128,7 @@ def conclude(model: Model, solved: Solved) -> Fit:
     if problem.data.subjects:
         from fitkit.subjects.fitting import allowing_for_subjects
 
-        estimate, chosen, others, doubted = allowing_for_subjects(model.options, estimate, answers[1:])
+        estimate, chosen, others, doubted = allowing_for_subjects(model.options, estimate, refit, answers[1:])
         details, evaluations = {**details, **chosen}, problem.work.evaluations
         answers, remarks = [estimate.free_values, *others], [*remarks, *doubted]
         if estimate.further_parameters:  # what was found of the pooled fit no longer holds

@@ -219,4 +219,4 @@ class Refitter:
             return estimate
         from fitkit.subjects.fitting import allowing_for_subjects
 
-        return allowing_for_subjects(self.model.options, estimate)[0]
+        return allowing_for_subjects(self.model.options, estimate, self)[0]

@@ -6,12 +6,12 @@ A change of sign, a whole turn of a phase and an exchange of like terms mean not
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain, combinations, compress, islice
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitkit.arrays import Array, Indices, Mask
+from fitkit.arrays import Array, Mask
 from fitkit.core.batch import Batch
 from fitkit.core.formula_curve import FormulaCurve
 from fitkit.core.objective import Objective
@@ -66,7 +66,7 @@ def with_rivals(problem: Problem, values: Array, refit: Refit) -> list[Array]:
         x = problem.data.x
         if problem.curve.pointwise and x.shape[1] > _POINTS:
             x = x[:, x[0].argsort()[np.linspace(0, x.shape[1] - 1, _POINTS).astype(int)]]
-        exact, starts = _exact(problem, x, every), _exchanged(problem, every)
+        exact, starts = exact_problem(problem, x, every), _exchanged(problem, every)
         if form is _UNKNOWN:
             starts = [
                 start
@@ -81,35 +81,6 @@ def with_rivals(problem: Problem, values: Array, refit: Refit) -> list[Array]:
             first, *others = _in_order(problem, [every, *found], form)
             return [one[problem.free] for one in (first, *others) if not _turned(one, first).any()]
     return []
-
-
-def exchanges(problem: Problem, values: Array) -> list[Indices]:
-    """The orders of all the curve's values that draw the same curve, as when like terms change places."""
-    names, x = problem.curve.names, problem.data.x
-    free = [at for at in problem.free.tolist() if not names[at].endswith("]")]  # levels keep their places
-    if problem.curve.is_ordered or len(free) > _MOST_VALUES:
-        return []
-    orders = []
-    for pairs in islice(_pairings(free), 1, None):
-        orders.append(order := np.arange(len(values)))
-        order[[*chain(*pairs)]] = [*chain(*map(reversed, pairs))]
-    low, high = problem.layout.low, problem.layout.high
-    orders = [order for order in orders if ((low <= values[order]) & (values[order] <= high)).all()]
-    x = np.ascontiguousarray(x[:, :: x.shape[1] // _POINTS + 1] if problem.curve.pointwise else x)
-    curves, own = np.empty((len(orders), x.shape[1])), problem.curve.predict(x, values)
-    problem.curve.predict_each(x, values[np.array(orders, np.int64).reshape(-1, len(values))], curves)
-    return list(compress(orders, np.abs(curves - own).max(axis=1) <= _SAME_CURVE**0.5 * np.ptp(own)))
-
-
-def _pairings(places: list[int]) -> Iterator[list[tuple[int, int]]]:
-    """Each set of pairs that share no place, the empty one first."""
-    if len(places) < 2:
-        yield []
-        return
-    first, *rest = places
-    yield from _pairings(rest)
-    for other in rest:
-        yield from ([(first, other), *pairs] for pairs in _pairings([at for at in rest if at != other]))
 
 
 def told(estimate: Estimate, answers: list[Array]) -> tuple[str, list[dict[str, float]]]:
@@ -161,7 +132,7 @@ def _tried(problem: Problem, curve: FormulaCurve, refit: Refit) -> _Form | None:
     rng = np.random.default_rng(0)
     values = rng.permutation(np.geomspace(0.4, 2.2, len(curve.names)))
     x = np.exp(rng.uniform(-2, 2, (len(problem.data.x), _POINTS)))
-    exact = _exact(problem.unbounded(), x, values)
+    exact = exact_problem(problem.unbounded(), x, values)
     if not (verdict := exact.check(Solution(values[problem.free]))).converged or verdict.null is not None:
         return None
     exchanged = _rivals(exact, values, _exchanged(exact, values), form, refit)
@@ -180,7 +151,7 @@ def _members(node: Node, ops: tuple[Op, ...], sign: int = 1) -> Iterator[tuple[N
         yield from _members(arg, ops, -sign if is_inverse else sign)
 
 
-def _exact(problem: Problem, x: Array, values: Array) -> Problem:
+def exact_problem(problem: Problem, x: Array, values: Array) -> Problem:
     """Least squares on the curve itself."""
     x, layout = np.ascontiguousarray(x), problem.layout
     data = Data(problem.data.names, x, problem.curve.predict(x, values))

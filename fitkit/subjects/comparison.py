@@ -7,7 +7,7 @@ import numpy as np
 from fitkit.arrays import Array, Indices
 from fitkit.core.model import ModelOptions
 from fitkit.core.problem import Solution
-from fitkit.inference.estimate import Estimate
+from fitkit.inference.estimate import Estimate, Refit
 from fitkit.subjects.effects import parameters_of
 from fitkit.subjects.estimate import MixedEstimate, SubjectEstimate
 from fitkit.subjects.fitting import allowing_for_subjects
@@ -20,7 +20,7 @@ class Tested(NamedTuple):
 
 
 def with_effects_of(
-    fuller: Estimate, options: ModelOptions, simpler: Estimate
+    fuller: Estimate, options: ModelOptions, simpler: Estimate, refit: Refit
 ) -> tuple[SubjectEstimate, SubjectEstimate]:
     """The simpler and the fuller fit. Where the simpler chose its effects, it takes the fuller's instead."""
     assert isinstance(simpler, SubjectEstimate)
@@ -30,9 +30,8 @@ def with_effects_of(
         return simpler, fuller
     names = tuple(name for name in effects.names if len(parameters_of(name, simpler.curve.names)))
     options = options.model_copy(update=effects._replace(names=names).options())
-    return allowing_for_subjects(options, Estimate.at(simpler.problem, Solution(simpler.free_values)))[
-        0
-    ], fuller
+    pooled = Estimate.at(simpler.problem, Solution(simpler.free_values))
+    return allowing_for_subjects(options, pooled, refit).estimate, fuller
 
 
 def contrasts_between(simpler: Estimate, fuller: SubjectEstimate, count: int, order: Indices) -> Tested:

@@ -5,19 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitkit.arrays import Array, Indices
+from fitkit.arrays import Array
 from fitkit.core.model import ModelOptions
 from fitkit.errors import FitError
-from fitkit.inference.estimate import Estimate
-from fitkit.inference.rivals import exchanges
+from fitkit.inference.estimate import Estimate, Refit
 from fitkit.inference.separation import separation
 from fitkit.subjects.choosing import choose_effects
 from fitkit.subjects.clustered import ClusteredEstimate
-from fitkit.subjects.effects import Effects, named_effects, parameters_of
+from fitkit.subjects.effects import named_effects
 from fitkit.subjects.estimate import MixedEstimate, SubjectEstimate
+from fitkit.subjects.labellings import Labellings
 from fitkit.subjects.likelihood import LaplaceLikelihood
 from fitkit.subjects.mixed import MixedProblem, SubjectSample
-from fitkit.subjects.newton import ROUGH
+from fitkit.subjects.newton import ROUGH, Descent
 
 _SEVERAL_MAXIMA = (
     "The likelihood has several maxima, of which this is the highest that was found. The points say "
@@ -38,17 +38,17 @@ class Allowed(NamedTuple):
     warnings: Sequence[str] = ()
 
 
-def allowing_for_subjects(options: ModelOptions, pooled: Estimate, rivals: Sequence[Array] = ()) -> Allowed:
+def allowing_for_subjects(
+    options: ModelOptions, pooled: Estimate, refit: Refit, rivals: Sequence[Array] = ()
+) -> Allowed:
     """`rivals` are other free values that draw the pooled curve."""
-    problem, details = pooled.problem, {}
+    problem, details, is_chosen = pooled.problem, {}, options.random == "auto"
+    is_open = not (problem.curve.linear_in(problem.free) or problem.layout.started.any())
     with np.errstate(all="ignore"):
-        # The labels that a pooled fit gives to like terms are arbitrary, but those of the effects are not.
-        is_open = not (problem.curve.linear_in(problem.free) or problem.layout.started.any())
-        orders = [np.arange(len(pooled.values))]
+        labellings = Labellings([pooled.values], [])
         if is_open and not rivals and options.random != []:
-            orders += exchanges(problem, pooled.values)
-            orders.sort(key=lambda order: tuple(-pooled.values[order]))
-        sample = SubjectSample(problem, pooled.values[orders[0]], pooled.variance)
+            labellings = Labellings.of(pooled)
+        sample = SubjectSample(problem, labellings.exact[0], pooled.variance)
         if options.random == "auto":
             forms = [options.correlated] if "correlated" in options.model_fields_set else [False, True]
             effects, details["random_scores"] = choose_effects(pooled, sample, forms)
@@ -57,58 +57,47 @@ def allowing_for_subjects(options: ModelOptions, pooled: Estimate, rivals: Seque
         if not effects.names:
             if problem.points.imputes:
                 raise FitError(
-                    "With `censored` there are no cluster-robust errors. Name a parameter in random."
+                    "With `censored` there are no cluster-robust errors. Name an effect in random."
                 )
             return Allowed(ClusteredEstimate.of(pooled), details, list(rivals))
         mixed = MixedProblem(sample, effects)
         mixed.require_identified()
-        reml = mixed.is_linear if options.reml is None else options.reml
-        best, tied = mixed.solve(reml), list[Array]()
-        others = [
-            *map(problem.expand, rivals),
-            *(pooled.values[order] for order in _unlike(orders, pooled, effects)),
-        ]
-        for values in others if is_open and options.random != "auto" else ():
-            other = MixedProblem(SubjectSample(problem, values, pooled.variance), effects)
-            found = other.solve(reml, None if rivals else ROUGH)
-            behind = found.state.value - best.state.value if found.converged >= best.converged else np.inf
-            if behind < -ROUGH:
-                mixed, best, tied = (
-                    other,
-                    other.solve(reml, near=found.state)._replace(is_doubtful=found.is_doubtful),
-                    [],
-                )
-            elif behind < ROUGH and rivals:
-                tied.append(found.state.unknowns[mixed.layout.values])
-        if not best.state.value < np.inf:
-            raise FitError(
-                "The likelihood is undefined near the pooled fit. Give starts, or fewer in random."
-            )
-        estimate = MixedEstimate(
-            mixed, mixed.on_edge(best.state), best.converged and not separation(pooled), pooled.derived
-        )
-        tied = [one for one in tied if not np.allclose(one, estimate.free_values, 1e-2)]
-        return Allowed(
-            estimate,
-            details,
-            tied,
-            [_SEVERAL_MAXIMA] * best.is_doubtful + [_ALL_OR_NONE] * _is_all_or_none(sample),
-        )
+        others = [] if is_chosen else labellings.others(pooled, effects, refit)
+        others += [problem.expand(values) for values in rivals if is_open]
+        mixed, best, tied = _likeliest(mixed, others, options.reml, bool(rivals))
+        converged = best.converged and not separation(pooled)
+        estimate = MixedEstimate(mixed, mixed.on_edge(best.state), converged, pooled.derived)
+    tied = [one for one in tied if not np.allclose(one, estimate.free_values, 1e-2)]
+    warnings = [_SEVERAL_MAXIMA] * best.is_doubtful + [_ALL_OR_NONE] * _is_all_or_none(sample)
+    return Allowed(estimate, details, tied, warnings)
+
+
+def _likeliest(
+    mixed: MixedProblem, others: Sequence[Array], reml: bool | None, keeps_ties: bool
+) -> tuple[MixedProblem, Descent, list[Array]]:
+    """From its own pooled values, or from `others`; and the free values of those that do as well."""
+    reml = mixed.is_linear if reml is None else reml
+    best, tied, sample = mixed.solve(reml), list[Array](), mixed.sample
+    for values in others:
+        try:
+            other = MixedProblem(SubjectSample(sample.problem, values, sample.variance), mixed.effects)
+        except FitError:
+            continue
+        found = other.solve(reml, None if keeps_ties else ROUGH)
+        behind = found.state.value - best.state.value if found.converged >= best.converged else np.inf
+        if behind < -ROUGH:
+            mixed, best, tied = other, other.solve(reml, near=found.state), []
+            best = best._replace(is_doubtful=found.is_doubtful)
+        elif behind < ROUGH and keeps_ties:
+            tied.append(found.state.unknowns[mixed.layout.values])
+    if not best.state.value < np.inf:
+        raise FitError("The likelihood is undefined near the pooled fit. Give starts, or fewer in random.")
+    return mixed, best, tied
 
 
 def _is_all_or_none(sample: SubjectSample) -> bool:
     y, limits = sample.data.y, sample.problem.objective.noise.limits
     return bool(np.isin(y, limits).all() and (y == y[sample.starts[sample.subjects]]).all())
-
-
-def _unlike(orders: list[Indices], pooled: Estimate, effects: Effects) -> list[Indices]:
-    """Of those after the first, one for each other way to give the values their effects."""
-    kinds, found = np.zeros(len(pooled.values)), dict[bytes, Indices]()
-    for name in effects.names:
-        kinds[parameters_of(name, pooled.curve.names)] = 1 + (name in effects.lognormal)
-    for order in orders:
-        found.setdefault(kinds[order].tobytes(), order)
-    return list(found.values())[1:]
 
 
 def restored(pooled: Estimate, saved: Mapping[str, Any], converged: bool) -> SubjectEstimate:

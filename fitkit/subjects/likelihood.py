@@ -5,6 +5,7 @@ standard deviation, and the noise's nuisance values.
 """
 
 from dataclasses import dataclass
+from functools import cache
 from math import exp, inf, log
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ _MODE_TOLERANCE, _MOST_MODE_STEPS = 1e-10, 60
 """The gain, in variances, that a subject may leave. The log determinant is off by about its root."""
 _DIFFERENCE = 1e-4
 """In an effect's standard deviations, given its subject's points."""
+_KINK = 100 * _DIFFERENCE
+"""A log determinant that changes so much over that difference has jumped, and has no slope."""
 _NUISANCE_STEP = 0.02
 
 
@@ -30,20 +33,26 @@ class UnknownsLayout(NamedTuple):
     scale: slice
     nuisance: slice
     patterns: Array
-    """For each entry, its part of the root, flat."""
+    """For each entry, its part of the root."""
+    flat: Array
+    """The same with a row for each."""
 
     @classmethod
+    @cache
     def of(cls, free: int, size: int, is_correlated: bool, has_scale: bool) -> "UnknownsLayout":
         pairs = [(a, b) for a in range(size) for b in range(a + 1) if a == b or is_correlated]
         patterns = np.zeros((len(pairs), size, size))
         for pattern, (a, b) in zip(patterns, pairs):
             pattern[a, b] = pattern[b, a] = 1.0 if a == b else 0.5**0.5
         entries, scale = free + len(pairs), free + len(pairs) + has_scale
-        return cls(slice(free), slice(free, entries), slice(entries, scale), slice(scale, None), patterns)
-
-    @property
-    def flat(self) -> Array:
-        return self.patterns.reshape(len(self.patterns), -1)
+        return cls(
+            slice(free),
+            slice(free, entries),
+            slice(entries, scale),
+            slice(scale, None),
+            patterns,
+            patterns.reshape(len(pairs), -1),
+        )
 
     @property
     def has_scale(self) -> bool:
@@ -139,7 +148,9 @@ class LinearLikelihood:
             gradient[scale] = 2 * (self.dof(state) - precision * state.cost)
             hessian[scale, values], hessian[scale, entries] = -2 * own, 2 * chain @ explained
             hessian[scale, scale] = 4 * precision * state.cost
-        return gradient, np.tril(hessian) + np.tril(hessian, -1).T
+            hessian[:, scale] = hessian[scale].T
+        hessian[values, entries] = hessian[entries, values].T
+        return gradient, hessian
 
     def _through_curvature(self, state: State, scores: Array) -> tuple[Array | float, Array | float]:
         """What the curve's second derivatives add to the gradient by the values and by D."""
@@ -169,10 +180,11 @@ class LaplaceLikelihood(LinearLikelihood):
         layout, count = self.layout, len(steps)
         root, free, nuisance = layout.root(unknowns), unknowns[layout.values], unknowns[layout.nuisance]
         values, steps = self.curves.problem.expand(free), np.where(np.isfinite(steps), steps, 0.0)
-        modes, costs, shrinks = np.zeros_like(steps), np.full(count, inf), np.zeros(count, np.int64)
+        modes, costs, shrinks = np.zeros(steps.shape), np.full(count, inf), np.zeros(count, np.int64)
         is_active, tolerance = np.ones(count, bool), _MODE_TOLERANCE * layout.variance(unknowns)
         for left in range(_MOST_MODE_STEPS, -1, -1):
-            steps *= bool(left)
+            if not left:  # the rows must be those of the modes
+                steps[:] = 0.0
             rows = self.curves.evaluate(values, (modes + steps) @ root, is_active)
             deviances = self.points.standardize(rows, nuisance)
             fixed = rows, deviances, self.starts, root, self._bends, tolerance
@@ -210,11 +222,16 @@ class LaplaceLikelihood(LinearLikelihood):
             moved = self.curves.evaluate(values, effects + own[:, None] * identity[effect])
             self.points.standardize(moved, state.unknowns[layout.nuisance])
             kernels().add_differences(rows, moved, self.starts, effect, own, covariances, curvatures, slopes)
-        is_defined = np.isfinite(slopes.sum(axis=1) + curvatures.sum(axis=(1, 2)))
-        slopes[~is_defined] = curvatures[~is_defined] = 0.0
+        is_smooth = np.abs(slopes[:, :size] * sizes.T).sum(axis=1) < _KINK
+        is_smooth &= np.isfinite(slopes.sum(axis=1) + curvatures.sum(axis=(1, 2)))
+        if not is_smooth.all():
+            slopes[~is_smooth] = curvatures[~is_smooth] = 0.0
+            curvatures[~is_smooth, :, :size] = grams[~is_smooth]
         exact = curvatures[:, :, :size]
         self._bends = exact - grams
         followed = root @ np.linalg.solve(identity + root @ exact @ root, root @ slopes[:, :size, None])
         adjoint = slopes[:, :size] - (exact @ followed)[:, :, 0]
-        by_values = slopes[:, size:].sum(axis=0) - np.tensordot(followed[:, :, 0], curvatures[:, :, size:])
+        by_values = (
+            slopes[:, size:].sum(axis=0) - followed.ravel() @ curvatures.reshape(followed.size, -1)[:, size:]
+        )
         return by_values, -(adjoint.T @ scores).ravel()

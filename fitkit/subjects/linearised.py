@@ -59,7 +59,7 @@ class Marginal:
 
     def __init__(self, model: LinearMixedModel, root: Array) -> None:
         self.model, self.root, self.size = model, root, len(root)
-        self._whitened = whitened = np.empty_like(model.triangles)
+        self._whitened = whitened = np.empty(model.triangles.shape)
         self.log_determinant: float = kernels().whiten_subjects(model.triangles, root, whitened)
 
     @lazy

@@ -1,7 +1,7 @@
 """Newton's method in a trust region, for a likelihood that is no sum of squares."""
 
 from collections.abc import Callable
-from math import inf
+from math import hypot, inf
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from fitkit.arrays import Array
 from fitkit.subjects.likelihood import LinearLikelihood, State
 
-EXACT, APPROXIMATE, ROUGH = 1e-11, 1e-5, 1e-2
+EXACT, APPROXIMATE, ROUGH = 1e-9, 1e-5, 1e-2
 """Gains in deviance that count as none: under an exact Hessian, under an estimated one, and for a choice.
 A value is off by the root of the gain, in standard errors."""
 _LOST_IN_ROUNDING = 5e-3
@@ -100,7 +100,7 @@ def _scales(likelihood: LinearLikelihood, state: State, hessian: Array) -> Array
 def _updated(correction: Array, hessian: Array, step: Array, change: Array, scales: Array) -> Array:
     missed = change - (hessian + correction) @ step
     along = float(missed @ step)
-    is_sound = abs(along) > 1e-2 * np.linalg.norm(missed / scales) * np.linalg.norm(step * scales)
+    is_sound = abs(along) > 1e-2 * hypot(*(missed / scales).tolist()) * hypot(*(step * scales).tolist())
     return correction + np.outer(missed, missed / along) if is_sound else correction
 
 
@@ -118,6 +118,6 @@ class _Quadratic:
         if is_stalled:
             return self._axes[:, 0] * min(radius, 1.0), min(radius, 1.0), 0.0
         damping = 0.0
-        while (length := float(np.linalg.norm(step := self._slopes / (self._curvatures + damping)))) > radius:
+        while (length := hypot(*(step := self._slopes / (self._curvatures + damping)).tolist())) > radius:
             damping = max(2 * damping, float(self._curvatures.min()) / 4)
         return -self._axes @ step, length, float(step @ (self._slopes - self._curvatures * step / 2))

@@ -182,6 +182,19 @@ def test_ties_bounds_and_fixed_values_hold():
     assert bounded.log_likelihood == pytest.approx(fit(top={"fixed": 90}).log_likelihood, abs=1e-4)
 
 
+@pytest.mark.parametrize("end", ["low", "high"])
+@pytest.mark.parametrize("skew", ["", "^s"])
+def test_the_ends_of_a_sigmoid_take_the_labels_that_suit_their_effects(end, skew):
+    random, x, labels = (
+        np.random.default_rng(1),
+        np.tile(np.linspace(0.1, 12, 20), 10),
+        np.repeat(range(10), 20),
+    )
+    y = random.normal(1 + random.normal(9, 1, 10)[labels] / (1 + (x / 3) ** 3), 0.2)
+    fit = fitkit.fit(f"low + (high - low)/(1 + (x/c)^n){skew}", x, y, subject=labels, random=[end])
+    assert fit.params[end] == pytest.approx(10, abs=1)
+
+
 def test_like_terms_take_the_labels_that_suit_their_effects():
     random, x, labels = (
         np.random.default_rng(0),
