@@ -123,6 +123,7 @@ def _functions_of(unit: Term) -> Iterator[Term]:
         yield bracket(unit.scaled(reach), exponent)
     if not unit.factors and all(power % 2 == 0 for power in unit.powers):
         return  # the rest are seldom taken of a square
+    yield one.with_factors(Factor(EXP, (unit.raised(2).scaled(-_REACH),)))
     for exponent in (1.0, -1.0):
         divisor = unit.raised(-exponent)
         yield one.with_factors(Factor(COSH, (unit.scaled(_REACH),), exponent))

@@ -59,6 +59,15 @@ def test_low_effort_finds_a_law_in_one_predictor(law, formula, seed):
     assert discover(x, law(**x) * noise).details["formula"] == formula
 
 
+def test_a_bell_is_tried_in_place_of_a_wave_that_imitates_it():
+    from tests.benchmarks.laws import Law
+    from tests.benchmarks.study_discover import measured
+
+    ranges = dict.fromkeys(("sigma", "theta", "theta1"), (1, 3))
+    x, y, _ = measured(Law("I.6.2b", "exp(-((theta - theta1)/sigma)^2/2)/sigma", {}, ranges), 0)
+    assert "exp" in discover(x, y, effort="medium").details["formula"]
+
+
 def test_a_law_is_found_in_the_logarithm_of_y():
     x, noise = table(0, u=(0.5, 5), v=(1, 4), w=(1, 9))
     y = np.log(7 * x["w"] * x["u"] / (x["u"] + x["v"]) * noise)
