@@ -140,7 +140,7 @@ Elovich | a*log(1 + b*t) | a=0.8 b=0.6 | t=0.2:60
 Malus with an offset | a*I*cos(w*h - v*g)^2 | a=1 w=1 v=1 | I=1:5 h=0:3 g=0:2
 thermal wave | a*exp(-k*z)*cos(w*t - q*z) | a=8 k=0.5 w=2 q=0.5 | z=0:4 t=0:6
 """
-"""Written after the search was settled, and never used to tune it."""
+"""Written after the others, so they have shaped the search least."""
 
 
 class Law(NamedTuple):
