@@ -51,7 +51,10 @@ def choose_effects(
 
 
 def _candidates(sample: SubjectSample) -> list[str]:
-    """The free parameters. Of a linear model's, not contrasts among levels, nor what describes a subject."""
+    """The free parameters. Of a linear model's, not contrasts among levels, nor what describes a subject.
+
+    Of many terms, those are kept whose slopes differ most between subjects, by a score test.
+    """
     problem, curve = sample.problem, sample.problem.curve
     stems = list(dict.fromkeys(stem_of(curve.names[place]) for place in problem.free))
     places = {stem: parameters_of(stem, curve.names) for stem in stems}
@@ -59,17 +62,20 @@ def _candidates(sample: SubjectSample) -> list[str]:
     if not isinstance(curve, LinearCurve):
         return stems
     design = jacobian_of(curve, sample.data.x, sample.values, np.arange(len(curve.names)))[0]
-    design, found = conversions(problem, sample.values)[1].T @ design, []
+    design = conversions(problem, sample.values)[1].T @ design
+    residuals = sample.data.y - problem.objective.link.mean(curve.predict(sample.data.x, sample.values))
+    promise: dict[str, float] = {}
     for stem in stems:
         column = design[places[stem]].sum(axis=0)
         least = 1e-9 * np.abs(column).max()
+        within = column - (np.bincount(sample.subjects, column) / sample.counts)[sample.subjects]
         if np.ptp(column) <= least:
-            found.append(stem)
-        elif (
-            len(places[stem]) == 1 and (np.abs(column - column[sample.starts[sample.subjects]]) > least).any()
-        ):
-            found.append(curve.names[places[stem][0]])
-    return found
+            promise[stem] = inf
+        elif len(places[stem]) == 1 and np.abs(within).max() > least:
+            scores = np.bincount(sample.subjects, within * residuals)
+            promise[curve.names[places[stem][0]]] = float(scores @ scores / (within @ within))
+    kept = sorted(promise, key=promise.__getitem__, reverse=True)[:MOST_EFFECTS]
+    return [name for name in promise if name in kept]
 
 
 def _neighbours(

@@ -61,16 +61,18 @@ class ClusteredEstimate(SubjectEstimate):
 
     def _of_directions(self, directions: Array) -> tuple[Array, Array]:
         variances, trace, squares = np.zeros((3, len(directions)))
-        crossed = np.zeros((len(directions), *[directions.shape[1]] * 2))
+        loadings = []
         for axes, leverages, scores in self._clusters:
-            adjusted = np.einsum("dk,sak->dsa", directions, axes)
+            adjusted = np.tensordot(directions, axes, (1, 2))
             adjusted *= np.where(1 - leverages > _PINNED, 1 - leverages, np.inf) ** -0.5
             variances += ((adjusted * scores).sum(axis=2) ** 2).sum(axis=1)
             own, shared = (adjusted**2 * leverages).sum(axis=2), ((adjusted * leverages) ** 2).sum(axis=2)
             trace += (own - shared).sum(axis=1)
             squares += (own * (own - 2 * shared)).sum(axis=1)
-            loadings = np.einsum("dsa,sak->dsk", adjusted * leverages, axes)
-            crossed += loadings.transpose(0, 2, 1) @ loadings
+            loadings.append((adjusted * leverages).transpose(1, 0, 2) @ axes)
+        whole = np.concatenate(loadings).transpose(1, 0, 2)
+        whole = whole if whole.shape[1] < whole.shape[2] else whole.transpose(0, 2, 1)
+        crossed = whole @ whole.transpose(0, 2, 1)  # either way round, its squares add up alike
         # What no other subject bears on keeps the textbook's variance.
         factors = np.sqrt(variances / self.variance + np.maximum(1 - trace, 0.0))
         return factors, trace**2 / (squares + (crossed**2).sum(axis=(1, 2)))

@@ -67,6 +67,13 @@ def test_auto_finds_the_effects(name):
     assert all(set(fit.details["random_sd"]) == set(DESIGNS[name].deviations) for fit in fits)
 
 
+def test_auto_finds_one_random_slope_among_many_terms():
+    random, labels = np.random.default_rng(0), np.repeat(range(60), 10)
+    x = random.normal(size=(600, 30))
+    y = random.normal(random.normal(size=60)[labels] + random.normal(size=60)[labels] * x[:, 24])
+    assert list(fitkit.fit("linear", x, y, subject=labels).details["random_sd"]) == ["intercept", "x25"]
+
+
 def test_auto_keeps_one_curve_where_the_subjects_are_alike():
     fit = DESIGNS["logistic"]._replace(deviations={}).fit(12, 0, random="auto")
     assert fit.details["random_sd"] == {}
