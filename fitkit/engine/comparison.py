@@ -133,28 +133,35 @@ def _require_nested(fewer: float, more: float, gain_per_point: float) -> None:
 
 def _by_subject(simpler: Fit, fuller: Fit) -> Comparison:
     """The ratio of the maximum likelihoods. If only the curves differ, p holds with few subjects."""
-    from fitkit.subjects.comparison import contrasts_between, with_effects_of
+    from fitkit.subjects.comparison import contrasts_between, have_like_effects, with_effects_of
+    from fitkit.subjects.estimate import SubjectEstimate
 
-    small, large = with_effects_of(fuller.estimate, simpler.model.options, simpler.estimate, simpler.refit)
+    small, large, options = simpler.estimate, fuller.estimate, simpler.model.options
+    assert isinstance(small, SubjectEstimate)
+    assert isinstance(large, SubjectEstimate)
+    order, added = np.empty(n := large.data.n, np.int64), round(large.parameter_count - small.parameter_count)
+    order[_order([large])] = _order([small])
+    is_alike = have_like_effects(small, large, order)
+    if not is_alike and added > 0 and options.random == "auto":  # then it is the curves that are in question
+        if (refitted := with_effects_of(large, small, options, simpler.refit)) is None:
+            _, error_dof, wald = contrasts_between(small, large, added, order)
+            return replace(_textbook(wald, added, inf), is_by_subject=True).allowing(1.0, added, error_dof)
+        small, is_alike = refitted, True
     fewer, more = (counted_parameters(one) for one in (small, large))
-    gain, dof, n = deviance(small) - deviance(large), more - fewer, large.data.n
+    gain, dof = deviance(small) - deviance(large), more - fewer
     _require_nested(fewer, more, gain / n)
     gain = max(gain, 0.0)
     is_pooled = not large.further_parameters and not large.scale_is_known
-    test = (
-        _textbook(expm1(gain / n) * large.dof / dof, dof, large.dof)
-        if is_pooled
-        else _textbook(gain / dof, dof, inf)
-    )
-    if not small.effects.is_like(large.effects):
+    plain = expm1(gain / n) * large.dof / dof if is_pooled else gain / dof
+    test = _textbook(plain, dof, large.dof if is_pooled else inf)
+    if not (is_alike and added > 0):
         return test
-    order = np.empty(n, np.int64)
-    order[_order([large])] = _order([small])
-    factor, error_dof = contrasts_between(small, large, round(dof), order)
-    plain = test.statistic / (1 if is_pooled else dof)
+    factor, error_dof, wald = contrasts_between(small, large.unrestricted, added, order)
     ratio = plain / factor**2
-    if large.further_parameters:  # as it is exactly in a balanced design
-        ratio = expm1(min(ratio * dof / error_dof, 700.0)) * error_dof / dof
+    if large.further_parameters:
+        balanced = expm1(min(ratio * dof / error_dof, 700.0)) * error_dof / dof
+        # Where the contrasts have unlike degrees of freedom, that grows far too fast.
+        ratio = balanced if added == 1 else min(balanced, max(wald, ratio))
     return replace(test, is_by_subject=True).allowing(plain / ratio if ratio else 1.0, dof, error_dof)
 
 

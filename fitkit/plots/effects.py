@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from fitkit.arrays import Array, Indices
 from fitkit.core.distributions import critical_value
@@ -88,6 +89,9 @@ def _draw_ordered(
 
     if is_lognormal and reach > 1 and all(one.population > 0 for one in levels):
         axes.set_xscale("log")
+        axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=6))
     else:
         axes.locator_params(axis="x", nbins=4)
     for at, one in enumerate(levels):

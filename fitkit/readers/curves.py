@@ -119,6 +119,8 @@ class CurveMaker:
         drop = self.missing == "drop" or (
             self.missing == "blanks" and not any(self._is_undefined(one, rows) for one in every)
         )
+        if self.missing == "blanks" and np.isnan(values.get("subject", data.y)[np.isfinite(data.y)]).any():
+            drop = False  # a measurement without its subject is no empty well
         return checked(data, spread, drop, self._lines)
 
     def links(self, datas: Iterable[Data]) -> bool:

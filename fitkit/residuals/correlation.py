@@ -18,9 +18,8 @@ _LEAST_CORRELATION, _LEAST_EXCESS = 0.05, 1.1
 """Each adds a tenth to a variance. Less changes nothing, however certain it is."""
 _CORRELATIONS = MOST_CORRELATION * np.sin(np.linspace(-np.pi / 2, np.pi / 2, 201))
 _WIDE_SWINGS = 0.7
-_FEWEST_INDEPENDENT, _FEWEST_WITHOUT_TREND = 6, 10
-"""Correlated noise that nobody stated must be worth the first of these in independent points. Residuals
-that are worth less than the second show misfit, if they are to pass for any other noise."""
+_FEWEST_INDEPENDENT = 10
+"""Correlated noise that nobody stated must be worth so many independent points. Slower swings are trend."""
 _MOST_DRIFT = 1.2
 """In the sum of squares."""
 _SLOW_AMONG_FEW = 0.55
@@ -83,7 +82,7 @@ def serial_gain(
     `least_variance` is that among replicates, which is 0 where rows were entered twice.
     """
     sums, n, total = series.sums(residuals), len(residuals), float(residuals @ residuals)
-    most = _correlation_worth(_FEWEST_INDEPENDENT, len(sums))
+    most = _most_unstated(len(sums))
     rho = _CORRELATIONS if is_stated else _CORRELATIONS[(_CORRELATIONS >= 0) & (most >= _CORRELATIONS)]
     if not len(rho):
         return 0.0, 1, n
@@ -110,9 +109,8 @@ def has_strayed(data: Data, fitted: Array, least_squares: Array) -> bool:
     return bool(own @ own > _MOST_DRIFT * (least @ least))
 
 
-def _correlation_worth(independent: int, places: int) -> float:
-    """That at which a series tells as much of its mean as so many independent points do."""
-    return (places - independent) / (places + independent)
+def _most_unstated(places: int) -> float:
+    return (places - _FEWEST_INDEPENDENT) / (places + _FEWEST_INDEPENDENT)
 
 
 def leaves_a_trend(series: Array, parameters: float = 0.0) -> bool:
@@ -121,9 +119,7 @@ def leaves_a_trend(series: Array, parameters: float = 0.0) -> bool:
     Each parameter that was fitted has lowered their correlation by about 1/n.
     """
     n = len(series)
-    least = max(
-        _correlation_worth(_FEWEST_WITHOUT_TREND, n), _SLOW_AMONG_FEW - min(parameters / n, _MOST_BIAS)
-    )
+    least = max(_most_unstated(n), _SLOW_AMONG_FEW - min(parameters / n, _MOST_BIAS))
     return bool(series[1:] @ series[:-1] > least * (series @ series))
 
 

@@ -22,7 +22,14 @@ from fitkit.residuals.correlation import is_unlike_lag_one, leaves_a_curve, leav
 from fitkit.residuals.dispersion import dispersion_of
 from fitkit.residuals.features import has_a_feature
 from fitkit.residuals.rounding import last_digit
-from fitkit.residuals.spikes import isolated, middle_of_neighbours, penalty_for, scale_of, spikes_in
+from fitkit.residuals.spikes import (
+    isolated,
+    least_spike,
+    middle_of_neighbours,
+    penalty_for,
+    scale_of,
+    spikes_in,
+)
 from fitkit.residuals.standardized import FURTHEST, Residuals, winsorized
 from fitkit.residuals.variance_function import Covariates, VarianceSearch, has_many_points, is_plainly_even
 
@@ -126,7 +133,9 @@ class NoiseModels:
         variance = max(float(residuals @ residuals), self.floor) / dof
         self._least_among_replicates = _ALIKE * variance
         if self.is_known and self.is_open:
-            pearson = objective.standardised(data, predicted)
+            # One count where next to none is expected is no sign that all scatter more.
+            furthest = least_spike(data.n) * max(variance, 1.0) ** 0.5
+            pearson = np.clip(objective.standardised(data, predicted), -furthest, furthest)
             found = dispersion_of(objective.noise, data, objective.link.mean(predicted), pearson, dof)
             self.information = data.n * variance / max(found.ratio if found else 1.0, 1.0)
             self._is_counting_noise = objective.noise.is_discrete and not (

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitkit.arrays import Indices
+from fitkit.core.curve import Curve, LinearCurve
 from fitkit.core.problem import Problem
 from fitkit.errors import suggest
 from fitkit.options import OptionError
@@ -49,10 +50,19 @@ def parameters_of(effect: str, names: Sequence[str]) -> Indices:
     return np.flatnonzero([name.startswith(f"{effect}[") and name.endswith("]") for name in names])
 
 
+def _spelt_out(effect: str, curve: Curve) -> list[str]:
+    """A linear model's levels are differences from the first, so each has an effect of its own."""
+    places = parameters_of(effect, curve.names).tolist()
+    return [curve.names[at] for at in places] if isinstance(curve, LinearCurve) and places else [effect]
+
+
 def named_effects(
     random: Sequence[str] | Mapping[str, str], is_correlated: bool, problem: Problem
 ) -> Effects:
     names, ties, taken = problem.curve.names, problem.layout.ties, set[int]()
+    kinds = random if isinstance(random, Mapping) else dict.fromkeys(random, "normal")
+    pairs = [(own, kinds[name]) for name in random for own in _spelt_out(name, problem.curve)]
+    random = [name for name, _ in pairs]
     if len(random) > MOST_EFFECTS:
         raise OptionError(f"random names {len(random)} parameters; the limit is {MOST_EFFECTS}.", ("random",))
     for effect in random:
@@ -69,5 +79,5 @@ def named_effects(
         if taken & set(places):
             raise OptionError(f"random names {effect!r} twice.", ("random",))
         taken |= set(places)
-    lognormal = [name for name in random if isinstance(random, Mapping) and random[name] == "lognormal"]
+    lognormal = [name for name, kind in pairs if kind == "lognormal"]
     return Effects(tuple(random), tuple(lognormal), is_correlated and len(random) > 1)

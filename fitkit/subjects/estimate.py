@@ -53,6 +53,11 @@ class SubjectEstimate(Estimate, ABC):
     def error_dof(self) -> float:
         return self.subject_count - 1.0
 
+    @lazy
+    def unrestricted(self) -> "SubjectEstimate":
+        """The fit by maximum likelihood."""
+        return self
+
     @abstractmethod
     def refitted(self, data: Data, refit: Refit) -> Array | None:
         """The free values for other data, from this fit's. None if those do not determine them."""
@@ -189,7 +194,6 @@ class MixedEstimate(SubjectEstimate):
 
     @lazy
     def unrestricted(self) -> "MixedEstimate":
-        """The fit by maximum likelihood."""
         if not self.is_restricted:
             return self
         with np.errstate(all="ignore"):

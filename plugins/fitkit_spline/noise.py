@@ -5,7 +5,7 @@ from math import exp
 
 import numpy as np
 
-from fitkit.plugin import Array, Candidate, choose_size
+from fitkit.plugin import Array, Candidate, Indices, choose_size
 from fitkit_spline.banded import variances_of
 from fitkit_spline.basis import distinct, spread_knots
 from fitkit_spline.fitting import EVEN, Disturbance, SplineFitter, Trial
@@ -21,6 +21,8 @@ _LEAST_LEFT = 0.01
 """A residual that keeps a smaller share of its point's variance is mostly the smooth's own bias."""
 _WORSE = 1.3
 """Weights have hidden a feature if, even by them, their fit leaves so many times the first's variance."""
+_FAR, _INFLUENTIAL = 3.0, 1.0
+"""The customary limits of a point's studentized residual, and of its DFFITS."""
 _SCATTER_PLACES = 60
 """The scatter is kept at so many places, which is several to each bend that it can have."""
 
@@ -52,6 +54,9 @@ def under_its_noise(
         return trial, choice.is_correlated
     if choice.is_correlated:  # either can pass for the other, so it must show with the weights too
         choice = choose_size(scatter.weighted(data), objective, _ladder(weighted), "aic", are_smooths=True)
+    spikes = _influential(fitter.under(Disturbance(scatter=uneven), working), weighted)
+    if len(spikes) < len(scatter.spikes):
+        weighted = refit(weighted.setting.noise._replace(spikes=spikes))
     return weighted, choice.is_correlated
 
 
@@ -90,6 +95,19 @@ def _variance(trial: Trial, under: Trial) -> float:
     """Of one fit's residuals, under the weights of another."""
     residuals = under.smoother.residuals(trial.linear_predictor)
     return float(residuals @ residuals) / max(under.smoother.n - trial.used, 1.0)
+
+
+def _influential(working: Working, without: Trial) -> Indices:
+    """The spikes that are far from the fit `without` them, and would move it. To omit more would bias it."""
+    (basis, noise), smoother = without.setting, without.smoother
+    spikes, roots = noise.spikes, working.root_weights[noise.spikes]
+    variance = max(_variance(without, without), working.least_scale)
+    sizes = np.abs(working.y[spikes] - without.linear_predictor[spikes]) * roots / np.sqrt(variance)
+    # The curve's variance at each spike, over that of the point itself.
+    covariance = smoother.at(smoother.best[0]).covariance
+    ratios = variances_of(basis.starts[spikes], basis.rows[spikes], covariance) * roots**2
+    studentized = sizes / np.sqrt(1 + ratios)
+    return np.asarray(spikes[(studentized > _FAR) & (studentized * np.sqrt(ratios) > _INFLUENTIAL)])
 
 
 def _along_x(places: Array, variances: Array | None) -> Array:

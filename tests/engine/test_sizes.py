@@ -11,7 +11,8 @@ import fitkit
 from fitkit.core.series import series_of
 from fitkit.data.arrays import from_arrays
 from fitkit.plugin import Candidate, Objective, choose_size
-from fitkit.residuals.correlation import serial_gain
+from fitkit.residuals.correlation import leaves_a_trend, serial_gain
+from fitkit.residuals.noise_models import EVEN, NoiseModels
 from tests.benchmarks.study_sizes import FEATURES, NOISES, draw, size_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::fitkit.FitWarning")
@@ -194,3 +195,18 @@ def test_an_enormous_spike_does_not_straighten_a_spline():
     x = np.arange(80.0)
     y = np.sin(x / 12) + np.random.default_rng(0).normal(0, 0.1, 80) + 3000 * (x == 20)
     assert fitkit.fit("spline", x, y).predict(x) == pytest.approx(np.sin(x / 12), abs=0.2)
+
+
+def test_a_smooth_misfit_of_few_points_is_no_uneven_scatter():
+    swing = np.sin(np.arange(15) * 1.08)
+    assert not leaves_a_trend(swing)
+    assert leaves_a_trend(swing, parameters=3)
+
+
+def test_a_stray_count_is_no_overdispersion():
+    x = np.arange(50.0)
+    counts = np.random.default_rng(0).poisson(6 * np.exp(-(((x - 24) / 4) ** 2) / 2))
+    counts[45] = 1
+    noises = NoiseModels(fitkit.fit("constant", x, counts).data, Objective.named("squared", "poisson"))
+    noises.calibrate(6 * np.exp(-(((x - 24) / 4) ** 2) / 2) + 0.003, 3)
+    assert noises.deviances(noises.residuals(np.full(50, counts.mean())), EVEN, 1)[0].value > 50

@@ -46,6 +46,42 @@ def test_a_term_with_a_random_slope_is_tested_against_the_subjects_slopes(random
     assert fit.anova()["x"].p_value == pytest.approx(exact.pvalue, rel=1e-3)
 
 
+def test_models_with_other_names_are_compared_under_the_same_effects():
+    x, y, labels = DESIGNS["line"].sample(15, 0)
+    line, parabola = (fitkit.fit(model, x, y, subject=labels) for model in ("linear", "c + d*x + e2*x^2"))
+    assert fitkit.compare(line, parabola).p_value == pytest.approx(parabola.p_values["e2"], rel=0.02)
+
+
+def test_a_new_term_is_tested_by_its_mean_and_not_by_its_variance():
+    x, y, labels = DESIGNS["line"].sample(15, 0)
+    level, line = (fitkit.fit(model, x, y - 2 * x, subject=labels) for model in ("constant", "linear"))
+    assert fitkit.compare(level, line).p_value == pytest.approx(line.p_values["x"], rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("model", "random", "effects"),
+    [
+        ("linear", "auto", ["intercept", "drug[b]", "drug[c]"]),
+        ("linear", ["intercept", "drug"], ["intercept", "drug[b]", "drug[c]"]),
+        ("level[drug] + slope*t", "auto", ["level[a]", "level[b]", "level[c]"]),
+    ],
+)
+def test_a_treatment_within_subjects_may_vary_level_by_level(model, random, effects):
+    generator, cells = np.random.default_rng(0), np.repeat(range(36), 5)
+    x = {"t": np.tile(np.arange(5.0), 36), "drug": np.array(["a", "b", "c"])[cells % 3]}
+    y = generator.normal(generator.normal(size=12)[cells // 3] + generator.normal(size=36)[cells], 0.4)
+    fit = fitkit.fit(model, x, y, subject=cells // 3, random=random)
+    assert list(fit.details["random_sd"]) == effects
+
+
+def test_a_blank_subject_is_an_error_among_several_curves_too(tmp_path):
+    table = two_groups()
+    table.loc[3, "animal"] = None
+    table.to_csv(tmp_path / "diets.csv", index=False)
+    data = {"path": str(tmp_path / "diets.csv"), "x": "t", "y": "y", "subject": "animal", "by": "diet"}
+    assert "'animal' has a missing" in fitkit.run({"data": [data], "models": ["linear"]}).rows()[0]["reason"]
+
+
 def test_cluster_robust_errors_are_cr2():
     table = two_groups(1).sample(frac=0.7, random_state=0)
     fit = fitkit.fit("linear", table.t, table.y, subject=table.animal, random=[])
@@ -72,6 +108,13 @@ def test_auto_finds_one_random_slope_among_many_terms():
     x = random.normal(size=(600, 30))
     y = random.normal(random.normal(size=60)[labels] + random.normal(size=60)[labels] * x[:, 24])
     assert list(fitkit.fit("linear", x, y, subject=labels).details["random_sd"]) == ["intercept", "x25"]
+
+
+def test_auto_keeps_the_intercept_where_groups_of_subjects_are_compared():
+    x, y, labels = DESIGNS["line"]._replace(deviations={"x": 0.5}).sample(12, 0)
+    assert list(fitkit.fit("linear", x, y, subject=labels).details["random_sd"]) == ["x"]
+    fit = fitkit.fit("linear", {"x": x, "treated": labels % 2}, y, subject=labels)
+    assert list(fit.details["random_sd"]) == ["intercept", "x"]
 
 
 def test_auto_keeps_one_curve_where_the_subjects_are_alike():
