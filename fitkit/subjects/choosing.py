@@ -38,7 +38,10 @@ def choose_effects(
 ) -> tuple[Effects, list[dict[str, Any]]]:
     """With each set that was tried, from the best down. `forms` are what `is_correlated` may be."""
     is_exact = pooled.verdict.cost <= EXACT * pooled.verdict.rounding
-    best, (units, intercept, compares_subjects) = Effects(()), _Candidates([]) if is_exact else _candidates(sample)
+    best, (units, intercept, compares_subjects) = (
+        Effects(()),
+        _Candidates([]) if is_exact else _candidates(sample),
+    )
     # Censored points have no cluster-robust errors, so some effect must allow for the subjects.
     plain = inf if pooled.problem.points.imputes else deviance(pooled)
     scores, wide = {best: plain}, {best: list[str]()}
@@ -47,7 +50,9 @@ def choose_effects(
             if effects not in scores:
                 scores[effects], wide[effects] = _score(sample, effects)
                 if intercept and intercept not in effects.names:
-                    scores[effects] += inf if compares_subjects else max(log(sample.data.n) - _KEEPS_INTERCEPT, 0.0)
+                    scores[effects] += (
+                        inf if compares_subjects else max(log(sample.data.n) - _KEEPS_INTERCEPT, 0.0)
+                    )
         last, best = best, min(scores, key=scores.__getitem__)
         if best == last:
             break

@@ -62,6 +62,7 @@ def chosen(search: FormulaSearch, data: Data) -> Discovery:
     if is_rough or is_long or choice.is_correlated or len(choice.scatter.spikes):
         finalists = [_doubted(one, sample) for one in finalists]
         choice = choose_size(sample.data, objective, finalists)
+        is_rough |= search.patterns.left_by(choice.candidate.fit.contender) == Leftover.STRUCTURE
     winner: _Finalist = choice.candidate.fit
     may_follow = objective.is_auto and objective.is_plain and data.root_weights is None and not is_rough
     return Discovery(
