@@ -38,21 +38,16 @@ def choose_effects(
 ) -> tuple[Effects, list[dict[str, Any]]]:
     """With each set that was tried, from the best down. `forms` are what `is_correlated` may be."""
     is_exact = pooled.verdict.cost <= EXACT * pooled.verdict.rounding
-    best, (units, intercept, compares_subjects) = (
-        Effects(()),
-        _Candidates([]) if is_exact else _candidates(sample),
-    )
+    best, candidates = Effects(()), _Candidates([]) if is_exact else _candidates(sample)
     # Censored points have no cluster-robust errors, so some effect must allow for the subjects.
     plain = inf if pooled.problem.points.imputes else deviance(pooled)
     scores, wide = {best: plain}, {best: list[str]()}
     while True:
-        for effects in _neighbours(best, units, forms, wide[best]):
+        for effects in _neighbours(best, candidates, forms, wide[best]):
             if effects not in scores:
                 scores[effects], wide[effects] = _score(sample, effects)
-                if intercept and intercept not in effects.names:
-                    scores[effects] += (
-                        inf if compares_subjects else max(log(sample.data.n) - _KEEPS_INTERCEPT, 0.0)
-                    )
+                if candidates.intercept not in ("", *effects.names):
+                    scores[effects] += max(log(sample.data.n) - _KEEPS_INTERCEPT, 0.0)
         last, best = best, min(scores, key=scores.__getitem__)
         if best == last:
             break
@@ -119,15 +114,16 @@ def _terms(sample: SubjectSample, design: Array, terms: Sequence[Indices]) -> _C
 
 
 def _neighbours(
-    effects: Effects, units: Sequence[tuple[str, ...]], forms: Sequence[bool], wide: Sequence[str]
+    effects: Effects, candidates: _Candidates, forms: Sequence[bool], wide: Sequence[str]
 ) -> Iterator[Effects]:
     """With one unit more or fewer, in each form; and with one of the `wide` ones lognormal."""
-    for changed in ((), *units):
+    for changed in ((), *candidates.units):
         stems = set(map(stem_of, changed))
-        wanted = {name for name in effects.names if stem_of(name) not in stems} | (
-            set(changed) - set(effects.names)
-        )
-        names = tuple(name for unit in units for name in unit if name in wanted)
+        wanted = {name for name in effects.names if stem_of(name) not in stems}
+        wanted |= set(changed) - set(effects.names)
+        if wanted and candidates.compares_subjects:
+            wanted.add(candidates.intercept)
+        names = tuple(name for unit in candidates.units for name in unit if name in wanted)
         lognormal = tuple(name for name in effects.lognormal if name in names)
         for is_correlated in forms if len(names) <= MOST_EFFECTS else ():
             yield Effects(names, lognormal, is_correlated and len(names) > 1)

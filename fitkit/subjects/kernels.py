@@ -16,6 +16,7 @@ _RANK_TOLERANCE = 1e-22
 """Of squared lengths: what is left of a row that the earlier ones explain."""
 _ROUNDING = 1e-13
 _SHRINK, _MOST_SHRINKS = 0.3, 12
+"""Of a step that raises its subject's cost. It is then a millionth of its length."""
 
 _inner = kernel(internal=True, _nrt=False)
 

@@ -24,6 +24,7 @@ _SAME_CURVE, _PROMISING, _MOST_DESCENTS = 1e-9, 1.0, 10
 _AS_GOOD = 1.1
 """In the pooled cost."""
 _SAME_SPAN = 0.05
+"""The sine of the angle within which two sets of effects change the curve alike."""
 
 
 class Labellings(NamedTuple):

@@ -1,6 +1,6 @@
 """A problem with given random effects, and its maximum likelihood."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import inf, log, pi, sqrt
 
 import numpy as np
@@ -25,6 +25,7 @@ _FAR, _MANY_STEPS = 1.0, 10
 _SMALL_EFFECTS = (1.0, 0.3)
 """In the errors that the pooled fit's scatter would give one subject's effects."""
 _SAME_MAXIMUM, _MOST_MOVES = 0.2, 5
+"""A gap in deviance that changes no conclusion; and how often subjects may move to higher modes."""
 _NO_SCATTER = 1e-20
 """A share of the pooled fit's squared residuals."""
 
@@ -133,17 +134,10 @@ class MixedProblem:
         start = likelihood.at(near.unknowns.copy(), near) if near else self._start(likelihood)
         descent = descend(start)
         is_far = start.value - descent.state.value > _FAR * len(self.sample.counts)
-        if isinstance(likelihood, LaplaceLikelihood) and (
-            not descent.converged or (is_far and descent.steps > _MANY_STEPS)
-        ):
+        was_misled = not descent.converged or (is_far and descent.steps > _MANY_STEPS)
+        if was_misled and isinstance(likelihood, LaplaceLikelihood):
             descent = _best_of([descent, *map(descend, self._cautious_starts(likelihood))])
-            for _ in range(_MOST_MOVES if descent.converged and not tolerance else 0):
-                found = (moved := with_higher_modes(likelihood, descent.state)) and descend(moved)
-                if not (
-                    found and found.converged and found.state.value < descent.state.value - _SAME_MAXIMUM
-                ):
-                    break
-                descent = found._replace(is_doubtful=True)
+            descent = descent if tolerance else _at_highest_modes(likelihood, descent, descend)
         for _ in range(_RESTRICTIONS if reml and not self.is_linear and descent.converged else 0):
             likelihood, state = self.likelihood(descent.state.marginal.model), descent.state
             state = likelihood.at(state.unknowns.copy(), state)
@@ -188,6 +182,17 @@ class MixedProblem:
             state = likelihood.at(np.concatenate([self.pooled.origin, entries, scale, sample.points.start]))
             yield by_em(likelihood, likelihood.with_best_scale(state), self.bounds)
             yield state
+
+
+def _at_highest_modes(
+    likelihood: LaplaceLikelihood, best: Descent, descend: Callable[[State], Descent]
+) -> Descent:
+    for _ in range(_MOST_MOVES if best.converged else 0):
+        found = (moved := with_higher_modes(likelihood, best.state)) and descend(moved)
+        if not (found and found.converged and found.state.value < best.state.value - _SAME_MAXIMUM):
+            break
+        best = found._replace(is_doubtful=True)
+    return best
 
 
 def _best_of(descents: list[Descent]) -> Descent:

@@ -12,7 +12,8 @@ _MOST_SCORINGS, _SETTLED, _LEAST_VARIANCE = 12, 0.1, 0.05
 """Scoring ends at that share of change. It leaves each variance at least so, lest it stick at 0."""
 _MOST_ROUNDS, _WORTH_A_ROUND = 20, 0.5
 """The gain for each subject below which Newton's method is quicker than EM."""
-_MODE_STARTS, _HIGHER = 8, 0.1
+_MODE_STARTS, _WIDER, _HIGHER = 8, 1.5, 0.1
+"""Draws for each subject, how much wider than its prior they are, and the gain that shows another mode."""
 
 
 def by_scoring(likelihood: LinearLikelihood, nuisance: Array) -> Array:
@@ -68,7 +69,9 @@ def with_higher_modes(likelihood: LaplaceLikelihood, state: State) -> State | No
     variance, generator = likelihood.layout.variance(state.unknowns), np.random.default_rng(0)
     modes, costs = state.modes.copy(), state.costs.copy()
     for _ in range(_MODE_STARTS):
-        found = likelihood.from_modes(state.unknowns, generator.normal(0, 1.5 * variance**0.5, modes.shape))
+        found = likelihood.from_modes(
+            state.unknowns, generator.normal(0, _WIDER * variance**0.5, modes.shape)
+        )
         assert found.modes is not None
         assert found.costs is not None
         is_higher = found.costs < costs - _HIGHER * variance
