@@ -44,10 +44,8 @@ class SubjectSample:
         self.order: Indices = np.argsort(codes, kind="stable")
         is_sorted = bool((codes[1:] >= codes[:-1]).all())
         self.data = data = problem.data if is_sorted else problem.data.take(self.order)
-        self.counts = np.bincount(codes)
-        self.present = np.flatnonzero(self.counts)
-        """The code of each subject that has points."""
-        self.counts = self.counts[self.present]
+        counts = np.bincount(codes)
+        self.counts = counts[counts > 0]
         self.starts = np.append(0, self.counts.cumsum())
         self.subjects = np.repeat(np.arange(len(self.counts)), self.counts)
         if problem.points.imputes:
