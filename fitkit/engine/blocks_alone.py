@@ -7,7 +7,7 @@ import numpy as np
 from fitkit.arrays import Array, Indices
 from fitkit.core.batch_evaluators import BatchVerdict
 from fitkit.core.convergence import PLAINLY_FULL_RANK
-from fitkit.core.problem import GENERAL_KINDS, Problem
+from fitkit.core.problem import GENERAL_KINDS, Problem, Solution
 from fitkit.core.solver import Solver
 from fitkit.core.splitting import LikeBlocks, SplitProblem
 from fitkit.data.parts import pooled
@@ -61,18 +61,20 @@ def _fitted(
     problem, given = group.problem, blocks.whole.layout.given
     values, costs = given[group.places], np.full(len(group.members), np.inf)
     able = np.flatnonzero([data.n >= len(problem.free) for data in group.datas])
-    solver = local or refit.default_solver(problem)
+    solver, first = local or refit.default_solver(problem), list[tuple[Array, float]]()
 
     def search(at: int) -> list[Array]:
         block = blocks.block(group.members[able[at]])
         try:
-            solution = refit.run(solver, [block])[0]
+            solution = _like_the_first(block, first, refit) or refit.run(solver, [block])[0]
         except FitError:
             return []
         solution = solution._replace(values=[*with_rivals(block, solution.values, refit), solution.values][0])
         values[able[at]], verdict = block.expand(solution.values), block.check(solution)
         costs[able[at]] = verdict.cost if verdict.cost < np.inf else np.inf
         is_sound = verdict.converged and verdict.null is None and verdict.inflation < PLAINLY_FULL_RANK
+        if is_sound and block.data.subjects and not (local or first):
+            first.append((values[able[at]], _unexplained(block, solution.values)))
         return [values[able[at]]] * (is_sound and not solution.warnings)
 
     def keep(members: Indices, found: Array, verdicts: BatchVerdict) -> None:
@@ -91,6 +93,24 @@ def _fitted(
     for at in left.tolist():
         search(at)
     return values, costs
+
+
+def _like_the_first(block: Problem, first: list[tuple[Array, float]], refit: Refit) -> Solution | None:
+    """A descent from another group of subjects' values, if it explains as much. It is only a start."""
+    for values, unexplained in first if block.layout.all_free else ():
+        begun = block.replace(start=values)
+        solution = refit.nearby(begun)
+        if (
+            _unexplained(block, solution.values) < min(2 * unexplained, 0.5)
+            and begun.check(solution).converged
+        ):
+            return solution
+    return None
+
+
+def _unexplained(block: Problem, values: Array) -> float:
+    y, predicted = block.data.y, block.curve.predict(block.data.x, block.expand(values))
+    return float(np.mean((y - block.objective.link.mean(predicted)) ** 2) / y.var())
 
 
 def _on_all_points(blocks: SplitProblem, names: tuple[str, ...], refit: Refit) -> Array:

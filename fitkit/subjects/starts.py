@@ -8,7 +8,7 @@ from fitkit.arrays import Array
 from fitkit.subjects.likelihood import LaplaceLikelihood, LinearLikelihood, State
 from fitkit.subjects.linearised import Marginal
 
-_MOST_SCORINGS, _SETTLED, _LEAST_VARIANCE = 12, 0.1, 0.05
+_MOST_SCORINGS, _SETTLED, _LEAST_VARIANCE = 12, 0.4, 0.05
 """Scoring ends at that share of change. It leaves each variance at least so, lest it stick at 0."""
 _MOST_ROUNDS, _WORTH_A_ROUND = 20, 0.5
 """The gain for each subject below which Newton's method is quicker than EM."""

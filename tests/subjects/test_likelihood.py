@@ -195,6 +195,14 @@ def test_the_ends_of_a_sigmoid_take_the_labels_that_suit_their_effects(end, skew
     assert fit.params[end] == pytest.approx(10, abs=1)
 
 
+def test_groups_whose_peaks_lie_far_apart_are_each_found():
+    random, x, labels = np.random.default_rng(0), np.tile(np.arange(40.0), 12), np.repeat(range(12), 40)
+    centres = np.array([6, 20, 33])[labels % 3]
+    y = random.normal(random.normal(10, 2, 12)[labels] * np.exp(-((x - centres) ** 2) / 4), 0.3)
+    fit = fitkit.fit("a*exp(-(x - c[g])^2/w)", {"x": x, "g": labels % 3}, y, subject=labels, random=["a"])
+    assert [fit.params[f"c[{level}]"] for level in range(3)] == pytest.approx([6, 20, 33], abs=0.1)
+
+
 def test_like_terms_take_the_labels_that_suit_their_effects():
     random, x, labels = (
         np.random.default_rng(0),
