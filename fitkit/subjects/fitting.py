@@ -14,7 +14,7 @@ from fitkit.subjects.choosing import choose_effects
 from fitkit.subjects.clustered import ClusteredEstimate
 from fitkit.subjects.effects import named_effects
 from fitkit.subjects.estimate import MixedEstimate, SubjectEstimate
-from fitkit.subjects.labellings import Labellings
+from fitkit.subjects.labellings import Relabellings
 from fitkit.subjects.likelihood import LaplaceLikelihood
 from fitkit.subjects.mixed import MixedProblem, SubjectSample
 from fitkit.subjects.newton import ROUGH, Descent
@@ -45,9 +45,9 @@ def allowing_for_subjects(
     problem, details, is_chosen = pooled.problem, {}, options.random == "auto"
     is_open = not (problem.curve.linear_in(problem.free) or problem.layout.started.any())
     with np.errstate(all="ignore"):
-        labellings = Labellings([pooled.values], [])
+        labellings = Relabellings([pooled.values], [])
         if is_open and not rivals and options.random != []:
-            labellings = Labellings.of(pooled)
+            labellings = Relabellings.of(pooled)
         sample = SubjectSample(problem, labellings.exact[0], pooled.variance)
         if options.random == "auto":
             forms = [options.correlated] if "correlated" in options.model_fields_set else [False, True]

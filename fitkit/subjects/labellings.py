@@ -27,14 +27,14 @@ _SAME_SPAN = 0.05
 """The sine of the angle within which two sets of effects change the curve alike."""
 
 
-class Labellings(NamedTuple):
+class Relabellings(NamedTuple):
     exact: list[Array]
     """The pooled values and their exchanges, with the first value largest first."""
     near: list[Array]
     """Exchanges, perhaps with one sign changed, from which a descent may reach as good a curve."""
 
     @classmethod
-    def of(cls, pooled: Estimate) -> "Labellings":
+    def of(cls, pooled: Estimate) -> "Relabellings":
         problem, values, names = pooled.problem, pooled.values, pooled.curve.names
         free = [at for at in problem.free.tolist() if not names[at].endswith("]")]  # levels keep their places
         if pooled.curve.is_ordered or not 1 < len(free) <= _MOST_VALUES:
