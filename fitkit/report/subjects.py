@@ -81,10 +81,15 @@ def _effects_in_words(names: Sequence[str], is_correlated: bool) -> str:
     return (" + ".join(names) or "none") + f" ({kind})" * (len(names) > 1)
 
 
+def _set_in_words(score: Record) -> str:
+    names = ["lognormal " * (name in score.get("lognormal", ())) + name for name in score["random"]]
+    return _effects_in_words(names, score["correlated"])
+
+
 def _choice(details: Record) -> list[Part]:
     if len(scores := details.get("random_scores", ())) < 2:
         return []
-    best, *others = (_effects_in_words(one["random"], one["correlated"]) for one in scores[: _RIVALS + 1])
+    best, *others = map(_set_in_words, scores[: _RIVALS + 1])
     rivals = [f"{name} by {decimals(one['behind'], 1)}" for name, one in zip(others, scores[1:])]
     return [Paragraph(f"{best}. Behind it: {'; '.join(rivals)}.", "quiet", "Random effects chosen by BIC")]
 

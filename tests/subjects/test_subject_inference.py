@@ -130,7 +130,9 @@ def test_auto_makes_an_effect_lognormal_if_it_spans_decades():
         np.repeat(range(14), 11),
     )
     y = random.normal(100 / (1 + doses / random.lognormal(1, 2, 14)[labels]), 3)
-    assert fitkit.fit("dose_response", doses, y, subject=labels).details["lognormal"] == ["ec50"]
+    fit = fitkit.fit("dose_response", doses, y, subject=labels)
+    assert fit.details["lognormal"] == ["ec50"]
+    assert "chosen by BIC: lognormal ec50" in str(fit)
 
 
 def test_even_noise_is_not_called_uneven_for_what_the_effects_take():
